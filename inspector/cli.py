@@ -10,7 +10,7 @@ import click
 
 from inspector.commands import captures, options, probe, tap
 from inspector.traffic.reader import CaptureReader, NotACapture
-from refserver.commands import Mistake, run_command
+from refserver.cli.plumbing import Mistake, run_command
 from refserver.version import __version__
 
 _redact_option = click.option(

@@ -1,3 +1,3 @@
-from refserver.cli import main
+from refserver.cli.command import main
 
 main()

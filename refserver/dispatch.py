@@ -1,61 +1,74 @@
-"""The pipeline. Every transport calls `admit` on each frame as it arrives, then `answer` in a task.
+"""The pipeline. Every transport calls `admit` on each frame as it arrives, then `answer` in a trio task.
 
 `admit` never awaits, so frames take effect in the order in which they came: a cancellation finds its
 request, and a request finds the session that the line before it opened.
 """
 
+import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import trio
 
-from refserver import lifecycles
-from refserver.call import Call
-from refserver.exceptions import as_problem
-from refserver.exchange import Exchange
-from refserver.lifecycles import replies
+from refserver.core.call import Call
+from refserver.core.exchange import Exchange
+from refserver.features.registry import Registry
+from refserver.handlers.exceptions import as_problem
+from refserver.lifecycles import legacy, modern
 from refserver.protocol import codec, messages
 from refserver.protocol.errors import Problem, over_capacity
-from refserver.protocol.messages import Message, RequestId
-from refserver.protocol.revisions import has
+from refserver.protocol.framing import RawFrame
+from refserver.protocol.messages import CANCELLED, Json, Message, RequestId
+from refserver.protocol.revisions import Era, Feature, has
 from refserver.protocol.text import quote
 
-CANCELLED = "notifications/cancelled"
+
+class Lifecycle(Protocol):
+    def check_session(self, exchange: Exchange, value: Any) -> None: ...
+    def take_reply(self, exchange: Exchange, value: Json) -> None: ...
+    def admit(self, registry: Registry, exchange: Exchange, message: Message, meta: Json) -> Call | None: ...
+    async def run(self, call: Call) -> Json: ...
+
+
+LIFECYCLES: dict[Era, Lifecycle] = {"legacy": legacy, "modern": modern}
 
 
 @dataclass(slots=True)
-class Answer:
+class Response:
+    """A JSON-RPC response that has been encoded, and the status that it gets over HTTP."""
+
     frame: bytes
     status: int = 200
 
 
 @dataclass(slots=True)
 class Work:
-    """What is left to do for a frame: calls to run, and answers that the checks have already settled."""
+    """What is left to do for a frame: calls to run, and responses that the checks have already settled."""
 
     exchange: Exchange
-    items: list[Call | Answer]
+    items: list[Call | Response]
     is_batch: bool = False
 
 
-def admit(exchange: Exchange, frame: bytes) -> Work:
+def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
     try:
         value = _decode(exchange, frame)  # rule A
+        exchange.choose_route(value)
         if is_batch := isinstance(value, list):
             _check_batch(exchange, value)
     except Problem as problem:
-        return refuse(exchange, problem)
-    admitted = [_admit_message(exchange, item, is_batch) for item in (value if is_batch else [value])]
+        return refuse(exchange, frame, problem)
+    admitted = [_admit_message(registry, exchange, item, is_batch) for item in (value if is_batch else [value])]
     items = [item for item in admitted if item]
-    exchange.admitted(final=not items and exchange.headers is None)
+    exchange.recorder.received(frame, final=not items and not exchange.is_http)
     return Work(exchange, items, is_batch)
 
 
-def _admit_message(exchange: Exchange, value: Any, in_batch: bool) -> Call | Answer | None:
+def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch: bool) -> Call | Response | None:
+    lifecycle = LIFECYCLES[exchange.route.era]
     try:
-        lifecycle = lifecycles.choose(exchange, value)
         if not in_batch:
-            lifecycle.locate(exchange, value)
+            lifecycle.check_session(exchange, value)
         if messages.is_reply(value):
             lifecycle.take_reply(exchange, value)
             return None
@@ -68,7 +81,7 @@ def _admit_message(exchange: Exchange, value: Any, in_batch: bool) -> Call | Ans
         meta = messages.read_meta(message)  # rule C
         if message.id is not None:
             _check_room(exchange, message)
-        call = lifecycle.admit(exchange, message, meta)
+        call = lifecycle.admit(registry, exchange, message, meta)
         return call and _register(call)
     except Problem as problem:
         if messages.is_reply(value) or messages.is_notification(value):
@@ -79,10 +92,10 @@ def _admit_message(exchange: Exchange, value: Any, in_batch: bool) -> Call | Ans
 async def answer(work: Work) -> None:
     try:
         if work.is_batch:
-            result = await _run_batch(work.items)
+            response = await _run_batch(work.items)
         else:
-            result = await _run(work.items[0]) if work.items else None
-        await (work.exchange.finish(result.frame, result.status) if result else work.exchange.finish(None))
+            response = await _run(work.items[0]) if work.items else None
+        await (work.exchange.finish(response.frame, response.status) if response else work.exchange.finish(None))
     finally:
         # A call counts as in flight until its answer is written, so unread output holds back input.
         for item in work.items:
@@ -90,17 +103,20 @@ async def answer(work: Work) -> None:
                 work.exchange.runtime.release(item)
 
 
-async def _run(call: Call | Answer) -> Answer | None:
-    if isinstance(call, Answer):
+async def _run(call: Call | Response) -> Response | None:
+    """Requests, notifications and tasks all run here."""
+    if isinstance(call, Response):
         return call
     try:
         with call.scope:
-            result = await lifecycles.BY_ERA[call.exchange.era].run(call)
+            result = await LIFECYCLES[call.era].run(call)
+        if call.continuation:
+            call.exchange.runtime.nursery.start_soon(_run_in_background, call.continuation)
         if call.stopped_by:
             raise call.stopped_by
         if call.id is None:
             return None
-        return Answer(codec.encode({"jsonrpc": "2.0", "id": call.id, "result": result}))  # rule B
+        return Response(codec.encode({"jsonrpc": "2.0", "id": call.id, "result": result}))  # rule B
     except BaseException as exception:
         problem = as_problem(exception)
     finally:
@@ -114,108 +130,116 @@ async def _run(call: Call | Answer) -> Answer | None:
     return _error(call.exchange, problem, call.id, call.method)
 
 
-def refuse(exchange: Exchange, problem: Problem, request_id: RequestId | None = None) -> Work:
-    """Refuse a whole frame."""
-    error = _error(exchange, problem, request_id)
-    exchange.admitted()
+def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
+    """Refuse a whole frame. If the start of an oversized request shows its id, that spares the client a wait."""
+    exchange.choose_route()
+    found = codec.skim(frame.data) if frame.is_oversized else {}
+    error = _error(exchange, problem, messages.id_to_answer(found) if "method" in found else None)
+    exchange.recorder.received(frame)
     return Work(exchange, [error] if error else [])
 
 
-def refuse_oversized(exchange: Exchange, start: bytes, size: str) -> Work:
-    """Refuse a frame of which only the start was kept. Its id, if there, spares the client a wait."""
-    limit = exchange.settings.max_frame_bytes
-    problem = Problem("frame-too-large", f"the frame has {size} bytes; the limit is {limit} (--max-frame-bytes)")
-    replies.fail_if_unparsable_reply(exchange, start, problem)
-    found = codec.skim(start)
-    return refuse(exchange, problem, messages.id_to_answer(found) if "method" in found else None)
-
-
-def _decode(exchange: Exchange, frame: bytes) -> Any:
+def _decode(exchange: Exchange, frame: RawFrame) -> Any:
+    settings = exchange.settings
     # The guard surrounds the parse alone: a handler's own decoding errors are not the client's fault.
     try:
-        value, tolerated = codec.decode(frame, exchange.settings.max_depth)
+        if frame.is_oversized:
+            limit = f"the limit is {settings.max_frame_bytes} (--max-frame-bytes)"
+            raise Problem("frame-too-large", f"the frame has at least {frame.size} bytes; {limit}")
+        value, tolerated = codec.decode(frame.data, settings.max_depth)
         for problem in tolerated:
             exchange.tolerate(problem)
     except Problem as problem:
-        replies.fail_if_unparsable_reply(exchange, frame, problem)
+        exchange.choose_route()
+        legacy.fail_if_unparsable_reply(exchange, frame.data, problem)
         raise
+    if isinstance(value, list) and len(value) > (most := settings.max_batch):
+        raise Problem("batch-too-long", f"the batch has {len(value)} items; the limit is {most} (--max-batch)")
     return value
 
 
 def _error(
     exchange: Exchange, problem: Problem, request_id: RequestId | None, method: str | None = None
-) -> Answer | None:
-    row, error = problem.error_class, problem.error(exchange.era)
+) -> Response | None:
+    route, recorder = exchange.route, exchange.recorder
+    row, error = problem.error_class, problem.error(route.era)
     effect = "refused" if error and row.effect in ("tolerated", "dropped") else None
     if error is None:
-        exchange.classify(problem)
+        recorder.classify(problem)
         return None
     try:
-        frame = codec.encode(messages.error_response(request_id, error, exchange.revision))
+        frame = codec.encode(messages.error_response(request_id, error, route.revision))
     except Problem as unencodable:  # rule B holds for errors too
-        exchange.classify(problem, effect=effect, method=method, request_id=request_id)
+        recorder.classify(problem, method, request_id, effect=effect)
         return _error(exchange, unencodable, request_id, method)
-    exchange.classify(problem, code=error["code"], effect=effect, method=method, request_id=request_id)
-    return Answer(frame, row.status_in(exchange.era) or 200)
+    recorder.classify(problem, method, request_id, code=error["code"], effect=effect)
+    return Response(frame, row.status_in(route.era) or 200)
 
 
-def _drop(exchange: Exchange, problem: Problem, in_batch: bool) -> Answer | None:
+def _drop(exchange: Exchange, problem: Problem, in_batch: bool) -> Response | None:
     """JSON-RPC never answers a notification or a reply. HTTP can still refuse the POST that carries one."""
     is_refused = problem.error_class.effect != "dropped" or exchange.settings.strict
-    if is_refused and exchange.headers is not None and not in_batch:
+    if is_refused and exchange.is_http and not in_batch:
         return _error(exchange, problem, None)
-    exchange.classify(problem, effect="dropped")
+    exchange.recorder.classify(problem, effect="dropped")
     return None
 
 
 def _check_batch(exchange: Exchange, items: list[Any]) -> None:
-    if len(items) > (limit := exchange.settings.max_batch):
-        raise Problem("batch-too-long", f"the batch has {len(items)} items; the limit is {limit} (--max-batch)")
     if not items:
         raise Problem("invalid-batch", "the batch is empty")
-    for item in items:
-        if lifecycles.choose(exchange, item) is lifecycles.modern:
-            raise Problem("invalid-batch", "the modern lifecycle has no batches")
-        if isinstance(item, dict) and item.get("method") == "initialize":
-            raise Problem("invalid-batch", "the batch holds initialize")
-    lifecycles.legacy.locate(exchange, items)
+    if exchange.route.era == "modern":
+        raise Problem("invalid-batch", "the modern lifecycle has no batches")
+    if any(isinstance(item, dict) and item.get("method") == "initialize" for item in items):
+        raise Problem("invalid-batch", "the batch holds initialize")
+    legacy.check_session(exchange, items)
     if (session := exchange.peer.session) is None:
         raise Problem("invalid-batch", "a batch needs a session: send initialize first")
-    if has(session.revision, "no batches"):
+    if not has(session.revision, Feature.BATCHES):
         exchange.tolerate(Problem("batch-removed", f"revision {session.revision} has no batches"))
 
 
-async def _run_batch(items: list[Call | Answer]) -> Answer | None:
-    answers: dict[int, Answer | None] = {}
+async def _run_batch(items: list[Call | Response]) -> Response | None:
+    responses: list[Response | None] = [None] * len(items)
 
     async def run_item(index: int) -> None:
-        answers[index] = await _run(items[index])
+        responses[index] = await _run(items[index])
 
     async with trio.open_nursery() as nursery:
         for index in range(len(items)):
             nursery.start_soon(run_item, index)
-    frames = [done.frame for _, done in sorted(answers.items()) if done]
-    return Answer(b"[" + b",".join(frames) + b"]") if frames else None
+    frames = [done.frame for done in responses if done]
+    return Response(b"[" + b",".join(frames) + b"]") if frames else None
+
+
+async def _run_in_background(call: Call) -> None:
+    """For a notification's handler or a task, which no client is waiting on."""
+    try:
+        response = await _run(call)
+        if call.task:
+            message = json.loads(response.frame) if response else {}
+            call.task.end({key: message[key] for key in ("result", "error") if key in message})
+    finally:
+        call.exchange.runtime.release(call)
 
 
 def _cancel(exchange: Exchange, message: Message) -> None:
     request_id, reason = message.params.get("requestId"), message.params.get("reason")
     if not messages.is_id(request_id):
         raise Problem("invalid-notification", f"params.requestId is {quote(request_id)}, not an id")
-    calls = [call for call in exchange.peer.calls.get(request_id, []) if call.method != "initialize"]
-    if not calls:
+    jobs = [job for job in exchange.peer.jobs.get(request_id, []) if job.method != "initialize"]
+    if not jobs:
         raise Problem("nothing-to-cancel", f"no request with id {quote(request_id)} can be cancelled")
-    for call in calls:
-        exchange.parent, exchange.revision = call.exchange.number, call.revision
-        exchange.era, exchange.era_reason = call.exchange.era, "the request that it cancels is"
-        call.stop(Problem("cancelled", "the client cancelled it" + (f": {quote(reason)}" if reason else "")))
+    for job in jobs:
+        exchange.recorder.parent = job.recorder.number
+        job.stop(Problem("cancelled", "the client cancelled it" + (f": {quote(reason)}" if reason else "")))
 
 
 def _check_room(exchange: Exchange, message: Message | Call) -> None:
-    # A ping MUST be answered, and holds its place for no time.
-    if exchange.runtime.is_full and message.method != "ping":
+    # A ping MUST be answered, and ends at once, so it is let past the limit.
+    if exchange.runtime.is_full() and message.method != "ping":
         raise over_capacity("requests in flight", exchange.settings.max_in_flight, "--max-in-flight")
-    if message.id is not None and message.id in exchange.peer.calls:
+    if message.id is not None and message.id in exchange.peer.jobs:
         exchange.tolerate(Problem("id-in-flight", f"a request with id {quote(message.id)} is still running"))
 
 
@@ -223,22 +247,16 @@ def _register(call: Call) -> Call | None:
     """Make the call count and be cancellable. A notification's handler starts at once: nobody waits for it."""
     if call.id is None:
         _check_room(call.exchange, call)
-        call.exchange.peer.nursery.start_soon(_run_notification, call)
-    call.exchange.runtime.calls.add(call)
-    call.exchange.peer.calls.setdefault(call.id, []).append(call)
+        call.exchange.peer.nursery.start_soon(_run_in_background, call)
+    call.exchange.runtime.in_flight.add(call)
+    call.exchange.peer.jobs.setdefault(call.id, []).append(call)
     return None if call.id is None else call
-
-
-async def _run_notification(call: Call) -> None:
-    try:
-        await _run(call)
-    finally:
-        call.exchange.runtime.release(call)
 
 
 def _unregister(call: Call) -> None:
     call.is_over = True
-    calls = call.exchange.peer.calls
-    calls[call.id].remove(call)
-    if not calls[call.id]:
-        del calls[call.id]
+    if call.task is None:  # a task belongs to the runtime, not to the peer that started it
+        jobs = call.exchange.peer.jobs
+        jobs[call.id].remove(call)
+        if not jobs[call.id]:
+            del jobs[call.id]

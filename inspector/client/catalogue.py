@@ -1,4 +1,4 @@
-"""Wire cases as data. The built-in ones are in cases/, and docs/probe.md describes the format."""
+"""TcpConnection cases as data. The built-in ones are in cases/, and docs/probe.md describes the format."""
 
 import re
 import tomllib

@@ -9,7 +9,7 @@ from collections import deque
 
 from inspector.client.links import Target, own_server
 from inspector.client.raw_http import Url
-from refserver.commands import LIFELINE_VARIABLE
+from refserver.cli.plumbing import LIFELINE_VARIABLE
 
 _DEFAULT_PORT = 8000
 _PORTS_TRIED = 20

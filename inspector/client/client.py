@@ -10,8 +10,8 @@ from inspector.client.raw_http import Headers
 from inspector.traffic.lenient import dig, dumps, loads
 from refserver.protocol import envelope, headers, messages, revisions
 from refserver.protocol.messages import Json
-from refserver.protocol.revisions import Era
-from refserver.protocol.text import shorten
+from refserver.protocol.revisions import Era, Feature
+from refserver.protocol.text import as_sent, shorten
 from refserver.version import __version__
 
 CLIENT_INFO = {"name": "refinspect", "version": __version__}
@@ -37,11 +37,7 @@ def header_value(value: Any) -> str:
     text = value if isinstance(value, str) else dumps(value).decode()
     if _PLAIN_VALUE.fullmatch(text) and not (text.startswith("=?base64?") and text.endswith("?=")):
         return text
-    try:
-        raw = text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        raw = text.encode(errors="surrogatepass")
-    return f"=?base64?{base64.b64encode(raw).decode()}?="
+    return f"=?base64?{base64.b64encode(as_sent(text)).decode()}?="
 
 
 def protocol_headers(
@@ -54,7 +50,7 @@ def protocol_headers(
     if era_of_revision(revision) == "legacy":
         if method != "initialize":
             due += [("Mcp-Session-Id", session)] if session else []
-            due += [("MCP-Protocol-Version", revision)] if revisions.has(revision, "version header") else []
+            due += [("MCP-Protocol-Version", revision)] if revisions.has(revision, Feature.VERSION_HEADER) else []
         return due
     stated = dig(params, "_meta", envelope.VERSION)
     due.append(("MCP-Protocol-Version", header_value(stated) if isinstance(stated, str) else revision))

@@ -19,8 +19,8 @@ from inspector.client.raw_http import Cut, Headers, Unreachable, Url
 from inspector.client.sse import SseParser
 from inspector.traffic.lenient import id_key, is_request, is_response, loads, messages_in
 from inspector.traffic.recorder import HttpWatch, Recorder, StdioWatch
+from refserver.protocol.framing import LineSplitter
 from refserver.protocol.messages import Json
-from refserver.transports.lines import LineSplitter
 
 LARGEST_FRAME = 64 * 2**20
 _KEPT_MESSAGES = 2000

@@ -13,7 +13,7 @@ from inspector.traffic.checks import Checker
 from inspector.traffic.export import FORMATS
 from inspector.traffic.export import export as export_text
 from inspector.traffic.model import Exchange, Traffic
-from refserver.commands import Mistake
+from refserver.cli.plumbing import Mistake
 from refserver.events.types import Frame
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.text import visible

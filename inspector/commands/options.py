@@ -15,9 +15,8 @@ from inspector.traffic.follow import read_whole
 from inspector.traffic.model import Traffic
 from inspector.traffic.reader import NotACapture
 from inspector.traffic.recorder import Recorder
-from refserver.commands import Mistake
-from refserver.events.capture import Capture
-from refserver.exceptions import leaves
+from refserver.cli.plumbing import Mistake, open_capture
+from refserver.handlers.exceptions import leaves
 from refserver.protocol.text import visible
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,12 +67,8 @@ def target_of(url: str | None, header: tuple[str, ...], command: tuple[str, ...]
 
 
 def recorder_of(source: str, capture: Path | None, no_capture: bool) -> Recorder | None:
-    if capture and no_capture:
-        raise Mistake("--capture and --no-capture exclude each other")
-    try:
-        return None if no_capture else Recorder(Capture(source, capture))
-    except OSError as error:
-        raise Mistake(f"--capture: {error}") from None
+    opened = open_capture(source, capture, no_capture)
+    return Recorder(opened) if opened else None
 
 
 def read_capture(file: Path) -> Traffic:

@@ -19,7 +19,7 @@ from inspector.client.probe import report
 from inspector.client.probe.run import NO_SESSION, Probe
 from inspector.client.probe.verdict import Finding
 from inspector.commands import options
-from refserver.commands import Mistake
+from refserver.cli.plumbing import Mistake
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible

@@ -15,7 +15,7 @@ from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
 from inspector.traffic import shapes
 from inspector.traffic.recorder import Recorder
-from refserver.commands import Mistake
+from refserver.cli.plumbing import Mistake
 from refserver.events.capture import warn
 from refserver.transports.pipes import take_standard_streams
 

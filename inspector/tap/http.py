@@ -13,14 +13,16 @@ from inspector.client.sse import SseEvent, SseParser
 from inspector.tap.faults import Faults, Spoiled
 from inspector.traffic.lenient import dig, is_response, loads, messages_in
 from inspector.traffic.recorder import LARGEST_RECORDED, HttpWatch, Recorder
+from refserver.core.settings import Settings
 from refserver.events.capture import mask_raw_http
 from refserver.protocol import codec, headers, messages, revisions
 from refserver.protocol.errors import Problem
+from refserver.protocol.framing import sse_event
+from refserver.protocol.headers import JSON, SSE
 from refserver.protocol.text import quote
-from refserver.settings import Settings
-from refserver.transports.asgi import JSON, SSE, BodyTooLarge, HttpRequest, refuse_websocket, sse_event
-from refserver.transports.guard import Guard, is_preflight
-from refserver.transports.hypercorn_fixes import HttpServer, Receive, Send, Wire
+from refserver.transports.http.asgi import HttpRequest
+from refserver.transports.http.guard import Guard, is_preflight
+from refserver.transports.http.hypercorn_fixes import HttpServer, Receive, Send, TcpConnection
 
 _HOP_BY_HOP = {
     "connection",
@@ -47,7 +49,7 @@ async def run(
 ) -> None:
     assert upstream.url
     guard = Guard("127.0.0.1", origins, no_auth=True)
-    server = await HttpServer.bind("127.0.0.1", port, _LIMITS.write_timeout)
+    server = HttpServer(await trio.open_tcp_listeners(port, host="127.0.0.1"), _LIMITS.write_timeout)
     if (upstream.url.host, upstream.url.port) in {
         (host, int(server.address.rpartition(":")[2])) for host in ("127.0.0.1", "localhost")
     }:
@@ -65,33 +67,40 @@ class _Proxy:
     def __init__(self, upstream: Target, guard: Guard, recorder: Recorder | None, faults: Faults) -> None:
         self._upstream, self._guard, self._recorder, self._faults = upstream, guard, recorder, faults
 
-    async def serve(self, wire: Wire, scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        if scope["type"] == "websocket":
-            return await refuse_websocket(receive, send)
-        request, refusal = HttpRequest(wire, scope, receive, send), None
+    async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        request, refusal = HttpRequest(connection, scope, receive, send), None
         try:
             self._guard.check(request)
             if not request.target.startswith("/"):
                 raise Problem("unknown-path", f"the tap serves one upstream, not {quote(request.target)}")
             await request.read_body(LARGEST_FRAME, _LIMITS.body_timeout)
-        except BodyTooLarge as error:
-            refusal = Problem("frame-too-large", f"the frame has {error.size} bytes; the tap takes {LARGEST_FRAME}")
+            if request.body.is_oversized:
+                size = request.body.size
+                raise Problem("frame-too-large", f"the frame has at least {size} bytes; the tap takes {LARGEST_FRAME}")
         except Problem as problem:
             refusal = problem
         assert self._upstream.url
         endpoint = self._upstream.url.target.partition("?")[0].rstrip("/")
-        is_mcp = request.path == endpoint or (not endpoint and b'"jsonrpc"' in request.body)
+        is_mcp = request.path == endpoint or (not endpoint and b'"jsonrpc"' in request.body.data)
         watch = HttpWatch(
-            self._recorder, wire.name, request.method, request.target, request.raw_headers, request.body, is_mcp=is_mcp
+            self._recorder,
+            connection.name,
+            request.method,
+            request.target,
+            request.raw_headers,
+            request.body.data,
+            is_mcp=is_mcp,
         )
         passage = _Passage(request, watch, self._upstream, self._faults)
         return await (passage.refuse(refusal) if refusal else passage.run())
 
-    def connection_failed(self, wire: Wire, problem: Problem, received: bytes, status: int | None) -> None:
+    def connection_failed(
+        self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
+    ) -> None:
         if self._recorder:
             number = next(self._recorder.numbers)
             self._recorder.frame(
-                number, "to-server", mask_raw_http(received), transport="http", connection=wire.name, final=True
+                number, "to-server", mask_raw_http(received), transport="http", connection=connection.name, final=True
             )
             self._recorder.classify(number, problem)
 
@@ -101,7 +110,7 @@ class _Passage:
 
     def __init__(self, request: HttpRequest, watch: HttpWatch, upstream: Target, faults: Faults) -> None:
         self._request, self._watch, self._upstream, self._faults = request, watch, upstream, faults
-        [self._message, *_] = messages_in(loads(request.body)) or [{}]
+        [self._message, *_] = messages_in(loads(request.body.data)) or [{}]
         self._has_started = False
         self._may_spoil = "id" in self._message and faults.may_spoil(self._message.get("method"))
 
@@ -154,11 +163,11 @@ class _Passage:
             *_end_to_end(request.raw_headers, _SET_BY_THE_TAP | set(map(str.lower, own))),
             *own.items(),
         ]
-        if request.body or "content-length" in request.headers:
-            sent.append(("Content-Length", str(len(request.body))))
+        if request.body.data or "content-length" in request.headers:
+            sent.append(("Content-Length", str(request.body.size)))
         # A query in --url, such as a key, goes with each request to that path.
         target = url.target if request.target == url.target.partition("?")[0] else request.target
-        async with raw_http.request(url, request.method, target, sent, request.body) as response:
+        async with raw_http.request(url, request.method, target, sent, request.body.data) as response:
             self._watch.head(response.status, response.headers)
             return await (self._pass_stream(response) if response.media_type == SSE else self._pass_body(response))
 
@@ -233,8 +242,8 @@ class _Passage:
         return spoiled
 
     async def _cut(self) -> None:
-        await self._request.wire.outbox.flush()
-        self._request.wire.cut()
+        await self._request.connection.outbox.flush()
+        self._request.connection.cut()
         await trio.lowlevel.checkpoint()
 
     async def _respond(self, status: int, body: bytes) -> None:

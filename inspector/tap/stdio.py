@@ -1,6 +1,7 @@
 """The stdio tap: stands where the server stood in a client's config, and passes all on unchanged."""
 
 import io
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -15,7 +16,7 @@ from inspector.traffic import shapes
 from inspector.traffic.lenient import id_key, is_request, is_response, loads, messages_in
 from inspector.traffic.recent import Recent
 from inspector.traffic.recorder import LARGEST_RECORDED, Recorder, StdioWatch
-from refserver.transports.lines import Line, LineSplitter
+from refserver.protocol.framing import LineSplitter, RawFrame
 from refserver.transports.pipes import Descriptor
 
 _STDERR_QUIET = 0.2
@@ -50,6 +51,13 @@ async def run(
     tap.backlog.drain()
     tap.watch.end(describe_exit(status))
     return status
+
+
+def _end(output: Descriptor) -> None:
+    """Let the other side see the end. Whatever is written later is discarded."""
+    output.restore()
+    with open(os.devnull, "wb") as nothing:
+        os.dup2(nothing.fileno(), output.number, inheritable=False)
 
 
 def _whole_lines(rest: bytearray, chunk: bytes) -> list[bytes]:
@@ -120,7 +128,7 @@ class _Tap:
         if spoiled := self._faults.intercept(requests[0]) if requests else None:
             self.backlog.drain()
             self.watch.from_client(line)
-            self.watch.from_server(Line(b"", 0), spoiled.fault, spoiled.frames)
+            self.watch.from_server(RawFrame(b"", 0), spoiled.fault, spoiled.frames)
             return await self._write_spoiled(spoiled)
         for request in requests:
             self._methods[id_key(request["id"])] = request["method"]
@@ -141,7 +149,7 @@ class _Tap:
                         self.backlog.drain_if_full()
                     if not chunk:
                         break
-        self._stdout.end()
+        _end(self._stdout)
         self._output_ended()
 
     async def _pass_line(self, whole: bytes, delayed: trio.Nursery) -> None:
@@ -151,10 +159,10 @@ class _Tap:
         method = self._methods.pop(id_key(message.get("id")), None) if is_response(message) else None
         if not (spoiled := self._faults.spoil(method, data) if method else None):
             if data.strip():
-                self.watch.from_server(Line(data, len(data)))
+                self.watch.from_server(RawFrame(data, len(data)))
             await self._write(whole)
             return
-        self.watch.from_server(Line(data, len(data)), spoiled.fault, spoiled.frames)
+        self.watch.from_server(RawFrame(data, len(data)), spoiled.fault, spoiled.frames)
         if spoiled.delay:
             delayed.start_soon(self._write_spoiled, spoiled)
         else:
@@ -166,7 +174,7 @@ class _Tap:
         await self._write(b"".join(frame + b"\n" * (not spoiled.is_cut) for frame in spoiled.frames))
         if spoiled.is_cut:
             self.watch.is_client_leaving = True
-            self._stdout.end()
+            _end(self._stdout)
 
     async def _write(self, data: bytes) -> None:
         with self._busy():

@@ -11,6 +11,7 @@ from refserver.events.types import Frame
 from refserver.protocol import codec, envelope, headers, messages, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Message
+from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
 _ANY_PARSERS_SIZE, _ANY_PARSERS_DEPTH = 2**20, 32
@@ -39,7 +40,7 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
     conversation.unreadable_frames += bool(tolerated) or isinstance(value, list) or may_be_refused
     yield from tolerated
     yield from _check_http(seen)
-    if isinstance(value, list) and (revision := conversation.revision) and revisions.has(revision, "no batches"):
+    if isinstance(value, list) and (revision := conversation.revision) and not revisions.has(revision, Feature.BATCHES):
         yield Problem("batch-removed", f"revision {revision} has no batches")
     items = value if isinstance(value, list) and value else [value]
     seen.is_one_way = all(messages.is_notification(item) or messages.is_reply(item) for item in items)
@@ -138,7 +139,7 @@ def _check_legacy(seen: Observed, message: Message, stated: str | None) -> Itera
     revision, advertised = seen.conversation.revision, seen.conversation.server.capabilities.get("legacy")
     if revision is None:
         return
-    if seen.headers is not None and stated is None and revisions.has(revision, "version header"):
+    if seen.headers is not None and stated is None and revisions.has(revision, Feature.VERSION_HEADER):
         yield Problem("version-header-missing", f"the session speaks {revision}")
     elif stated not in (None, revision):
         yield Problem("version-header-differs", f"MCP-Protocol-Version is {quote(stated)}, not {revision}")

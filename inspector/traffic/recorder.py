@@ -15,9 +15,9 @@ from refserver.events.capture import Capture, warn
 from refserver.events.types import Direction, Frame, Report
 from refserver.protocol import envelope, headers
 from refserver.protocol.errors import Problem
+from refserver.protocol.framing import KEPT_OF_OVERSIZED, LineSplitter, RawFrame
 from refserver.protocol.messages import Json
 from refserver.protocol.text import describe, shorten, visible
-from refserver.transports.lines import KEPT_OF_OVERSIZED, Line, LineSplitter
 
 LARGEST_RECORDED = 32 * 2**20
 
@@ -113,7 +113,7 @@ class StdioWatch(_Watch):
             self._record(number, "to-server", line, final=number not in self._open, parent=parent, **era)
 
     @_harmless
-    def from_server(self, line: Line, fault: str | None = None, sent_instead: list[bytes] | None = None) -> None:
+    def from_server(self, line: RawFrame, fault: str | None = None, sent_instead: list[bytes] | None = None) -> None:
         """With a `fault`, `line` is what the server said, or empty if it never saw the request."""
         assert self.recorder
         messages = messages_in(loads(line.data or (sent_instead or [b""])[0]))
@@ -130,7 +130,7 @@ class StdioWatch(_Watch):
             self._record(number, "to-client", line, final=is_final)
         if fault:
             for data in sent_instead or [b""]:
-                self._record(number, "to-client", Line(data, len(data)), final=is_final, injected=fault)
+                self._record(number, "to-client", RawFrame(data, len(data)), final=is_final, injected=fault)
             self.recorder.classify(number, Problem("fault-injected", f"the tap injected the fault {fault}"))
 
     @_harmless
@@ -146,7 +146,7 @@ class StdioWatch(_Watch):
         self.stderr(b"")
         for number in list(self._open):
             ending = "hung up" if self.is_client_leaving else "exit"
-            self._record(number, "to-client", Line(b"", 0), final=True, ending=ending)
+            self._record(number, "to-client", RawFrame(b"", 0), final=True, ending=ending)
         self.recorder.report("server-exit", f"The server ended: {how}")
 
     def _exchange_of(self, message: Json) -> int | None:
@@ -166,7 +166,7 @@ class StdioWatch(_Watch):
     def _only_open(self) -> int | None:
         return next(iter(self._open)) if len(self._open) == 1 else None
 
-    def _record(self, number: int, direction: Direction, line: Line, **fields: Any) -> None:
+    def _record(self, number: int, direction: Direction, line: RawFrame, **fields: Any) -> None:
         assert self.recorder
         size = line.size if line.size > len(line.data) else None
         self.recorder.frame(

@@ -7,6 +7,7 @@ from typing import Any
 from inspector.traffic.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import Json
+from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote, shorten, visible
 
 
@@ -40,7 +41,7 @@ def server_message_misfit(message: Json, revision: str) -> str | None:
     types, method = load_types(), message["method"]
     if "id" in message and revision in revisions.MODERN:
         return f"a modern server sends no requests, but this is {quote(method)}"
-    if method == "elicitation/create" and not revisions.has(revision, "elicitation"):
+    if method == "elicitation/create" and not revisions.has(revision, Feature.ELICITATION):
         return f"{revision} has no elicitation"
     parse = types.parse_server_request if "id" in message else types.parse_server_notification
     return _misfit(parse, method, revision, message.get("params"), "")
@@ -65,6 +66,6 @@ def result_misfit(method: str, revision: str, result: Json) -> str | None:
             return misfit and misfit.replace(revisions.LEGACY[0], revision)
     blocks = result.get("content") if method == "tools/call" else None
     for kind in (dig(block, "type") for block in (blocks if isinstance(blocks, list) else ())):
-        if kind in ("audio", "resource_link") and not revisions.has(revision, kind):
+        if (needed := revisions.CONTENT_TYPES.get(str(kind))) and not revisions.has(revision, needed):
             return f"{revision} has no content of type {kind}"
     return _misfit(load_types().validate_server_result, method, revision, result, "result")

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import trio
 
-from refserver.exceptions import leaves
+from refserver.handlers.exceptions import leaves
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from rich.text import Text
 from inspector.traffic.model import Exchange
 from inspector.ui.frame_text import excerpt, frame_text
 from inspector.ui.look import Palette, clock, duration_of, safe, state_of
+from refserver.cli.explain import clause_of
 from refserver.events.types import Classification, Direction, Event, Frame, Report
-from refserver.explain import clause_of
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.text import shorten
 

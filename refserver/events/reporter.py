@@ -1,14 +1,12 @@
 """The exception reporter. It runs apart from the requests, so it can be slow or broken and harm none."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import partial
 
 import trio
 
 from refserver.events.capture import warn
-from refserver.invoke import invoke
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import describe, quote, visible
 
@@ -42,7 +40,7 @@ def log_to_stderr(exception: BaseException, context: ReportContext) -> None:
 
 
 class Reporter:
-    def __init__(self, deliver: ExceptionReporter) -> None:
+    def __init__(self, deliver: Callable[[BaseException, ReportContext], Awaitable[object]]) -> None:
         self._deliver = deliver
         self._queue, self._queued = trio.open_memory_channel[tuple[BaseException, ReportContext]](_QUEUE_LENGTH)
         self._missed = 0
@@ -57,10 +55,10 @@ class Reporter:
     async def run(self) -> None:
         async for exception, context in self._queued:
             try:
-                await invoke(partial(self._deliver, exception, context))
+                await self._deliver(exception, context)
             except (Exception, SystemExit) as error:
                 warn(f"refserver: the exception reporter raised {describe(error)}")
-            del exception  # its traceback holds the request
+            del exception  # or its traceback would keep the request alive until the next report
             if self._missed and not self._queued.statistics().current_buffer_used:
                 warn(f"refserver: the exception reporter fell behind and missed {self._missed} reports")
                 self._missed = 0

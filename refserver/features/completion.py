@@ -1,17 +1,13 @@
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any
+"""Suggestions for the arguments of prompts and resource templates."""
 
 import msgspec
 
-from refserver.call import Call
-from refserver.invoke import invoke
+from refserver.core.call import Call
+from refserver.core.invoke import invoke
+from refserver.features.registry import Registry
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Params, read_as
 from refserver.protocol.text import quote
-
-# For each argument: its possible values, or a function of what is typed and of the other arguments.
-Completers = Mapping[str, Sequence[str] | Callable[[str, dict[str, str]], Any]]
 
 _MOST_VALUES = 100
 
@@ -39,22 +35,21 @@ class _Complete(Params):
     context: _Context | None = None
 
 
-async def complete(call: Call) -> Json:
+async def complete(registry: Registry, call: Call) -> Json:
     params = read_as(_Complete, call.params)
     if isinstance(params.ref, _PromptReference):
-        if (prompt := call.server._prompts.get(params.ref.name)) is None:
+        if (prompt := registry.prompts.get(params.ref.name)) is None:
             raise Problem("unknown-prompt", f"no prompt is named {quote(params.ref.name)}")
         completers = prompt.completers
     else:
-        if (resource := call.server._resources.get(params.ref.uri)) is None:
+        if (resource := registry.resources.get(params.ref.uri)) is None:
             raise Problem("invalid-params", f"params.ref.uri: there is no template {quote(params.ref.uri)}")
         completers = resource.completers
     source, typed = completers.get(params.argument.name, ()), params.argument.value
     if callable(source):
         others = (params.context and params.context.arguments) or {}
-        values = [str(value) for value in await invoke(partial(source, typed, others))]
+        values = [str(value) for value in await invoke(source, typed, others)]
     else:
         values = [value for value in source if value.startswith(typed)]
-    return {
-        "completion": {"values": values[:_MOST_VALUES], "total": len(values), "hasMore": len(values) > _MOST_VALUES}
-    }
+    first, total = values[:_MOST_VALUES], len(values)
+    return {"completion": {"values": first, "total": total, "hasMore": total > len(first)}}

@@ -1,38 +1,30 @@
+"""Prompts: messages that a user's function makes from string arguments."""
+
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from refserver.call import Call
-from refserver.content import blocks_of
-from refserver.features.completion import Completers
-from refserver.features.pagination import page
+from refserver.core.call import Call
+from refserver.features.registry import Completers, Offer, Registry, page
+from refserver.handlers.content import blocks_of
+from refserver.handlers.signature import Signature
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Params, present, read_as
 from refserver.protocol.text import quote
-from refserver.signature import Signature
 
 
-@dataclass
-class Prompt:
-    position: int
-    listing: Json
-    signature: Signature
-    completers: Completers
-
-
-def define(position: int, function: Callable[..., Any], listing: Json, completers: Completers) -> Prompt:
+def define(function: Callable[..., Any], listing: Json, complete: Completers | None = None) -> Offer:
     signature = Signature(function, from_strings=True)
-    signature.check_takes(completers, "complete")
+    signature.check_takes(complete or {}, "complete")
     schema = signature.schema()
     arguments = [
         present(name=name, description=field.get("description"), required=name in schema.get("required", ()))
         for name, field in schema["properties"].items()
     ]
-    return Prompt(position, {**listing, "arguments": arguments}, signature, completers)
+    return Offer({**listing, "arguments": arguments}, signature, completers=complete or {})
 
 
-async def list_prompts(call: Call) -> Json:
-    return page(call, "prompts", call.server._prompts.values())
+async def list_prompts(registry: Registry, call: Call) -> Json:
+    return page(call, "prompts", registry.prompts.values())
 
 
 class _GetPrompt(Params):
@@ -40,9 +32,9 @@ class _GetPrompt(Params):
     arguments: dict[str, str] | None = None
 
 
-async def get_prompt(call: Call) -> Json:
+async def get_prompt(registry: Registry, call: Call) -> Json:
     params = read_as(_GetPrompt, call.params)
-    prompt = call.server._prompts.get(params.name)
+    prompt = registry.prompts.get(params.name)
     if prompt is None:
         detail = f"no prompt is named {quote(params.name)}"
         raise Problem("unknown-prompt", detail, message=f"Prompt not found: {params.name}")

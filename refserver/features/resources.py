@@ -1,38 +1,35 @@
+"""Resources, with one URI each, and templates, which match many."""
+
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from refserver.call import Call
-from refserver.content import resource_contents
-from refserver.exceptions import ResourceNotFound
-from refserver.features.completion import Completers
-from refserver.features.pagination import page
+from refserver.core.call import Call
+from refserver.features.registry import Completers, Registry, Resource, page
+from refserver.handlers.content import resource_contents
+from refserver.handlers.exceptions import ResourceNotFound
+from refserver.handlers.signature import Signature
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, Params, read_as
+from refserver.protocol.messages import Json, Params, present, read_as
 from refserver.protocol.text import is_uri, quote
-from refserver.signature import Signature
 
 _CLIMBS = re.compile(r"(^|[/\\])\.\.([/\\]|$)")
 _VARIABLE = re.compile(r"\{(\+?)([A-Za-z_]\w*)\}")
 
 
-@dataclass
-class Resource:
-    position: int
-    listing: Json
-    signature: Signature
-    completers: Completers
-    # None for a resource with one fixed URI.
-    pattern: re.Pattern[str] | None
-
-
-class Target(Params):
+class UriParams(Params):
     uri: str
 
 
-def define(position: int, function: Callable[..., Any], uri: str, listing: Json, completers: Completers) -> Resource:
+def define(
+    function: Callable[..., Any],
+    listing: Json,
+    uri: str,
+    mime_type: str | None = None,
+    annotations: Json | None = None,
+    complete: Completers | None = None,
+) -> Resource:
     if not is_uri(_VARIABLE.sub("x", uri).replace("{", "").replace("}", "")):
         raise ValueError("the URI needs a scheme, as in notes://today, and no spaces")
     if re.search(r"[{}]", _VARIABLE.sub("", uri)):
@@ -42,10 +39,14 @@ def define(position: int, function: Callable[..., Any], uri: str, listing: Json,
         raise ValueError("the URI template repeats a variable")
     signature = Signature(function, from_strings=True)
     signature.check_takes(names, "the URI template")
-    signature.check_takes(completers, "complete")
+    signature.check_takes(complete or {}, "complete")
     signature.check_is_filled_by(names, "the URI")
-    listing = {"uriTemplate" if names else "uri": uri, **listing}
-    return Resource(position, listing, signature, completers, _pattern(uri) if names else None)
+    listing = {
+        "uriTemplate" if names else "uri": uri,
+        **listing,
+        **present(mimeType=mime_type, annotations=annotations),
+    }
+    return Resource(listing, signature, _pattern(uri) if names else None, completers=complete or {})
 
 
 def _pattern(template: str) -> re.Pattern[str]:
@@ -60,17 +61,17 @@ def _pattern(template: str) -> re.Pattern[str]:
     return re.compile(pattern)
 
 
-async def list_resources(call: Call) -> Json:
-    return page(call, "resources", [each for each in list(call.server._resources.values()) if not each.pattern])
+async def list_resources(registry: Registry, call: Call) -> Json:
+    return page(call, "resources", [each for each in list(registry.resources.values()) if not each.pattern])
 
 
-async def list_templates(call: Call) -> Json:
-    return page(call, "resourceTemplates", [each for each in list(call.server._resources.values()) if each.pattern])
+async def list_templates(registry: Registry, call: Call) -> Json:
+    return page(call, "resourceTemplates", [each for each in list(registry.resources.values()) if each.pattern])
 
 
-async def read_resource(call: Call) -> Json:
-    uri = read_as(Target, call.params).uri
-    resource, variables = find(call, uri)
+async def read_resource(registry: Registry, call: Call) -> Json:
+    uri = read_as(UriParams, call.params).uri
+    resource, variables = find(registry, uri)
     try:
         bound = resource.signature.bind(call, variables, "invalid-params", "uri")
     except Problem:
@@ -82,8 +83,8 @@ async def read_resource(call: Call) -> Json:
     return {"contents": [resource_contents(uri, value, resource.listing.get("mimeType"))]}
 
 
-def find(call: Call, uri: str) -> tuple[Resource, dict[str, str]]:
-    resources = call.server._resources
+def find(registry: Registry, uri: str) -> tuple[Resource, dict[str, str]]:
+    resources = registry.resources
     if uri in resources and not resources[uri].pattern:
         return resources[uri], {}
     for resource in list(resources.values()) if is_uri(uri) else ():

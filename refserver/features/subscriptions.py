@@ -1,24 +1,25 @@
 """Asking to hear of changes: by `resources/subscribe` on a session, or by a `subscriptions/listen` stream."""
 
-from refserver.call import Call
-from refserver.context import require
+from refserver.core.call import Call
+from refserver.core.changes import LISTS, RESOURCE_UPDATED, TASK_CHANGED, Listener, list_changed
 from refserver.features import resources
-from refserver.listener import LISTS, RESOURCE_UPDATED, TASK_CHANGED, Listener, list_changed
+from refserver.features.registry import Registry
+from refserver.handlers.context import require
 from refserver.protocol import codec, envelope
 from refserver.protocol.errors import Problem, over_capacity
 from refserver.protocol.messages import Json, Params, read_as
 
 
-async def subscribe(call: Call) -> Json:
-    uri, topics = read_as(resources.Target, call.params).uri, call.exchange.peer.listener.topics
-    resources.find(call, uri)
+async def subscribe(registry: Registry, call: Call) -> Json:
+    uri, topics = read_as(resources.UriParams, call.params).uri, call.exchange.peer.listener.topics
+    resources.find(registry, uri)
     _check_count(call, len({watched for _, watched in topics if watched} | {uri}))
     topics.add((RESOURCE_UPDATED, uri))
     return {}
 
 
-async def unsubscribe(call: Call) -> Json:
-    call.exchange.peer.listener.topics.discard((RESOURCE_UPDATED, read_as(resources.Target, call.params).uri))
+async def unsubscribe(registry: Registry, call: Call) -> Json:
+    call.exchange.peer.listener.topics.discard((RESOURCE_UPDATED, read_as(resources.UriParams, call.params).uri))
     return {}
 
 
@@ -34,7 +35,7 @@ class _Listen(Params):
     notifications: _Filter
 
 
-async def listen(call: Call) -> Json:
+async def listen(registry: Registry, call: Call) -> Json:
     runtime, wanted = call.exchange.runtime, read_as(_Listen, call.params).notifications
     if not call.exchange.can_stream:
         raise Problem("not-acceptable", "a subscription is a stream, but Accept lacks text/event-stream")

@@ -1,33 +1,31 @@
+"""Tools: checking the arguments, calling the user's function, and making a result of what it returns."""
+
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, get_args
 
-from refserver.call import Call
-from refserver.content import Content, ToolResult, blocks_of
-from refserver.exceptions import ToolError, leaves
-from refserver.features.pagination import page
+from refserver.core.call import Call
+from refserver.features.registry import Registry, Tool, page
+from refserver.handlers.content import Content, ToolResult, blocks_of
+from refserver.handlers.exceptions import ToolError, leaves
+from refserver.handlers.schemas import Schema, is_record, object_schema_of, plain
+from refserver.handlers.signature import Signature
 from refserver.protocol import codec, headers, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Params, present, read_as
+from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
-from refserver.schemas import Schema, is_record, object_schema_of, plain
-from refserver.signature import Signature
-
-
-@dataclass
-class Tool:
-    position: int
-    listing: Json
-    signature: Signature
-    input_schema: Schema
-    output_schema: Schema | None
-    returns_typed: bool
-    mirrored: headers.Mirrored
 
 
 def define(
-    position: int, function: Callable[..., Any], listing: Json, input_schema: Json | None, output_schema: Json | None
+    function: Callable[..., Any],
+    listing: Json,
+    annotations: Json | None = None,
+    input_schema: Json | None = None,
+    output_schema: Json | None = None,
 ) -> Tool:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,128}", listing["name"]):
+        raise ValueError("a name is 1 to 128 letters, digits, '_', '-' or '.'")
     signature = Signature(function)
     derived = None if output_schema else object_schema_of(signature.returns)
     inputs = signature.schema() if input_schema is None else input_schema
@@ -35,19 +33,14 @@ def define(
     if inputs.get("type") != "object":
         raise ValueError('input_schema must have "type": "object"')
     signature.check_is_filled_by(inputs.get("required", []), "input_schema's `required`")
-    return Tool(
-        position,
-        {**listing, **present(inputSchema=inputs, outputSchema=outputs)},
-        signature,
-        checked_inputs,
-        Schema(outputs, "output_schema") if outputs else None,
-        returns_typed=any(map(is_record, (signature.returns, *get_args(signature.returns)))),
-        mirrored=headers.mirrored_arguments(inputs),
-    )
+    listing = {**listing, **present(annotations=annotations, inputSchema=inputs, outputSchema=outputs)}
+    checked_outputs = Schema(outputs, "output_schema") if outputs else None
+    returns_typed = any(map(is_record, (signature.returns, *get_args(signature.returns))))
+    return Tool(listing, signature, checked_inputs, checked_outputs, returns_typed, headers.mirrored_arguments(inputs))
 
 
-async def list_tools(call: Call) -> Json:
-    return page(call, "tools", call.server._tools.values())
+async def list_tools(registry: Registry, call: Call) -> Json:
+    return page(call, "tools", registry.tools.values())
 
 
 class _CallTool(Params):
@@ -55,21 +48,20 @@ class _CallTool(Params):
     arguments: Json | None = None
 
 
-async def call_tool(call: Call) -> Json:
+async def call_tool(registry: Registry, call: Call) -> Json:
     params = read_as(_CallTool, call.params)
-    tool, arguments = call.server._tools.get(params.name), params.arguments or {}
+    tool, arguments = registry.tools.get(params.name), params.arguments or {}
     if tool is None:
-        raise Problem(
-            "unknown-tool", f"no tool is named {quote(params.name)}", message=f"Tool not found: {params.name}"
-        )
-    if call.exchange.era == "modern" and call.exchange.headers is not None:
+        detail = f"no tool is named {quote(params.name)}"
+        raise Problem("unknown-tool", detail, message=f"Tool not found: {params.name}")
+    if call.era == "modern" and call.exchange.is_http:
         headers.check_mirrored(call.exchange.headers, tool.mirrored, arguments)
 
     try:
         bound = tool.signature.bind(call, arguments, "invalid-arguments", "arguments")
         tool.input_schema.check(arguments, "invalid-arguments", "arguments")
     except Problem as problem:
-        if not revisions.has(call.revision, "invalid arguments are a tool error"):
+        if not revisions.has(call.client.revision, Feature.ARGUMENT_ERRORS_AS_RESULTS):
             raise
         return _failure(call, problem, f"Invalid arguments: {problem.detail}")
 

@@ -1,74 +1,86 @@
 """The legacy lifecycle, 2025-11-25 and earlier: `initialize` opens a session, and the server may send requests."""
 
+from functools import partial
 from typing import Any
 
 import trio
 
-from refserver import features
-from refserver.call import Call, Handler, Question
-from refserver.exceptions import ClientError
-from refserver.exchange import Exchange
-from refserver.features import subscriptions
-from refserver.lifecycles import replies
-from refserver.listener import LISTS, list_changed
-from refserver.peer import Session, Waiter
-from refserver.protocol import envelope, headers, revisions
+from refserver.core.call import Call
+from refserver.core.changes import LISTS, list_changed
+from refserver.core.exchange import Exchange
+from refserver.core.job import Question
+from refserver.core.peer import ClientProfile, Waiter
+from refserver.features import methods, subscriptions
+from refserver.features.registry import Method, Registry
+from refserver.handlers.exceptions import ClientError
+from refserver.protocol import codec, envelope, headers, revisions
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, Message, Params, Reply, is_reply, present, read_as, request
+from refserver.protocol.messages import (
+    CANCELLED,
+    Json,
+    Message,
+    Params,
+    Reply,
+    is_id,
+    is_reply,
+    present,
+    read_as,
+    read_reply,
+    request,
+)
+from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
 
-def locate(exchange: Exchange, value: Any) -> None:
-    if exchange.headers is None:
+def check_session(exchange: Exchange, value: Any) -> None:
+    """On Streamable HTTP, every message but `initialize` must name its session."""
+    if not exchange.is_http:
         return
     is_initialize = isinstance(value, dict) and value.get("method") == "initialize"
-    # Junk without a session is better told that it is junk.
-    is_junk = (
-        not isinstance(value, list) and not is_reply(value) and not (isinstance(value, dict) and "method" in value)
-    )
-    if headers.SESSION in exchange.headers or not (is_initialize or is_junk):
-        session = exchange.find_session(required=True)
-        if session and not is_initialize:
-            check_version_header(exchange, exchange.headers.get(headers.VERSION), session)
+    is_message = isinstance(value, list) or is_reply(value) or (isinstance(value, dict) and "method" in value)
+    # A value that is no message at all gets the error that says so, and not one about a missing session.
+    if headers.SESSION in exchange.headers or (is_message and not is_initialize):
+        session = require_session(exchange)
+        if not is_initialize:
+            check_version_header(exchange, session)
 
 
 def take_reply(exchange: Exchange, value: Json) -> None:
-    replies.deliver(exchange, value)
+    waiter = _take_waiter(exchange, value.get("id"))
+    try:
+        reply = read_reply(value)
+    except Problem as problem:
+        if waiter:
+            waiter.settle(f"the reply to {waiter.method} is invalid: {problem.detail}")
+        raise
+    if waiter is None:
+        raise Problem("unexpected-reply", f"no request with id {quote(value.get('id'))} is waiting")
+    waiter.settle(reply)
 
 
-def admit(exchange: Exchange, message: Message, meta: Json) -> Call | None:
+def admit(registry: Registry, exchange: Exchange, message: Message, meta: Json) -> Call | None:
     session, is_request = exchange.peer.session, message.id is not None
     if session and not is_request and message.method == "notifications/initialized":
         session.initialized = True
         exchange.peer.listener.topics.update(map(list_changed, LISTS))
     if not session and is_request and message.method not in ("initialize", "ping", "server/discover"):
         raise _no_session(exchange)
-    handler = features.find(exchange, message, METHODS)
-    if handler is None:
+    serve = methods.find(registry, message, "legacy", METHODS)
+    if serve is None:
         return None
     if is_request and message.method == "initialize":
         session = _open_session(exchange, message.params)
     elif session and is_request and not session.initialized and message.method != "ping":
         exchange.tolerate(Problem("initialized-missing", "notifications/initialized has not come"))
     if session:
-        exchange.revision = exchange.peer.revision = session.revision
-    return Call(
-        exchange=exchange,
-        id=message.id,
-        method=message.method,
-        params=message.params,
-        meta=meta,
-        revision=session.revision if session else revisions.LEGACY[0],
-        capabilities=session.capabilities if session else {},
-        client_info=session.client_info if session else None,
-        log_level=session.log_level if session else None,
-        handler=handler,
-        ask=ask,
-    )
+        exchange.peer.latest_revision = session.revision
+    client = session or ClientProfile(revisions.NEWEST["legacy"], {})
+    bound = partial(serve, registry)
+    return Call(message.id, message.method, exchange.recorder, exchange, message.params, meta, client, bound, ask)
 
 
 async def run(call: Call) -> Json:
-    result: Json = revisions.fit(call.revision, call.method, await call.handler(call))
+    result: Json = revisions.fit(call.client.revision, call.method, await call.serve(call))
     return result
 
 
@@ -77,8 +89,8 @@ async def ask(call: Call, question: Question) -> Any:
     peer, timeout = call.exchange.peer, call.exchange.settings.ask_timeout
     peer.questions_asked += 1
     # Not a bare number, so that a damaged frame's id cannot be mistaken for one of the client's own.
-    waiter = Waiter(f"server-{peer.questions_asked}", question.method, call.exchange.number)
-    params = revisions.fit(call.revision, question.method, question.params)
+    waiter = Waiter(f"server-{peer.questions_asked}", question.method, call.recorder.number)
+    params = revisions.fit(call.client.revision, question.method, question.params)
     if params.get("mode") == "url":
         params["elicitationId"] = waiter.id
     if peer.has_left:
@@ -95,7 +107,7 @@ async def ask(call: Call, question: Question) -> Any:
         peer.waiting.pop(waiter.id, None)
         if was_sent and waiter.outcome is None:
             with trio.move_on_after(0.1, shield=True):
-                await call.notify("notifications/cancelled", {"requestId": waiter.id}, needed=True)
+                await call.notify(CANCELLED, {"requestId": waiter.id}, needed=True)
     match waiter.outcome:
         case Reply(result=dict() as result):
             try:
@@ -108,9 +120,42 @@ async def ask(call: Call, question: Question) -> Any:
             raise ClientError(why or f"{question.method} had no reply within {timeout:g} s (--ask-timeout)")
 
 
-def check_version_header(exchange: Exchange, sent: str | None, session: Session) -> None:
-    if sent is None:
-        if revisions.has(session.revision, "version header"):
+def fail_if_unparsable_reply(exchange: Exchange, frame: bytes, problem: Problem) -> None:
+    """Rule A: if the frame that could not be parsed was a reply, report that and fail its request at once."""
+    if not (waiting := exchange.peer.waiting):
+        return
+    found = codec.skim(frame)
+    if "method" in found:
+        return
+    only_one = next(iter(waiting)) if len(waiting) == 1 else None
+    waiter = _take_waiter(exchange, only_one if found.get("id") is None else found["id"])
+    if waiter:
+        detail = f"the reply to {waiter.method} cannot be parsed: {problem.detail}"
+        exchange.recorder.classify(
+            Problem("reply-unparsable", detail, offset=problem.offset), method=waiter.method, request_id=waiter.id
+        )
+        waiter.settle(detail)
+
+
+def _take_waiter(exchange: Exchange, reply_id: object) -> Waiter | None:
+    waiter = exchange.peer.waiting.pop(reply_id, None) if is_id(reply_id) else None
+    if waiter:
+        exchange.recorder.parent = waiter.exchange
+    return waiter
+
+
+def require_session(exchange: Exchange) -> ClientProfile:
+    if exchange.peer.session:
+        return exchange.peer.session
+    if (session_id := exchange.headers.get(headers.SESSION)) is not None:
+        raise Problem("session-unknown", f"no session has the id {quote(session_id)}")
+    modern_way = f", or put {envelope.VERSION} in params._meta" if exchange.settings.era == "dual" else ""
+    raise Problem("session-missing", f"Mcp-Session-Id is missing: send initialize first{modern_way}")
+
+
+def check_version_header(exchange: Exchange, session: ClientProfile) -> None:
+    if (sent := exchange.headers.get(headers.VERSION)) is None:
+        if revisions.has(session.revision, Feature.VERSION_HEADER):
             exchange.tolerate(Problem("version-header-missing", f"the session speaks {session.revision}"))
     elif sent not in revisions.LEGACY:
         raise Problem("version-header-invalid", f"MCP-Protocol-Version is {quote(sent)}, not {session.revision}")
@@ -121,7 +166,7 @@ def check_version_header(exchange: Exchange, sent: str | None, session: Session)
 
 def _no_session(exchange: Exchange) -> Problem:
     detail = "there is no session: send initialize first"
-    if exchange.peer.eras == "dual":
+    if exchange.peer.served_eras == "dual":
         detail += f", or put {envelope.VERSION} and {envelope.CAPABILITIES} in params._meta"
     return Problem("no-lifecycle", detail, message=f"Invalid params: {detail}")
 
@@ -132,26 +177,20 @@ class _Initialize(Params):
     client_info: envelope.Implementation
 
 
-def _open_session(exchange: Exchange, params: Json) -> Session:
+def _open_session(exchange: Exchange, params: Json) -> ClientProfile:
     if exchange.peer.session:
         raise Problem("already-initialized", f"this session already speaks {exchange.peer.session.revision}")
-    wanted = read_as(_Initialize, params).protocol_version
-    revision = wanted if wanted in revisions.LEGACY else revisions.LEGACY[0]
-    session = Session(revision, params["capabilities"], params["clientInfo"])
-    exchange.start_session(session)
+    revision = revisions.negotiate(read_as(_Initialize, params).protocol_version)
+    exchange.open_session(session := ClientProfile(revision, params["capabilities"], params["clientInfo"], "debug"))
     return session
 
 
-async def _initialize(call: Call) -> Json:
-    return present(
-        protocolVersion=call.revision,
-        capabilities=features.CAPABILITIES,
-        serverInfo=call.server._info,
-        instructions=call.server._instructions,
-    )
+async def _initialize(registry: Registry, call: Call) -> Json:
+    about = present(capabilities=methods.CAPABILITIES, serverInfo=registry.info, instructions=registry.instructions)
+    return {"protocolVersion": call.client.revision, **about}
 
 
-async def _ping(call: Call) -> Json:
+async def _ping(registry: Registry, call: Call) -> Json:
     return {}
 
 
@@ -159,14 +198,13 @@ class _SetLevel(Params):
     level: envelope.LogLevel
 
 
-async def _set_level(call: Call) -> Json:
-    assert call.exchange.peer.session
-    call.exchange.peer.session.log_level = read_as(_SetLevel, call.params).level
+async def _set_level(registry: Registry, call: Call) -> Json:
+    call.client.log_level = read_as(_SetLevel, call.params).level
     return {}
 
 
-METHODS: dict[str, Handler] = {
-    **features.METHODS,
+METHODS: dict[str, Method] = {
+    **methods.SHARED,
     "initialize": _initialize,
     "ping": _ping,
     "logging/setLevel": _set_level,

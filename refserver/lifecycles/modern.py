@@ -1,18 +1,21 @@
 """The modern lifecycle, 2026-07-28: each request stands alone, and the server never sends one."""
 
+from functools import partial
 from typing import Any
 
-from refserver import features
-from refserver.call import Call, Handler, Question
-from refserver.exceptions import leaves
-from refserver.exchange import Exchange
-from refserver.features import subscriptions, tasks
+from refserver.core.call import Call
+from refserver.core.exchange import Exchange
+from refserver.core.job import Question
+from refserver.core.peer import ClientProfile
+from refserver.features import methods, subscriptions, tasks
+from refserver.features.registry import Method, Registry
+from refserver.handlers.context import BecomeTask
+from refserver.handlers.exceptions import leaves
 from refserver.lifecycles import request_state
 from refserver.protocol import envelope, headers, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Message, present, read_as
 from refserver.protocol.text import quote
-from refserver.settings import served_revisions
 
 _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 
@@ -24,50 +27,41 @@ class _InputRequired(BaseException):
         self.question = question
 
 
-def locate(exchange: Exchange, value: Any) -> None:
-    """There is no state to find. A session id, if one is sent, is ignored."""
-    exchange.leave_session()
+def check_session(exchange: Exchange, value: Any) -> None:
+    """There are no sessions. A session id, if one is sent, is ignored."""
 
 
 def take_reply(exchange: Exchange, value: Json) -> None:
     raise Problem("invalid-reply", "a modern server sends no requests, so it takes no responses")
 
 
-def admit(exchange: Exchange, message: Message, meta: Json) -> Call | None:
+def admit(registry: Registry, exchange: Exchange, message: Message, meta: Json) -> Call | None:
     if message.id is not None:
         _check_envelope(exchange, message, meta)
-        exchange.peer.revision = exchange.revision
-    handler = features.find(exchange, message, METHODS)
-    if handler is None:
+        exchange.peer.latest_revision = exchange.route.revision
+    serve = methods.find(registry, message, "modern", METHODS)
+    if serve is None:
         return None
     stated = meta if message.id is not None else {}
-    return Call(
-        exchange=exchange,
-        id=message.id,
-        method=message.method,
-        params=message.params,
-        meta=meta,
-        revision=revisions.MODERN[0],
-        capabilities=stated.get(envelope.CAPABILITIES, {}),
-        client_info=stated.get(envelope.CLIENT_INFO),
-        log_level=stated.get(envelope.LOG_LEVEL),
-        handler=handler,
-        ask=ask,
-    )
+    capabilities, info = stated.get(envelope.CAPABILITIES, {}), stated.get(envelope.CLIENT_INFO)
+    client = ClientProfile(str(exchange.route.revision), capabilities, info, stated.get(envelope.LOG_LEVEL))
+    bound = partial(serve, registry)
+    return Call(message.id, message.method, exchange.recorder, exchange, message.params, meta, client, bound, ask)
 
 
 async def run(call: Call) -> Json:
-    if call.method in _MAY_ASK:
+    if call.method in _MAY_ASK and not call.task:
         call.offered = request_state.answers_so_far(call)
     try:
-        result = {"resultType": "complete", **await call.handler(call)}
+        result = {"resultType": "complete", **revisions.fit(call.client.revision, call.method, await call.serve(call))}
         if scope := envelope.CACHE_SCOPES.get(call.method):
             # What rests on the client's answers MUST NOT be cached.
             seconds = 0 if call.offered else call.exchange.settings.cache_ttl
             result |= {"ttlMs": round(seconds * 1000), "cacheScope": scope}
-    except (_InputRequired, tasks.BecomeTask, BaseExceptionGroup) as exception:
+    except (_InputRequired, BecomeTask, BaseExceptionGroup) as exception:
         result = _end_round(call, exception)
-    result["_meta"] = {**result.get("_meta", {}), envelope.SERVER_INFO: call.server._info}
+    if not call.task:
+        result["_meta"] = {**result.get("_meta", {}), envelope.SERVER_INFO: call.exchange.runtime.info}
     return result
 
 
@@ -83,15 +77,15 @@ async def ask(call: Call, question: Question) -> Any:
 
 def _end_round(call: Call, exception: BaseException) -> Json:
     raised = leaves(exception)
-    if all(isinstance(leaf, tasks.BecomeTask) for leaf in raised):
-        return tasks.start(call)
+    if all(isinstance(leaf, BecomeTask) for leaf in raised):
+        return tasks.create(call)
     questions = [leaf.question for leaf in raised if isinstance(leaf, _InputRequired)]
     if len(questions) < len(raised):
         assert isinstance(exception, BaseExceptionGroup)
         raise exception.split(_InputRequired)[1] or exception
     return {
         "resultType": "input_required",
-        "inputRequests": {each.key: {"method": each.method, "params": each.params} for each in questions},
+        "inputRequests": {each.key: each.request for each in questions},
         "requestState": request_state.seal(call),
     }
 
@@ -99,12 +93,12 @@ def _end_round(call: Call, exception: BaseException) -> Json:
 def _check_envelope(exchange: Exchange, message: Message, meta: Json) -> None:
     version = meta.get(envelope.VERSION)
     if version is None and message.method == "initialize":
-        # A legacy client cannot fall forward, so this may be the only hint that its user gets.
+        # A legacy client cannot switch to this era, so the list of revisions is the only hint that its user gets.
         raise _unsupported(exchange, message.params.get("protocolVersion"))
     if not isinstance(version, str):
         found = "missing" if version is None else f"{quote(version)}, not a string"
         raise Problem("invalid-envelope", f"params._meta: {envelope.VERSION} is {found}")
-    if exchange.headers is not None:
+    if exchange.is_http:
         headers.check_standard(exchange.headers, message, version)
     if version not in revisions.MODERN:
         raise _unsupported(exchange, version)
@@ -113,7 +107,7 @@ def _check_envelope(exchange: Exchange, message: Message, meta: Json) -> None:
 
 def _unsupported(exchange: Exchange, requested: object) -> Problem:
     # Offering the very revision that was refused would send the client round in a circle.
-    supported = [each for each in served_revisions(exchange.settings) if each != requested]
+    supported = [each for each in revisions.SERVED[exchange.settings.era] if each != requested]
     return Problem(
         "unsupported-version",
         f"{quote(requested)} is not a modern revision; the envelope takes {', '.join(revisions.MODERN)}",
@@ -122,16 +116,13 @@ def _unsupported(exchange: Exchange, requested: object) -> Problem:
     )
 
 
-async def _discover(call: Call) -> Json:
-    return present(
-        supportedVersions=served_revisions(call.exchange.settings),
-        capabilities=features.CAPABILITIES,
-        instructions=call.server._instructions,
-    )
+async def _discover(registry: Registry, call: Call) -> Json:
+    served = list(revisions.SERVED[call.exchange.settings.era])
+    return present(supportedVersions=served, capabilities=methods.CAPABILITIES, instructions=registry.instructions)
 
 
-METHODS: dict[str, Handler] = {
-    **features.METHODS,
+METHODS: dict[str, Method] = {
+    **methods.SHARED,
     "server/discover": _discover,
     "subscriptions/listen": subscriptions.listen,
     "tasks/get": tasks.get,

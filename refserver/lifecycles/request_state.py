@@ -9,7 +9,7 @@ import hmac
 import json
 import time
 
-from refserver.call import Call
+from refserver.core.call import Call
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Params, read_as
 
@@ -46,5 +46,5 @@ def _unseal(call: Call, state: str) -> Json:
 
 def _signature(call: Call, payload: str) -> str:
     target = [call.params.get("name"), call.params.get("uri"), call.params.get("arguments") or {}]
-    signed = json.dumps([call.server.name, call.method, target, payload], sort_keys=True)
+    signed = json.dumps([call.exchange.runtime.info["name"], call.method, target, payload], sort_keys=True)
     return hmac.new(call.exchange.runtime.state_key, signed.encode(), "sha256").hexdigest()

@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from refserver.protocol.errors import Problem
@@ -14,8 +15,8 @@ from refserver.protocol.text import describe, quote, shorten, visible
 # The most that `max_depth` may be. Past it, the schema validator and Python's own stack give out.
 DEEPEST = 250
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_STRING_AND_COLON = re.compile(rf"({_STRING})([ \t\r\n]*+:)?", re.DOTALL)
+# A token of JSON that may be broken. Group 1 is a string, perhaps unclosed, and group 2 the colon that makes it a key.
+TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?|[{}\[\],:]|[^\s"{}\[\],:]++', re.DOTALL)
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # The longest run of a string's source that holds no stray byte and no unpaired surrogate escape.
 _SOUND_TEXT = re.compile(r"(?:[^\\\udc80-\udcff]++|\\[^u]|\\u(?![dD][89a-fA-F])|\\u[dD][89abAB]..\\u[dD][c-fC-F])*+")
@@ -156,8 +157,8 @@ def deeper_than(max_depth: int, value: Any) -> bool:
 def _check_strings(text: str) -> Iterator[Problem]:
     """Raise for the first bad key; failing that, yield the first bad value. `text` is valid JSON."""
     first_value = None
-    for string in _STRING_AND_COLON.finditer(text):
-        sound = _SOUND_TEXT.match(text, *string.span(1))
+    for string in TOKEN.finditer(text):
+        sound = _SOUND_TEXT.match(text, *string.span(1)) if string.lastindex else None
         if sound is None or sound.end() == string.end(1):
             continue
         if string[2]:
@@ -176,23 +177,18 @@ def _bad_string(role: str, text: str, index: int) -> Problem:
     return Problem(f"{role}-not-utf8", f"{role} at byte {offset} {fault}", offset=offset)
 
 
-_TOKEN = re.compile(rf'({_STRING})(?:\s*+:\s*+({_STRING}|-?\d{{1,30}}+(?=[\s,}}]))?)?|([{{\[])|([}}\]])|"')
-
-
 def skim(frame: bytes) -> dict[str, Any]:
     """A lenient read of a frame that `decode` refused: the top-level keys, with those values that are
     whole strings or integers."""
     found: dict[str, Any] = {}
     depth = -frame.lstrip().startswith(b"[")  # in a batch, the items are the top level
-    for token in _TOKEN.finditer(frame.decode(errors="surrogateescape")):
-        key, value, opening, closing = token.groups()
-        if opening or closing:
-            depth += 1 if opening else -1
-        elif key is None:
-            break  # a string that never ends
-        elif depth == 1 and token[0] != key:
-            try:
-                found[key[1:-1]] = json.loads(value or "null", strict=False)
-            except ValueError:
-                found[key[1:-1]] = None
+    text, key = frame.decode(errors="surrogateescape"), None
+    for token in TOKEN.finditer(text):
+        # A number at the very end may have lost digits.
+        if key is not None and (token[1] or (token[0].lstrip("-").isdigit() and token.end() < len(text))):
+            with suppress(ValueError):
+                found[key] = json.loads(token[0], strict=False)
+        depth += (token[0] in "{[") - (token[0] in "}]")
+        if (key := token[1][1:-1] if token[2] and depth == 1 else None) is not None:
+            found[key] = None
     return found

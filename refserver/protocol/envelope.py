@@ -45,10 +45,14 @@ class Envelope(msgspec.Struct):
     log_level: LogLevel | None = msgspec.field(name=LOG_LEVEL, default=None)
 
 
-def is_in(message: dict[str, Any]) -> bool:
+def meta_of(message: dict[str, Any]) -> dict[str, Any]:
     params = message.get("params")
     meta = params.get("_meta") if isinstance(params, dict) else None
-    return isinstance(meta, dict) and (VERSION in meta or CAPABILITIES in meta)
+    return meta if isinstance(meta, dict) else {}
+
+
+def is_in(message: dict[str, Any]) -> bool:
+    return VERSION in (meta := meta_of(message)) or CAPABILITIES in meta
 
 
 def declares(capabilities: dict[str, Any], path: tuple[str, ...]) -> bool:

@@ -37,6 +37,7 @@ _TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="u
 MESSAGES = {int(code): str(message) for code, message in _TABLE["messages"].items()}
 RESERVED_CODES = range(_TABLE["reserved"]["from"], _TABLE["reserved"]["to"] + 1)
 RETIRED_CODES = tuple(_TABLE["retired"])
+PROSE = _TABLE["prose"]
 CLASSES = {name: ErrorClass(name, **row) for name, row in _TABLE["classes"].items()}
 
 

@@ -13,6 +13,11 @@ from refserver.protocol.text import quote
 
 VERSION = "mcp-protocol-version"
 SESSION = "mcp-session-id"
+JSON = "application/json"
+SSE = "text/event-stream"
+
+# As on the wire: in order, with repeats, and with each byte read as Latin-1.
+Headers = list[tuple[str, str]]
 
 # The param that Mcp-Name mirrors, for each method that has one.
 NAME_PARAM = {
@@ -33,7 +38,7 @@ _DECIMAL = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
 _BASE64 = re.compile(r"=\?base64\?(.*)\?=", re.DOTALL)
 
 
-def combine(pairs: list[tuple[str, str]]) -> dict[str, str]:
+def combine(pairs: Headers) -> dict[str, str]:
     """Lower-case names, with repeated headers joined as RFC 9110 joins them, so that none hides another."""
     headers: dict[str, str] = {}
     for name, value in pairs:

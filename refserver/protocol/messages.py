@@ -7,12 +7,14 @@ import msgspec
 
 from refserver.protocol.codec import is_encodable
 from refserver.protocol.errors import Problem
-from refserver.protocol.revisions import has
+from refserver.protocol.revisions import Feature, has
 from refserver.protocol.text import json_type, quote, shorten, visible
 
 Json = dict[str, Any]
 RequestId = str | int
 T = TypeVar("T")
+
+CANCELLED = "notifications/cancelled"
 
 
 @dataclass(slots=True)
@@ -60,6 +62,14 @@ def id_to_answer(value: object) -> RequestId | None:
     """The id that an error about this value carries. A reply's id is the server's own, so never that."""
     if isinstance(value, dict) and not is_reply(value) and is_id(found := value.get("id")):
         return found
+    return None
+
+
+def cancelled_id(value: Any) -> RequestId | None:
+    """The id of the request that this value cancels, if it is a cancellation."""
+    if isinstance(value, dict) and value.get("method") == CANCELLED and "id" not in value:
+        found = value["params"].get("requestId") if isinstance(value.get("params"), dict) else None
+        return found if is_id(found) else None
     return None
 
 
@@ -114,21 +124,16 @@ def read_meta(message: Message) -> Json:
 
 
 def read_as(
-    shape: type[T],
-    value: object,
-    class_name: str = "invalid-params",
-    root: str = "params",
-    *,
-    from_strings: bool = False,
+    shape: type[T], value: object, class_name: str = "invalid-params", root: str = "params", *, lax: bool = False
 ) -> T:
-    """The value as `shape`, or a problem that names the field."""
+    """The value as `shape`, or a problem that names the field. With `lax`, "5" passes as 5."""
     try:
         try:
-            return msgspec.convert(value, shape, strict=not from_strings)
+            return msgspec.convert(value, shape, strict=not lax)
         except msgspec.ValidationError as error:
             if "got `float`" not in str(error):
                 raise
-            return msgspec.convert(_whole_numbers(value), shape, strict=not from_strings)
+            return msgspec.convert(_whole_numbers(value), shape, strict=not lax)
     except (msgspec.ValidationError, UnicodeEncodeError, OverflowError) as error:
         what, _, path = str(error).partition(" - at `$")
         detail = f"{root}{path.rstrip('`')}: {what[:1].lower()}{what[1:]}"
@@ -154,7 +159,7 @@ def notification(method: str, params: Json) -> Json:
 
 def error_response(request_id: RequestId | None, error: Json, revision: str | None) -> Json:
     # With no id to give, JSON-RPC wants null; the schema from 2025-11-25 on wants no id at all.
-    if request_id is None and revision and has(revision, "error without id"):
+    if request_id is None and revision and has(revision, Feature.ERROR_WITHOUT_ID):
         return {"jsonrpc": "2.0", "error": error}
     return {"jsonrpc": "2.0", "id": request_id, "error": error}
 

@@ -3,29 +3,47 @@
 Revisions are dates, so they compare as strings.
 """
 
+from enum import Enum
 from typing import Any, Literal
 
 Era = Literal["legacy", "modern"]
+ServedEras = Literal["dual", "modern", "legacy"]
 
-LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-MODERN = ("2026-07-28",)
-ALL = MODERN + LEGACY
-
-# The first revision that has each behaviour.
-SINCE = {
-    "audio": "2025-03-26",
-    "no batches": "2025-06-18",
-    "version header": "2025-06-18",
-    "resource_link": "2025-06-18",
-    "elicitation": "2025-06-18",
-    "error without id": "2025-11-25",
-    "invalid arguments are a tool error": "2025-11-25",
-    "priming event": "2025-11-25",
-    "url elicitation": "2025-11-25",
-    "rich forms": "2025-11-25",
-    "sampling with tools": "2025-11-25",
-    "structured output of any type": "2026-07-28",
+# A row for each revision, newest first.
+ERAS: dict[str, Era] = {
+    "2026-07-28": "modern",
+    "2025-11-25": "legacy",
+    "2025-06-18": "legacy",
+    "2025-03-26": "legacy",
+    "2024-11-05": "legacy",
 }
+ALL = tuple(ERAS)
+LEGACY, MODERN = (tuple(each for each in ALL if ERAS[each] == era) for era in ("legacy", "modern"))
+SERVED: dict[ServedEras, tuple[str, ...]] = {"dual": ALL, "modern": MODERN, "legacy": LEGACY}
+NEWEST: dict[Era, str] = {"modern": MODERN[0], "legacy": LEGACY[0]}
+
+
+class Feature(Enum):
+    """What not every revision has: its name in messages, the revision that adds it, and any that removes it."""
+
+    BATCHES = "batches", "2024-11-05", "2025-06-18"
+    AUDIO = "audio", "2025-03-26"
+    VERSION_HEADER = "version header", "2025-06-18"
+    RESOURCE_LINKS = "resource links", "2025-06-18"
+    ELICITATION = "elicitation", "2025-06-18"
+    ERROR_WITHOUT_ID = "errors without an id", "2025-11-25"
+    ARGUMENT_ERRORS_AS_RESULTS = "tool errors for invalid arguments", "2025-11-25"
+    SSE_POLLING = "SSE polling", "2025-11-25", "2026-07-28"
+    URL_ELICITATION = "url elicitation", "2025-11-25"
+    RICH_FORMS = "rich forms", "2025-11-25"
+    SAMPLING_TOOLS = "sampling with tools", "2025-11-25"
+    ANY_STRUCTURED_OUTPUT = "structured output of any type", "2026-07-28"
+
+    def __init__(self, label: str, added: str, removed: str = "9999") -> None:
+        self.label, self.added, self.removed = label, added, removed
+
+
+CONTENT_TYPES = {"audio": Feature.AUDIO, "resource_link": Feature.RESOURCE_LINKS}
 
 # For each shape, the first revision that has each field.
 _DISPLAY = {"title": "2025-06-18", "_meta": "2025-06-18", "icons": "2025-11-25"}
@@ -47,6 +65,7 @@ FIELDS_SINCE = {
 # server is the one that sends it.
 CHILDREN = {
     "initialize": {"serverInfo": "implementation", "capabilities": "capabilities"},
+    "server/discover": {"capabilities": "capabilities"},
     "tools/list": {"tools": "tool"},
     "tools/call": {"content": "content"},
     "prompts/list": {"prompts": "prompt"},
@@ -62,20 +81,24 @@ CHILDREN = {
 }
 
 
-def has(revision: str, behaviour: str) -> bool:
-    return revision >= SINCE[behaviour]
+def has(revision: str, feature: Feature) -> bool:
+    return feature.added <= revision < feature.removed
+
+
+def negotiate(wanted: object) -> str:
+    """The revision with which to answer `initialize`."""
+    return str(wanted) if wanted in LEGACY else NEWEST["legacy"]
 
 
 def fit(revision: str, shape: str, value: Any) -> Any:
-    """A copy of `value` without what `revision` lacks."""
+    """`value` without what `revision` lacks. The original is not changed."""
+    if revision == ALL[0] or not isinstance(value, dict | list):
+        return value
     if isinstance(value, list):
         return [fit(revision, shape, item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if shape == "content" and value.get("type") in ("audio", "resource_link"):
-        if not has(revision, value["type"]):
-            return _as_text(value, revision)
-    elif shape == "elicitation/create" and not has(revision, "rich forms"):
+    if shape == "content" and (needed := CONTENT_TYPES.get(value.get("type", ""))) and not has(revision, needed):
+        return _as_text(value, revision)
+    if shape == "elicitation/create" and not has(revision, Feature.RICH_FORMS):
         return {"message": value["message"], "requestedSchema": _plain_form(value["requestedSchema"])}
     since, children = FIELDS_SINCE.get(shape, {}), CHILDREN.get(shape, {})
     fitted = {
@@ -83,7 +106,7 @@ def fit(revision: str, shape: str, value: Any) -> Any:
         for name, item in value.items()
         if revision >= since.get(name, "")
     }
-    if shape in ("tool", "tools/call") and not has(revision, "structured output of any type"):
+    if shape in ("tool", "tools/call") and not has(revision, Feature.ANY_STRUCTURED_OUTPUT):
         if fitted.get("outputSchema", {}).get("type") != "object":
             fitted.pop("outputSchema", None)
         if not isinstance(fitted.get("structuredContent"), dict):

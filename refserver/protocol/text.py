@@ -23,6 +23,14 @@ def visible(text: str, *, multiline: bool = False) -> str:
     return (_UNSAFE_IN_BLOCK if multiline else _UNSAFE_IN_LINE).sub(_spell, text)
 
 
+def as_sent(text: str) -> bytes:
+    """UTF-8, with the bytes that `surrogateescape` carried put back, and no refusal of other surrogates."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogatepass")
+
+
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 

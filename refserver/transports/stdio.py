@@ -5,11 +5,11 @@ import os
 import trio
 
 from refserver import dispatch
-from refserver.exchange import Exchange
-from refserver.peer import Peer
+from refserver.core.runtime import FLUSH_SECONDS, Runtime
+from refserver.features.registry import Registry
 from refserver.protocol.errors import Problem
-from refserver.runtime import LAST_WORDS, Runtime
-from refserver.transports.lines import Line, LineSplitter
+from refserver.protocol.framing import LineSplitter
+from refserver.transports.duplex import DuplexExchange, DuplexPeer
 from refserver.transports.outbox import Outbox
 from refserver.transports.pipes import Descriptor
 
@@ -17,7 +17,7 @@ from refserver.transports.pipes import Descriptor
 _PATIENCE = 0.25
 
 
-async def serve(runtime: Runtime, stdin: Descriptor, stdout: Descriptor) -> None:
+async def serve(registry: Registry, runtime: Runtime, stdin: Descriptor, stdout: Descriptor) -> None:
     async def send_all(data: bytes) -> None:
         if runtime.capture:
             runtime.capture.flush()
@@ -35,24 +35,26 @@ async def serve(runtime: Runtime, stdin: Descriptor, stdout: Descriptor) -> None
         await outbox.run()
         runtime.close(grace=0)
 
-    peer = Peer(runtime, "stdio", f"stdio-{os.getpid()}", write)
+    peer = DuplexPeer(runtime, "stdio", f"stdio-{os.getpid()}", write)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(write_until_gone)
         nursery.start_soon(_note_stall, peer, outbox)
         with trio.CancelScope() as last_writes:
             async with peer.open():
                 reading = trio.CancelScope()
-                nursery.start_soon(_read, peer, stdin, outbox, reading)
+                nursery.start_soon(_read, registry, peer, stdin, outbox, reading)
                 await runtime.closing.wait()
                 reading.cancel()
                 peer.end_input()
                 await runtime.drain()
-                last_writes.deadline = max(runtime.grace_ends, trio.current_time() + LAST_WORDS)
+                last_writes.deadline = max(runtime.grace.deadline, trio.current_time() + FLUSH_SECONDS)
             await outbox.flush()
         nursery.cancel_scope.cancel()
 
 
-async def _read(peer: Peer, stdin: Descriptor, outbox: Outbox, scope: trio.CancelScope) -> None:
+async def _read(
+    registry: Registry, peer: DuplexPeer, stdin: Descriptor, outbox: Outbox, scope: trio.CancelScope
+) -> None:
     runtime, splitter = peer.runtime, LineSplitter(peer.runtime.settings.max_frame_bytes)
     is_stuck = False
     with scope:
@@ -63,11 +65,11 @@ async def _read(peer: Peer, stdin: Descriptor, outbox: Outbox, scope: trio.Cance
                     await outbox.wait_for_room()
                 # Slow input down while calls keep ending. If they do not, read on and refuse, so that
                 # the cancellation or reply that would free them can get through.
-                if runtime.is_full and not is_stuck:
+                if runtime.is_full() and not is_stuck:
                     with trio.move_on_after(_PATIENCE):
-                        await runtime.wait_until_fewer_calls(runtime.settings.max_in_flight)
-                is_stuck = runtime.is_full
-                if (work := _admit(Exchange(peer), line)).items:
+                        await runtime.wait_while(runtime.is_full)
+                is_stuck = runtime.is_full()
+                if (work := dispatch.admit(registry, DuplexExchange(peer), line)).items:
                     peer.nursery.start_soon(dispatch.answer, work, name="answer")
             if runtime.capture:
                 runtime.capture.flush()
@@ -75,17 +77,9 @@ async def _read(peer: Peer, stdin: Descriptor, outbox: Outbox, scope: trio.Cance
                 return runtime.close(runtime.settings.grace)
 
 
-def _admit(exchange: Exchange, line: Line) -> dispatch.Work:
-    if line.size > len(line.data):
-        exchange.receive(line.data, size=line.size)
-        return dispatch.refuse_oversized(exchange, line.data, str(line.size))
-    exchange.receive(line.data)
-    return dispatch.admit(exchange, line.data)
-
-
-async def _note_stall(peer: Peer, outbox: Outbox) -> None:
+async def _note_stall(peer: DuplexPeer, outbox: Outbox) -> None:
     seconds = peer.runtime.settings.write_timeout
     while True:
         await outbox.wait_until_stalled(seconds)
-        Exchange(peer).classify(Problem("client-not-reading", f"stdout has not been read for {seconds:g} s"))
+        peer.new_recorder().classify(Problem("client-not-reading", f"stdout has not been read for {seconds:g} s"))
         await outbox.flush()

@@ -10,7 +10,7 @@ from inspector.traffic.lenient import dumps
 from inspector.traffic.recorder import HttpWatch, Recorder, StdioWatch
 from inspector.traffic.stderr import StderrGrouper, headline
 from refserver.events.capture import Capture
-from refserver.transports.lines import Line
+from refserver.protocol.framing import RawFrame
 from tests.support import LEGACY, MODERN, classes_in, events_in, modern
 
 
@@ -150,7 +150,7 @@ def test_on_stdio(script, due, recorder):
         if direction == ">":
             watch.from_client(data + b"\n")
         elif data.strip():
-            watch.from_server(Line(data, len(data)))
+            watch.from_server(RawFrame(data, len(data)))
     watch.end("it exited")
     assert classes_in(recorder.capture.path) == due
     assert all(event["inferred"] for event in events_in(recorder.capture.path, "classification"))

@@ -18,8 +18,8 @@ from inspector.ui import detail_text
 from inspector.ui.look import _DARK
 from refserver.protocol import codec
 from refserver.protocol.errors import Problem
+from refserver.protocol.framing import LineSplitter
 from refserver.protocol.text import visible
-from refserver.transports.lines import LineSplitter
 from tests.inspect.test_captures import LINES, SAMPLE
 from tests.server.test_properties import frames, values
 

@@ -19,7 +19,7 @@ from inspector.client.client import Client
 from inspector.client.links import Target, open_link, own_server
 from inspector.client.raw_http import Url
 from inspector.traffic.lenient import dumps
-from refserver.call import Call
+from refserver.core.call import Call
 from refserver.events import capture as capture_module
 from refserver.events.capture import Capture
 from refserver.events.types import Frame
@@ -101,7 +101,9 @@ async def test_a_failed_request_is_freed_without_the_collector(tool, text):
         async with apps.register(refserver.Server("test", exception_reporter=lambda *_: None)).connect() as connection:
             await connection.handle_json(modern("tools/call", name=tool, arguments={"text": text}))
         assert not [
-            each for each in gc.get_objects() if type(each) is Call and each.server is connection._peer.runtime.server
+            each
+            for each in gc.get_objects()
+            if type(each) is Call and each.exchange.runtime is connection._peer.runtime
         ]
     finally:
         gc.enable()
@@ -289,7 +291,10 @@ def test_the_public_names_of_the_first_release_are_all_there():
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("refserver.cli", "textual inspector hypercorn mcp"), ("inspector.cli, inspector.tap.http", "textual mcp")],
+    [
+        ("refserver.cli.command", "textual inspector hypercorn mcp"),
+        ("inspector.cli, inspector.tap.http", "textual mcp"),
+    ],
 )
 def test_what_is_not_imported(module, unwanted):
     loaded = subprocess.check_output(

@@ -9,8 +9,9 @@ from urllib.parse import parse_qsl
 from inspector.traffic.export.redact import Group
 from refserver.events.types import Classification, Frame, Report
 from refserver.protocol import headers
+from refserver.protocol.framing import sse_event
+from refserver.protocol.headers import JSON, SSE
 from refserver.protocol.messages import Json
-from refserver.transports.asgi import JSON, SSE, sse_event
 from refserver.version import __version__
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}

@@ -1,4 +1,4 @@
-"""The `refserver` command."""
+"""The subcommands, their options, and what the process does on a signal."""
 
 import dataclasses
 import gc
@@ -9,18 +9,20 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 import trio
 
-from refserver.commands import Mistake, run_command, watch_parent
-from refserver.events.capture import Capture, warn
+from refserver.cli.plumbing import Mistake, open_capture, run_command, watch_parent
+from refserver.core.runtime import Runtime
+from refserver.core.settings import Settings
+from refserver.events.capture import warn
+from refserver.features.registry import Registry
 from refserver.protocol.text import describe
-from refserver.runtime import Runtime, open_runtime
-from refserver.server import Server
-from refserver.settings import Settings
+from refserver.server import Server, registry_of
 from refserver.transports import pipes, stdio
 from refserver.version import __version__
 
@@ -64,7 +66,7 @@ def stdio_command(**options: Any) -> None:
     """Serve on stdin and stdout."""
     # Taken before the app is imported, since that may print too.
     with pipes.take_standard_streams() as (stdin, stdout):
-        _serve("stdio", lambda runtime: stdio.serve(runtime, stdin, stdout), **options)
+        _serve("stdio", partial(stdio.serve, stdin=stdin, stdout=stdout), **options)
 
 
 @_server_options(http=True)
@@ -73,7 +75,7 @@ def stdio_command(**options: Any) -> None:
 @click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks one.")
 def http_command(host: str, port: int, **options: Any) -> None:
     """Serve Streamable HTTP at /mcp, and the deprecated HTTP+SSE at /sse."""
-    from refserver.transports import http
+    from refserver.transports.http import app
 
     _allow_many_sockets()
 
@@ -81,7 +83,7 @@ def http_command(host: str, port: int, **options: Any) -> None:
         warn(f"refserver: listening on {url}")
 
     try:
-        _serve("http", lambda runtime: http.serve(runtime, host, port, started), **options)
+        _serve("http", partial(app.serve, host=host, port=port, started=started), **options)
     except ValueError as error:
         raise Mistake(str(error)) from None
     except OSError as error:
@@ -93,7 +95,7 @@ def http_command(host: str, port: int, **options: Any) -> None:
 @click.option("--markdown", is_flag=True, help="Print the whole table as Markdown.")
 def explain(query: str | None, markdown: bool) -> None:
     """Print the error classes, or explain one class, JSON-RPC code or HTTP status."""
-    from refserver import explain
+    from refserver.cli import explain
 
     try:
         if query and not markdown:
@@ -104,34 +106,23 @@ def explain(query: str | None, markdown: bool) -> None:
         raise Mistake(str(error)) from None
 
 
-def _serve(
-    transport: str,
-    serve: Callable[[Runtime], Awaitable[None]],
-    app: str | None,
-    capture: Path | None,
-    no_capture: bool,
-    **options: Any,
-) -> None:
-    if capture and no_capture:
-        raise Mistake("--capture and --no-capture exclude each other")
+def _serve(transport: str, serve: Callable[[Registry, Runtime], Awaitable[None]], **options: Any) -> None:
+    app, capture, no_capture = (options.pop(name) for name in ("app", "capture", "no_capture"))
     try:
         settings = Settings(**options)
     except ValueError as error:
         name, _, rest = str(error).partition(" ")
         raise Mistake(f"--{name.replace('_', '-')} {rest}") from None
-    server = load_app(app or "refserver.showcase:server")
-    try:
-        recorder = None if no_capture else Capture(f"refserver {transport}", capture)
-    except OSError as error:
-        raise Mistake(f"--capture: {error}") from None
+    registry = registry_of(load_app(app or "refserver.showcase:server"))
+    captured = open_capture(f"refserver {transport}", capture, no_capture)
 
     async def run() -> None:
-        async with open_runtime(server, settings, recorder) as runtime:
+        async with registry.run(settings, captured) as runtime:
             _close_on_signal(runtime)
-            await serve(runtime)
+            await serve(registry, runtime)
 
-    gc.freeze()  # what start-up made lives to the end, so the collector need never look at it
-    gc.set_threshold(10_000)  # a burst of requests is many young objects, and nearly all die by their count
+    gc.freeze()  # objects from start-up are never freed, so spare the GC from scanning them
+    gc.set_threshold(10_000)  # collect less often: reference counting frees nearly all that a request allocates
     trio.run(run)
 
 

@@ -3,45 +3,46 @@
 import itertools
 import os
 from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
 
 import trio
 
-from refserver.events.types import Direction
-from refserver.exchange import Exchange
-from refserver.peer import Peer
+from refserver.core.peer import Peer
+from refserver.core.runtime import Runtime
+from refserver.events.recorder import Recorder
 from refserver.protocol.errors import Problem, over_capacity
-from refserver.protocol.revisions import has
+from refserver.protocol.framing import sse_event
+from refserver.protocol.revisions import Feature, has
 from refserver.protocol.text import quote
-from refserver.runtime import Runtime
-from refserver.transports.asgi import HttpRequest, sse_event
+from refserver.transports.http.asgi import HttpRequest
 
 _RETRY_MS = 500
 _EVENT_OVERHEAD = 200
 
 
-Sessions = dict[str, "SessionPeer"]
+class Sessions:
+    """The peers that later requests find by a session id."""
 
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._open: dict[str | None, tuple[Peer, Callable[[], Awaitable[None]]]] = {}
 
-class SessionPeer(Peer):
-    """A peer that later requests find by its id."""
+    def add(self, peer: Peer, end: Callable[[], Awaitable[None]]) -> None:
+        if len(self._open) >= self._limit:
+            raise over_capacity("sessions", self._limit, "--max-sessions")
+        peer.session_id = os.urandom(16).hex()
+        self._open[peer.session_id] = peer, end
 
-    session_id: str
+    def find(self, session_id: str | None) -> Peer | None:
+        return self._open[session_id][0] if session_id in self._open else None
 
-    def __init__(self, runtime: Runtime, transport: str, connection: str, sessions: Sessions) -> None:
-        if len(sessions) >= runtime.settings.max_sessions:
-            raise over_capacity("sessions", runtime.settings.max_sessions, "--max-sessions")
-        super().__init__(runtime, transport, connection)
-        self.session_id, self._sessions = os.urandom(16).hex(), sessions
-        sessions[self.session_id] = self
+    def remove(self, peer: Peer) -> None:
+        self._open.pop(peer.session_id, None)
 
-    def forget(self) -> None:
-        self._sessions.pop(self.session_id, None)
-
-    async def end(self) -> None:
-        """Stop the session's requests, and end its streams."""
-        raise NotImplementedError
+    async def end_all(self) -> None:
+        for _, end in list(self._open.values()):
+            await end()
 
 
 @dataclass(slots=True)
@@ -66,7 +67,7 @@ class Stream:
     def is_attached(self) -> bool:
         return self.request is not None and not self.request.is_closed
 
-    async def attach(self, request: HttpRequest, exchange: Exchange, after: int | None = None) -> None:
+    async def attach(self, request: HttpRequest, recorder: Recorder, after: int | None = None) -> None:
         """Go on over this response: from the start, or replaying the events after one."""
         async with self._lock:
             await self.detach()
@@ -74,7 +75,7 @@ class Stream:
             if after is not None:
                 for event in [each for each in self.session.events if each.stream is self and each.number > after]:
                     event_id = f"{self.number}-{event.number}"
-                    exchange.record("to-client", event.frame, event_id=event_id)
+                    recorder.sent(event.frame, event_id=event_id)
                     await request.write(sse_event(event.frame, event_id=event_id))
                 if self.is_finished:
                     await self.detach()
@@ -82,16 +83,19 @@ class Stream:
                 # Gives the client an id to come back with, before there is any message.
                 await request.write(b"id: %d-0\nretry: %d\ndata: \n\n" % (self.number, _RETRY_MS))
 
-    async def send(self, exchange: Exchange, frame: bytes | None, *, final: bool = False) -> None:
+    async def send(
+        self, recorder: Recorder, frame: bytes | None, *, final: bool = False, is_last: bool = False
+    ) -> None:
+        """`final` ends the frame's exchange, and `is_last` the stream."""
         async with self._lock:
             data = b""
             if frame is not None:
                 self.sent += 1
                 event_id = f"{self.number}-{self.sent}"
-                exchange.record("to-client", frame, event_id=event_id, final=final)
+                recorder.sent(frame, event_id=event_id, final=final)
                 self.session.keep(_Event(self, self.sent, frame))
                 data = sse_event(frame, event_id=event_id)
-            if final:
+            if is_last:
                 self.finish()
                 await self.detach(data)
             elif self.request:
@@ -104,15 +108,17 @@ class Stream:
 
     def finish(self) -> None:
         if not self.is_finished and not self.sent:
-            self.session.keep(_Event(self, 0, b""))  # so that it is forgotten in its turn
+            self.session.keep(_Event(self, 0, b""))  # a stream is forgotten with its last event, so it needs one
         self.is_finished = True
         if self.sent and self.forgotten == self.sent:
             self.session.streams.pop(self.number, None)
 
 
-class HttpSession(SessionPeer):
+class HttpSession(Peer):
     def __init__(self, runtime: Runtime, connection: str, sessions: Sessions) -> None:
-        super().__init__(runtime, "http", connection, sessions)
+        super().__init__(runtime, "http", connection)
+        sessions.add(self, self.end)
+        self._sessions = sessions
         self.streams: dict[int, Stream] = {}
         self.events: deque[_Event] = deque()
         self._event_bytes = 0
@@ -125,7 +131,7 @@ class HttpSession(SessionPeer):
 
     @property
     def can_poll(self) -> bool:
-        return self.session is not None and has(self.session.revision, "priming event")
+        return self.session is not None and has(self.session.revision, Feature.SSE_POLLING)
 
     @property
     def is_listening(self) -> bool:
@@ -135,8 +141,9 @@ class HttpSession(SessionPeer):
         self._last_used = trio.current_time()
 
     async def end(self) -> None:
-        self.forget()
-        self.stop_calls("the session ended")
+        """Stop the session's requests, and end its streams."""
+        self._sessions.remove(self)
+        self.stop_jobs("the session ended")
         self._alive.cancel()
         for stream in list(self._standalone):
             await stream.detach()
@@ -170,10 +177,10 @@ class HttpSession(SessionPeer):
         self.events.append(event)
         self._event_bytes += len(event.frame) + _EVENT_OVERHEAD
 
-    async def push(self, frame: bytes, exchange: Exchange | None = None) -> None:
+    async def push(self, frame: bytes, recorder: Recorder | None = None) -> None:
         """On one GET stream alone: the newest that is open, or else the newest, to be resumed."""
         if streams := [each for each in self._standalone if each.is_attached] or self._standalone:
-            await streams[-1].send(exchange or _Unprompted(self), frame)
+            await streams[-1].send(recorder or self.new_recorder(), frame, final=recorder is None)
 
     async def _live(self) -> None:
         idle = self.runtime.settings.session_idle
@@ -181,13 +188,6 @@ class HttpSession(SessionPeer):
             with self._alive:
                 while trio.current_time() < self._last_used + idle:
                     await trio.sleep_until(self._last_used + idle)
-                    if self.calls or self.is_listening:
+                    if self.jobs or self.is_listening:
                         self.touch()
-            self.forget()
-
-
-class _Unprompted(Exchange):
-    """A message that is an exchange by itself, though its stream goes on."""
-
-    def record(self, direction: Direction, frame: bytes, **fields: Any) -> None:
-        super().record(direction, frame, **{**fields, "final": True})
+            self._sessions.remove(self)

@@ -22,8 +22,8 @@ from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 
 from refserver.protocol.errors import Problem
+from refserver.protocol.framing import KEPT_OF_OVERSIZED
 from refserver.protocol.text import describe
-from refserver.transports.lines import KEPT_OF_OVERSIZED
 from refserver.transports.outbox import Outbox
 
 _IDLE_SECONDS = 120
@@ -34,14 +34,16 @@ Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 
 class App(Protocol):
-    async def serve(self, wire: "Wire", scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    async def serve(self, connection: "TcpConnection", scope: dict[str, Any], receive: Receive, send: Send) -> None:
         """Serve one ASGI scope."""
 
-    def connection_failed(self, wire: "Wire", problem: Problem, received: bytes, status: int | None) -> None:
+    def connection_failed(
+        self, connection: "TcpConnection", problem: Problem, received: bytes, status: int | None
+    ) -> None:
         """Hear of a fault below ASGI."""
 
 
-class Wire(TCPServer):
+class TcpConnection(TCPServer):
     """One TCP connection."""
 
     def __init__(self, app: App, stream: Any, write_timeout: float) -> None:
@@ -116,7 +118,11 @@ class Wire(TCPServer):
     async def _call_app(self, scope: dict[str, Any], receive: Receive, send: Send, *_: object) -> None:
         self._requests_open += 1
         try:
-            await self._app.serve(self, scope, receive, send)
+            if scope["type"] != "websocket":
+                return await self._app.serve(self, scope, receive, send)
+            self._fail("WebSocket is not an MCP transport", 403)
+            await receive()
+            await send({"type": "websocket.close"})
         except Exception as error:
             self._fail(f"the request could not be served: {describe(error)}", None)
             self.cut()
@@ -147,30 +153,25 @@ class Wire(TCPServer):
 
 
 class HttpServer:
-    """Accepts connections for an app."""
+    """Accepts connections for an app, on trio's listeners: hypercorn's backlog of 100 would drop a burst of them."""
 
     def __init__(self, listeners: list[trio.SocketListener], write_timeout: float) -> None:
         self._listeners, self._write_timeout = listeners, write_timeout
-        self._wires: set[Wire] = set()
+        self._connections: set[TcpConnection] = set()
         host, port, *_ = listeners[0].socket.getsockname()
         self.address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
-    @classmethod
-    async def bind(cls, host: str, port: int, write_timeout: float) -> "HttpServer":
-        # trio's backlog is the system's largest; hypercorn's 100 would drop a burst of connections.
-        return cls(await trio.open_tcp_listeners(port, host=host), write_timeout)
-
     async def run(self, app: App) -> None:
         async def serve_connection(stream: trio.SocketStream) -> None:
-            wire = Wire(app, stream, self._write_timeout)
-            self._wires.add(wire)
+            connection = TcpConnection(app, stream, self._write_timeout)
+            self._connections.add(connection)
             try:
-                await wire.run()
+                await connection.run()
             finally:
-                self._wires.discard(wire)
+                self._connections.discard(connection)
 
         await trio.serve_listeners(serve_connection, self._listeners)
 
     async def flush(self) -> None:
-        for wire in list(self._wires):
-            await wire.outbox.flush()
+        for connection in list(self._connections):
+            await connection.outbox.flush()

@@ -2,15 +2,18 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
-from refserver.exchange import Exchange
-from refserver.peer import Peer, Session
-from refserver.protocol import envelope, headers, revisions
+from refserver.core.exchange import Exchange
+from refserver.core.peer import ClientProfile, Peer
+from refserver.core.runtime import Runtime
+from refserver.protocol import headers, routing
 from refserver.protocol.errors import Problem
+from refserver.protocol.framing import sse_event
+from refserver.protocol.headers import JSON, SSE, Headers
 from refserver.protocol.text import quote
-from refserver.runtime import Runtime
-from refserver.transports.asgi import JSON, SSE, SSE_HEADERS, Headers, HttpRequest, sse_event
-from refserver.transports.sessions import HttpSession, Sessions, Stream
+from refserver.transports.http.asgi import SSE_HEADERS, HttpRequest
+from refserver.transports.http.sessions import HttpSession, Sessions, Stream
 
 _REFUSED_TYPE = re.compile(r";\s*q=0(\.0*)?\s*(;|$)")
 
@@ -26,23 +29,29 @@ def _read_accept(accept: str) -> tuple[frozenset[str], frozenset[str]]:
 
 
 class HttpExchange(Exchange):
-    headers: dict[str, str]
+    is_http = True
 
     def __init__(self, runtime: Runtime, sessions: Sessions, request: HttpRequest) -> None:
-        self._alone = Peer(runtime, "http", request.wire.name)
-        super().__init__(self._alone)
+        named = sessions.find(request.headers.get(headers.SESSION))
+        super().__init__(named if isinstance(named, HttpSession) else Peer(runtime, "http", request.connection.name))
+        self.recorder.connection, self.recorder.head = request.connection.name, request.head
         self.request, self.headers, self.sessions = request, request.headers, sessions
         self.can_stream = self._takes_json = True
         self.is_streaming = self.has_request = False
         self._stream: Stream | None = None
-        # For an error that comes before the body has said what the request is.
-        named = sessions.get(self.headers.get(headers.SESSION, ""))
-        version = self.headers.get(headers.VERSION)
-        if version in revisions.MODERN and self.settings.era != "legacy":
-            self.era, self.era_reason, self.revision = "modern", f"MCP-Protocol-Version is {version}", version
-        elif self.settings.era != "modern":
-            self.revision = named.revision if named else version if version in revisions.LEGACY else None
-            self.era_reason = "Mcp-Session-Id is sent" if named else None
+
+    def choose_route(self, value: Any = routing.UNREAD) -> None:
+        super().choose_route(value)
+        if self.route.era == "modern" and self.peer.session:  # it has no part in the session that it names
+            self.join(Peer(self.runtime, "http", self.recorder.connection))
+
+    def join(self, peer: Peer) -> None:
+        self.peer, self.recorder.session, self.recorder.transport = peer, peer.session_id, peer.transport
+
+    def open_session(self, session: ClientProfile) -> None:
+        self.join(HttpSession(self.runtime, self.recorder.connection, self.sessions))
+        self.peer.session = session
+        self.request.extra_headers.append((headers.SESSION, str(self.peer.session_id)))
 
     def check_accept(self, *due: str) -> None:
         """Note which types the client can read. It should name all that are `due`."""
@@ -56,26 +65,6 @@ class HttpExchange(Exchange):
                 raise Problem("not-acceptable", detail)
             self.tolerate(Problem("accept-incomplete", detail))
 
-    def find_session(self, *, required: bool = False) -> Session | None:
-        session_id = self.headers.get(headers.SESSION)
-        if isinstance(found := self.sessions.get(session_id or ""), HttpSession):
-            self.peer = found
-            found.touch()
-        elif required and session_id is None:
-            modern_way = f", or put {envelope.VERSION} in params._meta" if self.settings.era == "dual" else ""
-            raise Problem("session-missing", f"Mcp-Session-Id is missing: send initialize first{modern_way}")
-        elif required:
-            raise Problem("session-unknown", f"no session has the id {quote(session_id)}")
-        return self.peer.session
-
-    def start_session(self, session: Session) -> None:
-        self.peer = HttpSession(self.runtime, self.connection, self.sessions)
-        self.peer.session = session
-        self.request.extra_headers.append((headers.SESSION, self.peer.session_id))
-
-    def leave_session(self) -> None:
-        self.peer = self._alone
-
     @property
     def prefers_stream(self) -> bool:
         return self.can_stream and not (self.settings.json_response and self._takes_json)
@@ -84,16 +73,16 @@ class HttpExchange(Exchange):
         self.is_streaming = True
         if isinstance(self.peer, HttpSession):
             self._stream = stream or self.peer.new_stream()
-        self.record("to-client", b"", status=200, headers=SSE_HEADERS + self.request.extra_headers)
+        self.recorder.sent(b"", status=200, headers=SSE_HEADERS + self.request.extra_headers)
         await self.request.start(200, SSE_HEADERS)
         if self._stream:
-            await self._stream.attach(self.request, self, after)
+            await self._stream.attach(self.request, self.recorder, after)
 
     async def emit(self, frame: bytes, *, needed: bool = False) -> bool:
         if not self.is_streaming and not self.prefers_stream:
             # The answer is to be JSON. What cannot be left out takes the GET stream, or forces SSE after all.
             if needed and isinstance(self.peer, HttpSession) and self.peer.is_listening:
-                await self.peer.push(frame, self)
+                await self.peer.push(frame, self.recorder)
                 return True
             if not needed or not self.can_stream:
                 return False
@@ -118,15 +107,15 @@ class HttpExchange(Exchange):
     async def respond(self, status: int, head: Headers | None = None, frame: bytes = b"", body: bytes = b"") -> None:
         head = [*(head or []), *([] if status == 204 else [("content-length", str(len(body or frame)))])]
         if not self.request.is_closed:
-            self.record("to-client", frame, status=status, headers=head + self.request.extra_headers, final=True)
+            self.recorder.sent(frame, status=status, headers=head + self.request.extra_headers, final=True)
         await self.request.respond(status, head, body or frame)
 
     async def _send_event(self, frame: bytes | None, *, final: bool) -> None:
         if not self.is_streaming:
             await self.open_stream()
         if self._stream:
-            return await self._stream.send(self, frame, final=final)
+            return await self._stream.send(self.recorder, frame, final=final, is_last=final)
         if frame is not None:
-            self.record("to-client", frame, final=final)
+            self.recorder.sent(frame, final=final)
         data = sse_event(frame) if frame else b""
         return await (self.request.end(data) if final else self.request.write(data))

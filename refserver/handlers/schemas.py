@@ -9,7 +9,7 @@ from typing import Any, is_typeddict
 import jsonschema_rs
 import msgspec
 
-from refserver.content import ToolResult
+from refserver.handlers.content import ToolResult
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.text import describe, shorten, visible

@@ -45,7 +45,7 @@ class Settings:
     grace: float = _flag(5.0, "Seconds for requests to finish after the end of input.", minimum=0)
 
     def __post_init__(self) -> None:
-        if self.era not in ("dual", "modern", "legacy"):
+        if self.era not in revisions.SERVED:
             raise ValueError(f"era must be dual, modern or legacy, not {self.era!r}")
         if self.max_depth > codec.DEEPEST:
             raise ValueError(f"max_depth must be at most {codec.DEEPEST}, not {self.max_depth}")
@@ -55,8 +55,3 @@ class Settings:
                 raise ValueError(f"{setting.name} must be finite and at least {minimum}, not {value}")
             if isinstance(setting.default, tuple) and isinstance(value, str):
                 raise ValueError(f"{setting.name} must be a tuple of strings, not one string")
-
-
-def served_revisions(settings: Settings) -> list[str]:
-    by_era = {"dual": revisions.ALL, "modern": revisions.MODERN, "legacy": revisions.LEGACY}
-    return list(by_era[settings.era])

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Awaitable, Mapping
+from functools import reduce
 from typing import Any, TypeVar, get_args, overload
 
 import trio
 
-from refserver import questions
-from refserver.call import Call, Question
-from refserver.exceptions import Declined, leaves
+from refserver.core.call import Call
+from refserver.core.job import Question
+from refserver.handlers import questions
+from refserver.handlers.exceptions import Declined, leaves
 from refserver.protocol import envelope, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, is_id, present
-from refserver.protocol.revisions import Era
+from refserver.protocol.revisions import Feature
 
 T = TypeVar("T")
 _LOG_LEVELS = get_args(envelope.LogLevel)
@@ -23,14 +25,12 @@ class BecomeTask(BaseException):
 
 
 def require(call: Call, *path: str) -> None:
-    if not envelope.declares(call.capabilities, path):
+    if not envelope.declares(call.client.capabilities, path):
         raise _missing(path, f"the client did not declare {'.'.join(path)}")
 
 
 def _missing(path: tuple[str, ...], detail: str) -> Problem:
-    required: Json = {}
-    for key in reversed(path):
-        required = {key: required}
+    required = reduce(lambda inner, key: {key: inner}, reversed(path), Json())
     return Problem("capability-missing", detail, data={"requiredCapabilities": required})
 
 
@@ -55,31 +55,14 @@ class Context:
         self._call = call
         self._progress = -math.inf
         self._keys: set[str] = set()
-
-    @property
-    def meta(self) -> Mapping[str, Any]:
-        """The request's `_meta`. Always a mapping, so `context.meta.get("key")` cannot raise."""
-        return self._call.meta
-
-    @property
-    def request_id(self) -> str | int | None:
-        return self._call.id
-
-    @property
-    def era(self) -> Era:
-        return self._call.exchange.era
-
-    @property
-    def revision(self) -> str:
-        return self._call.revision
-
-    @property
-    def client_info(self) -> Mapping[str, Any] | None:
-        return self._call.client_info
+        # The request's `_meta`. Always a mapping, so `context.meta.get("key")` cannot raise.
+        self.meta: Mapping[str, Any] = call.meta
+        self.client_info: Mapping[str, Any] | None = call.client.info
+        self.request_id, self.era, self.revision = call.id, call.era, call.client.revision
 
     def client_can(self, *path: str) -> bool:
         """Whether the client declared a capability, such as `("sampling",)` or `("elicitation", "url")`."""
-        return envelope.declares(self._call.capabilities, path)
+        return envelope.declares(self._call.client.capabilities, path)
 
     def require(self, *path: str) -> None:
         """Fail now if the client lacks a capability. Once progress has been sent, HTTP cannot say 400."""
@@ -90,7 +73,7 @@ class Context:
         token = self._call.meta.get("progressToken")
         if not is_id(token) or progress <= self._progress:
             return await trio.lowlevel.checkpoint()
-        self._progress = max(self._progress, progress)  # never NaN
+        self._progress = max(self._progress, progress)  # `max` keeps the old value if `progress` is NaN
         params = present(progressToken=token, progress=progress, total=total, message=message)
         method = "notifications/progress"
         return await self._call.notify(method, revisions.fit(self.revision, method, params))
@@ -99,8 +82,7 @@ class Context:
         """Sent if the client wants this level. A modern request wants none unless it says so."""
         if level not in _LOG_LEVELS:
             raise ValueError(f"the log level {level!r} is not one of {', '.join(_LOG_LEVELS)}")
-        session = self._call.exchange.peer.session if self.era == "legacy" else None
-        wanted = session.log_level if session else self._call.log_level
+        wanted = self._call.client.log_level
         if wanted is None or _LOG_LEVELS.index(level) < _LOG_LEVELS.index(wanted):
             return await trio.lowlevel.checkpoint()
         return await self._call.notify("notifications/message", {**present(level=level, logger=logger), "data": data})
@@ -113,7 +95,7 @@ class Context:
         """Have the user fill in a form: a record type or a flat JSON Schema. Raises `Declined` if they do not."""
         question = questions.form(key, message, form)
         fields = question.params["requestedSchema"]["properties"].values()
-        needs = "rich forms" if any(field["type"] == "array" for field in fields) else "elicitation"
+        needs = Feature.RICH_FORMS if any(field["type"] == "array" for field in fields) else Feature.ELICITATION
         action, value = await self._ask(question, ("elicitation", "form"), needs)
         if action != "accept":
             raise Declined(action)
@@ -122,7 +104,7 @@ class Context:
 
     async def elicit_url(self, key: str, message: str, url: str) -> None:
         """Have the user agree to open a page. Raises `Declined` if they do not."""
-        action = await self._ask(questions.url(key, message, url), ("elicitation", "url"), "url elicitation")
+        action = await self._ask(questions.url(key, message, url), ("elicitation", "url"), Feature.URL_ELICITATION)
         if action != "accept":
             raise Declined(action)
 
@@ -131,10 +113,10 @@ class Context:
     ) -> dict[str, Any]:
         """Have the client's model answer. `params` are further fields as on the wire, such as `systemPrompt`."""
         question = questions.sampling(key, messages, max_tokens, params)
-        if params.get("includeContext", "none") != "none" and revisions.has(self.revision, "sampling with tools"):
+        if params.get("includeContext", "none") != "none" and revisions.has(self.revision, Feature.SAMPLING_TOOLS):
             require(self._call, "sampling", "context")
-        if "tools" in params or "toolChoice" in params or questions.speaks_of_tools(question):
-            return dict(await self._ask(question, ("sampling", "tools"), "sampling with tools"))
+        if "tools" in params or "toolChoice" in params or questions.uses_tools(question):
+            return dict(await self._ask(question, ("sampling", "tools"), Feature.SAMPLING_TOOLS))
         return dict(await self._ask(question, ("sampling",)))
 
     async def list_roots(self, key: str) -> list[dict[str, Any]]:
@@ -143,20 +125,20 @@ class Context:
     async def together(self, *asking: Awaitable[Any]) -> list[Any]:
         """Put several questions at once, and return the answers in order."""
         answers: list[Any] = [None] * len(asking)
-        round_enders: list[BaseException] = []
+        unanswered: list[BaseException] = []
         lacking: list[Problem] = []
 
         async def wait_for(index: int) -> None:
             try:
                 answers[index] = await asking[index]
             except BaseException as exception:
-                # These are kept, so that the other questions are put, or found to be lacking, too.
+                # Raising now would cancel the other questions. Collect these, so that one answer names them all.
                 if isinstance(exception, Problem) and "requiredCapabilities" in exception.data:
                     lacking.append(exception)
                 elif isinstance(exception, Exception | trio.Cancelled):
                     raise
                 else:
-                    round_enders.append(exception)
+                    unanswered.append(exception)
 
         try:
             async with trio.open_nursery() as nursery:
@@ -166,8 +148,8 @@ class Context:
             raise leaves(group)[0] from None
         if lacking:
             raise _all_missing(lacking)
-        if round_enders:
-            raise BaseExceptionGroup("questions", round_enders)
+        if unanswered:
+            raise BaseExceptionGroup("questions", unanswered)
         return answers
 
     async def run_as_task(self, *, required: bool = False) -> None:
@@ -189,11 +171,11 @@ class Context:
         """On a 2025-11-25 HTTP session, hang up; the client polls for the rest. Elsewhere it does nothing."""
         await self._call.exchange.close_stream()
 
-    async def _ask(self, question: Question, capability: tuple[str, ...], needs: str | None = None) -> Any:
-        if question.key in self._keys:  # on the modern lifecycle it would get the other question's answer
+    async def _ask(self, question: Question, capability: tuple[str, ...], needs: Feature | None = None) -> Any:
+        if question.key in self._keys:  # a modern client's answers are told apart by key alone
             raise ValueError(f"the key {question.key!r} is used for two questions")
         self._keys.add(question.key)
         if needs and not revisions.has(self.revision, needs):
-            raise _missing(capability, f"revision {self.revision} has no {needs}")
+            raise _missing(capability, f"revision {self.revision} has no {needs.label}")
         require(self._call, *capability)
         return await self._call.ask(self._call, question)

@@ -6,53 +6,35 @@ import trio
 
 from refserver.protocol import headers
 from refserver.protocol.errors import Problem
-from refserver.transports.hypercorn_fixes import Receive, Send, Wire
-from refserver.transports.lines import KEPT_OF_OVERSIZED
+from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
+from refserver.protocol.headers import SSE, Headers
+from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnection
 
-Headers = list[tuple[str, str]]
-
-JSON = "application/json"
-SSE = "text/event-stream"
 SSE_HEADERS = [("content-type", SSE), ("cache-control", "no-cache"), ("x-accel-buffering", "no")]
 
 _KEEP_ALIVE_SECONDS = 15
 _DRAIN_SECONDS = 5
 
 
-class BodyTooLarge(Exception):
-    def __init__(self, size: str) -> None:
-        self.size = size
-
-
-def sse_event(data: bytes, *, name: str | None = "message", event_id: str | None = None) -> bytes:
-    fields = (f"event: {name}\n" if name else "") + (f"id: {event_id}\n" if event_id else "")
-    return b"%sdata: %s\n\n" % (fields.encode(), data)
-
-
 class HttpRequest:
-    def __init__(self, wire: Wire, scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        self.wire, self._receive, self._send = wire, receive, send
+    def __init__(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        self.connection, self._receive, self._send = connection, receive, send
         self.method: str = scope["method"]
         self.path: str = scope["path"].rstrip("/")
         self.query: str = scope["query_string"].decode("latin-1")
         self.target: str = scope["raw_path"].decode("latin-1") + (self.query and f"?{self.query}")
-        self.raw_headers: Headers = [
-            (name.decode("latin-1"), text.decode("latin-1")) for name, text in scope["headers"]
-        ]
+        self.raw_headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in scope["headers"]]
         self.headers = headers.combine(self.raw_headers)
-        self.body = b""
+        self.head = {"method": self.method, "path": self.target, "headers": self.raw_headers}
+        self.body = RawFrame.of(b"")
         # Added to whatever response is sent.
         self.extra_headers: Headers = []
         self.is_streaming = False
         self.is_closed = False
         self._has_more_body = True
 
-    def head(self) -> dict[str, Any]:
-        """The fields of this request's frame."""
-        return {"method": self.method, "path": self.target, "headers": self.raw_headers}
-
     async def read_body(self, limit: int, timeout: float) -> None:
-        """Fill `body`. If that fails, it holds the start of what came."""
+        """Fill `body`. If it is oversized, or reading it fails, it holds the start of what came."""
         declared = self.headers.get("content-length", "")
         is_too_large = declared.isdigit() and int(declared) > limit
         chunks, size = [], 0
@@ -63,9 +45,10 @@ class HttpRequest:
                 break
             size += len(chunks[-1])
         if is_too_large or size > limit:
-            self.body = b"".join(chunks[:2])[:KEPT_OF_OVERSIZED]
-            raise BodyTooLarge(declared if is_too_large else f"at least {size}")
-        self.body = b"".join(chunks)
+            start = b"".join(chunks[:2])[: min(KEPT_OF_OVERSIZED, limit)]
+            self.body = RawFrame(start, int(declared) if is_too_large else size)
+            return
+        self.body = RawFrame.of(b"".join(chunks))
         if self._has_more_body:
             how = "the body was cut or wrongly framed" if self.is_closed else f"nothing came for {timeout:g} s"
             raise Problem("body-incomplete", f"{how} after {size} of {declared or 'its'} bytes")
@@ -89,8 +72,8 @@ class HttpRequest:
 
     async def end(self, data: bytes = b"") -> None:
         self.is_streaming = False
-        # Shielded: a cancel that lands inside hypercorn here would leave the connection half recycled.
-        await self.wire.outbox.wait_for_room()
+        await self.connection.outbox.wait_for_room()
+        # Shielded: hypercorn readies the connection for its next request here, and must not be cancelled halfway.
         with trio.move_on_after(_DRAIN_SECONDS, shield=True):
             await self._send_message({"type": "http.response.body", "body": data})
 
@@ -117,22 +100,17 @@ class HttpRequest:
             while self._has_more_body and not self.is_closed:
                 await self._next_chunk()
         if self._has_more_body:
-            await self.wire.outbox.flush()
-            self.wire.cut()
+            await self.connection.outbox.flush()
+            self.connection.cut()
             await trio.lowlevel.checkpoint()
 
     async def _send_message(self, message: dict[str, Any]) -> None:
-        await self.wire.outbox.wait_for_room()
+        await self.connection.outbox.wait_for_room()
         if self.is_closed:
             return
         try:
             await self._send(message)
         except Exception:
-            # A session's task writes here too, and no connection may take that down.
+            # The caller may be a session's trio task, which must survive the failure of one connection.
             self.is_closed = True
-            self.wire.cut()
-
-
-async def refuse_websocket(receive: Receive, send: Send) -> None:
-    await receive()
-    await send({"type": "websocket.close"})
+            self.connection.cut()

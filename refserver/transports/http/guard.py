@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable
 
 from refserver.protocol.errors import Problem
+from refserver.protocol.headers import Headers
 from refserver.protocol.text import quote
-from refserver.transports.asgi import Headers, HttpRequest
+from refserver.transports.http.asgi import HttpRequest
 
 TOKEN_VARIABLE = "REFSERVER_TOKEN"
 
@@ -18,10 +19,8 @@ _HEADER_NAMES = re.compile(r"[\w, -]*", re.ASCII)
 
 
 def is_loopback(host: str) -> bool:
-    if host in ("127.0.0.1", "localhost"):
-        return True
     try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
+        return host in ("127.0.0.1", "localhost") or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False
 

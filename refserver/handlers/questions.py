@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from refserver.call import Question
-from refserver.content import Content
+from refserver.core.job import Question
+from refserver.handlers.content import Content
+from refserver.handlers.schemas import Schema, form_of
 from refserver.protocol.messages import Json, read_as
 from refserver.protocol.text import is_uri
-from refserver.schemas import Schema, form_of
 
 _WRONG = "invalid-input-response"
 
@@ -67,7 +67,7 @@ def sampling(key: str, messages: str | list[Json], max_tokens: int, params: Json
     return Question(key, "sampling/createMessage", {"messages": messages, "maxTokens": max_tokens, **params}, read)
 
 
-def speaks_of_tools(question: Question) -> bool:
+def uses_tools(question: Question) -> bool:
     contents = [message.get("content") for message in question.params["messages"]]
     blocks = [block for content in contents for block in (content if isinstance(content, list) else [content])]
     return any(isinstance(block, dict) and block.get("type") in ("tool_use", "tool_result") for block in blocks)

@@ -7,11 +7,11 @@ from typing import Any, get_type_hints
 
 import msgspec
 
-from refserver.call import Call
-from refserver.context import Context
-from refserver.invoke import invoke
+from refserver.core.call import Call
+from refserver.core.invoke import invoke
+from refserver.handlers.context import Context
+from refserver.handlers.schemas import object_schema_of
 from refserver.protocol.messages import Json, read_as
-from refserver.schemas import object_schema_of
 
 
 class Signature:
@@ -59,7 +59,7 @@ class Signature:
 
     def bind(self, call: Call, values: Json, class_name: str, root: str) -> Callable[[], Awaitable[Any]]:
         """Check the values now, and return the call to make. Values with no parameter go to `**rest`, if any."""
-        typed = read_as(self._arguments, values, class_name, root, from_strings=self._from_strings)
+        typed = read_as(self._arguments, values, class_name, root, lax=self._from_strings)
         keywords = msgspec.structs.asdict(typed)
         if self._takes_rest:
             keywords = {**values, **keywords}

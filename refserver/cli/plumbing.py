@@ -4,10 +4,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
+from refserver.events.capture import Capture
 from refserver.protocol.text import visible
 
 # Set by a parent that holds this process's stdin open for as long as it lives.
@@ -32,6 +34,15 @@ def run_command(command: click.Command) -> NoReturn:
         sys.exit(2)
     except click.Abort:
         sys.exit(130)
+
+
+def open_capture(source: str, path: Path | None, no_capture: bool) -> Capture | None:
+    if path and no_capture:
+        raise Mistake("--capture and --no-capture exclude each other")
+    try:
+        return None if no_capture else Capture(source, path)
+    except OSError as error:
+        raise Mistake(f"--capture: {error}") from None
 
 
 def watch_parent(close: Callable[[], None]) -> None:

@@ -3,7 +3,7 @@
 import difflib
 import textwrap
 
-from refserver.protocol.errors import CLASSES, ByEra, ErrorClass, clause_url
+from refserver.protocol.errors import CLASSES, PROSE, ByEra, ErrorClass, clause_url
 from refserver.protocol.text import quote
 
 
@@ -61,38 +61,14 @@ def as_text(row: ErrorClass) -> str:
 
 
 def as_markdown() -> str:
-    lines = [
-        "# Error classes",
-        "",
-        "<!-- Made by `refserver explain --markdown > docs/errors.md` from refserver/protocol/errors.toml. -->",
-        "",
-        "Each classification names one of these classes, and so does `data.class` in the client's error.",
-        "`refserver explain CLASS` or `refserver explain CODE` prints the same. A pair of numbers is legacy / modern.",
-    ]
-    for effect, meaning in _EFFECTS.items():
+    lines = [PROSE["page"]]
+    for effect, meaning in PROSE["effects"].items():
         lines += ["", f"## {effect.capitalize()}", "", meaning, ""]
         lines += ["| Class | What happened | Code | HTTP | At fault | Clause | Remedy |", "|---" * 7 + "|"]
         for row in CLASSES.values():
             if row.effect == effect:
                 clause = f"[{row.level}]({clause_url(row.clause)})" if row.clause else "spec silent"
                 summary = row.summary + " **Reported.**" * row.reported
-                cells = (
-                    f"`{row.name}`",
-                    summary,
-                    _by_era(row.code),
-                    _by_era(row.status),
-                    row.party,
-                    clause,
-                    row.remedy,
-                )
+                cells = f"`{row.name}`", summary, _by_era(row.code), _by_era(row.status), row.party, clause, row.remedy
                 lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
-
-
-_EFFECTS = {
-    "refused": "No handler ran.",
-    "failed": "The request was accepted, and gave no result. The exception reporter hears of those marked.",
-    "dropped": "Nothing is sent in answer. Under `--strict`, HTTP refuses a notification whose class has a status.",
-    "tolerated": "The request is served. The code and status apply under `--strict`.",
-    "observed": "The inspector infers these from tapped traffic. refserver does not produce them.",
-}

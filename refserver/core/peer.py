@@ -1,32 +1,30 @@
 """One client as the server sees it: a stdio process, a legacy HTTP session, or one modern HTTP request."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import trio
 
-from refserver.exchange import Exchange
-from refserver.listener import Listener
+from refserver.core.changes import Listener
+from refserver.core.job import Job
+from refserver.core.runtime import Runtime
+from refserver.events.recorder import Recorder
 from refserver.protocol.codec import encode
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Reply, RequestId, notification
-from refserver.runtime import Runtime
-
-if TYPE_CHECKING:
-    from refserver.call import Call
 
 
-@dataclass
-class Session:
-    """What `initialize` settled. A modern request carries the same in its envelope."""
+@dataclass(slots=True)
+class ClientProfile:
+    """What a client has said of itself: once in `initialize` for a legacy session, or in each modern envelope."""
 
     revision: str
     capabilities: Json
-    client_info: Json
+    info: Json | None = None
+    log_level: str | None = None
+    # On a session: whether `notifications/initialized` has come.
     initialized: bool = False
-    log_level: str = "debug"
 
 
 @dataclass
@@ -45,19 +43,15 @@ class Waiter:
 
 
 class Peer:
-    session_id: str | None = None
-
-    def __init__(
-        self, runtime: Runtime, transport: str, name: str, write: Callable[[bytes], Awaitable[None]] | None = None
-    ) -> None:
-        self.runtime, self.transport, self.name = runtime, transport, name
-        self._write = write
-        self.eras = runtime.settings.era
+    def __init__(self, runtime: Runtime, transport: str, connection: str) -> None:
+        self.runtime, self.transport, self.connection = runtime, transport, connection
+        self.served_eras = runtime.settings.era
         self.nursery = runtime.nursery
-        self.session: Session | None = None
+        self.session: ClientProfile | None = None
+        self.session_id: str | None = None
         # The revision of the latest request, for errors about frames that cannot be read.
-        self.revision: str | None = None
-        self.calls: dict[RequestId | None, list[Call]] = {}
+        self.latest_revision: str | None = None
+        self.jobs: dict[RequestId | None, list[Job]] = {}
         self.waiting: dict[RequestId | None, Waiter] = {}
         self.questions_asked = 0
         self.has_left = False
@@ -74,15 +68,13 @@ class Peer:
             finally:
                 self.runtime.listeners.discard(self.listener)
                 self.listener.close()
-                self.stop_calls("the connection or session ended")
+                self.stop_jobs("the connection or session ended")
 
-    async def write(self, frame: bytes) -> None:
-        if self._write:
-            await self._write(frame)
+    def new_recorder(self) -> Recorder:
+        return self.runtime.new_recorder(self.transport, self.connection, self.session_id)
 
     async def push(self, frame: bytes) -> None:
-        """Send a message that belongs to no request."""
-        await Exchange(self).finish(frame)
+        """Send a message that belongs to no request. Only a peer with a stream of its own can."""
 
     def end_input(self) -> None:
         """No reply can come any more."""
@@ -90,14 +82,14 @@ class Peer:
         for waiter in self.waiting.values():
             waiter.settle("the client's input ended before its reply")
 
-    def stop_calls(self, why: str) -> None:
-        for calls in self.calls.values():
-            for call in calls:
-                call.stop(Problem("cancelled", why))
+    def stop_jobs(self, why: str) -> None:
+        for jobs in self.jobs.values():
+            for job in jobs:
+                job.stop(Problem("cancelled", why))
 
     async def _forward_changes(self) -> None:
         async for method, params in self.listener:
             try:
                 await self.push(encode(notification(method, params), "message-unencodable"))
             except Problem as problem:
-                Exchange(self).classify(problem, method=method)
+                self.new_recorder().classify(problem, method=method)

@@ -1,0 +1,90 @@
+"""The choice of era. It comes before every check, because an error's code and status depend on it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from refserver.protocol import envelope, headers, revisions
+from refserver.protocol.messages import Json, is_id
+from refserver.protocol.revisions import LEGACY, MODERN, Era, ServedEras
+from refserver.protocol.text import quote
+
+# Stands for the value of a frame that was refused before it was parsed, or that has no body.
+UNREAD = object()
+
+
+class Route(msgspec.Struct, frozen=True):
+    """How a frame is served. `revision` is None until one is settled, and `reason` if the era is only the default."""
+
+    era: Era
+    revision: str | None
+    reason: str | None
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    """What is known of a frame apart from its content."""
+
+    served: ServedEras = "dual"
+    is_http: bool = False
+    headers: Mapping[str, str] = {}
+    # The revision of the client's legacy session, and that of its latest request.
+    session: str | None = None
+    latest: str | None = None
+    # For a cancellation: the route of the request that it names.
+    cancels: Route | None = None
+
+
+def choose(value: Any, known: Evidence) -> Route:
+    """The route of any JSON value, however malformed."""
+    if value is UNREAD or value == []:
+        return _guess(known)
+    if known.cancels and not known.is_http:
+        return Route(known.cancels.era, known.cancels.revision, "the request that it cancels is")
+    for item in value if isinstance(value, list) else [value]:
+        message = item if isinstance(item, dict) else {}
+        era, reason = _era_of(message, known)
+        if era == "modern":  # one modern item makes a batch modern, and so refused
+            named = envelope.meta_of(message).get(envelope.VERSION), known.headers.get(headers.VERSION), known.latest
+            return Route(era, next((each for each in named if each in MODERN), revisions.NEWEST[era]), reason)
+    if known.session:
+        return Route(era, known.session, reason)
+    if message is value and message.get("method") == "initialize" and is_id(message.get("id")):
+        params = message.get("params")
+        return Route(era, revisions.negotiate(isinstance(params, dict) and params.get("protocolVersion")), reason)
+    guessed = _guess(known).revision
+    return Route(era, None if guessed in MODERN and "method" in message else guessed, reason)
+
+
+def _era_of(message: Json, known: Evidence) -> tuple[Era, str]:
+    if known.served != "dual":
+        return known.served, f"only the {known.served} era is served here"
+    method, version = message.get("method"), known.headers.get(headers.VERSION)
+    if envelope.is_in(message):
+        return "modern", "params._meta holds the envelope"
+    if method == "initialize":
+        return "legacy", "the method is initialize"
+    if version in MODERN or (version and version not in LEGACY and headers.SESSION not in known.headers):
+        return "modern", f"MCP-Protocol-Version is {quote(version)}"
+    if headers.SESSION in known.headers:
+        return "legacy", "Mcp-Session-Id is sent, and no envelope"
+    if known.session:
+        return "legacy", "this connection has had initialize, and there is no envelope"
+    if method == "server/discover":
+        return "modern", "the method is server/discover"
+    if "id" not in message and known.latest in MODERN:
+        return "modern", "this connection has had modern requests alone"
+    return "legacy", "there is no envelope, and no session"
+
+
+def _guess(known: Evidence) -> Route:
+    version = known.headers.get(headers.VERSION)
+    if version in MODERN and known.served != "legacy":
+        return Route("modern", version, f"MCP-Protocol-Version is {version}")
+    if known.is_http and known.session:
+        return Route("legacy", known.session, "Mcp-Session-Id is sent")
+    if known.latest:
+        return Route(revisions.ERAS[known.latest], known.latest, "the last request was")
+    if known.served == "modern":
+        return Route("modern", revisions.NEWEST["modern"], None)
+    return Route("legacy", version if version in LEGACY else None, None)
