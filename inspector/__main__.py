@@ -1,3 +1,3 @@
-from inspector.cli import main
+from inspector.commands.main import main
 
 main()

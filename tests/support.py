@@ -13,11 +13,12 @@ from pathlib import Path
 
 import pytest
 import trio
+import trio.testing
 
 from inspector.client.client import Client
 from inspector.client.links import Link, Outgoing, Sent, Target, open_link, own_server
 from inspector.client.raw_http import Url
-from inspector.traffic.lenient import dumps, loads, messages_in
+from inspector.wire.lenient import dumps, loads, messages_in
 from refserver import Server, Settings, serve_http, showcase
 
 ROOT = Path(__file__).parent.parent
@@ -115,8 +116,7 @@ class InProcessLink(Link):
     async def send(self, outgoing):
         self._listening.add(sent := Sent(outgoing))
         self._nursery.start_soon(self._handle, outgoing.body)
-        for _ in range(3):  # until it has been admitted, so that frames keep their order
-            await trio.lowlevel.checkpoint()
+        await trio.testing.wait_all_tasks_blocked()  # it has been admitted, so frames keep their order
         return sent
 
     async def _handle(self, body):

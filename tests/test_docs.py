@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from inspector.client import catalogue
+from inspector.probe import catalogue
 from inspector.tap.faults import FAULTS
 from refserver import Settings
 from refserver.events import types

@@ -1,1 +1,1 @@
-"""A client that sends exactly the bytes it is given, and the demo, replay and probe that stand on it."""
+"""A client that sends exactly the bytes it is given."""

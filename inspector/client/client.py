@@ -1,23 +1,17 @@
-"""What a correct client would add to a frame: the handshake, the envelope and the headers."""
+"""One client of one revision on a link: the handshake, calls, and cancelling."""
 
-import base64
 import itertools
-import re
-from typing import Any
 
 from inspector.client.links import Link, Outgoing, Sent, Target
-from inspector.client.raw_http import Headers
-from inspector.traffic.lenient import dig, dumps, loads
-from refserver.protocol import envelope, headers, messages, revisions
+from inspector.wire.conversation import Conversation
+from inspector.wire.lenient import dig, dumps, loads
+from inspector.wire.requests import envelope_for, initialize_params, override, protocol_headers
+from refserver.protocol import messages, revisions
+from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
-from refserver.protocol.revisions import Era, Feature
-from refserver.protocol.text import as_sent, shorten
-from refserver.version import __version__
-
-CLIENT_INFO = {"name": "refinspect", "version": __version__}
+from refserver.protocol.text import shorten
 
 _OWN_ID_PREFIX = "refinspect-"
-_PLAIN_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
 class HandshakeFailed(Exception):
@@ -29,48 +23,6 @@ def is_own_id(request_id: object) -> bool:
     return str(request_id).startswith(_OWN_ID_PREFIX)
 
 
-def era_of_revision(revision: str) -> Era:
-    return "modern" if revision in revisions.MODERN else "legacy"
-
-
-def header_value(value: Any) -> str:
-    text = value if isinstance(value, str) else dumps(value).decode()
-    if _PLAIN_VALUE.fullmatch(text) and not (text.startswith("=?base64?") and text.endswith("?=")):
-        return text
-    return f"=?base64?{base64.b64encode(as_sent(text)).decode()}?="
-
-
-def protocol_headers(
-    body: bytes, revision: str, session: str | None = None, mirrored: dict[str, headers.Mirrored] | None = None
-) -> Headers:
-    """The MCP headers that are due for a body, as far as that can be read."""
-    message = loads(body)
-    method, params = dig(message, "method"), dig(message, "params")
-    due = [("Content-Type", "application/json"), ("Accept", "application/json, text/event-stream")]
-    if era_of_revision(revision) == "legacy":
-        if method != "initialize":
-            due += [("Mcp-Session-Id", session)] if session else []
-            due += [("MCP-Protocol-Version", revision)] if revisions.has(revision, Feature.VERSION_HEADER) else []
-        return due
-    stated = dig(params, "_meta", envelope.VERSION)
-    due.append(("MCP-Protocol-Version", header_value(stated) if isinstance(stated, str) else revision))
-    if isinstance(method, str):
-        due.append(("Mcp-Method", header_value(method)))
-        if method in headers.NAME_PARAM and isinstance(name := dig(params, headers.NAME_PARAM[method]), str):
-            due.append(("Mcp-Name", header_value(name)))
-            for header, path in (mirrored or {}).get(name, {}).items() if method == "tools/call" else ():
-                if (value := dig(params, "arguments", *path)) is not None:
-                    due.append((header, header_value(value)))
-    return due
-
-
-def override(base: Headers, changes: dict[str, str | None]) -> Headers:
-    """Replace or add headers by name. None removes one."""
-    changed = {name.lower() for name in changes}
-    kept = [(name, value) for name, value in base if name.lower() not in changed]
-    return kept + [(name, value) for name, value in changes.items() if value is not None]
-
-
 def framed(target: Target, body: bytes, due: Headers) -> Headers:
     """With what HTTP itself needs, and the user's own headers."""
     if target.url is None:
@@ -78,24 +30,21 @@ def framed(target: Target, body: bytes, due: Headers) -> Headers:
     return override([("Host", target.url.authority), *due, ("Content-Length", str(len(body)))], dict(target.headers))
 
 
-def envelope_for(revision: str, capabilities: Json) -> Json:
-    return {envelope.VERSION: revision, envelope.CAPABILITIES: capabilities, envelope.CLIENT_INFO: CLIENT_INFO}
-
-
-def initialize_params(revision: str, capabilities: Json) -> Json:
-    return {"protocolVersion": revision, "capabilities": capabilities, "clientInfo": CLIENT_INFO}
-
-
 class Client:
-    """One client of one revision on a link."""
-
     def __init__(self, link: Link, revision: str, capabilities: Json | None = None) -> None:
-        self.link, self.revision, self.capabilities = link, revision, capabilities or {}
-        self.era = era_of_revision(revision)
-        self.session: str | None = None
-        self.server_capabilities: Json = {}
-        self.mirrored: dict[str, headers.Mirrored] = {}
+        self.link, self._offered, self.capabilities = link, revision, capabilities or {}
+        self.era = revisions.ERAS[revision]
+        self.conversation = Conversation()
         self._ids = itertools.count(1)
+
+    @property
+    def revision(self) -> str:
+        """The one that was offered, until a legacy server has chosen."""
+        return (self.era == "legacy" and self.conversation.revision) or self._offered
+
+    @property
+    def session(self) -> str | None:
+        return self.conversation.session_id
 
     def own_id(self) -> str:
         """An id for housekeeping, apart from the numbers that users and cases write."""
@@ -110,7 +59,8 @@ class Client:
         return messages.request(request_id, method, params)
 
     def headers_for(self, body: bytes) -> Headers:
-        return framed(self.link.target, body, protocol_headers(body, self.revision, self.session, self.mirrored))
+        due = protocol_headers(body, self.revision, self.session, self.conversation.server.mirrored)
+        return framed(self.link.target, body, due)
 
     async def send(self, message: Json | list[Json] | bytes, changes: dict[str, str | None] | None = None) -> Sent:
         body = message if isinstance(message, bytes) else dumps(message)
@@ -126,7 +76,18 @@ class Client:
     async def call(self, method: str, params: Json | None = None, timeout: float = 10) -> tuple[Json | None, Sent]:
         request_id = self.own_id()
         sent = await self.send(self.build(method, params, request_id))
-        return await sent.wait(lambda: sent.response_to(request_id), timeout), sent
+        response = await sent.wait(lambda: sent.response_to(request_id), timeout)
+        self.conversation.learn(method, dig(response, "result"), sent.headers)
+        return response, sent
+
+    async def cancel(self, sent: Sent, reason: str | None = None) -> Sent | None:
+        """A modern request over HTTP is cancelled by hanging up. Any other takes a notification, which is returned."""
+        if self.era == "modern" and self.link.target.url:
+            sent.hang_up()
+            await sent.wait()
+            return None
+        params = messages.present(requestId=dig(loads(sent.outgoing.body), "id"), reason=reason)
+        return await self.tell(self.build(messages.CANCELLED, params))
 
     async def handshake(self, timeout: float = 20) -> None:
         """`initialize`, or `server/discover`. The server's choice of revision becomes this client's."""
@@ -137,12 +98,7 @@ class Client:
         result = dig(response, "result")
         if not isinstance(dig(result, "protocolVersion" if is_legacy else "supportedVersions"), str | list):
             raise HandshakeFailed(f"{method} {what_came(sent)}")
-        self.server_capabilities = result["capabilities"] if isinstance(result.get("capabilities"), dict) else {}
         if is_legacy:
-            self.revision = (
-                result["protocolVersion"] if result["protocolVersion"] in revisions.LEGACY else self.revision
-            )
-            self.session = headers.combine(sent.headers).get(headers.SESSION)
             await self.tell(self.build("notifications/initialized"), timeout)
 
     async def end_session(self) -> None:

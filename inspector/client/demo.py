@@ -4,7 +4,7 @@ import trio
 
 from inspector.client.client import Client
 from inspector.client.links import Sent, Target, open_link
-from inspector.traffic.lenient import dumps
+from inspector.wire.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
 
@@ -53,12 +53,7 @@ class _Tour:
         call["params"].setdefault("_meta", {})["progressToken"] = f"nap-{self._id}"
         sent = await self._send(call)
         await trio.sleep(4 * self._pause)
-        if self._client.era == "modern" and self._client.link.target.url:
-            sent.hang_up()
-            await sent.wait()
-        else:
-            cancel = {"requestId": self._id, "reason": "the user lost patience"}
-            await self._client.tell(self._client.build("notifications/cancelled", cancel))
+        await self._client.cancel(sent, "the user lost patience")
 
     def _request(self, method: str, params: Json) -> Json:
         self._id += 1

@@ -8,18 +8,19 @@ import sys
 import weakref
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import trio
 
+from inspector.capture.observer import HttpWatch, Observer, StdioWatch
 from inspector.client import raw_http
-from inspector.client.raw_http import Cut, Headers, Unreachable, Url
-from inspector.client.sse import SseParser
-from inspector.traffic.lenient import id_key, is_request, is_response, loads, messages_in
-from inspector.traffic.recorder import HttpWatch, Recorder, StdioWatch
+from inspector.client.raw_http import Cut, Unreachable, Url
+from inspector.wire.lenient import id_key, is_request, is_response, loads, messages_in
+from inspector.wire.sse import SseParser
 from refserver.protocol.framing import LineSplitter
+from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 
 LARGEST_FRAME = 64 * 2**20
@@ -112,27 +113,28 @@ class Link:
         self.target, self._nursery = target, nursery
         self.on_frame: Callable[[bytes], None] = lambda frame: None
         self.on_change: Callable[[Sent], None] = lambda sent: None
+        self.released = trio.Event()
 
     async def send(self, outgoing: Outgoing) -> Sent:
         raise NotImplementedError
 
 
 class HttpLink(Link):
-    def __init__(self, target: Target, nursery: trio.Nursery, recorder: Recorder | None) -> None:
+    def __init__(self, target: Target, nursery: trio.Nursery, observer: Observer | None) -> None:
         super().__init__(target, nursery)
-        self._recorder = recorder
+        self._observer = observer
 
     async def send(self, outgoing: Outgoing) -> Sent:
         sent = Sent(outgoing)
-        self._nursery.start_soon(self._exchange, sent)
         await trio.lowlevel.checkpoint()
+        self._nursery.start_soon(self._exchange, sent)
         return sent
 
     async def _exchange(self, sent: Sent) -> None:
         assert self.target.url
         out, url = sent.outgoing, self.target.url
         path = out.target or url.target
-        watch = HttpWatch(self._recorder, url.authority, out.method, path, out.headers, out.body)
+        watch = HttpWatch(self._observer, url.authority, out.method, path, out.headers, out.body)
         ending, why = "hung up", ""
         try:
             with sent.scope:
@@ -151,7 +153,7 @@ class HttpLink(Link):
             sent.end(ending, why)
         self.on_change(sent)
 
-    async def _read_body(self, response: raw_http.Response, sent: Sent, watch: HttpWatch) -> None:
+    async def _read_body(self, response: raw_http.HttpResponse, sent: Sent, watch: HttpWatch) -> None:
         parser = SseParser() if response.media_type == "text/event-stream" else None
         watch.head(response.status, response.headers)
         body = bytearray()
@@ -268,17 +270,31 @@ async def start_process(command: tuple[str, ...], **options: Any) -> trio.Proces
         raise Unreachable(f"cannot start {command[0]!r}: {error.strerror}") from None
 
 
+async def hold_link(
+    nursery: trio.Nursery, target: Target, observer: Observer | None = None, slots: trio.Semaphore | None = None
+) -> Link:
+    """Open a link that lives in the nursery until `link.released` is set. It takes one of the `slots` meanwhile."""
+
+    async def hold(task_status: trio.TaskStatus[Link]) -> None:
+        async with slots or nullcontext(), open_link(target, observer) as link:
+            task_status.started(link)
+            await link.released.wait()
+
+    held: Link = await nursery.start(hold)
+    return held
+
+
 @asynccontextmanager
-async def open_link(target: Target, recorder: Recorder | None = None) -> AsyncIterator[Link]:
+async def open_link(target: Target, observer: Observer | None = None) -> AsyncIterator[Link]:
     """Leaving hangs up each open response, or stops the process."""
     if target.url:
         async with trio.open_nursery() as nursery:
-            yield HttpLink(target, nursery, recorder)
+            yield HttpLink(target, nursery, observer)
             nursery.cancel_scope.cancel()
         return
     process = await start_process(target.command, start_new_session=True)
     async with trio.open_nursery() as nursery:
-        link = StdioLink(target, nursery, process, StdioWatch(recorder, f"stdio-{process.pid}"))
+        link = StdioLink(target, nursery, process, StdioWatch(observer, f"stdio-{process.pid}"))
         try:
             yield link
         finally:

@@ -11,8 +11,7 @@ import h11
 import trio
 
 from refserver.protocol import headers as mcp_headers
-
-Headers = list[tuple[str, str]]
+from refserver.protocol.headers import Headers
 
 
 class Unreachable(Exception):
@@ -49,7 +48,7 @@ class Url:
         return cls(text, is_tls, host, port or (443 if is_tls else 80), authority, target)
 
 
-class Response:
+class HttpResponse:
     def __init__(self, stream: trio.abc.Stream, method: str) -> None:
         self._stream = stream
         self.status = 0
@@ -116,7 +115,7 @@ async def _connect(url: Url) -> trio.SocketStream | trio.SSLStream[trio.SocketSt
 @asynccontextmanager
 async def request(
     url: Url, method: str, target: str, headers: Headers, body: bytes, *, half_close: bool = False
-) -> AsyncIterator[Response]:
+) -> AsyncIterator[HttpResponse]:
     """Send one request on a connection of its own, with these headers and no others. Leaving hangs up."""
     lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers), "", ""]
     stream = await _connect(url)
@@ -126,7 +125,7 @@ async def request(
             await stream.send_all("\r\n".join(lines).encode("latin-1") + body)
             if half_close and isinstance(stream, trio.SocketStream):
                 await stream.send_eof()
-        response = Response(stream, method)
+        response = HttpResponse(stream, method)
         await response.read_head()
         yield response
     finally:

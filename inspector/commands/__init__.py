@@ -1,1 +1,1 @@
-"""The subcommands of `refinspect`. Each imports what it needs when it runs, so the tap loads no Textual."""
+"""The `refinspect` command. A subcommand's module is imported only when it runs."""

@@ -11,14 +11,13 @@ from typing import Any
 import click
 import msgspec
 
-from inspector.client import catalogue
-from inspector.client.catalogue import OWN_TOOLS, Case, CaseFileError
-from inspector.client.client import era_of_revision, override, protocol_headers
-from inspector.client.expectation import Expectation
-from inspector.client.probe import report
-from inspector.client.probe.run import NO_SESSION, Probe
-from inspector.client.probe.verdict import Finding
-from inspector.commands import options
+from inspector.commands import options, targets
+from inspector.probe import catalogue, report
+from inspector.probe.catalogue import OWN_TOOLS, Case, CaseFileError
+from inspector.probe.expectation import Expectation
+from inspector.probe.run import NO_SESSION, Probe
+from inspector.probe.verdict import Finding
+from inspector.wire.requests import override, protocol_headers
 from refserver.cli.plumbing import Mistake
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
@@ -111,12 +110,12 @@ def probe(
     **named_tools: str | None,
 ) -> int:
     """Run the catalogue of wire cases against a server. It calls only the tools that you name."""
-    target, cases = options.target_of(url, header, command), _chosen(files, only)
+    target, cases = targets.target_of(url, header, command), _chosen(files, only)
     options.check_is_no_input(output, baseline, capture, *files)
     options.check_is_no_input(write_baseline, *files)
     known = _read_baseline(baseline) if baseline else set()
-    recorder = options.recorder_of("refinspect probe", capture, no_capture)
-    run = Probe(target, _tools(named_tools), timeout, recorder, serial)
+    observer = targets.observer_of("refinspect probe", capture, no_capture)
+    run = Probe(target, _tools(named_tools), timeout, observer, serial)
 
     async def run_all() -> list[Finding]:
         await run.find_eras((era,) if era else ("modern", "legacy"))
@@ -126,7 +125,7 @@ def probe(
         ) as bar:
             return await run.run(planned, lambda finding: bar.update(1))
 
-    findings = options.run_until_signal(run_all)
+    findings = targets.run_until_signal(run_all)
     failed = [finding for finding in findings if finding.verdict == "fails"]
     if write_baseline:
         options.write("".join(f"{finding.name}\n" for finding in failed), write_baseline)
@@ -142,8 +141,8 @@ def probe(
     options.write(formats["json" if as_json else kind](), output)
     if mended := [each.name for each in findings if each.name in known and each.verdict not in ("known", "skipped")]:
         click.echo(f"No longer failing, but in the baseline: {', '.join(mended)}", err=True)
-    if recorder and recorder.capture.path and kind == "text" and not as_json:
-        click.echo(visible(f"See the run: refinspect open {recorder.capture.path}"), err=True)
+    if observer and observer.capture.path and kind == "text" and not as_json:
+        click.echo(visible(f"See the run: refinspect open {observer.capture.path}"), err=True)
     if any(finding.verdict == "fails" for finding in findings):
         return 1
     if unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings):
@@ -184,7 +183,7 @@ def cases(
 
 
 def _expanded(case: Case, revision: str, tools: catalogue.Tools) -> dict[str, Any]:
-    values, era = catalogue.placeholders(revision, case.capabilities, tools), era_of_revision(revision)
+    values, era = catalogue.placeholders(revision, case.capabilities, tools), revisions.ERAS[revision]
     body = catalogue.fill(case.send, values)
     changes = {
         name: None if text is False else catalogue.fill(text, values).decode("latin-1")

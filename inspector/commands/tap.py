@@ -9,12 +9,12 @@ from pathlib import Path
 import click
 import trio
 
+from inspector.capture.observer import Observer
+from inspector.checks import shapes
 from inspector.client.links import Target
-from inspector.commands import options
+from inspector.commands import options, targets
 from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
-from inspector.traffic import shapes
-from inspector.traffic.recorder import Recorder
 from refserver.cli.plumbing import Mistake
 from refserver.events.capture import warn
 from refserver.transports.pipes import take_standard_streams
@@ -39,7 +39,7 @@ def tap(
     no_capture: bool,
 ) -> int:
     """Stand between a client and any server, and capture the traffic for the inspector."""
-    target = options.target_of(url, header, command)
+    target = targets.target_of(url, header, command)
     if (port is None) == bool(url):
         raise Mistake("--url and --port go together")
     try:
@@ -47,10 +47,10 @@ def tap(
     except ValueError as error:
         raise Mistake(str(error)) from None
     if port is not None:
-        return _tap_http(target, port, allow_origin, options.recorder_of("refinspect tap", capture, no_capture), faults)
+        return _tap_http(target, port, allow_origin, targets.observer_of("refinspect tap", capture, no_capture), faults)
     with take_standard_streams() as (stdin, stdout):
-        recorder = options.recorder_of("refinspect tap", capture and _free_name(capture), no_capture)
-        status = options.run(lambda: stdio.run(command, stdin, stdout, recorder, faults))
+        observer = targets.observer_of("refinspect tap", capture and _free_name(capture), no_capture)
+        status = targets.run(lambda: stdio.run(command, stdin, stdout, observer, faults))
     if status < 0:  # end as the server did
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
@@ -67,7 +67,7 @@ def _free_name(path: Path) -> Path:
     return free
 
 
-def _tap_http(target: Target, port: int, origins: tuple[str, ...], recorder: Recorder | None, faults: Faults) -> int:
+def _tap_http(target: Target, port: int, origins: tuple[str, ...], observer: Observer | None, faults: Faults) -> int:
     from inspector.tap import http
 
     def started(address: str) -> None:
@@ -76,13 +76,13 @@ def _tap_http(target: Target, port: int, origins: tuple[str, ...], recorder: Rec
     async def serve() -> None:
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(http.run, target, port, origins, recorder, faults, started)
+                nursery.start_soon(http.run, target, port, origins, observer, faults, started)
                 await anext(signals)
                 nursery.cancel_scope.cancel()
 
     shapes.load_types()
     try:
-        options.run(serve)
+        targets.run(serve)
     except* OSError as group:
         raise Mistake(f"cannot listen on port {port}: {getattr(group.exceptions[0], 'strerror', '')}") from None
     except* ValueError as group:

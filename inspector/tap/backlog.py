@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import trio
 
-from inspector.traffic.recorder import Recorder
+from inspector.capture.observer import Observer
 
 _DELAY = 0.02
 _MOST_ITEMS, _MOST_BYTES = 200, 2**20
@@ -15,14 +15,14 @@ _MOST_ITEMS, _MOST_BYTES = 200, 2**20
 class Backlog:
     """Does the work in order, a little later, and in runs. Events keep the time at which they happened."""
 
-    def __init__(self, recorder: Recorder | None) -> None:
-        self._recorder = recorder
+    def __init__(self, observer: Observer | None) -> None:
+        self._observer = observer
         self._items: deque[tuple[float, Callable[[], None]]] = deque()
         self._bytes = 0
         self._has_items = trio.Event()
 
     def add(self, work: Callable[[], None], size: int) -> None:
-        if self._recorder:
+        if self._observer:
             self._items.append((time.time(), work))
             self._bytes += size
             self._has_items.set()
@@ -32,10 +32,10 @@ class Backlog:
             self.drain()
 
     def drain(self) -> None:
-        while self._recorder and self._items:
-            self._recorder.moment, work = self._items.popleft()
+        while self._observer and self._items:
+            self._observer.moment, work = self._items.popleft()
             work()
-            self._recorder.moment = None
+            self._observer.moment = None
         self._bytes = 0
 
     async def run(self) -> None:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from inspector.traffic.lenient import dig, dumps, loads
+from inspector.wire.lenient import dig, dumps, loads
 from refserver.protocol import envelope
 from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json, error_response

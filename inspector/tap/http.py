@@ -6,19 +6,19 @@ from typing import Any
 
 import trio
 
+from inspector.capture.observer import LARGEST_RECORDED, HttpWatch, Observer
 from inspector.client import raw_http
 from inspector.client.links import LARGEST_FRAME, Target
-from inspector.client.raw_http import Cut, Headers, Response, Unreachable
-from inspector.client.sse import SseEvent, SseParser
+from inspector.client.raw_http import Cut, HttpResponse, Unreachable
 from inspector.tap.faults import Faults, Spoiled
-from inspector.traffic.lenient import dig, is_response, loads, messages_in
-from inspector.traffic.recorder import LARGEST_RECORDED, HttpWatch, Recorder
+from inspector.wire.lenient import dig, is_response, loads, messages_in
+from inspector.wire.sse import SseEvent, SseParser
 from refserver.core.settings import Settings
 from refserver.events.capture import mask_raw_http
 from refserver.protocol import codec, headers, messages, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import sse_event
-from refserver.protocol.headers import JSON, SSE
+from refserver.protocol.headers import JSON, SSE, Headers
 from refserver.protocol.text import quote
 from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.guard import Guard, is_preflight
@@ -43,7 +43,7 @@ async def run(
     upstream: Target,
     port: int,
     origins: tuple[str, ...],
-    recorder: Recorder | None,
+    observer: Observer | None,
     faults: Faults,
     started: Callable[[str], None],
 ) -> None:
@@ -55,7 +55,7 @@ async def run(
     }:
         raise ValueError("--url is the tap's own address")
     started(server.address + upstream.url.target.partition("?")[0])
-    await server.run(_Proxy(upstream, guard, recorder, faults))
+    await server.run(_Proxy(upstream, guard, observer, faults))
 
 
 def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
@@ -64,8 +64,8 @@ def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
 
 
 class _Proxy:
-    def __init__(self, upstream: Target, guard: Guard, recorder: Recorder | None, faults: Faults) -> None:
-        self._upstream, self._guard, self._recorder, self._faults = upstream, guard, recorder, faults
+    def __init__(self, upstream: Target, guard: Guard, observer: Observer | None, faults: Faults) -> None:
+        self._upstream, self._guard, self._observer, self._faults = upstream, guard, observer, faults
 
     async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         request, refusal = HttpRequest(connection, scope, receive, send), None
@@ -83,7 +83,7 @@ class _Proxy:
         endpoint = self._upstream.url.target.partition("?")[0].rstrip("/")
         is_mcp = request.path == endpoint or (not endpoint and b'"jsonrpc"' in request.body.data)
         watch = HttpWatch(
-            self._recorder,
+            self._observer,
             connection.name,
             request.method,
             request.target,
@@ -97,12 +97,12 @@ class _Proxy:
     def connection_failed(
         self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
     ) -> None:
-        if self._recorder:
-            number = next(self._recorder.numbers)
-            self._recorder.frame(
+        if self._observer:
+            number = next(self._observer.numbers)
+            self._observer.frame(
                 number, "to-server", mask_raw_http(received), transport="http", connection=connection.name, final=True
             )
-            self._recorder.classify(number, problem)
+            self._observer.classify(number, problem)
 
 
 class _Passage:
@@ -171,7 +171,7 @@ class _Passage:
             self._watch.head(response.status, response.headers)
             return await (self._pass_stream(response) if response.media_type == SSE else self._pass_body(response))
 
-    async def _start(self, response: Response, length: int | None = None) -> None:
+    async def _start(self, response: HttpResponse, length: int | None = None) -> None:
         dropped = {"date", *(name for name, _ in self._request.extra_headers)}
         passed = _end_to_end(response.headers, dropped | ({"content-length"} if self._may_spoil else set()))
         passed = [
@@ -188,7 +188,7 @@ class _Passage:
         found = re.fullmatch(rf"https?://{re.escape(self._upstream.url.authority)}(/.*)", location)
         return f"http://{self._request.headers['host']}{found[1]}" if found else location
 
-    async def _pass_body(self, response: Response) -> None:
+    async def _pass_body(self, response: HttpResponse) -> None:
         body = bytearray()
         if not self._may_spoil:
             await self._start(response)
@@ -212,7 +212,7 @@ class _Passage:
             if spoiled and spoiled.is_cut:
                 await self._cut()
 
-    async def _pass_stream(self, response: Response) -> None:
+    async def _pass_stream(self, response: HttpResponse) -> None:
         await self._start(response)
         parser = SseParser()
         while chunk := await response.read_some():

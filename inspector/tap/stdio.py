@@ -9,13 +9,13 @@ from functools import partial
 
 import trio
 
+from inspector.capture.observer import LARGEST_RECORDED, Observer, StdioWatch
+from inspector.checks import shapes
 from inspector.client.links import describe_exit, start_process
 from inspector.tap.backlog import Backlog
 from inspector.tap.faults import Faults, Spoiled
-from inspector.traffic import shapes
-from inspector.traffic.lenient import id_key, is_request, is_response, loads, messages_in
-from inspector.traffic.recent import Recent
-from inspector.traffic.recorder import LARGEST_RECORDED, Recorder, StdioWatch
+from inspector.wire.conversation import Conversation
+from inspector.wire.lenient import is_request, is_response, loads, messages_in
 from refserver.protocol.framing import LineSplitter, RawFrame
 from refserver.transports.pipes import Descriptor
 
@@ -25,12 +25,12 @@ _SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
 async def run(
-    command: tuple[str, ...], stdin: Descriptor, stdout: Descriptor, recorder: Recorder | None, faults: Faults
+    command: tuple[str, ...], stdin: Descriptor, stdout: Descriptor, observer: Observer | None, faults: Faults
 ) -> int:
     """Returns the server's exit status: negative if a signal ended it."""
     with trio.open_signal_receiver(*_SIGNALS) as signals:
         process = await start_process(command)
-        tap = _Tap(process, stdin, stdout, StdioWatch(recorder, f"stdio-{process.pid}"), faults)
+        tap = _Tap(process, stdin, stdout, StdioWatch(observer, f"stdio-{process.pid}"), faults)
 
         async def pass_signals() -> None:
             async for number in signals:
@@ -78,8 +78,8 @@ class _Tap:
         assert process.stdin and process.stdout and process.stderr
         self._to_server, self._from_server, self._stderr = process.stdin, process.stdout, process.stderr
         self._stdin, self._stdout, self.watch, self._faults = stdin, stdout, watch, faults
-        self.backlog = Backlog(watch.recorder)
-        self._methods: Recent[str, object] = Recent()
+        self.backlog = Backlog(watch.observer)
+        self._conversation = Conversation()
         self._writing = trio.StrictFIFOLock()
         self._output_lines = LineSplitter(LARGEST_RECORDED)
         self._open_outputs = 2
@@ -87,7 +87,7 @@ class _Tap:
         self._all_passed = trio.Event()
 
     async def keep_record(self) -> None:
-        if self.watch.recorder:
+        if self.watch.observer:
             await trio.to_thread.run_sync(shapes.load_types)  # slow, so while the server starts
             await self.backlog.run()
 
@@ -131,7 +131,7 @@ class _Tap:
             self.watch.from_server(RawFrame(b"", 0), spoiled.fault, spoiled.frames)
             return await self._write_spoiled(spoiled)
         for request in requests:
-            self._methods[id_key(request["id"])] = request["method"]
+            self._conversation.client_sent(request)
         return await self._forward(line)
 
     async def pass_output(self) -> None:
@@ -156,7 +156,9 @@ class _Tap:
         self.backlog.drain()
         data = whole.removesuffix(b"\n")
         [message, *_] = messages_in(loads(data)) or [{}]
-        method = self._methods.pop(id_key(message.get("id")), None) if is_response(message) else None
+        asked = self._conversation.request_about(message, "to-client") if is_response(message) else None
+        method = asked.method if asked and not asked.is_answered else None
+        self._conversation.server_sent(message)
         if not (spoiled := self._faults.spoil(method, data) if method else None):
             if data.strip():
                 self.watch.from_server(RawFrame(data, len(data)))

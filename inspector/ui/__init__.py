@@ -1,1 +1,1 @@
-"""The Textual app, a widget a file."""
+"""The Textual app: a folder for each screen, a widget a file."""

@@ -9,15 +9,15 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
+from inspector.capture.follow import Follower
+from inspector.capture.model import Traffic
+from inspector.capture.reader import CaptureReader
 from inspector.client.child import ChildServer
 from inspector.client.demo import tour
 from inspector.client.links import Target, own_server
-from inspector.traffic.follow import Follower
-from inspector.traffic.model import Traffic
-from inspector.traffic.reader import CaptureReader
-from inspector.ui.backstage import Backstage
-from inspector.ui.composer import Composer
-from inspector.ui.overview import Overview
+from inspector.ui.composer.screen import Composer
+from inspector.ui.overview.screen import Overview
+from inspector.ui.trio_thread import TrioThread
 from refserver.events.capture import default_directory, is_live
 from refserver.protocol.text import describe
 
@@ -47,7 +47,7 @@ class Inspector(App[None]):
         source = file.path.name if file else str(child.http) if child else "every live capture"
         self.overview = Overview(traffic, follower, source, child, redact, follows=not file or is_live(file.path))
         self.composer: Composer | None = None
-        self._backstage = Backstage()
+        self._trio_thread = TrioThread()
 
     def get_default_screen(self) -> Screen[None]:
         return self.overview
@@ -60,7 +60,7 @@ class Inspector(App[None]):
             self._run_demo()
 
     def on_unmount(self) -> None:
-        self._backstage.stop()
+        self._trio_thread.stop()
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for binding in screen.BINDINGS:
@@ -74,7 +74,7 @@ class Inspector(App[None]):
     async def on_overview_compose(self, event: Overview.Compose) -> None:
         if self.composer is None:
             own = [self._child.http, self._child.stdio] if self._child else [Target(command=own_server("stdio"))]
-            self.composer = Composer(self._backstage, own, self._targets)
+            self.composer = Composer(self._trio_thread, own, self._targets)
             self.install_screen(self.composer, "composer")
         if self.screen is self.overview:
             await self.push_screen("composer")
@@ -85,6 +85,6 @@ class Inspector(App[None]):
         assert self._child
         try:
             for target in (self._child.http, self._child.stdio):
-                await self._backstage.run(partial(tour, target, _DEMO_PAUSE))
+                await self._trio_thread.run(partial(tour, target, _DEMO_PAUSE))
         except Exception as error:
             self.notify(f"The demo stopped: {describe(error)}", severity="error", markup=False, timeout=20)

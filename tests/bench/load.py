@@ -10,9 +10,10 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from inspector.client.client import Client, initialize_params, protocol_headers
+from inspector.client.client import Client
 from inspector.client.raw_http import Url
-from inspector.traffic.lenient import dumps
+from inspector.wire.lenient import dumps
+from inspector.wire.requests import initialize_params, protocol_headers
 from tests.support import LEGACY, MODERN, ROOT
 
 MARK = b"marco-polo"

@@ -17,7 +17,7 @@ from inspector.client.raw_http import Url
 from refserver import Server
 from refserver.showcase import basics
 from tests.bench import load
-from tests.server.test_hypercorn import count_tasks
+from tests.refserver.transports.http.test_hypercorn_fixes import count_tasks
 from tests.support import LEGACY, MODERN, http_process, modern
 
 WORKERS, ROUNDS, STREAMS = 8, 4, 1000

@@ -8,8 +8,8 @@ import jsonschema_rs
 import pytest
 import trio
 
-from inspector.client.templates import answer_to, example
-from inspector.traffic.lenient import is_request
+from inspector.wire.examples import answer_to, example
+from inspector.wire.lenient import is_request
 from refserver.protocol import envelope, revisions
 from tests.support import MODERN, ask, call, client_on, events_in, need
 

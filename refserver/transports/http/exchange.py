@@ -46,7 +46,7 @@ class HttpExchange(Exchange):
             self.join(Peer(self.runtime, "http", self.recorder.connection))
 
     def join(self, peer: Peer) -> None:
-        self.peer, self.recorder.session, self.recorder.transport = peer, peer.session_id, peer.transport
+        self.peer, self.recorder.session = peer, peer.session_id
 
     def open_session(self, session: ClientProfile) -> None:
         self.join(HttpSession(self.runtime, self.recorder.connection, self.sessions))

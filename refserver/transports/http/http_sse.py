@@ -23,6 +23,7 @@ async def open_stream(opening: HttpExchange) -> None:
     opening.sessions.add(peer, request.end)
     opening.join(peer)
     opening.recorder.received(opening.request.body)
+    opening.recorder.transport = peer.transport
     async with peer.open():
         try:
             endpoint = f"{MESSAGES}?session={peer.session_id}".encode()

@@ -1,0 +1,1 @@
+"""Writing, reading, following and filtering captures."""

@@ -1,0 +1,253 @@
+"""Turning traffic that is seen from outside into the events that refserver writes about its own."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from inspector.checks.checker import OTHER_HTTP, Checker, inferred
+from inspector.wire.conversation import Conversation
+from inspector.wire.lenient import id_key, is_request, is_response, loads, messages_in
+from inspector.wire.recent import Recent
+from inspector.wire.sse import SseEvent
+from inspector.wire.stderr import StderrGrouper, headline
+from refserver.events.capture import Capture, warn
+from refserver.events.types import Direction, Frame, Report
+from refserver.protocol import headers
+from refserver.protocol.errors import Problem
+from refserver.protocol.framing import KEPT_OF_OVERSIZED, LineSplitter, RawFrame
+from refserver.protocol.messages import Json
+from refserver.protocol.routing import UNREAD, Route
+from refserver.protocol.text import describe, shorten, visible
+
+LARGEST_RECORDED = 32 * 2**20
+
+P = ParamSpec("P")
+W = TypeVar("W", bound="_Watch")
+
+
+class Observer:
+    def __init__(self, capture: Capture, *, checks: bool = True) -> None:
+        self.capture = capture
+        self.numbers = itertools.count(1)
+        self.is_broken = False
+        # When the frames now being recorded passed, if that was earlier.
+        self.moment: float | None = None
+        self._checker = Checker() if checks else None
+
+    def frame(self, exchange: int, direction: Direction, data: bytes, **fields: Any) -> None:
+        if len(data) > LARGEST_RECORDED:
+            data, fields["size"] = data[:KEPT_OF_OVERSIZED], len(data)
+        frame = Frame(time=self.moment or time.time(), exchange=exchange, direction=direction, **fields).holding(data)
+        # Checked first: writing masks headers, and a masked Mcp-Param-* would not match its argument.
+        findings = self._checker.feed(frame) if self._checker else []
+        self.capture.write(frame)
+        for finding in findings:
+            self.capture.write(finding)
+
+    def classify(self, exchange: int, problem: Problem, *, is_inferred: bool = False) -> None:
+        event = inferred(exchange, problem, time.time())
+        event.inferred = is_inferred
+        self.capture.write(event)
+
+    def report(self, class_name: str, summary: str, text: str = "") -> None:
+        summary, text = visible(shorten(summary, 300)), visible(text, multiline=True)
+        self.capture.write(
+            Report(time=time.time(), exchange=next(self.numbers), name=class_name, exception=summary, traceback=text)
+        )
+
+
+class _Watch:
+    observer: Observer | None
+
+
+def _harmless(method: Callable[Concatenate[W, P], None]) -> Callable[Concatenate[W, P], None]:
+    """Watching never breaks the traffic: if it fails, it says so once and stops."""
+
+    @functools.wraps(method)
+    def guarded(self: W, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        if self.observer is not None and not self.observer.is_broken:
+            try:
+                method(self, *args, **kwargs)
+            except Exception as error:
+                self.observer.is_broken = True
+                warn(f"refinspect: capture is off, the traffic goes on: {describe(error)}")
+
+    return guarded
+
+
+def _era(route: Route) -> dict[str, Any]:
+    return {"era": route.era, "era_reason": f"inferred: {route.reason}"} if route.reason else {}
+
+
+class StdioWatch(_Watch):
+    """Both directions of one process. A frame from the server joins the exchange that it speaks of."""
+
+    def __init__(self, observer: Observer | None, connection: str) -> None:
+        self.observer, self._connection = observer, connection
+        # True once the client is ending the server by force, which excuses unanswered requests.
+        self.is_client_leaving = False
+        self._splitter = LineSplitter(LARGEST_RECORDED)
+        self._stderr = StderrGrouper()
+        self._conversation = Conversation()
+        self._open: Recent[int, None] = Recent()
+        self._unreadable: Recent[int, None] = Recent()
+
+    @_harmless
+    def from_client(self, chunk: bytes) -> None:
+        assert self.observer
+        for line in self._splitter.feed(chunk):
+            number, value = next(self.observer.numbers), loads(line.data)
+            messages, parent, route = messages_in(value), None, self._conversation.route_of(value or UNREAD)
+            for message in messages:
+                if about := self._conversation.request_about(message, "to-server"):
+                    parent = about.exchange
+                if self._conversation.client_sent(message, number) and is_request(message):
+                    self._open[number] = None
+            if not messages or not all("method" in each or is_response(each) for each in messages):
+                self._unreadable[number] = None
+            self._record(number, "to-server", line, final=number not in self._open, parent=parent, **_era(route))
+
+    @_harmless
+    def from_server(self, line: RawFrame, fault: str | None = None, sent_instead: list[bytes] | None = None) -> None:
+        """With a `fault`, `line` is what the server said, or empty if it never saw the request."""
+        assert self.observer
+        messages = messages_in(loads(line.data or (sent_instead or [b""])[0]))
+        number = self._exchange_of(messages[0]) if messages else None
+        if number is None and not line.data:
+            number = next(reversed(self._open), None)
+        is_final = number is None or not line.data or any(map(is_response, messages))
+        number = number or next(self.observer.numbers)
+        for message in messages:
+            self._conversation.server_sent(message, number)
+        if is_final:
+            self._open.pop(number, None)
+        if line.data:
+            self._record(number, "to-client", line, final=is_final)
+        if fault:
+            for data in sent_instead or [b""]:
+                self._record(number, "to-client", RawFrame(data, len(data)), final=is_final, injected=fault)
+            self.observer.classify(number, Problem("fault-injected", f"the tap injected the fault {fault}"))
+
+    @_harmless
+    def stderr(self, chunk: bytes) -> None:
+        """An empty chunk says that stderr has gone quiet."""
+        assert self.observer
+        for text in self._stderr.feed(chunk):
+            self.observer.report("server-stderr", headline(text), text)
+
+    @_harmless
+    def end(self, how: str) -> None:
+        assert self.observer
+        self.stderr(b"")
+        for number in list(self._open):
+            ending = "hung up" if self.is_client_leaving else "exit"
+            self._record(number, "to-client", RawFrame(b"", 0), final=True, ending=ending)
+        self.observer.report("server-exit", f"The server ended: {how}")
+
+    def _exchange_of(self, message: Json) -> int | None:
+        if is_response(message) and message.get("id") is None:
+            return self._unreadable.popitem(last=False)[0] if self._unreadable else self._only_open()
+        if request := self._conversation.request_about(message, "to-client"):
+            return request.exchange
+        if is_response(message):  # its id may be the request's in another type
+            answered = message["id"]
+            request = self._conversation.requests.get(answered if isinstance(answered, str) else id_key(str(answered)))
+            return request.exchange if request else None
+        # stdio does not say which call a question or a log line belongs to.
+        return self._only_open() if is_request(message) or message.get("method") == "notifications/message" else None
+
+    def _only_open(self) -> int | None:
+        return next(iter(self._open)) if len(self._open) == 1 else None
+
+    def _record(self, number: int, direction: Direction, line: RawFrame, **fields: Any) -> None:
+        assert self.observer
+        size = line.size if line.size > len(line.data) else None
+        self.observer.frame(
+            number, direction, line.data, transport="stdio", connection=self._connection, size=size, **fields
+        )
+
+
+class HttpWatch(_Watch):
+    """One request and its response."""
+
+    def __init__(
+        self,
+        observer: Observer | None,
+        connection: str,
+        method: str,
+        path: str,
+        sent: list[tuple[str, str]],
+        body: bytes,
+        *,
+        is_mcp: bool = True,
+    ) -> None:
+        self.observer, self._connection = observer, connection
+        self._transport = "http" if is_mcp else OTHER_HTTP
+        self._head: dict[str, Any] = {}
+        self._body = b""
+        self._begin(method, path, sent, body)
+
+    @_harmless
+    def _begin(self, method: str, path: str, sent: list[tuple[str, str]], body: bytes) -> None:
+        assert self.observer
+        self._number, named = next(self.observer.numbers), headers.combine(sent)
+        self._session = named.get(headers.SESSION)
+        route = Conversation().route_of(loads(body) or UNREAD, named)
+        self._record("to-server", body, method=method, path=path, headers=sent, **_era(route))
+
+    @_harmless
+    def head(self, status: int, received: list[tuple[str, str]]) -> None:
+        named = headers.combine(received)
+        self._session = self._session or named.get(headers.SESSION)
+        self._head = {"status": status, "headers": received}
+        if headers.media_type(named.get("content-type", "")) == "text/event-stream":
+            self._record("to-client", b"", **self._head)
+            self._head = {}
+
+    @_harmless
+    def event(self, event: SseEvent) -> None:
+        if event.name == "endpoint":  # HTTP+SSE, whose answers belong to POSTs on another path
+            self._transport = OTHER_HTTP
+        if event.name == "message" and (event.data or event.id):
+            self._record("to-client", event.data, event_id=event.id)
+
+    @_harmless
+    def body(self, data: bytes) -> None:
+        self._body = data
+
+    @_harmless
+    def end(self, ending: str) -> None:
+        """`ending` is complete, cut, hung up or unreachable."""
+        self._record("to-client", self._body, final=True, ending=ending, **self._head)
+
+    @_harmless
+    def fault(self, name: str, sent_instead: list[bytes], status: int | None = None) -> None:
+        """With a `status`, the server never saw the request."""
+        assert self.observer
+        if self._body:  # the server's own answer comes first
+            self._record("to-client", self._body, **self._head)
+            self._body, self._head = b"", {}
+        for data in sent_instead or [b""]:
+            self._record("to-client", data, injected=name, status=status)
+        self.observer.classify(self._number, Problem("fault-injected", f"the tap injected the fault {name}"))
+
+    @_harmless
+    def refused(self, problem: Problem, status: int, data: bytes) -> None:
+        """The tap itself answered."""
+        assert self.observer
+        self._record("to-client", data, status=status, final=True, ending="refused")
+        self.observer.classify(self._number, problem)
+
+    def _record(self, direction: Direction, data: bytes, **fields: Any) -> None:
+        assert self.observer
+        self.observer.frame(
+            self._number,
+            direction,
+            data,
+            transport=self._transport,
+            connection=self._connection,
+            session=self._session,
+            **fields,
+        )

@@ -1,0 +1,162 @@
+"""Reading a capture, a little at a time, while it may still be growing. A bad line loses nothing else."""
+
+import codecs
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from inspector.wire.lenient import dig, loads
+from refserver.events.types import FORMAT_VERSION, Classification, Event, Frame, Header, Report
+from refserver.protocol.text import quote
+
+_DECODER: msgspec.json.Decoder[Event | Header] = msgspec.json.Decoder(Frame | Classification | Report | Header)
+_KINDS = ("header", "frame", "classification", "report")
+_LONGEST_HEADER = 64 * 1024
+_LATEST_TIME = 2**36
+_NOTED_LINES = 5
+
+
+class NotACapture(Exception):
+    pass
+
+
+class Place(msgspec.Struct, gc=False):
+    """Where an event is. Events stay on disk, so memory does not grow with the size of frames."""
+
+    reader: "CaptureReader"
+    offset: int
+    length: int
+
+    def load(self) -> Event | None:
+        """None if the file has since been changed."""
+        try:
+            event = _DECODER.decode(self.reader.read_at(self.offset, self.length))
+        except (OSError, ValueError):
+            return None
+        return None if isinstance(event, Header) else event
+
+
+class CaptureReader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.skipped = 0
+        self._skipped_lines: list[int] = []
+        self._unknown = 0
+        self._has_cut_end = False
+        self._line_number = 0
+        self._seeking = threading.Lock()  # an export reads from a thread of its own
+        try:
+            # Kept open for as long as a `Place` needs it, even if the file is pruned.
+            self._file = _open(path)
+            weakref.finalize(self, self._file.close)
+            self.header = self._read_header()
+        except OSError as error:
+            raise NotACapture(f"{path}: {error.strerror or error}") from None
+        except UnicodeError:
+            raise NotACapture(f"{path} is not a capture: it is not UTF-8") from None
+        self._position = self._file.tell()
+        # Exchange numbers are shared by the parts of one run.
+        self.run = self.header.run or str(path)
+
+    def events(self, *, is_complete: bool) -> Iterator[tuple[Event, Place]]:
+        """What has been written since the last call. Unless the file `is_complete`, a last line without its
+        newline is left for later."""
+        while True:
+            with self._seeking:
+                self._file.seek(self._position)
+                line = self._file.readline()
+            is_whole = line.endswith(b"\n")
+            if not line or (not is_whole and not is_complete):
+                return
+            place = Place(self, self._position, len(line))
+            self._position += len(line)
+            self._line_number += 1
+            try:
+                event = _DECODER.decode(line)
+                if not 0 <= event.time < _LATEST_TIME:
+                    raise ValueError("no such time")
+                if isinstance(event, Frame) and event.base64 is not None:
+                    event.data  # noqa: B018
+            except (ValueError, RecursionError):
+                self._skip(line.removeprefix(codecs.BOM_UTF8), is_whole)
+                continue
+            if isinstance(event, Header):  # captures that were joined with `cat`
+                self.header, self.run = event, event.run or f"{self.path}:{self._line_number}"
+            else:
+                yield event, place
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        with self._seeking:
+            self._file.seek(offset)
+            return self._file.read(length)
+
+    @property
+    def damage(self) -> str | None:
+        """What was skipped, in a few words."""
+        notes = ["the last line is cut short"] * self._has_cut_end
+        if self._unknown:
+            notes.insert(0, f"skipped {self._unknown} of an unknown kind")
+        if self.skipped:
+            numbers = ", ".join(map(str, self._skipped_lines)) + ", …" * (self.skipped > _NOTED_LINES)
+            notes.insert(0, f"skipped {self.skipped} damaged line{'s' * (self.skipped > 1)} ({numbers})")
+        return "; ".join(notes) or None
+
+    def _skip(self, line: bytes, is_whole: bool) -> None:
+        kind = dig(loads(line), "kind")
+        if not line.strip():
+            return
+        if is_whole and isinstance(kind, str) and kind not in _KINDS:
+            self._unknown += 1  # from a later release, perhaps
+            return
+        if not is_whole:
+            self._has_cut_end = True
+            return
+        self.skipped += 1
+        self._skipped_lines = [*self._skipped_lines, self._line_number][:_NOTED_LINES]
+
+    def _read_header(self) -> Header:
+        while line := self._file.readline(_LONGEST_HEADER):
+            self._line_number += 1
+            if line.removeprefix(codecs.BOM_UTF8).strip():
+                break
+        else:
+            raise NotACapture(f"{self.path} is not a capture: it is empty")
+        try:
+            found = msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8))
+        except (ValueError, RecursionError):
+            found = None
+        version = dig(found, "version")
+        if dig(found, "kind") == "header" and type(version) is not int:
+            raise NotACapture(f"{self.path}: the header's version is {quote(version)}, not an integer")
+        if dig(found, "kind") != "header":
+            raise NotACapture(f"{self.path} is not a capture: its first line is not a capture's header")
+        if version > FORMAT_VERSION:
+            raise NotACapture(
+                f"{self.path} has format version {version}; this refinspect reads {FORMAT_VERSION}: upgrade"
+            )
+        try:
+            return msgspec.convert({"time": 0, **found}, Header)
+        except ValueError:
+            return Header(version=version, time=0)
+
+
+def _open(path: Path) -> BinaryIO:
+    """A pipe, or the UTF-16 that a PowerShell redirect makes, is copied to where it can be read at will."""
+    file = path.open("rb")
+    is_utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    if file.seekable() and not is_utf16:
+        return file
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    with file:
+        if is_utf16:
+            copy.write(file.read().decode("utf-16").encode())
+        else:
+            shutil.copyfileobj(file, copy)
+    copy.seek(0)
+    return copy

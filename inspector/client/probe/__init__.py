@@ -1,1 +1,0 @@
-"""Running the catalogue against a server, and judging what comes back."""

@@ -1,0 +1,28 @@
+"""The `export` subcommand."""
+
+from pathlib import Path
+
+import click
+
+from inspector.capture import filter as filters
+from inspector.commands import options
+from inspector.commands.captures import read_capture
+from inspector.export.formats import FORMATS
+from inspector.export.formats import export as export_text
+from refserver.cli.plumbing import Mistake
+
+
+@click.command()
+@options.file_argument
+@click.option("--format", "kind", type=click.Choice(list(FORMATS)), default="markdown", show_default=True)
+@click.option("--filter", "query", default="", metavar="FILTER", help="As after / in the inspector.")
+@options.redact_option
+@options.output_option
+def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: Path | None) -> None:
+    """Turn a capture into a bug report, a script, a HAR file or a smaller capture."""
+    options.check_is_no_input(output, file)
+    try:
+        holds = filters.parse(query)
+    except filters.BadFilter as error:
+        raise Mistake(f"--filter: {error}") from None
+    options.write(export_text(filter(holds, read_capture(file).exchanges), kind, redact), output)

@@ -1,0 +1,43 @@
+"""The `replay` subcommand."""
+
+from pathlib import Path
+
+import click
+
+from inspector.commands import options, targets
+from inspector.commands.captures import read_capture, title_of
+from inspector.replay.run import Replay
+
+_SHOWN_DIFFERENCES = 8
+
+
+@click.command()
+@options.file_argument
+@options.target_options
+@click.option("--ignore", multiple=True, metavar="KEY", help="Do not compare this JSON key. Repeatable.")
+@options.timeout_option(10.0)
+def replay(
+    file: Path,
+    url: str | None,
+    header: tuple[str, ...],
+    command: tuple[str, ...],
+    ignore: tuple[str, ...],
+    timeout: float,
+) -> int:
+    """Send a capture's requests to a server, and show where the answers differ."""
+    target, exchanges = targets.target_of(url, header, command), read_capture(file).exchanges
+    results = targets.run_until_signal(lambda: Replay(target, timeout, ignore).run(exchanges))
+    lines = []
+    for result in results:
+        if result.skipped and result.skipped != "not the client's":
+            lines.append(f"skipped {title_of(result.exchange)}: {result.skipped}")
+        if result.differences:
+            lines.append(f"{click.style('differs', 'red', bold=True)} {title_of(result.exchange)}")
+        for path, recorded, now in result.differences[:_SHOWN_DIFFERENCES]:
+            lines += [f"  {path}", f"    recorded {recorded}", f"    now      {now}"]
+        if (more := len(result.differences) - _SHOWN_DIFFERENCES) > 0:
+            lines.append(f"  and {more} more")
+    sent, differing = sum(not each.skipped for each in results), sum(bool(each.differences) for each in results)
+    lines.append(f"{sent} exchanges replayed, {f'{differing} differ' if differing else 'no difference'}")
+    options.write("\n".join(lines), None)
+    return 1 if differing else 0

@@ -1,0 +1,1 @@
+"""What the composer does, without its screen."""

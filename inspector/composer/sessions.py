@@ -1,0 +1,232 @@
+"""What the composer does, without the screen: sessions, sending, cancelling, answering and comparing."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+import trio
+
+from inspector.capture.observer import Observer
+from inspector.client.client import Client, HandshakeFailed, is_own_id
+from inspector.client.links import Outgoing, Sent, StdioLink, Target, hold_link
+from inspector.client.raw_http import Url
+from inspector.wire.examples import answer_to
+from inspector.wire.lenient import dig, dumps, is_request, is_response, loads, messages_in
+from inspector.wire.requests import envelope_for
+from refserver.events.capture import Capture
+from refserver.protocol import codec, envelope, headers, revisions
+from refserver.protocol.errors import Problem
+from refserver.protocol.messages import Json, is_id
+
+CAPABILITIES: Json = {
+    "elicitation": {"form": {}, "url": {}},
+    "sampling": {},
+    "roots": {},
+    "extensions": {envelope.TASKS: {}},
+}
+
+_OF_A_ROUND = ("inputResponses", "requestState")
+_TIMEOUT = 15
+_MOST_PAGES = 20
+
+
+def parse_target(text: str) -> Target:
+    """A URL, or a command line."""
+    if "://" in text.strip().partition(" ")[0]:
+        return Target(Url.parse(text.strip()))
+    if re.match(r"[\w.-]+:\d+(/|$)", text.strip()):
+        raise ValueError(f"a URL starts with its scheme: http://{text.strip()}")
+    if not (command := tuple(shlex.split(text))):
+        raise ValueError("a target is a URL or a command")
+    return Target(command=command)
+
+
+@dataclass
+class OpenSession:
+    """A connection to one target in one revision."""
+
+    client: Client
+    tools: list[Json]
+
+    @property
+    def is_alive(self) -> bool:
+        return not (isinstance(self.client.link, StdioLink) and self.client.link.exit)
+
+
+class SessionPool:
+    """Runs in trio. `show(kind, data)` hears what is sent, what comes, and notes; it must be thread-safe."""
+
+    def __init__(self, nursery: trio.Nursery, own: list[Target], show: Callable[[str, bytes], None]) -> None:
+        self._nursery, self._own, self._show = nursery, own, show
+        self._sessions: dict[tuple[Target, str, bool], OpenSession] = {}
+        self._observer: Observer | None = None
+        self._sent: list[tuple[Client, Sent]] = []
+        self._cancelled: WeakSet[Sent] = WeakSet()
+        # A lock for each, so that a silent server holds up no other.
+        self._opening: defaultdict[object, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
+        self.task_id = ""
+        # For each connection, the reply, next round or poll that its server is waiting for.
+        self.due: dict[Client, Json] = {}
+
+    async def session(self, target: Target, revision: str, handshake: bool) -> OpenSession:
+        """Raises `Unreachable` or `HandshakeFailed`."""
+        key = target, revision, handshake
+        async with self._opening[key]:
+            session = self._sessions.get(key)
+            if session and session.is_alive:
+                return session
+            client = Client(await hold_link(self._nursery, target, self._observer_for(target)), revision, CAPABILITIES)
+            try:
+                if handshake:
+                    await client.handshake(_TIMEOUT)
+            except HandshakeFailed:
+                client.link.released.set()
+                raise
+            session = self._sessions[key] = OpenSession(client, await _list_tools(client) if handshake else [])
+            self._listen(client)
+            return session
+
+    async def reset(self) -> None:
+        """End every session, so that the next send starts afresh."""
+        sessions, self._sessions = self._sessions, {}
+        for session in sessions.values():
+            await session.client.end_session()
+            session.client.link.released.set()
+
+    async def send(self, client: Client, outgoing: Outgoing) -> None:
+        self._show("sent", outgoing.body or outgoing.method.encode())
+        self.due.pop(client, None)
+        if dig(message := loads(outgoing.body), "method") == "tasks/update":
+            self.due[client] = client.build("tasks/get", {"taskId": dig(message, "params", "taskId")}, 0)
+        self._sent = [*self._sent[-50:], (client, await client.link.send(outgoing))]
+
+    async def cancel(self, current: Client) -> None:
+        """Cancel the latest request that has no answer, in the way of its era and transport."""
+        for client, sent in reversed(self._sent):
+            message = loads(sent.outgoing.body)
+            if (
+                sent.ending is None
+                and sent not in self._cancelled
+                and dig(message, "method")
+                and is_id(message.get("id"))
+                and not sent.response_to(message["id"])
+            ):
+                self._cancelled.add(sent)
+                self.due.pop(client, None)
+                if told := await client.cancel(sent):
+                    self._show("sent", told.outgoing.body)
+                return None
+        if (task_id := dig(self.due.get(current), "params", "taskId")) is not None:
+            cancel = dumps(current.build("tasks/cancel", {"taskId": task_id}, current.own_id()))
+            return await self.send(current, Outgoing(cancel, current.headers_for(cancel)))
+        return self._show("note", b"No request is pending.")
+
+    async def in_both_eras(self, target: Target, legacy_revision: str, body: bytes) -> dict[str, Json]:
+        """For each era, what the same request drew."""
+        drawn: dict[str, Json] = {}
+        for revision in (legacy_revision, revisions.MODERN[0]):
+            client = (await self.session(target, revision, True)).client
+            client.link.on_frame, client.link.on_change = lambda frame: None, lambda sent: None
+            try:
+                sent = await client.send(in_revision(body, revision))
+                first = await sent.wait(partial(_first_word, sent), _TIMEOUT)
+                if first and is_request(first):
+                    await client.cancel(sent)
+                sent.hang_up()
+                await sent.wait(timeout=0.1 if target.url else 0)
+            finally:
+                self._listen(client)
+            drawn[client.era] = {**({"HTTP": sent.status} if sent.status else {}), **(first or {"answer": None})}
+        return drawn
+
+    def _observer_for(self, target: Target) -> Observer | None:
+        """refserver captures its own traffic, with its reasons. Any other server's is inferred here."""
+        if target in self._own:
+            return None
+        self._observer = self._observer or Observer(Capture("refinspect composer"))
+        return self._observer
+
+    def _listen(self, client: Client) -> None:
+        def on_frame(frame: bytes) -> None:
+            message = loads(frame)
+            answered = str(dig(message, "id"))
+            if not is_own_id(answered) or any(
+                dig(loads(each.outgoing.body), "id") == answered for _, each in self._sent
+            ):
+                self._note_what_is_due(client, message)
+                self._show("received", frame)
+
+        def on_change(sent: Sent) -> None:
+            if not any(each is sent for _, each in self._sent):
+                return
+            if sent.ending is None:
+                client.conversation.session_id = headers.combine(sent.headers).get(headers.SESSION) or client.session
+                self._show("status", f"HTTP {sent.status}".encode())
+            elif sent.ending != "complete":
+                self._show("note", f"The request ended: {sent.why or sent.ending}.".encode(errors="replace"))
+
+        client.link.on_frame, client.link.on_change = on_frame, on_change
+
+    def _note_what_is_due(self, client: Client, message: Any) -> None:
+        result, asked = dig(message, "result"), dig(message, "result", "inputRequests")
+        answers = {key: answer_to(question) for key, question in asked.items()} if isinstance(asked, dict) else {}
+        if isinstance(message, dict) and is_request(message):
+            self.due[client] = {"jsonrpc": "2.0", "id": message["id"], "result": answer_to(message)}
+        elif isinstance(task_id := dig(result, "taskId"), str):
+            self.task_id = task_id
+            if answers:
+                self.due[client] = client.build("tasks/update", {"taskId": task_id, "inputResponses": answers}, 0)
+            elif dig(result, "status") == "working":
+                self.due[client] = client.build("tasks/get", {"taskId": task_id}, 0)
+        elif dig(result, "resultType") == "input_required":
+            for sent in (each for sender, each in self._sent if sender is client):
+                if dig(request := loads(sent.outgoing.body), "id") == message.get("id") and isinstance(
+                    dig(request, "params"), dict
+                ):
+                    state = {"requestState": result["requestState"]} if "requestState" in result else {}
+                    kept = {key: value for key, value in request["params"].items() if key not in _OF_A_ROUND}
+                    self.due[client] = {**request, "params": {"inputResponses": answers, **kept, **state}}
+
+
+def _first_word(sent: Sent) -> Json | None:
+    return next((each for each in sent.messages if is_request(each) or is_response(each)), None)
+
+
+async def _list_tools(client: Client) -> list[Json]:
+    tools: list[Json] = []
+    params: Json = {}
+    for _ in range(_MOST_PAGES if "tools" in client.conversation.server.capabilities.get(client.era, {}) else 0):
+        response, _sent = await client.call("tools/list", params, 3)
+        tools += [each for each in messages_in(dig(response, "result", "tools")) if isinstance(each.get("name"), str)]
+        if (cursor := dig(response, "result", "nextCursor")) is None:
+            break
+        params = {"cursor": cursor}
+    return tools
+
+
+def in_revision(body: bytes, revision: str) -> bytes:
+    """The same request with the envelope put in or taken out. One that needs no change, or that parsing
+    would not keep whole, is left as it is."""
+    try:
+        message, tolerated = codec.decode(body, codec.DEEPEST)
+    except Problem:
+        return body
+    is_kept_whole = all(problem.error_class.name == "value-not-utf8" for problem in tolerated)
+    if not is_kept_whole or not isinstance(message, dict) or not is_request(message):
+        return body
+    params, is_modern = message.setdefault("params", {}), revision in revisions.MODERN
+    if (
+        not isinstance(params, dict)
+        or not isinstance(params.get("_meta", {}), dict)
+        or envelope.is_in(message) == is_modern
+    ):
+        return body
+    meta = {key: value for key, value in params.pop("_meta", {}).items() if key not in envelope_for(revision, {})}
+    if meta or is_modern:
+        params["_meta"] = meta | envelope_for(revision, CAPABILITIES) if is_modern else meta
+    return dumps(message)

@@ -1,0 +1,1 @@
+"""Markdown, curl, HAR and JUnit, and redaction."""

@@ -1,0 +1,60 @@
+"""Markdown that is ready for an issue."""
+
+from inspector.export.markdown import code_block, inline
+from inspector.export.redact import Group
+from inspector.wire.escapes import to_text
+from inspector.wire.lenient import dig, loads
+from refserver.events.types import Classification, Frame, Report
+from refserver.protocol.errors import CLASSES, clause_url
+from refserver.protocol.text import shorten
+
+_LONGEST_FRAME = 20_000
+
+
+def as_markdown(groups: list[Group]) -> str:
+    parts = ["# MCP traffic", r"In a frame, `\xNN` stands for that byte."]
+    for group in groups:
+        parts.append(_heading(group))
+        for event in group:
+            if isinstance(event, Frame):
+                parts += _frame(event)
+        for event in group:
+            if isinstance(event, Classification):
+                parts += _classification(event)
+            elif isinstance(event, Report):
+                parts += [f"**Exception reporter:** {inline(event.exception)}", code_block(event.traceback)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _heading(group: Group) -> str:
+    first = group[0]
+    if not isinstance(first, Frame):
+        return f"## {first.exchange}. {inline(first.name)}"
+    message = loads(first.data)
+    words = [dig(message, "method") or first.method or "frame", dig(message, "params", "name")]
+    title = shorten(" ".join(str(word) for word in words if word), 80)
+    how = " ".join(filter(None, [first.transport, first.era, first.revision]))
+    return f"## {first.exchange}. {inline(title)} over {inline(how)}"
+
+
+def _frame(frame: Frame) -> list[str]:
+    head = [f"{frame.method} {frame.path}"] if frame.method else [f"HTTP {frame.status}"] if frame.status else []
+    head += [f"{name}: {value}" for name, value in frame.headers or ()]
+    data, size = frame.data, frame.size or len(frame.data)
+    body = to_text(data[:_LONGEST_FRAME]) + (
+        f"… ({size:,} bytes in all)" if size > min(len(data), _LONGEST_FRAME) else ""
+    )
+    if not head and not body:
+        return []
+    who = "Client" if frame.direction == "to-server" else "Server"
+    who = f"Tap, injecting {inline(frame.injected)}" if frame.injected else who
+    text = "\n\n".join(filter(None, ["\n".join(head), body]))
+    return [f"{who}:", code_block(text, "http" if head else "json")]
+
+
+def _classification(event: Classification) -> list[str]:
+    facts = [f"- At fault: {inline(event.party)}; effect: {inline(event.effect)}" + " (inferred)" * event.inferred]
+    if row := CLASSES.get(event.name):
+        facts.append(f"- Clause: [{row.level}]({clause_url(row.clause)})" if row.clause else "- Clause: spec silent")
+        facts.append(f"- Remedy: {row.remedy}")
+    return [f"**Classification** {inline(event.name)}: {inline(event.detail)}", "\n".join(facts)]

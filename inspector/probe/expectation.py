@@ -1,0 +1,103 @@
+"""The notation for an answer, such as `error -32700 id=none @400`. docs/probe.md describes it."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from inspector.wire.lenient import dig, id_key, loads
+from refserver.protocol.messages import Json
+from refserver.protocol.revisions import Era
+
+_WHOLE = re.compile(r"(?P<answers>.*?)\s*(?:@(?P<status>\d[\dx]{2}(?:/\d[\dx]{2})?))?", re.DOTALL)
+_ANSWER = re.compile(
+    r"(?P<kind>result|tool-error|input-required|error|response)(?: (?P<code>-?\d+(?:/-?\d+)?))?"
+    r'(?: id=(?P<id>none|any|-?\d+|"[^",]*"))?(?: (?P<path>[\w.]+)=(?P<value>"[^",]*"|[\w.-]+))?'
+)
+
+
+class ExpectedResponse(msgspec.Struct, omit_defaults=True):
+    kind: str
+    # As JSON, or "none" for null or absent, or "any".
+    id: str
+    code: int | None = None
+    path: str | None = None
+    value: Any = None
+
+    def fits(self, response: Json) -> bool:
+        found = response.get("id")
+        id_fits = self.id == "any" or id_key(found) == id_key(None if self.id == "none" else loads(self.id))
+        return (
+            id_fits
+            and self.kind in ("response", kind_of(response))
+            and self.code in (None, dig(response, "error", "code"))
+            and (self.path is None or dig(response, *self.path.split(".")) == self.value)
+        )
+
+
+class Expectation(msgspec.Struct, omit_defaults=True):
+    # None when only the HTTP status counts.
+    answers: list[ExpectedResponse] | None
+    batch: bool = False
+    status: str | None = None
+
+    @classmethod
+    def parse(cls, text: str, era: Era) -> "Expectation":
+        whole = _WHOLE.fullmatch(text.strip())
+        assert whole
+        body, status = whole["answers"], whole["status"] and _for_era(whole["status"], era)
+        if not body and status:
+            return cls(None, status=status)
+        is_batch = body.startswith("[") and body.endswith("]")
+        parts = [] if body == "nothing" else (body[1:-1] if is_batch else body).split(",")
+        return cls([_parse_answer(part.strip(), era) for part in parts], is_batch, status)
+
+    def fits(self, responses: list[Json], is_batch: bool, status: int | None) -> bool:
+        """`status` is None on stdio, where a status that is expected does not count."""
+        if status and self.status and not re.fullmatch(self.status.replace("x", "."), str(status)):
+            return False
+        if self.answers is None:
+            return status is not None
+        return is_batch == self.batch and _can_pair(self.answers, responses)
+
+    def describe(self, transport: str) -> str:
+        parts = [
+            answer.kind
+            + (f" {answer.code}" if answer.code else "")
+            + f" id={answer.id}"
+            + (f" {answer.path}={msgspec.json.encode(answer.value).decode()}" if answer.path else "")
+            for answer in self.answers or ()
+        ]
+        text = f"[{', '.join(parts)}]" if self.batch else ", ".join(parts) or "nothing"
+        status = f"@{self.status}" if self.status and transport == "http" else ""
+        return status if self.answers is None else f"{text} {status}".strip()
+
+
+def kind_of(response: Json) -> str:
+    if "error" in response:
+        return "error"
+    if dig(response, "result", "resultType") == "input_required":
+        return "input-required"
+    return "tool-error" if dig(response, "result", "isError") is True else "result"
+
+
+def _for_era(pair: str, era: Era) -> str:
+    return pair.split("/")[-1 if era == "modern" else 0]
+
+
+def _parse_answer(text: str, era: Era) -> ExpectedResponse:
+    if not (found := _ANSWER.fullmatch(text)):
+        raise ValueError(f"{text!r} is not an answer such as `result`, `error -32600 id=none` or `nothing`")
+    code = int(_for_era(found["code"], era)) if found["code"] else None
+    value = msgspec.json.decode(found["value"]) if found["path"] else None
+    return ExpectedResponse(found["kind"], found["id"] or "1", code, found["path"], value)
+
+
+def _can_pair(answers: list[ExpectedResponse], responses: list[Json]) -> bool:
+    """In any order, since JSON-RPC promises none."""
+    if len(answers) != len(responses):
+        return False
+    return not answers or any(
+        answers[0].fits(response) and _can_pair(answers[1:], responses[:at] + responses[at + 1 :])
+        for at, response in enumerate(responses)
+    )

@@ -1,0 +1,83 @@
+"""From what happened to a fair verdict."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from inspector.probe.catalogue import Case
+from inspector.probe.expectation import Expectation
+from inspector.probe.observe import Observation
+from refserver.protocol import codec, messages, revisions
+from refserver.protocol.errors import CLASSES, Problem
+
+Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
+VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes", "skipped")
+
+_BY_LEVEL: dict[str | None, Verdict] = {"MUST": "fails", "SHOULD": "warns"}
+_MUST_ANSWER = "jsonrpc#response_object"
+_SAFE_INTEGER = 2**53
+
+
+@dataclass
+class Finding:
+    case: Case
+    revision: str
+    transport: str
+    verdict: Verdict
+    # For a skipped case, why. Otherwise what broke, if that is not the case's own clause.
+    reason: str = ""
+    level: str | None = None
+    clause: str | None = None
+    seen: Observation | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.case.name}@{revisions.ERAS[self.revision]}"
+
+    @property
+    def expected(self) -> str:
+        return Expectation.parse(self.case.expect, revisions.ERAS[self.revision]).describe(self.transport)
+
+
+def judge(case: Case, revision: str, transport: str, seen: Observation) -> Finding:
+    def finding(
+        verdict: Verdict, reason: str = "", rule: tuple[str | None, str | None] = (case.level, case.clause)
+    ) -> Finding:
+        return Finding(case, revision, transport, verdict, reason, *rule, seen)
+
+    def fits(text: str) -> bool:
+        if transport == "http" and seen.status is None:
+            return False
+        return Expectation.parse(text, revisions.ERAS[revision]).fits(seen.responses, seen.is_batch, seen.status)
+
+    if seen.symptom in ("exit", "hang"):
+        return finding("fails", "the server died" if seen.symptom == "exit" else "the server hangs", (None, None))
+    if seen.symptom == "not JSON":
+        return finding("fails", "the server's output is not UTF-8 JSON", ("MUST", "rfc8259#section-8.1"))
+    if seen.symptom == "stray output":
+        return finding("fails", "stdout had text that is no message", ("MUST", CLASSES["stray-output"].clause))
+    if seen.symptom == "no exit":
+        return finding("warns", "the server did not exit at the end of input")
+    if fits(case.expect):
+        return finding("passes")
+    # Silence on stdio fits an allowed `nothing @4xx`; that must not excuse it where an answer is owed.
+    is_silent = not seen.responses and (seen.status or 200) < 300 and seen.symptom != "open stream"
+    if is_silent and _is_owed_an_answer(case, seen):
+        return finding("fails", "a valid JSON-RPC request had no response", ("MUST", _MUST_ANSWER))
+    if any(map(fits, case.also)):
+        return finding("differs")
+    return finding(_BY_LEVEL.get(case.level, "differs"))
+
+
+def _is_owed_an_answer(case: Case, seen: Observation) -> bool:
+    """True of a frame that is beyond doubt a JSON-RPC request, within limits that any parser has room for."""
+    if case.end_input or case.method != "POST" or case.first or len(seen.sent.body) > 2**16:
+        return False
+    try:
+        value, tolerated = codec.decode(seen.sent.body, 64)
+        message = messages.read_message(value)
+    except Problem:
+        return False
+    is_plain = set(value) <= {"jsonrpc", "id", "method", "params"} and value.get("params", {}) is not None
+    is_safe_id = isinstance(message.id, str) or (message.id is not None and abs(message.id) < _SAFE_INTEGER)
+    is_one_line = seen.sent.body == seen.sent.body.strip(b"\r\n")
+    return is_plain and is_safe_id and is_one_line and not tolerated and message.method != "subscriptions/listen"

@@ -1,0 +1,1 @@
+"""Sending a capture's client side again."""

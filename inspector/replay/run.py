@@ -1,0 +1,236 @@
+"""Sending a capture's client side again, and comparing the answers.
+
+Frames are walked in the order of the capture. A client's frame is sent, and a server's is waited for,
+so whatever the client did after seeing something is again done after it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+import trio
+
+from inspector.capture.model import CapturedExchange
+from inspector.checks.checker import OTHER_HTTP
+from inspector.client.client import Client, framed
+from inspector.client.links import Link, Outgoing, Sent, Target, hold_link
+from inspector.client.raw_http import Unreachable
+from inspector.replay.rebinding import Rebinding, without_volatile
+from inspector.wire.conversation import Conversation, ServerFacts
+from inspector.wire.difference import brief, differences
+from inspector.wire.lenient import dig, id_key, is_request, is_response, loads, messages_in
+from inspector.wire.requests import override, protocol_headers
+from refserver.events.capture import MASK
+from refserver.events.types import Classification, Frame
+from refserver.protocol import headers, revisions
+from refserver.protocol.errors import CLASSES
+from refserver.protocol.messages import Json
+
+_CANNOT_BE_SENT = {"frame-too-large", "malformed-http", "body-incomplete", "unknown-path", "unauthorized"}
+_NOT_FROM_THE_CAPTURE = ("host", "content-length", "transfer-encoding", "accept-encoding", "expect")
+# Marks a message that has been paired with a recorded one: on stdio, many exchanges see each.
+_TAKEN = "\0taken"
+_GIVEN_UP = ("cancelled", "hung up", "cut")
+_RUNNING = ("working", "input_required")
+
+
+@dataclass
+class Replayed:
+    exchange: CapturedExchange
+    skipped: str | None = None
+    differences: list[tuple[str, str, str]] = field(default_factory=list)
+    scope: str = ""
+    sent: Sent | None = None
+
+
+class Replay:
+    def __init__(self, target: Target, timeout: float, ignored: Collection[str] = ()) -> None:
+        self._target, self._timeout, self._ignored = target, timeout, {_TAKEN, *ignored}
+        self._rebinding = Rebinding()
+        self._links: dict[str, Link] = {}
+        self._first: dict[str, Replayed] = {}
+        self._has_had_answer = False
+        server = ServerFacts()
+        self._conversations: defaultdict[str, Conversation] = defaultdict(lambda: Conversation(server))
+
+    async def run(self, exchanges: list[CapturedExchange]) -> list[Replayed]:
+        results = {exchange: self._plan(exchange) for exchange in exchanges}
+        steps = [(place, results[each]) for each in exchanges if not results[each].skipped for place in each.places]
+        steps.sort(key=lambda step: step[0].offset)
+        by_scope: dict[str, list[Replayed]] = {}
+        for replayed in results.values():
+            by_scope.setdefault(replayed.scope, []).append(replayed)
+        last_steps = {replayed.scope: index for index, (_, replayed) in enumerate(steps)}
+        async with trio.open_nursery() as nursery:
+            for index, (place, replayed) in enumerate(steps):
+                event = place.load()
+                if isinstance(event, Frame) and event.direction == "to-server":
+                    await self._send(replayed, event, await self._link_for(replayed.scope, nursery))
+                elif isinstance(event, Frame) and not event.injected:
+                    await self._expect(replayed, event)
+                elif isinstance(event, Classification) and event.name == "cancelled" and replayed.sent:
+                    await self._cancel(replayed, replayed.sent)
+                if last_steps[replayed.scope] == index:
+                    await self._close(replayed.scope, by_scope[replayed.scope])
+        return list(results.values())
+
+    def _plan(self, exchange: CapturedExchange) -> Replayed:
+        first = exchange.places[0].load()
+        classes = {note.name for note in exchange.notes}
+        if not isinstance(first, Frame) or first.direction != "to-server":
+            return Replayed(exchange, "not the client's")
+        if first.transport == OTHER_HTTP:
+            return Replayed(exchange, "it did not go to the MCP endpoint")
+        if "last-event-id" in headers.combine(first.headers or []) and exchange.status == 200:
+            return Replayed(exchange, "it resumes a stream, which the replay does by itself")
+        if first.size or classes & _CANNOT_BE_SENT or (first.transport == "http+sse" and first.method == "GET"):
+            return Replayed(exchange, "the capture does not hold all that it needs")
+        if not self._is_same_transport(first):
+            is_about_transport = any(_is_about_transport(name) for name in classes)
+            if first.method not in (None, "POST") or is_about_transport:
+                return Replayed(exchange, f"it has no meaning over {self._target.transport}")
+        return Replayed(exchange, scope=f"{exchange.run} {exchange.client.name if exchange.client else ''}")
+
+    def _is_same_transport(self, recorded: Frame | CapturedExchange) -> bool:
+        return (recorded.transport == "http") == (self._target.url is not None)
+
+    async def _link_for(self, scope: str, nursery: trio.Nursery) -> Link:
+        if scope not in self._links:
+            self._links[scope] = await hold_link(nursery, self._target)
+        return self._links[scope]
+
+    async def _send(self, replayed: Replayed, frame: Frame, link: Link) -> None:
+        message, body = loads(frame.data), self._rebinding.in_request(frame.data)
+        if dig(message, "method") is None:
+            body = self._rebinding.in_reply(replayed.scope, body)
+        if not self._target.url and frame.transport == "http":
+            body = body.replace(b"\n", b" ")
+        outgoing = Outgoing(body, self._headers(replayed, frame, body), frame.method or "POST")
+        replayed.sent = sent = await link.send(outgoing)
+        if self._target.url:
+            # Two connections keep no order, so give the server a moment with one before the next.
+            await sent.wait(lambda: sent.status, self._timeout if frame.final else 0.05)
+            if sent.ending == "unreachable":
+                raise Unreachable(sent.why)
+
+    def _headers(self, replayed: Replayed, frame: Frame, body: bytes) -> list[tuple[str, str]]:
+        if not self._is_same_transport(frame):
+            live = self._conversations[replayed.scope]
+            revision = revisions.NEWEST["modern"] if frame.era == "modern" else live.revision or revisions.LEGACY[0]
+            return framed(self._target, body, protocol_headers(body, revision, live.session_id, live.server.mirrored))
+        known = {**self._rebinding.handles, **self._rebinding.sessions}
+        rebound = ("mcp-session-id", "mcp-name")
+        kept = [
+            (name, known.get(value, value) if name.lower() in rebound else value)
+            for name, value in frame.headers or ()
+            if value != MASK and name.lower() not in _NOT_FROM_THE_CAPTURE
+        ]
+        sent = framed(self._target, body, kept)
+        if any(note.name == "host-forbidden" for note in replayed.exchange.notes):
+            return override(sent, {"Host": headers.combine(frame.headers or []).get("host")})
+        return sent
+
+    async def _expect(self, replayed: Replayed, frame: Frame) -> None:
+        if (sent := replayed.sent) is None:
+            return
+        if frame.status and frame.transport == "http" and self._target.url:
+            await sent.wait(lambda: sent.status, self._timeout)
+            if sent.status != frame.status and {sent.status, frame.status} != {200, 202}:
+                replayed.differences.append(("HTTP status", str(frame.status), str(sent.status or "no answer")))
+        for recorded in messages_in(loads(frame.data)) if frame.data else ():
+            if is_response(recorded) or is_request(recorded):
+                await self._compare(replayed, sent, recorded)
+            elif "method" in recorded and not sent.messages:
+                await sent.wait(lambda: sent.messages, 1)  # the client may have acted on it
+        if session := headers.combine(sent.headers).get(headers.SESSION):
+            self._rebinding.sessions[frame.session or replayed.scope] = session
+        if frame.final and not self._target.url and replayed is not self._first.setdefault(replayed.scope, replayed):
+            replayed.sent = None  # on stdio the first frame of a process hears all that follows
+        if frame.ending == "hung up" or (frame.final and sent.outgoing.method == "GET"):
+            sent.hang_up()
+
+    async def _compare(self, replayed: Replayed, sent: Sent, recorded: Json) -> None:
+        came = await self._wait_for(replayed, sent, recorded)
+        if came is not None and replayed.exchange.method == "tasks/get":
+            came = await self._poll_until_as_far(replayed, sent, recorded, came)
+        if came is None and sent.ending == "exit" and not self._has_had_answer:
+            raise Unreachable(f"{self._target} gave no answer: {sent.why}")
+        if came is None:
+            replayed.differences.append(("answer", brief(recorded), f"none ({sent.why})".removesuffix(" ()")))
+            return
+        came[_TAKEN] = self._has_had_answer = True
+        self._conversations[replayed.scope].learn(replayed.exchange.method, came.get("result"), sent.headers)
+        self._rebinding.learn(replayed.scope, recorded, came)
+        if dig(recorded, "result", "status") == "working" and "result" in came:
+            return  # how far a task has got is a matter of timing
+        one, other = without_volatile(recorded), without_volatile(self._rebinding.as_recorded(came))
+        if is_request(recorded) or not self._is_same_transport(replayed.exchange):
+            one["id"] = other["id"] = None
+        replayed.differences += differences(one, other, self._ignored)
+
+    async def _wait_for(self, replayed: Replayed, sent: Sent, recorded: Json) -> Json | None:
+        came: Json | None = None
+        with trio.move_on_after(self._timeout + _took(replayed.exchange)):
+            while not (came := await sent.wait(partial(_counterpart, sent, recorded))) and sent.last_event_id:
+                changes = {"Last-Event-ID": sent.last_event_id, "Content-Length": None}
+                resuming = Outgoing(b"", override(sent.outgoing.headers, changes), "GET")
+                await trio.sleep(0.1)
+                sent = await self._links[replayed.scope].send(resuming)
+        return came
+
+    async def _poll_until_as_far(self, replayed: Replayed, sent: Sent, recorded: Json, came: Json) -> Json:
+        """The client waited between polls, and the replay does not."""
+        wanted = dig(recorded, "result", "status")
+        with trio.move_on_after(self._timeout):
+            while wanted != "working" and dig(came, "result", "status") in set(_RUNNING) - {wanted}:
+                came[_TAKEN] = True
+                await trio.sleep(0.1)
+                again = replayed.sent = await self._links[replayed.scope].send(sent.outgoing)
+                came = await again.wait(partial(_counterpart, again, recorded)) or {}
+        return came
+
+    async def _cancel(self, replayed: Replayed, sent: Sent) -> None:
+        """A cancellation that was a frame is replayed as one. One that was or becomes a disconnect is done here."""
+        if replayed.exchange.era == "modern" and (self._target.url or replayed.exchange.transport == "http"):
+            await Client(self._links[replayed.scope], revisions.NEWEST["modern"]).cancel(sent)
+
+    async def _close(self, scope: str, done: list[Replayed]) -> None:
+        """An answer or question that the capture lacks is a difference too, unless the client had given up."""
+        await trio.sleep(0.1)
+        by_id = {each.exchange.id: each for each in done if each.exchange.method != "reply"}
+        for replayed in done:
+            sent, replayed.sent = replayed.sent, None
+            for message in sent.messages if sent and (sent.status or 200) < 400 else ():
+                if _TAKEN not in message and (is_response(message) or is_request(message)):
+                    owner = by_id.get(str(message.get("id")), replayed) if is_response(message) else replayed
+                    if owner.exchange.outcome not in _GIVEN_UP and not owner.exchange.is_pending:
+                        owner.differences.append(("answer", "none", brief(message)))
+                    message[_TAKEN] = True
+        if scope in self._links:
+            self._links.pop(scope).released.set()
+
+
+def _counterpart(sent: Sent, recorded: Json) -> Json | None:
+    for message in sent.messages:
+        if _TAKEN in message:
+            continue
+        if is_request(recorded) and is_request(message) and message["method"] == recorded["method"]:
+            return message
+        if is_response(recorded) and is_response(message):
+            ids = message.get("id"), recorded.get("id")
+            # An HTTP response has one answer, whatever its id, unless it is to a batch.
+            is_the_only_one = sent.status is not None and not sent.outgoing.body.lstrip().startswith(b"[")
+            if id_key(ids[0]) == id_key(ids[1]) or is_the_only_one:
+                return message
+    return None
+
+
+def _took(exchange: CapturedExchange) -> float:
+    return min((exchange.ended or exchange.time) - exchange.time, 600)
+
+
+def _is_about_transport(class_name: str) -> bool:
+    row = CLASSES.get(class_name)
+    is_cited = row is not None and row.effect == "refused" and "transports" in (row.clause or "")
+    return is_cited or class_name in ("no-lifecycle", "content-type-not-json", "shutting-down")

@@ -1,1 +1,0 @@
-"""Events as exchanges: reading captures, filtering, checks and export. No Textual."""

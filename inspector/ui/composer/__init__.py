@@ -1,0 +1,1 @@
+"""The screen on which a request is written by hand."""

@@ -1,0 +1,64 @@
+"""Exporting from the screen: the choice of format, the file, and what to do with it next."""
+
+import asyncio
+import itertools
+import os
+import shlex
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+from textual.app import App
+
+from inspector.capture.model import CapturedExchange
+from inspector.export.formats import FORMATS, export
+from inspector.ui.widgets.look import Palette, safe
+from inspector.ui.widgets.notice import Notice
+from inspector.ui.widgets.picker import Picker
+
+_ABOUT = {
+    "markdown": "a bug report: frames, classification, clause, traceback",
+    "curl": "a shell script that sends the same bytes",
+    "capture": "a smaller capture, to open or to replay",
+    "har": "HAR 1.2, for a browser's network panel",
+}
+
+
+async def export_by_hand(
+    app: App[Any], exchanges: list[CapturedExchange], redact: Iterable[str], url: str | None
+) -> None:
+    title = f"Export {len(exchanges):,} exchange{'s' * (len(exchanges) != 1)}"
+    if (choice := await app.push_screen_wait(Picker(title, list(_ABOUT.items())))) is None:
+        return
+    kind = list(_ABOUT)[choice]
+    text = await asyncio.to_thread(export, exchanges, kind, redact)
+    try:
+        path = _write_new(text, FORMATS[kind][0])
+    except OSError as error:
+        message = Text.assemble("The file could not be written: ", safe(str(error)))
+        app.push_screen(Notice("Not exported", message, text))
+        return
+    name = shlex.quote(str(path))
+    steps = {
+        "curl": ("Run it:", f"sh {name}"),
+        "capture": ("Replay it:", f"refinspect replay {name} " + (f"--url {url}" if url else "-- refserver stdio")),
+    }
+    label, command = steps.get(kind, ("Written to", str(path)))
+    app.push_screen(
+        Notice(
+            "Exported",
+            Text.assemble(f"{label}\n", safe(command, Palette.of(app).good)),
+            command if kind in steps else text,
+        )
+    )
+
+
+def _write_new(text: str, extension: str) -> Path:
+    stem = f"mcp-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (Path(f"{stem}{f'-{count}' * bool(count)}.{extension}") for count in itertools.count())
+    path = next(name for name in names if not os.path.lexists(name))
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text.encode(errors="backslashreplace"))
+    return path

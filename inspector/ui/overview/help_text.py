@@ -1,0 +1,39 @@
+from rich.text import Text
+
+from inspector.ui.widgets.look import Palette
+
+_SECTIONS = {
+    "Move": [
+        ("↑ ↓ pgup pgdn", "select a row; the other panes follow"),
+        ("tab ← →", "go to another pane; z maximises it"),
+        ("n N", "next and previous problem"),
+        ("f", "follow the newest exchange; space pauses the traffic"),
+    ],
+    "Find": [
+        ("/", 'filter by words, "a phrase", or tokens; - negates one'),
+        ("", "method: tool: id: era: transport: class: status: code:"),
+        ("", "session: is:pending is:reported is:problem is:injected"),
+        ("# s", "counts for each class; connections and sessions"),
+        ("g", "fold the rounds, replies and polls of a call into one row"),
+        ("r x", "raw or pretty frames; clear the view"),
+    ],
+    "Act": [
+        ("c C", "compose a request; start from the selected one"),
+        ("e E", "export the selected call; export all that is shown"),
+        ("y Y", "copy the selected call as Markdown; as curl"),
+        ("t ctrl+p q", "light or dark; the command palette; quit"),
+    ],
+    "Marks": [
+        ("✓ ✗ !", "answered; failed; served, but somebody is at fault"),
+        ("… ? ·", "pending; the call goes on; no answer is due"),
+        ("↳ * ~", "a later step of a call; injected by the tap; inferred"),
+    ],
+}
+
+
+def help_text(palette: Palette) -> Text:
+    lines = []
+    for title, rows in _SECTIONS.items():
+        lines.append(Text(title, "bold"))
+        lines += [Text.assemble((f" {keys:<14}", palette.accent), what) for keys, what in rows]
+    return Text("\n").join(lines)

@@ -1,0 +1,1 @@
+"""No I/O: the one lenient reader of frames, and the one model of a conversation."""

@@ -1,0 +1,154 @@
+"""The one model of a conversation: what each side has said of itself, and which requests are open.
+
+The client, the checks, the probe, replay and the tap all keep their state here. It judges nothing, and takes any
+message, however wrong.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from inspector.wire.lenient import dig, id_key, is_request, is_response, messages_in
+from inspector.wire.recent import Recent
+from refserver.protocol import envelope, headers, revisions, routing
+from refserver.protocol.headers import Headers, Mirrored
+from refserver.protocol.messages import CANCELLED, Json
+from refserver.protocol.revisions import Era
+from refserver.protocol.routing import Evidence, Route
+
+
+@dataclass(eq=False, slots=True)
+class Request:
+    """A request of either side's. Its params are not kept, since they may be large."""
+
+    id: Any
+    method: str
+    # The number of its exchange in a capture.
+    exchange: int = 0
+    route: Route | None = None
+    # None where the traffic has not shown which revision or capabilities are in force.
+    revision: str | None = None
+    capabilities: Json | None = None
+    is_answered: bool = False
+    is_cancelled: bool = False
+    became_task: bool = False
+    # For the checks: the class of what was wrong with it, and whether that leaves the server owing no answer.
+    fault: str | None = None
+    is_excused: bool = False
+
+    @property
+    def is_owed_an_answer(self) -> bool:
+        return not (self.is_answered or self.is_cancelled or self.is_excused)
+
+
+@dataclass
+class ServerFacts:
+    """What a server has said of itself. Stateless requests share this and nothing else."""
+
+    capabilities: dict[Era, Json] = field(default_factory=dict)
+    mirrored: Recent[str, Mirrored] = field(default_factory=Recent)
+
+
+@dataclass
+class Conversation:
+    """A stdio process, a session, or one stateless request: the scope in which ids mean something."""
+
+    server: ServerFacts = field(default_factory=ServerFacts)
+    session_id: str | None = None
+    # The revision that `initialize` settled, and that of the latest request.
+    revision: str | None = None
+    latest_revision: str | None = None
+    # From `initialize`, or else from the latest envelope.
+    client_info: Any = None
+    client_capabilities: Any = None
+    # The capabilities that `initialize` declared.
+    session_capabilities: Json | None = None
+    requests: Recent[str, Request] = field(default_factory=Recent)
+    by_token: Recent[str, Request] = field(default_factory=Recent)
+    # The server's requests that have no reply yet.
+    questions: Recent[str, Request] = field(default_factory=Recent)
+
+    def route_of(self, value: Any, sent: Mapping[str, str] | None = None) -> Route:
+        """By the server's own rule. `sent` is the headers of a Streamable HTTP request."""
+        cancelled = self.request_about(value, "to-server") if dig(value, "method") == CANCELLED else None
+        session = self.revision or (None if self.session_capabilities is None else revisions.NEWEST["legacy"])
+        cancels = cancelled.route if cancelled else None
+        return routing.choose(value, Evidence("dual", bool(sent), sent or {}, session, self.latest_revision, cancels))
+
+    def client_sent(self, message: Json, exchange: int = 0, sent: Mapping[str, str] | None = None) -> Request | None:
+        """Returns the new request, if the message has an id and is no reply."""
+        if is_response(message):
+            self.questions.pop(id_key(message.get("id")), None)
+        elif "id" in message:
+            return self._open(message, exchange, sent)
+        elif cancelled := self.request_about(message, "to-server"):
+            cancelled.is_cancelled = True
+        return None
+
+    def server_sent(self, message: Json, exchange: int = 0) -> None:
+        if is_request(message):
+            self.questions[id_key(message["id"])] = Request(message["id"], str(message["method"]), exchange)
+        elif request := self.request_about(message, "to-client"):
+            if "method" not in message:
+                result = message.get("result")
+                request.is_answered = True
+                request.became_task = dig(result, "task", "taskId") is not None or dig(result, "resultType") == "task"
+                self.learn(request.method, result)
+            elif message["method"] == CANCELLED and request.method == "subscriptions/listen":
+                request.is_cancelled = True
+
+    def request_about(self, message: Json, direction: str) -> Request | None:
+        """The earlier request that a message answers, cancels or reports on."""
+        if "method" not in message:
+            return (self.questions if direction == "to-server" else self.requests).get(id_key(message.get("id")))
+        if message["method"] == CANCELLED:
+            return self.requests.get(id_key(dig(message, "params", "requestId")))
+        if direction == "to-server":
+            return None
+        if (token := dig(message, "params", "progressToken")) is not None:
+            return self.by_token.get(id_key(token))
+        subscription = envelope.meta_of(message).get(envelope.SUBSCRIPTION_ID)
+        return None if subscription is None else self.requests.get(id_key(subscription))
+
+    def introduce(self, message: Json) -> None:
+        """Take in what a request says of its client."""
+        if envelope.CAPABILITIES in (meta := envelope.meta_of(message)):
+            self.client_info, self.client_capabilities = meta.get(envelope.CLIENT_INFO), meta[envelope.CAPABILITIES]
+            if meta.get(envelope.VERSION) in revisions.MODERN:
+                self.latest_revision = meta[envelope.VERSION]
+        elif message.get("method") == "initialize":
+            self.client_info, declared = dig(message, "params", "clientInfo"), dig(message, "params", "capabilities")
+            self.client_capabilities = declared
+            self.session_capabilities = declared if isinstance(declared, dict) else None
+
+    def learn(self, method: str, result: Any, received: Headers | None = None) -> None:
+        """Take in what the result of a method, and the headers that came with it, say of the server."""
+        if not isinstance(result, dict):
+            return
+        if method == "initialize":
+            self.session_id = headers.combine(received or []).get(headers.SESSION, self.session_id)
+            if result.get("protocolVersion") in revisions.LEGACY:
+                self.revision = self.latest_revision = result["protocolVersion"]
+        if method in ("initialize", "server/discover") and isinstance(result.get("capabilities"), dict):
+            self.server.capabilities["legacy" if method == "initialize" else "modern"] = result["capabilities"]
+        for tool in messages_in(result.get("tools")) if method == "tools/list" else ():
+            with suppress(ValueError):  # a client leaves out a tool whose marks are wrong
+                self.server.mirrored[str(tool.get("name"))] = headers.mirrored_arguments(tool.get("inputSchema", {}))
+
+    def _open(self, message: Json, exchange: int, sent: Mapping[str, str] | None) -> Request:
+        request = Request(message["id"], str(message.get("method")), exchange, self.route_of(message, sent))
+        self.introduce(message)
+        meta = envelope.meta_of(message)
+        if request.route and request.route.era == "modern":
+            request.revision = stated if (stated := meta.get(envelope.VERSION)) in revisions.MODERN else None
+            request.capabilities = declared if isinstance(declared := meta.get(envelope.CAPABILITIES), dict) else None
+        elif request.method != "initialize":
+            stated = (sent or {}).get(headers.VERSION)
+            request.revision = self.revision or (stated if stated in revisions.LEGACY else None)
+            request.capabilities = self.session_capabilities
+            self.latest_revision = self.revision or self.latest_revision
+        self.requests[id_key(request.id)] = request
+        if (token := meta.get("progressToken")) is not None:
+            self.by_token[id_key(token)] = request
+        return request

@@ -1,0 +1,134 @@
+"""The one reader of frames that may be anything. Nothing here raises on bad input."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from refserver.protocol import codec
+from refserver.protocol.messages import Json, is_reply
+
+_DECODER = msgspec.json.Decoder()
+_SKIMMED = 64 * 1024
+_DEEPEST = 300
+
+
+def loads(data: bytes | str) -> Any:
+    """The frame's value; failing that, whichever of its top-level fields can be made out."""
+    try:
+        if len(data) < _DEEPEST or not _may_be_deep(data):
+            return _DECODER.decode(data)
+    except (ValueError, RecursionError):
+        pass
+    raw = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+    try:
+        value = json.loads(raw.decode("utf-8-sig", errors="surrogateescape"), strict=False)
+        # Too deep a value would overflow the stack of whoever compares or prints it.
+        if not codec.deeper_than(_DEEPEST, value):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    return codec.skim(raw[:_SKIMMED])
+
+
+def _may_be_deep(data: bytes | str) -> bool:
+    if isinstance(data, str):
+        return data.count("{") + data.count("[") > _DEEPEST
+    return data.count(b"{") + data.count(b"[") > _DEEPEST
+
+
+def dumps(value: Any, *, indent: int | None = None) -> bytes:
+    """The way back: stray bytes go out as they came, and other unpaired surrogates as escapes."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":"))
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="backslashreplace")
+
+
+def messages_in(value: Any) -> list[Json]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def dig(value: Any, *path: str) -> Any:
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def id_key(value: Any) -> str:
+    """An id or token as a dict key, under which 1, 1.0, true and "1" all differ."""
+    return repr(value)
+
+
+def is_response(message: Json) -> bool:
+    return is_reply(message)
+
+
+def is_request(message: Json) -> bool:
+    return "method" in message and "id" in message
+
+
+def pieces(source: str) -> Iterator[tuple[int, str]]:
+    """All of a text, cut into tokens and the white space between them, each with its position."""
+    position = 0
+    for token in codec.TOKEN.finditer(source):
+        for end in (token.start(), *((token.end(1), token.end() - 1) if token[2] else ()), token.end()):
+            if end > position:
+                yield position, source[position:end]
+                position = end
+    if position < len(source):
+        yield position, source[position:]
+
+
+def text_of(token: str) -> str:
+    """What a token stands for: a string without its quotes and escapes, as far as they can be read."""
+    if "\\" in token:
+        with suppress(ValueError):
+            return str(json.loads(token, strict=False))
+    return token.removeprefix('"').removesuffix('"')
+
+
+def strings_in(source: str) -> list[str]:
+    """The string values in a piece of JSON, at any depth."""
+    return [text_of(token[1]) for token in codec.TOKEN.finditer(source) if token[1] and not token[2]]
+
+
+def replace_strings(source: str, change: Callable[[str], str]) -> str:
+    """Pass each string value through `change`. One that it returns unchanged keeps its spelling."""
+
+    def replace(token: re.Match[str]) -> str:
+        if not token[1] or token[2] or (changed := change(text := text_of(token[1]))) == text:
+            return token[0]
+        return json.dumps(changed, ensure_ascii=False)
+
+    return codec.TOKEN.sub(replace, source)
+
+
+def replace_members(source: str, is_wanted: Callable[[str, int], bool], change: Callable[[str], str]) -> str:
+    """Pass the source of some members' values through `change`, and leave every other character as it is.
+
+    `is_wanted` is given each key, and how many objects it stands in.
+    """
+    kept, position, objects = [], 0, 0
+    tokens = codec.TOKEN.finditer(source)
+    for key in tokens:
+        objects += (key[0] == "{") - (key[0] == "}")
+        if not key[2] or not is_wanted(text_of(key[1]), objects):
+            continue
+        depth, start, end = 0, None, len(source)
+        for token in tokens:  # to the end of the value, or of a frame that is cut short
+            start = token.start() if start is None else start
+            depth += (token[0] in "{[") - (token[0] in "}]")
+            if depth <= 0:
+                end = token.end()
+                break
+        if start is not None:
+            kept += [source[position:start], change(source[start:end])]
+            position = end
+    return "".join([*kept, source[position:]])

@@ -1,0 +1,53 @@
+"""A user's mistake gets one line."""
+
+import sys
+
+import pytest
+
+from inspector.client.links import own_server
+from tests.inspector.capture.test_captures import SAMPLE
+from tests.support import (
+    run_cli,
+)
+
+
+@pytest.mark.parametrize("command", ["open", "export", "check"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "it is empty"),
+        (b"\x89PNG\n", "not a capture"),
+        (b'{"kind":"header","version":2}\n', "format version 2"),
+    ],
+)
+def test_a_file_that_cannot_be_read_gets_one_line(command, content, cause, tmp_path):
+    if content is not None:
+        (tmp_path / "c").write_bytes(content)
+    done = run_cli("refinspect", command, tmp_path / "c")
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1) and cause in done.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "needs a terminal"),
+        (["--demo", "--no-server"], "excludes"),
+        (["probe"], "name one target"),
+        (["probe", "--url", "localhost:1"], "not an http"),
+        (["probe", "--only", "nothing-like-it", "--", "true"], "names no case"),
+        (["probe", "--", "no-such-program"], "cannot start"),
+        (["probe", "--", sys.executable, "-c", "raise SystemExit('needs a key')"], "needs a key"),
+        (["replay", SAMPLE, "--", "no-such-program"], "cannot start"),
+        (["replay", SAMPLE, "--", "false"], "gave no answer"),
+        (["replay", SAMPLE, "--timeout", "nan", "--", "true"], "positive number"),
+        (["probe", "--echo-tool", "ecko", "--", *own_server("stdio")], "lists no tool 'ecko'"),
+        (["tap", "--", "no-such-program"], "cannot start"),
+        (["tap", "--url", "http://127.0.0.1:1"], "go together"),
+        (["tap", "--fault", "slow", "--", "true"], "there is no fault 'slow'"),
+        (["export", SAMPLE, "--filter", "era:old"], "takes legacy, modern"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, cause):
+    done = run_cli("refinspect", *arguments)
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1) and cause in done.stderr.decode()

@@ -1,0 +1,142 @@
+import base64
+import json
+import re
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from inspector.client.links import own_server
+from inspector.probe import catalogue
+from tests.support import LEGACY, MODERN, ROOT, events_in, listening, run_cli
+
+BROKEN = (sys.executable, str(Path(__file__).with_name("broken_server.py")))
+ALL_TOOLS = [word for kind, (name, _) in catalogue.OWN_TOOLS.items() for word in (f"--{kind}-tool", name)]
+
+
+def probe(*arguments):
+    done = run_cli("refinspect", "probe", "--json", *arguments)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+@contextmanager
+def target_of(transport, stdio, http):
+    if transport == "stdio":
+        yield "--", *stdio
+    else:
+        with listening(*http) as process:
+            yield "--url", process.url
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_refserver_passes_every_case_and_the_run_is_a_capture(transport, tmp_path):
+    with target_of(transport, own_server("stdio"), own_server("http", "--port", "0")) as target:
+        status, report = probe(*ALL_TOOLS, "--timeout", 20, "--capture", tmp_path / "run", *target)
+    assert [each for each in report["findings"] if each["verdict"] != "passes"] == []
+    assert (status, report["eras"]) == (0, {"modern": MODERN, "legacy": LEGACY}) and report["summary"]["passes"] > 150
+    checked = json.loads(run_cli("refinspect", "check", "--json", tmp_path / "run").stdout)
+    assert checked["exchanges"] > 300 and [each for each in checked["findings"] if each["party"] == "server"] == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "transport", "case", "verdict", "symptom"),
+    [
+        ("dies", "stdio", "a-key-in-params", "fails", "exit"),
+        ("dies", "http", "a-key-in-params", "fails", "exit"),
+        ("hangs", "stdio", "a-key-in-params", "fails", "hang"),
+        ("rule-a", "http", "a-key-in-params", "fails", None),
+        ("rule-b", "stdio", "b-echo-surrogate", "fails", "exit"),
+        ("rule-b", "http", "b-echo-surrogate", "fails", "empty stream"),
+        ("cut", "http", "b-echo-surrogate", "fails", "cut stream"),
+        ("rule-c", "stdio", "c-meta-string", "fails", None),
+        ("mute-on-meta", "stdio", "c-meta-string", "fails", "silence"),
+        ("none", "stdio", "tool-unknown", "warns", None),
+        ("none", "stdio", "c-meta-string", "differs", None),
+        ("none", "http", "b-echo-surrogate", "differs", None),
+        ("none", "http", "a-key-in-params", "passes", None),
+        ("none", "stdio", "tool-crash", "skipped", None),
+    ],
+)
+def test_each_verdict_can_occur(fault, transport, case, verdict, symptom):
+    with target_of(transport, (*BROKEN, fault), (*BROKEN, fault, "http")) as target:
+        status, report = probe("--only", case, "--echo-tool", "echo", *target)
+    [finding] = report["findings"]
+    assert (finding["verdict"], finding["symptom"], status) == (verdict, symptom, verdict == "fails")
+    assert report["eras"] == {"legacy": LEGACY}
+    assert (
+        finding["skipped"] == "needs --crash-tool"
+        if verdict == "skipped"
+        else {"sent", "expected", "came"} <= set(finding)
+    )
+
+
+def test_a_server_that_died_is_restarted_and_no_tool_of_its_own_is_called(tmp_path):
+    _, report = probe("--only", "a-*", "--only", "tool-*", "--capture", tmp_path / "run", "--", *BROKEN, "dies")
+    assert report["summary"]["fails"] > 3 and report["summary"]["passes"] > 3
+    called = {event["exception"] for event in events_in(tmp_path / "run", "report") if "tool" in event["exception"]}
+    assert called == {"a tool was called: 'no-such-tool'"}
+
+
+def test_a_baseline_and_each_format(tmp_path):
+    def run(*arguments):
+        return run_cli(
+            "refinspect", "probe", "--only", "c-meta-string", "--only", "id-zero", *arguments, "--", *BROKEN, "rule-c"
+        )
+
+    text = run("--write-baseline", tmp_path / "known")
+    assert text.returncode == 1 and b"fails c-meta-string@legacy" in text.stdout and b"jsonrpc.org" in text.stdout
+    suite = ElementTree.fromstring(run("--format", "junit").stdout)
+    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("testcase/failure"))) == ("2", "1", 1)
+    excused = run("--baseline", tmp_path / "known", "--format", "markdown")
+    assert excused.returncode == 0 and b"## known: `c-meta-string@legacy`" in excused.stdout
+
+
+@pytest.mark.parametrize("sample", ["cases-v1.toml", "cases-v1.json"])
+def test_a_case_file_of_each_released_version_runs(sample):
+    _, report = probe("--cases", ROOT / "tests/samples" / sample, "--only", "mine/", "--", *own_server("stdio"))
+    assert [each["verdict"] for each in report["findings"]] == ["passes"] * 3
+
+
+def test_the_catalogue_is_written_out_whole(tmp_path):
+    run_cli("refinspect", "cases", "--json", "-o", tmp_path / "all.json")
+    assert catalogue.load([tmp_path / "all.json"]) == catalogue.built_in()
+    modern_run, _ = json.loads(run_cli("refinspect", "cases", "--expand", "--only", "a-key-in-params").stdout)["runs"]
+    assert (
+        b'"\xff":1' in base64.b64decode(modern_run["body_base64"])
+        and ["Mcp-Method", "server/discover"] in modern_run["headers"]
+    )
+    assert modern_run["expect"] == {"answers": [{"kind": "error", "id": "none", "code": -32700}], "status": "400"}
+
+
+CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CASE.replace("1", "2"), "newer"),
+        (CASE + "snd = 1", "unknown field `snd`"),
+        (CASE.replace("nothing", "sucess"), "'sucess' is not an answer"),
+        (CASE.replace("{}", "${nope}"), "${nope} is no placeholder"),
+        (CASE.replace('"x"', '"id-zero"'), "already taken"),
+        (CASE + 'level = "MUST"', "needs its clause"),
+        (CASE + "= =", "line 6"),
+        ("", "version"),
+    ],
+)
+def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
+    (tmp_path / "mine.toml").write_text(content)
+    with pytest.raises(catalogue.CaseFileError, match=f"mine.toml.*{re.escape(cause)}"):
+        catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())
+
+
+@pytest.mark.parametrize(("options", "status"), [([], 2), (["--serial"], 0)])
+def test_cases_that_could_not_run_are_not_a_pass(options, status, tmp_path):
+    only_one = "import fcntl, os, sys; lock = os.open(sys.argv[1], os.O_CREAT); os.set_inheritable(lock, True); "
+    only_one += "fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB); os.execv(sys.argv[2], sys.argv[2:])"
+    cases = ["--only", "json-cut-*", "--only", "json-comment", "--era", "legacy", "--timeout", 1]
+    slow = (sys.executable, "-c", only_one, tmp_path / "lock", *BROKEN, "mute-on-junk")
+    assert run_cli("refinspect", "probe", *cases, *options, "--", *slow).returncode == status

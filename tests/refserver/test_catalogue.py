@@ -1,0 +1,101 @@
+"""The one table: every wire case, rules A, B and C among them, in raw bytes on each of the five paths."""
+
+import pytest
+
+from inspector.client.client import Client
+from inspector.client.links import StdioLink
+from inspector.probe.catalogue import OWN_TOOLS, built_in
+from inspector.probe.observe import observe, prepare
+from inspector.probe.verdict import judge
+from refserver.protocol import revisions
+from refserver.protocol.errors import CLASSES
+from tests.support import EVERY_WAY, TIMEOUT, classes_in, events_in, eventually, link_on, new_showcase
+
+CASES = built_in()
+# Written out, not taken from the table: rules A and B say which failures the reporter hears.
+REPORTED = {"handler-exception", "response-unencodable", "reply-unparsable"}
+
+
+def applies(case, path):
+    if path == "in-process":  # it has frames, but no lines and no end of input
+        return "stdio" in case.transports and not case.end_input and not case.name.startswith("framing-")
+    return ("stdio" if path == "stdio" else "http") in case.transports
+
+
+RUNS = [
+    pytest.param(case, path, revision, id=f"{case.name}-{path}-{revision}")
+    for case in CASES
+    for path, newest in EVERY_WAY
+    if applies(case, path) and (revision := case.revision_for(revisions.ERAS[newest], newest))
+    # A process for each is slow, so on stdio all but the three rules run in one era.
+    if path != "stdio" or case.eras or case.revisions or case.name[1] == "-" or revision == newest > "2026"
+]
+
+
+@pytest.mark.parametrize(("case", "path", "revision"), RUNS)
+async def test_case(case, path, revision, tmp_path):
+    capture, reports = tmp_path / "capture.jsonl", []
+    due = [name for name in case.classes if name in REPORTED]
+    async with link_on(path, new_showcase(reports), capture=capture, grace=1) as link:
+        client = Client(link, revision, case.capabilities)
+        if path == "stdio" and client.era == "modern":
+            await client.handshake()
+        await prepare(case, client, TIMEOUT)
+        # It also checks that the next request is served.
+        seen = await observe(case, client, OWN_TOOLS, TIMEOUT)
+        finding = judge(case, revision, link.target.transport, seen)
+        assert finding.verdict == "passes", f"expected {finding.expected}, came {seen.describe()}"
+
+        await eventually(lambda: len(classes_in(capture)) >= len(case.classes))
+        assert sorted(classes_in(capture)) == sorted(case.classes + side_effects(case, path, revision))
+        assert [event["class"] for event in events_in(capture, "report")] == due
+        if isinstance(link, StdioLink):
+            await eventually(lambda: bool(link.stderr_tail) == bool(due))
+        else:
+            await eventually(lambda: len(reports) >= len(due))
+            assert [context.error_class for _, context in reports] == due
+
+
+def side_effects(case, path, revision):
+    """What the request that checks for life is blamed for, where the case has left it no session."""
+    has_no_session = case.handshake == "none" and not case.expect.startswith("result")
+    if path.startswith("legacy") and (has_no_session or case.method == "DELETE"):
+        return ["session-missing" if has_no_session else "session-unknown"]
+    return ["session-missing"] * (path.startswith("legacy") and case.handshake == "none")
+
+
+def test_there_are_enough_distinct_cases():
+    distinct = {(case.send, case.first, str(case.headers), case.method, case.path, str(case.eras)) for case in CASES}
+    assert len(distinct) >= 100
+
+
+def test_each_class_that_a_client_can_provoke_has_a_case():
+    needs_server_side = {
+        "unauthorized",
+        "client-not-reading",
+        "message-unencodable",
+        "invalid-output",
+        "not-a-frame",
+        "handler-refused",
+    }
+    provokable = {name for name, row in CLASSES.items() if row.effect != "observed"} - needs_server_side
+    assert provokable == {name for case in CASES for name in case.classes}
+
+
+TOLERATED = [
+    run
+    for run in RUNS
+    if run.values[1] != "stdio" and [CLASSES[name].effect for name in run.values[0].classes] == ["tolerated"]
+]
+
+
+@pytest.mark.parametrize(("case", "path", "revision"), TOLERATED)
+async def test_strict_refuses_what_is_tolerated(case, path, revision):
+    async with link_on(path, strict=True) as link:
+        client = Client(link, revision, case.capabilities)
+        await prepare(case, client, TIMEOUT)
+        seen = await observe(case, client, OWN_TOOLS, TIMEOUT)
+    [error] = [each["error"] for each in seen.responses if "error" in each]
+    assert error["data"]["class"] == case.classes[0]
+    assert error["code"] == (-32700 if case.name.startswith(("a-", "leading", "json")) else -32600)
+    assert seen.status in (None, 400, 406)
