@@ -80,7 +80,7 @@ def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch:
             return None
         meta = messages.read_meta(message)  # rule C
         if message.id is not None:
-            _check_room(exchange, message)
+            _check_limit_and_id(exchange, message)
         call = lifecycle.admit(registry, exchange, message, meta)
         return call and _register(call)
     except Problem as problem:
@@ -235,7 +235,7 @@ def _cancel(exchange: Exchange, message: Message) -> None:
         job.stop(Problem("cancelled", "the client cancelled it" + (f": {quote(reason)}" if reason else "")))
 
 
-def _check_room(exchange: Exchange, message: Message | Call) -> None:
+def _check_limit_and_id(exchange: Exchange, message: Message | Call) -> None:
     # A ping MUST be answered, and ends at once, so it is let past the limit.
     if exchange.runtime.is_full() and message.method != "ping":
         raise over_capacity("requests in flight", exchange.settings.max_in_flight, "--max-in-flight")
@@ -246,7 +246,7 @@ def _check_room(exchange: Exchange, message: Message | Call) -> None:
 def _register(call: Call) -> Call | None:
     """Make the call count and be cancellable. A notification's handler starts at once: nobody waits for it."""
     if call.id is None:
-        _check_room(call.exchange, call)
+        _check_limit_and_id(call.exchange, call)
         call.exchange.peer.nursery.start_soon(_run_in_background, call)
     call.exchange.runtime.in_flight.add(call)
     call.exchange.peer.jobs.setdefault(call.id, []).append(call)

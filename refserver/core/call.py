@@ -1,4 +1,4 @@
-"""A request that has passed the checks. Both lifecycles make the same `Call`, so handlers see no era."""
+"""A request that has passed the checks. Both eras make the same `Call`, so one handler serves both."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -24,9 +24,10 @@ class Call(Job):
     # The feature that serves the method, and the era's way to put a question to the client.
     serve: Callable[["Call"], Awaitable[Json]]
     ask: Callable[["Call", Question], Awaitable[Any]]
-    # The client's answers in this and earlier rounds, and those of them that the handler has used.
-    offered: Json = field(default_factory=dict)
-    answers: Json = field(default_factory=dict)
+    # A modern client repeats a request with its replies to the handler's questions; each try is a round.
+    # These are its replies in this and earlier rounds, and those of them that the handler has used.
+    replies: Json = field(default_factory=dict)
+    used_replies: Json = field(default_factory=dict)
     # A request that is answered with a task has a `continuation`: the call that runs as that `task`.
     continuation: "Call | None" = None
     task: Task | None = None
@@ -48,7 +49,7 @@ class Call(Job):
             return False
         if self.id is not None:
             return await self.exchange.emit(frame, needed=needed)
-        # A notification has no response stream, and only a session has any other.
+        # A notification has no response stream, so use the session's own. A modern client has none.
         if self.era == "legacy":
             await self.exchange.peer.push(frame)
         return self.era == "legacy"

@@ -27,7 +27,7 @@ class Listener:
         self._closed = False
         self._wake = trio.lowlevel.ParkingLot()
 
-    def offer(self, topic: Topic, params: Json) -> None:
+    def note(self, topic: Topic, params: Json) -> None:
         if topic in self.topics:
             self._pending[topic] = params
             self._wake.unpark_all()

@@ -46,7 +46,7 @@ class Exchange(ABC):
 
     @abstractmethod
     async def emit(self, frame: bytes, *, needed: bool = False) -> bool:
-        """Send a message ahead of the answer, and say whether it could go. Progress is not `needed`."""
+        """Send a message ahead of the answer, and say whether it could go. Unless `needed`, it may be left out."""
 
     @abstractmethod
     async def finish(self, frame: bytes | None, status: int = 200) -> None:

@@ -53,7 +53,7 @@ class Task:
         self.job, self._on_change = job, on_change
         self.created = self.updated = time.time()
         self.questions: dict[str, Question] = {}
-        self.answers: Json = {}
+        self.replies: Json = {}
         # Once it has ended: the `result` or the `error` of its request, or neither if it was cancelled.
         self.outcome: Json | None = None
         self._changed = trio.lowlevel.ParkingLot()

@@ -61,7 +61,7 @@ class Runtime:
 
     def _announce(self, topic: Topic, params: Json) -> None:
         for listener in self.listeners:
-            listener.offer(topic, params)
+            listener.note(topic, params)
 
     def close(self, grace: float) -> None:
         """Begin to stop: subscriptions end gracefully, and jobs have `grace` seconds at most."""

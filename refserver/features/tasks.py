@@ -28,7 +28,7 @@ def create(request: Call) -> Json:
         raise over_capacity("tasks", runtime.settings.max_tasks, "--max-tasks")
     call = request.continuation = dataclasses.replace(request, ask=_ask, scope=trio.CancelScope())
     task = call.task = Task(call, lambda task: runtime.announce((TASK_CHANGED, task.id), _state(runtime, task)))
-    task.answers, runtime.tasks[task.id] = request.answers, task
+    task.replies, runtime.tasks[task.id] = request.used_replies, task
     runtime.nursery.start_soon(_expire, runtime, task)
     return {"resultType": "task", **_state(runtime, task)}
 
@@ -42,18 +42,18 @@ async def _expire(runtime: Runtime, task: Task) -> None:
 async def _ask(call: Call, question: Question) -> Any:
     task = call.task
     assert task
-    if question.key not in task.answers:
+    if question.key not in task.replies:
         codec.encode(question.params, "message-unencodable")
         task.questions[question.key] = question
         task.changed()
         try:
             with trio.fail_after(call.exchange.settings.ask_timeout):
-                await task.wait_until(lambda: question.key in task.answers)
+                await task.wait_until(lambda: question.key in task.replies)
         except trio.TooSlowError:
             raise ClientError(f"{question.method} had no answer in time (--ask-timeout)") from None
         finally:
             task.questions.pop(question.key, None)
-    return question.read(task.answers[question.key])
+    return question.read(task.replies[question.key])
 
 
 def _timestamp(moment: float) -> str:
@@ -102,7 +102,7 @@ async def update(registry: Registry, call: Call) -> Json:
     for key, answer in answers.items():
         task.questions[key].read(answer)  # a wrong answer fails this request, and the question stays open
     for key, answer in answers.items():
-        task.answers[key] = answer
+        task.replies[key] = answer
         del task.questions[key]
     if answers:
         task.changed()

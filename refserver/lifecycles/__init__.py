@@ -1,1 +1,4 @@
-"""All that differs by era. `legacy` and `modern` have the same functions, in the same order."""
+"""Each era's way from a message to a call, and from the call's result to the wire.
+
+`legacy` and `modern` both have `check_session`, `take_reply`, `admit`, `run` and `ask`, in that order.
+"""

@@ -51,12 +51,12 @@ def admit(registry: Registry, exchange: Exchange, message: Message, meta: Json) 
 
 async def run(call: Call) -> Json:
     if call.method in _MAY_ASK and not call.task:
-        call.offered = request_state.answers_so_far(call)
+        call.replies = request_state.replies_so_far(call)
     try:
         result = {"resultType": "complete", **revisions.fit(call.client.revision, call.method, await call.serve(call))}
         if scope := envelope.CACHE_SCOPES.get(call.method):
             # What rests on the client's answers MUST NOT be cached.
-            seconds = 0 if call.offered else call.exchange.settings.cache_ttl
+            seconds = 0 if call.replies else call.exchange.settings.cache_ttl
             result |= {"ttlMs": round(seconds * 1000), "cacheScope": scope}
     except (_InputRequired, BecomeTask, BaseExceptionGroup) as exception:
         result = _end_round(call, exception)
@@ -69,10 +69,10 @@ async def ask(call: Call, question: Question) -> Any:
     """Use the answer that the client has sent, or end the round to get one."""
     if call.method not in _MAY_ASK:
         raise RuntimeError(f"on the modern lifecycle only {', '.join(_MAY_ASK)} can ask the client")
-    if question.key not in call.offered:
+    if question.key not in call.replies:
         raise _InputRequired(question)
-    call.answers[question.key] = call.offered[question.key]
-    return question.read(call.offered[question.key])
+    call.used_replies[question.key] = call.replies[question.key]
+    return question.read(call.replies[question.key])
 
 
 def _end_round(call: Call, exception: BaseException) -> Json:

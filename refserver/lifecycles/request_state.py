@@ -19,7 +19,7 @@ class _Retry(Params):
     request_state: str | None = None
 
 
-def answers_so_far(call: Call) -> Json:
+def replies_so_far(call: Call) -> Json:
     if "inputResponses" not in call.params and "requestState" not in call.params:
         return {}
     retry = read_as(_Retry, call.params, "invalid-input-response")
@@ -29,7 +29,7 @@ def answers_so_far(call: Call) -> Json:
 
 
 def seal(call: Call) -> str:
-    content = {"expires": time.time() + call.exchange.settings.ask_timeout, "answers": call.answers}
+    content = {"expires": time.time() + call.exchange.settings.ask_timeout, "answers": call.used_replies}
     payload = base64.urlsafe_b64encode(json.dumps(content).encode()).decode()
     return f"{payload}.{_signature(call, payload)}"
 

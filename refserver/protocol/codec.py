@@ -1,4 +1,4 @@
-"""Bytes to JSON and back. Rule A lives in `decode`, rule B in `encode`."""
+"""Bytes to JSON and back. `decode` refuses a key that is not UTF-8 (rule A), and `encode` hides no fault (rule B)."""
 
 import codecs
 import json

@@ -73,7 +73,7 @@ class Problem(Exception):
         if code is None:
             return None
         error = {"code": code, "message": self.message or row.message or MESSAGES[code]}
-        # What the reporter hears is exactly what the client must not.
+        # A reported failure may show the server's insides, so the client gets no `data`.
         if not row.reported:
             error["data"] = {**self.data, "class": row.name, "detail": self.detail, "remedy": row.remedy}
         return error

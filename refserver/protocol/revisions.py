@@ -61,8 +61,8 @@ FIELDS_SINCE = {
     "message": {"_meta": "2025-11-25"},
 }
 
-# For each shape, the fields that hold other shapes. A method names its result, or its params if the
-# server is the one that sends it.
+# For each shape, the fields that hold other shapes. A method stands for the shape of its result, or of
+# its params if the server is the one that sends it.
 CHILDREN = {
     "initialize": {"serverInfo": "implementation", "capabilities": "capabilities"},
     "server/discover": {"capabilities": "capabilities"},

@@ -15,7 +15,7 @@ UNREAD = object()
 
 
 class Route(msgspec.Struct, frozen=True):
-    """How a frame is served. `revision` is None until one is settled, and `reason` if the era is only the default."""
+    """How a frame is served. `revision` is None until one is settled. `reason` is None when nothing shows the era."""
 
     era: Era
     revision: str | None
@@ -28,9 +28,9 @@ class Evidence(msgspec.Struct, frozen=True):
     served: ServedEras = "dual"
     is_http: bool = False
     headers: Mapping[str, str] = {}
-    # The revision of the client's legacy session, and that of its latest request.
-    session: str | None = None
-    latest: str | None = None
+    # Of the client's legacy session, if it has one, and of its latest request.
+    session_revision: str | None = None
+    latest_revision: str | None = None
     # For a cancellation: the route of the request that it names.
     cancels: Route | None = None
 
@@ -45,11 +45,15 @@ def choose(value: Any, known: Evidence) -> Route:
         message = item if isinstance(item, dict) else {}
         era, reason = _era_of(message, known)
         if era == "modern":  # one modern item makes a batch modern, and so refused
-            named = envelope.meta_of(message).get(envelope.VERSION), known.headers.get(headers.VERSION), known.latest
+            named = (
+                envelope.meta_of(message).get(envelope.VERSION),
+                known.headers.get(headers.VERSION),
+                known.latest_revision,
+            )
             return Route(era, next((each for each in named if each in MODERN), revisions.NEWEST[era]), reason)
-    if known.session:
-        return Route(era, known.session, reason)
-    if message is value and message.get("method") == "initialize" and is_id(message.get("id")):
+    if known.session_revision:
+        return Route(era, known.session_revision, reason)
+    if isinstance(value, dict) and message.get("method") == "initialize" and is_id(message.get("id")):
         params = message.get("params")
         return Route(era, revisions.negotiate(isinstance(params, dict) and params.get("protocolVersion")), reason)
     guessed = _guess(known).revision
@@ -68,11 +72,11 @@ def _era_of(message: Json, known: Evidence) -> tuple[Era, str]:
         return "modern", f"MCP-Protocol-Version is {quote(version)}"
     if headers.SESSION in known.headers:
         return "legacy", "Mcp-Session-Id is sent, and no envelope"
-    if known.session:
+    if known.session_revision:
         return "legacy", "this connection has had initialize, and there is no envelope"
     if method == "server/discover":
         return "modern", "the method is server/discover"
-    if "id" not in message and known.latest in MODERN:
+    if "id" not in message and known.latest_revision in MODERN:
         return "modern", "this connection has had modern requests alone"
     return "legacy", "there is no envelope, and no session"
 
@@ -81,10 +85,10 @@ def _guess(known: Evidence) -> Route:
     version = known.headers.get(headers.VERSION)
     if version in MODERN and known.served != "legacy":
         return Route("modern", version, f"MCP-Protocol-Version is {version}")
-    if known.is_http and known.session:
-        return Route("legacy", known.session, "Mcp-Session-Id is sent")
-    if known.latest:
-        return Route(revisions.ERAS[known.latest], known.latest, "the last request was")
+    if known.is_http and known.session_revision:
+        return Route("legacy", known.session_revision, "Mcp-Session-Id is sent")
+    if known.latest_revision:
+        return Route(revisions.ERAS[known.latest_revision], known.latest_revision, "the last request was")
     if known.served == "modern":
         return Route("modern", revisions.NEWEST["modern"], None)
     return Route("legacy", version if version in LEGACY else None, None)

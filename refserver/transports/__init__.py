@@ -1,1 +1,1 @@
-"""Transports move bytes to and from the pipeline, and do nothing else."""
+"""Transports carry frames to and from the pipeline. None parses or encodes JSON."""

@@ -1,4 +1,4 @@
-"""Bytes on their way out. One task writes them, so frames never interleave, a cancelled request never
+"""Bytes on their way out. One trio task writes them, so frames never interleave, a cancelled request never
 leaves half of one on the wire, and frames that are ready together go in one system call."""
 
 from collections.abc import Awaitable, Callable

@@ -4,7 +4,7 @@ hypercorn parses and writes all HTTP. This subclass of its private `TCPServer` c
 
 - An exception on one connection ends that connection, not the server.
 - Writes go through an `Outbox`. hypercorn shields its own, so a client that stops reading would block shutdown.
-- One deadline watches an idle connection, in place of a task that outlives the socket.
+- One deadline watches an idle connection, in place of a trio task that outlives the socket.
 - What hypercorn refuses by itself is passed on, so that it can be recorded.
 """
 

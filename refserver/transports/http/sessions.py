@@ -108,7 +108,7 @@ class Stream:
 
     def finish(self) -> None:
         if not self.is_finished and not self.sent:
-            self.session.keep(_Event(self, 0, b""))  # a stream is forgotten with its last event, so it needs one
+            self.session.keep(_Event(self, 0, b""))  # a placeholder, whose eviction will remove this stream
         self.is_finished = True
         if self.sent and self.forgotten == self.sent:
             self.session.streams.pop(self.number, None)

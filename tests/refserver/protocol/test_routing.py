@@ -19,23 +19,23 @@ def http(**sent):
 @pytest.mark.parametrize(
     ("value", "known", "era", "revision"),
     [
-        (ENVELOPED, Evidence(session=LEGACY), "modern", MODERN),
+        (ENVELOPED, Evidence(session_revision=LEGACY), "modern", MODERN),
         (ENVELOPED, Evidence("legacy"), "legacy", None),
-        ([PLAIN, ENVELOPED], Evidence(session=LEGACY), "modern", MODERN),
+        ([PLAIN, ENVELOPED], Evidence(session_revision=LEGACY), "modern", MODERN),
         (
             {**PLAIN, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}},
             Evidence(),
             "legacy",
             "2025-03-26",
         ),
-        (PLAIN, Evidence(session="2025-06-18", latest=MODERN), "legacy", "2025-06-18"),
-        (PLAIN, Evidence(latest=MODERN), "legacy", None),
-        ({"method": "a"}, Evidence(latest=MODERN), "modern", MODERN),
-        ({"method": "a"}, Evidence(session=LEGACY, cancels=Route("modern", MODERN, "")), "modern", MODERN),
+        (PLAIN, Evidence(session_revision="2025-06-18", latest_revision=MODERN), "legacy", "2025-06-18"),
+        (PLAIN, Evidence(latest_revision=MODERN), "legacy", None),
+        ({"method": "a"}, Evidence(latest_revision=MODERN), "modern", MODERN),
+        ({"method": "a"}, Evidence(session_revision=LEGACY, cancels=Route("modern", MODERN, "")), "modern", MODERN),
         (PLAIN, http(protocol_version="2099-01-01"), "modern", MODERN),
         (PLAIN, http(protocol_version="2099-01-01", session_id="s"), "legacy", None),
         (UNREAD, http(protocol_version=LEGACY), "legacy", LEGACY),
-        (UNREAD, Evidence(session=LEGACY, latest=MODERN), "modern", MODERN),
+        (UNREAD, Evidence(session_revision=LEGACY, latest_revision=MODERN), "modern", MODERN),
     ],
 )
 def test_the_route(value, known, era, revision):
