@@ -17,7 +17,7 @@ from refserver.handlers.exceptions import as_problem
 from refserver.lifecycles import legacy, modern
 from refserver.protocol import codec, messages
 from refserver.protocol.errors import Problem, over_capacity
-from refserver.protocol.framing import RawFrame
+from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
 from refserver.protocol.messages import CANCELLED, Json, Message, RequestId
 from refserver.protocol.revisions import Era, Feature, has
 from refserver.protocol.text import quote
@@ -31,6 +31,9 @@ class Lifecycle(Protocol):
 
 
 LIFECYCLES: dict[Era, Lifecycle] = {"legacy": legacy, "modern": modern}
+
+# Parsing, running and writing a large frame each keep the event loop busy. Other clients get a turn between them.
+_LARGE_FRAME, _PAUSE_SECONDS = 2**20, 0.01
 
 
 @dataclass(slots=True)
@@ -48,6 +51,7 @@ class Work:
     exchange: Exchange
     items: list[Call | Response]
     is_batch: bool = False
+    is_large: bool = False
 
 
 def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
@@ -61,7 +65,7 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
     admitted = [_admit_message(registry, exchange, item, is_batch) for item in (value if is_batch else [value])]
     items = [item for item in admitted if item]
     exchange.recorder.received(frame, final=not items and not exchange.is_http)
-    return Work(exchange, items, is_batch)
+    return Work(exchange, items, is_batch, frame.size > _LARGE_FRAME)
 
 
 def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch: bool) -> Call | Response | None:
@@ -91,10 +95,14 @@ def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch:
 
 async def answer(work: Work) -> None:
     try:
+        if work.is_large:
+            await trio.sleep(_PAUSE_SECONDS)
         if work.is_batch:
             response = await _run_batch(work.items)
         else:
             response = await _run(work.items[0]) if work.items else None
+        if response and len(response.frame) > _LARGE_FRAME:
+            await trio.sleep(_PAUSE_SECONDS)
         await (work.exchange.finish(response.frame, response.status) if response else work.exchange.finish(None))
     finally:
         # A call counts as in flight until its answer is written, so unread output holds back input.
@@ -133,7 +141,8 @@ async def _run(call: Call | Response) -> Response | None:
 def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
     """Refuse a whole frame. If the start of an oversized request shows its id, that spares the client a wait."""
     exchange.choose_route()
-    found = codec.skim(frame.data) if frame.is_oversized else {}
+    is_over_limit = problem.error_class.name in ("frame-too-large", "too-many-values")
+    found = codec.skim(frame.data[:KEPT_OF_OVERSIZED]) if is_over_limit else {}
     error = _error(exchange, problem, messages.id_to_answer(found) if "method" in found else None)
     exchange.recorder.received(frame)
     return Work(exchange, [error] if error else [])
@@ -146,6 +155,11 @@ def _decode(exchange: Exchange, frame: RawFrame) -> Any:
         if frame.is_oversized:
             limit = f"the limit is {settings.max_frame_bytes} (--max-frame-bytes)"
             raise Problem("frame-too-large", f"the frame has at least {frame.size} bytes; {limit}")
+        if codec.has_more_values_than(most := settings.max_values, frame.data):
+            raise Problem(
+                "too-many-values",
+                f"the frame has more than {most} keys and values, or their worth in digits (--max-values)",
+            )
         value, tolerated = codec.decode(frame.data, settings.max_depth)
         for problem in tolerated:
             exchange.tolerate(problem)
@@ -208,6 +222,7 @@ async def _run_batch(items: list[Call | Response]) -> Response | None:
     async with trio.open_nursery() as nursery:
         for index in range(len(items)):
             nursery.start_soon(run_item, index)
+            await trio.lowlevel.checkpoint()  # other clients get a turn between the items
     frames = [done.frame for done in responses if done]
     return Response(b"[" + b",".join(frames) + b"]") if frames else None
 
@@ -254,7 +269,7 @@ def _register(call: Call) -> Call | None:
 
 
 def _unregister(call: Call) -> None:
-    call.is_over = True
+    call.is_over, call.params = True, {}  # large params are freed before the answer is written
     if call.task is None:  # a task belongs to the runtime, not to the peer that started it
         jobs = call.exchange.peer.jobs
         jobs[call.id].remove(call)

@@ -64,6 +64,11 @@ async def eventually(condition):
     return value
 
 
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return bool(state.strip()) and not state.strip().startswith("Z")
+
+
 def run_cli(command, *arguments, **options):
     module = {"refserver": "refserver", "refinspect": "inspector"}[command]
     options.setdefault("input", b"")

@@ -10,7 +10,7 @@ from inspector.checks.checker import OTHER_HTTP, Checker, inferred
 from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import id_key, is_request, is_response, loads, messages_in
 from inspector.wire.recent import Recent
-from inspector.wire.sse import SseEvent
+from inspector.wire.sse import SseEvent, SseParser
 from inspector.wire.stderr import StderrGrouper, headline
 from refserver.events.capture import Capture, warn
 from refserver.events.types import Direction, Frame, Report
@@ -28,13 +28,13 @@ W = TypeVar("W", bound="_Watch")
 
 
 class Observer:
-    def __init__(self, capture: Capture, *, checks: bool = True) -> None:
+    def __init__(self, capture: Capture) -> None:
         self.capture = capture
         self.numbers = itertools.count(1)
         self.is_broken = False
         # When the frames now being recorded passed, if that was earlier.
         self.moment: float | None = None
-        self._checker = Checker() if checks else None
+        self._checker: Checker | None = Checker()
 
     def frame(self, exchange: int, direction: Direction, data: bytes, **fields: Any) -> None:
         if len(data) > LARGEST_RECORDED:
@@ -46,15 +46,32 @@ class Observer:
         for finding in findings:
             self.capture.write(finding)
 
-    def classify(self, exchange: int, problem: Problem, *, is_inferred: bool = False) -> None:
-        event = inferred(exchange, problem, time.time())
-        event.inferred = is_inferred
+    def put_off_checks(self) -> None:
+        """For good: checks that had missed some frames would accuse the innocent."""
+        if self._checker:
+            self._checker, remedy = None, f"run `refinspect check {self.capture.path}`"
+            self.classify(next(self.numbers), Problem("checks-put-off", f"the checks fell behind; {remedy}"))
+            warn(f"refinspect: the checks fell behind the traffic, and are put off; {remedy}")
+
+    def unreadable_http(self, connection: str, problem: Problem, came: bytes) -> None:
+        self.frame(number := next(self.numbers), "to-server", came, transport="http", connection=connection, final=True)
+        self.classify(number, problem)
+
+    def classify(self, exchange: int, problem: Problem) -> None:
+        event = inferred(exchange, problem, self.moment or time.time())
+        event.inferred = False
         self.capture.write(event)
 
     def report(self, class_name: str, summary: str, text: str = "") -> None:
         summary, text = visible(shorten(summary, 300)), visible(text, multiline=True)
         self.capture.write(
-            Report(time=time.time(), exchange=next(self.numbers), name=class_name, exception=summary, traceback=text)
+            Report(
+                time=self.moment or time.time(),
+                exchange=next(self.numbers),
+                name=class_name,
+                exception=summary,
+                traceback=text,
+            )
         )
 
 
@@ -86,13 +103,20 @@ class StdioWatch(_Watch):
 
     def __init__(self, observer: Observer | None, connection: str) -> None:
         self.observer, self._connection = observer, connection
-        # True once the client is ending the server by force, which excuses unanswered requests.
-        self.is_client_leaving = False
-        self._splitter = LineSplitter(LARGEST_RECORDED)
+        self._is_client_leaving = False
+        self._splitter, self._output = LineSplitter(LARGEST_RECORDED), LineSplitter(LARGEST_RECORDED)
         self._stderr = StderrGrouper()
         self._conversation = Conversation()
         self._open: Recent[int, None] = Recent()
         self._unreadable: Recent[int, None] = Recent()
+
+    def client_leaves(self) -> None:
+        """The client is ending the server by force, which excuses unanswered requests."""
+        self._is_client_leaving = True
+
+    def server_wrote(self, chunk: bytes) -> None:
+        for line in self._output.feed(chunk):
+            self.from_server(line)
 
     @_harmless
     def from_client(self, chunk: bytes) -> None:
@@ -142,7 +166,7 @@ class StdioWatch(_Watch):
         assert self.observer
         self.stderr(b"")
         for number in list(self._open):
-            ending = "hung up" if self.is_client_leaving else "exit"
+            ending = "hung up" if self._is_client_leaving else "exit"
             self._record(number, "to-client", RawFrame(b"", 0), final=True, ending=ending)
         self.observer.report("server-exit", f"The server ended: {how}")
 
@@ -180,13 +204,12 @@ class HttpWatch(_Watch):
         path: str,
         sent: list[tuple[str, str]],
         body: bytes,
-        *,
         is_mcp: bool = True,
     ) -> None:
         self.observer, self._connection = observer, connection
         self._transport = "http" if is_mcp else OTHER_HTTP
         self._head: dict[str, Any] = {}
-        self._body = b""
+        self._body, self._parser = bytearray(), SseParser()
         self._begin(method, path, sent, body)
 
     @_harmless
@@ -206,6 +229,10 @@ class HttpWatch(_Watch):
             self._record("to-client", b"", **self._head)
             self._head = {}
 
+    def stream(self, chunk: bytes) -> None:
+        for event in self._parser.feed(chunk) if self._parser.buffered <= 2 * LARGEST_RECORDED else ():
+            self.event(event)
+
     @_harmless
     def event(self, event: SseEvent) -> None:
         if event.name == "endpoint":  # HTTP+SSE, whose answers belong to POSTs on another path
@@ -214,31 +241,30 @@ class HttpWatch(_Watch):
             self._record("to-client", event.data, event_id=event.id)
 
     @_harmless
-    def body(self, data: bytes) -> None:
-        self._body = data
+    def body(self, chunk: bytes) -> None:
+        if len(self._body) <= LARGEST_RECORDED:
+            self._body += chunk
 
     @_harmless
-    def end(self, ending: str) -> None:
-        """`ending` is complete, cut, hung up or unreachable."""
-        self._record("to-client", self._body, final=True, ending=ending, **self._head)
+    def end(self, ending: str, refusal: tuple[Problem, int, bytes] | None = None) -> None:
+        """`ending` is complete, cut, hung up, flood, unreachable or refused. With a `refusal` the tap answers."""
+        assert self.observer
+        if ending != "refused":
+            self._record("to-client", bytes(self._body), final=True, ending=ending, **self._head)
+        if refusal:
+            self._record("to-client", refusal[2], status=refusal[1], final=True, ending="refused")
+            self.observer.classify(self._number, refusal[0])
 
     @_harmless
     def fault(self, name: str, sent_instead: list[bytes], status: int | None = None) -> None:
         """With a `status`, the server never saw the request."""
         assert self.observer
         if self._body:  # the server's own answer comes first
-            self._record("to-client", self._body, **self._head)
-            self._body, self._head = b"", {}
+            self._record("to-client", bytes(self._body), **self._head)
+            self._body, self._head = bytearray(), {}
         for data in sent_instead or [b""]:
             self._record("to-client", data, injected=name, status=status)
         self.observer.classify(self._number, Problem("fault-injected", f"the tap injected the fault {name}"))
-
-    @_harmless
-    def refused(self, problem: Problem, status: int, data: bytes) -> None:
-        """The tap itself answered."""
-        assert self.observer
-        self._record("to-client", data, status=status, final=True, ending="refused")
-        self.observer.classify(self._number, problem)
 
     def _record(self, direction: Direction, data: bytes, **fields: Any) -> None:
         assert self.observer

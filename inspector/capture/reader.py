@@ -32,6 +32,7 @@ class Place(msgspec.Struct, gc=False):
     reader: "CaptureReader"
     offset: int
     length: int
+    time: float
 
     def load(self) -> Event | None:
         """None if the file has since been changed."""
@@ -74,8 +75,7 @@ class CaptureReader:
             is_whole = line.endswith(b"\n")
             if not line or (not is_whole and not is_complete):
                 return
-            place = Place(self, self._position, len(line))
-            self._position += len(line)
+            offset, self._position = self._position, self._position + len(line)
             self._line_number += 1
             try:
                 event = _DECODER.decode(line)
@@ -89,7 +89,7 @@ class CaptureReader:
             if isinstance(event, Header):  # captures that were joined with `cat`
                 self.header, self.run = event, event.run or f"{self.path}:{self._line_number}"
             else:
-                yield event, place
+                yield event, Place(self, offset, len(line), event.time)
 
     def read_at(self, offset: int, length: int) -> bytes:
         with self._seeking:

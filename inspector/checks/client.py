@@ -6,10 +6,10 @@ from typing import Any
 from inspector.checks import shapes
 from inspector.checks.state import SERVER_CAPABILITY, Observed
 from inspector.wire.conversation import Request
-from inspector.wire.lenient import dig, id_key, is_request, loads, messages_in
-from refserver.events.capture import MASK
+from inspector.wire.lenient import dig, id_key, is_request, is_too_dense, loads, messages_in
 from refserver.events.types import Frame
 from refserver.protocol import codec, envelope, headers, messages, revisions
+from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Message
 from refserver.protocol.revisions import Feature
@@ -28,6 +28,8 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
     try:
         if frame.size:
             raise Problem("frame-too-large", f"the frame has {frame.size} bytes, too many to check")
+        if is_too_dense(frame.data):
+            raise Problem("too-many-values", "the frame has too many keys and values to check")
         value, tolerated = codec.decode(frame.data, codec.DEEPEST)
     except Problem as problem:
         conversation.unreadable_frames += 1

@@ -6,7 +6,7 @@ from typing import Any
 from inspector.checks import shapes
 from inspector.checks.state import CLIENT_CAPABILITY, SERVER_CAPABILITY, Observed
 from inspector.wire.conversation import Request
-from inspector.wire.lenient import dig, id_key, loads, messages_in
+from inspector.wire.lenient import dig, id_key, is_too_dense, loads, messages_in
 from refserver.events.types import Frame
 from refserver.protocol import codec, headers, messages, revisions
 from refserver.protocol.errors import CLASSES, RESERVED_CODES, RETIRED_CODES, Problem
@@ -36,7 +36,7 @@ def check_server_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
     is_mcp = seen.headers is None or (seen.http_method in ("POST", "GET") and (seen.status or 200) < 300)
     if frame.transport == "http+sse" and frame.status:
         return  # the endpoint event, or the acceptance of a POST
-    if frame.size or (frame.data and not is_mcp):
+    if frame.size or is_too_dense(frame.data) or (frame.data and not is_mcp):
         yield from _take_what_can_be_read(seen, frame)
     elif frame.data:
         yield from _check_data(seen, frame)
@@ -203,7 +203,7 @@ def _check_error(seen: Observed, asked: Request, error: Json, status: int | None
 
 
 def _check_ending(seen: Observed, ending: str) -> Iterator[Problem]:
-    if ending in ("hung up", "unreachable"):
+    if ending in ("hung up", "unreachable", "flood"):
         return
     waiting = [each for each in seen.requests if each.is_owed_an_answer]
     is_legacy = all(each.revision not in revisions.MODERN for each in waiting)

@@ -1,6 +1,5 @@
 """Sending exact bytes over stdio or HTTP, and collecting what comes back, behind one interface."""
 
-import os
 import shlex
 import signal
 import subprocess
@@ -16,15 +15,23 @@ import trio
 
 from inspector.capture.observer import HttpWatch, Observer, StdioWatch
 from inspector.client import raw_http
+from inspector.client.processes import describe_exit, killed_with_us, signal_group
 from inspector.client.raw_http import Cut, Unreachable, Url
 from inspector.wire.lenient import id_key, is_request, is_response, loads, messages_in
 from inspector.wire.sse import SseParser
+from refserver.protocol.credentials import Masker
 from refserver.protocol.framing import LineSplitter
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 
 LARGEST_FRAME = 64 * 2**20
 _KEPT_MESSAGES = 2000
+_KEPT_NOTIFICATION_BYTES = 4 * 2**20
+# What a server sends beside its answers may run this many bytes ahead of this many a second. One frame counts
+# for a quarter at most, so that a single large one is no flood.
+_FLOOD_BYTES, _FLOOD_RATE = 16 * 2**20, 2**20
+_FLOOD = f"the server floods: it sent over {_FLOOD_BYTES // 2**20} MiB that no request asked for"
+_STOP_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Target:
         return "http" if self.url else "stdio"
 
     def __str__(self) -> str:
-        return self.url.text.partition("?")[0] if self.url else shlex.join(self.command)
+        return self.url.text.partition("?")[0] if self.url else shlex.join(Masker().command(self.command))
 
 
 def own_server(*arguments: str) -> tuple[str, ...]:
@@ -69,14 +76,19 @@ class Sent:
         self.headers: Headers = []
         self.frames: deque[bytes] = deque(maxlen=_KEPT_MESSAGES)
         self.messages: deque[Json] = deque(maxlen=_KEPT_MESSAGES)
-        # complete, cut, hung up, unreachable or exit; None while more may come.
+        # complete, cut, hung up, unreachable, flood or exit; None while more may come.
         self.ending: str | None = None
         self.why = ""
         self.last_event_id: str | None = None
         self.scope = trio.CancelScope()
+        self._notification_bytes = 0
         self._changed = trio.lowlevel.ParkingLot()
 
     def add(self, frame: bytes, messages: list[Json]) -> None:
+        if not any("id" in message or is_response(message) for message in messages):
+            self._notification_bytes += len(frame)
+            if self._notification_bytes > _KEPT_NOTIFICATION_BYTES and self.frames:
+                return
         self.frames.append(frame)
         self.messages.extend(messages)
         self.touch()
@@ -106,6 +118,10 @@ class Sent:
         return next(filter(is_request, self.messages), None)
 
 
+class _Flood(Exception):
+    pass
+
+
 class Link:
     """`on_frame` hears each frame from the server once, and `on_change` each HTTP status and ending."""
 
@@ -114,9 +130,26 @@ class Link:
         self.on_frame: Callable[[bytes], None] = lambda frame: None
         self.on_change: Callable[[Sent], None] = lambda sent: None
         self.released = trio.Event()
+        self.is_flooded = False
+        # A caller that expects much unasked traffic, as replay may, adds its size here.
+        self.allowance = 0
+        self._answers_due, self._excess, self._measured = 0, 0.0, 0.0
 
     async def send(self, outgoing: Outgoing) -> Sent:
         raise NotImplementedError
+
+    def _read_frame(self, frame: bytes) -> list[Json]:
+        """Raises `_Flood` once the server has sent too much unasked."""
+        messages = messages_in(loads(frame))
+        if self._answers_due and any(map(is_response, messages)):
+            self._answers_due -= 1
+            return messages
+        now = trio.current_time()
+        self._excess = max(0, self._excess - (now - self._measured) * _FLOOD_RATE) + min(len(frame), _FLOOD_BYTES // 4)
+        self._measured, self.is_flooded = now, self.is_flooded or self._excess > _FLOOD_BYTES + self.allowance
+        if self._excess > _FLOOD_BYTES + self.allowance:
+            raise _Flood
+        return messages
 
 
 class HttpLink(Link):
@@ -126,6 +159,7 @@ class HttpLink(Link):
 
     async def send(self, outgoing: Outgoing) -> Sent:
         sent = Sent(outgoing)
+        self._answers_due += 1
         await trio.lowlevel.checkpoint()
         self._nursery.start_soon(self._exchange, sent)
         return sent
@@ -146,6 +180,8 @@ class HttpLink(Link):
                     self.on_change(sent)
                     await self._read_body(response, sent, watch)
                 ending = "complete"
+        except _Flood:
+            ending, why = "flood", _FLOOD
         except (Cut, Unreachable) as error:
             ending, why = "cut" if isinstance(error, Cut) else "unreachable", str(error)
         finally:
@@ -166,7 +202,8 @@ class HttpLink(Link):
                 if event.data:
                     self._deliver(sent, event.data)
             if (parser.buffered if parser else len(body)) > LARGEST_FRAME:
-                raise Cut(f"a frame is larger than {LARGEST_FRAME} bytes")
+                self.is_flooded = True
+                raise _Flood
         if parser and b"data:" in parser.unfinished:
             raise Cut("the stream ended inside an event")
         if body:
@@ -174,7 +211,7 @@ class HttpLink(Link):
             self._deliver(sent, bytes(body))
 
     def _deliver(self, sent: Sent, frame: bytes) -> None:
-        sent.add(frame, messages_in(loads(frame)))
+        sent.add(frame, self._read_frame(frame))
         self.on_frame(frame)
 
 
@@ -191,9 +228,10 @@ class StdioLink(Link):
 
     async def send(self, outgoing: Outgoing) -> Sent:
         sent = Sent(outgoing)
+        self._answers_due += 1
         self._listening.add(sent)
         if self.exit:
-            sent.end("exit", self.exit)
+            sent.end("flood" if self.is_flooded else "exit", self.exit)
         # In a task, since a server that has stopped reading must not stop its client.
         turn_taken = trio.Event()
         self._nursery.start_soon(self._write, outgoing, turn_taken)
@@ -214,28 +252,36 @@ class StdioLink(Link):
 
     async def _read(self) -> None:
         assert self.process.stdout
-        splitter = LineSplitter(LARGEST_FRAME)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._read_stderr)
-            while True:
-                chunk = bytes(await self.process.stdout.receive_some())
-                for line in splitter.feed(chunk):
-                    self._watch.from_server(line)
-                    messages = messages_in(loads(line.data))
-                    for sent in self._listening:
-                        sent.add(line.data, messages)
-                    self.on_frame(line.data)
-                if not chunk:
-                    break
-            with trio.move_on_after(1):
-                await self.process.wait()
+            try:
+                await self._read_frames()
+                with trio.move_on_after(1):
+                    await self.process.wait()
+            except _Flood:
+                self._watch.client_leaves()
+                await self.process.stdout.aclose()
             nursery.cancel_scope.deadline = trio.current_time() + 0.2
         status = self.process.returncode
-        self.exit = "it closed stdout" if status is None else describe_exit(status)
+        self.exit = _FLOOD if self.is_flooded else "it closed stdout" if status is None else describe_exit(status)
         self._watch.end(self.exit)
         for sent in list(self._listening):
-            sent.end("exit", self.exit)
+            sent.end("flood" if self.is_flooded else "exit", self.exit)
         self.is_over.set()
+
+    async def _read_frames(self) -> None:
+        assert self.process.stdout
+        splitter = LineSplitter(LARGEST_FRAME)
+        while True:
+            chunk = bytes(await self.process.stdout.receive_some())
+            for line in splitter.feed(chunk):
+                self._watch.from_server(line)
+                messages = self._read_frame(line.data)
+                for sent in self._listening:
+                    sent.add(line.data, messages)
+                self.on_frame(line.data)
+            if not chunk:
+                return
 
     async def _read_stderr(self) -> None:
         assert self.process.stderr
@@ -244,28 +290,25 @@ class StdioLink(Link):
             self._watch.stderr(bytes(chunk))
 
     async def stop(self) -> None:
-        """As the specification has it: end its input, wait, and only then use force."""
+        """As the specification has it: end its input, then TERM, then KILL, with a wait after each."""
         assert self.process.stdin
-        self._watch.is_client_leaving = True
+        self._watch.client_leaves()
         await self.process.stdin.aclose()
-        with trio.move_on_after(1):
+        with trio.move_on_after(_STOP_SECONDS):
             await self.process.wait()
-        with suppress(OSError):
-            if sys.platform == "win32":
-                self.process.kill()
-            else:  # its group, for a launcher such as npx
-                os.killpg(self.process.pid, signal.SIGKILL)
+        # The whole group, for a launcher such as npx.
+        if signal_group(self.process.pid, signal.SIGTERM):
+            with trio.move_on_after(_STOP_SECONDS):
+                while self.process.poll() is None or signal_group(self.process.pid, 0):
+                    await trio.sleep(0.01)
+            signal_group(self.process.pid, signal.SIGKILL)
         await self.process.wait()
 
 
-def describe_exit(status: int) -> str:
-    return f"it was killed by signal {-status}" if status < 0 else f"it exited with status {status}"
-
-
-async def start_process(command: tuple[str, ...], **options: Any) -> trio.Process:
+async def _start_process(command: tuple[str, ...]) -> trio.Process:
     pipe = subprocess.PIPE
     try:
-        return await trio.lowlevel.open_process(command, stdin=pipe, stdout=pipe, stderr=pipe, **options)
+        return await trio.lowlevel.open_process(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
     except OSError as error:
         raise Unreachable(f"cannot start {command[0]!r}: {error.strerror}") from None
 
@@ -292,14 +335,18 @@ async def open_link(target: Target, observer: Observer | None = None) -> AsyncIt
             yield HttpLink(target, nursery, observer)
             nursery.cancel_scope.cancel()
         return
-    process = await start_process(target.command, start_new_session=True)
-    async with trio.open_nursery() as nursery:
-        link = StdioLink(target, nursery, process, StdioWatch(observer, f"stdio-{process.pid}"))
-        try:
-            yield link
-        finally:
-            with trio.CancelScope(shield=True):
-                await link.stop()
-        with trio.move_on_after(1):
-            await link.is_over.wait()
-        nursery.cancel_scope.cancel()
+    if observer:
+        observer.capture.masker.command(target.command)
+    with trio.CancelScope(shield=True):  # or a process could start, and have no owner
+        process = await _start_process(target.command)
+    with killed_with_us(process.pid):
+        async with trio.open_nursery() as nursery:
+            link = StdioLink(target, nursery, process, StdioWatch(observer, f"stdio-{process.pid}"))
+            try:
+                yield link
+            finally:
+                with trio.CancelScope(shield=True):
+                    await link.stop()
+            with trio.move_on_after(1):
+                await link.is_over.wait()
+            nursery.cancel_scope.cancel()

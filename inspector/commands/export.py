@@ -25,4 +25,4 @@ def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: P
         holds = filters.parse(query)
     except filters.BadFilter as error:
         raise Mistake(f"--filter: {error}") from None
-    options.write(export_text(filter(holds, read_capture(file).exchanges), kind, redact), output)
+    options.write_pieces(export_text(filter(holds, read_capture(file).exchanges), kind, redact), output)

@@ -1,13 +1,15 @@
 """Options and helpers that several subcommands share."""
 
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from refserver.cli.plumbing import Mistake
+from refserver.events.masking import masker_for_this_process
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,13 +52,22 @@ def check_is_no_input(output: Path | None, *inputs: Path | None) -> None:
 
 
 def write(text: str, output: Path | None) -> None:
-    """A file is as private as the capture that it came from."""
-    text = text if text.endswith("\n") else text + "\n"
+    """A report. A server may have echoed a credential of this command's into it."""
+    text = masker_for_this_process().echoes(text if text.endswith("\n") else text + "\n")
     if output is None or str(output) == "-":
-        return click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
+        click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
+    else:
+        write_pieces([click.unstyle(text)], output)
+
+
+def write_pieces(pieces: Iterable[str], output: Path | None) -> None:
+    """A file is as private as the capture that it came from."""
+    data = (piece.encode(errors="backslashreplace") for piece in pieces)
+    if output is None or str(output) == "-":
+        sys.stdout.buffer.writelines(data)
+        return
     try:
         with open(output, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(click.unstyle(text).encode(errors="backslashreplace"))
+            file.writelines(data)
     except OSError as error:
         raise Mistake(f"cannot write {output}: {error.strerror}") from None
-    return None

@@ -1,6 +1,5 @@
 """The `tap` subcommand."""
 
-import itertools
 import os
 import signal
 from contextlib import suppress
@@ -9,15 +8,14 @@ from pathlib import Path
 import click
 import trio
 
-from inspector.capture.observer import Observer
-from inspector.checks import shapes
 from inspector.client.links import Target
+from inspector.client.raw_http import Unreachable
 from inspector.commands import options, targets
 from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
-from refserver.cli.plumbing import Mistake
+from inspector.tap.recording import Recording
+from refserver.cli.plumbing import Mistake, allow_many_sockets, open_capture
 from refserver.events.capture import warn
-from refserver.transports.pipes import take_standard_streams
 
 _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FAULTS.items())
 
@@ -46,11 +44,13 @@ def tap(
         faults = Faults([Fault.parse(each, target.transport) for each in fault])
     except ValueError as error:
         raise Mistake(str(error)) from None
+    recording = Recording(open_capture("refinspect tap", capture, no_capture, may_number=port is None))
     if port is not None:
-        return _tap_http(target, port, allow_origin, targets.observer_of("refinspect tap", capture, no_capture), faults)
-    with take_standard_streams() as (stdin, stdout):
-        observer = targets.observer_of("refinspect tap", capture and _free_name(capture), no_capture)
-        status = targets.run(lambda: stdio.run(command, stdin, stdout, observer, faults))
+        return _tap_http(target, port, allow_origin, recording, faults)
+    try:
+        status = stdio.run(command, recording, faults)
+    except Unreachable as error:
+        raise Mistake(str(error)) from None
     if status < 0:  # end as the server did
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
@@ -58,33 +58,26 @@ def tap(
     return status
 
 
-def _free_name(path: Path) -> Path:
-    """A client starts its command again and again, and must not find the tap refusing to."""
-    names = (path.with_stem(f"{path.stem}-{count}") if count > 1 else path for count in itertools.count(1))
-    free = next(name for name in names if not (name.is_file() and name.stat().st_size))
-    if free != path:
-        warn(f"refinspect: {path} exists, so this capture is {free}")
-    return free
-
-
-def _tap_http(target: Target, port: int, origins: tuple[str, ...], observer: Observer | None, faults: Faults) -> int:
+def _tap_http(target: Target, port: int, origins: tuple[str, ...], recording: Recording, faults: Faults) -> int:
     from inspector.tap import http
 
     def started(address: str) -> None:
         warn(f"refinspect: listening on {address} for {target}")
 
     async def serve() -> None:
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with trio.open_signal_receiver(*targets.ENDING_SIGNALS) as signals:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(http.run, target, port, origins, observer, faults, started)
+                nursery.start_soon(http.run, target, port, origins, recording, faults, started)
                 await anext(signals)
                 nursery.cancel_scope.cancel()
 
-    shapes.load_types()
+    allow_many_sockets()
     try:
         targets.run(serve)
     except* OSError as group:
         raise Mistake(f"cannot listen on port {port}: {getattr(group.exceptions[0], 'strerror', '')}") from None
     except* ValueError as group:
         raise Mistake(str(group.exceptions[0])) from None
+    finally:
+        recording.finish(lambda: True)
     return 0

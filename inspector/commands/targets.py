@@ -16,6 +16,8 @@ from refserver.handlers.exceptions import leaves
 
 T = TypeVar("T")
 
+ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 
 def target_of(url: str | None, header: tuple[str, ...], command: tuple[str, ...]) -> Target:
     if bool(url) == bool(command):
@@ -43,7 +45,7 @@ def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
     """A signal cancels it, which ends the servers that it has started."""
 
     async def main() -> T:
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with trio.open_signal_receiver(*ENDING_SIGNALS) as signals:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(interrupt, signals)
                 result = await function()

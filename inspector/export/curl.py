@@ -2,14 +2,15 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 
 from inspector.checks.checker import OTHER_HTTP
-from inspector.export.redact import Group
+from inspector.export.selection import Group, Selection
 from inspector.wire.lenient import dig, loads
 from inspector.wire.requests import protocol_headers
-from refserver.events.capture import MASK
 from refserver.events.types import Classification, Frame
 from refserver.protocol import headers, revisions
+from refserver.protocol.credentials import MASK
 
 _DEFAULT_SERVER = "http://127.0.0.1:8000"
 _AUTHORITY = re.compile(r"[\w.:\[\]-]+", re.ASCII)
@@ -17,15 +18,14 @@ _CURLS_OWN = ("accept", "content-type", "user-agent")
 _LEFT_TO_CURL = ("content-length", "transfer-encoding", "connection", "accept-encoding", "expect")
 
 
-def as_script(groups: list[Group]) -> str:
-    requests = [
-        (group[0], group) for group in groups if isinstance(group[0], Frame) and group[0].direction == "to-server"
-    ]
-    hosts = [
-        headers.combine(frame.headers or []).get("host", "")
-        for frame, group in requests
-        if not _has(group, "host-forbidden")
-    ]
+def as_script(selection: Selection) -> Iterator[str]:
+    def requests() -> Iterator[tuple[Frame, Group]]:
+        for group in selection.groups():
+            if isinstance(group[0], Frame) and group[0].direction == "to-server":
+                yield group[0], group
+
+    allowed = (frame for frame, group in requests() if not _has(group, "host-forbidden"))
+    hosts = (headers.combine(frame.headers or []).get("host", "") for frame in allowed)
     server = next((f"http://{host}" for host in hosts if _AUTHORITY.fullmatch(host)), _DEFAULT_SERVER)
     lines = [
         "#!/bin/sh",
@@ -33,10 +33,11 @@ def as_script(groups: list[Group]) -> str:
         f"server=${{MCP_SERVER:-{shlex.quote(server)}}}",
         "server=${server%/mcp}",
     ]
+    yield "\n".join(lines) + "\n"
     sessions: dict[str, str] = {}
-    for frame, group in requests:
-        lines += ["", *_command(frame, group, sessions)]
-    return "\n".join([*lines, "wait", ""])
+    for frame, group in requests():
+        yield "".join(f"\n{line}" for line in _command(frame, group, sessions)) + "\n"
+    yield "wait\n"
 
 
 def _has(group: Group, class_name: str) -> bool:

@@ -2,11 +2,12 @@
 
 import base64
 import json
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from http import HTTPStatus
 from urllib.parse import parse_qsl
 
-from inspector.export.redact import Group
+from inspector.export.selection import Group, Selection
 from refserver.events.types import Classification, Frame, Report
 from refserver.protocol import headers
 from refserver.protocol.framing import sse_event
@@ -17,10 +18,13 @@ from refserver.version import __version__
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
-def as_har(groups: list[Group]) -> str:
-    entries = [_entry(group) for group in groups if isinstance(group[0], Frame)]
-    log = {"version": "1.2", "creator": {"name": "refinspect", "version": __version__}, "entries": entries}
-    return json.dumps({"log": log}, indent=1) + "\n"
+def as_har(selection: Selection) -> Iterator[str]:
+    yield f'{{"log": {{"version": "1.2", "creator": {{"name": "refinspect", "version": "{__version__}"}}, "entries": ['
+    entries = (_entry(group) for group in selection.groups() if isinstance(group[0], Frame))
+    for index, entry in enumerate(entries):
+        yield ",\n" if index else "\n"
+        yield json.dumps(entry)
+    yield "\n]}}\n"
 
 
 def _common(frame: Frame | None, body: bytes) -> Json:

@@ -1,88 +1,124 @@
-"""Masking what must not leave with an export. Frames are edited as bytes, so all else stays exact."""
+"""`--redact`: masking the values of chosen keys, wherever they recur. All other bytes of a frame stay exact."""
 
 import base64
 import json
 import re
-from collections.abc import Iterable
-from urllib.parse import quote
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from urllib.parse import quote, unquote_plus
 
-from inspector.wire.lenient import replace_members, replace_strings, strings_in
-from refserver.events.capture import MASK, mask_credentials
+from inspector.wire.lenient import replace_members, replace_strings, strings_in, text_of
 from refserver.events.types import Classification, Event, Frame
+from refserver.protocol.credentials import MASK
 from refserver.protocol.text import as_sent
-
-# The events of one exchange.
-Group = list[Event]
 
 # A shorter value is masked at its key alone: it would be found everywhere.
 _SHORTEST_SECRET = 4
-_LONGEST_SPELLED = 4000
-_FORM_FIELD = re.compile(rb"(?:^|(?<=&))([\w.-]+)=([^&]*)")
+_FORM_FIELD = re.compile(r"(?:^|(?<=[?&]))([\w.-]++)=([^&]*)")
+_BETWEEN_QUOTES = re.compile(r'(?:[^"\\]++|\\.)++', re.DOTALL)
 
 
-def redact(groups: list[Group], keys: Iterable[str]) -> list[Group]:
-    """Mask credentials, the values of these JSON keys and headers, and those values wherever they recur."""
-    wanted = {key.lower() for key in keys}
-    secrets: set[str] = set()
-    events = [event for group in groups for event in group]
-    for frame in (event for event in events if isinstance(event, Frame)):
-        mask_credentials(frame)
-        if wanted:
-            frame.holding(_mask_keys(frame.data, wanted, secrets))
-            named = [
-                (name.lower().removeprefix("mcp-param-") in wanted, name, text) for name, text in frame.headers or ()
-            ]
-            secrets.update(text for is_wanted, _, text in named if is_wanted)
-            frame.headers = frame.headers and [(name, MASK if is_wanted else text) for is_wanted, name, text in named]
-    long_enough = {form for secret in secrets if len(secret) >= _SHORTEST_SECRET for form in _forms(secret)}
-    if long_enough:
-        pattern = re.compile("|".join(map(_however_escaped, sorted(long_enough, key=len, reverse=True))))
-        for event in events:
-            _mask_everywhere(event, pattern)
-    return groups
+class Redactor:
+    def __init__(self, keys: Iterable[str], events: Iterable[Event]) -> None:
+        """Goes over the `events` once, to find the values."""
+        self._keys = frozenset(key.lower() for key in keys)
+        found: set[str] = set()
+        for frame in (event for event in events if isinstance(event, Frame)):
+            self._mask_at_keys(frame, found.update)
+        self._secrets = _Secrets({form for each in found if len(each) >= _SHORTEST_SECRET for form in _forms(each)})
+
+    def redact(self, event: Event) -> None:
+        hide = self._hide
+        if isinstance(event, Frame):
+            self._mask_at_keys(event, lambda values: None)
+            if (hidden := hide(text := _text(event))) != text:
+                event.holding(as_sent(hidden))
+            event.headers = event.headers and [(name, hide(value)) for name, value in event.headers]
+            event.path, event.session = event.path and hide(event.path), event.session and hide(event.session)
+        elif isinstance(event, Classification):
+            event.detail = hide(event.detail)
+        else:
+            event.exception, event.traceback = hide(event.exception), hide(event.traceback)
+
+    def _hide(self, text: str) -> str:
+        """Encoders escape different characters, and JSON inside a string is escaped twice."""
+
+        def hide_unescaped(found: re.Match[str]) -> str:
+            plain = text_of(f'"{found[0]}"')
+            if plain == found[0] or (hidden := self._hide(plain)) == plain:
+                return found[0]
+            return json.dumps(hidden, ensure_ascii=False)[1:-1]
+
+        text = self._secrets.masked_in(text)
+        return _BETWEEN_QUOTES.sub(hide_unescaped, text) if "\\" in text else text
+
+    def _mask_at_keys(self, frame: Frame, note: Callable[[list[str]], None]) -> None:
+        def in_form(field: re.Match[str]) -> str:
+            if field[1].lower() not in self._keys:
+                return field[0]
+            note([field[2], unquote_plus(field[2])])
+            return f"{field[1]}={MASK}"
+
+        def value(source: str) -> str:
+            note(strings_in(source))
+            return f'"{MASK}"'
+
+        def in_json(source: str) -> str:
+            source = replace_members(source, self._keys, value)
+            # JSON may stand inside a string too, as in a text block.
+            return (
+                replace_strings(source, lambda text: in_json(text) if '"' in text else text)
+                if '\\"' in source
+                else source
+            )
+
+        text = _text(frame)
+        if (masked := _FORM_FIELD.sub(in_form, text) if _FORM_FIELD.match(text) else in_json(text)) != text:
+            frame.holding(as_sent(masked))
+        frame.path = frame.path and _FORM_FIELD.sub(in_form, frame.path)
+        for index, (name, sent) in enumerate(frame.headers or ()):
+            if frame.headers and name.lower().removeprefix("mcp-param-") in self._keys:
+                note([sent] * (sent != MASK))
+                frame.headers[index] = name, MASK
+
+
+class _Secrets:
+    """Finds any of many strings in one pass, in a time that does not grow with their number."""
+
+    def __init__(self, secrets: set[str]) -> None:
+        self._secrets = secrets - {MASK}
+        self._lengths: defaultdict[str, set[int]] = defaultdict(set)
+        by_length: defaultdict[int, list[str]] = defaultdict(list)
+        for secret in self._secrets:
+            self._lengths[secret[:_SHORTEST_SECRET]].add(len(secret))
+            by_length[min(16, len(secret) // 4 * 4)].append(secret)
+        # A quick first look: each of the first characters must be one that some secret has in that place.
+        starts = [
+            "".join(
+                f"[{re.escape(''.join(set(column)))}]"
+                for column in zip(*(each[:length] for each in group), strict=True)
+            )
+            for length, group in by_length.items()
+        ]
+        self._may_start = re.compile("|".join(starts) or "(?!)")
+
+    def masked_in(self, text: str) -> str:
+        kept, end, position = [], 0, 0
+        while found := self._may_start.search(text, position):
+            start = found.start()
+            lengths = self._lengths.get(text[start : start + _SHORTEST_SECRET], ())
+            if length := max((each for each in lengths if text[start : start + each] in self._secrets), default=0):
+                kept += [text[end:start], MASK]
+                end = start + length
+            position = max(end, start + 1)
+        return "".join([*kept, text[end:]])
+
+
+def _text(frame: Frame) -> str:
+    return frame.text or frame.data.decode(errors="surrogateescape")
 
 
 def _forms(secret: str) -> set[str]:
     """As it is, as a detail shortens it, in a header's base64 form, and in a URL."""
     raw = secret.encode(errors="backslashreplace")
     return {secret, secret[:79], base64.b64encode(raw).decode(), quote(raw, safe="")}
-
-
-def _however_escaped(secret: str) -> str:
-    """Encoders escape different characters, and JSON inside a string is escaped twice."""
-
-    def spellings(character: str) -> str:
-        units = character.encode("utf-16-be", errors="surrogatepass").hex()
-        long = "".join(rf"\\{{1,4}}u(?i:{units[at : at + 4]})" for at in range(0, len(units), 4))
-        short = json.dumps(character)[2:-1] if character < " " else character
-        return rf"(?:{long}|\\{{1,4}}{re.escape(short)}|{re.escape(character)})"
-
-    return "".join(map(spellings, secret[:_LONGEST_SPELLED])) + re.escape(secret[_LONGEST_SPELLED:])
-
-
-def _mask_everywhere(event: Event, pattern: re.Pattern[str]) -> None:
-    if isinstance(event, Frame):
-        event.holding(pattern.sub(MASK, event.data.decode(errors="surrogateescape")).encode(errors="surrogateescape"))
-        event.headers = event.headers and [(name, pattern.sub(MASK, text)) for name, text in event.headers]
-        event.path = event.path and pattern.sub(MASK, event.path)
-        event.session = event.session and pattern.sub(MASK, event.session)
-    elif isinstance(event, Classification):
-        event.detail = pattern.sub(MASK, event.detail)
-    else:
-        event.exception, event.traceback = pattern.sub(MASK, event.exception), pattern.sub(MASK, event.traceback)
-
-
-def _mask_keys(data: bytes, wanted: set[str], secrets: set[str]) -> bytes:
-    if _FORM_FIELD.match(data):  # an OAuth exchange that passed through the tap
-        return _FORM_FIELD.sub(lambda m: m[1] + b"=" + MASK.encode() if m[1].decode().lower() in wanted else m[0], data)
-
-    def mask(value: str) -> str:
-        secrets.update(strings_in(value))
-        return json.dumps(MASK)
-
-    def in_json(source: str) -> str:
-        masked = replace_members(source, lambda key, depth: key.lower() in wanted, mask)
-        # JSON may stand inside a string too, as in a text block.
-        return replace_strings(masked, lambda text: in_json(text) if '"' in text else text)
-
-    return as_sent(in_json(data.decode(errors="surrogateescape")))

@@ -1,7 +1,9 @@
 """Markdown that is ready for an issue."""
 
+from collections.abc import Iterator
+
 from inspector.export.markdown import code_block, inline
-from inspector.export.redact import Group
+from inspector.export.selection import Group, Selection
 from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dig, loads
 from refserver.events.types import Classification, Frame, Report
@@ -11,10 +13,10 @@ from refserver.protocol.text import shorten
 _LONGEST_FRAME = 20_000
 
 
-def as_markdown(groups: list[Group]) -> str:
-    parts = ["# MCP traffic", r"In a frame, `\xNN` stands for that byte."]
-    for group in groups:
-        parts.append(_heading(group))
+def as_markdown(selection: Selection) -> Iterator[str]:
+    yield "# MCP traffic\n\nIn a frame, `\\xNN` stands for that byte.\n"
+    for group in selection.groups():
+        parts = [_heading(group)]
         for event in group:
             if isinstance(event, Frame):
                 parts += _frame(event)
@@ -23,7 +25,7 @@ def as_markdown(groups: list[Group]) -> str:
                 parts += _classification(event)
             elif isinstance(event, Report):
                 parts += [f"**Exception reporter:** {inline(event.exception)}", code_block(event.traceback)]
-    return "\n\n".join(parts) + "\n"
+        yield "".join(f"\n{part}\n" for part in parts)
 
 
 def _heading(group: Group) -> str:

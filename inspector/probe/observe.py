@@ -13,6 +13,7 @@ from inspector.wire.lenient import dig, dumps, is_request, is_response, loads, m
 from inspector.wire.requests import initialize_params
 from refserver.protocol import codec, headers
 from refserver.protocol.errors import Problem
+from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
@@ -25,10 +26,11 @@ _START_SECONDS = 5
 class Observation:
     sent: Outgoing
     responses: list[Json] = field(default_factory=list)
-    frames: list[bytes] = field(default_factory=list)
+    # The last two.
+    frames: list[RawFrame] = field(default_factory=list)
     is_batch: bool = False
     status: int | None = None
-    # silence, empty stream, cut stream, open stream, not JSON, stray output, no exit, hang or exit; or None.
+    # silence, empty stream, cut stream, open stream, not JSON, stray output, no exit, hang, flood or exit; or None.
     symptom: str | None = None
     why: str = ""
     # Whether the next request got a result. A server may live on, and yet have been put in another era.
@@ -82,6 +84,8 @@ async def observe(case: Case, client: Client, tools: Tools, timeout: float) -> O
         await _check_alive(case, client, seen, timeout)
         if not due:
             await trio.sleep(_SETTLE)
+    if client.link.is_flooded:
+        seen.symptom, seen.why = "flood", ""
     _collect(seen, watched, is_http)
     seen.symptom = seen.symptom or _symptom(seen, sent, due)
     for each in watched:
@@ -146,7 +150,7 @@ def _collect(seen: Observation, watched: list[Sent], is_http: bool) -> None:
             value = loads(frame)
             if any(is_own_id(each.get("id")) for each in messages_in(value)):
                 continue
-            seen.frames.append(frame)
+            seen.frames = [*seen.frames[-1:], RawFrame.of(frame, KEPT_OF_OVERSIZED)]
             seen.is_batch = seen.is_batch or isinstance(value, list)
             try:
                 codec.decode(frame, codec.DEEPEST)

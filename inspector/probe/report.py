@@ -11,6 +11,7 @@ from inspector.export.markdown import code_block, inline
 from inspector.probe.verdict import VERDICTS, Finding
 from inspector.wire.escapes import to_text
 from refserver.protocol.errors import clause_url
+from refserver.protocol.framing import RawFrame
 from refserver.protocol.text import shorten, visible
 
 _COLOURS = {"fails": "red", "warns": "yellow", "differs": "cyan", "passes": "green"}
@@ -18,9 +19,9 @@ _SHOWN_BYTES = 600
 _NAMES_IN_SUMMARY = 6
 
 
-def _bytes(data: bytes) -> str:
-    more = f"… ({len(data):,} bytes)" if len(data) > _SHOWN_BYTES else ""
-    return to_text(data[:_SHOWN_BYTES], multiline=False) + more
+def _bytes(frame: RawFrame) -> str:
+    more = f"… ({frame.size:,} bytes)" if frame.size > _SHOWN_BYTES else ""
+    return to_text(frame.data[:_SHOWN_BYTES], multiline=False) + more
 
 
 def details(finding: Finding) -> dict[str, str]:
@@ -32,13 +33,13 @@ def details(finding: Finding) -> dict[str, str]:
     lines = {
         "about": case.about,
         "first": case.first or "",
-        "sent": _bytes(seen.sent.body) if case.method == "POST" else case.method,
+        "sent": _bytes(RawFrame.of(seen.sent.body)) if case.method == "POST" else case.method,
         "headers": "; ".join(changed),
         "expected": finding.expected,
         "came": seen.describe(),
-        "frames": " ".join(map(_bytes, seen.frames[-2:])),
+        "frames": " ".join(map(_bytes, seen.frames)),
         "why": finding.reason,
-        "clause": "" if seen.symptom in ("exit", "hang") else rule,
+        "clause": "" if seen.symptom in ("exit", "hang", "flood") else rule,
     }
     return {name: visible(text) for name, text in lines.items() if text}
 

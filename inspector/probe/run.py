@@ -41,7 +41,8 @@ class Probe:
     def __post_init__(self) -> None:
         self._starting = trio.CapacityLimiter(os.cpu_count() or 1)
         self._idle: list[Link] = []
-        self._is_gone = False
+        # Why no further case can run, once that is so.
+        self._stopped = ""
         self._links = trio.Semaphore(1 if self.is_serial else 1000)
 
     async def find_eras(self, wanted: tuple[Era, ...] = ("modern", "legacy")) -> None:
@@ -116,8 +117,8 @@ class Probe:
 
         if missing := [kind for kind in case.needs if kind not in self.tools]:
             return skipped(f"needs --{missing[0]}-tool")
-        if self._is_gone:
-            return skipped("the server is gone")
+        if self._stopped:
+            return skipped(self._stopped)
         try:
             client = await self._clean_client(case, revision, processes)
         except (HandshakeFailed, Unreachable) as error:
@@ -129,7 +130,8 @@ class Probe:
         with suppress(Unreachable):
             await client.end_session()
         finding = judge(case, revision, self.target.transport, seen)
-        self._is_gone = self._is_gone or (seen.symptom == "exit" and self.target.url is not None)
+        if seen.symptom == "flood" or (seen.symptom == "exit" and self.target.url):
+            self._stopped = "the server floods" if seen.symptom == "flood" else "the server is gone"
         # A modern server keeps no state, so its process can serve another case unless an answer may still come.
         is_settled = finding.verdict == "passes" or (bool(seen.responses) and not seen.symptom)
         if not self.is_serial and client.era == "modern" and is_settled and seen.is_unchanged and not case.first:

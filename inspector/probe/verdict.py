@@ -13,6 +13,7 @@ Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
 VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes", "skipped")
 
 _BY_LEVEL: dict[str | None, Verdict] = {"MUST": "fails", "SHOULD": "warns"}
+_FATAL = {"exit": "the server died", "hang": "the server hangs", "flood": "the server floods its client"}
 _MUST_ANSWER = "jsonrpc#response_object"
 _SAFE_INTEGER = 2**53
 
@@ -49,8 +50,8 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
             return False
         return Expectation.parse(text, revisions.ERAS[revision]).fits(seen.responses, seen.is_batch, seen.status)
 
-    if seen.symptom in ("exit", "hang"):
-        return finding("fails", "the server died" if seen.symptom == "exit" else "the server hangs", (None, None))
+    if seen.symptom in _FATAL:
+        return finding("fails", _FATAL[seen.symptom], (None, None))
     if seen.symptom == "not JSON":
         return finding("fails", "the server's output is not UTF-8 JSON", ("MUST", "rfc8259#section-8.1"))
     if seen.symptom == "stray output":

@@ -1,6 +1,5 @@
 """The values that a server makes up, mapped from those in a capture to those of the server at hand."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from refserver.protocol.text import as_sent
 
 # The keys of a result whose values a client sends back, and the keys under which it does.
 _HANDLES = ("requestState", "taskId", "nextCursor")
-_SENT_BACK = ("requestState", "taskId", "taskIds", "cursor")
+_SENT_BACK = frozenset({"requestState", "taskId", "taskIds", "cursor"})
 
 # What differs between any two runs or servers, and says nothing of behaviour. Only its presence counts.
 _VOLATILE = {"result": (*_HANDLES, "createdAt", "lastUpdatedAt", "serverInfo"), "params": ("elicitationId",)}
@@ -25,10 +24,6 @@ def without_volatile(message: Json) -> Json:
             if isinstance(meta := fields.pop("_meta", None), dict) and meta.keys() - {envelope.SERVER_INFO}:
                 fields["_meta"] = {key: value for key, value in meta.items() if key != envelope.SERVER_INFO}
     return copy
-
-
-def _edited(body: bytes, is_wanted: Callable[[str, int], bool], change: Callable[[str], str]) -> bytes:
-    return as_sent(replace_members(body.decode(errors="surrogateescape"), is_wanted, change))
 
 
 class Rebinding:
@@ -49,14 +44,16 @@ class Rebinding:
     def in_request(self, body: bytes) -> bytes:
         """Edited as bytes, so that all else about a malformed frame stays as it was."""
         change = partial(replace_strings, change=lambda text: self.handles.get(text, text))
-        return _edited(body, lambda key, depth: key in _SENT_BACK, change)
+        return as_sent(replace_members(body.decode(errors="surrogateescape"), _SENT_BACK, change))
 
     def in_reply(self, scope: str, body: bytes) -> bytes:
         def rebind(source: str) -> str:
             key = scope, id_key(loads(source))
             return dumps(self.questions[key]).decode(errors="surrogateescape") if key in self.questions else source
 
-        return _edited(body, lambda key, depth: key == "id" and depth == 1, rebind)
+        return as_sent(
+            replace_members(body.decode(errors="surrogateescape"), frozenset({"id"}), rebind, top_level=True)
+        )
 
     def as_recorded(self, value: Any) -> Any:
         """An answer with the new values changed back, since an error may quote them."""

@@ -21,9 +21,9 @@ from inspector.wire.conversation import Conversation, ServerFacts
 from inspector.wire.difference import brief, differences
 from inspector.wire.lenient import dig, id_key, is_request, is_response, loads, messages_in
 from inspector.wire.requests import override, protocol_headers
-from refserver.events.capture import MASK
 from refserver.events.types import Classification, Frame
 from refserver.protocol import headers, revisions
+from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 
@@ -50,13 +50,14 @@ class Replay:
         self._rebinding = Rebinding()
         self._links: dict[str, Link] = {}
         self._first: dict[str, Replayed] = {}
-        self._has_had_answer = False
+        self._has_had_answer, self._recorded_bytes = False, 0
         server = ServerFacts()
         self._conversations: defaultdict[str, Conversation] = defaultdict(lambda: Conversation(server))
 
     async def run(self, exchanges: list[CapturedExchange]) -> list[Replayed]:
         results = {exchange: self._plan(exchange) for exchange in exchanges}
         steps = [(place, results[each]) for each in exchanges if not results[each].skipped for place in each.places]
+        self._recorded_bytes = sum(place.length for place, _ in steps)
         steps.sort(key=lambda step: step[0].offset)
         by_scope: dict[str, list[Replayed]] = {}
         for replayed in results.values():
@@ -98,6 +99,7 @@ class Replay:
     async def _link_for(self, scope: str, nursery: trio.Nursery) -> Link:
         if scope not in self._links:
             self._links[scope] = await hold_link(nursery, self._target)
+            self._links[scope].allowance = self._recorded_bytes
         return self._links[scope]
 
     async def _send(self, replayed: Replayed, frame: Frame, link: Link) -> None:
@@ -173,6 +175,8 @@ class Replay:
         came: Json | None = None
         with trio.move_on_after(self._timeout + _took(replayed.exchange)):
             while not (came := await sent.wait(partial(_counterpart, sent, recorded))) and sent.last_event_id:
+                if sent.ending == "flood":
+                    break
                 changes = {"Last-Event-ID": sent.last_event_id, "Content-Length": None}
                 resuming = Outgoing(b"", override(sent.outgoing.headers, changes), "GET")
                 await trio.sleep(0.1)
@@ -208,6 +212,8 @@ class Replay:
                         owner.differences.append(("answer", "none", brief(message)))
                     message[_TAKEN] = True
         if scope in self._links:
+            if self._links[scope].is_flooded:
+                done[-1].differences.append(("traffic", "an end", "a flood, which was cut off"))
             self._links.pop(scope).released.set()
 
 

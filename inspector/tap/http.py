@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import trio
 
-from inspector.capture.observer import LARGEST_RECORDED, HttpWatch, Observer
+from inspector.capture.observer import HttpWatch
 from inspector.client import raw_http
 from inspector.client.links import LARGEST_FRAME, Target
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
 from inspector.tap.faults import Faults, Spoiled
+from inspector.tap.recording import Recording
 from inspector.wire.lenient import dig, is_response, loads, messages_in
 from inspector.wire.sse import SseEvent, SseParser
 from refserver.core.settings import Settings
-from refserver.events.capture import mask_raw_http
 from refserver.protocol import codec, headers, messages, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import sse_event
@@ -43,7 +44,7 @@ async def run(
     upstream: Target,
     port: int,
     origins: tuple[str, ...],
-    observer: Observer | None,
+    recording: Recording,
     faults: Faults,
     started: Callable[[str], None],
 ) -> None:
@@ -55,7 +56,7 @@ async def run(
     }:
         raise ValueError("--url is the tap's own address")
     started(server.address + upstream.url.target.partition("?")[0])
-    await server.run(_Proxy(upstream, guard, observer, faults))
+    await server.run(_Proxy(upstream, guard, recording, faults))
 
 
 def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
@@ -64,8 +65,8 @@ def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
 
 
 class _Proxy:
-    def __init__(self, upstream: Target, guard: Guard, observer: Observer | None, faults: Faults) -> None:
-        self._upstream, self._guard, self._observer, self._faults = upstream, guard, observer, faults
+    def __init__(self, upstream: Target, guard: Guard, recording: Recording, faults: Faults) -> None:
+        self._upstream, self._guard, self._recording, self._faults = upstream, guard, recording, faults
 
     async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         request, refusal = HttpRequest(connection, scope, receive, send), None
@@ -82,27 +83,15 @@ class _Proxy:
         assert self._upstream.url
         endpoint = self._upstream.url.target.partition("?")[0].rstrip("/")
         is_mcp = request.path == endpoint or (not endpoint and b'"jsonrpc"' in request.body.data)
-        watch = HttpWatch(
-            self._observer,
-            connection.name,
-            request.method,
-            request.target,
-            request.raw_headers,
-            request.body.data,
-            is_mcp=is_mcp,
-        )
+        sent = request.method, request.target, request.raw_headers, request.body.data
+        watch = self._recording.watch(HttpWatch, connection.name, *sent, is_mcp)
         passage = _Passage(request, watch, self._upstream, self._faults)
         return await (passage.refuse(refusal) if refusal else passage.run())
 
     def connection_failed(
         self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
     ) -> None:
-        if self._observer:
-            number = next(self._observer.numbers)
-            self._observer.frame(
-                number, "to-server", mask_raw_http(received), transport="http", connection=connection.name, final=True
-            )
-            self._observer.classify(number, problem)
+        self._recording.observer.unreadable_http(connection.name, problem, received)
 
 
 class _Passage:
@@ -110,16 +99,20 @@ class _Passage:
 
     def __init__(self, request: HttpRequest, watch: HttpWatch, upstream: Target, faults: Faults) -> None:
         self._request, self._watch, self._upstream, self._faults = request, watch, upstream, faults
-        [self._message, *_] = messages_in(loads(request.body.data)) or [{}]
         self._has_started = False
-        self._may_spoil = "id" in self._message and faults.may_spoil(self._message.get("method"))
+        self._may_spoil = bool(faults) and "id" in self._message and faults.may_spoil(self._message.get("method"))
 
-    async def refuse(self, problem: Problem) -> None:
+    @cached_property
+    def _message(self) -> messages.Json:
+        """Parsed only for a fault or a refusal: parsing a large body would hold up all other traffic."""
+        return next(iter(messages_in(loads(self._request.body.data))), {})
+
+    async def refuse(self, problem: Problem, ending: str = "refused") -> None:
         version = self._request.headers.get(headers.VERSION)
         request_id, error = messages.id_to_answer(self._message), problem.error("legacy") or {}
         body = codec.encode(messages.error_response(request_id, error, version if version in revisions.ALL else None))
         status = problem.error_class.status_in("legacy") or 400
-        self._watch.refused(problem, status, body)
+        self._watch.end(ending, (problem, status, body))
         await self._respond(status, body)
 
     async def run(self) -> None:
@@ -134,8 +127,11 @@ class _Passage:
                 ending = "complete"
             except (Cut, Unreachable) as error:
                 ending = "cut" if isinstance(error, Cut) else "unreachable"
-                self._watch.end(ending)
-                await (self._cut() if self._has_started else self.refuse(Problem("upstream-unreachable", str(error))))
+                if self._has_started:
+                    self._watch.end(ending)
+                    await self._cut()
+                else:
+                    await self.refuse(Problem("upstream-unreachable", str(error)), ending)
                 return None
             finally:
                 if ending in ("hung up", "complete"):
@@ -150,7 +146,7 @@ class _Passage:
     async def _pass_on(self) -> None:
         request, url = self._request, self._upstream.url
         assert url
-        if spoiled := self._faults.intercept(self._message, request.headers.get(headers.SESSION)):
+        if self._faults and (spoiled := self._faults.intercept(self._message, request.headers.get(headers.SESSION))):
             self._watch.fault(spoiled.fault, spoiled.frames, spoiled.status)
             if not spoiled.frames:
                 await trio.sleep_forever()
@@ -193,12 +189,11 @@ class _Passage:
         if not self._may_spoil:
             await self._start(response)
         while chunk := await response.read_some():
-            if self._may_spoil or len(body) <= LARGEST_RECORDED:
+            self._watch.body(chunk)
+            if self._may_spoil:
                 body += chunk
-            if not self._may_spoil:
-                self._watch.body(bytes(body) if len(body) < 2**16 else b"")
+            else:
                 await self._request.write(chunk)
-        self._watch.body(bytes(body))
         if self._may_spoil:
             spoiled = await self._spoil(bytes(body))
             if spoiled and len(spoiled.frames) > 1:  # a JSON body cannot hold two answers, but a stream can
@@ -216,13 +211,12 @@ class _Passage:
         await self._start(response)
         parser = SseParser()
         while chunk := await response.read_some():
-            events = parser.feed(chunk) if parser.buffered <= LARGEST_FRAME else []
-            for event in events:
-                self._watch.event(event)
-                if self._may_spoil:
-                    await self._pass_event(event)
             if not self._may_spoil:
+                self._watch.stream(chunk)
                 await self._request.write(chunk)
+            for event in parser.feed(chunk) if self._may_spoil and parser.buffered <= LARGEST_FRAME else ():
+                self._watch.event(event)
+                await self._pass_event(event)
 
     async def _pass_event(self, event: SseEvent) -> None:
         if not (spoiled := await self._spoil(event.data)):

@@ -1,215 +1,204 @@
-"""The stdio tap: stands where the server stood in a client's config, and passes all on unchanged."""
+"""The stdio tap: stands where the server stood in a client's config, and passes all on unchanged.
+
+Each of the three streams has a thread that copies it with blocking calls, as a pipe would.
+"""
 
 import io
 import os
+import select
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
-import trio
-
-from inspector.capture.observer import LARGEST_RECORDED, Observer, StdioWatch
-from inspector.checks import shapes
-from inspector.client.links import describe_exit, start_process
-from inspector.tap.backlog import Backlog
+from inspector.capture.observer import StdioWatch
+from inspector.client.processes import describe_exit, killed_with_us, signal_group
+from inspector.client.raw_http import Unreachable
 from inspector.tap.faults import Faults, Spoiled
+from inspector.tap.recording import Recording
 from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import is_request, is_response, loads, messages_in
-from refserver.protocol.framing import LineSplitter, RawFrame
-from refserver.transports.pipes import Descriptor
+from refserver.protocol.framing import RawFrame
 
-_STDERR_QUIET = 0.2
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
-_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+_READ_SIZE = 64 * 1024
+_QUIET_SECONDS = 0.2
+# Once a signal has ended the server: seconds for the client to read more of what is left, before the tap ends too.
+_UNREAD_SECONDS = 1
+_TO_THE_GROUP, _TO_THE_SERVER = (
+    [getattr(signal, name) for name in names if hasattr(signal, name)]
+    for names in (("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"), ("SIGUSR1", "SIGUSR2"))
+)
 
 
-async def run(
-    command: tuple[str, ...], stdin: Descriptor, stdout: Descriptor, observer: Observer | None, faults: Faults
-) -> int:
+def run(command: tuple[str, ...], recording: Recording, faults: Faults) -> int:
     """Returns the server's exit status: negative if a signal ended it."""
-    with trio.open_signal_receiver(*_SIGNALS) as signals:
-        process = await start_process(command)
-        tap = _Tap(process, stdin, stdout, StdioWatch(observer, f"stdio-{process.pid}"), faults)
-
-        async def pass_signals() -> None:
-            async for number in signals:
-                tap.watch.is_client_leaving = True
-                process.send_signal(number)
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(pass_signals)
-            nursery.start_soon(tap.pass_input)
-            nursery.start_soon(tap.keep_record)
-            async with trio.open_nursery() as outputs:
-                outputs.start_soon(tap.pass_output)
-                outputs.start_soon(tap.pass_stderr)
-                status = await process.wait()
-                await tap.wait_until_quiet()
-                outputs.cancel_scope.cancel()
-            nursery.cancel_scope.cancel()
-    tap.backlog.drain()
-    tap.watch.end(describe_exit(status))
+    pipe = subprocess.PIPE
+    try:
+        # In a group of its own, so that Ctrl-C reaches it once: through the tap.
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True)
+    except OSError as error:
+        recording.finish()
+        raise Unreachable(f"cannot start {command[0]!r}: {error.strerror}") from None
+    tap = _Tap(process, recording.watch(StdioWatch, f"stdio-{process.pid}"), faults)
+    for number in _TO_THE_GROUP + _TO_THE_SERVER:
+        signal.signal(number, lambda number, _: tap.pass_signal(number))
+    with killed_with_us(process.pid):
+        status = tap.pass_all()
+    recording.finish(lambda: tap.was_signalled)
     return status
 
 
-def _end(output: Descriptor) -> None:
-    """Let the other side see the end. Whatever is written later is discarded."""
-    output.restore()
-    with open(os.devnull, "wb") as nothing:
-        os.dup2(nothing.fileno(), output.number, inheritable=False)
+def _write(descriptor: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        try:
+            view = view[os.write(descriptor, view[:_READ_SIZE]) :]
+        except BlockingIOError:  # a client may hand over a descriptor that does not block
+            select.select([], [descriptor], [])
 
 
-def _whole_lines(rest: bytearray, chunk: bytes) -> list[bytes]:
+def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Each with its newline, blank ones too, so that what no fault touches stays as it was."""
-    rest += chunk
-    if chunk and b"\n" not in chunk:
-        return []
-    end = rest.rfind(b"\n") + 1 if chunk else len(rest)
-    lines = io.BytesIO(rest[:end]).readlines()
-    del rest[:end]
-    return lines
+    rest = bytearray()
+    for chunk in chunks:
+        rest += chunk
+        if b"\n" in chunk:
+            end = rest.rfind(b"\n") + 1
+            yield from io.BytesIO(rest[:end])
+            del rest[:end]
+    if rest:
+        yield bytes(rest)
 
 
 class _Tap:
-    """Bytes go on first and are looked at afterwards."""
-
-    def __init__(self, process: trio.Process, stdin: Descriptor, stdout: Descriptor, watch: StdioWatch, faults: Faults):
+    def __init__(self, process: subprocess.Popen[bytes], watch: StdioWatch, faults: Faults) -> None:
         assert process.stdin and process.stdout and process.stderr
+        self._process, self._watch, self._faults = process, watch, faults
         self._to_server, self._from_server, self._stderr = process.stdin, process.stdout, process.stderr
-        self._stdin, self._stdout, self.watch, self._faults = stdin, stdout, watch, faults
-        self.backlog = Backlog(watch.observer)
+        self.was_signalled = False
+        self._last_passed = 0.0
         self._conversation = Conversation()
-        self._writing = trio.StrictFIFOLock()
-        self._output_lines = LineSplitter(LARGEST_RECORDED)
-        self._open_outputs = 2
-        self._passing = 0
-        self._all_passed = trio.Event()
+        # Only faults make more than one thread write to the client.
+        self._writing, self._delayed = threading.Lock(), list[threading.Timer]()
 
-    async def keep_record(self) -> None:
-        if self.watch.observer:
-            await trio.to_thread.run_sync(shapes.load_types)  # slow, so while the server starts
-            await self.backlog.run()
+    def pass_signal(self, number: int) -> None:
+        if number in _TO_THE_SERVER:
+            self._process.send_signal(number)
+        else:
+            self.was_signalled = True
+            signal_group(self._process.pid, number)
 
-    async def wait_until_quiet(self) -> None:
-        """After the exit: until the outputs end, or go quiet, since a grandchild may hold them open."""
-        while not self._all_passed.is_set():
-            with trio.move_on_after(0.5) as waiting:
-                await self._all_passed.wait()
-            if waiting.cancelled_caught and not self._passing:
+    def pass_all(self) -> int:
+        jobs = (self._pass_input, self._pass_output, self._pass_stderr)
+        _, *outputs = threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+        for thread in threads:
+            thread.start()
+        status = self._process.wait()
+        self._last_passed = time.monotonic()
+        for thread in outputs:
+            while thread.is_alive() and not (
+                self.was_signalled and time.monotonic() > self._last_passed + _UNREAD_SECONDS
+            ):
+                thread.join(0.05)
+        if self.was_signalled:
+            self._watch.client_leaves()
+        self._watch.end(describe_exit(status))
+        return status
+
+    def _chunks(self, descriptor: int, on_quiet: Callable[[], None] = lambda: None) -> Iterator[bytes]:
+        """Until the end. A child of the server's may hold a pipe open, so an empty one after the exit is an end too."""
+        while True:
+            had_exited = self._process.returncode is not None
+            if sys.platform == "win32" or select.select([descriptor], [], [], _QUIET_SECONDS)[0]:
+                if not (chunk := os.read(descriptor, _READ_SIZE)):
+                    return
+                yield chunk
+            elif had_exited:
                 return
+            else:
+                on_quiet()
 
-    async def pass_input(self) -> None:
-        rest = bytearray()
-        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-            while True:
-                chunk = await self._stdin.receive_some()
-                if self._faults:
-                    for line in _whole_lines(rest, chunk):
-                        await self._intercept(line)
-                elif chunk:
-                    await self._forward(chunk)
-                if not chunk:
-                    break
-        self.backlog.add(partial(self.watch.from_client, b""), 0)
-        await self._to_server.aclose()
+    def _pass_input(self) -> None:
+        with suppress(OSError), self._to_server:
+            for data in _whole_lines(self._chunks(0)) if self._faults else self._chunks(0):
+                self._watch.from_client(data)
+                if not (self._faults and self._intercept(data)):
+                    _write(self._to_server.fileno(), data)
+            self._watch.from_client(b"")
 
-    async def _forward(self, chunk: bytes) -> None:
-        self.backlog.add(partial(self.watch.from_client, chunk), len(chunk))
-        await self._to_server.send_all(chunk)
-        self.backlog.drain_if_full()
-
-    def _watch_output(self, chunk: bytes) -> None:
-        for line in self._output_lines.feed(chunk):
-            self.watch.from_server(line)
-
-    async def _intercept(self, line: bytes) -> None:
+    def _intercept(self, line: bytes) -> bool:
         requests = [each for each in messages_in(loads(line)) if is_request(each)]
         if spoiled := self._faults.intercept(requests[0]) if requests else None:
-            self.backlog.drain()
-            self.watch.from_client(line)
-            self.watch.from_server(RawFrame(b"", 0), spoiled.fault, spoiled.frames)
-            return await self._write_spoiled(spoiled)
+            self._watch.from_server(RawFrame(b"", 0), spoiled.fault, spoiled.frames)
+            self._write_spoiled(spoiled)
+            return True
         for request in requests:
             self._conversation.client_sent(request)
-        return await self._forward(line)
+        return False
 
-    async def pass_output(self) -> None:
-        rest = bytearray()
-        async with trio.open_nursery() as delayed:
-            with suppress(trio.ClosedResourceError):
-                while True:
-                    chunk = bytes(await self._from_server.receive_some())
-                    if self._faults:
-                        for whole in _whole_lines(rest, chunk):
-                            await self._pass_line(whole, delayed)
-                    else:
-                        self.backlog.add(partial(self._watch_output, chunk), len(chunk))
-                        await self._write(chunk)
-                        self.backlog.drain_if_full()
-                    if not chunk:
-                        break
-        _end(self._stdout)
-        self._output_ended()
+    def _pass_output(self) -> None:
+        chunks = self._chunks(self._from_server.fileno())
+        try:
+            for data in _whole_lines(chunks) if self._faults else chunks:
+                if not (self._faults and self._spoil(data)):
+                    self._watch.server_wrote(data)
+                    self._to_client(data)
+        except OSError:
+            self._watch.client_leaves()
+        self._from_server.close()  # if the client has closed its end, the server now finds that too
+        self._watch.server_wrote(b"")
+        for timer in self._delayed:
+            timer.join()
+        self._end_output()
 
-    async def _pass_line(self, whole: bytes, delayed: trio.Nursery) -> None:
-        self.backlog.drain()
-        data = whole.removesuffix(b"\n")
+    def _spoil(self, line: bytes) -> bool:
+        data = line.removesuffix(b"\n")
         [message, *_] = messages_in(loads(data)) or [{}]
         asked = self._conversation.request_about(message, "to-client") if is_response(message) else None
-        method = asked.method if asked and not asked.is_answered else None
+        spoiled = self._faults.spoil(asked.method, data) if asked and not asked.is_answered else None
         self._conversation.server_sent(message)
-        if not (spoiled := self._faults.spoil(method, data) if method else None):
-            if data.strip():
-                self.watch.from_server(RawFrame(data, len(data)))
-            await self._write(whole)
-            return
-        self.watch.from_server(RawFrame(data, len(data)), spoiled.fault, spoiled.frames)
-        if spoiled.delay:
-            delayed.start_soon(self._write_spoiled, spoiled)
-        else:
-            await self._write_spoiled(spoiled)
+        if spoiled:
+            self._watch.from_server(RawFrame.of(data), spoiled.fault, spoiled.frames)
+            if spoiled.delay:
+                self._delayed = [timer for timer in self._delayed if timer.is_alive()]
+                self._delayed.append(timer := threading.Timer(spoiled.delay, self._write_spoiled, [spoiled]))
+                timer.start()
+            else:
+                self._write_spoiled(spoiled)
+        return spoiled is not None
 
-    async def _write_spoiled(self, spoiled: Spoiled) -> None:
-        with self._busy():
-            await trio.sleep(spoiled.delay)
-        await self._write(b"".join(frame + b"\n" * (not spoiled.is_cut) for frame in spoiled.frames))
+    def _write_spoiled(self, spoiled: Spoiled) -> None:
+        with suppress(OSError):
+            self._to_client(b"".join(frame + b"\n" * (not spoiled.is_cut) for frame in spoiled.frames))
         if spoiled.is_cut:
-            self.watch.is_client_leaving = True
-            _end(self._stdout)
+            self._watch.client_leaves()
+            self._end_output()
 
-    async def _write(self, data: bytes) -> None:
-        with self._busy():
-            try:
-                # Only faults make a second writer.
-                async with self._writing if self._faults else nullcontext():
-                    await self._stdout.send_all(data)
-            except OSError:
-                self.watch.is_client_leaving = True
-                await self._from_server.aclose()  # so that the server finds its stdout closed, as it would have
+    def _to_client(self, data: bytes) -> None:
+        with self._writing:
+            _write(1, data)
+        self._last_passed = time.monotonic()
 
-    async def pass_stderr(self) -> None:
-        stderr, has_unreported = Descriptor(2, may_poll=False), False
-        while True:
-            with trio.move_on_after(_STDERR_QUIET if has_unreported else float("inf")) as quiet:
-                chunk = bytes(await self._stderr.receive_some())
-            has_unreported = not quiet.cancelled_caught
-            self.watch.stderr(chunk if has_unreported else b"")
-            if has_unreported and not chunk:
-                return self._output_ended()
+    def _end_output(self) -> None:
+        """Let the client see the end. Whatever is written later is discarded."""
+        with open(os.devnull, "wb") as nothing:
+            os.dup2(nothing.fileno(), 1)
+
+    def _pass_stderr(self) -> None:
+        has_unreported = False
+
+        def report() -> None:
+            nonlocal has_unreported
             if has_unreported:
-                with self._busy(), suppress(OSError):
-                    await stderr.send_all(chunk)
+                self._watch.stderr(b"")
+            has_unreported = False
 
-    def _output_ended(self) -> None:
-        self._open_outputs -= 1
-        if not self._open_outputs:
-            self._all_passed.set()
-
-    @contextmanager
-    def _busy(self) -> Iterator[None]:
-        self._passing += 1
-        try:
-            yield
-        finally:
-            self._passing -= 1
+        for chunk in self._chunks(self._stderr.fileno(), report):
+            has_unreported = True
+            self._watch.stderr(chunk)
+            with suppress(OSError):
+                _write(2, chunk)
+            self._last_passed = time.monotonic()

@@ -4,26 +4,31 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from refserver.protocol import codec
 from refserver.protocol.messages import Json, is_reply
+from refserver.protocol.text import as_sent
 
 _DECODER = msgspec.json.Decoder()
 _SKIMMED = 64 * 1024
 _DEEPEST = 300
+_MOST_VALUES = 2_000_000
 
 
 def loads(data: bytes | str) -> Any:
     """The frame's value; failing that, whichever of its top-level fields can be made out."""
+    raw = as_sent(data) if isinstance(data, str) else data
+    if is_too_dense(raw):
+        return codec.skim(raw[:_SKIMMED])
     try:
-        if len(data) < _DEEPEST or not _may_be_deep(data):
-            return _DECODER.decode(data)
+        if len(raw) < _DEEPEST or raw.count(b"{") + raw.count(b"[") <= _DEEPEST:
+            return _DECODER.decode(raw)
     except (ValueError, RecursionError):
         pass
-    raw = data.encode(errors="surrogateescape") if isinstance(data, str) else data
     try:
         value = json.loads(raw.decode("utf-8-sig", errors="surrogateescape"), strict=False)
         # Too deep a value would overflow the stack of whoever compares or prints it.
@@ -34,10 +39,9 @@ def loads(data: bytes | str) -> Any:
     return codec.skim(raw[:_SKIMMED])
 
 
-def _may_be_deep(data: bytes | str) -> bool:
-    if isinstance(data, str):
-        return data.count("{") + data.count("[") > _DEEPEST
-    return data.count(b"{") + data.count(b"[") > _DEEPEST
+def is_too_dense(data: bytes) -> bool:
+    """Whether parsing it would take gigabytes."""
+    return len(data) > _MOST_VALUES and codec.has_more_values_than(_MOST_VALUES, data)
 
 
 def dumps(value: Any, *, indent: int | None = None) -> bytes:
@@ -110,25 +114,36 @@ def replace_strings(source: str, change: Callable[[str], str]) -> str:
     return codec.TOKEN.sub(replace, source)
 
 
-def replace_members(source: str, is_wanted: Callable[[str, int], bool], change: Callable[[str], str]) -> str:
-    """Pass the source of some members' values through `change`, and leave every other character as it is.
+@lru_cache(maxsize=16)
+def _key_pattern(keys: frozenset[str]) -> re.Pattern[str]:
+    def spellings(character: str) -> str:
+        escapes = {
+            json.dumps(character)[1:-1],
+            *(f"\\u{ord(each[0]):04x}" for each in (character.lower(), character.upper())),
+        }
+        return f"(?:{'|'.join(map(re.escape, [character, *escapes]))})"
 
-    `is_wanted` is given each key, and how many objects it stands in.
-    """
-    kept, position, objects = [], 0, 0
-    tokens = codec.TOKEN.finditer(source)
-    for key in tokens:
-        objects += (key[0] == "{") - (key[0] == "}")
-        if not key[2] or not is_wanted(text_of(key[1]), objects):
-            continue
-        depth, start, end = 0, None, len(source)
-        for token in tokens:  # to the end of the value, or of a frame that is cut short
-            start = token.start() if start is None else start
-            depth += (token[0] in "{[") - (token[0] in "}]")
-            if depth <= 0:
+    return re.compile(
+        rf'"(?<!\\")(?:{"|".join("".join(map(spellings, key)) for key in keys)})"\s*+:\s*+', re.IGNORECASE
+    )
+
+
+def replace_members(source: str, keys: frozenset[str], change: Callable[[str], str], *, top_level: bool = False) -> str:
+    """Pass the source of these keys' values through `change`, and leave every other character as it is."""
+    kept, position, depth = [], 0, 0
+    while key := _key_pattern(keys).search(source, position):
+        end, inside = len(source), 0
+        for token in codec.TOKEN.finditer(
+            source, key.end()
+        ):  # to the end of the value, or of a frame that is cut short
+            if (inside := inside + (token[0] in "{[") - (token[0] in "}]")) <= 0:
                 end = token.end()
                 break
-        if start is not None:
-            kept += [source[position:start], change(source[start:end])]
-            position = end
+        if top_level:
+            depth += sum(
+                (each[0] == "{") - (each[0] == "}") for each in codec.TOKEN.finditer(source, position, key.start())
+            )
+        value = source[key.end() : end]
+        kept += [source[position : key.end()], change(value) if value and (depth == 1 or not top_level) else value]
+        position = end
     return "".join([*kept, source[position:]])

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import click
 import trio
 
-from refserver.cli.plumbing import Mistake, open_capture, run_command, watch_parent
+from refserver.cli.plumbing import Mistake, allow_many_sockets, open_capture, run_command, watch_parent
 from refserver.core.runtime import Runtime
 from refserver.core.settings import Settings
 from refserver.events.capture import warn
@@ -77,7 +77,7 @@ def http_command(host: str, port: int, **options: Any) -> None:
     """Serve Streamable HTTP at /mcp, and the deprecated HTTP+SSE at /sse."""
     from refserver.transports.http import app
 
-    _allow_many_sockets()
+    allow_many_sockets()
 
     def started(url: str) -> None:
         warn(f"refserver: listening on {url}")
@@ -114,7 +114,7 @@ def _serve(transport: str, serve: Callable[[Registry, Runtime], Awaitable[None]]
         name, _, rest = str(error).partition(" ")
         raise Mistake(f"--{name.replace('_', '-')} {rest}") from None
     registry = registry_of(load_app(app or "refserver.showcase:server"))
-    captured = open_capture(f"refserver {transport}", capture, no_capture)
+    captured = open_capture(f"refserver {transport}", capture, no_capture, may_number=transport == "stdio")
 
     async def run() -> None:
         async with registry.run(settings, captured) as runtime:
@@ -155,14 +155,6 @@ def _close_on_signal(runtime: Runtime) -> None:
     signal.signal(signal.SIGINT, close)
     signal.signal(signal.SIGTERM, close)
     watch_parent(close)
-
-
-def _allow_many_sockets() -> None:
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
 
 
 def main() -> NoReturn:

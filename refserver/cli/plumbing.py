@@ -1,15 +1,18 @@
 """What `refserver` and `refinspect` share as commands."""
 
+import itertools
 import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 import click
 
-from refserver.events.capture import Capture
+from refserver.events.capture import Capture, warn
+from refserver.events.masking import masker_for_this_process
 from refserver.protocol.text import visible
 
 # Set by a parent that holds this process's stdin open for as long as it lives.
@@ -30,19 +33,36 @@ def run_command(command: click.Command) -> NoReturn:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        click.echo(f"{command.name}: {visible(' '.join(error.format_message().split()))}", err=True)
+        message = masker_for_this_process().fields(" ".join(error.format_message().split()))
+        click.echo(f"{command.name}: {visible(message)}", err=True)
         sys.exit(2)
     except click.Abort:
         sys.exit(130)
 
 
-def open_capture(source: str, path: Path | None, no_capture: bool) -> Capture | None:
+def open_capture(source: str, path: Path | None, no_capture: bool, *, may_number: bool = False) -> Capture | None:
+    """A client starts its stdio command again and again. With `may_number`, a name that is taken gets a number."""
     if path and no_capture:
         raise Mistake("--capture and --no-capture exclude each other")
     try:
-        return None if no_capture else Capture(source, path)
+        return None if no_capture else Capture(source, _free_name(path) if path and may_number else path)
     except OSError as error:
         raise Mistake(f"--capture: {error}") from None
+
+
+def _free_name(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}-{count}") if count > 1 else path for count in itertools.count(1))
+    if (free := next(name for name in names if not (name.is_file() and name.stat().st_size))) != path:
+        warn(f"{path} exists, so this capture is {free}")
+    return free
+
+
+def allow_many_sockets() -> None:
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
 
 
 def watch_parent(close: Callable[[], None]) -> None:

@@ -31,6 +31,8 @@ class Settings:
     cache_ttl: float = _flag(0.0, "Seconds for which a modern client may cache a list or a resource.", minimum=0)
     max_frame_bytes: int = _limit(32 * MiB, "The largest frame that is read.")
     max_depth: int = _limit(128, "The deepest nesting of arrays and objects.")
+    max_values: int = _limit(250_000, "The most keys and values in a frame.")
+    max_uri_length: int = _limit(16_384, "The most characters in a resource's URI.")
     max_batch: int = _limit(1000, "The most items in a batch.")
     max_in_flight: int = _limit(2048, "The most requests that run at once.")
     max_subscriptions: int = _limit(1024, "The most listen streams, and the most resources watched by one.")

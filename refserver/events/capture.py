@@ -2,14 +2,15 @@
 
 import os
 import re
+import select
 import sys
 import time
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
+from refserver.events.masking import mask, masker_for_this_process
 from refserver.events.types import FORMAT_VERSION, Event, Frame, Header
 
 if sys.platform != "win32":
@@ -17,14 +18,9 @@ if sys.platform != "win32":
 
 DIRECTORY_CAP = 256 * 2**20
 PART_SIZE = 32 * 2**20
-MASK = "[masked]"
 
 # Pruning touches only names of this form, and `--capture` files are marked in their header besides.
 _OWN_NAME = re.compile(r"\d{8}-\d{6}-\d+-[0-9a-f]{4}-\d{4,}\.jsonl")
-_SECRET = r"authorization|cookie|token|secret|passw|credential|api[-_]?key|[-_]key$|^key$|[-_]auth\b"
-_SECRET_NAME = re.compile(_SECRET, re.IGNORECASE)
-_QUERY_FIELD = re.compile(r"(?<=[?&])([^=&]*)=[^&]*")
-_HEADER_LINE = re.compile(rb"(?m)^([^:\r\n]*):[^\r\n]*")
 _GATHERED = 256 * 1024
 _ENCODER = msgspec.json.Encoder()
 
@@ -37,28 +33,12 @@ def default_directory() -> Path:
     return platformdirs.user_state_path("mcp-refserver") / "captures"
 
 
-def mask_credentials(frame: Frame) -> None:
-    if frame.headers:
-        frame.headers = [(name, MASK if is_secret(name) else value) for name, value in frame.headers]
-    if frame.path and "?" in frame.path:
-        frame.path = _QUERY_FIELD.sub(lambda m: f"{m[1]}={MASK}" if is_secret(m[1]) else m[0], frame.path)
-
-
-def mask_raw_http(data: bytes) -> bytes:
-    """The same for a request that could not be parsed into headers."""
-    masked = b": " + MASK.encode()
-    return _HEADER_LINE.sub(lambda m: m[1] + masked if is_secret(m[1].decode("latin-1")) else m[0], data)
-
-
-@lru_cache(maxsize=256)
-def is_secret(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
-
-
-def warn(text: str) -> None:
+def warn(text: str, *, wait: bool = False) -> None:
+    """Unless it may `wait`, a line for a full stderr is lost: a server must not hang because nobody reads its log."""
     # No buffer and no lock: a thread stuck on a full stderr must not hold up the exit.
     with suppress(OSError):
-        os.write(2, f"{text}\n".encode(errors="backslashreplace"))
+        if wait or sys.platform == "win32" or select.select([], [2], [], 0)[1]:
+            os.write(2, f"{text}\n".encode(errors="backslashreplace"))
 
 
 class Capture:
@@ -77,7 +57,7 @@ class Capture:
         # Set by a transport that calls `flush` after each read and before each write. Frames that pass
         # together then share a system call.
         self.gathers_frames = False
-        self.path = path
+        self.path, self.masker = path, masker_for_this_process()
         if path:
             if path.is_file() and path.stat().st_size:
                 raise FileExistsError(f"{path} exists, and a capture is never overwritten")
@@ -90,8 +70,7 @@ class Capture:
     def write(self, event: Event) -> None:
         if self._file is None:
             return
-        if isinstance(event, Frame) and event.headers:
-            mask_credentials(event)
+        mask(event, self.masker)
         _ENCODER.encode_into(event, self._unwritten, -1)
         self._unwritten += b"\n"
         if not (self.gathers_frames and isinstance(event, Frame)) or len(self._unwritten) > _GATHERED:

@@ -36,7 +36,7 @@ def format_traceback(exception: BaseException) -> str:
 
 def log_to_stderr(exception: BaseException, context: ReportContext) -> None:
     where = f"{quote(context.method)}, id {quote(context.request_id)}" if context.method else "a frame"
-    warn(f"refserver: {context.error_class} in {where}\n{format_traceback(exception).rstrip()}")
+    warn(f"refserver: {context.error_class} in {where}\n{format_traceback(exception).rstrip()}", wait=True)
 
 
 class Reporter:

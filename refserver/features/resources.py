@@ -18,7 +18,7 @@ _CLIMBS = re.compile(r"(^|[/\\])\.\.([/\\]|$)")
 _VARIABLE = re.compile(r"\{(\+?)([A-Za-z_]\w*)\}")
 
 
-class UriParams(Params):
+class _UriParams(Params):
     uri: str
 
 
@@ -70,7 +70,7 @@ async def list_templates(registry: Registry, call: Call) -> Json:
 
 
 async def read_resource(registry: Registry, call: Call) -> Json:
-    uri = read_as(UriParams, call.params).uri
+    uri = uri_of(call)
     resource, variables = find(registry, uri)
     try:
         bound = resource.signature.bind(call, variables, "invalid-params", "uri")
@@ -81,6 +81,16 @@ async def read_resource(registry: Registry, call: Call) -> Json:
     except ResourceNotFound:
         raise _not_found(uri) from None
     return {"contents": [resource_contents(uri, value, resource.listing.get("mimeType"))]}
+
+
+def uri_of(call: Call) -> str:
+    return within_limit(call, read_as(_UriParams, call.params).uri)
+
+
+def within_limit(call: Call, uri: str) -> str:
+    if len(uri) > (limit := call.exchange.settings.max_uri_length):
+        raise Problem("uri-too-long", f"the URI has {len(uri)} characters; the limit is {limit} (--max-uri-length)")
+    return uri
 
 
 def find(registry: Registry, uri: str) -> tuple[Resource, dict[str, str]]:

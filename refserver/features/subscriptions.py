@@ -11,7 +11,7 @@ from refserver.protocol.messages import Json, Params, read_as
 
 
 async def subscribe(registry: Registry, call: Call) -> Json:
-    uri, topics = read_as(resources.UriParams, call.params).uri, call.exchange.peer.listener.topics
+    uri, topics = resources.uri_of(call), call.exchange.peer.listener.topics
     resources.find(registry, uri)
     _check_count(call, len({watched for _, watched in topics if watched} | {uri}))
     topics.add((RESOURCE_UPDATED, uri))
@@ -19,7 +19,7 @@ async def subscribe(registry: Registry, call: Call) -> Json:
 
 
 async def unsubscribe(registry: Registry, call: Call) -> Json:
-    call.exchange.peer.listener.topics.discard((RESOURCE_UPDATED, read_as(resources.UriParams, call.params).uri))
+    call.exchange.peer.listener.topics.discard((RESOURCE_UPDATED, resources.uri_of(call)))
     return {}
 
 
@@ -42,6 +42,8 @@ async def listen(registry: Registry, call: Call) -> Json:
     if wanted.task_ids:
         require(call, "extensions", envelope.TASKS)
     _check_count(call, len(wanted.resource_subscriptions) + len(wanted.task_ids))
+    for uri in wanted.resource_subscriptions:
+        resources.within_limit(call, uri)
     if runtime.subscriptions >= runtime.settings.max_subscriptions:
         raise over_capacity("subscriptions", runtime.settings.max_subscriptions, "--max-subscriptions")
 

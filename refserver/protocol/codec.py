@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from refserver.protocol.errors import Problem
@@ -17,9 +18,12 @@ DEEPEST = 250
 
 # A token of JSON that may be broken. Group 1 is a string, perhaps unclosed, and group 2 the colon that makes it a key.
 TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?|[{}\[\],:]|[^\s"{}\[\],:]++', re.DOTALL)
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-# The longest run of a string's source that holds no stray byte and no unpaired surrogate escape.
-_SOUND_TEXT = re.compile(r"(?:[^\\\udc80-\udcff]++|\\[^u]|\\u(?![dD][89a-fA-F])|\\u[dD][89abAB]..\\u[dD][c-fC-F])*+")
+# A surrogate escape with no partner, in text whose escaped backslashes have been blanked.
+_UNPAIRED_ESCAPE = re.compile(r"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u..))")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_REST_OF_STRING = re.compile(r'(?:[^"\\]++|\\.)*+"(\s*+:)?', re.DOTALL)
+_DIGITS_FOR_A_VALUE = 12
+_SKIMMED_TOKENS = 100_000
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
@@ -56,11 +60,9 @@ def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
         raise Problem("frame-not-utf8", f"the frame starts with {frame[:4].hex(' ')}, as UTF-16 or UTF-32", offset=0)
     tolerated = []
     try:
-        text = frame.decode()
-        suspect = "\\u" in text and _SURROGATE_ESCAPE.search(text) is not None
+        text, suspects = frame.decode(), []
     except UnicodeDecodeError:
-        text = frame.decode(errors="surrogateescape")
-        suspect = True
+        text, suspects = frame.decode(errors="surrogateescape"), [_STRAY_BYTE]
     if frame.startswith(codecs.BOM_UTF8):
         tolerated.append(Problem("leading-bom", "the frame starts with EF BB BF", offset=0))
         text = "   " + text[1:]  # as many bytes, so that offsets hold
@@ -80,8 +82,8 @@ def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
 
     if frame.count(b"{") + frame.count(b"[") > max_depth and deeper_than(max_depth, value):
         raise _too_deep(max_depth)
-    if suspect:
-        tolerated.extend(_check_strings(text))
+    if suspects := suspects + [_UNPAIRED_ESCAPE] * (b"\\u" in frame):
+        tolerated.extend(_check_strings(text.replace("\\\\", "__"), suspects))
     return value, tolerated
 
 
@@ -90,29 +92,26 @@ def encode(value: object, class_name: str = "response-unencodable") -> bytes:
     try:
         return _ENCODER.encode(value).encode()
     except Exception as error:
-        raise Problem(class_name, _find_unencodable(value) or describe(error), cause=error) from error
+        path, fault = _find_unencodable(value, set()) or ("", None)
+        where = visible(shorten(path.removeprefix(".") or "$", 120))
+        raise Problem(class_name, f"{where} {fault}" if fault else describe(error), cause=error) from error
 
 
-def _find_unencodable(root: object) -> str | None:
-    """Say which part of a value `encode` refused, since the encoder does not."""
-    pending: list[tuple[str, Any, tuple[int, ...]]] = [("$", root, ())]
-    while pending:
-        path, value, ancestors = pending.pop()
-        where = visible(shorten(path.removeprefix("$."), 120))
-        if id(value) in ancestors:
-            return f"{where} contains itself"
-        if len(ancestors) > 1000:
-            return f"{where} nests too deeply"
-        if isinstance(value, dict):
-            pending += [(f"{path}.{key}", item, (*ancestors, id(value))) for key, item in value.items()]
-        elif isinstance(value, list | tuple):
-            pending += [(f"{path}[{at}]", item, (*ancestors, id(value))) for at, item in enumerate(value)]
-        elif isinstance(value, str) and not is_encodable(value):
-            return f"{where} is not valid UTF-8: {quote(value)}"
-        elif isinstance(value, float) and not math.isfinite(value):
-            return f"{where} is {value}"
-        elif not isinstance(value, str | int | float | None):
-            return f"{where} is of type {type(value).__name__}"
+def _find_unencodable(value: object, ancestors: set[int]) -> tuple[str, str] | None:
+    """The path and the fault of the part that `encode` refused, since the encoder does not say."""
+    if isinstance(value, str):
+        return None if is_encodable(value) else ("", f"is not valid UTF-8: {quote(value)}")
+    if isinstance(value, float) and not math.isfinite(value):
+        return "", f"is {value}"
+    if not isinstance(value, dict | list | tuple):
+        return None if isinstance(value, int | float | None) else ("", f"is of type {type(value).__name__}")
+    if id(value) in ancestors or len(ancestors) > 2 * DEEPEST:
+        return "", "contains itself" if id(value) in ancestors else "nests too deeply"
+    ancestors.add(id(value))
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if found := _find_unencodable(item, ancestors):
+            return (f".{key}" if isinstance(value, dict) else f"[{key}]")[:120] + found[0], found[1]
+    ancestors.remove(id(value))
     return None
 
 
@@ -144,6 +143,22 @@ def _too_deep(max_depth: int) -> Problem:
     return Problem("json-limit", f"arrays and objects nest more than {max_depth} deep (--max-depth)")
 
 
+def has_more_values_than(limit: int, frame: bytes) -> bool:
+    """Counts keys and values without parsing, since the parse is what takes the time and the memory.
+
+    A long number costs far more than a short one, so the digits in all are limited too.
+    """
+    if len(frame) < limit:
+        return False
+    # With the escapes gone, every other piece between quotes is outside the strings.
+    plain = frame.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b'\\"' in frame else frame
+    pieces = plain.split(b'"', 2 * limit + 1)
+    outside = b"".join(pieces[::2])
+    if len(pieces) > 2 * limit + 1 or 1 + sum(map(outside.count, (b",", b":", b"[", b"{"))) > limit:
+        return True
+    return len(outside) - len(outside.translate(None, b"0123456789")) > _DIGITS_FOR_A_VALUE * limit
+
+
 def deeper_than(max_depth: int, value: Any) -> bool:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(max_depth):
@@ -154,18 +169,21 @@ def deeper_than(max_depth: int, value: Any) -> bool:
     return True
 
 
-def _check_strings(text: str) -> Iterator[Problem]:
+def _check_strings(text: str, suspects: list[re.Pattern[str]]) -> Iterator[Problem]:
     """Raise for the first bad key; failing that, yield the first bad value. `text` is valid JSON."""
-    first_value = None
-    for string in TOKEN.finditer(text):
-        sound = _SOUND_TEXT.match(text, *string.span(1)) if string.lastindex else None
-        if sound is None or sound.end() == string.end(1):
-            continue
-        if string[2]:
-            raise _bad_string("key", text, sound.end())
-        first_value = first_value or _bad_string("value", text, sound.end())
-    if first_value:
-        yield first_value
+    keys, values = [], []
+    for suspect in suspects:
+        position = 0
+        while (bad := suspect.search(text, position)) and (rest := _REST_OF_STRING.match(text, bad.start())):
+            if rest[1]:
+                keys.append(bad.start())
+                break
+            values += [] if position else [bad.start()]
+            position = rest.end()
+    if keys:
+        raise _bad_string("key", text, min(keys))
+    if values:
+        yield _bad_string("value", text, min(values))
 
 
 def _bad_string(role: str, text: str, index: int) -> Problem:
@@ -183,7 +201,7 @@ def skim(frame: bytes) -> dict[str, Any]:
     found: dict[str, Any] = {}
     depth = -frame.lstrip().startswith(b"[")  # in a batch, the items are the top level
     text, key = frame.decode(errors="surrogateescape"), None
-    for token in TOKEN.finditer(text):
+    for token in islice(TOKEN.finditer(text), _SKIMMED_TOKENS):
         # A number at the very end may have lost digits.
         if key is not None and (token[1] or (token[0].lstrip("-").isdigit() and token.end() < len(text))):
             with suppress(ValueError):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+from refserver.protocol.credentials import is_credential
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Message
 from refserver.protocol.text import quote
@@ -125,5 +126,7 @@ def _compare(headers: Mapping[str, str], name: str, value: Any, where: str, enco
         same = _DECIMAL.fullmatch(sent) is not None and Decimal(sent) == value
     else:
         same = sent == value
+    if not same and is_credential(name):
+        raise Problem("header-mismatch", f"{name} differs from {where}")
     if not same:
         raise Problem("header-mismatch", f"{name} is {quote(sent)} but {where} is {quote(value)}")

@@ -15,10 +15,10 @@ class Descriptor:
     """Pipes and sockets are polled, which is ten times faster than a thread. Terminals, files and Windows get
     a thread: polling needs O_NONBLOCK, and that would leave a terminal broken for its other users."""
 
-    def __init__(self, number: int, *, may_poll: bool = True) -> None:
-        self.number = number
+    def __init__(self, number: int) -> None:
+        self._number = number
         mode = os.fstat(number).st_mode
-        self._is_polled = may_poll and sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+        self._is_polled = sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
         self._was_blocking = self._is_polled and os.get_blocking(number)
         if self._is_polled:
             os.set_blocking(number, False)
@@ -27,11 +27,11 @@ class Descriptor:
         """Empty at the end of input."""
         try:
             if not self._is_polled:
-                return await trio.to_thread.run_sync(os.read, self.number, _READ_SIZE, abandon_on_cancel=True)
+                return await trio.to_thread.run_sync(os.read, self._number, _READ_SIZE, abandon_on_cancel=True)
             while True:
-                await trio.lowlevel.wait_readable(self.number)
+                await trio.lowlevel.wait_readable(self._number)
                 with suppress(BlockingIOError):
-                    return os.read(self.number, _READ_SIZE)
+                    return os.read(self._number, _READ_SIZE)
         except OSError:
             return b""
 
@@ -39,16 +39,16 @@ class Descriptor:
         while data:
             try:
                 if self._is_polled:
-                    sent = os.write(self.number, data)
+                    sent = os.write(self._number, data)
                 else:
-                    sent = await trio.to_thread.run_sync(os.write, self.number, data, abandon_on_cancel=True)
+                    sent = await trio.to_thread.run_sync(os.write, self._number, data, abandon_on_cancel=True)
                 data = data[sent:]
             except BlockingIOError:
-                await trio.lowlevel.wait_writable(self.number)
+                await trio.lowlevel.wait_writable(self._number)
 
     def restore(self) -> None:
         if self._was_blocking:
-            os.set_blocking(self.number, True)
+            os.set_blocking(self._number, True)
 
 
 @contextmanager

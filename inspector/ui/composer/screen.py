@@ -29,9 +29,9 @@ from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.target_prompt import TargetPrompt
 from inspector.wire.lenient import dumps
 from inspector.wire.requests import override
-from refserver.events.capture import MASK
 from refserver.events.types import Frame
 from refserver.protocol import revisions
+from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten

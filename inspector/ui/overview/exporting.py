@@ -18,6 +18,7 @@ from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
 
+_LARGEST_COPIED = 2**20
 _ABOUT = {
     "markdown": "a bug report: frames, classification, clause, traceback",
     "curl": "a shell script that sends the same bytes",
@@ -33,13 +34,13 @@ async def export_by_hand(
     if (choice := await app.push_screen_wait(Picker(title, list(_ABOUT.items())))) is None:
         return
     kind = list(_ABOUT)[choice]
-    text = await asyncio.to_thread(export, exchanges, kind, redact)
     try:
-        path = _write_new(text, FORMATS[kind][0])
+        path = await asyncio.to_thread(lambda: _write_new(export(exchanges, kind, redact), FORMATS[kind][0]))
     except OSError as error:
-        message = Text.assemble("The file could not be written: ", safe(str(error)))
-        app.push_screen(Notice("Not exported", message, text))
+        message = Text.assemble("The file could not be written: ", safe(str(error)), "\ny on a row copies its call.")
+        app.push_screen(Notice("Not exported", message))
         return
+    text = path.read_text(encoding="utf-8") if path.stat().st_size < _LARGEST_COPIED else str(path)
     name = shlex.quote(str(path))
     steps = {
         "curl": ("Run it:", f"sh {name}"),
@@ -55,10 +56,10 @@ async def export_by_hand(
     )
 
 
-def _write_new(text: str, extension: str) -> Path:
+def _write_new(pieces: Iterable[str], extension: str) -> Path:
     stem = f"mcp-{time.strftime('%Y%m%d-%H%M%S')}"
     names = (Path(f"{stem}{f'-{count}' * bool(count)}.{extension}") for count in itertools.count())
     path = next(name for name in names if not os.path.lexists(name))
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text.encode(errors="backslashreplace"))
+        file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
     return path

@@ -323,7 +323,7 @@ class Overview(Screen[None]):
     def action_copy(self, kind: str) -> None:
         url = self._url
         if self.selected:
-            text = export(self.selected.whole_call(), kind, self._redact)
+            text = "".join(export(self.selected.whole_call(), kind, self._redact))
         else:
             text = welcome.curl_line(url) if url and kind == "markdown" else welcome.config_entry(url)
         self.app.copy_to_clipboard(text)

@@ -9,7 +9,6 @@ import trio
 from refserver import dispatch
 from refserver.core.call import Call
 from refserver.core.runtime import FLUSH_SECONDS, Runtime
-from refserver.events.capture import mask_raw_http
 from refserver.features.registry import Registry
 from refserver.lifecycles import legacy
 from refserver.protocol import headers
@@ -70,7 +69,7 @@ class _App:
 
     def connection_failed(self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None) -> None:
         recorder = self._runtime.new_recorder("http", connection.name)
-        recorder.received(RawFrame.of(mask_raw_http(came)), final=status is None)
+        recorder.received(RawFrame.of(came), final=status is None)
         recorder.classify(problem)
         if status:
             recorder.sent(b"", status=status, final=True)

@@ -21,12 +21,14 @@ from hypercorn.events import Closed, Event, RawData, Updated
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 
+from refserver.events.capture import warn
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED
 from refserver.protocol.text import describe
 from refserver.transports.outbox import Outbox
 
 _IDLE_SECONDS = 120
+_QUIET_SECONDS = 60
 _STATUS_LINE = re.compile(rb"HTTP/1\.1 (\d{3}) ")
 
 Receive = Callable[[], Awaitable[dict[str, Any]]]
@@ -169,8 +171,24 @@ class HttpServer:
                 await connection.run()
             finally:
                 self._connections.discard(connection)
+                stream.socket.close()
 
-        await trio.serve_listeners(serve_connection, self._listeners)
+        async def accept(listener: trio.SocketListener) -> None:
+            # `trio.serve_listeners` would log a traceback ten times a second while descriptors are short.
+            warned = -math.inf
+            async with listener:
+                while True:
+                    try:
+                        nursery.start_soon(serve_connection, await listener.accept())
+                    except OSError as error:
+                        if trio.current_time() > warned + _QUIET_SECONDS:
+                            warn(f"{self.address}: new connections wait until others close: {error.strerror}")
+                        warned = trio.current_time()
+                        await trio.sleep(0.1)
+
+        async with trio.open_nursery() as nursery:
+            for listener in self._listeners:
+                nursery.start_soon(accept, listener)
 
     async def flush(self) -> None:
         for connection in list(self._connections):

@@ -1,4 +1,6 @@
 import base64
+import copy
+import itertools
 import json
 import os
 import shutil
@@ -7,10 +9,13 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
+from inspector.capture.follow import read_whole
+from inspector.capture.reader import Place
 from inspector.client.client import Client
 from inspector.client.links import Target, open_link
 from inspector.client.raw_http import Url
-from inspector.export.redact import redact
+from inspector.export.formats import FORMATS, export
+from inspector.export.redact import Redactor
 from refserver.events.types import Frame
 from tests.inspector.capture.test_captures import HOSTILE, SAMPLE
 from tests.support import (
@@ -107,12 +112,33 @@ def test_an_export_never_overwrites_its_input(tmp_path):
 @pytest.mark.parametrize("echoed", [r"pa\/ss w\u00F6rd\u003c", r"pa/ss w\\u00f6rd<", "pa%2Fss%20w%C3%B6rd%3C"])
 def test_redaction_knows_each_way_to_escape_a_value(echoed):
     texts = ['{"password":"pa/ss wörd<"}', f'"{echoed}"', r'{"text":"{\"password\":\"inner\"}"}', "a=1&password=form"]
-    [group] = redact(
-        [[Frame(time=0, exchange=1, direction="to-server", transport="stdio", text=text) for text in texts]],
-        ["password"],
-    )
+    group = [Frame(time=0, exchange=1, direction="to-server", transport="stdio", text=text) for text in texts]
+    redactor = Redactor(["password"], map(copy.copy, group))
+    for frame in group:
+        redactor.redact(frame)
     assert [frame.text for frame in group][1:] == [
         '"[masked]"',
         r'{"text":"{\"password\":\"[masked]\"}"}',
         "a=1&password=[masked]",
     ]
+
+
+def test_redaction_follows_each_of_many_values(tmp_path):
+    """With a pattern for each value, this many would take hours."""
+    lines = [{"kind": "header", "version": 1}]
+    for number in range(20_000):
+        common = {"kind": "frame", "time": 1, "exchange": number, "transport": "stdio"}
+        lines.append({**common, "direction": "to-server", "text": f'{{"token":"hunter{number}x"}}'})
+        lines.append({**common, "direction": "to-client", "text": f'"kept,hunter{number // 2}x,hunterx"'})
+    (tmp_path / "c").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    (tmp_path / "out").write_text(exported(tmp_path / "c", "capture", "--redact", "token"))
+    texts = {event["text"] for event in events_in(tmp_path / "out", "frame")}
+    assert texts == {'{"token":"[masked]"}', '"kept,[masked],hunterx"'}
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_an_export_holds_one_exchange_at_a_time(kind, monkeypatch):
+    exchanges, loads, load = read_whole(SAMPLE)[0].exchanges, [], Place.load
+    monkeypatch.setattr(Place, "load", lambda place: loads.append(place) or load(place))
+    counts = [len(loads) for _ in export(exchanges, kind)]
+    assert max(after - before for before, after in itertools.pairwise([0, *counts])) < 10 < counts[-1]

@@ -43,6 +43,13 @@ def answer(frame):
     )
 
 
+def flood(frame, write):
+    """After the handshake, each request draws 1 GB of notifications."""
+    if FAULT == "floods" and b"initialize" not in frame:
+        for _ in range(1000):
+            write(encode({"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "x" * 2**20}}))
+
+
 def encode(message):
     return json.dumps(message, ensure_ascii=FAULT not in ("rule-b", "cut")).encode()
 
@@ -51,13 +58,14 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
-        response = answer(self.rfile.read(int(self.headers["Content-Length"])))
+        response = answer(frame := self.rfile.read(int(self.headers["Content-Length"])))
         code = (response or {}).get("error", {}).get("code")
         self.send_response(202 if response is None else {-32603: 500, -32700: 400}.get(code, 200))
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         try:
+            flood(frame, lambda data: self.wfile.write(b"%x\r\ndata: %s\n\n\r\n" % (len(data) + 8, data)))
             event = b"data: %s\n\n" % encode(response) if response else b": none\n\n"
             self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(event), event))
         except UnicodeEncodeError:
@@ -73,6 +81,7 @@ if sys.argv[2:]:
     print(f"listening on http://127.0.0.1:{server.server_port}/mcp", file=sys.stderr, flush=True)
     server.serve_forever()
 for line in sys.stdin.buffer:
+    flood(line, lambda data: sys.stdout.buffer.write(data + b"\n"))
     if response := answer(line):
         sys.stdout.buffer.write(encode(response) + b"\n")
         sys.stdout.flush()

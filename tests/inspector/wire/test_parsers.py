@@ -131,7 +131,7 @@ def test_any_capture_is_shown_checked_and_exported(tmp_path_factory, edits):
     path.write_text("".join(json.dumps(event) + "\n" for event in kept))
     traffic, _ = read_whole(path)
     findings_in(traffic)
-    shown = [export(traffic.exchanges, kind, ["name"]) for kind in FORMATS][:2]
+    shown = ["".join(export(traffic.exchanges, kind, ["name"])) for kind in FORMATS][:2]
     for exchange in traffic.exchanges:
         loaded = exchange.events()
         shown += [detail_text.summary(exchange, loaded, _DARK).plain, detail_text.reports(loaded, _DARK).plain]

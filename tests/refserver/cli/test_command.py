@@ -250,7 +250,7 @@ async def test_an_exception_in_the_callers_block_comes_back_as_it_was():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["stdio", "--capture", "pyproject.toml"], "never overwritten"),
+        (["http", "--capture", "pyproject.toml"], "never overwritten"),
         (["stdio", "--capture", "no/such/directory"], "No such file"),
         (["stdio", "--capture", "x", "--no-capture"], "exclude"),
         (["stdio", "--app", "nowhere:server"], "No module named 'nowhere'"),

@@ -1,0 +1,107 @@
+"""The one rule for what is a credential: the value of anything with a name like one, wherever it recurs."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import quote, unquote
+
+MASK = "[masked]"
+
+# A name that holds one of the first, or has one of the second as a word. Words may be joined in camel case.
+_PARTS = "authori[sz]ation|authentication|cookie|token|secret|passw|passphrase|credential|signature|(api|access)key"
+_WORDS = "auth|oauth|jwt|sig|key|pass|pwd|pat|bearer|assertion|verifier"
+_NAME = re.compile(rf"(?i:{_PARTS})|((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{_WORDS})(?![a-z])(?<![A-Z](?=[A-Z]))")
+
+_QUOTED = r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'"""
+# `%3D` is the `=` of a URL within a URL.
+_ASSIGNED = re.compile(r"(?:(?<![\w.%-])|(?<=%3D))((?:[\w.-]|%(?!3D))++)\]?(?:=|%3D)", re.IGNORECASE)
+_ASSIGNED_VALUE = re.compile(rf"""{_QUOTED}|[^\s&#"'<>\\]*""")
+_LABELLED = re.compile(r"""(?<![\w-])([\w-]++)(?<!Error)(?<!Exception)\\?["']?[ \t]*+:[ \t]*+""")
+_LABELLED_VALUE = re.compile(rf"{_QUOTED}|[^\r\n]*")
+_UNNAMED = re.compile(r"(?<=://)[^\s/?#@\"']++(?=@)|(?<=Bearer )[\w.~+/=-]{8,}+")
+_HEADER_LINE = re.compile(r"(?m)^([ \t]*+[\w-]++)([: \t]++)(.*+(?:\n[ \t].*+)*+)")
+
+# A short value or a plain word, as in AUTH_MODE=required, is masked at its name alone: it would be found everywhere.
+_NOT_FOLLOWED = re.compile(r".{0,7}|[A-Z]?[a-z_]{0,15}", re.DOTALL)
+_MOST_FOLLOWED = 64
+
+
+@lru_cache(maxsize=256)
+def is_credential(name: str) -> bool:
+    return _NAME.search(unquote(name)) is not None
+
+
+class Masker:
+    """Masks by name, and remembers the latest values, so as to mask them where they are echoed without one."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, None] = {}
+
+    def remember(self, value: str) -> str:
+        """Returns the mask. Of `Bearer x` and `a=x; b=y`, the parts are remembered too."""
+        if value not in self.seen and MASK not in value:
+            parts = [part.partition("=")[2] for part in value.split(";")] if "=" in value.rstrip("=") else []
+            for part in (value, unquote(value), quote(value, "", errors="replace"), value.partition(" ")[2], *parts):
+                if not _NOT_FOLLOWED.fullmatch(part):
+                    self.seen[part] = None
+            self.seen = dict.fromkeys(list(self.seen)[-_MOST_FOLLOWED:])
+        return MASK
+
+    def echoes(self, text: str) -> str:
+        for value in self.seen:
+            if value in text:
+                text = text.replace(value, MASK)
+        return text
+
+    def fields(self, text: str) -> str:
+        """`name=value` as in a URL, a form or a log line, the user and password of a URL, and a bearer token."""
+        if "=" in text or "%" in text:
+            text = self._after_names(text, _ASSIGNED, _ASSIGNED_VALUE)
+        if "@" in text or "Bearer " in text:
+            text = _UNNAMED.sub(lambda found: self.remember(found[0]), text)
+        return self.echoes(text)
+
+    def prose(self, text: str) -> str:
+        """Also `name: value`, as logs and JSON have it. Such a name is only a hint, so its value is not remembered."""
+        once = Masker()
+        return self.echoes(once.fields(once._after_names(text, _LABELLED, _LABELLED_VALUE)))
+
+    def header(self, name: str, value: str) -> str:
+        if name[:4].lower() == "mcp-":  # these repeat the body, whose bytes are kept
+            return MASK if is_credential(name) else self.echoes(value)
+        return self.remember(value) if is_credential(name) else self.fields(value)
+
+    def raw_http(self, text: str) -> str:
+        """A request that could not be parsed. The headers of HTTP/2 are compressed, so all of them go."""
+
+        def line(found: re.Match[str]) -> str:
+            return found[1] + found[2] + self.remember(found[3].strip()) if is_credential(found[1]) else found[0]
+
+        return text[:24] if text.startswith("PRI * HTTP/2") else self.prose(_HEADER_LINE.sub(line, text))
+
+    def command(self, words: Iterable[str]) -> list[str]:
+        """Also `--name value`, and a word that is all `NAME=value` or `Name: value`."""
+        masked, flag = [], ""
+        for word in words:
+            named = re.fullmatch(r"([\w-]+)(=|: +)(.*)", word, re.DOTALL)
+            if flag.startswith("-") and "=" not in flag and is_credential(flag) and not word.startswith("--"):
+                masked.append(self.remember(word))
+            elif named and is_credential(named[1]):
+                masked.append(named[1] + named[2] + self.remember(named[3]))
+            else:  # the word may be a whole command line, as after `sh -c`
+                inner = self.prose(self.fields(word))
+                masked.append(" ".join(self.command(inner.split(" "))) if " " in inner else inner)
+            flag = word
+        return masked
+
+    def _after_names(self, text: str, names: re.Pattern[str], values: re.Pattern[str]) -> str:
+        kept, end = [], 0
+        for name in names.finditer(text):
+            is_oauth_code = name[1] == "code" and text[name.start() - 1 : name.start()] in ("?", "&")
+            if name.start() >= end and (is_oauth_code or is_credential(name[1])):
+                value = values.match(text, name.end())
+                if value and value[0]:
+                    mark = value[0][0] if value[0][0] in "\"'" else ""
+                    kept += [text[end : name.end()], mark, self.remember(value[0].strip(mark)), mark]
+                    end = value.end()
+        return "".join([*kept, text[end:]])

@@ -1,0 +1,60 @@
+"""A server that floods or will not end costs bounded memory, and is never left running."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+import trio
+
+from inspector.client.links import Outgoing, Target, open_link
+from tests.inspector.capture.test_captures import SAMPLE
+from tests.inspector.probe.test_probe import BROKEN, probe, target_of
+from tests.support import REFINSPECT, ROOT, TIMEOUT, eventually, is_running, run_cli
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_flood_is_reported_as_one(transport):
+    with target_of(transport, (*BROKEN, "floods"), (*BROKEN, "floods", "http")) as target:
+        status, report = probe("--no-capture", "--timeout", TIMEOUT, "--era", "legacy", "--only", "id-*", *target)
+        replayed = run_cli("refinspect", "replay", SAMPLE, *target)
+    assert status == 1 and {each["symptom"] for each in report["findings"] if each["verdict"] == "fails"} == {"flood"}
+    assert replayed.returncode == 1 and b"a flood" in replayed.stdout
+
+
+async def test_large_notifications_are_not_all_kept_and_are_no_flood_by_themselves():
+    code = """input(); print('{"method":"a","params":"%s"}\\n' % ("x" * 20_000_000) * 3, '{"id":1,"result":{}}')"""
+    async with open_link(Target(command=(sys.executable, "-c", code))) as link:
+        sent = await link.send(Outgoing(b"{}"))
+        await sent.wait(timeout=TIMEOUT)
+    assert sent.response_to(1) and len(sent.frames) == 2 and not link.is_flooded
+
+
+# Notes the end of input and TERM, and heeds neither.
+STUBBORN = """
+import os, signal, sys, time
+def note(word):
+    with open(sys.argv[1], "a") as file:
+        print(word, file=file)
+signal.signal(signal.SIGTERM, lambda *_: note('"TERM"'))
+sys.stdin.readline()
+note(os.getpid())
+sys.stdin.read()
+note('"end of input"')
+time.sleep(60)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("command", [("probe", "--era", "legacy"), ("replay", SAMPLE)], ids=["probe", "replay"])
+def test_a_signal_ends_each_server_by_degrees(command, number, tmp_path):
+    (notes := tmp_path / "notes").touch()
+    server = (sys.executable, "-c", STUBBORN, notes)
+    with subprocess.Popen([*REFINSPECT, *command, "--", *server], cwd=ROOT, stderr=subprocess.DEVNULL) as process:
+        trio.run(eventually, notes.read_text)
+        process.send_signal(number)
+        process.wait(TIMEOUT)
+    pid, *heard = map(json.loads, notes.read_text().splitlines())
+    trio.run(eventually, lambda: not is_running(pid))
+    assert number == signal.SIGKILL or heard == ["end of input", "TERM"]
