@@ -32,7 +32,7 @@ class Lifecycle(Protocol):
 
 LIFECYCLES: dict[Era, Lifecycle] = {"legacy": legacy, "modern": modern}
 
-# Parsing, running and writing a large frame each keep the event loop busy. Other clients get a turn between them.
+# Parsing, recording, running and writing a large frame each hold the event loop. Others get a turn between them.
 _LARGE_FRAME, _PAUSE_SECONDS = 2**20, 0.01
 
 
@@ -51,7 +51,8 @@ class Work:
     exchange: Exchange
     items: list[Call | Response]
     is_batch: bool = False
-    is_large: bool = False
+    # A large frame that is still to be recorded.
+    large: RawFrame | None = None
 
 
 def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
@@ -64,8 +65,10 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
         return refuse(exchange, frame, problem)
     admitted = [_admit_message(registry, exchange, item, is_batch) for item in (value if is_batch else [value])]
     items = [item for item in admitted if item]
+    if frame.size > _LARGE_FRAME and items and exchange.is_http:
+        return Work(exchange, items, is_batch, frame)
     exchange.recorder.received(frame, final=not items and not exchange.is_http)
-    return Work(exchange, items, is_batch, frame.size > _LARGE_FRAME)
+    return Work(exchange, items, is_batch)
 
 
 def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch: bool) -> Call | Response | None:
@@ -95,7 +98,10 @@ def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch:
 
 async def answer(work: Work) -> None:
     try:
-        if work.is_large:
+        if work.large:
+            with trio.CancelScope(shield=True):
+                await trio.sleep(_PAUSE_SECONDS)
+            work.exchange.recorder.received(work.large)
             await trio.sleep(_PAUSE_SECONDS)
         if work.is_batch:
             response = await _run_batch(work.items)
@@ -243,6 +249,8 @@ def _cancel(exchange: Exchange, message: Message) -> None:
     if not messages.is_id(request_id):
         raise Problem("invalid-notification", f"params.requestId is {quote(request_id)}, not an id")
     jobs = [job for job in exchange.peer.jobs.get(request_id, []) if job.method != "initialize"]
+    if not jobs and request_id == exchange.peer.initialize_id:
+        raise Problem("initialize-cancelled", f"the request with id {quote(request_id)} was initialize")
     if not jobs:
         raise Problem("nothing-to-cancel", f"no request with id {quote(request_id)} can be cancelled")
     for job in jobs:

@@ -3,18 +3,18 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 import trio
 
-from refserver.core.changes import RESOURCE_UPDATED, list_changed
+from refserver.core.changes import ELICITATION_COMPLETE, LISTS, RESOURCE_UPDATED, list_changed
 from refserver.core.settings import Settings
 from refserver.events.reporter import ExceptionReporter, log_to_stderr
 from refserver.features import prompts, resources, tools
 from refserver.features.registry import Completers, Offer, Registry
-from refserver.handlers.signature import Signature
+from refserver.handlers.signature import Signature, unwrap
 from refserver.lifecycles import legacy, modern
-from refserver.protocol import codec
+from refserver.protocol import codec, shapes
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import CANCELLED, Json, present
 from refserver.transports import in_process, pipes, stdio
@@ -27,6 +27,7 @@ class _Display(TypedDict, total=False):
     title: str | None
     description: str | None
     icons: list[Json] | None
+    meta: Json | None
 
 
 class _ToolOptions(_Display, total=False):
@@ -41,6 +42,7 @@ class _PromptOptions(_Display, total=False):
 
 class _ResourceOptions(_PromptOptions, total=False):
     mime_type: str | None
+    guard_paths: bool
     annotations: Json | None
 
 
@@ -62,8 +64,8 @@ class Server:
         self.name = name
         self._registry = Registry(present(name=name, version=version, title=title), instructions, exception_reporter)
         with _registering("server", name, {}):
-            if not isinstance(version, str):
-                raise ValueError("the version must be a string")
+            if not all(isinstance(text, str) for text in (version, title or "", instructions or "")):
+                raise ValueError("the version, title and instructions must be strings")
             if not callable(exception_reporter):
                 raise ValueError("exception_reporter must be a function of (exception, context)")
             codec.encode([self._registry.info, instructions])
@@ -87,7 +89,10 @@ class Server:
         return register if function is None else register(function)
 
     def resource(self, uri: str, **options: Unpack[_ResourceOptions]) -> Callable[[F], F]:
-        """Offer a resource, or a template if the URI holds `{name}`. The handler returns `str` or `bytes`."""
+        """Offer a resource, or a template if the URI holds `{name}`. The handler returns `str`, `bytes` or JSON.
+
+        A URI is not found if a value in it would leave a folder when joined to it, unless `guard_paths` is False.
+        """
         _check_is_text("resource", uri)
         return self._offering("resource", self._registry.resources, resources.define, {"uri": uri, **options})
 
@@ -115,6 +120,16 @@ class Server:
         """Tell the clients that watch this resource. Safe from any thread."""
         self._registry.announce((RESOURCE_UPDATED, uri), uri=uri)
 
+    def list_changed(self, kind: Literal["tools", "prompts", "resources"]) -> None:
+        """Tell clients to fetch a list again. Registering and removing do that by themselves."""
+        if kind not in LISTS:
+            raise ValueError(f"the lists are {', '.join(LISTS)}, not {kind!r}")
+        self._registry.announce(list_changed(kind))
+
+    def elicitation_complete(self, elicitation_id: str) -> None:
+        """Tell the 2025-11-25 client that got this id that its user is done with the page. Safe from any thread."""
+        self._registry.announce((ELICITATION_COMPLETE, elicitation_id), elicitationId=elicitation_id)
+
     def connect(self, settings: Settings | None = None) -> AbstractAsyncContextManager[in_process.Connection]:
         """Serve one client in this process: `async with server.connect() as connection`."""
         return in_process.connect(self._registry, settings)
@@ -123,12 +138,17 @@ class Server:
         def register(function: F) -> F:
             if not callable(function):
                 raise ValueError(f"expected a function, not {function!r}; a name is given as name=…")
-            found = {"name": getattr(function, "__name__", ""), "description": inspect.getdoc(function)}
-            listing = present(**found) | present(**{key: options.get(key) for key in _Display.__annotations__})
+            named = function if hasattr(function, "__name__") else unwrap(function)[0]
+            found = {"name": getattr(named, "__name__", ""), "description": inspect.getdoc(named)}
+            given = {"_meta" if key == "meta" else key: options.get(key) for key in _Display.__annotations__}
+            listing = present(**found) | present(**given)
             key: Any = options.get("uri", listing["name"])
             with _registering(kind, key, offers):
                 rest = {name: value for name, value in options.items() if name not in _Display.__annotations__}
                 offer = define(function, listing, **rest)
+                shapes.check(shapes.Listing, offer.listing, "its listing")
+                if not isinstance(listing["name"], str):
+                    raise ValueError("the name must be a string")
                 codec.encode(offer.listing)
             offer.position, offers[key] = next(self._registry.positions), offer
             self._registry.announce(list_changed(f"{kind}s"))

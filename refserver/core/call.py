@@ -7,7 +7,7 @@ from typing import Any
 import trio
 
 from refserver.core.exchange import Exchange
-from refserver.core.job import Job, Question, Task
+from refserver.core.job import Answer, Job, Question, Task
 from refserver.core.peer import ClientProfile
 from refserver.protocol.codec import encode
 from refserver.protocol.errors import Problem
@@ -26,8 +26,10 @@ class Call(Job):
     ask: Callable[["Call", Question], Awaitable[Any]]
     # A modern client repeats a request with its replies to the handler's questions; each try is a round.
     # These are its replies in this and earlier rounds, and those of them that the handler has used.
-    replies: Json = field(default_factory=dict)
-    used_replies: Json = field(default_factory=dict)
+    replies: dict[str, Answer] = field(default_factory=dict)
+    used_replies: dict[str, Answer] = field(default_factory=dict)
+    # What the handler adds to its result's `_meta`.
+    result_meta: Json = field(default_factory=dict)
     # A request that is answered with a task has a `continuation`: the call that runs as that `task`.
     continuation: "Call | None" = None
     task: Task | None = None

@@ -6,12 +6,13 @@ import trio
 
 from refserver.protocol.messages import Json
 
-# A notification's method, and the URI or task that it is about, if any.
+# A notification's method, and the URI, task or elicitation that it is about, if any.
 Topic = tuple[str, str | None]
 
 LISTS = ("tools", "prompts", "resources")
 RESOURCE_UPDATED = "notifications/resources/updated"
 TASK_CHANGED = "notifications/tasks"
+ELICITATION_COMPLETE = "notifications/elicitation/complete"
 
 
 def list_changed(kind: str) -> Topic:
@@ -29,8 +30,14 @@ class Listener:
 
     def note(self, topic: Topic, params: Json) -> None:
         if topic in self.topics:
-            self._pending[topic] = params
-            self._wake.unpark_all()
+            self.tell(topic, params)
+            if topic[0] == ELICITATION_COMPLETE:  # it happens once
+                self.topics.remove(topic)
+
+    def tell(self, topic: Topic, params: Json) -> None:
+        """Send this, whether it was asked for or not."""
+        self._pending[topic] = params
+        self._wake.unpark_all()
 
     def close(self) -> None:
         self._closed = True

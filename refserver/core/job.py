@@ -1,16 +1,28 @@
 """Work for a client, as its owners see it: it runs, may ask the client a question, and can be stopped."""
 
+import hashlib
+import json
 import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
 from refserver.events.recorder import Recorder
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, RequestId
+
+# The class of an answer that lacks a required field. Its question is put again.
+INCOMPLETE = "form-incomplete"
+
+
+class Answer(NamedTuple):
+    """A client's result, and the digest of the question that it was shown. None if that is not known."""
+
+    result: Json
+    digest: str | None
 
 
 @dataclass
@@ -25,6 +37,14 @@ class Question:
     @property
     def request(self) -> Json:
         return {"method": self.method, "params": self.params}
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.request, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+    def is_answered_by(self, answer: Answer | None) -> bool:
+        """A yes to "Pay 100?" is no yes to "Pay 200?", though both have the same key."""
+        return answer is not None and answer.digest in (None, self.digest)
 
 
 @dataclass(slots=True, eq=False)
@@ -48,12 +68,17 @@ class Job:
 class Task:
     """A job that goes on after its request has been answered, and whose outcome is kept for polling."""
 
-    def __init__(self, job: Job, on_change: Callable[["Task"], None]) -> None:
+    def __init__(self, job: Job, number: int, ttl: float, owner: object, on_change: Callable[["Task"], None]) -> None:
         self.id = os.urandom(16).hex()  # the id is all that guards the result
-        self.job, self._on_change = job, on_change
+        self.job, self.number, self.ttl, self._on_change = job, number, ttl, on_change
+        # The legacy session that it belongs to. A modern task has none.
+        self.owner = owner
+        self.lifetime = trio.CancelScope(deadline=trio.current_time() + ttl)
         self.created = self.updated = time.time()
         self.questions: dict[str, Question] = {}
-        self.replies: Json = {}
+        self.replies: dict[str, Answer] = {}
+        # On a session: the open `tasks/result` requests, on whose streams its questions travel.
+        self.carriers: list[Job] = []
         # Once it has ended: the `result` or the `error` of its request, or neither if it was cancelled.
         self.outcome: Json | None = None
         self._changed = trio.lowlevel.ParkingLot()
@@ -66,8 +91,11 @@ class Task:
 
     def changed(self) -> None:
         self.updated = time.time()
-        self._changed.unpark_all()
+        self.wake()
         self._on_change(self)
+
+    def wake(self) -> None:
+        self._changed.unpark_all()
 
     async def wait_until(self, condition: Callable[[], object]) -> None:
         while not condition():

@@ -14,6 +14,8 @@ from refserver.protocol.codec import encode
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Reply, RequestId, notification
 
+_REMEMBERED_IDS = 1024
+
 
 @dataclass(slots=True)
 class ClientProfile:
@@ -54,6 +56,9 @@ class Peer:
         self.jobs: dict[RequestId | None, list[Job]] = {}
         self.waiting: dict[RequestId | None, Waiter] = {}
         self.questions_asked = 0
+        # On a session: the id of its `initialize`, and those of its latest requests, in two generations.
+        self.initialize_id: RequestId | None = None
+        self._used_ids: tuple[set[object], set[object]] = set(), set()
         self.has_left = False
         self.listener = Listener()
 
@@ -69,9 +74,22 @@ class Peer:
                 self.runtime.listeners.discard(self.listener)
                 self.listener.close()
                 self.stop_jobs("the connection or session ended")
+                for task in self.runtime.tasks.values():
+                    if task.owner is self:
+                        task.lifetime.cancel()
 
     def new_recorder(self) -> Recorder:
         return self.runtime.new_recorder(self.transport, self.connection, self.session_id)
+
+    def use_id(self, request_id: RequestId) -> bool:
+        """Note the id, and say whether it is new. A string may be long, so its hash stands for it."""
+        key, (newer, older) = request_id if isinstance(request_id, int) else (hash(request_id),), self._used_ids
+        if key in newer or key in older:
+            return False
+        newer.add(key)
+        if len(newer) >= _REMEMBERED_IDS:
+            self._used_ids = set(), newer
+        return True
 
     async def push(self, frame: bytes) -> None:
         """Send a message that belongs to no request. Only a peer with a stream of its own can."""

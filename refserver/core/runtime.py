@@ -1,11 +1,13 @@
 """A server while it runs: the outermost owner of all work, and the state that all clients share."""
 
+import inspect
 import itertools
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import trio
 
@@ -16,7 +18,7 @@ from refserver.core.settings import Settings
 from refserver.events.capture import Capture
 from refserver.events.recorder import Recorder
 from refserver.events.reporter import ExceptionReporter, Reporter
-from refserver.protocol.errors import Problem
+from refserver.protocol.errors import Problem, over_capacity
 from refserver.protocol.messages import Json
 
 # At shutdown: seconds for the last answers to be written, and again for the last reports.
@@ -31,8 +33,10 @@ class Runtime:
         self.state_key = os.fsencode(os.environ.get("REFSERVER_STATE_KEY", "")) or os.urandom(32)
         self.in_flight: set[Job] = set()
         self.tasks: dict[str, Task] = {}
+        self.task_numbers = itertools.count()
         self.listeners: set[Listener] = set()
         self.subscriptions = 0
+        self._threads = trio.CapacityLimiter(settings.max_in_flight)
         self.closing = trio.Event()
         self.grace = trio.CancelScope()
         self._exchange_numbers = itertools.count(1)
@@ -44,6 +48,12 @@ class Runtime:
 
     def is_full(self) -> bool:
         return len(self.in_flight) >= self.settings.max_in_flight
+
+    async def invoke(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a handler. A thread that was abandoned by a cancellation counts until it ends."""
+        if not self._threads.available_tokens and not inspect.iscoroutinefunction(function):
+            raise over_capacity("threads", self.settings.max_in_flight, "--max-in-flight")
+        return await invoke(function, *arguments, limiter=self._threads)
 
     def release(self, job: Job) -> None:
         self.in_flight.discard(job)

@@ -36,6 +36,8 @@ def _mask_frame(frame: Frame, masker: Masker) -> None:
         change = masker.raw_http
     elif frame.transport == "http-other":
         change = masker.prose
+    elif not masker.seen:
+        return
     if frame.base64 is None:
         frame.text = frame.text and change(frame.text)
     elif (changed := change(as_bytes := frame.data.decode("latin-1"))) != as_bytes:

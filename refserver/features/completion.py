@@ -3,7 +3,6 @@
 import msgspec
 
 from refserver.core.call import Call
-from refserver.core.invoke import invoke
 from refserver.features.registry import Registry
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Params, read_as
@@ -48,8 +47,8 @@ async def complete(registry: Registry, call: Call) -> Json:
     source, typed = completers.get(params.argument.name, ()), params.argument.value
     if callable(source):
         others = (params.context and params.context.arguments) or {}
-        values = [str(value) for value in await invoke(source, typed, others)]
+        values = [str(value) for value in await call.exchange.runtime.invoke(source, typed, others)]
     else:
-        values = [value for value in source if value.startswith(typed)]
+        values = [value for value in map(str, source) if value.startswith(typed)]
     first, total = values[:_MOST_VALUES], len(values)
     return {"completion": {"values": first, "total": total, "hasMore": total > len(first)}}

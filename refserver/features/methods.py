@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from refserver.core.call import Call
 from refserver.features import completion, prompts, resources, tools
 from refserver.features.registry import Method, Registry
-from refserver.handlers.schemas import plain
-from refserver.protocol import envelope
+from refserver.handlers.hints import as_json
+from refserver.protocol import envelope, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Message
 from refserver.protocol.revisions import Era
@@ -42,7 +42,7 @@ def find(registry: Registry, message: Message, era: Era, built_in: Mapping[str, 
     name = message.method
     if message.id is not None:
         if name in built_in or name in registry.methods:
-            return built_in.get(name, _serve_custom)
+            return _serve_custom if name in registry.methods else built_in[name]
         raise Problem("method-not-found", f"the {era} lifecycle has no method {quote(name)}")
     if name in registry.notifications:
         return _serve_custom
@@ -52,14 +52,24 @@ def find(registry: Registry, message: Message, era: Era, built_in: Mapping[str, 
     raise Problem("unknown-notification", f"nothing handles {quote(name)}{hint}")
 
 
+async def result_of(call: Call, built_in: Mapping[str, Method]) -> Json:
+    """Serve the call. Only a built-in method's result has a shape that can be fitted to the revision."""
+    result = await call.serve(call)
+    if call.method in built_in:
+        result = revisions.fit(call.client.revision, call.method, result)
+    return {**result, "_meta": {**result.get("_meta", {}), **as_json(call.result_meta)}} if call.result_meta else result
+
+
 async def _serve_custom(registry: Registry, call: Call) -> Json:
     params = {key: value for key, value in call.params.items() if key != "_meta"}
     if call.id is None:
         await registry.notifications[call.method].bind(call, params, "invalid-notification", "params")()
         return {}
-    result = plain(await registry.methods[call.method].bind(call, params, "invalid-params", "params")())
+    result = as_json(await registry.methods[call.method].bind(call, params, "invalid-params", "params")())
     if not isinstance(result, dict | None):
         raise TypeError(f"a method's result is an object, not {type(result).__name__}")
     if result and "resultType" in result:
         raise TypeError("a method's result cannot set resultType: the lifecycle does")
+    if result and not isinstance(result.get("_meta", {}), dict):
+        raise TypeError("a result's _meta is an object")
     return result or {}

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from refserver.core.call import Call
-from refserver.features.registry import Completers, Offer, Registry, page
-from refserver.handlers.content import blocks_of
+from refserver.features.registry import Completers, Offer, Registry, entries, page
+from refserver.handlers.content import Content, blocks_of, is_content
 from refserver.handlers.signature import Signature
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Params, present, read_as
@@ -24,7 +24,7 @@ def define(function: Callable[..., Any], listing: Json, complete: Completers | N
 
 
 async def list_prompts(registry: Registry, call: Call) -> Json:
-    return page(call, "prompts", registry.prompts.values())
+    return page(call, "prompts", entries(registry.prompts.values()))
 
 
 class _GetPrompt(Params):
@@ -42,8 +42,10 @@ async def get_prompt(registry: Registry, call: Call) -> Json:
     messages = []
     for item in value if isinstance(value, list) else [value]:
         role, content = item if isinstance(item, tuple) else ("user", item)
-        blocks = blocks_of(content)
-        if blocks is None or role not in ("user", "assistant"):
+        if type(item) is dict:  # a message as on the wire
+            role, content = item.get("role"), item.get("content")
+            content = Content(content) if isinstance(content, dict) else content
+        if not is_content(content) or role not in ("user", "assistant"):
             raise TypeError('a prompt returns text, Content, ("assistant", either), or a list of those')
-        messages += [{"role": role, "content": block} for block in blocks]
+        messages += [{"role": role, "content": block} for block in blocks_of(content)]
     return present(description=prompt.listing.get("description"), messages=messages)

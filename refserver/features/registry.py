@@ -19,6 +19,7 @@ from refserver.handlers.signature import Signature
 from refserver.protocol.errors import Problem
 from refserver.protocol.headers import Mirrored
 from refserver.protocol.messages import Json, Params, read_as
+from refserver.protocol.templates import Template
 from refserver.protocol.text import quote
 
 # For each argument: its possible values, or a function of what is typed and of the other arguments.
@@ -47,7 +48,7 @@ class Tool(Offer):
 @dataclass
 class Resource(Offer):
     # None for a resource with one fixed URI.
-    pattern: re.Pattern[str] | None
+    template: Template | None
 
 
 class Registry:
@@ -84,16 +85,20 @@ class _List(Params):
     cursor: str | None = None
 
 
-def page(call: Call, key: str, items: Iterable[Offer]) -> Json:
-    """A page of a list. A cursor holds a position in the order of registration, so it needs no state on the
-    server, and an item that is added or removed between pages makes the client miss no other."""
+def page(call: Call, key: str, items: Iterable[tuple[int, Json]]) -> Json:
+    """A page of entries, each with its position in the list. A cursor holds a position, so it needs no state on
+    the server, and an item that is added or removed between pages makes the client miss no other."""
     cursor, size = read_as(_List, call.params).cursor, call.exchange.settings.page_size
     start = 0 if cursor is None else _position(cursor, key)
-    rest = [item for item in list(items) if item.position >= start]
-    result: Json = {key: [item.listing for item in rest[:size]]}
+    rest = [item for item in items if item[0] >= start]
+    result: Json = {key: [listing for _, listing in rest[:size]]}
     if len(rest) > size:
-        result["nextCursor"] = base64.b64encode(f"{key}:{rest[size].position}".encode()).decode()
+        result["nextCursor"] = base64.b64encode(f"{key}:{rest[size][0]}".encode()).decode()
     return result
+
+
+def entries(offers: Iterable[Offer]) -> list[tuple[int, Json]]:
+    return [(offer.position, offer.listing) for offer in list(offers)]
 
 
 def _position(cursor: str, key: str) -> int:

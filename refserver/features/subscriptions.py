@@ -2,7 +2,7 @@
 
 from refserver.core.call import Call
 from refserver.core.changes import LISTS, RESOURCE_UPDATED, TASK_CHANGED, Listener, list_changed
-from refserver.features import resources
+from refserver.features import resources, tasks
 from refserver.features.registry import Registry
 from refserver.handlers.context import require
 from refserver.protocol import codec, envelope
@@ -13,7 +13,7 @@ from refserver.protocol.messages import Json, Params, read_as
 async def subscribe(registry: Registry, call: Call) -> Json:
     uri, topics = resources.uri_of(call), call.exchange.peer.listener.topics
     resources.find(registry, uri)
-    _check_count(call, len({watched for _, watched in topics if watched} | {uri}))
+    _check_count(call, len({watched for method, watched in topics if method == RESOURCE_UPDATED} | {uri}))
     topics.add((RESOURCE_UPDATED, uri))
     return {}
 
@@ -47,7 +47,11 @@ async def listen(registry: Registry, call: Call) -> Json:
     if runtime.subscriptions >= runtime.settings.max_subscriptions:
         raise over_capacity("subscriptions", runtime.settings.max_subscriptions, "--max-subscriptions")
 
-    listener, honoured = _listener_for(wanted, [each for each in wanted.task_ids if each in runtime.tasks])
+    watched = [task for each in wanted.task_ids if (task := runtime.tasks.get(each)) and task.owner is None]
+    listener, honoured = _listener_for(wanted, [task.id for task in watched])
+    for task in watched:
+        if task.status != "working":  # the change that the client waits for has already happened
+            listener.note((TASK_CHANGED, task.id), tasks.state(task))
     tag = {"_meta": {envelope.SUBSCRIPTION_ID: call.id}}
     codec.encode(honoured)  # nothing may precede the acknowledgement, so if it cannot go, the request fails
     if runtime.closing.is_set():

@@ -1,9 +1,11 @@
 """What tools and prompts return."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from refserver.protocol import shapes
 from refserver.protocol.messages import Json, present
 from refserver.protocol.text import is_uri
 
@@ -34,25 +36,29 @@ class Content(dict[str, Any]):
 
 @dataclass(frozen=True)
 class ToolResult:
-    """For a tool that gives both content and structured output."""
+    """For a tool that gives both content and structured output, or that sets the result's `_meta`."""
 
-    content: str | Content | list[str | Content]
+    content: str | Content | Sequence[str | Content] = ()
     structured: Any = None
+    meta: Json | None = None
 
 
-def blocks_of(value: object) -> list[Content] | None:
-    """The value as content blocks, or None if it is data. A list of strings alone is data."""
+def is_content(value: object) -> bool:
+    """Otherwise it is data. A list of strings alone is data."""
+    if isinstance(value, list):
+        return any(isinstance(item, Content) for item in value)
+    return isinstance(value, str | Content | None)
+
+
+def blocks_of(value: object) -> list[Content]:
     if isinstance(value, str):
         return [Content.text(value)]
-    if isinstance(value, Content):
-        return [value]
-    if value is None:
-        return []
-    if isinstance(value, list) and any(isinstance(item, Content) for item in value):
-        if not all(isinstance(item, str | Content) for item in value):
-            raise TypeError("a list of content may hold only text and Content")
-        return [Content.text(item) if isinstance(item, str) else item for item in value]
-    return None
+    items: list[Any] = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, str | Content) for item in items):
+        raise TypeError("content is text, Content, or a list of those")
+    blocks = [Content.text(item) if isinstance(item, str) else Content(present(**item)) for item in items]
+    shapes.check(shapes.Blocks, {"content": blocks}, "the content")
+    return blocks
 
 
 def resource_contents(uri: str, data: object, mime_type: str | None) -> Json:

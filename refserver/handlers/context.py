@@ -1,6 +1,7 @@
 """What a handler may know and do. The same calls work on both lifecycles."""
 
 import math
+import os
 from collections.abc import Awaitable, Mapping
 from functools import reduce
 from typing import Any, TypeVar, get_args, overload
@@ -8,10 +9,11 @@ from typing import Any, TypeVar, get_args, overload
 import trio
 
 from refserver.core.call import Call
+from refserver.core.changes import ELICITATION_COMPLETE
 from refserver.core.job import Question
 from refserver.handlers import questions
 from refserver.handlers.exceptions import Declined, leaves
-from refserver.protocol import envelope, revisions
+from refserver.protocol import envelope, revisions, shapes
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, is_id, present
 from refserver.protocol.revisions import Feature
@@ -57,6 +59,8 @@ class Context:
         self._keys: set[str] = set()
         # The request's `_meta`. Always a mapping, so `context.meta.get("key")` cannot raise.
         self.meta: Mapping[str, Any] = call.meta
+        # What is put here goes into the result's `_meta`.
+        self.result_meta: dict[str, Any] = call.result_meta
         self.client_info: Mapping[str, Any] | None = call.client.info
         self.request_id, self.era, self.revision = call.id, call.era, call.client.revision
 
@@ -75,6 +79,7 @@ class Context:
             return await trio.lowlevel.checkpoint()
         self._progress = max(self._progress, progress)  # `max` keeps the old value if `progress` is NaN
         params = present(progressToken=token, progress=progress, total=total, message=message)
+        shapes.check(shapes.Remark, params, "the progress")
         method = "notifications/progress"
         return await self._call.notify(method, revisions.fit(self.revision, method, params))
 
@@ -82,6 +87,7 @@ class Context:
         """Sent if the client wants this level. A modern request wants none unless it says so."""
         if level not in _LOG_LEVELS:
             raise ValueError(f"the log level {level!r} is not one of {', '.join(_LOG_LEVELS)}")
+        shapes.check(shapes.Remark, present(logger=logger), "the log message")
         wanted = self._call.client.log_level
         if wanted is None or _LOG_LEVELS.index(level) < _LOG_LEVELS.index(wanted):
             return await trio.lowlevel.checkpoint()
@@ -102,9 +108,23 @@ class Context:
         filled: T | Json = value
         return filled
 
-    async def elicit_url(self, key: str, message: str, url: str) -> None:
-        """Have the user agree to open a page. Raises `Declined` if they do not."""
-        action = await self._ask(questions.url(key, message, url), ("elicitation", "url"), Feature.URL_ELICITATION)
+    async def elicit_url(
+        self, key: str, message: str, url: str, *, elicitation_id: str | None = None, retry: bool = False
+    ) -> None:
+        """Have the user agree to open a page. Raises `Declined` if they do not.
+
+        The last two are for 2025-11-25. That client hears of `server.elicitation_complete(elicitation_id)`. With
+        `retry` its request fails with -32042, and it tries again once the user has been to the page.
+        """
+        named = (elicitation_id or os.urandom(16).hex()) if self.era == "legacy" else None
+        question = questions.url(key, message, url, named)
+        self._check_can_ask(question, ("elicitation", "url"), Feature.URL_ELICITATION)
+        if named and elicitation_id:
+            self._call.exchange.peer.listener.topics.add((ELICITATION_COMPLETE, named))
+        if named and retry:
+            data = {"elicitations": [question.params]}
+            raise Problem("url-elicitation-required", "the user must first open a page", message=message, data=data)
+        action = await self._call.ask(self._call, question)
         if action != "accept":
             raise Declined(action)
 
@@ -155,8 +175,8 @@ class Context:
     async def run_as_task(self, *, required: bool = False) -> None:
         """From a tool: answer with a task, in which the handler **runs again from the top** and passes here.
 
-        A client without the tasks extension just waits for the result, unless it is modern and the task
-        is `required`.
+        A modern client without the tasks extension just waits for the result, unless the task is `required`.
+        On 2025-11-25 the client decides: if it asks for a task, the handler runs in one from the start.
         """
         if self._call.method != "tools/call":
             raise RuntimeError("only a tool can run as a task")
@@ -172,10 +192,13 @@ class Context:
         await self._call.exchange.close_stream()
 
     async def _ask(self, question: Question, capability: tuple[str, ...], needs: Feature | None = None) -> Any:
+        self._check_can_ask(question, capability, needs)
+        return await self._call.ask(self._call, question)
+
+    def _check_can_ask(self, question: Question, capability: tuple[str, ...], needs: Feature | None) -> None:
         if question.key in self._keys:  # a modern client's answers are told apart by key alone
             raise ValueError(f"the key {question.key!r} is used for two questions")
         self._keys.add(question.key)
         if needs and not revisions.has(self.revision, needs):
             raise _missing(capability, f"revision {self.revision} has no {needs.label}")
         require(self._call, *capability)
-        return await self._call.ask(self._call, question)

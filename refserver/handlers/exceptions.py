@@ -5,7 +5,7 @@ from typing import Any
 import trio
 
 from refserver.protocol.errors import RESERVED_CODES, RETIRED_CODES, Problem
-from refserver.protocol.revisions import Era
+from refserver.protocol.messages import present
 from refserver.protocol.text import describe, quote
 
 
@@ -41,16 +41,6 @@ class RpcError(Exception):
         self.code, self.message, self.data = code, message, data
 
 
-class _HandlersOwnError(Problem):
-    def __init__(self, raised: RpcError) -> None:
-        super().__init__("handler-refused", f"the handler raised {raised.code} {quote(raised.message)}")
-        self._raised = raised
-
-    def error(self, era: Era) -> dict[str, Any]:
-        data = {} if self._raised.data is None else {"data": self._raised.data}
-        return {"code": self._raised.code, "message": self._raised.message, **data}
-
-
 def leaves(exception: BaseException) -> list[BaseException]:
     """The exceptions in a group, such as a handler's own nursery raises."""
     if isinstance(exception, BaseExceptionGroup):
@@ -69,7 +59,10 @@ def as_problem(exception: BaseException) -> Problem:
             case Problem() as problem:
                 return problem
             case RpcError() as error:
-                return _HandlersOwnError(error)
+                exact = present(code=error.code, message=error.message, data=error.data)
+                return Problem(
+                    "handler-refused", f"the handler raised {error.code} {quote(error.message)}", exact=exact
+                )
             case ToolError() as error:
                 return Problem("handler-refused", describe(error), message=str(error))
             case error:

@@ -4,11 +4,14 @@ from typing import Any, Literal
 
 import msgspec
 
-from refserver.core.job import Question
+from refserver.core.job import INCOMPLETE, Question
 from refserver.handlers.content import Content
-from refserver.handlers.schemas import Schema, form_of
-from refserver.protocol.messages import Json, read_as
-from refserver.protocol.text import is_uri
+from refserver.handlers.hints import is_record, record_of
+from refserver.handlers.schemas import Schema, as_form
+from refserver.protocol import shapes
+from refserver.protocol.errors import Problem
+from refserver.protocol.messages import Json, present, read_as
+from refserver.protocol.text import is_uri, quote
 
 _WRONG = "invalid-input-response"
 
@@ -33,7 +36,10 @@ class _Roots(msgspec.Struct):
 
 
 def form(key: str, message: str, shape: type | Json) -> Question:
-    schema = shape if isinstance(shape, dict) else form_of(shape)
+    if not isinstance(shape, dict) and not is_record(shape):
+        raise TypeError(f"a form is a Struct, dataclass, TypedDict, pydantic model or schema, not {shape!r}")
+    shapes.check(shapes.Remark, {"message": message}, "the question")
+    schema = shape if isinstance(shape, dict) else as_form(record_of(shape).schema)
     _check_is_flat(schema)
 
     def read(result: Json) -> tuple[str, Any]:
@@ -41,18 +47,21 @@ def form(key: str, message: str, shape: type | Json) -> Question:
         if answer.action != "accept":
             return answer.action, None
         content = answer.content or {}
+        if missing := [name for name in schema.get("required", ()) if name not in content]:
+            raise Problem(INCOMPLETE, f"{key}.content lacks {quote(missing[0])}")
         if isinstance(shape, dict):
             Schema(shape, "the form").check(content, _WRONG, f"{key}.content")
             return answer.action, content
-        return answer.action, read_as(shape, content, _WRONG, f"{key}.content")
+        return answer.action, record_of(shape).read(content, _WRONG, f"{key}.content")
 
     return Question(key, "elicitation/create", {"message": message, "requestedSchema": schema}, read)
 
 
-def url(key: str, message: str, address: str) -> Question:
+def url(key: str, message: str, address: str, elicitation_id: str | None) -> Question:
     if not is_uri(address):
         raise ValueError(f"{address!r} is not a URL")
-    params = {"mode": "url", "message": message, "url": address}
+    params = {"mode": "url", "message": message, "url": address, **present(elicitationId=elicitation_id)}
+    shapes.check(shapes.Remark, params, "the question")
     return Question(key, "elicitation/create", params, lambda result: read_as(_Elicited, result, _WRONG, key).action)
 
 
@@ -64,7 +73,9 @@ def sampling(key: str, messages: str | list[Json], max_tokens: int, params: Json
         read_as(_Sampled, result, _WRONG, key)
         return result
 
-    return Question(key, "sampling/createMessage", {"messages": messages, "maxTokens": max_tokens, **params}, read)
+    params = {"messages": messages, "maxTokens": max_tokens, **present(**params)}
+    shapes.check(shapes.Sampling, params, "the sampling request")
+    return Question(key, "sampling/createMessage", params, read)
 
 
 def uses_tools(question: Question) -> bool:

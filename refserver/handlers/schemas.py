@@ -1,15 +1,11 @@
-"""JSON Schemas: made from type hints by msgspec, and checked by jsonschema-rs."""
+"""JSON Schemas: checking a value, by jsonschema-rs, and the flat fields that forms and headers need."""
 
-import dataclasses
 import json
 import re
-from functools import cache
-from typing import Any, is_typeddict
+from typing import Any
 
 import jsonschema_rs
-import msgspec
 
-from refserver.handlers.content import ToolResult
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.text import describe, shorten, visible
@@ -39,56 +35,39 @@ class Schema:
             raise Problem(class_name, f"{root} cannot be checked: {describe(error)}") from None
 
 
-def is_record(kind: Any) -> bool:
-    if not isinstance(kind, type) or kind is ToolResult:
-        return False
-    return issubclass(kind, msgspec.Struct) or dataclasses.is_dataclass(kind) or is_typeddict(kind)
+def flatten(field: Json, root: Json) -> Json:
+    """The field with no `$ref`, no null and no untyped enum."""
+    field = dict(field)
+    choices = [each for each in field.get("anyOf", ()) if each != {"type": "null"}]
+    if len(choices) == 1:
+        del field["anyOf"]
+        field |= choices[0]
+    if "$ref" in field:
+        field = root["$defs"][field.pop("$ref").removeprefix("#/$defs/")] | field
+    if "const" in field:
+        field["enum"] = [field.pop("const")]
+    if "enum" in field:
+        field["enum"] = [choice for choice in field["enum"] if choice is not None]
+        for kind, name in ((str, "string"), (int, "integer"), (bool, "boolean")):
+            if all(type(choice) is kind for choice in field["enum"]):
+                field["type"] = name
+    if field.get("type") == "array" and "items" in field:
+        field["items"] = flatten(field["items"], root)
+    return {key: value for key, value in field.items() if value is not None}
 
 
-def object_schema_of(kind: Any) -> Json | None:
-    """The schema of a Struct, dataclass or TypedDict, with the object at its root as MCP wants it."""
-    if not is_record(kind):
-        return None
-    [reference], definitions = msgspec.json.schema_components([kind], ref_template="#/$defs/{name}")
-    name = reference["$ref"].removeprefix("#/$defs/")
-    schema = {key: value for key, value in definitions[name].items() if key != "title"}
-    if json.dumps(reference["$ref"]) not in json.dumps(definitions):  # it does not contain itself
-        del definitions[name]
-    return {**schema, "$defs": definitions} if definitions else schema
-
-
-@cache
-def form_of(kind: type) -> Json:
-    """The schema of a record as an elicitation form, which has no `$ref`, no null and no untyped enum."""
-    schema = object_schema_of(kind)
-    if schema is None:
-        raise TypeError(f"a form is a Struct, dataclass, TypedDict or schema, not {kind!r}")
-
-    def flatten(field: Json) -> Json:
-        field = dict(field)
-        choices = [each for each in field.get("anyOf", ()) if each != {"type": "null"}]
-        if len(choices) == 1:
-            del field["anyOf"]
-            field |= choices[0]
-        if "$ref" in field:
-            field = schema["$defs"][field.pop("$ref").removeprefix("#/$defs/")] | field
-        if "enum" in field and all(isinstance(choice, str) for choice in field["enum"]):
-            field["type"] = "string"
+def as_form(schema: Json) -> Json:
+    fields = {name: flatten(field, schema) for name, field in schema["properties"].items()}
+    for field in fields.values():
         if field.get("format") not in ("date", "date-time", "email", "uri"):
             field.pop("format", None)
-        if "items" in field:
-            field["items"] = flatten(field["items"])
-        return {key: value for key, value in field.items() if value is not None}
-
-    fields = {name: flatten(field) for name, field in schema["properties"].items()}
     return {"type": "object", "properties": fields, "required": schema.get("required", [])}
 
 
-def plain(value: Any, *, typed: bool = False) -> Any:
-    """A record as dicts and lists. Anything else is left for `encode` to judge, so nothing is coerced unasked."""
-    if not typed and not is_record(type(value)):
-        return value
-    try:
-        return msgspec.to_builtins(value, str_keys=True)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise Problem("response-unencodable", describe(error), cause=error) from error
+def with_plain_headers(schema: Json) -> Json:
+    """A client rejects a tool whose `x-mcp-header` is not on a plain type, as that of a `Literal` or optional is."""
+    fields = dict(schema["properties"])
+    for name, field in fields.items():
+        if any("x-mcp-header" in each for each in (field, *field.get("anyOf", ()))):
+            fields[name] = flatten(field, schema)
+    return {**schema, "properties": fields}

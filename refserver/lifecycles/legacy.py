@@ -8,10 +8,11 @@ import trio
 from refserver.core.call import Call
 from refserver.core.changes import LISTS, list_changed
 from refserver.core.exchange import Exchange
-from refserver.core.job import Question
+from refserver.core.job import INCOMPLETE, Question
 from refserver.core.peer import ClientProfile, Waiter
-from refserver.features import methods, subscriptions
+from refserver.features import methods, session_tasks, subscriptions
 from refserver.features.registry import Method, Registry
+from refserver.handlers.context import BecomeTask
 from refserver.handlers.exceptions import ClientError
 from refserver.protocol import codec, envelope, headers, revisions
 from refserver.protocol.errors import Problem
@@ -30,6 +31,9 @@ from refserver.protocol.messages import (
 )
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
+
+# How often a form is put to a client that leaves a required field out.
+_TRIES = 3
 
 
 def check_session(exchange: Exchange, value: Any) -> None:
@@ -65,34 +69,52 @@ def admit(registry: Registry, exchange: Exchange, message: Message, meta: Json) 
         exchange.peer.listener.topics.update(map(list_changed, LISTS))
     if not session and is_request and message.method not in ("initialize", "ping", "server/discover"):
         raise _no_session(exchange)
-    serve = methods.find(registry, message, "legacy", METHODS)
+    has_tasks = session and revisions.has(session.revision, Feature.SESSION_TASKS)
+    serve = methods.find(registry, message, "legacy", _METHODS_WITH_TASKS if has_tasks else METHODS)
     if serve is None:
         return None
     if is_request and message.method == "initialize":
         session = _open_session(exchange, message.params)
+        exchange.peer.initialize_id = message.id
     elif session and is_request and not session.initialized and message.method != "ping":
         exchange.tolerate(Problem("initialized-missing", "notifications/initialized has not come"))
     if session:
         exchange.peer.latest_revision = session.revision
+        if message.id is not None and not exchange.peer.use_id(message.id) and message.id not in exchange.peer.jobs:
+            exchange.tolerate(
+                Problem("id-reused", f"this session has already had a request with id {quote(message.id)}")
+            )
     client = session or ClientProfile(revisions.NEWEST["legacy"], {})
     bound = partial(serve, registry)
     return Call(message.id, message.method, exchange.recorder, exchange, message.params, meta, client, bound, ask)
 
 
 async def run(call: Call) -> Json:
-    result: Json = revisions.fit(call.client.revision, call.method, await call.serve(call))
-    return result
+    try:
+        return await methods.result_of(call, METHODS)
+    except BecomeTask:
+        return session_tasks.create(call)
 
 
 async def ask(call: Call, question: Question) -> Any:
     """Send a request to the client, and wait for its reply."""
+    for tries_left in reversed(range(_TRIES)):
+        result = await _request(call, question)
+        try:
+            return question.read(result)
+        except Problem as problem:
+            if problem.error_class.name != INCOMPLETE or not tries_left:
+                raise ClientError(problem.detail) from None
+            call.classify(problem)
+    raise AssertionError("the last try returns or raises")
+
+
+async def _request(call: Call, question: Question) -> Json:
     peer, timeout = call.exchange.peer, call.exchange.settings.ask_timeout
     peer.questions_asked += 1
     # Not a bare number, so that a damaged frame's id cannot be mistaken for one of the client's own.
     waiter = Waiter(f"server-{peer.questions_asked}", question.method, call.recorder.number)
     params = revisions.fit(call.client.revision, question.method, question.params)
-    if params.get("mode") == "url":
-        params["elicitationId"] = waiter.id
     if peer.has_left:
         raise ClientError("the client's input has ended, so it cannot reply")
     peer.waiting[waiter.id] = waiter
@@ -110,10 +132,7 @@ async def ask(call: Call, question: Question) -> Any:
                 await call.notify(CANCELLED, {"requestId": waiter.id}, needed=True)
     match waiter.outcome:
         case Reply(result=dict() as result):
-            try:
-                return question.read(result)
-            except Problem as problem:
-                raise ClientError(problem.detail) from None
+            return result
         case Reply(error=dict() as error):
             raise ClientError(f"{question.method} was answered with {error['code']} {quote(error['message'])}")
         case why:
@@ -186,7 +205,8 @@ def _open_session(exchange: Exchange, params: Json) -> ClientProfile:
 
 
 async def _initialize(registry: Registry, call: Call) -> Json:
-    about = present(capabilities=methods.CAPABILITIES, serverInfo=registry.info, instructions=registry.instructions)
+    capabilities = methods.CAPABILITIES | {"tasks": session_tasks.CAPABILITY}
+    about = present(capabilities=capabilities, serverInfo=registry.info, instructions=registry.instructions)
     return {"protocolVersion": call.client.revision, **about}
 
 
@@ -211,3 +231,4 @@ METHODS: dict[str, Method] = {
     "resources/subscribe": subscriptions.subscribe,
     "resources/unsubscribe": subscriptions.unsubscribe,
 }
+_METHODS_WITH_TASKS = METHODS | session_tasks.METHODS

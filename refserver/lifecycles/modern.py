@@ -3,9 +3,11 @@
 from functools import partial
 from typing import Any
 
+import trio
+
 from refserver.core.call import Call
 from refserver.core.exchange import Exchange
-from refserver.core.job import Question
+from refserver.core.job import INCOMPLETE, Answer, Question
 from refserver.core.peer import ClientProfile
 from refserver.features import methods, subscriptions, tasks
 from refserver.features.registry import Method, Registry
@@ -53,7 +55,7 @@ async def run(call: Call) -> Json:
     if call.method in _MAY_ASK and not call.task:
         call.replies = request_state.replies_so_far(call)
     try:
-        result = {"resultType": "complete", **revisions.fit(call.client.revision, call.method, await call.serve(call))}
+        result = {"resultType": "complete", **await methods.result_of(call, METHODS)}
         if scope := envelope.CACHE_SCOPES.get(call.method):
             # What rests on the client's answers MUST NOT be cached.
             seconds = 0 if call.replies else call.exchange.settings.cache_ttl
@@ -69,24 +71,36 @@ async def ask(call: Call, question: Question) -> Any:
     """Use the answer that the client has sent, or end the round to get one."""
     if call.method not in _MAY_ASK:
         raise RuntimeError(f"on the modern lifecycle only {', '.join(_MAY_ASK)} can ask the client")
-    if question.key not in call.replies:
+    if not question.is_answered_by(call.replies.get(question.key)):
         raise _InputRequired(question)
-    call.used_replies[question.key] = call.replies[question.key]
-    return question.read(call.replies[question.key])
+    answer = call.replies[question.key]
+    try:
+        if answer.digest is None:
+            call.exchange.tolerate(
+                Problem("request-state-missing", f"{quote(question.key)} is answered with no requestState")
+            )
+        value = question.read(answer.result)
+    except Problem as problem:
+        if problem.error_class.name == INCOMPLETE:
+            call.classify(problem)
+            raise _InputRequired(question) from None
+        call.stop(problem)  # the request is refused, whatever the handler catches
+        await trio.lowlevel.checkpoint()
+        raise
+    call.used_replies[question.key] = Answer(answer.result, question.digest)
+    return value
 
 
 def _end_round(call: Call, exception: BaseException) -> Json:
-    raised = leaves(exception)
-    if all(isinstance(leaf, BecomeTask) for leaf in raised):
+    if isinstance(exception, BaseExceptionGroup) and (others := exception.split((_InputRequired, BecomeTask))[1]):
+        raise others
+    questions = [leaf.question for leaf in leaves(exception) if isinstance(leaf, _InputRequired)]
+    if not questions:
         return tasks.create(call)
-    questions = [leaf.question for leaf in raised if isinstance(leaf, _InputRequired)]
-    if len(questions) < len(raised):
-        assert isinstance(exception, BaseExceptionGroup)
-        raise exception.split(_InputRequired)[1] or exception
     return {
         "resultType": "input_required",
         "inputRequests": {each.key: each.request for each in questions},
-        "requestState": request_state.seal(call),
+        "requestState": request_state.seal(call, questions),
     }
 
 
@@ -106,11 +120,10 @@ def _check_envelope(exchange: Exchange, message: Message, meta: Json) -> None:
 
 
 def _unsupported(exchange: Exchange, requested: object) -> Problem:
-    # Offering the very revision that was refused would send the client round in a circle.
-    supported = [each for each in revisions.SERVED[exchange.settings.era] if each != requested]
+    supported = list(revisions.SERVED[exchange.settings.era])
     return Problem(
         "unsupported-version",
-        f"{quote(requested)} is not a modern revision; the envelope takes {', '.join(revisions.MODERN)}",
+        f"{quote(requested)} is not served in this way; the envelope takes {', '.join(revisions.MODERN)}",
         message=f"Unsupported protocol version; this server supports {', '.join(supported)}",
         data={"supported": supported, "requested": requested if isinstance(requested, str) else ""},
     )

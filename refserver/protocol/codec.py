@@ -21,8 +21,7 @@ TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?|[{}\[\],:]|[^\s"{}\[\],:]++
 # A surrogate escape with no partner, in text whose escaped backslashes have been blanked.
 _UNPAIRED_ESCAPE = re.compile(r"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u..))")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_REST_OF_STRING = re.compile(r'(?:[^"\\]++|\\.)*+"(\s*+:)?', re.DOTALL)
-_DIGITS_FOR_A_VALUE = 12
+_DIGITS_FOR_A_VALUE = 6
 _SKIMMED_TOKENS = 100_000
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
@@ -83,7 +82,7 @@ def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
     if frame.count(b"{") + frame.count(b"[") > max_depth and deeper_than(max_depth, value):
         raise _too_deep(max_depth)
     if suspects := suspects + [_UNPAIRED_ESCAPE] * (b"\\u" in frame):
-        tolerated.extend(_check_strings(text.replace("\\\\", "__"), suspects))
+        tolerated.extend(_check_strings(text.replace("\\\\", "__").replace('\\"', "__"), suspects))
     return value, tolerated
 
 
@@ -170,20 +169,19 @@ def deeper_than(max_depth: int, value: Any) -> bool:
 
 
 def _check_strings(text: str, suspects: list[re.Pattern[str]]) -> Iterator[Problem]:
-    """Raise for the first bad key; failing that, yield the first bad value. `text` is valid JSON."""
-    keys, values = [], []
-    for suspect in suspects:
-        position = 0
-        while (bad := suspect.search(text, position)) and (rest := _REST_OF_STRING.match(text, bad.start())):
-            if rest[1]:
-                keys.append(bad.start())
-                break
-            values += [] if position else [bad.start()]
-            position = rest.end()
-    if keys:
-        raise _bad_string("key", text, min(keys))
-    if values:
-        yield _bad_string("value", text, min(values))
+    """Raise for the first bad key; failing that, yield the first bad value. Each quote in `text` bounds a string."""
+
+    def first_bad(part: str) -> int | None:
+        return min((bad.start() for suspect in suspects if (bad := suspect.search(part))), default=None)
+
+    if (first := first_bad(text)) is None:
+        return
+    pieces = text.split('"')
+    keys = [index for index in range(1, len(pieces), 2) if pieces[index + 1].lstrip().startswith(":")]
+    if first_bad('"'.join(pieces[index] for index in keys)) is not None:
+        index, at = next((index, at) for index in keys if (at := first_bad(pieces[index])) is not None)
+        raise _bad_string("key", text, len('"'.join(pieces[:index])) + 1 + at)
+    yield _bad_string("value", text, first)
 
 
 def _bad_string(role: str, text: str, index: int) -> Problem:

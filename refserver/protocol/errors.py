@@ -45,7 +45,7 @@ class Problem(Exception):
     """What went wrong with one message.
 
     `detail` is specific, and quotes outside text with `quote`. `message` and `data` go to the client
-    as they are. `offset` is the offending byte of the frame.
+    as they are, or `exact` as the whole error. `offset` is the offending byte of the frame.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class Problem(Exception):
         *,
         message: str | None = None,
         data: dict[str, Any] | None = None,
+        exact: dict[str, Any] | None = None,
         offset: int | None = None,
         cause: BaseException | None = None,
     ) -> None:
@@ -63,6 +64,7 @@ class Problem(Exception):
         self.detail = detail
         self.message = message
         self.data = data or {}
+        self.exact = exact
         self.offset = offset
         self.__cause__ = cause
 
@@ -70,8 +72,8 @@ class Problem(Exception):
         """The JSON-RPC error object, or None for a class that sends none."""
         row = self.error_class
         code = row.code_in(era)
-        if code is None:
-            return None
+        if code is None or self.exact:
+            return self.exact
         error = {"code": code, "message": self.message or row.message or MESSAGES[code]}
         # A reported failure may show the server's insides, so the client gets no `data`.
         if not row.reported:

@@ -1,5 +1,6 @@
 """The three JSON-RPC messages, and the checks on their shape."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeGuard, TypeVar
 
@@ -124,16 +125,22 @@ def read_meta(message: Message) -> Json:
 
 
 def read_as(
-    shape: type[T], value: object, class_name: str = "invalid-params", root: str = "params", *, lax: bool = False
+    shape: type[T],
+    value: object,
+    class_name: str = "invalid-params",
+    root: str = "params",
+    *,
+    lax: bool = False,
+    dec_hook: Callable[[type, Any], Any] | None = None,
 ) -> T:
     """The value as `shape`, or a problem that names the field. With `lax`, "5" passes as 5."""
     try:
         try:
-            return msgspec.convert(value, shape, strict=not lax)
+            return msgspec.convert(value, shape, strict=not lax, str_keys=True, dec_hook=dec_hook)
         except msgspec.ValidationError as error:
             if "got `float`" not in str(error):
                 raise
-            return msgspec.convert(_whole_numbers(value), shape, strict=not lax)
+            return msgspec.convert(_whole_numbers(value), shape, strict=not lax, str_keys=True, dec_hook=dec_hook)
     except (msgspec.ValidationError, UnicodeEncodeError, OverflowError) as error:
         what, _, path = str(error).partition(" - at `$")
         detail = f"{root}{path.rstrip('`')}: {what[:1].lower()}{what[1:]}"

@@ -37,6 +37,8 @@ class Feature(Enum):
     URL_ELICITATION = "url elicitation", "2025-11-25"
     RICH_FORMS = "rich forms", "2025-11-25"
     SAMPLING_TOOLS = "sampling with tools", "2025-11-25"
+    SAMPLING_LISTS = "several blocks in a sampling message", "2025-11-25"
+    SESSION_TASKS = "tasks that the client asks for", "2025-11-25", "2026-07-28"
     ANY_STRUCTURED_OUTPUT = "structured output of any type", "2026-07-28"
 
     def __init__(self, label: str, added: str, removed: str = "9999") -> None:
@@ -49,7 +51,7 @@ CONTENT_TYPES = {"audio": Feature.AUDIO, "resource_link": Feature.RESOURCE_LINKS
 _DISPLAY = {"title": "2025-06-18", "_meta": "2025-06-18", "icons": "2025-11-25"}
 FIELDS_SINCE = {
     "implementation": {"title": "2025-06-18", "description": "2025-11-25"},
-    "capabilities": {"completions": "2025-03-26", "extensions": "2026-07-28"},
+    "capabilities": {"completions": "2025-03-26", "tasks": "2025-11-25", "extensions": "2026-07-28"},
     "tool": {**_DISPLAY, "annotations": "2025-03-26", "outputSchema": "2025-06-18"},
     "prompt": _DISPLAY,
     "argument": {"title": "2025-06-18"},
@@ -100,6 +102,8 @@ def fit(revision: str, shape: str, value: Any) -> Any:
         return _as_text(value, revision)
     if shape == "elicitation/create" and not has(revision, Feature.RICH_FORMS):
         return {"message": value["message"], "requestedSchema": _plain_form(value["requestedSchema"])}
+    if shape == "sampling/createMessage" and not has(revision, Feature.SAMPLING_LISTS):
+        value = {**value, "messages": [part for message in value["messages"] for part in _one_block_each(message)]}
     since, children = FIELDS_SINCE.get(shape, {}), CHILDREN.get(shape, {})
     fitted = {
         name: fit(revision, children[name], item) if name in children else item
@@ -117,6 +121,11 @@ def fit(revision: str, shape: str, value: Any) -> Any:
 def _as_text(block: dict[str, Any], revision: str) -> dict[str, Any]:
     what = block.get("uri") or block.get("mimeType")
     return {"type": "text", "text": f"[{block['type']} {what}: revision {revision} has no such content]"}
+
+
+def _one_block_each(message: dict[str, Any]) -> list[dict[str, Any]]:
+    blocks = message["content"] if isinstance(message["content"], list) else [message["content"]]
+    return [{**message, "content": block} for block in blocks]
 
 
 def _plain_form(schema: dict[str, Any]) -> dict[str, Any]:

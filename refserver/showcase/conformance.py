@@ -1,17 +1,18 @@
 """The tools, prompts and resources that the official conformance suite calls, but for those that ask the client."""
 
 import json
+import re
 import struct
 import zlib
-from collections.abc import Callable
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import trio
 from msgspec import Meta
 
 from refserver import Content, Context, Server, ToolError
 
-_Uri = Annotated[str, Meta(pattern=r"^[A-Za-z][\w+.-]*:[\w/:?#@!$&'()*+,;=.~%-]*\Z")]
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[\w/:?#@!$&'()*+,;=.~%-]*")
 
 
 def _png_chunk(kind: bytes, data: bytes) -> bytes:
@@ -30,7 +31,7 @@ _SILENCE = struct.pack(
     "<4sI4s4sIHHIIHH4sI", b"RIFF", 44, b"WAVE", b"fmt ", 16, 1, 1, 8000, 16000, 2, 16, b"data", 8
 ) + bytes(8)
 
-_CONTACT_SCHEMA = {
+CONTACT_SCHEMA = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "type": "object",
     "$defs": {
@@ -47,7 +48,6 @@ _CONTACT_SCHEMA = {
         "phone": {"type": "string"},
         "email": {"type": "string"},
     },
-    "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
     "if": {"properties": {"contactMethod": {"const": "phone"}}, "required": ["contactMethod"]},
     "then": {"required": ["phone"]},
     "else": {"required": ["email"]},
@@ -93,7 +93,7 @@ def _register_content_tools(server: Server) -> None:
         """Return a tool error."""
         raise ToolError("This tool fails on purpose.")
 
-    @server.tool(input_schema=_CONTACT_SCHEMA)
+    @server.tool(input_schema=CONTACT_SCHEMA)
     async def json_schema_2020_12_tool(**contact: Any) -> str:
         """Take arguments under a schema that uses JSON Schema 2020-12."""
         return f"Received {', '.join(contact)}."
@@ -138,26 +138,17 @@ def _register_stream_tools(server: Server) -> None:
         await trio.sleep(0.1)
         return "The answer came after the stream was closed."
 
-    async def extra() -> str:
-        """Comes and goes, so that the list changes."""
-        return "Still here."
-
-    def toggle(remove: Callable[[str], None], add: Callable[[Any], Any]) -> str:
-        try:
-            remove("extra")
-        except KeyError:
-            add(extra)
-        return "The list has changed."
-
     @server.tool
     async def test_trigger_tool_change() -> str:
-        """Add the tool `extra`, or remove it if it is there."""
-        return toggle(server.remove_tool, server.tool)
+        """Announce a change of the tools. The list stays as it is, since other clients share it."""
+        server.list_changed("tools")
+        return "Announced."
 
     @server.tool
     async def test_trigger_prompt_change() -> str:
-        """Add the prompt `extra`, or remove it if it is there."""
-        return toggle(server.remove_prompt, server.prompt)
+        """Announce a change of the prompts. The list stays as it is."""
+        server.list_changed("prompts")
+        return "Announced."
 
 
 def _register_task_tools(server: Server) -> None:
@@ -199,10 +190,11 @@ def _register_prompts_and_resources(server: Server) -> None:
         return f"Prompt with arguments: arg1='{arg1}', arg2='{arg2}'"
 
     @server.prompt
-    async def test_prompt_with_embedded_resource(resourceUri: _Uri) -> list[str | Content]:
-        """A prompt that embeds a resource."""
+    async def test_prompt_with_embedded_resource(resourceUri: str) -> list[str | Content]:
+        """A prompt that embeds a resource. Text that is no URI becomes part of one."""
+        uri = resourceUri if _URI.fullmatch(resourceUri) else f"test://{quote(resourceUri, errors='replace')}"
         return [
-            Content.resource(resourceUri, "An embedded resource.", "text/plain"),
+            Content.resource(uri, "An embedded resource.", "text/plain"),
             "Read the resource above.",
         ]
 

@@ -143,7 +143,9 @@ def _register_rounds(server: Server) -> None:
 
     @server.prompt
     async def test_input_required_result_prompt(context: Context) -> str:
-        """A prompt that asks the user for its context."""
+        """A prompt that asks the user for its context, if the client can be asked."""
+        if not context.client_can("elicitation", "form"):
+            return "Answer with nothing in mind."
         answer = await context.elicit("user_context", "What should the prompt be about?", _form(context="string"))
         return f"Answer with this in mind: {answer.get('context', 'nothing')}"
 

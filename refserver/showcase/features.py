@@ -53,8 +53,10 @@ def register(server: Server) -> None:
             raise ResourceNotFound
         return _RULES[letter]
 
-    @server.resource("user://name", mime_type="text/plain")
-    async def user_name(context: Context) -> str:
-        """A resource that asks the user before it can be read."""
+    @server.resource("user://{field}", mime_type="text/plain", complete={"field": ["name"]})
+    async def user(context: Context, field: str) -> str:
+        """user://name asks the user before it can be read. It is a template, so that no list holds it."""
+        if field != "name":
+            raise ResourceNotFound
         form = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
         return str((await context.elicit("name", "What is your name?", form))["name"])

@@ -67,8 +67,8 @@ WITHIN_THE_LIMITS = {
     "250,000 strings that are not UTF-8": lambda: beside(b'"%s\xff",' % (b"x" * 116) * VALUES),
     "125,000 keys": lambda: beside(b"".join(b'"%0200d":0,' % each for each in range(VALUES // 2)), b"{%s}"),
     "125,000 `{}`s": lambda: beside(b"{}," * (VALUES // 2)),
-    "150,000 floats, sent back twice": lambda: meta(b"1.2345678901234567e-300," * 149_000),
-    "740 integers of 4,000 digits, sent back twice": lambda: meta((b"9" * 4000 + b",") * 740),
+    "75,000 floats, sent back twice": lambda: meta(b"1.2345678901234567e-300," * 74_000),
+    "370 integers of 4,000 digits, sent back twice": lambda: meta((b"9" * 4000 + b",") * 370),
     "a batch of 1,000 long URIs": lambda: b"[%s]" % b",".join(read(16_000, each) for each in range(1000)),
 }
 

@@ -213,7 +213,10 @@ def run_conformance(url, revision, directory):
 @pytest.mark.parametrize("is_tapped", [False, True], ids=["plain", "tapped"])
 def test_the_conformance_suite_has_no_failure_and_no_warning(revision, is_tapped, tmp_path, captures):
     need(has_peers(), REASON)
-    with http_process() as server, tapping(server.url) if is_tapped else nullcontext(server) as entry:
+    with (
+        http_process("--app", "refserver.showcase.whole_suite:server") as server,
+        tapping(server.url) if is_tapped else nullcontext(server) as entry,
+    ):
         others = run_conformance(entry.url, revision, tmp_path / "results")
     # The suite skips this one for every server: its harness is not written yet.
     assert [(check["id"], check["status"]) for check in others] == [("tasks-status-notifications", "SKIPPED")] * (
@@ -222,3 +225,13 @@ def test_the_conformance_suite_has_no_failure_and_no_warning(revision, is_tapped
     for capture in captures.iterdir():
         report = json.loads(run_cli("refinspect", "check", capture, "--json", "--party", "server").stdout)
         assert report["exchanges"] > 100 and report["findings"] == []
+
+
+def test_the_default_showcase_lacks_only_the_unscored_check_that_wants_all_of_at_a_root(tmp_path):
+    need(has_peers(), REASON)
+    with http_process() as server:
+        others = run_conformance(server.url, MODERN, tmp_path / "results")
+    assert {check["id"] for check in others} == {
+        "tasks-status-notifications",
+        "sep-2106-composition-keywords-preserved",
+    }

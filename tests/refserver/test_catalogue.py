@@ -77,6 +77,9 @@ def test_each_class_that_a_client_can_provoke_has_a_case():
         "invalid-output",
         "not-a-frame",
         "handler-refused",
+        "url-elicitation-required",
+        "task-ended",
+        "task-failed",
     }
     provokable = {name for name, row in CLASSES.items() if row.effect != "observed"} - needs_server_side
     assert provokable == {name for case in CASES for name in case.classes}
@@ -97,5 +100,8 @@ async def test_strict_refuses_what_is_tolerated(case, path, revision):
         seen = await observe(case, client, OWN_TOOLS, TIMEOUT)
     [error] = [each["error"] for each in seen.responses if "error" in each]
     assert error["data"]["class"] == case.classes[0]
-    assert error["code"] == (-32700 if case.name.startswith(("a-", "leading", "json")) else -32600)
-    assert seen.status in (None, 400, 406)
+    if case.name.startswith("request-state"):
+        assert (error["code"], seen.status) in ((-32602, None), (-32602, 200))
+    else:
+        assert error["code"] == (-32700 if case.name.startswith(("a-", "leading", "json")) else -32600)
+        assert seen.status in (None, 400, 406)

@@ -66,7 +66,7 @@ async def test_the_limits_on_values_and_uris(path, revision):
 
 
 def test_long_numbers_count_for_more():
-    assert [codec.has_more_values_than(10, b"[%s]" % (b"9" * digits)) for digits in (120, 121)] == [False, True]
+    assert [codec.has_more_values_than(10, b"[%s]" % (b"9" * digits)) for digits in (60, 61)] == [False, True]
 
 
 def test_what_is_past_a_default_limit_is_refused_in_700_mb_and_a_long_string_is_served():

@@ -1,7 +1,12 @@
 import re
 import threading
+from functools import partial
 from pathlib import Path
+from typing import Annotated
 
+import mcp_types
+import msgspec
+import pydantic
 import pytest
 
 from tests.refserver.features.test_features import header, quiet, takes
@@ -15,6 +20,9 @@ def generator():
 def positional(x, /): ...
 def untyped_context(context): ...
 def foreign(lock: threading.Event): ...
+def marked(x: Annotated[int, range(3)]): ...
+def mixed(x: Annotated[int, msgspec.Meta(ge=1), pydantic.Field(le=5)]): ...
+def other_sdk() -> mcp_types.CallToolResult: ...
 def unresolved(x: "Missing"): ...  # noqa: F821
 
 
@@ -46,7 +54,20 @@ def unresolved(x: "Missing"): ...  # noqa: F821
         (lambda server: server.resource("no-scheme")(lambda: ""), "scheme"),
         (lambda server: server.resource("a://{y}")(takes), "names 'y'"),
         (lambda server: server.resource("a://b")(takes), "'x' has no default"),
-        (lambda server: server.resource("a://{?x}")(takes), "only {name}"),
+        (lambda server: server.resource("a://{?x}")(takes), "'x' has no default"),
+        (lambda server: server.resource("a://{x:3}")(takes), "cannot be matched"),
+        (lambda server: server.resource("a://{?x}/b")(takes), "at the end"),
+        (lambda server: server.resource("a://{x")(takes), "no partner"),
+        (lambda server: server.resource("a://{x}")(partial(takes, x=1)), "names 'x'"),
+        (lambda server: server.tool(marked), "would be ignored"),
+        (lambda server: server.tool(mixed), "mixes msgspec.Meta with pydantic"),
+        (lambda server: server.tool(other_sdk), "another SDK's"),
+        (lambda server: server.tool(icons=["a.png"])(takes), "icons[0]"),
+        (lambda server: server.tool(icons=[{"src": "a.png"}])(takes), "icons[0].src"),
+        (lambda server: server.tool(annotations={"readOnlyHint": "yes"})(takes), "readOnlyHint"),
+        (lambda server: server.tool(title=5)(takes), "title"),
+        (lambda server: server.prompt(meta=[])(takes), "_meta"),
+        (lambda server: server.resource("a://{x}", annotations={"priority": 2})(takes), "priority"),
         (lambda server: server.resource(takes), "name or URI"),
         (lambda server: server.prompt(complete={"y": []})(takes), "names 'y'"),
         (lambda server: server.method("tools/list")(takes), "reserves"),

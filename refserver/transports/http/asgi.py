@@ -1,5 +1,6 @@
 """One HTTP request and its response, over ASGI."""
 
+import re
 from typing import Any
 
 import trio
@@ -14,6 +15,7 @@ SSE_HEADERS = [("content-type", SSE), ("cache-control", "no-cache"), ("x-accel-b
 
 _KEEP_ALIVE_SECONDS = 15
 _DRAIN_SECONDS = 5
+_ABSOLUTE_FORM = re.compile(r"https?://([^/]*)", re.IGNORECASE)
 
 
 class HttpRequest:
@@ -25,6 +27,8 @@ class HttpRequest:
         self.target: str = scope["raw_path"].decode("latin-1") + (self.query and f"?{self.query}")
         self.raw_headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in scope["headers"]]
         self.headers = headers.combine(self.raw_headers)
+        if absolute := _ABSOLUTE_FORM.match(self.path):  # its host counts, and not the header (RFC 9112, 3.2.2)
+            self.path, self.headers["host"] = self.path[absolute.end() :], absolute[1]
         self.head = {"method": self.method, "path": self.target, "headers": self.raw_headers}
         self.body = RawFrame.of(b"")
         # Added to whatever response is sent.

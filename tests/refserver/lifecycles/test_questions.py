@@ -1,15 +1,18 @@
 """Asking the client: as requests on a session, as rounds on the modern lifecycle, and inside tasks."""
 
+import json
 import time
 from functools import partial
 
 import pytest
 import trio
+from pydantic import BaseModel, Field
 
 from inspector.composer.sessions import CAPABILITIES
 from inspector.wire.examples import answer_to
-from refserver import Context
-from refserver.protocol import envelope
+from refserver import Content, Context, Settings
+from refserver.protocol import envelope, revisions
+from refserver.protocol.messages import request
 from tests.support import (
     LEGACY,
     MODERN,
@@ -20,6 +23,7 @@ from tests.support import (
     classes_in,
     client_on,
     message_of,
+    modern,
     new_showcase,
     open_get_stream,
     start_call,
@@ -264,3 +268,158 @@ async def test_at_the_end_of_input_a_task_has_the_same_grace_as_a_request(autoju
         await call(client, "work", seconds=4)
         await call(client, "work", seconds=6)
     assert (finished, classes_in(tmp_path / "c")) == ([4], ["shutting-down"])
+
+
+class Payment(BaseModel):
+    agreed: bool = Field(description="Pay?")
+    times: int | None = Field(default=None, ge=1)
+
+
+YES = {"action": "accept", "content": {"agreed": True}}
+
+
+def shop(prices, as_task=False):
+    server = new_showcase()
+
+    @server.tool
+    async def pay(context: Context):
+        price = prices.pop(0)
+        answer = await context.elicit("pay", f"Pay {price}?", Payment)
+        if as_task:
+            await context.run_as_task()
+        return f"Paid {price}." if answer.agreed else "No."
+
+    return server
+
+
+async def test_an_answer_counts_only_for_the_question_that_was_shown():
+    async with able(MODERN, server=shop([100, 200, 200])) as client:
+        first = (await call(client, "pay"))["result"]
+        second = (await next_round(client, first, "pay", inputResponses={"pay": YES}))["result"]
+        assert second["inputRequests"]["pay"]["params"]["message"] == "Pay 200?"
+        assert second["inputRequests"]["pay"]["params"]["requestedSchema"]["properties"]["times"]["type"] == "integer"
+        assert text_of(await next_round(client, second, "pay", inputResponses={"pay": YES})) == "Paid 200."
+
+
+async def test_nor_does_it_count_for_another_question_in_the_task(autojump_clock):
+    async with able(MODERN, server=shop([100, 100, 200], as_task=True)) as client:
+        task = await next_round(client, (await call(client, "pay"))["result"], "pay", inputResponses={"pay": YES})
+        assert (await state_of(client, task))["inputRequests"]["pay"]["params"]["message"] == "Pay 200?"
+
+
+async def test_an_answer_to_a_question_that_is_yet_to_be_put_does_not_count():
+    async with able(MODERN) as client:
+        answers = {"step1": ADA, "step2": {"action": "accept", "content": {}}}
+        second = await next_round(client, (await call(client, ROUNDS))["result"], ROUNDS, inputResponses=answers)
+    assert list(second["result"]["inputRequests"]) == ["step2"]
+
+
+async def test_strict_ignores_answers_that_no_handler_uses():
+    async with able(MODERN, strict=True) as client:
+        assert "result" in await ask(client, "tools/call", name="fail", inputResponses={"name": ADA})
+
+
+async def replying(client, sent, results):
+    def questions_from(count):
+        return [each for each in sent.messages if "id" in each and "method" in each][count:]
+
+    for count, result in enumerate(results):
+        asked = await sent.wait(partial(questions_from, count), 20)
+        await client.tell({"jsonrpc": "2.0", "id": asked[0]["id"], "result": result})
+    return asked[0]
+
+
+async def test_a_legacy_form_that_lacks_a_field_is_put_again_but_not_for_ever():
+    empty = {"action": "accept", "content": {}}
+    async with able(LEGACY, server=shop([1, 2])) as client:
+        await replying(client, sent := await start_call(client, "pay"), [empty, YES])
+        assert text_of(await answer_of(sent)) == "Paid 1."
+        await replying(client, sent := await start_call(client, "pay", 2), [empty] * 3)
+        assert class_of(await answer_of(sent, 2)) == "question-failed"
+
+
+async def statuses_heard(client, task, seconds):
+    wanted = {"notifications": {"taskIds": [task["result"]["taskId"]]}}
+    stream = await client.send(client.build("subscriptions/listen", wanted, client.own_id()))
+    await trio.sleep(seconds)
+    return [each["params"]["status"] for each in stream.messages if each.get("method") == "notifications/tasks"]
+
+
+async def test_a_subscriber_hears_of_a_task_that_has_finished_expires_or_withdraws_its_question(autojump_clock):
+    server = new_showcase()
+
+    @server.tool
+    async def impatient(context: Context):
+        await context.run_as_task()
+        with trio.move_on_after(5):
+            await context.list_roots("roots")
+        await trio.sleep_forever()
+
+    async with able(MODERN, server=server, task_ttl=50, grace=0) as client:
+        await state_of(client, finished := await call(client, "slow_compute"), 2)
+        assert await statuses_heard(client, finished, 1) == ["completed"]
+        await state_of(client, asking := await call(client, "impatient"))
+        assert await statuses_heard(client, asking, 60) == ["input_required", "working", "cancelled"]
+
+
+async def test_finished_tasks_give_way_to_new_ones(autojump_clock):
+    async with able(MODERN, max_tasks=2) as client:
+        tasks = []
+        for _ in range(3):
+            tasks.append(await call(client, "slow_compute"))
+            await trio.sleep(2)
+        assert await state_of(client, tasks[0]) == "unknown-task"
+        assert (await state_of(client, tasks[1]))["status"] == "completed"
+
+
+@pytest.mark.parametrize(("revision", "count"), [("2024-11-05", 2), ("2025-06-18", 2), (LEGACY, 1)])
+async def test_a_sampling_request_is_fitted_to_the_revision(revision, count):
+    server, blocks = new_showcase(), [Content.text("a"), Content.audio(b"", "audio/wav")]
+
+    @server.tool
+    async def hear(context: Context):
+        await context.sample("a", [{"role": "user", "content": blocks, "_meta": {}}])
+
+    async with able(revision, server=server) as client:
+        messages = (await message_of(await start_call(client, "hear"), "sampling/createMessage"))["params"]["messages"]
+    assert (len(messages), "_meta" in messages[0]) == (count, revision == LEGACY)
+    assert ('"type": "audio"' in json.dumps(messages)) == (revision != "2024-11-05")
+
+
+def with_a_page():
+    server = new_showcase()
+
+    @server.tool
+    async def connect(context: Context):
+        await context.elicit_url("page", "Connect first.", "https://example.com/", elicitation_id="e1", retry=True)
+
+    return server
+
+
+async def test_a_legacy_request_can_fail_for_a_page_and_its_client_alone_hears_of_the_end(autojump_clock):
+    async with able(LEGACY, server=(server := with_a_page())) as client, able(LEGACY, server=server) as other:
+        error = (await answer_of(sent := await start_call(client, "connect")))["error"]
+        await answer_of(unrelated := await start_call(other, "fail"))
+        for _ in range(2):
+            server.elicitation_complete("e1")
+            await trio.sleep(1)
+    wanted = {"mode": "url", "message": "Connect first.", "url": "https://example.com/", "elicitationId": "e1"}
+    assert (error["code"], error["data"]["elicitations"], len(unrelated.messages)) == (-32042, [wanted], 1)
+    assert [(each["method"], each["params"]) for each in list(sent.messages)[1:]] == [
+        ("notifications/elicitation/complete", {"elicitationId": "e1"})
+    ]
+
+
+async def test_a_modern_request_asks_for_the_same_page_in_a_round():
+    async with able(MODERN, server=with_a_page()) as client:
+        assert "elicitationId" not in (await call(client, "connect"))["result"]["inputRequests"]["page"]["params"]
+
+
+@pytest.mark.parametrize(("era", "supported"), [("modern", [MODERN]), ("dual", list(revisions.ALL))])
+@pytest.mark.parametrize("requested", [LEGACY, "2099-01-01"])
+async def test_the_supported_list_is_what_is_served(era, supported, requested):
+    async with new_showcase().connect(Settings(era=era)) as connection:
+        frames = [modern("tools/list").replace(MODERN.encode(), requested.encode())]
+        frames += [json.dumps(request(1, "initialize", {"protocolVersion": MODERN}))] * (era == "modern")
+        for frame in frames:
+            assert json.loads(await connection.handle_json(frame))["error"]["data"]["supported"] == supported

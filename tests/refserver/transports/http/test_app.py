@@ -229,3 +229,17 @@ async def test_a_cancelled_request_ends_as_an_empty_stream_even_with_json_respon
         await client.tell(client.build("notifications/cancelled", {"requestId": 1}))
         await sent.wait(timeout=TIMEOUT)
     assert (sent.status, dict(sent.headers)["content-type"], list(sent.frames)) == (200, "text/event-stream", [])
+
+
+@pytest.mark.parametrize(("authority", "status"), [("localhost", 200), ("elsewhere.example", 403)])
+async def test_an_absolute_form_target_is_served_and_its_host_is_the_one_that_counts(authority, status):
+    async with client_on("modern-http", MODERN) as client:
+        body = modern("tools/list")
+        sent = await client.link.send(Outgoing(body, client.headers_for(body), "POST", f"http://{authority}/mcp"))
+        assert await sent.wait(lambda: sent.status, TIMEOUT) == status
+
+
+async def test_strict_refuses_a_cancellation_of_initialize():
+    async with client_on("legacy-sse", LEGACY, strict=True) as client:
+        sent = await client.tell(client.build("notifications/cancelled", {"requestId": "refinspect-1"}))
+    assert (sent.status, class_of(sent.messages[0])) == (400, "initialize-cancelled")
