@@ -27,7 +27,7 @@ _CHOICES = {
     "transport": ("stdio", "http", "http+sse", "http-other", "in-process"),
     "is": tuple(_STATES),
 }
-_KEYS = ("method", "tool", "id", "era", "transport", "class", "status", "code", "session", "is")
+_KEYS = ("method", "tool", "id", "era", "transport", "class", "status", "code", "session", "case", "is")
 
 
 class BadFilter(Exception):
@@ -70,6 +70,8 @@ def _token(key: str, value: str) -> Predicate:
             return lambda exchange: (
                 (exchange.root or exchange).method == "tools/call" and lower in exchange.target.lower()
             )
+        case "case":
+            return lambda exchange: lower in exchange.case.lower()
         case "id":
             return lambda exchange: exchange.id == value
         case "era":

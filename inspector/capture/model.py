@@ -63,6 +63,7 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     method: str = ""
     target: str = ""
     id: str = ""
+    case: str = ""
     status: int | None = None
     outcome: str = ""
     is_error: bool = False
@@ -196,7 +197,7 @@ class Traffic:
 
     def _read_opening(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
         exchange.transport, exchange.era = sys.intern(frame.transport[:20]), sys.intern((frame.era or "")[:20])
-        exchange.is_pending = frame.direction == "to-server"
+        exchange.is_pending, exchange.case = frame.direction == "to-server", sys.intern(_label(frame.case or ""))
         message: Json = value if isinstance(value, dict) else {}
         params = message.get("params")
         params = params if isinstance(params, dict) else {}

@@ -5,6 +5,7 @@ import itertools
 import time
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import urljoin, urlsplit
 
 from inspector.checks.checker import OTHER_HTTP, Checker, inferred
 from inspector.wire.conversation import Conversation
@@ -13,7 +14,7 @@ from inspector.wire.recent import Recent
 from inspector.wire.sse import SseEvent, SseParser
 from inspector.wire.stderr import StderrGrouper, headline
 from refserver.events.capture import Capture, warn
-from refserver.events.types import Direction, Frame, Report
+from refserver.events.types import Classification, Direction, Event, Frame, Report
 from refserver.protocol import headers
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED, LineSplitter, RawFrame
@@ -28,8 +29,13 @@ W = TypeVar("W", bound="_Watch")
 
 
 class Observer:
-    def __init__(self, capture: Capture) -> None:
+    """With no capture it only checks. `on_finding` hears each finding, with the frame that showed it."""
+
+    def __init__(self, capture: Capture | None) -> None:
         self.capture = capture
+        self.on_finding: Callable[[Frame, Classification], None] = lambda frame, finding: None
+        # The HTTP+SSE sessions that are open, by the path and query to which their clients post.
+        self.sse_sessions: Recent[str, StdioWatch] = Recent()
         self.numbers = itertools.count(1)
         self.is_broken = False
         # When the frames now being recorded passed, if that was earlier.
@@ -39,17 +45,23 @@ class Observer:
     def frame(self, exchange: int, direction: Direction, data: bytes, **fields: Any) -> None:
         if len(data) > LARGEST_RECORDED:
             data, fields["size"] = data[:KEPT_OF_OVERSIZED], len(data)
-        frame = Frame(time=self.moment or time.time(), exchange=exchange, direction=direction, **fields).holding(data)
+        fields["time"] = fields.get("time") or self.moment or time.time()
+        frame = Frame(exchange=exchange, direction=direction, **fields).holding(data)
         # Checked first: writing masks headers, and a masked Mcp-Param-* would not match its argument.
         findings = self._checker.feed(frame) if self._checker else []
-        self.capture.write(frame)
+        self._write(frame)
         for finding in findings:
-            self.capture.write(finding)
+            self._write(finding)
+            self.on_finding(frame, finding)
+
+    def _write(self, event: Event) -> None:
+        if self.capture:
+            self.capture.write(event)
 
     def put_off_checks(self) -> None:
         """For good: checks that had missed some frames would accuse the innocent."""
         if self._checker:
-            self._checker, remedy = None, f"run `refinspect check {self.capture.path}`"
+            self._checker, remedy = None, f"run `refinspect check {self.capture and self.capture.path}`"
             self.classify(next(self.numbers), Problem("checks-put-off", f"the checks fell behind; {remedy}"))
             warn(f"refinspect: the checks fell behind the traffic, and are put off; {remedy}")
 
@@ -60,11 +72,11 @@ class Observer:
     def classify(self, exchange: int, problem: Problem) -> None:
         event = inferred(exchange, problem, self.moment or time.time())
         event.inferred = False
-        self.capture.write(event)
+        self._write(event)
 
     def report(self, class_name: str, summary: str, text: str = "") -> None:
         summary, text = visible(shorten(summary, 300)), visible(text, multiline=True)
-        self.capture.write(
+        self._write(
             Report(
                 time=self.moment or time.time(),
                 exchange=next(self.numbers),
@@ -77,6 +89,8 @@ class Observer:
 
 class _Watch:
     observer: Observer | None
+    # The probe's case that the frames belong to.
+    case: str | None = None
 
 
 def _harmless(method: Callable[Concatenate[W, P], None]) -> Callable[Concatenate[W, P], None]:
@@ -99,11 +113,13 @@ def _era(route: Route) -> dict[str, Any]:
 
 
 class StdioWatch(_Watch):
-    """Both directions of one process. A frame from the server joins the exchange that it speaks of."""
+    """Both directions of a process or an HTTP+SSE session. A server's frame joins the exchange that it speaks of."""
 
-    def __init__(self, observer: Observer | None, connection: str) -> None:
-        self.observer, self._connection = observer, connection
-        self._is_client_leaving = False
+    def __init__(self, observer: Observer | None, connection: str, transport: str = "stdio") -> None:
+        self.observer, self._connection, self._transport = observer, connection, transport
+        # When the client ended its input, and when it began to end the server by force.
+        self._input_ended: float | None = None
+        self._client_left: float | None = None
         self._splitter, self._output = LineSplitter(LARGEST_RECORDED), LineSplitter(LARGEST_RECORDED)
         self._stderr = StderrGrouper()
         self._conversation = Conversation()
@@ -112,7 +128,10 @@ class StdioWatch(_Watch):
 
     def client_leaves(self) -> None:
         """The client is ending the server by force, which excuses unanswered requests."""
-        self._is_client_leaving = True
+        self._client_left = self._client_left or self._now()
+
+    def _now(self) -> float:
+        return (self.observer and self.observer.moment) or time.time()
 
     def server_wrote(self, chunk: bytes) -> None:
         for line in self._output.feed(chunk):
@@ -120,18 +139,23 @@ class StdioWatch(_Watch):
 
     @_harmless
     def from_client(self, chunk: bytes) -> None:
-        assert self.observer
+        """An empty chunk is the end of input."""
         for line in self._splitter.feed(chunk):
-            number, value = next(self.observer.numbers), loads(line.data)
-            messages, parent, route = messages_in(value), None, self._conversation.route_of(value or UNREAD)
-            for message in messages:
-                if about := self._conversation.request_about(message, "to-server"):
-                    parent = about.exchange
-                if self._conversation.client_sent(message, number) and is_request(message):
-                    self._open[number] = None
-            if not messages or not all("method" in each or is_response(each) for each in messages):
-                self._unreadable[number] = None
-            self._record(number, "to-server", line, final=number not in self._open, parent=parent, **_era(route))
+            self.client_frame(line)
+        self._input_ended = None if chunk else self._now()
+
+    def client_frame(self, line: RawFrame, **fields: Any) -> None:
+        assert self.observer
+        number, value = next(self.observer.numbers), loads(line.data)
+        messages, parent, route = messages_in(value), None, self._conversation.route_of(value or UNREAD)
+        for message in messages:
+            if about := self._conversation.request_about(message, "to-server"):
+                parent = about.exchange
+            if self._conversation.client_sent(message, number) and is_request(message):
+                self._open[number] = None
+        if not messages or not all("method" in each or is_response(each) for each in messages):
+            self._unreadable[number] = None
+        self._record(number, "to-server", line, final=number not in self._open, parent=parent, **_era(route), **fields)
 
     @_harmless
     def from_server(self, line: RawFrame, fault: str | None = None, sent_instead: list[bytes] | None = None) -> None:
@@ -162,13 +186,17 @@ class StdioWatch(_Watch):
             self.observer.report("server-stderr", headline(text), text)
 
     @_harmless
-    def end(self, how: str) -> None:
+    def end(self, how: str, has_failed: bool = False) -> None:
+        """A server that ends cleanly after the end of its input owes no more answers."""
         assert self.observer
         self.stderr(b"")
+        left = self._client_left or (None if has_failed else self._input_ended)
         for number in list(self._open):
-            ending = "hung up" if self._is_client_leaving else "exit"
-            self._record(number, "to-client", RawFrame(b"", 0), final=True, ending=ending)
-        self.observer.report("server-exit", f"The server ended: {how}")
+            self._record(
+                number, "to-client", RawFrame(b"", 0), final=True, ending="hung up" if left else "exit", time=left
+            )
+        if self._transport == "stdio":
+            self.observer.report("server-exit", f"The server ended: {how}")
 
     def _exchange_of(self, message: Json) -> int | None:
         if is_response(message) and message.get("id") is None:
@@ -188,9 +216,8 @@ class StdioWatch(_Watch):
     def _record(self, number: int, direction: Direction, line: RawFrame, **fields: Any) -> None:
         assert self.observer
         size = line.size if line.size > len(line.data) else None
-        self.observer.frame(
-            number, direction, line.data, transport="stdio", connection=self._connection, size=size, **fields
-        )
+        where = {"transport": self._transport, "connection": self._connection, "case": self.case}
+        self.observer.frame(number, direction, line.data, size=size, **where, **fields)
 
 
 class HttpWatch(_Watch):
@@ -205,8 +232,14 @@ class HttpWatch(_Watch):
         sent: list[tuple[str, str]],
         body: bytes,
         is_mcp: bool = True,
+        is_tls: bool = False,
+        case: str | None = None,
     ) -> None:
-        self.observer, self._connection = observer, connection
+        self.observer, self._connection, self.case = observer, connection, case
+        self._scheme = "https" if is_tls else None
+        # Set if this is the stream of an HTTP+SSE session: its watch, and where its client posts.
+        self._sse_session: tuple[StdioWatch, str] | None = None
+        self._path = path
         self._transport = "http" if is_mcp else OTHER_HTTP
         self._head: dict[str, Any] = {}
         self._body, self._parser = bytearray(), SseParser()
@@ -215,10 +248,14 @@ class HttpWatch(_Watch):
     @_harmless
     def _begin(self, method: str, path: str, sent: list[tuple[str, str]], body: bytes) -> None:
         assert self.observer
+        if method == "POST" and (session := self.observer.sse_sessions.get(path)):
+            session.client_frame(RawFrame.of(body), method=method, path=path, headers=sent)
+            self.observer = None  # the POST only carries the frame, and the answer comes on the session's stream
+            return
         self._number, named = next(self.observer.numbers), headers.combine(sent)
         self._session = named.get(headers.SESSION)
         route = Conversation().route_of(loads(body) or UNREAD, named)
-        self._record("to-server", body, method=method, path=path, headers=sent, **_era(route))
+        self._record("to-server", body, method=method, path=path, headers=sent, scheme=self._scheme, **_era(route))
 
     @_harmless
     def head(self, status: int, received: list[tuple[str, str]]) -> None:
@@ -235,9 +272,16 @@ class HttpWatch(_Watch):
 
     @_harmless
     def event(self, event: SseEvent) -> None:
-        if event.name == "endpoint":  # HTTP+SSE, whose answers belong to POSTs on another path
-            self._transport = OTHER_HTTP
-        if event.name == "message" and (event.data or event.id):
+        assert self.observer
+        if event.name == "endpoint" and not self._sse_session:
+            parts = urlsplit(urljoin(self._path, event.data.decode(errors="replace").strip()))
+            watch = StdioWatch(self.observer, f"sse-{self._number}", "http+sse")
+            self._sse_session, self._transport = (watch, f"{parts.path}?{parts.query}".removesuffix("?")), OTHER_HTTP
+            self.observer.sse_sessions[self._sse_session[1]] = watch
+            self._record("to-client", event.data)
+        elif event.name == "message" and event.data and self._sse_session:
+            self._sse_session[0].from_server(RawFrame.of(event.data))
+        elif event.name == "message" and (event.data or event.id):
             self._record("to-client", event.data, event_id=event.id)
 
     @_harmless
@@ -249,6 +293,16 @@ class HttpWatch(_Watch):
     def end(self, ending: str, refusal: tuple[Problem, int, bytes] | None = None) -> None:
         """`ending` is complete, cut, hung up, flood, unreachable or refused. With a `refusal` the tap answers."""
         assert self.observer
+        if self._sse_session:
+            if ending == "hung up":
+                self._sse_session[0].client_leaves()
+            self._sse_session[0].end(ending)
+            self.observer.sse_sessions.pop(self._sse_session[1], None)
+        # A client that hangs up, or a connection that breaks, may cut any event. One that is whole lacked only its end.
+        if (rest := self._parser.unfinished) and (ending == "complete" or rest.rstrip().endswith(b"}")):
+            self._record("to-client", rest, ending="unterminated")
+        elif rest:
+            self._record("to-client", rest, ending="partial")
         if ending != "refused":
             self._record("to-client", bytes(self._body), final=True, ending=ending, **self._head)
         if refusal:
@@ -275,5 +329,6 @@ class HttpWatch(_Watch):
             transport=self._transport,
             connection=self._connection,
             session=self._session,
+            case=self.case,
             **fields,
         )

@@ -1,9 +1,12 @@
 """What the checks remember beside the conversation itself."""
 
+import re
 from dataclasses import dataclass, field
+from typing import Any
 
-from inspector.wire.conversation import Conversation, Request
+from inspector.wire.conversation import Conversation, Request, ServerFacts
 from inspector.wire.recent import Recent
+from refserver.protocol import headers, revisions
 
 # The capability that each of a client's methods needs of the server, and the other way round.
 SERVER_CAPABILITY = {
@@ -20,11 +23,49 @@ SERVER_CAPABILITY = {
 CLIENT_CAPABILITY = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
 
 
+_META_KEY = re.compile(
+    r"(?:{0}(?:\.{0})*/)?(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?".format("[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"),
+    re.ASCII,
+)
+
+
+def bad_meta_key(holder: Any, revision: str | None) -> str | None:
+    meta = holder.get("_meta") if isinstance(holder, dict) and (revision or "") >= "2025-06-18" else None
+    return (
+        next((key for key in meta if len(key) < 500 and not _META_KEY.fullmatch(key)), None)
+        if isinstance(meta, dict)
+        else None
+    )
+
+
+@dataclass
+class CheckedServer(ServerFacts):
+    """What outlasts one conversation."""
+
+    # The status and the tool of each task, and the cache scope of the page that gave each cursor.
+    tasks: Recent[str, tuple[Any, Any]] = field(default_factory=Recent)
+    cursors: Recent[tuple[str, str], Any] = field(default_factory=Recent)
+    # For each method and name that has asked for another round: the hashes of the states that it gave.
+    states: Recent[tuple[str, str], Recent[int | None, None]] = field(default_factory=Recent)
+    # The paths at which MCP has been served, and whether with sessions.
+    endpoints: set[str] = field(default_factory=set)
+    gives_sessions: bool | None = None
+
+
 @dataclass
 class CheckedConversation(Conversation):
-    """With what keeps the checks from blaming the server for its answer to a client's fault."""
+    """With what keeps the checks from blaming one party for its answer to the other's fault."""
 
-    event_ids: Recent[str, None] = field(default_factory=Recent)
+    server: CheckedServer = field(default_factory=CheckedServer)
+    question_ids: Recent[str, None] = field(default_factory=Recent)
+    subscriptions: Recent[str, Request] = field(default_factory=Recent)
+    # The requests that asked for logs.
+    logging: Recent[str, Request] = field(default_factory=Recent)
+    is_initialized: bool = False
+    has_ended: bool = False
+    # A GET got 404, which is right only if the session had ended.
+    was_refused_a_stream: bool = False
+    event_ids: Recent[str, int] = field(default_factory=Recent)
     repeated_ids: Recent[str, None] = field(default_factory=Recent)
     # Frames that may rightly draw an error without an id.
     unreadable_frames: int = 0
@@ -40,8 +81,23 @@ class Observed:
     # Those of a Streamable HTTP request.
     headers: dict[str, str] | None
     http_method: str | None
+    path: str = ""
+    has_client_fault: bool = False
     requests: list[Request] = field(default_factory=list)
     is_one_way: bool = False
     status: int | None = None
     is_resumable: bool = False
     is_spoiled: bool = False
+
+    @property
+    def revision(self) -> str | None:
+        stated = (self.headers or {}).get(headers.VERSION)
+        known = [each.revision for each in self.requests] + [self.conversation.revision, stated]
+        return next(
+            (
+                each
+                for each in (*known, self.conversation.latest_revision, self.conversation.offered_revision)
+                if each in revisions.ALL
+            ),
+            None,
+        )

@@ -4,18 +4,29 @@ import itertools
 
 from inspector.client.links import Link, Outgoing, Sent, Target
 from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import dig, dumps, loads
+from inspector.wire.lenient import dig, dumps, loads, messages_in
 from inspector.wire.requests import envelope_for, initialize_params, override, protocol_headers
 from refserver.protocol import messages, revisions
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
+# Each list: the key of its items, and the capability that offers it.
+LISTS = {
+    "tools/list": ("tools", "tools"),
+    "resources/list": ("resources", "resources"),
+    "resources/templates/list": ("resourceTemplates", "resources"),
+    "prompts/list": ("prompts", "prompts"),
+}
+
 _OWN_ID_PREFIX = "refinspect-"
+_MOST_PAGES = 10_000
 
 
 class HandshakeFailed(Exception):
-    pass
+    def __init__(self, method: str, sent: Sent, response: Json | None) -> None:
+        super().__init__(f"{method} {what_came(sent)}")
+        self.method, self.sent, self.response = method, sent, response
 
 
 def is_own_id(request_id: object) -> bool:
@@ -80,6 +91,25 @@ class Client:
         self.conversation.learn(method, dig(response, "result"), sent.headers)
         return response, sent
 
+    async def list_all(self, method: str, timeout: float = 10) -> tuple[list[Json], str | None]:
+        """The items of every page, and why the list stops short, if it does."""
+        items, cursors, params = list[Json](), set[str](), Json()
+        while len(cursors) < _MOST_PAGES:
+            response, sent = await self.call(method, params, timeout)
+            if not isinstance(page := dig(response, "result", LISTS[method][0]), list):
+                return items, f"{method} {what_came(sent)}"
+            items += messages_in(page)
+            if not isinstance(cursor := dig(response, "result", "nextCursor"), str):
+                return items, None
+            if cursor in cursors:
+                return items, f"{method} gave the same nextCursor twice"
+            cursors.add(cursor)
+            params = {"cursor": cursor}
+        return items, f"{method} has more than {_MOST_PAGES:,} pages"
+
+    def offers(self, method: str) -> bool:
+        return dig(self.conversation.server.capabilities.get(self.era), LISTS[method][1]) not in (None, False)
+
     async def cancel(self, sent: Sent, reason: str | None = None) -> Sent | None:
         """A modern request over HTTP is cancelled by hanging up. Any other takes a notification, which is returned."""
         if self.era == "modern" and self.link.target.url:
@@ -95,9 +125,10 @@ class Client:
         method = "initialize" if is_legacy else "server/discover"
         params = initialize_params(self.revision, self.capabilities) if is_legacy else {}
         response, sent = await self.call(method, params, timeout)
-        result = dig(response, "result")
-        if not isinstance(dig(result, "protocolVersion" if is_legacy else "supportedVersions"), str | list):
-            raise HandshakeFailed(f"{method} {what_came(sent)}")
+        chosen = dig(response, "result", "protocolVersion" if is_legacy else "supportedVersions")
+        if not (chosen in revisions.LEGACY if is_legacy else isinstance(chosen, list) and self.revision in chosen):
+            sent.hang_up()
+            raise HandshakeFailed(method, sent, response)
         if is_legacy:
             await self.tell(self.build("notifications/initialized"), timeout)
 

@@ -15,10 +15,12 @@ import trio
 
 from inspector.capture.observer import HttpWatch, Observer, StdioWatch
 from inspector.client import raw_http
-from inspector.client.processes import describe_exit, killed_with_us, signal_group
+from inspector.client.processes import cannot_start, describe_exit, killed_with_us, signal_group
 from inspector.client.raw_http import Cut, Unreachable, Url
 from inspector.wire.lenient import id_key, is_request, is_response, loads, messages_in
+from inspector.wire.requests import override
 from inspector.wire.sse import SseParser
+from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import Masker
 from refserver.protocol.framing import LineSplitter
 from refserver.protocol.headers import Headers
@@ -32,6 +34,9 @@ _KEPT_NOTIFICATION_BYTES = 4 * 2**20
 _FLOOD_BYTES, _FLOOD_RATE = 16 * 2**20, 2**20
 _FLOOD = f"the server floods: it sent over {_FLOOD_BYTES // 2**20} MiB that no request asked for"
 _STOP_SECONDS = 1
+_MOST_REDIRECTS = 5
+# Before a stream is resumed, unless the server has said how long to wait.
+_RETRY_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class Sent:
         self.ending: str | None = None
         self.why = ""
         self.last_event_id: str | None = None
+        self.retry_seconds = _RETRY_SECONDS
         self.scope = trio.CancelScope()
         self._notification_bytes = 0
         self._changed = trio.lowlevel.ParkingLot()
@@ -131,6 +137,10 @@ class Link:
         self.on_change: Callable[[Sent], None] = lambda sent: None
         self.released = trio.Event()
         self.is_flooded = False
+        # Whether to come back for an answer whose stream the server has closed, as a legacy client should.
+        self.resumes = False
+        # The probe's case that is running, for the capture.
+        self.case: str | None = None
         # A caller that expects much unasked traffic, as replay may, adds its size here.
         self.allowance = 0
         self._answers_due, self._excess, self._measured = 0, 0.0, 0.0
@@ -156,6 +166,8 @@ class HttpLink(Link):
     def __init__(self, target: Target, nursery: trio.Nursery, observer: Observer | None) -> None:
         super().__init__(target, nursery)
         self._observer = observer
+        # Where the endpoint has redirected to.
+        self._moved: str | None = None
 
     async def send(self, outgoing: Outgoing) -> Sent:
         sent = Sent(outgoing)
@@ -165,47 +177,86 @@ class HttpLink(Link):
         return sent
 
     async def _exchange(self, sent: Sent) -> None:
-        assert self.target.url
-        out, url = sent.outgoing, self.target.url
-        path = out.target or url.target
-        watch = HttpWatch(self._observer, url.authority, out.method, path, out.headers, out.body)
-        ending, why = "hung up", ""
+        ending, why, out = "hung up", "", sent.outgoing
         try:
             with sent.scope:
+                ending, why = await self._follow(sent, out)
+                while ending in ("complete", "cut") and self._can_resume(sent):
+                    ending, before = "hung up", sent.last_event_id
+                    await trio.sleep(sent.retry_seconds)
+                    changes = {"Last-Event-ID": before, "Content-Length": None, "Content-Type": None}
+                    session = headers.combine(sent.headers).get(headers.SESSION)
+                    changes |= {"Mcp-Session-Id": session} if session else {}
+                    ending, why = await self._follow(sent, Outgoing(b"", override(out.headers, changes), "GET"))
+        finally:
+            sent.end("cut" if sent.why and ending == "complete" else ending, why or sent.why)
+        self.on_change(sent)
+
+    def _can_resume(self, sent: Sent) -> bool:
+        if not self.resumes or not sent.last_event_id or any(map(is_response, sent.messages)):
+            return False
+        return (
+            sent.outgoing.method == "POST"
+            and headers.combine(sent.outgoing.headers).get(headers.VERSION) not in revisions.MODERN
+        )
+
+    async def _follow(self, sent: Sent, out: Outgoing) -> tuple[str, str]:
+        """One request, and those that 307 and 308 ask for. Returns how it ended, and why."""
+        assert self.target.url
+        url, path = self.target.url, out.target or self._moved or self.target.url.target
+        for hops_left in reversed(range(_MOST_REDIRECTS + 1)):
+            watch = HttpWatch(
+                self._observer, url.authority, out.method, path, out.headers, out.body, True, url.is_tls, self.case
+            )
+            ending, why, moved = "hung up", "", None
+            try:
                 async with raw_http.request(
                     url, out.method, path, out.headers, out.body, half_close=out.end_input
                 ) as response:
-                    sent.status, sent.headers = response.status, response.headers
-                    sent.touch()
-                    self.on_change(sent)
-                    await self._read_body(response, sent, watch)
+                    watch.head(response.status, response.headers)
+                    if response.status in (307, 308) and hops_left:
+                        moved = url.follow(headers.combine(response.headers).get("location", ""))
+                    if moved is None:
+                        await self._read_response(response, sent, watch)
                 ending = "complete"
-        except _Flood:
-            ending, why = "flood", _FLOOD
-        except (Cut, Unreachable) as error:
-            ending, why = "cut" if isinstance(error, Cut) else "unreachable", str(error)
-        finally:
-            watch.end(ending)
-            sent.end(ending, why)
-        self.on_change(sent)
+            except _Flood:
+                ending, why = "flood", _FLOOD
+            except (Cut, Unreachable) as error:
+                ending, why = "cut" if isinstance(error, Cut) else "unreachable", str(error)
+            finally:
+                watch.end(ending)
+            if moved is None:
+                break
+            path = moved.target
+            self._moved = self._moved if out.target else path
+        return ending, why
 
-    async def _read_body(self, response: raw_http.HttpResponse, sent: Sent, watch: HttpWatch) -> None:
-        parser = SseParser() if response.media_type == "text/event-stream" else None
-        watch.head(response.status, response.headers)
-        body = bytearray()
+    async def _read_response(self, response: raw_http.HttpResponse, sent: Sent, watch: HttpWatch) -> None:
+        if sent.status is None:
+            sent.status, sent.headers = response.status, response.headers
+            sent.touch()
+            self.on_change(sent)
+        elif response.status != 200:
+            sent.last_event_id = None  # the stream cannot be resumed
+            return
+        parser, body = SseParser() if response.media_type == headers.SSE else None, bytearray()
         while chunk := await response.read_some():
             if parser is None:
                 body += chunk
+            else:
+                watch.stream(chunk)
             for event in parser.feed(chunk) if parser else ():
-                watch.event(event)
                 sent.last_event_id = event.id or sent.last_event_id
-                if event.data:
+                sent.retry_seconds = sent.retry_seconds if event.retry_ms is None else event.retry_ms / 1000
+                if event.data.strip() and event.name in ("message", "endpoint"):
                     self._deliver(sent, event.data)
             if (parser.buffered if parser else len(body)) > LARGEST_FRAME:
                 self.is_flooded = True
                 raise _Flood
-        if parser and b"data:" in parser.unfinished:
-            raise Cut("the stream ended inside an event")
+            if sent.outgoing.method == "POST" and response.method == "GET" and any(map(is_response, sent.messages)):
+                return  # a resumed stream may stay open after the answer
+        if parser and parser.unfinished:
+            sent.why = "the stream ended inside an event"
         if body:
             watch.body(bytes(body))
             self._deliver(sent, bytes(body))
@@ -227,7 +278,7 @@ class StdioLink(Link):
         nursery.start_soon(self._read)
 
     async def send(self, outgoing: Outgoing) -> Sent:
-        sent = Sent(outgoing)
+        sent, self._watch.case = Sent(outgoing), self.case
         self._answers_due += 1
         self._listening.add(sent)
         if self.exit:
@@ -264,7 +315,7 @@ class StdioLink(Link):
             nursery.cancel_scope.deadline = trio.current_time() + 0.2
         status = self.process.returncode
         self.exit = _FLOOD if self.is_flooded else "it closed stdout" if status is None else describe_exit(status)
-        self._watch.end(self.exit)
+        self._watch.end(self.exit, bool(status))
         for sent in list(self._listening):
             sent.end("flood" if self.is_flooded else "exit", self.exit)
         self.is_over.set()
@@ -310,7 +361,7 @@ async def _start_process(command: tuple[str, ...]) -> trio.Process:
     try:
         return await trio.lowlevel.open_process(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
     except OSError as error:
-        raise Unreachable(f"cannot start {command[0]!r}: {error.strerror}") from None
+        raise Unreachable(cannot_start(command, error)) from None
 
 
 async def hold_link(
@@ -335,7 +386,7 @@ async def open_link(target: Target, observer: Observer | None = None) -> AsyncIt
             yield HttpLink(target, nursery, observer)
             nursery.cancel_scope.cancel()
         return
-    if observer:
+    if observer and observer.capture:
         observer.capture.masker.command(target.command)
     with trio.CancelScope(shield=True):  # or a process could start, and have no owner
         process = await _start_process(target.command)

@@ -1,17 +1,23 @@
 """HTTP/1.1 with the request written byte for byte. h11 reads the response, but would refuse to send a bad request."""
 
+import base64
+import ipaddress
+import socket
 import ssl
+import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import h11
 import trio
 
 from refserver.protocol import headers as mcp_headers
 from refserver.protocol.headers import Headers
+
+_INFLATED_AT_ONCE = 2**18
 
 
 class Unreachable(Exception):
@@ -47,12 +53,31 @@ class Url:
         authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
         return cls(text, is_tls, host, port or (443 if is_tls else 80), authority, target)
 
+    @property
+    def origin(self) -> tuple[bool, str, int]:
+        return self.is_tls, self.host, self.port
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return False
+
+    def follow(self, location: str) -> "Url | None":
+        """Where a redirect leads, if that is within this origin. Elsewhere the credentials must not go."""
+        with suppress(ValueError):
+            if (moved := Url.parse(urljoin(self.text, location))).origin == self.origin:
+                return moved
+        return None
+
 
 class HttpResponse:
     def __init__(self, stream: trio.abc.Stream, method: str) -> None:
-        self._stream = stream
+        self._stream, self.method = stream, method
         self.status = 0
         self.headers: Headers = []
+        self._inflater: zlib._Decompress | None = None
         # h11 needs to have seen a request of the same kind, to know whether a body follows.
         self._parser = h11.Connection(h11.CLIENT)
         self._parser.send(
@@ -64,14 +89,37 @@ class HttpResponse:
     def media_type(self) -> str:
         return mcp_headers.media_type(mcp_headers.combine(self.headers).get("content-type", ""))
 
+    @property
+    def is_compressed(self) -> bool:
+        """Then `read_some` gives the body as it was before."""
+        return self._inflater is not None
+
     async def read_head(self) -> None:
         while not isinstance(event := await self._next_event(), h11.Response):
             pass
         self.status = event.status_code
         self.headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in event.headers.raw_items()]
+        # A request with no Accept-Encoding allows any (RFC 9110, 12.5.3).
+        if mcp_headers.combine(self.headers).get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
 
     async def read_some(self) -> bytes:
         """Empty at the end of the body."""
+        if self._inflater is None:
+            return await self._read_raw()
+        try:
+            while True:
+                # A piece at a time, since a small body may inflate to gigabytes.
+                if data := self._inflater.decompress(self._inflater.unconsumed_tail, _INFLATED_AT_ONCE):
+                    return data
+                if not (raw := await self._read_raw()):
+                    return b""
+                if data := self._inflater.decompress(raw, _INFLATED_AT_ONCE):
+                    return data
+        except zlib.error as error:
+            raise Cut(f"the body cannot be decompressed: {error}") from None
+
+    async def _read_raw(self) -> bytes:
         while isinstance(event := await self._next_event(), h11.Data):
             if event.data:
                 return bytes(event.data)
@@ -91,25 +139,77 @@ def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-async def _connect(url: Url) -> trio.SocketStream | trio.SSLStream[trio.SocketStream]:
+def _proxy_for(url: Url) -> tuple[Url, Headers] | None:
+    """By HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, and never for loopback. With its credentials."""
+    if url.is_loopback:
+        return None
+    from urllib.request import getproxies, proxy_bypass  # slow to import
+
+    proxies = getproxies()
+    named = proxies.get("https" if url.is_tls else "http") or proxies.get("all")
+    if not named or proxy_bypass(url.authority):
+        return None
+    parts = urlsplit(named if "://" in named else f"http://{named}")
+    user, _, authority = parts.netloc.rpartition("@")
+    if parts.scheme != "http":
+        raise Unreachable(f"the proxy variables name a {parts.scheme}:// proxy; only http:// ones are supported")
+    secret = base64.b64encode(unquote(user).encode()).decode()
+    try:
+        return Url.parse(f"http://{authority}"), [("Proxy-Authorization", f"Basic {secret}")] if user else []
+    except ValueError as error:
+        raise Unreachable(f"the proxy variables: {error}") from None
+
+
+def _head(method: str, target: str, headers: Headers) -> bytes:
+    return "\r\n".join(
+        [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers), "", ""]
+    ).encode("latin-1")
+
+
+async def _connect(
+    url: Url, proxy: tuple[Url, Headers] | None
+) -> trio.SocketStream | trio.SSLStream[trio.SocketStream]:
+    first = proxy[0] if proxy else url
     try:
         with trio.fail_after(10):
-            stream = await trio.open_tcp_stream(url.host, url.port)
+            stream = await trio.open_tcp_stream(first.host, first.port)
             if not url.is_tls:
                 return stream
-            secured = trio.SSLStream(stream, _tls(), server_hostname=url.host, https_compatible=True)
             try:
+                if proxy:
+                    await _tunnel(stream, url, proxy[1])
+                secured = trio.SSLStream(stream, _tls(), server_hostname=url.host, https_compatible=True)
                 await secured.do_handshake()
             except BaseException:
                 stream.socket.close()
                 raise
             return secured
-    except (OSError, trio.BrokenResourceError, trio.TooSlowError) as error:
-        cause: BaseException = error.__cause__ or error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
-        why = "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause) or "timed out"
-        raise Unreachable(f"cannot reach {url.authority}: {why}") from None
+    except (OSError, Cut, trio.BrokenResourceError, trio.TooSlowError) as error:
+        via = f" through the proxy {first.authority}" if proxy else ""
+        raise Unreachable(f"cannot reach {url.authority}{via}: {_cause_and_remedy(error)}") from None
+
+
+async def _tunnel(stream: trio.SocketStream, url: Url, credentials: Headers) -> None:
+    where = f"[{url.host}]:{url.port}" if ":" in url.host else f"{url.host}:{url.port}"
+    await stream.send_all(_head("CONNECT", where, [("Host", where), *credentials]))
+    await (response := HttpResponse(stream, "HEAD")).read_head()
+    if response.status != 200:
+        raise Cut(f"it answered HTTP {response.status}; check HTTPS_PROXY and NO_PROXY")
+
+
+def _cause_and_remedy(error: BaseException) -> str:
+    cause = error.__cause__ or error
+    while isinstance(cause, BaseExceptionGroup):
+        cause = cause.exceptions[0]
+    if isinstance(cause, ConnectionRefusedError):
+        return "connection refused; start the server, or check the port"
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"its TLS certificate is not trusted ({cause.verify_message}); name your CA's file in SSL_CERT_FILE"
+    if isinstance(cause, ssl.SSLError):
+        return f"TLS failed ({cause.reason}); if the server is plain HTTP, use http://"
+    if isinstance(cause, socket.gaierror):
+        return "no host has that name; check the URL"
+    return str(cause) or "timed out; check the address, and any proxy or firewall"
 
 
 @asynccontextmanager
@@ -117,12 +217,13 @@ async def request(
     url: Url, method: str, target: str, headers: Headers, body: bytes, *, half_close: bool = False
 ) -> AsyncIterator[HttpResponse]:
     """Send one request on a connection of its own, with these headers and no others. Leaving hangs up."""
-    lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers), "", ""]
-    stream = await _connect(url)
+    if (proxy := _proxy_for(url)) and not url.is_tls:
+        target, headers = f"http://{url.authority}{target}", [*headers, *proxy[1]]
+    stream = await _connect(url, proxy)
     try:
         # A server may refuse before it has read all, and its answer can still be read.
         with suppress(trio.BrokenResourceError):
-            await stream.send_all("\r\n".join(lines).encode("latin-1") + body)
+            await stream.send_all(_head(method, target, headers) + body)
             if half_close and isinstance(stream, trio.SocketStream):
                 await stream.send_eof()
         response = HttpResponse(stream, method)

@@ -1,41 +1,62 @@
 """The `check` subcommand."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import click
 
-from inspector.capture.model import Traffic
+from inspector.capture.model import CapturedExchange, Traffic
 from inspector.checks.checker import Checker
 from inspector.commands import options
 from inspector.commands.captures import read_capture, title_of
 from inspector.export import junit
-from refserver.events.types import Frame
+from inspector.wire.clauses import rule_of
+from refserver.events.types import Classification, Frame
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.text import visible
 
+# What refserver refused unread, or at a path where it serves nothing, is no MCP traffic to check.
+_NOT_MCP = {"unknown-path", "no-metadata", "malformed-http", "body-incomplete"}
+
 
 def findings_in(traffic: Traffic) -> list[dict[str, object]]:
-    checkers: dict[str, Checker] = {}
+    """What the frames show, and the clauses that the server has recorded the client as breaking."""
+    checkers: defaultdict[str, Checker] = defaultdict(Checker)
+    by_number = {(each.run, each.number): each for each in traffic.exchanges}
     steps = sorted(
         ((place, each) for each in traffic.exchanges for place in each.places), key=lambda step: step[0].offset
     )
-    found: list[dict[str, object]] = []
+    inferred, recorded = list[tuple[str, Classification]](), list[tuple[str, Classification]]()
+    latest: dict[CapturedExchange, str | None] = {}
     for place, exchange in steps:
-        if isinstance(frame := place.load(), Frame):
-            checker = checkers.get(exchange.run) or checkers.setdefault(exchange.run, Checker())
-            for finding in checker.feed(frame):
-                row = CLASSES[finding.name]
-                about = {
-                    "exchange": exchange.number,
-                    "title": title_of(exchange),
-                    "class": row.name,
-                    "party": row.party,
-                }
-                found.append(
-                    {**about, "level": row.level, "detail": finding.detail, "clause": row.clause, "remedy": row.remedy}
-                )
-    return found
+        event = place.load()
+        if isinstance(event, Frame) and not any(note.name in _NOT_MCP for note in exchange.notes):
+            latest[exchange] = event.revision or latest.get(exchange)
+            inferred += [(exchange.run, each) for each in checkers[exchange.run].feed(event)]
+        elif isinstance(event, Classification) and not event.inferred and (row := CLASSES.get(event.name)):
+            event.revision = latest.get(exchange)
+            if row.name in ("cancelled", "client-not-reading"):
+                checkers[exchange.run].excuse(event.exchange)
+            if row.fails or (row.party == "client" and not row.binds and rule_of(event).level in ("MUST", "SHOULD")):
+                recorded.append((exchange.run, event))
+    inferred += [(run, each) for run, checker in checkers.items() for each in checker.finish()]
+    known = {(run, event.exchange, event.name) for run, event in inferred}
+    found = inferred + [(run, event) for run, event in recorded if (run, event.exchange, event.name) not in known]
+    return [_row(by_number[run, event.exchange], event) for run, event in sorted(found, key=lambda each: each[1].time)]
+
+
+def _row(exchange: CapturedExchange, event: Classification) -> dict[str, object]:
+    row, rule = CLASSES[event.name], rule_of(event)
+    about = {"exchange": exchange.number, "title": title_of(exchange), "class": row.name, "party": row.party}
+    return {
+        **about,
+        "level": rule.level,
+        "detail": event.detail,
+        "clause": rule.clause,
+        "remedy": row.remedy,
+        "fails": rule.level == "MUST" or row.fails,
+    }
 
 
 @click.command()
@@ -45,13 +66,18 @@ def findings_in(traffic: Traffic) -> list[dict[str, object]]:
 @click.option("--party", type=click.Choice(["client", "server"]), help="Only the findings against this party.")
 @options.output_option
 def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path | None) -> int:
-    """Check a capture's traffic against the specification. Exits 1 on a broken MUST."""
+    """Check a capture's traffic against the specification. Exits 1 on a broken MUST or a failed session."""
     options.check_is_no_input(output, file)
     traffic = read_capture(file)
-    findings = [each for each in findings_in(traffic) if party in (None, each["party"])]
+    findings = [
+        each
+        for each in findings_in(traffic)
+        if party in (None, each["party"]) or (each["party"] == "nobody" and each["fails"])
+    ]
     broken = [each for each in findings if each["level"] == "MUST"]
     lines = [
-        f"{each['level'] or 'note':<6} {each['party']:<6} {each['class']}: {each['detail']} ({each['title']})"
+        f"{each['level'] or ('failed' if each['fails'] else 'note'):<6} {each['party']:<6} "
+        f"{each['class']}: {each['detail']} ({each['title']})"
         for each in findings
     ]
     summary = f"{len(traffic.exchanges)} exchanges, {len(findings)} findings, {len(broken)} against a MUST"
@@ -61,7 +87,7 @@ def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path 
         tests = [
             junit.Test(
                 f"{each['class']} {each['title']}",
-                "failure" if each["level"] == "MUST" else None,
+                "failure" if each["fails"] else None,
                 str(each["detail"]),
                 line,
             )
@@ -71,4 +97,4 @@ def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path 
     else:
         text = "\n".join([*map(visible, lines), summary])
     options.write(text, output)
-    return 1 if broken else 0
+    return 1 if any(each["fails"] for each in findings) else 0

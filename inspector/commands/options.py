@@ -10,6 +10,7 @@ import click
 
 from refserver.cli.plumbing import Mistake
 from refserver.events.masking import masker_for_this_process
+from refserver.protocol.text import visible
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -71,3 +72,18 @@ def write_pieces(pieces: Iterable[str], output: Path | None) -> None:
             file.writelines(data)
     except OSError as error:
         raise Mistake(f"cannot write {output}: {error.strerror}") from None
+
+
+start_timeout_option = click.option(
+    "--start-timeout",
+    default=60.0,
+    show_default=True,
+    type=click.FloatRange(0, 1e6, min_open=True),
+    metavar="SECONDS",
+    help="Seconds that a server may take to start and give its first answer.",
+)
+
+
+def tell(text: str) -> None:
+    """A line on stderr about how things are going."""
+    click.echo(f"refinspect: {visible(masker_for_this_process().prose(text))}", err=True)

@@ -1,9 +1,8 @@
 """The subcommands on the catalogue: probe and cases."""
 
 import base64
-import fnmatch
 import json
-import sys
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,20 @@ from typing import Any
 import click
 import msgspec
 
-from inspector.commands import options, targets
-from inspector.probe import catalogue, report
+from inspector.client.links import Outgoing
+from inspector.commands import options, reports, targets
+from inspector.probe import catalogue, listing
 from inspector.probe.catalogue import OWN_TOOLS, Case, CaseFileError
 from inspector.probe.expectation import Expectation
+from inspector.probe.observe import Observation
 from inspector.probe.run import NO_SESSION, Probe
-from inspector.probe.verdict import Finding
+from inspector.probe.verdict import Finding, judge
+from inspector.wire.clauses import clause_in
+from inspector.wire.escapes import to_text
 from inspector.wire.requests import override, protocol_headers
 from refserver.cli.plumbing import Mistake
 from refserver.protocol import revisions
+from refserver.protocol.credentials import Masker
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
 
@@ -38,29 +42,18 @@ def _catalogue_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for kind, text in reversed(_TOOL_HELP.items()):
         metavar = "NAME[:ARG]" if OWN_TOOLS[kind][1] else "NAME"
         command = click.option(f"--{kind}-tool", kind, metavar=metavar, help=f"A tool that {text}.")(command)
-    command = click.option(
-        "--cases", "files", multiple=True, metavar="FILE", type=Path, help="Add your own. Repeatable."
-    )(command)
-    return click.option(
-        "--only", multiple=True, metavar="PATTERN", help="Cases whose name has this, or fits this glob."
-    )(command)
+    return reports.only_option(reports.cases_option(command))
 
 
-def _chosen(files: tuple[Path, ...], only: tuple[str, ...]) -> list[Case]:
+def _chosen(files: tuple[Path, ...], only: tuple[str, ...]) -> tuple[list[Case], bool]:
+    """The cases, and whether the look at the server's lists is among them."""
     try:
         cases = catalogue.load(files, catalogue.built_in())
     except CaseFileError as error:
         raise Mistake(str(error)) from None
-    names: set[str] = set()
-    for pattern in (each.partition("@")[0] for each in only):
-        found = {case.name for case in cases if case.name == pattern}
-        found = found or {
-            case.name for case in cases if pattern in case.name or fnmatch.fnmatchcase(case.name, pattern)
-        }
-        if not found:
-            raise Mistake(f"--only {pattern!r} names no case; `refinspect cases` lists them")
-        names |= found
-    return [case for case in cases if case.name in names or not only]
+    only = tuple(listing.NAME if each.startswith(f"{listing.NAME}/") else each for each in only)
+    names = reports.chosen_names([listing.NAME, *(case.name for case in cases)], only, "refinspect cases")
+    return [case for case in cases if case.name in names], listing.NAME in names
 
 
 def _tools(named: dict[str, str | None]) -> dict[str, tuple[str, str]]:
@@ -68,27 +61,15 @@ def _tools(named: dict[str, str | None]) -> dict[str, tuple[str, str]]:
     return {kind: (name, argument or OWN_TOOLS[kind][1]) for kind, (name, _, argument) in parts.items()}
 
 
-def _read_baseline(path: Path) -> set[str]:
-    try:
-        return {line.partition("#")[0].strip() for line in path.read_text(encoding="utf-8-sig").split("\n")} - {""}
-    except (OSError, UnicodeError) as error:
-        raise Mistake(f"--baseline {path}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
-
-
 @click.command()
 @options.target_options
 @_catalogue_options
+@click.option("--quick", is_flag=True, help="The lists, and one or two cases of each kind. It takes seconds.")
 @click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe this era alone.")
 @options.timeout_option(2.0)
+@options.start_timeout_option
 @click.option("--serial", is_flag=True, help="One case and one process at a time, for a server that allows no more.")
-@click.option("--baseline", metavar="FILE", type=Path, help="Known failures, a name a line. They do not exit 1.")
-@click.option("--write-baseline", metavar="FILE", type=Path, help="Write this run's failures as a baseline.")
-@click.option(
-    "--format", "kind", type=click.Choice(["text", "json", "junit", "markdown"]), default="text", show_default=True
-)
-@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
-@click.option("-v", "--verbose", is_flag=True, help="Show each difference too.")
-@options.output_option
+@reports.report_options
 @options.capture_options
 def probe(
     url: str | None,
@@ -96,60 +77,53 @@ def probe(
     command: tuple[str, ...],
     only: tuple[str, ...],
     files: tuple[Path, ...],
+    quick: bool,
     era: Era | None,
     timeout: float,
+    start_timeout: float,
     serial: bool,
-    baseline: Path | None,
-    write_baseline: Path | None,
-    kind: str,
-    as_json: bool,
-    verbose: bool,
-    output: Path | None,
     capture: Path | None,
     no_capture: bool,
-    **named_tools: str | None,
+    **rest: Any,
 ) -> int:
-    """Run the catalogue of wire cases against a server. It calls only the tools that you name."""
-    target, cases = targets.target_of(url, header, command), _chosen(files, only)
-    options.check_is_no_input(output, baseline, capture, *files)
-    options.check_is_no_input(write_baseline, *files)
-    known = _read_baseline(baseline) if baseline else set()
+    """Check all that a server lists, and run the wire cases against it. It calls only the tools that you name."""
+    target, (cases, has_lists) = targets.target_of(url, header, command), _chosen(files, only)
+    if quick:
+        cases = [case for case in cases if case.name in catalogue.QUICK or case not in catalogue.built_in()]
+    reporting = reports.Reporting.taken_from(rest, capture, files)
+    reporting.verbose |= bool(only)
     observer = targets.observer_of("refinspect probe", capture, no_capture)
-    run = Probe(target, _tools(named_tools), timeout, observer, serial)
+    run = Probe(target, _tools(rest), timeout, observer, serial, start_timeout, options.tell)
 
-    async def run_all() -> list[Finding]:
+    async def run_all() -> None:
         await run.find_eras((era,) if era else ("modern", "legacy"))
-        planned = run.plan(cases)
-        with click.progressbar(
-            length=len(planned), label="probing", show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()
-        ) as bar:
-            return await run.run(planned, lambda finding: bar.update(1))
+        with reports.progress(len(planned := run.plan(cases))) as step:
+            await run.run(planned, step)
 
-    findings = targets.run_until_signal(run_all)
-    failed = [finding for finding in findings if finding.verdict == "fails"]
-    if write_baseline:
-        options.write("".join(f"{finding.name}\n" for finding in failed), write_baseline)
-    for finding in failed:
-        finding.verdict = "known" if known & {finding.name, finding.case.name} else "fails"
-    title = f"{target} over {target.transport}, {' and '.join(run.eras.values())}"
-    formats = {
-        "text": lambda: report.as_text(title, findings, verbose=verbose or bool(only)),
-        "json": lambda: report.as_json(str(target), run.eras, findings),
-        "junit": lambda: report.as_junit(title, findings),
-        "markdown": lambda: report.as_markdown(title, findings),
-    }
-    options.write(formats["json" if as_json else kind](), output)
-    if mended := [each.name for each in findings if each.name in known and each.verdict not in ("known", "skipped")]:
-        click.echo(f"No longer failing, but in the baseline: {', '.join(mended)}", err=True)
-    if observer and observer.capture.path and kind == "text" and not as_json:
-        click.echo(visible(f"See the run: refinspect open {observer.capture.path}"), err=True)
-    if any(finding.verdict == "fails" for finding in findings):
-        return 1
-    if unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings):
+    def again(finding: Finding) -> str:
+        words = ["refinspect", "probe", "--only", finding.case.name, "--era", revisions.ERAS[finding.revision]]
+        words += [word for kind in finding.case.needs for word in (f"--{kind}-tool", rest[kind])]
+        words += [word for file in files if finding.case not in catalogue.built_in() for word in ("--cases", str(file))]
+        words += [word for each in header for word in ("-H", each)]
+        return shlex.join(Masker().command([*words, *(["--url", url] if url else ["--", *command])]))
+
+    is_interrupted = False
+    try:
+        targets.run_until_signal(run_all)
+    except click.Abort:
+        if not run.eras:
+            raise
+        is_interrupted, reporting.write_baseline = True, None
+    findings = run.listed * has_lists + run.findings
+    title = f"{target} over {target.transport}, {' and '.join(run.eras.values())}" + ", interrupted" * is_interrupted
+    status = reporting.write(str(target), title, run.eras, findings, again, targets.path_of(observer))
+    if is_interrupted:
+        raise click.Abort
+    if not status and (unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings)):
         raise Mistake(
             f"{unopened} cases could not open a session; if the server runs only once at a time, try --serial"
         )
-    return 0
+    return status
 
 
 @click.command()
@@ -167,7 +141,7 @@ def cases(
 ) -> None:
     """List the wire cases, or write them out."""
     options.check_is_no_input(output, *files)
-    chosen = _chosen(files, only)
+    chosen, _ = _chosen(files, only)
     if expand:
         tools = {**OWN_TOOLS, **_tools(named_tools)}
         newest: dict[Era, str] = {"modern": revisions.MODERN[0], "legacy": revisions.LEGACY[0]}
@@ -189,16 +163,33 @@ def _expanded(case: Case, revision: str, tools: catalogue.Tools) -> dict[str, An
         name: None if text is False else catalogue.fill(text, values).decode("latin-1")
         for name, text in case.headers.items()
     }
+    sent = override(protocol_headers(body, revision, values["session"] if case.handshake != "none" else None), changes)
+    first, is_small = case.first and catalogue.fill(case.first, values), len(body) <= _LARGEST_EXPANDED
+    # What the probe itself says when nothing comes on stdio, or when an HTTP stream ends empty.
+    silence = {
+        transport: judge(case, revision, transport, Observation(Outgoing(body), status=status)).verdict
+        for transport, status in (("stdio", None), ("http", 200))
+        if transport in case.transports
+    }
+    also = [Expectation.parse(text, era) for text in case.also]
     return {
         **{name: getattr(case, name) for name in Case.__struct_fields__ if name not in ("eras", "revisions")},
         "era": era,
         "revision": revision,
+        "clause": clause_in(case.clause, revision),
         "tools": case.needs,
-        "body_base64": base64.b64encode(body).decode() if len(body) <= _LARGEST_EXPANDED else None,
-        "first_base64": case.first and base64.b64encode(catalogue.fill(case.first, values)).decode(),
-        "headers": override(
-            protocol_headers(body, revision, "${session}" if case.handshake != "none" else None), changes
-        ),
+        "send": to_text(body) if is_small else None,
+        "first": first and to_text(first),
+        "path": case.path and catalogue.fill(case.path, values).decode("latin-1"),
+        "body_base64": base64.b64encode(body).decode() if is_small else None,
+        "body_parts": [
+            {"base64": base64.b64encode(part).decode(), "times": times}
+            for part, times in catalogue.parts(case.send, values)
+        ],
+        "first_base64": first and base64.b64encode(first).decode(),
+        "headers": [(name, value) for name, value in sent if value != values["session"]],
+        "sends_session_id": any(value == values["session"] for _, value in sent),
         "expect": msgspec.to_builtins(Expectation.parse(case.expect, era)),
-        "also": [msgspec.to_builtins(Expectation.parse(text, era)) for text in case.also],
+        "also": msgspec.to_builtins([each for each in also if each.answers != [] or silence.get("stdio") != "fails"]),
+        "silence": silence,
     }

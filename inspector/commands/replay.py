@@ -6,7 +6,7 @@ import click
 
 from inspector.commands import options, targets
 from inspector.commands.captures import read_capture, title_of
-from inspector.replay.run import Replay
+from inspector.replay.run import Replay, Replayed
 
 _SHOWN_DIFFERENCES = 8
 
@@ -14,7 +14,12 @@ _SHOWN_DIFFERENCES = 8
 @click.command()
 @options.file_argument
 @options.target_options
-@click.option("--ignore", multiple=True, metavar="KEY", help="Do not compare this JSON key. Repeatable.")
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="KEY|PATH",
+    help="Do not compare this, such as result.content[*].text. Repeatable.",
+)
 @options.timeout_option(10.0)
 def replay(
     file: Path,
@@ -26,18 +31,23 @@ def replay(
 ) -> int:
     """Send a capture's requests to a server, and show where the answers differ."""
     target, exchanges = targets.target_of(url, header, command), read_capture(file).exchanges
-    results = targets.run_until_signal(lambda: Replay(target, timeout, ignore).run(exchanges))
-    lines = []
-    for result in results:
-        if result.skipped and result.skipped != "not the client's":
-            lines.append(f"skipped {title_of(result.exchange)}: {result.skipped}")
-        if result.differences:
-            lines.append(f"{click.style('differs', 'red', bold=True)} {title_of(result.exchange)}")
-        for path, recorded, now in result.differences[:_SHOWN_DIFFERENCES]:
-            lines += [f"  {path}", f"    recorded {recorded}", f"    now      {now}"]
-        if (more := len(result.differences) - _SHOWN_DIFFERENCES) > 0:
-            lines.append(f"  and {more} more")
+    results = targets.run_until_signal(lambda: Replay(target, timeout, ignore, _tell).run(exchanges))
     sent, differing = sum(not each.skipped for each in results), sum(bool(each.differences) for each in results)
-    lines.append(f"{sent} exchanges replayed, {f'{differing} differ' if differing else 'no difference'}")
-    options.write("\n".join(lines), None)
+    options.write(f"{sent} exchanges replayed, {f'{differing} differ' if differing else 'no difference'}", None)
     return 1 if differing else 0
+
+
+def _tell(result: Replayed) -> None:
+    if result.skipped and not result.differences:
+        if result.skipped != "not the client's":
+            options.write(f"skipped {title_of(result.exchange)}: {result.skipped}", None)
+        return
+    lines, new = (
+        [f"{click.style('differs', 'red', bold=True)} {title_of(result.exchange)}"],
+        result.differences[result.told :],
+    )
+    for path, recorded, now in new[:_SHOWN_DIFFERENCES]:
+        lines += [f"  {path}", f"    recorded {recorded}", f"    now      {now}"]
+    if (more := len(new) - _SHOWN_DIFFERENCES) > 0:
+        lines.append(f"  and {more} more")
+    options.write("\n".join(lines), None)

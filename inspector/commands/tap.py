@@ -79,5 +79,5 @@ def _tap_http(target: Target, port: int, origins: tuple[str, ...], recording: Re
     except* ValueError as group:
         raise Mistake(str(group.exceptions[0])) from None
     finally:
-        recording.finish(lambda: True)
+        recording.finish()
     return 0

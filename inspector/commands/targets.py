@@ -41,6 +41,10 @@ def observer_of(source: str, capture: Path | None, no_capture: bool) -> Observer
     return Observer(opened) if opened else None
 
 
+def path_of(observer: Observer | None) -> Path | None:
+    return observer.capture.path if observer and observer.capture else None
+
+
 def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
     """A signal cancels it, which ends the servers that it has started."""
 

@@ -25,8 +25,10 @@ def as_script(selection: Selection) -> Iterator[str]:
                 yield group[0], group
 
     allowed = (frame for frame, group in requests() if not _has(group, "host-forbidden"))
-    hosts = (headers.combine(frame.headers or []).get("host", "") for frame in allowed)
-    server = next((f"http://{host}" for host in hosts if _AUTHORITY.fullmatch(host)), _DEFAULT_SERVER)
+    hosts = ((frame.scheme == "https", headers.combine(frame.headers or []).get("host", "")) for frame in allowed)
+    server = next(
+        (f"http{'s' * is_tls}://{host}" for is_tls, host in hosts if _AUTHORITY.fullmatch(host)), _DEFAULT_SERVER
+    )
     lines = [
         "#!/bin/sh",
         "# Sends the captured requests again, byte for byte. Set MCP_SERVER to send them elsewhere.",

@@ -55,7 +55,9 @@ def _entry(group: Group) -> Json:
     receive = round((frames[-1].time - (answers or frames)[0].time) * 1000, 3)
     request = {
         "method": first.method or "POST",
-        "url": f"http://{host}{first.path}" if first.path else f"stdio://{first.connection or ''}",
+        "url": f"{'https' if first.scheme == 'https' else 'http'}://{host}{first.path}"
+        if first.path
+        else f"stdio://{first.connection or ''}",
         "queryString": [
             {"name": name, "value": value} for name, value in parse_qsl((first.path or "").partition("?")[2])
         ],

@@ -1,9 +1,11 @@
 """Markdown that is ready for an issue."""
 
+import re
 from collections.abc import Iterator
 
 from inspector.export.markdown import code_block, inline
 from inspector.export.selection import Group, Selection
+from inspector.wire.clauses import rule_of
 from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dig, loads
 from refserver.events.types import Classification, Frame, Report
@@ -22,7 +24,7 @@ def as_markdown(selection: Selection) -> Iterator[str]:
                 parts += _frame(event)
         for event in group:
             if isinstance(event, Classification):
-                parts += _classification(event)
+                parts += _classification(event, getattr(group[0], "revision", None))
             elif isinstance(event, Report):
                 parts += [f"**Exception reporter:** {inline(event.exception)}", code_block(event.traceback)]
         yield "".join(f"\n{part}\n" for part in parts)
@@ -54,9 +56,15 @@ def _frame(frame: Frame) -> list[str]:
     return [f"{who}:", code_block(text, "http" if head else "json")]
 
 
-def _classification(event: Classification) -> list[str]:
+def _classification(event: Classification, revision: str | None) -> list[str]:
     facts = [f"- At fault: {inline(event.party)}; effect: {inline(event.effect)}" + " (inferred)" * event.inferred]
     if row := CLASSES.get(event.name):
-        facts.append(f"- Clause: [{row.level}]({clause_url(row.clause)})" if row.clause else "- Clause: spec silent")
+        level, clause = rule = rule_of(event, revision)
+        is_known = clause and re.fullmatch(
+            r"[\w/#.-]+ (MUST|SHOULD|MAY)", f"{clause} {level}"
+        )  # a capture is outside text
+        facts.append(
+            f"- Clause: [{level}]({clause_url(clause or '')})" if is_known else f"- Clause: {inline(str(rule))}"
+        )
         facts.append(f"- Remedy: {row.remedy}")
     return [f"**Classification** {inline(event.name)}: {inline(event.detail)}", "\n".join(facts)]

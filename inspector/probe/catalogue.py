@@ -1,4 +1,4 @@
-"""TcpConnection cases as data. The built-in ones are in cases/, and docs/probe.md describes the format."""
+"""Wire cases as data. The built-in ones are in cases/, and docs/probe.md describes the format."""
 
 import re
 import tomllib
@@ -13,7 +13,7 @@ from inspector.client.client import Client
 from inspector.client.links import Outgoing
 from inspector.probe.expectation import Expectation
 from inspector.wire.escapes import to_bytes
-from inspector.wire.lenient import dumps
+from inspector.wire.lenient import dig, dumps, read_json_with_comments
 from inspector.wire.requests import CLIENT_INFO, envelope_for, override
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES
@@ -31,6 +31,32 @@ OWN_TOOLS: Tools = {
     "fail": ("fail", ""),
     "unencodable": ("unencodable", "kind"),
 }
+
+# One or two of each kind of fault, for `--quick`.
+QUICK = [
+    "a-key-in-params",
+    "a-key-in-tool-call",
+    "json-cut-short",
+    "shape-empty-object",
+    "shape-no-params",
+    "method-unknown",
+    "method-unknown-legacy",
+    "id-zero",
+    "id-digits-as-string",
+    "notification-unknown",
+    "c-meta-string",
+    "c-meta-string-in-tool-call",
+    "b-echo-surrogate",
+    "tool-echo",
+    "tool-unknown",
+    "framing-two-lines",
+    "envelope-no-capabilities",
+    "envelope-future-version",
+    "header-method-differs",
+    "origin-foreign",
+    "session-version-invalid",
+    "end-of-input",
+]
 
 _PLACEHOLDER = re.compile(r"\$\{([\w.]+|\$)(?::(\d{1,9}):([^}]*))?\}")
 _LARGEST = 128 * 2**20
@@ -59,6 +85,7 @@ class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaul
     patience: Annotated[float, msgspec.Meta(ge=0, le=600)] = 0
     expect: str
     also: list[str] = []
+    status_since: str = ""
     classes: list[str] = []
     level: Literal["MUST", "SHOULD", "MAY"] | None = None
     clause: str | None = None
@@ -100,8 +127,9 @@ def _read(path: Path) -> list[Case]:
     try:
         data = path.read_bytes()
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        content = msgspec.json.decode(text) if text.lstrip().startswith("{") else tomllib.loads(text)
-        if type(version := content.get("version")) is int and version > FORMAT_VERSION:
+        is_json = path.suffix.lower() in (".json", ".jsonc") or text.lstrip().startswith(("{", "//", "/*"))
+        content = read_json_with_comments(text) if is_json else tomllib.loads(text)
+        if type(version := dig(content, "version")) is int and version > FORMAT_VERSION:
             raise ValueError(f"format version {version} is newer than this refinspect, which reads {FORMAT_VERSION}")
         rows = msgspec.convert(content, _File).case
     except OSError as error:
@@ -160,6 +188,15 @@ def placeholders(revision: str, capabilities: dict[str, Any], tools: Tools) -> d
 
 def fill(text: str, values: Mapping[str, str]) -> bytes:
     return to_bytes(_PLACEHOLDER.sub(lambda m: m[3] * int(m[2]) if m[2] else values[m[1]], text))
+
+
+def parts(text: str, values: Mapping[str, str]) -> list[tuple[bytes, int]]:
+    """What `fill` makes, as pieces and how often each is repeated."""
+    pieces, start = [], 0
+    for found in filter(_is_repeat, _PLACEHOLDER.finditer(text)):
+        pieces += [(fill(text[start : found.start()], values), 1), (to_bytes(found[3]), int(found[2]))]
+        start = found.end()
+    return [*pieces, (fill(text[start:], values), 1)]
 
 
 def fill_but_repeats(text: str, values: Mapping[str, str]) -> str:

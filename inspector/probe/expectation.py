@@ -12,7 +12,7 @@ from refserver.protocol.revisions import Era
 _WHOLE = re.compile(r"(?P<answers>.*?)\s*(?:@(?P<status>\d[\dx]{2}(?:/\d[\dx]{2})?))?", re.DOTALL)
 _ANSWER = re.compile(
     r"(?P<kind>result|tool-error|input-required|error|response)(?: (?P<code>-?\d+(?:/-?\d+)?))?"
-    r'(?: id=(?P<id>none|any|-?\d+|"[^",]*"))?(?: (?P<path>[\w.]+)=(?P<value>"[^",]*"|[\w.-]+))?'
+    r'(?: id=(?P<id>none|any|-?\d+|"[^",]*"))?(?: (?P<path>(?:[\w.]|\[\d+\])+)=(?P<value>"[^",]*"|[\w.-]+))?'
 )
 
 
@@ -31,7 +31,7 @@ class ExpectedResponse(msgspec.Struct, omit_defaults=True):
             id_fits
             and self.kind in ("response", kind_of(response))
             and self.code in (None, dig(response, "error", "code"))
-            and (self.path is None or dig(response, *self.path.split(".")) == self.value)
+            and (self.path is None or _at(response, self.path) == self.value)
         )
 
 
@@ -71,6 +71,14 @@ class Expectation(msgspec.Struct, omit_defaults=True):
         text = f"[{', '.join(parts)}]" if self.batch else ", ".join(parts) or "nothing"
         status = f"@{self.status}" if self.status and transport == "http" else ""
         return status if self.answers is None else f"{text} {status}".strip()
+
+
+def _at(value: Any, path: str) -> Any:
+    """`content[0].text` and `content.0.text` are the same."""
+    for step in re.findall(r"\w+", path):
+        is_index = isinstance(value, list) and step.isdecimal() and int(step) < len(value)
+        value = value[int(step)] if is_index else dig(value, step)
+    return value
 
 
 def kind_of(response: Json) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import trio
 
 from inspector.client.client import Client, is_own_id
+from inspector.client.diagnosis import stderr_of
 from inspector.client.links import Outgoing, Sent, StdioLink
 from inspector.probe import catalogue
 from inspector.probe.catalogue import Case, Tools
@@ -35,6 +36,8 @@ class Observation:
     why: str = ""
     # Whether the next request got a result. A server may live on, and yet have been put in another era.
     is_unchanged: bool = False
+    # Its last lines, if it died or hangs.
+    stderr: str = ""
 
     def describe(self) -> str:
         parts = [
@@ -88,6 +91,7 @@ async def observe(case: Case, client: Client, tools: Tools, timeout: float) -> O
         seen.symptom, seen.why = "flood", ""
     _collect(seen, watched, is_http)
     seen.symptom = seen.symptom or _symptom(seen, sent, due)
+    seen.stderr = stderr_of(client.link) if seen.symptom in ("exit", "hang") else ""
     for each in watched:
         each.hang_up()
     return seen

@@ -1,7 +1,9 @@
 """A probe's findings as text, JSON, JUnit and Markdown."""
 
 import json
-from collections import Counter
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -9,12 +11,13 @@ import click
 from inspector.export import junit
 from inspector.export.markdown import code_block, inline
 from inspector.probe.verdict import VERDICTS, Finding
+from inspector.wire.clauses import Rule
 from inspector.wire.escapes import to_text
-from refserver.protocol.errors import clause_url
 from refserver.protocol.framing import RawFrame
 from refserver.protocol.text import shorten, visible
 
 _COLOURS = {"fails": "red", "warns": "yellow", "differs": "cyan", "passes": "green"}
+_FATAL = ("exit", "dies", "hang", "flood")
 _SHOWN_BYTES = 600
 _NAMES_IN_SUMMARY = 6
 
@@ -26,10 +29,13 @@ def _bytes(frame: RawFrame) -> str:
 
 def details(finding: Finding) -> dict[str, str]:
     seen, case = finding.seen, finding.case
-    if seen is None:
+    rule = str(Rule(finding.level, finding.clause))
+    if finding.verdict == "skipped":
         return {"skipped": visible(finding.reason)}
+    if seen is None:
+        lines = {"about": case.about, "came": finding.came, "why": finding.reason, "clause": finding.came and rule}
+        return {name: visible(text) for name, text in lines.items() if text}
     changed = [f"{name}: {'(left out)' if value is False else value}" for name, value in case.headers.items()]
-    rule = f"{finding.level}, {clause_url(finding.clause)}" if finding.clause else "spec silent"
     lines = {
         "about": case.about,
         "first": case.first or "",
@@ -38,8 +44,9 @@ def details(finding: Finding) -> dict[str, str]:
         "expected": finding.expected,
         "came": seen.describe(),
         "frames": " ".join(map(_bytes, seen.frames)),
+        "stderr": seen.stderr,
         "why": finding.reason,
-        "clause": "" if seen.symptom in ("exit", "hang", "flood") else rule,
+        "clause": "" if seen.symptom in _FATAL else rule,
     }
     return {name: visible(text) for name, text in lines.items() if text}
 
@@ -53,16 +60,59 @@ def _block(finding: Finding) -> str:
     return "\n".join(f"  {name:<9}{text}" for name, text in details(finding).items())
 
 
-def as_text(title: str, findings: list[Finding], *, verbose: bool) -> str:
-    """Each finding in full, then a summary that fits a screen."""
+def _cause(finding: Finding) -> tuple[object, ...]:
+    if finding.seen is None:
+        return (finding.case.name,)
+    if finding.seen.symptom in _FATAL:
+        return (finding.reason,)
+    if _is_batch(finding):
+        return ("batch",)
+    return finding.reason, finding.level, finding.clause, re.sub(r" id=\S+", "", finding.seen.describe())
+
+
+def _is_batch(finding: Finding) -> bool:
+    return finding.case.send.startswith("[")
+
+
+def by_cause(findings: list[Finding]) -> list[list[Finding]]:
+    """Worst first: a death or a hang, then what any client would meet, then the rest. Batches, which few servers
+    serve and few clients send, come last."""
+    groups: defaultdict[tuple[object, ...], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        groups[finding.verdict, *_cause(finding)].append(finding)
+
+    def rank(group: list[Finding]) -> tuple[int, bool, bool, bool, int]:
+        first = group[0]
+        is_fatal = first.seen is not None and first.seen.symptom in _FATAL
+        return VERDICTS.index(first.verdict), not is_fatal, first.seen is not None, _is_batch(first), -len(group)
+
+    return sorted(groups.values(), key=rank)
+
+
+def _group(group: list[Finding], again: Callable[[Finding], str]) -> str:
+    others = ", ".join(finding.name for finding in group[1:])
+    lines = [_block(group[0]), others and f"  {'the same':<9}{others}", f"  {'again':<9}{visible(again(group[0]))}"]
+    return "\n".join(filter(None, lines))
+
+
+def _and_more(group: list[Finding]) -> str:
+    return f" and {len(group) - 1} more with this cause" if group[1:] else ""
+
+
+def as_text(title: str, findings: list[Finding], again: Callable[[Finding], str], *, verbose: bool) -> str:
+    """One finding of each cause in full, then a summary that fits a screen. `again` gives the command to repeat one."""
     shown = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
     lines = []
-    for verdict in shown:
-        for finding in (each for each in findings if each.verdict == verdict):
-            lines += [f"{click.style(verdict, _COLOURS.get(verdict), bold=True)} {finding.name}", _block(finding), ""]
+    for group in by_cause([each for each in findings if each.verdict in shown or each.level == "advice"]):
+        word = "advice" if group[0].level == "advice" else group[0].verdict
+        lines += [
+            f"{click.style(word, _COLOURS.get(word), bold=True)} {group[0].name}{_and_more(group)}",
+            _group(group, again),
+            "",
+        ]
     lines.append(click.style(visible(title), bold=True))
     for verdict, count in counts(findings).items():
-        names = [finding.name for finding in findings if finding.verdict == verdict]
+        names = [group[0].name for group in by_cause(findings) if group[0].verdict == verdict]
         if count or verdict in ("fails", "passes"):
             listed = "" if verdict in ("passes", "skipped") else shorten(", ".join(names[:_NAMES_IN_SUMMARY]), 64)
             lines.append(
@@ -105,13 +155,17 @@ def as_junit(title: str, findings: list[Finding]) -> str:
     )
 
 
-def as_markdown(title: str, findings: list[Finding]) -> str:
+def as_markdown(title: str, findings: list[Finding], again: Callable[[Finding], str]) -> str:
     totals = counts(findings)
     lines = [f"# Probe of {inline(title)}", "", f"| {' | '.join(totals)} |", "|---" * len(totals) + "|"]
     lines.append(f"| {' | '.join(map(str, totals.values()))} |")
-    for verdict in ("fails", "known", "warns", "differs"):
-        for finding in (each for each in findings if each.verdict == verdict):
-            lines += ["", f"## {verdict}: {inline(finding.name)}", "", code_block(_block(finding))]
+    for group in by_cause([each for each in findings if each.verdict not in ("passes", "skipped")]):
+        lines += [
+            "",
+            f"## {group[0].verdict}: {inline(group[0].name)}{_and_more(group)}",
+            "",
+            code_block(_group(group, again)),
+        ]
     if skipped := [each for each in findings if each.verdict == "skipped"]:
         lines += ["", "## Skipped", "", *(f"- {inline(each.name)}: {inline(each.reason)}" for each in skipped)]
     return "\n".join(lines)

@@ -6,6 +6,7 @@ from typing import Literal
 from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
 from inspector.probe.observe import Observation
+from inspector.wire.clauses import clause_in
 from refserver.protocol import codec, messages, revisions
 from refserver.protocol.errors import CLASSES, Problem
 
@@ -15,6 +16,7 @@ VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes",
 _BY_LEVEL: dict[str | None, Verdict] = {"MUST": "fails", "SHOULD": "warns"}
 _FATAL = {"exit": "the server died", "hang": "the server hangs", "flood": "the server floods its client"}
 _MUST_ANSWER = "jsonrpc#response_object"
+_DENIED = (401, 403, 429)
 _SAFE_INTEGER = 2**53
 
 
@@ -29,6 +31,8 @@ class Finding:
     level: str | None = None
     clause: str | None = None
     seen: Observation | None = None
+    # What came, for a finding that has no observation of a case: one about what the server lists.
+    came: str = ""
 
     @property
     def name(self) -> str:
@@ -43,7 +47,7 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
     def finding(
         verdict: Verdict, reason: str = "", rule: tuple[str | None, str | None] = (case.level, case.clause)
     ) -> Finding:
-        return Finding(case, revision, transport, verdict, reason, *rule, seen)
+        return Finding(case, revision, transport, verdict, reason, rule[0], clause_in(rule[1], revision), seen)
 
     def fits(text: str) -> bool:
         if transport == "http" and seen.status is None:
@@ -57,6 +61,9 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
     if seen.symptom == "stray output":
         return finding("fails", "stdout had text that is no message", ("MUST", CLASSES["stray-output"].clause))
     if seen.symptom == "no exit":
+        # Before the modern revisions, no clause asks for that: the client sends TERM.
+        if revision not in revisions.MODERN:
+            return finding("differs", "the server did not exit at the end of input", (None, None))
         return finding("warns", "the server did not exit at the end of input")
     if fits(case.expect):
         return finding("passes")
@@ -66,6 +73,10 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
         return finding("fails", "a valid JSON-RPC request had no response", ("MUST", _MUST_ANSWER))
     if any(map(fits, case.also)):
         return finding("differs")
+    if seen.status in _DENIED:
+        return finding("differs", "access was denied, which a server may do to any request", (None, None))
+    if revision < case.status_since and 400 <= (seen.status or 0) < 500:
+        return finding("differs", f"{revision} names no status for it", (None, None))
     return finding(_BY_LEVEL.get(case.level, "differs"))
 
 

@@ -5,7 +5,7 @@ so whatever the client did after seeing something is again done after it.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -19,9 +19,9 @@ from inspector.client.raw_http import Unreachable
 from inspector.replay.rebinding import Rebinding, without_volatile
 from inspector.wire.conversation import Conversation, ServerFacts
 from inspector.wire.difference import brief, differences
-from inspector.wire.lenient import dig, id_key, is_request, is_response, loads, messages_in
+from inspector.wire.lenient import dig, dumps, id_key, is_request, is_response, loads, messages_in
 from inspector.wire.requests import override, protocol_headers
-from refserver.events.types import Classification, Frame
+from refserver.events.types import Classification, Event, Frame
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import CLASSES
@@ -33,6 +33,10 @@ _NOT_FROM_THE_CAPTURE = ("host", "content-length", "transfer-encoding", "accept-
 _TAKEN = "\0taken"
 _GIVEN_UP = ("cancelled", "hung up", "cut")
 _RUNNING = ("working", "input_required")
+# A server may ask these at any moment, or not at all. They are answered as they come, and not compared.
+_UNPROMPTED: dict[str, Json] = {"roots/list": {"roots": []}, "ping": {}}
+# Seconds for an answer that the capture lacks, once a session's last one has come.
+_SETTLE = 0.1
 
 
 @dataclass
@@ -42,10 +46,22 @@ class Replayed:
     differences: list[tuple[str, str, str]] = field(default_factory=list)
     scope: str = ""
     sent: Sent | None = None
+    # For a GET that resumes a stream: the exchange whose stream that is.
+    resumes: "Replayed | None" = None
+    # How many of its differences have been told.
+    told: int = 0
 
 
 class Replay:
-    def __init__(self, target: Target, timeout: float, ignored: Collection[str] = ()) -> None:
+    """`tell` hears of an exchange as soon as it is skipped, or has new differences."""
+
+    def __init__(
+        self, target: Target, timeout: float, ignored: Collection[str], tell: Callable[[Replayed], None]
+    ) -> None:
+        self._tell = tell
+        self._event_ids: dict[tuple[str, str], Replayed] = {}
+        # The recorded results for each session's unprompted requests, by method.
+        self._stock: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
         self._target, self._timeout, self._ignored = target, timeout, {_TAKEN, *ignored}
         self._rebinding = Rebinding()
         self._links: dict[str, Link] = {}
@@ -56,7 +72,11 @@ class Replay:
 
     async def run(self, exchanges: list[CapturedExchange]) -> list[Replayed]:
         results = {exchange: self._plan(exchange) for exchange in exchanges}
-        steps = [(place, results[each]) for each in exchanges if not results[each].skipped for place in each.places]
+        self._take_stock(list(results.values()))
+        for replayed in results.values():
+            if replayed.skipped:
+                self._tell(replayed)
+        steps = [(place, results[each]) for each in exchanges if results[each].scope for place in each.places]
         self._recorded_bytes = sum(place.length for place, _ in steps)
         steps.sort(key=lambda step: step[0].offset)
         by_scope: dict[str, list[Replayed]] = {}
@@ -65,16 +85,49 @@ class Replay:
         last_steps = {replayed.scope: index for index, (_, replayed) in enumerate(steps)}
         async with trio.open_nursery() as nursery:
             for index, (place, replayed) in enumerate(steps):
-                event = place.load()
-                if isinstance(event, Frame) and event.direction == "to-server":
-                    await self._send(replayed, event, await self._link_for(replayed.scope, nursery))
-                elif isinstance(event, Frame) and not event.injected:
-                    await self._expect(replayed, event)
-                elif isinstance(event, Classification) and event.name == "cancelled" and replayed.sent:
-                    await self._cancel(replayed, replayed.sent)
+                await self._step(replayed, place.load(), nursery)
                 if last_steps[replayed.scope] == index:
-                    await self._close(replayed.scope, by_scope[replayed.scope])
+                    nursery.start_soon(self._close, replayed.scope, by_scope[replayed.scope])
         return list(results.values())
+
+    async def _step(self, replayed: Replayed, event: Event | None, nursery: trio.Nursery) -> None:
+        if isinstance(event, Frame) and event.direction == "to-server":
+            if resumed := headers.combine(event.headers or []).get("last-event-id") if replayed.skipped else None:
+                replayed.resumes = self._event_ids.get((replayed.scope, resumed))
+            elif not replayed.skipped:
+                await self._send(replayed, event, await self._link_for(replayed.scope, nursery))
+        elif isinstance(event, Frame) and not event.injected:
+            # What came on a resumed stream belongs to the request whose stream that was, and counts once.
+            owner, is_new = replayed.resumes or replayed, (replayed.scope, event.event_id) not in self._event_ids
+            if event.event_id:
+                self._event_ids.setdefault((replayed.scope, event.event_id), owner)
+            if owner is replayed or (is_new and event.data):
+                await self._expect(owner, event)
+                self._tell_of(owner)
+        elif isinstance(event, Classification) and event.name == "cancelled" and replayed.sent:
+            await self._cancel(replayed, replayed.sent)
+
+    def _tell_of(self, replayed: Replayed) -> None:
+        if len(replayed.differences) > replayed.told:
+            self._tell(replayed)
+            replayed.told = len(replayed.differences)
+
+    def _take_stock(self, planned: list[Replayed]) -> None:
+        """The client's replies to unprompted requests are not sent in their turn, but kept for when they are due."""
+        for replayed in planned:
+            first = replayed.exchange.places[0].load() if replayed.exchange.method == "reply" else None
+            result = dig(loads(first.data), "result") if isinstance(first, Frame) else None
+            if isinstance(result, dict) and result.keys() - {"_meta"} in ({"roots"}, set()):
+                self._stock[replayed.scope, "roots/list" if "roots" in result else "ping"].append(result)
+                replayed.scope = ""
+
+    def _answer_unprompted(self, scope: str, link: Link, nursery: trio.Nursery, frame: bytes) -> None:
+        for message in filter(_is_unprompted, messages_in(loads(frame))):
+            stock, live = self._stock[scope, message["method"]], self._conversations[scope]
+            result = stock.pop(0) if stock[1:] else stock[0] if stock else _UNPROMPTED[message["method"]]
+            body = dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})
+            due = protocol_headers(body, live.revision or revisions.LEGACY[0], live.session_id)
+            nursery.start_soon(link.send, Outgoing(body, framed(self._target, body, due)))
 
     def _plan(self, exchange: CapturedExchange) -> Replayed:
         first = exchange.places[0].load()
@@ -83,23 +136,25 @@ class Replay:
             return Replayed(exchange, "not the client's")
         if first.transport == OTHER_HTTP:
             return Replayed(exchange, "it did not go to the MCP endpoint")
+        scope = f"{exchange.run} {exchange.client.name if exchange.client else ''}"
         if "last-event-id" in headers.combine(first.headers or []) and exchange.status == 200:
-            return Replayed(exchange, "it resumes a stream, which the replay does by itself")
+            return Replayed(exchange, "it resumes a stream, which the replay does by itself", scope=scope)
         if first.size or classes & _CANNOT_BE_SENT or (first.transport == "http+sse" and first.method == "GET"):
             return Replayed(exchange, "the capture does not hold all that it needs")
         if not self._is_same_transport(first):
             is_about_transport = any(_is_about_transport(name) for name in classes)
             if first.method not in (None, "POST") or is_about_transport:
                 return Replayed(exchange, f"it has no meaning over {self._target.transport}")
-        return Replayed(exchange, scope=f"{exchange.run} {exchange.client.name if exchange.client else ''}")
+        return Replayed(exchange, scope=scope)
 
     def _is_same_transport(self, recorded: Frame | CapturedExchange) -> bool:
         return (recorded.transport == "http") == (self._target.url is not None)
 
     async def _link_for(self, scope: str, nursery: trio.Nursery) -> Link:
         if scope not in self._links:
-            self._links[scope] = await hold_link(nursery, self._target)
-            self._links[scope].allowance = self._recorded_bytes
+            link = self._links[scope] = await hold_link(nursery, self._target)
+            link.allowance, link.resumes = self._recorded_bytes, True
+            link.on_frame = partial(self._answer_unprompted, scope, link, nursery)
         return self._links[scope]
 
     async def _send(self, replayed: Replayed, frame: Frame, link: Link) -> None:
@@ -122,7 +177,10 @@ class Replay:
             revision = revisions.NEWEST["modern"] if frame.era == "modern" else live.revision or revisions.LEGACY[0]
             return framed(self._target, body, protocol_headers(body, revision, live.session_id, live.server.mirrored))
         known = {**self._rebinding.handles, **self._rebinding.sessions}
-        rebound = ("mcp-session-id", "mcp-name")
+        rebound = ("mcp-session-id", "mcp-name", headers.VERSION)
+        recorded, live = replayed.exchange.client, self._conversations[replayed.scope]
+        if recorded and recorded.conversation.revision and live.revision:  # this server may have chosen another
+            known[recorded.conversation.revision] = live.revision
         kept = [
             (name, known.get(value, value) if name.lower() in rebound else value)
             for name, value in frame.headers or ()
@@ -141,7 +199,7 @@ class Replay:
             if sent.status != frame.status and {sent.status, frame.status} != {200, 202}:
                 replayed.differences.append(("HTTP status", str(frame.status), str(sent.status or "no answer")))
         for recorded in messages_in(loads(frame.data)) if frame.data else ():
-            if is_response(recorded) or is_request(recorded):
+            if is_response(recorded) or (is_request(recorded) and not _is_unprompted(recorded)):
                 await self._compare(replayed, sent, recorded)
             elif "method" in recorded and not sent.messages:
                 await sent.wait(lambda: sent.messages, 1)  # the client may have acted on it
@@ -172,15 +230,9 @@ class Replay:
         replayed.differences += differences(one, other, self._ignored)
 
     async def _wait_for(self, replayed: Replayed, sent: Sent, recorded: Json) -> Json | None:
-        came: Json | None = None
-        with trio.move_on_after(self._timeout + _took(replayed.exchange)):
-            while not (came := await sent.wait(partial(_counterpart, sent, recorded))) and sent.last_event_id:
-                if sent.ending == "flood":
-                    break
-                changes = {"Last-Event-ID": sent.last_event_id, "Content-Length": None}
-                resuming = Outgoing(b"", override(sent.outgoing.headers, changes), "GET")
-                await trio.sleep(0.1)
-                sent = await self._links[replayed.scope].send(resuming)
+        came: Json | None = await sent.wait(
+            partial(_counterpart, sent, recorded), self._timeout + _took(replayed.exchange)
+        )
         return came
 
     async def _poll_until_as_far(self, replayed: Replayed, sent: Sent, recorded: Json, came: Json) -> Json:
@@ -201,12 +253,16 @@ class Replay:
 
     async def _close(self, scope: str, done: list[Replayed]) -> None:
         """An answer or question that the capture lacks is a difference too, unless the client had given up."""
-        await trio.sleep(0.1)
+        await trio.sleep(_SETTLE)
         by_id = {each.exchange.id: each for each in done if each.exchange.method != "reply"}
         for replayed in done:
             sent, replayed.sent = replayed.sent, None
             for message in sent.messages if sent and (sent.status or 200) < 400 else ():
-                if _TAKEN not in message and (is_response(message) or is_request(message)):
+                if (
+                    _TAKEN not in message
+                    and (is_response(message) or is_request(message))
+                    and not _is_unprompted(message)
+                ):
                     owner = by_id.get(str(message.get("id")), replayed) if is_response(message) else replayed
                     if owner.exchange.outcome not in _GIVEN_UP and not owner.exchange.is_pending:
                         owner.differences.append(("answer", "none", brief(message)))
@@ -215,6 +271,12 @@ class Replay:
             if self._links[scope].is_flooded:
                 done[-1].differences.append(("traffic", "an end", "a flood, which was cut off"))
             self._links.pop(scope).released.set()
+        for replayed in done:
+            self._tell_of(replayed)
+
+
+def _is_unprompted(message: Json) -> bool:
+    return is_request(message) and message["method"] in tuple(_UNPROMPTED)
 
 
 def _counterpart(sent: Sent, recorded: Json) -> Json | None:

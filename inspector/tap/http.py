@@ -169,6 +169,7 @@ class _Passage:
 
     async def _start(self, response: HttpResponse, length: int | None = None) -> None:
         dropped = {"date", *(name for name, _ in self._request.extra_headers)}
+        dropped |= {"content-encoding", "content-length"} if response.is_compressed else set()
         passed = _end_to_end(response.headers, dropped | ({"content-length"} if self._may_spoil else set()))
         passed = [
             (name, self._through_the_tap(value) if name.lower() == "location" else value) for name, value in passed
@@ -209,8 +210,13 @@ class _Passage:
 
     async def _pass_stream(self, response: HttpResponse) -> None:
         await self._start(response)
-        parser = SseParser()
+        parser, is_first = SseParser(), True
         while chunk := await response.read_some():
+            if (
+                is_first and self._upstream.url
+            ):  # an HTTP+SSE endpoint, given in full, would take the client round the tap
+                own = rb"(event: ?endpoint\s+data: ?)https?://%s/" % re.escape(self._upstream.url.authority.encode())
+                chunk, is_first = re.sub(own, rb"\1/", chunk), False
             if not self._may_spoil:
                 self._watch.stream(chunk)
                 await self._request.write(chunk)

@@ -132,7 +132,7 @@ class Recording:
 def _record(backlog: _Backlog, capture: Capture) -> None:
     observer = Observer(capture)
     watches: dict[int, Any] = {0: observer}
-    shapes.load_types()
+    shapes.load_table()
     for steps in backlog.batches():
         for observer.moment, number, action, arguments in steps:
             if time.time() > observer.moment + _MOST_LAG_SECONDS or backlog.size > _MOST_UNCHECKED_BYTES:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from inspector.capture.observer import StdioWatch
-from inspector.client.processes import describe_exit, killed_with_us, signal_group
+from inspector.client.processes import cannot_start, describe_exit, killed_with_us, signal_group
 from inspector.client.raw_http import Unreachable
 from inspector.tap.faults import Faults, Spoiled
 from inspector.tap.recording import Recording
@@ -41,7 +41,7 @@ def run(command: tuple[str, ...], recording: Recording, faults: Faults) -> int:
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True)
     except OSError as error:
         recording.finish()
-        raise Unreachable(f"cannot start {command[0]!r}: {error.strerror}") from None
+        raise Unreachable(cannot_start(command, error)) from None
     tap = _Tap(process, recording.watch(StdioWatch, f"stdio-{process.pid}"), faults)
     for number in _TO_THE_GROUP + _TO_THE_SERVER:
         signal.signal(number, lambda number, _: tap.pass_signal(number))
@@ -105,7 +105,7 @@ class _Tap:
                 thread.join(0.05)
         if self.was_signalled:
             self._watch.client_leaves()
-        self._watch.end(describe_exit(status))
+        self._watch.end(describe_exit(status), status != 0)
         return status
 
     def _chunks(self, descriptor: int, on_quiet: Callable[[], None] = lambda: None) -> Iterator[bytes]:

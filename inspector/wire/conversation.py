@@ -17,10 +17,12 @@ from refserver.protocol.messages import CANCELLED, Json
 from refserver.protocol.revisions import Era
 from refserver.protocol.routing import Evidence, Route
 
+_KEPT_PARAMS = ("name", "cursor", "task", "taskId", "notifications")
+
 
 @dataclass(eq=False, slots=True)
 class Request:
-    """A request of either side's. Its params are not kept, since they may be large."""
+    """A request of either side's. Most of its params are not kept, since they may be large."""
 
     id: Any
     method: str
@@ -31,8 +33,15 @@ class Request:
     revision: str | None = None
     capabilities: Json | None = None
     is_answered: bool = False
+    has_result: bool = False
     is_cancelled: bool = False
     became_task: bool = False
+    # Those of its params that later messages are judged by, and its log level.
+    about: Json = field(default_factory=dict)
+    # When it was sent or last showed life, its latest progress, and whether it has been acknowledged as a subscription.
+    last_heard: float = 0
+    progress: float | None = None
+    is_acknowledged: bool = False
     # For the checks: the class of what was wrong with it, and whether that leaves the server owing no answer.
     fault: str | None = None
     is_excused: bool = False
@@ -48,6 +57,8 @@ class ServerFacts:
 
     capabilities: dict[Era, Json] = field(default_factory=dict)
     mirrored: Recent[str, Mirrored] = field(default_factory=Recent)
+    # As listed, until the list changes.
+    tools: Recent[str, Json] = field(default_factory=Recent)
 
 
 @dataclass
@@ -59,6 +70,8 @@ class Conversation:
     # The revision that `initialize` settled, and that of the latest request.
     revision: str | None = None
     latest_revision: str | None = None
+    # The one that `initialize` asked for, which stands in until it is answered.
+    offered_revision: str | None = None
     # From `initialize`, or else from the latest envelope.
     client_info: Any = None
     client_capabilities: Any = None
@@ -89,10 +102,12 @@ class Conversation:
     def server_sent(self, message: Json, exchange: int = 0) -> None:
         if is_request(message):
             self.questions[id_key(message["id"])] = Request(message["id"], str(message["method"]), exchange)
+        elif message.get("method") == "notifications/tools/list_changed":
+            self.server.tools.clear()
         elif request := self.request_about(message, "to-client"):
             if "method" not in message:
                 result = message.get("result")
-                request.is_answered = True
+                request.is_answered, request.has_result = True, "result" in message
                 request.became_task = dig(result, "task", "taskId") is not None or dig(result, "resultType") == "task"
                 self.learn(request.method, result)
             elif message["method"] == CANCELLED and request.method == "subscriptions/listen":
@@ -121,6 +136,7 @@ class Conversation:
             self.client_info, declared = dig(message, "params", "clientInfo"), dig(message, "params", "capabilities")
             self.client_capabilities = declared
             self.session_capabilities = declared if isinstance(declared, dict) else None
+            self.offered_revision = revisions.negotiate(dig(message, "params", "protocolVersion"))
 
     def learn(self, method: str, result: Any, received: Headers | None = None) -> None:
         """Take in what the result of a method, and the headers that came with it, say of the server."""
@@ -128,11 +144,16 @@ class Conversation:
             return
         if method == "initialize":
             self.session_id = headers.combine(received or []).get(headers.SESSION, self.session_id)
-            if result.get("protocolVersion") in revisions.LEGACY:
-                self.revision = self.latest_revision = result["protocolVersion"]
+            chosen = result["protocolVersion"] if result.get("protocolVersion") in revisions.LEGACY else None
+            for request in self.requests.values():  # those that were sent without waiting for this answer
+                if request.revision == self.offered_revision and not request.is_answered and not self.revision:
+                    request.revision = chosen
+            self.revision, self.offered_revision = chosen or self.revision, None
+            self.latest_revision = chosen or self.latest_revision
         if method in ("initialize", "server/discover") and isinstance(result.get("capabilities"), dict):
             self.server.capabilities["legacy" if method == "initialize" else "modern"] = result["capabilities"]
         for tool in messages_in(result.get("tools")) if method == "tools/list" else ():
+            self.server.tools[str(tool.get("name"))] = tool
             with suppress(ValueError):  # a client leaves out a tool whose marks are wrong
                 self.server.mirrored[str(tool.get("name"))] = headers.mirrored_arguments(tool.get("inputSchema", {}))
 
@@ -140,12 +161,16 @@ class Conversation:
         request = Request(message["id"], str(message.get("method")), exchange, self.route_of(message, sent))
         self.introduce(message)
         meta = envelope.meta_of(message)
+        request.about = {key: value for key in _KEPT_PARAMS if (value := dig(message, "params", key)) is not None}
+        request.about |= {"logLevel": meta[envelope.LOG_LEVEL]} if envelope.LOG_LEVEL in meta else {}
         if request.route and request.route.era == "modern":
             request.revision = stated if (stated := meta.get(envelope.VERSION)) in revisions.MODERN else None
             request.capabilities = declared if isinstance(declared := meta.get(envelope.CAPABILITIES), dict) else None
         elif request.method != "initialize":
             stated = (sent or {}).get(headers.VERSION)
-            request.revision = self.revision or (stated if stated in revisions.LEGACY else None)
+            request.revision = (
+                self.revision or self.offered_revision or (stated if stated in revisions.LEGACY else None)
+            )
             request.capabilities = self.session_capabilities
             self.latest_revision = self.revision or self.latest_revision
         self.requests[id_key(request.id)] = request

@@ -1,5 +1,6 @@
 """Where two JSON values differ."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -10,7 +11,12 @@ _ABSENT = object()
 
 
 def differences(one: Any, other: Any, ignored: Collection[str] = (), path: str = "") -> Iterator[tuple[str, str, str]]:
-    """Each path at which they differ, with both values in short. Keys in `ignored` are not compared."""
+    """Each path at which they differ, with both values in short. What is `ignored` is not compared.
+
+    That is a key at any depth, or a path such as `result.content[*].text`, where * stands for any key or index.
+    """
+    if any(_is_at(path.removeprefix("."), each) for each in ignored):
+        return
     if isinstance(one, dict) and isinstance(other, dict):
         for key in {**one, **other}:
             if key not in ignored:
@@ -21,6 +27,10 @@ def differences(one: Any, other: Any, ignored: Collection[str] = (), path: str =
             yield from differences(pair[0], pair[1], ignored, f"{path}[{index}]")
     elif one != other or isinstance(one, bool) != isinstance(other, bool):
         yield visible(shorten(path.removeprefix("."), 120)), brief(one), brief(other)
+
+
+def _is_at(path: str, pattern: str) -> bool:
+    return re.fullmatch(re.escape(pattern).replace(r"\*", r"[^.\[\]]*"), path) is not None
 
 
 def brief(value: Any) -> str:

@@ -147,3 +147,15 @@ def replace_members(source: str, keys: frozenset[str], change: Callable[[str], s
         kept += [source[position : key.end()], change(value) if value and (depth == 1 or not top_level) else value]
         position = end
     return "".join([*kept, source[position:]])
+
+
+def read_json_with_comments(text: str) -> Any:
+    """For files that people edit, which may have comments and trailing commas. This alone raises: ValueError."""
+    import pyjson5
+
+    try:
+        return pyjson5.decode(text)
+    except pyjson5.Json5Exception as error:
+        at = re.search(r"near (\d+)", what := str(error.args[0]))
+        line = f", on line {text.count(chr(10), 0, int(at[1])) + 1}" if at else ""
+        raise ValueError(f"it is not JSON{line}: {what}") from None

@@ -12,6 +12,7 @@ class SseEvent(NamedTuple):
     id: str | None = None
     # The event as it came, for a proxy that passes some on and not others.
     raw: bytes = b""
+    retry_ms: int | None = None
 
 
 class SseParser:
@@ -24,8 +25,9 @@ class SseParser:
 
     @property
     def unfinished(self) -> bytes:
-        """The bytes of an event that has begun and not ended."""
-        return bytes(self._raw)
+        """The data of a message that has begun and not ended."""
+        last = [bytes(self._line[5:]).removeprefix(b" ")] if self._line.startswith(b"data:") else []
+        return b"\n".join(self._data + last) if self._fields.get(b"event", "message") == "message" else b""
 
     @property
     def buffered(self) -> int:
@@ -55,10 +57,11 @@ class SseParser:
             field, _, value = line.partition(b":")
             if field == b"data":
                 self._data.append(value.removeprefix(b" "))
-            elif field in (b"event", b"id"):
+            elif field in (b"event", b"id", b"retry"):
                 self._fields[field] = value.removeprefix(b" ").decode("latin-1")
             return None
         name, event_id = self._fields.get(b"event") or "message", self._fields.get(b"id")
-        event = SseEvent(b"\n".join(self._data), name, event_id, bytes(self._raw))
+        retry = re.fullmatch("[0-9]{1,9}", self._fields.get(b"retry", ""))
+        event = SseEvent(b"\n".join(self._data), name, event_id, bytes(self._raw), int(retry[0]) if retry else None)
         self._data, self._fields, self._raw = [], {}, bytearray()
         return event

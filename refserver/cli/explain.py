@@ -29,7 +29,7 @@ def _by_era(value: ByEra) -> str:
 
 
 def clause_of(row: ErrorClass) -> str:
-    return f"{row.level}, {clause_url(row.clause)}" if row.clause else "spec silent"
+    return f"{row.level}, {clause_url(row.clause)}" if row.clause else row.level or "spec silent"
 
 
 def as_table() -> str:
@@ -67,7 +67,7 @@ def as_markdown() -> str:
         lines += ["| Class | What happened | Code | HTTP | At fault | Clause | Remedy |", "|---" * 7 + "|"]
         for row in CLASSES.values():
             if row.effect == effect:
-                clause = f"[{row.level}]({clause_url(row.clause)})" if row.clause else "spec silent"
+                clause = f"[{row.level}]({clause_url(row.clause)})" if row.clause else row.level or "spec silent"
                 summary = row.summary + " **Reported.**" * row.reported
                 cells = f"`{row.name}`", summary, _by_era(row.code), _by_era(row.status), row.party, clause, row.remedy
                 lines.append(f"| {' | '.join(cells)} |")

@@ -61,6 +61,8 @@ class Recorder:
         problem.__traceback__ = problem.__cause__ = problem.__context__ = None
         about: dict[str, Any] = {"time": time.time(), "exchange": self.number, "name": row.name}
         outcome |= {"party": row.party, "effect": outcome.get("effect") or row.effect}
+        if problem.rule:
+            outcome["level"], outcome["clause"] = problem.rule
         self._write(Classification(**about, **outcome, detail=problem.detail, offset=problem.offset))
         if not row.reported:
             return

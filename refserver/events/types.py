@@ -47,6 +47,9 @@ class Frame(_Line, kw_only=True):
     # From an observer: how the stream or process ended, and the fault that made this frame.
     ending: str | None = None
     injected: str | None = None
+    # From an observer: "https" if the request went over TLS, and the probe's case that the frame belongs to.
+    scheme: str | None = None
+    case: str | None = None
 
     @property
     def data(self) -> bytes:
@@ -72,6 +75,10 @@ class Classification(_Line, kw_only=True):
     era_reason: str | None = None
     # Concluded from traffic by an observer, not stated by the server.
     inferred: bool = False
+    # The revision that an observer judged it by, and the level and clause where they are not those of its class.
+    revision: str | None = None
+    level: str | None = None
+    clause: str | None = None
 
 
 class Report(_Line, kw_only=True):

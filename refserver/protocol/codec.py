@@ -187,10 +187,11 @@ def _check_strings(text: str, suspects: list[re.Pattern[str]]) -> Iterator[Probl
 def _bad_string(role: str, text: str, index: int) -> Problem:
     offset = _byte_offset(text, index)
     if text[index] == "\\":
-        fault = f"has an unpaired surrogate ({text[index : index + 6]})"
+        # JSON's grammar allows it, and leaves the outcome to the parser.
+        fault, rule = f"has an unpaired surrogate ({text[index : index + 6]})", ("MAY", "rfc8259#section-8.2")
     else:
-        fault = f"is not UTF-8 (0x{ord(text[index]) - 0xDC00:02X})"
-    return Problem(f"{role}-not-utf8", f"{role} at byte {offset} {fault}", offset=offset)
+        fault, rule = f"is not UTF-8 (0x{ord(text[index]) - 0xDC00:02X})", None
+    return Problem(f"{role}-not-utf8", f"{role} at byte {offset} {fault}", offset=offset, rule=rule)
 
 
 def skim(frame: bytes) -> dict[str, Any]:

@@ -23,8 +23,12 @@ class ErrorClass:
     status: ByEra = None
     message: str | None = None
     reported: bool = False
-    level: Literal["MUST", "SHOULD", "MAY"] | None = None
+    level: Literal["MUST", "SHOULD", "MAY", "advice"] | None = None
     clause: str | None = None
+    modern_clause: str | None = None
+    before: list[str] | None = None
+    binds: Party | None = None
+    fails: bool = False
 
     def code_in(self, era: Era) -> int | None:
         return self.code[era] if isinstance(self.code, dict) else self.code
@@ -45,7 +49,8 @@ class Problem(Exception):
     """What went wrong with one message.
 
     `detail` is specific, and quotes outside text with `quote`. `message` and `data` go to the client
-    as they are, or `exact` as the whole error. `offset` is the offending byte of the frame.
+    as they are, or `exact` as the whole error. `offset` is the offending byte of the frame. `rule` is a level
+    and a clause, where those of the class do not fit this occurrence.
     """
 
     def __init__(
@@ -57,6 +62,7 @@ class Problem(Exception):
         data: dict[str, Any] | None = None,
         exact: dict[str, Any] | None = None,
         offset: int | None = None,
+        rule: tuple[str, str | None] | None = None,
         cause: BaseException | None = None,
     ) -> None:
         super().__init__(detail)
@@ -66,6 +72,7 @@ class Problem(Exception):
         self.data = data or {}
         self.exact = exact
         self.offset = offset
+        self.rule = rule
         self.__cause__ = cause
 
     def error(self, era: Era) -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ from rich.text import Text
 from inspector.capture.model import CapturedExchange
 from inspector.ui.widgets.frame_text import excerpt, frame_text
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
-from refserver.cli.explain import clause_of
+from inspector.wire.clauses import rule_of
 from refserver.events.types import Classification, Direction, Event, Frame, Report
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.text import shorten
@@ -34,12 +34,13 @@ def summary(exchange: CapturedExchange, events: list[Event], palette: Palette) -
     first = events[0] if events and isinstance(events[0], Frame) else None
     if first:
         facts = [clock(first.time), first.transport, first.session and f"session {first.session[:8]}", first.revision]
+        facts.append(first.case and f"case {first.case}")
         facts.append(first.era and f"{first.era}, because {first.era_reason}")
         lines.append(safe(shorten(" · ".join(filter(None, facts)), 300), palette.muted))
     frame = None
     for event in events:
         if isinstance(event, Classification):
-            lines += _classification(event, frame, palette)
+            lines += _classification(event, frame, first.revision if first else None, palette)
         elif isinstance(event, Frame):
             frame = event
     classes = [event for event in events if isinstance(event, Classification)]
@@ -60,7 +61,7 @@ def _fact(name: str, text: str, palette: Palette) -> Text:
     return Text.assemble((f"  {name:<9}", palette.muted), safe(shorten(text, 1000)))
 
 
-def _classification(event: Classification, frame: Frame | None, palette: Palette) -> list[Text]:
+def _classification(event: Classification, frame: Frame | None, revision: str | None, palette: Palette) -> list[Text]:
     style = palette.of_party(event.party, event.effect)
     fault = "nobody's fault" if event.party == "nobody" else f"the {event.party}'s fault"
     how = "inferred from the traffic" if event.inferred else event.effect
@@ -71,7 +72,7 @@ def _classification(event: Classification, frame: Frame | None, palette: Palette
     if frame and event.offset is not None:
         lines.append(_fact("where", "", palette).append(excerpt(frame.data, event.offset, palette)))
     if row := CLASSES.get(event.name):
-        lines += [_fact("remedy", row.remedy, palette), _fact("clause", clause_of(row), palette)]
+        lines += [_fact("remedy", row.remedy, palette), _fact("clause", str(rule_of(event, revision)), palette)]
     return lines
 
 

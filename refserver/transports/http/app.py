@@ -79,6 +79,8 @@ class _App:
         if request.body.is_oversized:
             return self._post  # the pipeline refuses it
         if (methods := self._paths.get(request.path)) is None:
+            if "/.well-known/" in request.path:
+                raise Problem("no-metadata", f"there is nothing at {quote(request.path)}")
             raise Problem("unknown-path", f"the path is {quote(request.path or '/')}; the endpoint is {ENDPOINT}")
         if request.method != "POST":  # there is no body to choose the era by
             exchange.choose_route()

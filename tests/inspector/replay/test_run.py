@@ -74,7 +74,11 @@ def test_replay_shows_where_the_answers_differ_and_exits_1():
 def test_a_smaller_capture_brings_its_handshake_and_replays(tmp_path):
     (tmp_path / "small").write_text(exported(SAMPLE, "capture", "--filter", "tool:crash era:legacy"))
     assert [row[0] for row in rows(tmp_path / "small")[0]] == ["initialize", "notifications/initialized", "tools/call"]
-    assert replay(tmp_path / "small", "http").stdout == b"3 exchanges replayed, no difference\n"
+    with http_process() as server:  # the sample is from a release that had no tasks on this revision
+        done = run_cli(
+            "refinspect", "replay", tmp_path / "small", "--url", server.url, "--ignore", "result.capabilities.tasks"
+        )
+    assert done.stdout == b"3 exchanges replayed, no difference\n"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,110 @@
+"""Why there is no connection, and what to do about it."""
+
+from collections.abc import Callable
+
+import trio
+
+from inspector.client.client import Client, HandshakeFailed, framed
+from inspector.client.links import Link, Outgoing, StdioLink, Target, open_link
+from inspector.wire.lenient import dig, dumps, loads
+from inspector.wire.requests import initialize_params
+from refserver.protocol import headers, revisions
+from refserver.protocol.text import quote, shorten, visible
+
+START_SECONDS = 60.0
+_SECOND_LOOK_SECONDS = 2
+_STDERR_LINES = 6
+
+
+def stderr_of(link: Link, count: int = _STDERR_LINES) -> str:
+    """Its last lines, on one."""
+    lines = link.stderr_tail.decode(errors="replace").split("\n") if isinstance(link, StdioLink) else []
+    said = [line.strip() for line in lines if line.strip()][-count:]
+    return visible(" | ".join(shorten(line, 200) for line in said))
+
+
+async def report_slow_start(link: Link, tell: Callable[[str], None]) -> None:
+    """Runs until it is cancelled."""
+    started, pause = trio.current_time(), 3
+    while True:
+        await trio.sleep(pause)
+        said, pause = stderr_of(link, 1), 10
+        tell(
+            f"waiting for {link.target} to answer, {trio.current_time() - started:.0f} s"
+            + (said and f"; stderr: {said}")
+        )
+
+
+async def diagnose(link: Link, failure: HandshakeFailed, waited: float) -> str:
+    error, result = dig(failure.response, "error"), dig(failure.response, "result")
+    offered = dig(error, "data", "supported") or dig(result, "supportedVersions") or dig(result, "protocolVersion")
+    if offered:
+        theirs = visible(shorten(", ".join(map(str, offered)) if isinstance(offered, list) else str(offered), 200))
+        cause = f"no revision in common: {failure.method} offers {theirs}; check --era, or upgrade the older side"
+    elif link.target.url:
+        cause = await _over_http(link, failure, waited)
+    else:
+        cause = await _over_stdio(link, failure, waited)
+    return f"{link.target}: {cause}"
+
+
+async def _over_stdio(link: Link, failure: HandshakeFailed, waited: float) -> str:
+    sent, said = failure.sent, stderr_of(link)
+    stderr = f"; stderr: {said}" if said else ""
+    if failure.response:
+        return f"it refused the handshake: {failure}{stderr}"
+    if any(frame.strip() in (b"{", b"[") for frame in sent.frames):
+        return "it uses another framing, with a message on several lines; write each message on one line"
+    is_lsp = any(frame.lower().startswith(b"content-length:") for frame in sent.frames)
+    if is_lsp or (not sent.frames and not sent.ending and await _answers_with_a_length(link.target)):
+        return "it uses another framing, with Content-Length headers as in LSP; MCP has one message on each line"
+    printed = f"; stdout: {quote(sent.frames[-1].decode(errors='replace'))}" if sent.frames else ""
+    if sent.ending == "flood":
+        return sent.why
+    if sent.ending:
+        return f"it ended at the start: {sent.why}{printed}{stderr}; run the command by itself to see why"
+    remedy = "if it is slow to start, as a first npx is, raise --start-timeout; if it serves HTTP, use --url"
+    return f"no answer within {waited:g} s{printed}{stderr}; {remedy}"
+
+
+async def _answers_with_a_length(target: Target) -> bool:
+    async with open_link(target) as link:
+        body = dumps(
+            Client(link, revisions.LEGACY[0]).build("initialize", initialize_params(revisions.LEGACY[0], {}), 1)
+        )
+        sent = await link.send(Outgoing(b"Content-Length: %d\r\n\r\n%s" % (len(body), body), newline=False))
+        await sent.wait(lambda: sent.frames, _SECOND_LOOK_SECONDS)
+        return any(frame.lower().startswith(b"content-length:") for frame in sent.frames)
+
+
+async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str:
+    sent, received = failure.sent, headers.combine(failure.sent.headers)
+    kind, status = headers.media_type(received.get("content-type", "")), sent.status
+    if sent.ending == "unreachable":
+        return sent.why
+    if status is None and sent.ending == "cut":
+        return f"{sent.why}; if the server uses TLS, use https://"
+    if status is None:
+        return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
+    if status == 401 or (status == 403 and "www-authenticate" in received):
+        return f"sign-in is needed (HTTP {status}); send credentials with -H 'Authorization: Bearer …'"
+    if 300 <= status < 400:
+        return f"it redirects to {quote(received.get('location', ''))} (HTTP {status}); use that URL"
+    if failure.response is None and await _is_http_sse(link):
+        return "it serves only the deprecated HTTP+SSE transport; watch it with `refinspect tap`, or look for its /mcp"
+    if status in (404, 405) and failure.response is None:
+        return f"a wrong path: nothing takes a POST there (HTTP {status}); the endpoint is often /mcp"
+    if kind == "text/html" and status < 400:
+        return "it is a web page, not an MCP endpoint; the endpoint is often /mcp"
+    if failure.response or dig(loads(sent.frames[-1]) if sent.frames else None, "error"):
+        return f"it refused the handshake: {failure}"
+    return f"{failure}; read the server's log"
+
+
+async def _is_http_sse(link: Link) -> bool:
+    """Its stream opens with the address to post to."""
+    sent = await link.send(Outgoing(b"", framed(link.target, b"", [("Accept", headers.SSE)]), "GET"))
+    await sent.wait(lambda: sent.frames, _SECOND_LOOK_SECONDS)
+    sent.hang_up()
+    is_stream = headers.media_type(headers.combine(sent.headers).get("content-type", "")) == headers.SSE
+    return is_stream and bool(sent.frames) and not sent.frames[0].lstrip().startswith((b"{", b"["))

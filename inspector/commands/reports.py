@@ -1,0 +1,132 @@
+"""What `probe` and `probe-client` share: choosing cases, the baseline, the report and the exit status."""
+
+import fnmatch
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from inspector.commands import options
+from inspector.probe import report
+from inspector.probe.verdict import Finding
+from refserver.cli.plumbing import Mistake
+from refserver.protocol.text import visible
+
+_PROGRESS_SECONDS = 10
+
+only_option = click.option(
+    "--only", multiple=True, metavar="PATTERN", help="Cases whose name has this, or fits this glob."
+)
+cases_option = click.option(
+    "--cases", "files", multiple=True, metavar="FILE", type=Path, help="Add your own. Repeatable."
+)
+
+
+def report_options(command: options.F) -> options.F:
+    for option in (
+        options.output_option,
+        click.option("-v", "--verbose", is_flag=True, help="Show each difference too."),
+        click.option("--json", "as_json", is_flag=True, help="The same as --format json."),
+        click.option(
+            "--format",
+            "kind",
+            type=click.Choice(["text", "json", "junit", "markdown"]),
+            default="text",
+            show_default=True,
+        ),
+        click.option("--write-baseline", metavar="FILE", type=Path, help="Write this run's failures as a baseline."),
+        click.option(
+            "--baseline", metavar="FILE", type=Path, help="Known failures, a name a line. They do not exit 1."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def chosen_names(names: Iterable[str], only: tuple[str, ...], lister: str) -> set[str]:
+    chosen, known = set[str](), set(names)
+    for pattern in (each.partition("@")[0] for each in only):
+        found = known & {pattern} or {name for name in known if pattern in name or fnmatch.fnmatchcase(name, pattern)}
+        if not found:
+            raise Mistake(f"--only {pattern!r} names no case; `{lister}` lists them")
+        chosen |= found
+    return chosen if only else known
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[Finding], None]]:
+    """A bar on a terminal. In a log, a line now and then."""
+    told = time.monotonic()
+    with click.progressbar(
+        length=total, label="probing", show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()
+    ) as bar:
+        done = 0
+
+        def step(finding: Finding) -> None:
+            nonlocal told, done
+            bar.update(1)
+            done += 1
+            if bar.hidden and time.monotonic() > told + _PROGRESS_SECONDS:
+                click.echo(f"probing: {done} of {total} cases", err=True)
+                told = time.monotonic()
+
+        yield step
+
+
+@dataclass
+class Reporting:
+    baseline: Path | None
+    write_baseline: Path | None
+    kind: str
+    as_json: bool
+    verbose: bool
+    output: Path | None
+
+    @classmethod
+    def taken_from(cls, given: dict[str, Any], capture: Path | None, files: tuple[Path, ...]) -> "Reporting":
+        made = cls(**{name: given.pop(name) for name in cls.__dataclass_fields__})
+        options.check_is_no_input(made.output, made.baseline, capture, *files)
+        options.check_is_no_input(made.write_baseline, *files)
+        return made
+
+    def __post_init__(self) -> None:
+        try:
+            lines = self.baseline.read_text(encoding="utf-8-sig").split("\n") if self.baseline else []
+        except (OSError, UnicodeError) as error:
+            raise Mistake(f"--baseline {self.baseline}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+        self._known = {line.partition("#")[0].strip() for line in lines} - {""}
+
+    def write(
+        self,
+        target: str,
+        title: str,
+        eras: dict[Any, str],
+        findings: list[Finding],
+        again: Callable[[Finding], str],
+        capture: Path | None,
+    ) -> int:
+        """Returns the exit status."""
+        failed = [finding for finding in findings if finding.verdict == "fails"]
+        if self.write_baseline:
+            options.write("".join(f"{finding.name}\n" for finding in failed), self.write_baseline)
+        for finding in failed:
+            finding.verdict = "known" if self._known & {finding.name, finding.case.name} else "fails"
+        formats = {
+            "text": lambda: report.as_text(title, findings, again, verbose=self.verbose),
+            "json": lambda: report.as_json(target, eras, findings),
+            "junit": lambda: report.as_junit(title, findings),
+            "markdown": lambda: report.as_markdown(title, findings, again),
+        }
+        options.write(formats["json" if self.as_json else self.kind](), self.output)
+        if mended := [
+            each.name for each in findings if each.name in self._known and each.verdict not in ("known", "skipped")
+        ]:
+            click.echo(f"No longer failing, but in the baseline: {', '.join(mended)}", err=True)
+        if capture and self.kind == "text" and not self.as_json:
+            click.echo(visible(f"See the run: refinspect open {capture}"), err=True)
+        return int(any(finding.verdict == "fails" for finding in findings))

@@ -1,0 +1,68 @@
+"""The probe's look at valid traffic: the handshake and every page of every list, under the checks. It calls nothing."""
+
+from collections import defaultdict
+
+from inspector.capture.observer import Observer
+from inspector.client.client import LISTS, Client
+from inspector.probe.catalogue import Case
+from inspector.probe.verdict import Finding, Verdict
+from inspector.wire.clauses import rule_of
+from inspector.wire.lenient import dig
+from refserver.events.types import Classification, Frame
+from refserver.protocol.errors import CLASSES
+
+NAME = "lists"
+CASE = Case(name=NAME, about="The handshake, and all that the server lists.", send="", expect="result")
+_SHOWN = 5
+
+
+class Listing:
+    """Make it before the handshake, so that it hears of that too."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._found: defaultdict[str | None, list[Classification]] = defaultdict(list)
+        observer.on_finding = self._note
+
+    def _note(self, frame: Frame, finding: Classification) -> None:
+        if finding.party == "server" and (frame.case or "").startswith(f"{NAME}@"):
+            self._found[frame.case].append(finding)
+
+    async def read(self, client: Client, timeout: float) -> tuple[list[Finding], bool]:
+        """One finding for each class, or else one pass; and whether the list of tools is whole."""
+        stops = {method: (await client.list_all(method, timeout))[1] for method in LISTS if client.offers(method)}
+        by_class: defaultdict[str, list[Classification]] = defaultdict(list)
+        for event in self._found.pop(client.link.case, []):
+            by_class[event.name].append(event)
+        findings = [_finding(client, events) for events in by_class.values()]
+        # Templates are optional beside resources. Any other list that fails is at least worth a warning.
+        failed = [why for method, why in stops.items() if why and method != "resources/templates/list"]
+        if failed and not any(finding.verdict == "fails" for finding in findings):
+            case = Case(name=f"{NAME}/incomplete", about=CASE.about, send="", expect="result")
+            findings.append(
+                Finding(
+                    case,
+                    client.revision,
+                    client.link.target.transport,
+                    "warns",
+                    "an advertised list cannot be read",
+                    came=failed[0],
+                )
+            )
+        return findings or [Finding(CASE, client.revision, client.link.target.transport, "passes")], not stops.get(
+            "tools/list", "none"
+        )
+
+
+def _finding(client: Client, events: list[Classification]) -> Finding:
+    row, rule = CLASSES[events[0].name], rule_of(events[0])
+    verdict: Verdict = (
+        "fails" if rule.level == "MUST" or row.fails else "warns" if rule.level == "SHOULD" else "differs"
+    )
+    details = list(dict.fromkeys(event.detail for event in events))
+    came = "; ".join(details[:_SHOWN]) + f"; and {len(details) - _SHOWN} more" * (len(details) > _SHOWN)
+    case = Case(name=f"{NAME}/{row.name}", about=row.summary, send="", expect="result")
+    return Finding(case, client.revision, client.link.target.transport, verdict, row.remedy, *rule, came=came)
+
+
+def needs_a_task(client: Client, name: str) -> bool:
+    return bool(dig(client.conversation.server.tools.get(name), "execution", "taskSupport") == "required")
