@@ -114,7 +114,7 @@ class Context:
         """Have the user agree to open a page. Raises `Declined` if they do not.
 
         The last two are for 2025-11-25. That client hears of `server.elicitation_complete(elicitation_id)`. With
-        `retry` its request fails with `url-elicitation-required`, and it tries again once the user has been to the page.
+        `retry` its request fails with `url-elicitation-required`, and it tries again after the user's visit.
         """
         named = (elicitation_id or os.urandom(16).hex()) if self.era == "legacy" else None
         question = questions.url(key, message, url, named)

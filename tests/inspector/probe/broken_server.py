@@ -15,6 +15,7 @@ def error(request_id, code):
 
 def answer(frame):
     if b"\xff" in frame and FAULT in ("dies", "hangs"):
+        print("UnicodeDecodeError", file=sys.stderr, flush=True)
         return os._exit(1) if FAULT == "dies" else threading.Event().wait()
     try:
         message = json.loads(frame.decode())
@@ -23,17 +24,18 @@ def answer(frame):
         return None if FAULT in ("silent", "mute-on-junk") else error(None, -32603 if FAULT == "rule-a" else -32700)
     if request_id is None or (FAULT == "silent" and method != "initialize"):
         return None
-    if not isinstance(params.get("_meta", {}), dict | None):
-        return None if FAULT == "mute-on-meta" else error(request_id, -32603 if FAULT == "rule-c" else -32600)
+    if not isinstance(params.get("_meta", {}), dict | None) and (FAULT != "late-rule-c" or method == "tools/call"):
+        return None if FAULT == "mute-on-meta" else error(request_id, -32603 if "rule-c" in FAULT else -32600)
     if method == "tools/call":
         print("a tool was called:", ascii(params.get("name")), file=sys.stderr)
     results = {
         "initialize": {
             "protocolVersion": "2025-11-25",
-            "capabilities": {},
+            "capabilities": {"tools": {}} if FAULT == "bad-list" else {},
             "serverInfo": {"name": "broken", "version": "1"},
         },
         "ping": {},
+        "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object", "exclusiveMinimum": True}}]},
         "tools/call": {"content": [{"type": "text", "text": dict(params.get("arguments") or {}).get("text", "")}]},
     }
     return (

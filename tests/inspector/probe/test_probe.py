@@ -1,16 +1,19 @@
 import base64
 import json
 import re
+import signal
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import trio
 
 from inspector.client.links import own_server
 from inspector.probe import catalogue
-from tests.support import LEGACY, MODERN, ROOT, events_in, listening, run_cli
+from tests.support import LEGACY, MODERN, REFINSPECT, ROOT, events_in, eventually, listening, run_cli
 
 BROKEN = (sys.executable, str(Path(__file__).with_name("broken_server.py")))
 ALL_TOOLS = [word for kind, (name, _) in catalogue.OWN_TOOLS.items() for word in (f"--{kind}-tool", name)]
@@ -140,3 +143,49 @@ def test_cases_that_could_not_run_are_not_a_pass(options, status, tmp_path):
     cases = ["--only", "json-cut-*", "--only", "json-comment", "--era", "legacy", "--timeout", 1]
     slow = (sys.executable, "-c", only_one, tmp_path / "lock", *BROKEN, "mute-on-junk")
     assert run_cli("refinspect", "probe", *cases, *options, "--", *slow).returncode == status
+
+
+def test_a_quick_run_checks_the_lists_and_groups_its_findings(tmp_path):
+    done = run_cli("refinspect", "probe", "--quick", "--capture", tmp_path / "c", "--", *BROKEN, "bad-list")
+    text = done.stdout.decode()
+    assert done.returncode == 1 and text.startswith("fails lists/invalid-schema@legacy") and "exclusiveMinimum" in text
+    assert "refinspect probe --only lists/invalid-schema --era legacy --" in text
+    assert {"lists@legacy", "id-zero@legacy"} < {frame.get("case") for frame in events_in(tmp_path / "c", "frame")}
+    assert set(catalogue.QUICK) < {case.name for case in catalogue.built_in()}
+
+
+def test_findings_of_one_cause_are_one_entry_with_the_stderr_of_the_death():
+    text = run_cli("refinspect", "probe", "--only", "a-key-in-*", "--", *BROKEN, "dies").stdout.decode()
+    assert len(re.findall(r"^fails .* and \d+ more with this cause", text, re.MULTILINE)) == text.count("  again") == 1
+    assert re.search(r"stderr +UnicodeDecodeError", text)
+
+
+def test_rule_c_is_found_in_a_server_that_reads_meta_only_in_a_tool_call():
+    _, report = probe("--only", "c-meta-string*", "--echo-tool", "echo", "--", *BROKEN, "late-rule-c")
+    assert [each["case"] for each in report["findings"] if each["verdict"] == "fails"] == ["c-meta-string-in-tool-call"]
+
+
+def test_ctrl_c_keeps_what_has_been_found(tmp_path):
+    command = [*REFINSPECT, "probe", "--json", "--timeout", "100", "--capture", tmp_path / "c", "--", *BROKEN, "hangs"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=ROOT) as process:
+        trio.run(eventually, lambda: (tmp_path / "c").exists() and b'"case":"a-' in (tmp_path / "c").read_bytes())
+        process.send_signal(signal.SIGINT)
+        assert json.load(process.stdout)["findings"][0]["name"] == "lists@legacy"
+    assert process.returncode
+
+
+def test_expanded_cases_have_no_placeholder_and_say_what_silence_is():
+    text = run_cli("refinspect", "cases", "--expand").stdout.decode()
+    silence = {run["name"]: run["silence"].get("stdio") for run in json.loads(text)["runs"]}
+    assert not re.search(r"\$\{(?!session)", text)
+    assert (silence["c-meta-string"], silence["json-cut-short"]) == ("fails", "differs")
+
+
+def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_array(tmp_path):
+    send = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"a"},${meta}}}'
+    rows = [
+        {"name": f"mine/{text}", "send": send, "expect": f'result result.content[0].text="{text}"'} for text in "ab"
+    ]
+    (tmp_path / "mine.json").write_text(f"// Mine\n{json.dumps({'version': 1, 'case': rows})}")
+    _, report = probe("--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio"))
+    assert [each["verdict"] for each in report["findings"]] == ["passes", "differs"]

@@ -158,12 +158,12 @@ async def test_a_stalled_body_is_refused(tmp_path, mock_clock):
 async def test_a_client_that_stops_reading_is_cut_off(tmp_path, mock_clock):
     async with surviving(tmp_path, write_timeout=1) as stream:
         stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        mock_clock.rate = 1  # the server pauses between the steps of a large frame
         await stream.send_all(post("echo", text="x" * 12_000_000))
         assert await stream.receive_some(12) == b"HTTP/1.1 200"
         while b'"client-not-reading"' not in (tmp_path / "c").read_bytes()[-500:]:
             await trio.testing.wait_all_tasks_blocked()
             mock_clock.jump(1)
-        mock_clock.rate = 1
 
 
 async def test_cancelling_the_server_is_not_held_up_by_a_client_that_does_not_read():

@@ -1,0 +1,118 @@
+"""An unusual server is not accused, and each cause of a failed connection is told apart."""
+
+import re
+import socket
+import sys
+
+import pytest
+
+from inspector.capture.follow import read_whole
+from inspector.capture.observer import Observer
+from inspector.client.links import Target
+from inspector.client.raw_http import Unreachable, Url
+from inspector.commands.check import findings_in
+from inspector.probe import catalogue
+from inspector.probe.run import Probe
+from refserver.events.capture import Capture
+from tests.inspector.client.odd_http import odd_server
+from tests.support import TIMEOUT, run_cli
+
+
+@pytest.fixture(scope="module")
+def odd():
+    with odd_server() as server:
+        yield server
+
+
+async def probed(url, observer=None):
+    probe = Probe(Target(Url.parse(url)), {}, TIMEOUT, observer)
+    await probe.find_eras(("legacy",))
+    await probe.run(probe.plan([case for case in catalogue.built_in() if case.name == "id-zero"]), lambda finding: None)
+    return probe
+
+
+@pytest.mark.parametrize("way", ["gzip", "moved", "pings", "resumed", "older"])
+async def test_a_correct_server_passes_and_its_run_has_no_finding(way, odd, tmp_path):
+    probe = await probed(f"{odd.url}/{way}", observer := Observer(Capture("test", tmp_path / "c")))
+    observer.capture.close()
+    assert [each.verdict for each in probe.listed + probe.findings] == ["passes"] * 2
+    assert probe.eras == {"legacy": "2025-03-26" if way == "older" else "2025-11-25"}
+    assert findings_in(read_whole(tmp_path / "c")[0]) == []
+
+
+async def test_the_proxy_variables_count_but_never_for_loopback(odd, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", odd.url.replace("//", "//me:pw@"))
+    await probed("http://mcp.invalid/plain")
+    path, headers = odd.heard[-1]
+    assert (path, headers["Proxy-Authorization"]) == ("http://mcp.invalid/plain", "Basic bWU6cHc=")
+    await probed(f"{odd.url}/plain")
+    assert odd.heard[-1][0] == "/plain"
+
+
+def test_replay_compares_what_came_on_a_resumed_stream(odd, tmp_path):
+    run_cli(
+        "refinspect",
+        "probe",
+        "--only",
+        "id-zero",
+        "--era",
+        "legacy",
+        "--capture",
+        tmp_path / "c",
+        "--url",
+        f"{odd.url}/resumed",
+    )
+    assert run_cli("refinspect", "replay", tmp_path / "c", "--url", f"{odd.url}/resumed").returncode == 0
+    (tmp_path / "other").write_text(
+        (tmp_path / "c").read_text().replace(r"\"result\": {}", r"\"result\": {\"a\": [1]}")
+    )
+    assert b"result.a" in run_cli("refinspect", "replay", tmp_path / "other", "--url", f"{odd.url}/resumed").stdout
+    assert (
+        run_cli(
+            "refinspect", "replay", tmp_path / "other", "--url", f"{odd.url}/resumed", "--ignore", "result.*"
+        ).returncode
+        == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("way", "cause"),
+    [
+        ("missing", "a wrong path"),
+        ("page", "a web page"),
+        ("locked", "sign-in is needed"),
+        ("old", "HTTP.SSE"),
+        ("future", "no revision in common.*2099"),
+        ("tls", "TLS failed.*http://"),
+        ("closed", "connection refused"),
+    ],
+)
+async def test_why_there_is_no_connection_over_http(way, cause, odd):
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        urls = {"tls": odd.url.replace("http", "https"), "closed": f"http://127.0.0.1:{bound.getsockname()[1]}"}
+        with pytest.raises(Unreachable, match=cause):
+            await probed(urls.get(way, f"{odd.url}/{way}"))
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        (None, "no such command"),
+        ("exit('API_KEY is not set')", "ended at the start.*status 1.*API_KEY is not set"),
+        ("input(); print('{\\n}'); exit()", "several lines"),
+        ("input(); print('Content-Length: 2\\r\\n\\r\\n{}'); exit()", "as in LSP"),
+    ],
+)
+def test_why_there_is_no_connection_over_stdio(code, cause):
+    done = run_cli("refinspect", "probe", "--", *((sys.executable, "-c", code) if code else ("no-such-command",)))
+    assert done.returncode == 2 and re.search(cause, done.stderr.decode())
+
+
+async def test_a_slow_start_shows_progress_and_names_its_flag(mock_clock):
+    told, mock_clock.rate = [], 100
+    with pytest.raises(Unreachable, match=r"no answer within 60 s.*--start-timeout"):
+        await Probe(Target(command=("sleep", "60")), {}, tell=told.append).find_eras()
+    assert told[0].startswith("waiting for sleep 60 to answer")

@@ -1,0 +1,15 @@
+from inspector.wire.stderr import StderrGrouper, headline
+
+
+def test_a_traceback_stays_together_however_it_is_cut():
+    trace = 'Traceback (most recent call last):\n  File "a"\nKeyError: 1\n\nDuring handling of that:\n\n'
+    trace += 'Traceback (most recent call last):\n  File "b"\nValueError: last'
+    stack = "Error: boom\n    at main (a.js:1)"
+    grouper = StderrGrouper()
+    entries = [
+        entry
+        for byte in f"starting\nit failed\n{trace}\n{stack}\nbye".encode()
+        for entry in grouper.feed(bytes([byte]))
+    ]
+    assert entries + grouper.feed(b"") == ["starting", f"it failed\n{trace}", stack, "bye"]
+    assert [headline(entry) for entry in entries[1:]] == ["ValueError: last", "Error: boom"][: len(entries) - 1]
