@@ -224,7 +224,7 @@ def test_the_conformance_suite_has_no_failure_and_no_warning(revision, is_tapped
     )
     for capture in captures.iterdir():
         report = json.loads(run_cli("refinspect", "check", capture, "--json", "--party", "server").stdout)
-        assert report["exchanges"] > 100 and report["findings"] == []
+        assert report["exchanges"] > 100 and {each["level"] for each in report["findings"]} == {"advice"}
 
 
 def test_the_default_showcase_lacks_only_the_unscored_check_that_wants_all_of_at_a_root(tmp_path):

@@ -48,7 +48,7 @@ def test_sse_is_the_same_however_the_stream_is_cut_and_loses_no_byte(data, cuts)
     parser = SseParser()
     events = [event for chunk in in_chunks(data, cuts) for event in parser.feed(chunk)]
     assert [event[:3] for event in events] == [event[:3] for event in SseParser().feed(data)]
-    assert b"".join(event.raw for event in events) + parser.unfinished == data
+    assert b"".join(event.raw for event in events) == data[: len(data) - parser.buffered]
 
 
 def test_sse_fields():
