@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 def captures(tmp_path, monkeypatch):
     """Each test has its own capture directory, and none of the user's settings."""
     monkeypatch.setenv("REFSERVER_CAPTURE_DIR", str(tmp_path / "captures"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     for name in ("REFSERVER_TOKEN", "REFSERVER_STATE_KEY", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     return tmp_path / "captures"

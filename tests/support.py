@@ -16,8 +16,10 @@ import trio
 import trio.testing
 
 from inspector.client.client import Client
-from inspector.client.links import Link, Outgoing, Sent, Target, open_link, own_server
+from inspector.client.links import Link, open_link
 from inspector.client.raw_http import Url
+from inspector.client.sent import Outgoing, Sent
+from inspector.client.target import Target, own_server
 from inspector.wire.lenient import dumps, loads, messages_in
 from refserver import Server, Settings, serve_http, showcase
 

@@ -69,6 +69,7 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     is_error: bool = False
     is_pending: bool = False
     is_injected: bool = False
+    is_era_guessed: bool = False
     ended: float | None = None
     client: ClientSummary | None = None
     places: list[Place] = []
@@ -198,6 +199,7 @@ class Traffic:
     def _read_opening(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
         exchange.transport, exchange.era = sys.intern(frame.transport[:20]), sys.intern((frame.era or "")[:20])
         exchange.is_pending, exchange.case = frame.direction == "to-server", sys.intern(_label(frame.case or ""))
+        exchange.is_era_guessed = frame.era_guessed
         message: Json = value if isinstance(value, dict) else {}
         params = message.get("params")
         params = params if isinstance(params, dict) else {}
@@ -233,7 +235,9 @@ class Traffic:
         elif isinstance(value, dict) and isinstance(result := value.get("result"), dict):
             exchange.outcome = _outcome_of(result)
             exchange.is_error = exchange.outcome in ("tool error", "failed")
-            if isinstance(handle := result.get("requestState") or result.get("taskId"), str):
+            if isinstance(
+                handle := result.get("requestState") or result.get("taskId") or dig(result, "task", "taskId"), str
+            ):
                 self._by_handle[hash(handle)] = exchange
         elif (frame.status or 0) >= 400:
             exchange.outcome, exchange.is_error = "refused", True
@@ -320,7 +324,7 @@ def _outcome_of(result: Json) -> str:
         return "tool error"
     if result.get("resultType") == "input_required":
         return "asks"
-    if result.get("resultType") == "task":
+    if result.get("resultType") == "task" or dig(result, "task", "taskId"):
         return "task"
     if "taskId" in result and isinstance(status := result.get("status"), str):
         return "asks" if status == "input_required" else _label(status)

@@ -109,7 +109,11 @@ def _harmless(method: Callable[Concatenate[W, P], None]) -> Callable[Concatenate
 
 
 def _era(route: Route) -> dict[str, Any]:
-    return {"era": route.era, "era_reason": f"inferred: {route.reason}"} if route.reason else {}
+    return (
+        {"era": route.era, "era_reason": f"inferred: {route.reason}", "era_guessed": route.is_guess}
+        if route.reason
+        else {}
+    )
 
 
 class StdioWatch(_Watch):

@@ -1,5 +1,6 @@
 """The `refserver http` that the inspector starts."""
 
+import io
 import os
 import re
 import socket
@@ -7,12 +8,15 @@ import subprocess
 import threading
 from collections import deque
 
-from inspector.client.links import Target, own_server
+from inspector.capture.observer import StdioWatch
+from inspector.capture.output import OutputObserver
 from inspector.client.raw_http import Url
+from inspector.client.target import Target, own_server
 from refserver.cli.plumbing import LIFELINE_VARIABLE
 
 _DEFAULT_PORT = 8000
 _PORTS_TRIED = 20
+_READ_SIZE = 2**16
 _HTTP_ONLY = re.compile(
     r"--(json-response|no-auth)|--(allow-\w+|host|max-sessions|resume-bytes|session-idle|body-timeout|capture)(=.*)?"
 )
@@ -25,25 +29,54 @@ class StartFailed(Exception):
 class ChildServer:
     """It ends when its stdin does, so it cannot outlive the inspector, however that ends."""
 
-    def __init__(self, port: int | None, arguments: list[str]) -> None:
+    def __init__(self, port: int | None, arguments: list[str], *, may_fail: bool = False) -> None:
+        """If it `may_fail`, an app that does not load is no error: `failure` says why, and it can be restarted."""
         self._ports = [port] if port is not None else [*range(_DEFAULT_PORT, _DEFAULT_PORT + _PORTS_TRIED), 0]
-        self._arguments = arguments
-        self.said: deque[str] = deque(maxlen=20)
+        self._arguments, self._may_fail = arguments, may_fail
+        self._restarting, self._is_closed = threading.Lock(), False
+        self._output = StdioWatch(OutputObserver(), "refserver")
+        # Unbuffered, so that a print shows at once. No bytecode, which misses an edit made within the same second.
+        self._env = (("PYTHONUNBUFFERED", "1"), *[("PYTHONDONTWRITEBYTECODE", "1")] * may_fail)
+        self.failure: str | None = None
 
     def __enter__(self) -> "ChildServer":
         for port in self._ports:
-            if (port and len(self._ports) > 1 and _is_taken(port)) or not (url := self._start(port)):
-                if self.said and "cannot listen" not in self.said[-1]:
-                    break
+            if port and len(self._ports) > 1 and _is_taken(port):
                 continue
-            token = os.environ.get("REFSERVER_TOKEN")
-            self.http = Target(Url.parse(url), headers=(("Authorization", f"Bearer {token}"),) if token else ())
-            self.stdio = Target(command=own_server("stdio", *self._shared_arguments()))
-            threading.Thread(target=self._read_on, daemon=True).start()
-            return self
-        raise StartFailed(self.said[-1].removeprefix("refserver: ") if self.said else "the server did not start")
+            if (url := self._start(port)) or "cannot listen" not in (self.failure or ""):
+                break
+        if not url and not (self._may_fail and "--app" in (self.failure or "")):
+            raise StartFailed(self.failure)
+        token = os.environ.get("REFSERVER_TOKEN")
+        url = url or f"http://127.0.0.1:{port or _free_port()}/mcp"
+        self.http = Target(Url.parse(url), headers=(("Authorization", f"Bearer {token}"),) if token else ())
+        self.stdio = Target(command=own_server("stdio", *self._shared_arguments()), env=self._env)
+        return self
 
     def __exit__(self, *_: object) -> None:
+        with self._restarting:
+            self._is_closed = True
+            self._stop()
+
+    def restart(self) -> None:
+        """On the same port. It blocks."""
+        assert self.http.url
+        with self._restarting:
+            if not self._is_closed:
+                self._stop()
+                self._start(self.http.url.port)
+
+    @property
+    def trouble(self) -> str | None:
+        if self._restarting.locked() or (status := self.process.poll()) is None:
+            return None
+        return (
+            f"the server does not start: {self.failure}"
+            if self.failure
+            else f"the server has exited with status {status}"
+        )
+
+    def _stop(self) -> None:
         assert self.process.stdin
         self.process.stdin.close()
         try:
@@ -58,21 +91,31 @@ class ChildServer:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env={**os.environ, LIFELINE_VARIABLE: "1"},
+            env={**os.environ, **dict(self._env), LIFELINE_VARIABLE: "1"},
             start_new_session=True,
         )
         assert self.process.stdout
+        said = deque[bytes](maxlen=200)
         for line in self.process.stdout:
             if found := re.match(rb"refserver: listening on (\S+)", line):
+                self.failure = None
+                threading.Thread(target=self._read_on, args=[self.process.stdout, b"".join(said)], daemon=True).start()
                 return found[1].decode()
-            self.said.append(line.decode(errors="replace").strip())
+            said.append(line)
         self.process.communicate()
+        self.failure = (
+            said[-1].decode(errors="replace").strip().removeprefix("refserver: ") if said else "it said nothing"
+        )
         return None
 
-    def _read_on(self) -> None:
-        assert self.process.stdout
-        with self.process.stdout:
-            self.said.extend(line.decode(errors="replace").strip() for line in self.process.stdout)
+    def _read_on(self, output: io.BufferedReader, chunk: bytes) -> None:
+        with output:
+            while True:
+                self._output.stderr(chunk)
+                if len(chunk) < _READ_SIZE // 2:  # the pipe has been emptied, so an entry is as whole as it will be
+                    self._output.stderr(b"")
+                if not (chunk := output.read1(_READ_SIZE)):
+                    return
 
     def _shared_arguments(self) -> list[str]:
         """Those that `refserver stdio` takes too."""
@@ -83,6 +126,11 @@ class ChildServer:
             elif found[2] and not found[3]:
                 next(words, None)
         return shared
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as bound:
+        return int(bound.getsockname()[1])
 
 
 def _is_taken(port: int) -> bool:

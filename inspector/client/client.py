@@ -1,8 +1,10 @@
 """One client of one revision on a link: the handshake, calls, and cancelling."""
 
-import itertools
+from collections.abc import Awaitable, Callable
 
-from inspector.client.links import Link, Outgoing, Sent, Target
+from inspector.client.links import Link
+from inspector.client.sent import Outgoing, Sent
+from inspector.client.target import Target
 from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import dig, dumps, loads, messages_in
 from inspector.wire.requests import envelope_for, initialize_params, override, protocol_headers
@@ -18,6 +20,8 @@ LISTS = {
     "resources/templates/list": ("resourceTemplates", "resources"),
     "prompts/list": ("prompts", "prompts"),
 }
+
+Caller = Callable[[str, Json, float], Awaitable[tuple[Json | None, Sent]]]
 
 _OWN_ID_PREFIX = "refinspect-"
 _MOST_PAGES = 10_000
@@ -46,7 +50,6 @@ class Client:
         self.link, self._offered, self.capabilities = link, revision, capabilities or {}
         self.era = revisions.ERAS[revision]
         self.conversation = Conversation()
-        self._ids = itertools.count(1)
 
     @property
     def revision(self) -> str:
@@ -59,7 +62,7 @@ class Client:
 
     def own_id(self) -> str:
         """An id for housekeeping, apart from the numbers that users and cases write."""
-        return f"{_OWN_ID_PREFIX}{next(self._ids)}"
+        return f"{_OWN_ID_PREFIX}{next(self.link.ids)}"
 
     def build(self, method: str, params: Json | None = None, request_id: str | int | None = None) -> Json:
         params = dict(params or {})
@@ -91,11 +94,13 @@ class Client:
         self.conversation.learn(method, dig(response, "result"), sent.headers)
         return response, sent
 
-    async def list_all(self, method: str, timeout: float = 10) -> tuple[list[Json], str | None]:
+    async def list_all(
+        self, method: str, timeout: float = 10, call: Caller | None = None
+    ) -> tuple[list[Json], str | None]:
         """The items of every page, and why the list stops short, if it does."""
         items, cursors, params = list[Json](), set[str](), Json()
         while len(cursors) < _MOST_PAGES:
-            response, sent = await self.call(method, params, timeout)
+            response, sent = await (call or self.call)(method, params, timeout)
             if not isinstance(page := dig(response, "result", LISTS[method][0]), list):
                 return items, f"{method} {what_came(sent)}"
             items += messages_in(page)

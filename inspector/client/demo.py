@@ -2,14 +2,41 @@
 
 import trio
 
+from inspector.capture.model import CapturedExchange
 from inspector.client.client import Client
-from inspector.client.links import Sent, Target, open_link
+from inspector.client.links import open_link
+from inspector.client.sent import Sent
+from inspector.client.target import Target
 from inspector.wire.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
 
 _ANSWER = {"action": "accept", "content": {"name": "Ada"}}
 _TIMEOUT = 20
+
+CLOSING = "That was the tour: ↑ walks back through its captions. Now b browses and calls tools; c sends any bytes."
+# By class, or else by method and target.
+_CAPTIONS = {
+    "handler-exception": "The tool raised. The client sees only -32603; the Exception reporter has the traceback.",
+    "meta-not-object": "Rule C: _meta must be an object. Classifications says whose fault it is, and the clause.",
+    "key-not-utf8": "Rule A: a key that is not UTF-8 is a parse error. ▶ marks the byte.",
+    "response-unencodable": "Rule B: this answer cannot be encoded, so this request fails, and no other.",
+    "initialize": "The legacy era opens with a handshake, and then keeps a session.",
+    "notifications/initialized": "A notification has no answer. This one ends the handshake.",
+    "server/discover": "The modern era has no handshake: look at the envelope in each request's _meta.",
+    "tools/list": "The server's tools. Press enter to read any frame whole.",
+    "tools/call echo": "A plain call. The detail says why its era was chosen.",
+    "tools/call ask": "The tool asks the user. Press d, then e, to see how differently the two eras do that.",
+    "reply": "The client's reply to the server's own request. ↳ marks a later step of one call.",
+    "tools/call sleep": "A slow call with progress, which the client cancels.",
+    "notifications/cancelled": "The cancellation. Modern HTTP has none: there the client hangs up.",
+    "DELETE /mcp": "The client ends its session.",
+}
+
+
+def caption_of(exchange: CapturedExchange) -> str:
+    keys = [*(note.name for note in exchange.notes), f"{exchange.method} {exchange.target}".strip()]
+    return next((_CAPTIONS[key] for key in keys if key in _CAPTIONS), "")
 
 
 async def tour(target: Target, pause: float = 0) -> None:

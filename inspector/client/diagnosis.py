@@ -5,10 +5,13 @@ from collections.abc import Callable
 import trio
 
 from inspector.client.client import Client, HandshakeFailed, framed
-from inspector.client.links import Link, Outgoing, StdioLink, Target, open_link
+from inspector.client.links import Link, StdioLink, open_link
+from inspector.client.sent import Outgoing
+from inspector.client.target import Target
 from inspector.wire.lenient import dig, dumps, loads
 from inspector.wire.requests import initialize_params
 from refserver.protocol import headers, revisions
+from refserver.protocol.credentials import Masker
 from refserver.protocol.text import quote, shorten, visible
 
 START_SECONDS = 60.0
@@ -18,7 +21,8 @@ _STDERR_LINES = 6
 
 def stderr_of(link: Link, count: int = _STDERR_LINES) -> str:
     """Its last lines, on one."""
-    lines = link.stderr_tail.decode(errors="replace").split("\n") if isinstance(link, StdioLink) else []
+    tail = link.stderr_tail.decode(errors="replace") if isinstance(link, StdioLink) else ""
+    lines = link.target.teach(Masker()).prose(tail).split("\n")
     said = [line.strip() for line in lines if line.strip()][-count:]
     return visible(" | ".join(shorten(line, 200) for line in said))
 

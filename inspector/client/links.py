@@ -1,127 +1,36 @@
 """Sending exact bytes over stdio or HTTP, and collecting what comes back, behind one interface."""
 
-import shlex
+import itertools
+import math
 import signal
 import subprocess
-import sys
 import weakref
-from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
-from typing import Any
 
 import trio
 
 from inspector.capture.observer import HttpWatch, Observer, StdioWatch
 from inspector.client import raw_http
 from inspector.client.processes import cannot_start, describe_exit, killed_with_us, signal_group
-from inspector.client.raw_http import Cut, Unreachable, Url
-from inspector.wire.lenient import id_key, is_request, is_response, loads, messages_in
+from inspector.client.raw_http import Cut, Unreachable
+from inspector.client.sent import Outgoing, Sent
+from inspector.client.target import Target
+from inspector.wire.lenient import is_response, loads, messages_in
 from inspector.wire.requests import override
 from inspector.wire.sse import SseParser
+from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol import headers, revisions
-from refserver.protocol.credentials import Masker
 from refserver.protocol.framing import LineSplitter
-from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 
 LARGEST_FRAME = 64 * 2**20
-_KEPT_MESSAGES = 2000
-_KEPT_NOTIFICATION_BYTES = 4 * 2**20
 # What a server sends beside its answers may run this many bytes ahead of this many a second. One frame counts
 # for a quarter at most, so that a single large one is no flood.
 _FLOOD_BYTES, _FLOOD_RATE = 16 * 2**20, 2**20
 _FLOOD = f"the server floods: it sent over {_FLOOD_BYTES // 2**20} MiB that no request asked for"
 _STOP_SECONDS = 1
 _MOST_REDIRECTS = 5
-# Before a stream is resumed, unless the server has said how long to wait.
-_RETRY_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class Target:
-    """A server to talk to: a URL, or a command that speaks stdio."""
-
-    url: Url | None = None
-    command: tuple[str, ...] = ()
-    # Sent with each HTTP request, such as Authorization.
-    headers: tuple[tuple[str, str], ...] = ()
-
-    @property
-    def transport(self) -> str:
-        return "http" if self.url else "stdio"
-
-    def __str__(self) -> str:
-        return self.url.text.partition("?")[0] if self.url else shlex.join(Masker().command(self.command))
-
-
-def own_server(*arguments: str) -> tuple[str, ...]:
-    return sys.executable, "-m", "refserver", *arguments
-
-
-@dataclass
-class Outgoing:
-    """On stdio only `body`, `newline` and `end_input` count. On HTTP, `end_input` half-closes."""
-
-    body: bytes
-    headers: Headers = field(default_factory=list)
-    method: str = "POST"
-    target: str | None = None
-    newline: bool = True
-    end_input: bool = False
-
-
-class Sent:
-    """A frame that has gone, and what has come since: on its HTTP response, or on stdout."""
-
-    def __init__(self, outgoing: Outgoing) -> None:
-        self.outgoing = outgoing
-        self.status: int | None = None
-        self.headers: Headers = []
-        self.frames: deque[bytes] = deque(maxlen=_KEPT_MESSAGES)
-        self.messages: deque[Json] = deque(maxlen=_KEPT_MESSAGES)
-        # complete, cut, hung up, unreachable, flood or exit; None while more may come.
-        self.ending: str | None = None
-        self.why = ""
-        self.last_event_id: str | None = None
-        self.retry_seconds = _RETRY_SECONDS
-        self.scope = trio.CancelScope()
-        self._notification_bytes = 0
-        self._changed = trio.lowlevel.ParkingLot()
-
-    def add(self, frame: bytes, messages: list[Json]) -> None:
-        if not any("id" in message or is_response(message) for message in messages):
-            self._notification_bytes += len(frame)
-            if self._notification_bytes > _KEPT_NOTIFICATION_BYTES and self.frames:
-                return
-        self.frames.append(frame)
-        self.messages.extend(messages)
-        self.touch()
-
-    def end(self, ending: str, why: str = "") -> None:
-        self.ending, self.why = ending, why
-        self.touch()
-
-    def touch(self) -> None:
-        self._changed.unpark_all()
-
-    def hang_up(self) -> None:
-        self.scope.cancel()
-
-    async def wait(self, condition: Callable[[], Any] = lambda: False, timeout: float = float("inf")) -> Any:
-        """Until the condition holds, nothing more can come, or the time is up. Returns the condition's value."""
-        with trio.move_on_after(timeout):
-            while not condition() and self.ending is None:
-                await self._changed.park()
-        return condition()
-
-    def response_to(self, request_id: Any) -> Json | None:
-        found = (each for each in self.messages if is_response(each) and id_key(each.get("id")) == id_key(request_id))
-        return next(found, None)
-
-    def first_question(self) -> Json | None:
-        return next(filter(is_request, self.messages), None)
 
 
 class _Flood(Exception):
@@ -136,7 +45,12 @@ class Link:
         self.on_frame: Callable[[bytes], None] = lambda frame: None
         self.on_change: Callable[[Sent], None] = lambda sent: None
         self.released = trio.Event()
-        self.is_flooded = False
+        # Shared by the clients on it, whose own ids must differ.
+        self.ids = itertools.count(1)
+        # Set when a stdio server has ended, and `exit` says how.
+        self.is_over = trio.Event()
+        self.exit: str | None = None
+        self.is_flooded = self.is_signing_in = False
         # Whether to come back for an answer whose stream the server has closed, as a legacy client should.
         self.resumes = False
         # The probe's case that is running, for the capture.
@@ -271,10 +185,8 @@ class StdioLink(Link):
         super().__init__(target, nursery)
         self.process, self._watch = process, watch
         self.stderr_tail = b""
-        self.exit: str | None = None
         self._listening: weakref.WeakSet[Sent] = weakref.WeakSet()
         self._writing = trio.StrictFIFOLock()
-        self.is_over = trio.Event()
         nursery.start_soon(self._read)
 
     async def send(self, outgoing: Outgoing) -> Sent:
@@ -336,9 +248,16 @@ class StdioLink(Link):
 
     async def _read_stderr(self) -> None:
         assert self.process.stderr
-        async for chunk in self.process.stderr:
-            self.stderr_tail = (self.stderr_tail + chunk)[-2000:]
-            self._watch.stderr(bytes(chunk))
+        quiet = math.inf
+        while True:
+            chunk = None
+            with trio.move_on_after(quiet):
+                chunk = bytes(await self.process.stderr.receive_some())
+            self.stderr_tail = (self.stderr_tail + (chunk or b""))[-2000:]
+            self._watch.stderr(chunk or b"")
+            if chunk == b"":
+                return
+            quiet = QUIET_SECONDS if chunk else math.inf
 
     async def stop(self) -> None:
         """As the specification has it: end its input, then TERM, then KILL, with a wait after each."""
@@ -356,12 +275,20 @@ class StdioLink(Link):
         await self.process.wait()
 
 
-async def _start_process(command: tuple[str, ...]) -> trio.Process:
+async def _start_process(target: Target) -> trio.Process:
     pipe = subprocess.PIPE
     try:
-        return await trio.lowlevel.open_process(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+        return await trio.lowlevel.open_process(
+            target.command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=target.environment,
+            cwd=target.cwd,
+            start_new_session=True,
+        )
     except OSError as error:
-        raise Unreachable(cannot_start(command, error)) from None
+        raise Unreachable(cannot_start(target.command, error)) from None
 
 
 async def hold_link(
@@ -387,9 +314,9 @@ async def open_link(target: Target, observer: Observer | None = None) -> AsyncIt
             nursery.cancel_scope.cancel()
         return
     if observer and observer.capture:
-        observer.capture.masker.command(target.command)
+        target.teach(observer.capture.masker)
     with trio.CancelScope(shield=True):  # or a process could start, and have no owner
-        process = await _start_process(target.command)
+        process = await _start_process(target)
     with killed_with_us(process.pid):
         async with trio.open_nursery() as nursery:
             link = StdioLink(target, nursery, process, StdioWatch(observer, f"stdio-{process.pid}"))

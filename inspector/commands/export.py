@@ -19,7 +19,7 @@ from refserver.cli.plumbing import Mistake
 @options.redact_option
 @options.output_option
 def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: Path | None) -> None:
-    """Turn a capture into a bug report, a script, a HAR file or a smaller capture."""
+    """Turn a capture into a bug report, a script, a diagram, cases, HAR or a smaller capture."""
     options.check_is_no_input(output, file)
     try:
         holds = filters.parse(query)

@@ -2,10 +2,13 @@
 
 import gc
 import importlib
+import importlib.machinery
+import importlib.util
+import re
 import shlex
 import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -13,14 +16,19 @@ from inspector.commands import options
 from refserver.cli.plumbing import Mistake, run_command
 from refserver.version import __version__
 
-# Each subcommand, and the module here that has it.
+if TYPE_CHECKING:
+    from inspector.client.target import Target
+
+# Each subcommand, and the module and function here that are it.
 _SUBCOMMANDS = {
-    "cases": "probe",
-    "check": "check",
-    "export": "export",
-    "probe": "probe",
-    "replay": "replay",
-    "tap": "tap",
+    "list": "call.list_command",
+    "call": "call.call",
+    "cases": "probe.cases",
+    "check": "check.check",
+    "export": "export.export",
+    "probe": "probe.probe",
+    "replay": "replay.replay",
+    "tap": "tap.tap",
 }
 
 
@@ -31,7 +39,8 @@ class _LazyGroup(click.Group):
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in _SUBCOMMANDS:
             return self.commands.get(name)
-        command: click.Command = getattr(importlib.import_module(f"inspector.commands.{_SUBCOMMANDS[name]}"), name)
+        module, function = _SUBCOMMANDS[name].split(".")
+        command: click.Command = getattr(importlib.import_module(f"inspector.commands.{module}"), function)
         return command
 
 
@@ -49,7 +58,11 @@ class _LazyGroup(click.Group):
 @click.option(
     "--server-options", default="", metavar="'OPTIONS'", help="More for `refserver http`, such as '--strict'."
 )
-@click.option("--target", multiple=True, metavar="URL|'COMMAND'", help="Another server for the composer. Repeatable.")
+@click.option("--reload", is_flag=True, help="Restart the server when a Python file beside the app changes.")
+@click.option(
+    "--target", multiple=True, metavar="URL|'COMMAND'", help="Another server to browse or write to. Repeatable."
+)
+@options.config_options
 @options.redact_option
 @click.version_option(__version__, "-V", "--version", prog_name="refinspect")
 @click.pass_context
@@ -60,7 +73,10 @@ def refinspect(
     no_server: bool,
     app: str | None,
     server_options: str,
+    reload: bool,
     target: tuple[str, ...],
+    config: Path | None,
+    server: str | None,
     redact: tuple[str, ...],
 ) -> None:
     """Watch MCP traffic, why it failed, and what the exception reporter heard.
@@ -70,34 +86,70 @@ def refinspect(
     if context.invoked_subcommand:
         return None
     from inspector.client.child import ChildServer, StartFailed
-    from inspector.composer.sessions import parse_target
+    from inspector.client.target import parse_target
 
     if no_server and (demo or app or port is not None or server_options):
         raise Mistake("--no-server excludes --demo, --app, --port and --server-options")
     if demo and app:
         raise Mistake("--demo tours the showcase, so it excludes --app")
+    if (reload and not app) or (server and not config):
+        raise Mistake("--reload needs --app, and --server needs --config")
     try:
-        targets = [parse_target(each) for each in target]
+        targets, unusable = _configured(config, server) if config else ([], [])
+        targets += map(parse_target, target)
         arguments = [*(["--app", app] if app else []), *shlex.split(server_options)]
     except ValueError as error:
         raise Mistake(str(error)) from None
     _check_terminal()
     if no_server:
-        return _show(targets=targets, redact=redact)
+        return _show(targets=targets, unusable=unusable, redact=redact)
     try:
-        with ChildServer(port, arguments) as child:
-            return _show(child=child, demo=demo, targets=targets, redact=redact)
+        with ChildServer(port, arguments, may_fail=reload) as child:
+            watched = _folder_of(app) if app and reload else None
+            return _show(child=child, demo=demo, targets=targets, unusable=unusable, redact=redact, watched=watched)
     except StartFailed as error:
         raise Mistake(str(error)) from None
 
 
+def _configured(path: Path, name: str | None) -> tuple[list["Target"], list[str]]:
+    """The servers of a config, and why the others cannot be used."""
+    from inspector.client.config import Config
+
+    config, targets, unusable = Config(path), [], []
+    for each in [name] if name else config.entries:
+        try:
+            targets.append(config.target(each))
+        except ValueError as error:
+            if name:
+                raise
+            unusable.append(str(error).removeprefix(f"{path}: "))
+    return targets, unusable
+
+
+def _folder_of(app: str) -> Path:
+    """That of the app's package, or the one that holds its module. Nothing is imported."""
+    found = importlib.machinery.PathFinder.find_spec(top := re.split("[.:]", app)[0], ["", *sys.path])
+    found = found or (importlib.util.find_spec(top) if top else None)
+    return Path(found.origin).parent if found and found.origin else Path.cwd()
+
+
 @refinspect.command("open")
-@options.file_argument
+@click.argument("file", type=click.Path(path_type=Path), required=False)
 @options.redact_option
-def open_command(file: Path, redact: tuple[str, ...]) -> None:
-    """Show a capture. If it is still being written, follow it."""
+def open_command(file: Path | None, redact: tuple[str, ...]) -> None:
+    """Show a capture. If it is still being written, follow it. With no FILE, choose a recent one."""
     from inspector.capture.reader import CaptureReader, NotACapture
 
+    if file is None:
+        from inspector.capture.recent import recent_captures
+        from inspector.ui.chooser import Chooser
+
+        if not (recent := recent_captures()):
+            raise Mistake("there is no capture yet; name a FILE")
+        _check_terminal()
+        if (index := Chooser("Recent captures", list(recent.values())).run()) is None:
+            return
+        file = list(recent)[index]
     try:
         reader = CaptureReader(file)
     except NotACapture as error:

@@ -14,6 +14,9 @@ from refserver.protocol.text import visible
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# It knows the credentials that this command was given.
+MASKER = masker_for_this_process()
+
 file_argument = click.argument("file", type=click.Path(path_type=Path))
 output_option = click.option("-o", "--output", metavar="OUT", type=Path, help="Write here, not to stdout.")
 
@@ -33,12 +36,10 @@ def timeout_option(default: float) -> Callable[[F], F]:
     return click.option("--timeout", default=default, show_default=True, callback=check, help=text)
 
 
-def target_options(command: F) -> F:
-    command = click.argument("command", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)(command)
-    command = click.option("-H", "--header", multiple=True, metavar="'NAME: VALUE'", help="Add to each HTTP request.")(
-        command
-    )
-    return click.option("--url", metavar="URL", help="A Streamable HTTP endpoint.")(command)
+def config_options(command: F) -> F:
+    command = click.option("--server", metavar="NAME", help="The server's name in that file.")(command)
+    text = "The MCP config of Claude Desktop, Claude Code, Cursor or VS Code."
+    return click.option("--config", metavar="FILE", type=Path, help=text)(command)
 
 
 def capture_options(command: F) -> F:
@@ -54,7 +55,7 @@ def check_is_no_input(output: Path | None, *inputs: Path | None) -> None:
 
 def write(text: str, output: Path | None) -> None:
     """A report. A server may have echoed a credential of this command's into it."""
-    text = masker_for_this_process().echoes(text if text.endswith("\n") else text + "\n")
+    text = MASKER.echoes(text if text.endswith("\n") else text + "\n")
     if output is None or str(output) == "-":
         click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
     else:
@@ -86,4 +87,4 @@ start_timeout_option = click.option(
 
 def tell(text: str) -> None:
     """A line on stderr about how things are going."""
-    click.echo(f"refinspect: {visible(masker_for_this_process().prose(text))}", err=True)
+    click.echo(f"refinspect: {visible(MASKER.prose(text))}", err=True)

@@ -10,7 +10,8 @@ from typing import Any
 import click
 import msgspec
 
-from inspector.client.links import Outgoing
+from inspector.client.sent import Outgoing
+from inspector.client.target import Target
 from inspector.commands import options, reports, targets
 from inspector.probe import catalogue, listing
 from inspector.probe.catalogue import OWN_TOOLS, Case, CaseFileError
@@ -62,7 +63,8 @@ def _tools(named: dict[str, str | None]) -> dict[str, tuple[str, str]]:
 
 
 @click.command()
-@options.target_options
+@targets.command_argument
+@targets.target_options
 @_catalogue_options
 @click.option("--quick", is_flag=True, help="The lists, and one or two cases of each kind. It takes seconds.")
 @click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe this era alone.")
@@ -72,9 +74,7 @@ def _tools(named: dict[str, str | None]) -> dict[str, tuple[str, str]]:
 @reports.report_options
 @options.capture_options
 def probe(
-    url: str | None,
-    header: tuple[str, ...],
-    command: tuple[str, ...],
+    target: Target,
     only: tuple[str, ...],
     files: tuple[Path, ...],
     quick: bool,
@@ -87,7 +87,7 @@ def probe(
     **rest: Any,
 ) -> int:
     """Check all that a server lists, and run the wire cases against it. It calls only the tools that you name."""
-    target, (cases, has_lists) = targets.target_of(url, header, command), _chosen(files, only)
+    cases, has_lists = _chosen(files, only)
     if quick:
         cases = [case for case in cases if case.name in catalogue.QUICK or case not in catalogue.built_in()]
     reporting = reports.Reporting.taken_from(rest, capture, files)
@@ -104,8 +104,7 @@ def probe(
         words = ["refinspect", "probe", "--only", finding.case.name, "--era", revisions.ERAS[finding.revision]]
         words += [word for kind in finding.case.needs for word in (f"--{kind}-tool", rest[kind])]
         words += [word for file in files if finding.case not in catalogue.built_in() for word in ("--cases", str(file))]
-        words += [word for each in header for word in ("-H", each)]
-        return shlex.join(Masker().command([*words, *(["--url", url] if url else ["--", *command])]))
+        return shlex.join(Masker().command([*words, *targets.target_words()]))
 
     is_interrupted = False
     try:

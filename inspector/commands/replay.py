@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.commands.captures import read_capture, title_of
 from inspector.replay.run import Replay, Replayed
@@ -13,7 +14,8 @@ _SHOWN_DIFFERENCES = 8
 
 @click.command()
 @options.file_argument
-@options.target_options
+@targets.command_argument
+@targets.target_options
 @click.option(
     "--ignore",
     multiple=True,
@@ -23,14 +25,12 @@ _SHOWN_DIFFERENCES = 8
 @options.timeout_option(10.0)
 def replay(
     file: Path,
-    url: str | None,
-    header: tuple[str, ...],
-    command: tuple[str, ...],
+    target: Target,
     ignore: tuple[str, ...],
     timeout: float,
 ) -> int:
     """Send a capture's requests to a server, and show where the answers differ."""
-    target, exchanges = targets.target_of(url, header, command), read_capture(file).exchanges
+    exchanges = read_capture(file).exchanges
     results = targets.run_until_signal(lambda: Replay(target, timeout, ignore, _tell).run(exchanges))
     sent, differing = sum(not each.skipped for each in results), sum(bool(each.differences) for each in results)
     options.write(f"{sent} exchanges replayed, {f'{differing} differ' if differing else 'no difference'}", None)

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 import trio
 
-from inspector.client.links import Target
 from inspector.client.raw_http import Unreachable
+from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
@@ -21,15 +21,14 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
 
 
 @click.command(epilog=_EPILOG, context_settings={"allow_interspersed_args": False})
-@options.target_options
+@targets.command_argument
+@targets.target_options
 @click.option("--port", type=click.IntRange(0, 65535), help="With --url: where to listen, on loopback. 0 picks one.")
 @click.option("--allow-origin", multiple=True, metavar="ORIGIN", help="An origin that may call from a browser.")
 @click.option("--fault", multiple=True, metavar="NAME[:METHOD]", help="Spoil answers on purpose. Repeatable.")
 @options.capture_options
 def tap(
-    url: str | None,
-    header: tuple[str, ...],
-    command: tuple[str, ...],
+    target: Target,
     port: int | None,
     allow_origin: tuple[str, ...],
     fault: tuple[str, ...],
@@ -37,18 +36,19 @@ def tap(
     no_capture: bool,
 ) -> int:
     """Stand between a client and any server, and capture the traffic for the inspector."""
-    target = targets.target_of(url, header, command)
-    if (port is None) == bool(url):
+    if (port is None) == bool(target.url):
         raise Mistake("--url and --port go together")
     try:
         faults = Faults([Fault.parse(each, target.transport) for each in fault])
     except ValueError as error:
         raise Mistake(str(error)) from None
-    recording = Recording(open_capture("refinspect tap", capture, no_capture, may_number=port is None))
+    if opened := open_capture("refinspect tap", capture, no_capture, may_number=port is None):
+        target.teach(opened.masker)
+    recording = Recording(opened)
     if port is not None:
         return _tap_http(target, port, allow_origin, recording, faults)
     try:
-        status = stdio.run(command, recording, faults)
+        status = stdio.run(target, recording, faults)
     except Unreachable as error:
         raise Mistake(str(error)) from None
     if status < 0:  # end as the server did

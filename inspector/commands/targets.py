@@ -1,16 +1,20 @@
 """For the subcommands that talk to a server."""
 
+import dataclasses
+import functools
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 import trio
 
 from inspector.capture.observer import Observer
-from inspector.client.links import Target
+from inspector.client.config import Config
 from inspector.client.raw_http import Unreachable, Url
+from inspector.client.target import Target, checked_headers
+from inspector.commands import options
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.handlers.exceptions import leaves
 
@@ -19,21 +23,63 @@ T = TypeVar("T")
 ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def target_of(url: str | None, header: tuple[str, ...], command: tuple[str, ...]) -> Target:
-    if bool(url) == bool(command):
-        raise Mistake("name one target: --url URL, or -- COMMAND")
-    if header and not url:
+class TakesCommand(click.Command):
+    """What follows `--` is the command, whatever arguments stand before."""
+
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        at = words.index("--") if "--" in words else len(words)
+        context.meta["command"] = tuple(words[at + 1 :])
+        return super().parse_args(context, words[:at])
+
+    def collect_usage_pieces(self, context: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(context), "[-- COMMAND...]"]
+
+
+command_argument = click.argument("command", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
+
+
+def target_options(function: options.F) -> options.F:
+    """The options that name a server. The function gets them as one `target`."""
+
+    @functools.wraps(function)
+    def with_target(
+        url: str | None, header: tuple[str, ...], config: Path | None, server: str | None, **rest: Any
+    ) -> Any:
+        command = rest.pop("command", None) or click.get_current_context().meta.get("command", ())
+        try:
+            target = _target_of(url, header, config, server, command)
+        except ValueError as error:
+            raise Mistake(str(error)) from None
+        target.teach(options.MASKER)
+        return function(target=target, **rest)
+
+    decorated = options.config_options(with_target)
+    decorated = click.option(
+        "-H", "--header", multiple=True, metavar="'NAME: VALUE'", help="Add to each HTTP request."
+    )(decorated)
+    return cast(options.F, click.option("--url", metavar="URL", help="A Streamable HTTP endpoint.")(decorated))
+
+
+def _target_of(
+    url: str | None, header: tuple[str, ...], config: Path | None, server: str | None, command: tuple[str, ...]
+) -> Target:
+    if bool(url) + bool(command) + bool(config) != 1 or (server and not config):
+        raise Mistake("name one target: --url URL, --config FILE --server NAME, or -- COMMAND")
+    target = Config(config).target(server) if config else Target(Url.parse(url) if url else None, command)
+    if header and not target.url:
         raise Mistake("--header needs --url")
-    pairs = [tuple(map(str.strip, each.split(":", 1))) for each in header]
-    if any(
-        len(pair) != 2 or not pair[0] or not "".join(pair).isprintable() or not "".join(pair).isascii()
-        for pair in pairs
-    ):
-        raise Mistake("--header takes 'NAME: VALUE', in ASCII")
-    try:
-        return Target(Url.parse(url) if url else None, command, tuple((name, value) for name, value in pairs))
-    except ValueError as error:
-        raise Mistake(str(error)) from None
+    parts = [each.partition(":") for each in header]
+    given = checked_headers([(name.strip() if colon else "", value.strip()) for name, colon, value in parts])
+    kept = [pair for pair in target.headers if pair[0].lower() not in {name.lower() for name, _ in given}]
+    return dataclasses.replace(target, headers=(*kept, *given))
+
+
+def target_words() -> list[str]:
+    """The target as it was given, for a command that repeats this one."""
+    given = click.get_current_context().params
+    words = [word for each in given["header"] for word in ("-H", each)]
+    words += [word for name in ("url", "config", "server") if given[name] for word in (f"--{name}", str(given[name]))]
+    return [*words, "--", *given["command"]] if given["command"] else words
 
 
 def observer_of(source: str, capture: Path | None, no_capture: bool) -> Observer | None:
@@ -68,6 +114,8 @@ def run(function: Callable[[], Awaitable[T]]) -> T:
         return trio.run(function)
     except (Unreachable, BaseExceptionGroup) as raised:
         for error in leaves(raised):
+            if isinstance(error, Mistake):
+                raise error from None
             if isinstance(error, Unreachable):
                 raise Mistake(str(error)) from None
             if isinstance(error, KeyboardInterrupt):

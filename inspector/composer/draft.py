@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 
-from inspector.client.links import Outgoing
+from inspector.client.sent import Outgoing
 from inspector.probe import catalogue
 from inspector.wire.escapes import to_bytes, to_text
+from inspector.wire.layout import compact, indented
+from refserver.events.types import Frame
+from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
+from refserver.protocol.messages import Json
+
+_FILLED_IN = ("host", "content-length", "mcp-session-id", "transfer-encoding")
 
 
 @dataclass(frozen=True)
@@ -15,10 +21,15 @@ class Draft:
     body: str
     newline: bool = True
     end_input: bool = False
+    is_compact: bool = True
+
+    @property
+    def data(self) -> bytes:
+        return catalogue.fill_repeats(compact(self.body) if self.is_compact else self.body)
 
     def outgoing(self, is_http: bool) -> Outgoing:
         """Raises ValueError, naming the line, if the head is none."""
-        body = catalogue.fill_repeats(self.body)
+        body = self.data
         if not is_http:
             return Outgoing(body, newline=self.newline, end_input=self.end_input)
         first, *lines = [line for line in self.head.split("\n") if line.strip()] or [""]
@@ -40,6 +51,28 @@ def _raw(text: str) -> str:
 
 def body_text(data: bytes) -> str:
     return to_text(data).replace("${repeat:", "$\\x7brepeat:")
+
+
+def message_text(message: Json) -> str:
+    """Indented, with what is seldom edited on single lines, so that the arguments are in sight on a small screen."""
+    [(key, inner)] = [pair for pair in message.items() if pair[0] in ("params", "result")] or [("", None)]
+    opening = indented({name: value for name, value in message.items() if name != key}, None)
+    if not isinstance(inner, dict):
+        return body_text(opening.encode())
+    members = [f"{indented(name)}: {indented(value, None if name == '_meta' else 2)}" for name, value in inner.items()]
+    lines = ",\n".join(members).replace("\n", "\n  ")
+    return body_text(f'{opening[:-1]}, "{key}": {{\n  {lines}\n}}}}'.encode())
+
+
+def changes_to_resend(frame: Frame, due: Headers) -> dict[str, str | None]:
+    """What turns the headers that are due into those that the frame had."""
+    if frame.transport != "http" or not frame.headers:
+        return {}
+    removed = {name: None for name, _ in due if name.lower() not in (*_FILLED_IN, "authorization")}
+    return {
+        **removed,
+        **{name: value for name, value in frame.headers if name.lower() not in _FILLED_IN and value != MASK},
+    }
 
 
 def header_line(name: str, value: str) -> str:

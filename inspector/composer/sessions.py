@@ -1,7 +1,5 @@
 """What the composer does, without the screen: sessions, sending, cancelling, answering and comparing."""
 
-import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,37 +11,20 @@ import trio
 
 from inspector.capture.observer import Observer
 from inspector.client.client import Client, HandshakeFailed, is_own_id
-from inspector.client.links import Outgoing, Sent, StdioLink, Target, hold_link
-from inspector.client.raw_http import Url
+from inspector.client.contact import CAPABILITIES
+from inspector.client.links import hold_link
+from inspector.client.offers import KINDS, Offer
+from inspector.client.sent import Outgoing, Sent
+from inspector.client.target import Target
 from inspector.wire.examples import answer_to
-from inspector.wire.lenient import dig, dumps, is_request, is_response, loads, messages_in
+from inspector.wire.lenient import dig, dumps, is_request, is_response, loads
 from inspector.wire.requests import envelope_for
-from refserver.events.capture import Capture
 from refserver.protocol import codec, envelope, headers, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, is_id
 
-CAPABILITIES: Json = {
-    "elicitation": {"form": {}, "url": {}},
-    "sampling": {},
-    "roots": {},
-    "extensions": {envelope.TASKS: {}},
-}
-
 _OF_A_ROUND = ("inputResponses", "requestState")
 _TIMEOUT = 15
-_MOST_PAGES = 20
-
-
-def parse_target(text: str) -> Target:
-    """A URL, or a command line."""
-    if "://" in text.strip().partition(" ")[0]:
-        return Target(Url.parse(text.strip()))
-    if re.match(r"[\w.-]+:\d+(/|$)", text.strip()):
-        raise ValueError(f"a URL starts with its scheme: http://{text.strip()}")
-    if not (command := tuple(shlex.split(text))):
-        raise ValueError("a target is a URL or a command")
-    return Target(command=command)
 
 
 @dataclass
@@ -51,20 +32,21 @@ class OpenSession:
     """A connection to one target in one revision."""
 
     client: Client
-    tools: list[Json]
+    offers: list[Offer]
 
     @property
     def is_alive(self) -> bool:
-        return not (isinstance(self.client.link, StdioLink) and self.client.link.exit)
+        return not self.client.link.exit
 
 
 class SessionPool:
     """Runs in trio. `show(kind, data)` hears what is sent, what comes, and notes; it must be thread-safe."""
 
-    def __init__(self, nursery: trio.Nursery, own: list[Target], show: Callable[[str, bytes], None]) -> None:
-        self._nursery, self._own, self._show = nursery, own, show
+    def __init__(
+        self, nursery: trio.Nursery, observer_for: Callable[[Target], Observer], show: Callable[[str, bytes], None]
+    ) -> None:
+        self._nursery, self._observer_for, self._show = nursery, observer_for, show
         self._sessions: dict[tuple[Target, str, bool], OpenSession] = {}
-        self._observer: Observer | None = None
         self._sent: list[tuple[Client, Sent]] = []
         self._cancelled: WeakSet[Sent] = WeakSet()
         # A lock for each, so that a silent server holds up no other.
@@ -87,7 +69,7 @@ class SessionPool:
             except HandshakeFailed:
                 client.link.released.set()
                 raise
-            session = self._sessions[key] = OpenSession(client, await _list_tools(client) if handshake else [])
+            session = self._sessions[key] = OpenSession(client, await _list_offers(client) if handshake else [])
             self._listen(client)
             return session
 
@@ -144,13 +126,6 @@ class SessionPool:
             drawn[client.era] = {**({"HTTP": sent.status} if sent.status else {}), **(first or {"answer": None})}
         return drawn
 
-    def _observer_for(self, target: Target) -> Observer | None:
-        """refserver captures its own traffic, with its reasons. Any other server's is inferred here."""
-        if target in self._own:
-            return None
-        self._observer = self._observer or Observer(Capture("refinspect composer"))
-        return self._observer
-
     def _listen(self, client: Client) -> None:
         def on_frame(frame: bytes) -> None:
             message = loads(frame)
@@ -197,16 +172,9 @@ def _first_word(sent: Sent) -> Json | None:
     return next((each for each in sent.messages if is_request(each) or is_response(each)), None)
 
 
-async def _list_tools(client: Client) -> list[Json]:
-    tools: list[Json] = []
-    params: Json = {}
-    for _ in range(_MOST_PAGES if "tools" in client.conversation.server.capabilities.get(client.era, {}) else 0):
-        response, _sent = await client.call("tools/list", params, 3)
-        tools += [each for each in messages_in(dig(response, "result", "tools")) if isinstance(each.get("name"), str)]
-        if (cursor := dig(response, "result", "nextCursor")) is None:
-            break
-        params = {"cursor": cursor}
-    return tools
+async def _list_offers(client: Client) -> list[Offer]:
+    offered = [(kind, method) for kind, (method, *_) in KINDS.items() if client.offers(method)]
+    return [Offer(kind, entry) for kind, method in offered for entry in (await client.list_all(method, 3))[0]]
 
 
 def in_revision(body: bytes, revision: str) -> bytes:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from inspector.client.offers import Offer
 from inspector.probe import catalogue
 from inspector.wire.examples import example
 from inspector.wire.requests import initialize_params
@@ -9,9 +10,10 @@ from refserver.protocol.messages import Json
 
 _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")
 _URI = {"uri": "test://static-text"}
+_TRACKED = {"progressToken": "p"}
 _SHARED: dict[str, Json] = {
     **{method: {} for method in _LISTS},
-    "tools/call": {"name": "echo", "arguments": {"text": "hello"}},
+    "tools/call": {"name": "echo", "arguments": {"text": "hello"}, "_meta": _TRACKED},
     "prompts/get": {"name": "test_simple_prompt", "arguments": {}},
     "resources/read": _URI,
     "completion/complete": {
@@ -53,10 +55,19 @@ class Template:
     case: catalogue.Case | None = None
 
 
-def templates(era: str, revision: str, capabilities: Json, tools: list[Json], task_id: str) -> list[Template]:
+def _params(offer: Offer) -> Json:
+    return offer.params(example(offer.schema)) | ({"_meta": _TRACKED} if offer.kind == "tool" else {})
+
+
+def templates(era: str, revision: str, capabilities: Json, offers: list[Offer], task_id: str) -> list[Template]:
     methods = {**_SHARED, **_BY_ERA[era]}
     if era == "legacy":
         methods["initialize"] = initialize_params(revision, capabilities)
+    for kind in ("resource", "prompt"):  # the server's own, where it has any
+        if first := next((offer for offer in offers if offer.kind == kind), None):
+            methods[first.method] = _params(first)
+    if first := next((offer for offer in offers if offer.kind == "resource"), None):
+        methods |= {method: {"uri": first.name} for method in methods if method.endswith("subscribe")}
     cases = {case.name: case for case in catalogue.built_in()}
     return [
         *(Template(label, cases[name].about.partition(": ")[2], case=cases[name]) for name, label in _RULES.items()),
@@ -64,14 +75,6 @@ def templates(era: str, revision: str, capabilities: Json, tools: list[Json], ta
             Template(name, "", name, {**params, "taskId": task_id} if "taskId" in params else params)
             for name, params in methods.items()
         ),
-        *(
-            Template(
-                f"tool {tool['name']}",
-                str(tool.get("description", "")),
-                "tools/call",
-                {"name": tool["name"], "arguments": example(tool.get("inputSchema"))},
-            )
-            for tool in tools
-        ),
+        *(Template(f"{offer.kind} {offer.name}", offer.about, offer.method, _params(offer)) for offer in offers),
         *(Template(f"case {name}", case.about, case=case) for name, case in cases.items()),
     ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from inspector.capture.model import CapturedExchange
-from inspector.export import curl, har, report
+from inspector.export import cases, curl, har, report, sequence
 from inspector.export.selection import Selection
 from refserver.events.types import FORMAT_VERSION, Header
 
@@ -23,12 +23,14 @@ FORMATS: dict[str, tuple[str, Callable[[Selection], Iterator[str]]]] = {
     "curl": ("sh", curl.as_script),
     "har": ("har", har.as_har),
     "capture": ("jsonl", _as_capture),
+    "mermaid": ("mmd", sequence.as_mermaid),
+    "cases": ("json", cases.as_cases),
 }
 
 
 def export(exchanges: Iterable[CapturedExchange], kind: str, keys: Iterable[str] = ()) -> Iterator[str]:
     """In pieces, with the handshake of each legacy session, so that what is exported can be run."""
     chosen = set(exchanges)
-    if kind != "har":
+    if kind not in ("har", "mermaid", "cases"):
         chosen |= {step for each in chosen if each.client and each.era != "modern" for step in each.client.handshake}
     return FORMATS[kind][1](Selection(chosen, keys))

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from inspector.client.client import Client
-from inspector.client.links import Outgoing
+from inspector.client.sent import Outgoing
 from inspector.probe.expectation import Expectation
 from inspector.wire.escapes import to_bytes
 from inspector.wire.lenient import dig, dumps, read_json_with_comments

@@ -6,7 +6,8 @@ import trio
 
 from inspector.client.client import Client, is_own_id
 from inspector.client.diagnosis import stderr_of
-from inspector.client.links import Outgoing, Sent, StdioLink
+from inspector.client.links import StdioLink
+from inspector.client.sent import Outgoing, Sent
 from inspector.probe import catalogue
 from inspector.probe.catalogue import Case, Tools
 from inspector.probe.expectation import Expectation, kind_of
@@ -21,6 +22,8 @@ from refserver.protocol.text import shorten
 # Seconds for a late or extra answer, once a later request has had its own.
 _SETTLE = 0.05
 _START_SECONDS = 5
+# Bytes a second. A server that is still reading a large frame does not hang.
+_SLOWEST_READ = 2**20
 
 
 @dataclass
@@ -84,7 +87,7 @@ async def observe(case: Case, client: Client, tools: Tools, timeout: float) -> O
         seen.symptom = _how_it_ended(client, sent)
         seen.why = sent.why if seen.symptom else ""
     else:
-        await _check_alive(case, client, seen, timeout)
+        await _check_alive(case, client, seen, timeout + len(sent.outgoing.body) / _SLOWEST_READ)
         if not due:
             await trio.sleep(_SETTLE)
     if client.link.is_flooded:
@@ -154,7 +157,8 @@ def _collect(seen: Observation, watched: list[Sent], is_http: bool) -> None:
             value = loads(frame)
             if any(is_own_id(each.get("id")) for each in messages_in(value)):
                 continue
-            seen.frames = [*seen.frames[-1:], RawFrame.of(frame, KEPT_OF_OVERSIZED)]
+            if not str(dig(value, "method")).endswith("/list_changed"):
+                seen.frames = [*seen.frames[-1:], RawFrame.of(frame, KEPT_OF_OVERSIZED)]
             seen.is_batch = seen.is_batch or isinstance(value, list)
             try:
                 codec.decode(frame, codec.DEEPEST)

@@ -11,8 +11,9 @@ import trio
 from inspector.capture.observer import Observer
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import START_SECONDS, diagnose, report_slow_start
-from inspector.client.links import Link, StdioLink, Target, hold_link, open_link
+from inspector.client.links import Link, StdioLink, hold_link, open_link
 from inspector.client.raw_http import Unreachable
+from inspector.client.target import Target
 from inspector.probe import listing
 from inspector.probe.catalogue import Case, Tools
 from inspector.probe.observe import observe, prepare

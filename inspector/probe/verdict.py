@@ -7,8 +7,9 @@ from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
 from inspector.probe.observe import Observation
 from inspector.wire.clauses import clause_in
+from inspector.wire.lenient import dig
 from refserver.protocol import codec, messages, revisions
-from refserver.protocol.errors import CLASSES, Problem
+from refserver.protocol.errors import CLASSES, MESSAGES, Problem
 
 Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
 VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes", "skipped")
@@ -16,6 +17,7 @@ VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes",
 _BY_LEVEL: dict[str | None, Verdict] = {"MUST": "fails", "SHOULD": "warns"}
 _FATAL = {"exit": "the server died", "hang": "the server hangs", "flood": "the server floods its client"}
 _MUST_ANSWER = "jsonrpc#response_object"
+_CODES = "jsonrpc#error_object"
 _DENIED = (401, 403, 429)
 _SAFE_INTEGER = 2**53
 
@@ -75,9 +77,22 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
         return finding("differs")
     if seen.status in _DENIED:
         return finding("differs", "access was denied, which a server may do to any request", (None, None))
+    if (
+        case.clause == _CODES
+        and seen.responses
+        and (seen.status or 0) < 500
+        and all(map(_has_own_code, seen.responses))
+    ):
+        return finding(
+            "differs", "JSON-RPC has a code for it, and does not forbid one of the server's own", (None, None)
+        )
     if revision < case.status_since and 400 <= (seen.status or 0) < 500:
         return finding("differs", f"{revision} names no status for it", (None, None))
     return finding(_BY_LEVEL.get(case.level, "differs"))
+
+
+def _has_own_code(response: messages.Json) -> bool:
+    return type(code := dig(response, "error", "code")) is int and code not in MESSAGES
 
 
 def _is_owed_an_answer(case: Case, seen: Observation) -> bool:

@@ -14,8 +14,10 @@ import trio
 from inspector.capture.model import CapturedExchange
 from inspector.checks.checker import OTHER_HTTP
 from inspector.client.client import Client, framed
-from inspector.client.links import Link, Outgoing, Sent, Target, hold_link
+from inspector.client.links import Link, hold_link
 from inspector.client.raw_http import Unreachable
+from inspector.client.sent import Outgoing, Sent
+from inspector.client.target import Target
 from inspector.replay.rebinding import Rebinding, without_volatile
 from inspector.wire.conversation import Conversation, ServerFacts
 from inspector.wire.difference import brief, differences

@@ -9,8 +9,9 @@ import trio
 
 from inspector.capture.observer import HttpWatch
 from inspector.client import raw_http
-from inspector.client.links import LARGEST_FRAME, Target
+from inspector.client.links import LARGEST_FRAME
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
+from inspector.client.target import Target
 from inspector.tap.faults import Faults, Spoiled
 from inspector.tap.recording import Recording
 from inspector.wire.lenient import dig, is_response, loads, messages_in

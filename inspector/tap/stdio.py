@@ -17,14 +17,15 @@ from contextlib import suppress
 from inspector.capture.observer import StdioWatch
 from inspector.client.processes import cannot_start, describe_exit, killed_with_us, signal_group
 from inspector.client.raw_http import Unreachable
+from inspector.client.target import Target
 from inspector.tap.faults import Faults, Spoiled
 from inspector.tap.recording import Recording
 from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import is_request, is_response, loads, messages_in
+from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol.framing import RawFrame
 
 _READ_SIZE = 64 * 1024
-_QUIET_SECONDS = 0.2
 # Once a signal has ended the server: seconds for the client to read more of what is left, before the tap ends too.
 _UNREAD_SECONDS = 1
 _TO_THE_GROUP, _TO_THE_SERVER = (
@@ -33,15 +34,24 @@ _TO_THE_GROUP, _TO_THE_SERVER = (
 )
 
 
-def run(command: tuple[str, ...], recording: Recording, faults: Faults) -> int:
+def run(target: Target, recording: Recording, faults: Faults) -> int:
     """Returns the server's exit status: negative if a signal ended it."""
     pipe = subprocess.PIPE
     try:
         # In a group of its own, so that Ctrl-C reaches it once: through the tap.
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True)
+        process = subprocess.Popen(
+            target.command,
+            env=target.environment,
+            cwd=target.cwd,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            bufsize=0,
+            start_new_session=True,
+        )
     except OSError as error:
         recording.finish()
-        raise Unreachable(cannot_start(command, error)) from None
+        raise Unreachable(cannot_start(target.command, error)) from None
     tap = _Tap(process, recording.watch(StdioWatch, f"stdio-{process.pid}"), faults)
     for number in _TO_THE_GROUP + _TO_THE_SERVER:
         signal.signal(number, lambda number, _: tap.pass_signal(number))
@@ -112,7 +122,7 @@ class _Tap:
         """Until the end. A child of the server's may hold a pipe open, so an empty one after the exit is an end too."""
         while True:
             had_exited = self._process.returncode is not None
-            if sys.platform == "win32" or select.select([descriptor], [], [], _QUIET_SECONDS)[0]:
+            if sys.platform == "win32" or select.select([descriptor], [], [], QUIET_SECONDS)[0]:
                 if not (chunk := os.read(descriptor, _READ_SIZE)):
                     return
                 yield chunk

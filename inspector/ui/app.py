@@ -3,6 +3,7 @@ import signal
 import sys
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 
 from textual import work
 from textual.app import App, SystemCommand
@@ -12,20 +13,22 @@ from textual.screen import Screen
 from inspector.capture.follow import Follower
 from inspector.capture.model import Traffic
 from inspector.capture.reader import CaptureReader
+from inspector.client import demo as tour
 from inspector.client.child import ChildServer
-from inspector.client.demo import tour
-from inspector.client.links import Target, own_server
+from inspector.client.target import Target
+from inspector.ui.browser.call_screen import CallScreen
+from inspector.ui.browser.screen import Browser
 from inspector.ui.composer.screen import Composer
 from inspector.ui.overview.screen import Overview
-from inspector.ui.trio_thread import TrioThread
+from inspector.ui.servers import Servers
 from refserver.events.capture import default_directory, is_live
-from refserver.protocol.text import describe
+from refserver.protocol.text import describe, visible
 
 _DEMO_PAUSE = 0.06
 
 
 class Inspector(App[None]):
-    """Shows `file`, or else every live capture."""
+    """Shows `file`, or else every live capture. A change to a Python file in `watched` restarts the child."""
 
     CSS_PATH = "inspector.tcss"
     TITLE = "refinspect"
@@ -38,16 +41,18 @@ class Inspector(App[None]):
         child: ChildServer | None = None,
         demo: bool = False,
         targets: Iterable[Target] = (),
+        unusable: Iterable[str] = (),
         redact: Iterable[str] = (),
+        watched: Path | None = None,
     ) -> None:
         super().__init__()
-        self._child, self._wants_demo, self._targets = child, demo, list(targets)
-        traffic = Traffic()
+        self._wants_demo, self._watched = demo, watched
+        self.servers, traffic = Servers(child, targets, unusable), Traffic()
         follower = Follower(traffic, [file]) if file else Follower(traffic, [], default_directory())
-        source = file.path.name if file else str(child.http) if child else "every live capture"
-        self.overview = Overview(traffic, follower, source, child, redact, follows=not file or is_live(file.path))
+        follows = not file or is_live(file.path)
+        self.overview = Overview(traffic, follower, file and file.path.name, self.servers, redact, follows=follows)
         self.composer: Composer | None = None
-        self._trio_thread = TrioThread()
+        self.browser: Browser | None = None
 
     def get_default_screen(self) -> Screen[None]:
         return self.overview
@@ -58,9 +63,11 @@ class Inspector(App[None]):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
         if self._wants_demo:
             self._run_demo()
+        if self._watched:
+            self._reload_on_change(self._watched)
 
     def on_unmount(self) -> None:
-        self._trio_thread.stop()
+        self.servers.trio_thread.stop()
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for binding in screen.BINDINGS:
@@ -71,20 +78,55 @@ class Inspector(App[None]):
             each for each in super().get_system_commands(screen) if each.title in ("Theme", "Quit", "Screenshot")
         )
 
-    async def on_overview_compose(self, event: Overview.Compose) -> None:
+    async def _open_composer(self) -> Composer:
         if self.composer is None:
-            own = [self._child.http, self._child.stdio] if self._child else [Target(command=own_server("stdio"))]
-            self.composer = Composer(self._trio_thread, own, self._targets)
+            self.composer = Composer(self.servers)
             self.install_screen(self.composer, "composer")
-        if self.screen is self.overview:
+        if self.composer not in self.screen_stack:
             await self.push_screen("composer")
-            self.composer.start_from(event.frame)
+        return self.composer
+
+    async def on_overview_compose(self, event: Overview.Compose) -> None:
+        if self.screen is self.overview:
+            (await self._open_composer()).start_from(event.frame)
+
+    async def on_call_screen_carried(self, event: CallScreen.Carried) -> None:
+        (await self._open_composer()).start_from_call(event.target, event.revision, event.template)
+
+    def action_browse(self) -> None:
+        if self.browser is None:
+            self.browser = Browser(self.servers)
+            self.install_screen(self.browser, "browser")
+        if self.screen is self.overview:
+            self.overview.is_following = True
+            self.push_screen("browser")
+
+    @work(group="restart")
+    async def action_restart(self) -> None:
+        """The child server, and each process or session that the browser and the composer hold."""
+        if self.servers.child:
+            await asyncio.to_thread(self.servers.child.restart)
+        if trouble := self.servers.child and self.servers.child.trouble:
+            self.notify(visible(trouble), severity="error", markup=False, timeout=8)
+        else:
+            self.clear_notifications()
+            self.notify("Restarted.", timeout=2)
+        for screen in filter(None, (self.browser, self.composer)):
+            screen.reconnect()
+
+    @work
+    async def _reload_on_change(self, folder: Path) -> None:
+        import watchfiles
+
+        async for _ in watchfiles.awatch(folder, watch_filter=watchfiles.PythonFilter(), ignore_permission_denied=True):
+            await self.action_restart().wait()
 
     @work
     async def _run_demo(self) -> None:
-        assert self._child
+        self.overview.caption_of = tour.caption_of
         try:
-            for target in (self._child.http, self._child.stdio):
-                await self._trio_thread.run(partial(tour, target, _DEMO_PAUSE))
+            for target in self.servers.own:
+                await self.servers.trio_thread.run(partial(tour.tour, target, _DEMO_PAUSE))
         except Exception as error:
             self.notify(f"The demo stopped: {describe(error)}", severity="error", markup=False, timeout=20)
+        self.overview.closing_caption = tour.CLOSING

@@ -41,6 +41,9 @@ class TrioThread:
         self._token.run_sync_soon(self.nursery.start_soon, call)
         return await asyncio.wrap_future(outcome)
 
+    def call_soon(self, function: Callable[[], object]) -> None:
+        self._token.run_sync_soon(function)
+
     def stop(self) -> None:
         """Ends each session and process that the client has opened."""
         with suppress(trio.RunFinishedError):

@@ -2,6 +2,9 @@
 
 import re
 
+# After this long with no more output, an entry is whole.
+QUIET_SECONDS = 0.2
+
 _STDERR_LIMIT = 64 * 1024
 _CHAINED = ("During handling of", "The above exception", "Caused by", "goroutine ", "stack backtrace")
 _TRACEBACK = re.compile(r"\s*(\+ Exception Group )?Traceback \(most recent call last\)")

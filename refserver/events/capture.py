@@ -25,12 +25,14 @@ _GATHERED = 256 * 1024
 _ENCODER = msgspec.json.Encoder()
 
 
-def default_directory() -> Path:
-    if chosen := os.environ.get("REFSERVER_CAPTURE_DIR"):
-        return Path(chosen)
+def state_directory() -> Path:
     import platformdirs
 
-    return platformdirs.user_state_path("mcp-refserver") / "captures"
+    return platformdirs.user_state_path("mcp-refserver")
+
+
+def default_directory() -> Path:
+    return Path(os.environ.get("REFSERVER_CAPTURE_DIR") or state_directory() / "captures")
 
 
 def warn(text: str, *, wait: bool = False) -> None:

@@ -40,7 +40,7 @@ class Recorder:
             event.final = final
             event.size, event.parent = frame.size if frame.is_oversized else None, self.parent
             if route := self.route:
-                event.revision, event.era_reason = route.revision, route.reason
+                event.revision, event.era_reason, event.era_guessed = route.revision, route.reason, route.is_guess
                 event.era = route.era if route.reason else None
             for each in (event, *held):
                 self._write(each)

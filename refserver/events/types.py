@@ -39,6 +39,7 @@ class Frame(_Line, kw_only=True):
     event_id: str | None = None
     era: str | None = None
     era_reason: str | None = None
+    era_guessed: bool = False
     revision: str | None = None
     # The exchange whose question this frame answers.
     parent: int | None = None

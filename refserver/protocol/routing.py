@@ -20,6 +20,8 @@ class Route(msgspec.Struct, frozen=True):
     era: Era
     revision: str | None
     reason: str | None
+    # The frame itself does not show the era.
+    is_guess: bool = False
 
 
 class Evidence(msgspec.Struct, frozen=True):
@@ -44,6 +46,8 @@ def choose(value: Any, known: Evidence) -> Route:
     for item in value if isinstance(value, list) else [value]:
         message = item if isinstance(item, dict) else {}
         era, reason = _era_of(message, known)
+        if era == "legacy" and known.latest_revision in MODERN and _hides_its_envelope(message, known):
+            return Route("modern", known.latest_revision, "_meta is no object, and the last request was modern", True)
         if era == "modern":  # one modern item makes a batch modern, and so refused
             named = (
                 envelope.meta_of(message).get(envelope.VERSION),
@@ -58,6 +62,13 @@ def choose(value: Any, known: Evidence) -> Route:
         return Route(era, revisions.negotiate(isinstance(params, dict) and params.get("protocolVersion")), reason)
     guessed = _guess(known).revision
     return Route(era, None if guessed in MODERN and "method" in message else guessed, reason)
+
+
+def _hides_its_envelope(message: Json, known: Evidence) -> bool:
+    if known.session_revision or known.is_http or message.get("method") == "initialize":
+        return False
+    params = message.get("params")
+    return isinstance(params, dict) and not isinstance(params.get("_meta"), dict | None) and "id" in message
 
 
 def _era_of(message: Json, known: Evidence) -> tuple[Era, str]:
@@ -88,7 +99,7 @@ def _guess(known: Evidence) -> Route:
     if known.is_http and known.session_revision:
         return Route("legacy", known.session_revision, "Mcp-Session-Id is sent")
     if known.latest_revision:
-        return Route(revisions.ERAS[known.latest_revision], known.latest_revision, "the last request was")
+        return Route(revisions.ERAS[known.latest_revision], known.latest_revision, "the last request was", True)
     if known.served == "modern":
         return Route("modern", revisions.NEWEST["modern"], None)
     return Route("legacy", version if version in LEGACY else None, None)

@@ -16,7 +16,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from inspector.client.links import own_server
+from inspector.client.target import own_server
 from tests.bench import load
 from tests.support import MODERN, REFINSPECT, ROOT, listening
 

@@ -7,7 +7,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from inspector.client.links import own_server
+from inspector.client.target import own_server
 from tests.bench import load
 from tests.peers.node import PEERS
 from tests.support import LEGACY, MODERN, REFINSPECT, listening

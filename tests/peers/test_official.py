@@ -13,7 +13,7 @@ from mcp import MCPError, StdioServerParameters, types
 from mcp.client.client import Client as SdkClient
 from mcp.client.sse import sse_client
 
-from inspector.client.links import own_server
+from inspector.client.target import own_server
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.support import (
     LEGACY,

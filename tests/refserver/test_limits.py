@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspector.client.client import Client
-from inspector.client.links import Target, open_link, own_server
+from inspector.client.links import open_link
 from inspector.client.raw_http import Url
+from inspector.client.target import Target, own_server
 from refserver.protocol import codec
 from tests.support import (
     EVERY_WAY,

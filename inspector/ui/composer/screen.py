@@ -13,25 +13,29 @@ from textual.binding import Binding
 from textual.containers import Container, Horizontal, Vertical
 from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Checkbox, Footer, Select, TextArea
+from textual.widgets import Checkbox, Footer, Select, Static, TextArea
 
 from inspector.client.client import Client, HandshakeFailed
-from inspector.client.links import Link, Target
+from inspector.client.contact import CAPABILITIES
+from inspector.client.links import Link
 from inspector.client.raw_http import Unreachable
-from inspector.composer.draft import Draft, body_text, header_line, refill
-from inspector.composer.sessions import CAPABILITIES, OpenSession, SessionPool, in_revision, parse_target
+from inspector.client.target import Target, parse_target
+from inspector.composer.draft import Draft, body_text, changes_to_resend, header_line, message_text, refill
+from inspector.composer.history import History
+from inspector.composer.sessions import OpenSession, SessionPool, in_revision
 from inspector.composer.templates import Template, templates
 from inspector.probe import catalogue
 from inspector.ui.composer.transcript import Transcript
-from inspector.ui.trio_thread import TrioThread
-from inspector.ui.widgets.look import safe
+from inspector.ui.servers import Servers
+from inspector.ui.widgets.json_editor import JsonEditor
+from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.target_prompt import TargetPrompt
+from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dumps
 from inspector.wire.requests import override
 from refserver.events.types import Frame
 from refserver.protocol import revisions
-from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
@@ -40,7 +44,6 @@ T = TypeVar("T")
 
 _ANOTHER = -1
 _LARGEST_DRAFT = 200_000
-_FILLED_IN = ("host", "content-length", "mcp-session-id", "transfer-encoding")
 
 
 class Composer(Screen[None]):
@@ -62,17 +65,17 @@ class Composer(Screen[None]):
             super().__init__()
             self.kind, self.data = kind, data
 
-    def __init__(self, trio_thread: TrioThread, own: list[Target], others: list[Target]) -> None:
+    def __init__(self, servers: Servers) -> None:
         super().__init__()
-        self._trio_thread, self._own, self._targets = trio_thread, own, [*others, *own]
-        self._pool = SessionPool(trio_thread.nursery, own, self._hear)
+        self._servers, self._trio_thread, self._targets = servers, servers.trio_thread, servers.all
+        self._pool = SessionPool(self._trio_thread.nursery, servers.observer_for, self._hear)
         self._target = Select(self._target_choices(), value=0, allow_blank=False, compact=True, id="target")
         choices = [(f"{revisions.ERAS[each]} {each}", each) for each in revisions.ALL]
         self._revision = Select(choices, value=revisions.MODERN[0], allow_blank=False, compact=True, id="revision")
         self._handshake = Checkbox("handshake: on", True, compact=True)
-        self.head, self.body = (
-            TextArea(id=name, classes="pane", highlight_cursor_line=False) for name in ("head", "body")
-        )
+        self._compact = Checkbox("compact", True, compact=True, id="compact")
+        self.head, self.body = TextArea(id="head", classes="pane", highlight_cursor_line=False), JsonEditor("body")
+        self._bytes = Static(id="bytes", markup=False)
         self.transcript = Transcript()
         self._session: OpenSession | None = None
         self._chosen: tuple[Target, str, bool] | None = None
@@ -82,13 +85,13 @@ class Composer(Screen[None]):
         # The template that the body is, for as long as it is unedited.
         self._template: Template | None = None
         self._second_frame: Draft | None = None
-        self._history: list[tuple[Draft, Headers]] = []
+        self._history = History()
         self._ids = itertools.count(1)
 
     def compose(self) -> ComposeResult:
         self.head.border_title, self.body.border_title = "Headers", r"Body (\xNN is any byte)"
-        yield Horizontal(self._target, self._revision, self._handshake, id="choices")
-        yield Container(Vertical(self.head, self.body, id="editors"), self.transcript, id="split")
+        yield Horizontal(self._target, self._revision, self._handshake, self._compact, id="choices")
+        yield Container(Vertical(self.head, self.body, self._bytes, id="editors"), self.transcript, id="split")
         yield Footer(compact=True, show_command_palette=False)
 
     @property
@@ -103,6 +106,19 @@ class Composer(Screen[None]):
     def _choice(self) -> tuple[Target, str, bool]:
         return self.target, self.revision, self._handshake.value
 
+    @property
+    def _shown(self) -> Draft:
+        return dataclasses.replace(
+            self._draft, head=self.head.text, body=self.body.text, is_compact=self._compact.value
+        )
+
+    def start_from_call(self, target: Target, revision: str, template: Template) -> None:
+        self._targets += [target] * (target not in self._targets)
+        with self.prevent(Select.Changed):
+            self._target.set_options(self._target_choices())
+            self._target.value, self._revision.value = self._targets.index(target), revision
+        self._load_template(template)
+
     def start_from(self, frame: Frame | None) -> None:
         """Open on the request of an exchange, or else on what was last here."""
         if frame is not None and len(frame.data) > _LARGEST_DRAFT:
@@ -112,14 +128,14 @@ class Composer(Screen[None]):
         elif not self.body.text:
             self._load_template(
                 Template("", "", "tools/call", {"name": "echo", "arguments": {"text": "hello"}})
-                if self.target in self._own
+                if self.target in self._servers.own
                 else Template("", "", "tools/list")
             )
 
     # Choosing where to send.
 
     def _target_choices(self) -> list[tuple[Text, int]]:
-        labels = [f"{each.transport} {'refserver' if each in self._own else each}" for each in self._targets]
+        labels = map(self._servers.label, self._targets)
         return [
             *((safe(shorten(label, 60)), index) for index, label in enumerate(labels)),
             (safe("another server…"), _ANOTHER),
@@ -139,7 +155,7 @@ class Composer(Screen[None]):
             if self._template and self.body.text == self._draft.body:
                 self._load_template(self._template, choose=False)
             else:
-                body = catalogue.fill_repeats(self.body.text)
+                body = self._shown.data
                 is_other_era = self._chosen and revisions.ERAS[self._chosen[1]] != revisions.ERAS[self.revision]
                 changed = in_revision(body, self.revision) if is_other_era else body
                 if changed != body and "${repeat:" not in self.body.text:
@@ -180,8 +196,10 @@ class Composer(Screen[None]):
     # Filling the editors.
 
     @on(TextArea.Changed, "#body")
+    @on(Checkbox.Changed, "#compact")
     def _refill(self) -> None:
-        body = catalogue.fill_repeats(self.body.text)
+        body = self._shown.data
+        self._bytes.update(safe(f"sends {to_text(body[:600], multiline=False)}", Palette.of(self.app).muted))
         before, self._filled = self._filled, self._client.headers_for(body)
         start = f"POST {self.target.url.target}" if self.target.url else ""
         first, newline, rest = self.head.text.partition("\n") if before else (start, "", "")
@@ -196,7 +214,7 @@ class Composer(Screen[None]):
         self.body.border_subtitle = ", ".join(filter(None, facts))
 
     def _load(self, draft: Draft, changes: dict[str, str | None] | None = None, start: str | None = None) -> None:
-        self._draft, self._filled, self.body.text = draft, [], draft.body
+        self._draft, self._filled, self.body.text, self._compact.value = draft, [], draft.body, draft.is_compact
         self._refill()
         if changes or start:
             lines = [header_line(name, value) for name, value in override(self._filled, changes or {})]
@@ -205,10 +223,7 @@ class Composer(Screen[None]):
         self.body.focus()
 
     def _load_message(self, message: Json) -> None:
-        # On stdio a newline would end the frame.
-        self._load(
-            Draft("", body_text(dumps(message, indent=2 if self.target.url and self.size.height > 30 else None)))
-        )
+        self._load(Draft("", message_text(message)))
 
     @work(group="choice")
     async def _load_template(self, template: Template, *, choose: bool = True) -> None:
@@ -222,7 +237,7 @@ class Composer(Screen[None]):
                 client.build(template.method, template.params, next(self._ids) if is_request else None)
             )
         values = catalogue.placeholders(self.revision, case.capabilities, catalogue.OWN_TOOLS)
-        draft = Draft("", catalogue.fill_but_repeats(case.send, values), case.newline, case.end_input)
+        draft = Draft("", catalogue.fill_but_repeats(case.send, values), case.newline, case.end_input, False)
         if case.first:
             self._second_frame = draft
             self._note("This case has two frames. Send this one, then press ctrl+n for the next.")
@@ -255,28 +270,19 @@ class Composer(Screen[None]):
             self._revision.value = frame.revision if frame.revision in revisions.ALL else newest
             self._handshake.value = b'"initialize"' not in frame.data or frame.era == "modern"
         client, self._template = await self._connect(), None
-        changes: dict[str, str | None] = {}
-        if frame.transport == "http" and frame.headers:
-            changes = {
-                name: None
-                for name, _ in client.headers_for(frame.data)
-                if name.lower() not in (*_FILLED_IN, "authorization")
-            }
-            changes |= {
-                name: value for name, value in frame.headers if name.lower() not in _FILLED_IN and value != MASK
-            }
+        changes = changes_to_resend(frame, client.headers_for(frame.data))
         start = (
             f"{frame.method} {self.target.url.target}"
             if self.target.url and frame.method in ("GET", "DELETE")
             else None
         )
-        self._load(Draft("", body_text(frame.data)), changes, start)
+        self._load(Draft("", body_text(frame.data), is_compact=False), changes, start)
 
     # Actions.
 
     def action_template(self) -> None:
-        tools = self._session.tools if self._session else []
-        choices = templates(revisions.ERAS[self.revision], self.revision, CAPABILITIES, tools, self._pool.task_id)
+        offers = self._session.offers if self._session else []
+        choices = templates(revisions.ERAS[self.revision], self.revision, CAPABILITIES, offers, self._pool.task_id)
 
         def load(index: int | None) -> None:
             if index is not None:
@@ -287,8 +293,7 @@ class Composer(Screen[None]):
     def action_send(self) -> None:
         """Takes what is on the screen now, however long connecting then takes."""
         self._refill()
-        draft = dataclasses.replace(self._draft, head=self.head.text, body=self.body.text)
-        self._history = [*self._history[-199:], (draft, self._filled)]
+        self._history.add(draft := self._shown, self._filled)
         self._send(draft, self._filled, self._choice)
 
     @work(group="choice")
@@ -298,7 +303,7 @@ class Composer(Screen[None]):
                 self._session = session
                 self._refill()
             # A session that has only now been opened fills in its id, as it does on the screen.
-            due = session.client.headers_for(catalogue.fill_repeats(draft.body))
+            due = session.client.headers_for(draft.data)
             try:
                 outgoing = dataclasses.replace(draft, head=refill(draft.head, filled, due)).outgoing(
                     bool(choice[0].url)
@@ -328,20 +333,23 @@ class Composer(Screen[None]):
     @work(group="choice")
     async def action_both_eras(self) -> None:
         legacy = self.revision if self.revision in revisions.LEGACY else revisions.LEGACY[0]
-        body = catalogue.fill_repeats(self.body.text)
-        if drawn := await self._attempt(partial(self._pool.in_both_eras, self.target, legacy, body)):
+        if drawn := await self._attempt(partial(self._pool.in_both_eras, self.target, legacy, self._shown.data)):
             self.transcript.add_comparison(drawn)
 
     @work(group="choice")
     async def action_history(self) -> None:
-        earlier = self._history[::-1]
+        earlier = self._history.entries[::-1]
         labels = [
             (f"{len(earlier) - index}", " ".join(draft.body[:400].split())) for index, (draft, _) in enumerate(earlier)
         ]
         if (index := await self.app.push_screen_wait(Picker("History", labels))) is not None:
             self._draft, self._filled = earlier[index]
             self._template = self._second_frame = None
-            self.head.text, self.body.text = self._draft.head, self._draft.body
+            self.head.text, self.body.text, self._compact.value = (
+                self._draft.head,
+                self._draft.body,
+                self._draft.is_compact,
+            )
             self._refill()
 
     @work(group="choice")
@@ -349,6 +357,9 @@ class Composer(Screen[None]):
         await self._attempt(self._pool.reset)
         await self._connect()
         self._note("The sessions have ended" + (", and a new one has begun." if self._session else "."))
+
+    def reconnect(self) -> None:
+        self.action_new_session()
 
     def action_zoom(self) -> None:
         editors = self.query_one("#editors")

@@ -28,7 +28,7 @@ class DetailPane(VerticalScroll):
         palette = Palette.of(self.app)
         self.border_title, self.border_subtitle = "Detail", "pretty" if self.is_pretty else "raw"
         self._fill(
-            detail_text.summary(exchange, events, palette),
+            detail_text.summary(exchange, events, palette, width - 6 if (width := self.app.size.width) < 120 else None),
             detail_text.frames(events, "to-server", left_out, palette, pretty=self.is_pretty),
             detail_text.frames(events, "to-client", left_out, palette, pretty=self.is_pretty),
             detail_text.reports(events, palette),

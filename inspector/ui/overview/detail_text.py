@@ -1,9 +1,12 @@
 """All that is known of one exchange, as text."""
 
+import re
+from pathlib import PureWindowsPath
+
 from rich.text import Text
 
 from inspector.capture.model import CapturedExchange
-from inspector.ui.widgets.frame_text import excerpt, frame_text
+from inspector.ui.widgets.frame_text import excerpt, frame_text, kind_of
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
 from inspector.wire.clauses import rule_of
 from refserver.events.types import Classification, Direction, Event, Frame, Report
@@ -15,6 +18,9 @@ _FRAME_BYTES = 6000
 _FRAMES_AT_EACH_END = 8
 _STEPS_AT_EACH_END = 6
 _TRACEBACK = 8000
+_GIST = (b'"params"', b'"result"', b'"error"')
+_PYTHON_FRAME = re.compile(r'File "([^"\n]*)", line (\d+), in (\S+)(?:\n[ |]{4,}(?!File ")(\S.*))?')
+_LIBRARY = re.compile(r"-packages[/\\]|[/\\](lib[/\\]python[\d.]+|Lib)[/\\]|^<|[/\\]refserver[/\\](?!showcase)")
 
 
 def _ends(count: int, kept: int) -> list[int | None]:
@@ -29,13 +35,18 @@ def load_events(exchange: CapturedExchange) -> tuple[list[Event], int]:
     return events, len(exchange.places) - len(indexes) + exchange.omitted
 
 
-def summary(exchange: CapturedExchange, events: list[Event], palette: Palette) -> Text:
+def summary(exchange: CapturedExchange, events: list[Event], palette: Palette, narrow_width: int | None) -> Text:
+    """On a narrow screen the frames are far below, so a line of each comes first."""
     lines = [_headline(exchange, palette)]
+    lines += [line for event in events if isinstance(event, Report) for line in _where_it_raised(event, palette)]
     first = events[0] if events and isinstance(events[0], Frame) else None
+    if narrow_width:
+        bodies = [event for event in events if isinstance(event, Frame) and (event.text or event.base64)]
+        lines += [_one_line(each, narrow_width, palette) for each in (*bodies[:1], *bodies[1:][-1:])]
     if first:
-        facts = [clock(first.time), first.transport, first.session and f"session {first.session[:8]}", first.revision]
-        facts.append(first.case and f"case {first.case}")
-        facts.append(first.era and f"{first.era}, because {first.era_reason}")
+        facts = [first.era and f"{first.era}{' (a guess)' * first.era_guessed}, because {first.era_reason}"]
+        facts += [first.revision, first.transport, first.session and f"session {first.session[:8]}"]
+        facts += [first.case and f"case {first.case}", clock(first.time)]
         lines.append(safe(shorten(" · ".join(filter(None, facts)), 300), palette.muted))
     frame = None
     for event in events:
@@ -47,6 +58,28 @@ def summary(exchange: CapturedExchange, events: list[Event], palette: Palette) -
     if classes and not exchange.is_reported:
         lines.append(_fact("reporter", f"not reported, because {_why_not_reported(classes[-1])}", palette))
     return Text("\n").join([*lines, *_steps(exchange, palette)])
+
+
+def _one_line(frame: Frame, width: int, palette: Palette) -> Text:
+    data = frame.data[:2000]
+    start = max(0, min((at for key in _GIST if (at := data.find(key)) >= 0), default=0))
+    line = Text("→ " if frame.direction == "to-server" else "← ", "bold").append("…" * bool(start), palette.muted)
+    line = Text.assemble(line, frame_text(data[start:].replace(b"\n", b" "), palette, pretty=False, limit=2000))
+    line.truncate(width, overflow="ellipsis")
+    return line
+
+
+def _where_it_raised(report: Report, palette: Palette) -> list[Text]:
+    """The exception, and the user's own frames, innermost first. The whole traceback is at the end."""
+    frames = list(_PYTHON_FRAME.finditer(report.traceback[-_TRACEBACK:]))
+    own = [each for each in frames if not _LIBRARY.search(each[1])] or frames[-1:]
+    lines = [safe(report.exception, palette.bad)] if frames else []
+    for found in own[::-1][:3]:
+        place = f"  {PureWindowsPath(found[1]).name}:{found[2]} in {found[3]}"
+        lines.append(
+            Text.assemble(safe(shorten(place, 200), palette.accent), safe(shorten(f"  {found[4] or ''}", 200)))
+        )
+    return lines
 
 
 def _headline(exchange: CapturedExchange, palette: Palette) -> Text:
@@ -136,11 +169,11 @@ def _frame(frame: Frame, start: float, offset: int | None, limit: int, palette: 
     if not data and not frame.status and not frame.method and not frame.injected:
         return [safe(f"ended: {frame.ending}", palette.muted)] if frame.ending not in (None, "complete") else []
     if frame.direction == "to-server":
-        title = "→ Request"
+        title = f"→ {kind_of(frame)}"
     elif frame.injected:
         title = f"← Injected by the tap ({frame.injected})"
     else:
-        title = "← Response" if frame.final else "← Message" if data else "← Stream opens"
+        title = f"← {kind_of(frame)}" if data or frame.final else "← Stream opens"
     facts = [f"{frame.size or len(data):,} bytes" if data else "", frame.event_id and f"event {frame.event_id}"]
     facts.append(f"+{(frame.time - start) * 1000:.1f} ms" if frame.direction == "to-client" else "")
     lines = [

@@ -15,13 +15,20 @@ _SECTIONS = {
         ("", "session: is:pending is:reported is:problem is:injected"),
         ("# s", "counts for each class; connections and sessions"),
         ("g", "fold the rounds, replies and polls of a call into one row"),
+        ("enter d", "read the frames whole; draw the call as a sequence"),
         ("r x", "raw or pretty frames; clear the view"),
     ],
     "Act": [
+        ("b R", "browse and call a server's tools; restart the server"),
         ("c C", "compose a request; start from the selected one"),
         ("e E", "export the selected call; export all that is shown"),
         ("y Y", "copy the selected call as Markdown; as curl"),
         ("t ctrl+p q", "light or dark; the command palette; quit"),
+    ],
+    "In the composer": [
+        ("ctrl+s t n", "send; a template; write what the server waits for"),
+        ("ctrl+k g r", "cancel; send in both eras; history"),
+        ("ctrl+o l", "open a new session; enlarge the answers"),
     ],
     "Marks": [
         ("✓ ✗ !", "answered; failed; served, but somebody is at fault"),

@@ -1,30 +1,33 @@
 """The screen with the three panes."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from rich.text import Text
 from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal
+from textual.containers import Container, Horizontal
 from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Footer, Input, Static
+from textual.widgets import Footer, Input
 
 from inspector.capture import filter as filters
 from inspector.capture.follow import Follower
 from inspector.capture.model import CapturedExchange, Note, Traffic
 from inspector.capture.view import View, position
-from inspector.client.child import ChildServer
 from inspector.export.formats import export
 from inspector.ui.overview import welcome
 from inspector.ui.overview.detail_pane import DetailPane
-from inspector.ui.overview.exporting import export_by_hand
 from inspector.ui.overview.help_text import help_text
 from inspector.ui.overview.note_pane import NotePane
+from inspector.ui.overview.status_lines import StatusLines
 from inspector.ui.overview.traffic_pane import TrafficPane
-from inspector.ui.widgets.look import Palette, safe
+from inspector.ui.sequence.screen import Sequence
+from inspector.ui.servers import Servers
+from inspector.ui.viewer.screen import Viewer, documents_of
+from inspector.ui.widgets.exporting import export_by_hand
+from inspector.ui.widgets.look import Palette
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.row_list import RowList
@@ -39,16 +42,20 @@ _DETAIL_INTERVAL = 0.5
 
 class Overview(Screen[None]):
     BINDINGS = [
+        Binding("b", "app.browse", "Browse", tooltip="List a server's tools, and call one"),
         Binding("c", "compose(False)", "Compose", tooltip="Write and send a request"),
         # With priority, so that what is typed right after it goes to the filter, and is not taken for keys.
         Binding("slash", "filter", "Filter", priority=True, tooltip="Show only some exchanges"),
-        Binding("n", "problem(1)", "Problem", tooltip="Go to the next problem"),
+        Binding("n", "problem(1)", "Problem", tooltip="Go to the next problem", show=False),
         Binding("e", "export(False)", "Export", tooltip="Export the selected call"),
-        Binding("r", "raw", "Raw", tooltip="Show frames raw or pretty"),
-        Binding("z", "zoom", "Zoom", tooltip="Maximise the pane, or restore it"),
+        Binding("v,enter", "view", "View", tooltip="Read the selected frames whole"),
+        Binding("d", "diagram", "Diagram", tooltip="Draw the selected call as a sequence"),
         Binding("question_mark", "help", "Help", tooltip="Show the keys and marks"),
         Binding("q", "app.quit", "Quit"),
         Binding("ctrl+c", "app.quit", show=False),
+        Binding("r", "raw", "Raw", tooltip="Show frames raw or pretty", show=False),
+        Binding("z", "zoom", "Zoom", tooltip="Maximise the pane, or restore it", show=False),
+        Binding("R", "app.restart", "Restart", tooltip="Restart the server", show=False),
         Binding("C", "compose(True)", "Edit and resend", tooltip="Compose from the selected exchange", show=False),
         Binding("N", "problem(-1)", "Previous problem", tooltip="Go to the previous problem", show=False),
         Binding("E", "export(True)", "Export view", tooltip="Export all that is shown", show=False),
@@ -75,42 +82,47 @@ class Overview(Screen[None]):
         self,
         traffic: Traffic,
         follower: Follower,
-        source: str,
-        child: ChildServer | None,
+        file_name: str | None,
+        servers: Servers,
         redact: Iterable[str],
         *,
         follows: bool,
     ):
         super().__init__()
         self.traffic, self.view, self._follower = traffic, View(traffic), follower
-        self._source, self._child, self._redact = source, child, tuple(redact)
+        self._servers, self._redact = servers, tuple(redact)
+        self._status = StatusLines(file_name, servers)
+        # For the demo.
+        self.caption_of: Callable[[CapturedExchange], str] = lambda exchange: ""
+        self.closing_caption = ""
         self.selected: CapturedExchange | None = None
         self.is_following, self.is_paused, self.is_loading = follows, False, False
         self.exchanges = TrafficPane("Traffic", self.view.exchanges, "no exchanges", "traffic")
         self.classifications = NotePane("Classifications", self.view.classifications, "none", "classifications")
         self.reports = NotePane("Exception reporter", self.view.reports, "none", "reports")
         self.detail = DetailPane()
-        self._status, self._warning = Static(id="status", markup=False), Static(id="warning", markup=False)
         self._filter = Input(placeholder=filters.HELP, compact=True, id="filter", select_on_focus=False)
         self._applied = self._filter_error = ""
-        self._lines = Text(), Text()
         self._detail_drawn, self._is_detail_stale = 0.0, True
 
     def compose(self) -> ComposeResult:
         yield self._status
         yield self._filter
-        yield self._warning
-        yield Horizontal(self.exchanges, self.classifications, self.reports, id="panes")
+        yield Horizontal(self.exchanges, Container(self.classifications, self.reports, id="notes"), id="panes")
         yield self.detail
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
         self._filter.display = False
         self.app.theme_changed_signal.subscribe(self, lambda _: self._select(self.selected))
+        self._show_rows(reveal=False)
         self.call_after_refresh(self._tick)
 
     def on_resize(self) -> None:
+        self._is_detail_stale = True
         self.call_after_refresh(self._show_rows, reveal=True)
+
+    on_screen_resume = on_resize
 
     # Keeping up with the traffic.
 
@@ -119,18 +131,17 @@ class Overview(Screen[None]):
             self._follower.scan()
         self.is_loading = not self.is_paused and self._follower.read(_READING)
         changed = self.view.update()
-        rows = self.view.exchanges
+        rows, has_moved = self.view.exchanges, False
         if rows and (self.is_following or self.selected is None):
             wanted = rows[-1 if self.is_following else 0]
-            self._is_detail_stale |= wanted is not self.selected
-            self.selected = wanted
-        self._is_detail_stale |= self.selected in changed
+            has_moved, self.selected = wanted is not self.selected, wanted
+        self._is_detail_stale |= has_moved or self.selected in changed
         is_due = time.monotonic() > self._detail_drawn + _DETAIL_INTERVAL
-        if changed:
+        if changed or has_moved:
             self._show_rows(reveal=self.is_following)
         elif any(row.is_pending for row in self.exchanges.rows_in_sight):
             self.exchanges.refresh()
-        if self._is_detail_stale and (is_due or not changed):
+        if self._is_detail_stale and (is_due or not changed) and self.is_current:
             self._draw_detail()
         self._draw_status()
         # Rows that rush by cannot be read, so in a flood the screen is drawn less often, and keys wait less.
@@ -147,7 +158,10 @@ class Overview(Screen[None]):
         row = selected and (selected.root if self.view.folds_calls and selected.root else selected)
         cursor = position(self.view.exchanges, row) if row else None
         self.exchanges.show(cursor, reveal=cursor if reveal else None)
+        # An empty pane stays in sight, and gives its width to Traffic.
+        self.set_class(not (self.classifications.rows and self.reports.rows), "stacked")
         for pane in (self.classifications, self.reports):
+            pane.set_class(not pane.rows, "empty")
             at = pane.rows[pane.cursor] if pane.cursor is not None and pane.cursor < len(pane.rows) else None
             notes = [
                 note
@@ -168,34 +182,23 @@ class Overview(Screen[None]):
             self.detail.show_text("How to connect", welcome.welcome(self._url, Palette.of(self.app)))
 
     def _draw_status(self) -> None:
-        palette, total = Palette.of(self.app), len(self.traffic.exchanges)
-        count = f"{len(self.view.exchanges):,} of {total:,}" if len(self.view.exchanges) != total else f"{total:,}"
-        state = (
-            "PAUSED"
-            if self.is_paused
-            else "loading"
-            if self.is_loading
-            else "following"
-            if self.is_following
-            else "f follows"
-        )
-        status = Text.assemble((" refinspect ", "bold reverse"), " ", safe(self._source, "bold"))
-        status.append(f"  {count} exchange{'s' * (count != '1')} · ", palette.muted).append(
-            state, palette.warning if self.is_paused else palette.muted
-        )
+        total, shown = len(self.traffic.exchanges), len(self.view.exchanges)
+        states = {
+            "PAUSED": self.is_paused,
+            "loading": self.is_loading,
+            "following": self.is_following,
+            "f follows": True,
+        }
         warnings = [
             self._filter_error,
             *(f"{damage} in {name}" for name, damage in list(self._follower.damage.items())[-2:]),
+            f"the oldest {self.traffic.dropped:,} exchanges have left the view" if self.traffic.dropped else "",
         ]
-        if self.traffic.dropped:
-            warnings.append(f"the oldest {self.traffic.dropped:,} exchanges have left the view")
-        if self._child and (code := self._child.process.poll()) is not None:
-            warnings.append(f"the server has exited with status {code}")
-        warning = safe("; ".join(filter(None, warnings)), palette.warning)
-        for widget, text, before in zip((self._status, self._warning), (status, warning), self._lines, strict=True):
-            if text != before:
-                widget.update(text, layout=widget is self._warning)
-        self._warning.display, self._lines = bool(warning), (status, warning)
+        caption = (self.is_following and self.closing_caption) or (
+            self.caption_of(self.selected) if self.selected else ""
+        )
+        count = f"{shown:,} of {total:,}" if shown != total else f"{total:,}"
+        self._status.show(count, next(filter(states.get, states)), warnings, caption)
 
     def on_row_list_chosen(self, event: RowList.Chosen) -> None:
         note = event.row if isinstance(event.row, Note) else None
@@ -203,6 +206,9 @@ class Overview(Screen[None]):
         self._select(note.exchange if note else event.row, note)
 
     # Finding.
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "filter" or self.focused is not self._filter  # there, / is a character
 
     def action_filter(self) -> None:
         self._filter.display = True
@@ -286,7 +292,7 @@ class Overview(Screen[None]):
         self._select(self.view.exchanges[-1] if self.is_following and self.view.exchanges else self.selected)
 
     def action_fold(self) -> None:
-        self.view.folds_calls = not self.view.folds_calls
+        self.view.folds_calls = self.exchanges.folds_calls = not self.view.folds_calls
         self.selected = self.selected and (self.selected.root or self.selected)
         self._rebuild()
 
@@ -308,10 +314,19 @@ class Overview(Screen[None]):
         for pane in panes:
             pane.display = zoomed in (None, pane)
         self.query_one("#panes").display = zoomed is not self.detail
+        self.query_one("#notes").display = zoomed is not self.exchanges
         self.on_resize()
 
     def action_help(self) -> None:
         self.app.push_screen(Notice("Keys and marks", help_text(Palette.of(self.app))))
+
+    def action_view(self) -> None:
+        if self.selected and (documents := documents_of(self.selected.events())):
+            self.app.push_screen(Viewer(documents))
+
+    def action_diagram(self) -> None:
+        if self.selected:
+            self.app.push_screen(Sequence(self.traffic, self.selected, self._redact))
 
     # Leaving with something.
 
@@ -341,4 +356,5 @@ class Overview(Screen[None]):
 
     @property
     def _url(self) -> str | None:
-        return str(self._child.http) if self._child and self._child.process.poll() is None else None
+        child = self._servers.child
+        return str(child.http) if child and not child.trouble else None

@@ -27,7 +27,8 @@ def welcome(url: str | None, palette: Palette) -> Text:
     def step(key: str, text: str) -> Text:
         return Text.assemble((f" {key} ", "bold reverse"), f" {text}")
 
-    lines = [step("c", "sends a request by hand. Rules A, B and C head its templates.")]
+    lines = [step("b", "lists a server's tools, resources and prompts, and calls them.")]
+    lines.append(step("c", "sends a request by hand. Rules A, B and C head its templates."))
     if url:
         lines += [step("y", "copies this curl line:"), safe(curl_line(url), palette.good)]
     lines += [step("Y", "copies this entry for a client's config:"), safe(config_entry(url), palette.good)]

@@ -6,7 +6,8 @@ from rich.style import Style
 from rich.text import Text
 
 from inspector.ui.widgets.look import Palette, safe
-from inspector.wire.lenient import pieces
+from inspector.wire.lenient import loads, pieces
+from refserver.events.types import Frame
 
 _STRAY_BYTES = re.compile("[\udc80-\udcff]+")
 _BEFORE_MARK = 200
@@ -45,8 +46,28 @@ def frame_text(data: bytes, palette: Palette, *, pretty: bool, limit: int, offse
     if marked is not None and marked >= len(source) and data:
         text.append("◀ ends here", palette.bad)
     if (rest := len(data) - start - len(shown)) > 0:
-        text.append(f"\n… {rest:,} more bytes; export as a capture to get them all", palette.muted)
+        text.append(f"\n… {rest:,} more bytes; enter shows them all", palette.muted)
     return text
+
+
+def kind_of(frame: Frame) -> str:
+    fields = found if isinstance(found := loads(frame.data[:8000]), dict) else {}
+    if "method" in fields:
+        return (
+            "Request"
+            if "id" in fields or (len(frame.data) > 8000 and frame.direction == "to-server")
+            else "Notification"
+        )
+    is_answer = "result" in fields or "error" in fields or frame.direction == "to-client"
+    return "Response" if is_answer else "Request"
+
+
+def colour(line: Text, palette: Palette) -> Text:
+    """One line of JSON."""
+    for position, word in pieces(source := line.plain[:2000]):
+        if style := _style_of(word, source[position + len(word) : position + len(word) + 8], palette):
+            line.stylize(style, position, position + len(word))
+    return line
 
 
 def excerpt(data: bytes, offset: int, palette: Palette) -> Text:

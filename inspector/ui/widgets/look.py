@@ -79,11 +79,13 @@ def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(moment))
 
 
-def duration_of(exchange: CapturedExchange) -> str:
-    if not exchange.is_pending and (exchange.ended is None or exchange.ended == exchange.time):
+def duration_of(exchange: CapturedExchange, *, whole_call: bool = False) -> str:
+    steps = exchange.whole_call() if whole_call else [exchange]
+    is_pending = any(step.is_pending for step in steps)
+    seconds = max(0.0, (time.time() if is_pending else max(step.ended or 0 for step in steps)) - exchange.time)
+    if not seconds and not is_pending:
         return ""
-    seconds = max(0.0, (time.time() if exchange.is_pending else exchange.ended or 0) - exchange.time)
-    if seconds < 0.9995 and not exchange.is_pending:
+    if seconds < 0.9995 and not is_pending:
         return f"{seconds * 1000:.1f}ms" if seconds < 0.01 else f"{seconds * 1000:.0f}ms"
     return (
         f"{seconds:.1f}s" if seconds < 100 else f"{seconds / 60:.0f}min" if seconds < 6000 else f"{seconds / 3600:.0f}h"

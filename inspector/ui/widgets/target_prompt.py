@@ -4,7 +4,7 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from inspector.composer.sessions import parse_target
+from inspector.client.target import parse_target
 from inspector.ui.widgets.look import safe
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from inspector.capture.follow import read_whole
 from inspector.capture.observer import Observer
-from inspector.client.links import Target
 from inspector.client.raw_http import Unreachable, Url
+from inspector.client.target import Target
 from inspector.commands.check import findings_in
 from inspector.probe import catalogue
 from inspector.probe.run import Probe

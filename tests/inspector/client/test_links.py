@@ -8,7 +8,9 @@ import sys
 import pytest
 import trio
 
-from inspector.client.links import Outgoing, Target, open_link
+from inspector.client.links import open_link
+from inspector.client.sent import Outgoing
+from inspector.client.target import Target
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.probe.test_probe import BROKEN, probe, target_of
 from tests.support import REFINSPECT, ROOT, TIMEOUT, eventually, is_running, run_cli

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from inspector.client.links import own_server
+from inspector.client.target import own_server
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.support import (
     run_cli,

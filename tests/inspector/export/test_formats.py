@@ -12,8 +12,9 @@ from markdown_it import MarkdownIt
 from inspector.capture.follow import read_whole
 from inspector.capture.reader import Place
 from inspector.client.client import Client
-from inspector.client.links import Target, open_link
+from inspector.client.links import open_link
 from inspector.client.raw_http import Url
+from inspector.client.target import Target
 from inspector.export.formats import FORMATS, export
 from inspector.export.redact import Redactor
 from refserver.events.types import Frame

@@ -10,7 +10,7 @@ FAULT = sys.argv[1]
 
 
 def error(request_id, code):
-    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": "no"}}
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": 0 if FAULT == "own-code" else code, "message": "no"}}
 
 
 def answer(frame):

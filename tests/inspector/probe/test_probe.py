@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 import trio
 
-from inspector.client.links import own_server
+from inspector.client.target import own_server
 from inspector.probe import catalogue
 from tests.support import LEGACY, MODERN, REFINSPECT, ROOT, events_in, eventually, listening, run_cli
 
@@ -56,7 +56,8 @@ def test_refserver_passes_every_case_and_the_run_is_a_capture(transport, tmp_pat
         ("cut", "http", "b-echo-surrogate", "fails", "cut stream"),
         ("rule-c", "stdio", "c-meta-string", "fails", None),
         ("mute-on-meta", "stdio", "c-meta-string", "fails", "silence"),
-        ("none", "stdio", "tool-unknown", "warns", None),
+        ("none", "stdio", "cursor-invalid", "warns", None),
+        ("own-code", "stdio", "c-meta-string", "differs", None),
         ("none", "stdio", "c-meta-string", "differs", None),
         ("none", "http", "b-echo-surrogate", "differs", None),
         ("none", "http", "a-key-in-params", "passes", None),

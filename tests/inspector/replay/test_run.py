@@ -7,10 +7,11 @@ import trio
 
 from inspector.capture.follow import read_whole
 from inspector.client.client import Client
+from inspector.client.contact import CAPABILITIES
 from inspector.client.demo import tour
-from inspector.client.links import Target, open_link, own_server
+from inspector.client.links import open_link
 from inspector.client.raw_http import Url
-from inspector.composer.sessions import CAPABILITIES
+from inspector.client.target import Target, own_server
 from tests.inspector.capture.test_captures import SAMPLE, rows
 from tests.inspector.export.test_formats import exported
 from tests.support import (

@@ -16,8 +16,10 @@ import trustme
 from inspector.capture.follow import read_whole
 from inspector.client.client import Client
 from inspector.client.demo import tour
-from inspector.client.links import Outgoing, Target, open_link, own_server
+from inspector.client.links import open_link
 from inspector.client.raw_http import Url
+from inspector.client.sent import Outgoing
+from inspector.client.target import Target, own_server
 from refserver.events.types import Frame
 from tests.support import (
     LEGACY,

@@ -16,8 +16,9 @@ import pytest
 
 import refserver
 from inspector.client.client import Client
-from inspector.client.links import Target, open_link, own_server
+from inspector.client.links import open_link
 from inspector.client.raw_http import Url
+from inspector.client.target import Target, own_server
 from inspector.wire.lenient import dumps
 from refserver.core.call import Call
 from refserver.events import capture as capture_module

@@ -8,7 +8,7 @@ import pytest
 import trio
 from pydantic import BaseModel, Field
 
-from inspector.composer.sessions import CAPABILITIES
+from inspector.client.contact import CAPABILITIES
 from inspector.wire.examples import answer_to
 from refserver import Content, Context, Settings
 from refserver.protocol import envelope, revisions

@@ -5,7 +5,8 @@ import trio
 
 from inspector.client import raw_http
 from inspector.client.client import Client, HandshakeFailed
-from inspector.client.links import Outgoing, open_link
+from inspector.client.links import open_link
+from inspector.client.sent import Outgoing
 from inspector.wire.lenient import dumps, loads
 from inspector.wire.requests import initialize_params, override
 from inspector.wire.sse import SseParser

@@ -24,27 +24,37 @@ _ABOUT = {
     "curl": "a shell script that sends the same bytes",
     "capture": "a smaller capture, to open or to replay",
     "har": "HAR 1.2, for a browser's network panel",
+    "mermaid": "a sequence diagram, which GitHub draws",
+    "cases": "a case file, for the probe to expect the same answers",
 }
 
 
 async def export_by_hand(
-    app: App[Any], exchanges: list[CapturedExchange], redact: Iterable[str], url: str | None
+    app: App[Any],
+    exchanges: list[CapturedExchange],
+    redact: Iterable[str],
+    url: str | None = None,
+    kind: str | None = None,
 ) -> None:
     title = f"Export {len(exchanges):,} exchange{'s' * (len(exchanges) != 1)}"
-    if (choice := await app.push_screen_wait(Picker(title, list(_ABOUT.items())))) is None:
-        return
-    kind = list(_ABOUT)[choice]
+    if kind is None:
+        if (choice := await app.push_screen_wait(Picker(title, list(_ABOUT.items())))) is None:
+            return
+        kind = list(_ABOUT)[choice]
+    data = (piece.encode(errors="backslashreplace") for piece in export(exchanges, kind, redact))
     try:
-        path = await asyncio.to_thread(lambda: _write_new(export(exchanges, kind, redact), FORMATS[kind][0]))
+        path = await asyncio.to_thread(write_new, data, FORMATS[kind][0])
     except OSError as error:
         message = Text.assemble("The file could not be written: ", safe(str(error)), "\ny on a row copies its call.")
         app.push_screen(Notice("Not exported", message))
         return
     text = path.read_text(encoding="utf-8") if path.stat().st_size < _LARGEST_COPIED else str(path)
     name = shlex.quote(str(path))
+    where = f"--url {url}" if url else "-- refserver stdio"
     steps = {
+        "cases": ("Run it:", f"refinspect probe --cases {name} --only mine/ {where}"),
         "curl": ("Run it:", f"sh {name}"),
-        "capture": ("Replay it:", f"refinspect replay {name} " + (f"--url {url}" if url else "-- refserver stdio")),
+        "capture": ("Replay it:", f"refinspect replay {name} {where}"),
     }
     label, command = steps.get(kind, ("Written to", str(path)))
     app.push_screen(
@@ -56,10 +66,10 @@ async def export_by_hand(
     )
 
 
-def _write_new(pieces: Iterable[str], extension: str) -> Path:
+def write_new(pieces: Iterable[bytes], extension: str) -> Path:
     stem = f"mcp-{time.strftime('%Y%m%d-%H%M%S')}"
     names = (Path(f"{stem}{f'-{count}' * bool(count)}.{extension}") for count in itertools.count())
     path = next(name for name in names if not os.path.lexists(name))
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
+        file.writelines(pieces)
     return path

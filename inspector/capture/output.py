@@ -1,0 +1,22 @@
+"""What refserver's handlers print or log. Their traffic and their exceptions are in the server's own capture."""
+
+import re
+from typing import Any
+
+from inspector.capture.observer import Observer
+from refserver.events.capture import Capture
+
+_REPORTED = re.compile(r"refserver: [\w-]+ in ")
+
+
+class OutputObserver(Observer):
+    def __init__(self) -> None:
+        super().__init__(None)
+
+    def frame(self, *arguments: Any, **fields: Any) -> None:
+        pass
+
+    def report(self, class_name: str, summary: str, text: str = "") -> None:
+        if class_name == "server-stderr" and not _REPORTED.match(text):
+            self.capture = self.capture or Capture("refinspect output")
+            super().report(class_name, summary, text)

@@ -1,0 +1,65 @@
+"""A server to talk to: a URL, or a command that speaks stdio."""
+
+import os
+import re
+import shlex
+import sys
+from dataclasses import dataclass
+
+from inspector.client.raw_http import Url
+from refserver.protocol.credentials import Masker, is_credential
+
+
+@dataclass(frozen=True)
+class Target:
+    url: Url | None = None
+    command: tuple[str, ...] = ()
+    # Sent with each HTTP request, such as Authorization.
+    headers: tuple[tuple[str, str], ...] = ()
+    # From a client's config: its name there, and what the command's process gets.
+    name: str = ""
+    env: tuple[tuple[str, str], ...] = ()
+    cwd: str | None = None
+
+    @property
+    def transport(self) -> str:
+        return "http" if self.url else "stdio"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {**os.environ, **dict(self.env)}
+
+    def teach(self, masker: Masker) -> Masker:
+        """Have the masker remember this target's credentials, which its server may echo."""
+        masker.command(self.command)
+        for name, value in (*self.env, *self.headers):
+            if is_credential(name):
+                masker.remember(value)
+        return masker
+
+    def __str__(self) -> str:
+        return self.name or (
+            self.url.text.partition("?")[0] if self.url else shlex.join(Masker().command(self.command))
+        )
+
+
+def own_server(*arguments: str) -> tuple[str, ...]:
+    return sys.executable, "-m", "refserver", *arguments
+
+
+def parse_target(text: str) -> Target:
+    """A URL, or a command line."""
+    if "://" in text.strip().partition(" ")[0]:
+        return Target(Url.parse(text.strip()))
+    if re.match(r"[\w.-]+:\d+(/|$)", text.strip()):
+        raise ValueError(f"a URL starts with its scheme: http://{text.strip()}")
+    if not (command := tuple(shlex.split(text))):
+        raise ValueError("a target is a URL or a command")
+    return Target(command=command)
+
+
+def checked_headers(pairs: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    for name, value in pairs:
+        if not re.fullmatch(r"[!-9;-~]+", name) or not (value.isascii() and value.isprintable()):
+            raise ValueError("a header is 'NAME: VALUE', in ASCII")
+    return tuple(pairs)

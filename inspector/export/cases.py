@@ -1,0 +1,60 @@
+"""The client's frames as a case file for the probe. Each expects the answer that it got."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from inspector.export.selection import Group, Selection
+from inspector.wire.escapes import to_text
+from inspector.wire.lenient import dig, is_response, loads, messages_in, replace_members
+from refserver.events.types import Frame
+from refserver.protocol import revisions
+from refserver.protocol.messages import Json, is_id
+from refserver.protocol.text import as_sent
+
+_HANDSHAKE = ("initialize", "notifications/initialized")
+
+
+def as_cases(selection: Selection) -> Iterator[str]:
+    found = [case for number, group in enumerate(selection.groups(), 1) if (case := _case(number, group))]
+    # The probe makes its own handshake, so that is kept only where it is all that was chosen.
+    kept = [case for case in found if "handshake" not in case] or found
+    yield json.dumps({"version": 1, "case": kept}, indent=2) + "\n"
+
+
+def _case(number: int, group: Group) -> Json | None:
+    sent, *later = [event for event in group if isinstance(event, Frame)] or [None]
+    if not sent or sent.direction != "to-server" or not sent.data or sent.size or sent.transport == "http-other":
+        return None
+    message = loads(sent.data)
+    if isinstance(message, dict) and is_response(message):
+        return None
+    body, is_renumbered = sent.data.decode(errors="surrogateescape"), is_id(dig(message, "id"))
+    body = replace_members(body, frozenset({"id"}), lambda _: "1", top_level=True) if is_renumbered else body
+    values = [loads(frame.data) for frame in later if frame and frame.data]
+    answers = [_answer(each, is_renumbered) for value in values for each in messages_in(value) if is_response(each)]
+    expected = f"[{', '.join(answers)}]" if any(isinstance(each, list) for each in values) else ", ".join(answers)
+    status = next((frame.status for frame in later if frame and frame.status), None)
+    title = re.sub(
+        r"[^\w.-]+", "-", f"{dig(message, 'method') or 'frame'} {dig(message, 'params', 'name') or ''}".strip()
+    )
+    case: Json = {
+        "name": f"mine/{number}-{title[:60]}",
+        "eras": ["modern" if sent.era == "modern" else "legacy"],
+        "send": to_text(as_sent(body)).replace("${", "${$}{"),
+        "expect": (expected or "nothing") + (f" @{status}" if status else ""),
+    }
+    case |= {"revisions": [sent.revision]} if sent.revision in revisions.ALL else {}
+    if (method := dig(message, "method")) in _HANDSHAKE:
+        case["handshake"] = "none" if method == "initialize" else "initialize"
+    return case
+
+
+def _answer(response: Json, is_renumbered: bool) -> str:
+    code, result = dig(response, "error", "code"), response.get("result")
+    if "error" in response:
+        kind = f"error {code}" if type(code) is int else "error"
+    else:
+        kind = "tool-error" if dig(result, "isError") is True else "result"
+        kind = "input-required" if dig(result, "resultType") == "input_required" else kind
+    return kind + (" id=none" if response.get("id") is None else "" if is_renumbered else " id=any")

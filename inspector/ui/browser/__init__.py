@@ -1,0 +1,1 @@
+"""The screens that list what a server offers, and call it."""

@@ -1,0 +1,1 @@
+"""The screen that draws a call or a session as lanes and arrows."""

@@ -1,0 +1,36 @@
+"""The servers that the screens can talk to."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from inspector.capture.observer import Observer
+from inspector.capture.output import OutputObserver
+from inspector.client.child import ChildServer
+from inspector.client.target import Target, own_server
+from inspector.ui.trio_thread import TrioThread
+from refserver.events.capture import Capture
+
+
+class Servers:
+    """`unusable` is why each entry of a config that is no target is none."""
+
+    def __init__(self, child: ChildServer | None, others: Iterable[Target], unusable: Iterable[str] = ()) -> None:
+        self.child, self.others, self.unusable = child, list(others), list(unusable)
+        self.own = [child.http, child.stdio] if child else [Target(command=own_server("stdio"))]
+        self.trio_thread = TrioThread()
+        self._output = OutputObserver()
+
+    @property
+    def all(self) -> list[Target]:
+        return [*self.others, *self.own]
+
+    def label(self, target: Target) -> str:
+        return f"{target.transport} {'refserver' if target in self.own else target}"
+
+    def observer_for(self, target: Target) -> Observer:
+        """refserver captures its own traffic, with its reasons. Any other server's is inferred here."""
+        return self._output if target in self.own else self._observer
+
+    @cached_property
+    def _observer(self) -> Observer:
+        return Observer(Capture("refinspect"))

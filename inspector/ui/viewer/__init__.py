@@ -1,0 +1,1 @@
+"""The screen on which a frame is read whole."""

@@ -1,0 +1,15 @@
+from rich.text import Text
+from textual.widgets import TextArea
+
+from inspector.ui.widgets.frame_text import colour
+from inspector.ui.widgets.look import Palette
+
+
+class JsonEditor(TextArea):
+    """Coloured token by token, so that JSON that is half typed or wrong on purpose is coloured too."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(id=name, classes="pane", highlight_cursor_line=False)
+
+    def get_line(self, line_index: int) -> Text:
+        return colour(super().get_line(line_index), Palette.of(self.app))
