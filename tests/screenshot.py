@@ -7,7 +7,7 @@ import tempfile
 
 from inspector.client.child import ChildServer
 from inspector.ui.app import Inspector
-from tests.inspector.ui.test_app import User
+from tests.inspector.ui.driving import User
 from tests.support import ROOT
 
 

@@ -12,7 +12,7 @@ _MOST = 100
 
 def recent_captures() -> dict[Path, tuple[str, str]]:
     """When each began and who wrote it, newest first. One with no event is left out."""
-    found = {}
+    found: dict[Path, tuple[str, str]] = {}
     for path in sorted(default_directory().glob("*.jsonl"), reverse=True):
         with suppress(NotACapture, OSError, ValueError, OverflowError):
             if len(found) < _MOST and next((reader := CaptureReader(path)).events(is_complete=True), None):

@@ -23,18 +23,20 @@ def as_cases(selection: Selection) -> Iterator[str]:
 
 
 def _case(number: int, group: Group) -> Json | None:
-    sent, *later = [event for event in group if isinstance(event, Frame)] or [None]
-    if not sent or sent.direction != "to-server" or not sent.data or sent.size or sent.transport == "http-other":
+    if not isinstance(sent := group[0], Frame):
+        return None
+    later = [event for event in group[1:] if isinstance(event, Frame)]
+    if sent.direction != "to-server" or not sent.data or sent.size or sent.transport == "http-other":
         return None
     message = loads(sent.data)
     if isinstance(message, dict) and is_response(message):
         return None
     body, is_renumbered = sent.data.decode(errors="surrogateescape"), is_id(dig(message, "id"))
     body = replace_members(body, frozenset({"id"}), lambda _: "1", top_level=True) if is_renumbered else body
-    values = [loads(frame.data) for frame in later if frame and frame.data]
+    values = [loads(frame.data) for frame in later if frame.data]
     answers = [_answer(each, is_renumbered) for value in values for each in messages_in(value) if is_response(each)]
     expected = f"[{', '.join(answers)}]" if any(isinstance(each, list) for each in values) else ", ".join(answers)
-    status = next((frame.status for frame in later if frame and frame.status), None)
+    status = next((frame.status for frame in later if frame.status), None)
     title = re.sub(
         r"[^\w.-]+", "-", f"{dig(message, 'method') or 'frame'} {dig(message, 'params', 'name') or ''}".strip()
     )

@@ -50,7 +50,9 @@ class Inspector(App[None]):
         self.servers, traffic = Servers(child, targets, unusable), Traffic()
         follower = Follower(traffic, [file]) if file else Follower(traffic, [], default_directory())
         follows = not file or is_live(file.path)
-        self.overview = Overview(traffic, follower, file and file.path.name, self.servers, redact, follows=follows)
+        self.overview = Overview(
+            traffic, follower, file.path.name if file else None, self.servers, redact, follows=follows
+        )
         self.composer: Composer | None = None
         self.browser: Browser | None = None
 
@@ -111,8 +113,9 @@ class Inspector(App[None]):
         else:
             self.clear_notifications()
             self.notify("Restarted.", timeout=2)
-        for screen in filter(None, (self.browser, self.composer)):
-            screen.reconnect()
+        for screen in (self.browser, self.composer):
+            if screen is not None:
+                screen.reconnect()
 
     @work
     async def _reload_on_change(self, folder: Path) -> None:

@@ -79,7 +79,7 @@ class CallScreen(Screen[str]):
         self._lines: list[Text] = []
         self._completions: list[str] = []
         self._asking = trio.Lock()  # one question at a time
-        self._running: trio.CancelScope | None = None
+        self._call_scope: trio.CancelScope | None = None
         self._question: tuple[Json, Callable[[Json], None]] | None = None
 
     def compose(self) -> ComposeResult:
@@ -191,11 +191,11 @@ class CallScreen(Screen[str]):
             self.notify("That is not JSON. The composer, on ctrl+e, sends any bytes.", timeout=3)
         elif self._question:
             self._trio_thread.call_soon(partial(self._question[1], loads(self.editor.typed)))
-        elif self._running:
+        elif self._call_scope:
             self.notify("It is still running; ctrl+k cancels it.", timeout=2)
         elif connection := self._connection():
-            self._running, self._arguments, self._lines = trio.CancelScope(), self.editor.text, []
-            self._call(connection, self._running, self.editor.typed)
+            self._call_scope, self._arguments, self._lines = trio.CancelScope(), self.editor.text, []
+            self._call(connection, self._call_scope, self.editor.typed)
 
     @work(group="call")
     async def _call(self, connection: Connection, scope: trio.CancelScope, typed: bytes) -> None:
@@ -227,7 +227,7 @@ class CallScreen(Screen[str]):
                 else ("✓ result", palette.good)
             )
             self._show_outcome(Text.assemble(title, f" · {(time.monotonic() - started) * 1000:,.0f} ms"), result)
-        self._running = None
+        self._call_scope = None
 
     def _show_outcome(self, title: Text, value: Json | None) -> None:
         self.output.border_title = title
@@ -275,8 +275,8 @@ class CallScreen(Screen[str]):
         return self.editor.select_value(2)
 
     def action_cancel(self) -> None:
-        if self._running:
-            self._trio_thread.call_soon(self._running.cancel)
+        if self._call_scope:
+            self._trio_thread.call_soon(self._call_scope.cancel)
 
     def action_view(self) -> None:
         if self.output.data:

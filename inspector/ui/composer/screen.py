@@ -199,7 +199,7 @@ class Composer(Screen[None]):
     @on(Checkbox.Changed, "#compact")
     def _refill(self) -> None:
         body = self._shown.data
-        self._bytes.update(safe(f"sends {to_text(body[:600], multiline=False)}", Palette.of(self.app).muted))
+        self._bytes.update(safe(f"sends:{to_text(body[:600], multiline=False)}", Palette.of(self.app).muted))
         before, self._filled = self._filled, self._client.headers_for(body)
         start = f"POST {self.target.url.target}" if self.target.url else ""
         first, newline, rest = self.head.text.partition("\n") if before else (start, "", "")

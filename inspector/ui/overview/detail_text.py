@@ -47,7 +47,7 @@ def summary(exchange: CapturedExchange, events: list[Event], palette: Palette, n
         facts = [first.era and f"{first.era}{' (a guess)' * first.era_guessed}, because {first.era_reason}"]
         facts += [first.revision, first.transport, first.session and f"session {first.session[:8]}"]
         facts += [first.case and f"case {first.case}", clock(first.time)]
-        lines.append(safe(shorten(" · ".join(filter(None, facts)), 300), palette.muted))
+        lines.append(safe(shorten(" · ".join(filter(None, facts)), narrow_width or 300), palette.muted))
     frame = None
     for event in events:
         if isinstance(event, Classification):

@@ -27,7 +27,7 @@ class StatusLines(Static):
         lines = [
             Text.assemble((" refinspect ", "bold reverse"), " ", title, (counted, palette.muted), (state, state_style))
         ]
-        if warning := "; ".join(filter(None, [*warnings, child and child.trouble])):
+        if warning := "; ".join(filter(None, [*warnings, child.trouble if child else None])):
             lines.append(safe(f" {warning}", palette.warning))
         lines += [Text(f" {caption}", palette.accent)] if caption else []
         if (text := Text("\n").join(lines)) != self._shown:

@@ -6,6 +6,8 @@ from inspector.ui.widgets.frame_text import colour
 from inspector.ui.widgets.look import Palette
 from inspector.ui.widgets.row_list import Cells, RowList
 
+_ROWS_AFTER_A_MATCH = 8
+
 
 class FramePane(RowList[str]):
     """One frame, whole. It is laid out afresh when its width changes."""
@@ -43,6 +45,8 @@ class FramePane(RowList[str]):
 
     def find(self, step: int) -> bool:
         self.rows[:] = layout.unfolded(self.rows)
+        self.show(self.cursor)
         at = layout.find(self.rows, self.needle, self.cursor or 0, step)
-        self.show(self.cursor if at is None else at, reveal=at)
+        for row in () if at is None else (min(at + _ROWS_AFTER_A_MATCH, len(self.rows) - 1), at):
+            self.show(at, reveal=row)
         return at is not None

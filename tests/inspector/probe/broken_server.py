@@ -14,6 +14,8 @@ def error(request_id, code):
 
 
 def answer(frame):
+    if b"discover" in frame and FAULT == "dies-of-discover":
+        os._exit(1)
     if b"\xff" in frame and FAULT in ("dies", "hangs"):
         print("UnicodeDecodeError", file=sys.stderr, flush=True)
         return os._exit(1) if FAULT == "dies" else threading.Event().wait()

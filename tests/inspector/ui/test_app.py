@@ -1,4 +1,4 @@
-"""The real app, driven by keys. Textual runs on asyncio, so these are sync tests around `asyncio.run`."""
+"""The three panes and the composer."""
 
 import asyncio
 import base64
@@ -7,7 +7,6 @@ import json
 import os
 import pty
 import re
-import shlex
 import shutil
 import socket
 import struct
@@ -23,16 +22,15 @@ from inspector.capture.follow import read_whole
 from inspector.capture.reader import CaptureReader
 from inspector.client.child import ChildServer
 from inspector.ui.app import Inspector
-from inspector.ui.widgets.notice import Notice
-from inspector.ui.widgets.picker import Picker
+from inspector.wire.layout import compact
 from refserver.events.capture import is_live
 from tests.inspector.capture.test_captures import HOSTILE, LINES, SAMPLE
+from tests.inspector.ui.driving import LARGE, SMALL, User, drive
 from tests.support import (
     LEGACY,
     MODERN,
     REFINSPECT,
     ROOT,
-    TIMEOUT,
     events_in,
     eventually,
     http_process,
@@ -40,65 +38,6 @@ from tests.support import (
     need,
     run_cli,
 )
-
-SMALL, LARGE = (80, 24), (160, 48)
-
-
-class User:
-    def __init__(self, pilot):
-        self.pilot, self.app, self.overview = pilot, pilot.app, pilot.app.overview
-
-    @property
-    def screen(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
-
-    async def until(self, condition):
-        deadline = time.monotonic() + TIMEOUT
-        while not condition():
-            assert time.monotonic() < deadline, self.screen
-            await asyncio.sleep(0.02)
-
-    async def sees(self, *texts):
-        await self.until(lambda: all(text in self.screen for text in texts))
-
-    async def press(self, *keys):
-        await self.pilot.press(*keys)
-
-    async def picks(self, key, typed):
-        await self.press(key)
-        await self.until(lambda: isinstance(self.app.screen, Picker))
-        await self.press(*typed, "enter")
-
-    async def composes(self, template, shown):
-        if self.app.screen is self.overview:
-            await self.press("c")
-            await self.sees("Host: ")
-        await self.app.workers.wait_for_complete()
-        await self.picks("ctrl+t", template)
-        await self.until(lambda: shown in self.app.composer.body.text)
-
-    async def hears(self, text):
-        await self.until(lambda: text in self.app.composer.transcript.plain)
-
-    async def chooses(self, name, value):
-        self.app.composer.query_one(f"#{name}").value = value
-        await self.pilot.pause()
-        await self.app.workers.wait_for_complete()
-
-    async def exports(self, kind):
-        await self.picks("e", kind)
-        await self.until(lambda: isinstance(self.app.screen, Notice))
-        command = self.app.screen.text.plain.split("\n")[1]
-        await self.press("escape")
-        return shlex.split(command)
-
-
-def drive(script, size=LARGE, **arguments):
-    async def main():
-        async with Inspector(**arguments).run_test(size=size) as pilot:
-            await script(User(pilot))
-
-    asyncio.run(main())
 
 
 @pytest.fixture
@@ -131,7 +70,9 @@ def test_from_the_empty_screen_a_rule_is_sent_seen_exported_run_and_replayed(
         await user.sees("Traffic", "Classifications", "Exception reporter", code, name)
         panes = user.overview.exchanges, user.overview.classifications, user.overview.reports
         assert [pane.cursor is not None for pane in panes] == [True, True, rule == "B"]
-        await user.sees("UnicodeEncodeError" if rule == "B" else "not reported")
+        assert ("UnicodeEncodeError" if rule == "B" else "not reported") in str(
+            user.overview.query_one("#summary").content
+        )
         commands.extend([await user.exports("curl"), await user.exports("capture")])
 
     drive(script, SMALL, child=child)
@@ -145,6 +86,9 @@ def test_the_demo_and_a_stdio_server_that_someone_else_starts_both_show(child):
         assert len({(each.transport, each.era) for each in user.overview.view.exchanges if each.era}) == 4
         await asyncio.to_thread(run_cli, "refserver", "stdio", input=modern("tools/call", name="greet"))
         await user.sees("tools/call greet", "Hello, World!")
+        await user.sees("That was the tour")
+        await user.press("n")
+        await user.sees("The tool raised.")
         assert child.process.poll() is None
 
     drive(script, child=child, demo=True)
@@ -161,7 +105,9 @@ def test_what_is_sent_is_what_is_shown_and_overrides_hold(child, captures):
         [frame] = [each for each in events_in(captures, "frame") if "base64" in each]
         shown = [line.replace(r"\xff", "\xff").split(": ", 1) for line in composer.head.text.split("\n")[1:]]
         assert frame["headers"] == shown and "Accept" not in dict(shown) and dict(shown)["Mcp-Name"] == "\xff"
-        assert base64.b64decode(frame["base64"]) == composer.body.text.encode().replace(rb"\x00\xfe", b"\x00\xfe")
+        assert base64.b64decode(frame["base64"]) == compact(composer.body.text).encode().replace(
+            rb"\x00\xfe", b"\x00\xfe"
+        )
         await user.composes("tools/list", "tools/list")
         await user.picks("ctrl+r", "")
         await user.sees(r"\x00\xfe", "X-Was")
@@ -213,7 +159,8 @@ def test_the_composer_reaches_another_server_and_its_traffic_is_inferred():
         await user.sees("Body")
         user.app.composer.query_one("#target").value = -1
         await user.sees("Another server")
-        await user.press(*server.url, "enter")
+        await user.types(server.url)
+        await user.press("enter")
         await user.sees("Host: ")
         await user.composes("rule C", '"_meta":[]')
         await user.press("ctrl+s", "escape")
@@ -325,7 +272,16 @@ def test_outside_text_stays_text_on_every_screen(tmp_path):
     (path := tmp_path / "[red]\x1b.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
 
     async def script(user):
-        for keys in ([], ["r"], ["s"], ["escape", "number_sign"], ["enter"], ["escape", "C"]):
+        for keys in (
+            [],
+            ["r"],
+            ["s"],
+            ["escape", "number_sign"],
+            ["enter"],
+            ["escape", "v"],
+            ["escape", "d"],
+            ["escape", "C"],
+        ):
             await user.press(*keys)
             await user.sees("[/x][red]")
             assert "\x1b" not in user.screen and "\x9b" not in user.screen
@@ -359,7 +315,7 @@ def test_the_main_screens(name, snap_compare, utc):
         await (user := User(pilot)).sees("23 exchanges")
         await user.press(*keys)
         if name == "composer":
-            await user.sees("Body", '"method":"tools/call"', "bytes, and a newline")
+            await user.sees("Body", '"method": "tools/call"', "bytes, and a newline")
             pilot.app.composer.body.cursor_blink = False
 
     assert snap_compare(Inspector(file=CaptureReader(SAMPLE)), terminal_size=size, run_before=prepare)

@@ -1,0 +1,115 @@
+"""`list` and `call`, and the config files of real clients."""
+
+import json
+import sys
+
+import pytest
+
+from inspector.capture.follow import read_whole
+from inspector.client.config import Config
+from inspector.client.contact import Contact
+from inspector.client.session import open_session
+from inspector.client.target import Target, own_server
+from tests.inspector.capture.test_captures import SAMPLE
+from tests.inspector.probe.test_probe import BROKEN, probe
+from tests.support import LEGACY, TIMEOUT, events_in, http_process, http_target, modern, run_cli
+
+
+@pytest.fixture(scope="module")
+def url():
+    with http_process("--no-capture", "--page-size", 7) as server:
+        yield server.url
+
+
+def test_list_has_every_page_of_all_four(url):
+    listed = json.loads(run_cli("refinspect", "list", "--json", "--url", url).stdout)
+    assert list(listed) == ["tools", "resources", "resourceTemplates", "prompts"] and all(listed.values())
+    assert len(listed["tools"]) > 40 and b"  add(a, b)\n" in run_cli("refinspect", "list", "--url", url).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ("echo text=007", 0, "007\n"),
+        ("echo text=true --era legacy", 0, "true\n"),
+        ("add a=1 b:=2e0 --json", 0, '"total": 3'),
+        ("echo text:=7", 1, "expected `str`"),
+        ("fail", 1, "always fails"),
+        ("nope", 1, "-32602"),
+        ("echo text", 2, "neither NAME=VALUE"),
+        ("echo text:=seven", 2, "not JSON"),
+        ("test_mirrored_header region=zürich", 0, "zürich"),
+        ("slow_compute seconds=0", 0, "Finished"),
+        ("--resource rules://c", 0, "_meta is an object"),
+        ("--resource rules://{letter} letter=a", 0, "parse error"),
+        ("--prompt test_simple_prompt", 0, "user: "),
+    ],
+)
+def test_call(words, status, said, url):
+    done = run_cli("refinspect", "call", *words.split(), "--url", url)
+    assert done.returncode == status and said in (done.stdout + done.stderr).decode()
+
+
+@pytest.mark.parametrize("fault", ["none", "silent", "dies-of-discover"])
+async def test_first_contact_falls_back_to_legacy(fault):
+    async with open_session(Contact(Target(command=(*BROKEN, fault))), TIMEOUT) as session:
+        assert session.client.revision == LEGACY
+
+
+async def test_a_new_session_is_opened_after_a_404():
+    async with http_target() as target, open_session(Contact(target, era="legacy"), TIMEOUT) as session:
+        ended = session.client.session
+        await session.client.end_session()
+        assert await session.once("ping", {}) == {} and session.client.session != ended
+
+
+def test_a_config_gives_the_command_its_env_and_a_secret_is_not_written(tmp_path, captures):
+    entry = {
+        "command": sys.executable,
+        "args": ["-c", "import os; exit('bad ' + os.environ['API_KEY'] + os.environ['N'])"],
+    }
+    servers = {"mine": {**entry, "env": {"API_KEY": "sk-0123456789", "N": 7}}, "other": {"command": "false"}}
+    (path := tmp_path / "claude_desktop_config.json").write_text(json.dumps({"mcpServers": servers}))
+    done = run_cli("refinspect", "list", "--config", path, "--server", "mine")
+    assert done.returncode == 2 and b"bad [masked]7" in done.stderr and "sk-0" not in str(events_in(captures))
+    assert b"mine, other" in run_cli("refinspect", "probe", "--config", path).stderr
+
+
+VS_CODE = """\ufeff{
+  // Mine
+  "inputs": [{"id": "api-key", "type": "promptString"}],
+  "servers": {
+    "local": {"type": "stdio", "command": "node", "args": ["${workspaceFolder}/a.js"], "envFile": ".env",},
+    "remote": {"type": "http", "url": "${env:BASE}/mcp", "headers": {"X-Key": "${input:api-key}"}},
+    "old": {"type": "sse", "url": "http://127.0.0.1/sse"},
+    "default": {"command": "${NOT_SET:-node}"},
+  },
+}"""
+
+
+def test_the_variables_and_comments_of_real_configs(tmp_path, monkeypatch):
+    (tmp_path / ".vscode").mkdir()
+    (tmp_path / ".env").write_text("A='b c'")
+    (path := tmp_path / ".vscode/mcp.json").write_text(VS_CODE)
+    local = (config := Config(path)).target("local")
+    assert (local.command[1], local.env, local.cwd) == (f"{tmp_path}/a.js", (("A", "b c"),), str(tmp_path))
+    assert config.target("default").command == ("node",)
+    for name, cause in (("remote", "set API_KEY"), ("old", "HTTP.SSE")):
+        with pytest.raises(ValueError, match=cause):
+            config.target(name)
+    monkeypatch.setenv("API_KEY", "k")
+    monkeypatch.setenv("BASE", "http://127.0.0.1:1")
+    assert (config.target("remote").url.port, config.target("remote").headers) == (1, (("X-Key", "k"),))
+
+
+def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):
+    run_cli("refinspect", "export", SAMPLE, "--format", "cases", "--filter", "tool:echo", "-o", tmp_path / "mine.json")
+    _, report = probe("--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio"))
+    assert [each["verdict"] for each in report["findings"]] == ["passes"] * 7
+
+
+def test_an_era_that_is_a_guess_is_marked(captures):
+    odd = b'{"jsonrpc":"2.0","id":2,"method":"tools/list","params":{"_meta":[]}}'
+    run_cli("refserver", "stdio", input=modern("tools/list") + b"\n" + odd)
+    exchanges = read_whole(next(captures.iterdir()))[0].exchanges
+    assert [(each.era, each.is_era_guessed) for each in exchanges] == [("modern", False), ("modern", True)]
