@@ -45,10 +45,11 @@ class CallScreen(Screen[str]):
     """It closes with the arguments as they were typed."""
 
     BINDINGS = [
-        Binding("ctrl+s,f5", "send", "Send", priority=True),
+        # No priority, or it would overtake the keys that were typed just before it.
+        Binding("ctrl+s,f5", "send", "Send"),
         Binding("ctrl+k", "cancel", "Cancel", priority=True),
         Binding("ctrl+t", "add", "Optional", priority=True),
-        Binding("tab", "next", "Next", priority=True, show=False),
+        Binding("tab", "next", "Next", show=False),
         Binding("ctrl+f", "view", "View", priority=True),
         Binding("ctrl+e", "carry", "Composer", priority=True),
         Binding("ctrl+r", "app.restart", "Restart", priority=True, show=False),
@@ -158,7 +159,9 @@ class CallScreen(Screen[str]):
                 result = await self._trio_thread.run(partial(session.once, "completion/complete", params))
                 found = dig(result, "completion", "values")
         self._completions = (
-            [each for each in found if isinstance(each, str) and each != value] if isinstance(found, list) else []
+            [each for each in found if isinstance(each, str) and each not in (value, self.editor.selected_text)]
+            if isinstance(found, list)
+            else []
         )
         self._draw_hint()
 

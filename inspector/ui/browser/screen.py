@@ -1,7 +1,7 @@
 """The screen that lists what a server offers."""
 
 from rich.text import Text
-from textual import work
+from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, VerticalScroll
@@ -35,7 +35,7 @@ class OfferList(RowList[Offer], can_focus=False):
 
 class Browser(Screen[None]):
     BINDINGS = [
-        Binding("enter", "choose", "Call", priority=True),
+        Binding("enter", "choose", "Call"),
         Binding("ctrl+f", "view", "View", priority=True),
         Binding("ctrl+g", "other_era", "Other era", priority=True),
         Binding("ctrl+o", "other_server", "Server", priority=True),
@@ -56,9 +56,8 @@ class Browser(Screen[None]):
         self._servers = servers
         self.connection: Connection | None = None
         self._era: Era | None = None
-        self._searched = ""
         self._status, self._about = Static(id="status", markup=False), Static(markup=False)
-        self._search = Input(placeholder="Type to search", compact=True, id="filter")
+        self._search = Input(placeholder="Type to search; enter calls", compact=True, id="filter")
         self.offers = OfferList("Offered", [], "", "offers")
         # What was last typed for each, so that a call can be tried again.
         self._typed: dict[tuple[Target, str, str], str] = {}
@@ -147,7 +146,7 @@ class Browser(Screen[None]):
         self._narrow(None)
 
     def _narrow(self, kept: Offer | None) -> None:
-        self._searched, typed = self._search.value, self._search.value.lower().strip()
+        typed = self._search.value.lower().strip()
         found = [
             offer
             for offer in (self.connection.offers if self.connection else ())
@@ -173,8 +172,8 @@ class Browser(Screen[None]):
         if self.selected:
             self.app.push_screen(Viewer([Document(self.selected.kind, dumps(self.selected.entry))]))
 
+    @on(Input.Submitted)
     def action_choose(self) -> None:
-        self._narrow(self.selected if self._search.value == self._searched else None)  # keys may outrun the list
         if (offer := self.selected) and self.connection:
             key = self.connection.target, offer.kind, offer.name
             screen = CallScreen(self._servers, lambda: self.connection, offer, self._typed.get(key))

@@ -48,7 +48,8 @@ _LARGEST_DRAFT = 200_000
 
 class Composer(Screen[None]):
     BINDINGS = [
-        Binding("ctrl+s,f5", "send", "Send", priority=True),
+        # No priority, or it would overtake the keys that were typed just before it.
+        Binding("ctrl+s,f5", "send", "Send"),
         Binding("ctrl+t", "template", "Template", priority=True),
         Binding("ctrl+n", "answer", "Answer", priority=True),
         Binding("ctrl+k", "cancel", "Cancel", priority=True),

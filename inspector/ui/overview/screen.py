@@ -38,6 +38,7 @@ from refserver.protocol.errors import CLASSES
 _TICK = 0.1
 _READING = 0.025
 _DETAIL_INTERVAL = 0.5
+_LOOK_BACK = 6
 
 
 class Overview(Screen[None]):
@@ -133,7 +134,7 @@ class Overview(Screen[None]):
         changed = self.view.update()
         rows, has_moved = self.view.exchanges, False
         if rows and (self.is_following or self.selected is None):
-            wanted = rows[-1 if self.is_following else 0]
+            wanted = self._newest if self.is_following else rows[0]
             has_moved, self.selected = wanted is not self.selected, wanted
         self._is_detail_stale |= has_moved or self.selected in changed
         is_due = time.monotonic() > self._detail_drawn + _DETAIL_INTERVAL
@@ -146,6 +147,12 @@ class Overview(Screen[None]):
         self._draw_status()
         # Rows that rush by cannot be read, so in a flood the screen is drawn less often, and keys wait less.
         self.set_timer(0.001 if self.is_loading else _TICK * (3 if len(changed) > 100 else 1), self._tick)
+
+    @property
+    def _newest(self) -> CapturedExchange:
+        """A client's frame, if one is near the end: a server's log would push the call out of sight."""
+        latest = self.view.exchanges[: -_LOOK_BACK - 1 : -1]
+        return next((each for each in latest if each.era or each.status or each.is_problem), latest[0])
 
     def _select(self, exchange: CapturedExchange | None, note: Note | None = None) -> None:
         self.selected = exchange

@@ -43,6 +43,16 @@ def draw(title: str, arrows: list[Arrow], width: int, palette: Palette) -> list[
             cells.append((cell(f" {notes[0][0]}", beside), notes.pop(0)[1]))
         rows.append(row(*cells))
         for text, note_style in notes:
+            if beside >= _ROOM_FOR_NOTES:
+                rows.append(
+                    row(
+                        (" " * _TIME, None),
+                        *[gap] * (1 + has_issuer),
+                        ("│", palette.muted),
+                        (cell(f" {text}", beside), note_style),
+                    )
+                )
+                continue
             under = [("│", palette.muted), (cell(f" {text}", span), note_style)]
             lanes = [*under, gap] if arrow.lane == "issuer" else [*[gap] * has_issuer, *under]
             rows.append(row((" " * _TIME, None), *lanes, ("│", palette.muted)))

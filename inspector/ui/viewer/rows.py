@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from functools import partial
 
 import msgspec
 
@@ -11,7 +12,8 @@ from refserver.protocol.text import visible
 # Starts a row of text, after its indent.
 TEXT = "│ "
 _STRING_VALUE = re.compile(r'( *)("(?:[^"\\]++|\\.)*+": )?("(?:[^"\\]++|\\.)*+"),?')
-_WRAPPED_BY_WORDS = 5000
+# Bytes in a frame. It is slow.
+_WRAPPED_BY_WORDS = 200_000
 
 
 class Folded(str):
@@ -24,6 +26,7 @@ def rows_of(data: bytes, width: int, *, is_raw: bool = False) -> list[str]:
         source, is_json = data if is_raw else msgspec.json.format(data, indent=2), not is_raw
     except (ValueError, RecursionError):
         source, is_json = data, False
+    wrapped = partial(_wrapped, by_words=len(data) < _WRAPPED_BY_WORDS)
     rows, lines = [], source.decode(errors="surrogateescape").split("\n")
     for line in lines:
         if len(line) <= width and line.isascii() and line.isprintable() and "\\" not in line:
@@ -33,23 +36,23 @@ def rows_of(data: bytes, width: int, *, is_raw: bool = False) -> list[str]:
             if len(line) <= width // 2 and "\\" not in found[3]:
                 rows.append(visible(line))
                 continue
-            rows += _wrapped(indent + key + "↓", width)
+            rows += wrapped(indent + key + "↓", width)
             room = width - len(indent) - 4
             rows += [
-                f"{indent}  {TEXT}{part}" for each in text.split("\n") for part in _wrapped(each.expandtabs(4), room)
+                f"{indent}  {TEXT}{part}" for each in text.split("\n") for part in wrapped(each.expandtabs(4), room)
             ]
         else:
-            rows += _wrapped(line, width)
+            rows += wrapped(line, width)
     return rows
 
 
-def _wrapped(line: str, width: int) -> list[str]:
-    line = visible(line)
+def _wrapped(line: str, width: int, by_words: bool) -> list[str]:
+    line = line if line.isascii() and line.isprintable() else visible(line)
     if not line.isascii() and re.search("[\u1100-\U0010ffff](?<![\u2000-\u25ff])", line):
         width //= 2  # such a character may take two cells
     if len(line) <= width:
         return [line]
-    if len(line) < _WRAPPED_BY_WORDS and " " in line.strip():
+    if by_words and " " in line.strip():
         return textwrap.wrap(line, width, drop_whitespace=False, break_on_hyphens=False)
     return [line[start : start + width] for start in range(0, len(line), width)]
 

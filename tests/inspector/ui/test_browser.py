@@ -36,8 +36,7 @@ async def opens(user, name, era="modern"):
 def test_a_tool_is_found_called_and_read_in_three_keys_and_what_is_typed_is_sent(captures):
     async def script(user):
         await opens(user, "echo")
-        await user.types("007")
-        await user.press("ctrl+s")
+        await user.types(["0", "0", "7", "ctrl+s"])
         await user.sees("✓ result", '"text": "007"')
         user.app.screen.editor.text = '{\n  "text": 1.50\n}'
         await user.sees('is not of type "string"')

@@ -1,0 +1,66 @@
+"""Published servers. Each verdict here has been judged against its clause, so a new one is a false accusation."""
+
+import asyncio
+import json
+
+import pytest
+from mcp.client.client import Client as SdkClient
+
+from inspector.client.target import Target
+from tests.inspector.probe.test_probe import probe
+from tests.inspector.ui.driving import LARGE, SMALL, drive
+from tests.inspector.ui.test_browser import opens
+from tests.peers.node import PEERS, REASON, has_peers
+from tests.peers.test_official import spawned
+from tests.support import REFINSPECT, need, run_cli
+
+MODULES = PEERS / "node_modules"
+EVERYTHING = ("node", str(MODULES / "@modelcontextprotocol/server-everything/dist/index.js"), "stdio")
+FILESYSTEM = ("node", str(MODULES / "@modelcontextprotocol/server-filesystem/dist/index.js"), str(PEERS))
+OLD_MEMORY = ("node", str(MODULES / "old-memory-server/dist/index.js"))
+
+
+@pytest.fixture(autouse=True)
+def peers_are_there():
+    need(has_peers(), REASON)
+
+
+@pytest.mark.parametrize(
+    ("command", "tool", "arguments"),
+    [
+        (EVERYTHING, "get-structured-content", {"location": "Chicago"}),
+        (FILESYSTEM, "list_directory", {"path": str(PEERS)}),
+        (OLD_MEMORY, "read_graph", {}),
+    ],
+    ids=["everything", "filesystem", "old memory"],
+)
+def test_a_session_has_no_finding_and_the_probe_only_the_true_one(command, tool, arguments, tmp_path):
+    async def use():
+        async with SdkClient(spawned(*REFINSPECT, "tap", "--capture", str(tmp_path / "c"), "--", *command)) as client:
+            await client.list_tools()
+            assert not (await client.call_tool(tool, arguments)).is_error
+
+    asyncio.run(use())
+    assert json.loads(run_cli("refinspect", "check", "--json", tmp_path / "c").stdout)["findings"] == []
+    _, report = probe("--quick", "--timeout", 4, "--era", "legacy", "--", *command)
+    # They give no response to a request whose _meta is not an object.
+    assert [each["case"] for each in report["findings"] if each["verdict"] in ("fails", "warns")] == ["c-meta-string"]
+
+
+@pytest.mark.parametrize(
+    ("command", "size", "tool", "typed", "shown"),
+    [
+        (EVERYTHING, SMALL, "echo", "007", "Echo: 007"),
+        (FILESYSTEM, LARGE, "read_text_file", str(PEERS / "package.json"), "mcp-refserver-peers"),
+    ],
+    ids=["everything", "filesystem"],
+)
+def test_a_tool_is_called_in_three_keys(command, size, tool, typed, shown):
+    async def script(user):
+        await user.press("b")
+        await opens(user, tool)
+        await user.types(typed)
+        await user.press("ctrl+s")
+        await user.sees("✓ result", shown)
+
+    drive(script, size, targets=[Target(command=command)])
