@@ -27,6 +27,7 @@ _SUBCOMMANDS = {
     "check": "check.check",
     "export": "export.export",
     "probe": "probe.probe",
+    "probe-client": "probe_client.probe_client",
     "replay": "replay.replay",
     "tap": "tap.tap",
 }

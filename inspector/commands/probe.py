@@ -13,12 +13,14 @@ import msgspec
 from inspector.client.sent import Outgoing
 from inspector.client.target import Target
 from inspector.commands import options, reports, targets
-from inspector.probe import catalogue, listing
-from inspector.probe.catalogue import OWN_TOOLS, Case, CaseFileError
+from inspector.probe import case_files, catalogue, listing
+from inspector.probe.case_files import CaseFileError
+from inspector.probe.catalogue import OWN_TOOLS, Case
 from inspector.probe.expectation import Expectation
 from inspector.probe.observe import Observation
 from inspector.probe.run import NO_SESSION, Probe
 from inspector.probe.verdict import Finding, judge
+from inspector.wire import placeholders
 from inspector.wire.clauses import clause_in
 from inspector.wire.escapes import to_text
 from inspector.wire.requests import override, protocol_headers
@@ -106,19 +108,11 @@ def probe(
         words += [word for file in files if finding.case not in catalogue.built_in() for word in ("--cases", str(file))]
         return shlex.join(Masker().command([*words, *targets.target_words()]))
 
-    is_interrupted = False
-    try:
-        targets.run_until_signal(run_all)
-    except click.Abort:
-        if not run.eras:
-            raise
-        is_interrupted, reporting.write_baseline = True, None
-    findings = run.listed * has_lists + run.findings
-    title = f"{target} over {target.transport}, {' and '.join(run.eras.values())}" + ", interrupted" * is_interrupted
-    status = reporting.write(str(target), title, run.eras, findings, again, targets.path_of(observer))
-    if is_interrupted:
-        raise click.Abort
-    if not status and (unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings)):
+    def findings() -> list[Finding]:
+        return run.listed * has_lists + run.findings
+
+    status = reporting.run(run_all, run, str(target), target.transport, findings, again, targets.path_of(observer))
+    if not status and (unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings())):
         raise Mistake(
             f"{unopened} cases could not open a session; if the server runs only once at a time, try --serial"
         )
@@ -146,10 +140,10 @@ def cases(
         newest: dict[Era, str] = {"modern": revisions.MODERN[0], "legacy": revisions.LEGACY[0]}
         runs = [(case, found) for case in chosen for era in newest if (found := case.revision_for(era, newest[era]))]
         text = json.dumps(
-            {"version": catalogue.FORMAT_VERSION, "runs": [_expanded(*run, tools) for run in runs]}, indent=1
+            {"version": case_files.FORMAT_VERSION, "runs": [_expanded(*run, tools) for run in runs]}, indent=1
         )
     elif as_json:
-        text = json.dumps({"version": catalogue.FORMAT_VERSION, "case": msgspec.to_builtins(chosen)}, indent=1)
+        text = json.dumps({"version": case_files.FORMAT_VERSION, "case": msgspec.to_builtins(chosen)}, indent=1)
     else:
         text = "\n".join(visible(f"{case.name:<38}{case.level or '-':<7}{case.about}") for case in chosen)
     options.write(text, output)
@@ -157,13 +151,13 @@ def cases(
 
 def _expanded(case: Case, revision: str, tools: catalogue.Tools) -> dict[str, Any]:
     values, era = catalogue.placeholders(revision, case.capabilities, tools), revisions.ERAS[revision]
-    body = catalogue.fill(case.send, values)
+    body = placeholders.fill(case.send, values)
     changes = {
-        name: None if text is False else catalogue.fill(text, values).decode("latin-1")
+        name: None if text is False else placeholders.fill(text, values).decode("latin-1")
         for name, text in case.headers.items()
     }
     sent = override(protocol_headers(body, revision, values["session"] if case.handshake != "none" else None), changes)
-    first, is_small = case.first and catalogue.fill(case.first, values), len(body) <= _LARGEST_EXPANDED
+    first, is_small = case.first and placeholders.fill(case.first, values), len(body) <= _LARGEST_EXPANDED
     # What the probe itself says when nothing comes on stdio, or when an HTTP stream ends empty.
     silence = {
         transport: judge(case, revision, transport, Observation(Outgoing(body), status=status)).verdict
@@ -179,11 +173,11 @@ def _expanded(case: Case, revision: str, tools: catalogue.Tools) -> dict[str, An
         "tools": case.needs,
         "send": to_text(body) if is_small else None,
         "first": first and to_text(first),
-        "path": case.path and catalogue.fill(case.path, values).decode("latin-1"),
+        "path": case.path and placeholders.fill(case.path, values).decode("latin-1"),
         "body_base64": base64.b64encode(body).decode() if is_small else None,
         "body_parts": [
             {"base64": base64.b64encode(part).decode(), "times": times}
-            for part, times in catalogue.parts(case.send, values)
+            for part, times in placeholders.parts(case.send, values)
         ],
         "first_base64": first and base64.b64encode(first).decode(),
         "headers": [(name, value) for name, value in sent if value != values["session"]],

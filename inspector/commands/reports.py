@@ -3,18 +3,19 @@
 import fnmatch
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import click
 
-from inspector.commands import options
+from inspector.commands import options, targets
 from inspector.probe import report
 from inspector.probe.verdict import Finding
 from refserver.cli.plumbing import Mistake
+from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
 
 _PROGRESS_SECONDS = 10
@@ -78,6 +79,10 @@ def progress(total: int) -> Iterator[Callable[[Finding], None]]:
         yield step
 
 
+class _Probe(Protocol):
+    eras: dict[Era, str]
+
+
 @dataclass
 class Reporting:
     baseline: Path | None
@@ -101,7 +106,31 @@ class Reporting:
             raise Mistake(f"--baseline {self.baseline}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
         self._known = {line.partition("#")[0].strip() for line in lines} - {""}
 
-    def write(
+    def run(
+        self,
+        run_all: Callable[[], Awaitable[None]],
+        probe: _Probe,
+        target: str,
+        transport: str,
+        findings: Callable[[], list[Finding]],
+        again: Callable[[Finding], str],
+        capture: Path | None,
+    ) -> int:
+        """Run, report, and return the exit status. After Ctrl-C, what has run so far is reported."""
+        is_interrupted = False
+        try:
+            targets.run_until_signal(run_all)
+        except click.Abort:
+            if not probe.eras:
+                raise
+            is_interrupted, self.write_baseline = True, None
+        title = f"{target} over {transport}, {' and '.join(probe.eras.values())}" + ", interrupted" * is_interrupted
+        status = self._write(target, title, probe.eras, findings(), again, capture)
+        if is_interrupted:
+            raise click.Abort
+        return status
+
+    def _write(
         self,
         target: str,
         title: str,
@@ -110,7 +139,6 @@ class Reporting:
         again: Callable[[Finding], str],
         capture: Path | None,
     ) -> int:
-        """Returns the exit status."""
         failed = [finding for finding in findings if finding.verdict == "fails"]
         if self.write_baseline:
             options.write("".join(f"{finding.name}\n" for finding in failed), self.write_baseline)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from inspector.client.sent import Outgoing
-from inspector.probe import catalogue
+from inspector.wire import placeholders
 from inspector.wire.escapes import to_bytes, to_text
 from inspector.wire.layout import compact, indented
 from refserver.events.types import Frame
@@ -25,7 +25,7 @@ class Draft:
 
     @property
     def data(self) -> bytes:
-        return catalogue.fill_repeats(compact(self.body) if self.is_compact else self.body)
+        return placeholders.fill_repeats(compact(self.body) if self.is_compact else self.body)
 
     def outgoing(self, is_http: bool) -> Outgoing:
         """Raises ValueError, naming the line, if the head is none."""

@@ -33,7 +33,9 @@ class Listing:
         by_class: defaultdict[str, list[Classification]] = defaultdict(list)
         for event in self._found.pop(client.link.case, []):
             by_class[event.name].append(event)
-        findings = [_finding(client, events) for events in by_class.values()]
+        findings = [
+            finding_of(NAME, events, client.revision, client.link.target.transport) for events in by_class.values()
+        ]
         # Templates are optional beside resources. Any other list that fails is at least worth a warning.
         failed = [why for method, why in stops.items() if why and method != "resources/templates/list"]
         if failed and not any(finding.verdict == "fails" for finding in findings):
@@ -53,15 +55,16 @@ class Listing:
         )
 
 
-def _finding(client: Client, events: list[Classification]) -> Finding:
+def finding_of(prefix: str, events: list[Classification], revision: str, transport: str) -> Finding:
+    """What the checks have found of one class."""
     row, rule = CLASSES[events[0].name], rule_of(events[0])
     verdict: Verdict = (
         "fails" if rule.level == "MUST" or row.fails else "warns" if rule.level == "SHOULD" else "differs"
     )
     details = list(dict.fromkeys(event.detail for event in events))
     came = "; ".join(details[:_SHOWN]) + f"; and {len(details) - _SHOWN} more" * (len(details) > _SHOWN)
-    case = Case(name=f"{NAME}/{row.name}", about=row.summary, send="", expect="result")
-    return Finding(case, client.revision, client.link.target.transport, verdict, row.remedy, *rule, came=came)
+    case = Case(name=f"{prefix}/{row.name}", about=row.summary, send="", expect="result")
+    return Finding(case, revision, transport, verdict, row.remedy, *rule, came=came)
 
 
 def needs_a_task(client: Client, name: str) -> bool:

@@ -11,6 +11,7 @@ from inspector.client.sent import Outgoing, Sent
 from inspector.probe import catalogue
 from inspector.probe.catalogue import Case, Tools
 from inspector.probe.expectation import Expectation, kind_of
+from inspector.wire import placeholders
 from inspector.wire.lenient import dig, dumps, is_request, is_response, loads, messages_in
 from inspector.wire.requests import initialize_params
 from refserver.protocol import codec, headers
@@ -103,7 +104,7 @@ async def observe(case: Case, client: Client, tools: Tools, timeout: float) -> O
 async def _send_first(case: Case, client: Client, values: dict[str, str], timeout: float) -> Sent | None:
     if case.first is None:
         return None
-    first = await client.send(catalogue.fill(case.first, values))
+    first = await client.send(placeholders.fill(case.first, values))
     if case.first_until == "question":
         if question := await first.wait(first.first_question, timeout):
             values["question"] = dumps(question["id"]).decode(errors="replace")

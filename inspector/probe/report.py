@@ -33,7 +33,8 @@ def details(finding: Finding) -> dict[str, str]:
     if finding.verdict == "skipped":
         return {"skipped": visible(finding.reason)}
     if seen is None:
-        lines = {"about": case.about, "came": finding.came, "why": finding.reason, "clause": finding.came and rule}
+        lines = {"about": case.about, **finding.facts, "came": finding.came, "why": finding.reason}
+        lines["clause"] = rule if finding.came and finding.symptom not in _FATAL else ""
         return {name: visible(text) for name, text in lines.items() if text}
     changed = [f"{name}: {'(left out)' if value is False else value}" for name, value in case.headers.items()]
     lines = {
@@ -62,7 +63,7 @@ def _block(finding: Finding) -> str:
 
 def _cause(finding: Finding) -> tuple[object, ...]:
     if finding.seen is None:
-        return (finding.case.name,)
+        return (finding.symptom, finding.reason, finding.clause) if finding.symptom else (finding.case.name,)
     if finding.seen.symptom in _FATAL:
         return (finding.reason,)
     if _is_batch(finding):
@@ -83,7 +84,7 @@ def by_cause(findings: list[Finding]) -> list[list[Finding]]:
 
     def rank(group: list[Finding]) -> tuple[int, bool, bool, bool, int]:
         first = group[0]
-        is_fatal = first.seen is not None and first.seen.symptom in _FATAL
+        is_fatal = first.symptom in _FATAL
         return VERDICTS.index(first.verdict), not is_fatal, first.seen is not None, _is_batch(first), -len(group)
 
     return sorted(groups.values(), key=rank)
@@ -133,7 +134,7 @@ def as_json(target: str, eras: dict[Any, str], findings: list[Finding]) -> str:
             "revision": finding.revision,
             "transport": finding.transport,
             "verdict": finding.verdict,
-            "symptom": finding.seen and finding.seen.symptom,
+            "symptom": finding.symptom,
             "level": finding.level,
             **details(finding),
         }

@@ -1,6 +1,6 @@
 """From what happened to a fair verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from inspector.probe.catalogue import Case
@@ -14,7 +14,7 @@ from refserver.protocol.errors import CLASSES, MESSAGES, Problem
 Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
 VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes", "skipped")
 
-_BY_LEVEL: dict[str | None, Verdict] = {"MUST": "fails", "SHOULD": "warns"}
+BY_LEVEL: dict[str | None, Verdict] = {"MUST": "fails", "SHOULD": "warns"}
 _FATAL = {"exit": "the server died", "hang": "the server hangs", "flood": "the server floods its client"}
 _MUST_ANSWER = "jsonrpc#response_object"
 _CODES = "jsonrpc#error_object"
@@ -33,8 +33,10 @@ class Finding:
     level: str | None = None
     clause: str | None = None
     seen: Observation | None = None
-    # What came, for a finding that has no observation of a case: one about what the server lists.
+    # For a finding that has no `seen`, being one of the checks or about a client: what came, and more for the report.
     came: str = ""
+    symptom: str | None = None
+    facts: dict[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -49,7 +51,17 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
     def finding(
         verdict: Verdict, reason: str = "", rule: tuple[str | None, str | None] = (case.level, case.clause)
     ) -> Finding:
-        return Finding(case, revision, transport, verdict, reason, rule[0], clause_in(rule[1], revision), seen)
+        return Finding(
+            case,
+            revision,
+            transport,
+            verdict,
+            reason,
+            rule[0],
+            clause_in(rule[1], revision),
+            seen,
+            symptom=seen.symptom,
+        )
 
     def fits(text: str) -> bool:
         if transport == "http" and seen.status is None:
@@ -88,7 +100,7 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
         )
     if revision < case.status_since and 400 <= (seen.status or 0) < 500:
         return finding("differs", f"{revision} names no status for it", (None, None))
-    return finding(_BY_LEVEL.get(case.level, "differs"))
+    return finding(BY_LEVEL.get(case.level, "differs"))
 
 
 def _has_own_code(response: messages.Json) -> bool:

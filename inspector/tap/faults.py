@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from inspector.wire.lenient import dig, dumps, loads
+from inspector.wire.lenient import dumps
+from inspector.wire.spoiling import Spoiled, spoil
 from refserver.protocol import envelope
 from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json, error_response
@@ -28,6 +29,16 @@ _PROBE_CLASSES = {
     "probe-32602": "invalid-params",
     "probe-null-id": "invalid-message",
 }
+# The frames that go in the place of each frame.
+_FRAMES = {
+    "delay": ["${answer}"],
+    "drop": [],
+    "duplicate": ["${answer}", "${answer}"],
+    "cut": ["${half}"],
+    "bad-key": [r'{"\xff":0,${members}}'],
+    "retype-id": ["${retyped}"],
+    "banner": ["${answer}"],
+}
 _BANNER = b"Server started. This line is not JSON."
 
 
@@ -45,17 +56,6 @@ class Fault:
         if _ONLY_ON.get(found[1], transport) != transport:
             raise ValueError(f"the fault {found[1]} needs {_ONLY_ON[found[1]]}")
         return cls(found[1], found[3], float(found[2] or cls.seconds))
-
-
-@dataclass
-class Spoiled:
-    """What to send in an answer's place, when, and whether the stream ends there."""
-
-    fault: str
-    frames: list[bytes]
-    delay: float = 0
-    status: int | None = None
-    is_cut: bool = False
 
 
 class Faults:
@@ -92,28 +92,16 @@ class Faults:
 
     def spoil(self, method: object, answer: bytes) -> Spoiled | None:
         """The answer to a request of this method, after each fault that applies, in the order given."""
-        spoiled, names = Spoiled("", [answer]), []
-        for fault in self._matching(method):
-            match fault.name:
-                case "delay":
-                    spoiled.delay += fault.seconds
-                case "drop":
-                    spoiled.frames = []
-                case "duplicate":
-                    spoiled.frames *= 2
-                case "cut":
-                    spoiled.frames, spoiled.is_cut = [frame[: len(frame) // 2] for frame in spoiled.frames[:1]], True
-                case "bad-key":
-                    spoiled.frames = [frame.replace(b"{", b'{"\xff":0,', 1) for frame in spoiled.frames]
-                case "retype-id":
-                    spoiled.frames = list(map(_retyped, spoiled.frames))
-                case "banner" if not self._has_shown_banner:
-                    spoiled.frames, self._has_shown_banner = [_BANNER, *spoiled.frames], True
-                case _:
-                    continue
-            names.append(fault.name)
-        spoiled.fault = "+".join(names)
-        return spoiled if names else None
+        faults = [fault for fault in self._matching(method) if fault.name in _FRAMES]
+        faults = [fault for fault in faults if fault.name != "banner" or not self._has_shown_banner]
+        names, frames = [fault.name for fault in faults], [answer]
+        for name in names:
+            frames = [spoiled for frame in frames for spoiled in spoil(_FRAMES[name], frame)]
+        frames = frames[:1] if "cut" in names else frames
+        if "banner" in names:
+            frames, self._has_shown_banner = [_BANNER, *frames], True
+        delay = sum(fault.seconds for fault in faults if fault.name == "delay")
+        return Spoiled("+".join(names), frames, delay, is_cut="cut" in names) if names else None
 
     def _matching(self, method: object) -> list[Fault]:
         return [fault for fault in self._faults if fault.method in (None, method)]
@@ -125,11 +113,3 @@ def _error(class_name: str, request_id: object) -> bytes:
     return dumps(
         {**error_response(None, {"code": code, "message": row.message or MESSAGES[code]}, None), "id": request_id}
     )
-
-
-def _retyped(frame: bytes) -> bytes:
-    message = loads(frame)
-    if (found := dig(message, "id")) is None:
-        return frame
-    as_number = int(found) if isinstance(found, str) and re.fullmatch(r"-?[0-9]{1,18}", found) else 0
-    return dumps({**message, "id": as_number if isinstance(found, str) else str(found)})

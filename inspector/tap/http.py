@@ -12,9 +12,10 @@ from inspector.client import raw_http
 from inspector.client.links import LARGEST_FRAME
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
 from inspector.client.target import Target
-from inspector.tap.faults import Faults, Spoiled
+from inspector.tap.faults import Faults
 from inspector.tap.recording import Recording
 from inspector.wire.lenient import dig, is_response, loads, messages_in
+from inspector.wire.spoiling import Spoiled
 from inspector.wire.sse import SseEvent, SseParser
 from refserver.core.settings import Settings
 from refserver.protocol import codec, headers, messages, revisions

@@ -18,10 +18,11 @@ from inspector.capture.observer import StdioWatch
 from inspector.client.processes import cannot_start, describe_exit, killed_with_us, signal_group
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
-from inspector.tap.faults import Faults, Spoiled
+from inspector.tap.faults import Faults
 from inspector.tap.recording import Recording
 from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import is_request, is_response, loads, messages_in
+from inspector.wire.spoiling import Spoiled
 from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol.framing import RawFrame
 

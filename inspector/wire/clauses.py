@@ -44,7 +44,8 @@ class Rule(NamedTuple):
 
 def clause_in(clause: str | None, revision: str | None) -> str | None:
     cited, _, page = (clause or "").partition("/")
-    if revision not in revisions.LEGACY or cited not in revisions.ALL or "changelog" in page:
+    is_about_both_eras = "changelog" in page or page.endswith("#backward-compatibility")
+    if revision not in revisions.LEGACY or cited not in revisions.ALL or is_about_both_eras:
         return clause
     for modern, legacy in _MOVED if cited in revisions.MODERN else ():
         if page.startswith(modern):

@@ -31,6 +31,7 @@ from inspector.ui.widgets.json_editor import JsonEditor
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.target_prompt import TargetPrompt
+from inspector.wire import placeholders
 from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dumps
 from inspector.wire.requests import override
@@ -238,11 +239,11 @@ class Composer(Screen[None]):
                 client.build(template.method, template.params, next(self._ids) if is_request else None)
             )
         values = catalogue.placeholders(self.revision, case.capabilities, catalogue.OWN_TOOLS)
-        draft = Draft("", catalogue.fill_but_repeats(case.send, values), case.newline, case.end_input, False)
+        draft = Draft("", placeholders.fill_but_repeats(case.send, values), case.newline, case.end_input, False)
         if case.first:
             self._second_frame = draft
             self._note("This case has two frames. Send this one, then press ctrl+n for the next.")
-            return self._load(Draft("", catalogue.fill_but_repeats(case.first, values)))
+            return self._load(Draft("", placeholders.fill_but_repeats(case.first, values)))
         out = catalogue.outgoing(case, client, values)
         changes = {name: dict(out.headers).get(name) for name in case.headers}
         return self._load(

@@ -12,7 +12,7 @@ import pytest
 import trio
 
 from inspector.client.target import own_server
-from inspector.probe import catalogue
+from inspector.probe import case_files, catalogue
 from tests.support import LEGACY, MODERN, REFINSPECT, ROOT, events_in, eventually, listening, run_cli
 
 BROKEN = (sys.executable, str(Path(__file__).with_name("broken_server.py")))
@@ -133,7 +133,7 @@ CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
 )
 def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
     (tmp_path / "mine.toml").write_text(content)
-    with pytest.raises(catalogue.CaseFileError, match=f"mine.toml.*{re.escape(cause)}"):
+    with pytest.raises(case_files.CaseFileError, match=f"mine.toml.*{re.escape(cause)}"):
         catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())
 
 

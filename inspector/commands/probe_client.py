@@ -1,0 +1,132 @@
+"""The `probe-client` subcommand."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+import trio
+
+from inspector.capture.observer import Observer
+from inspector.commands import options, reports, targets
+from inspector.probe.case_files import CaseFileError
+from inspector.probe.clients import catalogue
+from inspector.probe.clients.catalogue import ClientCase
+from inspector.probe.clients.driver import Driver
+from inspector.probe.clients.run import SENDS, ClientProbe
+from inspector.probe.clients.serving import HttpStage, serve_stdio
+from inspector.probe.clients.stage import Stage
+from inspector.probe.verdict import Finding
+from refserver.cli.plumbing import Mistake, open_capture
+from refserver.protocol import revisions
+from refserver.protocol.credentials import Masker
+from refserver.protocol.revisions import Era
+from refserver.protocol.text import visible
+from refserver.transports import pipes
+from refserver.transports.http.hypercorn_fixes import HttpServer
+
+
+@click.command("probe-client")
+@targets.command_argument
+@click.option("--transport", type=click.Choice(["http", "stdio"]), default="http", show_default=True)
+@reports.only_option
+@reports.cases_option
+@click.option("--list", "lists", is_flag=True, help="List the cases, and run none.")
+@click.option(
+    "--serve", metavar="CASE", help="Serve this one case until stopped, for a client that cannot be scripted."
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=8002, show_default=True, help="With --serve over HTTP.")
+@click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe this era alone.")
+@options.timeout_option(3.0)
+@options.start_timeout_option
+@click.option("--serial", is_flag=True, help="One run of the driver at a time.")
+@reports.report_options
+@options.capture_options
+def probe_client(
+    command: tuple[str, ...],
+    transport: str,
+    only: tuple[str, ...],
+    files: tuple[Path, ...],
+    lists: bool,
+    serve: str | None,
+    port: int,
+    era: Era | None,
+    timeout: float,
+    start_timeout: float,
+    serial: bool,
+    capture: Path | None,
+    no_capture: bool,
+    **rest: Any,
+) -> int:
+    """Run your client against odd servers, once for each case.
+
+    COMMAND is a driver. It gets the server's URL, or on stdio its command, as its last arguments. It connects, lists
+    the tools, calls echo with the text "first", calls it with "second" whatever became of that, and exits.
+    """
+    try:
+        known = catalogue.load(files, catalogue.built_in())
+    except CaseFileError as error:
+        raise Mistake(str(error)) from None
+    only = tuple(catalogue.PLAIN.name if each.startswith(f"{SENDS}/") else each for each in only)
+    names = reports.chosen_names(
+        [case.name for case in known], (serve,) if serve else only, "refinspect probe-client --list"
+    )
+    cases = [case for case in known if case.name in names]
+    if lists + bool(serve) + bool(command) != 1:
+        raise Mistake("give one of -- COMMAND, --serve CASE and --list")
+    if lists:
+        options.write(
+            "\n".join(visible(f"{each.name:<34}{each.family:<8}{each.level or '-':<7}{each.about}") for each in cases),
+            None,
+        )
+        return 0
+    reporting = reports.Reporting.taken_from(rest, capture, files)
+    reporting.verbose |= bool(only)
+    captured = open_capture("refinspect probe-client", capture, no_capture, may_number=bool(serve))
+    if serve:
+        return _serve(cases, transport, era, port, Observer(captured))
+    run = ClientProbe(Driver(command, transport, timeout, start_timeout), captured, serial)
+
+    async def run_all() -> None:
+        await run.find_eras((era,) if era else ("modern", "legacy"))
+        with reports.progress(len(planned := run.plan(cases))) as step:
+            await run.run(planned, step)
+
+    def again(finding: Finding) -> str:
+        words = ["--transport", transport, "--only", finding.facts.get("in", finding.case.name)]
+        words += [
+            "--era",
+            revisions.ERAS[finding.revision],
+            *(word for file in files for word in ("--cases", str(file))),
+        ]
+        return shlex.join(Masker().command(["refinspect", "probe-client", *words, "--", *command]))
+
+    target = shlex.join(Masker().command(command))
+    return reporting.run(
+        run_all, run, target, transport, lambda: run.findings, again, captured.path if captured else None
+    )
+
+
+def _serve(cases: list[ClientCase], transport: str, era: Era | None, port: int, observer: Observer) -> int:
+    [case, *others] = cases
+    if others:
+        raise Mistake(f"--serve takes one case, such as {case.name}")
+    if transport not in case.transports:
+        raise Mistake(f"{case.name} needs --transport {case.transports[0]}")
+    eras = [era] if era else case.eras or [revisions.ERAS[each] for each in case.revisions or revisions.NEWEST.values()]
+    stage = Stage(case, tuple(eras), repeats=True)
+
+    async def over_http() -> None:
+        try:
+            server = HttpServer(await trio.open_tcp_listeners(port, host="127.0.0.1"), 30)
+        except OSError as error:
+            raise Mistake(f"cannot listen on port {port}: {error.strerror}") from None
+        options.tell(f"listening on {server.address}/mcp with the case {case.name}")
+        await server.run(HttpStage(stage, observer, case.name))
+
+    if transport == "http":
+        targets.run_until_signal(over_http)
+        return 0
+    with pipes.take_standard_streams() as (stdin, stdout):
+        targets.run_until_signal(lambda: serve_stdio(stage, stdin, stdout.send_all, observer, case.name))
+    return int(stage.is_delivered and case.then != "goes on")

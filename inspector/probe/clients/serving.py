@@ -1,0 +1,182 @@
+"""Putting a stage on the wire, on stdio or over HTTP, and into the capture."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+import trio
+
+from inspector.capture.observer import HttpWatch, Observer, StdioWatch
+from inspector.probe.clients.stage import Reply, Stage, refusal
+from inspector.wire.lenient import is_request, loads, messages_in
+from inspector.wire.requests import override
+from refserver.protocol import headers
+from refserver.protocol.errors import Problem
+from refserver.protocol.framing import LineSplitter, RawFrame, sse_event
+from refserver.protocol.headers import JSON, SSE
+from refserver.transports.http.asgi import HttpRequest
+from refserver.transports.http.guard import Guard
+from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnection
+
+_LARGEST_REQUEST = 2**20
+# Seconds: before the last of several frames, between the pieces of one, and for the reply to a request.
+_BEFORE_THE_LAST, _BETWEEN_PIECES, _FOR_A_REPLY = 0.3, 0.002, 1.5
+
+_Write = Callable[[bytes], Awaitable[None]]
+
+
+class _Input(Protocol):
+    async def receive_some(self) -> bytes | bytearray: ...
+
+
+async def _deliver(
+    stage: Stage, reply: Reply, write: _Write, framed: Callable[[bytes], bytes], sent: Callable[[bytes], None]
+) -> None:
+    """The pause before the last frame shows a client that takes an earlier one for its answer."""
+    case = reply.case
+    for index, frame in enumerate(reply.frames, 1):
+        is_last = index == len(reply.frames)
+        if case and is_last and index > 1:
+            await trio.sleep(_BEFORE_THE_LAST)
+        data = framed(frame).rstrip(b"\n") if case and is_last and case.then == "cut" else framed(frame)
+        sent(frame)
+        size = (case and case.pieces) or len(data) or 1
+        for start in range(0, len(data), size):
+            await trio.sleep(_BETWEEN_PIECES if start else 0)
+            if case and is_last and start + size >= len(data):
+                stage.delivered()
+            await write(data[start : start + size])
+        for question in filter(is_request, messages_in(loads(frame)) if len(frame) < 10_000 else ()):
+            with trio.move_on_after(_FOR_A_REPLY):
+                while not stage.has_reply_to(question):
+                    await stage.changed.park()
+    if case:
+        stage.delivered()
+
+
+def _injected(reply: Reply) -> str | None:
+    """The checks leave a broken answer alone, and judge an unusual one like any other."""
+    return reply.case.name if reply.case and reply.case.family == "broken" else None
+
+
+async def serve_stdio(stage: Stage, source: _Input, write: _Write, observer: Observer, label: str) -> None:
+    """Until the input ends, or the case has the server die."""
+    watch, splitter, writing = (
+        StdioWatch(observer, f"stdio-{next(observer.numbers)}"),
+        LineSplitter(_LARGEST_REQUEST),
+        trio.Lock(),
+    )
+    watch.case = label
+
+    async def answer(reply: Reply) -> None:
+        if fault := _injected(reply):
+            watch.from_server(RawFrame(b"", 0), fault, reply.frames)
+        async with writing:
+            with suppress(trio.BrokenResourceError, OSError):
+                await _deliver(
+                    stage,
+                    reply,
+                    write,
+                    lambda frame: frame + b"\n",
+                    lambda frame: None if fault else watch.from_server(RawFrame.of(frame)),
+                )
+        if reply.case and reply.case.then != "goes on":
+            nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        with suppress(trio.BrokenResourceError):
+            while (chunk := bytes(await source.receive_some())) and not stage.is_flooded:
+                watch.from_client(chunk)
+                for message in (each for line in splitter.feed(chunk) for each in messages_in(loads(line.data))):
+                    stage.note(message)
+                    if not stage.is_flooded and (reply := stage.reply_to(message)):
+                        nursery.start_soon(answer, reply)
+        nursery.cancel_scope.cancel()
+
+
+class HttpStage:
+    def __init__(self, stage: Stage, observer: Observer, label: str) -> None:
+        self._stage, self._observer, self._label = stage, observer, label
+        self._guard = Guard("127.0.0.1", no_auth=True)
+        self._ended_sessions: set[str] = set()
+        self._resumed: bytes | None = None
+
+    def connection_failed(self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None) -> None:
+        self._observer.unreadable_http(connection.name, problem, came)
+
+    async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        request = HttpRequest(connection, scope, receive, send)
+        try:
+            self._guard.check(request)
+            await request.read_body(_LARGEST_REQUEST, 30)
+        except Problem as problem:
+            return await request.respond(problem.error_class.status_in("legacy") or 400, [])
+        if self._stage.is_flooded:
+            return await request.respond(429, [])
+        sent = request.method, request.target, request.raw_headers, request.body.data
+        watch = HttpWatch(self._observer, connection.name, *sent, request.path == "/mcp", case=self._label)
+        ending = "hung up"
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_cancel_when_closed, request, nursery.cancel_scope)
+            try:
+                ending = await self._respond(request, self._reply_to(request), watch)
+            finally:
+                watch.end(ending)
+            if ending == "cut":
+                await connection.outbox.flush()
+                connection.cut()
+                await trio.lowlevel.checkpoint()
+            else:
+                await request.end()
+        return None
+
+    def _reply_to(self, request: HttpRequest) -> Reply:
+        [message, *_] = messages_in(loads(request.body.data)) or [{}]
+        self._stage.note(message, request.headers)
+        if request.path != "/mcp":
+            return Reply([], 404)
+        if (session := request.headers.get(headers.SESSION)) in self._ended_sessions:
+            return refusal("session-unknown", message, 404)
+        if request.method == "GET" and self._resumed and "last-event-id" in request.headers:
+            return Reply([], stream=self._resumed)
+        if request.method != "POST":
+            return Reply([], 200 if request.method == "DELETE" else 405)
+        reply = self._stage.reply_to(message) or Reply([], 202)
+        self._resumed = reply.resumed or self._resumed
+        if reply.case and reply.status == 404 and session:
+            self._ended_sessions.add(session)
+        return reply
+
+    async def _respond(self, request: HttpRequest, reply: Reply, watch: HttpWatch) -> str:
+        case, fault = reply.case, _injected(reply)
+        is_stream = reply.stream is not None or len(reply.frames) > 1 or reply.stays_open
+        head = [("Content-Type", SSE if is_stream else JSON)] if is_stream or reply.frames else []
+        head += [("Mcp-Session-Id", secrets.token_hex(8))] if reply.opens_session else []
+        head = override(head, {name: value or None for name, value in case.headers.items()} if case else {})
+        if reply.stream is not None:
+            reply.frames = [reply.stream]
+        if fault:
+            watch.fault(fault, reply.frames, reply.status)
+        else:
+            watch.head(reply.status, head)
+        framed = (lambda frame: sse_event(frame)) if is_stream and reply.stream is None else bytes
+
+        async def write(data: bytes) -> None:
+            await request.write(data)
+            await request.connection.outbox.flush()
+
+        def sent(frame: bytes) -> None:
+            if not fault:
+                (watch.stream if is_stream else watch.body)(framed(frame))
+
+        await request.start(reply.status, head)
+        await _deliver(self._stage, reply, write, framed, sent)
+        if reply.stays_open:
+            await trio.sleep_forever()
+        return "cut" if case and case.then != "goes on" else "complete"
+
+
+async def _cancel_when_closed(request: HttpRequest, scope: trio.CancelScope) -> None:
+    await request.wait_until_closed(keep_alive=False)
+    scope.cancel()

@@ -1,0 +1,142 @@
+"""A plain echo server that is odd once, as its case says, and notes what the client does. It has no I/O."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import trio
+
+from inspector.probe.clients.catalogue import ClientCase
+from inspector.wire import spoiling
+from inspector.wire.lenient import dig, dumps, id_key, is_request, is_response
+from refserver.protocol import envelope, revisions
+from refserver.protocol.errors import CLASSES, MESSAGES
+from refserver.protocol.messages import Json
+from refserver.protocol.revisions import Era
+from refserver.version import __version__
+
+_ECHO = {
+    "name": "echo",
+    "description": "Return the text unchanged.",
+    "inputSchema": {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
+}
+_INFO = {"name": "refinspect probe-client", "version": __version__}
+_CACHED = {"ttlMs": 0, "cacheScope": "private"}
+_MOST_MESSAGES = 500
+
+
+@dataclass
+class Reply:
+    frames: list[bytes]
+    status: int = 200
+    # The case, if this is its odd answer; and the bodies that it spells out.
+    case: ClientCase | None = None
+    stream: bytes | None = None
+    resumed: bytes | None = None
+    opens_session: bool = False
+    stays_open: bool = False
+
+
+@dataclass
+class Stage:
+    """If it `repeats`, it is odd for each such request, but for the text `second`."""
+
+    case: ClientCase
+    eras: tuple[Era, ...]
+    repeats: bool = False
+    # The client's messages, each with any HTTP "headers", and how many had come when the odd answer began.
+    heard: list[Json] = field(default_factory=list)
+    odd_at: int | None = None
+    # Its bytes, in short; and whether all of them have gone out.
+    sent: bytes = b""
+    is_delivered: bool = False
+    # The second call came while the answer to the first was still to come.
+    was_early: bool = False
+    changed: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
+
+    @property
+    def is_flooded(self) -> bool:
+        return len(self.heard) > _MOST_MESSAGES and not self.repeats
+
+    def called(self, text: str) -> Json | None:
+        calls = (each for each in self.heard if each.get("method") == "tools/call")
+        return next((each for each in calls if dig(each, "params", "arguments", "text") == text), None)
+
+    def has_reply_to(self, question: Json) -> bool:
+        return any(is_response(each) and id_key(each.get("id")) == id_key(question["id"]) for each in self.heard)
+
+    def note(self, message: Json, headers: dict[str, str] | None = None) -> None:
+        self.heard = [*self.heard[-_MOST_MESSAGES:], {**message, "headers": headers or {}}]
+        self.was_early |= self.odd_at is not None and not self.is_delivered and self.called("second") is not None
+        self.changed.unpark_all()
+
+    def delivered(self) -> None:
+        self.is_delivered = True
+        self.changed.unpark_all()
+
+    def reply_to(self, message: Json) -> Reply | None:
+        if not is_request(message):
+            return None
+        plain, params = self._plain(message), message.get("params")
+        is_later = any(dig(params, key) is not None for key in ("cursor", "requestState", "inputResponses"))
+        is_due = message["method"] == self.case.on and (self.repeats or self.odd_at is None)
+        is_served = plain.status == 200 or self.case.on == "server/discover"
+        if not is_due or not is_served or is_later or dig(params, "arguments", "text") == "second":
+            return plain
+        case, is_modern = self.case, envelope.is_in(message)
+        more = {
+            "complete": b'"resultType":"complete",' * is_modern,
+            "cached": (dumps(_CACHED)[1:-1] + b",") * is_modern,
+            "block": dumps({"type": "text", "text": dig(params, "arguments", "text")}),
+            "tool": dumps(_ECHO),
+            "token": dumps(envelope.meta_of(message).get("progressToken")),
+        }
+        *frames, stream, resumed = spoiling.spoil(
+            [*case.frames, case.stream or "", case.resumed or ""], plain.frames[0], more
+        )
+        self.odd_at, self.sent = len(self.heard), (stream or b"\n".join(frames))[:2000]
+        body = None if case.stream is None else stream
+        return Reply(frames, case.status or plain.status, case, body, resumed or None, plain.opens_session)
+
+    def _plain(self, message: Json) -> Reply:
+        method, params = str(message["method"]), message.get("params")
+        era: Era = "modern" if envelope.is_in(message) else "legacy"
+        if era not in self.eras and era == "modern":
+            return refusal("method-not-found", message, 400)
+        stated = envelope.meta_of(message).get(envelope.VERSION) or dig(params, "protocolVersion")
+        if era not in self.eras or (era == "modern" and stated not in revisions.MODERN):
+            return refusal(
+                "unsupported-version", message, 400, {"supported": revisions.MODERN, "requested": str(stated)}
+            )
+        # The second page is empty. Asking for it shows that the client follows cursors.
+        page = {"tools": [_ECHO], "nextCursor": "page-2"} if dig(params, "cursor") is None else {"tools": []}
+        results: dict[str, Any] = {
+            "tools/list": page | (_CACHED if era == "modern" else {}),
+            "tools/call": {"content": [{"type": "text", "text": str(dig(params, "arguments", "text"))}]},
+        }
+        if era == "modern":
+            results["server/discover"] = {
+                "supportedVersions": revisions.MODERN,
+                "capabilities": {"tools": {}},
+                **_CACHED,
+            }
+        else:
+            chosen = next(iter(self.case.revisions or ()), revisions.negotiate(stated))
+            capabilities = {"tools": {"listChanged": True}, "logging": {}}
+            results["initialize"] = {"protocolVersion": chosen, "capabilities": capabilities, "serverInfo": _INFO}
+            results |= {"ping": {}, "logging/setLevel": {}}
+        if method == "subscriptions/listen" and era == "modern":
+            tagged = {"notifications": {}, "_meta": {envelope.SUBSCRIPTION_ID: message["id"]}}
+            acknowledged = {"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged", "params": tagged}
+            return Reply([dumps(acknowledged)], stays_open=True)
+        if method not in results:
+            return refusal("method-not-found", message, CLASSES["method-not-found"].status_in(era) or 200)
+        result = {"resultType": "complete", **results[method]} if era == "modern" else results[method]
+        return Reply(
+            [dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})], opens_session=method == "initialize"
+        )
+
+
+def refusal(class_name: str, request: Json, status: int, data: Json | None = None) -> Reply:
+    code = CLASSES[class_name].code_in("modern") or 0
+    error = {"code": code, "message": MESSAGES[code], **({"data": data} if data else {})}
+    return Reply([dumps({"jsonrpc": "2.0", "id": request.get("id"), "error": error})], status)
