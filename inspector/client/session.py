@@ -20,6 +20,7 @@ from refserver.protocol.messages import Json
 from refserver.protocol.text import quote, shorten
 
 _QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+_LISTS_IN_A_RESULT = ("content", "contents", "messages")
 _MOST_ROUNDS = 50
 _POLL_SECONDS = 0.5
 
@@ -119,6 +120,8 @@ class Session:
             kind = result.get("resultType", "complete") if is_modern else "complete"
             if kind == "task" or ("task" in params and isinstance(result.get("task"), dict)):
                 return await self._follow(result if is_modern else result["task"])
+            if wrong := next((key for key in _LISTS_IN_A_RESULT if not isinstance(result.get(key, []), list)), None):
+                raise CallFailed(f"the answer to {method} is broken: its {wrong} is {quote(result[wrong])}")
             if kind == "complete":
                 return result
             if kind != "input_required":

@@ -1,4 +1,4 @@
-"""The one way to spoil an answer: frames written around its parts. The tap's faults and the client cases both use it."""
+"""The one way to spoil an answer: frames written around its parts. The tap and the client cases share it."""
 
 import re
 from dataclasses import dataclass
