@@ -1,5 +1,6 @@
 """A reference server for the Model Context Protocol. These names are the public API; all else is internal."""
 
+from refserver.core.caller import Caller
 from refserver.core.settings import Settings
 from refserver.events.reporter import ReportContext
 from refserver.handlers.content import Content, ToolResult
@@ -10,6 +11,7 @@ from refserver.transports.in_process import Connection
 from refserver.version import __version__ as __version__
 
 __all__ = [
+    "Caller",
     "ClientError",
     "Connection",
     "Content",

@@ -12,6 +12,7 @@ import trio
 
 from refserver.core.call import Call
 from refserver.core.exchange import Exchange
+from refserver.features import scopes
 from refserver.features.registry import Registry
 from refserver.handlers.exceptions import as_problem
 from refserver.lifecycles import legacy, modern
@@ -89,6 +90,8 @@ def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch:
         if message.id is not None:
             _check_limit_and_id(exchange, message)
         call = lifecycle.admit(registry, exchange, message, meta)
+        if call and exchange.require_scopes:
+            exchange.require_scopes(scopes.needed_by(registry, call))
         return call and _register(call)
     except Problem as problem:
         if messages.is_reply(value) or messages.is_notification(value):

@@ -1,7 +1,7 @@
 """The decorators that fill a registry, and the ways to serve it."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
@@ -14,7 +14,7 @@ from refserver.features import prompts, resources, tools
 from refserver.features.registry import Completers, Offer, Registry
 from refserver.handlers.signature import Signature, unwrap
 from refserver.lifecycles import legacy, modern
-from refserver.protocol import codec, shapes
+from refserver.protocol import codec, oauth, shapes
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import CANCELLED, Json, present
 from refserver.transports import in_process, pipes, stdio
@@ -30,13 +30,17 @@ class _Display(TypedDict, total=False):
     meta: Json | None
 
 
-class _ToolOptions(_Display, total=False):
+class _Options(_Display, total=False):
+    scopes: Collection[str]
+
+
+class _ToolOptions(_Options, total=False):
     annotations: Json | None
     input_schema: Json | None
     output_schema: Json | None
 
 
-class _PromptOptions(_Display, total=False):
+class _PromptOptions(_Options, total=False):
     complete: Completers | None
 
 
@@ -145,7 +149,9 @@ class Server:
             key: Any = options.get("uri", listing["name"])
             with _registering(kind, key, offers):
                 rest = {name: value for name, value in options.items() if name not in _Display.__annotations__}
+                oauth.check_scopes(scopes := rest.pop("scopes", ()))
                 offer = define(function, listing, **rest)
+                offer.scopes = tuple(scopes)
                 shapes.check(shapes.Listing, offer.listing, "its listing")
                 if not isinstance(listing["name"], str):
                     raise ValueError("the name must be a string")

@@ -87,7 +87,7 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
 
     @property
     def is_problem(self) -> bool:
-        return self.is_error or any(note.party in ("client", "server") for note in self.notes)
+        return self.is_error or any(note.party in ("client", "server", "issuer") for note in self.notes)
 
     def whole_call(self) -> list["CapturedExchange"]:
         root = self.root or self
@@ -213,8 +213,10 @@ class Traffic:
             exchange.method = f"batch of {len(value)}"
         elif "result" in message or "error" in message:
             exchange.method = "reply" if frame.direction == "to-server" else "response"
-        elif frame.method and (frame.method != "POST" or not (frame.text or frame.base64)):
-            exchange.method, exchange.target = _label(frame.method), _label(frame.path or "")
+        elif frame.method and (
+            frame.method != "POST" or frame.transport == "http-other" or not (frame.text or frame.base64)
+        ):
+            exchange.method, exchange.target = _label(frame.method), _label((frame.path or "").partition("?")[0])
         else:
             exchange.method = "(unreadable)"
         handle = params.get("requestState") or params.get("taskId")
@@ -231,7 +233,10 @@ class Traffic:
             failed = sum(isinstance(item, dict) and "error" in item for item in value)
             exchange.outcome, exchange.is_error = f"{failed} failed" if failed else "ok", bool(failed)
         elif isinstance(value, dict) and "error" in value:
-            exchange.outcome, exchange.is_error = _label(dig(value, "error", "code") or "error"), True
+            said = dig(value, "error", "code") or (
+                isinstance(value["error"], str) and value["error"]
+            )  # OAuth's is a string
+            exchange.outcome, exchange.is_error = _label(said or "error"), True
         elif isinstance(value, dict) and isinstance(result := value.get("result"), dict):
             exchange.outcome = _outcome_of(result)
             exchange.is_error = exchange.outcome in ("tool error", "failed")
@@ -241,6 +246,8 @@ class Traffic:
                 self._by_handle[hash(handle)] = exchange
         elif (frame.status or 0) >= 400:
             exchange.outcome, exchange.is_error = "refused", True
+        elif frame.status and frame.transport == "http-other":
+            exchange.outcome = "ok"
         elif frame.ending not in (None, "complete") and not exchange.outcome:
             exchange.outcome = _label("no answer" if frame.ending == "exit" else frame.ending)
 

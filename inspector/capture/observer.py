@@ -4,6 +4,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import urljoin, urlsplit
 
@@ -28,6 +29,22 @@ P = ParamSpec("P")
 W = TypeVar("W", bound="_Watch")
 
 
+@dataclass
+class SignInStep:
+    """One request of a sign-in, and its whole response."""
+
+    authority: str
+    method: str
+    path: str
+    sent: headers.Headers
+    body: bytes = b""
+    is_tls: bool = False
+    began: float = field(default_factory=time.time)
+    status: int | None = None
+    received: headers.Headers = field(default_factory=list)
+    answer: bytes = b""
+
+
 class Observer:
     """With no capture it only checks. `on_finding` hears each finding, with the frame that showed it."""
 
@@ -41,12 +58,15 @@ class Observer:
         # When the frames now being recorded passed, if that was earlier.
         self.moment: float | None = None
         self._checker: Checker | None = Checker()
+        self._latest_of_sign_in = 0
 
     def frame(self, exchange: int, direction: Direction, data: bytes, **fields: Any) -> None:
         if len(data) > LARGEST_RECORDED:
             data, fields["size"] = data[:KEPT_OF_OVERSIZED], len(data)
         fields["time"] = fields.get("time") or self.moment or time.time()
         frame = Frame(exchange=exchange, direction=direction, **fields).holding(data)
+        if frame.transport == OTHER_HTTP or frame.status in (401, 403):
+            self._latest_of_sign_in = exchange
         # Checked first: writing masks headers, and a masked Mcp-Param-* would not match its argument.
         findings = self._checker.feed(frame) if self._checker else []
         self._write(frame)
@@ -68,6 +88,31 @@ class Observer:
     def unreadable_http(self, connection: str, problem: Problem, came: bytes) -> None:
         self.frame(number := next(self.numbers), "to-server", came, transport="http", connection=connection, final=True)
         self.classify(number, problem)
+
+    def sign_in_step(self, step: SignInStep) -> None:
+        number, where = next(self.numbers), {"transport": OTHER_HTTP, "connection": step.authority}
+        head = {
+            "method": step.method,
+            "path": step.path,
+            "headers": step.sent,
+            "scheme": "https" if step.is_tls else None,
+        }
+        self.frame(number, "to-server", step.body, time=step.began, **head, **where)
+        ending = "complete" if step.status else "unreachable"
+        self.frame(
+            number,
+            "to-client",
+            step.answer,
+            status=step.status,
+            headers=step.received,
+            final=True,
+            ending=ending,
+            **where,
+        )
+
+    def classify_sign_in(self, problem: Problem) -> None:
+        """It stands with the latest step, or with the refusal that set the sign-in off."""
+        self.classify(self._latest_of_sign_in or next(self.numbers), problem)
 
     def classify(self, exchange: int, problem: Problem) -> None:
         event = inferred(exchange, problem, self.moment or time.time())

@@ -5,6 +5,7 @@ from typing import Any
 
 from inspector.capture.observer import Observer
 from refserver.events.capture import Capture
+from refserver.protocol.errors import Problem
 
 _REPORTED = re.compile(r"refserver: [\w-]+ in ")
 
@@ -15,6 +16,10 @@ class OutputObserver(Observer):
 
     def frame(self, *arguments: Any, **fields: Any) -> None:
         pass
+
+    def classify(self, exchange: int, problem: Problem) -> None:
+        self.capture = self.capture or Capture("refinspect output")
+        super().classify(exchange, problem)
 
     def report(self, class_name: str, summary: str, text: str = "") -> None:
         if class_name == "server-stderr" and not _REPORTED.match(text):

@@ -214,7 +214,7 @@ def _check_modern(seen: Observed, message: Message, meta: Json, asked: Request) 
         messages.read_as(envelope.Envelope, meta, "invalid-envelope", "params._meta")
     if seen.headers is not None and message.method == "tools/call":
         mirrored = seen.conversation.server.mirrored.get(str(message.params.get("name")), {})
-        readable = {name: path for name, path in mirrored.items() if seen.headers.get(name.lower()) != MASK}
+        readable = {name: path for name, path in mirrored.items() if MASK not in seen.headers.get(name.lower(), "")}
         headers.check_mirrored(seen.headers, readable, message.params.get("arguments") or {})
 
 

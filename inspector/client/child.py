@@ -18,7 +18,7 @@ _DEFAULT_PORT = 8000
 _PORTS_TRIED = 20
 _READ_SIZE = 2**16
 _HTTP_ONLY = re.compile(
-    r"--(json-response|no-auth)|--(allow-\w+|host|max-sessions|resume-bytes|session-idle|body-timeout|capture)(=.*)?"
+    r"--(json-response|no-auth)|--(allow-\w+|host|max-sessions|issuer|resource|scope|resume-bytes|session-idle|body-timeout|capture)(=.*)?"
 )
 
 
@@ -48,7 +48,7 @@ class ChildServer:
         if not url and not (self._may_fail and "--app" in (self.failure or "")):
             raise StartFailed(self.failure)
         token = os.environ.get("REFSERVER_TOKEN")
-        url = url or f"http://127.0.0.1:{port or _free_port()}/mcp"
+        url = url or f"http://127.0.0.1:{port or free_port()}/mcp"
         self.http = Target(Url.parse(url), headers=(("Authorization", f"Bearer {token}"),) if token else ())
         self.stdio = Target(command=own_server("stdio", *self._shared_arguments()), env=self._env)
         return self
@@ -128,7 +128,12 @@ class ChildServer:
         return shared
 
 
-def _free_port() -> int:
+def first_free_port() -> int:
+    usual = range(_DEFAULT_PORT, _DEFAULT_PORT + _PORTS_TRIED)
+    return next((port for port in usual if not _is_taken(port)), None) or free_port()
+
+
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as bound:
         return int(bound.getsockname()[1])
 

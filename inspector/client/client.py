@@ -144,6 +144,8 @@ class Client:
 
 
 def what_came(sent: Sent) -> str:
+    if sent.ending == "refused":
+        return f"got HTTP {sent.status}: {sent.why}"
     status = f" (HTTP {sent.status})" if sent.status else ""
     if sent.frames:
         return f"was answered with {shorten(sent.frames[-1][:400].decode(errors='backslashreplace'), 300)}{status}"

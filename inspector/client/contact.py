@@ -88,7 +88,7 @@ class Contact:
                 while not modern_failed.is_set():
                     with trio.move_on_after(_PROBE_SECONDS):
                         await modern_failed.wait()
-                    if not link.is_signing_in:
+                    if not link.signing_in:
                         break
                 await trio.lowlevel.checkpoint()
                 attempts.start_soon(try_era, "legacy")

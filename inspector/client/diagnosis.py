@@ -33,6 +33,8 @@ async def report_slow_start(link: Link, tell: Callable[[str], None]) -> None:
     while True:
         await trio.sleep(pause)
         said, pause = stderr_of(link, 1), 10
+        if link.signing_in:
+            continue
         tell(
             f"waiting for {link.target} to answer, {trio.current_time() - started:.0f} s"
             + (said and f"; stderr: {said}")
@@ -84,14 +86,16 @@ async def _answers_with_a_length(target: Target) -> bool:
 async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str:
     sent, received = failure.sent, headers.combine(failure.sent.headers)
     kind, status = headers.media_type(received.get("content-type", "")), sent.status
-    if sent.ending == "unreachable":
+    if sent.ending in ("unreachable", "refused"):
         return sent.why
     if status is None and sent.ending == "cut":
         return f"{sent.why}; if the server uses TLS, use https://"
     if status is None:
         return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
     if status == 401 or (status == 403 and "www-authenticate" in received):
-        return f"sign-in is needed (HTTP {status}); send credentials with -H 'Authorization: Bearer …'"
+        return (
+            f"sign-in is needed (HTTP {status}); the credentials that were sent are refused; without them, it signs in"
+        )
     if 300 <= status < 400:
         return f"it redirects to {quote(received.get('location', ''))} (HTTP {status}); use that URL"
     if failure.response is None and await _is_http_sse(link):

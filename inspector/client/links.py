@@ -5,13 +5,15 @@ import math
 import signal
 import subprocess
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 
 import trio
 
 from inspector.capture.observer import HttpWatch, Observer, StdioWatch
 from inspector.client import raw_http
+from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge
 from inspector.client.processes import cannot_start, describe_exit, killed_with_us, signal_group
 from inspector.client.raw_http import Cut, Unreachable
 from inspector.client.sent import Outgoing, Sent
@@ -50,7 +52,9 @@ class Link:
         # Set when a stdio server has ended, and `exit` says how.
         self.is_over = trio.Event()
         self.exit: str | None = None
-        self.is_flooded = self.is_signing_in = False
+        self.is_flooded = False
+        # How many of its requests are waiting for a sign-in.
+        self.signing_in = 0
         # Whether to come back for an answer whose stream the server has closed, as a legacy client should.
         self.resumes = False
         # The probe's case that is running, for the capture.
@@ -115,22 +119,29 @@ class HttpLink(Link):
         )
 
     async def _follow(self, sent: Sent, out: Outgoing) -> tuple[str, str]:
-        """One request, and those that 307 and 308 ask for. Returns how it ended, and why."""
+        """One request, and those that a 307, a 308 or a challenge asks for. Returns how it ended, and why."""
         assert self.target.url
         url, path = self.target.url, out.target or self._moved or self.target.url.target
-        for hops_left in reversed(range(_MOST_REDIRECTS + 1)):
+        sign_in = None if "authorization" in headers.combine(out.headers) else self.target.sign_in
+        attempt, hops_left = Attempt(), _MOST_REDIRECTS
+        while True:
+            head = override(out.headers, sign_in.header_for(attempt)) if sign_in else out.headers
             watch = HttpWatch(
-                self._observer, url.authority, out.method, path, out.headers, out.body, True, url.is_tls, self.case
+                self._observer, url.authority, out.method, path, head, out.body, True, url.is_tls, self.case
             )
-            ending, why, moved = "hung up", "", None
+            ending, why, moved, refusal = "hung up", "", None, None
             try:
                 async with raw_http.request(
-                    url, out.method, path, out.headers, out.body, half_close=out.end_input
+                    url, out.method, path, head, out.body, half_close=out.end_input
                 ) as response:
                     watch.head(response.status, response.headers)
                     if response.status in (307, 308) and hops_left:
                         moved = url.follow(headers.combine(response.headers).get("location", ""))
-                    if moved is None:
+                    # Ending a session is not worth a sign-in.
+                    if sign_in and is_challenge(response) and out.method != "DELETE":
+                        refusal = response
+                        watch.body(await response.read_some())
+                    elif moved is None:
                         await self._read_response(response, sent, watch)
                 ending = "complete"
             except _Flood:
@@ -139,11 +150,25 @@ class HttpLink(Link):
                 ending, why = "cut" if isinstance(error, Cut) else "unreachable", str(error)
             finally:
                 watch.end(ending)
-            if moved is None:
-                break
-            path = moved.target
-            self._moved = self._moved if out.target else path
-        return ending, why
+            if moved:
+                path, hops_left = moved.target, hops_left - 1
+                self._moved = self._moved if out.target else path
+            elif not (sign_in and refusal):
+                return ending, why
+            elif failure := await self._sign_in(sent, partial(sign_in.renew, attempt, refusal, self._observer)):
+                sent.status, sent.headers = refusal.status, refusal.headers
+                return "refused", failure
+
+    async def _sign_in(self, sent: Sent, renew: Callable[[], Awaitable[None]]) -> str | None:
+        self.signing_in += 1
+        try:
+            with sent.holding_timeouts():
+                await renew()
+        except SignInFailed as failure:
+            return str(failure)
+        finally:
+            self.signing_in -= 1
+        return None
 
     async def _read_response(self, response: raw_http.HttpResponse, sent: Sent, watch: HttpWatch) -> None:
         if sent.status is None:

@@ -1,11 +1,10 @@
 """HTTP/1.1 with the request written byte for byte. h11 reads the response, but would refuse to send a bad request."""
 
 import base64
-import ipaddress
 import socket
 import ssl
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +15,7 @@ import trio
 
 from refserver.protocol import headers as mcp_headers
 from refserver.protocol.headers import Headers
+from refserver.protocol.oauth import is_loopback
 
 _INFLATED_AT_ONCE = 2**18
 
@@ -59,10 +59,7 @@ class Url:
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return False
+        return is_loopback(self.host)
 
     def follow(self, location: str) -> "Url | None":
         """Where a redirect leads, if that is within this origin. Elsewhere the credentials must not go."""
@@ -76,6 +73,8 @@ class HttpResponse:
     def __init__(self, stream: trio.abc.Stream, method: str) -> None:
         self._stream, self.method = stream, method
         self.status = 0
+        # The address that answered, unless a proxy did.
+        self.peer: str | None = None
         self.headers: Headers = []
         self._inflater: zlib._Decompress | None = None
         # h11 needs to have seen a request of the same kind, to know whether a body follows.
@@ -139,7 +138,7 @@ def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-def _proxy_for(url: Url) -> tuple[Url, Headers] | None:
+def proxy_for(url: Url) -> tuple[Url, Headers] | None:
     """By HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, and never for loopback. With its credentials."""
     if url.is_loopback:
         return None
@@ -167,12 +166,12 @@ def _head(method: str, target: str, headers: Headers) -> bytes:
 
 
 async def _connect(
-    url: Url, proxy: tuple[Url, Headers] | None
+    url: Url, proxy: tuple[Url, Headers] | None, addresses: Sequence[str]
 ) -> trio.SocketStream | trio.SSLStream[trio.SocketStream]:
     first = proxy[0] if proxy else url
     try:
         with trio.fail_after(10):
-            stream = await trio.open_tcp_stream(first.host, first.port)
+            stream = await _open_any([first.host] if proxy or not addresses else addresses, first.port)
             if not url.is_tls:
                 return stream
             try:
@@ -187,6 +186,13 @@ async def _connect(
     except (OSError, Cut, trio.BrokenResourceError, trio.TooSlowError) as error:
         via = f" through the proxy {first.authority}" if proxy else ""
         raise Unreachable(f"cannot reach {url.authority}{via}: {_cause_and_remedy(error)}") from None
+
+
+async def _open_any(hosts: Sequence[str], port: int) -> trio.SocketStream:
+    for host in hosts[:-1]:
+        with suppress(OSError), trio.move_on_after(2):
+            return await trio.open_tcp_stream(host, port)
+    return await trio.open_tcp_stream(hosts[-1], port)
 
 
 async def _tunnel(stream: trio.SocketStream, url: Url, credentials: Headers) -> None:
@@ -214,12 +220,22 @@ def _cause_and_remedy(error: BaseException) -> str:
 
 @asynccontextmanager
 async def request(
-    url: Url, method: str, target: str, headers: Headers, body: bytes, *, half_close: bool = False
+    url: Url,
+    method: str,
+    target: str,
+    headers: Headers,
+    body: bytes,
+    *,
+    half_close: bool = False,
+    addresses: Sequence[str] = (),
 ) -> AsyncIterator[HttpResponse]:
-    """Send one request on a connection of its own, with these headers and no others. Leaving hangs up."""
-    if (proxy := _proxy_for(url)) and not url.is_tls:
+    """Send one request on a connection of its own, with these headers and no others. Leaving hangs up.
+
+    With `addresses`, the host's name is not looked up again.
+    """
+    if (proxy := proxy_for(url)) and not url.is_tls:
         target, headers = f"http://{url.authority}{target}", [*headers, *proxy[1]]
-    stream = await _connect(url, proxy)
+    stream = await _connect(url, proxy, addresses)
     try:
         # A server may refuse before it has read all, and its answer can still be read.
         with suppress(trio.BrokenResourceError):
@@ -227,6 +243,9 @@ async def request(
             if half_close and isinstance(stream, trio.SocketStream):
                 await stream.send_eof()
         response = HttpResponse(stream, method)
+        with suppress(OSError):
+            plain = stream if isinstance(stream, trio.SocketStream) else stream.transport_stream
+            response.peer = None if proxy else plain.socket.getpeername()[0]
         await response.read_head()
         yield response
     finally:

@@ -1,7 +1,8 @@
 """A frame on its way out, and all that comes back for it."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,20 +39,22 @@ class Sent:
         self.headers: Headers = []
         self.frames: deque[bytes] = deque(maxlen=_KEPT_MESSAGES)
         self.messages: deque[Json] = deque(maxlen=_KEPT_MESSAGES)
-        # complete, cut, hung up, unreachable, flood or exit; None while more may come.
+        # complete, cut, hung up, unreachable, refused (a sign-in failed), flood or exit; None while more may come.
         self.ending: str | None = None
         self.why = ""
         self.last_event_id: str | None = None
         self.retry_seconds = _RETRY_SECONDS
         self.scope = trio.CancelScope()
         self._notification_bytes = 0
+        # Counts the starts and the ends of holds, so it is odd during one.
+        self._holds = 0
         self._answer_frames: dict[str, bytes] = {}
         self._changed = trio.lowlevel.ParkingLot()
 
     @property
     def is_refused(self) -> bool:
         """Whether no other message would fare better."""
-        return self.ending == "unreachable" or self.status == 401
+        return self.ending in ("unreachable", "refused") or self.status == 401
 
     def add(self, frame: bytes, messages: list[Json]) -> None:
         if not any("id" in message or is_response(message) for message in messages):
@@ -77,10 +80,23 @@ class Sent:
 
     async def wait(self, condition: Callable[[], Any] = lambda: False, timeout: float = float("inf")) -> Any:
         """Until the condition holds, nothing more can come, or the time is up. Returns the condition's value."""
-        with trio.move_on_after(timeout):
-            while not condition() and self.ending is None:
-                await self._changed.park()
+        while not condition() and self.ending is None:
+            holds = self._holds
+            with trio.move_on_after(max(timeout, holds % 2 * 0.1)):
+                while not condition() and self.ending is None:
+                    await self._changed.park()
+            if self._holds == holds and holds % 2 == 0:
+                break
         return condition()
+
+    @contextmanager
+    def holding_timeouts(self) -> Iterator[None]:
+        """The time that a sign-in takes is not the server's."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds += 1
 
     def response_to(self, request_id: Any) -> Json | None:
         found = (each for each in self.messages if is_response(each) and id_key(each.get("id")) == id_key(request_id))

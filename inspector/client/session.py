@@ -76,6 +76,15 @@ class Session:
             raise CallFailed(why)
         return items
 
+    def must_leave_out(self, tool: Json) -> str | None:
+        """Why a modern client over HTTP may not use this tool: its `x-mcp-header` marks are wrong."""
+        try:
+            if self.client.era == "modern" and self.client.link.target.url:
+                headers.mirrored_arguments(tool.get("inputSchema", {}))
+        except ValueError as error:
+            return str(error)
+        return None
+
     @property
     def completes(self) -> bool:
         declared = dig(self.client.conversation.server.capabilities.get(self.client.era), "completions")
@@ -112,6 +121,8 @@ class Session:
         )
         if method == "tools/call" and not is_modern and dig(tool, "execution", "taskSupport") == "required":
             params = {**params, "task": {}}
+        if method == "tools/call" and tool and (why := self.must_leave_out(tool)):
+            raise CallFailed(f"a client must not call this tool over HTTP: {why}")
         more: Json = {}
         for _ in range(_MOST_ROUNDS):
             meta = {"progressToken": f"progress-{next(self._tokens)}"}

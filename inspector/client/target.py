@@ -4,8 +4,10 @@ import os
 import re
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from inspector.client.oauth.flow import Options
+from inspector.client.oauth.sign_in import SignIn
 from inspector.client.raw_http import Url
 from refserver.protocol.credentials import Masker, is_credential
 
@@ -20,6 +22,7 @@ class Target:
     name: str = ""
     env: tuple[tuple[str, str], ...] = ()
     cwd: str | None = None
+    sign_in: SignIn | None = field(default=None, compare=False)
 
     @property
     def transport(self) -> str:
@@ -28,6 +31,12 @@ class Target:
     @property
     def environment(self) -> dict[str, str]:
         return {**os.environ, **dict(self.env)}
+
+    def signing_in(self, options: Options) -> "Target":
+        """One that signs in when it is challenged, unless it has an Authorization header of its own."""
+        if not self.url or any(name.lower() == "authorization" for name, _ in self.headers):
+            return self
+        return replace(self, sign_in=SignIn(self.url, options))
 
     def teach(self, masker: Masker) -> Masker:
         """Have the masker remember this target's credentials, which its server may echo."""

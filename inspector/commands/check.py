@@ -63,7 +63,9 @@ def _row(exchange: CapturedExchange, event: Classification) -> dict[str, object]
 @options.file_argument
 @click.option("--format", "kind", type=click.Choice(["text", "json", "junit"]), default="text", show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
-@click.option("--party", type=click.Choice(["client", "server"]), help="Only the findings against this party.")
+@click.option(
+    "--party", type=click.Choice(["client", "server", "issuer"]), help="Only the findings against this party."
+)
 @options.output_option
 def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path | None) -> int:
     """Check a capture's traffic against the specification. Exits 1 on a broken MUST or a failed session."""

@@ -7,6 +7,7 @@ import importlib.util
 import re
 import shlex
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # Each subcommand, and the module and function here that are it.
 _SUBCOMMANDS = {
+    "issuer": "issuer.issuer",
+    "sign-out": "sign_in.sign_out",
     "list": "call.list_command",
     "call": "call.call",
     "cases": "probe.cases",
@@ -59,11 +62,16 @@ class _LazyGroup(click.Group):
 @click.option(
     "--server-options", default="", metavar="'OPTIONS'", help="More for `refserver http`, such as '--strict'."
 )
+@click.option("--oauth", is_flag=True, help="Protect the server, and start an issuer for development beside it.")
+@click.option(
+    "--issuer-options", default="", metavar="'OPTIONS'", help="More for `refinspect issuer`, such as '--approve'."
+)
 @click.option("--reload", is_flag=True, help="Restart the server when a Python file beside the app changes.")
 @click.option(
     "--target", multiple=True, metavar="URL|'COMMAND'", help="Another server to browse or write to. Repeatable."
 )
 @options.config_options
+@options.sign_in_options
 @options.redact_option
 @click.version_option(__version__, "-V", "--version", prog_name="refinspect")
 @click.pass_context
@@ -74,11 +82,14 @@ def refinspect(
     no_server: bool,
     app: str | None,
     server_options: str,
+    oauth: bool,
+    issuer_options: str,
     reload: bool,
     target: tuple[str, ...],
     config: Path | None,
     server: str | None,
     redact: tuple[str, ...],
+    **rest: Any,
 ) -> None:
     """Watch MCP traffic, why it failed, and what the exception reporter heard.
 
@@ -86,28 +97,40 @@ def refinspect(
     """
     if context.invoked_subcommand:
         return None
-    from inspector.client.child import ChildServer, StartFailed
+    from inspector.client.child import ChildServer, StartFailed, first_free_port, free_port
+    from inspector.client.child_issuer import child_issuer
     from inspector.client.target import parse_target
+    from inspector.commands.sign_in import options_from
 
-    if no_server and (demo or app or port is not None or server_options):
-        raise Mistake("--no-server excludes --demo, --app, --port and --server-options")
+    if no_server and (demo or app or oauth or port is not None or server_options):
+        raise Mistake("--no-server excludes --demo, --app, --oauth, --port and --server-options")
     if demo and app:
         raise Mistake("--demo tours the showcase, so it excludes --app")
-    if (reload and not app) or (server and not config):
-        raise Mistake("--reload needs --app, and --server needs --config")
+    for flag, is_missing in (
+        ("--reload needs --app", reload and not app),
+        ("--server needs --config", server and not config),
+        ("--issuer-options needs --oauth", issuer_options and not oauth),
+    ):
+        if is_missing:
+            raise Mistake(flag)
     try:
         targets, unusable = _configured(config, server) if config else ([], [])
         targets += map(parse_target, target)
         arguments = [*(["--app", app] if app else []), *shlex.split(server_options)]
+        for_the_issuer = shlex.split(issuer_options)
     except ValueError as error:
         raise Mistake(str(error)) from None
     _check_terminal()
+    shown = {"targets": targets, "unusable": unusable, "redact": redact, "sign_in": options_from(rest)}
     if no_server:
-        return _show(targets=targets, unusable=unusable, redact=redact)
+        return _show(**shown)
     try:
-        with ChildServer(port, arguments, may_fail=reload) as child:
-            watched = _folder_of(app) if app and reload else None
-            return _show(child=child, demo=demo, targets=targets, unusable=unusable, redact=redact, watched=watched)
+        with ExitStack() as children:
+            if oauth:  # each of the two must know the other's URL
+                port = first_free_port() if port is None else port or free_port()
+                arguments += ["--issuer", children.enter_context(child_issuer(port, for_the_issuer)), "--scope", "mcp"]
+            child = children.enter_context(ChildServer(port, arguments, may_fail=reload))
+            return _show(**shown, child=child, demo=demo, watched=_folder_of(app) if app and reload else None)
     except StartFailed as error:
         raise Mistake(str(error)) from None
 

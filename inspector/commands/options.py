@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from inspector.capture.private import private
 from refserver.cli.plumbing import Mistake
 from refserver.events.masking import masker_for_this_process
 from refserver.protocol.text import visible
@@ -34,6 +35,39 @@ def timeout_option(default: float) -> Callable[[F], F]:
 
     text = "Seconds to wait for an answer."
     return click.option("--timeout", default=default, show_default=True, callback=check, help=text)
+
+
+def sign_in_options(command: F) -> F:
+    for option in (
+        click.option(
+            "--sign-in-timeout",
+            default=120.0,
+            show_default=True,
+            type=click.FloatRange(0, 1e6, min_open=True),
+            metavar="SECONDS",
+            help="For the user to sign in.",
+        ),
+        click.option(
+            "--redirect-port",
+            default=0,
+            type=click.IntRange(0, 65535),
+            metavar="N",
+            help="For a client that is registered with http://127.0.0.1:N/callback.",
+        ),
+        click.option("--client-credentials", is_flag=True, help="Sign in as the client itself, with no browser."),
+        click.option(
+            "--client-secret",
+            envvar="REFINSPECT_CLIENT_SECRET",
+            show_envvar=True,
+            metavar="SECRET",
+            help="That client's secret.",
+        ),
+        click.option(
+            "--client-id", metavar="ID|URL", help="Sign in as this registered client, or by this metadata document."
+        ),
+    ):
+        command = option(command)
+    return command
 
 
 def config_options(command: F) -> F:
@@ -69,7 +103,7 @@ def write_pieces(pieces: Iterable[str], output: Path | None) -> None:
         sys.stdout.buffer.writelines(data)
         return
     try:
-        with open(output, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with open(output, "wb", opener=private) as file:
             file.writelines(data)
     except OSError as error:
         raise Mistake(f"cannot write {output}: {error.strerror}") from None

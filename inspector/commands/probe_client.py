@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import trio
 
 from inspector.capture.observer import Observer
 from inspector.commands import options, reports, targets
@@ -23,7 +22,6 @@ from refserver.protocol.credentials import Masker
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
 from refserver.transports import pipes
-from refserver.transports.http.hypercorn_fixes import HttpServer
 
 
 @click.command("probe-client")
@@ -117,10 +115,7 @@ def _serve(cases: list[ClientCase], transport: str, era: Era | None, port: int, 
     stage = Stage(case, tuple(eras), repeats=True)
 
     async def over_http() -> None:
-        try:
-            server = HttpServer(await trio.open_tcp_listeners(port, host="127.0.0.1"), 30)
-        except OSError as error:
-            raise Mistake(f"cannot listen on port {port}: {error.strerror}") from None
+        server = await targets.listen(port)
         options.tell(f"listening on {server.address}/mcp with the case {case.name}")
         await server.run(HttpStage(stage, observer, case.name))
 

@@ -1,5 +1,6 @@
 """The `tap` subcommand."""
 
+import dataclasses
 import os
 import signal
 from contextlib import suppress
@@ -26,18 +27,23 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
 @click.option("--port", type=click.IntRange(0, 65535), help="With --url: where to listen, on loopback. 0 picks one.")
 @click.option("--allow-origin", multiple=True, metavar="ORIGIN", help="An origin that may call from a browser.")
 @click.option("--fault", multiple=True, metavar="NAME[:METHOD]", help="Spoil answers on purpose. Repeatable.")
+@click.option("--sign-in", is_flag=True, help="With --url: sign in to the server in the client's place.")
 @options.capture_options
 def tap(
     target: Target,
     port: int | None,
     allow_origin: tuple[str, ...],
     fault: tuple[str, ...],
+    sign_in: bool,
     capture: Path | None,
     no_capture: bool,
 ) -> int:
     """Stand between a client and any server, and capture the traffic for the inspector."""
     if (port is None) == bool(target.url):
         raise Mistake("--url and --port go together")
+    if sign_in and not target.sign_in:
+        raise Mistake("--sign-in needs --url, and excludes an Authorization header")
+    target = target if sign_in else dataclasses.replace(target, sign_in=None)
     try:
         faults = Faults([Fault.parse(each, target.transport) for each in fault])
     except ValueError as error:
@@ -63,6 +69,8 @@ def _tap_http(target: Target, port: int, origins: tuple[str, ...], recording: Re
 
     def started(address: str) -> None:
         warn(f"refinspect: listening on {address} for {target}")
+        if target.sign_in:
+            warn("refinspect: once the tap has signed in, any program on this machine can use that access through it")
 
     async def serve() -> None:
         with trio.open_signal_receiver(*targets.ENDING_SIGNALS) as signals:

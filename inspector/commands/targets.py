@@ -5,7 +5,7 @@ import functools
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 import trio
@@ -15,8 +15,13 @@ from inspector.client.config import Config
 from inspector.client.raw_http import Unreachable, Url
 from inspector.client.target import Target, checked_headers
 from inspector.commands import options
+from inspector.commands.sign_in import options_from
 from refserver.cli.plumbing import Mistake, open_capture
+from refserver.core.settings import Settings
 from refserver.handlers.exceptions import leaves
+
+if TYPE_CHECKING:
+    from refserver.transports.http.hypercorn_fixes import HttpServer
 
 T = TypeVar("T")
 
@@ -51,9 +56,10 @@ def target_options(function: options.F) -> options.F:
         except ValueError as error:
             raise Mistake(str(error)) from None
         target.teach(options.MASKER)
+        target = target.signing_in(options_from(rest))
         return function(target=target, **rest)
 
-    decorated = options.config_options(with_target)
+    decorated = options.config_options(options.sign_in_options(with_target))
     decorated = click.option(
         "-H", "--header", multiple=True, metavar="'NAME: VALUE'", help="Add to each HTTP request."
     )(decorated)
@@ -78,8 +84,19 @@ def target_words() -> list[str]:
     """The target as it was given, for a command that repeats this one."""
     given = click.get_current_context().params
     words = [word for each in given["header"] for word in ("-H", each)]
-    words += [word for name in ("url", "config", "server") if given[name] for word in (f"--{name}", str(given[name]))]
+    for name in ("url", "config", "server", "client_id", "redirect_port"):
+        words += [f"--{name.replace('_', '-')}", str(given[name])] if given[name] else []
+    words += ["--client-credentials"] * given["client_credentials"]
     return [*words, "--", *given["command"]] if given["command"] else words
+
+
+async def listen(port: int) -> "HttpServer":
+    from refserver.transports.http.hypercorn_fixes import HttpServer  # slow to import
+
+    try:
+        return HttpServer(await trio.open_tcp_listeners(port, host="127.0.0.1"), Settings.write_timeout)
+    except OSError as error:
+        raise Mistake(f"cannot listen on port {port}: {error.strerror}") from None
 
 
 def observer_of(source: str, capture: Path | None, no_capture: bool) -> Observer | None:

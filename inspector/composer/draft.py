@@ -71,7 +71,7 @@ def changes_to_resend(frame: Frame, due: Headers) -> dict[str, str | None]:
     removed = {name: None for name, _ in due if name.lower() not in (*_FILLED_IN, "authorization")}
     return {
         **removed,
-        **{name: value for name, value in frame.headers if name.lower() not in _FILLED_IN and value != MASK},
+        **{name: value for name, value in frame.headers if name.lower() not in _FILLED_IN and MASK not in value},
     }
 
 

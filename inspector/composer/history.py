@@ -1,11 +1,11 @@
 """What the composer has sent. It outlasts the run, without credentials."""
 
 import dataclasses
-import os
 from contextlib import suppress
 
 import msgspec
 
+from inspector.capture.private import write_privately
 from inspector.composer.draft import Draft
 from inspector.wire.lenient import pieces, replace_members, text_of
 from refserver.events.capture import state_directory
@@ -30,14 +30,7 @@ class History:
         # The file is read again, since another inspector may have added to it.
         stored = [*self._stored()[1 - _KEPT :], self._without_credentials(draft, filled)]
         with suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(
-                new := self._path.with_suffix(f".{os.getpid()}"),
-                "wb",
-                opener=lambda path, flags: os.open(path, flags, 0o600),
-            ) as file:
-                file.write(msgspec.json.encode(stored))
-            new.replace(self._path)
+            write_privately(self._path, msgspec.json.encode(stored))
 
     def _stored(self) -> list[Entry]:
         try:

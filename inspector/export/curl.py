@@ -73,7 +73,7 @@ def _command(frame: Frame, group: Group, sessions: dict[str, str]) -> list[str]:
     for name, value in sent:
         if name.lower() == headers.SESSION and value in sessions:
             words.append(f'-H "Mcp-Session-Id: ${sessions[value]}"')
-        elif value == MASK:
+        elif value.startswith(MASK):
             notes.append("# A masked header is left out: add your own credentials.")
         elif name.lower() not in _LEFT_TO_CURL and (name.lower() != "host" or _has(group, "host-forbidden")):
             # A leading @ would make curl read the headers from a file.

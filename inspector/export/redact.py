@@ -78,7 +78,7 @@ class Redactor:
         frame.path = frame.path and _FORM_FIELD.sub(in_form, frame.path)
         for index, (name, sent) in enumerate(frame.headers or ()):
             if frame.headers and name.lower().removeprefix("mcp-param-") in self._keys:
-                note([sent] * (sent != MASK))
+                note([sent] * (MASK not in sent))
                 frame.headers[index] = name, MASK
 
 

@@ -30,6 +30,7 @@ from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 
 _CANNOT_BE_SENT = {"frame-too-large", "malformed-http", "body-incomplete", "unknown-path", "unauthorized"}
+_FORBIDDEN = ("host-forbidden", "origin-forbidden")
 _NOT_FROM_THE_CAPTURE = ("host", "content-length", "transfer-encoding", "accept-encoding", "expect")
 # Marks a message that has been paired with a recorded one: on stdio, many exchanges see each.
 _TAKEN = "\0taken"
@@ -141,6 +142,8 @@ class Replay:
         scope = f"{exchange.run} {exchange.client.name if exchange.client else ''}"
         if "last-event-id" in headers.combine(first.headers or []) and exchange.status == 200:
             return Replayed(exchange, "it resumes a stream, which the replay does by itself", scope=scope)
+        if exchange.status == 401 or (exchange.status == 403 and classes.isdisjoint(_FORBIDDEN)):
+            return Replayed(exchange, "it was refused for its credentials")
         if first.size or classes & _CANNOT_BE_SENT or (first.transport == "http+sse" and first.method == "GET"):
             return Replayed(exchange, "the capture does not hold all that it needs")
         if not self._is_same_transport(first):
@@ -170,7 +173,7 @@ class Replay:
         if self._target.url:
             # Two connections keep no order, so give the server a moment with one before the next.
             await sent.wait(lambda: sent.status, self._timeout if frame.final else 0.05)
-            if sent.ending == "unreachable":
+            if sent.ending in ("unreachable", "refused"):
                 raise Unreachable(sent.why)
 
     def _headers(self, replayed: Replayed, frame: Frame, body: bytes) -> list[tuple[str, str]]:
@@ -186,7 +189,7 @@ class Replay:
         kept = [
             (name, known.get(value, value) if name.lower() in rebound else value)
             for name, value in frame.headers or ()
-            if value != MASK and name.lower() not in _NOT_FROM_THE_CAPTURE
+            if not value.startswith(MASK) and name.lower() not in _NOT_FROM_THE_CAPTURE
         ]
         sent = framed(self._target, body, kept)
         if any(note.name == "host-forbidden" for note in replayed.exchange.notes):

@@ -1,5 +1,6 @@
 """The HTTP tap: a reverse proxy for one upstream, behind the same guards as the server."""
 
+import dataclasses
 import re
 from collections.abc import Callable
 from functools import cached_property
@@ -10,16 +11,19 @@ import trio
 from inspector.capture.observer import HttpWatch
 from inspector.client import raw_http
 from inspector.client.links import LARGEST_FRAME
+from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
 from inspector.client.target import Target
 from inspector.tap.faults import Faults
 from inspector.tap.recording import Recording
 from inspector.wire.lenient import dig, is_response, loads, messages_in
+from inspector.wire.requests import override
 from inspector.wire.spoiling import Spoiled
 from inspector.wire.sse import SseEvent, SseParser
 from refserver.core.settings import Settings
+from refserver.events.capture import warn
 from refserver.protocol import codec, headers, messages, revisions
-from refserver.protocol.errors import Problem
+from refserver.protocol.errors import CLASSES, Problem
 from refserver.protocol.framing import sse_event
 from refserver.protocol.headers import JSON, SSE, Headers
 from refserver.protocol.text import quote
@@ -69,6 +73,9 @@ def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
 class _Proxy:
     def __init__(self, upstream: Target, guard: Guard, recording: Recording, faults: Faults) -> None:
         self._upstream, self._guard, self._recording, self._faults = upstream, guard, recording, faults
+        # The token is for the MCP endpoint alone.
+        self._without_sign_in = dataclasses.replace(upstream, sign_in=None)
+        self._has_explained = bool(upstream.sign_in)
 
     async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         request, refusal = HttpRequest(connection, scope, receive, send), None
@@ -87,8 +94,14 @@ class _Proxy:
         is_mcp = request.path == endpoint or (not endpoint and b'"jsonrpc"' in request.body.data)
         sent = request.method, request.target, request.raw_headers, request.body.data
         watch = self._recording.watch(HttpWatch, connection.name, *sent, is_mcp)
-        passage = _Passage(request, watch, self._upstream, self._faults)
-        return await (passage.refuse(refusal) if refusal else passage.run())
+        passage = _Passage(
+            request, watch, self._upstream if is_mcp else self._without_sign_in, self._faults, self._recording
+        )
+        await (passage.refuse(refusal) if refusal else passage.run())
+        if passage.is_challenged and not self._has_explained:
+            self._has_explained, row = True, CLASSES["tap-needs-sign-in"]
+            self._recording.observer.classify_sign_in(Problem(row.name, "the server answered 401"))
+            warn(f"refinspect: {row.summary} {row.remedy}")
 
     def connection_failed(
         self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
@@ -99,7 +112,10 @@ class _Proxy:
 class _Passage:
     """One request on its way through."""
 
-    def __init__(self, request: HttpRequest, watch: HttpWatch, upstream: Target, faults: Faults) -> None:
+    def __init__(
+        self, request: HttpRequest, watch: HttpWatch, upstream: Target, faults: Faults, recording: Recording
+    ) -> None:
+        self._recording, self.is_challenged = recording, False
         self._request, self._watch, self._upstream, self._faults = request, watch, upstream, faults
         self._has_started = False
         self._may_spoil = bool(faults) and "id" in self._message and faults.may_spoil(self._message.get("method"))
@@ -165,9 +181,20 @@ class _Passage:
             sent.append(("Content-Length", str(request.body.size)))
         # A query in --url, such as a key, goes with each request to that path.
         target = url.target if request.target == url.target.partition("?")[0] else request.target
-        async with raw_http.request(url, request.method, target, sent, request.body.data) as response:
-            self._watch.head(response.status, response.headers)
-            return await (self._pass_stream(response) if response.media_type == SSE else self._pass_body(response))
+        sign_in, attempt = self._upstream.sign_in, Attempt()
+        while True:
+            head = override(sent, {"Authorization": None, **sign_in.header_for(attempt)}) if sign_in else sent
+            async with raw_http.request(url, request.method, target, head, request.body.data) as response:
+                if not sign_in or not is_challenge(response):
+                    self.is_challenged = response.status == 401 and "authorization" not in headers.combine(head)
+                    self._watch.head(response.status, response.headers)
+                    return await (
+                        self._pass_stream(response) if response.media_type == SSE else self._pass_body(response)
+                    )
+            try:
+                await sign_in.renew(attempt, response, self._recording.observer)
+            except SignInFailed as failure:
+                raise Unreachable(str(failure)) from None
 
     async def _start(self, response: HttpResponse, length: int | None = None) -> None:
         dropped = {"date", *(name for name, _ in self._request.extra_headers)}

@@ -1,10 +1,13 @@
 import asyncio
+import dataclasses
+import math
 import signal
 import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+import trio
 from textual import work
 from textual.app import App, SystemCommand
 from textual.binding import Binding
@@ -15,12 +18,14 @@ from inspector.capture.model import Traffic
 from inspector.capture.reader import CaptureReader
 from inspector.client import demo as tour
 from inspector.client.child import ChildServer
+from inspector.client.oauth.flow import Options
 from inspector.client.target import Target
 from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.screen import Browser
 from inspector.ui.composer.screen import Composer
 from inspector.ui.overview.screen import Overview
 from inspector.ui.servers import Servers
+from inspector.ui.widgets.sign_in_prompt import SignInPrompt
 from refserver.events.capture import default_directory, is_live
 from refserver.protocol.text import describe, visible
 
@@ -44,10 +49,12 @@ class Inspector(App[None]):
         unusable: Iterable[str] = (),
         redact: Iterable[str] = (),
         watched: Path | None = None,
+        sign_in: Options | None = None,
     ) -> None:
         super().__init__()
         self._wants_demo, self._watched = demo, watched
-        self.servers, traffic = Servers(child, targets, unusable), Traffic()
+        sign_in = dataclasses.replace(sign_in or Options(), prompt=self._prompt_for_sign_in)
+        self.servers, traffic = Servers(child, targets, unusable, sign_in), Traffic()
         follower = Follower(traffic, [file]) if file else Follower(traffic, [], default_directory())
         follows = not file or is_live(file.path)
         self.overview = Overview(
@@ -79,6 +86,23 @@ class Inspector(App[None]):
         yield from (
             each for each in super().get_system_commands(screen) if each.title in ("Theme", "Quit", "Screenshot")
         )
+
+    async def _prompt_for_sign_in(self, url: str) -> str:
+        """It runs in the trio thread."""
+        pasted, came = trio.open_memory_channel[str](math.inf)
+        shown: list[SignInPrompt] = []
+
+        def show() -> None:
+            shown.append(
+                SignInPrompt(url, lambda text: self.servers.trio_thread.call_soon(partial(pasted.send_nowait, text)))
+            )
+            self.push_screen(shown[0])
+
+        self.call_later(show)
+        try:
+            return await came.receive()
+        finally:
+            self.call_later(lambda: shown[0].end())
 
     async def _open_composer(self) -> Composer:
         if self.composer is None:

@@ -6,7 +6,8 @@ from functools import cached_property
 from inspector.capture.observer import Observer
 from inspector.capture.output import OutputObserver
 from inspector.client.child import ChildServer
-from inspector.client.target import Target, own_server
+from inspector.client.oauth.flow import Options
+from inspector.client.target import Target, own_server, parse_target
 from inspector.ui.trio_thread import TrioThread
 from refserver.events.capture import Capture
 
@@ -14,15 +15,27 @@ from refserver.events.capture import Capture
 class Servers:
     """`unusable` is why each entry of a config that is no target is none."""
 
-    def __init__(self, child: ChildServer | None, others: Iterable[Target], unusable: Iterable[str] = ()) -> None:
-        self.child, self.others, self.unusable = child, list(others), list(unusable)
-        self.own = [child.http, child.stdio] if child else [Target(command=own_server("stdio"))]
+    def __init__(
+        self, child: ChildServer | None, others: Iterable[Target], unusable: Iterable[str], sign_in: Options
+    ) -> None:
+        self.child, self.unusable, self._sign_in = child, list(unusable), sign_in
+        self.others = [target.signing_in(sign_in) for target in others]
+        self.own = [child.http.signing_in(sign_in), child.stdio] if child else [Target(command=own_server("stdio"))]
         self.trio_thread = TrioThread()
         self._output = OutputObserver()
 
     @property
     def all(self) -> list[Target]:
         return [*self.others, *self.own]
+
+    def add(self, text: str) -> Target:
+        self.others.append(target := parse_target(text).signing_in(self._sign_in))
+        return target
+
+    def allow_another_sign_in(self) -> None:
+        for target in self.all:
+            if target.sign_in:
+                target.sign_in.failures.clear()
 
     def label(self, target: Target) -> str:
         return f"{target.transport} {'refserver' if target in self.own else target}"

@@ -14,6 +14,10 @@ _MOVED = [
     ("basic/transports/streamable-http#sending-messages", "basic/transports#sending-messages-to-the-server"),
     ("basic/transports/index#messages", "basic/transports"),
     ("basic/patterns/", "basic/utilities/"),
+    *(
+        (f"basic/authorization/{page}", "basic/authorization")
+        for page in ("index", "authorization-server-discovery", "security-considerations")
+    ),
     ("basic/index#error-codes", "basic/index#responses"),
 ]
 # What the older revisions lack, before which revision, and what stands there in its place.
@@ -53,6 +57,8 @@ def clause_in(clause: str | None, revision: str | None) -> str | None:
             break
     for newer, since, older in _OLDER:
         page = older if page == newer and revision < since else page
+    if page.startswith("basic/authorization"):
+        revision = revisions.NEWEST["legacy"]  # a sign-in comes before the revision is settled
     if revision < "2025-03-26" and page.startswith("basic/transports#") and not page.endswith(("stdio", "warning")):
         revision = "2025-03-26"  # Streamable HTTP begins there, whichever revision travels on it
     return f"{revision}/{page}"

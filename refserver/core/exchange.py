@@ -1,10 +1,11 @@
 """One frame from the client and all that is sent back for it. Each transport has a subclass that does the sending."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
+from refserver.core.caller import Caller
 from refserver.core.peer import ClientProfile, Peer
 from refserver.protocol import routing
 from refserver.protocol.errors import Problem
@@ -20,6 +21,9 @@ class Exchange(ABC):
     headers: Mapping[str, str] = MappingProxyType({})
     # Whether the client can read messages that come before the answer.
     can_stream = True
+    # Set where the server takes an issuer's tokens. The function raises if the caller lacks a scope.
+    caller: Caller | None = None
+    require_scopes: Callable[[tuple[str, ...]], None] | None = None
 
     def __init__(self, peer: Peer) -> None:
         self.peer, self.runtime, self.settings = peer, peer.runtime, peer.runtime.settings

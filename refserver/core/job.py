@@ -69,9 +69,9 @@ class Task:
     """A job that goes on after its request has been answered, and whose outcome is kept for polling."""
 
     def __init__(self, job: Job, number: int, ttl: float, owner: object, on_change: Callable[["Task"], None]) -> None:
-        self.id = os.urandom(16).hex()  # the id is all that guards the result
+        self.id = os.urandom(16).hex()  # without a sign-in, the id is all that guards the result
         self.job, self.number, self.ttl, self._on_change = job, number, ttl, on_change
-        # The legacy session that it belongs to. A modern task has none.
+        # The legacy session that it belongs to. For a modern task, its caller, if callers sign in.
         self.owner = owner
         self.lifetime = trio.CancelScope(deadline=trio.current_time() + ttl)
         self.created = self.updated = time.time()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import trio
 
+from refserver.core.caller import Caller
 from refserver.core.changes import Listener
 from refserver.core.job import Job
 from refserver.core.runtime import Runtime
@@ -51,6 +52,8 @@ class Peer:
         self.nursery = runtime.nursery
         self.session: ClientProfile | None = None
         self.session_id: str | None = None
+        # Only this caller can use the session.
+        self.caller: Caller | None = None
         # The revision of the latest request, for errors about frames that cannot be read.
         self.latest_revision: str | None = None
         self.jobs: dict[RequestId | None, list[Job]] = {}

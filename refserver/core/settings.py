@@ -1,10 +1,12 @@
 """How a server is run. Each field is also a flag of the commands."""
 
 import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from refserver.protocol import codec, revisions
+from refserver.protocol import codec, oauth, revisions
 
 MiB = 2**20
 
@@ -27,6 +29,11 @@ class Settings:
     allow_host: tuple[str, ...] = _flag((), "A Host name to serve beside loopback. Repeatable.", http=True)
     no_auth: bool = _flag(False, "Bind beyond loopback without REFSERVER_TOKEN.", http=True)
 
+    issuer: str = _flag("", "Admit only this OAuth issuer's tokens for this server.", http=True)
+    resource: str = _flag("", "With --issuer: the endpoint's URL as clients reach it.", http=True)
+    scope: tuple[str, ...] = _flag((), "With --issuer: a scope that every request needs. Repeatable.", http=True)
+    # Gives a token's claims, or None if it is not valid. Without it, the issuer is asked.
+    verify_token: Callable[[str], Any] | None = None
     page_size: int = _limit(100, "Items on a page of a list.")
     cache_ttl: float = _flag(0.0, "Seconds for which a modern client may cache a list or a resource.", minimum=0)
     max_frame_bytes: int = _limit(32 * MiB, "The largest frame that is read.")
@@ -57,3 +64,9 @@ class Settings:
                 raise ValueError(f"{setting.name} must be finite and at least {minimum}, not {value}")
             if isinstance(setting.default, tuple) and isinstance(value, str):
                 raise ValueError(f"{setting.name} must be a tuple of strings, not one string")
+        oauth.check_scopes(self.scope)
+        if not self.issuer and (self.resource or self.scope or self.verify_token):
+            raise ValueError("issuer is needed for a resource, a scope or verify_token")
+        for name in ("issuer", "resource"):
+            if (url := getattr(self, name)) and not (oauth.is_secure(url) and re.fullmatch(r"[!$->@-\[\]-~]+", url)):
+                raise ValueError(f"{name} must be an https URL, or http on loopback, with no query, not {url!r}")

@@ -1,10 +1,13 @@
 """Credentials are masked here, on the way into a capture or an export."""
 
 import os
+import re
 import sys
 
 from refserver.events.types import Classification, Event, Frame
 from refserver.protocol.credentials import Masker, is_credential
+
+_FORM = re.compile(r"\w+=")
 
 
 def masker_for_this_process() -> Masker:
@@ -34,8 +37,8 @@ def _mask_frame(frame: Frame, masker: Masker) -> None:
     change = masker.echoes
     if frame.transport == "http" and frame.direction == "to-server" and not frame.method:
         change = masker.raw_http
-    elif frame.transport == "http-other":
-        change = masker.prose
+    elif frame.transport == "http-other" or (frame.method == "POST" and _FORM.match(frame.text or "")):
+        change = masker.fields if _FORM.match(frame.text or "") else masker.prose
     elif not masker.seen:
         return
     if frame.base64 is None:

@@ -33,6 +33,7 @@ class Offer:
     listing: Json
     signature: Signature
     completers: Completers = field(default_factory=dict, kw_only=True)
+    scopes: tuple[str, ...] = field(default=(), kw_only=True)
     # Its place in the order of registration, which cursors refer to.
     position: int = field(default=0, kw_only=True)
 

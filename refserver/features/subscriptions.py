@@ -47,7 +47,9 @@ async def listen(registry: Registry, call: Call) -> Json:
     if runtime.subscriptions >= runtime.settings.max_subscriptions:
         raise over_capacity("subscriptions", runtime.settings.max_subscriptions, "--max-subscriptions")
 
-    watched = [task for each in wanted.task_ids if (task := runtime.tasks.get(each)) and task.owner is None]
+    watched = [
+        task for each in wanted.task_ids if (task := runtime.tasks.get(each)) and task.owner == tasks.owner_for(call)
+    ]
     listener, honoured = _listener_for(wanted, [task.id for task in watched])
     for task in watched:
         if task.status != "working":  # the change that the client waits for has already happened

@@ -36,8 +36,7 @@ def start(
             raise over_capacity("running tasks", runtime.settings.max_tasks, "--max-tasks")
         runtime.tasks.pop(oldest.id).lifetime.cancel()
     call = request.continuation = dataclasses.replace(request, ask=ask, scope=trio.CancelScope(), result_meta={})
-    owner = request.exchange.peer if request.era == "legacy" else None
-    task = call.task = Task(call, next(runtime.task_numbers), ttl, owner, on_change)
+    task = call.task = Task(call, next(runtime.task_numbers), ttl, owner_for(request), on_change)
     task.replies, runtime.tasks[task.id] = request.used_replies, task
     runtime.nursery.start_soon(_expire, runtime, task)
     return task
@@ -50,10 +49,14 @@ async def _expire(runtime: Runtime, task: Task) -> None:
     task.cancel("the task's time to live ran out (--task-ttl), or its session ended")
 
 
+def owner_for(call: Call) -> object:
+    return call.exchange.peer if call.era == "legacy" else call.exchange.caller
+
+
 def find(call: Call) -> Task:
     task_id = read_as(_TaskParams, call.params).task_id
     task = call.exchange.runtime.tasks.get(task_id)
-    if task is None or task.owner is not (call.exchange.peer if call.era == "legacy" else None):
+    if task is None or task.owner != owner_for(call):
         raise Problem("unknown-task", f"no task has the id {quote(task_id)}")
     return task
 

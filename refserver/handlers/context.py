@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args, overload
 import trio
 
 from refserver.core.call import Call
+from refserver.core.caller import Caller
 from refserver.core.changes import ELICITATION_COMPLETE
 from refserver.core.job import Question
 from refserver.handlers import questions
@@ -62,6 +63,8 @@ class Context:
         # What is put here goes into the result's `_meta`.
         self.result_meta: dict[str, Any] = call.result_meta
         self.client_info: Mapping[str, Any] | None = call.client.info
+        # Who has signed in, if the server has an issuer.
+        self.caller: Caller | None = call.exchange.caller
         self.request_id, self.era, self.revision = call.id, call.era, call.client.revision
 
     def client_can(self, *path: str) -> bool:

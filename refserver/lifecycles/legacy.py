@@ -167,7 +167,9 @@ def require_session(exchange: Exchange) -> ClientProfile:
     if exchange.peer.session:
         return exchange.peer.session
     if (session_id := exchange.headers.get(headers.SESSION)) is not None:
-        raise Problem("session-unknown", f"no session has the id {quote(session_id)}")
+        raise Problem(
+            "session-unknown", f"no session{' of this caller' * bool(exchange.caller)} has the id {quote(session_id)}"
+        )
     modern_way = f", or put {envelope.VERSION} in params._meta" if exchange.settings.era == "dual" else ""
     raise Problem("session-missing", f"Mcp-Session-Id is missing: send initialize first{modern_way}")
 

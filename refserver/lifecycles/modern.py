@@ -59,7 +59,7 @@ async def run(call: Call) -> Json:
         if scope := envelope.CACHE_SCOPES.get(call.method):
             # What rests on the client's answers MUST NOT be cached.
             seconds = 0 if call.replies else call.exchange.settings.cache_ttl
-            result |= {"ttlMs": round(seconds * 1000), "cacheScope": scope}
+            result |= {"ttlMs": round(seconds * 1000), "cacheScope": "private" if call.exchange.caller else scope}
     except (_InputRequired, BecomeTask, BaseExceptionGroup) as exception:
         result = _end_round(call, exception)
     if not call.task:

@@ -1,7 +1,7 @@
 """`requestState`: the answers so far, which the client carries from round to round.
 
-The client may alter it, so it is signed, expires, and is bound to the method and params. It is not
-encrypted: it holds only what the client itself sent, and a digest of each question that it was shown.
+The client may alter it, so it is signed, expires, and is bound to the method, the params and the caller. It is
+not encrypted: it holds only what the client itself sent, and a digest of each question that it was shown.
 """
 
 import base64
@@ -43,7 +43,10 @@ def seal(call: Call, questions: list[Question]) -> str:
 def _unseal(call: Call, state: str) -> Json:
     payload, _, signature = state.partition(".")
     if not state.isascii() or not hmac.compare_digest(signature, _signature(call, payload)):
-        raise Problem("invalid-request-state", "requestState was altered, or made for other params or another key")
+        raise Problem(
+            "invalid-request-state",
+            "requestState was altered, or made for other params, or by another key, or for another caller",
+        )
     content = json.loads(base64.urlsafe_b64decode(payload))
     if (late := time.time() - content["expires"]) > 0:
         raise Problem("invalid-request-state", f"requestState expired {late:.0f} s ago (--ask-timeout)")
@@ -52,5 +55,6 @@ def _unseal(call: Call, state: str) -> Json:
 
 def _signature(call: Call, payload: str) -> str:
     target = [call.params.get("name"), call.params.get("uri"), call.params.get("arguments") or {}]
+    target += [caller.subject, caller.client_id] if (caller := call.exchange.caller) else []
     signed = json.dumps([call.exchange.runtime.info["name"], call.method, target, payload], sort_keys=True)
     return hmac.new(call.exchange.runtime.state_key, signed.encode(), "sha256").hexdigest()

@@ -1,24 +1,34 @@
 """The one rule for what is a credential: the value of anything with a name like one, wherever it recurs."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
 MASK = "[masked]"
+# A value this long cannot be guessed, so a few digits of its hash may follow the mask, to show whether two are the same.
+_FINGERPRINTED = 20
 
 # A name that holds one of the first, or has one of the second as a word. Words may be joined in camel case.
 _PARTS = "authori[sz]ation|authentication|cookie|token|secret|passw|passphrase|credential|signature|(api|access)key"
 _WORDS = "auth|oauth|jwt|sig|key|pass|pwd|pat|bearer|assertion|verifier"
 _NAME = re.compile(rf"(?i:{_PARTS})|((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{_WORDS})(?![a-z])(?<![A-Z](?=[A-Z]))")
 
+# OAuth's metadata is full of names that only speak of credentials.
+_ABOUT_ONE = re.compile(
+    r"_(endpoint|supported|servers|type|type_hint|auth_method|expires_at)$|^www-authenticate$", re.IGNORECASE
+)
+
 _QUOTED = r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'"""
 # `%3D` is the `=` of a URL within a URL.
 _ASSIGNED = re.compile(r"(?:(?<![\w.%-])|(?<=%3D))((?:[\w.-]|%(?!3D))++)\]?(?:=|%3D)", re.IGNORECASE)
 _ASSIGNED_VALUE = re.compile(rf"""{_QUOTED}|[^\s&#"'<>\\]*""")
-_LABELLED = re.compile(r"""(?<![\w-])([\w-]++)(?<!Error)(?<!Exception)\\?["']?[ \t]*+:[ \t]*+""")
+_LABELLED = re.compile(
+    r"""(?<![\w-])([\w-]++)(?<!Error)(?<!Exception)\\?["']?[ \t]*+:[ \t]*+(?!(?:true|false|null)[,}])"""
+)
 _LABELLED_VALUE = re.compile(rf"{_QUOTED}|[^\r\n]*")
-_UNNAMED = re.compile(r"(?<=://)[^\s/?#@\"']++(?=@)|(?<=Bearer )[\w.~+/=-]{8,}+")
+_UNNAMED = re.compile(r"(?<=://)[^\s/?#@\"']++(?=@)|(?<=Bearer )[\w.~+/-]{8,}+(?!=[\"\w\\])=*+")
 _HEADER_LINE = re.compile(r"(?m)^([ \t]*+[\w-]++)([: \t]++)(.*+(?:\n[ \t].*+)*+)")
 
 # A short value or a plain word, as in AUTH_MODE=required, is masked at its name alone: it would be found everywhere.
@@ -28,29 +38,37 @@ _MOST_FOLLOWED = 64
 
 @lru_cache(maxsize=256)
 def is_credential(name: str) -> bool:
-    return _NAME.search(unquote(name)) is not None
+    return _NAME.search(name := unquote(name)) is not None and not _ABOUT_ONE.search(name)
+
+
+def _mask_of(value: str) -> str:
+    if len(secret := unquote(value).rpartition(" ")[2]) < _FINGERPRINTED:
+        return MASK
+    return f"{MASK}~{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:6]}"
 
 
 class Masker:
     """Masks by name, and remembers the latest values, so as to mask them where they are echoed without one."""
 
     def __init__(self) -> None:
-        self.seen: dict[str, None] = {}
+        self.seen: dict[str, str] = {}
 
     def remember(self, value: str) -> str:
         """Returns the mask. Of `Bearer x` and `a=x; b=y`, the parts are remembered too."""
-        if value not in self.seen and MASK not in value:
+        if MASK in value:
+            return value if re.fullmatch(rf"{re.escape(MASK)}~\w{{6}}", value) else MASK
+        if value not in self.seen:
             parts = [part.partition("=")[2] for part in value.split(";")] if "=" in value.rstrip("=") else []
             for part in (value, unquote(value), quote(value, "", errors="replace"), value.partition(" ")[2], *parts):
                 if not _NOT_FOLLOWED.fullmatch(part):
-                    self.seen[part] = None
-            self.seen = dict.fromkeys(list(self.seen)[-_MOST_FOLLOWED:])
-        return MASK
+                    self.seen[part] = _mask_of(part)
+            self.seen = dict(list(self.seen.items())[-_MOST_FOLLOWED:])
+        return self.seen.get(value) or _mask_of(value)
 
     def echoes(self, text: str) -> str:
-        for value in self.seen:
+        for value, mask in self.seen.items():
             if value in text:
-                text = text.replace(value, MASK)
+                text = text.replace(value, mask)
         return text
 
     def fields(self, text: str) -> str:
@@ -97,7 +115,7 @@ class Masker:
     def _after_names(self, text: str, names: re.Pattern[str], values: re.Pattern[str]) -> str:
         kept, end = [], 0
         for name in names.finditer(text):
-            is_oauth_code = name[1] == "code" and text[name.start() - 1 : name.start()] in ("?", "&")
+            is_oauth_code = name[1] == "code" and text[name.start() - 1 : name.start()] in ("", "?", "&", "#", ";")
             if name.start() >= end and (is_oauth_code or is_credential(name[1])):
                 value = values.match(text, name.end())
                 if value and value[0]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from refserver.protocol.revisions import Era
 
-Party = Literal["client", "server", "nobody"]
+Party = Literal["client", "server", "issuer", "nobody"]
 Effect = Literal["refused", "failed", "dropped", "tolerated", "observed"]
 ByEra = int | dict[Era, int] | None
 

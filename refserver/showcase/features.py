@@ -44,6 +44,17 @@ def register(server: Server) -> None:
         server.resource_updated(uri)
         return "Announced."
 
+    @server.tool
+    async def whoami(context: Context) -> str:
+        """Say who has signed in."""
+        caller = context.caller
+        return f"{caller.subject}, with the scopes {' '.join(sorted(caller.scopes))}" if caller else "Nobody."
+
+    @server.tool(scopes=["admin"])
+    async def admin() -> str:
+        """Where callers sign in, this needs the scope admin. Call it to see a step-up."""
+        return "You may."
+
     @server.resource(
         "rules://{letter}", title="The three rules", mime_type="text/plain", complete={"letter": [*_RULES]}
     )

@@ -74,7 +74,9 @@ class ClientProbe:
 
     def plan(self, cases: list[ClientCase]) -> list[tuple[ClientCase, Era]]:
         cases = [case for case in cases if self.driver.transport in case.transports]
-        return [(case, era) for case in cases for era in _eras_of(case) or self.eras if era in self._plain]
+        # On stdio, to save time, a case that names no era runs in one.
+        usual = list(self.eras)[: 1 if self.driver.transport == "stdio" else None]
+        return [(case, era) for case in cases for era in _eras_of(case) or usual if era in self._plain]
 
     async def run(self, planned: list[tuple[ClientCase, Era]], on_finding: Callable[[Finding], None]) -> None:
         room = trio.Semaphore(1 if self.is_serial else _MOST_AT_ONCE)

@@ -10,7 +10,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
 from inspector.client.offers import Offer
-from inspector.client.target import Target, parse_target
+from inspector.client.target import Target
 from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.connection import Connection
 from inspector.ui.browser.offer_text import offer_text
@@ -89,7 +89,7 @@ class Browser(Screen[None]):
         index = await self.app.push_screen_wait(Picker("Server", choices))
         target = known[index] if index is not None and index < len(known) else None
         if index == len(known) and (text := await self.app.push_screen_wait(TargetPrompt())):
-            self._servers.others.append(target := parse_target(text))
+            target = self._servers.add(text)
         elif index is not None and index > len(known):
             self.notify(safe(unusable[index - len(known) - 1]).plain, severity="error", markup=False, timeout=10)
         if target:
@@ -110,6 +110,7 @@ class Browser(Screen[None]):
 
     def _connect(self, target: Target) -> None:
         earlier = self.connection
+        self._servers.allow_another_sign_in()
         self.connection = connection = Connection(
             self._servers, target, self._era, lambda: self.post_message(self.Changed())
         )

@@ -19,7 +19,7 @@ from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
 from inspector.client.links import Link
 from inspector.client.raw_http import Unreachable
-from inspector.client.target import Target, parse_target
+from inspector.client.target import Target
 from inspector.composer.draft import Draft, body_text, changes_to_resend, header_line, message_text, refill
 from inspector.composer.history import History
 from inspector.composer.sessions import OpenSession, SessionPool, in_revision
@@ -149,7 +149,7 @@ class Composer(Screen[None]):
     async def _choice_changed(self) -> None:
         if self._target.selection == _ANOTHER:
             text = await self.app.push_screen_wait(TargetPrompt())
-            self._targets += [parse_target(text)] if text else []
+            self._targets += [self._servers.add(text)] if text else []
             self._target.set_options(self._target_choices())
             earlier = self._targets.index(self._chosen[0]) if self._chosen else 0
             self._target.value = len(self._targets) - 1 if text else earlier
@@ -356,6 +356,7 @@ class Composer(Screen[None]):
 
     @work(group="choice")
     async def action_new_session(self) -> None:
+        self._servers.allow_another_sign_in()
         await self._attempt(self._pool.reset)
         await self._connect()
         self._note("The sessions have ended" + (", and a new one has begun." if self._session else "."))

@@ -13,6 +13,7 @@ from rich.text import Text
 from textual.app import App
 
 from inspector.capture.model import CapturedExchange
+from inspector.capture.private import private
 from inspector.export.formats import FORMATS, export
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.notice import Notice
@@ -70,6 +71,6 @@ def write_new(pieces: Iterable[bytes], extension: str) -> Path:
     stem = f"mcp-{time.strftime('%Y%m%d-%H%M%S')}"
     names = (Path(f"{stem}{f'-{count}' * bool(count)}.{extension}") for count in itertools.count())
     path = next(name for name in names if not os.path.lexists(name))
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "xb", opener=private) as file:
         file.writelines(pieces)
     return path

@@ -1,5 +1,6 @@
 """Streamable HTTP: both eras on one endpoint."""
 
+import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -11,15 +12,16 @@ from refserver.core.call import Call
 from refserver.core.runtime import FLUSH_SECONDS, Runtime
 from refserver.features.registry import Registry
 from refserver.lifecycles import legacy
-from refserver.protocol import headers
+from refserver.protocol import codec, headers
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import RawFrame
 from refserver.protocol.headers import JSON, SSE
 from refserver.protocol.text import quote
 from refserver.transports.http import http_sse
 from refserver.transports.http.asgi import HttpRequest
+from refserver.transports.http.authorization import ResourceServer
 from refserver.transports.http.exchange import HttpExchange
-from refserver.transports.http.guard import Guard, is_preflight
+from refserver.transports.http.guard import TOKEN_VARIABLE, Guard, is_preflight
 from refserver.transports.http.hypercorn_fixes import HttpServer, Receive, Send, TcpConnection
 from refserver.transports.http.sessions import HttpSession, Sessions
 
@@ -30,8 +32,13 @@ _Endpoint = Callable[[HttpExchange], Awaitable[None]]
 
 async def serve(registry: Registry, runtime: Runtime, host: str, port: int, started: Callable[[str], None]) -> None:
     settings = runtime.settings
-    app = _App(registry, runtime, Guard(host, settings.allow_origin, settings.allow_host, no_auth=settings.no_auth))
+    if settings.issuer and os.environ.get(TOKEN_VARIABLE):
+        raise ValueError(f"--issuer and {TOKEN_VARIABLE} exclude each other")
+    guard = Guard(host, settings.allow_origin, settings.allow_host, no_auth=settings.no_auth or bool(settings.issuer))
     server = HttpServer(await trio.open_tcp_listeners(port, host=host), settings.write_timeout)
+    app = _App(
+        registry, runtime, guard, ResourceServer(settings, server.address + ENDPOINT) if settings.issuer else None
+    )
     async with trio.open_nursery() as nursery:
         nursery.start_soon(server.run, app)
         started(server.address + ENDPOINT)
@@ -45,10 +52,13 @@ async def serve(registry: Registry, runtime: Runtime, host: str, port: int, star
 
 
 class _App:
-    def __init__(self, registry: Registry, runtime: Runtime, guard: Guard) -> None:
+    def __init__(self, registry: Registry, runtime: Runtime, guard: Guard, protection: ResourceServer | None) -> None:
+        self._protection = protection
         self._runtime, self._guard, self._post = runtime, guard, partial(_post, registry)
         self.sessions = Sessions(runtime.settings.max_sessions)
         self._paths: dict[str, dict[str, _Endpoint]] = {ENDPOINT: {"POST": self._post}}
+        for path in protection.metadata_paths if protection else ():
+            self._paths[path] = {"GET": self._metadata}
         if runtime.settings.era != "modern":
             self._paths[ENDPOINT] |= {"GET": _get, "DELETE": _delete}
             self._paths["/sse"] = {"GET": http_sse.open_stream}
@@ -58,9 +68,14 @@ class _App:
         request, settings, exchange = HttpRequest(connection, scope, receive, send), self._runtime.settings, None
         try:
             self._guard.check(request)
+            caller = None
             if not is_preflight(request):
+                if self._protection and not request.path.startswith("/.well-known/"):
+                    caller = await self._protection.caller_of(request)
                 await request.read_body(settings.max_frame_bytes, settings.body_timeout)
-            exchange = HttpExchange(self._runtime, self.sessions, request)
+            exchange = HttpExchange(self._runtime, self.sessions, request, caller)
+            if self._protection and caller:
+                exchange.require_scopes = partial(self._protection.require, request, caller)
             return await self._endpoint_for(exchange)(exchange)
         except Problem as problem:
             exchange = exchange or HttpExchange(self._runtime, self.sessions, request)
@@ -73,6 +88,12 @@ class _App:
         recorder.classify(problem)
         if status:
             recorder.sent(b"", status=status, final=True)
+
+    async def _metadata(self, exchange: HttpExchange) -> None:
+        assert self._protection
+        exchange.recorder.transport = "http-other"
+        exchange.recorder.received(exchange.request.body)
+        await exchange.respond(200, [("content-type", JSON)], codec.encode(self._protection.metadata(exchange.request)))
 
     def _endpoint_for(self, exchange: HttpExchange) -> _Endpoint:
         request = exchange.request

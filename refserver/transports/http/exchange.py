@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from refserver.core.caller import Caller
 from refserver.core.exchange import Exchange
 from refserver.core.peer import ClientProfile, Peer
 from refserver.core.runtime import Runtime
@@ -31,8 +32,10 @@ def _read_accept(accept: str) -> tuple[frozenset[str], frozenset[str]]:
 class HttpExchange(Exchange):
     is_http = True
 
-    def __init__(self, runtime: Runtime, sessions: Sessions, request: HttpRequest) -> None:
-        named = sessions.find(request.headers.get(headers.SESSION))
+    def __init__(
+        self, runtime: Runtime, sessions: Sessions, request: HttpRequest, caller: Caller | None = None
+    ) -> None:
+        self.caller, named = caller, sessions.find(request.headers.get(headers.SESSION), caller)
         super().__init__(named if isinstance(named, HttpSession) else Peer(runtime, "http", request.connection.name))
         self.recorder.connection, self.recorder.head = request.connection.name, request.head
         self.request, self.headers, self.sessions = request, request.headers, sessions
@@ -50,7 +53,7 @@ class HttpExchange(Exchange):
 
     def open_session(self, session: ClientProfile) -> None:
         self.join(HttpSession(self.runtime, self.recorder.connection, self.sessions))
-        self.peer.session = session
+        self.peer.session, self.peer.caller = session, self.caller
         self.request.extra_headers.append((headers.SESSION, str(self.peer.session_id)))
 
     def check_accept(self, *due: str) -> None:

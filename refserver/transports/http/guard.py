@@ -1,13 +1,13 @@
 """Who may use an HTTP endpoint: Host, Origin, the bearer token, and CORS for the origins that were named."""
 
 import hmac
-import ipaddress
 import os
 import re
 from collections.abc import Iterable
 
 from refserver.protocol.errors import Problem
 from refserver.protocol.headers import Headers
+from refserver.protocol.oauth import is_loopback
 from refserver.protocol.text import quote
 from refserver.transports.http.asgi import HttpRequest
 
@@ -16,13 +16,6 @@ TOKEN_VARIABLE = "REFSERVER_TOKEN"
 _AUTHORITY = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(:\d{1,5})?")
 _ORIGIN = re.compile(rf"[a-z][a-z0-9+.-]*://{_AUTHORITY.pattern}")
 _HEADER_NAMES = re.compile(r"[\w, -]*", re.ASCII)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host in ("127.0.0.1", "localhost") or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
 
 
 class Guard:

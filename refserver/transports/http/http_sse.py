@@ -19,7 +19,7 @@ async def open_stream(opening: HttpExchange) -> None:
     opening.check_accept(SSE)
     request = opening.request
     peer = DuplexPeer(opening.runtime, "http+sse", request.connection.name, lambda data: request.write(sse_event(data)))
-    peer.served_eras = "legacy"
+    peer.served_eras, peer.caller = "legacy", opening.caller
     opening.sessions.add(peer, request.end)
     opening.join(peer)
     opening.recorder.received(opening.request.body)
@@ -39,11 +39,12 @@ async def open_stream(opening: HttpExchange) -> None:
 async def post(registry: Registry, carrier: HttpExchange) -> None:
     request = carrier.request
     [session_id, *_] = parse_qs(request.query).get("session", [""])
-    if not isinstance(peer := carrier.sessions.find(session_id), DuplexPeer):
+    if not isinstance(peer := carrier.sessions.find(session_id, carrier.caller), DuplexPeer):
         raise Problem("session-unknown", f"no stream has the session {quote(session_id)}")
     # The POST only carries the frame. The exchange is the session's, and is answered on its stream.
     exchange = DuplexExchange(peer)
     exchange.recorder.connection, exchange.recorder.head = request.connection.name, request.head
+    exchange.caller, exchange.require_scopes = carrier.caller, carrier.require_scopes
     work = dispatch.admit(registry, exchange, request.body)
     exchange.recorder.sent(b"", status=202)
     peer.nursery.start_soon(dispatch.answer, work)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import trio
 
+from refserver.core.caller import Caller
 from refserver.core.peer import Peer
 from refserver.core.runtime import Runtime
 from refserver.events.recorder import Recorder
@@ -34,8 +35,10 @@ class Sessions:
         peer.session_id = os.urandom(16).hex()
         self._open[peer.session_id] = peer, end
 
-    def find(self, session_id: str | None) -> Peer | None:
-        return self._open[session_id][0] if session_id in self._open else None
+    def find(self, session_id: str | None, caller: Caller | None) -> Peer | None:
+        """Another caller's session is as good as none."""
+        peer = self._open[session_id][0] if session_id in self._open else None
+        return peer if peer and peer.caller == caller else None
 
     def remove(self, peer: Peer) -> None:
         self._open.pop(peer.session_id, None)

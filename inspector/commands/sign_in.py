@@ -1,0 +1,50 @@
+"""Signing in from a shell, and the `sign-out` subcommand."""
+
+import math
+import sys
+from typing import Any
+
+import click
+import trio
+
+from inspector.client.oauth import store
+from inspector.client.oauth.flow import Options
+from refserver.cli.plumbing import Mistake
+from refserver.protocol.text import visible
+from refserver.transports.pipes import Descriptor
+
+
+def options_from(given: dict[str, Any]) -> Options:
+    """Takes them out of a command's arguments."""
+    names = ("client_id", "client_secret", "client_credentials", "redirect_port", "sign_in_timeout")
+    options = Options(*(given.pop(name) for name in names), _prompt)
+    if options.client_credentials and not (options.client_id and options.client_secret):
+        raise Mistake("--client-credentials needs --client-id and --client-secret")
+    return options
+
+
+async def _prompt(url: str) -> str:
+    lines = ["Sign in at this address, if no browser has opened it:", f"  {visible(url)}"]
+    lines.append("If the browser is on another machine, paste the address at which it ends.")
+    click.echo("\n".join(lines), err=True)
+    stdin, line = Descriptor(sys.stdin.fileno()), b""
+    try:
+        while not line.strip() or not line.endswith(b"\n"):
+            if not (more := await stdin.receive_some()):
+                await trio.sleep(0 if line.strip() else math.inf)
+                break
+            line += more
+    finally:
+        stdin.restore()
+    return line.decode(errors="replace")
+
+
+@click.command("sign-out")
+@click.option("--url", metavar="URL", help="Forget this server's alone.")
+def sign_out(url: str | None) -> None:
+    """Forget the tokens and registrations that sign-ins have left."""
+    try:
+        count = store.forget(url)
+    except OSError as error:
+        raise Mistake(f"cannot remove {error.filename}: {error.strerror}") from None
+    click.echo(f"Forgot {count} sign-in{'s' * (count != 1)}.")

@@ -1,0 +1,43 @@
+from collections.abc import Callable
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Input, Static
+
+from inspector.ui.widgets.look import Palette, safe
+
+
+class SignInPrompt(ModalScreen[None]):
+    """Shown while the user signs in. Closing it does not end the wait."""
+
+    BINDINGS = [Binding("escape", "dismiss", "Close"), Binding("ctrl+y", "copy", "Copy", priority=True)]
+
+    def __init__(self, url: str, pasted: Callable[[str], None]) -> None:
+        super().__init__()
+        self._url, self._pasted = url, pasted
+        self.is_over = False
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title, box.border_subtitle = "Sign in", "ctrl+y copies the address · esc"
+            yield Static("Sign in at this address, if no browser has opened it:")
+            yield Static(safe(self._url, Palette.of(self.app).accent))
+            yield Static("If the browser is on another machine, paste the address at which it ends:")
+            yield Input(compact=True)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self._pasted(event.value)
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard(self._url)
+
+    def end(self) -> None:
+        self.is_over = True
+        self.on_screen_resume()
+
+    def on_screen_resume(self) -> None:
+        if self.is_over and self.app.screen is self:
+            self.dismiss()
