@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import BROWSER
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -13,6 +15,7 @@ def captures(tmp_path, monkeypatch):
     """Each test has its own capture directory, and none of the user's settings."""
     monkeypatch.setenv("REFSERVER_CAPTURE_DIR", str(tmp_path / "captures"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("BROWSER", BROWSER)
     for name in ("REFSERVER_TOKEN", "REFSERVER_STATE_KEY", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     return tmp_path / "captures"

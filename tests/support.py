@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import threading
@@ -28,6 +29,7 @@ MODERN, LEGACY = "2026-07-28", "2025-11-25"
 TIMEOUT = 20
 PATHS = ["stdio", "legacy-sse", "legacy-json", "modern-http", "in-process"]
 REFINSPECT = (sys.executable, "-m", "inspector")
+BROWSER = f"{shlex.quote(sys.executable)} -IS {shlex.quote(str(ROOT / 'tests/peers/visit.py'))} %s"
 
 
 def need(is_there, reason):

@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import msgspec
 
@@ -146,7 +146,7 @@ class CaptureReader:
             return Header(version=version, time=0)
 
 
-def _open(path: Path) -> BinaryIO:
+def _open(path: Path) -> IO[bytes]:
     """A pipe, or the UTF-16 that a PowerShell redirect makes, is copied to where it can be read at will."""
     file = path.open("rb")
     is_utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

@@ -8,6 +8,7 @@ import subprocess
 import threading
 from collections import deque
 
+from inspector import system
 from inspector.capture.observer import StdioWatch
 from inspector.capture.output import OutputObserver
 from inspector.client.raw_http import Url
@@ -92,7 +93,7 @@ class ChildServer:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env={**os.environ, **dict(self._env), LIFELINE_VARIABLE: "1"},
-            start_new_session=True,
+            **system.OWN_GROUP,
         )
         assert self.process.stdout
         said = deque[bytes](maxlen=200)

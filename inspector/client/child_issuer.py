@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from inspector import system
 from inspector.client.child import StartFailed
 from refserver.cli.plumbing import LIFELINE_VARIABLE
 
@@ -20,7 +21,7 @@ def child_issuer(server_port: int, arguments: list[str]) -> Iterator[str]:
     command = [sys.executable, "-m", "inspector", "issuer", "--port", "0", *resources, *arguments]
     pipe, env = subprocess.PIPE, {**os.environ, LIFELINE_VARIABLE: "1"}
     with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=env, start_new_session=True
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=env, **system.OWN_GROUP
     ) as process:
         assert process.stdout
         said = process.stdout.readline().decode(errors="replace").strip()

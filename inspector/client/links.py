@@ -11,13 +11,15 @@ from functools import partial
 
 import trio
 
+from inspector import system
 from inspector.capture.observer import HttpWatch, Observer, StdioWatch
 from inspector.client import raw_http
 from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge
-from inspector.client.processes import cannot_start, describe_exit, killed_with_us, signal_group
+from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.raw_http import Cut, Unreachable
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
+from inspector.system import killed_with_us, signal_group
 from inspector.wire.lenient import is_response, loads, messages_in
 from inspector.wire.requests import override
 from inspector.wire.sse import SseParser
@@ -296,7 +298,7 @@ class StdioLink(Link):
             with trio.move_on_after(_STOP_SECONDS):
                 while self.process.poll() is None or signal_group(self.process.pid, 0):
                     await trio.sleep(0.01)
-            signal_group(self.process.pid, signal.SIGKILL)
+            signal_group(self.process.pid, system.KILL)
         await self.process.wait()
 
 
@@ -304,13 +306,13 @@ async def _start_process(target: Target) -> trio.Process:
     pipe = subprocess.PIPE
     try:
         return await trio.lowlevel.open_process(
-            target.command,
+            system.runnable(target.command, dict(target.env).get("PATH")),
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
             env=target.environment,
             cwd=target.cwd,
-            start_new_session=True,
+            **system.OWN_GROUP,
         )
     except OSError as error:
         raise Unreachable(cannot_start(target.command, error)) from None

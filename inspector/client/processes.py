@@ -1,44 +1,4 @@
-"""A server's process, with all that it starts: it runs in a group of its own, which never outlives us."""
-
-import os
-import signal
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
-# Waits on a pipe that closes when this process ends, even by KILL. A line on it calls the watch off.
-_WATCHDOG = 'read -r line || kill -s KILL -- "-$0"'
-
-
-def signal_group(leader: int, number: int) -> bool:
-    """Returns whether any process of the group is left. Signal 0 only asks."""
-    try:
-        if sys.platform != "win32":
-            os.killpg(leader, number)
-        elif number:
-            os.kill(leader, signal.SIGTERM)
-    except OSError:
-        return False
-    return sys.platform != "win32"
-
-
-@contextmanager
-def killed_with_us(leader: int) -> Iterator[None]:
-    """If this process dies inside the block, the group is killed."""
-    if sys.platform == "win32":
-        yield
-        return
-    nothing = subprocess.DEVNULL
-    command = ["/bin/sh", "-c", _WATCHDOG, str(leader)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=nothing, stderr=nothing, start_new_session=True
-    ) as dog:
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                dog.communicate(b"\n")
+"""What to say of a process that has ended, or cannot start."""
 
 
 def describe_exit(status: int) -> str:

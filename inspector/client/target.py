@@ -2,10 +2,10 @@
 
 import os
 import re
-import shlex
 import sys
 from dataclasses import dataclass, field, replace
 
+from inspector import system
 from inspector.client.oauth.flow import Options
 from inspector.client.oauth.sign_in import SignIn
 from inspector.client.raw_http import Url
@@ -48,7 +48,7 @@ class Target:
 
     def __str__(self) -> str:
         return self.name or (
-            self.url.text.partition("?")[0] if self.url else shlex.join(Masker().command(self.command))
+            self.url.text.partition("?")[0] if self.url else system.join_command(Masker().command(self.command))
         )
 
 
@@ -62,7 +62,7 @@ def parse_target(text: str) -> Target:
         return Target(Url.parse(text.strip()))
     if re.match(r"[\w.-]+:\d+(/|$)", text.strip()):
         raise ValueError(f"a URL starts with its scheme: http://{text.strip()}")
-    if not (command := tuple(shlex.split(text))):
+    if not (command := tuple(system.split_command(text))):
         raise ValueError("a target is a URL or a command")
     return Target(command=command)
 

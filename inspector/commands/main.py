@@ -5,7 +5,6 @@ import importlib
 import importlib.machinery
 import importlib.util
 import re
-import shlex
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from inspector import system
 from inspector.commands import options
 from refserver.cli.plumbing import Mistake, run_command
 from refserver.version import __version__
@@ -77,6 +77,7 @@ class _LazyGroup(click.Group):
 @click.pass_context
 def refinspect(
     context: click.Context,
+    /,
     demo: bool,
     port: int | None,
     no_server: bool,
@@ -116,8 +117,8 @@ def refinspect(
     try:
         targets, unusable = _configured(config, server) if config else ([], [])
         targets += map(parse_target, target)
-        arguments = [*(["--app", app] if app else []), *shlex.split(server_options)]
-        for_the_issuer = shlex.split(issuer_options)
+        arguments = [*(["--app", app] if app else []), *system.split_command(server_options)]
+        for_the_issuer = system.split_command(issuer_options)
     except ValueError as error:
         raise Mistake(str(error)) from None
     _check_terminal()

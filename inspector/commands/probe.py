@@ -2,7 +2,6 @@
 
 import base64
 import json
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import click
 import msgspec
 
+from inspector import system
 from inspector.client.sent import Outgoing
 from inspector.client.target import Target
 from inspector.commands import options, reports, targets
@@ -106,7 +106,7 @@ def probe(
         words = ["refinspect", "probe", "--only", finding.case.name, "--era", revisions.ERAS[finding.revision]]
         words += [word for kind in finding.case.needs for word in (f"--{kind}-tool", rest[kind])]
         words += [word for file in files if finding.case not in catalogue.built_in() for word in ("--cases", str(file))]
-        return shlex.join(Masker().command([*words, *targets.target_words()]))
+        return system.join_command(Masker().command([*words, *targets.target_words()]))
 
     def findings() -> list[Finding]:
         return run.listed * has_lists + run.findings

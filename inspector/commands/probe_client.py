@@ -1,11 +1,11 @@
 """The `probe-client` subcommand."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
+from inspector import system
 from inspector.capture.observer import Observer
 from inspector.commands import options, reports, targets
 from inspector.probe.case_files import CaseFileError
@@ -97,9 +97,9 @@ def probe_client(
             revisions.ERAS[finding.revision],
             *(word for file in files for word in ("--cases", str(file))),
         ]
-        return shlex.join(Masker().command(["refinspect", "probe-client", *words, "--", *command]))
+        return system.join_command(Masker().command(["refinspect", "probe-client", *words, "--", *command]))
 
-    target = shlex.join(Masker().command(command))
+    target = system.join_command(Masker().command(command))
     return reporting.run(
         run_all, run, target, transport, lambda: run.findings, again, captured.path if captured else None
     )

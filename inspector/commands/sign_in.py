@@ -1,23 +1,23 @@
 """Signing in from a shell, and the `sign-out` subcommand."""
 
 import math
-import sys
 from typing import Any
 
 import click
 import trio
 
+from inspector import system
 from inspector.client.oauth import store
 from inspector.client.oauth.flow import Options
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.text import visible
-from refserver.transports.pipes import Descriptor
 
 
 def options_from(given: dict[str, Any]) -> Options:
     """Takes them out of a command's arguments."""
     names = ("client_id", "client_secret", "client_credentials", "redirect_port", "sign_in_timeout")
-    options = Options(*(given.pop(name) for name in names), _prompt)
+    options = Options(*(given.pop(name) for name in names))
+    options.prompt = _prompt
     if options.client_credentials and not (options.client_id and options.client_secret):
         raise Mistake("--client-credentials needs --client-id and --client-secret")
     return options
@@ -27,15 +27,12 @@ async def _prompt(url: str) -> str:
     lines = ["Sign in at this address, if no browser has opened it:", f"  {visible(url)}"]
     lines.append("If the browser is on another machine, paste the address at which it ends.")
     click.echo("\n".join(lines), err=True)
-    stdin, line = Descriptor(sys.stdin.fileno()), b""
-    try:
-        while not line.strip() or not line.endswith(b"\n"):
-            if not (more := await stdin.receive_some()):
-                await trio.sleep(0 if line.strip() else math.inf)
-                break
-            line += more
-    finally:
-        stdin.restore()
+    line = b""
+    while not line.strip() or not line.endswith(b"\n"):
+        if not (more := await system.read_input()):
+            await trio.sleep(0 if line.strip() else math.inf)
+            break
+        line += more
     return line.decode(errors="replace")
 
 

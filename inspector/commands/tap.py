@@ -9,14 +9,16 @@ from pathlib import Path
 import click
 import trio
 
+from inspector import system
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
 from inspector.tap.recording import Recording
-from refserver.cli.plumbing import Mistake, allow_many_sockets, open_capture
+from refserver.cli.plumbing import Mistake, open_capture
 from refserver.events.capture import warn
+from refserver.system import allow_many_sockets
 
 _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FAULTS.items())
 
@@ -73,7 +75,7 @@ def _tap_http(target: Target, port: int, origins: tuple[str, ...], recording: Re
             warn("refinspect: once the tap has signed in, any program on this machine can use that access through it")
 
     async def serve() -> None:
-        with trio.open_signal_receiver(*targets.ENDING_SIGNALS) as signals:
+        with trio.open_signal_receiver(*system.ENDING_SIGNALS) as signals:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(http.run, target, port, origins, recording, faults, started)
                 await anext(signals)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import click
 import trio
 
+from inspector import system
 from inspector.capture.observer import Observer
 from inspector.client.config import Config
 from inspector.client.raw_http import Unreachable, Url
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from refserver.transports.http.hypercorn_fixes import HttpServer
 
 T = TypeVar("T")
-
-ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class TakesCommand(click.Command):
@@ -112,7 +110,7 @@ def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
     """A signal cancels it, which ends the servers that it has started."""
 
     async def main() -> T:
-        with trio.open_signal_receiver(*ENDING_SIGNALS) as signals:
+        with trio.open_signal_receiver(*system.ENDING_SIGNALS) as signals:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(interrupt, signals)
                 result = await function()

@@ -24,7 +24,8 @@ input, button {{ font: inherit; padding: .3rem 1rem }}
 <h1>{title}</h1><dl>{facts}</dl>{form}</html>"""
 _FORM = """<form method="post" action="/consent"><input type="hidden" name="request" value="{request}">
 <p><label>Sign in as <input name="user" value="{user}"></label></p>
-<button name="decision" value="approve" autofocus>Approve</button> <button name="decision" value="deny">Deny</button></form>"""
+<button name="decision" value="approve" autofocus>Approve</button>
+<button name="decision" value="deny">Deny</button></form>"""
 
 
 def _text(text: str) -> str:

@@ -7,13 +7,13 @@ import copyreg
 import itertools
 import os
 import pickle
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
+from inspector import system
 from inspector.capture.observer import Observer
 from inspector.checks import shapes
 from refserver.events.capture import Capture
@@ -93,16 +93,15 @@ class Recording:
             self._thread.join(0.1)
 
     def _start(self, capture: Capture) -> Callable[[], None]:
-        if sys.platform == "win32":  # there is no fork, so a thread has to do
-            return lambda: _record(self._backlog, capture)
         reading, writing = os.pipe()
-        if child := os.fork():
+        if (child := system.fork()) is None:  # a thread has to do
+            return lambda: _record(self._backlog, capture)
+        if child:
             os.close(reading)
             capture.close()
             return lambda: self._hand_over(writing, child)
         try:
-            os.setsid()  # no signal to the tap's group cuts the capture short; the end of the pipe ends it
-            os.close(writing)
+            os.close(writing)  # the end of the pipe ends this process
             with open(os.devnull, "r+b") as nothing:
                 for number in (0, 1):
                     os.dup2(nothing.fileno(), number)

@@ -5,19 +5,19 @@ Each of the three streams has a thread that copies it with blocking calls, as a 
 
 import io
 import os
-import select
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from inspector import system
 from inspector.capture.observer import StdioWatch
-from inspector.client.processes import cannot_start, describe_exit, killed_with_us, signal_group
+from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
+from inspector.system import killed_with_us, signal_group
 from inspector.tap.faults import Faults
 from inspector.tap.recording import Recording
 from inspector.wire.conversation import Conversation
@@ -29,10 +29,7 @@ from refserver.protocol.framing import RawFrame
 _READ_SIZE = 64 * 1024
 # Once a signal has ended the server: seconds for the client to read more of what is left, before the tap ends too.
 _UNREAD_SECONDS = 1
-_TO_THE_GROUP, _TO_THE_SERVER = (
-    [getattr(signal, name) for name in names if hasattr(signal, name)]
-    for names in (("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"), ("SIGUSR1", "SIGUSR2"))
-)
+_TO_THE_GROUP, _TO_THE_SERVER = system.ENDING_SIGNALS + system.QUIT_SIGNALS, system.USER_SIGNALS
 
 
 def run(target: Target, recording: Recording, faults: Faults) -> int:
@@ -41,14 +38,14 @@ def run(target: Target, recording: Recording, faults: Faults) -> int:
     try:
         # In a group of its own, so that Ctrl-C reaches it once: through the tap.
         process = subprocess.Popen(
-            target.command,
+            system.runnable(target.command, dict(target.env).get("PATH")),
             env=target.environment,
             cwd=target.cwd,
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
             bufsize=0,
-            start_new_session=True,
+            **system.OWN_GROUP,
         )
     except OSError as error:
         recording.finish()
@@ -68,7 +65,7 @@ def _write(descriptor: int, data: bytes) -> None:
         try:
             view = view[os.write(descriptor, view[:_READ_SIZE]) :]
         except BlockingIOError:  # a client may hand over a descriptor that does not block
-            select.select([], [descriptor], [])
+            system.wait_until_ready(descriptor, None, to_write=True)
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -107,7 +104,11 @@ class _Tap:
         _, *outputs = threads = [threading.Thread(target=job, daemon=True) for job in jobs]
         for thread in threads:
             thread.start()
-        status = self._process.wait()
+        status = None
+        while status is None:
+            with suppress(subprocess.TimeoutExpired):
+                status = self._process.wait(system.LONGEST_WAIT)
+        system.release_pipes(self._process.pid)
         self._last_passed = time.monotonic()
         for thread in outputs:
             while thread.is_alive() and not (
@@ -123,7 +124,7 @@ class _Tap:
         """Until the end. A child of the server's may hold a pipe open, so an empty one after the exit is an end too."""
         while True:
             had_exited = self._process.returncode is not None
-            if sys.platform == "win32" or select.select([descriptor], [], [], QUIET_SECONDS)[0]:
+            if system.wait_until_ready(descriptor, QUIET_SECONDS):
                 if not (chunk := os.read(descriptor, _READ_SIZE)):
                     return
                 yield chunk

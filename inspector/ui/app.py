@@ -1,8 +1,6 @@
 import asyncio
 import dataclasses
 import math
-import signal
-import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -13,6 +11,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
+from inspector import system
 from inspector.capture.follow import Follower
 from inspector.capture.model import Traffic
 from inspector.capture.reader import CaptureReader
@@ -67,9 +66,8 @@ class Inspector(App[None]):
         return self.overview
 
     def on_mount(self) -> None:
-        if not self.is_headless and sys.platform != "win32":
-            for number in (signal.SIGTERM, signal.SIGHUP):  # leave as `q` does, with the terminal restored
-                asyncio.get_running_loop().add_signal_handler(number, self.exit)
+        if not self.is_headless:
+            system.on_termination(self.exit)  # leave as `q` does, with the terminal restored
         if self._wants_demo:
             self._run_demo()
         if self._watched:

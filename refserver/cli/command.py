@@ -16,13 +16,14 @@ from typing import Any, NoReturn
 import click
 import trio
 
-from refserver.cli.plumbing import Mistake, allow_many_sockets, open_capture, run_command, watch_parent
+from refserver.cli.plumbing import Mistake, open_capture, run_command, watch_parent
 from refserver.core.runtime import Runtime
 from refserver.core.settings import Settings
 from refserver.events.capture import warn
 from refserver.features.registry import Registry
 from refserver.protocol.text import describe
 from refserver.server import Server, registry_of
+from refserver.system import allow_many_sockets
 from refserver.transports import pipes, stdio
 from refserver.version import __version__
 

@@ -1,11 +1,11 @@
 """What `refserver` and `refinspect` share as commands."""
 
+import io
 import itertools
 import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -27,6 +27,9 @@ class Mistake(click.ClickException):
 
 def run_command(command: click.Command) -> NoReturn:
     """A user's mistake gets one line, and no traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get cp1252
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         sys.exit(command.main(prog_name=command.name, standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -55,14 +58,6 @@ def _free_name(path: Path) -> Path:
     if (free := next(name for name in names if not (name.is_file() and name.stat().st_size))) != path:
         warn(f"{path} exists, so this capture is {free}")
     return free
-
-
-def allow_many_sockets() -> None:
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
 
 
 def watch_parent(close: Callable[[], None]) -> None:

@@ -2,19 +2,15 @@
 
 import os
 import re
-import select
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from refserver import system
 from refserver.events.masking import mask, masker_for_this_process
 from refserver.events.types import FORMAT_VERSION, Event, Frame, Header
-
-if sys.platform != "win32":
-    import fcntl
 
 DIRECTORY_CAP = 256 * 2**20
 PART_SIZE = 32 * 2**20
@@ -39,7 +35,7 @@ def warn(text: str, *, wait: bool = False) -> None:
     """Unless it may `wait`, a line for a full stderr is lost: a server must not hang because nobody reads its log."""
     # No buffer and no lock: a thread stuck on a full stderr must not hold up the exit.
     with suppress(OSError):
-        if wait or sys.platform == "win32" or select.select([], [2], [], 0)[1]:
+        if wait or system.has_room(2):
             os.write(2, f"{text}\n".encode(errors="backslashreplace"))
 
 
@@ -96,13 +92,11 @@ class Capture:
             self._file = None
 
     def _open(self, path: Path) -> None:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | system.BINARY
         previous, self._file = self._file, os.open(path, flags, 0o600)
         self.path, self._size = path, 0
-        if sys.platform != "win32":
-            # The lock marks the file as live, and goes with the process however that ends.
-            with suppress(OSError):
-                fcntl.flock(self._file, fcntl.LOCK_EX)
+        with suppress(OSError):
+            system.lock(self._file)  # which marks the file as live
         if previous is not None:
             os.close(previous)
 
@@ -130,11 +124,8 @@ class Capture:
 def is_live(path: Path) -> bool:
     """Whether a process is still writing this capture."""
     try:
-        if sys.platform == "win32":
-            path.rename(path)  # refused while the file is open
-        else:
-            with path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with path.open("rb") as file:
+            system.lock(file.fileno(), only_trying=True)
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
     return False

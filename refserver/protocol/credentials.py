@@ -7,7 +7,7 @@ from functools import lru_cache
 from urllib.parse import quote, unquote
 
 MASK = "[masked]"
-# A value this long cannot be guessed, so a few digits of its hash may follow the mask, to show whether two are the same.
+# A value this long cannot be guessed, so its mask can have a few digits of its hash, to tell two apart.
 _FINGERPRINTED = 20
 
 # A name that holds one of the first, or has one of the second as a word. Words may be joined in camel case.

@@ -1,12 +1,13 @@
 """The process's own stdin and stdout, as trio can use them."""
 
 import os
-import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import trio
+
+from refserver import system
 
 _READ_SIZE = 64 * 1024
 
@@ -17,11 +18,8 @@ class Descriptor:
 
     def __init__(self, number: int) -> None:
         self._number = number
-        mode = os.fstat(number).st_mode
-        self._is_polled = sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
-        self._was_blocking = self._is_polled and os.get_blocking(number)
-        if self._is_polled:
-            os.set_blocking(number, False)
+        self._is_polled = system.can_poll(number)
+        self._was_blocking = self._is_polled and system.set_blocking(number, False)
 
     async def receive_some(self) -> bytes:
         """Empty at the end of input."""
@@ -48,7 +46,7 @@ class Descriptor:
 
     def restore(self) -> None:
         if self._was_blocking:
-            os.set_blocking(self._number, True)
+            system.set_blocking(self._number, True)
 
 
 @contextmanager

@@ -72,6 +72,7 @@ def test_there_are_enough_distinct_cases():
 def test_each_class_that_a_client_can_provoke_has_a_case():
     needs_server_side = {
         "unauthorized",
+        *(name for name in CLASSES if name.startswith("token-") or name == "insufficient-scope"),
         "client-not-reading",
         "message-unencodable",
         "invalid-output",

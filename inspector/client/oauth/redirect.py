@@ -9,6 +9,8 @@ from urllib.parse import parse_qsl
 import h11
 import trio
 
+from inspector import system
+
 # Shows the user the URL, and gives a redirect that they paste. It is cancelled if the redirect comes by itself.
 Prompt = Callable[[str], Awaitable[str]]
 
@@ -50,7 +52,7 @@ async def wait_for_redirect(url: str, state: str, listeners: list[trio.SocketLis
         # In a process of its own, so that the browser can neither block us nor write on our terminal.
         nothing = subprocess.DEVNULL
         opener = subprocess.Popen(
-            [sys.executable, "-c", _OPEN, url], stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True
+            [sys.executable, "-c", _OPEN, url], stdin=nothing, stdout=nothing, stderr=nothing, **system.OWN_GROUP
         )
         nursery.start_soon(lambda: trio.to_thread.run_sync(opener.wait, abandon_on_cancel=True))
     return queries[0]

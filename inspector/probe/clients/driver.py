@@ -1,6 +1,5 @@
 """Running the driver once against a stage, and saying what happened without judging it."""
 
-import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -9,11 +8,13 @@ from pathlib import Path
 
 import trio
 
+from inspector import system
 from inspector.capture.observer import Observer
-from inspector.client.processes import cannot_start, killed_with_us, signal_group
+from inspector.client.processes import cannot_start
 from inspector.client.raw_http import Unreachable
 from inspector.probe.clients.serving import HttpStage, serve_stdio
 from inspector.probe.clients.stage import Stage
+from inspector.system import killed_with_us, signal_group
 from inspector.wire.lenient import dig, loads, strings_in
 from refserver.protocol.credentials import Masker
 from refserver.protocol.framing import LineSplitter
@@ -77,7 +78,11 @@ class Driver:
         try:
             with trio.CancelScope(shield=True):  # or a process could start, and have no owner
                 process = await trio.lowlevel.open_process(
-                    [*self.command, *server], stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
+                    system.runnable([*self.command, *server]),
+                    stdin=subprocess.DEVNULL,
+                    stdout=pipe,
+                    stderr=pipe,
+                    **system.OWN_GROUP,
                 )
         except OSError as error:
             raise Unreachable(cannot_start(self.command, error)) from None
@@ -91,7 +96,7 @@ class Driver:
                         run.status = await process.wait()
                         waiting.cancel_scope.cancel()
                 finally:
-                    signal_group(process.pid, signal.SIGKILL)
+                    signal_group(process.pid, system.KILL)
                     with trio.CancelScope(shield=True):
                         await process.wait()
                 readers.cancel_scope.deadline = trio.current_time() + 1

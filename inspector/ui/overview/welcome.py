@@ -2,7 +2,7 @@
 
 import json
 import shutil
-import sys
+import sysconfig
 
 from rich.text import Text
 
@@ -18,7 +18,7 @@ def curl_line(url: str) -> str:
 
 
 def config_entry(url: str | None) -> str:
-    command = shutil.which("refserver") or shutil.which("refserver", path=f"{sys.prefix}/bin") or "refserver"
+    command = shutil.which("refserver") or shutil.which("refserver", path=sysconfig.get_path("scripts")) or "refserver"
     entry = {"type": "http", "url": url} if url else {"command": command, "args": ["stdio"]}
     return json.dumps({"mcpServers": {"refserver": entry}})
 

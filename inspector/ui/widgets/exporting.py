@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import os
-import shlex
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 from rich.text import Text
 from textual.app import App
 
+from inspector import system
 from inspector.capture.model import CapturedExchange
 from inspector.capture.private import private
 from inspector.export.formats import FORMATS, export
@@ -50,7 +50,7 @@ async def export_by_hand(
         app.push_screen(Notice("Not exported", message))
         return
     text = path.read_text(encoding="utf-8") if path.stat().st_size < _LARGEST_COPIED else str(path)
-    name = shlex.quote(str(path))
+    name = system.join_command([str(path)])
     where = f"--url {url}" if url else "-- refserver stdio"
     steps = {
         "cases": ("Run it:", f"refinspect probe --cases {name} --only mine/ {where}"),

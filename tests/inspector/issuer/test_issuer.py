@@ -1,0 +1,135 @@
+"""The issuer refuses and classifies each mistake of a client."""
+
+import json
+import re
+from urllib.parse import parse_qsl, urlencode
+
+import pytest
+import trio
+
+from inspector.client import raw_http
+from inspector.client.oauth.flow import s256
+from inspector.client.raw_http import Url
+from tests.inspector.issuer.running import protected
+from tests.support import classes_in
+
+REDIRECT = "http://127.0.0.1:1/back"
+
+
+async def send(url, form=None, body=None):
+    url, data = Url.parse(url), (json.dumps(body) if body else urlencode(form or {})).encode()
+    head = [
+        ("Host", url.authority),
+        ("Content-Type", "application/x-www-form-urlencoded"),
+        ("Content-Length", str(len(data))),
+    ]
+    async with raw_http.request(url, "POST" if data else "GET", url.target, head, data) as response:
+        text, location = (await response.read_some()).decode(), dict(response.headers).get("Location", "")
+    return dict(parse_qsl(location.partition("?")[2])) if location else json.loads(text) if text[0] == "{" else text
+
+
+def changed(fields, changes):
+    return {name: value for name, value in (fields | changes).items() if value is not None}
+
+
+async def authorize(both, **changes):
+    fields = {
+        "response_type": "code",
+        "client_id": "app",
+        "redirect_uri": REDIRECT,
+        "resource": both.resource,
+        "state": "s",
+    }
+    fields |= {"code_challenge": s256("v" * 43), "code_challenge_method": "S256"}
+    return await send(f"{both.issuer}/authorize?{urlencode(changed(fields, changes))}")
+
+
+async def exchange(both, /, **changes):
+    fields = {
+        "grant_type": "authorization_code",
+        "client_id": "app",
+        "redirect_uri": REDIRECT,
+        "resource": both.resource,
+    }
+    return await send(f"{both.issuer}/token", changed({**fields, "code_verifier": "v" * 43}, changes))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "name"),
+    [
+        ({"code_challenge": None}, None, "pkce-missing"),
+        ({"code_challenge_method": "plain"}, None, "pkce-missing"),
+        ({"resource": None}, None, "resource-missing"),
+        ({"resource": "http://127.0.0.1/mcp#a"}, None, "resource-wrong"),
+        ({"redirect_uri": "https://example.com/"}, None, "redirect-mismatch"),
+        ({"redirect_uri": "http://example.com\\@127.0.0.1/"}, None, "redirect-mismatch"),
+        ({"client_id": "nobody"}, None, "client-unknown"),
+        ({"response_type": "token"}, None, "oauth-request-invalid"),
+        ({}, {"code_verifier": "w" * 43}, "pkce-mismatch"),
+        ({}, {"resource": None}, "resource-missing"),
+        ({}, {"resource": "https://other.example/mcp"}, "resource-wrong"),
+        ({}, {"redirect_uri": REDIRECT + "2"}, "redirect-mismatch"),
+        ({}, {"client_id": "robot", "client_secret": "s3 cret"}, "grant-invalid"),
+        ({}, {"client_id": "robot", "client_secret": "no"}, "client-unknown"),
+        ({}, {"grant_type": "client_credentials"}, "client-unknown"),
+    ],
+)
+async def test_a_mistake(first, second, name, tmp_path):
+    async with protected(tmp_path) as both:
+        came = await authorize(both, **first)
+        came = await exchange(both, code=came["code"], **second) if second else came
+    assert classes_in(tmp_path / "issuer") == [name] and (name in came if isinstance(came, str) else "error" in came)
+
+
+@pytest.mark.parametrize("reused", ["code", "refresh-token"])
+async def test_what_is_used_twice_revokes_its_grant(reused, tmp_path):
+    async with protected(tmp_path) as both:
+        grant = {"code": (await authorize(both))["code"]}
+        given = await exchange(both, **grant)
+        if reused != "code":
+            given = await exchange(
+                both, **(grant := {"grant_type": "refresh_token", "refresh_token": given["refresh_token"]})
+            )
+        assert (await send(f"{both.issuer}/introspect", {"token": given["access_token"]}))["aud"] == both.resource
+        assert (await exchange(both, **grant))["error"] == "invalid_grant"
+        assert await send(f"{both.issuer}/introspect", {"token": given["access_token"]}) == {"active": False}
+    assert classes_in(tmp_path / "issuer") == [f"{reused}-reused"]
+
+
+async def test_the_consent_page_escapes_a_clients_words_and_decides_once(tmp_path):
+    async with protected(tmp_path, approves=False) as both:
+        client = await send(f"{both.issuer}/register", body={"client_name": "<script>{0}", "redirect_uris": [REDIRECT]})
+        page = await authorize(
+            both,
+            client_id=client["client_id"],
+            scope="<b>",
+            login_hint='"><i>',
+            redirect_uri=REDIRECT.replace(":1", ":2"),
+        )
+        assert (
+            "&lt;script&gt;{0}" in page
+            and not re.search("<(script|b|i)>", page)
+            and "never use it in production" in page
+        )
+        decision = {"request": re.search('name="request" value="(.*?)"', page)[1], "decision": "deny"}
+        assert await send(f"{both.issuer}/consent", decision) == {
+            "error": "access_denied",
+            "state": "s",
+            "iss": both.issuer,
+        }
+        assert "grant-invalid" in await send(f"{both.issuer}/consent", {**decision, "decision": "approve"})
+
+
+@pytest.mark.parametrize(("path", "is_taken"), [("/client.json", True), ("/other.json", False)])
+async def test_a_client_metadata_document(path, is_taken, tmp_path):
+    async def serve(stream):
+        await stream.receive_some()
+        document = {"client_id": f"{origin}/client.json", "client_name": "Mine", "redirect_uris": [REDIRECT]}
+        await stream.send_all(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(document).encode())
+
+    listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    origin = f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}"
+    async with protected(tmp_path) as both, trio.open_nursery() as nursery:
+        nursery.start_soon(trio.serve_listeners, serve, listeners)
+        assert isinstance(await authorize(both, client_id=origin + path), dict) == is_taken
+        nursery.cancel_scope.cancel()

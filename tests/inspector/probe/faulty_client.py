@@ -1,0 +1,50 @@
+"""A small legacy stdio client with one fault, named by the first argument."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+FAULT = sys.argv[1]
+server = subprocess.Popen(sys.argv[2:], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def send(**message):
+    server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+    server.stdin.flush()
+
+
+def ask(number, method, **params):
+    send(id=number, method=method, params=params)
+    for line in server.stdout:
+        try:
+            message = json.loads(line)
+        except ValueError:
+            if FAULT == "dies":
+                raise
+            if FAULT == "gives-up":
+                sys.exit(0)
+            if FAULT == "stalls":
+                with open(os.environ["CHILD_FILE"], "w") as file:
+                    print(subprocess.Popen(["sleep", "60"]).pid, file=file)
+                time.sleep(60)
+            while FAULT == "floods":
+                send(method="notifications/example")
+            return {"error": "not JSON"}
+        if FAULT == "any-line" or message.get("id") == number or (FAULT == "misreads" and "result" in message):
+            return message
+    sys.exit("the server is gone")
+
+
+if "error" in ask(
+    0, "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo={"name": "a", "version": "1"}
+):
+    sys.exit("no handshake")
+if FAULT != "no-initialized":
+    send(method="notifications/initialized")
+ask(1, "tools/list")
+for number, text in enumerate(["first", "second"][: 1 if FAULT == "one-call" else 2], 2):
+    answer = ask(number, "tools/call", name="echo", arguments={"text": text})
+    if FAULT != "any-line":
+        print(json.dumps(answer), flush=True)

@@ -1,0 +1,165 @@
+"""The server as a resource server, with a function that verifies tokens."""
+
+import json
+import time
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import pytest
+
+from inspector.client.client import Client
+from inspector.client.contact import CAPABILITIES
+from inspector.client.links import open_link
+from inspector.client.sent import Outgoing
+from refserver import Settings
+from refserver.protocol import headers
+from tests.support import (
+    LEGACY,
+    MODERN,
+    TIMEOUT,
+    ask,
+    call,
+    class_of,
+    classes_in,
+    http_target,
+    new_showcase,
+    open_get_stream,
+    text_of,
+)
+
+ISSUER = "https://issuer.example"
+
+
+@asynccontextmanager
+async def protected(server=None, **settings):
+    """Yields a function that makes a client with a token."""
+
+    def verify(token):
+        usual = {"sub": token, "aud": target.url.text, "exp": time.time() + 60, "scope": "mcp"}
+        changes = {
+            "elsewhere": {"aud": ["https://other.example/mcp"]},
+            "no-audience": {"aud": None},
+            "expired": {"exp": time.time() - 1},
+            "foreign": {"iss": "https://other.example"},
+            "scopeless": {"scope": ""},
+            "root": {"scope": "mcp admin", "aud": target.url.text.replace("http", "HTTP") + "/"},
+        }
+        return None if token == "unknown" else 1 / 0 if token == "crash" else usual | changes.get(token, {})
+
+    def client_with(token, revision=MODERN):
+        link = type(shared)(
+            replace(target, headers=(("Authorization", f"Bearer {token}"),) if token else ()), shared._nursery, None
+        )
+        return Client(link, revision, CAPABILITIES)
+
+    async with (
+        http_target(server, issuer=ISSUER, verify_token=verify, scope=("mcp",), **settings) as target,
+        open_link(target) as shared,
+    ):
+        yield client_with
+
+
+async def get(client, path):
+    sent = await client.link.send(Outgoing(b"", client.headers_for(b""), "GET", path))
+    await sent.wait(lambda: sent.frames, TIMEOUT)
+    return sent
+
+
+@pytest.mark.parametrize(
+    ("token", "status", "name", "error"),
+    [
+        (None, 401, "token-missing", "Bearer scope="),
+        ("unknown", 401, "token-invalid", 'error="invalid_token"'),
+        ("two words", 401, "token-invalid", 'error="invalid_token"'),
+        ("foreign", 401, "token-invalid", 'error="invalid_token"'),
+        ("elsewhere", 401, "token-for-another-resource", 'error="invalid_token"'),
+        ("no-audience", 401, "token-for-another-resource", 'error="invalid_token"'),
+        ("expired", 401, "token-expired", 'error="invalid_token"'),
+        ("scopeless", 403, "insufficient-scope", 'error="insufficient_scope", scope="mcp"'),
+        ("crash", 503, "token-unverifiable", ""),
+    ],
+)
+async def test_each_refusal_has_its_class_and_challenge(token, status, name, error, tmp_path):
+    async with protected(capture=tmp_path / "c") as client_with:
+        sent = await (client := client_with(token)).send(client.build("tools/list", {}, 1))
+        await sent.wait(timeout=TIMEOUT)
+    challenge = headers.combine(sent.headers).get("www-authenticate", "")
+    assert (sent.status, classes_in(tmp_path / "c")) == (status, [name])
+    assert error in challenge and ("oauth-protected-resource/mcp" in challenge) == bool(error)
+
+
+async def test_the_metadata_is_open_and_a_token_in_the_query_is_refused():
+    async with protected() as client_with:
+        for path in ("/.well-known/oauth-protected-resource", "/.well-known/oauth-protected-resource/mcp"):
+            found = json.loads((await get(client := client_with(None), path)).frames[0])
+            assert (found["resource"], found["authorization_servers"]) == (client.link.target.url.text, [ISSUER])
+        assert class_of((await get(client_with("ada"), "/mcp?access_token=ada")).messages[0]) == "token-in-query"
+        assert (await get(client_with(None), "/sse")).status == 401
+
+
+@pytest.mark.parametrize("revision", [LEGACY, MODERN])
+@pytest.mark.parametrize(
+    ("method", "params"),
+    [
+        ("tools/call", {"name": "admin"}),
+        ("prompts/get", {"name": "hidden"}),
+        ("resources/read", {"uri": "vault://a"}),
+        (
+            "completion/complete",
+            {"ref": {"type": "ref/resource", "uri": "vault://{key}"}, "argument": {"name": "key", "value": ""}},
+        ),
+    ],
+)
+async def test_a_scope_of_its_own_is_needed_before_any_stream_opens(method, params, revision):
+    server = new_showcase()
+    server.prompt(name="hidden", scopes=["admin"])(lambda: "text")
+    server.resource("vault://{key}", name="vault", scopes=["admin"])(lambda key: "text")
+    async with protected(server) as client_with:
+        await (ada := client_with("ada", revision)).handshake()
+        assert text_of(await call(ada, "whoami")) == "ada, with the scopes mcp"
+        _, sent = await ada.call(method, params)
+        assert sent.status == 403 and 'scope="mcp admin"' in headers.combine(sent.headers)["www-authenticate"]
+        await (root := client_with("root", revision)).handshake()
+        assert "result" in await ask(root, method, **params)
+
+
+async def test_a_session_and_its_streams_are_their_callers_alone():
+    async with protected() as client_with:
+        await (ada := client_with("ada", LEGACY)).handshake()
+        (eve := client_with("eve", LEGACY)).conversation.session_id = ada.session
+        assert class_of(await ask(eve, "ping")) == "session-unknown"
+        assert (await open_get_stream(eve, **{"Last-Event-ID": "1-0"})).status == 404
+        await eve.end_session()
+        assert (await ask(ada, "ping"))["result"] == {}
+        endpoint = (await get(ada, "/sse")).frames[0].decode()
+        for client, status in ((eve, 404), (ada, 202)):
+            sent = await client.link.send(Outgoing(b"{}", client.headers_for(b"{}"), "POST", endpoint))
+            assert await sent.wait(lambda: sent.status, TIMEOUT) == status  # noqa: B023
+
+
+async def test_a_task_and_a_request_state_are_their_callers_alone():
+    async with protected() as client_with:
+        ada, eve = client_with("ada"), client_with("eve")
+        task_id = (await call(ada, "slow_compute", seconds=60))["result"]["taskId"]
+        assert [class_of(await ask(eve, method, taskId=task_id)) for method in ("tasks/get", "tasks/cancel")] == [
+            "unknown-task"
+        ] * 2
+        listening = await eve.send(eve.build("subscriptions/listen", {"notifications": {"taskIds": [task_id]}}, 1))
+        assert (await listening.wait(lambda: listening.messages, TIMEOUT))[0]["params"]["notifications"] == {}
+        assert (await ask(ada, "tasks/get", taskId=task_id))["result"]["status"] == "working"
+        answers = {"name": {"action": "accept", "content": {"name": "Ada"}}}
+        retry = {
+            "name": "ask",
+            "inputResponses": answers,
+            "requestState": (await call(ada, "ask"))["result"]["requestState"],
+        }
+        assert class_of(await ask(eve, "tools/call", **retry)) == "invalid-request-state"
+        assert text_of(await ask(ada, "tools/call", **retry)) == "Hello, Ada!"
+
+
+@pytest.mark.parametrize(
+    "settings", [{"issuer": "http://example.com"}, {"scope": ("a",)}, {"issuer": ISSUER, "scope": ('a"',)}]
+)
+def test_settings_that_would_protect_nothing_are_refused(settings):
+    with pytest.raises(ValueError, match="issuer|scope"):
+        Settings(**settings)
