@@ -87,11 +87,11 @@ def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch:
             _cancel(exchange, message)
             return None
         meta = messages.read_meta(message)  # rule C
+        if exchange.require_scopes:  # before the id is noted, since the client will send the same request again
+            exchange.require_scopes(scopes.needed_by(registry, message, exchange.settings))
         if message.id is not None:
             _check_limit_and_id(exchange, message)
         call = lifecycle.admit(registry, exchange, message, meta)
-        if call and exchange.require_scopes:
-            exchange.require_scopes(scopes.needed_by(registry, call))
         return call and _register(call)
     except Problem as problem:
         if messages.is_reply(value) or messages.is_notification(value):

@@ -41,10 +41,11 @@ async def _deliver(
             await trio.sleep(_BEFORE_THE_LAST)
         data = framed(frame).rstrip(b"\n") if case and is_last and case.then == "cut" else framed(frame)
         sent(frame)
+        whole = len(data.rstrip())  # a client need not wait for the last line ends
         size = (case and case.pieces) or len(data) or 1
         for start in range(0, len(data), size):
             await trio.sleep(_BETWEEN_PIECES if start else 0)
-            if case and is_last and start + size >= len(data):
+            if case and is_last and start + size >= whole:
                 stage.delivered()
             await write(data[start : start + size])
         for question in filter(is_request, messages_in(loads(frame)) if len(frame) < 10_000 else ()):

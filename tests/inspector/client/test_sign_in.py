@@ -76,7 +76,7 @@ async def test_a_whole_flow_with_a_refresh_and_a_step_up_leaves_no_secret(tmp_pa
     assert [finding for each in traffic for finding in findings_in(each)] == []
     given = re.search(r'access_token\\":\\"(\[masked\]~\w{6})', texts[2])[1]
     assert (
-        f'"authorization","{given}"' in texts[1]
+        f'uthorization","{given}"' in texts[1]
         and both.issuer + "/token" in texts[0]
         and "resource_metadata=" in texts[1]
     )

@@ -161,5 +161,5 @@ async def test_a_task_and_a_request_state_are_their_callers_alone():
     "settings", [{"issuer": "http://example.com"}, {"scope": ("a",)}, {"issuer": ISSUER, "scope": ('a"',)}]
 )
 def test_settings_that_would_protect_nothing_are_refused(settings):
-    with pytest.raises(ValueError, match="issuer|scope"):
+    with pytest.raises(ValueError, match=r"issuer|scope"):
         Settings(**settings)
