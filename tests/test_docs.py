@@ -2,16 +2,23 @@
 
 import dataclasses
 import re
+import runpy
 import subprocess
 import sys
 
+import jwt
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
 
+from inspector.client.client import Client
+from inspector.client.links import open_link
+from inspector.issuer import grants
 from inspector.probe import catalogue
+from inspector.probe.clients import catalogue as client_catalogue
 from inspector.tap.faults import FAULTS
 from refserver import Settings
 from refserver.events import types
-from tests.support import LEGACY, MODERN, ROOT, ask, call, client_on, text_of
+from tests.support import LEGACY, MODERN, ROOT, ask, call, client_on, http_target, text_of
 
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -43,6 +50,19 @@ async def test_the_library_examples_serve(revision, greeter):
         assert (await ask(client, "example/half", number=4))["result"]["half"] == 2
 
 
+async def test_the_jwt_example_verifies(greeter):
+    example, key = runpy.run_path("greeter.py"), ec.generate_private_key(ec.SECP256R1())
+    settings = example["settings_for"]("https://issuer.example", key.public_key())
+    async with http_target(example["server"], issuer=settings.issuer, verify_token=settings.verify_token) as target:
+        claims = {"iss": settings.issuer, "sub": "ada", "aud": target.url.text, "scope": "notes:write", "exp": 2**33}
+        came = []
+        for signer in (key, ec.generate_private_key(ec.SECP256R1())):
+            headers = (("Authorization", f"Bearer {jwt.encode(claims, signer, 'ES256')}"),)
+            async with open_link(dataclasses.replace(target, headers=headers)) as link:
+                came.append((await Client(link, MODERN).call("tools/call", {"name": "sign"}))[1])
+    assert (text_of(came[0].messages[0]), came[1].status) == ("Signed by ada.", 401)
+
+
 def test_the_in_process_example_prints_what_it_says(greeter):
     example = blocks("library.md", "python")[-1]
     printed = subprocess.check_output([sys.executable, "-c", example], text=True)
@@ -52,13 +72,24 @@ def test_the_in_process_example_prints_what_it_says(greeter):
 def test_the_example_case_loads(tmp_path):
     (tmp_path / "mine.toml").write_text(blocks("probe.md", "toml")[0])
     assert len(catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())) == len(catalogue.built_in()) + 1
+    (tmp_path / "mine.toml").write_text(blocks("probe.md", "toml")[1])
+    assert len(client_catalogue.load([tmp_path / "mine.toml"], [])) == 1
 
 
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("limits.md", [f"--{each.name.replace('_', '-')}" for each in dataclasses.fields(Settings) if each.metadata]),
+        (
+            "limits.md",
+            [
+                f"--{each.name.replace('_', '-')}"
+                for each in dataclasses.fields(Settings)
+                if each.metadata.get("minimum")
+            ],
+        ),
         ("tap.md", list(FAULTS)),
+        ("authorization.md", list(grants.FAULTS)),
+        ("probe.md", client_catalogue.ClientCase.__struct_fields__),
         ("probe.md", catalogue.Case.__struct_fields__),
         (
             "captures.md",

@@ -34,11 +34,25 @@ _SUBCOMMANDS = {
     "replay": "replay.replay",
     "tap": "tap.tap",
 }
+_JOBS = {
+    "Watch an exchange": ["tap", "open"],
+    "Use a server": ["list", "call"],
+    "Test a server": ["probe", "cases"],
+    "Test a client": ["probe-client", "issuer"],
+    "Work with a capture": ["check", "export", "replay"],
+    "Sign-ins": ["sign-out"],
+}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, context: click.Context) -> list[str]:
         return sorted([*self.commands, *_SUBCOMMANDS])
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, names in _JOBS.items():
+            commands = [(name, self.get_command(context, name)) for name in names]
+            with formatter.section(job):
+                formatter.write_dl([(name, command.get_short_help_str(90)) for name, command in commands if command])
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in _SUBCOMMANDS:
