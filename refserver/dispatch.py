@@ -62,6 +62,8 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
         exchange.choose_route(value)
         if is_batch := isinstance(value, list):
             _check_batch(exchange, value)
+        if exchange.require_scopes:  # of the whole frame, since the client will send all of it again
+            exchange.require_scopes(scopes.needed_by(registry, value, exchange.settings))
     except Problem as problem:
         return refuse(exchange, frame, problem)
     admitted = [_admit_message(registry, exchange, item, is_batch) for item in (value if is_batch else [value])]
@@ -87,8 +89,6 @@ def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch:
             _cancel(exchange, message)
             return None
         meta = messages.read_meta(message)  # rule C
-        if exchange.require_scopes:  # before the id is noted, since the client will send the same request again
-            exchange.require_scopes(scopes.needed_by(registry, message, exchange.settings))
         if message.id is not None:
             _check_limit_and_id(exchange, message)
         call = lifecycle.admit(registry, exchange, message, meta)
@@ -148,10 +148,10 @@ async def _run(call: Call | Response) -> Response | None:
 
 
 def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
-    """Refuse a whole frame. If the start of an oversized request shows its id, that spares the client a wait."""
+    """Refuse a whole frame. If the start of a request shows its id, that spares the client a wait."""
     exchange.choose_route()
-    is_over_limit = problem.error_class.name in ("frame-too-large", "too-many-values")
-    found = codec.skim(frame.data[:KEPT_OF_OVERSIZED]) if is_over_limit else {}
+    is_readable = problem.error_class.name in ("frame-too-large", "too-many-values", "insufficient-scope")
+    found = codec.skim(frame.data[:KEPT_OF_OVERSIZED]) if is_readable else {}
     error = _error(exchange, problem, messages.id_to_answer(found) if "method" in found else None)
     exchange.recorder.received(frame)
     return Work(exchange, [error] if error else [])

@@ -21,7 +21,7 @@ from refserver.protocol.text import quote, shorten
 
 _QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 _LISTS_IN_A_RESULT = ("content", "contents", "messages")
-_MOST_ROUNDS = 50
+_MOST_ROUNDS, _MOST_TIMEOUTS = 50, 60
 _POLL_SECONDS = 0.5
 
 
@@ -38,7 +38,7 @@ async def _decline(question: Json) -> Json:
 
 
 class Session:
-    """`timeout` is seconds of silence. Progress, and a question that is open, hold it off."""
+    """`timeout` is seconds of silence. Progress, and a question that is open, hold it off, up to 60 times."""
 
     client: Client
 
@@ -49,7 +49,9 @@ class Session:
         # Hears each notification, and each state of a task as one.
         self.hear: Callable[[Json], None] = lambda notification: None
         self._questions: dict[str, trio.CancelScope] = {}
-        self._signs_of_life, self._is_watching = 0, False
+        # Counts the replies to the server's questions, and for each open request's token the reports of progress.
+        self._replies, self._progress = 0, dict[str, int]()
+        self._is_watching = False
         self._tokens = itertools.count(1)
         self._log_level: str | None = None
         self._renewing = trio.Lock()
@@ -198,13 +200,17 @@ class Session:
             client.build(method, {**params, "arguments": None} if typed else params, number := client.own_id())
         )
         sent = await client.send(body.replace(b'"arguments":null', b'"arguments":' + typed, 1) if typed else body)
-        response, signs = None, -1
+        response, token = None, str(dig(params, "_meta", "progressToken") or number)
+        self._progress[token] = 0
         try:
-            while not response and not sent.ending and (signs != self._signs_of_life or self._questions):
-                signs = self._signs_of_life
+            for _ in range(_MOST_TIMEOUTS):
+                signs = self._progress[token], self._replies
                 response = await sent.wait(lambda: sent.answer_to(number), timeout)
+                if response or sent.ending or (signs == (self._progress[token], self._replies) and not self._questions):
+                    break
             response = response or sent.answer_to(number)
         finally:
+            del self._progress[token]
             if not response and not sent.ending:
                 with trio.move_on_after(1, shield=True):
                     await client.cancel(sent, "given up")
@@ -255,7 +261,8 @@ class Session:
             if is_request(message) and messages.is_id(message["id"]):
                 self._nursery.start_soon(self._reply, client, message)
             elif isinstance(method, str):
-                self._signs_of_life += method == "notifications/progress"
+                if (token := str(dig(message, "params", "progressToken"))) in self._progress:
+                    self._progress[token] += 1
                 if method == messages.CANCELLED and (
                     scope := self._questions.get(repr(dig(message, "params", "requestId")))
                 ):
@@ -270,7 +277,7 @@ class Session:
         if self._can_answer(question):
             with trio.CancelScope() as self._questions[repr(question["id"])]:
                 outcome = {"result": await self.answer(question)}
-            self._signs_of_life += 1
+            self._replies += 1
             if (scope := self._questions.pop(repr(question["id"]), None)) and scope.cancelled_caught:
                 return
         if client.era == "legacy":  # a modern server sends no requests, and takes no responses

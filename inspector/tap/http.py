@@ -143,6 +143,9 @@ class _Passage:
             try:
                 await self._pass_on()
                 ending = "complete"
+            except SignInFailed as failure:
+                ending = "refused"
+                return await self.refuse(Problem("tap-not-signed-in", str(failure)))
             except (Cut, Unreachable) as error:
                 ending = "cut" if isinstance(error, Cut) else "unreachable"
                 if self._has_started:
@@ -191,10 +194,7 @@ class _Passage:
                     return await (
                         self._pass_stream(response) if response.media_type == SSE else self._pass_body(response)
                     )
-            try:
-                await sign_in.renew(attempt, response, self._recording.observer)
-            except SignInFailed as failure:
-                raise Unreachable(str(failure)) from None
+            await sign_in.renew(attempt, response, self._recording.observer)
 
     async def _start(self, response: HttpResponse, length: int | None = None) -> None:
         dropped = {"date", *(name for name, _ in self._request.extra_headers)}

@@ -1,13 +1,10 @@
 """Credentials are masked here, on the way into a capture or an export."""
 
 import os
-import re
 import sys
 
 from refserver.events.types import Classification, Event, Frame
-from refserver.protocol.credentials import Masker, is_credential
-
-_FORM = re.compile(r"\w+=")
+from refserver.protocol.credentials import Masker, is_credential, is_form
 
 
 def masker_for_this_process() -> Masker:
@@ -37,8 +34,8 @@ def _mask_frame(frame: Frame, masker: Masker) -> None:
     change = masker.echoes
     if frame.transport == "http" and frame.direction == "to-server" and not frame.method:
         change = masker.raw_http
-    elif frame.transport == "http-other" or (frame.method == "POST" and _FORM.match(frame.text or "")):
-        change = masker.fields if _FORM.match(frame.text or "") else masker.prose
+    elif frame.transport == "http-other" or (frame.method == "POST" and is_form(frame.text or "")):
+        change = masker.sign_in_body
     elif not masker.seen:
         return
     if frame.base64 is None:

@@ -29,6 +29,8 @@ _LABELLED = re.compile(
 )
 _LABELLED_VALUE = re.compile(rf"{_QUOTED}|[^\r\n]*")
 _UNNAMED = re.compile(r"(?<=://)[^\s/?#@\"']++(?=@)|(?<=Bearer )[\w.~+/-]{8,}+(?!=[\"\w\\])=*+")
+_JSON_MEMBER = re.compile(r'("(\w{1,40})"\s*+:\s*+")([^"\\]++)(?=")')
+_NAMED_PART = re.compile(r'(name="(\w{1,40})"\r?\n(?:[^\r\n]++\r?\n){0,3}\r?\n)([^\r\n]++)')
 _HEADER_LINE = re.compile(r"(?m)^([ \t]*+[\w-]++)([: \t]++)(.*+(?:\n[ \t].*+)*+)")
 
 # A short value or a plain word, as in AUTH_MODE=required, is masked at its name alone: it would be found everywhere.
@@ -39,6 +41,10 @@ _MOST_FOLLOWED = 64
 @lru_cache(maxsize=256)
 def is_credential(name: str) -> bool:
     return _NAME.search(name := unquote(name)) is not None and not _ABOUT_ONE.search(name)
+
+
+def is_form(text: str) -> bool:
+    return re.match(r"\w+=", text) is not None
 
 
 def _mask_of(value: str) -> str:
@@ -83,6 +89,14 @@ class Masker:
         """Also `name: value`, as logs and JSON have it. Such a name is only a hint, so its value is not remembered."""
         once = Masker()
         return self.echoes(once.fields(once._after_names(text, _LABELLED, _LABELLED_VALUE)))
+
+    def sign_in_body(self, text: str) -> str:
+        """A form, or what a client sends by mistake in its place: JSON, or a form in several parts."""
+
+        def value(found: re.Match[str]) -> str:
+            return found[1] + self.remember(found[3]) if found[2] == "code" or is_credential(found[2]) else found[0]
+
+        return self.fields(text) if is_form(text) else self.prose(_NAMED_PART.sub(value, _JSON_MEMBER.sub(value, text)))
 
     def header(self, name: str, value: str) -> str:
         if name[:4].lower() == "mcp-":  # these repeat the body, whose bytes are kept

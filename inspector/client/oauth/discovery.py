@@ -47,7 +47,8 @@ async def discover(fetcher: Fetcher, server: Url, challenge: dict[str, str]) -> 
         # In 2025-03-26 the server's own origin is the issuer.
         if not named and (metadata := (await _first_document(fetcher, oauth.issuer_metadata_urls(origin), step))[0]):
             return Discovered(own, [], str(metadata.get("issuer")), _checked(metadata, origin, "/"))
-        raise Problem("resource-metadata-invalid", f"{step}: expected a JSON object; {answers}")
+        name = "resource-metadata-invalid" if named else "credentials-needed"
+        raise Problem(name, f"{step}: expected a JSON object; {answers}")
     if not _covers(resource := found.get("resource"), server):
         raise Problem("resource-metadata-invalid", f"{step}: expected the resource {own}; came {quote(resource)}")
     if not (issuers := strings_of(found.get("authorization_servers"))):
@@ -68,7 +69,10 @@ async def _first_document(fetcher: Fetcher, urls: list[str], step: str) -> tuple
         answers.append(answer := await fetcher.get(url, step))
         if answer.json or not answer.status:
             break
-    return answers[-1].json, "; ".join(map(str, answers))
+    came = "; ".join(map(str, answers))
+    if not answers[-1].json and any(answer.is_unavailable for answer in answers):
+        raise Problem("sign-in-unavailable", f"{step}: expected a JSON object; {came}")
+    return answers[-1].json, came
 
 
 def _covers(resource: Any, server: Url) -> bool:

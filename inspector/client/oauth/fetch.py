@@ -2,7 +2,7 @@
 
 import ipaddress
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 from urllib.parse import urlencode
@@ -14,6 +14,7 @@ from inspector.client import raw_http
 from inspector.client.raw_http import Cut, Unreachable, Url
 from inspector.wire.lenient import dig, dumps, loads
 from refserver.protocol import headers, oauth
+from refserver.protocol.credentials import Masker
 from refserver.protocol.errors import Problem
 from refserver.protocol.headers import JSON, Headers
 from refserver.protocol.messages import Json
@@ -53,6 +54,10 @@ class Answer:
     def json(self) -> Json | None:
         return self.value if self.status in (200, 201) and isinstance(self.value, dict) and self.value else None
 
+    @property
+    def is_unavailable(self) -> bool:
+        return self.status is None or self.status >= 500 or self.status == 429
+
     def __str__(self) -> str:
         said = ": ".join(str(each) for key in ("error", "error_description") if (each := dig(self.value, key)))
         how = self.failure or f"HTTP {self.status}" + (
@@ -66,6 +71,8 @@ class Fetcher:
     # That of the MCP server.
     reach: Reach
     observer: Observer | None = None
+    # It knows the secrets that have been sent, which an error may repeat.
+    masker: Masker = field(default_factory=Masker)
 
     async def checked(self, text: Any, what: str) -> tuple[Url, list[str]]:
         """The URL, and the addresses at which it may be reached."""
@@ -91,12 +98,17 @@ class Fetcher:
     async def post(
         self, url: Any, what: str, fields: Json, more: Headers | None = None, *, as_json: bool = False
     ) -> Answer:
+        self.masker.fields(urlencode(fields))
         kind, body = (
             (JSON, dumps(fields)) if as_json else ("application/x-www-form-urlencoded", urlencode(fields).encode())
         )
         return await self._request(
             "POST", url, what, [("Content-Type", kind), ("Content-Length", str(len(body))), *(more or [])], body
         )
+
+    def _read(self, step: SignInStep) -> Any:
+        is_error = step.status not in (200, 201) or b'"error"' in step.answer
+        return loads(self.masker.echoes(step.answer.decode(errors="replace")) if is_error else step.answer)
 
     async def _request(self, method: str, text: Any, what: str, more: Headers, body: bytes) -> Answer:
         answer = Answer(str(text), failure=f"no answer in {_TIMEOUT_SECONDS} s")
@@ -117,7 +129,7 @@ class Fetcher:
                 is_moved = step.status in ((301, 302, 303, 307, 308) if method == "GET" else (307, 308))
                 if not is_moved or not (moved := url.follow(headers.combine(step.received).get("location", ""))):
                     failure = "a redirect to another origin, which is not followed" * is_moved
-                    return Answer(url.text, step.status, loads(step.answer), failure)
+                    return Answer(url.text, step.status, self._read(step), failure)
                 url = moved
             answer.failure = "too many redirects"
         return answer

@@ -51,12 +51,13 @@ class Flow:
     stored: Stored
 
     async def refresh(self) -> Problem | None:
-        token, self.stored.refresh_token = self.stored.refresh_token, None
+        token = self.stored.refresh_token
         client = self._given_client() or self.stored.client or Registration("")
         answer = await self._ask_for_token(client, {"grant_type": "refresh_token", "refresh_token": token})
         if self._keep(answer, self.stored.scopes):
             self.stored.refresh_token = self.stored.refresh_token or token
             return None
+        self.stored.refresh_token = None
         return Problem("refresh-refused", f"refreshing: expected a bearer token; {answer}")
 
     async def sign_in(self, scopes: list[str]) -> None:
@@ -210,6 +211,8 @@ class Flow:
                 client_id=client.client_id, client_secret=None if method == "none" else client.client_secret
             )
         answer = await self.fetcher.post(self._endpoint("token", step), step, fields, more)
+        if answer.is_unavailable:
+            raise Problem("sign-in-unavailable", f"{step}: expected a bearer token; {answer}")
         if isinstance(answer.value, dict) and answer.value.get("error") == "invalid_client":
             self.stored.client = None  # the issuer has forgotten it
         return answer

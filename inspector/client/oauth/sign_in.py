@@ -13,15 +13,16 @@ from inspector.client.raw_http import HttpResponse, Url
 from inspector.wire.clauses import rule_in
 from refserver.protocol import headers, oauth
 from refserver.protocol.errors import Problem, clause_url
-from refserver.protocol.text import shorten, visible
+from refserver.protocol.text import quote, shorten, visible
 
 # For one request.
 _MOST_SIGN_INS = 3
+_FAILURE_SECONDS = 10
 
 
 class SignInFailed(Exception):
     def __init__(self, problem: Problem) -> None:
-        row = problem.error_class
+        row, self.moment = problem.error_class, trio.current_time()
         level, clause = problem.rule or rule_in(row.name, None)
         blame = (
             f" That is the {row.party}'s fault ({level}, {clause_url(clause)})."
@@ -59,7 +60,7 @@ class SignIn:
         if self._stored.given != options.client_id:  # another client's tokens are not this one's
             self._stored = store.Stored()
         self._lock = trio.Lock()
-        # Kept, so that the requests after a failure do not open a browser each. The key is the scopes that were due.
+        # Kept for a while, so that the requests after a failure do not open a browser each. By the scopes due.
         self.failures: dict[str, SignInFailed] = {}
 
     def header_for(self, attempt: Attempt) -> dict[str, str | None]:
@@ -73,7 +74,8 @@ class SignIn:
         async with self._lock:
             if self._stored.access_token != attempt.token:
                 return  # another request has done it
-            if key not in self.failures:
+            if key not in self.failures or trio.current_time() > self.failures[key].moment + _FAILURE_SECONDS:
+                self.failures.pop(key, None)
                 try:
                     await self._renew(attempt, refusal, challenge, observer)
                 except Problem as problem:
@@ -94,6 +96,8 @@ class SignIn:
                 f"sending a token: expected https; the server is at {self._url.authority}, on plain HTTP",
             )
         fetcher = Fetcher(Reach.of(refusal.peer) if refusal.peer else Reach.PUBLIC, observer)
+        for secret in filter(None, (attempt.token, self.options.client_secret)):
+            fetcher.masker.remember(secret)
         found = await discover(fetcher, self._url, challenge)
         kept = store.load(self._url.text)  # another process may have used the refresh token up
         if kept.issuer == found.issuer and kept.given == self.options.client_id and kept.access_token:
@@ -102,6 +106,12 @@ class SignIn:
                 attempt.has_refreshed = True
                 return
         if self._stored.issuer != found.issuer:
+            if self._stored.issuer and (given := self.options.client_id) and not given.startswith("https://"):
+                came = f"came {quote(found.issuer)}; if the client is registered there too, run `refinspect sign-out`"
+                raise Problem(
+                    "registration-failed",
+                    f"choosing the client: expected the issuer {self._stored.issuer}, as before; {came}",
+                )
             self._stored = store.Stored(found.issuer, self.options.client_id)
         flow = Flow(fetcher, found, self.options, self._stored)
         if refusal.status == 401 and self._stored.refresh_token and not attempt.has_refreshed and not attempt.sign_ins:
@@ -114,9 +124,8 @@ class SignIn:
         scopes = list(dict.fromkeys([*(self._stored.scopes if refusal.status == 403 else ()), *due]))
         is_granted = refusal.status == 401 or set(due) <= set(self._stored.scopes)
         if len(attempt.sign_ins) >= _MOST_SIGN_INS or (is_granted and found.issuer in attempt.sign_ins):
-            came = shorten(
-                ", ".join(f"{name}={text}" for name, text in challenge.items() if name != "resource_metadata"), 300
-            )
+            said = ", ".join(f"{name}={text}" for name, text in challenge.items() if name != "resource_metadata")
+            came = shorten(fetcher.masker.echoes(said), 300)
             raise Problem(
                 "new-token-refused",
                 f"using the token: expected the server to take it; came HTTP {refusal.status} {came}".strip(),

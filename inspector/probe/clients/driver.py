@@ -32,7 +32,7 @@ class Printed:
 
     start: str
     is_failure: bool
-    # How often it has each of the two texts as a string.
+    # How many of its strings hold each of the two texts.
     counts: tuple[int, int]
     is_garbled: bool
 
@@ -148,7 +148,7 @@ def _printed(line: bytes) -> Printed:
     value, strings = loads(line), strings_in(line.decode(errors="replace"))
     is_failure = dig(value, "error") is not None or dig(value, "ok") is False
     is_failure = is_failure or True in (dig(value, "isError"), dig(value, "result", "isError"))
-    counts = strings.count("first"), strings.count("second")
+    counts = sum("first" in each for each in strings), sum("second" in each for each in strings)
     return Printed(
         shorten(line[:400].decode(errors="replace"), 200), is_failure, counts, any("\ufffd" in each for each in strings)
     )

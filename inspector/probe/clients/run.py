@@ -106,7 +106,7 @@ class ClientProbe:
         run = self._plain[era] if case is PLAIN else await self._run(case, era)
         if case is not PLAIN and run.stage.odd_at is None and not run.floods:
             return skipped(f"the client did not send {case.on}" + (f" in {revision}" if case.revisions else ""))
-        if case.revisions and not run.stage.called("first") and run.status is not None:
+        if revision < self.eras[era] and not run.stage.called("first") and run.status is not None and run.status >= 0:
             return skipped(f"the client does not speak {revision}")
         return judge(run, self._plain[era], revision, self.driver.transport)
 

@@ -58,8 +58,14 @@ class Stage:
         return len(self.heard) > _MOST_MESSAGES and not self.repeats
 
     def called(self, text: str) -> Json | None:
+        return next(iter(self._calls(text)), None)
+
+    def times_called(self, text: str) -> int:
+        return len(self._calls(text))
+
+    def _calls(self, text: str) -> list[Json]:
         calls = (each for each in self.heard if each.get("method") == "tools/call")
-        return next((each for each in calls if dig(each, "params", "arguments", "text") == text), None)
+        return [each for each in calls if dig(each, "params", "arguments", "text") == text]
 
     def has_reply_to(self, question: Json) -> bool:
         return any(is_response(each) and id_key(each.get("id")) == id_key(question["id"]) for each in self.heard)

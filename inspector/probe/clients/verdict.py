@@ -67,7 +67,7 @@ def _symptom(run: Run, plain: Run, transport: str) -> tuple[str, str]:
     if second == "failure":
         return GIVES_UP, "the second call failed, though it had a plain answer"
     if run.status:
-        return (DIES, describe_exit(run.status)) if second is None else (RECOVERS, describe_exit(run.status))
+        return (RECOVERS, "") if second else (GIVES_UP, f"after its second call {describe_exit(run.status)}")
     if first == "failure" and case.family == "unusual" and case.expect == "result":
         return MISREADS, "it took a valid answer for a failure"
     return RECOVERS, {"right": "it took the answer", "failure": "it failed the call"}.get(str(first), "")
@@ -76,7 +76,7 @@ def _symptom(run: Run, plain: Run, transport: str) -> tuple[str, str]:
 def _outcome(run: Run, plain: Run, index: int) -> str | None:
     """What the driver printed for a call, if it prints a line for each in a plain session."""
     usual: list[Printed] = plain.printed
-    if len(usual) != 2 or not usual[index].counts[index] or len(run.printed) <= index:
+    if len(usual) != 2 or not usual[index].counts[index] or not index < len(run.printed) <= 2:
         return None
     if (line := run.printed[index]).is_failure:
         return "failure"
@@ -93,6 +93,7 @@ def _verdict(run: Run, plain: Run, symptom: str) -> tuple[Verdict, bool]:
         is_as_expected = (
             first is None or case.expect in ("either", "wait") or (first == "right") == (case.expect == "result")
         )
+        is_as_expected |= first == "right" and run.stage.times_called("first") > 1  # a retry gets the plain answer
         if case.on != "tools/call":  # the calls were plain, so going on means that it took the odd answer
             is_as_expected = case.expect != "failure"
         # A clause on a broken answer can only ask that it be refused.
@@ -114,7 +115,9 @@ def _missing(run: Run) -> str:
     due, later = run.stage.case.follows, run.stage.heard[run.stage.odd_at or 0 :]
 
     def has(message: Any, path: str, value: Any) -> bool:
-        return id_key(dig(message, *path.split("."))) == id_key(value)
+        found = dig(message, *path.split("."))
+        found = {key: each for key, each in found.items() if key != "_meta"} if isinstance(found, dict) else found
+        return id_key(found) == id_key(value)
 
     if not due or any(all(has(message, path, value) for path, value in due.items()) for message in later):
         return ""

@@ -6,7 +6,7 @@ from refserver import dispatch
 from refserver.features.registry import Registry
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import sse_event
-from refserver.protocol.headers import SSE
+from refserver.protocol.headers import JSON, SSE
 from refserver.protocol.text import quote
 from refserver.transports.duplex import DuplexExchange, DuplexPeer
 from refserver.transports.http.asgi import SSE_HEADERS
@@ -46,6 +46,10 @@ async def post(registry: Registry, carrier: HttpExchange) -> None:
     exchange.recorder.connection, exchange.recorder.head = request.connection.name, request.head
     exchange.caller, exchange.require_scopes = carrier.caller, carrier.require_scopes
     work = dispatch.admit(registry, exchange, request.body)
+    if work.items and isinstance(refusal := work.items[0], dispatch.Response) and refusal.status == 403:
+        # A client steps up only if the POST itself is refused.
+        exchange.recorder.sent(refusal.frame, status=403, headers=request.extra_headers, final=True)
+        return await request.respond(403, [("content-type", JSON)], refusal.frame)
     exchange.recorder.sent(b"", status=202)
     peer.nursery.start_soon(dispatch.answer, work)
-    await request.respond(202, [("content-length", "0")])
+    return await request.respond(202, [("content-length", "0")])

@@ -41,7 +41,9 @@ class Introspection:
                             del self._answers[next(iter(self._answers))]
                         self._answers[key] = trio.current_time() + _KEPT_SECONDS, answer
         claims = self._answers[key][1]
-        return claims if claims.get("active") is True else None
+        # The hint is only a hint: an issuer may call a refresh token active too.
+        is_for_refresh = any("refresh" in str(claims.get(key)).lower() for key in ("token_use", "token_type", "typ"))
+        return claims if claims.get("active") is True and not is_for_refresh else None
 
     def _is_fresh(self, key: bytes) -> bool:
         return key in self._answers and self._answers[key][0] > trio.current_time()

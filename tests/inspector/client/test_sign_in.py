@@ -15,6 +15,7 @@ from inspector.capture.follow import read_whole
 from inspector.capture.observer import Observer
 from inspector.client.child import ChildServer
 from inspector.client.contact import Contact
+from inspector.client.oauth import store
 from inspector.client.oauth.discovery import bearer_challenge
 from inspector.client.oauth.fetch import Fetcher, Reach
 from inspector.client.oauth.flow import Options
@@ -22,7 +23,7 @@ from inspector.client.raw_http import Unreachable
 from inspector.client.session import open_session
 from inspector.commands.check import findings_in
 from inspector.export.formats import FORMATS, export
-from inspector.issuer import grants
+from inspector.issuer import app, grants
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
 from tests.inspector.issuer.running import protected
@@ -121,6 +122,39 @@ async def test_a_failure_names_the_step_the_party_and_the_clause_and_check_finds
         (each["class"], each["party"], each["fails"]) for each in found
     ]
     assert "/token" not in paths_in(tmp_path / "issuer")
+
+
+async def failure_of(both, directory, name, **options):
+    with pytest.RaisesGroup(Unreachable) as raised:
+        async with signed_in(both, directory, name, **options):
+            pass
+    return str(raised.value.exceptions[0])
+
+
+async def test_a_clients_secret_goes_to_no_other_issuer_than_before(tmp_path):
+    async with protected(tmp_path) as both:
+        store.save(both.resource, store.Stored("https://earlier.example", "robot"))
+        said = await failure_of(
+            both, tmp_path, "c", client_id="robot", client_secret="s3 cret", client_credentials=True
+        )
+    assert "sign-out" in said and "/token" not in paths_in(tmp_path / "issuer")
+
+
+async def test_an_error_that_repeats_a_secret_is_masked_and_a_passing_one_keeps_the_refresh_token(
+    tmp_path, monkeypatch
+):
+    async def is_down(self, request):
+        if request.path != "/token":
+            return await respond(self, request)
+        return app._json({"error": "down", "error_description": app._form(request)["refresh_token"]}, 503)
+
+    async with protected(tmp_path) as both:
+        async with signed_in(both, tmp_path):
+            kept, respond = store.load(both.resource).refresh_token, app.Issuer._respond
+        expire(monkeypatch)
+        monkeypatch.setattr(app.Issuer, "_respond", is_down)
+        said = await failure_of(both, tmp_path, "later")
+    assert "down: [masked]" in said and "fault" not in said and store.load(both.resource).refresh_token == kept
 
 
 @contextmanager
@@ -286,5 +320,10 @@ def test_an_older_captures_secrets_are_masked_on_export(tmp_path):
             "text": '{"id_token":"SESAME5","a":1}',
         },
     ]
+    for body in (
+        '{"code": "SESAME6"}',
+        '--a\r\nContent-Disposition: form-data; name="client_secret"\r\n\r\nSESAME7\r\n--a--',
+    ):
+        events.append({**events[1], "exchange": len(events), "text": body})
     (tmp_path / "old").write_text("".join(json.dumps(event) + "\n" for event in events))
     assert not any("SESAME" in "".join(export(read_whole(tmp_path / "old")[0].exchanges, kind)) for kind in FORMATS)

@@ -34,6 +34,8 @@ def ask(number, method, **params):
             return {"error": "not JSON"}
         if FAULT == "any-line" or message.get("id") == number or (FAULT == "misreads" and "result" in message):
             return message
+        if FAULT == "logs":
+            print('{"level":"debug"}')
     sys.exit("the server is gone")
 
 
@@ -46,5 +48,9 @@ if FAULT != "no-initialized":
 ask(1, "tools/list")
 for number, text in enumerate(["first", "second"][: 1 if FAULT == "one-call" else 2], 2):
     answer = ask(number, "tools/call", name="echo", arguments={"text": text})
+    if FAULT == "retries" and "error" in answer:
+        answer = ask(9, "tools/call", name="echo", arguments={"text": text})
+    if FAULT == "joins":
+        answer = "".join(block["text"] for block in answer["result"]["content"])
     if FAULT != "any-line":
         print(json.dumps(answer), flush=True)

@@ -6,13 +6,16 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
+import trio
 
 from inspector.client.client import Client
 from inspector.client.contact import CAPABILITIES
 from inspector.client.links import open_link
 from inspector.client.sent import Outgoing
+from inspector.wire.lenient import dumps
 from refserver import Settings
 from refserver.protocol import headers
+from refserver.transports.http.introspection import Introspection
 from tests.support import (
     LEGACY,
     MODERN,
@@ -163,3 +166,33 @@ async def test_a_task_and_a_request_state_are_their_callers_alone():
 def test_settings_that_would_protect_nothing_are_refused(settings):
     with pytest.raises(ValueError, match=r"issuer|scope"):
         Settings(**settings)
+
+
+async def test_a_batch_and_http_sse_are_refused_with_403_too():
+    async with protected() as client_with:
+        await (ada := client_with("ada", "2025-03-26")).handshake()
+        calls = [ada.build("ping", {}, 1), ada.build("tools/call", {"name": "admin"}, 2)]
+        endpoint, body = (await get(ada, "/sse")).frames[0].decode(), dumps(calls[1])
+        for sent in (
+            await ada.send(calls),
+            await ada.link.send(Outgoing(body, ada.headers_for(body), "POST", endpoint)),
+        ):
+            await sent.wait(timeout=TIMEOUT)
+            assert (sent.status, class_of(sent.messages[0])) == (403, "insufficient-scope")
+
+
+@pytest.mark.parametrize(
+    ("claims", "is_taken"), [({"token_type": "Bearer"}, True), ({"token_use": "refresh_token"}, False)]
+)
+async def test_introspection_asks_once_for_a_burst_and_takes_no_refresh_token(claims, is_taken, monkeypatch):
+    asked, came = [], []
+    monkeypatch.setattr(Introspection, "_ask", lambda self, token: asked.append(token) or {"active": True, **claims})
+    introspection = Introspection(ISSUER)
+
+    async def verify():
+        came.append(await introspection.verify("a") is not None)
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(5):
+            nursery.start_soon(verify)
+    assert (asked, came) == (["a"], [is_taken] * 5)
