@@ -13,7 +13,7 @@ from inspector.wire.lenient import dig, dumps, loads
 from inspector.wire.recent import Recent
 from refserver.events.types import Classification, Event, Frame, Report
 from refserver.protocol import envelope
-from refserver.protocol.messages import Json
+from refserver.protocol.messages import CANCELLED, Json
 from refserver.protocol.text import shorten
 
 # The bounds on memory. Past the first, the oldest exchanges leave the view; they stay in their file.
@@ -221,7 +221,10 @@ class Traffic:
             exchange.method = "(unreadable)"
         handle = params.get("requestState") or params.get("taskId")
         if frame.parent is not None:
-            self._follow(exchange, self._by_number[exchange.run].get(frame.parent))
+            self._follow(exchange, parent := self._by_number[exchange.run].get(frame.parent))
+            if parent and parent.is_pending and exchange.method == CANCELLED:
+                parent.is_pending, parent.ended, parent.outcome = False, frame.time, "cancelled"
+                self.changed.add(parent)
         elif isinstance(handle, str):
             self._follow(exchange, self._by_handle.get(hash(handle)))
         self._join_client(exchange, frame, message)

@@ -56,7 +56,9 @@ class Config:
             raise ValueError(f"{self._path}: --server takes one of {', '.join(self.entries)}")
         try:
             return self._target(name, msgspec.convert(self.entries[name], _Entry))
-        except (OSError, ValueError) as error:
+        except OSError as error:
+            raise ValueError(f"{self._path}: server {name!r}: {error.filename}: {error.strerror}") from None
+        except ValueError as error:
             raise ValueError(f"{self._path}: server {name!r}: {error}") from None
 
     def _target(self, name: str, entry: _Entry) -> Target:

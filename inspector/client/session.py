@@ -150,7 +150,7 @@ class Session:
         """One request's result."""
         response, sent = await self._exchange(method, params, timeout or self.timeout, typed)
         if response is None:
-            said = stderr_of(self.client.link) if sent.ending == "exit" else ""
+            said = stderr_of(self.client.link, 2) if sent.ending == "exit" else ""
             raise CallFailed(f"{method} {self._why_none(sent)}" + (said and f"; stderr: {said}"))
         try:
             codec.decode(sent.frame_of(response), codec.DEEPEST)

@@ -12,6 +12,7 @@ import trio
 from inspector.checks import tools
 from inspector.client.client import LISTS
 from inspector.client.contact import Contact
+from inspector.client.diagnosis import stderr_of
 from inspector.client.offers import KINDS, Offer
 from inspector.client.session import CallFailed, Session, open_session
 from inspector.client.target import Target
@@ -20,7 +21,7 @@ from inspector.wire import results
 from inspector.wire.lenient import dig, dumps
 from refserver.cli.plumbing import Mistake
 from refserver.protocol import codec, envelope
-from refserver.protocol.errors import Problem
+from refserver.protocol.errors import CLASSES, Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import as_sent, shorten, visible
@@ -59,7 +60,13 @@ def _use(
                 return await use(session)
             except CallFailed as failure:
                 options.tell(str(failure))
-                return failure
+                outcome, link = failure, session.client.link
+        # An internal error hides its cause from the client. By now the server has ended, and has written all.
+        if dig(outcome.error, "code") == CLASSES["handler-exception"].code and (said := stderr_of(link, 3)):
+            options.tell(f"its stderr ends: {said}")
+        if path := targets.path_of(observer):
+            options.tell(f"see all that passed: refinspect open {path}")
+        return outcome
 
     return targets.run_until_signal(run)
 
@@ -120,6 +127,10 @@ def call(name: str, words: tuple[str, ...], kind: str | None, as_json: bool, **r
         # For the types of the arguments, and for those that go into headers too.
         entries = await session.listed("tools/list") if kind == "tool" else []
         offer = Offer(kind, next((each for each in entries if each.get("name") == name), {KINDS[kind][2]: name}))
+        if entries and not offer.schema:
+            options.tell(f"no tool {name!r} is listed" + " to a client with no terminal to ask on" * (not can_ask))
+        elif unknown := [key for key, *_ in pairs if offer.fields and key not in offer.fields]:
+            options.tell(f"the tool's schema has no {', '.join(unknown)}, but {', '.join(offer.fields)}")
         members = [b"%s:%s" % (dumps(key), source or _typed(offer, key, text)) for key, text, source in pairs]
         typed = b"{%s}" % b",".join(members)
         await session.ask_for_logs("info")
@@ -147,7 +158,7 @@ def call(name: str, words: tuple[str, ...], kind: str | None, as_json: bool, **r
 def _split(word: str) -> tuple[str, str, bytes | None]:
     """A name, its value as text, and as JSON if it was given so."""
     name, equals, text = word.partition("=")
-    if not equals or not name.removesuffix(":"):
+    if not equals or not name.removesuffix(":") or name.startswith("{"):
         raise Mistake(f"{word!r} is neither NAME=VALUE nor NAME:=JSON")
     if not name.endswith(":"):
         return name, text, None

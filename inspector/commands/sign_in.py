@@ -23,8 +23,8 @@ def options_from(given: dict[str, Any]) -> Options:
     return options
 
 
-async def _prompt(url: str) -> str:
-    lines = ["Sign in at this address, if no browser has opened it:", f"  {visible(url)}"]
+async def _prompt(words: str, url: str) -> str:
+    lines = [words, f"  {visible(url)}"]
     lines.append("If the browser is on another machine, paste the address at which it ends.")
     click.echo("\n".join(lines), err=True)
     line = b""

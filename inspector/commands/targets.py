@@ -32,7 +32,10 @@ class TakesCommand(click.Command):
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
         at = words.index("--") if "--" in words else len(words)
         context.meta["command"] = tuple(words[at + 1 :])
-        return super().parse_args(context, words[:at])
+        context.allow_extra_args = True
+        if extra := super().parse_args(context, words[:at]):
+            raise Mistake(f"{extra[0]!r} is one argument too many; a server's command follows --")
+        return []
 
     def collect_usage_pieces(self, context: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(context), "[-- COMMAND...]"]

@@ -1,22 +1,27 @@
 """Markdown that is ready for an issue."""
 
 import re
+import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from inspector.export.markdown import code_block, inline
 from inspector.export.selection import Group, Selection
 from inspector.wire.clauses import rule_of
 from inspector.wire.escapes import to_text
-from inspector.wire.lenient import dig, loads
+from inspector.wire.lenient import dig, is_response, loads
 from refserver.events.types import Classification, Frame, Report
 from refserver.protocol.errors import CLASSES, clause_url
 from refserver.protocol.text import shorten
+from refserver.version import __version__
 
 _LONGEST_FRAME = 20_000
 
 
 def as_markdown(selection: Selection) -> Iterator[str]:
-    yield "# MCP traffic\n\nIn a frame, `\\xNN` stands for that byte.\n"
+    began = datetime.fromtimestamp(selection.exchanges[0].time if selection.exchanges else time.time(), UTC)
+    yield f"# MCP traffic\n\nCaptured on {began:%Y-%m-%d at %H:%M} UTC, and exported by refinspect {__version__}.\n"
+    yield "In a frame, `\\xNN` stands for that byte.\n"
     for group in selection.groups():
         parts = [_heading(group)]
         for event in group:
@@ -35,7 +40,11 @@ def _heading(group: Group) -> str:
     if not isinstance(first, Frame):
         return f"## {first.exchange}. {inline(first.name)}"
     message = loads(first.data)
-    words = [dig(message, "method") or first.method or "frame", dig(message, "params", "name")]
+    is_reply = isinstance(message, dict) and is_response(message)
+    words = [
+        dig(message, "method") or ("reply" if is_reply else first.method or "frame"),
+        dig(message, "params", "name"),
+    ]
     title = shorten(" ".join(str(word) for word in words if word), 80)
     how = " ".join(filter(None, [first.transport, first.era, first.revision]))
     return f"## {first.exchange}. {inline(title)} over {inline(how)}"

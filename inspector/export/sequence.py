@@ -10,6 +10,7 @@ from inspector.export.selection import Group, Selection
 from inspector.wire import results
 from inspector.wire.lenient import dig, loads, messages_in
 from refserver.events.types import Classification, Frame, Report
+from refserver.protocol import headers, oauth
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten, visible
 
@@ -30,6 +31,8 @@ def arrows_of(groups: Iterable[Group]) -> list[Arrow]:
     """In the order of time. A classification stands with the frame of the party at fault."""
     arrows: list[Arrow] = []
     for group in groups:
+        if headers.combine(getattr(group[0], "headers", None) or []).get("user-agent") == oauth.SERVER_AGENT:
+            continue
         drawn: list[Arrow] = []
         early: list[Classification | Report] = []
         is_issuer = isinstance(group[0], Frame) and _is_for_the_issuer(group[0])
@@ -60,7 +63,7 @@ def _arrow(frame: Frame, lane: str) -> Arrow | None:
     if message:
         label = f"batch of {len(value)}" if isinstance(value, list) else _label(message)
         label += f", HTTP {frame.status}" * ((frame.status or 0) >= 400)
-    elif frame.method and (frame.method != "POST" or frame.transport == OTHER_HTTP):
+    elif frame.method and (frame.method != "POST" or frame.transport == OTHER_HTTP or not frame.data):
         label = f"{frame.method} {(frame.path or '').partition('?')[0]}"
     elif frame.status and (frame.data or frame.status > 202):
         label = f"HTTP {frame.status} {dig(value, 'error') or ''}".strip()
@@ -90,6 +93,10 @@ def _label(message: Json) -> str:
     return " ".join(str(word) for word in words if word)
 
 
+def note_text(event: Classification | Report) -> str:
+    return f"{event.name}: {event.detail}" if isinstance(event, Classification) else f"reported: {event.exception}"
+
+
 def as_mermaid(selection: Selection) -> Iterator[str]:
     arrows = arrows_of(selection.groups())
     yield "sequenceDiagram\n    participant Client\n    participant Server\n"
@@ -97,7 +104,7 @@ def as_mermaid(selection: Selection) -> Iterator[str]:
         ends = ["Client", arrow.lane.title()][:: 1 if arrow.is_outgoing else -1]
         moment = f"+{(arrow.time - arrows[0].time) * 1000:.0f} ms"
         yield f"    {ends[0]}{'-->>' if arrow.is_answer else '->>'}{ends[1]}: {_inert(arrow.label)} ({moment})\n"
-        yield from (f"    Note over {ends[0]}: {_inert(note.name)}\n" for note in arrow.notes)
+        yield from (f"    Note over {ends[0]}: {_inert(shorten(note_text(note), 100))}\n" for note in arrow.notes)
 
 
 def _inert(text: str) -> str:

@@ -85,14 +85,16 @@ class Inspector(App[None]):
             each for each in super().get_system_commands(screen) if each.title in ("Theme", "Quit", "Screenshot")
         )
 
-    async def _prompt_for_sign_in(self, url: str) -> str:
+    async def _prompt_for_sign_in(self, words: str, url: str) -> str:
         """It runs in the trio thread."""
         pasted, came = trio.open_memory_channel[str](math.inf)
         shown: list[SignInPrompt] = []
 
         def show() -> None:
             shown.append(
-                SignInPrompt(url, lambda text: self.servers.trio_thread.call_soon(partial(pasted.send_nowait, text)))
+                SignInPrompt(
+                    words, url, lambda text: self.servers.trio_thread.call_soon(partial(pasted.send_nowait, text))
+                )
             )
             self.push_screen(shown[0])
 

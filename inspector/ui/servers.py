@@ -37,6 +37,9 @@ class Servers:
             if target.sign_in:
                 target.sign_in.failures.clear()
 
+    def is_showcase(self, target: Target) -> bool:
+        return target in self.own and not any(word.startswith("--app") for word in self.own[-1].command)
+
     def label(self, target: Target) -> str:
         return f"{target.transport} {'refserver' if target in self.own else target}"
 

@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 ISSUER_METADATA = "/.well-known/oauth-authorization-server"
+# The User-Agent of the server's own requests to the issuer, which are no part of a client's sign-in.
+SERVER_AGENT = "refserver"
 _OPENID_METADATA = "/.well-known/openid-configuration"
 
 

@@ -42,7 +42,7 @@ def choose(value: Any, known: Evidence) -> Route:
     if value is UNREAD or value == []:
         return _guess(known)
     if known.cancels and not known.is_http:
-        return Route(known.cancels.era, known.cancels.revision, "the request that it cancels is")
+        return Route(known.cancels.era, known.cancels.revision, "it cancels a request of that era")
     for item in value if isinstance(value, list) else [value]:
         message = item if isinstance(item, dict) else {}
         era, reason = _era_of(message, known)
@@ -99,7 +99,9 @@ def _guess(known: Evidence) -> Route:
     if known.is_http and known.session_revision:
         return Route("legacy", known.session_revision, "Mcp-Session-Id is sent")
     if known.latest_revision:
-        return Route(revisions.ERAS[known.latest_revision], known.latest_revision, "the last request was", True)
+        return Route(
+            revisions.ERAS[known.latest_revision], known.latest_revision, "the last request was of that era", True
+        )
     if known.served == "modern":
         return Route("modern", revisions.NEWEST["modern"], None)
     return Route("legacy", version if version in LEGACY else None, None)

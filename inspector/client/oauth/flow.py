@@ -20,7 +20,7 @@ from refserver.protocol.messages import Json, present
 from refserver.protocol.text import quote, shorten
 
 
-async def _never(url: str) -> str:
+async def _never(words: str, url: str) -> str:
     await trio.sleep_forever()
     raise AssertionError
 

@@ -11,8 +11,9 @@ import trio
 
 from inspector import system
 
-# Shows the user the URL, and gives a redirect that they paste. It is cancelled if the redirect comes by itself.
-Prompt = Callable[[str], Awaitable[str]]
+# Shows the user some words and the URL, and gives a redirect that they paste.
+# It is cancelled if the redirect comes by itself.
+Prompt = Callable[[str, str], Awaitable[str]]
 
 _OPEN = "import sys, webbrowser; webbrowser.open(sys.argv[1])"
 _PAGE = b"refinspect has the answer. You can close this page."
@@ -42,8 +43,9 @@ async def wait_for_redirect(url: str, state: str, listeners: list[trio.SocketLis
             nursery.cancel_scope.cancel()
 
     async def ask() -> None:
-        while not take(await prompt(url)):
-            pass
+        words = "Sign in at this address, if no browser has opened it:"
+        while not take(await prompt(words, url)):
+            words = "That is not where this sign-in ends: it lacks its state. Sign in at this address:"
         nursery.cancel_scope.cancel()
 
     async with trio.open_nursery() as nursery:

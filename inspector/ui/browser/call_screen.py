@@ -38,6 +38,7 @@ from refserver.protocol.text import shorten
 
 _LINES_OF_NEWS = 4
 _ABOUT_A_RESULT = ("resultType", "ttlMs", "cacheScope", "_meta")
+_ASKS = "The server asks: "
 _TYPING_SECONDS = 0.15
 
 
@@ -74,6 +75,7 @@ class CallScreen(Screen[str]):
     ) -> None:
         super().__init__()
         self._trio_thread, self._connection, self._offer = servers.trio_thread, connection, offer
+        self._servers = servers
         self._arguments = typed or required_only(offer)
         self.editor, self.output = ArgumentsEditor("arguments"), FramePane("output", "ctrl+s sends")
         self._hint, self._news = Static(id="hint", markup=False), Static(id="news", markup=False)
@@ -219,9 +221,12 @@ class CallScreen(Screen[str]):
         try:
             result = await self._trio_thread.run(call)
         except CallFailed as failure:
-            self._show_news(safe(str(failure), palette.bad))
+            child = self._servers.child
+            trouble = child.trouble if child and connection.target == child.http else None
+            self._show_news(safe(f"{trouble}; ctrl+r restarts it" if trouble else str(failure), palette.bad))
             self._show_outcome(Text("✗ failed · esc esc shows why, in the panes", palette.bad), failure.error)
         else:
+            self._show_news(*[Text("task cancelled", palette.muted)] * (result is None and self._is_task))
             title = (
                 ("· cancelled", palette.muted)
                 if result is None
@@ -232,8 +237,12 @@ class CallScreen(Screen[str]):
             self._show_outcome(Text.assemble(title, f" · {(time.monotonic() - started) * 1000:,.0f} ms"), result)
         self._call_scope = None
 
+    @property
+    def _is_task(self) -> bool:
+        return any(line.plain.startswith("task ") for line in self._lines)
+
     def _show_outcome(self, title: Text, value: Json | None) -> None:
-        self.output.border_title = title
+        self.output.border_title, self.output.empty = title, ""
         # What was asked for comes first.
         ordered = value and {key: value[key] for key in sorted(value, key=lambda key: key in _ABOUT_A_RESULT)}
         self.output.load(b"" if ordered is None else dumps(ordered))
@@ -267,12 +276,12 @@ class CallScreen(Screen[str]):
             return self._show_news(safe(shorten(heard.line, 200), palette.muted))
         self._question = heard.question
         if not heard.question:
+            self._lines = [line for line in self._lines if not line.plain.startswith(_ASKS)]
+            self._show_news()
             return self._edit("Arguments", self._arguments)
         question = heard.question[0]
         said = [dig(question, "params", "message") or question.get("method"), dig(question, "params", "url")]
-        self._show_news(
-            safe(shorten("The server asks: " + " ".join(str(each) for each in said if each), 600), palette.accent)
-        )
+        self._show_news(safe(shorten(_ASKS + " ".join(str(each) for each in said if each), 600), palette.accent))
         self._show_outcome(Text("? waiting for your answer", palette.accent), question)
         self._edit("Your answer", indented(answer_to(question)))
         return self.editor.select_value(2)

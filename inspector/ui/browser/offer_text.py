@@ -6,7 +6,8 @@ from inspector.client.offers import Offer
 from inspector.ui.widgets.frame_text import frame_text
 from inspector.ui.widgets.look import Palette, safe
 from inspector.wire.clauses import rule_in
-from inspector.wire.lenient import dumps
+from inspector.wire.lenient import dumps, messages_in
+from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
 _SHOWN_BYTES = 6000
@@ -27,9 +28,17 @@ def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
     return Text("\n").join(line for line in lines if line)
 
 
+def _kind_of(schema: Json) -> str:
+    if isinstance(choices := schema.get("enum") or schema.get("type"), list):
+        return " | ".join(map(str, choices))
+    members = messages_in(schema.get("anyOf") or schema.get("oneOf"))
+    named = schema.get("type") or schema.get("const") or str(schema.get("$ref", "any")).rpartition("/")[2]
+    return " | ".join(map(_kind_of, members)) or str(named)
+
+
 def argument_line(offer: Offer, name: str, palette: Palette) -> Text:
     field = offer.field(name)
-    kind = " | ".join(map(str, field["enum"])) if isinstance(field.get("enum"), list) else field.get("type", "any")
+    kind = _kind_of(field)
     facts = shorten(f" {kind}{'' if name in offer.required else ', optional'}  ", 200)
     about = shorten(str(field.get("description") or ""), 500)
     return Text.assemble(safe(shorten(f"  {name}", 100), palette.accent), safe(facts, palette.muted), safe(about))

@@ -130,7 +130,7 @@ class Composer(Screen[None]):
         elif not self.body.text:
             self._load_template(
                 Template("", "", "tools/call", {"name": "echo", "arguments": {"text": "hello"}})
-                if self.target in self._servers.own
+                if self._servers.is_showcase(self.target)
                 else Template("", "", "tools/list")
             )
 

@@ -3,10 +3,9 @@
 from rich.cells import cell_len
 from rich.style import Style
 
-from inspector.export.sequence import Arrow
+from inspector.export.sequence import Arrow, note_text
 from inspector.ui.widgets.look import Palette, cell
 from inspector.ui.widgets.row_list import Cells
-from refserver.events.types import Classification, Report
 
 _TIME, _WIDEST_LANES, _ROOM_FOR_NOTES = 8, 64, 28
 
@@ -36,7 +35,7 @@ def draw(title: str, arrows: list[Arrow], width: int, palette: Palette) -> list[
             ("│", palette.muted),
         ]
         notes = [
-            (_note(each), palette.of_party(getattr(each, "party", "server"), getattr(each, "effect", "")))
+            (f"! {note_text(each)}", palette.of_party(getattr(each, "party", "server"), getattr(each, "effect", "")))
             for each in arrow.notes
         ]
         if notes and beside >= _ROOM_FOR_NOTES:
@@ -57,10 +56,6 @@ def draw(title: str, arrows: list[Arrow], width: int, palette: Palette) -> list[
             lanes = [*under, gap] if arrow.lane == "issuer" else [*[gap] * has_issuer, *under]
             rows.append(row((" " * _TIME, None), *lanes, ("│", palette.muted)))
     return rows
-
-
-def _note(event: Classification | Report) -> str:
-    return f"! {event.name}: {event.detail}" if isinstance(event, Classification) else f"! reported: {event.exception}"
 
 
 def _moment(seconds: float) -> str:

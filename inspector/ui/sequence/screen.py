@@ -94,4 +94,5 @@ class Sequence(Screen[None]):
 
     @work
     async def action_mermaid(self) -> None:
-        await export_by_hand(self.app, self._exchanges(self._calls[0]), self._redact, kind="mermaid")
+        shown = [each for call in self._calls for each in self._exchanges(call)]
+        await export_by_hand(self.app, shown, self._redact, kind="mermaid")

@@ -22,7 +22,7 @@ from inspector.ui.widgets.frame_text import kind_of
 from inspector.ui.widgets.look import safe
 from inspector.wire.lenient import dig, loads
 from refserver.events.types import Event, Frame, Report
-from refserver.protocol.text import as_sent, describe, visible
+from refserver.protocol.text import as_sent, visible
 
 _MOST_IMAGES = 10
 
@@ -144,9 +144,10 @@ class Viewer(Screen[None]):
 
 def _show_images(images: list[str]) -> None:
     # Importing it asks the terminal which graphics it has, which works only while the app is suspended.
-    from PIL import Image
+    from PIL import Image, ImageFile
     from textual_image import renderable
 
+    ImageFile.LOAD_TRUNCATED_IMAGES = True  # as browsers do, it then overlooks a damaged side chunk
     (console := Console()).clear()
     for data in images:
         try:
@@ -156,5 +157,5 @@ def _show_images(images: list[str]) -> None:
                 renderable.Image(picture, "auto", min(console.height - 3, max(2, picture.height // 8))),
             )
         except (OSError, ValueError, Image.DecompressionBombError) as error:
-            console.print(safe(f"This image cannot be shown: {describe(error)}"))
+            console.print(f"This is no PNG, JPEG, GIF or WebP that can be shown ({type(error).__name__}).")
     click.pause("Press any key to go back.")

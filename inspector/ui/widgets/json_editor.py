@@ -1,4 +1,5 @@
 from rich.text import Text
+from textual.events import Key
 from textual.widgets import TextArea
 
 from inspector.ui.widgets.frame_text import colour
@@ -13,3 +14,11 @@ class JsonEditor(TextArea):
 
     def get_line(self, line_index: int) -> Text:
         return colour(super().get_line(line_index), Palette.of(self.app))
+
+    def on_key(self, event: Key) -> None:
+        if event.key == "enter":
+            event.stop().prevent_default()
+            row, column = self.cursor_location
+            before = self.document[row][:column]
+            depth = len(before) - len(before.lstrip(" ")) + 2 * before.rstrip().endswith(("{", "["))
+            self.replace("\n" + " " * depth, *self.selection, maintain_selection_offset=False)

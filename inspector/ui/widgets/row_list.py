@@ -40,7 +40,7 @@ class RowList(ScrollView, Generic[T], can_focus=True):
 
     def __init__(self, title: str, rows: list[T], empty: str, name: str) -> None:
         super().__init__(id=name, classes="pane")
-        self.border_title, self.rows, self._empty = title, rows, empty
+        self.border_title, self.rows, self.empty = title, rows, empty
         self.cursor: int | None = None
 
     def cells(self, row: T, line: int, width: int, palette: Palette) -> Cells:
@@ -81,7 +81,7 @@ class RowList(ScrollView, Generic[T], can_focus=True):
                 *self.cells(self.rows[index], line, width - 1, palette),
             ]
         elif not self.rows and y == self.header_height:
-            cells = [(cell(f" {self._empty}", width), palette.muted)]
+            cells = [(cell(f" {self.empty}", width), palette.muted)]
         return Strip([Segment(text, base + style) for text, style in cells]).adjust_cell_length(width, base)
 
     def action_step(self, by: int) -> None:

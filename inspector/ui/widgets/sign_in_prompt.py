@@ -14,15 +14,15 @@ class SignInPrompt(ModalScreen[None]):
 
     BINDINGS = [Binding("escape", "dismiss", "Close"), Binding("ctrl+y", "copy", "Copy", priority=True)]
 
-    def __init__(self, url: str, pasted: Callable[[str], None]) -> None:
+    def __init__(self, words: str, url: str, pasted: Callable[[str], None]) -> None:
         super().__init__()
-        self._url, self._pasted = url, pasted
+        self._words, self._url, self._pasted = words, url, pasted
         self.is_over = False
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title, box.border_subtitle = "Sign in", "ctrl+y copies the address · esc"
-            yield Static("Sign in at this address, if no browser has opened it:")
+            yield Static(self._words)
             yield Static(safe(self._url, Palette.of(self.app).accent))
             yield Static("If the browser is on another machine, paste the address at which it ends:")
             yield Input(compact=True)

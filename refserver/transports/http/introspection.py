@@ -73,6 +73,8 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 def _fetch(url: str, form: bytes | None, headers: dict[str, str]) -> Json:
     proxies = urllib.request.ProxyHandler({} if url.startswith("http:") else None)  # plain HTTP is on loopback
-    request = urllib.request.Request(url, form, {"Accept": "application/json", **headers})
+    request = urllib.request.Request(
+        url, form, {"Accept": "application/json", "User-Agent": oauth.SERVER_AGENT, **headers}
+    )
     with urllib.request.build_opener(_NoRedirects, proxies).open(request, timeout=_TIMEOUT_SECONDS) as response:
         return dict(json.loads(response.read(_LARGEST_ANSWER)))

@@ -30,7 +30,7 @@ from tests.inspector.issuer.running import protected
 from tests.inspector.ui.driving import drive
 from tests.inspector.ui.test_browser import opens
 from tests.peers.visit import visit
-from tests.support import REFINSPECT, ROOT, TIMEOUT, classes_in, events_in, http_process, listening, run_cli
+from tests.support import BROWSER, REFINSPECT, ROOT, TIMEOUT, classes_in, events_in, http_process, listening, run_cli
 
 
 def signed_in(both, directory, name="client", **options):
@@ -212,8 +212,16 @@ def test_a_token_is_refused_when_the_issuer_cannot_be_asked():
     assert done.returncode == 2 and b"HTTP 503" in done.stderr
 
 
-def test_the_browser_signs_in_and_the_issuer_has_a_lane():
+def test_the_browser_signs_in_and_the_issuer_has_a_lane(monkeypatch):
     async def script(user):
+        await user.press("b")
+        await user.sees("Sign in at this address")
+        await user.types([*"hello", "enter"])
+        await user.sees("That is not where")
+        await user.press("ctrl+y")
+        monkeypatch.setenv("BROWSER", BROWSER)  # for the step-up
+        await user.types([*visit(user.app.clipboard, 1), "enter"])
+        await user.sees("modern 2026")
         await opens(user, "admin")
         await user.press("ctrl+s")
         await user.sees("You may.")
@@ -221,7 +229,9 @@ def test_the_browser_signs_in_and_the_issuer_has_a_lane():
         await user.sees("insufficient-scope", "POST /token")
         await user.press("d", "s")
         await user.sees("issuer", "GET /authorize", "HTTP 401")
+        assert "introspect" not in user.screen
 
+    monkeypatch.setenv("BROWSER", "true")
     with (
         listening(*REFINSPECT, "issuer", "--port", 0, "--approve") as issuer,
         ChildServer(0, ["--issuer", issuer.url]) as child,

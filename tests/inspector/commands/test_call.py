@@ -36,6 +36,7 @@ def test_list_has_every_page_of_all_four(url):
         ("echo text:=7", 1, "expected `str`"),
         ("fail", 1, "always fails"),
         ("nope", 1, "-32602"),
+        ("echo text=a txet=b", 0, "schema has no txet"),
         ("echo text", 2, "neither NAME=VALUE"),
         ("echo text:=seven", 2, "not JSON"),
         ("test_mirrored_header region=zürich", 0, "zürich"),
@@ -100,6 +101,11 @@ def test_the_variables_and_comments_of_real_configs(tmp_path, monkeypatch):
     monkeypatch.setenv("API_KEY", "k")
     monkeypatch.setenv("BASE", "http://127.0.0.1:1")
     assert (config.target("remote").url.port, config.target("remote").headers) == (1, (("X-Key", "k"),))
+
+
+def test_an_internal_error_comes_with_the_servers_stderr():
+    done = run_cli("refinspect", "call", "crash", "--", *own_server("stdio"))
+    assert done.returncode == 1 and b"RuntimeError: a secret" in done.stderr and b"refinspect open" in done.stderr
 
 
 def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):

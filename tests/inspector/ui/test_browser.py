@@ -69,9 +69,10 @@ def test_a_question_is_answered_in_place_and_a_call_is_cancelled(era):
         await user.press("ctrl+k")
         await user.sees("· cancelled")
         await user.press("escape", "escape")
-        await user.sees("cancelled")
+        await user.until(lambda: any(each.outcome == "cancelled" for each in user.overview.view.exchanges))
 
-    drive(script)
+    # The one is captured by the server, and the other by the inspector.
+    drive(script, targets=[Target(command=own_server("stdio", "--no-capture"))] * (era == "legacy"))
 
 
 def test_the_server_completes_and_a_task_is_followed():
@@ -226,6 +227,9 @@ def test_history_outlasts_the_run_without_credentials(tmp_path):
         await user.press("c")
         await user.sees("Host: ")
         composer = user.app.composer
+        composer.body.move_cursor((2, 99))
+        await user.types(["enter"])
+        assert composer.body.cursor_location == (3, 4)
         composer.head.text += "\nX-Api-Key: sk-0123456789"
         composer.body.text = composer.body.text.replace('"text"', '"password": "hunter2", "text"')
         await user.press("ctrl+s")
