@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -8,6 +10,14 @@ settings.register_profile(
 )
 settings.register_profile("fuzz", parent=settings.get_profile("seeded"), derandomize=False, max_examples=5000)
 settings.load_profile("seeded")
+
+# Hundreds of processes are started, and none should have to compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for another process, which leaves room for one more worker than there are cores."""
+    return (os.cpu_count() or 1) + 1
 
 
 @pytest.fixture(autouse=True)

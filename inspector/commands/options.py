@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from inspector.capture.private import private
+from inspector.private import private
 from refserver.cli.plumbing import Mistake
 from refserver.events.masking import masker_for_this_process
 from refserver.protocol.text import visible

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import msgspec
 
-from inspector.capture.private import write_privately
 from inspector.composer.draft import Draft
+from inspector.private import write_privately
 from inspector.wire.lenient import pieces, replace_members, text_of
 from refserver.events.capture import state_directory
 from refserver.events.masking import masker_for_this_process

@@ -16,10 +16,13 @@ _HANDSHAKE = ("initialize", "notifications/initialized")
 
 
 def as_cases(selection: Selection) -> Iterator[str]:
-    found = [case for number, group in enumerate(selection.groups(), 1) if (case := _case(number, group))]
     # The probe makes its own handshake, so that is kept only where it is all that was chosen.
-    kept = [case for case in found if "handshake" not in case] or found
-    yield json.dumps({"version": 1, "case": kept}, indent=2) + "\n"
+    keeps_handshake = all(exchange.method in _HANDSHAKE for exchange in selection.exchanges)
+    yield '{"version": 1, "case": ['
+    cases = (case for number, group in enumerate(selection.groups(), 1) if (case := _case(number, group)))
+    for index, case in enumerate(case for case in cases if keeps_handshake or "handshake" not in case):
+        yield ("," if index else "") + "\n" + json.dumps(case, indent=2)
+    yield "\n]}\n"
 
 
 def _case(number: int, group: Group) -> Json | None:

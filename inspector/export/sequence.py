@@ -27,12 +27,15 @@ class Arrow:
     notes: list[Classification | Report] = field(default_factory=list)
 
 
-def arrows_of(groups: Iterable[Group]) -> list[Arrow]:
+def arrows_of(groups: Iterable[Group]) -> Iterator[Arrow]:
     """In the order of time. A classification stands with the frame of the party at fault."""
     arrows: list[Arrow] = []
     for group in groups:
         if headers.combine(getattr(group[0], "headers", None) or []).get("user-agent") == oauth.SERVER_AGENT:
             continue
+        # No later exchange has an arrow before this one's start.
+        yield from (each for each in arrows if each.time <= group[0].time)
+        arrows = [each for each in arrows if each.time > group[0].time]
         drawn: list[Arrow] = []
         early: list[Classification | Report] = []
         is_issuer = isinstance(group[0], Frame) and _is_for_the_issuer(group[0])
@@ -48,8 +51,8 @@ def arrows_of(groups: Iterable[Group]) -> list[Arrow]:
                 early.append(event)
         if drawn:
             drawn[-1].notes += early
-        arrows += drawn
-    return sorted(arrows, key=lambda arrow: arrow.time)
+        arrows = sorted(arrows + drawn, key=lambda arrow: arrow.time)
+    yield from arrows
 
 
 def _is_for_the_issuer(frame: Frame) -> bool:
@@ -98,11 +101,10 @@ def note_text(event: Classification | Report) -> str:
 
 
 def as_mermaid(selection: Selection) -> Iterator[str]:
-    arrows = arrows_of(selection.groups())
     yield "sequenceDiagram\n    participant Client\n    participant Server\n"
-    for arrow in arrows:
+    for arrow in arrows_of(selection.groups()):
         ends = ["Client", arrow.lane.title()][:: 1 if arrow.is_outgoing else -1]
-        moment = f"+{(arrow.time - arrows[0].time) * 1000:.0f} ms"
+        moment = f"+{(arrow.time - selection.exchanges[0].time) * 1000:.0f} ms"
         yield f"    {ends[0]}{'-->>' if arrow.is_answer else '->>'}{ends[1]}: {_inert(arrow.label)} ({moment})\n"
         yield from (f"    Note over {ends[0]}: {_inert(shorten(note_text(note), 100))}\n" for note in arrow.notes)
 

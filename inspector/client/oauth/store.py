@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from inspector.capture.private import write_privately
+from inspector.private import write_privately
 from refserver.events.capture import state_directory
 from refserver.protocol import oauth
 

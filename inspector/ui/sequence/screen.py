@@ -48,7 +48,7 @@ class Sequence(Screen[None]):
         columns = []
         for call in self._calls:
             what = "its session" if self._is_session else f"{call.method} {call.target}"
-            arrows = arrows_of(events for each in self._exchanges(call) if (events := each.events()))
+            arrows = list(arrows_of(events for each in self._exchanges(call) if (events := each.events())))
             columns.append(draw(f"{call.era} {call.transport}: {what}".strip(), arrows, width, palette))
         blank: Cells = [(" " * width, None)]
         self._picture.rows[:] = [

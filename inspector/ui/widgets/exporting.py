@@ -13,8 +13,8 @@ from textual.app import App
 
 from inspector import system
 from inspector.capture.model import CapturedExchange
-from inspector.capture.private import private
 from inspector.export.formats import FORMATS, export
+from inspector.private import private
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker

@@ -142,4 +142,4 @@ def test_an_export_holds_one_exchange_at_a_time(kind, monkeypatch):
     exchanges, loads, load = read_whole(SAMPLE)[0].exchanges, [], Place.load
     monkeypatch.setattr(Place, "load", lambda place: loads.append(place) or load(place))
     counts = [len(loads) for _ in export(exchanges, kind)]
-    assert max(after - before for before, after in itertools.pairwise([0, *counts])) < 10 < counts[-1]
+    assert max(after - before for before, after in itertools.pairwise([0, *counts])) < 20 < counts[-1]

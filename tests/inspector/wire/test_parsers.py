@@ -134,6 +134,6 @@ def test_any_capture_is_shown_checked_and_exported(tmp_path_factory, edits):
     shown = ["".join(export(traffic.exchanges, kind, ["name"])) for kind in FORMATS][:2]
     for exchange in traffic.exchanges:
         loaded = exchange.events()
-        shown += [detail_text.summary(exchange, loaded, _DARK).plain, detail_text.reports(loaded, _DARK).plain]
+        shown += [detail_text.summary(exchange, loaded, _DARK, 74).plain, detail_text.reports(loaded, _DARK).plain]
         shown += [detail_text.frames(loaded, way, 0, _DARK, pretty=True).plain for way in ("to-server", "to-client")]
     assert all(visible(text, multiline=True) == text for text in shown)

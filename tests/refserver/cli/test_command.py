@@ -285,9 +285,16 @@ def test_codes_are_spelled_in_the_table_alone_and_each_class_named_is_in_it():
     assert set(re.findall(r'Problem\(\s*"([\w-]+)"', source)) <= set(CLASSES)
 
 
-def test_the_public_names_of_the_first_release_are_all_there():
+def test_the_public_names_are_those_that_were_released():
     names = "ClientError Connection Content Context Declined ReportContext ResourceNotFound RpcError Server Settings"
-    assert sorted(refserver.__all__) == [*names.split(), "ToolError", "ToolResult", "serve_http", "serve_stdio"]
+    assert sorted(refserver.__all__) == [
+        "Caller",
+        *names.split(),
+        "ToolError",
+        "ToolResult",
+        "serve_http",
+        "serve_stdio",
+    ]
 
 
 @pytest.mark.parametrize(
