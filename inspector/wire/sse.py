@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-_LINE_END = re.compile(rb"\r\n|\n|\r")
-
 
 class SseEvent(NamedTuple):
     data: bytes
@@ -38,14 +36,11 @@ class SseParser:
         events = []
         start = 1 if self._after_cr and chunk.startswith(b"\n") else 0
         self._raw += chunk[:start]
-        for end in _LINE_END.finditer(chunk, start):
-            self._line += chunk[start : end.start()]
-            self._raw += chunk[start : end.end()]
-            start = end.end()
-            if event := self._end_line():
+        for piece in chunk[start:].splitlines(keepends=True):
+            self._line += piece.rstrip(b"\r\n")
+            self._raw += piece
+            if piece.endswith((b"\r", b"\n")) and (event := self._end_line()):
                 events.append(event)
-        self._line += chunk[start:]
-        self._raw += chunk[start:]
         self._after_cr = chunk.endswith(b"\r") if chunk else self._after_cr
         return events
 

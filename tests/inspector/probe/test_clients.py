@@ -40,10 +40,18 @@ class OwnClient(driver.Driver):
         async def answer(question):
             return answer_to(question)
 
+        async def stop_waiting(scope):
+            while not stage.is_delivered:
+                await stage.changed.park()
+            scope.deadline = trio.current_time() + 1
+
         run, target = driver.Run(stage), Target(command=tuple(server)) if server[1:] else Target(Url.parse(server[0]))
         is_busy(False)
-        # It stalls only where a case lets it, so no other wait needs to be short.
-        with trio.move_on_after(1 if stage.case.expect == "wait" and stage.case.family == "broken" else 3 * TIMEOUT):
+        async with trio.open_nursery() as nursery:
+            nursery.cancel_scope.deadline = trio.current_time() + 3 * TIMEOUT
+            # It stalls only where a case lets it, so no other wait needs to be short.
+            if stage.case.expect == "wait" and stage.case.family == "broken":
+                nursery.start_soon(stop_waiting, nursery.cancel_scope)
             try:
                 async with open_session(Contact(target, None, CAPABILITIES), 600) as session:
                     session.answer = answer
@@ -57,6 +65,7 @@ class OwnClient(driver.Driver):
                 run.status = 0
             except* (Unreachable, CallFailed) as raised:
                 run.status, run.stderr = 1, str(leaves(raised)[0])
+            nursery.cancel_scope.cancel()
         return run
 
 
