@@ -317,6 +317,9 @@ def test_the_main_screens(name, snap_compare, utc):
         if name == "composer":
             await user.sees("Body", '"method": "tools/call"', "bytes, and a newline")
             pilot.app.composer.body.cursor_blink = False
+            # Textual caches a line with a steady cursor under the same key as one whose cursor has blinked off.
+            pilot.app.composer.body.notify_style_update()
+            pilot.app.composer.body.refresh()
 
     assert snap_compare(Inspector(file=CaptureReader(SAMPLE)), terminal_size=size, run_before=prepare)
 
