@@ -21,8 +21,8 @@ _ABOUT_ONE = re.compile(
 )
 
 _QUOTED = r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'"""
-# `%3D` is the `=` of a URL within a URL.
-_ASSIGNED = re.compile(r"(?:(?<![\w.%-])|(?<=%3D))((?:[\w.-]|%(?!3D))++)\]?(?:=|%3D)", re.IGNORECASE)
+# `%3D` is the `=` of a URL within a URL. No `++` around the look-ahead: before Python 3.11.5 that skips the match.
+_ASSIGNED = re.compile(r"(?:(?<![\w.%-])|(?<=%3D))([\w.%-]+?)\]?(?:=|%3D)", re.IGNORECASE)
 _ASSIGNED_VALUE = re.compile(rf"""{_QUOTED}|[^\s&#"'<>\\]*""")
 _LABELLED = re.compile(
     r"""(?<![\w-])([\w-]++)(?<!Error)(?<!Exception)\\?["']?[ \t]*+:[ \t]*+(?!(?:true|false|null)[,}])"""

@@ -2,8 +2,10 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -88,8 +90,26 @@ def tap():
         print(f"{average.__name__} round trip: {direct:.0f} µs direct; the tap adds {tapped - direct:.0f} µs")
 
 
+def call():
+    """Needs the official Inspector's `mcp-inspector` on the path."""
+    server = [Path(sys.executable).with_name("refserver"), "stdio"]
+    official = ["--method", "tools/call", "--tool-name", "echo", "--tool-arg", "text=marco"]
+    commands = {
+        "refinspect call": [*REFINSPECT, "call", "echo", "text=marco", "--", *server],
+        "mcp-inspector --cli": ["mcp-inspector", "--cli", *server, *official],
+    }
+    times = defaultdict(list)
+    for _ in range(3 * ROUNDS):
+        for name, command in commands.items():
+            started = time.perf_counter()
+            assert b"marco" in subprocess.run(command, capture_output=True, check=True).stdout
+            times[name].append(time.perf_counter() - started)
+    for name, each in times.items():
+        print(f"{name}, start to exit: {statistics.median(each) * 1000:.0f} ms")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as os.environ["REFSERVER_CAPTURE_DIR"]:
-        for part in (compare, sizes, tap):
+        for part in (compare, sizes, tap, call):
             if part.__name__ in sys.argv or not sys.argv[1:]:
                 part()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -24,7 +25,7 @@ def run_suite(command, directory, *arguments):
         text=True,
     )
     found = {
-        str(path.parent.relative_to(directory)).rpartition("-20")[0]: json.loads(path.read_text())
+        re.sub(r"-\d{4}-\d\d-\d\dT.*", "", str(path.parent.relative_to(directory))): json.loads(path.read_text())
         for path in directory.glob("**/checks.json")
     }
     assert done.returncode == 0, done.stdout[-3000:]
