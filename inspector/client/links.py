@@ -213,7 +213,7 @@ class StdioLink(Link):
         self.process, self._watch = process, watch
         self.stderr_tail = b""
         self._listening: weakref.WeakSet[Sent] = weakref.WeakSet()
-        self._writing = trio.StrictFIFOLock()
+        self._writing, self._reading_stderr = trio.StrictFIFOLock(), trio.Lock()
         nursery.start_soon(self._read)
 
     async def send(self, outgoing: Outgoing) -> Sent:
@@ -276,15 +276,16 @@ class StdioLink(Link):
     async def _read_stderr(self) -> None:
         assert self.process.stderr
         quiet = math.inf
-        while True:
-            chunk = None
-            with trio.move_on_after(quiet):
-                chunk = bytes(await self.process.stderr.receive_some())
-            self.stderr_tail = (self.stderr_tail + (chunk or b""))[-2000:]
-            self._watch.stderr(chunk or b"")
-            if chunk == b"":
-                return
-            quiet = QUIET_SECONDS if chunk else math.inf
+        async with self._reading_stderr:
+            while True:
+                chunk = None
+                with trio.move_on_after(quiet):
+                    chunk = bytes(await self.process.stderr.receive_some())
+                self.stderr_tail = (self.stderr_tail + (chunk or b""))[-2000:]
+                self._watch.stderr(chunk or b"")
+                if chunk == b"":
+                    return
+                quiet = QUIET_SECONDS if chunk else math.inf
 
     async def stop(self) -> None:
         """As the specification has it: end its input, then TERM, then KILL, with a wait after each."""
@@ -300,6 +301,9 @@ class StdioLink(Link):
                     await trio.sleep(0.01)
             signal_group(self.process.pid, system.KILL)
         await self.process.wait()
+        # If the reader was cancelled with its owner, the server's last words are still in the pipe.
+        with trio.move_on_after(_STOP_SECONDS):
+            await self._read_stderr()
 
 
 async def _start_process(target: Target) -> trio.Process:

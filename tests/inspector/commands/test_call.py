@@ -108,6 +108,13 @@ def test_an_internal_error_comes_with_the_servers_stderr():
     assert done.returncode == 1 and b"RuntimeError: a secret" in done.stderr and b"refinspect open" in done.stderr
 
 
+def test_what_a_server_writes_as_it_ends_is_shown_and_captured(captures):
+    last_words = "import subprocess, sys; subprocess.run(sys.argv[1:]); print('last', 'words', file=sys.stderr)"
+    server = [sys.executable, "-c", last_words, *own_server("stdio", "--no-capture")]
+    assert b"last words" in run_cli("refinspect", "call", "crash", "--", *server).stderr
+    assert b"last words" in next(captures.iterdir()).read_bytes()
+
+
 def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):
     run_cli("refinspect", "export", SAMPLE, "--format", "cases", "--filter", "tool:echo", "-o", tmp_path / "mine.json")
     _, report = probe("--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio"))
