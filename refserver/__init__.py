@@ -1,13 +1,8 @@
 """A reference server for the Model Context Protocol. These names are the public API; all else is internal."""
 
-from refserver.core.caller import Caller
-from refserver.core.settings import Settings
-from refserver.events.reporter import ReportContext
-from refserver.handlers.content import Content, ToolResult
-from refserver.handlers.context import Context
-from refserver.handlers.exceptions import ClientError, Declined, ResourceNotFound, RpcError, ToolError
-from refserver.server import Server, serve_http, serve_stdio
-from refserver.transports.in_process import Connection
+import importlib
+from typing import TYPE_CHECKING
+
 from refserver.version import __version__ as __version__
 
 __all__ = [
@@ -27,3 +22,40 @@ __all__ = [
     "serve_http",
     "serve_stdio",
 ]
+
+if TYPE_CHECKING:
+    from refserver.core.caller import Caller
+    from refserver.core.settings import Settings
+    from refserver.events.reporter import ReportContext
+    from refserver.handlers.content import Content, ToolResult
+    from refserver.handlers.context import Context
+    from refserver.handlers.exceptions import ClientError, Declined, ResourceNotFound, RpcError, ToolError
+    from refserver.server import Server, serve_http, serve_stdio
+    from refserver.transports.in_process import Connection
+else:
+    # A name is imported on first use, so that what needs only `refserver.protocol` does not wait for the server.
+    _MODULES = {
+        "Caller": "core.caller",
+        "Settings": "core.settings",
+        "ReportContext": "events.reporter",
+        "Content": "handlers.content",
+        "ToolResult": "handlers.content",
+        "Context": "handlers.context",
+        "ClientError": "handlers.exceptions",
+        "Declined": "handlers.exceptions",
+        "ResourceNotFound": "handlers.exceptions",
+        "RpcError": "handlers.exceptions",
+        "ToolError": "handlers.exceptions",
+        "Server": "server",
+        "serve_http": "server",
+        "serve_stdio": "server",
+        "Connection": "transports.in_process",
+    }
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module 'refserver' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"refserver.{_MODULES[name]}"), name)
+
+    def __dir__():
+        return [*globals(), *_MODULES]

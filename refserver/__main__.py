@@ -1,3 +1,14 @@
-from refserver.cli.command import main
+import gc
+from typing import NoReturn
 
-main()
+
+def main() -> NoReturn:
+    gc.disable()  # what the imports make is never freed, so spare the GC from scanning it
+    from refserver.cli.command import refserver
+    from refserver.cli.plumbing import run_command
+
+    run_command(refserver)
+
+
+if __name__ == "__main__":
+    main()

@@ -8,13 +8,13 @@ import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from inspector import system
 from inspector.commands import options
-from refserver.cli.plumbing import Mistake, run_command
+from refserver.cli.plumbing import Mistake
 from refserver.version import __version__
 
 if TYPE_CHECKING:
@@ -211,7 +211,3 @@ def _show(**arguments: Any) -> None:
     app.run()
     if app.return_code:
         sys.exit(app.return_code)
-
-
-def main() -> NoReturn:
-    run_command(refinspect)

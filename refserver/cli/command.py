@@ -11,12 +11,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 import trio
 
-from refserver.cli.plumbing import Mistake, open_capture, run_command, watch_parent
+from refserver.cli.plumbing import Mistake, open_capture, watch_parent
 from refserver.core.runtime import Runtime
 from refserver.core.settings import Settings
 from refserver.events.capture import warn
@@ -122,8 +122,7 @@ def _serve(transport: str, serve: Callable[[Registry, Runtime], Awaitable[None]]
             _close_on_signal(runtime)
             await serve(registry, runtime)
 
-    gc.freeze()  # objects from start-up are never freed, so spare the GC from scanning them
-    gc.set_threshold(10_000)  # collect less often: reference counting frees nearly all that a request allocates
+    gc.freeze()  # the app's objects are never freed, so spare the GC from scanning them
     trio.run(run)
 
 
@@ -156,7 +155,3 @@ def _close_on_signal(runtime: Runtime) -> None:
     signal.signal(signal.SIGINT, close)
     signal.signal(signal.SIGTERM, close)
     watch_parent(close)
-
-
-def main() -> NoReturn:
-    run_command(refserver)

@@ -1,5 +1,6 @@
 """What `refserver` and `refinspect` share as commands."""
 
+import gc
 import io
 import itertools
 import os
@@ -27,6 +28,9 @@ class Mistake(click.ClickException):
 
 def run_command(command: click.Command) -> NoReturn:
     """A user's mistake gets one line, and no traceback."""
+    gc.freeze()
+    gc.set_threshold(10_000)  # collect less often: reference counting frees nearly all that a request allocates
+    gc.enable()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get cp1252
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -41,6 +45,8 @@ def run_command(command: click.Command) -> NoReturn:
         sys.exit(2)
     except click.Abort:
         sys.exit(130)
+    finally:
+        gc.freeze()  # or the exit would wait for a scan of every object
 
 
 def open_capture(source: str, path: Path | None, no_capture: bool, *, may_number: bool = False) -> Capture | None:

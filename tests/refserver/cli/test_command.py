@@ -287,6 +287,7 @@ def test_codes_are_spelled_in_the_table_alone_and_each_class_named_is_in_it():
 
 def test_the_public_names_are_those_that_were_released():
     names = "ClientError Connection Content Context Declined ReportContext ResourceNotFound RpcError Server Settings"
+    assert [getattr(refserver, name).__name__ for name in refserver.__all__] == refserver.__all__
     assert sorted(refserver.__all__) == [
         "Caller",
         *names.split(),
@@ -302,6 +303,7 @@ def test_the_public_names_are_those_that_were_released():
     [
         ("refserver.cli.command", "textual inspector hypercorn mcp"),
         ("inspector.commands.main, inspector.tap.http", "textual mcp"),
+        ("inspector.commands.call", "textual hypercorn refserver.server"),
         ("inspector.commands.main", "hypercorn h11 inspector.capture inspector.client inspector.probe"),
         ("inspector.commands.export, inspector.commands.check", "hypercorn h11 inspector.client inspector.probe"),
         ("inspector.commands.tap", "hypercorn inspector.export inspector.probe"),
