@@ -9,8 +9,8 @@ import trio
 
 def echo(frame):
     request = json.loads(frame)
-    content = [{"type": "text", "text": request["params"]["arguments"]["text"]}]
-    return json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": {"content": content}}).encode()
+    content = [{"type": "text", "text": request.get("params", {}).get("arguments", {}).get("text")}]
+    return json.dumps({"jsonrpc": "2.0", "id": request.get("id"), "result": {"content": content}}).encode()
 
 
 async def stdio():
@@ -32,8 +32,13 @@ async def app(scope, receive, send):
         if not message.get("more_body"):
             break
     answer = echo(body)
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(answer))]
+    is_legacy = b"io.modelcontextprotocol/protocolVersion" not in body
+    headers = [(b"content-type", b"text/event-stream" if is_legacy else b"application/json")]
+    headers += [] if is_legacy else [(b"content-length", b"%d" % len(answer))]
     await send({"type": "http.response.start", "status": 200, "headers": headers})
+    if is_legacy:  # a stream that can be resumed starts with an id, before the answer is known
+        await send({"type": "http.response.body", "body": b"id: 0\ndata:\n\n", "more_body": True})
+        answer = b"id: 1\ndata: %s\n\n" % answer
     await send({"type": "http.response.body", "body": answer})
 
 

@@ -38,8 +38,7 @@ def measure(name, stdio, http):
         yield "stdio, pipelined, warm, calls/s", load.pipelined(process, more)
     with listening(*http) as process:
         yield "HTTP, modern, calls/s", load.http_rate(process.url, MODERN)
-        if name != "bare stack":
-            yield "HTTP, legacy SSE, calls/s", load.http_rate(process.url, LEGACY)
+        yield "HTTP, legacy SSE, calls/s", load.http_rate(process.url, LEGACY)
     if name.startswith("refserver"):
         with listening(*http, "--json-response") as process:
             yield "HTTP, legacy JSON, calls/s", load.http_rate(process.url, LEGACY)
@@ -80,14 +79,12 @@ def sizes():
 
 
 def tap():
-    for average in (statistics.median, statistics.mean):
-        trips = defaultdict(list)
-        for _ in range(ROUNDS):
-            for name, prefix in {"direct": (), "tapped": (*REFINSPECT, "tap", "--")}.items():
-                with load.started([*prefix, *own_server("stdio", "--no-capture")]) as process:
-                    trips[name].append(load.round_trip_us(process, 4000, average))
-        direct, tapped = map(statistics.median, trips.values())
-        print(f"{average.__name__} round trip: {direct:.0f} µs direct; the tap adds {tapped - direct:.0f} µs")
+    server = own_server("stdio", "--no-capture")
+    with load.started(server) as direct, load.started([*REFINSPECT, "tap", "--", *server]) as tapped:
+        for average in (statistics.median, statistics.mean):
+            turns = [[load.round_trip_us(each, 1000, average) for each in (direct, tapped)] for _ in range(8 * ROUNDS)]
+            plain, added = map(statistics.median, zip(*((one, other - one) for one, other in turns), strict=True))
+            print(f"{average.__name__} round trip: {plain:.0f} µs direct; the tap adds {added:.0f} µs")
 
 
 def call():

@@ -32,6 +32,7 @@ def main():
             )
             output = subprocess.run([*command, "--", *driver], capture_output=True).stdout
             for directory in sys.argv[1:]:
+                Path(directory).mkdir(exist_ok=True)
                 Path(directory, f"{name} {transport}.json").write_bytes(output)
             report = json.loads(output)
             counts = [report["summary"][each] for each in ("fails", "warns", "differs", "passes", "skipped")]
