@@ -158,4 +158,6 @@ def read_json_with_comments(text: str) -> Any:
     except pyjson5.Json5Exception as error:
         at = re.search(r"near (\d+)", what := str(error.args[0]))
         line = f", on line {text.count(chr(10), 0, int(at[1])) + 1}" if at else ""
+        what = re.sub(r" near \d+|\bb(?=')", "", what.replace("b'JSON5Value'", "a value"))
+        what = re.sub(r"U\+(\w+)", lambda code: repr(chr(int(code[1], 16))), what)
         raise ValueError(f"it is not JSON{line}: {what}") from None

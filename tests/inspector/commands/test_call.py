@@ -10,6 +10,7 @@ from inspector.client.config import Config
 from inspector.client.contact import Contact
 from inspector.client.session import open_session
 from inspector.client.target import Target, own_server
+from inspector.wire.lenient import read_json_with_comments
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.probe.test_probe import BROKEN, probe
 from tests.support import LEGACY, TIMEOUT, events_in, http_process, http_target, modern, run_cli
@@ -126,3 +127,17 @@ def test_an_era_that_is_a_guess_is_marked(captures):
     run_cli("refserver", "stdio", input=modern("tools/list") + b"\n" + odd)
     exchanges = read_whole(next(captures.iterdir()))[0].exchanges
     assert [(each.era, each.is_era_guessed) for each in exchanges] == [("modern", False), ("modern", True)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("```json\n{}", "on line 1: Expected a value, found '`'"),
+        ('{\n"a":1\n"b":2}', "on line 3: Expected 'comma' or '}', found '\"'"),
+        ('{"a":\n“x”}', "on line 2: Expected a value, found '“'"),
+    ],
+)
+def test_a_config_that_is_not_json_is_refused_in_plain_words(text, cause):
+    with pytest.raises(ValueError, match="not JSON") as raised:
+        read_json_with_comments(text)
+    assert str(raised.value).endswith(cause)
