@@ -55,7 +55,8 @@ else:
     def __getattr__(name):
         if name not in _MODULES:
             raise AttributeError(f"module 'refserver' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"refserver.{_MODULES[name]}"), name)
+        value = globals()[name] = getattr(importlib.import_module(f"refserver.{_MODULES[name]}"), name)
+        return value
 
     def __dir__():
-        return [*globals(), *_MODULES]
+        return {*globals(), *_MODULES}

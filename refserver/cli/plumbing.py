@@ -30,7 +30,7 @@ def run_command(command: click.Command) -> NoReturn:
     """A user's mistake gets one line, and no traceback."""
     gc.freeze()
     gc.set_threshold(10_000)  # collect less often: reference counting frees nearly all that a request allocates
-    gc.enable()
+    gc.enable()  # `__main__` turned it off for the imports
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get cp1252
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
