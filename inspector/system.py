@@ -29,7 +29,10 @@ def split_windows(text: str) -> list[str]:
 
 def batch_line(script: str, arguments: Sequence[str]) -> str:
     """cmd.exe runs a .cmd file, such as npx. Within quotes it leaves & and | alone."""
-    words = [word.replace('"', '""') + "\\" * (len(word) - len(word.rstrip("\\"))) for word in (script, *arguments)]
+    words = [
+        word.replace('"', '""') + "\\" * (len(word) - len(word.rstrip("\\")))
+        for word in (script, *arguments)
+    ]
     return 'cmd.exe /d /s /c "{}"'.format(" ".join(f'"{word}"' for word in words))
 
 
@@ -69,7 +72,10 @@ if sys.platform == "win32":
                 _kernel.TerminateJobObject(job, 1)
         if number:
             with suppress(OSError):  # Ctrl-Break is all that can be sent to a group
-                os.kill(leader, signal.SIGTERM if number in (KILL, signal.SIGTERM) else signal.CTRL_BREAK_EVENT)
+                os.kill(
+                    leader,
+                    signal.SIGTERM if number in (KILL, signal.SIGTERM) else signal.CTRL_BREAK_EVENT,
+                )
         return False
 
     @contextmanager
@@ -128,7 +134,9 @@ else:
     def killed_with_us(leader: int) -> Iterator[None]:
         """If this process dies inside the block, the group is killed."""
         nothing, command = subprocess.DEVNULL, ["/bin/sh", "-c", _WATCHDOG, str(leader)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=nothing, stderr=nothing, **OWN_GROUP) as dog:
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=nothing, stderr=nothing, **OWN_GROUP
+        ) as dog:
             try:
                 yield
             finally:
@@ -139,7 +147,9 @@ else:
         pass
 
     def wait_until_ready(descriptor: int, seconds: float | None, *, to_write: bool = False) -> bool:
-        return any(select.select([descriptor] * (not to_write), [descriptor] * to_write, [], seconds))
+        return any(
+            select.select([descriptor] * (not to_write), [descriptor] * to_write, [], seconds)
+        )
 
     async def read_input() -> bytes:
         """Empty at the end. If it is cancelled, it has taken nothing from a later reader."""

@@ -29,7 +29,13 @@ if TYPE_CHECKING:
     from refserver.events.reporter import ReportContext
     from refserver.handlers.content import Content, ToolResult
     from refserver.handlers.context import Context
-    from refserver.handlers.exceptions import ClientError, Declined, ResourceNotFound, RpcError, ToolError
+    from refserver.handlers.exceptions import (
+        ClientError,
+        Declined,
+        ResourceNotFound,
+        RpcError,
+        ToolError,
+    )
     from refserver.server import Server, serve_http, serve_stdio
     from refserver.transports.in_process import Connection
 else:
@@ -55,7 +61,9 @@ else:
     def __getattr__(name):
         if name not in _MODULES:
             raise AttributeError(f"module 'refserver' has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(f"refserver.{_MODULES[name]}"), name)
+        value = globals()[name] = getattr(
+            importlib.import_module(f"refserver.{_MODULES[name]}"), name
+        )
         return value
 
     def __dir__():

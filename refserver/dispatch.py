@@ -27,7 +27,9 @@ from refserver.protocol.text import quote
 class Lifecycle(Protocol):
     def check_session(self, exchange: Exchange, value: Any) -> None: ...
     def take_reply(self, exchange: Exchange, value: Json) -> None: ...
-    def admit(self, registry: Registry, exchange: Exchange, message: Message, meta: Json) -> Call | None: ...
+    def admit(
+        self, registry: Registry, exchange: Exchange, message: Message, meta: Json
+    ) -> Call | None: ...
     async def run(self, call: Call) -> Json: ...
 
 
@@ -62,11 +64,16 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
         exchange.choose_route(value)
         if is_batch := isinstance(value, list):
             _check_batch(exchange, value)
-        if exchange.require_scopes:  # of the whole frame, since the client will send all of it again
+        if (
+            exchange.require_scopes
+        ):  # of the whole frame, since the client will send all of it again
             exchange.require_scopes(scopes.needed_by(registry, value, exchange.settings))
     except Problem as problem:
         return refuse(exchange, frame, problem)
-    admitted = [_admit_message(registry, exchange, item, is_batch) for item in (value if is_batch else [value])]
+    admitted = [
+        _admit_message(registry, exchange, item, is_batch)
+        for item in (value if is_batch else [value])
+    ]
     items = [item for item in admitted if item]
     if frame.size > _LARGE_FRAME and items and exchange.is_http:
         return Work(exchange, items, is_batch, frame)
@@ -74,7 +81,9 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
     return Work(exchange, items, is_batch)
 
 
-def _admit_message(registry: Registry, exchange: Exchange, value: Any, in_batch: bool) -> Call | Response | None:
+def _admit_message(
+    registry: Registry, exchange: Exchange, value: Any, in_batch: bool
+) -> Call | Response | None:
     lifecycle = LIFECYCLES[exchange.route.era]
     try:
         if not in_batch:
@@ -112,7 +121,11 @@ async def answer(work: Work) -> None:
             response = await _run(work.items[0]) if work.items else None
         if response and len(response.frame) > _LARGE_FRAME:
             await trio.sleep(_PAUSE_SECONDS)
-        await (work.exchange.finish(response.frame, response.status) if response else work.exchange.finish(None))
+        await (
+            work.exchange.finish(response.frame, response.status)
+            if response
+            else work.exchange.finish(None)
+        )
     finally:
         # A call counts as in flight until its answer is written, so unread output holds back input.
         for item in work.items:
@@ -150,7 +163,11 @@ async def _run(call: Call | Response) -> Response | None:
 def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
     """Refuse a whole frame. If the start of a request shows its id, that spares the client a wait."""
     exchange.choose_route()
-    is_readable = problem.error_class.name in ("frame-too-large", "too-many-values", "insufficient-scope")
+    is_readable = problem.error_class.name in (
+        "frame-too-large",
+        "too-many-values",
+        "insufficient-scope",
+    )
     found = codec.skim(frame.data[:KEPT_OF_OVERSIZED]) if is_readable else {}
     error = _error(exchange, problem, messages.id_to_answer(found) if "method" in found else None)
     exchange.recorder.received(frame)
@@ -177,7 +194,9 @@ def _decode(exchange: Exchange, frame: RawFrame) -> Any:
         legacy.fail_if_unparsable_reply(exchange, frame.data, problem)
         raise
     if isinstance(value, list) and len(value) > (most := settings.max_batch):
-        raise Problem("batch-too-long", f"the batch has {len(value)} items; the limit is {most} (--max-batch)")
+        raise Problem(
+            "batch-too-long", f"the batch has {len(value)} items; the limit is {most} (--max-batch)"
+        )
     return value
 
 
@@ -253,20 +272,32 @@ def _cancel(exchange: Exchange, message: Message) -> None:
         raise Problem("invalid-notification", f"params.requestId is {quote(request_id)}, not an id")
     jobs = [job for job in exchange.peer.jobs.get(request_id, []) if job.method != "initialize"]
     if not jobs and request_id == exchange.peer.initialize_id:
-        raise Problem("initialize-cancelled", f"the request with id {quote(request_id)} was initialize")
+        raise Problem(
+            "initialize-cancelled", f"the request with id {quote(request_id)} was initialize"
+        )
     if not jobs:
-        raise Problem("nothing-to-cancel", f"no request with id {quote(request_id)} can be cancelled")
+        raise Problem(
+            "nothing-to-cancel", f"no request with id {quote(request_id)} can be cancelled"
+        )
     for job in jobs:
         exchange.recorder.parent = job.recorder.number
-        job.stop(Problem("cancelled", "the client cancelled it" + (f": {quote(reason)}" if reason else "")))
+        job.stop(
+            Problem(
+                "cancelled", "the client cancelled it" + (f": {quote(reason)}" if reason else "")
+            )
+        )
 
 
 def _check_limit_and_id(exchange: Exchange, message: Message | Call) -> None:
     # A ping MUST be answered, and ends at once, so it is let past the limit.
     if exchange.runtime.is_full() and message.method != "ping":
-        raise over_capacity("requests in flight", exchange.settings.max_in_flight, "--max-in-flight")
+        raise over_capacity(
+            "requests in flight", exchange.settings.max_in_flight, "--max-in-flight"
+        )
     if message.id is not None and message.id in exchange.peer.jobs:
-        exchange.tolerate(Problem("id-in-flight", f"a request with id {quote(message.id)} is still running"))
+        exchange.tolerate(
+            Problem("id-in-flight", f"a request with id {quote(message.id)} is still running")
+        )
 
 
 def _register(call: Call) -> Call | None:

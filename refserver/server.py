@@ -66,9 +66,13 @@ class Server:
         exception_reporter: ExceptionReporter = log_to_stderr,
     ) -> None:
         self.name = name
-        self._registry = Registry(present(name=name, version=version, title=title), instructions, exception_reporter)
+        self._registry = Registry(
+            present(name=name, version=version, title=title), instructions, exception_reporter
+        )
         with _registering("server", name, {}):
-            if not all(isinstance(text, str) for text in (version, title or "", instructions or "")):
+            if not all(
+                isinstance(text, str) for text in (version, title or "", instructions or "")
+            ):
                 raise ValueError("the version, title and instructions must be strings")
             if not callable(exception_reporter):
                 raise ValueError("exception_reporter must be a function of (exception, context)")
@@ -78,7 +82,9 @@ class Server:
     def tool(self, function: F, /) -> F: ...
     @overload
     def tool(self, /, **options: Unpack[_ToolOptions]) -> Callable[[F], F]: ...
-    def tool(self, function: F | None = None, /, **options: Unpack[_ToolOptions]) -> F | Callable[[F], F]:
+    def tool(
+        self, function: F | None = None, /, **options: Unpack[_ToolOptions]
+    ) -> F | Callable[[F], F]:
         """Offer a tool. Its name, description and schemas come from the function unless they are given."""
         register = self._offering("tool", self._registry.tools, tools.define, {**options})
         return register if function is None else register(function)
@@ -87,7 +93,9 @@ class Server:
     def prompt(self, function: F, /) -> F: ...
     @overload
     def prompt(self, /, **options: Unpack[_PromptOptions]) -> Callable[[F], F]: ...
-    def prompt(self, function: F | None = None, /, **options: Unpack[_PromptOptions]) -> F | Callable[[F], F]:
+    def prompt(
+        self, function: F | None = None, /, **options: Unpack[_PromptOptions]
+    ) -> F | Callable[[F], F]:
         """Offer a prompt. `complete` maps an argument to its values, or to a function that suggests some."""
         register = self._offering("prompt", self._registry.prompts, prompts.define, {**options})
         return register if function is None else register(function)
@@ -98,7 +106,9 @@ class Server:
         A URI is not found if a value in it would leave a folder when joined to it, unless `guard_paths` is False.
         """
         _check_is_text("resource", uri)
-        return self._offering("resource", self._registry.resources, resources.define, {"uri": uri, **options})
+        return self._offering(
+            "resource", self._registry.resources, resources.define, {"uri": uri, **options}
+        )
 
     def method(self, name: str) -> Callable[[F], F]:
         """Serve a method of your own. Params fill the parameters; the result is a dict, a record or None."""
@@ -132,23 +142,38 @@ class Server:
 
     def elicitation_complete(self, elicitation_id: str) -> None:
         """Tell the 2025-11-25 client that got this id that its user is done with the page. Safe from any thread."""
-        self._registry.announce((ELICITATION_COMPLETE, elicitation_id), elicitationId=elicitation_id)
+        self._registry.announce(
+            (ELICITATION_COMPLETE, elicitation_id), elicitationId=elicitation_id
+        )
 
-    def connect(self, settings: Settings | None = None) -> AbstractAsyncContextManager[in_process.Connection]:
+    def connect(
+        self, settings: Settings | None = None
+    ) -> AbstractAsyncContextManager[in_process.Connection]:
         """Serve one client in this process: `async with server.connect() as connection`."""
         return in_process.connect(self._registry, settings)
 
-    def _offering(self, kind: str, offers: Json, define: Callable[..., Offer], options: Json) -> Callable[[F], F]:
+    def _offering(
+        self, kind: str, offers: Json, define: Callable[..., Offer], options: Json
+    ) -> Callable[[F], F]:
         def register(function: F) -> F:
             if not callable(function):
-                raise ValueError(f"expected a function, not {function!r}; a name is given as name=…")
+                raise ValueError(
+                    f"expected a function, not {function!r}; a name is given as name=…"
+                )
             named = function if hasattr(function, "__name__") else unwrap(function)[0]
             found = {"name": getattr(named, "__name__", ""), "description": inspect.getdoc(named)}
-            given = {"_meta" if key == "meta" else key: options.get(key) for key in _Display.__annotations__}
+            given = {
+                "_meta" if key == "meta" else key: options.get(key)
+                for key in _Display.__annotations__
+            }
             listing = present(**found) | present(**given)
             key: Any = options.get("uri", listing["name"])
             with _registering(kind, key, offers):
-                rest = {name: value for name, value in options.items() if name not in _Display.__annotations__}
+                rest = {
+                    name: value
+                    for name, value in options.items()
+                    if name not in _Display.__annotations__
+                }
                 oauth.check_scopes(scopes := rest.pop("scopes", ()))
                 offer = define(function, listing, **rest)
                 offer.scopes = tuple(scopes)
@@ -184,13 +209,17 @@ async def serve_http(
     task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Serve HTTP until cancelled. `await nursery.start(...)` returns the endpoint's URL."""
-    from refserver.transports.http import app  # hypercorn takes longer to import than stdio takes to start
+    from refserver.transports.http import (
+        app,
+    )  # hypercorn takes longer to import than stdio takes to start
 
     async with server._registry.run(settings) as runtime:
         await app.serve(server._registry, runtime, host, port, task_status.started)
 
 
-def _custom(kind: str, name: str, handlers: dict[str, Signature], reserved: set[str]) -> Callable[[F], F]:
+def _custom(
+    kind: str, name: str, handlers: dict[str, Signature], reserved: set[str]
+) -> Callable[[F], F]:
     _check_is_text(kind, name)
 
     def register(function: F) -> F:

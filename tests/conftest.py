@@ -6,9 +6,15 @@ from hypothesis import HealthCheck, settings
 from tests.support import BROWSER
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("fuzz", parent=settings.get_profile("seeded"), derandomize=False, max_examples=5000)
+settings.register_profile(
+    "fuzz", parent=settings.get_profile("seeded"), derandomize=False, max_examples=5000
+)
 settings.load_profile("seeded")
 
 # Hundreds of processes are started, and none should have to compile the source again.

@@ -17,7 +17,12 @@ async def main():
             await (user := User(pilot)).until(lambda: len(user.overview.view.reports) == 8)
             await asyncio.sleep(1)
             # Without its web fonts, so that the picture loads nothing.
-            picture = re.sub(r"@font-face \{.*?\}", "", pilot.app.export_screenshot(simplify=True), flags=re.DOTALL)
+            picture = re.sub(
+                r"@font-face \{.*?\}",
+                "",
+                pilot.app.export_screenshot(simplify=True),
+                flags=re.DOTALL,
+            )
     (ROOT / "docs/screenshot.svg").write_text(picture)
 
 

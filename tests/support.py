@@ -69,7 +69,9 @@ async def eventually(condition):
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    state = subprocess.run(
+        ["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True
+    ).stdout
     return bool(state.strip()) and not state.strip().startswith("Z")
 
 
@@ -78,7 +80,10 @@ def run_cli(command, *arguments, **options):
     options.setdefault("input", b"")
     options.setdefault("cwd", ROOT)
     return subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)], capture_output=True, timeout=180, **options
+        [sys.executable, "-m", module, *map(str, arguments)],
+        capture_output=True,
+        timeout=180,
+        **options,
     )
 
 
@@ -109,7 +114,9 @@ def http_process(*arguments, **options):
 @asynccontextmanager
 async def http_target(server=None, **settings):
     async with trio.open_nursery() as nursery:
-        url = await nursery.start(partial(serve_http, server or new_showcase(), Settings(**settings), port=0))
+        url = await nursery.start(
+            partial(serve_http, server or new_showcase(), Settings(**settings), port=0)
+        )
         yield Target(Url.parse(url))
         nursery.cancel_scope.cancel()
 
@@ -125,7 +132,9 @@ class InProcessLink(Link):
     async def send(self, outgoing):
         self._listening.add(sent := Sent(outgoing))
         self._nursery.start_soon(self._handle, outgoing.body)
-        await trio.testing.wait_all_tasks_blocked()  # it has been admitted, so frames keep their order
+        await (
+            trio.testing.wait_all_tasks_blocked()
+        )  # it has been admitted, so frames keep their order
         return sent
 
     async def _handle(self, body):
@@ -147,9 +156,12 @@ async def link_on(path, server=None, *, app=None, **settings):
     """A link by one of `PATHS`. stdio is a process, so it serves `app`, and not `server`."""
     if path == "stdio":
         flags = [
-            f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in settings.items()
+            f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+            for name, value in settings.items()
         ]
-        async with open_link(Target(command=own_server("stdio", *flags, *(["--app", app] if app else [])))) as link:
+        async with open_link(
+            Target(command=own_server("stdio", *flags, *(["--app", app] if app else [])))
+        ) as link:
             yield link
     elif path == "in-process":
         async with (
@@ -167,7 +179,9 @@ async def link_on(path, server=None, *, app=None, **settings):
 
 
 def revisions_on(path):
-    return {"modern-http": [MODERN], "legacy-sse": [LEGACY], "legacy-json": [LEGACY]}.get(path, [LEGACY, MODERN])
+    return {"modern-http": [MODERN], "legacy-sse": [LEGACY], "legacy-json": [LEGACY]}.get(
+        path, [LEGACY, MODERN]
+    )
 
 
 EVERY_WAY = [(path, revision) for path in PATHS for revision in revisions_on(path)]
@@ -202,12 +216,15 @@ async def answer_of(sent, request_id=1):
 
 async def message_of(sent, method):
     return await sent.wait(
-        lambda: next((each for each in sent.messages if each.get("method") == method), None), TIMEOUT
+        lambda: next((each for each in sent.messages if each.get("method") == method), None),
+        TIMEOUT,
     )
 
 
 async def open_get_stream(client, **headers):
-    sent = await client.link.send(Outgoing(b"", [*client.headers_for(b""), *headers.items()], "GET"))
+    sent = await client.link.send(
+        Outgoing(b"", [*client.headers_for(b""), *headers.items()], "GET")
+    )
     await sent.wait(lambda: sent.status, TIMEOUT)
     return sent
 

@@ -38,13 +38,21 @@ def greeter(tmp_path, monkeypatch):
 async def test_the_library_examples_serve(revision, greeter):
     async with client_on("stdio", revision, app="greeter:server") as client:
         assert (await call(client, "greet"))["error"]["data"]["class"] == "capability-missing"
-        assert (await call(client, "divide", a=1, b=2))["result"]["structuredContent"] == {"value": 0.5}
+        assert (await call(client, "divide", a=1, b=2))["result"]["structuredContent"] == {
+            "value": 0.5
+        }
         assert (await call(client, "divide", a=1, b=0))["result"]["isError"]
         assert text_of(await call(client, "count_keys", a=1)) == "1"
         assert text_of(await call(client, "build", steps=1)) == "Built."
-        assert (await ask(client, "resources/read", uri="notes://monday"))["result"]["contents"][0]["text"] == "Rest."
+        assert (await ask(client, "resources/read", uri="notes://monday"))["result"]["contents"][0][
+            "text"
+        ] == "Rest."
         assert (
-            len((await ask(client, "prompts/get", name="review", arguments={"language": "c"}))["result"]["messages"])
+            len(
+                (await ask(client, "prompts/get", name="review", arguments={"language": "c"}))[
+                    "result"
+                ]["messages"]
+            )
             == 2
         )
         assert (await ask(client, "example/half", number=4))["result"]["half"] == 2
@@ -53,8 +61,16 @@ async def test_the_library_examples_serve(revision, greeter):
 async def test_the_jwt_example_verifies(greeter):
     example, key = runpy.run_path("greeter.py"), ec.generate_private_key(ec.SECP256R1())
     settings = example["settings_for"]("https://issuer.example", key.public_key())
-    async with http_target(example["server"], issuer=settings.issuer, verify_token=settings.verify_token) as target:
-        claims = {"iss": settings.issuer, "sub": "ada", "aud": target.url.text, "scope": "notes:write", "exp": 2**33}
+    async with http_target(
+        example["server"], issuer=settings.issuer, verify_token=settings.verify_token
+    ) as target:
+        claims = {
+            "iss": settings.issuer,
+            "sub": "ada",
+            "aud": target.url.text,
+            "scope": "notes:write",
+            "exp": 2**33,
+        }
         came = []
         for signer in (key, ec.generate_private_key(ec.SECP256R1())):
             headers = (("Authorization", f"Bearer {jwt.encode(claims, signer, 'ES256')}"),)
@@ -71,7 +87,10 @@ def test_the_in_process_example_prints_what_it_says(greeter):
 
 def test_the_example_case_loads(tmp_path):
     (tmp_path / "mine.toml").write_text(blocks("probe.md", "toml")[0])
-    assert len(catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())) == len(catalogue.built_in()) + 1
+    assert (
+        len(catalogue.load([tmp_path / "mine.toml"], catalogue.built_in()))
+        == len(catalogue.built_in()) + 1
+    )
     (tmp_path / "mine.toml").write_text(blocks("probe.md", "toml")[1])
     assert len(client_catalogue.load([tmp_path / "mine.toml"], [])) == 1
 
@@ -93,7 +112,11 @@ def test_the_example_case_loads(tmp_path):
         ("probe.md", catalogue.Case.__struct_fields__),
         (
             "captures.md",
-            [name for line in (types.Header, *types.Event.__args__) for name in line.__struct_encode_fields__],
+            [
+                name
+                for line in (types.Header, *types.Event.__args__)
+                for name in line.__struct_encode_fields__
+            ],
         ),
     ],
 )

@@ -13,7 +13,14 @@ from tests.inspector.probe.test_probe import BROKEN
 from tests.support import REFINSPECT, events_in, http_process, listening, modern, run_cli
 
 FORMATS = ["markdown", "curl", "har", "capture"]
-HEADERS = ["Authorization: Bearer ", "Auth: ", "Authentication: ", "Cookie: a=", "X-Api-Key: ", "Mcp-Param-Token: "]
+HEADERS = [
+    "Authorization: Bearer ",
+    "Auth: ",
+    "Authentication: ",
+    "Cookie: a=",
+    "X-Api-Key: ",
+    "Mcp-Param-Token: ",
+]
 HEADERS += ["Referer: http://localhost/page?access_token=", "X-Forwarded-Uri: /go?to=%2F%3Fsig%3D"]
 FIELDS = ["api_key", "access_token", "auth", "jwt", "sig", "accessKey", "code"]
 
@@ -39,15 +46,23 @@ def requests():
 def check_is_clean(captures, *outputs):
     texts = [*outputs]
     for capture in captures.iterdir():
-        texts += [capture.read_bytes(), *(base64.b64decode(each.get("base64", "")) for each in events_in(capture))]
-        texts += [run_cli("refinspect", "export", capture, "--format", kind).stdout for kind in FORMATS]
+        texts += [
+            capture.read_bytes(),
+            *(base64.b64decode(each.get("base64", "")) for each in events_in(capture)),
+        ]
+        texts += [
+            run_cli("refinspect", "export", capture, "--format", kind).stdout for kind in FORMATS
+        ]
         texts.append(run_cli("refinspect", "check", capture).stdout)
     assert [line for text in texts for line in text.splitlines() if b"SESAME" in line] == []
     assert any(b"[masked]" in text for text in texts)
 
 
 def test_in_requests_well_formed_or_not_to_the_server_and_through_the_tap(captures):
-    with http_process() as server, listening(*REFINSPECT, "tap", "--url", server.url, "--port", 0) as tap:
+    with (
+        http_process() as server,
+        listening(*REFINSPECT, "tap", "--url", server.url, "--port", 0) as tap,
+    ):
         for url in (Url.parse(server.url), Url.parse(tap.url)):
             for request in requests():
                 with socket.create_connection((url.host, url.port)) as connection:
@@ -67,14 +82,36 @@ def test_in_the_url_and_headers_of_a_probe(captures):
 
 # Tells all that it was given, on stderr and on stdout, and goes on as a server.
 TELLS = "import os, sys; told = sys.argv[1:3], os.environ['API_TOKEN'], os.environ['INHERITED_SECRET']; "
-TELLS += "print(told, file=sys.stderr); print(told, flush=True); os.execv(sys.argv[3], sys.argv[3:])"
+TELLS += (
+    "print(told, file=sys.stderr); print(told, flush=True); os.execv(sys.argv[3], sys.argv[3:])"
+)
 
 
 @pytest.mark.parametrize("kind", ["text", "json", "junit", "markdown"])
 def test_on_the_command_line_and_in_the_environment_of_a_server_that_echoes_them(kind, captures):
-    server = "env", f"API_TOKEN={planted(1)}", sys.executable, "-c", TELLS, "--password", planted(3), *BROKEN, "rule-c"
+    server = (
+        "env",
+        f"API_TOKEN={planted(1)}",
+        sys.executable,
+        "-c",
+        TELLS,
+        "--password",
+        planted(3),
+        *BROKEN,
+        "rule-c",
+    )
     environment = {**os.environ, "INHERITED_SECRET": planted(5)}
-    done = run_cli("refinspect", "probe", "--format", kind, "--only", "c-meta-string", "--", *server, env=environment)
+    done = run_cli(
+        "refinspect",
+        "probe",
+        "--format",
+        kind,
+        "--only",
+        "c-meta-string",
+        "--",
+        *server,
+        env=environment,
+    )
     assert done.returncode == 1
     if kind == "text":
         run_cli("refinspect", "tap", "--", *server, env=environment)
@@ -84,7 +121,11 @@ def test_on_the_command_line_and_in_the_environment_of_a_server_that_echoes_them
 
 @pytest.mark.parametrize(
     "target",
-    [("--url", "ftp://host/?token=SESAME"), ("--url", "http://me:SESAME@[/"), ("--", "env", "KEY=SESAME", "false")],
+    [
+        ("--url", "ftp://host/?token=SESAME"),
+        ("--url", "http://me:SESAME@[/"),
+        ("--", "env", "KEY=SESAME", "false"),
+    ],
 )
 def test_in_an_error_message(target):
     done = run_cli("refinspect", "probe", *target)
@@ -96,9 +137,21 @@ def test_in_a_capture_of_the_first_release(captures):
     common = {"kind": "frame", "time": 1, "direction": "to-server", "transport": "http"}
     events = [
         {"kind": "header", "version": 1},
-        {**common, "exchange": 1, "method": "POST", "path": "/mcp?jwt=SESAME", "headers": [["Auth", "SESAME"]]},
+        {
+            **common,
+            "exchange": 1,
+            "method": "POST",
+            "path": "/mcp?jwt=SESAME",
+            "headers": [["Auth", "SESAME"]],
+        },
         {**common, "exchange": 2, "text": "POST /mcp?access_token=SESAME HTTP/9\r\n\r\n"},
-        {**common, "exchange": 3, "method": "POST", "transport": "http-other", "text": "a=1&client_secret=SESAME"},
+        {
+            **common,
+            "exchange": 3,
+            "method": "POST",
+            "transport": "http-other",
+            "text": "a=1&client_secret=SESAME",
+        },
     ]
     (captures / "old").write_text("".join(json.dumps(event) + "\n" for event in events))
     for kind in FORMATS:

@@ -11,9 +11,7 @@ from refserver.protocol.errors import CLASSES
 
 Predicate = Callable[[CapturedExchange], bool]
 
-HELP = (
-    "words, or method: tool: id: era: transport: class: status: code: session: is:pending|reported|problem; - negates"
-)
+HELP = "words, or method: tool: id: era: transport: class: status: code: session: is:pending|reported|problem; - negates"
 
 _TERM = re.compile(r'\s*([-!]?)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"(?!\S)|(\S*))')
 _STATES: dict[str, Predicate] = {
@@ -27,7 +25,19 @@ _CHOICES = {
     "transport": ("stdio", "http", "http+sse", "http-other", "in-process"),
     "is": tuple(_STATES),
 }
-_KEYS = ("method", "tool", "id", "era", "transport", "class", "status", "code", "session", "case", "is")
+_KEYS = (
+    "method",
+    "tool",
+    "id",
+    "era",
+    "transport",
+    "class",
+    "status",
+    "code",
+    "session",
+    "case",
+    "is",
+)
 
 
 class BadFilter(Exception):
@@ -48,7 +58,10 @@ def parse(text: str) -> Predicate | None:
             raise BadFilter(f"{found[0].strip()} needs a value")
         if value:
             # Tokens first: they are cheap, and a word may have to read frames from disk.
-            terms.insert(0 if key else len(terms), (not negation, _token(key.lower(), value) if key else _word(value)))
+            terms.insert(
+                0 if key else len(terms),
+                (not negation, _token(key.lower(), value) if key else _word(value)),
+            )
 
     def holds(exchange: CapturedExchange) -> bool:
         for wanted, predicate in terms:  # noqa: SIM110
@@ -68,7 +81,8 @@ def _token(key: str, value: str) -> Predicate:
             return lambda exchange: lower in exchange.method.lower()
         case "tool":
             return lambda exchange: (
-                (exchange.root or exchange).method == "tools/call" and lower in exchange.target.lower()
+                (exchange.root or exchange).method == "tools/call"
+                and lower in exchange.target.lower()
             )
         case "case":
             return lambda exchange: lower in exchange.case.lower()
@@ -79,18 +93,24 @@ def _token(key: str, value: str) -> Predicate:
         case "transport":
             return lambda exchange: exchange.transport == lower
         case "session":
-            return lambda exchange: exchange.client is not None and lower in exchange.client.name.lower()
+            return lambda exchange: (
+                exchange.client is not None and lower in exchange.client.name.lower()
+            )
         case "is":
             return _STATES[lower]
         case "class":
             if not any(lower in name for name in CLASSES):
-                raise BadFilter(f"no class has {value} in its name{_suggestion(lower, list(CLASSES))}")
+                raise BadFilter(
+                    f"no class has {value} in its name{_suggestion(lower, list(CLASSES))}"
+                )
             is_whole = lower in CLASSES
             return lambda exchange: any(
                 note.name == lower if is_whole else lower in note.name for note in exchange.notes
             )
         case "status" if re.fullmatch(r"[1-5][0-9x]{2}", lower):
-            statuses = {each for each in range(100, 600) if re.fullmatch(lower.replace("x", "."), str(each))}
+            statuses = {
+                each for each in range(100, 600) if re.fullmatch(lower.replace("x", "."), str(each))
+            }
             return lambda exchange: exchange.status in statuses
         case "code" | "status" if re.fullmatch(r"-?[0-9]+" if key == "code" else r"-[0-9]+", value):
             return lambda exchange: exchange.outcome.lstrip("-") == value.lstrip("-")
@@ -98,7 +118,9 @@ def _token(key: str, value: str) -> Predicate:
             raise BadFilter(
                 f"{key}: takes a number such as {'404 or 4xx' if key == 'status' else '-32602'}, not {value}"
             )
-    raise BadFilter(f'there is no {key}:{_suggestion(key, list(_KEYS))} (to search for the text, quote it: "{key}:…")')
+    raise BadFilter(
+        f'there is no {key}:{_suggestion(key, list(_KEYS))} (to search for the text, quote it: "{key}:…")'
+    )
 
 
 def _suggestion(word: str, known: list[str]) -> str:
@@ -113,10 +135,14 @@ def _word(value: str) -> Predicate:
         if exchange.text is not None:
             if needle in exchange.text:
                 return True
-        elif any(isinstance(event, Frame) and needle in fold(event.data) for event in exchange.events()):
+        elif any(
+            isinstance(event, Frame) and needle in fold(event.data) for event in exchange.events()
+        ):
             return True
         if lower in exchange.outcome or lower in exchange.method.lower():
             return True
-        return bool(exchange.notes) and any(lower in note.name or lower in note.text.lower() for note in exchange.notes)
+        return bool(exchange.notes) and any(
+            lower in note.name or lower in note.text.lower() for note in exchange.notes
+        )
 
     return is_in

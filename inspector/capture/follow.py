@@ -15,7 +15,9 @@ _SCAN_INTERVAL = 0.2
 class Follower:
     """Follows the files it is given, and in `directory` each capture that is live now or starts later."""
 
-    def __init__(self, traffic: Traffic, readers: list[CaptureReader], directory: Path | None = None) -> None:
+    def __init__(
+        self, traffic: Traffic, readers: list[CaptureReader], directory: Path | None = None
+    ) -> None:
         self._traffic, self._directory = traffic, directory
         self._readers = readers
         self.damage: dict[str, str] = {}
@@ -51,7 +53,9 @@ class Follower:
         with suppress(OSError):
             if self._directory:
                 return [
-                    self._directory / name for name in sorted(os.listdir(self._directory)) if name.endswith(".jsonl")
+                    self._directory / name
+                    for name in sorted(os.listdir(self._directory))
+                    if name.endswith(".jsonl")
                 ]
         return []
 

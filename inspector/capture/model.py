@@ -47,7 +47,9 @@ class ClientSummary:
             known.revision or known.latest_revision,
             f"{self.exchanges:,} exchanges",
             "ended" * self.has_ended,
-            None if declared is None else shorten(dumps(declared).decode(errors="backslashreplace"), 500),
+            None
+            if declared is None
+            else shorten(dumps(declared).decode(errors="backslashreplace"), 500),
         ]
         return " · ".join(filter(None, facts))
 
@@ -87,7 +89,9 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
 
     @property
     def is_problem(self) -> bool:
-        return self.is_error or any(note.party in ("client", "server", "issuer") for note in self.notes)
+        return self.is_error or any(
+            note.party in ("client", "server", "issuer") for note in self.notes
+        )
 
     def whole_call(self) -> list["CapturedExchange"]:
         root = self.root or self
@@ -130,7 +134,9 @@ class Traffic:
         numbers = self._by_number.get(run) or self._by_number.setdefault(run, {})
         if (exchange := numbers.get(event.exchange)) is None:
             self._serial += 1
-            exchange = numbers[event.exchange] = CapturedExchange(self._serial, run, event.exchange, event.time)
+            exchange = numbers[event.exchange] = CapturedExchange(
+                self._serial, run, event.exchange, event.time
+            )
             self.exchanges.append(exchange)
         if len(exchange.places) < self._most_of_one:
             self._events += 1
@@ -155,7 +161,11 @@ class Traffic:
             self._events -= len(exchange.places)
             del self._by_number[exchange.run][exchange.number]
             exchange.followers, exchange.notes = None, ()
-            if not (exchange.client and exchange in exchange.client.handshake and not exchange.client.has_ended):
+            if not (
+                exchange.client
+                and exchange in exchange.client.handshake
+                and not exchange.client.has_ended
+            ):
                 exchange.places = []  # which lets a pruned file close
             exchange.client = None
             count += 1
@@ -197,8 +207,14 @@ class Traffic:
             exchange.is_pending, exchange.ended = False, frame.time
 
     def _read_opening(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
-        exchange.transport, exchange.era = sys.intern(frame.transport[:20]), sys.intern((frame.era or "")[:20])
-        exchange.is_pending, exchange.case = frame.direction == "to-server", sys.intern(_label(frame.case or ""))
+        exchange.transport, exchange.era = (
+            sys.intern(frame.transport[:20]),
+            sys.intern((frame.era or "")[:20]),
+        )
+        exchange.is_pending, exchange.case = (
+            frame.direction == "to-server",
+            sys.intern(_label(frame.case or "")),
+        )
         exchange.is_era_guessed = frame.era_guessed
         message: Json = value if isinstance(value, dict) else {}
         params = message.get("params")
@@ -214,9 +230,14 @@ class Traffic:
         elif "result" in message or "error" in message:
             exchange.method = "reply" if frame.direction == "to-server" else "response"
         elif frame.method and (
-            frame.method != "POST" or frame.transport == "http-other" or not (frame.text or frame.base64)
+            frame.method != "POST"
+            or frame.transport == "http-other"
+            or not (frame.text or frame.base64)
         ):
-            exchange.method, exchange.target = _label(frame.method), _label((frame.path or "").partition("?")[0])
+            exchange.method, exchange.target = (
+                _label(frame.method),
+                _label((frame.path or "").partition("?")[0]),
+            )
         else:
             exchange.method = "(unreadable)"
         handle = params.get("requestState") or params.get("taskId")
@@ -234,7 +255,10 @@ class Traffic:
             self._name_session(exchange, exchange.client, frame, value)
         if isinstance(value, list):
             failed = sum(isinstance(item, dict) and "error" in item for item in value)
-            exchange.outcome, exchange.is_error = f"{failed} failed" if failed else "ok", bool(failed)
+            exchange.outcome, exchange.is_error = (
+                f"{failed} failed" if failed else "ok",
+                bool(failed),
+            )
         elif isinstance(value, dict) and "error" in value:
             said = dig(value, "error", "code") or (
                 isinstance(value["error"], str) and value["error"]
@@ -244,7 +268,10 @@ class Traffic:
             exchange.outcome = _outcome_of(result)
             exchange.is_error = exchange.outcome in ("tool error", "failed")
             if isinstance(
-                handle := result.get("requestState") or result.get("taskId") or dig(result, "task", "taskId"), str
+                handle := result.get("requestState")
+                or result.get("taskId")
+                or dig(result, "task", "taskId"),
+                str,
             ):
                 self._by_handle[hash(handle)] = exchange
         elif (frame.status or 0) >= 400:
@@ -263,23 +290,37 @@ class Traffic:
         self.changed.add(root)
 
     def _join_client(self, exchange: CapturedExchange, frame: Frame, message: Json) -> None:
-        is_initialize, info = exchange.method == "initialize", envelope.meta_of(message).get(envelope.CLIENT_INFO)
+        is_initialize, info = (
+            exchange.method == "initialize",
+            envelope.meta_of(message).get(envelope.CLIENT_INFO),
+        )
         name = frame.session if frame.transport != "stdio" else None
         if name is None and frame.transport == "http":
             # Until an observed initialize is answered, its session has no id.
-            name = f"opening {exchange.number}" if is_initialize else f"stateless {dig(info, 'name') or ''}".strip()
+            name = (
+                f"opening {exchange.number}"
+                if is_initialize
+                else f"stateless {dig(info, 'name') or ''}".strip()
+            )
         name = _label(name or frame.connection or frame.transport)
         if (client := self.clients.get((exchange.run, name))) is None:
-            client = self.clients[exchange.run, name] = ClientSummary(exchange.run, name, exchange.transport)
+            client = self.clients[exchange.run, name] = ClientSummary(
+                exchange.run, name, exchange.transport
+            )
         exchange.client, client.last_seen = client, frame.time
         client.exchanges += 1
         client.has_ended = client.has_ended or frame.method == "DELETE"
-        if exchange.method in ("initialize", "notifications/initialized") and len(client.handshake) < 2:
+        if (
+            exchange.method in ("initialize", "notifications/initialized")
+            and len(client.handshake) < 2
+        ):
             client.handshake.append(exchange)
         if len(frame.text or "") < _LARGEST_INTRODUCTION:
             client.conversation.introduce(message)
 
-    def _name_session(self, exchange: CapturedExchange, client: ClientSummary, frame: Frame, value: Any) -> None:
+    def _name_session(
+        self, exchange: CapturedExchange, client: ClientSummary, frame: Frame, value: Any
+    ) -> None:
         client.conversation.learn("initialize", dig(value, "result"))
         if frame.session and client.name.startswith("opening "):
             self.clients.pop((client.run, client.name), None)
@@ -290,7 +331,14 @@ class Traffic:
         name = sys.intern(_label(event.name))
         self._serial += 1
         if isinstance(event, Report):
-            note = Note(self._serial, exchange, event.time, name, shorten(event.exception, 200), is_report=True)
+            note = Note(
+                self._serial,
+                exchange,
+                event.time,
+                name,
+                shorten(event.exception, 200),
+                is_report=True,
+            )
         else:
             party, effect = sys.intern(event.party[:20]), sys.intern(event.effect[:20])
             note = Note(
@@ -326,7 +374,11 @@ def fold(data: bytes) -> bytes:
 
 def _label(value: Any) -> str:
     value = str(value) if type(value) is int else value
-    return shorten(value, _LABEL) if isinstance(value, str) else shorten(dumps(value).decode(errors="replace"), _LABEL)
+    return (
+        shorten(value, _LABEL)
+        if isinstance(value, str)
+        else shorten(dumps(value).decode(errors="replace"), _LABEL)
+    )
 
 
 def _outcome_of(result: Json) -> str:

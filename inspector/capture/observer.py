@@ -81,12 +81,24 @@ class Observer:
     def put_off_checks(self) -> None:
         """For good: checks that had missed some frames would accuse the innocent."""
         if self._checker:
-            self._checker, remedy = None, f"run `refinspect check {self.capture and self.capture.path}`"
-            self.classify(next(self.numbers), Problem("checks-put-off", f"the checks fell behind; {remedy}"))
+            self._checker, remedy = (
+                None,
+                f"run `refinspect check {self.capture and self.capture.path}`",
+            )
+            self.classify(
+                next(self.numbers), Problem("checks-put-off", f"the checks fell behind; {remedy}")
+            )
             warn(f"refinspect: the checks fell behind the traffic, and are put off; {remedy}")
 
     def unreadable_http(self, connection: str, problem: Problem, came: bytes) -> None:
-        self.frame(number := next(self.numbers), "to-server", came, transport="http", connection=connection, final=True)
+        self.frame(
+            number := next(self.numbers),
+            "to-server",
+            came,
+            transport="http",
+            connection=connection,
+            final=True,
+        )
         self.classify(number, problem)
 
     def sign_in_step(self, step: SignInStep) -> None:
@@ -164,12 +176,17 @@ def _era(route: Route) -> dict[str, Any]:
 class StdioWatch(_Watch):
     """Both directions of a process or an HTTP+SSE session. A server's frame joins the exchange that it speaks of."""
 
-    def __init__(self, observer: Observer | None, connection: str, transport: str = "stdio") -> None:
+    def __init__(
+        self, observer: Observer | None, connection: str, transport: str = "stdio"
+    ) -> None:
         self.observer, self._connection, self._transport = observer, connection, transport
         # When the client ended its input, and when it began to end the server by force.
         self._input_ended: float | None = None
         self._client_left: float | None = None
-        self._splitter, self._output = LineSplitter(LARGEST_RECORDED), LineSplitter(LARGEST_RECORDED)
+        self._splitter, self._output = (
+            LineSplitter(LARGEST_RECORDED),
+            LineSplitter(LARGEST_RECORDED),
+        )
         self._stderr = StderrGrouper()
         self._conversation = Conversation()
         self._open: Recent[int, None] = Recent()
@@ -196,7 +213,11 @@ class StdioWatch(_Watch):
     def client_frame(self, line: RawFrame, **fields: Any) -> None:
         assert self.observer
         number, value = next(self.observer.numbers), loads(line.data)
-        messages, parent, route = messages_in(value), None, self._conversation.route_of(value or UNREAD)
+        messages, parent, route = (
+            messages_in(value),
+            None,
+            self._conversation.route_of(value or UNREAD),
+        )
         for message in messages:
             if about := self._conversation.request_about(message, "to-server"):
                 parent = about.exchange
@@ -204,10 +225,20 @@ class StdioWatch(_Watch):
                 self._open[number] = None
         if not messages or not all("method" in each or is_response(each) for each in messages):
             self._unreadable[number] = None
-        self._record(number, "to-server", line, final=number not in self._open, parent=parent, **_era(route), **fields)
+        self._record(
+            number,
+            "to-server",
+            line,
+            final=number not in self._open,
+            parent=parent,
+            **_era(route),
+            **fields,
+        )
 
     @_harmless
-    def from_server(self, line: RawFrame, fault: str | None = None, sent_instead: list[bytes] | None = None) -> None:
+    def from_server(
+        self, line: RawFrame, fault: str | None = None, sent_instead: list[bytes] | None = None
+    ) -> None:
         """With a `fault`, `line` is what the server said, or empty if it never saw the request."""
         assert self.observer
         messages = messages_in(loads(line.data or (sent_instead or [b""])[0]))
@@ -224,8 +255,12 @@ class StdioWatch(_Watch):
             self._record(number, "to-client", line, final=is_final)
         if fault:
             for data in sent_instead or [b""]:
-                self._record(number, "to-client", RawFrame(data, len(data)), final=is_final, injected=fault)
-            self.observer.classify(number, Problem("fault-injected", f"the tap injected the fault {fault}"))
+                self._record(
+                    number, "to-client", RawFrame(data, len(data)), final=is_final, injected=fault
+                )
+            self.observer.classify(
+                number, Problem("fault-injected", f"the tap injected the fault {fault}")
+            )
 
     @_harmless
     def stderr(self, chunk: bytes) -> None:
@@ -242,22 +277,35 @@ class StdioWatch(_Watch):
         left = self._client_left or (None if has_failed else self._input_ended)
         for number in list(self._open):
             self._record(
-                number, "to-client", RawFrame(b"", 0), final=True, ending="hung up" if left else "exit", time=left
+                number,
+                "to-client",
+                RawFrame(b"", 0),
+                final=True,
+                ending="hung up" if left else "exit",
+                time=left,
             )
         if self._transport == "stdio":
             self.observer.report("server-exit", f"The server ended: {how}")
 
     def _exchange_of(self, message: Json) -> int | None:
         if is_response(message) and message.get("id") is None:
-            return self._unreadable.popitem(last=False)[0] if self._unreadable else self._only_open()
+            return (
+                self._unreadable.popitem(last=False)[0] if self._unreadable else self._only_open()
+            )
         if request := self._conversation.request_about(message, "to-client"):
             return request.exchange
         if is_response(message):  # its id may be the request's in another type
             answered = message["id"]
-            request = self._conversation.requests.get(answered if isinstance(answered, str) else id_key(str(answered)))
+            request = self._conversation.requests.get(
+                answered if isinstance(answered, str) else id_key(str(answered))
+            )
             return request.exchange if request else None
         # stdio does not say which call a question or a log line belongs to.
-        return self._only_open() if is_request(message) or message.get("method") == "notifications/message" else None
+        return (
+            self._only_open()
+            if is_request(message) or message.get("method") == "notifications/message"
+            else None
+        )
 
     def _only_open(self) -> int | None:
         return next(iter(self._open)) if len(self._open) == 1 else None
@@ -304,7 +352,15 @@ class HttpWatch(_Watch):
         self._number, named = next(self.observer.numbers), headers.combine(sent)
         self._session = named.get(headers.SESSION)
         route = Conversation().route_of(loads(body) or UNREAD, named)
-        self._record("to-server", body, method=method, path=path, headers=sent, scheme=self._scheme, **_era(route))
+        self._record(
+            "to-server",
+            body,
+            method=method,
+            path=path,
+            headers=sent,
+            scheme=self._scheme,
+            **_era(route),
+        )
 
     @_harmless
     def head(self, status: int, received: list[tuple[str, str]]) -> None:
@@ -316,7 +372,9 @@ class HttpWatch(_Watch):
             self._head = {}
 
     def stream(self, chunk: bytes) -> None:
-        for event in self._parser.feed(chunk) if self._parser.buffered <= 2 * LARGEST_RECORDED else ():
+        for event in (
+            self._parser.feed(chunk) if self._parser.buffered <= 2 * LARGEST_RECORDED else ()
+        ):
             self.event(event)
 
     @_harmless
@@ -325,7 +383,10 @@ class HttpWatch(_Watch):
         if event.name == "endpoint" and not self._sse_session:
             parts = urlsplit(urljoin(self._path, event.data.decode(errors="replace").strip()))
             watch = StdioWatch(self.observer, f"sse-{self._number}", "http+sse")
-            self._sse_session, self._transport = (watch, f"{parts.path}?{parts.query}".removesuffix("?")), OTHER_HTTP
+            self._sse_session, self._transport = (
+                (watch, f"{parts.path}?{parts.query}".removesuffix("?")),
+                OTHER_HTTP,
+            )
             self.observer.sse_sessions[self._sse_session[1]] = watch
             self._record("to-client", event.data)
         elif event.name == "message" and event.data and self._sse_session:
@@ -348,7 +409,9 @@ class HttpWatch(_Watch):
             self._sse_session[0].end(ending)
             self.observer.sse_sessions.pop(self._sse_session[1], None)
         # A client that hangs up, or a connection that breaks, may cut any event. One that is whole lacked only its end.
-        if (rest := self._parser.unfinished) and (ending == "complete" or rest.rstrip().endswith(b"}")):
+        if (rest := self._parser.unfinished) and (
+            ending == "complete" or rest.rstrip().endswith(b"}")
+        ):
             self._record("to-client", rest, ending="unterminated")
         elif rest:
             self._record("to-client", rest, ending="partial")
@@ -367,7 +430,9 @@ class HttpWatch(_Watch):
             self._body, self._head = bytearray(), {}
         for data in sent_instead or [b""]:
             self._record("to-client", data, injected=name, status=status)
-        self.observer.classify(self._number, Problem("fault-injected", f"the tap injected the fault {name}"))
+        self.observer.classify(
+            self._number, Problem("fault-injected", f"the tap injected the fault {name}")
+        )
 
     def _record(self, direction: Direction, data: bytes, **fields: Any) -> None:
         assert self.observer

@@ -15,7 +15,9 @@ from inspector.wire.lenient import dig, loads
 from refserver.events.types import FORMAT_VERSION, Classification, Event, Frame, Header, Report
 from refserver.protocol.text import quote
 
-_DECODER: msgspec.json.Decoder[Event | Header] = msgspec.json.Decoder(Frame | Classification | Report | Header)
+_DECODER: msgspec.json.Decoder[Event | Header] = msgspec.json.Decoder(
+    Frame | Classification | Report | Header
+)
 _KINDS = ("header", "frame", "classification", "report")
 _LONGEST_HEADER = 64 * 1024
 _LATEST_TIME = 2**36
@@ -103,8 +105,12 @@ class CaptureReader:
         if self._unknown:
             notes.insert(0, f"skipped {self._unknown} of an unknown kind")
         if self.skipped:
-            numbers = ", ".join(map(str, self._skipped_lines)) + ", …" * (self.skipped > _NOTED_LINES)
-            notes.insert(0, f"skipped {self.skipped} damaged line{'s' * (self.skipped > 1)} ({numbers})")
+            numbers = ", ".join(map(str, self._skipped_lines)) + ", …" * (
+                self.skipped > _NOTED_LINES
+            )
+            notes.insert(
+                0, f"skipped {self.skipped} damaged line{'s' * (self.skipped > 1)} ({numbers})"
+            )
         return "; ".join(notes) or None
 
     def _skip(self, line: bytes, is_whole: bool) -> None:
@@ -133,9 +139,13 @@ class CaptureReader:
             found = None
         version = dig(found, "version")
         if dig(found, "kind") == "header" and type(version) is not int:
-            raise NotACapture(f"{self.path}: the header's version is {quote(version)}, not an integer")
+            raise NotACapture(
+                f"{self.path}: the header's version is {quote(version)}, not an integer"
+            )
         if dig(found, "kind") != "header":
-            raise NotACapture(f"{self.path} is not a capture: its first line is not a capture's header")
+            raise NotACapture(
+                f"{self.path} is not a capture: its first line is not a capture's header"
+            )
         if version > FORMAT_VERSION:
             raise NotACapture(
                 f"{self.path} has format version {version}; this refinspect reads {FORMAT_VERSION}: upgrade"

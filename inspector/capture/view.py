@@ -32,7 +32,9 @@ class View:
     def rebuild(self) -> None:
         self._traffic.changed.clear()
         passing = list(filter(self.holds, self._traffic.exchanges))
-        self.exchanges[:] = [each for each in passing if each.root is None] if self.folds_calls else passing
+        self.exchanges[:] = (
+            [each for each in passing if each.root is None] if self.folds_calls else passing
+        )
         notes = sorted((note for each in passing for note in each.notes), key=_SERIAL)
         self.classifications[:] = [note for note in notes if not note.is_report]
         self.reports[:] = [note for note in notes if note.is_report]

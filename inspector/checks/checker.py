@@ -13,7 +13,9 @@ from refserver.protocol.errors import Problem
 OTHER_HTTP = "http-other"
 
 
-def inferred(exchange: int, problem: Problem, time: float, revision: str | None = None) -> Classification:
+def inferred(
+    exchange: int, problem: Problem, time: float, revision: str | None = None
+) -> Classification:
     row, (level, clause) = problem.error_class, problem.rule or (None, None)
     return Classification(
         time=time,
@@ -44,18 +46,29 @@ class Checker:
         if frame.transport == OTHER_HTTP:
             return []
         seen = self._exchanges.get(frame.exchange) or self._begin(frame)
-        if frame.session and frame.session not in self._conversations and frame.direction == "to-client":
+        if (
+            frame.session
+            and frame.session not in self._conversations
+            and frame.direction == "to-client"
+        ):
             # initialize has been given its id. Two sessions may be offered different tools.
             self._conversations[frame.session] = seen.conversation
-            if seen.conversation.server is self._stateless and seen.revision not in revisions.MODERN:
+            if (
+                seen.conversation.server is self._stateless
+                and seen.revision not in revisions.MODERN
+            ):
                 self._stateless.gives_sessions, seen.conversation.server = True, CheckedServer()
         check = check_client_frame if frame.direction == "to-server" else check_server_frame
         problems = list(check(seen, frame))
         if frame.direction == "to-server":
-            seen.has_client_fault = any(problem.error_class.party == "client" for problem in problems)
+            seen.has_client_fault = any(
+                problem.error_class.party == "client" for problem in problems
+            )
         self._latest = max(self._latest, frame.time)
         self._has_worked = self._has_worked or any(asked.has_result for asked in seen.requests)
-        return [inferred(frame.exchange, problem, frame.time, seen.revision) for problem in problems]
+        return [
+            inferred(frame.exchange, problem, frame.time, seen.revision) for problem in problems
+        ]
 
     def excuse(self, exchange: int) -> None:
         """The server has said that it owes this exchange no answer."""
@@ -64,13 +77,21 @@ class Checker:
 
     def finish(self) -> list[Classification]:
         """At the end of a capture: a session that did not work must not pass for one with no findings."""
-        found, asking = [], [seen for seen in self._exchanges.values() if seen.requests and not seen.is_spoiled]
+        found, asking = (
+            [],
+            [seen for seen in self._exchanges.values() if seen.requests and not seen.is_spoiled],
+        )
         for seen in asking:
             for asked in (each for each in seen.requests if each.is_owed_an_answer):
                 problems = check_given_up(seen, asked, self._latest, is_pending=True)
-                found += [inferred(seen.number, problem, self._latest, seen.revision) for problem in problems]
+                found += [
+                    inferred(seen.number, problem, self._latest, seen.revision)
+                    for problem in problems
+                ]
         if asking and not self._has_worked:
-            problem = Problem("nothing-worked", f"no request had a result, of {len(asking)} that were sent")
+            problem = Problem(
+                "nothing-worked", f"no request had a result, of {len(asking)} that were sent"
+            )
             found.append(inferred(asking[0].number, problem, self._latest))
         return found
 
@@ -80,7 +101,9 @@ class Checker:
         if key is None or (is_http and frame.era == "modern"):
             conversation = CheckedConversation(server=self._stateless)
         else:
-            conversation = self._conversations[key] = self._conversations.get(key) or CheckedConversation()
+            conversation = self._conversations[key] = (
+                self._conversations.get(key) or CheckedConversation()
+            )
         sent = headers.combine(frame.headers or []) if is_http else None
         path = (frame.path or "").partition("?")[0].rstrip("/")
         seen = self._exchanges[frame.exchange] = Observed(

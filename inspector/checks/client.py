@@ -32,7 +32,11 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
         yield from _check_get(seen)
     if seen.headers is not None and seen.http_method != "POST":
         return
-    if not frame.data and (seen.headers or {}).get("content-length") != "0" and seen.headers is not None:
+    if (
+        not frame.data
+        and (seen.headers or {}).get("content-length") != "0"
+        and seen.headers is not None
+    ):
         if seen.headers.keys() & {"content-length", "transfer-encoding"}:
             return  # the server refused it before it read the body
     try:
@@ -50,14 +54,22 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
         yield problem
         return
     # A parser may set limits, and past them it cannot read the id.
-    may_be_refused = len(frame.data) > _ANY_PARSERS_SIZE or codec.deeper_than(_ANY_PARSERS_DEPTH, value)
+    may_be_refused = len(frame.data) > _ANY_PARSERS_SIZE or codec.deeper_than(
+        _ANY_PARSERS_DEPTH, value
+    )
     conversation.unreadable_frames += bool(tolerated) or isinstance(value, list) or may_be_refused
     yield from tolerated
     yield from _check_http(seen)
-    if isinstance(value, list) and (revision := conversation.revision) and not revisions.has(revision, Feature.BATCHES):
+    if (
+        isinstance(value, list)
+        and (revision := conversation.revision)
+        and not revisions.has(revision, Feature.BATCHES)
+    ):
         yield Problem("batch-removed", f"revision {revision} has no batches")
     items = value if isinstance(value, list) and value else [value]
-    seen.is_one_way = all(messages.is_notification(item) or messages.is_reply(item) for item in items)
+    seen.is_one_way = all(
+        messages.is_notification(item) or messages.is_reply(item) for item in items
+    )
     for item in items:
         yield from _check_message(seen, item, frame.time, in_batch=isinstance(value, list))
     for asked in seen.requests if may_be_refused or tolerated else ():
@@ -67,8 +79,13 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
 def _check_get(seen: Observed) -> Iterator[Problem]:
     sent, revision = seen.headers or {}, seen.conversation.revision
     if revision and headers.SSE not in map(headers.media_type, sent.get("accept", "").split(",")):
-        rule = "MUST", f"{revisions.LEGACY[0]}/basic/transports#listening-for-messages-from-the-server"
-        yield Problem("accept-incomplete", f"the Accept of a GET is {quote(sent.get('accept'))}", rule=rule)
+        rule = (
+            "MUST",
+            f"{revisions.LEGACY[0]}/basic/transports#listening-for-messages-from-the-server",
+        )
+        yield Problem(
+            "accept-incomplete", f"the Accept of a GET is {quote(sent.get('accept'))}", rule=rule
+        )
     if revision:
         yield from _check_version_header(seen, revision)
 
@@ -77,10 +94,15 @@ def _check_http(seen: Observed) -> Iterator[Problem]:
     if seen.headers is None:
         return
     accept, content_type = seen.headers.get("accept", ""), seen.headers.get("content-type", "")
-    if not {"application/json", "text/event-stream"} <= set(map(headers.media_type, accept.split(","))):
+    if not {"application/json", "text/event-stream"} <= set(
+        map(headers.media_type, accept.split(","))
+    ):
         yield Problem("accept-incomplete", f"Accept is {quote(accept) if accept else 'missing'}")
     if headers.media_type(content_type) != "application/json":
-        yield Problem("content-type-not-json", f"Content-Type is {quote(content_type) if content_type else 'missing'}")
+        yield Problem(
+            "content-type-not-json",
+            f"Content-Type is {quote(content_type) if content_type else 'missing'}",
+        )
 
 
 def _check_message(seen: Observed, value: Any, moment: float, in_batch: bool) -> Iterator[Problem]:
@@ -91,22 +113,34 @@ def _check_message(seen: Observed, value: Any, moment: float, in_batch: bool) ->
             return
         if isinstance(value, dict) and "id" in value:
             yield from _check_id(seen, value)
-            holder = conversation.by_token.get(id_key(token := envelope.meta_of(value).get("progressToken")))
+            holder = conversation.by_token.get(
+                id_key(token := envelope.meta_of(value).get("progressToken"))
+            )
             asked = _remember(seen, value, moment)
             asked.is_excused = in_batch
             if holder and holder.is_owed_an_answer:
                 asked.fault = "progress-token-in-use"
-                yield Problem(asked.fault, f"the request with id {quote(holder.id)} has the token {quote(token)}")
+                yield Problem(
+                    asked.fault,
+                    f"the request with id {quote(holder.id)} has the token {quote(token)}",
+                )
         message = messages.read_message(value)
         yield from (
-            _check_request(seen, value, message, asked) if asked else _check_notification(seen, value, message, moment)
+            _check_request(seen, value, message, asked)
+            if asked
+            else _check_notification(seen, value, message, moment)
         )
         if (key := bad_meta_key(message.params, seen.revision)) is not None:
             yield Problem("client-bad-meta-key", f"params._meta has the key {quote(key)}")
     except Problem as problem:
         if asked:
             asked.fault = problem.error_class.name
-        if problem.error_class.name in ("invalid-message", "invalid-id", "invalid-reply", "invalid-notification"):
+        if problem.error_class.name in (
+            "invalid-message",
+            "invalid-id",
+            "invalid-reply",
+            "invalid-notification",
+        ):
             conversation.unreadable_frames += 1
             if asked:  # it is no request, so no answer is owed
                 asked.is_excused = True
@@ -133,32 +167,50 @@ def _check_id(seen: Observed, value: Json) -> Iterator[Problem]:
 def _check_reply(seen: Observed, value: Json, moment: float) -> Iterator[Problem]:
     conversation, reply = seen.conversation, messages.read_reply(value)
     if (question := conversation.questions.get(id_key(reply.id))) is None:
-        if seen.headers is None or conversation.revision:  # without a session, its request cannot be found
+        if (
+            seen.headers is None or conversation.revision
+        ):  # without a session, its request cannot be found
             raise Problem("unexpected-reply", f"no request with id {quote(reply.id)} is waiting")
         return
     conversation.client_sent(value)
-    for waiting in islice(reversed(conversation.requests.values()), 100):  # the wait was the client's own
+    for waiting in islice(
+        reversed(conversation.requests.values()), 100
+    ):  # the wait was the client's own
         waiting.last_heard = moment
     if reply.result is not None and conversation.revision and "task" not in reply.result:
-        if wrong := shapes.misfit("client-results", question.method, conversation.revision, reply.result, "result"):
+        if wrong := shapes.misfit(
+            "client-results", question.method, conversation.revision, reply.result, "result"
+        ):
             yield Problem(
-                "invalid-reply", f"{question.method}: {wrong}", rule=("MUST", f"{revisions.MODERN[0]}/schema")
+                "invalid-reply",
+                f"{question.method}: {wrong}",
+                rule=("MUST", f"{revisions.MODERN[0]}/schema"),
             )
 
 
-def _check_notification(seen: Observed, value: Json, message: Message, moment: float) -> Iterator[Problem]:
+def _check_notification(
+    seen: Observed, value: Json, message: Message, moment: float
+) -> Iterator[Problem]:
     conversation, target = seen.conversation, seen.conversation.request_about(value, "to-server")
     conversation.has_had_notification = True
-    conversation.is_initialized = conversation.is_initialized or message.method == "notifications/initialized"
+    conversation.is_initialized = (
+        conversation.is_initialized or message.method == "notifications/initialized"
+    )
     if message.method != CANCELLED:
         messages.read_meta(message)
     elif target and target.method == "initialize":
-        yield Problem("initialize-cancelled", f"the request with id {quote(target.id)} was initialize")
-    elif target and target.is_owed_an_answer and _TIMED_OUT.search(str(message.params.get("reason"))):
+        yield Problem(
+            "initialize-cancelled", f"the request with id {quote(target.id)} was initialize"
+        )
+    elif (
+        target and target.is_owed_an_answer and _TIMED_OUT.search(str(message.params.get("reason")))
+    ):
         yield from check_given_up(seen, target, moment)
     conversation.client_sent(value)
     if seen.revision and (
-        wrong := shapes.misfit("client-params", message.method, seen.revision, message.params, "params")
+        wrong := shapes.misfit(
+            "client-params", message.method, seen.revision, message.params, "params"
+        )
     ):
         raise Problem("invalid-notification", wrong)
 
@@ -174,34 +226,61 @@ def _remember(seen: Observed, message: Json, moment: float) -> Request:
     if "logLevel" in asked.about:
         conversation.logging[id_key(asked.id)] = asked
     if asked.method == "tasks/get":
-        asked.about["status"] = conversation.server.tasks.get(str(asked.about.get("taskId")), (None,))[0]
+        asked.about["status"] = conversation.server.tasks.get(
+            str(asked.about.get("taskId")), (None,)
+        )[0]
     return asked
 
 
-def _check_request(seen: Observed, value: Json, message: Message, asked: Request) -> Iterator[Problem]:
+def _check_request(
+    seen: Observed, value: Json, message: Message, asked: Request
+) -> Iterator[Problem]:
     meta, stated = messages.read_meta(message), (seen.headers or {}).get(headers.VERSION)
     if envelope.is_in(value) or (stated in revisions.MODERN and message.method != "initialize"):
         _check_modern(seen, message, meta, asked)
         yield from _check_round(seen, message)
     elif message.method != "initialize":
         yield from _check_legacy(seen, message, asked)
-    revision = seen.conversation.offered_revision if message.method == "initialize" else asked.revision
+    revision = (
+        seen.conversation.offered_revision if message.method == "initialize" else asked.revision
+    )
     if revision and (
-        wrong := shapes.misfit("client-params", message.method, revision, message.params, "params", "Request")
+        wrong := shapes.misfit(
+            "client-params", message.method, revision, message.params, "params", "Request"
+        )
     ):
         raise Problem("invalid-params", wrong, rule=("MUST", f"{revisions.MODERN[0]}/schema"))
-    if message.method == "tools/call" and (tool := seen.conversation.server.tools.get(str(message.params.get("name")))):
-        if wrong := tools.misfit(tool.get("inputSchema"), message.params.get("arguments") or {}, "arguments"):
+    if message.method == "tools/call" and (
+        tool := seen.conversation.server.tools.get(str(message.params.get("name")))
+    ):
+        if wrong := tools.misfit(
+            tool.get("inputSchema"), message.params.get("arguments") or {}, "arguments"
+        ):
             # No clause forbids a client to send them: it is the server that must check.
             yield Problem("invalid-arguments", wrong, rule=("none", None))
 
 
 def _check_round(seen: Observed, message: Message) -> Iterator[Problem]:
     given = seen.conversation.server.states.get((message.method, str(message.params.get("name"))))
-    if given and isinstance(state := message.params.get("requestState"), str) and hash(state) not in given:
-        yield Problem("invalid-request-state", "requestState is not one that the server has given for this request")
-    elif given and None not in given and message.params.get("inputResponses") and "requestState" not in message.params:
-        yield Problem("request-state-missing", "inputResponses came without the requestState that the server gave")
+    if (
+        given
+        and isinstance(state := message.params.get("requestState"), str)
+        and hash(state) not in given
+    ):
+        yield Problem(
+            "invalid-request-state",
+            "requestState is not one that the server has given for this request",
+        )
+    elif (
+        given
+        and None not in given
+        and message.params.get("inputResponses")
+        and "requestState" not in message.params
+    ):
+        yield Problem(
+            "request-state-missing",
+            "inputResponses came without the requestState that the server gave",
+        )
 
 
 def _check_modern(seen: Observed, message: Message, meta: Json, asked: Request) -> None:
@@ -214,13 +293,21 @@ def _check_modern(seen: Observed, message: Message, meta: Json, asked: Request) 
         messages.read_as(envelope.Envelope, meta, "invalid-envelope", "params._meta")
     if seen.headers is not None and message.method == "tools/call":
         mirrored = seen.conversation.server.mirrored.get(str(message.params.get("name")), {})
-        readable = {name: path for name, path in mirrored.items() if MASK not in seen.headers.get(name.lower(), "")}
+        readable = {
+            name: path
+            for name, path in mirrored.items()
+            if MASK not in seen.headers.get(name.lower(), "")
+        }
         headers.check_mirrored(seen.headers, readable, message.params.get("arguments") or {})
 
 
 def _check_version_header(seen: Observed, revision: str) -> Iterator[Problem]:
     stated = (seen.headers or {}).get(headers.VERSION)
-    if seen.headers is not None and stated is None and revisions.has(revision, Feature.VERSION_HEADER):
+    if (
+        seen.headers is not None
+        and stated is None
+        and revisions.has(revision, Feature.VERSION_HEADER)
+    ):
         yield Problem("version-header-missing", f"the session speaks {revision}")
     elif stated not in (None, revision):
         detail = f"MCP-Protocol-Version is {quote(stated)}, not {revision}"
@@ -234,17 +321,29 @@ def _check_version_header(seen: Observed, revision: str) -> Iterator[Problem]:
 def _check_legacy(seen: Observed, message: Message, asked: Request) -> Iterator[Problem]:
     conversation = seen.conversation
     revision, advertised = conversation.revision, conversation.server.capabilities.get("legacy")
-    if seen.headers is not None and headers.SESSION not in seen.headers and conversation.server.gives_sessions:
-        raise Problem("session-missing", "Mcp-Session-Id is missing, and this server gives sessions")
+    if (
+        seen.headers is not None
+        and headers.SESSION not in seen.headers
+        and conversation.server.gives_sessions
+    ):
+        raise Problem(
+            "session-missing", "Mcp-Session-Id is missing, and this server gives sessions"
+        )
     if conversation.offered_revision and not revision and message.method != "ping":
-        yield Problem("client-request-early", f"{quote(message.method)} came before the answer to initialize")
+        yield Problem(
+            "client-request-early", f"{quote(message.method)} came before the answer to initialize"
+        )
     if revision is None:
         return
     if not conversation.is_initialized and message.method != "ping":
         conversation.is_initialized = True  # one finding is enough
         yield Problem("initialized-missing", "notifications/initialized has not come")
     yield from _check_version_header(seen, revision)
-    tool = conversation.server.tools.get(str(asked.about.get("name"))) if message.method == "tools/call" else None
+    tool = (
+        conversation.server.tools.get(str(asked.about.get("name")))
+        if message.method == "tools/call"
+        else None
+    )
     if (
         tool
         and revisions.has(revision, Feature.SESSION_TASKS)
@@ -257,7 +356,10 @@ def _check_legacy(seen: Observed, message: Message, asked: Request) -> Iterator[
                 f"the tool's taskSupport is {support}, and the call has {'a' if 'task' in asked.about else 'no'} task",
             )
     needed = SERVER_CAPABILITY.get(message.method)
-    if needed == ("completions",) and revision < revisions.FIELDS_SINCE["capabilities"]["completions"]:
+    if (
+        needed == ("completions",)
+        and revision < revisions.FIELDS_SINCE["capabilities"]["completions"]
+    ):
         return
     if needed and advertised is not None and dig(advertised, *needed) in (None, False):
         yield Problem("server-capability-undeclared", f"{message.method} needs {'.'.join(needed)}")

@@ -25,18 +25,31 @@ def check_head(seen: Observed, frame: Frame) -> Iterator[Problem]:
         yield from _check_refused(seen, frame, status)
 
 
-def _check_accepted(seen: Observed, frame: Frame, kind: str, session: str | None) -> Iterator[Problem]:
-    conversation, is_due = seen.conversation, any(asked.is_owed_an_answer for asked in seen.requests)
+def _check_accepted(
+    seen: Observed, frame: Frame, kind: str, session: str | None
+) -> Iterator[Problem]:
+    conversation, is_due = (
+        seen.conversation,
+        any(asked.is_owed_an_answer for asked in seen.requests),
+    )
     if seen.is_one_way and frame.status != 202 and not frame.data:
-        yield Problem("wrong-status-for-era", f"a notification or response got HTTP {frame.status}, not 202")
+        yield Problem(
+            "wrong-status-for-era", f"a notification or response got HTTP {frame.status}, not 202"
+        )
     elif is_due and frame.status == 200 and kind not in (JSON, SSE):
-        yield Problem("wrong-status-for-era", f"Content-Type is {quote(kind)}, not JSON or an event stream")
+        yield Problem(
+            "wrong-status-for-era", f"Content-Type is {quote(kind)}, not JSON or an event stream"
+        )
     if any(asked.method == "initialize" and not asked.fault for asked in seen.requests):
         conversation.server.endpoints.add(seen.path)
-        conversation.server.gives_sessions = session is not None or conversation.server.gives_sessions or False
+        conversation.server.gives_sessions = (
+            session is not None or conversation.server.gives_sessions or False
+        )
         if session is not None and not re.fullmatch(r"[!-~]+", session):
             rule = "MUST", f"{revisions.LEGACY[0]}/basic/transports#session-management"
-            yield Problem("wrong-stream", f"the session id {quote(session)} is not visible ASCII", rule=rule)
+            yield Problem(
+                "wrong-stream", f"the session id {quote(session)} is not visible ASCII", rule=rule
+            )
     elif conversation.was_refused_a_stream and is_due:
         conversation.was_refused_a_stream = False
         yield Problem("wrong-stream", "a GET got HTTP 404, not 405, though its session lives on")
@@ -48,7 +61,9 @@ def _check_refused(seen: Observed, frame: Frame, status: int) -> Iterator[Proble
     for asked in seen.requests:  # it did not run, so it may come again with the same id
         asked.is_answered = asked.about["refused"] = True
     # A legacy server may meet a modern client's first request with anything.
-    is_probe = "modern" not in server.capabilities and any(asked.revision in revisions.MODERN for asked in valid)
+    is_probe = "modern" not in server.capabilities and any(
+        asked.revision in revisions.MODERN for asked in valid
+    )
     if seen.has_client_fault or is_probe or not (valid or seen.is_one_way):
         return
     what = quote(valid[0].method) if valid else "a notification or response"
@@ -62,7 +77,11 @@ def _check_get(seen: Observed, status: int, kind: str) -> Iterator[Problem]:
     conversation, sent = seen.conversation, seen.headers or {}
     is_in_session = conversation.revision is not None and not conversation.has_ended
     is_sessionless = conversation.server.gives_sessions is False and headers.SESSION not in sent
-    if seen.has_client_fault or seen.path not in conversation.server.endpoints or not (is_in_session or is_sessionless):
+    if (
+        seen.has_client_fault
+        or seen.path not in conversation.server.endpoints
+        or not (is_in_session or is_sessionless)
+    ):
         return
     if sent.get(headers.VERSION) in revisions.MODERN or "last-event-id" in sent:
         return
@@ -71,7 +90,9 @@ def _check_get(seen: Observed, status: int, kind: str) -> Iterator[Problem]:
         return
     if status == 404 and is_in_session:
         conversation.was_refused_a_stream = True
-        yield Problem("request-refused", "a GET got HTTP 404: the session has ended, or 405 was due")
+        yield Problem(
+            "request-refused", "a GET got HTTP 404: the session has ended, or 405 was due"
+        )
     else:
         yield Problem(
             "wrong-stream",

@@ -17,8 +17,12 @@ from refserver.protocol.text import quote
 
 _METHOD_NOT_FOUND = CLASSES["method-not-found"]
 # The classes whose code and status a modern server has no choice about.
-_FIXED = [CLASSES[name] for name in ("header-mismatch", "unsupported-version", "capability-missing")]
-_MODERN_STATUS = {row.code_in("modern"): row.status_in("modern") for row in (*_FIXED, _METHOD_NOT_FOUND)}
+_FIXED = [
+    CLASSES[name] for name in ("header-mismatch", "unsupported-version", "capability-missing")
+]
+_MODERN_STATUS = {
+    row.code_in("modern"): row.status_in("modern") for row in (*_FIXED, _METHOD_NOT_FOUND)
+}
 _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 _ENDED = ("completed", "failed", "cancelled")
 
@@ -27,13 +31,23 @@ def check_result(seen: Observed, asked: Request, result: Json) -> Iterator[Probl
     revision = asked.revision
     if asked.method == "initialize":
         chosen = result.get("protocolVersion")
-        revision = chosen if chosen in revisions.LEGACY else None if isinstance(chosen, str) else revisions.LEGACY[0]
+        revision = (
+            chosen
+            if chosen in revisions.LEGACY
+            else None
+            if isinstance(chosen, str)
+            else revisions.LEGACY[0]
+        )
         if revision is None:
             yield Problem("unknown-revision", f"protocolVersion is {quote(chosen)}")
     if revision is None:
         return
     is_modern = revision in revisions.MODERN
-    if is_modern and asked.method == "server/discover" and not result.keys() & {"resultType", "supportedVersions"}:
+    if (
+        is_modern
+        and asked.method == "server/discover"
+        and not result.keys() & {"resultType", "supportedVersions"}
+    ):
         return  # a legacy server that answers whatever it is asked
     if (fault := CLASSES.get(asked.fault or "")) in _FIXED and fault and "resultType" in result:
         yield Problem("wrong-code-for-era", f"a result came where {fault.code_in('modern')} is due")
@@ -47,7 +61,9 @@ def check_result(seen: Observed, asked: Request, result: Json) -> Iterator[Probl
     )
     if kind != "complete":
         yield from _check_other_type(seen, asked, result, kind, revision)
-    elif wrong := shapes.misfit("server-results", asked.method, revision, result, "result", "Result"):
+    elif wrong := shapes.misfit(
+        "server-results", asked.method, revision, result, "result", "Result"
+    ):
         yield Problem("wrong-for-revision", wrong)
     elif is_modern and "resultType" not in result:
         yield Problem("wrong-for-revision", f"result.resultType is missing, in {revision}")
@@ -57,7 +73,9 @@ def check_result(seen: Observed, asked: Request, result: Json) -> Iterator[Probl
         yield Problem("bad-meta-key", f"result._meta has the key {quote(key)}")
 
 
-def _check_other_type(seen: Observed, asked: Request, result: Json, kind: Any, revision: str) -> Iterator[Problem]:
+def _check_other_type(
+    seen: Observed, asked: Request, result: Json, kind: Any, revision: str
+) -> Iterator[Problem]:
     server, extensions = seen.conversation.server, dig(asked.capabilities, "extensions")
     extensions = set(extensions) if isinstance(extensions, dict) else set()
     if kind not in ("input_required", "task"):
@@ -65,19 +83,30 @@ def _check_other_type(seen: Observed, asked: Request, result: Json, kind: Any, r
         if (declared := server.capabilities.get("modern")) is not None:
             agreed = {name for name in agreed if dig(declared, "extensions", name) is not None}
         if not agreed or not isinstance(kind, str):
-            yield Problem("invalid-result-type", f"resultType is {quote(kind)}, which no agreed extension defines")
+            yield Problem(
+                "invalid-result-type",
+                f"resultType is {quote(kind)}, which no agreed extension defines",
+            )
     elif wrong := shapes.misfit("server-results", kind, revision, result, "result", "Result"):
         yield Problem("wrong-for-revision", wrong)
     if kind == "input_required":
         rule, questions = ("MUST", f"{revision}/basic/patterns/mrtr"), result.get("inputRequests")
         if asked.method not in _MAY_ASK:
             yield Problem(
-                "invalid-result-type", f"{quote(asked.method)} cannot be answered with input_required", rule=rule
+                "invalid-result-type",
+                f"{quote(asked.method)} cannot be answered with input_required",
+                rule=rule,
             )
         elif not questions and "requestState" not in result:
-            yield Problem("invalid-result-type", "input_required has neither inputRequests nor requestState", rule=rule)
+            yield Problem(
+                "invalid-result-type",
+                "input_required has neither inputRequests nor requestState",
+                rule=rule,
+            )
         for question in questions.values() if isinstance(questions, dict) else ():
-            yield from check_question(dig(question, "method"), dig(question, "params"), asked.capabilities, revision)
+            yield from check_question(
+                dig(question, "method"), dig(question, "params"), asked.capabilities, revision
+            )
         key, state = (asked.method, str(asked.about.get("name"))), result.get("requestState")
         server.states[key] = given = server.states.get(key) or Recent()
         given[hash(state) if isinstance(state, str) else None] = None
@@ -87,7 +116,10 @@ def _check_other_type(seen: Observed, asked: Request, result: Json, kind: Any, r
         server.tasks[str(dig(task, "taskId"))] = dig(task, "status"), asked.about.get("name")
         if revision not in revisions.MODERN:
             if dig(task, "status") in _ENDED or dig(task, "status") == "input_required":
-                yield Problem("task-misbehaves", f"the task starts as {quote(dig(task, 'status'))}, not as working")
+                yield Problem(
+                    "task-misbehaves",
+                    f"the task starts as {quote(dig(task, 'status'))}, not as working",
+                )
         elif asked.method != "tools/call":
             yield Problem(
                 "invalid-result-type",
@@ -96,19 +128,30 @@ def _check_other_type(seen: Observed, asked: Request, result: Json, kind: Any, r
             )
         elif asked.capabilities is not None and envelope.TASKS not in extensions:
             yield Problem(
-                "invalid-result-type", "a task went to a client that did not declare tasks", rule=("MUST", "ext-tasks")
+                "invalid-result-type",
+                "a task went to a client that did not declare tasks",
+                rule=("MUST", "ext-tasks"),
             )
 
 
-def _check_contracts(seen: Observed, asked: Request, result: Json, revision: str) -> Iterator[Problem]:
+def _check_contracts(
+    seen: Observed, asked: Request, result: Json, revision: str
+) -> Iterator[Problem]:
     server, method = seen.conversation.server, asked.method
     if method == "tools/list":
         yield from tools.check_listing(result.get("tools"), revision)
     elif method == "tools/call":
-        yield from tools.check_outcome(server.tools.get(str(asked.about.get("name"))), result, revision)
-    elif method == "completion/complete" and isinstance(values := dig(result, "completion", "values"), list):
+        yield from tools.check_outcome(
+            server.tools.get(str(asked.about.get("name"))), result, revision
+        )
+    elif method == "completion/complete" and isinstance(
+        values := dig(result, "completion", "values"), list
+    ):
         if len(values) > 100:
-            yield Problem("wrong-for-revision", f"result.completion.values has {len(values)} items; 100 is the most")
+            yield Problem(
+                "wrong-for-revision",
+                f"result.completion.values has {len(values)} items; 100 is the most",
+            )
     elif method in ("tasks/get", "tasks/result") and revision >= "2025-11-25":
         yield from _check_task(seen, asked, result, revision)
     cursor, following = asked.about.get("cursor"), result.get("nextCursor")
@@ -117,10 +160,15 @@ def _check_contracts(seen: Observed, asked: Request, result: Json, revision: str
         if following == cursor:
             yield Problem("cursor-loop", f"nextCursor is {quote(following)} again")
     if revision in revisions.MODERN and isinstance(cursor, str):
-        if (before := server.cursors.get((method, cursor[:1000]))) not in (None, scope := result.get("cacheScope")):
+        if (before := server.cursors.get((method, cursor[:1000]))) not in (
+            None,
+            scope := result.get("cacheScope"),
+        ):
             rule = "MUST", f"{revision}/server/utilities/caching#interaction-with-pagination"
             yield Problem(
-                "wrong-for-revision", f"cacheScope is {quote(scope)} after a page with {quote(before)}", rule=rule
+                "wrong-for-revision",
+                f"cacheScope is {quote(scope)} after a page with {quote(before)}",
+                rule=rule,
             )
 
 
@@ -130,30 +178,50 @@ def _check_task(seen: Observed, asked: Request, result: Json, revision: str) -> 
     outcome = result.get("result") if asked.method == "tasks/get" else result
     if asked.method == "tasks/get":
         status = result.get("status")
-        due = {"completed": "result", "failed": "error", "input_required": "inputRequests"}.get(str(status))
+        due = {"completed": "result", "failed": "error", "input_required": "inputRequests"}.get(
+            str(status)
+        )
         # Two polls may cross, so the status is compared with what was known when this one was sent.
         if asked.about.get("status") in _ENDED and status != asked.about["status"]:
-            yield Problem("task-misbehaves", f"the task was {asked.about['status']}, and is now {quote(status)}")
+            yield Problem(
+                "task-misbehaves",
+                f"the task was {asked.about['status']}, and is now {quote(status)}",
+            )
         elif revision in revisions.MODERN and due and due not in result:
             yield Problem("task-misbehaves", f"the task is {status}, and has no {due}")
         server.tasks[task_id] = before if before in _ENDED else status, name
     elif revisions.has(revision, Feature.SESSION_TASKS) and not dig(
         result, "_meta", "io.modelcontextprotocol/related-task"
     ):
-        yield Problem("task-misbehaves", "the result of tasks/result has no related-task in its _meta")
+        yield Problem(
+            "task-misbehaves", "the result of tasks/result has no related-task in its _meta"
+        )
     if name is not None and isinstance(outcome, dict):
-        if wrong := shapes.misfit("server-results", "tools/call", revision, outcome, "the task's result"):
+        if wrong := shapes.misfit(
+            "server-results", "tools/call", revision, outcome, "the task's result"
+        ):
             yield Problem("wrong-for-revision", wrong)
         yield from tools.check_outcome(server.tools.get(str(name)), outcome, revision)
 
 
-def check_error(seen: Observed, asked: Request, error: Json, status: int | None) -> Iterator[Problem]:
+def check_error(
+    seen: Observed, asked: Request, error: Json, status: int | None
+) -> Iterator[Problem]:
     code, server = error["code"], seen.conversation.server
     era: revisions.Era = "modern" if asked.revision in revisions.MODERN else "legacy"
-    if code == _METHOD_NOT_FOUND.code_in(era) and asked.revision and (needed := _advertised(seen, asked, era)):
-        yield Problem("capability-refused", f"{asked.method} got {code}, though {'.'.join(needed)} is advertised")
+    if (
+        code == _METHOD_NOT_FOUND.code_in(era)
+        and asked.revision
+        and (needed := _advertised(seen, asked, era))
+    ):
+        yield Problem(
+            "capability-refused",
+            f"{asked.method} got {code}, though {'.'.join(needed)} is advertised",
+        )
     if asked.revision and (code == CLASSES["url-elicitation-required"].code) == (era == "legacy"):
-        if wrong := shapes.misfit("error-data", str(code), asked.revision, error.get("data"), "error.data"):
+        if wrong := shapes.misfit(
+            "error-data", str(code), asked.revision, error.get("data"), "error.data"
+        ):
             yield Problem("wrong-for-revision", wrong)
     # Until a server has shown itself to be modern, its error may be a legacy server's answer to a probe.
     if era == "legacy" or (asked.method == "server/discover" and code not in RESERVED_CODES):
@@ -169,10 +237,22 @@ def check_error(seen: Observed, asked: Request, error: Json, status: int | None)
 def _advertised(seen: Observed, asked: Request, era: revisions.Era) -> tuple[str, ...] | None:
     """The capability that promised this method, if -32601 can mean nothing but that the method is missing."""
     server, needed = seen.conversation.server, SERVER_CAPABILITY.get(asked.method)
-    if asked.method in _MAY_ASK:  # it may mean that the name is unknown, or that a task is or is not due
-        tool = server.tools.get(str(asked.about.get("name"))) if asked.method == "tools/call" else None
-        if tool is None or "task" in asked.about or dig(tool, "execution", "taskSupport") == "required":
+    if (
+        asked.method in _MAY_ASK
+    ):  # it may mean that the name is unknown, or that a task is or is not due
+        tool = (
+            server.tools.get(str(asked.about.get("name"))) if asked.method == "tools/call" else None
+        )
+        if (
+            tool is None
+            or "task" in asked.about
+            or dig(tool, "execution", "taskSupport") == "required"
+        ):
             return None
     if era == "modern" and asked.method in ("logging/setLevel", "resources/subscribe"):
         return None
-    return needed if needed and dig(server.capabilities.get(era), *needed) not in (None, False) else None
+    return (
+        needed
+        if needed and dig(server.capabilities.get(era), *needed) not in (None, False)
+        else None
+    )

@@ -34,7 +34,9 @@ def check_server_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
     if frame.ending == "partial":
         return
     if frame.ending == "unterminated":
-        yield Problem("event-unterminated", f"the stream has no blank line after {quote(frame.text or '')}")
+        yield Problem(
+            "event-unterminated", f"the stream has no blank line after {quote(frame.text or '')}"
+        )
         return
     seen.is_resumable = seen.is_resumable or frame.event_id is not None
     if frame.event_id is not None and frame.data and seen.headers is not None:
@@ -44,12 +46,18 @@ def check_server_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
             return  # replayed on a resumed stream
         if earlier not in (None, content) and seen.revision not in revisions.MODERN:
             rule = "MUST", f"{revisions.LEGACY[0]}/basic/transports#resumability-and-redelivery"
-            yield Problem("wrong-stream", f"the event id {quote(frame.event_id)} has been used", rule=rule)
+            yield Problem(
+                "wrong-stream", f"the event id {quote(frame.event_id)} has been used", rule=rule
+            )
     is_stream = seen.http_method == "GET" and not frame.status
-    is_mcp = seen.headers is None or ((seen.http_method == "POST" or is_stream) and (seen.status or 200) < 300)
+    is_mcp = seen.headers is None or (
+        (seen.http_method == "POST" or is_stream) and (seen.status or 200) < 300
+    )
     if frame.size or is_too_dense(frame.data) or (frame.data and not is_mcp):
         yield from _take_what_can_be_read(seen, frame)
-    elif frame.data and not (frame.ending in ("hung up", "flood") and frame.status):  # half a body proves nothing
+    elif frame.data and not (
+        frame.ending in ("hung up", "flood") and frame.status
+    ):  # half a body proves nothing
         yield from _check_data(seen, frame)
     if frame.ending and not seen.is_spoiled:
         yield from _check_ending(seen, frame)
@@ -82,7 +90,9 @@ def _check_data(seen: Observed, frame: Frame) -> Iterator[Problem]:
         elif name in ("invalid-json", "leading-bom"):
             name = not_a_message if frame.text is not None else "output-not-utf8"
             yield Problem(
-                name, f"{quote(frame.data.decode(errors='surrogateescape'))}: {fault.detail}", offset=fault.offset
+                name,
+                f"{quote(frame.data.decode(errors='surrogateescape'))}: {fault.detail}",
+                offset=fault.offset,
             )
     if value is None and faults:
         if asked := seen.conversation.requests.get(id_key(dig(loads(frame.data), "id"))):
@@ -101,7 +111,9 @@ def _check_response(seen: Observed, value: Json, status: int | None) -> Iterator
     conversation, answered = seen.conversation, value.get("id")
     asked = conversation.requests.get(id_key(answered))
     if seen.is_one_way and seen.headers is not None:
-        yield Problem("notification-answered", f"HTTP {seen.status} came with a response in its body")
+        yield Problem(
+            "notification-answered", f"HTTP {seen.status} came with a response in its body"
+        )
         return
     if seen.http_method == "GET" and "last-event-id" not in (seen.headers or {}):
         yield Problem("wrong-stream", "a response came on a GET stream that resumes no other")
@@ -117,7 +129,9 @@ def _check_response(seen: Observed, value: Json, status: int | None) -> Iterator
     try:
         if not messages.is_reply(value):
             raise Problem("invalid-reply", "the response has neither result nor error")
-        reply = messages.read_reply({**value, "id": 0})  # a bad id that is echoed is the client's fault
+        reply = messages.read_reply(
+            {**value, "id": 0}
+        )  # a bad id that is echoed is the client's fault
     except Problem as problem:
         yield Problem("invalid-server-message", problem.detail)
         return
@@ -133,11 +147,19 @@ def _check_unmatched(seen: Observed, value: Json) -> Iterator[Problem]:
         conversation.unreadable_frames -= 1
         return
     waiting = [each for each in conversation.requests.values() if not each.is_answered]
-    if retyped := next((each for each in waiting if answered is not None and _same_digits(each.id, answered)), None):
+    if retyped := next(
+        (each for each in waiting if answered is not None and _same_digits(each.id, answered)), None
+    ):
         retyped.is_answered = True
-        yield Problem("id-retyped", f"the request's id is {quote(retyped.id)}, the response's {quote(answered)}")
+        yield Problem(
+            "id-retyped",
+            f"the request's id is {quote(retyped.id)}, the response's {quote(answered)}",
+        )
     elif answered is None and conversation.has_had_notification and not seen.requests:
-        yield Problem("notification-answered", "a response has no id, and only a notification can have drawn it")
+        yield Problem(
+            "notification-answered",
+            "a response has no id, and only a notification can have drawn it",
+        )
     else:
         for asked in seen.requests:
             asked.is_excused = True  # one finding is enough
@@ -165,16 +187,25 @@ def _check_ending(seen: Observed, frame: Frame) -> Iterator[Problem]:
         asked.is_excused = True
         if asked.method != "subscriptions/listen" and not _is_probe(seen, asked):
             how = "the process ended" if frame.ending == "exit" else "the response ended"
-            yield Problem("request-unanswered", f"{how} with no answer to {quote(asked.method)}, id {quote(asked.id)}")
+            yield Problem(
+                "request-unanswered",
+                f"{how} with no answer to {quote(asked.method)}, id {quote(asked.id)}",
+            )
 
 
-def check_given_up(seen: Observed, asked: Request, moment: float, *, is_pending: bool = False) -> Iterator[Problem]:
+def check_given_up(
+    seen: Observed, asked: Request, moment: float, *, is_pending: bool = False
+) -> Iterator[Problem]:
     """The client has stopped waiting. That is its right, but a long silence before it is no working session.
 
     A request `is_pending` if it is the capture that ends.
     """
     silence = moment - asked.last_heard
-    if asked.method in _STAYS_OPEN or _is_probe(seen, asked) or (silence < _NOTED and not is_pending):
+    if (
+        asked.method in _STAYS_OPEN
+        or _is_probe(seen, asked)
+        or (silence < _NOTED and not is_pending)
+    ):
         return
     is_hung = silence >= (_HUNG_AT_WORK if asked.method in _DOES_WORK else _HUNG)
     name = (
@@ -182,9 +213,13 @@ def check_given_up(seen: Observed, asked: Request, moment: float, *, is_pending:
         if is_hung and not (is_pending and seen.is_resumable) and not seen.conversation.questions
         else "request-abandoned"
     )
-    yield Problem(name, f"{quote(asked.method)}, id {quote(asked.id)}, had no answer for {silence:.1f} s")
+    yield Problem(
+        name, f"{quote(asked.method)}, id {quote(asked.id)}, had no answer for {silence:.1f} s"
+    )
 
 
 def _is_probe(seen: Observed, asked: Request) -> bool:
     """A legacy server may meet `server/discover` with silence."""
-    return asked.method == "server/discover" and "modern" not in seen.conversation.server.capabilities
+    return (
+        asked.method == "server/discover" and "modern" not in seen.conversation.server.capabilities
+    )

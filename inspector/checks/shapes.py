@@ -47,11 +47,17 @@ _PLAIN: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "number": ("a number", lambda value: type(value) in (int, float)),
     "integer": ("an integer", _is_integer),
     "count": ("an integer from 0 up", lambda value: _is_integer(value) and value >= 0),
-    "fraction": ("a number from 0 to 1", lambda value: type(value) in (int, float) and 0 <= value <= 1),
+    "fraction": (
+        "a number from 0 to 1",
+        lambda value: type(value) in (int, float) and 0 <= value <= 1,
+    ),
     "uri": ("a URI", _is_uri),
     "file-uri": ("a file:// URI", lambda value: _is_uri(value) and value.startswith("file://")),
     "template": ("a URI template", _has_format("uri-template")),
-    "base64": ("base64", lambda value: type(value) is str and len(value) % 4 == 0 and bool(_BASE64.fullmatch(value))),
+    "base64": (
+        "base64",
+        lambda value: type(value) is str and len(value) % 4 == 0 and bool(_BASE64.fullmatch(value)),
+    ),
 }
 
 
@@ -60,15 +66,22 @@ def load_table() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
-def misfit(table: Table, method: str, revision: str, value: Any, root: str, common: str | None = None) -> str | None:
+def misfit(
+    table: Table, method: str, revision: str, value: Any, root: str, common: str | None = None
+) -> str | None:
     """What is wrong, with its path. A method that the table lacks is someone's own, and has no known shape."""
     if method not in load_table()[table]:
         return None
     for check in (_row(table, method, revision), common and _row("types", common, revision)):
         if check and (wrong := check(value)):
-            path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in wrong.path)
+            path = "".join(
+                f"[{step}]" if isinstance(step, int) else f".{step}" for step in wrong.path
+            )
             due = f", not {' or '.join(dict.fromkeys(wrong.due))}" if wrong.due else ""
-            return visible(shorten(f"{root}{shorten(path, 120)} is {wrong.found}{due}", 280) + f", in {revision}")
+            return visible(
+                shorten(f"{root}{shorten(path, 120)} is {wrong.found}{due}", 280)
+                + f", in {revision}"
+            )
     return None
 
 
@@ -87,14 +100,22 @@ def _record(fields: dict[str, Any], revision: str) -> _Check:
     # The field that tells the members of a union apart comes first.
     keys = sorted(fields, key=lambda key: key.removesuffix("?") not in ("type", "mode", "method"))
     checks = [
-        (key.removesuffix("?"), key[-1] != "?", check) for key in keys if (check := _union(fields[key], revision))
+        (key.removesuffix("?"), key[-1] != "?", check)
+        for key in keys
+        if (check := _union(fields[key], revision))
     ]
 
     def check_record(value: Any) -> _Misfit | None:
         if type(value) is not dict:
             return _Misfit((), quote(value), ("an object",), True)
         for key, is_required, check in checks:
-            wrong = check(value[key]) if key in value else _Misfit((), "missing") if is_required else None
+            wrong = (
+                check(value[key])
+                if key in value
+                else _Misfit((), "missing")
+                if is_required
+                else None
+            )
             if wrong:
                 is_tag = key in ("type", "mode", "method") and not wrong.path
                 return _Misfit((key, *wrong.path), wrong.found, wrong.due, is_tag)
@@ -117,8 +138,13 @@ def _union(kinds: str | list[str], revision: str) -> _Check | None:
                 return None
             misfits.append(wrong)
         # The member that was meant is the one that fitted for longest.
-        best = max(misfits, key=lambda each: (not each.is_other_kind, len(each.path), each.found != "missing"))
-        return best._replace(due=tuple(name for each in misfits if each[:2] == best[:2] for name in each.due))
+        best = max(
+            misfits,
+            key=lambda each: (not each.is_other_kind, len(each.path), each.found != "missing"),
+        )
+        return best._replace(
+            due=tuple(name for each in misfits if each[:2] == best[:2] for name in each.due)
+        )
 
     return check_union if len(members) > 1 else members[0] if members else None
 
@@ -135,7 +161,9 @@ def _one(name: str, revision: str) -> _Check | None:
 def _each(container: type, check: _Check | None) -> _Check:
     def check_each(value: Any) -> _Misfit | None:
         if type(value) is not container:
-            return _Misfit((), quote(value), ("an array" if container is list else "an object",), True)
+            return _Misfit(
+                (), quote(value), ("an array" if container is list else "an object",), True
+            )
         items: Any = value
         for key, item in items.items() if container is dict else enumerate(items):
             if check and (wrong := check(item)):

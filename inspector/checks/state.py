@@ -20,17 +20,27 @@ SERVER_CAPABILITY = {
     "completion/complete": ("completions",),
     "logging/setLevel": ("logging",),
 }
-CLIENT_CAPABILITY = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
+CLIENT_CAPABILITY = {
+    "sampling/createMessage": "sampling",
+    "elicitation/create": "elicitation",
+    "roots/list": "roots",
+}
 
 
 _META_KEY = re.compile(
-    r"(?:{0}(?:\.{0})*/)?(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?".format("[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"),
+    r"(?:{0}(?:\.{0})*/)?(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?".format(
+        "[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
+    ),
     re.ASCII,
 )
 
 
 def bad_meta_key(holder: Any, revision: str | None) -> str | None:
-    meta = holder.get("_meta") if isinstance(holder, dict) and (revision or "") >= "2025-06-18" else None
+    meta = (
+        holder.get("_meta")
+        if isinstance(holder, dict) and (revision or "") >= "2025-06-18"
+        else None
+    )
     return (
         next((key for key in meta if len(key) < 500 and not _META_KEY.fullmatch(key)), None)
         if isinstance(meta, dict)
@@ -96,7 +106,11 @@ class Observed:
         return next(
             (
                 each
-                for each in (*known, self.conversation.latest_revision, self.conversation.offered_revision)
+                for each in (
+                    *known,
+                    self.conversation.latest_revision,
+                    self.conversation.offered_revision,
+                )
                 if each in revisions.ALL
             ),
             None,

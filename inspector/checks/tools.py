@@ -15,7 +15,9 @@ from refserver.protocol.messages import Json
 from refserver.protocol.text import quote, shorten, visible
 
 # Any other dialect is left alone: to judge by it would mean fetching it.
-_DIALECT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/(?:2019-09|2020-12))/schema#?")
+_DIALECT = re.compile(
+    r"https?://json-schema\.org/(draft-0[467]|draft/(?:2019-09|2020-12))/schema#?"
+)
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _HOLDS_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
 _IS_SCHEMA = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
@@ -36,14 +38,21 @@ def check_tool(tool: Json, revision: str) -> Iterator[Problem]:
     if isinstance(name, str) and not _NAME.fullmatch(name):
         yield Problem("bad-tool-name", f"{which} has a name that some hosts refuse")
     for key in ("inputSchema", "outputSchema") if revision >= "2025-06-18" else ("inputSchema",):
-        if isinstance(tool.get(key), dict) and isinstance(fault := _compiled(json.dumps(tool[key])), tuple):
+        if isinstance(tool.get(key), dict) and isinstance(
+            fault := _compiled(json.dumps(tool[key])), tuple
+        ):
             yield Problem(fault[0], visible(shorten(f"{which}: {key}{fault[1]}", 300)))
     if not isinstance(schema := tool.get("inputSchema"), dict):
         return
-    if root := next((keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema), None):
+    if root := next(
+        (keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema), None
+    ):
         yield Problem("schema-not-portable", f"{which}: inputSchema has {root} at its root")
     if path := next(_bare_arrays(schema, "inputSchema"), None):
-        yield Problem("schema-not-portable", visible(shorten(f"{which}: {path} is an array with no items", 300)))
+        yield Problem(
+            "schema-not-portable",
+            visible(shorten(f"{which}: {path} is an array with no items", 300)),
+        )
     try:
         if revision in revisions.MODERN:
             headers.mirrored_arguments(schema)
@@ -57,12 +66,19 @@ def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Pr
     if tool and isinstance(schema := tool.get("outputSchema"), dict):
         which = f"tool {quote(tool.get('name'))}"
         if "structuredContent" not in result:
-            yield Problem("output-breaks-schema", f"{which} has an outputSchema, and its result no structuredContent")
+            yield Problem(
+                "output-breaks-schema",
+                f"{which} has an outputSchema, and its result no structuredContent",
+            )
         elif wrong := misfit(schema, result["structuredContent"], "structuredContent"):
             yield Problem("output-breaks-schema", f"{which}: {wrong}")
     blocks = messages_in(result.get("content"))
-    if result.get("structuredContent") is not None and not any(block.get("type") == "text" for block in blocks):
-        yield Problem("structured-without-text", "the result has structuredContent and no text block")
+    if result.get("structuredContent") is not None and not any(
+        block.get("type") == "text" for block in blocks
+    ):
+        yield Problem(
+            "structured-without-text", "the result has structuredContent and no text block"
+        )
 
 
 def misfit(schema: Any, value: Any, root: str) -> str | None:
@@ -82,29 +98,44 @@ def misfit(schema: Any, value: Any, root: str) -> str | None:
 def _compiled(source: str) -> Any:
     """A validator; or the class of what is wrong with the schema, and where; or None if it cannot be judged."""
     schema = json.loads(source)
-    dialect = _DIALECT.fullmatch(str(schema.get("$schema", "https://json-schema.org/draft/2020-12/schema")))
+    dialect = _DIALECT.fullmatch(
+        str(schema.get("$schema", "https://json-schema.org/draft/2020-12/schema"))
+    )
     if dialect is None:
-        return "schema-not-portable", f".$schema is {quote(schema['$schema'])}, a dialect that few clients know"
+        return (
+            "schema-not-portable",
+            f".$schema is {quote(schema['$schema'])}, a dialect that few clients know",
+        )
     try:
         jsonschema_rs.meta.validate(schema)
     except jsonschema_rs.ValidationError as error:
-        return "invalid-schema", f"{_path(error)}: {error.message}, in {dialect[1].removeprefix('draft/')}"
+        return (
+            "invalid-schema",
+            f"{_path(error)}: {error.message}, in {dialect[1].removeprefix('draft/')}",
+        )
     except (ValueError, jsonschema_rs.ReferencingError):
         return None
     try:
         return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
-        is_reference = isinstance(getattr(error, "kind", None), jsonschema_rs.ValidationErrorKind.Referencing)
+        is_reference = isinstance(
+            getattr(error, "kind", None), jsonschema_rs.ValidationErrorKind.Referencing
+        )
         # Otherwise it may be a pattern that JavaScript knows and this validator does not.
         return (
-            ("schema-not-portable", f" has a reference that leads nowhere: {str(error).splitlines()[0]}")
+            (
+                "schema-not-portable",
+                f" has a reference that leads nowhere: {str(error).splitlines()[0]}",
+            )
             if is_reference
             else None
         )
 
 
 def _path(error: jsonschema_rs.ValidationError) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)
+    return "".join(
+        f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path
+    )
 
 
 def _bare_arrays(schema: Any, path: str) -> Iterator[str]:

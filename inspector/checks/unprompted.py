@@ -37,12 +37,16 @@ def check_own_message(seen: Observed, value: Json, moment: float) -> Iterator[Pr
         each.last_heard = moment
     revision = (about and about.revision) or seen.revision
     if message.id is not None:
-        revision = conversation.revision or revision  # on stdio it may be the session's, beside a modern call
+        revision = (
+            conversation.revision or revision
+        )  # on stdio it may be the session's, beside a modern call
         yield from _check_request(seen, message, revision)
     conversation.server_sent(value)
     common = "Notice" if message.id is None else None
     if revision and (
-        wrong := shapes.misfit("server-params", message.method, revision, message.params, "params", common)
+        wrong := shapes.misfit(
+            "server-params", message.method, revision, message.params, "params", common
+        )
     ):
         yield Problem("wrong-for-revision", f"{message.method}: {wrong}")
     elif message.method == "notifications/progress":
@@ -52,7 +56,9 @@ def check_own_message(seen: Observed, value: Json, moment: float) -> Iterator[Pr
     elif message.method == CANCELLED and revision in revisions.MODERN and not conversation.revision:
         if about is None or about.method != "subscriptions/listen":
             rule = "MUST", f"{revision}/basic/patterns/cancellation"
-            yield Problem("wrong-for-revision", "a modern server cancels only a subscription", rule=rule)
+            yield Problem(
+                "wrong-for-revision", "a modern server cancels only a subscription", rule=rule
+            )
     elif message.method in _CHANGES or message.method == _ACKNOWLEDGED:
         yield from _check_change(seen, message, revision)
     if (key := bad_meta_key(message.params, revision)) is not None:
@@ -64,24 +70,45 @@ def _check_request(seen: Observed, message: Message, revision: str | None) -> It
     if revision in revisions.MODERN:
         rule = "MUST", f"{revision}/basic/patterns/mrtr"
         yield Problem(
-            "wrong-for-revision", f"a modern server sends no requests, but this is {quote(message.method)}", rule=rule
+            "wrong-for-revision",
+            f"a modern server sends no requests, but this is {quote(message.method)}",
+            rule=rule,
         )
         return
     if id_key(message.id) in conversation.question_ids:
         yield Problem("server-id-reused", f"the id {quote(message.id)} has been used")
     conversation.question_ids[id_key(message.id)] = None
-    if conversation.session_capabilities is not None and not conversation.is_initialized and message.method != "ping":
-        if not seen.requests or seen.requests[0].method == "initialize":  # else the client has called too early
-            yield Problem("server-request-early", f"{quote(message.method)} came before notifications/initialized")
-    if message.method == "elicitation/create" and revision and not revisions.has(revision, Feature.ELICITATION):
+    if (
+        conversation.session_capabilities is not None
+        and not conversation.is_initialized
+        and message.method != "ping"
+    ):
+        if (
+            not seen.requests or seen.requests[0].method == "initialize"
+        ):  # else the client has called too early
+            yield Problem(
+                "server-request-early",
+                f"{quote(message.method)} came before notifications/initialized",
+            )
+    if (
+        message.method == "elicitation/create"
+        and revision
+        and not revisions.has(revision, Feature.ELICITATION)
+    ):
         yield Problem("wrong-for-revision", f"{revision} has no elicitation")
     else:
-        yield from check_question(message.method, message.params, conversation.session_capabilities, revision)
+        yield from check_question(
+            message.method, message.params, conversation.session_capabilities, revision
+        )
 
 
-def check_question(method: Any, params: Any, capabilities: Json | None, revision: str | None) -> Iterator[Problem]:
+def check_question(
+    method: Any, params: Any, capabilities: Json | None, revision: str | None
+) -> Iterator[Problem]:
     needed: tuple[str, ...] = (
-        (CLIENT_CAPABILITY[method],) if isinstance(method, str) and method in CLIENT_CAPABILITY else ()
+        (CLIENT_CAPABILITY[method],)
+        if isinstance(method, str) and method in CLIENT_CAPABILITY
+        else ()
     )
     if (
         needed
@@ -91,15 +118,25 @@ def check_question(method: Any, params: Any, capabilities: Json | None, revision
     ):
         if method == "elicitation/create":
             needed += ("url" if dig(params, "mode") == "url" else "form",)
-        elif method == "sampling/createMessage" and (dig(params, "tools") or dig(params, "toolChoice")):
+        elif method == "sampling/createMessage" and (
+            dig(params, "tools") or dig(params, "toolChoice")
+        ):
             needed += ("tools",)
     if needed and capabilities is not None and not envelope.declares(capabilities, needed):
         yield Problem("client-capability-undeclared", f"{method} needs {'.'.join(needed)}")
-    if method == "sampling/createMessage" and revision and revisions.has(revision, Feature.SAMPLING_TOOLS):
+    if (
+        method == "sampling/createMessage"
+        and revision
+        and revisions.has(revision, Feature.SAMPLING_TOOLS)
+    ):
         used: set[str] = set()
         for index, turn in enumerate(messages_in(dig(params, "messages"))):
             blocks = messages_in(turn.get("content"))
-            answered = [id_key(block.get("toolUseId")) for block in blocks if block.get("type") == "tool_result"]
+            answered = [
+                id_key(block.get("toolUseId"))
+                for block in blocks
+                if block.get("type") == "tool_result"
+            ]
             if (used and set(answered) != used) or 0 < len(answered) < len(blocks):
                 rule = "MUST", f"{revision}/client/sampling#message-content-constraints"
                 yield Problem(
@@ -119,10 +156,15 @@ def _check_progress(seen: Observed, params: Json) -> Iterator[Problem]:
     elif asked.fault == "progress-token-in-use":
         return
     elif asked.is_answered and not asked.became_task:
-        yield Problem("progress-after-end", f"the request with id {quote(asked.id)} has been answered")
+        yield Problem(
+            "progress-after-end", f"the request with id {quote(asked.id)} has been answered"
+        )
     elif isinstance(progress, int | float):
         if asked.progress is not None and progress <= asked.progress:
-            yield Problem("progress-not-growing", f"progress {quote(progress)} came after {quote(asked.progress)}")
+            yield Problem(
+                "progress-not-growing",
+                f"progress {quote(progress)} came after {quote(asked.progress)}",
+            )
         asked.progress = progress
 
 
@@ -132,26 +174,37 @@ def _check_log(seen: Observed, params: Json, revision: str | None) -> Iterator[P
     if declared is not None and declared.get("logging") is None:
         yield Problem("log-undeclared", "notifications/message needs the capability logging")
     elif revision in revisions.MODERN and conversation.session_capabilities is None:
-        wanted = [each.about["logLevel"] for each in conversation.logging.values() if not each.is_answered]
+        wanted = [
+            each.about["logLevel"] for each in conversation.logging.values() if not each.is_answered
+        ]
         if not any(level not in _LEVELS[_LEVELS.index(params["level"]) + 1 :] for level in wanted):
-            yield Problem("log-not-requested", f"no open request asked for logs at {quote(params['level'])}")
+            yield Problem(
+                "log-not-requested", f"no open request asked for logs at {quote(params['level'])}"
+            )
 
 
 def _check_change(seen: Observed, message: Message, revision: str | None) -> Iterator[Problem]:
     conversation, tag = seen.conversation, dig(message.params, "_meta", envelope.SUBSCRIPTION_ID)
     field, needed = _CHANGES.get(message.method, ("", ()))
-    if tag is None and (revision not in revisions.MODERN or conversation.session_capabilities is not None):
+    if tag is None and (
+        revision not in revisions.MODERN or conversation.session_capabilities is not None
+    ):
         declared = conversation.server.capabilities.get("legacy")
         if needed and declared is not None and not dig(declared, *needed):
             yield Problem("notification-undeclared", f"{message.method} needs {'.'.join(needed)}")
     elif tag is None:
         yield Problem("not-subscribed", f"{message.method} names no subscription in its _meta")
     elif (subscription := conversation.subscriptions.get(id_key(tag))) is None:
-        yield Problem("not-subscribed", f"{message.method} names the subscription {quote(tag)}, and there is none")
+        yield Problem(
+            "not-subscribed",
+            f"{message.method} names the subscription {quote(tag)}, and there is none",
+        )
     elif message.method == _ACKNOWLEDGED:
         subscription.is_acknowledged = True
     elif not subscription.is_acknowledged:
         rule = "MUST", f"{revision}/basic/patterns/subscriptions#acknowledgment"
-        yield Problem("not-subscribed", f"{message.method} came before the acknowledgement", rule=rule)
+        yield Problem(
+            "not-subscribed", f"{message.method} came before the acknowledgement", rule=rule
+        )
     elif not dig(subscription.about, "notifications", field):
         yield Problem("not-subscribed", f"the subscription {quote(tag)} did not ask for {field}")

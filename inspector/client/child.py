@@ -32,7 +32,9 @@ class ChildServer:
 
     def __init__(self, port: int | None, arguments: list[str], *, may_fail: bool = False) -> None:
         """If it `may_fail`, an app that does not load is no error: `failure` says why, and it can be restarted."""
-        self._ports = [port] if port is not None else [*range(_DEFAULT_PORT, _DEFAULT_PORT + _PORTS_TRIED), 0]
+        self._ports = (
+            [port] if port is not None else [*range(_DEFAULT_PORT, _DEFAULT_PORT + _PORTS_TRIED), 0]
+        )
         self._arguments, self._may_fail = arguments, may_fail
         self._restarting, self._is_closed = threading.Lock(), False
         self._output = StdioWatch(OutputObserver(), "refserver")
@@ -50,7 +52,9 @@ class ChildServer:
             raise StartFailed(self.failure)
         token = os.environ.get("REFSERVER_TOKEN")
         url = url or f"http://127.0.0.1:{port or free_port()}/mcp"
-        self.http = Target(Url.parse(url), headers=(("Authorization", f"Bearer {token}"),) if token else ())
+        self.http = Target(
+            Url.parse(url), headers=(("Authorization", f"Bearer {token}"),) if token else ()
+        )
         self.stdio = Target(command=own_server("stdio", *self._shared_arguments()), env=self._env)
         return self
 
@@ -100,12 +104,16 @@ class ChildServer:
         for line in self.process.stdout:
             if found := re.match(rb"refserver: listening on (\S+)", line):
                 self.failure = None
-                threading.Thread(target=self._read_on, args=[self.process.stdout, b"".join(said)], daemon=True).start()
+                threading.Thread(
+                    target=self._read_on, args=[self.process.stdout, b"".join(said)], daemon=True
+                ).start()
                 return found[1].decode()
             said.append(line)
         self.process.communicate()
         self.failure = (
-            said[-1].decode(errors="replace").strip().removeprefix("refserver: ") if said else "it said nothing"
+            said[-1].decode(errors="replace").strip().removeprefix("refserver: ")
+            if said
+            else "it said nothing"
         )
         return None
 
@@ -113,7 +121,9 @@ class ChildServer:
         with output:
             while True:
                 self._output.stderr(chunk)
-                if len(chunk) < _READ_SIZE // 2:  # the pipe has been emptied, so an entry is as whole as it will be
+                if (
+                    len(chunk) < _READ_SIZE // 2
+                ):  # the pipe has been emptied, so an entry is as whole as it will be
                     self._output.stderr(b"")
                 if not (chunk := output.read1(_READ_SIZE)):
                     return

@@ -16,7 +16,9 @@ from refserver.cli.plumbing import LIFELINE_VARIABLE
 def child_issuer(server_port: int, arguments: list[str]) -> Iterator[str]:
     """Yields its URL. It ends when its stdin does, so it cannot outlive the inspector."""
     resources = [
-        word for host in ("127.0.0.1", "localhost") for word in ("--resource", f"http://{host}:{server_port}/mcp")
+        word
+        for host in ("127.0.0.1", "localhost")
+        for word in ("--resource", f"http://{host}:{server_port}/mcp")
     ]
     command = [sys.executable, "-m", "inspector", "issuer", "--port", "0", *resources, *arguments]
     pipe, env = subprocess.PIPE, {**os.environ, LIFELINE_VARIABLE: "1"}

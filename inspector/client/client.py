@@ -42,7 +42,10 @@ def framed(target: Target, body: bytes, due: Headers) -> Headers:
     """With what HTTP itself needs, and the user's own headers."""
     if target.url is None:
         return []
-    return override([("Host", target.url.authority), *due, ("Content-Length", str(len(body)))], dict(target.headers))
+    return override(
+        [("Host", target.url.authority), *due, ("Content-Length", str(len(body)))],
+        dict(target.headers),
+    )
 
 
 class Client:
@@ -64,19 +67,26 @@ class Client:
         """An id for housekeeping, apart from the numbers that users and cases write."""
         return f"{_OWN_ID_PREFIX}{next(self.link.ids)}"
 
-    def build(self, method: str, params: Json | None = None, request_id: str | int | None = None) -> Json:
+    def build(
+        self, method: str, params: Json | None = None, request_id: str | int | None = None
+    ) -> Json:
         params = dict(params or {})
         if request_id is None:
             return messages.notification(method, params)
         if self.era == "modern":
-            params["_meta"] = {**params.get("_meta", {}), **envelope_for(self.revision, self.capabilities)}
+            params["_meta"] = {
+                **params.get("_meta", {}),
+                **envelope_for(self.revision, self.capabilities),
+            }
         return messages.request(request_id, method, params)
 
     def headers_for(self, body: bytes) -> Headers:
         due = protocol_headers(body, self.revision, self.session, self.conversation.server.mirrored)
         return framed(self.link.target, body, due)
 
-    async def send(self, message: Json | list[Json] | bytes, changes: dict[str, str | None] | None = None) -> Sent:
+    async def send(
+        self, message: Json | list[Json] | bytes, changes: dict[str, str | None] | None = None
+    ) -> Sent:
         body = message if isinstance(message, bytes) else dumps(message)
         return await self.link.send(Outgoing(body, override(self.headers_for(body), changes or {})))
 
@@ -87,7 +97,9 @@ class Client:
             await sent.wait(timeout=timeout)
         return sent
 
-    async def call(self, method: str, params: Json | None = None, timeout: float = 10) -> tuple[Json | None, Sent]:
+    async def call(
+        self, method: str, params: Json | None = None, timeout: float = 10
+    ) -> tuple[Json | None, Sent]:
         request_id = self.own_id()
         sent = await self.send(self.build(method, params, request_id))
         response = await sent.wait(lambda: sent.response_to(request_id), timeout)
@@ -113,7 +125,10 @@ class Client:
         return items, f"{method} has more than {_MOST_PAGES:,} pages"
 
     def offers(self, method: str) -> bool:
-        return dig(self.conversation.server.capabilities.get(self.era), LISTS[method][1]) not in (None, False)
+        return dig(self.conversation.server.capabilities.get(self.era), LISTS[method][1]) not in (
+            None,
+            False,
+        )
 
     async def cancel(self, sent: Sent, reason: str | None = None) -> Sent | None:
         """A modern request over HTTP is cancelled by hanging up. Any other takes a notification, which is returned."""
@@ -131,7 +146,11 @@ class Client:
         params = initialize_params(self.revision, self.capabilities) if is_legacy else {}
         response, sent = await self.call(method, params, timeout)
         chosen = dig(response, "result", "protocolVersion" if is_legacy else "supportedVersions")
-        if not (chosen in revisions.LEGACY if is_legacy else isinstance(chosen, list) and self.revision in chosen):
+        if not (
+            chosen in revisions.LEGACY
+            if is_legacy
+            else isinstance(chosen, list) and self.revision in chosen
+        ):
             sent.hang_up()
             raise HandshakeFailed(method, sent, response)
         if is_legacy:

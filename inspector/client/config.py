@@ -45,7 +45,9 @@ class Config:
         places = [["mcpServers"], ["servers"], ["mcp", "servers"], ["settings", "mcp", "servers"]]
         places.append(["projects", Path.cwd().as_posix(), "mcpServers"])
         tables = messages_in([dig(self._content, *place) for place in places])
-        self.entries: dict[str, Any] = {name: entry for table in tables for name, entry in table.items()}
+        self.entries: dict[str, Any] = {
+            name: entry for table in tables for name, entry in table.items()
+        }
         if not self.entries:
             raise ValueError(f'{path}: it has no server under "mcpServers" or "servers"')
 
@@ -57,16 +59,22 @@ class Config:
         try:
             return self._target(name, msgspec.convert(self.entries[name], _Entry))
         except OSError as error:
-            raise ValueError(f"{self._path}: server {name!r}: {error.filename}: {error.strerror}") from None
+            raise ValueError(
+                f"{self._path}: server {name!r}: {error.filename}: {error.strerror}"
+            ) from None
         except ValueError as error:
             raise ValueError(f"{self._path}: server {name!r}: {error}") from None
 
     def _target(self, name: str, entry: _Entry) -> Target:
         fill = self._fill
         if entry.type == "sse":
-            raise ValueError("it uses the deprecated HTTP+SSE transport; give its Streamable HTTP endpoint with --url")
+            raise ValueError(
+                "it uses the deprecated HTTP+SSE transport; give its Streamable HTTP endpoint with --url"
+            )
         if entry.url and not (entry.command and entry.type == "stdio"):
-            headers = checked_headers([(key, fill(value)) for key, value in (entry.headers or {}).items()])
+            headers = checked_headers(
+                [(key, fill(value)) for key, value in (entry.headers or {}).items()]
+            )
             return Target(Url.parse(fill(entry.url)), headers=headers, name=name)
         if not entry.command:
             raise ValueError('it has neither "command" nor "url"')
@@ -83,11 +91,16 @@ class Config:
         command = tuple(fill(word) for word in (entry.command, *entry.args))
         if "\0" in "".join([*command, *env, *env.values()]) or "=" in "".join(env):
             raise ValueError("a process can be given no NUL, and no variable with = in its name")
-        return Target(command=command, name=name, env=tuple(env.items()), cwd=str(cwd) if cwd else None)
+        return Target(
+            command=command, name=name, env=tuple(env.items()), cwd=str(cwd) if cwd else None
+        )
 
     @property
     def _is_in_a_project(self) -> bool:
-        return self._path.name == ".mcp.json" or self._workspace not in (self._path.resolve().parent, Path.home())
+        return self._path.name == ".mcp.json" or self._workspace not in (
+            self._path.resolve().parent,
+            Path.home(),
+        )
 
     @property
     def _workspace(self) -> Path:
@@ -97,18 +110,31 @@ class Config:
     def _fill(self, value: _Value) -> str:
         text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
         # Claude Desktop has no variables, so there they are meant for the server itself.
-        return text if self._path.name == "claude_desktop_config.json" else _VARIABLE.sub(self._value_of, text)
+        return (
+            text
+            if self._path.name == "claude_desktop_config.json"
+            else _VARIABLE.sub(self._value_of, text)
+        )
 
     def _value_of(self, found: re.Match[str]) -> str:
         kind, name, default = found.groups()
-        known = {"workspaceFolder": self._workspace, "workspaceFolderBasename": self._workspace.name}
+        known = {
+            "workspaceFolder": self._workspace,
+            "workspaceFolderBasename": self._workspace.name,
+        }
         known |= {"userHome": Path.home(), "pathSeparator": os.sep, "/": os.sep}
         if not kind and name in known:
             return str(known[name])
         if kind == "input":  # VS Code asks for these
-            inputs = messages_in(dig(self._content, "inputs") or dig(self._content, "mcp", "inputs"))
+            inputs = messages_in(
+                dig(self._content, "inputs") or dig(self._content, "mcp", "inputs")
+            )
             default = next((each.get("default") for each in inputs if each.get("id") == name), None)
             name = re.sub(r"\W", "_", name).upper()
-        if (value := os.environ.get(name) or default) is None and name not in os.environ and kind != "env":
+        if (
+            (value := os.environ.get(name) or default) is None
+            and name not in os.environ
+            and kind != "env"
+        ):
             raise ValueError(f"it needs {found[0]}: set {name} in the environment")
         return str(value or "")

@@ -51,7 +51,9 @@ class Contact:
                     waiting.cancel_scope.cancel()
                 if isinstance(outcome, Client):
                     return outcome
-                if era or not link.exit:  # else it may be a legacy server that died of the other era's opening
+                if (
+                    era or not link.exit
+                ):  # else it may be a legacy server that died of the other era's opening
                     raise Unreachable(await diagnose(link, outcome, self.start_timeout))
             finally:
                 if not isinstance(outcome, Client):
@@ -67,7 +69,9 @@ class Contact:
         async def try_era(era: Era) -> None:
             # Extensions begin with the modern revisions.
             declared = {
-                key: value for key, value in self.capabilities.items() if era == "modern" or key != "extensions"
+                key: value
+                for key, value in self.capabilities.items()
+                if era == "modern" or key != "extensions"
             }
             prepare(client := Client(link, revisions.NEWEST[era], declared))
             try:
@@ -102,7 +106,9 @@ class Contact:
         except HandshakeFailed as failure:
             if client.era == "legacy" or client.revision not in _supported(failure):
                 raise
-            await client.handshake(self.start_timeout)  # it has refused the revision, and then offered it
+            await client.handshake(
+                self.start_timeout
+            )  # it has refused the revision, and then offered it
 
 
 def _supported(failure: HandshakeFailed) -> list[object]:

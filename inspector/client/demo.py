@@ -95,6 +95,7 @@ class _Tour:
         sent = await self._client.send(dumps(message))
         is_slow = "progressToken" in (message["params"].get("_meta") or ())
         await sent.wait(
-            lambda: any(is_slow or "method" not in each or "id" in each for each in sent.messages), _TIMEOUT
+            lambda: any(is_slow or "method" not in each or "id" in each for each in sent.messages),
+            _TIMEOUT,
         )
         return sent

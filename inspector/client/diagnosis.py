@@ -43,9 +43,17 @@ async def report_slow_start(link: Link, tell: Callable[[str], None]) -> None:
 
 async def diagnose(link: Link, failure: HandshakeFailed, waited: float) -> str:
     error, result = dig(failure.response, "error"), dig(failure.response, "result")
-    offered = dig(error, "data", "supported") or dig(result, "supportedVersions") or dig(result, "protocolVersion")
+    offered = (
+        dig(error, "data", "supported")
+        or dig(result, "supportedVersions")
+        or dig(result, "protocolVersion")
+    )
     if offered:
-        theirs = visible(shorten(", ".join(map(str, offered)) if isinstance(offered, list) else str(offered), 200))
+        theirs = visible(
+            shorten(
+                ", ".join(map(str, offered)) if isinstance(offered, list) else str(offered), 200
+            )
+        )
         cause = f"no revision in common: {failure.method} offers {theirs}; check --era, or upgrade the older side"
     elif link.target.url:
         cause = await _over_http(link, failure, waited)
@@ -62,7 +70,9 @@ async def _over_stdio(link: Link, failure: HandshakeFailed, waited: float) -> st
     if any(frame.strip() in (b"{", b"[") for frame in sent.frames):
         return "it uses another framing, with a message on several lines; write each message on one line"
     is_lsp = any(frame.lower().startswith(b"content-length:") for frame in sent.frames)
-    if is_lsp or (not sent.frames and not sent.ending and await _answers_with_a_length(link.target)):
+    if is_lsp or (
+        not sent.frames and not sent.ending and await _answers_with_a_length(link.target)
+    ):
         return "it uses another framing, with Content-Length headers as in LSP; MCP has one message on each line"
     printed = f"; stdout: {quote(sent.frames[-1].decode(errors='replace'))}" if sent.frames else ""
     if sent.ending == "flood":
@@ -76,9 +86,13 @@ async def _over_stdio(link: Link, failure: HandshakeFailed, waited: float) -> st
 async def _answers_with_a_length(target: Target) -> bool:
     async with open_link(target) as link:
         body = dumps(
-            Client(link, revisions.LEGACY[0]).build("initialize", initialize_params(revisions.LEGACY[0], {}), 1)
+            Client(link, revisions.LEGACY[0]).build(
+                "initialize", initialize_params(revisions.LEGACY[0], {}), 1
+            )
         )
-        sent = await link.send(Outgoing(b"Content-Length: %d\r\n\r\n%s" % (len(body), body), newline=False))
+        sent = await link.send(
+            Outgoing(b"Content-Length: %d\r\n\r\n%s" % (len(body), body), newline=False)
+        )
         await sent.wait(lambda: sent.frames, _SECOND_LOOK_SECONDS)
         return any(frame.lower().startswith(b"content-length:") for frame in sent.frames)
 
@@ -93,15 +107,17 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
     if status is None:
         return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
     if status == 401 or (status == 403 and "www-authenticate" in received):
-        return (
-            f"sign-in is needed (HTTP {status}); the credentials that were sent are refused; without them, it signs in"
-        )
+        return f"sign-in is needed (HTTP {status}); the credentials that were sent are refused; without them, it signs in"
     if 300 <= status < 400:
-        return f"it redirects to {quote(received.get('location', ''))} (HTTP {status}); use that URL"
+        return (
+            f"it redirects to {quote(received.get('location', ''))} (HTTP {status}); use that URL"
+        )
     if failure.response is None and await _is_http_sse(link):
         return "it serves only the deprecated HTTP+SSE transport; watch it with `refinspect tap`, or look for its /mcp"
     if status in (404, 405) and failure.response is None:
-        return f"a wrong path: nothing takes a POST there (HTTP {status}); the endpoint is often /mcp"
+        return (
+            f"a wrong path: nothing takes a POST there (HTTP {status}); the endpoint is often /mcp"
+        )
     if kind == "text/html" and status < 400:
         return "it is a web page, not an MCP endpoint; the endpoint is often /mcp"
     if failure.response or dig(loads(sent.frames[-1]) if sent.frames else None, "error"):
@@ -111,8 +127,12 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
 
 async def _is_http_sse(link: Link) -> bool:
     """Its stream opens with the address to post to."""
-    sent = await link.send(Outgoing(b"", framed(link.target, b"", [("Accept", headers.SSE)]), "GET"))
+    sent = await link.send(
+        Outgoing(b"", framed(link.target, b"", [("Accept", headers.SSE)]), "GET")
+    )
     await sent.wait(lambda: sent.frames, _SECOND_LOOK_SECONDS)
     sent.hang_up()
-    is_stream = headers.media_type(headers.combine(sent.headers).get("content-type", "")) == headers.SSE
+    is_stream = (
+        headers.media_type(headers.combine(sent.headers).get("content-type", "")) == headers.SSE
+    )
     return is_stream and bool(sent.frames) and not sent.frames[0].lstrip().startswith((b"{", b"["))

@@ -75,8 +75,13 @@ class Link:
             self._answers_due -= 1
             return messages
         now = trio.current_time()
-        self._excess = max(0, self._excess - (now - self._measured) * _FLOOD_RATE) + min(len(frame), _FLOOD_BYTES // 4)
-        self._measured, self.is_flooded = now, self.is_flooded or self._excess > _FLOOD_BYTES + self.allowance
+        self._excess = max(0, self._excess - (now - self._measured) * _FLOOD_RATE) + min(
+            len(frame), _FLOOD_BYTES // 4
+        )
+        self._measured, self.is_flooded = (
+            now,
+            self.is_flooded or self._excess > _FLOOD_BYTES + self.allowance,
+        )
         if self._excess > _FLOOD_BYTES + self.allowance:
             raise _Flood
         return messages
@@ -104,10 +109,16 @@ class HttpLink(Link):
                 while ending in ("complete", "cut") and self._can_resume(sent):
                     ending, before = "hung up", sent.last_event_id
                     await trio.sleep(sent.retry_seconds)
-                    changes = {"Last-Event-ID": before, "Content-Length": None, "Content-Type": None}
+                    changes = {
+                        "Last-Event-ID": before,
+                        "Content-Length": None,
+                        "Content-Type": None,
+                    }
                     session = headers.combine(sent.headers).get(headers.SESSION)
                     changes |= {"Mcp-Session-Id": session} if session else {}
-                    ending, why = await self._follow(sent, Outgoing(b"", override(out.headers, changes), "GET"))
+                    ending, why = await self._follow(
+                        sent, Outgoing(b"", override(out.headers, changes), "GET")
+                    )
         finally:
             sent.end("cut" if sent.why and ending == "complete" else ending, why or sent.why)
         self.on_change(sent)
@@ -129,7 +140,15 @@ class HttpLink(Link):
         while True:
             head = override(out.headers, sign_in.header_for(attempt)) if sign_in else out.headers
             watch = HttpWatch(
-                self._observer, url.authority, out.method, path, head, out.body, True, url.is_tls, self.case
+                self._observer,
+                url.authority,
+                out.method,
+                path,
+                head,
+                out.body,
+                True,
+                url.is_tls,
+                self.case,
             )
             ending, why, moved, refusal = "hung up", "", None, None
             try:
@@ -157,7 +176,9 @@ class HttpLink(Link):
                 self._moved = self._moved if out.target else path
             elif not (sign_in and refusal):
                 return ending, why
-            elif failure := await self._sign_in(sent, partial(sign_in.renew, attempt, refusal, self._observer)):
+            elif failure := await self._sign_in(
+                sent, partial(sign_in.renew, attempt, refusal, self._observer)
+            ):
                 sent.status, sent.headers = refusal.status, refusal.headers
                 return "refused", failure
 
@@ -172,7 +193,9 @@ class HttpLink(Link):
             self.signing_in -= 1
         return None
 
-    async def _read_response(self, response: raw_http.HttpResponse, sent: Sent, watch: HttpWatch) -> None:
+    async def _read_response(
+        self, response: raw_http.HttpResponse, sent: Sent, watch: HttpWatch
+    ) -> None:
         if sent.status is None:
             sent.status, sent.headers = response.status, response.headers
             sent.touch()
@@ -188,13 +211,19 @@ class HttpLink(Link):
                 watch.stream(chunk)
             for event in parser.feed(chunk) if parser else ():
                 sent.last_event_id = event.id or sent.last_event_id
-                sent.retry_seconds = sent.retry_seconds if event.retry_ms is None else event.retry_ms / 1000
+                sent.retry_seconds = (
+                    sent.retry_seconds if event.retry_ms is None else event.retry_ms / 1000
+                )
                 if event.data.strip() and event.name in ("message", "endpoint"):
                     self._deliver(sent, event.data)
             if (parser.buffered if parser else len(body)) > LARGEST_FRAME:
                 self.is_flooded = True
                 raise _Flood
-            if sent.outgoing.method == "POST" and response.method == "GET" and any(map(is_response, sent.messages)):
+            if (
+                sent.outgoing.method == "POST"
+                and response.method == "GET"
+                and any(map(is_response, sent.messages))
+            ):
                 return  # a resumed stream may stay open after the answer
         if parser and parser.unfinished:
             sent.why = "the stream ended inside an event"
@@ -208,7 +237,9 @@ class HttpLink(Link):
 
 
 class StdioLink(Link):
-    def __init__(self, target: Target, nursery: trio.Nursery, process: trio.Process, watch: StdioWatch) -> None:
+    def __init__(
+        self, target: Target, nursery: trio.Nursery, process: trio.Process, watch: StdioWatch
+    ) -> None:
         super().__init__(target, nursery)
         self.process, self._watch = process, watch
         self.stderr_tail = b""
@@ -253,7 +284,13 @@ class StdioLink(Link):
                 await self.process.stdout.aclose()
             nursery.cancel_scope.deadline = trio.current_time() + 0.2
         status = self.process.returncode
-        self.exit = _FLOOD if self.is_flooded else "it closed stdout" if status is None else describe_exit(status)
+        self.exit = (
+            _FLOOD
+            if self.is_flooded
+            else "it closed stdout"
+            if status is None
+            else describe_exit(status)
+        )
         self._watch.end(self.exit, bool(status))
         for sent in list(self._listening):
             sent.end("flood" if self.is_flooded else "exit", self.exit)
@@ -323,7 +360,10 @@ async def _start_process(target: Target) -> trio.Process:
 
 
 async def hold_link(
-    nursery: trio.Nursery, target: Target, observer: Observer | None = None, slots: trio.Semaphore | None = None
+    nursery: trio.Nursery,
+    target: Target,
+    observer: Observer | None = None,
+    slots: trio.Semaphore | None = None,
 ) -> Link:
     """Open a link that lives in the nursery until `link.released` is set. It takes one of the `slots` meanwhile."""
 

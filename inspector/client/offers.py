@@ -36,7 +36,9 @@ class Offer:
 
     @cached_property
     def about(self) -> str:
-        fallback = self.entry.get("title") or (self.entry.get("name") if self.kind in ("resource", "template") else "")
+        fallback = self.entry.get("title") or (
+            self.entry.get("name") if self.kind in ("resource", "template") else ""
+        )
         return str(self.entry.get("description") or fallback or "").strip()
 
     @cached_property
@@ -44,12 +46,20 @@ class Offer:
         if self.kind == "tool":
             return schema if isinstance(schema := self.entry.get("inputSchema"), dict) else {}
         arguments = messages_in(self.entry.get("arguments")) if self.kind == "prompt" else []
-        for operator, names in re.findall(r"\{([+#./;?&]?)([^{}]*)\}", self.name) if self.kind == "template" else ():
-            arguments += [{"name": re.split("[*:]", name)[0], "required": operator in "+"} for name in names.split(",")]
+        for operator, names in (
+            re.findall(r"\{([+#./;?&]?)([^{}]*)\}", self.name) if self.kind == "template" else ()
+        ):
+            arguments += [
+                {"name": re.split("[*:]", name)[0], "required": operator in "+"}
+                for name in names.split(",")
+            ]
         return {
             "type": "object",
             "properties": {
-                str(each.get("name")): {"type": "string", "description": each.get("description") or ""}
+                str(each.get("name")): {
+                    "type": "string",
+                    "description": each.get("description") or "",
+                }
                 for each in arguments
             },
             "required": [str(each.get("name")) for each in arguments if each.get("required")],
@@ -61,7 +71,9 @@ class Offer:
 
     @property
     def required(self) -> list[str]:
-        return list(map(str, names)) if isinstance(names := self.schema.get("required"), list) else []
+        return (
+            list(map(str, names)) if isinstance(names := self.schema.get("required"), list) else []
+        )
 
     @property
     def signature(self) -> str:
@@ -74,10 +86,15 @@ class Offer:
 
             values = arguments.items() if isinstance(arguments, dict) else ()
             texts: Json = {
-                name: each if isinstance(each, str | list) else dumps(each).decode() for name, each in values
+                name: each if isinstance(each, str | list) else dumps(each).decode()
+                for name, each in values
             }
             return {"uri": uritemplate.expand(self.name, texts)}
-        return {"uri": self.name} if self.kind == "resource" else {"name": self.name, "arguments": arguments}
+        return (
+            {"uri": self.name}
+            if self.kind == "resource"
+            else {"name": self.name, "arguments": arguments}
+        )
 
     @property
     def reference(self) -> Json | None:
@@ -92,7 +109,11 @@ class Offer:
         method = KINDS[self.kind][0]
         page = {LISTS[method][0]: [self.entry], "ttlMs": 0, "cacheScope": "public"}
         wrong = shapes.misfit("server-results", method, revision, page, "result")
-        found = [Problem("wrong-for-revision", re.sub(r"^result\.\w+\[0\]\.?", "", wrong))] if wrong else []
+        found = (
+            [Problem("wrong-for-revision", re.sub(r"^result\.\w+\[0\]\.?", "", wrong))]
+            if wrong
+            else []
+        )
         return [*found, *(tools.check_tool(self.entry, revision) if self.kind == "tool" else ())]
 
     def field(self, name: str) -> Json:

@@ -49,7 +49,9 @@ class Url:
         if parts.username is not None:
             raise ValueError("the URL holds credentials: send them in a header")
         is_tls = parts.scheme == "https"
-        target = quote((parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;=")
+        target = quote(
+            (parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;="
+        )
         authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
         return cls(text, is_tls, host, port or (443 if is_tls else 80), authority, target)
 
@@ -80,7 +82,9 @@ class HttpResponse:
         # h11 needs to have seen a request of the same kind, to know whether a body follows.
         self._parser = h11.Connection(h11.CLIENT)
         self._parser.send(
-            h11.Request(method="HEAD" if method == "HEAD" else "GET", target="/", headers=[("host", "_")])
+            h11.Request(
+                method="HEAD" if method == "HEAD" else "GET", target="/", headers=[("host", "_")]
+            )
         )
         self._parser.send(h11.EndOfMessage())
 
@@ -97,9 +101,16 @@ class HttpResponse:
         while not isinstance(event := await self._next_event(), h11.Response):
             pass
         self.status = event.status_code
-        self.headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in event.headers.raw_items()]
+        self.headers = [
+            (name.decode("latin-1"), text.decode("latin-1"))
+            for name, text in event.headers.raw_items()
+        ]
         # A request with no Accept-Encoding allows any (RFC 9110, 12.5.3).
-        if mcp_headers.combine(self.headers).get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+        if mcp_headers.combine(self.headers).get("content-encoding", "").lower() in (
+            "gzip",
+            "x-gzip",
+            "deflate",
+        ):
             self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
 
     async def read_some(self) -> bytes:
@@ -109,7 +120,9 @@ class HttpResponse:
         try:
             while True:
                 # A piece at a time, since a small body may inflate to gigabytes.
-                if data := self._inflater.decompress(self._inflater.unconsumed_tail, _INFLATED_AT_ONCE):
+                if data := self._inflater.decompress(
+                    self._inflater.unconsumed_tail, _INFLATED_AT_ONCE
+                ):
                     return data
                 if not (raw := await self._read_raw()):
                     return b""
@@ -129,7 +142,9 @@ class HttpResponse:
             while (event := self._parser.next_event()) is h11.NEED_DATA:
                 self._parser.receive_data(bytes(await self._stream.receive_some()))
         except (h11.RemoteProtocolError, trio.BrokenResourceError) as error:
-            raise Cut(str(error) if self.status else "the connection closed with no HTTP response") from None
+            raise Cut(
+                str(error) if self.status else "the connection closed with no HTTP response"
+            ) from None
         return event
 
 
@@ -151,10 +166,14 @@ def proxy_for(url: Url) -> tuple[Url, Headers] | None:
     parts = urlsplit(named if "://" in named else f"http://{named}")
     user, _, authority = parts.netloc.rpartition("@")
     if parts.scheme != "http":
-        raise Unreachable(f"the proxy variables name a {parts.scheme}:// proxy; only http:// ones are supported")
+        raise Unreachable(
+            f"the proxy variables name a {parts.scheme}:// proxy; only http:// ones are supported"
+        )
     secret = base64.b64encode(unquote(user).encode()).decode()
     try:
-        return Url.parse(f"http://{authority}"), [("Proxy-Authorization", f"Basic {secret}")] if user else []
+        return Url.parse(f"http://{authority}"), [
+            ("Proxy-Authorization", f"Basic {secret}")
+        ] if user else []
     except ValueError as error:
         raise Unreachable(f"the proxy variables: {error}") from None
 
@@ -171,13 +190,17 @@ async def _connect(
     first = proxy[0] if proxy else url
     try:
         with trio.fail_after(10):
-            stream = await _open_any([first.host] if proxy or not addresses else addresses, first.port)
+            stream = await _open_any(
+                [first.host] if proxy or not addresses else addresses, first.port
+            )
             if not url.is_tls:
                 return stream
             try:
                 if proxy:
                     await _tunnel(stream, url, proxy[1])
-                secured = trio.SSLStream(stream, _tls(), server_hostname=url.host, https_compatible=True)
+                secured = trio.SSLStream(
+                    stream, _tls(), server_hostname=url.host, https_compatible=True
+                )
                 await secured.do_handshake()
             except BaseException:
                 stream.socket.close()
@@ -185,7 +208,9 @@ async def _connect(
             return secured
     except (OSError, Cut, trio.BrokenResourceError, trio.TooSlowError) as error:
         via = f" through the proxy {first.authority}" if proxy else ""
-        raise Unreachable(f"cannot reach {url.authority}{via}: {_cause_and_remedy(error)}") from None
+        raise Unreachable(
+            f"cannot reach {url.authority}{via}: {_cause_and_remedy(error)}"
+        ) from None
 
 
 async def _open_any(hosts: Sequence[str], port: int) -> trio.SocketStream:

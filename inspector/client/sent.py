@@ -78,7 +78,9 @@ class Sent:
     def hang_up(self) -> None:
         self.scope.cancel()
 
-    async def wait(self, condition: Callable[[], Any] = lambda: False, timeout: float = float("inf")) -> Any:
+    async def wait(
+        self, condition: Callable[[], Any] = lambda: False, timeout: float = float("inf")
+    ) -> Any:
         """Until the condition holds, nothing more can come, or the time is up. Returns the condition's value."""
         while not condition() and self.ending is None:
             holds = self._holds
@@ -99,14 +101,20 @@ class Sent:
             self._holds += 1
 
     def response_to(self, request_id: Any) -> Json | None:
-        found = (each for each in self.messages if is_response(each) and id_key(each.get("id")) == id_key(request_id))
+        found = (
+            each
+            for each in self.messages
+            if is_response(each) and id_key(each.get("id")) == id_key(request_id)
+        )
         return next(found, None)
 
     def answer_to(self, request_id: Any) -> Json | None:
         """What was meant as the response, however broken. Over HTTP, an error with no id can be for no other."""
         for each in self.messages:
             is_ours = id_key(each.get("id")) == id_key(request_id)
-            if "method" not in each and (is_ours or ("error" in each and each.get("id") is None and self.status)):
+            if "method" not in each and (
+                is_ours or ("error" in each and each.get("id") is None and self.status)
+            ):
                 return each
         return None
 

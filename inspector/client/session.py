@@ -19,7 +19,11 @@ from refserver.protocol.errors import CLASSES, MESSAGES, Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote, shorten
 
-_QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+_QUESTIONS = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+    "roots/list": "roots",
+}
 _LISTS_IN_A_RESULT = ("content", "contents", "messages")
 _MOST_ROUNDS, _MOST_TIMEOUTS = 50, 60
 _POLL_SECONDS = 0.5
@@ -89,11 +93,19 @@ class Session:
 
     @property
     def completes(self) -> bool:
-        declared = dig(self.client.conversation.server.capabilities.get(self.client.era), "completions")
-        return declared is not None or self.client.revision < revisions.FIELDS_SINCE["capabilities"]["completions"]
+        declared = dig(
+            self.client.conversation.server.capabilities.get(self.client.era), "completions"
+        )
+        return (
+            declared is not None
+            or self.client.revision < revisions.FIELDS_SINCE["capabilities"]["completions"]
+        )
 
     async def ask_for_logs(self, level: str) -> None:
-        if dig(self.client.conversation.server.capabilities.get(self.client.era), "logging") is not None:
+        if (
+            dig(self.client.conversation.server.capabilities.get(self.client.era), "logging")
+            is not None
+        ):
             self._log_level = level
             if self.client.era == "legacy":
                 await self._exchange("logging/setLevel", {"level": level}, self.timeout)
@@ -102,12 +114,20 @@ class Session:
         """Hear of changes to the lists, and over HTTP of all else that belongs to no request."""
         client, self._is_watching = self.client, True
         declared = client.conversation.server.capabilities.get(client.era)
-        changing = {f"{kind}ListChanged": True for _, kind in LISTS.values() if dig(declared, kind, "listChanged")}
+        changing = {
+            f"{kind}ListChanged": True
+            for _, kind in LISTS.values()
+            if dig(declared, kind, "listChanged")
+        }
         if client.era == "modern" and changing:
-            await client.send(client.build("subscriptions/listen", {"notifications": changing}, client.own_id()))
+            await client.send(
+                client.build("subscriptions/listen", {"notifications": changing}, client.own_id())
+            )
         elif client.era == "legacy" and client.link.target.url:
             changes = {"Accept": headers.SSE, "Content-Type": None, "Content-Length": None}
-            sent = await client.link.send(Outgoing(b"", override(client.headers_for(b""), changes), "GET"))
+            sent = await client.link.send(
+                Outgoing(b"", override(client.headers_for(b""), changes), "GET")
+            )
             await sent.wait(lambda: sent.status, 1)
 
     async def request(
@@ -121,7 +141,11 @@ class Session:
             self.client.era == "modern",
             self.client.conversation.server.tools.get(str(params.get("name"))),
         )
-        if method == "tools/call" and not is_modern and dig(tool, "execution", "taskSupport") == "required":
+        if (
+            method == "tools/call"
+            and not is_modern
+            and dig(tool, "execution", "taskSupport") == "required"
+        ):
             params = {**params, "task": {}}
         if method == "tools/call" and tool and (why := self.must_leave_out(tool)):
             raise CallFailed(f"a client must not call this tool over HTTP: {why}")
@@ -133,20 +157,28 @@ class Session:
             kind = result.get("resultType", "complete") if is_modern else "complete"
             if kind == "task" or ("task" in params and isinstance(result.get("task"), dict)):
                 return await self._follow(result if is_modern else result["task"])
-            if wrong := next((key for key in _LISTS_IN_A_RESULT if not isinstance(result.get(key, []), list)), None):
-                raise CallFailed(f"the answer to {method} is broken: its {wrong} is {quote(result[wrong])}")
+            if wrong := next(
+                (key for key in _LISTS_IN_A_RESULT if not isinstance(result.get(key, []), list)),
+                None,
+            ):
+                raise CallFailed(
+                    f"the answer to {method} is broken: its {wrong} is {quote(result[wrong])}"
+                )
             if kind == "complete":
                 return result
             if kind != "input_required":
                 raise CallFailed(f"the resultType {quote(kind)} is unknown")
             more = messages.present(
-                inputResponses=await self._answers(result) or None, requestState=result.get("requestState")
+                inputResponses=await self._answers(result) or None,
+                requestState=result.get("requestState"),
             )
             if not more:
                 raise CallFailed("input_required has neither inputRequests nor requestState")
         raise CallFailed(f"the server still asks after {_MOST_ROUNDS} rounds")
 
-    async def once(self, method: str, params: Json, typed: bytes | None = None, timeout: float | None = None) -> Json:
+    async def once(
+        self, method: str, params: Json, typed: bytes | None = None, timeout: float | None = None
+    ) -> Json:
         """One request's result."""
         response, sent = await self._exchange(method, params, timeout or self.timeout, typed)
         if response is None:
@@ -156,11 +188,16 @@ class Session:
             codec.decode(sent.frame_of(response), codec.DEEPEST)
             reply = messages.read_reply({**response, "id": 0})
             if not is_response(response) or not isinstance(dig(reply.result, "_meta"), dict | None):
-                raise Problem("invalid-reply", "its _meta is not an object" if reply.result else "it has no result")
+                raise Problem(
+                    "invalid-reply",
+                    "its _meta is not an object" if reply.result else "it has no result",
+                )
         except Problem as problem:
             raise CallFailed(f"the answer to {method} is broken: {problem.detail}") from None
         if reply.error:
-            raise CallFailed(f"error {reply.error['code']}: {shorten(reply.error['message'], 2000)}", reply.error)
+            raise CallFailed(
+                f"error {reply.error['code']}: {shorten(reply.error['message'], 2000)}", reply.error
+            )
         return reply.result or {}
 
     def _why_none(self, sent: Sent) -> str:
@@ -197,16 +234,26 @@ class Session:
     ) -> tuple[Json | None, Sent]:
         client = self.client
         body = dumps(
-            client.build(method, {**params, "arguments": None} if typed else params, number := client.own_id())
+            client.build(
+                method,
+                {**params, "arguments": None} if typed else params,
+                number := client.own_id(),
+            )
         )
-        sent = await client.send(body.replace(b'"arguments":null', b'"arguments":' + typed, 1) if typed else body)
+        sent = await client.send(
+            body.replace(b'"arguments":null', b'"arguments":' + typed, 1) if typed else body
+        )
         response, token = None, str(dig(params, "_meta", "progressToken") or number)
         self._progress[token] = 0
         try:
             for _ in range(_MOST_TIMEOUTS):
                 signs = self._progress[token], self._replies
                 response = await sent.wait(lambda: sent.answer_to(number), timeout)
-                if response or sent.ending or (signs == (self._progress[token], self._replies) and not self._questions):
+                if (
+                    response
+                    or sent.ending
+                    or (signs == (self._progress[token], self._replies) and not self._questions)
+                ):
                     break
             response = response or sent.answer_to(number)
         finally:
@@ -229,14 +276,20 @@ class Session:
         return _QUESTIONS.get(str(dig(question, "method"))) in self._contact.capabilities
 
     async def _follow(self, task: Json) -> Json:
-        about, is_modern, answered = {"taskId": task.get("taskId")}, self.client.era == "modern", set[str]()
+        about, is_modern, answered = (
+            {"taskId": task.get("taskId")},
+            self.client.era == "modern",
+            set[str](),
+        )
         try:
             while True:
                 self.hear(messages.notification("notifications/tasks", task))
                 if (status := task.get("status")) == "input_required" and isinstance(
                     asked := task.get("inputRequests"), dict
                 ):
-                    if new := {key: question for key, question in asked.items() if key not in answered}:
+                    if new := {
+                        key: question for key, question in asked.items() if key not in answered
+                    }:
                         answers = await self._answers({"inputRequests": new})
                         await self.once("tasks/update", {**about, "inputResponses": answers})
                         answered |= set(new)
@@ -244,11 +297,19 @@ class Session:
                     return await self.once("tasks/result", about)
                 elif status == "completed" and isinstance(result := task.get("result"), dict):
                     return result
-                elif status not in ("working", "input_required") and task.get("resultType") != "task":
+                elif (
+                    status not in ("working", "input_required") and task.get("resultType") != "task"
+                ):
                     why = dig(task, "error", "message") or task.get("statusMessage")
-                    raise CallFailed(f"the task has ended as {quote(status)}" + (f": {why}" if why else ""))
+                    raise CallFailed(
+                        f"the task has ended as {quote(status)}" + (f": {why}" if why else "")
+                    )
                 pause = task.get("pollIntervalMs" if is_modern else "pollInterval")
-                await trio.sleep(min(60, max(0.05, pause / 1000)) if isinstance(pause, int | float) else _POLL_SECONDS)
+                await trio.sleep(
+                    min(60, max(0.05, pause / 1000))
+                    if isinstance(pause, int | float)
+                    else _POLL_SECONDS
+                )
                 task = await self.once("tasks/get", about)
         except trio.Cancelled:
             with trio.move_on_after(1, shield=True), suppress(CallFailed):
@@ -272,13 +333,17 @@ class Session:
     async def _reply(self, client: Client, question: Json) -> None:
         code = CLASSES["method-not-found"].code_in("legacy") or 0
         outcome: Json = (
-            {"result": {}} if question["method"] == "ping" else {"error": {"code": code, "message": MESSAGES[code]}}
+            {"result": {}}
+            if question["method"] == "ping"
+            else {"error": {"code": code, "message": MESSAGES[code]}}
         )
         if self._can_answer(question):
             with trio.CancelScope() as self._questions[repr(question["id"])]:
                 outcome = {"result": await self.answer(question)}
             self._replies += 1
-            if (scope := self._questions.pop(repr(question["id"]), None)) and scope.cancelled_caught:
+            if (
+                scope := self._questions.pop(repr(question["id"]), None)
+            ) and scope.cancelled_caught:
                 return
         if client.era == "legacy":  # a modern server sends no requests, and takes no responses
             await client.tell({"jsonrpc": "2.0", "id": question["id"], **outcome})

@@ -48,7 +48,9 @@ class Target:
 
     def __str__(self) -> str:
         return self.name or (
-            self.url.text.partition("?")[0] if self.url else system.join_command(Masker().command(self.command))
+            self.url.text.partition("?")[0]
+            if self.url
+            else system.join_command(Masker().command(self.command))
         )
 
 

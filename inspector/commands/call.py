@@ -34,7 +34,9 @@ def _shared_options(command: options.F) -> options.F:
         options.capture_options,
         options.start_timeout_option,
         options.timeout_option(60.0),
-        click.option("--era", type=click.Choice(["legacy", "modern"]), help="Speak this era alone."),
+        click.option(
+            "--era", type=click.Choice(["legacy", "modern"]), help="Speak this era alone."
+        ),
         targets.target_options,
     ):
         command = option(command)
@@ -62,7 +64,9 @@ def _use(
                 options.tell(str(failure))
                 outcome, link = failure, session.client.link
         # An internal error hides its cause from the client. By now the server has ended, and has written all.
-        if dig(outcome.error, "code") == CLASSES["handler-exception"].code and (said := stderr_of(link, 3)):
+        if dig(outcome.error, "code") == CLASSES["handler-exception"].code and (
+            said := stderr_of(link, 3)
+        ):
             options.tell(f"its stderr ends: {said}")
         if path := targets.path_of(observer):
             options.tell(f"see all that passed: refinspect open {path}")
@@ -91,12 +95,19 @@ def list_command(as_json: bool, **rest: Any) -> int:
     is_whole = _use(read, {}, **rest) is True
     if as_json:
         options.write(
-            json.dumps({LISTS[KINDS[kind][0]][0]: entries for kind, entries in found.items()}, indent=2), None
+            json.dumps(
+                {LISTS[KINDS[kind][0]][0]: entries for kind, entries in found.items()}, indent=2
+            ),
+            None,
         )
         return int(not is_whole)
     lines = []
     for kind, entries in found.items():
-        lines += [click.style(f"{len(entries):,} {kind}{'s' * (len(entries) > 1)}", bold=True)] if entries else []
+        lines += (
+            [click.style(f"{len(entries):,} {kind}{'s' * (len(entries) > 1)}", bold=True)]
+            if entries
+            else []
+        )
         for offer in (Offer(kind, entry) for entry in entries):
             about = shorten(offer.about.partition("\n")[0], 100)
             lines += [
@@ -110,7 +121,9 @@ def list_command(as_json: bool, **rest: Any) -> int:
 @click.command(cls=targets.TakesCommand)
 @click.argument("name", metavar="TOOL")
 @click.argument("words", metavar="[NAME=VALUE | NAME:=JSON]...", nargs=-1)
-@click.option("--resource", "kind", flag_value="resource", help="TOOL is the URI of a resource to read.")
+@click.option(
+    "--resource", "kind", flag_value="resource", help="TOOL is the URI of a resource to read."
+)
 @click.option("--prompt", "kind", flag_value="prompt", help="TOOL is the name of a prompt to get.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result object.")
 @_shared_options
@@ -126,12 +139,23 @@ def call(name: str, words: tuple[str, ...], kind: str | None, as_json: bool, **r
         session.hear, session.answer = _tell, _ask
         # For the types of the arguments, and for those that go into headers too.
         entries = await session.listed("tools/list") if kind == "tool" else []
-        offer = Offer(kind, next((each for each in entries if each.get("name") == name), {KINDS[kind][2]: name}))
+        offer = Offer(
+            kind,
+            next((each for each in entries if each.get("name") == name), {KINDS[kind][2]: name}),
+        )
         if entries and not offer.schema:
-            options.tell(f"no tool {name!r} is listed" + " to a client with no terminal to ask on" * (not can_ask))
+            options.tell(
+                f"no tool {name!r} is listed"
+                + " to a client with no terminal to ask on" * (not can_ask)
+            )
         elif unknown := [key for key, *_ in pairs if offer.fields and key not in offer.fields]:
-            options.tell(f"the tool's schema has no {', '.join(unknown)}, but {', '.join(offer.fields)}")
-        members = [b"%s:%s" % (dumps(key), source or _typed(offer, key, text)) for key, text, source in pairs]
+            options.tell(
+                f"the tool's schema has no {', '.join(unknown)}, but {', '.join(offer.fields)}"
+            )
+        members = [
+            b"%s:%s" % (dumps(key), source or _typed(offer, key, text))
+            for key, text, source in pairs
+        ]
         typed = b"{%s}" % b",".join(members)
         await session.ask_for_logs("info")
         return await session.request(
@@ -172,12 +196,18 @@ def _as_json(text: str) -> bytes | None:
         codec.decode(as_sent(text), codec.DEEPEST)
     except Problem:
         return None
-    return as_sent(text).translate(bytes.maketrans(b"\r\n", b"  "))  # on stdio a newline would end the frame
+    return as_sent(text).translate(
+        bytes.maketrans(b"\r\n", b"  ")
+    )  # on stdio a newline would end the frame
 
 
 def _typed(offer: Offer, name: str, text: str) -> bytes:
     """A string, unless the schema has no use for one and the text is JSON."""
-    field = {key: value for key, value in offer.schema.items() if key in ("$defs", "definitions", "$schema")}
+    field = {
+        key: value
+        for key, value in offer.schema.items()
+        if key in ("$defs", "definitions", "$schema")
+    }
     field |= offer.field(name)
     source = _as_json(text)
     if source and not text.startswith('"') and tools.misfit(field, text, ""):
@@ -201,12 +231,19 @@ def _prompt(params: Any) -> Json:
     try:
         if url := dig(params, "url"):
             click.echo(visible(str(url)), err=True)
-            return {"action": "accept" if click.confirm("Will you open it?", err=True) else "decline"}
+            return {
+                "action": "accept" if click.confirm("Will you open it?", err=True) else "decline"
+            }
         for name in form.fields:
             field = form.field(name)
-            label = visible(f"{name} ({' or '.join(map(str, field.get('enum') or [field.get('type')]))})")
+            label = visible(
+                f"{name} ({' or '.join(map(str, field.get('enum') or [field.get('type')]))})"
+            )
             if text := click.prompt(
-                label, None if name in form.required and "default" not in field else "", show_default=False, err=True
+                label,
+                None if name in form.required and "default" not in field else "",
+                show_default=False,
+                err=True,
             ):
                 content[name] = json.loads(_typed(form, name, text))
             elif "default" in field:

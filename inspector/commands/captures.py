@@ -22,5 +22,10 @@ def read_capture(file: Path) -> Traffic:
 
 
 def title_of(exchange: CapturedExchange) -> str:
-    words = [f"#{exchange.number}", exchange.method, exchange.target, exchange.id and f"id={exchange.id}"]
+    words = [
+        f"#{exchange.number}",
+        exchange.method,
+        exchange.target,
+        exchange.id and f"id={exchange.id}",
+    ]
     return visible(" ".join(filter(None, words)))

@@ -25,7 +25,8 @@ def findings_in(traffic: Traffic) -> list[dict[str, object]]:
     checkers: defaultdict[str, Checker] = defaultdict(Checker)
     by_number = {(each.run, each.number): each for each in traffic.exchanges}
     steps = sorted(
-        ((place, each) for each in traffic.exchanges for place in each.places), key=lambda step: step[0].offset
+        ((place, each) for each in traffic.exchanges for place in each.places),
+        key=lambda step: step[0].offset,
     )
     inferred, recorded = list[tuple[str, Classification]](), list[tuple[str, Classification]]()
     latest: dict[CapturedExchange, str | None] = {}
@@ -34,21 +35,39 @@ def findings_in(traffic: Traffic) -> list[dict[str, object]]:
         if isinstance(event, Frame) and not any(note.name in _NOT_MCP for note in exchange.notes):
             latest[exchange] = event.revision or latest.get(exchange)
             inferred += [(exchange.run, each) for each in checkers[exchange.run].feed(event)]
-        elif isinstance(event, Classification) and not event.inferred and (row := CLASSES.get(event.name)):
+        elif (
+            isinstance(event, Classification)
+            and not event.inferred
+            and (row := CLASSES.get(event.name))
+        ):
             event.revision = latest.get(exchange)
             if row.name in ("cancelled", "client-not-reading"):
                 checkers[exchange.run].excuse(event.exchange)
-            if row.fails or (row.party == "client" and not row.binds and rule_of(event).level in ("MUST", "SHOULD")):
+            if row.fails or (
+                row.party == "client"
+                and not row.binds
+                and rule_of(event).level in ("MUST", "SHOULD")
+            ):
                 recorded.append((exchange.run, event))
     inferred += [(run, each) for run, checker in checkers.items() for each in checker.finish()]
     known = {(run, event.exchange, event.name) for run, event in inferred}
-    found = inferred + [(run, event) for run, event in recorded if (run, event.exchange, event.name) not in known]
-    return [_row(by_number[run, event.exchange], event) for run, event in sorted(found, key=lambda each: each[1].time)]
+    found = inferred + [
+        (run, event) for run, event in recorded if (run, event.exchange, event.name) not in known
+    ]
+    return [
+        _row(by_number[run, event.exchange], event)
+        for run, event in sorted(found, key=lambda each: each[1].time)
+    ]
 
 
 def _row(exchange: CapturedExchange, event: Classification) -> dict[str, object]:
     row, rule = CLASSES[event.name], rule_of(event)
-    about = {"exchange": exchange.number, "title": title_of(exchange), "class": row.name, "party": row.party}
+    about = {
+        "exchange": exchange.number,
+        "title": title_of(exchange),
+        "class": row.name,
+        "party": row.party,
+    }
     return {
         **about,
         "level": rule.level,
@@ -61,10 +80,18 @@ def _row(exchange: CapturedExchange, event: Classification) -> dict[str, object]
 
 @click.command()
 @options.file_argument
-@click.option("--format", "kind", type=click.Choice(["text", "json", "junit"]), default="text", show_default=True)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["text", "json", "junit"]),
+    default="text",
+    show_default=True,
+)
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @click.option(
-    "--party", type=click.Choice(["client", "server", "issuer"]), help="Only the findings against this party."
+    "--party",
+    type=click.Choice(["client", "server", "issuer"]),
+    help="Only the findings against this party.",
 )
 @options.output_option
 def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path | None) -> int:
@@ -84,7 +111,10 @@ def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path 
     ]
     summary = f"{len(traffic.exchanges)} exchanges, {len(findings)} findings, {len(broken)} against a MUST"
     if as_json or kind == "json":
-        text = json.dumps({"exchanges": len(traffic.exchanges), "broken": len(broken), "findings": findings}, indent=2)
+        text = json.dumps(
+            {"exchanges": len(traffic.exchanges), "broken": len(broken), "findings": findings},
+            indent=2,
+        )
     elif kind == "junit":
         tests = [
             junit.Test(

@@ -14,8 +14,12 @@ from refserver.cli.plumbing import Mistake
 
 @click.command()
 @options.file_argument
-@click.option("--format", "kind", type=click.Choice(list(FORMATS)), default="markdown", show_default=True)
-@click.option("--filter", "query", default="", metavar="FILTER", help="As after / in the inspector.")
+@click.option(
+    "--format", "kind", type=click.Choice(list(FORMATS)), default="markdown", show_default=True
+)
+@click.option(
+    "--filter", "query", default="", metavar="FILTER", help="As after / in the inspector."
+)
 @options.redact_option
 @options.output_option
 def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: Path | None) -> None:
@@ -25,4 +29,6 @@ def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: P
         holds = filters.parse(query)
     except filters.BadFilter as error:
         raise Mistake(f"--filter: {error}") from None
-    options.write_pieces(export_text(filter(holds, read_capture(file).exchanges), kind, redact), output)
+    options.write_pieces(
+        export_text(filter(holds, read_capture(file).exchanges), kind, redact), output
+    )

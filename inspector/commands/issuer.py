@@ -19,11 +19,25 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
 
 @click.command(epilog=_EPILOG)
 @click.option(
-    "--port", default=9000, show_default=True, type=click.IntRange(0, 65535), help="On loopback. 0 picks one."
+    "--port",
+    default=9000,
+    show_default=True,
+    type=click.IntRange(0, 65535),
+    help="On loopback. 0 picks one.",
 )
 @click.option("--approve", is_flag=True, help="Skip the consent page.")
-@click.option("--client", multiple=True, metavar="ID[:SECRET]", help="A client that needs no registration. Repeatable.")
-@click.option("--resource", multiple=True, metavar="URL", help="Give tokens for this server alone. Repeatable.")
+@click.option(
+    "--client",
+    multiple=True,
+    metavar="ID[:SECRET]",
+    help="A client that needs no registration. Repeatable.",
+)
+@click.option(
+    "--resource",
+    multiple=True,
+    metavar="URL",
+    help="Give tokens for this server alone. Repeatable.",
+)
 @click.option("--fault", multiple=True, metavar="NAME", help="Misbehave on purpose. Repeatable.")
 @options.capture_options
 def issuer(
@@ -40,13 +54,17 @@ def issuer(
         faults = parse_faults(fault)
     except ValueError as error:
         raise Mistake(str(error)) from None
-    clients = [Client(name, secret or None) for name, _, secret in (each.partition(":") for each in client)]
+    clients = [
+        Client(name, secret or None) for name, _, secret in (each.partition(":") for each in client)
+    ]
     observer = Observer(open_capture("refinspect issuer", capture, no_capture))
     watch_parent(partial(os._exit, 0))
 
     async def serve() -> None:
         server = await targets.listen(port)
-        warn(f"refinspect: listening on {server.address} as an issuer for development, not for production")
+        warn(
+            f"refinspect: listening on {server.address} as an issuer for development, not for production"
+        )
         await server.run(Issuer(server.address, observer, clients, resource, faults, approve))
 
     targets.run_until_signal(serve)

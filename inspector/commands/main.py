@@ -52,13 +52,21 @@ class _LazyGroup(click.Group):
         for job, names in _JOBS.items():
             commands = [(name, self.get_command(context, name)) for name in names]
             with formatter.section(job):
-                formatter.write_dl([(name, command.get_short_help_str(90)) for name, command in commands if command])
+                formatter.write_dl(
+                    [
+                        (name, command.get_short_help_str(90))
+                        for name, command in commands
+                        if command
+                    ]
+                )
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in _SUBCOMMANDS:
             return self.commands.get(name)
         module, function = _SUBCOMMANDS[name].split(".")
-        command: click.Command = getattr(importlib.import_module(f"inspector.commands.{module}"), function)
+        command: click.Command = getattr(
+            importlib.import_module(f"inspector.commands.{module}"), function
+        )
         return command
 
 
@@ -69,20 +77,39 @@ class _LazyGroup(click.Group):
 )
 @click.option("--demo", is_flag=True, help="Send a tour through the server.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), help="For the server.  [default: 8000, or the next that is free]"
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="For the server.  [default: 8000, or the next that is free]",
 )
-@click.option("--no-server", is_flag=True, help="Start no server: only follow the captures of others.")
+@click.option(
+    "--no-server", is_flag=True, help="Start no server: only follow the captures of others."
+)
 @click.option("--app", metavar="MODULE:NAME", help="Serve your own Server, not the showcase.")
 @click.option(
-    "--server-options", default="", metavar="'OPTIONS'", help="More for `refserver http`, such as '--strict'."
+    "--server-options",
+    default="",
+    metavar="'OPTIONS'",
+    help="More for `refserver http`, such as '--strict'.",
 )
-@click.option("--oauth", is_flag=True, help="Protect the server, and start an issuer for development beside it.")
 @click.option(
-    "--issuer-options", default="", metavar="'OPTIONS'", help="More for `refinspect issuer`, such as '--approve'."
+    "--oauth",
+    is_flag=True,
+    help="Protect the server, and start an issuer for development beside it.",
 )
-@click.option("--reload", is_flag=True, help="Restart the server when a Python file beside the app changes.")
 @click.option(
-    "--target", multiple=True, metavar="URL|'COMMAND'", help="Another server to browse or write to. Repeatable."
+    "--issuer-options",
+    default="",
+    metavar="'OPTIONS'",
+    help="More for `refinspect issuer`, such as '--approve'.",
+)
+@click.option(
+    "--reload", is_flag=True, help="Restart the server when a Python file beside the app changes."
+)
+@click.option(
+    "--target",
+    multiple=True,
+    metavar="URL|'COMMAND'",
+    help="Another server to browse or write to. Repeatable.",
 )
 @options.config_options
 @options.sign_in_options
@@ -136,16 +163,28 @@ def refinspect(
     except ValueError as error:
         raise Mistake(str(error)) from None
     _check_terminal()
-    shown = {"targets": targets, "unusable": unusable, "redact": redact, "sign_in": options_from(rest)}
+    shown = {
+        "targets": targets,
+        "unusable": unusable,
+        "redact": redact,
+        "sign_in": options_from(rest),
+    }
     if no_server:
         return _show(**shown)
     try:
         with ExitStack() as children:
             if oauth:  # each of the two must know the other's URL
                 port = first_free_port() if port is None else port or free_port()
-                arguments += ["--issuer", children.enter_context(child_issuer(port, for_the_issuer)), "--scope", "mcp"]
+                arguments += [
+                    "--issuer",
+                    children.enter_context(child_issuer(port, for_the_issuer)),
+                    "--scope",
+                    "mcp",
+                ]
             child = children.enter_context(ChildServer(port, arguments, may_fail=reload))
-            return _show(**shown, child=child, demo=demo, watched=_folder_of(app) if app and reload else None)
+            return _show(
+                **shown, child=child, demo=demo, watched=_folder_of(app) if app and reload else None
+            )
     except StartFailed as error:
         raise Mistake(str(error)) from None
 
@@ -167,7 +206,9 @@ def _configured(path: Path, name: str | None) -> tuple[list["Target"], list[str]
 
 def _folder_of(app: str) -> Path:
     """That of the app's package, or the one that holds its module. Nothing is imported."""
-    found = importlib.machinery.PathFinder.find_spec(top := re.split("[.:]", app)[0], ["", *sys.path])
+    found = importlib.machinery.PathFinder.find_spec(
+        top := re.split("[.:]", app)[0], ["", *sys.path]
+    )
     found = found or (importlib.util.find_spec(top) if top else None)
     return Path(found.origin).parent if found and found.origin else Path.cwd()
 
@@ -199,7 +240,9 @@ def open_command(file: Path | None, redact: tuple[str, ...]) -> None:
 
 def _check_terminal() -> None:
     if not sys.stdin.isatty() or not sys.stdout.isatty():
-        raise Mistake("the inspector needs a terminal; `refinspect export` and `refinspect check` do not")
+        raise Mistake(
+            "the inspector needs a terminal; `refinspect export` and `refinspect check` do not"
+        )
 
 
 def _show(**arguments: Any) -> None:

@@ -19,11 +19,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 MASKER = masker_for_this_process()
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
-output_option = click.option("-o", "--output", metavar="OUT", type=Path, help="Write here, not to stdout.")
+output_option = click.option(
+    "-o", "--output", metavar="OUT", type=Path, help="Write here, not to stdout."
+)
 
 
 redact_option = click.option(
-    "--redact", multiple=True, metavar="KEY", help="In exports, mask this JSON key or header too. Repeatable."
+    "--redact",
+    multiple=True,
+    metavar="KEY",
+    help="In exports, mask this JSON key or header too. Repeatable.",
 )
 
 
@@ -54,7 +59,11 @@ def sign_in_options(command: F) -> F:
             metavar="N",
             help="For a client that is registered with http://127.0.0.1:N/callback.",
         ),
-        click.option("--client-credentials", is_flag=True, help="Sign in as the client itself, with no browser."),
+        click.option(
+            "--client-credentials",
+            is_flag=True,
+            help="Sign in as the client itself, with no browser.",
+        ),
         click.option(
             "--client-secret",
             envvar="REFINSPECT_CLIENT_SECRET",
@@ -63,7 +72,9 @@ def sign_in_options(command: F) -> F:
             help="That client's secret.",
         ),
         click.option(
-            "--client-id", metavar="ID|URL", help="Sign in as this registered client, or by this metadata document."
+            "--client-id",
+            metavar="ID|URL",
+            help="Sign in as this registered client, or by this metadata document.",
         ),
     ):
         command = option(command)
@@ -71,19 +82,27 @@ def sign_in_options(command: F) -> F:
 
 
 def config_options(command: F) -> F:
-    command = click.option("--server", metavar="NAME", help="The server's name in that file.")(command)
+    command = click.option("--server", metavar="NAME", help="The server's name in that file.")(
+        command
+    )
     text = "The MCP config of Claude Desktop, Claude Code, Cursor or VS Code."
     return click.option("--config", metavar="FILE", type=Path, help=text)(command)
 
 
 def capture_options(command: F) -> F:
     command = click.option("--no-capture", is_flag=True, help="Write no capture.")(command)
-    return click.option("--capture", metavar="FILE", type=Path, help="Capture into this new file.")(command)
+    return click.option("--capture", metavar="FILE", type=Path, help="Capture into this new file.")(
+        command
+    )
 
 
 def check_is_no_input(output: Path | None, *inputs: Path | None) -> None:
     for each in inputs:
-        if output and each and (output.samefile(each) if output.exists() and each.exists() else output == each):
+        if (
+            output
+            and each
+            and (output.samefile(each) if output.exists() and each.exists() else output == each)
+        ):
             raise Mistake(f"{output} is in use by this command, and is never overwritten")
 
 

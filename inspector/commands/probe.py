@@ -44,7 +44,9 @@ _LARGEST_EXPANDED = 2**16
 def _catalogue_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for kind, text in reversed(_TOOL_HELP.items()):
         metavar = "NAME[:ARG]" if OWN_TOOLS[kind][1] else "NAME"
-        command = click.option(f"--{kind}-tool", kind, metavar=metavar, help=f"A tool that {text}.")(command)
+        command = click.option(
+            f"--{kind}-tool", kind, metavar=metavar, help=f"A tool that {text}."
+        )(command)
     return reports.only_option(reports.cases_option(command))
 
 
@@ -55,24 +57,34 @@ def _chosen(files: tuple[Path, ...], only: tuple[str, ...]) -> tuple[list[Case],
     except CaseFileError as error:
         raise Mistake(str(error)) from None
     only = tuple(listing.NAME if each.startswith(f"{listing.NAME}/") else each for each in only)
-    names = reports.chosen_names([listing.NAME, *(case.name for case in cases)], only, "refinspect cases")
+    names = reports.chosen_names(
+        [listing.NAME, *(case.name for case in cases)], only, "refinspect cases"
+    )
     return [case for case in cases if case.name in names], listing.NAME in names
 
 
 def _tools(named: dict[str, str | None]) -> dict[str, tuple[str, str]]:
     parts = {kind: text.partition(":") for kind, text in named.items() if text}
-    return {kind: (name, argument or OWN_TOOLS[kind][1]) for kind, (name, _, argument) in parts.items()}
+    return {
+        kind: (name, argument or OWN_TOOLS[kind][1]) for kind, (name, _, argument) in parts.items()
+    }
 
 
 @click.command()
 @targets.command_argument
 @targets.target_options
 @_catalogue_options
-@click.option("--quick", is_flag=True, help="The lists, and one or two cases of each kind. It takes seconds.")
+@click.option(
+    "--quick", is_flag=True, help="The lists, and one or two cases of each kind. It takes seconds."
+)
 @click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe this era alone.")
 @options.timeout_option(2.0)
 @options.start_timeout_option
-@click.option("--serial", is_flag=True, help="One case and one process at a time, for a server that allows no more.")
+@click.option(
+    "--serial",
+    is_flag=True,
+    help="One case and one process at a time, for a server that allows no more.",
+)
 @reports.report_options
 @options.capture_options
 def probe(
@@ -91,7 +103,11 @@ def probe(
     """Check all that a server lists, and run the wire cases against it. It calls only the tools that you name."""
     cases, has_lists = _chosen(files, only)
     if quick:
-        cases = [case for case in cases if case.name in catalogue.QUICK or case not in catalogue.built_in()]
+        cases = [
+            case
+            for case in cases
+            if case.name in catalogue.QUICK or case not in catalogue.built_in()
+        ]
     reporting = reports.Reporting.taken_from(rest, capture, files)
     reporting.verbose |= bool(only)
     observer = targets.observer_of("refinspect probe", capture, no_capture)
@@ -103,16 +119,32 @@ def probe(
             await run.run(planned, step)
 
     def again(finding: Finding) -> str:
-        words = ["refinspect", "probe", "--only", finding.case.name, "--era", revisions.ERAS[finding.revision]]
+        words = [
+            "refinspect",
+            "probe",
+            "--only",
+            finding.case.name,
+            "--era",
+            revisions.ERAS[finding.revision],
+        ]
         words += [word for kind in finding.case.needs for word in (f"--{kind}-tool", rest[kind])]
-        words += [word for file in files if finding.case not in catalogue.built_in() for word in ("--cases", str(file))]
+        words += [
+            word
+            for file in files
+            if finding.case not in catalogue.built_in()
+            for word in ("--cases", str(file))
+        ]
         return system.join_command(Masker().command([*words, *targets.target_words()]))
 
     def findings() -> list[Finding]:
         return run.listed * has_lists + run.findings
 
-    status = reporting.run(run_all, run, str(target), target.transport, findings, again, targets.path_of(observer))
-    if not status and (unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings())):
+    status = reporting.run(
+        run_all, run, str(target), target.transport, findings, again, targets.path_of(observer)
+    )
+    if not status and (
+        unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings())
+    ):
         raise Mistake(
             f"{unopened} cases could not open a session; if the server runs only once at a time, try --serial"
         )
@@ -122,7 +154,11 @@ def probe(
 @click.command()
 @_catalogue_options
 @click.option("--json", "as_json", is_flag=True, help="Write them as a case file in JSON.")
-@click.option("--expand", is_flag=True, help="Write JSON with exact bytes and headers, for another SDK's tests.")
+@click.option(
+    "--expand",
+    is_flag=True,
+    help="Write JSON with exact bytes and headers, for another SDK's tests.",
+)
 @options.output_option
 def cases(
     only: tuple[str, ...],
@@ -138,35 +174,63 @@ def cases(
     if expand:
         tools = {**OWN_TOOLS, **_tools(named_tools)}
         newest: dict[Era, str] = {"modern": revisions.MODERN[0], "legacy": revisions.LEGACY[0]}
-        runs = [(case, found) for case in chosen for era in newest if (found := case.revision_for(era, newest[era]))]
+        runs = [
+            (case, found)
+            for case in chosen
+            for era in newest
+            if (found := case.revision_for(era, newest[era]))
+        ]
         text = json.dumps(
-            {"version": case_files.FORMAT_VERSION, "runs": [_expanded(*run, tools) for run in runs]}, indent=1
+            {
+                "version": case_files.FORMAT_VERSION,
+                "runs": [_expanded(*run, tools) for run in runs],
+            },
+            indent=1,
         )
     elif as_json:
-        text = json.dumps({"version": case_files.FORMAT_VERSION, "case": msgspec.to_builtins(chosen)}, indent=1)
+        text = json.dumps(
+            {"version": case_files.FORMAT_VERSION, "case": msgspec.to_builtins(chosen)}, indent=1
+        )
     else:
-        text = "\n".join(visible(f"{case.name:<38}{case.level or '-':<7}{case.about}") for case in chosen)
+        text = "\n".join(
+            visible(f"{case.name:<38}{case.level or '-':<7}{case.about}") for case in chosen
+        )
     options.write(text, output)
 
 
 def _expanded(case: Case, revision: str, tools: catalogue.Tools) -> dict[str, Any]:
-    values, era = catalogue.placeholders(revision, case.capabilities, tools), revisions.ERAS[revision]
+    values, era = (
+        catalogue.placeholders(revision, case.capabilities, tools),
+        revisions.ERAS[revision],
+    )
     body = placeholders.fill(case.send, values)
     changes = {
         name: None if text is False else placeholders.fill(text, values).decode("latin-1")
         for name, text in case.headers.items()
     }
-    sent = override(protocol_headers(body, revision, values["session"] if case.handshake != "none" else None), changes)
-    first, is_small = case.first and placeholders.fill(case.first, values), len(body) <= _LARGEST_EXPANDED
+    sent = override(
+        protocol_headers(body, revision, values["session"] if case.handshake != "none" else None),
+        changes,
+    )
+    first, is_small = (
+        case.first and placeholders.fill(case.first, values),
+        len(body) <= _LARGEST_EXPANDED,
+    )
     # What the probe itself says when nothing comes on stdio, or when an HTTP stream ends empty.
     silence = {
-        transport: judge(case, revision, transport, Observation(Outgoing(body), status=status)).verdict
+        transport: judge(
+            case, revision, transport, Observation(Outgoing(body), status=status)
+        ).verdict
         for transport, status in (("stdio", None), ("http", 200))
         if transport in case.transports
     }
     also = [Expectation.parse(text, era) for text in case.also]
     return {
-        **{name: getattr(case, name) for name in Case.__struct_fields__ if name not in ("eras", "revisions")},
+        **{
+            name: getattr(case, name)
+            for name in Case.__struct_fields__
+            if name not in ("eras", "revisions")
+        },
         "era": era,
         "revision": revision,
         "clause": clause_in(case.clause, revision),
@@ -183,6 +247,8 @@ def _expanded(case: Case, revision: str, tools: catalogue.Tools) -> dict[str, An
         "headers": [(name, value) for name, value in sent if value != values["session"]],
         "sends_session_id": any(value == values["session"] for _, value in sent),
         "expect": msgspec.to_builtins(Expectation.parse(case.expect, era)),
-        "also": msgspec.to_builtins([each for each in also if each.answers != [] or silence.get("stdio") != "fails"]),
+        "also": msgspec.to_builtins(
+            [each for each in also if each.answers != [] or silence.get("stdio") != "fails"]
+        ),
         "silence": silence,
     }

@@ -26,14 +26,24 @@ from refserver.transports import pipes
 
 @click.command("probe-client")
 @targets.command_argument
-@click.option("--transport", type=click.Choice(["http", "stdio"]), default="http", show_default=True)
+@click.option(
+    "--transport", type=click.Choice(["http", "stdio"]), default="http", show_default=True
+)
 @reports.only_option
 @reports.cases_option
 @click.option("--list", "lists", is_flag=True, help="List the cases, and run none.")
 @click.option(
-    "--serve", metavar="CASE", help="Serve this one case until stopped, for a client that cannot be scripted."
+    "--serve",
+    metavar="CASE",
+    help="Serve this one case until stopped, for a client that cannot be scripted.",
 )
-@click.option("--port", type=click.IntRange(0, 65535), default=8002, show_default=True, help="With --serve over HTTP.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8002,
+    show_default=True,
+    help="With --serve over HTTP.",
+)
 @click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe this era alone.")
 @options.timeout_option(3.0)
 @options.start_timeout_option
@@ -74,7 +84,10 @@ def probe_client(
         raise Mistake("give one of -- COMMAND, --serve CASE and --list")
     if lists:
         options.write(
-            "\n".join(visible(f"{each.name:<34}{each.family:<8}{each.level or '-':<7}{each.about}") for each in cases),
+            "\n".join(
+                visible(f"{each.name:<34}{each.family:<8}{each.level or '-':<7}{each.about}")
+                for each in cases
+            ),
             None,
         )
         return 0
@@ -97,21 +110,36 @@ def probe_client(
             revisions.ERAS[finding.revision],
             *(word for file in files for word in ("--cases", str(file))),
         ]
-        return system.join_command(Masker().command(["refinspect", "probe-client", *words, "--", *command]))
+        return system.join_command(
+            Masker().command(["refinspect", "probe-client", *words, "--", *command])
+        )
 
     target = system.join_command(Masker().command(command))
     return reporting.run(
-        run_all, run, target, transport, lambda: run.findings, again, captured.path if captured else None
+        run_all,
+        run,
+        target,
+        transport,
+        lambda: run.findings,
+        again,
+        captured.path if captured else None,
     )
 
 
-def _serve(cases: list[ClientCase], transport: str, era: Era | None, port: int, observer: Observer) -> int:
+def _serve(
+    cases: list[ClientCase], transport: str, era: Era | None, port: int, observer: Observer
+) -> int:
     [case, *others] = cases
     if others:
         raise Mistake(f"--serve takes one case, such as {case.name}")
     if transport not in case.transports:
         raise Mistake(f"{case.name} needs --transport {case.transports[0]}")
-    eras = [era] if era else case.eras or [revisions.ERAS[each] for each in case.revisions or revisions.NEWEST.values()]
+    eras = (
+        [era]
+        if era
+        else case.eras
+        or [revisions.ERAS[each] for each in case.revisions or revisions.NEWEST.values()]
+    )
     stage = Stage(case, tuple(eras), repeats=True)
 
     async def over_http() -> None:
@@ -123,5 +151,7 @@ def _serve(cases: list[ClientCase], transport: str, era: Era | None, port: int, 
         targets.run_until_signal(over_http)
         return 0
     with pipes.take_standard_streams() as (stdin, stdout):
-        targets.run_until_signal(lambda: serve_stdio(stage, stdin, stdout.send_all, observer, case.name))
+        targets.run_until_signal(
+            lambda: serve_stdio(stage, stdin, stdout.send_all, observer, case.name)
+        )
     return int(stage.is_delivered and case.then != "goes on")

@@ -31,9 +31,17 @@ def replay(
 ) -> int:
     """Send a capture's requests to a server, and show where the answers differ."""
     exchanges = read_capture(file).exchanges
-    results = targets.run_until_signal(lambda: Replay(target, timeout, ignore, _tell).run(exchanges))
-    sent, differing = sum(not each.skipped for each in results), sum(bool(each.differences) for each in results)
-    options.write(f"{sent} exchanges replayed, {f'{differing} differ' if differing else 'no difference'}", None)
+    results = targets.run_until_signal(
+        lambda: Replay(target, timeout, ignore, _tell).run(exchanges)
+    )
+    sent, differing = (
+        sum(not each.skipped for each in results),
+        sum(bool(each.differences) for each in results),
+    )
+    options.write(
+        f"{sent} exchanges replayed, {f'{differing} differ' if differing else 'no difference'}",
+        None,
+    )
     return 1 if differing else 0
 
 

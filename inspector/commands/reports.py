@@ -40,9 +40,17 @@ def report_options(command: options.F) -> options.F:
             default="text",
             show_default=True,
         ),
-        click.option("--write-baseline", metavar="FILE", type=Path, help="Write this run's failures as a baseline."),
         click.option(
-            "--baseline", metavar="FILE", type=Path, help="Known failures, a name a line. They do not exit 1."
+            "--write-baseline",
+            metavar="FILE",
+            type=Path,
+            help="Write this run's failures as a baseline.",
+        ),
+        click.option(
+            "--baseline",
+            metavar="FILE",
+            type=Path,
+            help="Known failures, a name a line. They do not exit 1.",
         ),
     ):
         command = option(command)
@@ -52,7 +60,9 @@ def report_options(command: options.F) -> options.F:
 def chosen_names(names: Iterable[str], only: tuple[str, ...], lister: str) -> set[str]:
     chosen, known = set[str](), set(names)
     for pattern in (each.partition("@")[0] for each in only):
-        found = known & {pattern} or {name for name in known if pattern in name or fnmatch.fnmatchcase(name, pattern)}
+        found = known & {pattern} or {
+            name for name in known if pattern in name or fnmatch.fnmatchcase(name, pattern)
+        }
         if not found:
             raise Mistake(f"--only {pattern!r} names no case; `{lister}` lists them")
         chosen |= found
@@ -64,7 +74,11 @@ def progress(total: int) -> Iterator[Callable[[Finding], None]]:
     """A bar on a terminal. In a log, a line now and then."""
     told = time.monotonic()
     with click.progressbar(
-        length=total, label="probing", show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()
+        length=total,
+        label="probing",
+        show_pos=True,
+        file=sys.stderr,
+        hidden=not sys.stderr.isatty(),
     ) as bar:
         done = 0
 
@@ -93,7 +107,9 @@ class Reporting:
     output: Path | None
 
     @classmethod
-    def taken_from(cls, given: dict[str, Any], capture: Path | None, files: tuple[Path, ...]) -> "Reporting":
+    def taken_from(
+        cls, given: dict[str, Any], capture: Path | None, files: tuple[Path, ...]
+    ) -> "Reporting":
         made = cls(**{name: given.pop(name) for name in cls.__dataclass_fields__})
         options.check_is_no_input(made.output, made.baseline, capture, *files)
         options.check_is_no_input(made.write_baseline, *files)
@@ -101,9 +117,13 @@ class Reporting:
 
     def __post_init__(self) -> None:
         try:
-            lines = self.baseline.read_text(encoding="utf-8-sig").split("\n") if self.baseline else []
+            lines = (
+                self.baseline.read_text(encoding="utf-8-sig").split("\n") if self.baseline else []
+            )
         except (OSError, UnicodeError) as error:
-            raise Mistake(f"--baseline {self.baseline}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+            raise Mistake(
+                f"--baseline {self.baseline}: {getattr(error, 'strerror', 'it is not UTF-8')}"
+            ) from None
         self._known = {line.partition("#")[0].strip() for line in lines} - {""}
 
     def run(
@@ -124,7 +144,10 @@ class Reporting:
             if not probe.eras:
                 raise
             is_interrupted, self.write_baseline = True, None
-        title = f"{target} over {transport}, {' and '.join(probe.eras.values())}" + ", interrupted" * is_interrupted
+        title = (
+            f"{target} over {transport}, {' and '.join(probe.eras.values())}"
+            + ", interrupted" * is_interrupted
+        )
         status = self._write(target, title, probe.eras, findings(), again, capture)
         if is_interrupted:
             raise click.Abort
@@ -143,7 +166,9 @@ class Reporting:
         if self.write_baseline:
             options.write("".join(f"{finding.name}\n" for finding in failed), self.write_baseline)
         for finding in failed:
-            finding.verdict = "known" if self._known & {finding.name, finding.case.name} else "fails"
+            finding.verdict = (
+                "known" if self._known & {finding.name, finding.case.name} else "fails"
+            )
         formats = {
             "text": lambda: report.as_text(title, findings, again, verbose=self.verbose),
             "json": lambda: report.as_json(target, eras, findings),
@@ -152,7 +177,9 @@ class Reporting:
         }
         options.write(formats["json" if self.as_json else self.kind](), self.output)
         if mended := [
-            each.name for each in findings if each.name in self._known and each.verdict not in ("known", "skipped")
+            each.name
+            for each in findings
+            if each.name in self._known and each.verdict not in ("known", "skipped")
         ]:
             click.echo(f"No longer failing, but in the baseline: {', '.join(mended)}", err=True)
         if capture and self.kind == "text" and not self.as_json:

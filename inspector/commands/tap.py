@@ -26,10 +26,23 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
 @click.command(epilog=_EPILOG, context_settings={"allow_interspersed_args": False})
 @targets.command_argument
 @targets.target_options
-@click.option("--port", type=click.IntRange(0, 65535), help="With --url: where to listen, on loopback. 0 picks one.")
-@click.option("--allow-origin", multiple=True, metavar="ORIGIN", help="An origin that may call from a browser.")
-@click.option("--fault", multiple=True, metavar="NAME[:METHOD]", help="Spoil answers on purpose. Repeatable.")
-@click.option("--sign-in", is_flag=True, help="With --url: sign in to the server in the client's place.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="With --url: where to listen, on loopback. 0 picks one.",
+)
+@click.option(
+    "--allow-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    help="An origin that may call from a browser.",
+)
+@click.option(
+    "--fault", multiple=True, metavar="NAME[:METHOD]", help="Spoil answers on purpose. Repeatable."
+)
+@click.option(
+    "--sign-in", is_flag=True, help="With --url: sign in to the server in the client's place."
+)
 @options.capture_options
 def tap(
     target: Target,
@@ -66,13 +79,17 @@ def tap(
     return status
 
 
-def _tap_http(target: Target, port: int, origins: tuple[str, ...], recording: Recording, faults: Faults) -> int:
+def _tap_http(
+    target: Target, port: int, origins: tuple[str, ...], recording: Recording, faults: Faults
+) -> int:
     from inspector.tap import http
 
     def started(address: str) -> None:
         warn(f"refinspect: listening on {address} for {target}")
         if target.sign_in:
-            warn("refinspect: once the tap has signed in, any program on this machine can use that access through it")
+            warn(
+                "refinspect: once the tap has signed in, any program on this machine can use that access through it"
+            )
 
     async def serve() -> None:
         with trio.open_signal_receiver(*system.ENDING_SIGNALS) as signals:
@@ -85,7 +102,9 @@ def _tap_http(target: Target, port: int, origins: tuple[str, ...], recording: Re
     try:
         targets.run(serve)
     except* OSError as group:
-        raise Mistake(f"cannot listen on port {port}: {getattr(group.exceptions[0], 'strerror', '')}") from None
+        raise Mistake(
+            f"cannot listen on port {port}: {getattr(group.exceptions[0], 'strerror', '')}"
+        ) from None
     except* ValueError as group:
         raise Mistake(str(group.exceptions[0])) from None
     finally:

@@ -41,7 +41,9 @@ class TakesCommand(click.Command):
         return [*super().collect_usage_pieces(context), "[-- COMMAND...]"]
 
 
-command_argument = click.argument("command", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
+command_argument = click.argument(
+    "command", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED
+)
 
 
 def target_options(function: options.F) -> options.F:
@@ -49,7 +51,11 @@ def target_options(function: options.F) -> options.F:
 
     @functools.wraps(function)
     def with_target(
-        url: str | None, header: tuple[str, ...], config: Path | None, server: str | None, **rest: Any
+        url: str | None,
+        header: tuple[str, ...],
+        config: Path | None,
+        server: str | None,
+        **rest: Any,
     ) -> Any:
         command = rest.pop("command", None) or click.get_current_context().meta.get("command", ())
         try:
@@ -64,20 +70,37 @@ def target_options(function: options.F) -> options.F:
     decorated = click.option(
         "-H", "--header", multiple=True, metavar="'NAME: VALUE'", help="Add to each HTTP request."
     )(decorated)
-    return cast(options.F, click.option("--url", metavar="URL", help="A Streamable HTTP endpoint.")(decorated))
+    return cast(
+        options.F,
+        click.option("--url", metavar="URL", help="A Streamable HTTP endpoint.")(decorated),
+    )
 
 
 def _target_of(
-    url: str | None, header: tuple[str, ...], config: Path | None, server: str | None, command: tuple[str, ...]
+    url: str | None,
+    header: tuple[str, ...],
+    config: Path | None,
+    server: str | None,
+    command: tuple[str, ...],
 ) -> Target:
     if bool(url) + bool(command) + bool(config) != 1 or (server and not config):
         raise Mistake("name one target: --url URL, --config FILE --server NAME, or -- COMMAND")
-    target = Config(config).target(server) if config else Target(Url.parse(url) if url else None, command)
+    target = (
+        Config(config).target(server)
+        if config
+        else Target(Url.parse(url) if url else None, command)
+    )
     if header and not target.url:
         raise Mistake("--header needs --url")
     parts = [each.partition(":") for each in header]
-    given = checked_headers([(name.strip() if colon else "", value.strip()) for name, colon, value in parts])
-    kept = [pair for pair in target.headers if pair[0].lower() not in {name.lower() for name, _ in given}]
+    given = checked_headers(
+        [(name.strip() if colon else "", value.strip()) for name, colon, value in parts]
+    )
+    kept = [
+        pair
+        for pair in target.headers
+        if pair[0].lower() not in {name.lower() for name, _ in given}
+    ]
     return dataclasses.replace(target, headers=(*kept, *given))
 
 
@@ -95,7 +118,9 @@ async def listen(port: int) -> "HttpServer":
     from refserver.transports.http.hypercorn_fixes import HttpServer  # slow to import
 
     try:
-        return HttpServer(await trio.open_tcp_listeners(port, host="127.0.0.1"), Settings.write_timeout)
+        return HttpServer(
+            await trio.open_tcp_listeners(port, host="127.0.0.1"), Settings.write_timeout
+        )
     except OSError as error:
         raise Mistake(f"cannot listen on port {port}: {error.strerror}") from None
 

@@ -35,7 +35,9 @@ class Draft:
         first, *lines = [line for line in self.head.split("\n") if line.strip()] or [""]
         method, _, path = first.strip().partition(" ")
         if not path or method.endswith(":"):
-            raise ValueError("the first line of the headers must be a method and a path, such as POST /mcp")
+            raise ValueError(
+                "the first line of the headers must be a method and a path, such as POST /mcp"
+            )
         pairs = []
         for line in lines:
             name, colon, value = line.partition(":")
@@ -55,11 +57,16 @@ def body_text(data: bytes) -> str:
 
 def message_text(message: Json) -> str:
     """Indented, with what is seldom edited on single lines, so that the arguments are in sight on a small screen."""
-    [(key, inner)] = [pair for pair in message.items() if pair[0] in ("params", "result")] or [("", None)]
+    [(key, inner)] = [pair for pair in message.items() if pair[0] in ("params", "result")] or [
+        ("", None)
+    ]
     opening = indented({name: value for name, value in message.items() if name != key}, None)
     if not isinstance(inner, dict):
         return body_text(opening.encode())
-    members = [f"{indented(name)}: {indented(value, None if name == '_meta' else 2)}" for name, value in inner.items()]
+    members = [
+        f"{indented(name)}: {indented(value, None if name == '_meta' else 2)}"
+        for name, value in inner.items()
+    ]
     lines = ",\n".join(members).replace("\n", "\n  ")
     return body_text(f'{opening[:-1]}, "{key}": {{\n  {lines}\n}}}}'.encode())
 
@@ -71,7 +78,11 @@ def changes_to_resend(frame: Frame, due: Headers) -> dict[str, str | None]:
     removed = {name: None for name, _ in due if name.lower() not in (*_FILLED_IN, "authorization")}
     return {
         **removed,
-        **{name: value for name, value in frame.headers if name.lower() not in _FILLED_IN and MASK not in value},
+        **{
+            name: value
+            for name, value in frame.headers
+            if name.lower() not in _FILLED_IN and MASK not in value
+        },
     }
 
 
@@ -81,7 +92,9 @@ def header_line(name: str, value: str) -> str:
 
 def refill(head: str, before: Headers, now: Headers) -> str:
     """Bring the filled-in headers up to date. One that the user has changed or removed stays so."""
-    old, new = ({name.lower(): header_line(name, value) for name, value in each} for each in (before, now))
+    old, new = (
+        {name.lower(): header_line(name, value) for name, value in each} for each in (before, now)
+    )
     lines = []
     for line in head.split("\n"):
         name = line.partition(":")[0].lower()
@@ -90,4 +103,6 @@ def refill(head: str, before: Headers, now: Headers) -> str:
         elif name in new:
             lines.append(new[name])
     named = {line.partition(":")[0].lower() for line in lines}
-    return "\n".join(lines + [line for name, line in new.items() if name not in old and name not in named])
+    return "\n".join(
+        lines + [line for name, line in new.items() if name not in old and name not in named]
+    )

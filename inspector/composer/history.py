@@ -43,8 +43,16 @@ class History:
             return name.lower() != "mcp-session-id" and self._masker.header(name, value) == value
 
         first, *lines = draft.head.split("\n")
-        kept = [line for line in lines if is_kept(line.partition(":")[0], line.partition(":")[2].strip())]
-        names = {text_of(word) for _, word in pieces(draft.body) if word.startswith('"') and len(word) < 100}
+        kept = [
+            line
+            for line in lines
+            if is_kept(line.partition(":")[0], line.partition(":")[2].strip())
+        ]
+        names = {
+            text_of(word)
+            for _, word in pieces(draft.body)
+            if word.startswith('"') and len(word) < 100
+        }
         keys = frozenset(name for name in names if is_credential(name) and name != "progressToken")
         body = replace_members(draft.body, keys, lambda _: f'"{MASK}"') if keys else draft.body
         head = "\n".join([self._masker.fields(first), *kept])

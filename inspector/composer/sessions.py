@@ -43,7 +43,10 @@ class SessionPool:
     """Runs in trio. `show(kind, data)` hears what is sent, what comes, and notes; it must be thread-safe."""
 
     def __init__(
-        self, nursery: trio.Nursery, observer_for: Callable[[Target], Observer], show: Callable[[str, bytes], None]
+        self,
+        nursery: trio.Nursery,
+        observer_for: Callable[[Target], Observer],
+        show: Callable[[str, bytes], None],
     ) -> None:
         self._nursery, self._observer_for, self._show = nursery, observer_for, show
         self._sessions: dict[tuple[Target, str, bool], OpenSession] = {}
@@ -62,14 +65,20 @@ class SessionPool:
             session = self._sessions.get(key)
             if session and session.is_alive:
                 return session
-            client = Client(await hold_link(self._nursery, target, self._observer_for(target)), revision, CAPABILITIES)
+            client = Client(
+                await hold_link(self._nursery, target, self._observer_for(target)),
+                revision,
+                CAPABILITIES,
+            )
             try:
                 if handshake:
                     await client.handshake(_TIMEOUT)
             except HandshakeFailed:
                 client.link.released.set()
                 raise
-            session = self._sessions[key] = OpenSession(client, await _list_offers(client) if handshake else [])
+            session = self._sessions[key] = OpenSession(
+                client, await _list_offers(client) if handshake else []
+            )
             self._listen(client)
             return session
 
@@ -84,7 +93,9 @@ class SessionPool:
         self._show("sent", outgoing.body or outgoing.method.encode())
         self.due.pop(client, None)
         if dig(message := loads(outgoing.body), "method") == "tasks/update":
-            self.due[client] = client.build("tasks/get", {"taskId": dig(message, "params", "taskId")}, 0)
+            self.due[client] = client.build(
+                "tasks/get", {"taskId": dig(message, "params", "taskId")}, 0
+            )
         self._sent = [*self._sent[-50:], (client, await client.link.send(outgoing))]
 
     async def cancel(self, current: Client) -> None:
@@ -108,7 +119,9 @@ class SessionPool:
             return await self.send(current, Outgoing(cancel, current.headers_for(cancel)))
         return self._show("note", b"No request is pending.")
 
-    async def in_both_eras(self, target: Target, legacy_revision: str, body: bytes) -> dict[str, Json]:
+    async def in_both_eras(
+        self, target: Target, legacy_revision: str, body: bytes
+    ) -> dict[str, Json]:
         """For each era, what the same request drew."""
         drawn: dict[str, Json] = {}
         for revision in (legacy_revision, revisions.MODERN[0]):
@@ -123,7 +136,10 @@ class SessionPool:
                 await sent.wait(timeout=0.1 if target.url else 0)
             finally:
                 self._listen(client)
-            drawn[client.era] = {**({"HTTP": sent.status} if sent.status else {}), **(first or {"answer": None})}
+            drawn[client.era] = {
+                **({"HTTP": sent.status} if sent.status else {}),
+                **(first or {"answer": None}),
+            }
         return drawn
 
     def _listen(self, client: Client) -> None:
@@ -140,32 +156,52 @@ class SessionPool:
             if not any(each is sent for _, each in self._sent):
                 return
             if sent.ending is None:
-                client.conversation.session_id = headers.combine(sent.headers).get(headers.SESSION) or client.session
+                client.conversation.session_id = (
+                    headers.combine(sent.headers).get(headers.SESSION) or client.session
+                )
                 self._show("status", f"HTTP {sent.status}".encode())
             elif sent.ending != "complete":
-                self._show("note", f"The request ended: {sent.why or sent.ending}.".encode(errors="replace"))
+                self._show(
+                    "note",
+                    f"The request ended: {sent.why or sent.ending}.".encode(errors="replace"),
+                )
 
         client.link.on_frame, client.link.on_change = on_frame, on_change
 
     def _note_what_is_due(self, client: Client, message: Any) -> None:
         result, asked = dig(message, "result"), dig(message, "result", "inputRequests")
-        answers = {key: answer_to(question) for key, question in asked.items()} if isinstance(asked, dict) else {}
+        answers = (
+            {key: answer_to(question) for key, question in asked.items()}
+            if isinstance(asked, dict)
+            else {}
+        )
         if isinstance(message, dict) and is_request(message):
             self.due[client] = {"jsonrpc": "2.0", "id": message["id"], "result": answer_to(message)}
         elif isinstance(task_id := dig(result, "taskId"), str):
             self.task_id = task_id
             if answers:
-                self.due[client] = client.build("tasks/update", {"taskId": task_id, "inputResponses": answers}, 0)
+                self.due[client] = client.build(
+                    "tasks/update", {"taskId": task_id, "inputResponses": answers}, 0
+                )
             elif dig(result, "status") == "working":
                 self.due[client] = client.build("tasks/get", {"taskId": task_id}, 0)
         elif dig(result, "resultType") == "input_required":
             for sent in (each for sender, each in self._sent if sender is client):
-                if dig(request := loads(sent.outgoing.body), "id") == message.get("id") and isinstance(
-                    dig(request, "params"), dict
-                ):
-                    state = {"requestState": result["requestState"]} if "requestState" in result else {}
-                    kept = {key: value for key, value in request["params"].items() if key not in _OF_A_ROUND}
-                    self.due[client] = {**request, "params": {"inputResponses": answers, **kept, **state}}
+                if dig(request := loads(sent.outgoing.body), "id") == message.get(
+                    "id"
+                ) and isinstance(dig(request, "params"), dict):
+                    state = (
+                        {"requestState": result["requestState"]} if "requestState" in result else {}
+                    )
+                    kept = {
+                        key: value
+                        for key, value in request["params"].items()
+                        if key not in _OF_A_ROUND
+                    }
+                    self.due[client] = {
+                        **request,
+                        "params": {"inputResponses": answers, **kept, **state},
+                    }
 
 
 def _first_word(sent: Sent) -> Json | None:
@@ -174,7 +210,11 @@ def _first_word(sent: Sent) -> Json | None:
 
 async def _list_offers(client: Client) -> list[Offer]:
     offered = [(kind, method) for kind, (method, *_) in KINDS.items() if client.offers(method)]
-    return [Offer(kind, entry) for kind, method in offered for entry in (await client.list_all(method, 3))[0]]
+    return [
+        Offer(kind, entry)
+        for kind, method in offered
+        for entry in (await client.list_all(method, 3))[0]
+    ]
 
 
 def in_revision(body: bytes, revision: str) -> bytes:
@@ -194,7 +234,11 @@ def in_revision(body: bytes, revision: str) -> bytes:
         or envelope.is_in(message) == is_modern
     ):
         return body
-    meta = {key: value for key, value in params.pop("_meta", {}).items() if key not in envelope_for(revision, {})}
+    meta = {
+        key: value
+        for key, value in params.pop("_meta", {}).items()
+        if key not in envelope_for(revision, {})
+    }
     if meta or is_modern:
         params["_meta"] = meta | envelope_for(revision, CAPABILITIES) if is_modern else meta
     return dumps(message)

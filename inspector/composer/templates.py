@@ -34,7 +34,10 @@ _BY_ERA: dict[str, dict[str, Json]] = {
     "modern": {
         "server/discover": {},
         "subscriptions/listen": {
-            "notifications": {"toolsListChanged": True, "resourceSubscriptions": ["test://watched-resource"]}
+            "notifications": {
+                "toolsListChanged": True,
+                "resourceSubscriptions": ["test://watched-resource"],
+            }
         },
         "tasks/get": {"taskId": ""},
         "tasks/update": {"taskId": "", "inputResponses": {}},
@@ -56,10 +59,14 @@ class Template:
 
 
 def _params(offer: Offer) -> Json:
-    return offer.params(example(offer.schema)) | ({"_meta": _TRACKED} if offer.kind == "tool" else {})
+    return offer.params(example(offer.schema)) | (
+        {"_meta": _TRACKED} if offer.kind == "tool" else {}
+    )
 
 
-def templates(era: str, revision: str, capabilities: Json, offers: list[Offer], task_id: str) -> list[Template]:
+def templates(
+    era: str, revision: str, capabilities: Json, offers: list[Offer], task_id: str
+) -> list[Template]:
     methods = {**_SHARED, **_BY_ERA[era]}
     if era == "legacy":
         methods["initialize"] = initialize_params(revision, capabilities)
@@ -67,14 +74,24 @@ def templates(era: str, revision: str, capabilities: Json, offers: list[Offer], 
         if first := next((offer for offer in offers if offer.kind == kind), None):
             methods[first.method] = _params(first)
     if first := next((offer for offer in offers if offer.kind == "resource"), None):
-        methods |= {method: {"uri": first.name} for method in methods if method.endswith("subscribe")}
+        methods |= {
+            method: {"uri": first.name} for method in methods if method.endswith("subscribe")
+        }
     cases = {case.name: case for case in catalogue.built_in()}
     return [
-        *(Template(label, cases[name].about.partition(": ")[2], case=cases[name]) for name, label in _RULES.items()),
         *(
-            Template(name, "", name, {**params, "taskId": task_id} if "taskId" in params else params)
+            Template(label, cases[name].about.partition(": ")[2], case=cases[name])
+            for name, label in _RULES.items()
+        ),
+        *(
+            Template(
+                name, "", name, {**params, "taskId": task_id} if "taskId" in params else params
+            )
             for name, params in methods.items()
         ),
-        *(Template(f"{offer.kind} {offer.name}", offer.about, offer.method, _params(offer)) for offer in offers),
+        *(
+            Template(f"{offer.kind} {offer.name}", offer.about, offer.method, _params(offer))
+            for offer in offers
+        ),
         *(Template(f"case {name}", case.about, case=case) for name, case in cases.items()),
     ]

@@ -19,8 +19,12 @@ def as_cases(selection: Selection) -> Iterator[str]:
     # The probe makes its own handshake, so that is kept only where it is all that was chosen.
     keeps_handshake = all(exchange.method in _HANDSHAKE for exchange in selection.exchanges)
     yield '{"version": 1, "case": ['
-    cases = (case for number, group in enumerate(selection.groups(), 1) if (case := _case(number, group)))
-    for index, case in enumerate(case for case in cases if keeps_handshake or "handshake" not in case):
+    cases = (
+        case for number, group in enumerate(selection.groups(), 1) if (case := _case(number, group))
+    )
+    for index, case in enumerate(
+        case for case in cases if keeps_handshake or "handshake" not in case
+    ):
         yield ("," if index else "") + "\n" + json.dumps(case, indent=2)
     yield "\n]}\n"
 
@@ -29,19 +33,39 @@ def _case(number: int, group: Group) -> Json | None:
     if not isinstance(sent := group[0], Frame):
         return None
     later = [event for event in group[1:] if isinstance(event, Frame)]
-    if sent.direction != "to-server" or not sent.data or sent.size or sent.transport == "http-other":
+    if (
+        sent.direction != "to-server"
+        or not sent.data
+        or sent.size
+        or sent.transport == "http-other"
+    ):
         return None
     message = loads(sent.data)
     if isinstance(message, dict) and is_response(message):
         return None
     body, is_renumbered = sent.data.decode(errors="surrogateescape"), is_id(dig(message, "id"))
-    body = replace_members(body, frozenset({"id"}), lambda _: "1", top_level=True) if is_renumbered else body
+    body = (
+        replace_members(body, frozenset({"id"}), lambda _: "1", top_level=True)
+        if is_renumbered
+        else body
+    )
     values = [loads(frame.data) for frame in later if frame.data]
-    answers = [_answer(each, is_renumbered) for value in values for each in messages_in(value) if is_response(each)]
-    expected = f"[{', '.join(answers)}]" if any(isinstance(each, list) for each in values) else ", ".join(answers)
+    answers = [
+        _answer(each, is_renumbered)
+        for value in values
+        for each in messages_in(value)
+        if is_response(each)
+    ]
+    expected = (
+        f"[{', '.join(answers)}]"
+        if any(isinstance(each, list) for each in values)
+        else ", ".join(answers)
+    )
     status = next((frame.status for frame in later if frame.status), None)
     title = re.sub(
-        r"[^\w.-]+", "-", f"{dig(message, 'method') or 'frame'} {dig(message, 'params', 'name') or ''}".strip()
+        r"[^\w.-]+",
+        "-",
+        f"{dig(message, 'method') or 'frame'} {dig(message, 'params', 'name') or ''}".strip(),
     )
     case: Json = {
         "name": f"mine/{number}-{title[:60]}",

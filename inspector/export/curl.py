@@ -25,9 +25,13 @@ def as_script(selection: Selection) -> Iterator[str]:
                 yield group[0], group
 
     allowed = (frame for frame, group in requests() if not _has(group, "host-forbidden"))
-    hosts = ((frame.scheme == "https", headers.combine(frame.headers or []).get("host", "")) for frame in allowed)
+    hosts = (
+        (frame.scheme == "https", headers.combine(frame.headers or []).get("host", ""))
+        for frame in allowed
+    )
     server = next(
-        (f"http{'s' * is_tls}://{host}" for is_tls, host in hosts if _AUTHORITY.fullmatch(host)), _DEFAULT_SERVER
+        (f"http{'s' * is_tls}://{host}" for is_tls, host in hosts if _AUTHORITY.fullmatch(host)),
+        _DEFAULT_SERVER,
     )
     lines = [
         "#!/bin/sh",
@@ -59,25 +63,41 @@ def _word(text: str) -> str:
 
 
 def _command(frame: Frame, group: Group, sessions: dict[str, str]) -> list[str]:
-    if frame.size or _has(group, "frame-too-large") or (frame.transport == "http" and not frame.method):
+    if (
+        frame.size
+        or _has(group, "frame-too-large")
+        or (frame.transport == "http" and not frame.method)
+    ):
         return ["# Left out: the capture holds only a part of this request, or it was not HTTP."]
     frames = [event for event in group if isinstance(event, Frame)]
-    session = next((each.session for each in frames if each.session), None) or frame.connection or ""
+    session = (
+        next((each.session for each in frames if each.session), None) or frame.connection or ""
+    )
     is_http = frame.transport in ("http", OTHER_HTTP)
-    notes = [] if is_http else ["# This did not come over Streamable HTTP. It is sent with the headers that are due."]
+    notes = (
+        []
+        if is_http
+        else ["# This did not come over Streamable HTTP. It is sent with the headers that are due."]
+    )
     sent = (frame.headers or []) if is_http else _due_headers(frame, session)
     path = frame.path if is_http and frame.path and frame.path.startswith("/") else "/mcp"
     is_stream = frame.method == "GET" or dig(loads(frame.data), "method") == "subscriptions/listen"
-    words = ["curl -sS -i -g -N --path-as-is" + " --max-time 5" * (is_stream or _has(group, "cancelled"))]
+    words = [
+        "curl -sS -i -g -N --path-as-is" + " --max-time 5" * (is_stream or _has(group, "cancelled"))
+    ]
     words[0] += f' -X {_word(frame.method or "POST")} "$server"{_word(path)}'
     for name, value in sent:
         if name.lower() == headers.SESSION and value in sessions:
             words.append(f'-H "Mcp-Session-Id: ${sessions[value]}"')
         elif value.startswith(MASK):
             notes.append("# A masked header is left out: add your own credentials.")
-        elif name.lower() not in _LEFT_TO_CURL and (name.lower() != "host" or _has(group, "host-forbidden")):
+        elif name.lower() not in _LEFT_TO_CURL and (
+            name.lower() != "host" or _has(group, "host-forbidden")
+        ):
             # A leading @ would make curl read the headers from a file.
-            words.append(f"-H {_word(f'{name}: {value}'.lstrip('@') if value else f'{name};'.lstrip('@'))}")
+            words.append(
+                f"-H {_word(f'{name}: {value}'.lstrip('@') if value else f'{name};'.lstrip('@'))}"
+            )
     words += [f"-H '{name}:'" for name in _CURLS_OWN if name not in headers.combine(sent)]
     if frame.data or frame.method in ("POST", None):
         words[0] = f"{_printf(frame.data)} |\n  {words[0]}"
@@ -92,11 +112,19 @@ def _command(frame: Frame, group: Group, sessions: dict[str, str]) -> list[str]:
             "printf '%s\\n' \"$answer\"",
             f"{variable}=$(printf '%s\\n' \"$answer\" | {find_id})",
         ]
-    asks = any(dig(loads(each.data), "method") and dig(loads(each.data), "id") is not None for each in frames[1:])
+    asks = any(
+        dig(loads(each.data), "method") and dig(loads(each.data), "id") is not None
+        for each in frames[1:]
+    )
     # A later command answers or cancels this one, so it must not wait.
-    return [*notes, command + (" &\nsleep 1" if asks or is_stream or _has(group, "cancelled") else "\necho")]
+    return [
+        *notes,
+        command + (" &\nsleep 1" if asks or is_stream or _has(group, "cancelled") else "\necho"),
+    ]
 
 
 def _due_headers(frame: Frame, session: str) -> list[tuple[str, str]]:
     default = (revisions.MODERN if frame.era == "modern" else revisions.LEGACY)[0]
-    return protocol_headers(frame.data, frame.revision if frame.revision in revisions.ALL else default, session)
+    return protocol_headers(
+        frame.data, frame.revision if frame.revision in revisions.ALL else default, session
+    )

@@ -29,11 +29,19 @@ def as_har(selection: Selection) -> Iterator[str]:
 
 def _common(frame: Frame | None, body: bytes) -> Json:
     listed = [{"name": name, "value": value} for name, value in (frame and frame.headers) or ()]
-    return {"httpVersion": "HTTP/1.1", "cookies": [], "headers": listed, "headersSize": -1, "bodySize": len(body)}
+    return {
+        "httpVersion": "HTTP/1.1",
+        "cookies": [],
+        "headers": listed,
+        "headersSize": -1,
+        "bodySize": len(body),
+    }
 
 
 def _content(frame: Frame | None, body: bytes, encoding_key: str) -> Json:
-    content = {"mimeType": headers.combine((frame and frame.headers) or []).get("content-type", JSON)}
+    content = {
+        "mimeType": headers.combine((frame and frame.headers) or []).get("content-type", JSON)
+    }
     try:
         return {**content, "text": body.decode()}
     except UnicodeDecodeError:
@@ -47,7 +55,9 @@ def _entry(group: Group) -> Json:
     head = next((frame for frame in answers if frame.status), None)
     status = (head and head.status) or 0
     if headers.combine((head and head.headers) or []).get("content-type", "").startswith(SSE):
-        body = b"".join(sse_event(frame.data, event_id=frame.event_id) for frame in answers if frame.data)
+        body = b"".join(
+            sse_event(frame.data, event_id=frame.event_id) for frame in answers if frame.data
+        )
     else:
         body = b"\n".join(frame.data for frame in answers if frame.data)
     host = headers.combine(first.headers or []).get("host", "localhost")
@@ -59,14 +69,17 @@ def _entry(group: Group) -> Json:
         if first.path
         else f"stdio://{first.connection or ''}",
         "queryString": [
-            {"name": name, "value": value} for name, value in parse_qsl((first.path or "").partition("?")[2])
+            {"name": name, "value": value}
+            for name, value in parse_qsl((first.path or "").partition("?")[2])
         ],
         **_common(first, sent),
         # HAR has `encoding` for a response alone; a field of one's own starts with an underscore.
         **({"postData": _content(first, sent, "_encoding")} if sent else {}),
     }
     return {
-        "startedDateTime": datetime.fromtimestamp(first.time, UTC).isoformat(timespec="milliseconds"),
+        "startedDateTime": datetime.fromtimestamp(first.time, UTC).isoformat(
+            timespec="milliseconds"
+        ),
         "time": wait + receive,
         "request": request,
         "response": {

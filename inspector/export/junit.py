@@ -23,10 +23,16 @@ def document(name: str, tests: list[Test]) -> str:
     totals["failures"], totals["skipped"] = (
         sum(test.result == each for test in tests) for each in ("failure", "skipped")
     )
-    suite = ElementTree.Element("testsuite", {key: str(count) for key, count in totals.items()}, name=_xml_safe(name))
+    suite = ElementTree.Element(
+        "testsuite", {key: str(count) for key, count in totals.items()}, name=_xml_safe(name)
+    )
     for test in tests:
-        case = ElementTree.SubElement(suite, "testcase", name=_xml_safe(test.name), classname="refinspect")
+        case = ElementTree.SubElement(
+            suite, "testcase", name=_xml_safe(test.name), classname="refinspect"
+        )
         attributes = {"message": _xml_safe(test.message)} if test.result else {}
-        ElementTree.SubElement(case, test.result or "system-out", attributes).text = _xml_safe(test.text)
+        ElementTree.SubElement(case, test.result or "system-out", attributes).text = _xml_safe(
+            test.text
+        )
     ElementTree.indent(suite)
     return ElementTree.tostring(suite, encoding="unicode")

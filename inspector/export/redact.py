@@ -25,7 +25,9 @@ class Redactor:
         found: set[str] = set()
         for frame in (event for event in events if isinstance(event, Frame)):
             self._mask_at_keys(frame, found.update)
-        self._secrets = _Secrets({form for each in found if len(each) >= _SHORTEST_SECRET for form in _forms(each)})
+        self._secrets = _Secrets(
+            {form for each in found if len(each) >= _SHORTEST_SECRET for form in _forms(each)}
+        )
 
     def redact(self, event: Event) -> None:
         hide = self._hide
@@ -34,7 +36,10 @@ class Redactor:
             if (hidden := hide(text := _text(event))) != text:
                 event.holding(as_sent(hidden))
             event.headers = event.headers and [(name, hide(value)) for name, value in event.headers]
-            event.path, event.session = event.path and hide(event.path), event.session and hide(event.session)
+            event.path, event.session = (
+                event.path and hide(event.path),
+                event.session and hide(event.session),
+            )
         elif isinstance(event, Classification):
             event.detail = hide(event.detail)
         else:
@@ -73,7 +78,9 @@ class Redactor:
             )
 
         text = _text(frame)
-        if (masked := _FORM_FIELD.sub(in_form, text) if _FORM_FIELD.match(text) else in_json(text)) != text:
+        if (
+            masked := _FORM_FIELD.sub(in_form, text) if _FORM_FIELD.match(text) else in_json(text)
+        ) != text:
             frame.holding(as_sent(masked))
         frame.path = frame.path and _FORM_FIELD.sub(in_form, frame.path)
         for index, (name, sent) in enumerate(frame.headers or ()):
@@ -107,7 +114,9 @@ class _Secrets:
         while found := self._may_start.search(text, position):
             start = found.start()
             lengths = self._lengths.get(text[start : start + _SHORTEST_SECRET], ())
-            if length := max((each for each in lengths if text[start : start + each] in self._secrets), default=0):
+            if length := max(
+                (each for each in lengths if text[start : start + each] in self._secrets), default=0
+            ):
                 kept += [text[end:start], MASK]
                 end = start + length
             position = max(end, start + 1)

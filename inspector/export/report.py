@@ -19,7 +19,9 @@ _LONGEST_FRAME = 20_000
 
 
 def as_markdown(selection: Selection) -> Iterator[str]:
-    began = datetime.fromtimestamp(selection.exchanges[0].time if selection.exchanges else time.time(), UTC)
+    began = datetime.fromtimestamp(
+        selection.exchanges[0].time if selection.exchanges else time.time(), UTC
+    )
     yield f"# MCP traffic\n\nCaptured on {began:%Y-%m-%d at %H:%M} UTC, and exported by refinspect {__version__}.\n"
     yield "In a frame, `\\xNN` stands for that byte.\n"
     for group in selection.groups():
@@ -31,7 +33,10 @@ def as_markdown(selection: Selection) -> Iterator[str]:
             if isinstance(event, Classification):
                 parts += _classification(event, getattr(group[0], "revision", None))
             elif isinstance(event, Report):
-                parts += [f"**Exception reporter:** {inline(event.exception)}", code_block(event.traceback)]
+                parts += [
+                    f"**Exception reporter:** {inline(event.exception)}",
+                    code_block(event.traceback),
+                ]
         yield "".join(f"\n{part}\n" for part in parts)
 
 
@@ -51,7 +56,13 @@ def _heading(group: Group) -> str:
 
 
 def _frame(frame: Frame) -> list[str]:
-    head = [f"{frame.method} {frame.path}"] if frame.method else [f"HTTP {frame.status}"] if frame.status else []
+    head = (
+        [f"{frame.method} {frame.path}"]
+        if frame.method
+        else [f"HTTP {frame.status}"]
+        if frame.status
+        else []
+    )
     head += [f"{name}: {value}" for name, value in frame.headers or ()]
     data, size = frame.data, frame.size or len(frame.data)
     body = to_text(data[:_LONGEST_FRAME]) + (
@@ -66,14 +77,19 @@ def _frame(frame: Frame) -> list[str]:
 
 
 def _classification(event: Classification, revision: str | None) -> list[str]:
-    facts = [f"- At fault: {inline(event.party)}; effect: {inline(event.effect)}" + " (inferred)" * event.inferred]
+    facts = [
+        f"- At fault: {inline(event.party)}; effect: {inline(event.effect)}"
+        + " (inferred)" * event.inferred
+    ]
     if row := CLASSES.get(event.name):
         level, clause = rule = rule_of(event, revision)
         is_known = clause and re.fullmatch(
             r"[\w/#.-]+ (MUST|SHOULD|MAY)", f"{clause} {level}"
         )  # a capture is outside text
         facts.append(
-            f"- Clause: [{level}]({clause_url(clause or '')})" if is_known else f"- Clause: {inline(str(rule))}"
+            f"- Clause: [{level}]({clause_url(clause or '')})"
+            if is_known
+            else f"- Clause: {inline(str(rule))}"
         )
         facts.append(f"- Remedy: {row.remedy}")
     return [f"**Classification** {inline(event.name)}: {inline(event.detail)}", "\n".join(facts)]

@@ -16,14 +16,20 @@ class Selection:
     def __init__(self, exchanges: Iterable[CapturedExchange], keys: Iterable[str]) -> None:
         self.exchanges = sorted(exchanges, key=lambda exchange: exchange.serial)
         # Exchanges of several processes may share a number.
-        self._numbers = {(each.run, each.number): number for number, each in enumerate(self.exchanges, 1)}
-        self._masker = masker_for_this_process()  # a capture may be older than the rule that masks it
+        self._numbers = {
+            (each.run, each.number): number for number, each in enumerate(self.exchanges, 1)
+        }
+        self._masker = (
+            masker_for_this_process()
+        )  # a capture may be older than the rule that masks it
         everything = (event for exchange in self.exchanges for event in exchange.events())
         self._redactor = Redactor(keys, everything) if keys else None
 
     def groups(self) -> Iterator[Group]:
         for exchange in self.exchanges:
-            if group := [event for place in exchange.places if (event := self._load(place, exchange))]:
+            if group := [
+                event for place in exchange.places if (event := self._load(place, exchange))
+            ]:
                 yield group
 
     def in_order_of_time(self) -> Iterator[Event]:

@@ -31,7 +31,10 @@ def arrows_of(groups: Iterable[Group]) -> Iterator[Arrow]:
     """In the order of time. A classification stands with the frame of the party at fault."""
     arrows: list[Arrow] = []
     for group in groups:
-        if headers.combine(getattr(group[0], "headers", None) or []).get("user-agent") == oauth.SERVER_AGENT:
+        if (
+            headers.combine(getattr(group[0], "headers", None) or []).get("user-agent")
+            == oauth.SERVER_AGENT
+        ):
             continue
         # No later exchange has an arrow before this one's start.
         yield from (each for each in arrows if each.time <= group[0].time)
@@ -45,7 +48,9 @@ def arrows_of(groups: Iterable[Group]) -> Iterator[Arrow]:
                     if not arrow.is_outgoing:
                         arrow.notes, early = early, []
                     drawn.append(arrow)
-            elif drawn and (getattr(event, "party", "server") != "server" or getattr(event, "inferred", False)):
+            elif drawn and (
+                getattr(event, "party", "server") != "server" or getattr(event, "inferred", False)
+            ):
                 drawn[0 if getattr(event, "party", "") == "client" else -1].notes.append(event)
             else:  # the server records its own fault before the answer that shows it
                 early.append(event)
@@ -62,11 +67,17 @@ def _is_for_the_issuer(frame: Frame) -> bool:
 def _arrow(frame: Frame, lane: str) -> Arrow | None:
     is_outgoing, value = frame.direction == "to-server", loads(frame.data) if frame.data else None
     [message, *_] = (messages_in(value) if frame.transport != OTHER_HTTP else []) or [{}]
-    is_error = (frame.status or 0) >= 400 or "error" in message or dig(message, "result", "isError") is True
+    is_error = (
+        (frame.status or 0) >= 400
+        or "error" in message
+        or dig(message, "result", "isError") is True
+    )
     if message:
         label = f"batch of {len(value)}" if isinstance(value, list) else _label(message)
         label += f", HTTP {frame.status}" * ((frame.status or 0) >= 400)
-    elif frame.method and (frame.method != "POST" or frame.transport == OTHER_HTTP or not frame.data):
+    elif frame.method and (
+        frame.method != "POST" or frame.transport == OTHER_HTTP or not frame.data
+    ):
         label = f"{frame.method} {(frame.path or '').partition('?')[0]}"
     elif frame.status and (frame.data or frame.status > 202):
         label = f"HTTP {frame.status} {dig(value, 'error') or ''}".strip()
@@ -84,7 +95,10 @@ def _label(message: Json) -> str:
     params, result = message.get("params"), message.get("result")
     words: list[Any]
     if "method" in message:
-        words = [results.as_line(message) or message["method"], dig(params, "name") or dig(params, "uri")]
+        words = [
+            results.as_line(message) or message["method"],
+            dig(params, "name") or dig(params, "uri"),
+        ]
         words.append("+ answers" if dig(params, "inputResponses") else None)
     elif "error" in message:
         words = ["error", dig(message, "error", "code")]
@@ -92,12 +106,19 @@ def _label(message: Json) -> str:
         words = ["input_required:", *(dig(question, "method") for question in asked.values())]
     else:
         kind = "tool error" if dig(result, "isError") is True else dig(result, "resultType")
-        words = ["result" if kind in (None, "complete") else kind, dig(result, "action") or dig(result, "status")]
+        words = [
+            "result" if kind in (None, "complete") else kind,
+            dig(result, "action") or dig(result, "status"),
+        ]
     return " ".join(str(word) for word in words if word)
 
 
 def note_text(event: Classification | Report) -> str:
-    return f"{event.name}: {event.detail}" if isinstance(event, Classification) else f"reported: {event.exception}"
+    return (
+        f"{event.name}: {event.detail}"
+        if isinstance(event, Classification)
+        else f"reported: {event.exception}"
+    )
 
 
 def as_mermaid(selection: Selection) -> Iterator[str]:
@@ -106,7 +127,10 @@ def as_mermaid(selection: Selection) -> Iterator[str]:
         ends = ["Client", arrow.lane.title()][:: 1 if arrow.is_outgoing else -1]
         moment = f"+{(arrow.time - selection.exchanges[0].time) * 1000:.0f} ms"
         yield f"    {ends[0]}{'-->>' if arrow.is_answer else '->>'}{ends[1]}: {_inert(arrow.label)} ({moment})\n"
-        yield from (f"    Note over {ends[0]}: {_inert(shorten(note_text(note), 100))}\n" for note in arrow.notes)
+        yield from (
+            f"    Note over {ends[0]}: {_inert(shorten(note_text(note), 100))}\n"
+            for note in arrow.notes
+        )
 
 
 def _inert(text: str) -> str:

@@ -39,7 +39,10 @@ def _json(value: Json, status: int = 200, problem: Problem | None = None) -> _Re
 
 def _error(refusal: Refusal) -> Json:
     # RFC 6749 allows only plain ASCII, with no quote or backslash.
-    return {"error": refusal.code, "error_description": re.sub(r"[^ !#-\[\]-~]", "?", refusal.problem.detail)}
+    return {
+        "error": refusal.code,
+        "error_description": re.sub(r"[^ !#-\[\]-~]", "?", refusal.problem.detail),
+    }
 
 
 def _fields(text: str) -> dict[str, str]:
@@ -51,7 +54,11 @@ def _fields(text: str) -> dict[str, str]:
 
 def _form(request: HttpRequest) -> dict[str, str]:
     if headers.media_type(kind := request.headers.get("content-type", "")) != _FORM:
-        raise Refusal("invalid_request", "oauth-request-invalid", f"Content-Type is {quote(kind)}, not {_FORM}")
+        raise Refusal(
+            "invalid_request",
+            "oauth-request-invalid",
+            f"Content-Type is {quote(kind)}, not {_FORM}",
+        )
     return _fields(request.body.data.decode(errors="replace"))
 
 
@@ -69,10 +76,14 @@ class Issuer:
         self._clients, self._grants = Clients(clients), Grants(url, resources, faults)
         self._waiting, self._guard = Recent[str, Grant](), Guard("127.0.0.1", no_auth=True)
 
-    def connection_failed(self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None) -> None:
+    def connection_failed(
+        self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None
+    ) -> None:
         self._observer.unreadable_http(connection.name, problem, came)
 
-    async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    async def serve(
+        self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
+    ) -> None:
         request = HttpRequest(connection, scope, receive, send)
         step = SignInStep("issuer", request.method, request.target, request.raw_headers)
         try:
@@ -82,13 +93,30 @@ class Issuer:
                 raise Problem("frame-too-large", f"the body has over {_LARGEST_BODY} bytes")
             response = await self._respond(request)
         except Problem as problem:
-            response = _json({"error": "invalid_request"}, problem.error_class.status_in("legacy") or 400, problem)
+            response = _json(
+                {"error": "invalid_request"},
+                problem.error_class.status_in("legacy") or 400,
+                problem,
+            )
         except Refusal as refusal:
-            response = _json(_error(refusal), 401 if refusal.code == "invalid_client" else 400, refusal.problem)
+            response = _json(
+                _error(refusal), 401 if refusal.code == "invalid_client" else 400, refusal.problem
+            )
             if request.path in ("/authorize", "/consent"):  # a user reads these
-                response = _Response(400, pages.HEADERS, pages.refusal(refusal.problem), refusal.problem)
-        head = [*response.head, ("Cache-Control", "no-store"), ("Content-Length", str(len(response.body)))]
-        step.body, step.status, step.received, step.answer = request.body.data, response.status, head, response.body
+                response = _Response(
+                    400, pages.HEADERS, pages.refusal(refusal.problem), refusal.problem
+                )
+        head = [
+            *response.head,
+            ("Cache-Control", "no-store"),
+            ("Content-Length", str(len(response.body))),
+        ]
+        step.body, step.status, step.received, step.answer = (
+            request.body.data,
+            response.status,
+            head,
+            response.body,
+        )
         self._observer.sign_in_step(step)
         if response.problem:
             self._observer.classify_sign_in(response.problem)
@@ -142,20 +170,30 @@ class Issuer:
             return self._redirect(redirect, query.get("state"), _error(refusal), refusal.problem)
         user = query.get("login_hint", "developer")
         if self._approves:
-            return self._redirect(redirect, grant.state, {"code": self._grants.approve(grant, user)})
+            return self._redirect(
+                redirect, grant.state, {"code": self._grants.approve(grant, user)}
+            )
         self._waiting[handle := secrets.token_urlsafe(16)] = grant
         return _Response(200, pages.HEADERS, pages.consent(grant, handle, user))
 
     def _consent(self, form: dict[str, str]) -> _Response:
         if (grant := self._waiting.pop(form.get("request", ""), None)) is None:
-            raise Refusal("invalid_request", "grant-invalid", "this request has been decided, or was never made")
+            raise Refusal(
+                "invalid_request",
+                "grant-invalid",
+                "this request has been decided, or was never made",
+            )
         if form.get("decision") != "approve":
             return self._redirect(grant.redirect, grant.state, {"error": "access_denied"})
         return self._redirect(
-            grant.redirect, grant.state, {"code": self._grants.approve(grant, form.get("user", "developer"))}
+            grant.redirect,
+            grant.state,
+            {"code": self._grants.approve(grant, form.get("user", "developer"))},
         )
 
-    def _redirect(self, uri: str, state: str | None, fields: Json, problem: Problem | None = None) -> _Response:
+    def _redirect(
+        self, uri: str, state: str | None, fields: Json, problem: Problem | None = None
+    ) -> _Response:
         issuer = self._url
         if "wrong-iss" in self._faults:
             issuer, problem = (
@@ -163,4 +201,6 @@ class Issuer:
                 problem or Problem("fault-injected", "the issuer injected the fault wrong-iss"),
             )
         query = urlencode(present(**fields, state=state, iss=issuer))
-        return _Response(302, [("Location", f"{uri}{'&' if '?' in uri else '?'}{query}")], b"", problem)
+        return _Response(
+            302, [("Location", f"{uri}{'&' if '?' in uri else '?'}{query}")], b"", problem
+        )

@@ -42,12 +42,18 @@ class Client:
             for each in self.redirects or ()
         ):
             due = ", ".join(map(quote, (self.redirects or [])[:5])) or "one on loopback"
-            raise Refusal("invalid_request", "redirect-mismatch", f"redirect_uri is {quote(uri)}, not {due}")
+            raise Refusal(
+                "invalid_request", "redirect-mismatch", f"redirect_uri is {quote(uri)}, not {due}"
+            )
 
 
 def _on_loopback(uri: str) -> tuple[str | None, str, str] | None:
     """All of it but the port."""
-    parts = urlsplit(uri) if oauth.is_secure(uri) and uri.startswith("http://") and _is_plain(uri) else None
+    parts = (
+        urlsplit(uri)
+        if oauth.is_secure(uri) and uri.startswith("http://") and _is_plain(uri)
+        else None
+    )
     return (parts.hostname, parts.path, parts.query) if parts and "@" not in parts.netloc else None
 
 
@@ -71,37 +77,61 @@ def _redirects_in(metadata: Json) -> list[str]:
 
 class Clients:
     def __init__(self, given: list[Client]) -> None:
-        self._given, self._registered = {client.id: client for client in given}, Recent[str, Client]()
+        self._given, self._registered = (
+            {client.id: client for client in given},
+            Recent[str, Client](),
+        )
 
     def register(self, metadata: Any) -> Json:
         if not isinstance(metadata, dict) or not metadata:
-            raise Refusal("invalid_client_metadata", "oauth-request-invalid", "a registration is a JSON object")
-        if (method := metadata.get("token_endpoint_auth_method") or "client_secret_basic") not in AUTH_METHODS:
             raise Refusal(
-                "invalid_client_metadata", "oauth-request-invalid", f"token_endpoint_auth_method is {quote(method)}"
+                "invalid_client_metadata",
+                "oauth-request-invalid",
+                "a registration is a JSON object",
+            )
+        if (
+            method := metadata.get("token_endpoint_auth_method") or "client_secret_basic"
+        ) not in AUTH_METHODS:
+            raise Refusal(
+                "invalid_client_metadata",
+                "oauth-request-invalid",
+                f"token_endpoint_auth_method is {quote(method)}",
             )
         secret = None if method == "none" else secrets.token_urlsafe(24)
         client = Client(
-            f"client-{secrets.token_hex(4)}", secret, str(metadata.get("client_name", "")), _redirects_in(metadata)
+            f"client-{secrets.token_hex(4)}",
+            secret,
+            str(metadata.get("client_name", "")),
+            _redirects_in(metadata),
         )
         self._registered[client.id] = client
-        given = present(client_id=client.id, client_secret=secret, client_secret_expires_at=secret and 0)
+        given = present(
+            client_id=client.id, client_secret=secret, client_secret_expires_at=secret and 0
+        )
         return {**metadata, "token_endpoint_auth_method": method, **given}
 
     async def find(self, client_id: str) -> Client:
         if client := self._given.get(client_id) or self._registered.get(client_id):
             return client
         if not client_id.startswith(("https://", "http://")):
-            raise Refusal("invalid_client", "client-unknown", f"no client has the id {quote(client_id)}")
+            raise Refusal(
+                "invalid_client", "client-unknown", f"no client has the id {quote(client_id)}"
+            )
         # A document that is being developed is on loopback. No other private address is fetched.
-        is_local = oauth.is_secure(client_id) and oauth.is_loopback(urlsplit(client_id).hostname or "")
+        is_local = oauth.is_secure(client_id) and oauth.is_loopback(
+            urlsplit(client_id).hostname or ""
+        )
         try:
             answer = await Fetcher(Reach.LOOPBACK if is_local else Reach.PUBLIC).get(
                 client_id, "fetching the client's metadata"
             )
         except Problem as problem:
             raise Refusal("invalid_client", "client-unknown", problem.detail) from None
-        if not (document := answer.json) or document.get("client_id") != client_id or not document.get("client_name"):
+        if (
+            not (document := answer.json)
+            or document.get("client_id") != client_id
+            or not document.get("client_name")
+        ):
             raise Refusal(
                 "invalid_client",
                 "client-unknown",
@@ -113,16 +143,22 @@ class Clients:
         client_id, secret = form.get("client_id", ""), form.get("client_secret", "")
         if authorization[:6].lower() == "basic ":
             try:
-                client_id, secret = map(unquote_plus, base64.b64decode(authorization[6:]).decode().split(":", 1))
+                client_id, secret = map(
+                    unquote_plus, base64.b64decode(authorization[6:]).decode().split(":", 1)
+                )
             except ValueError:
                 raise Refusal(
-                    "invalid_client", "client-unknown", "the Basic credentials are not ID:SECRET in base64"
+                    "invalid_client",
+                    "client-unknown",
+                    "the Basic credentials are not ID:SECRET in base64",
                 ) from None
         client = await self.find(client_id)
         if client.secret and not hmac.compare_digest(
             secret.encode(errors="replace"), client.secret.encode(errors="replace")
         ):
             raise Refusal(
-                "invalid_client", "client-unknown", f"the client's secret is {'wrong' if secret else 'missing'}"
+                "invalid_client",
+                "client-unknown",
+                f"the client's secret is {'wrong' if secret else 'missing'}",
             )
         return client

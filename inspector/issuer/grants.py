@@ -24,9 +24,13 @@ _CODE_SECONDS, _TOKEN_SECONDS, _SHORT_SECONDS = 120, 3600, 5
 
 def parse_faults(texts: tuple[str, ...]) -> dict[str, int]:
     """Each name, and for short-token the seconds."""
-    found = [re.fullmatch(r"short-token=([1-9]\d{0,5})|" + "|".join(FAULTS), text) for text in texts]
+    found = [
+        re.fullmatch(r"short-token=([1-9]\d{0,5})|" + "|".join(FAULTS), text) for text in texts
+    ]
     if None in found:
-        raise ValueError(f"there is no fault {texts[found.index(None)]!r}; the faults are {', '.join(FAULTS)}")
+        raise ValueError(
+            f"there is no fault {texts[found.index(None)]!r}; the faults are {', '.join(FAULTS)}"
+        )
     return {each[0].partition("=")[0]: int(each[1] or _SHORT_SECONDS) for each in found if each}
 
 
@@ -66,13 +70,27 @@ class Grants:
             raise Refusal(
                 "invalid_request",
                 "pkce-missing",
-                f"code_challenge_method is {quote(method)}, not S256" if challenge else "there is no code_challenge",
+                f"code_challenge_method is {quote(method)}, not S256"
+                if challenge
+                else "there is no code_challenge",
             )
         scopes = query.get("scope", "").split()
-        return Grant(client, self._resource_in(query), scopes, "", query["redirect_uri"], challenge, query.get("state"))
+        return Grant(
+            client,
+            self._resource_in(query),
+            scopes,
+            "",
+            query["redirect_uri"],
+            challenge,
+            query.get("state"),
+        )
 
     def approve(self, grant: Grant, subject: str) -> str:
-        grant.subject, grant.approved, grant.next_use = subject, time.time(), secrets.token_urlsafe(24)
+        grant.subject, grant.approved, grant.next_use = (
+            subject,
+            time.time(),
+            secrets.token_urlsafe(24),
+        )
         self._by_code[grant.next_use] = grant
         return grant.next_use
 
@@ -82,19 +100,34 @@ class Grants:
                 grant = self._use(self._by_code, form.get("code", ""), client, "code")
                 self._check_code(grant, form)
             case "refresh_token" if "refuse-refresh" in self._faults:
-                raise Refusal("invalid_grant", "fault-injected", "the issuer injected the fault refuse-refresh")
+                raise Refusal(
+                    "invalid_grant",
+                    "fault-injected",
+                    "the issuer injected the fault refuse-refresh",
+                )
             case "refresh_token":
-                grant = self._use(self._by_refresh_token, form.get("refresh_token", ""), client, "refresh token")
+                grant = self._use(
+                    self._by_refresh_token, form.get("refresh_token", ""), client, "refresh token"
+                )
             case "client_credentials" if client.secret:
                 return self._issue(
-                    Grant(client, self._resource_in(form), form.get("scope", "").split(), client.id), None
+                    Grant(
+                        client, self._resource_in(form), form.get("scope", "").split(), client.id
+                    ),
+                    None,
                 )
             case "client_credentials":
                 raise Refusal(
-                    "unauthorized_client", "client-unknown", "client_credentials needs a client with a secret"
+                    "unauthorized_client",
+                    "client-unknown",
+                    "client_credentials needs a client with a secret",
                 )
             case other:
-                raise Refusal("unsupported_grant_type", "oauth-request-invalid", f"grant_type is {quote(other)}")
+                raise Refusal(
+                    "unsupported_grant_type",
+                    "oauth-request-invalid",
+                    f"grant_type is {quote(other)}",
+                )
         if oauth.canonical(resource := self._resource_in(form)) != oauth.canonical(grant.resource):
             raise Refusal(
                 "invalid_target",
@@ -116,15 +149,21 @@ class Grants:
     def _resource_in(self, fields: dict[str, str]) -> str:
         if not (resource := fields.get("resource")):
             raise Refusal("invalid_target", "resource-missing", "there is no resource")
-        is_known = not self._resources or oauth.canonical(resource) in map(oauth.canonical, self._resources)
+        is_known = not self._resources or oauth.canonical(resource) in map(
+            oauth.canonical, self._resources
+        )
         if not is_known or not re.fullmatch(r"(?i)https?://[^\s#/]+[^\s#]*", resource):
             due = self._resources[0] if self._resources else "a URL with no fragment"
-            raise Refusal("invalid_target", "resource-wrong", f"resource is {quote(resource)}, not {due}")
+            raise Refusal(
+                "invalid_target", "resource-wrong", f"resource is {quote(resource)}, not {due}"
+            )
         return resource
 
     def _use(self, known: Recent[str, Grant], secret: str, client: Client, what: str) -> Grant:
         if (grant := known.get(secret)) is None or grant.client.id != client.id:
-            raise Refusal("invalid_grant", "grant-invalid", f"this client has been given no such {what}")
+            raise Refusal(
+                "invalid_grant", "grant-invalid", f"this client has been given no such {what}"
+            )
         if grant.next_use != secret:
             grant.is_revoked = True  # someone else may have it
             raise Refusal(
@@ -139,7 +178,9 @@ class Grants:
     def _check_code(self, grant: Grant, form: dict[str, str]) -> None:
         grant.next_use = ""
         if time.time() > grant.approved + _CODE_SECONDS:
-            raise Refusal("invalid_grant", "grant-invalid", f"the code expired after {_CODE_SECONDS} s")
+            raise Refusal(
+                "invalid_grant", "grant-invalid", f"the code expired after {_CODE_SECONDS} s"
+            )
         # OAuth 2.1 lets a client leave it out here.
         if (redirect := form.get("redirect_uri", grant.redirect)) != grant.redirect:
             raise Refusal(
@@ -151,7 +192,9 @@ class Grants:
             raise Refusal(
                 "invalid_grant",
                 "pkce-mismatch",
-                "code_verifier does not give the challenge" if verifier else "there is no code_verifier",
+                "code_verifier does not give the challenge"
+                if verifier
+                else "there is no code_verifier",
             )
 
     def _issue(self, grant: Grant, refresh_token: str | None) -> Json:

@@ -9,7 +9,10 @@ from refserver.protocol.text import shorten, visible
 
 HEADERS = [
     ("Content-Type", "text/html; charset=utf-8"),
-    ("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"),
+    (
+        "Content-Security-Policy",
+        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    ),
 ]
 _PAGE = """<!doctype html>
 <html lang="en"><meta name="viewport" content="width=device-width"><title>{title}</title>
@@ -39,7 +42,9 @@ def _page(title: str, facts: dict[str, str], form: str = "") -> bytes:
 
 def consent(grant: Grant, request: str, user: str) -> bytes:
     facts = {
-        "Client": f"{grant.client.name} ({grant.client.id})" if grant.client.name else grant.client.id,
+        "Client": f"{grant.client.name} ({grant.client.id})"
+        if grant.client.name
+        else grant.client.id,
         "Wants to use": grant.resource,
         "With the scopes": " ".join(grant.scopes) or "none",
         "You will be sent to": urlsplit(grant.redirect).netloc,
@@ -49,4 +54,6 @@ def consent(grant: Grant, request: str, user: str) -> bytes:
 
 def refusal(problem: Problem) -> bytes:
     row = problem.error_class
-    return _page("The request is refused", {"Class": row.name, "What": problem.detail, "Remedy": row.remedy})
+    return _page(
+        "The request is refused", {"Class": row.name, "What": problem.detail, "Remedy": row.remedy}
+    )

@@ -38,7 +38,9 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     case: list[dict[str, Any]]
 
 
-def load(paths: Iterable[Path], known: Iterable[C], kind: type[C], check: Callable[[C], None]) -> list[C]:
+def load(
+    paths: Iterable[Path], known: Iterable[C], kind: type[C], check: Callable[[C], None]
+) -> list[C]:
     """`check` raises ValueError for a case that is wrong."""
     cases = {case.name: case for case in known}
     for path in paths:
@@ -60,14 +62,20 @@ def _rows(path: Path) -> list[dict[str, Any]]:
     try:
         data = path.read_bytes()
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        is_json = path.suffix.lower() in (".json", ".jsonc") or text.lstrip().startswith(("{", "//", "/*"))
+        is_json = path.suffix.lower() in (".json", ".jsonc") or text.lstrip().startswith(
+            ("{", "//", "/*")
+        )
         content = read_json_with_comments(text) if is_json else tomllib.loads(text)
         if type(version := dig(content, "version")) is int and version > FORMAT_VERSION:
-            raise ValueError(f"format version {version} is newer than this refinspect, which reads {FORMAT_VERSION}")
+            raise ValueError(
+                f"format version {version} is newer than this refinspect, which reads {FORMAT_VERSION}"
+            )
         return msgspec.convert(content, _File).case
     except OSError as error:
         raise CaseFileError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        raise CaseFileError(f"{path}: byte {error.start} is not UTF-8; write such a byte as \\xNN") from None
+        raise CaseFileError(
+            f"{path}: byte {error.start} is not UTF-8; write such a byte as \\xNN"
+        ) from None
     except (ValueError, RecursionError) as error:
         raise CaseFileError(f"{path}: {error}") from None

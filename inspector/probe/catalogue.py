@@ -91,7 +91,10 @@ class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaul
             return None
         if not self.revisions or default in self.revisions:
             return default
-        return next((each for each in self.revisions if (each in revisions.MODERN) == (era == "modern")), None)
+        return next(
+            (each for each in self.revisions if (each in revisions.MODERN) == (era == "modern")),
+            None,
+        )
 
 
 @cache
@@ -131,7 +134,10 @@ def placeholders(revision: str, capabilities: dict[str, Any], tools: Tools) -> d
         "session": "${session}",
     }
     for kind, (name, argument) in tools.items():
-        values |= {kind: dumps(name).decode()[1:-1], f"{kind}.argument": dumps(argument).decode()[1:-1]}
+        values |= {
+            kind: dumps(name).decode()[1:-1],
+            f"{kind}.argument": dumps(argument).decode()[1:-1],
+        }
     return values
 
 
@@ -139,7 +145,8 @@ def outgoing(case: Case, client: Client, values: Mapping[str, str]) -> Outgoing:
     """The case's frame, with the headers that a correct client would send for it, but for the case's own."""
     body, values = fill(case.send, values), {**values, "session": client.session or ""}
     changes = {
-        name: None if text is False else fill(text, values).decode("latin-1") for name, text in case.headers.items()
+        name: None if text is False else fill(text, values).decode("latin-1")
+        for name, text in case.headers.items()
     }
     path = None
     if case.path and client.link.target.url:

@@ -26,7 +26,9 @@ class ExpectedResponse(msgspec.Struct, omit_defaults=True):
 
     def fits(self, response: Json) -> bool:
         found = response.get("id")
-        id_fits = self.id == "any" or id_key(found) == id_key(None if self.id == "none" else loads(self.id))
+        id_fits = self.id == "any" or id_key(found) == id_key(
+            None if self.id == "none" else loads(self.id)
+        )
         return (
             id_fits
             and self.kind in ("response", kind_of(response))
@@ -65,7 +67,11 @@ class Expectation(msgspec.Struct, omit_defaults=True):
             answer.kind
             + (f" {answer.code}" if answer.code else "")
             + f" id={answer.id}"
-            + (f" {answer.path}={msgspec.json.encode(answer.value).decode()}" if answer.path else "")
+            + (
+                f" {answer.path}={msgspec.json.encode(answer.value).decode()}"
+                if answer.path
+                else ""
+            )
             for answer in self.answers or ()
         ]
         text = f"[{', '.join(parts)}]" if self.batch else ", ".join(parts) or "nothing"
@@ -95,7 +101,9 @@ def _for_era(pair: str, era: Era) -> str:
 
 def _parse_answer(text: str, era: Era) -> ExpectedResponse:
     if not (found := _ANSWER.fullmatch(text)):
-        raise ValueError(f"{text!r} is not an answer such as `result`, `error -32600 id=none` or `nothing`")
+        raise ValueError(
+            f"{text!r} is not an answer such as `result`, `error -32600 id=none` or `nothing`"
+        )
     code = int(_for_era(found["code"], era)) if found["code"] else None
     value = msgspec.json.decode(found["value"]) if found["path"] else None
     return ExpectedResponse(found["kind"], found["id"] or "1", code, found["path"], value)

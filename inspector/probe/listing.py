@@ -12,7 +12,9 @@ from refserver.events.types import Classification, Frame
 from refserver.protocol.errors import CLASSES
 
 NAME = "lists"
-CASE = Case(name=NAME, about="The handshake, and all that the server lists.", send="", expect="result")
+CASE = Case(
+    name=NAME, about="The handshake, and all that the server lists.", send="", expect="result"
+)
 _SHOWN = 5
 
 
@@ -29,15 +31,22 @@ class Listing:
 
     async def read(self, client: Client, timeout: float) -> tuple[list[Finding], bool]:
         """One finding for each class, or else one pass; and whether the list of tools is whole."""
-        stops = {method: (await client.list_all(method, timeout))[1] for method in LISTS if client.offers(method)}
+        stops = {
+            method: (await client.list_all(method, timeout))[1]
+            for method in LISTS
+            if client.offers(method)
+        }
         by_class: defaultdict[str, list[Classification]] = defaultdict(list)
         for event in self._found.pop(client.link.case, []):
             by_class[event.name].append(event)
         findings = [
-            finding_of(NAME, events, client.revision, client.link.target.transport) for events in by_class.values()
+            finding_of(NAME, events, client.revision, client.link.target.transport)
+            for events in by_class.values()
         ]
         # Templates are optional beside resources. Any other list that fails is at least worth a warning.
-        failed = [why for method, why in stops.items() if why and method != "resources/templates/list"]
+        failed = [
+            why for method, why in stops.items() if why and method != "resources/templates/list"
+        ]
         if failed and not any(finding.verdict == "fails" for finding in findings):
             case = Case(name=f"{NAME}/incomplete", about=CASE.about, send="", expect="result")
             findings.append(
@@ -50,22 +59,30 @@ class Listing:
                     came=failed[0],
                 )
             )
-        return findings or [Finding(CASE, client.revision, client.link.target.transport, "passes")], not stops.get(
-            "tools/list", "none"
-        )
+        return findings or [
+            Finding(CASE, client.revision, client.link.target.transport, "passes")
+        ], not stops.get("tools/list", "none")
 
 
 def finding_of(prefix: str, events: list[Classification], revision: str, transport: str) -> Finding:
     """What the checks have found of one class."""
     row, rule = CLASSES[events[0].name], rule_of(events[0])
     verdict: Verdict = (
-        "fails" if rule.level == "MUST" or row.fails else "warns" if rule.level == "SHOULD" else "differs"
+        "fails"
+        if rule.level == "MUST" or row.fails
+        else "warns"
+        if rule.level == "SHOULD"
+        else "differs"
     )
     details = list(dict.fromkeys(event.detail for event in events))
-    came = "; ".join(details[:_SHOWN]) + f"; and {len(details) - _SHOWN} more" * (len(details) > _SHOWN)
+    came = "; ".join(details[:_SHOWN]) + f"; and {len(details) - _SHOWN} more" * (
+        len(details) > _SHOWN
+    )
     case = Case(name=f"{prefix}/{row.name}", about=row.summary, send="", expect="result")
     return Finding(case, revision, transport, verdict, row.remedy, *rule, came=came)
 
 
 def needs_a_task(client: Client, name: str) -> bool:
-    return bool(dig(client.conversation.server.tools.get(name), "execution", "taskSupport") == "required")
+    return bool(
+        dig(client.conversation.server.tools.get(name), "execution", "taskSupport") == "required"
+    )

@@ -62,7 +62,9 @@ async def prepare(case: Case, client: Client, timeout: float) -> None:
     if case.handshake == "full":
         await client.handshake(timeout)
         return
-    await client.call("initialize", initialize_params(client.revision, client.capabilities), timeout)
+    await client.call(
+        "initialize", initialize_params(client.revision, client.capabilities), timeout
+    )
 
 
 async def observe(case: Case, client: Client, tools: Tools, timeout: float) -> Observation:
@@ -101,7 +103,9 @@ async def observe(case: Case, client: Client, tools: Tools, timeout: float) -> O
     return seen
 
 
-async def _send_first(case: Case, client: Client, values: dict[str, str], timeout: float) -> Sent | None:
+async def _send_first(
+    case: Case, client: Client, values: dict[str, str], timeout: float
+) -> Sent | None:
     if case.first is None:
         return None
     first = await client.send(placeholders.fill(case.first, values))
@@ -109,7 +113,9 @@ async def _send_first(case: Case, client: Client, values: dict[str, str], timeou
         if question := await first.wait(first.first_question, timeout):
             values["question"] = dumps(question["id"]).decode(errors="replace")
     elif case.first_until == "answer":
-        await first.wait(lambda: _responses(first), 10 * timeout)  # it may be the first word since the start
+        await first.wait(
+            lambda: _responses(first), 10 * timeout
+        )  # it may be the first word since the start
     elif client.link.target.url:
         await first.wait(lambda: first.status, 0.2)  # two connections keep no order
     return first
@@ -132,10 +138,14 @@ async def _check_alive(case: Case, client: Client, seen: Observation, timeout: f
     """Any answer shows life, even an error: the case may have ended the session."""
     response, sent = await client.call(_harmless_method(client), timeout=timeout)
     if response is None and not sent.status and case.handshake == "none" and sent.ending is None:
-        response, sent = await client.call("initialize", initialize_params(client.revision, {}), timeout)
+        response, sent = await client.call(
+            "initialize", initialize_params(client.revision, {}), timeout
+        )
     if response is None and not sent.status:
         is_gone = sent.ending in ("exit", "unreachable", "cut")
-        seen.symptom, seen.why = ("exit", sent.why) if is_gone else ("hang", "the next request had no answer")
+        seen.symptom, seen.why = (
+            ("exit", sent.why) if is_gone else ("hang", "the next request had no answer")
+        )
     seen.is_unchanged = response is not None and "result" in response
     sent.hang_up()
 
@@ -168,7 +178,11 @@ def _collect(seen: Observation, watched: list[Sent], is_http: bool) -> None:
                 # An HTTP error's body need not be JSON, and a key with an unpaired escape is JSON all the same.
                 is_escape = "surrogate" in str(error) and isinstance(error, Problem)
                 if not is_escape and (not is_http or (sent.status or 0) < 300):
-                    symptom = "not JSON" if is_http or frame.lstrip().startswith((b"{", b"[")) else "stray output"
+                    symptom = (
+                        "not JSON"
+                        if is_http or frame.lstrip().startswith((b"{", b"["))
+                        else "stray output"
+                    )
                     seen.symptom, seen.why = seen.symptom or symptom, seen.why or str(error)
 
 

@@ -36,7 +36,10 @@ def details(finding: Finding) -> dict[str, str]:
         lines = {"about": case.about, **finding.facts, "came": finding.came, "why": finding.reason}
         lines["clause"] = rule if finding.came and finding.symptom not in _FATAL else ""
         return {name: visible(text) for name, text in lines.items() if text}
-    changed = [f"{name}: {'(left out)' if value is False else value}" for name, value in case.headers.items()]
+    changed = [
+        f"{name}: {'(left out)' if value is False else value}"
+        for name, value in case.headers.items()
+    ]
     lines = {
         "about": case.about,
         "first": case.first or "",
@@ -63,12 +66,21 @@ def _block(finding: Finding) -> str:
 
 def _cause(finding: Finding) -> tuple[object, ...]:
     if finding.seen is None:
-        return (finding.symptom, finding.reason, finding.clause) if finding.symptom else (finding.case.name,)
+        return (
+            (finding.symptom, finding.reason, finding.clause)
+            if finding.symptom
+            else (finding.case.name,)
+        )
     if finding.seen.symptom in _FATAL:
         return (finding.reason,)
     if _is_batch(finding):
         return ("batch",)
-    return finding.reason, finding.level, finding.clause, re.sub(r" id=\S+", "", finding.seen.describe())
+    return (
+        finding.reason,
+        finding.level,
+        finding.clause,
+        re.sub(r" id=\S+", "", finding.seen.describe()),
+    )
 
 
 def _is_batch(finding: Finding) -> bool:
@@ -85,14 +97,24 @@ def by_cause(findings: list[Finding]) -> list[list[Finding]]:
     def rank(group: list[Finding]) -> tuple[int, bool, bool, bool, int]:
         first = group[0]
         is_fatal = first.symptom in _FATAL
-        return VERDICTS.index(first.verdict), not is_fatal, first.seen is not None, _is_batch(first), -len(group)
+        return (
+            VERDICTS.index(first.verdict),
+            not is_fatal,
+            first.seen is not None,
+            _is_batch(first),
+            -len(group),
+        )
 
     return sorted(groups.values(), key=rank)
 
 
 def _group(group: list[Finding], again: Callable[[Finding], str]) -> str:
     others = ", ".join(finding.name for finding in group[1:])
-    lines = [_block(group[0]), others and f"  {'the same':<9}{others}", f"  {'again':<9}{visible(again(group[0]))}"]
+    lines = [
+        _block(group[0]),
+        others and f"  {'the same':<9}{others}",
+        f"  {'again':<9}{visible(again(group[0]))}",
+    ]
     return "\n".join(filter(None, lines))
 
 
@@ -100,11 +122,15 @@ def _and_more(group: list[Finding]) -> str:
     return f" and {len(group) - 1} more with this cause" if group[1:] else ""
 
 
-def as_text(title: str, findings: list[Finding], again: Callable[[Finding], str], *, verbose: bool) -> str:
+def as_text(
+    title: str, findings: list[Finding], again: Callable[[Finding], str], *, verbose: bool
+) -> str:
     """One finding of each cause in full, then a summary that fits a screen. `again` gives the command to repeat one."""
     shown = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
     lines = []
-    for group in by_cause([each for each in findings if each.verdict in shown or each.level == "advice"]):
+    for group in by_cause(
+        [each for each in findings if each.verdict in shown or each.level == "advice"]
+    ):
         word = "advice" if group[0].level == "advice" else group[0].verdict
         lines += [
             f"{click.style(word, _COLOURS.get(word), bold=True)} {group[0].name}{_and_more(group)}",
@@ -115,11 +141,17 @@ def as_text(title: str, findings: list[Finding], again: Callable[[Finding], str]
     for verdict, count in counts(findings).items():
         names = [group[0].name for group in by_cause(findings) if group[0].verdict == verdict]
         if count or verdict in ("fails", "passes"):
-            listed = "" if verdict in ("passes", "skipped") else shorten(", ".join(names[:_NAMES_IN_SUMMARY]), 64)
+            listed = (
+                ""
+                if verdict in ("passes", "skipped")
+                else shorten(", ".join(names[:_NAMES_IN_SUMMARY]), 64)
+            )
             lines.append(
                 f"{click.style(f'{count:>5} {verdict:<8}', _COLOURS.get(verdict) if count else None)} {listed}".rstrip()
             )
-    for reason, count in Counter(each.reason for each in findings if each.verdict == "skipped").most_common(8):
+    for reason, count in Counter(
+        each.reason for each in findings if each.verdict == "skipped"
+    ).most_common(8):
         lines.append(f"{count:>11} {shorten(visible(reason), 66)}")
     if not verbose and counts(findings)["differs"]:
         lines.append("--verbose shows each difference.")
@@ -140,7 +172,9 @@ def as_json(target: str, eras: dict[Any, str], findings: list[Finding]) -> str:
         }
         for finding in findings
     ]
-    return json.dumps({"target": target, "eras": eras, "summary": counts(findings), "findings": rows}, indent=2)
+    return json.dumps(
+        {"target": target, "eras": eras, "summary": counts(findings), "findings": rows}, indent=2
+    )
 
 
 def as_junit(title: str, findings: list[Finding]) -> str:
@@ -149,7 +183,10 @@ def as_junit(title: str, findings: list[Finding]) -> str:
         title,
         [
             junit.Test(
-                each.name, results.get(each.verdict), f"{each.verdict}: {each.reason or each.case.about}", _block(each)
+                each.name,
+                results.get(each.verdict),
+                f"{each.verdict}: {each.reason or each.case.about}",
+                _block(each),
             )
             for each in findings
         ],
@@ -158,7 +195,12 @@ def as_junit(title: str, findings: list[Finding]) -> str:
 
 def as_markdown(title: str, findings: list[Finding], again: Callable[[Finding], str]) -> str:
     totals = counts(findings)
-    lines = [f"# Probe of {inline(title)}", "", f"| {' | '.join(totals)} |", "|---" * len(totals) + "|"]
+    lines = [
+        f"# Probe of {inline(title)}",
+        "",
+        f"| {' | '.join(totals)} |",
+        "|---" * len(totals) + "|",
+    ]
     lines.append(f"| {' | '.join(map(str, totals.values()))} |")
     for group in by_cause([each for each in findings if each.verdict not in ("passes", "skipped")]):
         lines += [
@@ -168,5 +210,10 @@ def as_markdown(title: str, findings: list[Finding], again: Callable[[Finding], 
             code_block(_group(group, again)),
         ]
     if skipped := [each for each in findings if each.verdict == "skipped"]:
-        lines += ["", "## Skipped", "", *(f"- {inline(each.name)}: {inline(each.reason)}" for each in skipped)]
+        lines += [
+            "",
+            "## Skipped",
+            "",
+            *(f"- {inline(each.name)}: {inline(each.reason)}" for each in skipped),
+        ]
     return "\n".join(lines)

@@ -95,7 +95,9 @@ class Probe:
         failure = None
         async with trio.open_nursery() as nursery:
             nursery.start_soon(
-                report_slow_start, client.link, lambda text: self.tell(text) if is_told and not self.eras else None
+                report_slow_start,
+                client.link,
+                lambda text: self.tell(text) if is_told and not self.eras else None,
             )
             try:
                 await client.handshake(self.start_timeout)
@@ -129,13 +131,21 @@ class Probe:
         planned = []
         for case in cases:
             if self.target.transport in case.transports:
-                applying = [found for era, newest in self.eras.items() if (found := case.revision_for(era, newest))]
+                applying = [
+                    found
+                    for era, newest in self.eras.items()
+                    if (found := case.revision_for(era, newest))
+                ]
                 # On stdio, to save time, a case that names no era runs in one.
                 is_once = self.target.transport == "stdio" and not case.eras and not case.revisions
-                planned += [(case, revision) for revision in (applying[:1] if is_once else applying)]
+                planned += [
+                    (case, revision) for revision in (applying[:1] if is_once else applying)
+                ]
         return planned
 
-    async def run(self, planned: list[tuple[Case, str]], on_finding: Callable[[Finding], None]) -> None:
+    async def run(
+        self, planned: list[tuple[Case, str]], on_finding: Callable[[Finding], None]
+    ) -> None:
         room = trio.Semaphore(_MOST_AT_ONCE[self.target.transport])
 
         async def run_one(index: int, done: trio.Event) -> None:
@@ -146,7 +156,9 @@ class Probe:
 
         async with trio.open_nursery() as processes:
             async with trio.open_nursery() as nursery:
-                for index in sorted(range(len(planned)), key=lambda index: -planned[index][0].patience):
+                for index in sorted(
+                    range(len(planned)), key=lambda index: -planned[index][0].patience
+                ):
                     await room.acquire()
                     nursery.start_soon(run_one, index, done := trio.Event())
                     with trio.move_on_after(_STAGGER):
@@ -155,7 +167,9 @@ class Probe:
                 for client in clients:
                     client.link.released.set()
 
-    async def _run_case(self, case: Case, revision: str, processes: trio.Nursery, *, afresh: bool = False) -> Finding:
+    async def _run_case(
+        self, case: Case, revision: str, processes: trio.Nursery, *, afresh: bool = False
+    ) -> Finding:
         def skipped(why: str) -> Finding:
             return Finding(case, revision, self.target.transport, "skipped", why)
 
@@ -185,7 +199,9 @@ class Probe:
         finding = judge(case, revision, self.target.transport, seen)
         # A late answer, or what an earlier case left behind, may spoil a shared process. So no verdict against a
         # server stands until a new process has given it too.
-        is_doubtful = is_shared and finding.verdict in ("fails", "warns") and seen.symptom != "flood"
+        is_doubtful = (
+            is_shared and finding.verdict in ("fails", "warns") and seen.symptom != "flood"
+        )
         if seen.symptom == "flood" or (seen.symptom == "exit" and self.target.url):
             self._stopped = "the server floods" if seen.symptom == "flood" else "the server is gone"
         is_settled = seen.is_unchanged and seen.symptom in (None, "silence") and not case.first
@@ -198,7 +214,9 @@ class Probe:
             self._idle[kind].append(client)
         else:
             client.link.released.set()
-        return await self._run_case(case, revision, processes, afresh=True) if is_doubtful else finding
+        return (
+            await self._run_case(case, revision, processes, afresh=True) if is_doubtful else finding
+        )
 
     def _kind_of_session(self, case: Case, revision: str) -> str | None:
         """Cases of one kind may share a process. A modern server keeps no state, a legacy one its handshake."""
@@ -219,8 +237,14 @@ class Probe:
             link.resumes, link.case = True, f"{case.name}@{client.era}"
             try:
                 if isinstance(link, StdioLink) and client.era == "modern":
-                    await client.handshake(self.start_timeout)  # so that its start is not taken for silence
-                await prepare(case, client, self.start_timeout if isinstance(link, StdioLink) else self.timeout)
+                    await client.handshake(
+                        self.start_timeout
+                    )  # so that its start is not taken for silence
+                await prepare(
+                    case,
+                    client,
+                    self.start_timeout if isinstance(link, StdioLink) else self.timeout,
+                )
             except HandshakeFailed:
                 link.released.set()
                 raise

@@ -15,7 +15,11 @@ Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
 VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes", "skipped")
 
 BY_LEVEL: dict[str | None, Verdict] = {"MUST": "fails", "SHOULD": "warns"}
-_FATAL = {"exit": "the server died", "hang": "the server hangs", "flood": "the server floods its client"}
+_FATAL = {
+    "exit": "the server died",
+    "hang": "the server hangs",
+    "flood": "the server floods its client",
+}
 _MUST_ANSWER = "jsonrpc#response_object"
 _CODES = "jsonrpc#error_object"
 _DENIED = (401, 403, 429)
@@ -44,12 +48,16 @@ class Finding:
 
     @property
     def expected(self) -> str:
-        return Expectation.parse(self.case.expect, revisions.ERAS[self.revision]).describe(self.transport)
+        return Expectation.parse(self.case.expect, revisions.ERAS[self.revision]).describe(
+            self.transport
+        )
 
 
 def judge(case: Case, revision: str, transport: str, seen: Observation) -> Finding:
     def finding(
-        verdict: Verdict, reason: str = "", rule: tuple[str | None, str | None] = (case.level, case.clause)
+        verdict: Verdict,
+        reason: str = "",
+        rule: tuple[str | None, str | None] = (case.level, case.clause),
     ) -> Finding:
         return Finding(
             case,
@@ -66,14 +74,20 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
     def fits(text: str) -> bool:
         if transport == "http" and seen.status is None:
             return False
-        return Expectation.parse(text, revisions.ERAS[revision]).fits(seen.responses, seen.is_batch, seen.status)
+        return Expectation.parse(text, revisions.ERAS[revision]).fits(
+            seen.responses, seen.is_batch, seen.status
+        )
 
     if seen.symptom in _FATAL:
         return finding("fails", _FATAL[seen.symptom], (None, None))
     if seen.symptom == "not JSON":
-        return finding("fails", "the server's output is not UTF-8 JSON", ("MUST", "rfc8259#section-8.1"))
+        return finding(
+            "fails", "the server's output is not UTF-8 JSON", ("MUST", "rfc8259#section-8.1")
+        )
     if seen.symptom == "stray output":
-        return finding("fails", "stdout had text that is no message", ("MUST", CLASSES["stray-output"].clause))
+        return finding(
+            "fails", "stdout had text that is no message", ("MUST", CLASSES["stray-output"].clause)
+        )
     if seen.symptom == "no exit":
         # Before the modern revisions, no clause asks for that: the client sends TERM.
         if revision not in revisions.MODERN:
@@ -88,7 +102,9 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
     if any(map(fits, case.also)):
         return finding("differs")
     if seen.status in _DENIED:
-        return finding("differs", "access was denied, which a server may do to any request", (None, None))
+        return finding(
+            "differs", "access was denied, which a server may do to any request", (None, None)
+        )
     if (
         case.clause == _CODES
         and seen.responses
@@ -96,7 +112,9 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
         and all(map(_has_own_code, seen.responses))
     ):
         return finding(
-            "differs", "JSON-RPC has a code for it, and does not forbid one of the server's own", (None, None)
+            "differs",
+            "JSON-RPC has a code for it, and does not forbid one of the server's own",
+            (None, None),
         )
     if revision < case.status_since and 400 <= (seen.status or 0) < 500:
         return finding("differs", f"{revision} names no status for it", (None, None))
@@ -116,7 +134,17 @@ def _is_owed_an_answer(case: Case, seen: Observation) -> bool:
         message = messages.read_message(value)
     except Problem:
         return False
-    is_plain = set(value) <= {"jsonrpc", "id", "method", "params"} and value.get("params", {}) is not None
-    is_safe_id = isinstance(message.id, str) or (message.id is not None and abs(message.id) < _SAFE_INTEGER)
+    is_plain = (
+        set(value) <= {"jsonrpc", "id", "method", "params"} and value.get("params", {}) is not None
+    )
+    is_safe_id = isinstance(message.id, str) or (
+        message.id is not None and abs(message.id) < _SAFE_INTEGER
+    )
     is_one_line = seen.sent.body == seen.sent.body.strip(b"\r\n")
-    return is_plain and is_safe_id and is_one_line and not tolerated and message.method != "subscriptions/listen"
+    return (
+        is_plain
+        and is_safe_id
+        and is_one_line
+        and not tolerated
+        and message.method != "subscriptions/listen"
+    )

@@ -3,7 +3,14 @@
 from functools import partial
 from typing import Any
 
-from inspector.wire.lenient import dumps, id_key, is_request, loads, replace_members, replace_strings
+from inspector.wire.lenient import (
+    dumps,
+    id_key,
+    is_request,
+    loads,
+    replace_members,
+    replace_strings,
+)
 from refserver.protocol import envelope
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
@@ -13,16 +20,25 @@ _HANDLES = ("requestState", "taskId", "nextCursor")
 _SENT_BACK = frozenset({"requestState", "taskId", "taskIds", "cursor"})
 
 # What differs between any two runs or servers, and says nothing of behaviour. Only its presence counts.
-_VOLATILE = {"result": (*_HANDLES, "createdAt", "lastUpdatedAt", "serverInfo"), "params": ("elicitationId",)}
+_VOLATILE = {
+    "result": (*_HANDLES, "createdAt", "lastUpdatedAt", "serverInfo"),
+    "params": ("elicitationId",),
+}
 
 
 def without_volatile(message: Json) -> Json:
     copy = dict(message)
     for member, keys in _VOLATILE.items():
         if isinstance(fields := copy.get(member), dict):
-            fields = copy[member] = {key: "…" if key in keys else value for key, value in fields.items()}
-            if isinstance(meta := fields.pop("_meta", None), dict) and meta.keys() - {envelope.SERVER_INFO}:
-                fields["_meta"] = {key: value for key, value in meta.items() if key != envelope.SERVER_INFO}
+            fields = copy[member] = {
+                key: "…" if key in keys else value for key, value in fields.items()
+            }
+            if isinstance(meta := fields.pop("_meta", None), dict) and meta.keys() - {
+                envelope.SERVER_INFO
+            }:
+                fields["_meta"] = {
+                    key: value for key, value in meta.items() if key != envelope.SERVER_INFO
+                }
     return copy
 
 
@@ -49,10 +65,16 @@ class Rebinding:
     def in_reply(self, scope: str, body: bytes) -> bytes:
         def rebind(source: str) -> str:
             key = scope, id_key(loads(source))
-            return dumps(self.questions[key]).decode(errors="surrogateescape") if key in self.questions else source
+            return (
+                dumps(self.questions[key]).decode(errors="surrogateescape")
+                if key in self.questions
+                else source
+            )
 
         return as_sent(
-            replace_members(body.decode(errors="surrogateescape"), frozenset({"id"}), rebind, top_level=True)
+            replace_members(
+                body.decode(errors="surrogateescape"), frozenset({"id"}), rebind, top_level=True
+            )
         )
 
     def as_recorded(self, value: Any) -> Any:

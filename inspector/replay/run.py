@@ -29,7 +29,13 @@ from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 
-_CANNOT_BE_SENT = {"frame-too-large", "malformed-http", "body-incomplete", "unknown-path", "unauthorized"}
+_CANNOT_BE_SENT = {
+    "frame-too-large",
+    "malformed-http",
+    "body-incomplete",
+    "unknown-path",
+    "unauthorized",
+}
 _FORBIDDEN = ("host-forbidden", "origin-forbidden")
 _NOT_FROM_THE_CAPTURE = ("host", "content-length", "transfer-encoding", "accept-encoding", "expect")
 # Marks a message that has been paired with a recorded one: on stdio, many exchanges see each.
@@ -59,7 +65,11 @@ class Replay:
     """`tell` hears of an exchange as soon as it is skipped, or has new differences."""
 
     def __init__(
-        self, target: Target, timeout: float, ignored: Collection[str], tell: Callable[[Replayed], None]
+        self,
+        target: Target,
+        timeout: float,
+        ignored: Collection[str],
+        tell: Callable[[Replayed], None],
     ) -> None:
         self._tell = tell
         self._event_ids: dict[tuple[str, str], Replayed] = {}
@@ -71,7 +81,9 @@ class Replay:
         self._first: dict[str, Replayed] = {}
         self._has_had_answer, self._recorded_bytes = False, 0
         server = ServerFacts()
-        self._conversations: defaultdict[str, Conversation] = defaultdict(lambda: Conversation(server))
+        self._conversations: defaultdict[str, Conversation] = defaultdict(
+            lambda: Conversation(server)
+        )
 
     async def run(self, exchanges: list[CapturedExchange]) -> list[Replayed]:
         results = {exchange: self._plan(exchange) for exchange in exchanges}
@@ -79,7 +91,12 @@ class Replay:
         for replayed in results.values():
             if replayed.skipped:
                 self._tell(replayed)
-        steps = [(place, results[each]) for each in exchanges if results[each].scope for place in each.places]
+        steps = [
+            (place, results[each])
+            for each in exchanges
+            if results[each].scope
+            for place in each.places
+        ]
         self._recorded_bytes = sum(place.length for place, _ in steps)
         steps.sort(key=lambda step: step[0].offset)
         by_scope: dict[str, list[Replayed]] = {}
@@ -95,13 +112,20 @@ class Replay:
 
     async def _step(self, replayed: Replayed, event: Event | None, nursery: trio.Nursery) -> None:
         if isinstance(event, Frame) and event.direction == "to-server":
-            if resumed := headers.combine(event.headers or []).get("last-event-id") if replayed.skipped else None:
+            if (
+                resumed := headers.combine(event.headers or []).get("last-event-id")
+                if replayed.skipped
+                else None
+            ):
                 replayed.resumes = self._event_ids.get((replayed.scope, resumed))
             elif not replayed.skipped:
                 await self._send(replayed, event, await self._link_for(replayed.scope, nursery))
         elif isinstance(event, Frame) and not event.injected:
             # What came on a resumed stream belongs to the request whose stream that was, and counts once.
-            owner, is_new = replayed.resumes or replayed, (replayed.scope, event.event_id) not in self._event_ids
+            owner, is_new = (
+                replayed.resumes or replayed,
+                (replayed.scope, event.event_id) not in self._event_ids,
+            )
             if event.event_id:
                 self._event_ids.setdefault((replayed.scope, event.event_id), owner)
             if owner is replayed or (is_new and event.data):
@@ -118,16 +142,24 @@ class Replay:
     def _take_stock(self, planned: list[Replayed]) -> None:
         """The client's replies to unprompted requests are not sent in their turn, but kept for when they are due."""
         for replayed in planned:
-            first = replayed.exchange.places[0].load() if replayed.exchange.method == "reply" else None
+            first = (
+                replayed.exchange.places[0].load() if replayed.exchange.method == "reply" else None
+            )
             result = dig(loads(first.data), "result") if isinstance(first, Frame) else None
             if isinstance(result, dict) and result.keys() - {"_meta"} in ({"roots"}, set()):
-                self._stock[replayed.scope, "roots/list" if "roots" in result else "ping"].append(result)
+                self._stock[replayed.scope, "roots/list" if "roots" in result else "ping"].append(
+                    result
+                )
                 replayed.scope = ""
 
-    def _answer_unprompted(self, scope: str, link: Link, nursery: trio.Nursery, frame: bytes) -> None:
+    def _answer_unprompted(
+        self, scope: str, link: Link, nursery: trio.Nursery, frame: bytes
+    ) -> None:
         for message in filter(_is_unprompted, messages_in(loads(frame))):
             stock, live = self._stock[scope, message["method"]], self._conversations[scope]
-            result = stock.pop(0) if stock[1:] else stock[0] if stock else _UNPROMPTED[message["method"]]
+            result = (
+                stock.pop(0) if stock[1:] else stock[0] if stock else _UNPROMPTED[message["method"]]
+            )
             body = dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})
             due = protocol_headers(body, live.revision or revisions.LEGACY[0], live.session_id)
             nursery.start_soon(link.send, Outgoing(body, framed(self._target, body, due)))
@@ -141,10 +173,16 @@ class Replay:
             return Replayed(exchange, "it did not go to the MCP endpoint")
         scope = f"{exchange.run} {exchange.client.name if exchange.client else ''}"
         if "last-event-id" in headers.combine(first.headers or []) and exchange.status == 200:
-            return Replayed(exchange, "it resumes a stream, which the replay does by itself", scope=scope)
+            return Replayed(
+                exchange, "it resumes a stream, which the replay does by itself", scope=scope
+            )
         if exchange.status == 401 or (exchange.status == 403 and classes.isdisjoint(_FORBIDDEN)):
             return Replayed(exchange, "it was refused for its credentials")
-        if first.size or classes & _CANNOT_BE_SENT or (first.transport == "http+sse" and first.method == "GET"):
+        if (
+            first.size
+            or classes & _CANNOT_BE_SENT
+            or (first.transport == "http+sse" and first.method == "GET")
+        ):
             return Replayed(exchange, "the capture does not hold all that it needs")
         if not self._is_same_transport(first):
             is_about_transport = any(_is_about_transport(name) for name in classes)
@@ -179,12 +217,22 @@ class Replay:
     def _headers(self, replayed: Replayed, frame: Frame, body: bytes) -> list[tuple[str, str]]:
         if not self._is_same_transport(frame):
             live = self._conversations[replayed.scope]
-            revision = revisions.NEWEST["modern"] if frame.era == "modern" else live.revision or revisions.LEGACY[0]
-            return framed(self._target, body, protocol_headers(body, revision, live.session_id, live.server.mirrored))
+            revision = (
+                revisions.NEWEST["modern"]
+                if frame.era == "modern"
+                else live.revision or revisions.LEGACY[0]
+            )
+            return framed(
+                self._target,
+                body,
+                protocol_headers(body, revision, live.session_id, live.server.mirrored),
+            )
         known = {**self._rebinding.handles, **self._rebinding.sessions}
         rebound = ("mcp-session-id", "mcp-name", headers.VERSION)
         recorded, live = replayed.exchange.client, self._conversations[replayed.scope]
-        if recorded and recorded.conversation.revision and live.revision:  # this server may have chosen another
+        if (
+            recorded and recorded.conversation.revision and live.revision
+        ):  # this server may have chosen another
             known[recorded.conversation.revision] = live.revision
         kept = [
             (name, known.get(value, value) if name.lower() in rebound else value)
@@ -202,7 +250,9 @@ class Replay:
         if frame.status and frame.transport == "http" and self._target.url:
             await sent.wait(lambda: sent.status, self._timeout)
             if sent.status != frame.status and {sent.status, frame.status} != {200, 202}:
-                replayed.differences.append(("HTTP status", str(frame.status), str(sent.status or "no answer")))
+                replayed.differences.append(
+                    ("HTTP status", str(frame.status), str(sent.status or "no answer"))
+                )
         for recorded in messages_in(loads(frame.data)) if frame.data else ():
             if is_response(recorded) or (is_request(recorded) and not _is_unprompted(recorded)):
                 await self._compare(replayed, sent, recorded)
@@ -210,7 +260,11 @@ class Replay:
                 await sent.wait(lambda: sent.messages, 1)  # the client may have acted on it
         if session := headers.combine(sent.headers).get(headers.SESSION):
             self._rebinding.sessions[frame.session or replayed.scope] = session
-        if frame.final and not self._target.url and replayed is not self._first.setdefault(replayed.scope, replayed):
+        if (
+            frame.final
+            and not self._target.url
+            and replayed is not self._first.setdefault(replayed.scope, replayed)
+        ):
             replayed.sent = None  # on stdio the first frame of a process hears all that follows
         if frame.ending == "hung up" or (frame.final and sent.outgoing.method == "GET"):
             sent.hang_up()
@@ -222,10 +276,14 @@ class Replay:
         if came is None and sent.ending == "exit" and not self._has_had_answer:
             raise Unreachable(f"{self._target} gave no answer: {sent.why}")
         if came is None:
-            replayed.differences.append(("answer", brief(recorded), f"none ({sent.why})".removesuffix(" ()")))
+            replayed.differences.append(
+                ("answer", brief(recorded), f"none ({sent.why})".removesuffix(" ()"))
+            )
             return
         came[_TAKEN] = self._has_had_answer = True
-        self._conversations[replayed.scope].learn(replayed.exchange.method, came.get("result"), sent.headers)
+        self._conversations[replayed.scope].learn(
+            replayed.exchange.method, came.get("result"), sent.headers
+        )
         self._rebinding.learn(replayed.scope, recorded, came)
         if dig(recorded, "result", "status") == "working" and "result" in came:
             return  # how far a task has got is a matter of timing
@@ -240,7 +298,9 @@ class Replay:
         )
         return came
 
-    async def _poll_until_as_far(self, replayed: Replayed, sent: Sent, recorded: Json, came: Json) -> Json:
+    async def _poll_until_as_far(
+        self, replayed: Replayed, sent: Sent, recorded: Json, came: Json
+    ) -> Json:
         """The client waited between polls, and the replay does not."""
         wanted = dig(recorded, "result", "status")
         with trio.move_on_after(self._timeout):
@@ -253,7 +313,9 @@ class Replay:
 
     async def _cancel(self, replayed: Replayed, sent: Sent) -> None:
         """A cancellation that was a frame is replayed as one. One that was or becomes a disconnect is done here."""
-        if replayed.exchange.era == "modern" and (self._target.url or replayed.exchange.transport == "http"):
+        if replayed.exchange.era == "modern" and (
+            self._target.url or replayed.exchange.transport == "http"
+        ):
             await Client(self._links[replayed.scope], revisions.NEWEST["modern"]).cancel(sent)
 
     async def _close(self, scope: str, done: list[Replayed]) -> None:
@@ -268,7 +330,11 @@ class Replay:
                     and (is_response(message) or is_request(message))
                     and not _is_unprompted(message)
                 ):
-                    owner = by_id.get(str(message.get("id")), replayed) if is_response(message) else replayed
+                    owner = (
+                        by_id.get(str(message.get("id")), replayed)
+                        if is_response(message)
+                        else replayed
+                    )
                     if owner.exchange.outcome not in _GIVEN_UP and not owner.exchange.is_pending:
                         owner.differences.append(("answer", "none", brief(message)))
                     message[_TAKEN] = True
@@ -293,7 +359,9 @@ def _counterpart(sent: Sent, recorded: Json) -> Json | None:
         if is_response(recorded) and is_response(message):
             ids = message.get("id"), recorded.get("id")
             # An HTTP response has one answer, whatever its id, unless it is to a batch.
-            is_the_only_one = sent.status is not None and not sent.outgoing.body.lstrip().startswith(b"[")
+            is_the_only_one = (
+                sent.status is not None and not sent.outgoing.body.lstrip().startswith(b"[")
+            )
             if id_key(ids[0]) == id_key(ids[1]) or is_the_only_one:
                 return message
     return None

@@ -79,12 +79,16 @@ class Faults:
                 if fault.name == "probe-silence":
                     return Spoiled(fault.name, [])
                 answered = None if fault.name == "probe-null-id" else request["id"]
-                return Spoiled(fault.name, [_error(_PROBE_CLASSES[fault.name], answered)], status=400)
+                return Spoiled(
+                    fault.name, [_error(_PROBE_CLASSES[fault.name], answered)], status=400
+                )
             if fault.name == "expire-session" and session and method and "id" in request:
                 self._expired.add(session)
         if session in self._expired:
             status = CLASSES["session-unknown"].status_in("legacy")
-            return Spoiled("expire-session", [_error("session-unknown", request.get("id"))], status=status)
+            return Spoiled(
+                "expire-session", [_error("session-unknown", request.get("id"))], status=status
+            )
         return None
 
     def may_spoil(self, method: object) -> bool:
@@ -111,5 +115,8 @@ def _error(class_name: str, request_id: object) -> bytes:
     row = CLASSES[class_name]
     code = row.code_in("legacy") or 0
     return dumps(
-        {**error_response(None, {"code": code, "message": row.message or MESSAGES[code]}, None), "id": request_id}
+        {
+            **error_response(None, {"code": code, "message": row.message or MESSAGES[code]}, None),
+            "id": request_id,
+        }
     )

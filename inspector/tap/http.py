@@ -56,7 +56,9 @@ async def run(
 ) -> None:
     assert upstream.url
     guard = Guard("127.0.0.1", origins, no_auth=True)
-    server = HttpServer(await trio.open_tcp_listeners(port, host="127.0.0.1"), _LIMITS.write_timeout)
+    server = HttpServer(
+        await trio.open_tcp_listeners(port, host="127.0.0.1"), _LIMITS.write_timeout
+    )
     if (upstream.url.host, upstream.url.port) in {
         (host, int(server.address.rpartition(":")[2])) for host in ("127.0.0.1", "localhost")
     }:
@@ -66,27 +68,45 @@ async def run(
 
 
 def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
-    named = {name.strip().lower() for name in headers.combine(sent).get("connection", "").split(",")}
-    return [(name, value) for name, value in sent if name.lower() not in _HOP_BY_HOP | named | dropped]
+    named = {
+        name.strip().lower() for name in headers.combine(sent).get("connection", "").split(",")
+    }
+    return [
+        (name, value) for name, value in sent if name.lower() not in _HOP_BY_HOP | named | dropped
+    ]
 
 
 class _Proxy:
-    def __init__(self, upstream: Target, guard: Guard, recording: Recording, faults: Faults) -> None:
-        self._upstream, self._guard, self._recording, self._faults = upstream, guard, recording, faults
+    def __init__(
+        self, upstream: Target, guard: Guard, recording: Recording, faults: Faults
+    ) -> None:
+        self._upstream, self._guard, self._recording, self._faults = (
+            upstream,
+            guard,
+            recording,
+            faults,
+        )
         # The token is for the MCP endpoint alone.
         self._without_sign_in = dataclasses.replace(upstream, sign_in=None)
         self._has_explained = bool(upstream.sign_in)
 
-    async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    async def serve(
+        self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
+    ) -> None:
         request, refusal = HttpRequest(connection, scope, receive, send), None
         try:
             self._guard.check(request)
             if not request.target.startswith("/"):
-                raise Problem("unknown-path", f"the tap serves one upstream, not {quote(request.target)}")
+                raise Problem(
+                    "unknown-path", f"the tap serves one upstream, not {quote(request.target)}"
+                )
             await request.read_body(LARGEST_FRAME, _LIMITS.body_timeout)
             if request.body.is_oversized:
                 size = request.body.size
-                raise Problem("frame-too-large", f"the frame has at least {size} bytes; the tap takes {LARGEST_FRAME}")
+                raise Problem(
+                    "frame-too-large",
+                    f"the frame has at least {size} bytes; the tap takes {LARGEST_FRAME}",
+                )
         except Problem as problem:
             refusal = problem
         assert self._upstream.url
@@ -95,7 +115,11 @@ class _Proxy:
         sent = request.method, request.target, request.raw_headers, request.body.data
         watch = self._recording.watch(HttpWatch, connection.name, *sent, is_mcp)
         passage = _Passage(
-            request, watch, self._upstream if is_mcp else self._without_sign_in, self._faults, self._recording
+            request,
+            watch,
+            self._upstream if is_mcp else self._without_sign_in,
+            self._faults,
+            self._recording,
         )
         await (passage.refuse(refusal) if refusal else passage.run())
         if passage.is_challenged and not self._has_explained:
@@ -113,12 +137,19 @@ class _Passage:
     """One request on its way through."""
 
     def __init__(
-        self, request: HttpRequest, watch: HttpWatch, upstream: Target, faults: Faults, recording: Recording
+        self,
+        request: HttpRequest,
+        watch: HttpWatch,
+        upstream: Target,
+        faults: Faults,
+        recording: Recording,
     ) -> None:
         self._recording, self.is_challenged = recording, False
         self._request, self._watch, self._upstream, self._faults = request, watch, upstream, faults
         self._has_started = False
-        self._may_spoil = bool(faults) and "id" in self._message and faults.may_spoil(self._message.get("method"))
+        self._may_spoil = (
+            bool(faults) and "id" in self._message and faults.may_spoil(self._message.get("method"))
+        )
 
     @cached_property
     def _message(self) -> messages.Json:
@@ -128,7 +159,11 @@ class _Passage:
     async def refuse(self, problem: Problem, ending: str = "refused") -> None:
         version = self._request.headers.get(headers.VERSION)
         request_id, error = messages.id_to_answer(self._message), problem.error("legacy") or {}
-        body = codec.encode(messages.error_response(request_id, error, version if version in revisions.ALL else None))
+        body = codec.encode(
+            messages.error_response(
+                request_id, error, version if version in revisions.ALL else None
+            )
+        )
         status = problem.error_class.status_in("legacy") or 400
         self._watch.end(ending, (problem, status, body))
         await self._respond(status, body)
@@ -167,12 +202,16 @@ class _Passage:
     async def _pass_on(self) -> None:
         request, url = self._request, self._upstream.url
         assert url
-        if self._faults and (spoiled := self._faults.intercept(self._message, request.headers.get(headers.SESSION))):
+        if self._faults and (
+            spoiled := self._faults.intercept(self._message, request.headers.get(headers.SESSION))
+        ):
             self._watch.fault(spoiled.fault, spoiled.frames, spoiled.status)
             if not spoiled.frames:
                 await trio.sleep_forever()
             body = spoiled.frames[0]
-            await request.start(spoiled.status or 200, [("content-type", JSON), ("content-length", str(len(body)))])
+            await request.start(
+                spoiled.status or 200, [("content-type", JSON), ("content-length", str(len(body)))]
+            )
             return await request.write(body)
         own = dict(self._upstream.headers)
         sent = [
@@ -186,22 +225,35 @@ class _Passage:
         target = url.target if request.target == url.target.partition("?")[0] else request.target
         sign_in, attempt = self._upstream.sign_in, Attempt()
         while True:
-            head = override(sent, {"Authorization": None, **sign_in.header_for(attempt)}) if sign_in else sent
-            async with raw_http.request(url, request.method, target, head, request.body.data) as response:
+            head = (
+                override(sent, {"Authorization": None, **sign_in.header_for(attempt)})
+                if sign_in
+                else sent
+            )
+            async with raw_http.request(
+                url, request.method, target, head, request.body.data
+            ) as response:
                 if not sign_in or not is_challenge(response):
-                    self.is_challenged = response.status == 401 and "authorization" not in headers.combine(head)
+                    self.is_challenged = (
+                        response.status == 401 and "authorization" not in headers.combine(head)
+                    )
                     self._watch.head(response.status, response.headers)
                     return await (
-                        self._pass_stream(response) if response.media_type == SSE else self._pass_body(response)
+                        self._pass_stream(response)
+                        if response.media_type == SSE
+                        else self._pass_body(response)
                     )
             await sign_in.renew(attempt, response, self._recording.observer)
 
     async def _start(self, response: HttpResponse, length: int | None = None) -> None:
         dropped = {"date", *(name for name, _ in self._request.extra_headers)}
         dropped |= {"content-encoding", "content-length"} if response.is_compressed else set()
-        passed = _end_to_end(response.headers, dropped | ({"content-length"} if self._may_spoil else set()))
+        passed = _end_to_end(
+            response.headers, dropped | ({"content-length"} if self._may_spoil else set())
+        )
         passed = [
-            (name, self._through_the_tap(value) if name.lower() == "location" else value) for name, value in passed
+            (name, self._through_the_tap(value) if name.lower() == "location" else value)
+            for name, value in passed
         ]
         self._has_started = True
         await self._request.start(
@@ -226,8 +278,13 @@ class _Passage:
                 await self._request.write(chunk)
         if self._may_spoil:
             spoiled = await self._spoil(bytes(body))
-            if spoiled and len(spoiled.frames) > 1:  # a JSON body cannot hold two answers, but a stream can
-                response.headers = [*_end_to_end(response.headers, {"content-type"}), ("content-type", SSE)]
+            if (
+                spoiled and len(spoiled.frames) > 1
+            ):  # a JSON body cannot hold two answers, but a stream can
+                response.headers = [
+                    *_end_to_end(response.headers, {"content-type"}),
+                    ("content-type", SSE),
+                ]
                 spoiled.frames = list(map(sse_event, spoiled.frames))
             data = b"".join(spoiled.frames) if spoiled else bytes(body)
             if spoiled and not data:
@@ -244,12 +301,16 @@ class _Passage:
             if (
                 is_first and self._upstream.url
             ):  # an HTTP+SSE endpoint, given in full, would take the client round the tap
-                own = rb"(event: ?endpoint\s+data: ?)https?://%s/" % re.escape(self._upstream.url.authority.encode())
+                own = rb"(event: ?endpoint\s+data: ?)https?://%s/" % re.escape(
+                    self._upstream.url.authority.encode()
+                )
                 chunk, is_first = re.sub(own, rb"\1/", chunk), False
             if not self._may_spoil:
                 self._watch.stream(chunk)
                 await self._request.write(chunk)
-            for event in parser.feed(chunk) if self._may_spoil and parser.buffered <= LARGEST_FRAME else ():
+            for event in (
+                parser.feed(chunk) if self._may_spoil and parser.buffered <= LARGEST_FRAME else ()
+            ):
                 self._watch.event(event)
                 await self._pass_event(event)
 
@@ -258,7 +319,10 @@ class _Passage:
             return await self._request.write(event.raw)
         if not spoiled.frames:
             await trio.sleep_forever()  # a stream that ended would spare the client its timeout
-        data = b"".join(sse_event(re.sub(rb"[\r\n]", b" ", frame), event_id=event.id) for frame in spoiled.frames)
+        data = b"".join(
+            sse_event(re.sub(rb"[\r\n]", b" ", frame), event_id=event.id)
+            for frame in spoiled.frames
+        )
         await self._request.write(data.rstrip(b"\n") if spoiled.is_cut else data)
         return await self._cut() if spoiled.is_cut else None
 
@@ -276,4 +340,6 @@ class _Passage:
         await trio.lowlevel.checkpoint()
 
     async def _respond(self, status: int, body: bytes) -> None:
-        await self._request.respond(status, [("content-type", JSON), ("content-length", str(len(body)))], body)
+        await self._request.respond(
+            status, [("content-type", JSON), ("content-length", str(len(body)))], body
+        )

@@ -42,7 +42,9 @@ class _Backlog:
         with self._changed:
             self._changed.wait_for(lambda: self.size < _MOST_BYTES)
             self._steps.append(step)
-            self.size += 200 + sum(len(each) for each in (step[3] if step else ()) if isinstance(each, bytes))
+            self.size += 200 + sum(
+                len(each) for each in (step[3] if step else ()) if isinstance(each, bytes)
+            )
             if len(self._steps) == 1:
                 self._changed.notify_all()
 
@@ -51,7 +53,9 @@ class _Backlog:
             with self._changed:
                 self._changed.wait_for(lambda: self._steps)
             if self._steps[-1] is not None and self.size < 2**20:
-                time.sleep(_GATHER_SECONDS)  # waking for each frame would slow the traffic's own threads
+                time.sleep(
+                    _GATHER_SECONDS
+                )  # waking for each frame would slow the traffic's own threads
             with self._changed:
                 steps, self._steps, self.size = self._steps, [], 0
                 self._changed.notify_all()
@@ -77,7 +81,9 @@ class Recording:
         self._backlog, self._numbers = _Backlog(), itertools.count(1)
         self._put: Callable[[_Step], None] = self._backlog.put if capture else lambda step: None
         self.observer = cast(Observer, _StandIn(self._put, 0))
-        self._thread = threading.Thread(target=self._start(capture) if capture else None, daemon=True)
+        self._thread = threading.Thread(
+            target=self._start(capture) if capture else None, daemon=True
+        )
         self._thread.start()
 
     def watch(self, kind: type[W], *arguments: Any) -> W:
@@ -134,10 +140,15 @@ def _record(backlog: _Backlog, capture: Capture) -> None:
     shapes.load_table()
     for steps in backlog.batches():
         for observer.moment, number, action, arguments in steps:
-            if time.time() > observer.moment + _MOST_LAG_SECONDS or backlog.size > _MOST_UNCHECKED_BYTES:
+            if (
+                time.time() > observer.moment + _MOST_LAG_SECONDS
+                or backlog.size > _MOST_UNCHECKED_BYTES
+            ):
                 observer.put_off_checks()
             if not isinstance(action, str):
                 watches[number] = action(observer, *arguments)
             elif number in watches:
-                getattr(watches.pop(number) if action == "end" else watches[number], action)(*arguments)
+                getattr(watches.pop(number) if action == "end" else watches[number], action)(
+                    *arguments
+                )
     capture.close()

@@ -85,7 +85,11 @@ class _Tap:
     def __init__(self, process: subprocess.Popen[bytes], watch: StdioWatch, faults: Faults) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._process, self._watch, self._faults = process, watch, faults
-        self._to_server, self._from_server, self._stderr = process.stdin, process.stdout, process.stderr
+        self._to_server, self._from_server, self._stderr = (
+            process.stdin,
+            process.stdout,
+            process.stderr,
+        )
         self.was_signalled = False
         self._last_passed = 0.0
         self._conversation = Conversation()
@@ -120,7 +124,9 @@ class _Tap:
         self._watch.end(describe_exit(status), status != 0)
         return status
 
-    def _chunks(self, descriptor: int, on_quiet: Callable[[], None] = lambda: None) -> Iterator[bytes]:
+    def _chunks(
+        self, descriptor: int, on_quiet: Callable[[], None] = lambda: None
+    ) -> Iterator[bytes]:
         """Until the end. A child of the server's may hold a pipe open, so an empty one after the exit is an end too."""
         while True:
             had_exited = self._process.returncode is not None
@@ -169,14 +175,20 @@ class _Tap:
     def _spoil(self, line: bytes) -> bool:
         data = line.removesuffix(b"\n")
         [message, *_] = messages_in(loads(data)) or [{}]
-        asked = self._conversation.request_about(message, "to-client") if is_response(message) else None
-        spoiled = self._faults.spoil(asked.method, data) if asked and not asked.is_answered else None
+        asked = (
+            self._conversation.request_about(message, "to-client") if is_response(message) else None
+        )
+        spoiled = (
+            self._faults.spoil(asked.method, data) if asked and not asked.is_answered else None
+        )
         self._conversation.server_sent(message)
         if spoiled:
             self._watch.from_server(RawFrame.of(data), spoiled.fault, spoiled.frames)
             if spoiled.delay:
                 self._delayed = [timer for timer in self._delayed if timer.is_alive()]
-                self._delayed.append(timer := threading.Timer(spoiled.delay, self._write_spoiled, [spoiled]))
+                self._delayed.append(
+                    timer := threading.Timer(spoiled.delay, self._write_spoiled, [spoiled])
+                )
                 timer.start()
             else:
                 self._write_spoiled(spoiled)
@@ -184,7 +196,9 @@ class _Tap:
 
     def _write_spoiled(self, spoiled: Spoiled) -> None:
         with suppress(OSError):
-            self._to_client(b"".join(frame + b"\n" * (not spoiled.is_cut) for frame in spoiled.frames))
+            self._to_client(
+                b"".join(frame + b"\n" * (not spoiled.is_cut) for frame in spoiled.frames)
+            )
         if spoiled.is_cut:
             self._watch.client_leaves()
             self._end_output()

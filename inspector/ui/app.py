@@ -57,7 +57,12 @@ class Inspector(App[None]):
         follower = Follower(traffic, [file]) if file else Follower(traffic, [], default_directory())
         follows = not file or is_live(file.path)
         self.overview = Overview(
-            traffic, follower, file.path.name if file else None, self.servers, redact, follows=follows
+            traffic,
+            follower,
+            file.path.name if file else None,
+            self.servers,
+            redact,
+            follows=follows,
         )
         self.composer: Composer | None = None
         self.browser: Browser | None = None
@@ -78,11 +83,19 @@ class Inspector(App[None]):
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for binding in screen.BINDINGS:
-            if isinstance(binding, Binding) and binding.description and binding.action != "app.quit":
+            if (
+                isinstance(binding, Binding)
+                and binding.description
+                and binding.action != "app.quit"
+            ):
                 about = f"{binding.tooltip} ({self.get_key_display(binding.with_key(binding.key.partition(',')[0]))})"
-                yield SystemCommand(binding.description, about.strip(), partial(screen.run_action, binding.action))
+                yield SystemCommand(
+                    binding.description, about.strip(), partial(screen.run_action, binding.action)
+                )
         yield from (
-            each for each in super().get_system_commands(screen) if each.title in ("Theme", "Quit", "Screenshot")
+            each
+            for each in super().get_system_commands(screen)
+            if each.title in ("Theme", "Quit", "Screenshot")
         )
 
     async def _prompt_for_sign_in(self, words: str, url: str) -> str:
@@ -93,7 +106,11 @@ class Inspector(App[None]):
         def show() -> None:
             shown.append(
                 SignInPrompt(
-                    words, url, lambda text: self.servers.trio_thread.call_soon(partial(pasted.send_nowait, text))
+                    words,
+                    url,
+                    lambda text: self.servers.trio_thread.call_soon(
+                        partial(pasted.send_nowait, text)
+                    ),
                 )
             )
             self.push_screen(shown[0])
@@ -145,7 +162,9 @@ class Inspector(App[None]):
     async def _reload_on_change(self, folder: Path) -> None:
         import watchfiles
 
-        async for _ in watchfiles.awatch(folder, watch_filter=watchfiles.PythonFilter(), ignore_permission_denied=True):
+        async for _ in watchfiles.awatch(
+            folder, watch_filter=watchfiles.PythonFilter(), ignore_permission_denied=True
+        ):
             await self.action_restart().wait()
 
     @work
@@ -155,5 +174,7 @@ class Inspector(App[None]):
             for target in self.servers.own:
                 await self.servers.trio_thread.run(partial(tour.tour, target, _DEMO_PAUSE))
         except Exception as error:
-            self.notify(f"The demo stopped: {describe(error)}", severity="error", markup=False, timeout=20)
+            self.notify(
+                f"The demo stopped: {describe(error)}", severity="error", markup=False, timeout=20
+            )
         self.overview.closing_caption = tour.CLOSING

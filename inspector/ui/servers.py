@@ -16,11 +16,19 @@ class Servers:
     """`unusable` is why each entry of a config that is no target is none."""
 
     def __init__(
-        self, child: ChildServer | None, others: Iterable[Target], unusable: Iterable[str], sign_in: Options
+        self,
+        child: ChildServer | None,
+        others: Iterable[Target],
+        unusable: Iterable[str],
+        sign_in: Options,
     ) -> None:
         self.child, self.unusable, self._sign_in = child, list(unusable), sign_in
         self.others = [target.signing_in(sign_in) for target in others]
-        self.own = [child.http.signing_in(sign_in), child.stdio] if child else [Target(command=own_server("stdio"))]
+        self.own = (
+            [child.http.signing_in(sign_in), child.stdio]
+            if child
+            else [Target(command=own_server("stdio"))]
+        )
         self.trio_thread = TrioThread()
         self._output = OutputObserver()
 
@@ -38,7 +46,9 @@ class Servers:
                 target.sign_in.failures.clear()
 
     def is_showcase(self, target: Target) -> bool:
-        return target in self.own and not any(word.startswith("--app") for word in self.own[-1].command)
+        return target in self.own and not any(
+            word.startswith("--app") for word in self.own[-1].command
+        )
 
     def label(self, target: Target) -> str:
         return f"{target.transport} {'refserver' if target in self.own else target}"

@@ -11,7 +11,10 @@ _MOVED = [
     ("basic/transports/stdio#shutdown", "basic/lifecycle#stdio"),
     ("basic/transports/stdio", "basic/transports#stdio"),
     ("basic/transports/streamable-http#security--endpoint", "basic/transports#security-warning"),
-    ("basic/transports/streamable-http#sending-messages", "basic/transports#sending-messages-to-the-server"),
+    (
+        "basic/transports/streamable-http#sending-messages",
+        "basic/transports#sending-messages-to-the-server",
+    ),
     ("basic/transports/index#messages", "basic/transports"),
     ("basic/patterns/", "basic/utilities/"),
     *(
@@ -26,7 +29,11 @@ _OLDER = [
     ("schema", "2025-06-18", "basic/index#schema"),
     ("basic/index#schema-validation", "2025-11-25", "server/tools#tool"),
     ("server/tools#tool-names", "2025-11-25", "server/tools#tool"),
-    ("client/elicitation#form-mode-security", "2025-11-25", "client/elicitation#security-considerations"),
+    (
+        "client/elicitation#form-mode-security",
+        "2025-11-25",
+        "client/elicitation#security-considerations",
+    ),
     ("basic/index#messages", "2025-03-26", "basic/messages"),
     *(
         (f"basic/index#{kind}", "2025-03-26", f"basic/messages#{kind}")
@@ -59,7 +66,11 @@ def clause_in(clause: str | None, revision: str | None) -> str | None:
         page = older if page == newer and revision < since else page
     if page.startswith("basic/authorization"):
         revision = revisions.NEWEST["legacy"]  # a sign-in comes before the revision is settled
-    if revision < "2025-03-26" and page.startswith("basic/transports#") and not page.endswith(("stdio", "warning")):
+    if (
+        revision < "2025-03-26"
+        and page.startswith("basic/transports#")
+        and not page.endswith(("stdio", "warning"))
+    ):
         revision = "2025-03-26"  # Streamable HTTP begins there, whichever revision travels on it
     return f"{revision}/{page}"
 
@@ -76,4 +87,8 @@ def rule_of(event: Classification, revision: str | None = None) -> Rule:
     """The event's own, if it has one. `revision` is that of its exchange."""
     if event.level:
         return Rule(event.level if event.level != "none" else None, event.clause)
-    return rule_in(event.name, event.revision or revision) if event.name in CLASSES else Rule(None, None)
+    return (
+        rule_in(event.name, event.revision or revision)
+        if event.name in CLASSES
+        else Rule(None, None)
+    )

@@ -84,12 +84,20 @@ class Conversation:
 
     def route_of(self, value: Any, sent: Mapping[str, str] | None = None) -> Route:
         """By the server's own rule. `sent` is the headers of a Streamable HTTP request."""
-        cancelled = self.request_about(value, "to-server") if dig(value, "method") == CANCELLED else None
-        session = self.revision or (None if self.session_capabilities is None else revisions.NEWEST["legacy"])
+        cancelled = (
+            self.request_about(value, "to-server") if dig(value, "method") == CANCELLED else None
+        )
+        session = self.revision or (
+            None if self.session_capabilities is None else revisions.NEWEST["legacy"]
+        )
         cancels = cancelled.route if cancelled else None
-        return routing.choose(value, Evidence("dual", bool(sent), sent or {}, session, self.latest_revision, cancels))
+        return routing.choose(
+            value, Evidence("dual", bool(sent), sent or {}, session, self.latest_revision, cancels)
+        )
 
-    def client_sent(self, message: Json, exchange: int = 0, sent: Mapping[str, str] | None = None) -> Request | None:
+    def client_sent(
+        self, message: Json, exchange: int = 0, sent: Mapping[str, str] | None = None
+    ) -> Request | None:
         """Returns the new request, if the message has an id and is no reply."""
         if is_response(message):
             self.questions.pop(id_key(message.get("id")), None)
@@ -101,14 +109,18 @@ class Conversation:
 
     def server_sent(self, message: Json, exchange: int = 0) -> None:
         if is_request(message):
-            self.questions[id_key(message["id"])] = Request(message["id"], str(message["method"]), exchange)
+            self.questions[id_key(message["id"])] = Request(
+                message["id"], str(message["method"]), exchange
+            )
         elif message.get("method") == "notifications/tools/list_changed":
             self.server.tools.clear()
         elif request := self.request_about(message, "to-client"):
             if "method" not in message:
                 result = message.get("result")
                 request.is_answered, request.has_result = True, "result" in message
-                request.became_task = dig(result, "task", "taskId") is not None or dig(result, "resultType") == "task"
+                request.became_task = (
+                    dig(result, "task", "taskId") is not None or dig(result, "resultType") == "task"
+                )
                 self.learn(request.method, result)
             elif message["method"] == CANCELLED and request.method == "subscriptions/listen":
                 request.is_cancelled = True
@@ -116,7 +128,9 @@ class Conversation:
     def request_about(self, message: Json, direction: str) -> Request | None:
         """The earlier request that a message answers, cancels or reports on."""
         if "method" not in message:
-            return (self.questions if direction == "to-server" else self.requests).get(id_key(message.get("id")))
+            return (self.questions if direction == "to-server" else self.requests).get(
+                id_key(message.get("id"))
+            )
         if message["method"] == CANCELLED:
             return self.requests.get(id_key(dig(message, "params", "requestId")))
         if direction == "to-server":
@@ -129,11 +143,17 @@ class Conversation:
     def introduce(self, message: Json) -> None:
         """Take in what a request says of its client."""
         if envelope.CAPABILITIES in (meta := envelope.meta_of(message)):
-            self.client_info, self.client_capabilities = meta.get(envelope.CLIENT_INFO), meta[envelope.CAPABILITIES]
+            self.client_info, self.client_capabilities = (
+                meta.get(envelope.CLIENT_INFO),
+                meta[envelope.CAPABILITIES],
+            )
             if meta.get(envelope.VERSION) in revisions.MODERN:
                 self.latest_revision = meta[envelope.VERSION]
         elif message.get("method") == "initialize":
-            self.client_info, declared = dig(message, "params", "clientInfo"), dig(message, "params", "capabilities")
+            self.client_info, declared = (
+                dig(message, "params", "clientInfo"),
+                dig(message, "params", "capabilities"),
+            )
             self.client_capabilities = declared
             self.session_capabilities = declared if isinstance(declared, dict) else None
             self.offered_revision = revisions.negotiate(dig(message, "params", "protocolVersion"))
@@ -144,32 +164,60 @@ class Conversation:
             return
         if method == "initialize":
             self.session_id = headers.combine(received or []).get(headers.SESSION, self.session_id)
-            chosen = result["protocolVersion"] if result.get("protocolVersion") in revisions.LEGACY else None
-            for request in self.requests.values():  # those that were sent without waiting for this answer
-                if request.revision == self.offered_revision and not request.is_answered and not self.revision:
+            chosen = (
+                result["protocolVersion"]
+                if result.get("protocolVersion") in revisions.LEGACY
+                else None
+            )
+            for (
+                request
+            ) in self.requests.values():  # those that were sent without waiting for this answer
+                if (
+                    request.revision == self.offered_revision
+                    and not request.is_answered
+                    and not self.revision
+                ):
                     request.revision = chosen
             self.revision, self.offered_revision = chosen or self.revision, None
             self.latest_revision = chosen or self.latest_revision
-        if method in ("initialize", "server/discover") and isinstance(result.get("capabilities"), dict):
-            self.server.capabilities["legacy" if method == "initialize" else "modern"] = result["capabilities"]
+        if method in ("initialize", "server/discover") and isinstance(
+            result.get("capabilities"), dict
+        ):
+            self.server.capabilities["legacy" if method == "initialize" else "modern"] = result[
+                "capabilities"
+            ]
         for tool in messages_in(result.get("tools")) if method == "tools/list" else ():
             self.server.tools[str(tool.get("name"))] = tool
             with suppress(ValueError):  # a client leaves out a tool whose marks are wrong
-                self.server.mirrored[str(tool.get("name"))] = headers.mirrored_arguments(tool.get("inputSchema", {}))
+                self.server.mirrored[str(tool.get("name"))] = headers.mirrored_arguments(
+                    tool.get("inputSchema", {})
+                )
 
     def _open(self, message: Json, exchange: int, sent: Mapping[str, str] | None) -> Request:
-        request = Request(message["id"], str(message.get("method")), exchange, self.route_of(message, sent))
+        request = Request(
+            message["id"], str(message.get("method")), exchange, self.route_of(message, sent)
+        )
         self.introduce(message)
         meta = envelope.meta_of(message)
-        request.about = {key: value for key in _KEPT_PARAMS if (value := dig(message, "params", key)) is not None}
-        request.about |= {"logLevel": meta[envelope.LOG_LEVEL]} if envelope.LOG_LEVEL in meta else {}
+        request.about = {
+            key: value for key in _KEPT_PARAMS if (value := dig(message, "params", key)) is not None
+        }
+        request.about |= (
+            {"logLevel": meta[envelope.LOG_LEVEL]} if envelope.LOG_LEVEL in meta else {}
+        )
         if request.route and request.route.era == "modern":
-            request.revision = stated if (stated := meta.get(envelope.VERSION)) in revisions.MODERN else None
-            request.capabilities = declared if isinstance(declared := meta.get(envelope.CAPABILITIES), dict) else None
+            request.revision = (
+                stated if (stated := meta.get(envelope.VERSION)) in revisions.MODERN else None
+            )
+            request.capabilities = (
+                declared if isinstance(declared := meta.get(envelope.CAPABILITIES), dict) else None
+            )
         elif request.method != "initialize":
             stated = (sent or {}).get(headers.VERSION)
             request.revision = (
-                self.revision or self.offered_revision or (stated if stated in revisions.LEGACY else None)
+                self.revision
+                or self.offered_revision
+                or (stated if stated in revisions.LEGACY else None)
             )
             request.capabilities = self.session_capabilities
             self.latest_revision = self.revision or self.latest_revision

@@ -10,7 +10,9 @@ from refserver.protocol.text import shorten, visible
 _ABSENT = object()
 
 
-def differences(one: Any, other: Any, ignored: Collection[str] = (), path: str = "") -> Iterator[tuple[str, str, str]]:
+def differences(
+    one: Any, other: Any, ignored: Collection[str] = (), path: str = ""
+) -> Iterator[tuple[str, str, str]]:
     """Each path at which they differ, with both values in short. What is `ignored` is not compared.
 
     That is a key at any depth, or a path such as `result.content[*].text`, where * stands for any key or index.
@@ -20,7 +22,9 @@ def differences(one: Any, other: Any, ignored: Collection[str] = (), path: str =
     if isinstance(one, dict) and isinstance(other, dict):
         for key in {**one, **other}:
             if key not in ignored:
-                yield from differences(one.get(key, _ABSENT), other.get(key, _ABSENT), ignored, f"{path}.{key}")
+                yield from differences(
+                    one.get(key, _ABSENT), other.get(key, _ABSENT), ignored, f"{path}.{key}"
+                )
     elif isinstance(one, list) and isinstance(other, list):
         for index in range(max(len(one), len(other))):
             pair = [items[index] if index < len(items) else _ABSENT for items in (one, other)]
@@ -34,4 +38,8 @@ def _is_at(path: str, pattern: str) -> bool:
 
 
 def brief(value: Any) -> str:
-    return "(absent)" if value is _ABSENT else visible(shorten(dumps(value).decode(errors="surrogateescape"), 160))
+    return (
+        "(absent)"
+        if value is _ABSENT
+        else visible(shorten(dumps(value).decode(errors="surrogateescape"), 160))
+    )

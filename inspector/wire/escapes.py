@@ -15,7 +15,9 @@ _NOT_PLAIN = re.compile(r"[^ -~\n]")
 
 def to_bytes(text: str) -> bytes:
     raw = text.encode(errors="surrogatepass")
-    return _ESCAPE.sub(lambda match: bytes.fromhex(match[1].decode()) if match[1] else match[0], raw)
+    return _ESCAPE.sub(
+        lambda match: bytes.fromhex(match[1].decode()) if match[1] else match[0], raw
+    )
 
 
 def to_text(data: bytes, *, multiline: bool = True) -> str:

@@ -14,9 +14,15 @@ def indented(value: Any, indent: int | None = 2) -> str:
     """Safe to show: what a terminal would act on or hide is written as JSON's own escape."""
 
     def spell(found: re.Match[str]) -> str:
-        return found[0] if found[0].isprintable() and visible(found[0]) == found[0] else json.dumps(found[0])[1:-1]
+        return (
+            found[0]
+            if found[0].isprintable() and visible(found[0]) == found[0]
+            else json.dumps(found[0])[1:-1]
+        )
 
-    return _MAY_BE_HIDDEN.sub(spell, json.dumps(value, indent=indent, ensure_ascii=False)).replace("\x7f", "\\u007f")
+    return _MAY_BE_HIDDEN.sub(spell, json.dumps(value, indent=indent, ensure_ascii=False)).replace(
+        "\x7f", "\\u007f"
+    )
 
 
 def compact(text: str) -> str:

@@ -46,7 +46,9 @@ def is_too_dense(data: bytes) -> bool:
 
 def dumps(value: Any, *, indent: int | None = None) -> bytes:
     """The way back: stray bytes go out as they came, and other unpaired surrogates as escapes."""
-    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":"))
+    text = json.dumps(
+        value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":")
+    )
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
@@ -54,7 +56,9 @@ def dumps(value: Any, *, indent: int | None = None) -> bytes:
 
 
 def messages_in(value: Any) -> list[Json]:
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+    return [
+        item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
+    ]
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -82,7 +86,11 @@ def pieces(source: str) -> Iterator[tuple[int, str]]:
     """All of a text, cut into tokens and the white space between them, each with its position."""
     position = 0
     for token in codec.TOKEN.finditer(source):
-        for end in (token.start(), *((token.end(1), token.end() - 1) if token[2] else ()), token.end()):
+        for end in (
+            token.start(),
+            *((token.end(1), token.end() - 1) if token[2] else ()),
+            token.end(),
+        ):
             if end > position:
                 yield position, source[position:end]
                 position = end
@@ -100,7 +108,9 @@ def text_of(token: str) -> str:
 
 def strings_in(source: str) -> list[str]:
     """The string values in a piece of JSON, at any depth."""
-    return [text_of(token[1]) for token in codec.TOKEN.finditer(source) if token[1] and not token[2]]
+    return [
+        text_of(token[1]) for token in codec.TOKEN.finditer(source) if token[1] and not token[2]
+    ]
 
 
 def replace_strings(source: str, change: Callable[[str], str]) -> str:
@@ -124,11 +134,14 @@ def _key_pattern(keys: frozenset[str]) -> re.Pattern[str]:
         return f"(?:{'|'.join(map(re.escape, [character, *escapes]))})"
 
     return re.compile(
-        rf'"(?<!\\")(?:{"|".join("".join(map(spellings, key)) for key in keys)})"\s*+:\s*+', re.IGNORECASE
+        rf'"(?<!\\")(?:{"|".join("".join(map(spellings, key)) for key in keys)})"\s*+:\s*+',
+        re.IGNORECASE,
     )
 
 
-def replace_members(source: str, keys: frozenset[str], change: Callable[[str], str], *, top_level: bool = False) -> str:
+def replace_members(
+    source: str, keys: frozenset[str], change: Callable[[str], str], *, top_level: bool = False
+) -> str:
     """Pass the source of these keys' values through `change`, and leave every other character as it is."""
     kept, position, depth = [], 0, 0
     while key := _key_pattern(keys).search(source, position):
@@ -141,10 +154,14 @@ def replace_members(source: str, keys: frozenset[str], change: Callable[[str], s
                 break
         if top_level:
             depth += sum(
-                (each[0] == "{") - (each[0] == "}") for each in codec.TOKEN.finditer(source, position, key.start())
+                (each[0] == "{") - (each[0] == "}")
+                for each in codec.TOKEN.finditer(source, position, key.start())
             )
         value = source[key.end() : end]
-        kept += [source[position : key.end()], change(value) if value and (depth == 1 or not top_level) else value]
+        kept += [
+            source[position : key.end()],
+            change(value) if value and (depth == 1 or not top_level) else value,
+        ]
         position = end
     return "".join([*kept, source[position:]])
 

@@ -39,7 +39,10 @@ def parts(text: str, values: Mapping[str, str]) -> list[tuple[bytes, int]]:
     """What `fill` makes, as pieces and how often each is repeated."""
     pieces, start = [], 0
     for found in filter(_is_repeat, _PLACEHOLDER.finditer(text)):
-        pieces += [(fill(text[start : found.start()], values), 1), (to_bytes(found[3]), int(found[2]))]
+        pieces += [
+            (fill(text[start : found.start()], values), 1),
+            (to_bytes(found[3]), int(found[2])),
+        ]
         start = found.end()
     return [*pieces, (fill(text[start:], values), 1)]
 

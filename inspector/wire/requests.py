@@ -26,7 +26,10 @@ def header_value(value: Any) -> str:
 
 
 def protocol_headers(
-    body: bytes, revision: str, session: str | None = None, mirrored: Mapping[str, headers.Mirrored] | None = None
+    body: bytes,
+    revision: str,
+    session: str | None = None,
+    mirrored: Mapping[str, headers.Mirrored] | None = None,
 ) -> Headers:
     """The MCP headers that are due for a body, as far as that can be read."""
     message = loads(body)
@@ -35,15 +38,25 @@ def protocol_headers(
     if revisions.ERAS[revision] == "legacy":
         if method != "initialize":
             due += [("Mcp-Session-Id", session)] if session else []
-            due += [("MCP-Protocol-Version", revision)] if revisions.has(revision, Feature.VERSION_HEADER) else []
+            due += (
+                [("MCP-Protocol-Version", revision)]
+                if revisions.has(revision, Feature.VERSION_HEADER)
+                else []
+            )
         return due
     stated = dig(params, "_meta", envelope.VERSION)
-    due.append(("MCP-Protocol-Version", header_value(stated) if isinstance(stated, str) else revision))
+    due.append(
+        ("MCP-Protocol-Version", header_value(stated) if isinstance(stated, str) else revision)
+    )
     if isinstance(method, str):
         due.append(("Mcp-Method", header_value(method)))
-        if method in headers.NAME_PARAM and isinstance(name := dig(params, headers.NAME_PARAM[method]), str):
+        if method in headers.NAME_PARAM and isinstance(
+            name := dig(params, headers.NAME_PARAM[method]), str
+        ):
             due.append(("Mcp-Name", header_value(name)))
-            for header, path in (mirrored or {}).get(name, {}).items() if method == "tools/call" else ():
+            for header, path in (
+                (mirrored or {}).get(name, {}).items() if method == "tools/call" else ()
+            ):
                 if (value := dig(params, "arguments", *path)) is not None:
                     due.append((header, header_value(value)))
     return due
@@ -57,7 +70,11 @@ def override(base: Headers, changes: dict[str, str | None]) -> Headers:
 
 
 def envelope_for(revision: str, capabilities: Json) -> Json:
-    return {envelope.VERSION: revision, envelope.CAPABILITIES: capabilities, envelope.CLIENT_INFO: CLIENT_INFO}
+    return {
+        envelope.VERSION: revision,
+        envelope.CAPABILITIES: capabilities,
+        envelope.CLIENT_INFO: CLIENT_INFO,
+    }
 
 
 def initialize_params(revision: str, capabilities: Json) -> Json:

@@ -9,8 +9,13 @@ from refserver.protocol.text import shorten
 
 def as_text(result: Json) -> str:
     """That of a tool, a resource or a prompt."""
-    parts = [_block(each) for key in ("content", "contents") for each in messages_in(result.get(key))]
-    parts += [f"{each.get('role')}: {_block(each.get('content'))}" for each in messages_in(result.get("messages"))]
+    parts = [
+        _block(each) for key in ("content", "contents") for each in messages_in(result.get(key))
+    ]
+    parts += [
+        f"{each.get('role')}: {_block(each.get('content'))}"
+        for each in messages_in(result.get("messages"))
+    ]
     has_text = any(each.get("type") == "text" for each in messages_in(result.get("content")))
     if "structuredContent" in result and not has_text:
         parts.append(_json(result["structuredContent"], 2))
@@ -23,11 +28,17 @@ def _block(block: Any) -> str:
         return text
     if isinstance(data := dig(block, "data") or dig(block, "blob"), str):
         return f"[{dig(block, 'mimeType') or 'binary'}, {len(data.rstrip('=')) * 3 // 4:,} bytes]"
-    return f"[link to {block.get('uri')}]" if dig(block, "type") == "resource_link" else _json(block)
+    return (
+        f"[link to {block.get('uri')}]" if dig(block, "type") == "resource_link" else _json(block)
+    )
 
 
 def _json(value: Any, indent: int | None = None) -> str:
-    return value if isinstance(value, str) else dumps(value, indent=indent).decode(errors="surrogateescape")
+    return (
+        value
+        if isinstance(value, str)
+        else dumps(value, indent=indent).decode(errors="surrogateescape")
+    )
 
 
 def as_line(notification: Json) -> str | None:
@@ -36,7 +47,11 @@ def as_line(notification: Json) -> str | None:
     match notification.get("method"):
         case "notifications/progress":
             total = dig(params, "total")
-            words = ["progress", f"{dig(params, 'progress')}" + (f"/{total}" if total else ""), dig(params, "message")]
+            words = [
+                "progress",
+                f"{dig(params, 'progress')}" + (f"/{total}" if total else ""),
+                dig(params, "message"),
+            ]
         case "notifications/message":
             words = [f"{dig(params, 'level')}:", _json(dig(params, "data"))]
         case "notifications/tasks":

@@ -29,8 +29,12 @@ def parts_of(answer: bytes) -> dict[str, bytes]:
         found[key] = source
         return source
 
-    replace_members(text, frozenset({"result"}), lambda source: keep("result", source), top_level=True)
-    retyped = replace_members(text, frozenset({"id"}), lambda source: _retyped(keep("id", source)), top_level=True)
+    replace_members(
+        text, frozenset({"result"}), lambda source: keep("result", source), top_level=True
+    )
+    retyped = replace_members(
+        text, frozenset({"id"}), lambda source: _retyped(keep("id", source)), top_level=True
+    )
     return {
         "$": b"$",
         "answer": answer,

@@ -25,7 +25,11 @@ class SseParser:
     def unfinished(self) -> bytes:
         """The data of a message that has begun and not ended."""
         last = [bytes(self._line[5:]).removeprefix(b" ")] if self._line.startswith(b"data:") else []
-        return b"\n".join(self._data + last) if self._fields.get(b"event", "message") == "message" else b""
+        return (
+            b"\n".join(self._data + last)
+            if self._fields.get(b"event", "message") == "message"
+            else b""
+        )
 
     @property
     def buffered(self) -> int:
@@ -57,6 +61,12 @@ class SseParser:
             return None
         name, event_id = self._fields.get(b"event") or "message", self._fields.get(b"id")
         retry = re.fullmatch("[0-9]{1,9}", self._fields.get(b"retry", ""))
-        event = SseEvent(b"\n".join(self._data), name, event_id, bytes(self._raw), int(retry[0]) if retry else None)
+        event = SseEvent(
+            b"\n".join(self._data),
+            name,
+            event_id,
+            bytes(self._raw),
+            int(retry[0]) if retry else None,
+        )
         self._data, self._fields, self._raw = [], {}, bytearray()
         return event

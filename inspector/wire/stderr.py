@@ -6,7 +6,13 @@ import re
 QUIET_SECONDS = 0.2
 
 _STDERR_LIMIT = 64 * 1024
-_CHAINED = ("During handling of", "The above exception", "Caused by", "goroutine ", "stack backtrace")
+_CHAINED = (
+    "During handling of",
+    "The above exception",
+    "Caused by",
+    "goroutine ",
+    "stack backtrace",
+)
 _TRACEBACK = re.compile(r"\s*(\+ Exception Group )?Traceback \(most recent call last\)")
 
 
@@ -43,4 +49,6 @@ class StderrGrouper:
 
 def headline(entry: str) -> str:
     lines = [line for line in entry.split("\n") if line.strip()]
-    return (lines[-1] if any(map(_TRACEBACK.match, lines)) and not lines[-1][0].isspace() else lines[0]).strip()
+    return (
+        lines[-1] if any(map(_TRACEBACK.match, lines)) and not lines[-1][0].isspace() else lines[0]
+    ).strip()

@@ -35,8 +35,12 @@ _SIGNAL_DEADLINE = 1.7
 def _server_options(*, http: bool) -> Callable[[click.Command], click.Command]:
     def add(command: click.Command) -> click.Command:
         command.params += [
-            click.Option(["--app"], metavar="MODULE:NAME", help="Serve your own Server, not the showcase."),
-            click.Option(["--capture"], metavar="FILE", type=Path, help="Capture into this new file."),
+            click.Option(
+                ["--app"], metavar="MODULE:NAME", help="Serve your own Server, not the showcase."
+            ),
+            click.Option(
+                ["--capture"], metavar="FILE", type=Path, help="Capture into this new file."
+            ),
             click.Option(["--no-capture"], is_flag=True, help="Write no capture."),
         ]
         for setting in dataclasses.fields(Settings):
@@ -72,8 +76,12 @@ def stdio_command(**options: Any) -> None:
 
 @_server_options(http=True)
 @refserver.command("http")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, set REFSERVER_TOKEN.")
-@click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks one.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Beyond loopback, set REFSERVER_TOKEN."
+)
+@click.option(
+    "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks one."
+)
 def http_command(host: str, port: int, **options: Any) -> None:
     """Serve Streamable HTTP at /mcp, and the deprecated HTTP+SSE at /sse."""
     from refserver.transports.http import app
@@ -107,7 +115,9 @@ def explain(query: str | None, markdown: bool) -> None:
         raise Mistake(str(error)) from None
 
 
-def _serve(transport: str, serve: Callable[[Registry, Runtime], Awaitable[None]], **options: Any) -> None:
+def _serve(
+    transport: str, serve: Callable[[Registry, Runtime], Awaitable[None]], **options: Any
+) -> None:
     app, capture, no_capture = (options.pop(name) for name in ("app", "capture", "no_capture"))
     try:
         settings = Settings(**options)
@@ -115,7 +125,9 @@ def _serve(transport: str, serve: Callable[[Registry, Runtime], Awaitable[None]]
         name, _, rest = str(error).partition(" ")
         raise Mistake(f"--{name.replace('_', '-')} {rest}") from None
     registry = registry_of(load_app(app or "refserver.showcase:server"))
-    captured = open_capture(f"refserver {transport}", capture, no_capture, may_number=transport == "stdio")
+    captured = open_capture(
+        f"refserver {transport}", capture, no_capture, may_number=transport == "stdio"
+    )
 
     async def run() -> None:
         async with registry.run(settings, captured) as runtime:

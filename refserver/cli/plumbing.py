@@ -29,7 +29,9 @@ class Mistake(click.ClickException):
 def run_command(command: click.Command) -> NoReturn:
     """A user's mistake gets one line, and no traceback."""
     gc.freeze()
-    gc.set_threshold(10_000)  # collect less often: reference counting frees nearly all that a request allocates
+    gc.set_threshold(
+        10_000
+    )  # collect less often: reference counting frees nearly all that a request allocates
     gc.enable()  # `__main__` turned it off for the imports
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get cp1252
@@ -49,19 +51,30 @@ def run_command(command: click.Command) -> NoReturn:
         gc.freeze()  # or the exit would wait for a scan of every object
 
 
-def open_capture(source: str, path: Path | None, no_capture: bool, *, may_number: bool = False) -> Capture | None:
+def open_capture(
+    source: str, path: Path | None, no_capture: bool, *, may_number: bool = False
+) -> Capture | None:
     """A client starts its stdio command again and again. With `may_number`, a name that is taken gets a number."""
     if path and no_capture:
         raise Mistake("--capture and --no-capture exclude each other")
     try:
-        return None if no_capture else Capture(source, _free_name(path) if path and may_number else path)
+        return (
+            None
+            if no_capture
+            else Capture(source, _free_name(path) if path and may_number else path)
+        )
     except OSError as error:
         raise Mistake(f"--capture: {error}") from None
 
 
 def _free_name(path: Path) -> Path:
-    names = (path.with_stem(f"{path.stem}-{count}") if count > 1 else path for count in itertools.count(1))
-    if (free := next(name for name in names if not (name.is_file() and name.stat().st_size))) != path:
+    names = (
+        path.with_stem(f"{path.stem}-{count}") if count > 1 else path
+        for count in itertools.count(1)
+    )
+    if (
+        free := next(name for name in names if not (name.is_file() and name.stat().st_size))
+    ) != path:
         warn(f"{path} exists, so this capture is {free}")
     return free
 

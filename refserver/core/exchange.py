@@ -34,9 +34,15 @@ class Exchange(ABC):
         """The first call decides."""
         if self.recorder.route is None:
             peer, target = self.peer, cancelled_id(value)
-            cancels = peer.jobs[target][0].recorder.route if target is not None and target in peer.jobs else None
+            cancels = (
+                peer.jobs[target][0].recorder.route
+                if target is not None and target in peer.jobs
+                else None
+            )
             session = peer.session.revision if peer.session else None
-            known = Evidence(peer.served_eras, self.is_http, self.headers, session, peer.latest_revision, cancels)
+            known = Evidence(
+                peer.served_eras, self.is_http, self.headers, session, peer.latest_revision, cancels
+            )
             self.route = self.recorder.route = routing.choose(value, known)
 
     def tolerate(self, problem: Problem) -> None:

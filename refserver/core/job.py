@@ -40,7 +40,9 @@ class Question:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.request, sort_keys=True, default=str).encode()).hexdigest()[:32]
+        return hashlib.sha256(
+            json.dumps(self.request, sort_keys=True, default=str).encode()
+        ).hexdigest()[:32]
 
     def is_answered_by(self, answer: Answer | None) -> bool:
         """A yes to "Pay 100?" is no yes to "Pay 200?", though both have the same key."""
@@ -68,7 +70,9 @@ class Job:
 class Task:
     """A job that goes on after its request has been answered, and whose outcome is kept for polling."""
 
-    def __init__(self, job: Job, number: int, ttl: float, owner: object, on_change: Callable[["Task"], None]) -> None:
+    def __init__(
+        self, job: Job, number: int, ttl: float, owner: object, on_change: Callable[["Task"], None]
+    ) -> None:
         self.id = os.urandom(16).hex()  # without a sign-in, the id is all that guards the result
         self.job, self.number, self.ttl, self._on_change = job, number, ttl, on_change
         # The legacy session that it belongs to. For a modern task, its caller, if callers sign in.
@@ -87,7 +91,13 @@ class Task:
     def status(self) -> str:
         if self.outcome is None:
             return "input_required" if self.questions else "working"
-        return "completed" if "result" in self.outcome else "failed" if "error" in self.outcome else "cancelled"
+        return (
+            "completed"
+            if "result" in self.outcome
+            else "failed"
+            if "error" in self.outcome
+            else "cancelled"
+        )
 
     def changed(self) -> None:
         self.updated = time.time()

@@ -86,7 +86,10 @@ class Peer:
 
     def use_id(self, request_id: RequestId) -> bool:
         """Note the id, and say whether it is new. A string may be long, so its hash stands for it."""
-        key, (newer, older) = request_id if isinstance(request_id, int) else (hash(request_id),), self._used_ids
+        key, (newer, older) = (
+            request_id if isinstance(request_id, int) else (hash(request_id),),
+            self._used_ids,
+        )
         if key in newer or key in older:
             return False
         newer.add(key)

@@ -26,7 +26,9 @@ FLUSH_SECONDS = 0.3
 
 
 class Runtime:
-    def __init__(self, info: Json, settings: Settings, capture: Capture | None, report: ExceptionReporter) -> None:
+    def __init__(
+        self, info: Json, settings: Settings, capture: Capture | None, report: ExceptionReporter
+    ) -> None:
         self.info, self.settings, self.capture = info, settings, capture
         self.reporter = Reporter(partial(invoke, report))
         self.nursery: trio.Nursery
@@ -44,7 +46,14 @@ class Runtime:
         self._token = trio.lowlevel.current_trio_token()
 
     def new_recorder(self, transport: str, connection: str, session: str | None = None) -> Recorder:
-        return Recorder(self.capture, self.reporter, next(self._exchange_numbers), transport, connection, session)
+        return Recorder(
+            self.capture,
+            self.reporter,
+            next(self._exchange_numbers),
+            transport,
+            connection,
+            session,
+        )
 
     def is_full(self) -> bool:
         return len(self.in_flight) >= self.settings.max_in_flight

@@ -48,7 +48,11 @@ class Capture:
 
     def __init__(self, source: str, path: Path | None = None) -> None:
         self._source = source
-        self._run = None if path else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{os.urandom(2).hex()}"
+        self._run = (
+            None
+            if path
+            else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{os.urandom(2).hex()}"
+        )
         self._parts = self._size = 0
         self._file: int | None = None
         self._unwritten = bytearray()
@@ -71,7 +75,10 @@ class Capture:
         mask(event, self.masker)
         _ENCODER.encode_into(event, self._unwritten, -1)
         self._unwritten += b"\n"
-        if not (self.gathers_frames and isinstance(event, Frame)) or len(self._unwritten) > _GATHERED:
+        if (
+            not (self.gathers_frames and isinstance(event, Frame))
+            or len(self._unwritten) > _GATHERED
+        ):
             self.flush()
 
     def flush(self) -> None:
@@ -107,7 +114,13 @@ class Capture:
             self._parts += 1
             self._open(directory / f"{self._run}-{self._parts:04}.jsonl")
             _prune(directory)
-        header = Header(version=FORMAT_VERSION, time=time.time(), source=self._source, pid=os.getpid(), run=self._run)
+        header = Header(
+            version=FORMAT_VERSION,
+            time=time.time(),
+            source=self._source,
+            pid=os.getpid(),
+            run=self._run,
+        )
         self._append(_ENCODER.encode(header) + b"\n")
 
     def _append(self, data: bytes | bytearray) -> None:

@@ -23,7 +23,10 @@ def mask(event: Event, masker: Masker) -> None:
     elif isinstance(event, Classification):
         event.detail = masker.echoes(Masker().fields(event.detail))
     else:
-        event.traceback, event.exception = masker.prose(event.traceback), masker.prose(event.exception)
+        event.traceback, event.exception = (
+            masker.prose(event.traceback),
+            masker.prose(event.exception),
+        )
 
 
 def _mask_frame(frame: Frame, masker: Masker) -> None:

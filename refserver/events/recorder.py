@@ -40,7 +40,11 @@ class Recorder:
             event.final = final
             event.size, event.parent = frame.size if frame.is_oversized else None, self.parent
             if route := self.route:
-                event.revision, event.era_reason, event.era_guessed = route.revision, route.reason, route.is_guess
+                event.revision, event.era_reason, event.era_guessed = (
+                    route.revision,
+                    route.reason,
+                    route.is_guess,
+                )
                 event.era = route.era if route.reason else None
             for each in (event, *held):
                 self._write(each)
@@ -50,7 +54,11 @@ class Recorder:
             self._write(self._frame("to-client", frame, time.time(), fields))
 
     def classify(
-        self, problem: Problem, method: str | None = None, request_id: RequestId | None = None, **outcome: Any
+        self,
+        problem: Problem,
+        method: str | None = None,
+        request_id: RequestId | None = None,
+        **outcome: Any,
     ) -> None:
         """Record the problem, and tell the exception reporter if its class says so.
 
@@ -63,12 +71,18 @@ class Recorder:
         outcome |= {"party": row.party, "effect": outcome.get("effect") or row.effect}
         if problem.rule:
             outcome["level"], outcome["clause"] = problem.rule
-        self._write(Classification(**about, **outcome, detail=problem.detail, offset=problem.offset))
+        self._write(
+            Classification(**about, **outcome, detail=problem.detail, offset=problem.offset)
+        )
         if not row.reported:
             return
         exception = cause or ValueError(problem.detail)
         if self.capture:
-            self._write(Report(**about, exception=describe(exception), traceback=format_traceback(exception)))
+            self._write(
+                Report(
+                    **about, exception=describe(exception), traceback=format_traceback(exception)
+                )
+            )
         context = ReportContext(
             error_class=row.name,
             detail=problem.detail,
@@ -81,8 +95,16 @@ class Recorder:
         )
         self.reporter.report(exception, context)
 
-    def _frame(self, direction: Direction, data: bytes, moment: float, fields: dict[str, Any]) -> Frame:
-        frame = Frame(time=moment, exchange=self.number, direction=direction, transport=self.transport, **fields)
+    def _frame(
+        self, direction: Direction, data: bytes, moment: float, fields: dict[str, Any]
+    ) -> Frame:
+        frame = Frame(
+            time=moment,
+            exchange=self.number,
+            direction=direction,
+            transport=self.transport,
+            **fields,
+        )
         frame.connection, frame.session = self.connection, self.session
         return frame.holding(data)
 

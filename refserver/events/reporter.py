@@ -35,14 +35,23 @@ def format_traceback(exception: BaseException) -> str:
 
 
 def log_to_stderr(exception: BaseException, context: ReportContext) -> None:
-    where = f"{quote(context.method)}, id {quote(context.request_id)}" if context.method else "a frame"
-    warn(f"refserver: {context.error_class} in {where}\n{format_traceback(exception).rstrip()}", wait=True)
+    where = (
+        f"{quote(context.method)}, id {quote(context.request_id)}" if context.method else "a frame"
+    )
+    warn(
+        f"refserver: {context.error_class} in {where}\n{format_traceback(exception).rstrip()}",
+        wait=True,
+    )
 
 
 class Reporter:
-    def __init__(self, deliver: Callable[[BaseException, ReportContext], Awaitable[object]]) -> None:
+    def __init__(
+        self, deliver: Callable[[BaseException, ReportContext], Awaitable[object]]
+    ) -> None:
         self._deliver = deliver
-        self._queue, self._queued = trio.open_memory_channel[tuple[BaseException, ReportContext]](_QUEUE_LENGTH)
+        self._queue, self._queued = trio.open_memory_channel[tuple[BaseException, ReportContext]](
+            _QUEUE_LENGTH
+        )
         self._missed = 0
         self._done = trio.Event()
 
@@ -60,7 +69,9 @@ class Reporter:
                 warn(f"refserver: the exception reporter raised {describe(error)}")
             del exception  # or its traceback would keep the request alive until the next report
             if self._missed and not self._queued.statistics().current_buffer_used:
-                warn(f"refserver: the exception reporter fell behind and missed {self._missed} reports")
+                warn(
+                    f"refserver: the exception reporter fell behind and missed {self._missed} reports"
+                )
                 self._missed = 0
         self._done.set()
 

@@ -10,7 +10,9 @@ FORMAT_VERSION = 1
 Direction = Literal["to-server", "to-client"]
 
 
-class _Line(msgspec.Struct, tag_field="kind", tag=str.lower, omit_defaults=True, kw_only=True, gc=False):
+class _Line(
+    msgspec.Struct, tag_field="kind", tag=str.lower, omit_defaults=True, kw_only=True, gc=False
+):
     time: float
 
 
@@ -54,7 +56,9 @@ class Frame(_Line, kw_only=True):
 
     @property
     def data(self) -> bytes:
-        return base64.b64decode(self.base64) if self.base64 is not None else (self.text or "").encode()
+        return (
+            base64.b64decode(self.base64) if self.base64 is not None else (self.text or "").encode()
+        )
 
     def holding(self, data: bytes) -> "Frame":
         try:

@@ -42,7 +42,9 @@ async def complete(registry: Registry, call: Call) -> Json:
         completers = prompt.completers
     else:
         if (resource := registry.resources.get(params.ref.uri)) is None:
-            raise Problem("invalid-params", f"params.ref.uri: there is no template {quote(params.ref.uri)}")
+            raise Problem(
+                "invalid-params", f"params.ref.uri: there is no template {quote(params.ref.uri)}"
+            )
         completers = resource.completers
     source, typed = completers.get(params.argument.name, ()), params.argument.value
     if callable(source):

@@ -34,10 +34,16 @@ SHARED: dict[str, Method] = {
 }
 
 # Notifications of the legacy protocol that need no handler.
-_KNOWN_NOTIFICATIONS = ("notifications/initialized", "notifications/progress", "notifications/roots/list_changed")
+_KNOWN_NOTIFICATIONS = (
+    "notifications/initialized",
+    "notifications/progress",
+    "notifications/roots/list_changed",
+)
 
 
-def find(registry: Registry, message: Message, era: Era, built_in: Mapping[str, Method]) -> Method | None:
+def find(
+    registry: Registry, message: Message, era: Era, built_in: Mapping[str, Method]
+) -> Method | None:
     """None for a notification that needs no handler."""
     name = message.method
     if message.id is not None:
@@ -57,15 +63,23 @@ async def result_of(call: Call, built_in: Mapping[str, Method]) -> Json:
     result = await call.serve(call)
     if call.method in built_in:
         result = revisions.fit(call.client.revision, call.method, result)
-    return {**result, "_meta": {**result.get("_meta", {}), **as_json(call.result_meta)}} if call.result_meta else result
+    return (
+        {**result, "_meta": {**result.get("_meta", {}), **as_json(call.result_meta)}}
+        if call.result_meta
+        else result
+    )
 
 
 async def _serve_custom(registry: Registry, call: Call) -> Json:
     params = {key: value for key, value in call.params.items() if key != "_meta"}
     if call.id is None:
-        await registry.notifications[call.method].bind(call, params, "invalid-notification", "params")()
+        await registry.notifications[call.method].bind(
+            call, params, "invalid-notification", "params"
+        )()
         return {}
-    result = as_json(await registry.methods[call.method].bind(call, params, "invalid-params", "params")())
+    result = as_json(
+        await registry.methods[call.method].bind(call, params, "invalid-params", "params")()
+    )
     if not isinstance(result, dict | None):
         raise TypeError(f"a method's result is an object, not {type(result).__name__}")
     if result and "resultType" in result:

@@ -12,12 +12,18 @@ from refserver.protocol.messages import Json, Params, present, read_as
 from refserver.protocol.text import quote
 
 
-def define(function: Callable[..., Any], listing: Json, complete: Completers | None = None) -> Offer:
+def define(
+    function: Callable[..., Any], listing: Json, complete: Completers | None = None
+) -> Offer:
     signature = Signature(function, from_strings=True)
     signature.check_takes(complete or {}, "complete")
     schema = signature.schema()
     arguments = [
-        present(name=name, description=field.get("description"), required=name in schema.get("required", ()))
+        present(
+            name=name,
+            description=field.get("description"),
+            required=name in schema.get("required", ()),
+        )
         for name, field in schema["properties"].items()
     ]
     return Offer({**listing, "arguments": arguments}, signature, completers=complete or {})
@@ -38,7 +44,9 @@ async def get_prompt(registry: Registry, call: Call) -> Json:
     if prompt is None:
         detail = f"no prompt is named {quote(params.name)}"
         raise Problem("unknown-prompt", detail, message=f"Prompt not found: {params.name}")
-    value = await prompt.signature.bind(call, params.arguments or {}, "invalid-params", "params.arguments")()
+    value = await prompt.signature.bind(
+        call, params.arguments or {}, "invalid-params", "params.arguments"
+    )()
     messages = []
     for item in value if isinstance(value, list) else [value]:
         role, content = item if isinstance(item, tuple) else ("user", item)
@@ -46,6 +54,8 @@ async def get_prompt(registry: Registry, call: Call) -> Json:
             role, content = item.get("role"), item.get("content")
             content = Content(content) if isinstance(content, dict) else content
         if not is_content(content) or role not in ("user", "assistant"):
-            raise TypeError('a prompt returns text, Content, ("assistant", either), or a list of those')
+            raise TypeError(
+                'a prompt returns text, Content, ("assistant", either), or a list of those'
+            )
         messages += [{"role": role, "content": block} for block in blocks_of(content)]
     return present(description=prompt.listing.get("description"), messages=messages)

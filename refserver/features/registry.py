@@ -53,8 +53,14 @@ class Resource(Offer):
 
 
 class Registry:
-    def __init__(self, info: Json, instructions: str | None, exception_reporter: ExceptionReporter) -> None:
-        self.info, self.instructions, self._exception_reporter = info, instructions, exception_reporter
+    def __init__(
+        self, info: Json, instructions: str | None, exception_reporter: ExceptionReporter
+    ) -> None:
+        self.info, self.instructions, self._exception_reporter = (
+            info,
+            instructions,
+            exception_reporter,
+        )
         self.tools: dict[str, Tool] = {}
         self.prompts: dict[str, Offer] = {}
         self.resources: dict[str, Resource] = {}
@@ -64,9 +70,13 @@ class Registry:
         self._runtimes: set[Runtime] = set()
 
     @asynccontextmanager
-    async def run(self, settings: Settings | None, capture: Capture | None = None) -> AsyncIterator[Runtime]:
+    async def run(
+        self, settings: Settings | None, capture: Capture | None = None
+    ) -> AsyncIterator[Runtime]:
         """Open a runtime, whose clients hear of changes to this registry."""
-        async with open_runtime(self.info, self._exception_reporter, settings or Settings(), capture) as runtime:
+        async with open_runtime(
+            self.info, self._exception_reporter, settings or Settings(), capture
+        ) as runtime:
             self._runtimes.add(runtime)
             try:
                 yield runtime
@@ -104,7 +114,9 @@ def entries(offers: Iterable[Offer]) -> list[tuple[int, Json]]:
 
 def _position(cursor: str, key: str) -> int:
     try:
-        found = re.fullmatch(rf"{key}:([0-9]{{1,18}})", base64.b64decode(cursor, validate=True).decode())
+        found = re.fullmatch(
+            rf"{key}:([0-9]{{1,18}})", base64.b64decode(cursor, validate=True).decode()
+        )
     except ValueError:
         found = None
     if found is None:

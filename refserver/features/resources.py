@@ -44,11 +44,19 @@ def define(
 
 
 async def list_resources(registry: Registry, call: Call) -> Json:
-    return page(call, "resources", entries(each for each in list(registry.resources.values()) if not each.template))
+    return page(
+        call,
+        "resources",
+        entries(each for each in list(registry.resources.values()) if not each.template),
+    )
 
 
 async def list_templates(registry: Registry, call: Call) -> Json:
-    return page(call, "resourceTemplates", entries(each for each in list(registry.resources.values()) if each.template))
+    return page(
+        call,
+        "resourceTemplates",
+        entries(each for each in list(registry.resources.values()) if each.template),
+    )
 
 
 async def read_resource(registry: Registry, call: Call) -> Json:
@@ -76,7 +84,10 @@ def uri_of(call: Call) -> str:
 
 def within_limit(call: Call, uri: str) -> str:
     if len(uri) > (limit := call.exchange.settings.max_uri_length):
-        raise Problem("uri-too-long", f"the URI has {len(uri)} characters; the limit is {limit} (--max-uri-length)")
+        raise Problem(
+            "uri-too-long",
+            f"the URI has {len(uri)} characters; the limit is {limit} (--max-uri-length)",
+        )
     return uri
 
 

@@ -11,18 +11,28 @@ from refserver.protocol.errors import Problem
 
 def needed_by(registry: Registry, frame: Any, settings: Settings) -> tuple[str, ...]:
     """It runs before the messages are checked, because once a stream is open, HTTP cannot say 403."""
-    messages = [each for each in (frame if isinstance(frame, list) else [frame]) if isinstance(each, dict)]
+    messages = [
+        each for each in (frame if isinstance(frame, list) else [frame]) if isinstance(each, dict)
+    ]
     offers = [
-        offer for each in messages for offer in _used_by(registry, each.get("method"), each.get("params"), settings)
+        offer
+        for each in messages
+        for offer in _used_by(registry, each.get("method"), each.get("params"), settings)
     ]
     return tuple(scope for offer in offers if offer for scope in offer.scopes)
 
 
-def _used_by(registry: Registry, method: Any, params: Any, settings: Settings) -> list[Offer | None]:
+def _used_by(
+    registry: Registry, method: Any, params: Any, settings: Settings
+) -> list[Offer | None]:
     params, offers = params if isinstance(params, dict) else {}, list[Offer | None]()
     uris = [params.get("uri")] if method in ("resources/read", "resources/subscribe") else []
     if method in ("tools/call", "prompts/get"):
-        offers.append((registry.tools if method == "tools/call" else registry.prompts).get(str(params.get("name"))))
+        offers.append(
+            (registry.tools if method == "tools/call" else registry.prompts).get(
+                str(params.get("name"))
+            )
+        )
     elif method == "completion/complete":
         offers.append(registry.prompts.get(str(_at(params, "ref", "name"))))
         offers.append(registry.resources.get(str(_at(params, "ref", "uri"))))
@@ -30,7 +40,9 @@ def _used_by(registry: Registry, method: Any, params: Any, settings: Settings) -
         watched := _at(params, "notifications", "resourceSubscriptions"), list
     ):
         uris = watched[: settings.max_subscriptions]
-    for uri in (each for each in uris if isinstance(each, str) and len(each) <= settings.max_uri_length):
+    for uri in (
+        each for each in uris if isinstance(each, str) and len(each) <= settings.max_uri_length
+    ):
         with suppress(Problem):  # the feature refuses it later
             offers.append(resources.find(registry, uri)[0])
     return offers

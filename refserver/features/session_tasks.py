@@ -21,13 +21,20 @@ class _Wish(Params):
 
 
 def create(request: Call) -> Json:
-    wished, longest = read_as(_Wish, request.params["task"], root="params.task").ttl, request.exchange.settings.task_ttl
+    wished, longest = (
+        read_as(_Wish, request.params["task"], root="params.task").ttl,
+        request.exchange.settings.task_ttl,
+    )
 
     def tell_session(task: Task) -> None:
         request.exchange.peer.listener.tell(("notifications/tasks/status", task.id), _state(task))
 
     return {
-        "task": _state(tasks.start(request, min(wished / 1000, longest) if wished else longest, _ask, tell_session))
+        "task": _state(
+            tasks.start(
+                request, min(wished / 1000, longest) if wished else longest, _ask, tell_session
+            )
+        )
     }
 
 
@@ -35,13 +42,19 @@ async def _ask(call: Call, question: Question) -> Any:
     """The task's own request has been answered, so the question waits for a `tasks/result` to travel on."""
     with tasks.asking(call, question) as task:
         await task.wait_until(lambda: task.carriers)
-        carrier, params = task.carriers[-1], {**question.params, "_meta": {_RELATED: {"taskId": task.id}}}
+        carrier, params = (
+            task.carriers[-1],
+            {**question.params, "_meta": {_RELATED: {"taskId": task.id}}},
+        )
         assert isinstance(carrier, Call)
         return await carrier.ask(carrier, dataclasses.replace(question, params=params))
 
 
 def _state(task: Task) -> Json:
-    state = tasks.summary(task) | {"ttl": round(task.ttl * 1000), "pollInterval": tasks.POLL_INTERVAL_MS}
+    state = tasks.summary(task) | {
+        "ttl": round(task.ttl * 1000),
+        "pollInterval": tasks.POLL_INTERVAL_MS,
+    }
     if (task.outcome or {}).get("result", {}).get("isError"):  # unlike in the modern extension
         state |= {"status": "failed", "statusMessage": "The tool reported an error."}
     return state
@@ -68,7 +81,9 @@ async def _result(registry: Registry, call: Call) -> Json:
 
 
 async def _list(registry: Registry, call: Call) -> Json:
-    own = [task for task in call.exchange.runtime.tasks.values() if task.owner is call.exchange.peer]
+    own = [
+        task for task in call.exchange.runtime.tasks.values() if task.owner is call.exchange.peer
+    ]
     return page(call, "tasks", [(task.number, _state(task)) for task in own])
 
 
@@ -79,4 +94,9 @@ async def _cancel(registry: Registry, call: Call) -> Json:
     return _state(task)
 
 
-METHODS: dict[str, Method] = {"tasks/get": _get, "tasks/result": _result, "tasks/list": _list, "tasks/cancel": _cancel}
+METHODS: dict[str, Method] = {
+    "tasks/get": _get,
+    "tasks/result": _result,
+    "tasks/list": _list,
+    "tasks/cancel": _cancel,
+}

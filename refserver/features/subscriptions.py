@@ -13,7 +13,9 @@ from refserver.protocol.messages import Json, Params, read_as
 async def subscribe(registry: Registry, call: Call) -> Json:
     uri, topics = resources.uri_of(call), call.exchange.peer.listener.topics
     resources.find(registry, uri)
-    _check_count(call, len({watched for method, watched in topics if method == RESOURCE_UPDATED} | {uri}))
+    _check_count(
+        call, len({watched for method, watched in topics if method == RESOURCE_UPDATED} | {uri})
+    )
     topics.add((RESOURCE_UPDATED, uri))
     return {}
 
@@ -38,30 +40,42 @@ class _Listen(Params):
 async def listen(registry: Registry, call: Call) -> Json:
     runtime, wanted = call.exchange.runtime, read_as(_Listen, call.params).notifications
     if not call.exchange.can_stream:
-        raise Problem("not-acceptable", "a subscription is a stream, but Accept lacks text/event-stream")
+        raise Problem(
+            "not-acceptable", "a subscription is a stream, but Accept lacks text/event-stream"
+        )
     if wanted.task_ids:
         require(call, "extensions", envelope.TASKS)
     _check_count(call, len(wanted.resource_subscriptions) + len(wanted.task_ids))
     for uri in wanted.resource_subscriptions:
         resources.within_limit(call, uri)
     if runtime.subscriptions >= runtime.settings.max_subscriptions:
-        raise over_capacity("subscriptions", runtime.settings.max_subscriptions, "--max-subscriptions")
+        raise over_capacity(
+            "subscriptions", runtime.settings.max_subscriptions, "--max-subscriptions"
+        )
 
     watched = [
-        task for each in wanted.task_ids if (task := runtime.tasks.get(each)) and task.owner == tasks.owner_for(call)
+        task
+        for each in wanted.task_ids
+        if (task := runtime.tasks.get(each)) and task.owner == tasks.owner_for(call)
     ]
     listener, honoured = _listener_for(wanted, [task.id for task in watched])
     for task in watched:
         if task.status != "working":  # the change that the client waits for has already happened
             listener.note((TASK_CHANGED, task.id), tasks.state(task))
     tag = {"_meta": {envelope.SUBSCRIPTION_ID: call.id}}
-    codec.encode(honoured)  # nothing may precede the acknowledgement, so if it cannot go, the request fails
+    codec.encode(
+        honoured
+    )  # nothing may precede the acknowledgement, so if it cannot go, the request fails
     if runtime.closing.is_set():
         listener.close()
     runtime.listeners.add(listener)
     runtime.subscriptions += 1
     try:
-        await call.notify("notifications/subscriptions/acknowledged", {"notifications": honoured, **tag}, needed=True)
+        await call.notify(
+            "notifications/subscriptions/acknowledged",
+            {"notifications": honoured, **tag},
+            needed=True,
+        )
         async for method, params in listener:
             await call.notify(method, {**params, **tag}, needed=True)
     finally:

@@ -27,15 +27,24 @@ POLL_INTERVAL_MS = 250
 
 
 def start(
-    request: Call, ttl: float, ask: Callable[[Call, Question], Awaitable[Any]], on_change: Callable[[Task], None]
+    request: Call,
+    ttl: float,
+    ask: Callable[[Call, Question], Awaitable[Any]],
+    on_change: Callable[[Task], None],
 ) -> Task:
     """The pipeline then runs the handler from the top as the task, with the answers that it has had."""
     runtime = request.exchange.runtime
     if len(runtime.tasks) >= runtime.settings.max_tasks:
-        if (oldest := next((task for task in runtime.tasks.values() if task.outcome is not None), None)) is None:
+        if (
+            oldest := next(
+                (task for task in runtime.tasks.values() if task.outcome is not None), None
+            )
+        ) is None:
             raise over_capacity("running tasks", runtime.settings.max_tasks, "--max-tasks")
         runtime.tasks.pop(oldest.id).lifetime.cancel()
-    call = request.continuation = dataclasses.replace(request, ask=ask, scope=trio.CancelScope(), result_meta={})
+    call = request.continuation = dataclasses.replace(
+        request, ask=ask, scope=trio.CancelScope(), result_meta={}
+    )
     task = call.task = Task(call, next(runtime.task_numbers), ttl, owner_for(request), on_change)
     task.replies, runtime.tasks[task.id] = request.used_replies, task
     runtime.nursery.start_soon(_expire, runtime, task)
@@ -82,7 +91,10 @@ def asking(call: Call, question: Question) -> Iterator[Task]:
 def create(request: Call) -> Json:
     runtime = request.exchange.runtime
     task = start(
-        request, runtime.settings.task_ttl, _ask, lambda task: runtime.announce((TASK_CHANGED, task.id), state(task))
+        request,
+        runtime.settings.task_ttl,
+        _ask,
+        lambda task: runtime.announce((TASK_CHANGED, task.id), state(task)),
     )
     return {"resultType": "task", **state(task)}
 
@@ -97,19 +109,29 @@ async def _ask(call: Call, question: Question) -> Any:
 
 
 def _timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return (
+        datetime.fromtimestamp(moment, UTC)
+        .isoformat(timespec="milliseconds")
+        .replace("+00:00", "Z")
+    )
 
 
 def summary(task: Task) -> Json:
     times = {"createdAt": _timestamp(task.created), "lastUpdatedAt": _timestamp(task.updated)}
-    failure = {"statusMessage": task.outcome["error"]["message"]} if task.status == "failed" and task.outcome else {}
+    failure = (
+        {"statusMessage": task.outcome["error"]["message"]}
+        if task.status == "failed" and task.outcome
+        else {}
+    )
     return {"taskId": task.id, "status": task.status, **times, **failure}
 
 
 def state(task: Task) -> Json:
     fields = summary(task) | {"ttlMs": round(task.ttl * 1000), "pollIntervalMs": POLL_INTERVAL_MS}
     if task.questions:
-        fields["inputRequests"] = {key: question.request for key, question in task.questions.items()}
+        fields["inputRequests"] = {
+            key: question.request for key, question in task.questions.items()
+        }
     return fields | (task.outcome or {})
 
 
@@ -136,7 +158,9 @@ async def update(registry: Registry, call: Call) -> Json:
     for key, answer in list(answers.items()):
         try:
             task.questions[key].read(answer)
-        except Problem as problem:  # the question stays open, and a wrong answer fails this request too
+        except (
+            Problem
+        ) as problem:  # the question stays open, and a wrong answer fails this request too
             if problem.error_class.name != INCOMPLETE:
                 raise
             call.classify(problem)

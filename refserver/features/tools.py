@@ -30,7 +30,9 @@ def define(
         raise ValueError("a name is 1 to 128 letters, digits, '_', '-' or '.'")
     signature = Signature(function)
     derived = (
-        Record(signature.returns, is_output=True).schema if is_record(signature.returns) and not output_schema else None
+        Record(signature.returns, is_output=True).schema
+        if is_record(signature.returns) and not output_schema
+        else None
     )
     inputs = signature.schema() if input_schema is None else input_schema
     outputs, checked_inputs = output_schema or derived, Schema(inputs, "input_schema")
@@ -38,10 +40,20 @@ def define(
         raise ValueError('input_schema must have "type": "object"')
     signature.check_is_filled_by(inputs.get("required", []), "input_schema's `required`")
     inputs = with_plain_headers(inputs) if input_schema is None else inputs
-    listing = {**listing, **present(annotations=annotations, inputSchema=inputs, outputSchema=outputs)}
+    listing = {
+        **listing,
+        **present(annotations=annotations, inputSchema=inputs, outputSchema=outputs),
+    }
     checked_outputs = Schema(outputs, "output_schema") if outputs else None
     returns_typed = any(map(is_record, parts_of(signature.returns)))
-    return Tool(listing, signature, checked_inputs, checked_outputs, returns_typed, headers.mirrored_arguments(inputs))
+    return Tool(
+        listing,
+        signature,
+        checked_inputs,
+        checked_outputs,
+        returns_typed,
+        headers.mirrored_arguments(inputs),
+    )
 
 
 async def list_tools(registry: Registry, call: Call) -> Json:
@@ -50,7 +62,8 @@ async def list_tools(registry: Registry, call: Call) -> Json:
     # Only a tool that has the context can call `run_as_task`.
     optional, tools = {"execution": {"taskSupport": "optional"}}, list(registry.tools.values())
     listed = [
-        (tool.position, tool.listing | optional if tool.signature.context_name else tool.listing) for tool in tools
+        (tool.position, tool.listing | optional if tool.signature.context_name else tool.listing)
+        for tool in tools
     ]
     return page(call, "tools", listed)
 
@@ -74,7 +87,9 @@ async def call_tool(registry: Registry, call: Call) -> Json:
         and revisions.has(call.client.revision, Feature.SESSION_TASKS)
     ):
         if not tool.signature.context_name:
-            raise Problem("task-forbidden", f"the tool {quote(params.name)} has no execution.taskSupport")
+            raise Problem(
+                "task-forbidden", f"the tool {quote(params.name)} has no execution.taskSupport"
+            )
         raise BecomeTask
 
     try:

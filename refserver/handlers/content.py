@@ -26,7 +26,9 @@ class Content(dict[str, Any]):
         return cls(type="audio", data=base64.b64encode(data).decode(), mimeType=mime_type, **fields)
 
     @classmethod
-    def resource(cls, uri: str, data: str | bytes, mime_type: str | None = None, **fields: Any) -> "Content":
+    def resource(
+        cls, uri: str, data: str | bytes, mime_type: str | None = None, **fields: Any
+    ) -> "Content":
         return cls(type="resource", resource=resource_contents(uri, data, mime_type), **fields)
 
     @classmethod
@@ -53,10 +55,14 @@ def is_content(value: object) -> bool:
 def blocks_of(value: object) -> list[Content]:
     if isinstance(value, str):
         return [Content.text(value)]
-    items: list[Any] = [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    items: list[Any] = (
+        [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    )
     if not all(isinstance(item, str | Content) for item in items):
         raise TypeError("content is text, Content, or a list of those")
-    blocks = [Content.text(item) if isinstance(item, str) else Content(present(**item)) for item in items]
+    blocks = [
+        Content.text(item) if isinstance(item, str) else Content(present(**item)) for item in items
+    ]
     shapes.check(shapes.Blocks, {"content": blocks}, "the content")
     return blocks
 

@@ -75,12 +75,16 @@ class Context:
         """Fail now if the client lacks a capability. Once progress has been sent, HTTP cannot say 400."""
         require(self._call, *path)
 
-    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
+    async def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> None:
         """Sent if the request has a progress token and `progress` has grown."""
         token = self._call.meta.get("progressToken")
         if not is_id(token) or progress <= self._progress:
             return await trio.lowlevel.checkpoint()
-        self._progress = max(self._progress, progress)  # `max` keeps the old value if `progress` is NaN
+        self._progress = max(
+            self._progress, progress
+        )  # `max` keeps the old value if `progress` is NaN
         params = present(progressToken=token, progress=progress, total=total, message=message)
         shapes.check(shapes.Remark, params, "the progress")
         method = "notifications/progress"
@@ -94,7 +98,9 @@ class Context:
         wanted = self._call.client.log_level
         if wanted is None or _LOG_LEVELS.index(level) < _LOG_LEVELS.index(wanted):
             return await trio.lowlevel.checkpoint()
-        return await self._call.notify("notifications/message", {**present(level=level, logger=logger), "data": data})
+        return await self._call.notify(
+            "notifications/message", {**present(level=level, logger=logger), "data": data}
+        )
 
     @overload
     async def elicit(self, key: str, message: str, form: type[T]) -> T: ...
@@ -104,7 +110,11 @@ class Context:
         """Have the user fill in a form: a record type or a flat JSON Schema. Raises `Declined` if they do not."""
         question = questions.form(key, message, form)
         fields = question.params["requestedSchema"]["properties"].values()
-        needs = Feature.RICH_FORMS if any(field["type"] == "array" for field in fields) else Feature.ELICITATION
+        needs = (
+            Feature.RICH_FORMS
+            if any(field["type"] == "array" for field in fields)
+            else Feature.ELICITATION
+        )
         action, value = await self._ask(question, ("elicitation", "form"), needs)
         if action != "accept":
             raise Declined(action)
@@ -112,7 +122,13 @@ class Context:
         return filled
 
     async def elicit_url(
-        self, key: str, message: str, url: str, *, elicitation_id: str | None = None, retry: bool = False
+        self,
+        key: str,
+        message: str,
+        url: str,
+        *,
+        elicitation_id: str | None = None,
+        retry: bool = False,
     ) -> None:
         """Have the user agree to open a page. Raises `Declined` if they do not.
 
@@ -126,17 +142,29 @@ class Context:
             self._call.exchange.peer.listener.topics.add((ELICITATION_COMPLETE, named))
         if named and retry:
             data = {"elicitations": [question.params]}
-            raise Problem("url-elicitation-required", "the user must first open a page", message=message, data=data)
+            raise Problem(
+                "url-elicitation-required",
+                "the user must first open a page",
+                message=message,
+                data=data,
+            )
         action = await self._call.ask(self._call, question)
         if action != "accept":
             raise Declined(action)
 
     async def sample(
-        self, key: str, messages: str | list[dict[str, Any]], *, max_tokens: int = 1000, **params: Any
+        self,
+        key: str,
+        messages: str | list[dict[str, Any]],
+        *,
+        max_tokens: int = 1000,
+        **params: Any,
     ) -> dict[str, Any]:
         """Have the client's model answer. `params` are further fields as on the wire, such as `systemPrompt`."""
         question = questions.sampling(key, messages, max_tokens, params)
-        if params.get("includeContext", "none") != "none" and revisions.has(self.revision, Feature.SAMPLING_TOOLS):
+        if params.get("includeContext", "none") != "none" and revisions.has(
+            self.revision, Feature.SAMPLING_TOOLS
+        ):
             require(self._call, "sampling", "context")
         if "tools" in params or "toolChoice" in params or questions.uses_tools(question):
             return dict(await self._ask(question, ("sampling", "tools"), Feature.SAMPLING_TOOLS))
@@ -194,11 +222,15 @@ class Context:
         """On a 2025-11-25 HTTP session, hang up; the client polls for the rest. Elsewhere it does nothing."""
         await self._call.exchange.close_stream()
 
-    async def _ask(self, question: Question, capability: tuple[str, ...], needs: Feature | None = None) -> Any:
+    async def _ask(
+        self, question: Question, capability: tuple[str, ...], needs: Feature | None = None
+    ) -> Any:
         self._check_can_ask(question, capability, needs)
         return await self._call.ask(self._call, question)
 
-    def _check_can_ask(self, question: Question, capability: tuple[str, ...], needs: Feature | None) -> None:
+    def _check_can_ask(
+        self, question: Question, capability: tuple[str, ...], needs: Feature | None
+    ) -> None:
         if question.key in self._keys:  # a modern client's answers are told apart by key alone
             raise ValueError(f"the key {question.key!r} is used for two questions")
         self._keys.add(question.key)

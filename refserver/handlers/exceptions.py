@@ -61,10 +61,14 @@ def as_problem(exception: BaseException) -> Problem:
             case RpcError() as error:
                 exact = present(code=error.code, message=error.message, data=error.data)
                 return Problem(
-                    "handler-refused", f"the handler raised {error.code} {quote(error.message)}", exact=exact
+                    "handler-refused",
+                    f"the handler raised {error.code} {quote(error.message)}",
+                    exact=exact,
                 )
             case ToolError() as error:
                 return Problem("handler-refused", describe(error), message=str(error))
             case error:
                 return Problem("question-failed", describe(error).removeprefix("ClientError: "))
-    return Problem("handler-exception", f"the handler raised {describe(exception)}", cause=exception)
+    return Problem(
+        "handler-exception", f"the handler raised {describe(exception)}", cause=exception
+    )

@@ -22,7 +22,9 @@ from refserver.protocol.text import describe, shorten, visible
 def is_record(kind: Any) -> bool:
     if not isinstance(kind, type) or kind is ToolResult:
         return False
-    is_plain = issubclass(kind, msgspec.Struct) or dataclasses.is_dataclass(kind) or is_typeddict(kind)
+    is_plain = (
+        issubclass(kind, msgspec.Struct) or dataclasses.is_dataclass(kind) or is_typeddict(kind)
+    )
     return is_plain or _is_model(kind)
 
 
@@ -35,26 +37,41 @@ def parts_of(kind: Any, seen: tuple[Any, ...] = ()) -> Iterator[Any]:
     yield kind
     inner = () if get_origin(kind) is Literal else get_args(kind)
     if is_record(kind) and not _is_model(kind) and kind not in seen:
-        defaults = [field.default for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-        inner = (*get_type_hints(kind, include_extras=True).values(), *filter(is_pydantic, defaults))
+        defaults = (
+            [field.default for field in dataclasses.fields(kind)]
+            if dataclasses.is_dataclass(kind)
+            else []
+        )
+        inner = (
+            *get_type_hints(kind, include_extras=True).values(),
+            *filter(is_pydantic, defaults),
+        )
     for part in inner:
         yield from parts_of(part, (*seen, kind))
 
 
 def is_pydantic(part: Any) -> bool:
-    is_its_type = any(hasattr(part, name) for name in ("__get_pydantic_core_schema__", "__pydantic_validator__"))
+    is_its_type = any(
+        hasattr(part, name) for name in ("__get_pydantic_core_schema__", "__pydantic_validator__")
+    )
     return is_its_type or type(part).__module__.startswith(("pydantic", "annotated_types"))
 
 
 def needs_pydantic(kind: Any) -> bool:
     """Raises ValueError for a hint that neither library would honour in full."""
     parts = list(parts_of(kind))
-    for note in (note for part in parts if get_origin(part) is Annotated for note in get_args(part)[1:]):
+    for note in (
+        note for part in parts if get_origin(part) is Annotated for note in get_args(part)[1:]
+    ):
         if not isinstance(note, str | msgspec.Meta) and not is_pydantic(note):
-            raise ValueError(f"the annotation {note!r} would be ignored; use msgspec.Meta or pydantic.Field")
+            raise ValueError(
+                f"the annotation {note!r} would be ignored; use msgspec.Meta or pydantic.Field"
+            )
     if any(map(is_pydantic, parts)):
         if any(isinstance(part, msgspec.Meta) for part in parts):
-            raise ValueError("one hint mixes msgspec.Meta with pydantic, which would ignore it; use pydantic.Field")
+            raise ValueError(
+                "one hint mixes msgspec.Meta with pydantic, which would ignore it; use pydantic.Field"
+            )
         return True
     try:
         msgspec.json.schema(kind, schema_hook=_path_schema)
@@ -73,12 +90,16 @@ class Record:
 
             try:
                 self._adapter = pydantic.TypeAdapter(kind)
-                root = self._adapter.json_schema(mode="serialization" if is_output else "validation")
+                root = self._adapter.json_schema(
+                    mode="serialization" if is_output else "validation"
+                )
             except pydantic.PydanticUserError as error:
                 raise TypeError(error.message.partition(". ")[0]) from None
         else:
             root = msgspec.json.schema(kind, schema_hook=_path_schema)
-            if not is_output:  # a datetime with no zone is taken, but would break the format on its way out
+            if (
+                not is_output
+            ):  # a datetime with no zone is taken, but would break the format on its way out
                 _name_formats(msgspec.inspect.type_info(kind), root, root["$defs"], set())
         definitions = root.pop("$defs", {})
         if reference := root.get("$ref"):
@@ -95,8 +116,12 @@ class Record:
             return self._adapter.validate_python(value)
         except sys.modules["pydantic"].ValidationError as error:
             first = error.errors(include_input=False)[0]
-            path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-            raise Problem(class_name, visible(shorten(f"{root}{path}: {first['msg']}", 300))) from None
+            path = "".join(
+                f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]
+            )
+            raise Problem(
+                class_name, visible(shorten(f"{root}{path}: {first['msg']}", 300))
+            ) from None
 
 
 record_of = cache(Record)
@@ -124,8 +149,15 @@ def _name_formats(info: Any, schema: Json, definitions: Json, seen: set[str]) ->
     if isinstance(info, msgspec.inspect.DateTimeType) and schema.get("type") == "string":
         schema["format"] = "date-time"
     pairs = [
-        *((field.type, schema.get("properties", {}).get(field.encode_name)) for field in getattr(info, "fields", ())),
-        *((member, choice) for member in getattr(info, "types", ()) for choice in schema.get("anyOf", ())),
+        *(
+            (field.type, schema.get("properties", {}).get(field.encode_name))
+            for field in getattr(info, "fields", ())
+        ),
+        *(
+            (member, choice)
+            for member in getattr(info, "types", ())
+            for choice in schema.get("anyOf", ())
+        ),
         *zip(getattr(info, "item_types", ()), schema.get("prefixItems", ()), strict=False),
         (getattr(info, "item_type", None), schema.get("items")),
         (getattr(info, "value_type", None), schema.get("additionalProperties")),
@@ -152,7 +184,11 @@ def as_json(value: Any, *, typed: bool = False) -> Any:
 
 def _write_other(value: Any) -> Any:
     if is_pydantic(value):
-        return sys.modules["pydantic"].TypeAdapter(type(value)).dump_python(value, mode="json", by_alias=True)
+        return (
+            sys.modules["pydantic"]
+            .TypeAdapter(type(value))
+            .dump_python(value, mode="json", by_alias=True)
+        )
     for base in (str, int, float):  # a subclass, such as NumPy's float64
         if isinstance(value, base):
             return base(value)

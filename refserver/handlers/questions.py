@@ -37,7 +37,9 @@ class _Roots(msgspec.Struct):
 
 def form(key: str, message: str, shape: type | Json) -> Question:
     if not isinstance(shape, dict) and not is_record(shape):
-        raise TypeError(f"a form is a Struct, dataclass, TypedDict, pydantic model or schema, not {shape!r}")
+        raise TypeError(
+            f"a form is a Struct, dataclass, TypedDict, pydantic model or schema, not {shape!r}"
+        )
     shapes.check(shapes.Remark, {"message": message}, "the question")
     schema = shape if isinstance(shape, dict) else as_form(record_of(shape).schema)
     _check_is_flat(schema)
@@ -54,15 +56,27 @@ def form(key: str, message: str, shape: type | Json) -> Question:
             return answer.action, content
         return answer.action, record_of(shape).read(content, _WRONG, f"{key}.content")
 
-    return Question(key, "elicitation/create", {"message": message, "requestedSchema": schema}, read)
+    return Question(
+        key, "elicitation/create", {"message": message, "requestedSchema": schema}, read
+    )
 
 
 def url(key: str, message: str, address: str, elicitation_id: str | None) -> Question:
     if not is_uri(address):
         raise ValueError(f"{address!r} is not a URL")
-    params = {"mode": "url", "message": message, "url": address, **present(elicitationId=elicitation_id)}
+    params = {
+        "mode": "url",
+        "message": message,
+        "url": address,
+        **present(elicitationId=elicitation_id),
+    }
     shapes.check(shapes.Remark, params, "the question")
-    return Question(key, "elicitation/create", params, lambda result: read_as(_Elicited, result, _WRONG, key).action)
+    return Question(
+        key,
+        "elicitation/create",
+        params,
+        lambda result: read_as(_Elicited, result, _WRONG, key).action,
+    )
 
 
 def sampling(key: str, messages: str | list[Json], max_tokens: int, params: Json) -> Question:
@@ -80,8 +94,15 @@ def sampling(key: str, messages: str | list[Json], max_tokens: int, params: Json
 
 def uses_tools(question: Question) -> bool:
     contents = [message.get("content") for message in question.params["messages"]]
-    blocks = [block for content in contents for block in (content if isinstance(content, list) else [content])]
-    return any(isinstance(block, dict) and block.get("type") in ("tool_use", "tool_result") for block in blocks)
+    blocks = [
+        block
+        for content in contents
+        for block in (content if isinstance(content, list) else [content])
+    ]
+    return any(
+        isinstance(block, dict) and block.get("type") in ("tool_use", "tool_result")
+        for block in blocks
+    )
 
 
 def roots(key: str) -> Question:
@@ -96,6 +117,10 @@ def _check_is_flat(schema: Json) -> None:
     if schema.get("type") != "object" or not isinstance(schema.get("properties"), dict):
         raise TypeError('a form\'s schema needs "type": "object" and "properties"')
     for name, field in schema["properties"].items():
-        is_choices = field.get("type") == "array" and {"enum", "anyOf"} & set(field.get("items", ()))
+        is_choices = field.get("type") == "array" and {"enum", "anyOf"} & set(
+            field.get("items", ())
+        )
         if field.get("type") not in ("string", "number", "integer", "boolean") and not is_choices:
-            raise TypeError(f"the form field {name!r} is not a string, number, boolean or list of choices")
+            raise TypeError(
+                f"the form field {name!r} is not a string, number, boolean or list of choices"
+            )

@@ -19,7 +19,9 @@ class Schema:
             # Offline, or a `$ref` would fetch whatever address or file it names.
             self._validator = jsonschema_rs.validator_for(schema, offline=True)
         except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise ValueError(f"{what} is not a usable JSON Schema: {str(error).splitlines()[0]}") from None
+            raise ValueError(
+                f"{what} is not a usable JSON Schema: {str(error).splitlines()[0]}"
+            ) from None
 
     def check(self, value: Any, class_name: str, root: str) -> None:
         try:
@@ -27,10 +29,16 @@ class Schema:
                 self._validator.validate(value)
             except UnicodeEncodeError:
                 # The validator cannot hold such text. It judges a copy; the handler gets the original.
-                self._validator.validate(json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))))
+                self._validator.validate(
+                    json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+                )
         except jsonschema_rs.ValidationError as error:
-            path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)
-            raise Problem(class_name, visible(shorten(f"{root}{path}: {error.message}", 300))) from None
+            path = "".join(
+                f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path
+            )
+            raise Problem(
+                class_name, visible(shorten(f"{root}{path}: {error.message}", 300))
+            ) from None
         except ValueError as error:
             raise Problem(class_name, f"{root} cannot be checked: {describe(error)}") from None
 

@@ -29,13 +29,18 @@ class Signature:
             raise ValueError("a handler returns its result, and cannot be a generator")
         inner, self._bound = unwrap(function)
         try:
-            hints = get_type_hints(inner if inspect.isroutine(inner) else type(inner).__call__, include_extras=True)
+            hints = get_type_hints(
+                inner if inspect.isroutine(inner) else type(inner).__call__, include_extras=True
+            )
             _check_is_ours([hint for name, hint in hints.items() if name not in self._bound])
         except NameError as error:
             raise ValueError(f"a type hint cannot be resolved: {error}") from None
         self._function, self._from_strings = function, from_strings
         self._is_async = inspect.iscoroutinefunction(function)
-        self.returns, self._descriptions = hints.get("return"), _documented(inspect.getdoc(inner) or "")
+        self.returns, self._descriptions = (
+            hints.get("return"),
+            _documented(inspect.getdoc(inner) or ""),
+        )
         self.context_name: str | None = None
         self._takes_rest, self._names = False, list[str]()
         for_msgspec, for_pydantic = list[_Parameter](), list[_Parameter]()
@@ -50,7 +55,9 @@ class Signature:
             elif kind in (Context, Context | None):
                 self.context_name = name
             elif name == "context" and name not in hints:
-                raise ValueError("parameter 'context' needs a type hint: Context, if that is what it is")
+                raise ValueError(
+                    "parameter 'context' needs a type hint: Context, if that is what it is"
+                )
             else:
                 self._names.append(name)
                 given = (name, kind, parameter.default)
@@ -65,8 +72,11 @@ class Signature:
         more = self._dataclass.schema if self._dataclass else {}
         fields = schema["properties"] | more.get("properties", {})
         schema["properties"] = {
-            name: ({"description": self._descriptions[name]} if name in self._descriptions else {}) | fields[name]
-            for name in sorted(fields, key=lambda name: self._names.index(name) if name in self._names else 0)
+            name: ({"description": self._descriptions[name]} if name in self._descriptions else {})
+            | fields[name]
+            for name in sorted(
+                fields, key=lambda name: self._names.index(name) if name in self._names else 0
+            )
         }
         schema["required"] = schema.get("required", []) + more.get("required", [])
         schema["$defs"] = schema.get("$defs", {}) | more.get("$defs", {})
@@ -79,15 +89,23 @@ class Signature:
 
     def check_is_filled_by(self, names: Iterable[str], source: str) -> None:
         if missing := set(self.schema().get("required", ())) - set(names):
-            raise ValueError(f"parameter {min(missing)!r} has no default, and {source} does not always give it")
+            raise ValueError(
+                f"parameter {min(missing)!r} has no default, and {source} does not always give it"
+            )
 
-    def bind(self, call: Call, values: Json, class_name: str, root: str) -> Callable[[], Awaitable[Any]]:
+    def bind(
+        self, call: Call, values: Json, class_name: str, root: str
+    ) -> Callable[[], Awaitable[Any]]:
         """Check the values now, and return the call to make. Values with no parameter go to `**rest`, if any."""
-        keywords = msgspec.structs.asdict(self._struct.read(values, class_name, root, lax=self._from_strings))
+        keywords = msgspec.structs.asdict(
+            self._struct.read(values, class_name, root, lax=self._from_strings)
+        )
         if self._dataclass:
             keywords |= vars(self._dataclass.read(values, class_name, root))
         if self._takes_rest:
-            keywords = {name: value for name, value in values.items() if name not in self._bound} | keywords
+            keywords = {
+                name: value for name, value in values.items() if name not in self._bound
+            } | keywords
         if self.context_name:
             keywords[self.context_name] = Context(call)
         bound = partial(self._function, **keywords)
@@ -98,7 +116,9 @@ def unwrap(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[str]]:
     """The function within any `partial`, and the names of the arguments that are bound to it."""
     bound: set[str] = set()
     while isinstance(function, partial):
-        bound |= set(inspect.signature(function.func).bind_partial(*function.args).arguments) | set(function.keywords)
+        bound |= set(inspect.signature(function.func).bind_partial(*function.args).arguments) | set(
+            function.keywords
+        )
         function = function.func
     return function, bound
 
@@ -106,7 +126,9 @@ def unwrap(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[str]]:
 def _check_is_ours(hints: list[Any]) -> None:
     for part in (part for hint in hints for part in parts_of(hint)):
         if getattr(part, "__module__", "").partition(".")[0] in ("mcp", "mcp_types", "fastmcp"):
-            raise ValueError(f"{part!r} is another SDK's; use refserver's Context, Content or ToolResult")
+            raise ValueError(
+                f"{part!r} is another SDK's; use refserver's Context, Content or ToolResult"
+            )
 
 
 def _documented(docstring: str) -> dict[str, str]:
@@ -114,7 +136,11 @@ def _documented(docstring: str) -> dict[str, str]:
         return {}
     import docstring_parser  # only now, to keep the start quick
 
-    return {each.arg_name: each.description for each in docstring_parser.parse(docstring).params if each.description}
+    return {
+        each.arg_name: each.description
+        for each in docstring_parser.parse(docstring).params
+        if each.description
+    }
 
 
 def _is_for_pydantic(name: str, kind: Any, default: Any) -> bool:
@@ -122,7 +148,9 @@ def _is_for_pydantic(name: str, kind: Any, default: Any) -> bool:
         if answer := needs_pydantic(kind) or is_pydantic(default):
             Record(_dataclass_of([(name, kind, default)]))
     except TypeError as error:
-        raise ValueError(f"parameter {name!r} has the type {kind!r}, which JSON cannot fill: {error}") from None
+        raise ValueError(
+            f"parameter {name!r} has the type {kind!r}, which JSON cannot fill: {error}"
+        ) from None
     return answer
 
 
@@ -141,6 +169,8 @@ def _dataclass_of(parameters: list[_Parameter]) -> type:
     fields = []
     for name, kind, default in parameters:
         if default is not _NO_DEFAULT:  # as an annotation, a default may be mutable or a `Field(…)`
-            kind = Annotated[kind, default if isinstance(default, FieldInfo) else Field(default=default)]
+            kind = Annotated[
+                kind, default if isinstance(default, FieldInfo) else Field(default=default)
+            ]
         fields.append((name, kind))
     return dataclasses.make_dataclass("Arguments", fields, kw_only=True)

@@ -41,7 +41,11 @@ def check_session(exchange: Exchange, value: Any) -> None:
     if not exchange.is_http:
         return
     is_initialize = isinstance(value, dict) and value.get("method") == "initialize"
-    is_message = isinstance(value, list) or is_reply(value) or (isinstance(value, dict) and "method" in value)
+    is_message = (
+        isinstance(value, list)
+        or is_reply(value)
+        or (isinstance(value, dict) and "method" in value)
+    )
     # A value that is no message at all gets the error that says so, and not one about a missing session.
     if headers.SESSION in exchange.headers or (is_message and not is_initialize):
         session = require_session(exchange)
@@ -67,7 +71,11 @@ def admit(registry: Registry, exchange: Exchange, message: Message, meta: Json) 
     if session and not is_request and message.method == "notifications/initialized":
         session.initialized = True
         exchange.peer.listener.topics.update(map(list_changed, LISTS))
-    if not session and is_request and message.method not in ("initialize", "ping", "server/discover"):
+    if (
+        not session
+        and is_request
+        and message.method not in ("initialize", "ping", "server/discover")
+    ):
         raise _no_session(exchange)
     has_tasks = session and revisions.has(session.revision, Feature.SESSION_TASKS)
     serve = methods.find(registry, message, "legacy", _METHODS_WITH_TASKS if has_tasks else METHODS)
@@ -80,13 +88,30 @@ def admit(registry: Registry, exchange: Exchange, message: Message, meta: Json) 
         exchange.tolerate(Problem("initialized-missing", "notifications/initialized has not come"))
     if session:
         exchange.peer.latest_revision = session.revision
-        if message.id is not None and not exchange.peer.use_id(message.id) and message.id not in exchange.peer.jobs:
+        if (
+            message.id is not None
+            and not exchange.peer.use_id(message.id)
+            and message.id not in exchange.peer.jobs
+        ):
             exchange.tolerate(
-                Problem("id-reused", f"this session has already had a request with id {quote(message.id)}")
+                Problem(
+                    "id-reused",
+                    f"this session has already had a request with id {quote(message.id)}",
+                )
             )
     client = session or ClientProfile(revisions.NEWEST["legacy"], {})
     bound = partial(serve, registry)
-    return Call(message.id, message.method, exchange.recorder, exchange, message.params, meta, client, bound, ask)
+    return Call(
+        message.id,
+        message.method,
+        exchange.recorder,
+        exchange,
+        message.params,
+        meta,
+        client,
+        bound,
+        ask,
+    )
 
 
 async def run(call: Call) -> Json:
@@ -134,9 +159,13 @@ async def _request(call: Call, question: Question) -> Json:
         case Reply(result=dict() as result):
             return result
         case Reply(error=dict() as error):
-            raise ClientError(f"{question.method} was answered with {error['code']} {quote(error['message'])}")
+            raise ClientError(
+                f"{question.method} was answered with {error['code']} {quote(error['message'])}"
+            )
         case why:
-            raise ClientError(why or f"{question.method} had no reply within {timeout:g} s (--ask-timeout)")
+            raise ClientError(
+                why or f"{question.method} had no reply within {timeout:g} s (--ask-timeout)"
+            )
 
 
 def fail_if_unparsable_reply(exchange: Exchange, frame: bytes, problem: Problem) -> None:
@@ -151,7 +180,9 @@ def fail_if_unparsable_reply(exchange: Exchange, frame: bytes, problem: Problem)
     if waiter:
         detail = f"the reply to {waiter.method} cannot be parsed: {problem.detail}"
         exchange.recorder.classify(
-            Problem("reply-unparsable", detail, offset=problem.offset), method=waiter.method, request_id=waiter.id
+            Problem("reply-unparsable", detail, offset=problem.offset),
+            method=waiter.method,
+            request_id=waiter.id,
         )
         waiter.settle(detail)
 
@@ -168,18 +199,28 @@ def require_session(exchange: Exchange) -> ClientProfile:
         return exchange.peer.session
     if (session_id := exchange.headers.get(headers.SESSION)) is not None:
         raise Problem(
-            "session-unknown", f"no session{' of this caller' * bool(exchange.caller)} has the id {quote(session_id)}"
+            "session-unknown",
+            f"no session{' of this caller' * bool(exchange.caller)} has the id {quote(session_id)}",
         )
-    modern_way = f", or put {envelope.VERSION} in params._meta" if exchange.settings.era == "dual" else ""
-    raise Problem("session-missing", f"Mcp-Session-Id is missing: send initialize first{modern_way}")
+    modern_way = (
+        f", or put {envelope.VERSION} in params._meta" if exchange.settings.era == "dual" else ""
+    )
+    raise Problem(
+        "session-missing", f"Mcp-Session-Id is missing: send initialize first{modern_way}"
+    )
 
 
 def check_version_header(exchange: Exchange, session: ClientProfile) -> None:
     if (sent := exchange.headers.get(headers.VERSION)) is None:
         if revisions.has(session.revision, Feature.VERSION_HEADER):
-            exchange.tolerate(Problem("version-header-missing", f"the session speaks {session.revision}"))
+            exchange.tolerate(
+                Problem("version-header-missing", f"the session speaks {session.revision}")
+            )
     elif sent not in revisions.LEGACY:
-        raise Problem("version-header-invalid", f"MCP-Protocol-Version is {quote(sent)}, not {session.revision}")
+        raise Problem(
+            "version-header-invalid",
+            f"MCP-Protocol-Version is {quote(sent)}, not {session.revision}",
+        )
     elif sent != session.revision:
         detail = f"MCP-Protocol-Version is {sent} but the session speaks {session.revision}"
         exchange.tolerate(Problem("version-header-differs", detail))
@@ -200,15 +241,21 @@ class _Initialize(Params):
 
 def _open_session(exchange: Exchange, params: Json) -> ClientProfile:
     if exchange.peer.session:
-        raise Problem("already-initialized", f"this session already speaks {exchange.peer.session.revision}")
+        raise Problem(
+            "already-initialized", f"this session already speaks {exchange.peer.session.revision}"
+        )
     revision = revisions.negotiate(read_as(_Initialize, params).protocol_version)
-    exchange.open_session(session := ClientProfile(revision, params["capabilities"], params["clientInfo"], "debug"))
+    exchange.open_session(
+        session := ClientProfile(revision, params["capabilities"], params["clientInfo"], "debug")
+    )
     return session
 
 
 async def _initialize(registry: Registry, call: Call) -> Json:
     capabilities = methods.CAPABILITIES | {"tasks": session_tasks.CAPABILITY}
-    about = present(capabilities=capabilities, serverInfo=registry.info, instructions=registry.instructions)
+    about = present(
+        capabilities=capabilities, serverInfo=registry.info, instructions=registry.instructions
+    )
     return {"protocolVersion": call.client.revision, **about}
 
 

@@ -46,9 +46,21 @@ def admit(registry: Registry, exchange: Exchange, message: Message, meta: Json) 
         return None
     stated = meta if message.id is not None else {}
     capabilities, info = stated.get(envelope.CAPABILITIES, {}), stated.get(envelope.CLIENT_INFO)
-    client = ClientProfile(str(exchange.route.revision), capabilities, info, stated.get(envelope.LOG_LEVEL))
+    client = ClientProfile(
+        str(exchange.route.revision), capabilities, info, stated.get(envelope.LOG_LEVEL)
+    )
     bound = partial(serve, registry)
-    return Call(message.id, message.method, exchange.recorder, exchange, message.params, meta, client, bound, ask)
+    return Call(
+        message.id,
+        message.method,
+        exchange.recorder,
+        exchange,
+        message.params,
+        meta,
+        client,
+        bound,
+        ask,
+    )
 
 
 async def run(call: Call) -> Json:
@@ -59,11 +71,17 @@ async def run(call: Call) -> Json:
         if scope := envelope.CACHE_SCOPES.get(call.method):
             # What rests on the client's answers MUST NOT be cached.
             seconds = 0 if call.replies else call.exchange.settings.cache_ttl
-            result |= {"ttlMs": round(seconds * 1000), "cacheScope": "private" if call.exchange.caller else scope}
+            result |= {
+                "ttlMs": round(seconds * 1000),
+                "cacheScope": "private" if call.exchange.caller else scope,
+            }
     except (_InputRequired, BecomeTask, BaseExceptionGroup) as exception:
         result = _end_round(call, exception)
     if not call.task:
-        result["_meta"] = {**result.get("_meta", {}), envelope.SERVER_INFO: call.exchange.runtime.info}
+        result["_meta"] = {
+            **result.get("_meta", {}),
+            envelope.SERVER_INFO: call.exchange.runtime.info,
+        }
     return result
 
 
@@ -77,7 +95,10 @@ async def ask(call: Call, question: Question) -> Any:
     try:
         if answer.digest is None:
             call.exchange.tolerate(
-                Problem("request-state-missing", f"{quote(question.key)} is answered with no requestState")
+                Problem(
+                    "request-state-missing",
+                    f"{quote(question.key)} is answered with no requestState",
+                )
             )
         value = question.read(answer.result)
     except Problem as problem:
@@ -92,7 +113,9 @@ async def ask(call: Call, question: Question) -> Any:
 
 
 def _end_round(call: Call, exception: BaseException) -> Json:
-    if isinstance(exception, BaseExceptionGroup) and (others := exception.split((_InputRequired, BecomeTask))[1]):
+    if isinstance(exception, BaseExceptionGroup) and (
+        others := exception.split((_InputRequired, BecomeTask))[1]
+    ):
         raise others
     questions = [leaf.question for leaf in leaves(exception) if isinstance(leaf, _InputRequired)]
     if not questions:
@@ -131,7 +154,11 @@ def _unsupported(exchange: Exchange, requested: object) -> Problem:
 
 async def _discover(registry: Registry, call: Call) -> Json:
     served = list(revisions.SERVED[call.exchange.settings.era])
-    return present(supportedVersions=served, capabilities=methods.CAPABILITIES, instructions=registry.instructions)
+    return present(
+        supportedVersions=served,
+        capabilities=methods.CAPABILITIES,
+        instructions=registry.instructions,
+    )
 
 
 METHODS: dict[str, Method] = {

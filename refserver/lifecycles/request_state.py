@@ -28,14 +28,22 @@ def replies_so_far(call: Call) -> dict[str, Answer]:
     if retry.request_state is None:
         return {key: Answer(result, None) for key, result in sent.items()}
     state = _unseal(call, retry.request_state)
-    new = {key: Answer(sent[key], digest) for key, digest in state.get("asked", {}).items() if key in sent}
+    new = {
+        key: Answer(sent[key], digest)
+        for key, digest in state.get("asked", {}).items()
+        if key in sent
+    }
     # An answer that an earlier round acted on cannot be taken back.
     return new | {key: Answer(*answer) for key, answer in state.get("used", {}).items()}
 
 
 def seal(call: Call, questions: list[Question]) -> str:
     asked = {question.key: question.digest for question in questions}
-    content = {"expires": time.time() + call.exchange.settings.ask_timeout, "used": call.used_replies, "asked": asked}
+    content = {
+        "expires": time.time() + call.exchange.settings.ask_timeout,
+        "used": call.used_replies,
+        "asked": asked,
+    }
     payload = base64.urlsafe_b64encode(json.dumps(content).encode()).decode()
     return f"{payload}.{_signature(call, payload)}"
 
@@ -49,12 +57,16 @@ def _unseal(call: Call, state: str) -> Json:
         )
     content = json.loads(base64.urlsafe_b64decode(payload))
     if (late := time.time() - content["expires"]) > 0:
-        raise Problem("invalid-request-state", f"requestState expired {late:.0f} s ago (--ask-timeout)")
+        raise Problem(
+            "invalid-request-state", f"requestState expired {late:.0f} s ago (--ask-timeout)"
+        )
     return dict(content)
 
 
 def _signature(call: Call, payload: str) -> str:
     target = [call.params.get("name"), call.params.get("uri"), call.params.get("arguments") or {}]
     target += [caller.subject, caller.client_id] if (caller := call.exchange.caller) else []
-    signed = json.dumps([call.exchange.runtime.info["name"], call.method, target, payload], sort_keys=True)
+    signed = json.dumps(
+        [call.exchange.runtime.info["name"], call.method, target, payload], sort_keys=True
+    )
     return hmac.new(call.exchange.runtime.state_key, signed.encode(), "sha256").hexdigest()

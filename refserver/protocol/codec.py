@@ -19,7 +19,9 @@ DEEPEST = 250
 # A token of JSON that may be broken. Group 1 is a string, perhaps unclosed, and group 2 the colon that makes it a key.
 TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?|[{}\[\],:]|[^\s"{}\[\],:]++', re.DOTALL)
 # A surrogate escape with no partner, in text whose escaped backslashes have been blanked.
-_UNPAIRED_ESCAPE = re.compile(r"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u..))")
+_UNPAIRED_ESCAPE = re.compile(
+    r"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<!\\u[dD][89abAB]..\\u..))"
+)
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _DIGITS_FOR_A_VALUE = 6
 _SKIMMED_TOKENS = 100_000
@@ -39,7 +41,9 @@ def _unique_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _finite_number(literal: str) -> float:
     if math.isinf(number := float(literal)):
-        raise Problem("json-limit", f"the number {shorten(literal, 20)} does not fit a 64-bit float")
+        raise Problem(
+            "json-limit", f"the number {shorten(literal, 20)} does not fit a 64-bit float"
+        )
     return number
 
 
@@ -56,7 +60,11 @@ _UNIQUE_KEYS = json.JSONDecoder(
 def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
     """The frame's value, and what had to be tolerated to read it. Raises `Problem` and nothing else."""
     if frame.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in frame[:2]:
-        raise Problem("frame-not-utf8", f"the frame starts with {frame[:4].hex(' ')}, as UTF-16 or UTF-32", offset=0)
+        raise Problem(
+            "frame-not-utf8",
+            f"the frame starts with {frame[:4].hex(' ')}, as UTF-16 or UTF-32",
+            offset=0,
+        )
     tolerated = []
     try:
         text, suspects = frame.decode(), []
@@ -70,7 +78,9 @@ def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
         try:
             value = _UNIQUE_KEYS.decode(text)
         except _DuplicateKey as duplicate:
-            tolerated.append(Problem("duplicate-key", f"the key {quote(duplicate.args[0])} is repeated"))
+            tolerated.append(
+                Problem("duplicate-key", f"the key {quote(duplicate.args[0])} is repeated")
+            )
             value = _LAST_KEY_WINS.decode(text)
     except json.JSONDecodeError as error:
         raise _syntax_problem(text, error) from None
@@ -93,7 +103,9 @@ def encode(value: object, class_name: str = "response-unencodable") -> bytes:
     except Exception as error:
         path, fault = _find_unencodable(value, set()) or ("", None)
         where = visible(shorten(path.removeprefix(".") or "$", 120))
-        raise Problem(class_name, f"{where} {fault}" if fault else describe(error), cause=error) from error
+        raise Problem(
+            class_name, f"{where} {fault}" if fault else describe(error), cause=error
+        ) from error
 
 
 def _find_unencodable(value: object, ancestors: set[int]) -> tuple[str, str] | None:
@@ -103,7 +115,11 @@ def _find_unencodable(value: object, ancestors: set[int]) -> tuple[str, str] | N
     if isinstance(value, float) and not math.isfinite(value):
         return "", f"is {value}"
     if not isinstance(value, dict | list | tuple):
-        return None if isinstance(value, int | float | None) else ("", f"is of type {type(value).__name__}")
+        return (
+            None
+            if isinstance(value, int | float | None)
+            else ("", f"is of type {type(value).__name__}")
+        )
     if id(value) in ancestors or len(ancestors) > 2 * DEEPEST:
         return "", "contains itself" if id(value) in ancestors else "nests too deeply"
     ancestors.add(id(value))
@@ -139,7 +155,9 @@ def _syntax_problem(text: str, error: json.JSONDecodeError) -> Problem:
 
 
 def _too_deep(max_depth: int) -> Problem:
-    return Problem("json-limit", f"arrays and objects nest more than {max_depth} deep (--max-depth)")
+    return Problem(
+        "json-limit", f"arrays and objects nest more than {max_depth} deep (--max-depth)"
+    )
 
 
 def has_more_values_than(limit: int, frame: bytes) -> bool:
@@ -161,7 +179,9 @@ def has_more_values_than(limit: int, frame: bytes) -> bool:
 def deeper_than(max_depth: int, value: Any) -> bool:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(max_depth):
-        children = (child for item in level for child in (item.values() if type(item) is dict else item))
+        children = (
+            child for item in level for child in (item.values() if type(item) is dict else item)
+        )
         level = [child for child in children if type(child) is dict or type(child) is list]
         if not level:
             return False
@@ -172,14 +192,20 @@ def _check_strings(text: str, suspects: list[re.Pattern[str]]) -> Iterator[Probl
     """Raise for the first bad key; failing that, yield the first bad value. Each quote in `text` bounds a string."""
 
     def first_bad(part: str) -> int | None:
-        return min((bad.start() for suspect in suspects if (bad := suspect.search(part))), default=None)
+        return min(
+            (bad.start() for suspect in suspects if (bad := suspect.search(part))), default=None
+        )
 
     if (first := first_bad(text)) is None:
         return
     pieces = text.split('"')
-    keys = [index for index in range(1, len(pieces), 2) if pieces[index + 1].lstrip().startswith(":")]
+    keys = [
+        index for index in range(1, len(pieces), 2) if pieces[index + 1].lstrip().startswith(":")
+    ]
     if first_bad('"'.join(pieces[index] for index in keys)) is not None:
-        index, at = next((index, at) for index in keys if (at := first_bad(pieces[index])) is not None)
+        index, at = next(
+            (index, at) for index in keys if (at := first_bad(pieces[index])) is not None
+        )
         raise _bad_string("key", text, len('"'.join(pieces[:index])) + 1 + at)
     yield _bad_string("value", text, first)
 
@@ -188,7 +214,10 @@ def _bad_string(role: str, text: str, index: int) -> Problem:
     offset = _byte_offset(text, index)
     if text[index] == "\\":
         # JSON's grammar allows it, and leaves the outcome to the parser.
-        fault, rule = f"has an unpaired surrogate ({text[index : index + 6]})", ("MAY", "rfc8259#section-8.2")
+        fault, rule = (
+            f"has an unpaired surrogate ({text[index : index + 6]})",
+            ("MAY", "rfc8259#section-8.2"),
+        )
     else:
         fault, rule = f"is not UTF-8 (0x{ord(text[index]) - 0xDC00:02X})", None
     return Problem(f"{role}-not-utf8", f"{role} at byte {offset} {fault}", offset=offset, rule=rule)
@@ -202,7 +231,9 @@ def skim(frame: bytes) -> dict[str, Any]:
     text, key = frame.decode(errors="surrogateescape"), None
     for token in islice(TOKEN.finditer(text), _SKIMMED_TOKENS):
         # A number at the very end may have lost digits.
-        if key is not None and (token[1] or (token[0].lstrip("-").isdigit() and token.end() < len(text))):
+        if key is not None and (
+            token[1] or (token[0].lstrip("-").isdigit() and token.end() < len(text))
+        ):
             with suppress(ValueError):
                 found[key] = json.loads(token[0], strict=False)
         depth += (token[0] in "{[") - (token[0] in "}]")

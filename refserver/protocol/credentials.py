@@ -13,11 +13,14 @@ _FINGERPRINTED = 20
 # A name that holds one of the first, or has one of the second as a word. Words may be joined in camel case.
 _PARTS = "authori[sz]ation|authentication|cookie|token|secret|passw|passphrase|credential|signature|(api|access)key"
 _WORDS = "auth|oauth|jwt|sig|key|pass|pwd|pat|bearer|assertion|verifier"
-_NAME = re.compile(rf"(?i:{_PARTS})|((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{_WORDS})(?![a-z])(?<![A-Z](?=[A-Z]))")
+_NAME = re.compile(
+    rf"(?i:{_PARTS})|((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{_WORDS})(?![a-z])(?<![A-Z](?=[A-Z]))"
+)
 
 # OAuth's metadata is full of names that only speak of credentials.
 _ABOUT_ONE = re.compile(
-    r"_(endpoint|supported|servers|type|type_hint|auth_method|expires_at)$|^www-authenticate$", re.IGNORECASE
+    r"_(endpoint|supported|servers|type|type_hint|auth_method|expires_at)$|^www-authenticate$",
+    re.IGNORECASE,
 )
 
 _QUOTED = r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'"""
@@ -64,8 +67,18 @@ class Masker:
         if MASK in value:
             return value if re.fullmatch(rf"{re.escape(MASK)}~\w{{6}}", value) else MASK
         if value not in self.seen:
-            parts = [part.partition("=")[2] for part in value.split(";")] if "=" in value.rstrip("=") else []
-            for part in (value, unquote(value), quote(value, "", errors="replace"), value.partition(" ")[2], *parts):
+            parts = (
+                [part.partition("=")[2] for part in value.split(";")]
+                if "=" in value.rstrip("=")
+                else []
+            )
+            for part in (
+                value,
+                unquote(value),
+                quote(value, "", errors="replace"),
+                value.partition(" ")[2],
+                *parts,
+            ):
                 if not _NOT_FOLLOWED.fullmatch(part):
                     self.seen[part] = _mask_of(part)
             self.seen = dict(list(self.seen.items())[-_MOST_FOLLOWED:])
@@ -94,9 +107,17 @@ class Masker:
         """A form, or what a client sends by mistake in its place: JSON, or a form in several parts."""
 
         def value(found: re.Match[str]) -> str:
-            return found[1] + self.remember(found[3]) if found[2] == "code" or is_credential(found[2]) else found[0]
+            return (
+                found[1] + self.remember(found[3])
+                if found[2] == "code" or is_credential(found[2])
+                else found[0]
+            )
 
-        return self.fields(text) if is_form(text) else self.prose(_NAMED_PART.sub(value, _JSON_MEMBER.sub(value, text)))
+        return (
+            self.fields(text)
+            if is_form(text)
+            else self.prose(_NAMED_PART.sub(value, _JSON_MEMBER.sub(value, text)))
+        )
 
     def header(self, name: str, value: str) -> str:
         if name[:4].lower() == "mcp-":  # these repeat the body, whose bytes are kept
@@ -107,16 +128,29 @@ class Masker:
         """A request that could not be parsed. The headers of HTTP/2 are compressed, so all of them go."""
 
         def line(found: re.Match[str]) -> str:
-            return found[1] + found[2] + self.remember(found[3].strip()) if is_credential(found[1]) else found[0]
+            return (
+                found[1] + found[2] + self.remember(found[3].strip())
+                if is_credential(found[1])
+                else found[0]
+            )
 
-        return text[:24] if text.startswith("PRI * HTTP/2") else self.prose(_HEADER_LINE.sub(line, text))
+        return (
+            text[:24]
+            if text.startswith("PRI * HTTP/2")
+            else self.prose(_HEADER_LINE.sub(line, text))
+        )
 
     def command(self, words: Iterable[str]) -> list[str]:
         """Also `--name value`, and a word that is all `NAME=value` or `Name: value`."""
         masked, flag = [], ""
         for word in words:
             named = re.fullmatch(r"([\w-]+)(=|: +)(.*)", word, re.DOTALL)
-            if flag.startswith("-") and "=" not in flag and is_credential(flag) and not word.startswith("--"):
+            if (
+                flag.startswith("-")
+                and "=" not in flag
+                and is_credential(flag)
+                and not word.startswith("--")
+            ):
                 masked.append(self.remember(word))
             elif named and is_credential(named[1]):
                 masked.append(named[1] + named[2] + self.remember(named[3]))
@@ -129,11 +163,22 @@ class Masker:
     def _after_names(self, text: str, names: re.Pattern[str], values: re.Pattern[str]) -> str:
         kept, end = [], 0
         for name in names.finditer(text):
-            is_oauth_code = name[1] == "code" and text[name.start() - 1 : name.start()] in ("", "?", "&", "#", ";")
+            is_oauth_code = name[1] == "code" and text[name.start() - 1 : name.start()] in (
+                "",
+                "?",
+                "&",
+                "#",
+                ";",
+            )
             if name.start() >= end and (is_oauth_code or is_credential(name[1])):
                 value = values.match(text, name.end())
                 if value and value[0]:
                     mark = value[0][0] if value[0][0] in "\"'" else ""
-                    kept += [text[end : name.end()], mark, self.remember(value[0].strip(mark)), mark]
+                    kept += [
+                        text[end : name.end()],
+                        mark,
+                        self.remember(value[0].strip(mark)),
+                        mark,
+                    ]
                     end = value.end()
         return "".join([*kept, text[end:]])

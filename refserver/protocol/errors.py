@@ -84,7 +84,12 @@ class Problem(Exception):
         error = {"code": code, "message": self.message or row.message or MESSAGES[code]}
         # A reported failure may show the server's insides, so the client gets no `data`.
         if not row.reported:
-            error["data"] = {**self.data, "class": row.name, "detail": self.detail, "remedy": row.remedy}
+            error["data"] = {
+                **self.data,
+                "class": row.name,
+                "detail": self.detail,
+                "remedy": row.remedy,
+            }
         return error
 
 

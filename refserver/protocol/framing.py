@@ -13,7 +13,9 @@ class RawFrame(NamedTuple):
 
     @classmethod
     def of(cls, data: bytes, limit: float = float("inf")) -> "RawFrame":
-        return cls(data if len(data) <= limit else data[: int(min(KEPT_OF_OVERSIZED, limit))], len(data))
+        return cls(
+            data if len(data) <= limit else data[: int(min(KEPT_OF_OVERSIZED, limit))], len(data)
+        )
 
     @property
     def is_oversized(self) -> bool:

@@ -93,7 +93,9 @@ def mirrored_arguments(schema: Json) -> Mirrored:
     return mirrored
 
 
-def _marked(node: Any, path: tuple[str, ...] | None) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
+def _marked(
+    node: Any, path: tuple[str, ...] | None
+) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
     if isinstance(node, list):
         for item in node:
             yield from _marked(item, None)
@@ -108,7 +110,9 @@ def _marked(node: Any, path: tuple[str, ...] | None) -> Iterator[tuple[tuple[str
                 yield from _marked(child, None)
 
 
-def _compare(headers: Mapping[str, str], name: str, value: Any, where: str, encodable: bool = True) -> None:
+def _compare(
+    headers: Mapping[str, str], name: str, value: Any, where: str, encodable: bool = True
+) -> None:
     sent = headers.get(name.lower())
     if sent is None:
         raise Problem("header-mismatch", f"{name} is missing; {where} is {quote(value)}")

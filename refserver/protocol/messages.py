@@ -45,7 +45,11 @@ def is_id(value: object) -> TypeGuard[RequestId]:
 
 
 def is_reply(value: object) -> TypeGuard[Json]:
-    return isinstance(value, dict) and "method" not in value and ("result" in value or "error" in value)
+    return (
+        isinstance(value, dict)
+        and "method" not in value
+        and ("result" in value or "error" in value)
+    )
 
 
 def is_notification(value: object) -> bool:
@@ -110,7 +114,11 @@ def read_reply(value: Json) -> Reply:
 
 
 def is_error_object(error: object) -> bool:
-    return isinstance(error, dict) and type(error.get("code")) is int and type(error.get("message")) is str
+    return (
+        isinstance(error, dict)
+        and type(error.get("code")) is int
+        and type(error.get("message")) is str
+    )
 
 
 def read_meta(message: Message) -> Json:
@@ -140,7 +148,9 @@ def read_as(
         except msgspec.ValidationError as error:
             if "got `float`" not in str(error):
                 raise
-            return msgspec.convert(_whole_numbers(value), shape, strict=not lax, str_keys=True, dec_hook=dec_hook)
+            return msgspec.convert(
+                _whole_numbers(value), shape, strict=not lax, str_keys=True, dec_hook=dec_hook
+            )
     except (msgspec.ValidationError, UnicodeEncodeError, OverflowError) as error:
         what, _, path = str(error).partition(" - at `$")
         detail = f"{root}{path.rstrip('`')}: {what[:1].lower()}{what[1:]}"

@@ -14,7 +14,9 @@ _OPENID_METADATA = "/.well-known/openid-configuration"
 
 def is_loopback(host: str) -> bool:
     try:
-        return host in ("127.0.0.1", "localhost") or ipaddress.ip_address(host.strip("[]")).is_loopback
+        return (
+            host in ("127.0.0.1", "localhost") or ipaddress.ip_address(host.strip("[]")).is_loopback
+        )
     except ValueError:
         return False
 
@@ -51,4 +53,6 @@ def issuer_metadata_urls(issuer: str) -> list[str]:
 
 def check_scopes(scopes: Collection[str]) -> None:
     if isinstance(scopes, str) or not all(re.fullmatch(r"[!#-\[\]-~]+", scope) for scope in scopes):
-        raise ValueError(f"scope must be names with no space, quote or backslash, in a list, not {scopes!r}")
+        raise ValueError(
+            f"scope must be names with no space, quote or backslash, in a list, not {scopes!r}"
+        )

@@ -51,7 +51,11 @@ CONTENT_TYPES = {"audio": Feature.AUDIO, "resource_link": Feature.RESOURCE_LINKS
 _DISPLAY = {"title": "2025-06-18", "_meta": "2025-06-18", "icons": "2025-11-25"}
 FIELDS_SINCE = {
     "implementation": {"title": "2025-06-18", "description": "2025-11-25"},
-    "capabilities": {"completions": "2025-03-26", "tasks": "2025-11-25", "extensions": "2026-07-28"},
+    "capabilities": {
+        "completions": "2025-03-26",
+        "tasks": "2025-11-25",
+        "extensions": "2026-07-28",
+    },
     "tool": {**_DISPLAY, "annotations": "2025-03-26", "outputSchema": "2025-06-18"},
     "prompt": _DISPLAY,
     "argument": {"title": "2025-06-18"},
@@ -98,12 +102,24 @@ def fit(revision: str, shape: str, value: Any) -> Any:
         return value
     if isinstance(value, list):
         return [fit(revision, shape, item) for item in value]
-    if shape == "content" and (needed := CONTENT_TYPES.get(value.get("type", ""))) and not has(revision, needed):
+    if (
+        shape == "content"
+        and (needed := CONTENT_TYPES.get(value.get("type", "")))
+        and not has(revision, needed)
+    ):
         return _as_text(value, revision)
     if shape == "elicitation/create" and not has(revision, Feature.RICH_FORMS):
-        return {"message": value["message"], "requestedSchema": _plain_form(value["requestedSchema"])}
+        return {
+            "message": value["message"],
+            "requestedSchema": _plain_form(value["requestedSchema"]),
+        }
     if shape == "sampling/createMessage" and not has(revision, Feature.SAMPLING_LISTS):
-        value = {**value, "messages": [part for message in value["messages"] for part in _one_block_each(message)]}
+        value = {
+            **value,
+            "messages": [
+                part for message in value["messages"] for part in _one_block_each(message)
+            ],
+        }
     since, children = FIELDS_SINCE.get(shape, {}), CHILDREN.get(shape, {})
     fitted = {
         name: fit(revision, children[name], item) if name in children else item
@@ -120,7 +136,10 @@ def fit(revision: str, shape: str, value: Any) -> Any:
 
 def _as_text(block: dict[str, Any], revision: str) -> dict[str, Any]:
     what = block.get("uri") or block.get("mimeType")
-    return {"type": "text", "text": f"[{block['type']} {what}: revision {revision} has no such content]"}
+    return {
+        "type": "text",
+        "text": f"[{block['type']} {what}: revision {revision} has no such content]",
+    }
 
 
 def _one_block_each(message: dict[str, Any]) -> list[dict[str, Any]]:

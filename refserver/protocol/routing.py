@@ -46,20 +46,39 @@ def choose(value: Any, known: Evidence) -> Route:
     for item in value if isinstance(value, list) else [value]:
         message = item if isinstance(item, dict) else {}
         era, reason = _era_of(message, known)
-        if era == "legacy" and known.latest_revision in MODERN and _hides_its_envelope(message, known):
-            return Route("modern", known.latest_revision, "_meta is no object, and the last request was modern", True)
+        if (
+            era == "legacy"
+            and known.latest_revision in MODERN
+            and _hides_its_envelope(message, known)
+        ):
+            return Route(
+                "modern",
+                known.latest_revision,
+                "_meta is no object, and the last request was modern",
+                True,
+            )
         if era == "modern":  # one modern item makes a batch modern, and so refused
             named = (
                 envelope.meta_of(message).get(envelope.VERSION),
                 known.headers.get(headers.VERSION),
                 known.latest_revision,
             )
-            return Route(era, next((each for each in named if each in MODERN), revisions.NEWEST[era]), reason)
+            return Route(
+                era, next((each for each in named if each in MODERN), revisions.NEWEST[era]), reason
+            )
     if known.session_revision:
         return Route(era, known.session_revision, reason)
-    if isinstance(value, dict) and message.get("method") == "initialize" and is_id(message.get("id")):
+    if (
+        isinstance(value, dict)
+        and message.get("method") == "initialize"
+        and is_id(message.get("id"))
+    ):
         params = message.get("params")
-        return Route(era, revisions.negotiate(isinstance(params, dict) and params.get("protocolVersion")), reason)
+        return Route(
+            era,
+            revisions.negotiate(isinstance(params, dict) and params.get("protocolVersion")),
+            reason,
+        )
     guessed = _guess(known).revision
     return Route(era, None if guessed in MODERN and "method" in message else guessed, reason)
 
@@ -68,7 +87,11 @@ def _hides_its_envelope(message: Json, known: Evidence) -> bool:
     if known.session_revision or known.is_http or message.get("method") == "initialize":
         return False
     params = message.get("params")
-    return isinstance(params, dict) and not isinstance(params.get("_meta"), dict | None) and "id" in message
+    return (
+        isinstance(params, dict)
+        and not isinstance(params.get("_meta"), dict | None)
+        and "id" in message
+    )
 
 
 def _era_of(message: Json, known: Evidence) -> tuple[Era, str]:
@@ -79,7 +102,9 @@ def _era_of(message: Json, known: Evidence) -> tuple[Era, str]:
         return "modern", "params._meta holds the envelope"
     if method == "initialize":
         return "legacy", "the method is initialize"
-    if version in MODERN or (version and version not in LEGACY and headers.SESSION not in known.headers):
+    if version in MODERN or (
+        version and version not in LEGACY and headers.SESSION not in known.headers
+    ):
         return "modern", f"MCP-Protocol-Version is {quote(version)}"
     if headers.SESSION in known.headers:
         return "legacy", "Mcp-Session-Id is sent, and no envelope"
@@ -100,7 +125,10 @@ def _guess(known: Evidence) -> Route:
         return Route("legacy", known.session_revision, "Mcp-Session-Id is sent")
     if known.latest_revision:
         return Route(
-            revisions.ERAS[known.latest_revision], known.latest_revision, "the last request was of that era", True
+            revisions.ERAS[known.latest_revision],
+            known.latest_revision,
+            "the last request was of that era",
+            True,
         )
     if known.served == "modern":
         return Route("modern", revisions.NEWEST["modern"], None)

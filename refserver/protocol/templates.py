@@ -49,7 +49,9 @@ class Template:
         self._query: list[str] = []
         self._lists: set[str] = set()
         # In `file://{+path}` the value is the whole path, so it starts at the root.
-        self._whole_path = found[1] if (found := re.match(r"[^:]*:(?://)?\{\+(\w+)", template)) else None
+        self._whole_path = (
+            found[1] if (found := re.match(r"[^:]*:(?://)?\{\+(\w+)", template)) else None
+        )
         literal, *rest = _EXPRESSION.split(template)
         self._pieces.append(_Piece(literal))
         for operator, variables, literal in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
@@ -63,7 +65,9 @@ class Template:
     def _add(self, operator: str, variable: str, *, is_first: bool) -> None:
         name = variable.removesuffix("*")
         if not name.isidentifier() or (name != variable and operator not in ("/", "?", "&")):
-            raise ValueError(f"{{{operator}{variable}}} cannot be matched: a variable is a name, and * needs / ? or &")
+            raise ValueError(
+                f"{{{operator}{variable}}} cannot be matched: a variable is a name, and * needs / ? or &"
+            )
         if name in self.names:
             raise ValueError("the URI template repeats a variable")
         self.names.append(name)
@@ -72,7 +76,10 @@ class Template:
             return self._query.append(name)
         first, later, allowed = _OPERATORS[operator]
         self.required += [name] if operator in ("", "+") else []
-        text, allowed = (first if is_first else later).format(name), _SEGMENTS if name in self._lists else allowed
+        text, allowed = (
+            (first if is_first else later).format(name),
+            _SEGMENTS if name in self._lists else allowed,
+        )
         return self._pieces.append(_Piece(text, name, allowed, name not in self.required))
 
     def match(self, uri: str) -> Values | None:
@@ -83,13 +90,21 @@ class Template:
             fields = query.split("&")
         if not uri.startswith(self._pieces[0].text) or (raw := self._split(uri)) is None:
             return None
-        found = {name: text.split("/") if name in self._lists else [text] for name, text in raw.items()}
+        found = {
+            name: text.split("/") if name in self._lists else [text] for name, text in raw.items()
+        }
         for name, _, text in (field.partition("=") for field in fields):
             if name in self._query:
                 found.setdefault(name, []).append(text)
-        found = {name: [unquote(text, errors="surrogateescape") for text in texts] for name, texts in found.items()}
+        found = {
+            name: [unquote(text, errors="surrogateescape") for text in texts]
+            for name, texts in found.items()
+        }
         for name, texts in found.items() if self._guards_paths else ():
-            if any(_CLIMBS.search(text) or (name != self._whole_path and _ROOTED.match(text)) for text in texts):
+            if any(
+                _CLIMBS.search(text) or (name != self._whole_path and _ROOTED.match(text))
+                for text in texts
+            ):
                 return None
         return {name: texts if name in self._lists else texts[-1] for name, texts in found.items()}
 

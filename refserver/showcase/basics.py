@@ -41,7 +41,12 @@ async def unencodable(kind: Literal["surrogate", "nan", "cycle", "bytes"] = "sur
     """Return something that UTF-8 JSON cannot hold. This request fails, and no other."""
     cycle: dict[str, Any] = {}
     cycle["self"] = cycle
-    return {"surrogate": "\ud800", "nan": {"value": math.nan}, "cycle": cycle, "bytes": {"value": b"\xff"}}[kind]
+    return {
+        "surrogate": "\ud800",
+        "nan": {"value": math.nan},
+        "cycle": cycle,
+        "bytes": {"value": b"\xff"},
+    }[kind]
 
 
 async def meta(context: Context) -> dict[str, Any]:

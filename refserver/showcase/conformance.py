@@ -86,7 +86,11 @@ def _register_content_tools(server: Server) -> None:
     @server.tool
     async def test_multiple_content_types() -> list[Content]:
         """Return text, an image and a resource."""
-        return [Content.text("Three kinds:"), await test_image_content(), await test_embedded_resource()]
+        return [
+            Content.text("Three kinds:"),
+            await test_image_content(),
+            await test_embedded_resource(),
+        ]
 
     @server.tool
     async def test_error_handling() -> str:
@@ -110,7 +114,11 @@ def _register_stream_tools(server: Server) -> None:
     @server.tool
     async def test_tool_with_logging(context: Context) -> str:
         """Send three log messages."""
-        for message in ("Tool execution started", "Tool processing data", "Tool execution completed"):
+        for message in (
+            "Tool execution started",
+            "Tool processing data",
+            "Tool execution completed",
+        ):
             await context.log("info", message)
             await trio.sleep(0.05)
         return "Logged three messages."
@@ -158,7 +166,9 @@ def _register_task_tools(server: Server) -> None:
         return f"Hello, {name}!"
 
     @server.tool
-    async def slow_compute(context: Context, seconds: Annotated[float, Meta(ge=0)] = 1, label: str = "work") -> str:
+    async def slow_compute(
+        context: Context, seconds: Annotated[float, Meta(ge=0)] = 1, label: str = "work"
+    ) -> str:
         """Wait, as a task if the client has the tasks extension."""
         await context.run_as_task()
         await trio.sleep(seconds)
@@ -192,7 +202,11 @@ def _register_prompts_and_resources(server: Server) -> None:
     @server.prompt
     async def test_prompt_with_embedded_resource(resourceUri: str) -> list[str | Content]:
         """A prompt that embeds a resource. Text that is no URI becomes part of one."""
-        uri = resourceUri if _URI.fullmatch(resourceUri) else f"test://{quote(resourceUri, errors='replace')}"
+        uri = (
+            resourceUri
+            if _URI.fullmatch(resourceUri)
+            else f"test://{quote(resourceUri, errors='replace')}"
+        )
         return [
             Content.resource(uri, "An embedded resource.", "text/plain"),
             "Read the resource above.",

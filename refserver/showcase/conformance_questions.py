@@ -100,12 +100,18 @@ def _register_rounds(server: Server) -> None:
     @server.tool
     async def test_input_required_result_sampling(context: Context) -> str:
         """Ask the client's model a question."""
-        return _text_of(await context.sample("capital_question", "What is the capital of France?", max_tokens=100))
+        return _text_of(
+            await context.sample(
+                "capital_question", "What is the capital of France?", max_tokens=100
+            )
+        )
 
     @server.tool
     async def test_input_required_result_list_roots(context: Context) -> str:
         """Ask for the client's roots."""
-        return f"Roots: {', '.join(root['uri'] for root in await context.list_roots('client_roots'))}"
+        return (
+            f"Roots: {', '.join(root['uri'] for root in await context.list_roots('client_roots'))}"
+        )
 
     @server.tool(name="test_input_required_result_tampered_state")
     @server.tool
@@ -128,7 +134,9 @@ def _register_rounds(server: Server) -> None:
     async def test_input_required_result_multi_round(context: Context) -> str:
         """Ask for a name, and then for a colour."""
         user = await context.elicit("step1", "What is your name?", Name)
-        liked = await context.elicit("step2", "What is your favourite colour?", _form(color="string"))
+        liked = await context.elicit(
+            "step2", "What is your favourite colour?", _form(color="string")
+        )
         return f"{user.name} likes {liked.get('color', 'no colour')}."
 
     @server.tool
@@ -146,7 +154,9 @@ def _register_rounds(server: Server) -> None:
         """A prompt that asks the user for its context, if the client can be asked."""
         if not context.client_can("elicitation", "form"):
             return "Answer with nothing in mind."
-        answer = await context.elicit("user_context", "What should the prompt be about?", _form(context="string"))
+        answer = await context.elicit(
+            "user_context", "What should the prompt be about?", _form(context="string")
+        )
         return f"Answer with this in mind: {answer.get('context', 'nothing')}"
 
 
@@ -156,7 +166,9 @@ def _register_tasks(server: Server) -> None:
         """A task that asks for a confirmation. It deletes nothing."""
         await context.run_as_task()
         try:
-            answer = await context.elicit("confirm", f"Delete {filename}?", _form(confirm="boolean"))
+            answer = await context.elicit(
+                "confirm", f"Delete {filename}?", _form(confirm="boolean")
+            )
         except Declined:
             answer = {}
         return f"{'Would delete' if answer.get('confirm') else 'Would keep'} {filename}."

@@ -17,7 +17,9 @@ class Sum:
 
 
 def register(server: Server) -> None:
-    @server.tool(title="Add two numbers", annotations={"readOnlyHint": True, "idempotentHint": True})
+    @server.tool(
+        title="Add two numbers", annotations={"readOnlyHint": True, "idempotentHint": True}
+    )
     def add(a: float, b: float) -> Sum:
         """Add two numbers, with structured output. A sync handler."""
         return Sum(a + b)
@@ -30,13 +32,18 @@ def register(server: Server) -> None:
     @server.tool
     async def visit(context: Context) -> str:
         """Ask the user to open a page: elicitation in URL mode."""
-        await context.elicit_url("page", "Please open the specification.", "https://modelcontextprotocol.io/")
+        await context.elicit_url(
+            "page", "Please open the specification.", "https://modelcontextprotocol.io/"
+        )
         return "The user agreed to open the page."
 
     @server.tool
     async def roots(context: Context) -> str:
         """List the client's roots."""
-        return "\n".join(root["uri"] for root in await context.list_roots("roots")) or "The client has no roots."
+        return (
+            "\n".join(root["uri"] for root in await context.list_roots("roots"))
+            or "The client has no roots."
+        )
 
     @server.tool
     async def touch(uri: str = "test://watched-resource") -> str:
@@ -48,7 +55,11 @@ def register(server: Server) -> None:
     async def whoami(context: Context) -> str:
         """Say who has signed in."""
         caller = context.caller
-        return f"{caller.subject}, with the scopes {' '.join(sorted(caller.scopes))}" if caller else "Nobody."
+        return (
+            f"{caller.subject}, with the scopes {' '.join(sorted(caller.scopes))}"
+            if caller
+            else "Nobody."
+        )
 
     @server.tool(scopes=["admin"])
     async def admin() -> str:
@@ -56,7 +67,10 @@ def register(server: Server) -> None:
         return "You may."
 
     @server.resource(
-        "rules://{letter}", title="The three rules", mime_type="text/plain", complete={"letter": [*_RULES]}
+        "rules://{letter}",
+        title="The three rules",
+        mime_type="text/plain",
+        complete={"letter": [*_RULES]},
     )
     async def rule(letter: str) -> str:
         """Rule a, b or c."""

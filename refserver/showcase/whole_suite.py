@@ -15,7 +15,12 @@ for part in PARTS:
 server.remove_tool("json_schema_2020_12_tool")
 
 
-@server.tool(input_schema={**CONTACT_SCHEMA, "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}]})
+@server.tool(
+    input_schema={
+        **CONTACT_SCHEMA,
+        "allOf": [{"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}],
+    }
+)
 async def json_schema_2020_12_tool(**contact: Any) -> str:
     """Take arguments under a schema that uses JSON Schema 2020-12."""
     return f"Received {', '.join(contact)}."

@@ -8,7 +8,13 @@ from refserver.core.runtime import Runtime
 
 
 class DuplexPeer(Peer):
-    def __init__(self, runtime: Runtime, transport: str, connection: str, write: Callable[[bytes], Awaitable[None]]):
+    def __init__(
+        self,
+        runtime: Runtime,
+        transport: str,
+        connection: str,
+        write: Callable[[bytes], Awaitable[None]],
+    ):
         super().__init__(runtime, transport, connection)
         self.write = write
 

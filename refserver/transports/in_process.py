@@ -45,10 +45,14 @@ class Connection:
         exchange = _ReturnedExchange(self._peer)
         if isinstance(data, str | bytes | bytearray | memoryview):
             sent = as_sent(data) if isinstance(data, str) else bytes(data)
-            work = dispatch.admit(self._registry, exchange, RawFrame.of(sent, exchange.settings.max_frame_bytes))
+            work = dispatch.admit(
+                self._registry, exchange, RawFrame.of(sent, exchange.settings.max_frame_bytes)
+            )
         else:
             error = TypeError(f"handle_json takes bytes or str, not {type(data).__name__}")
-            work = dispatch.refuse(exchange, RawFrame.of(b""), Problem("not-a-frame", str(error), cause=error))
+            work = dispatch.refuse(
+                exchange, RawFrame.of(b""), Problem("not-a-frame", str(error), cause=error)
+            )
         await dispatch.answer(work)
         return exchange.answer
 

@@ -25,7 +25,9 @@ class Descriptor:
         """Empty at the end of input."""
         try:
             if not self._is_polled:
-                return await trio.to_thread.run_sync(os.read, self._number, _READ_SIZE, abandon_on_cancel=True)
+                return await trio.to_thread.run_sync(
+                    os.read, self._number, _READ_SIZE, abandon_on_cancel=True
+                )
             while True:
                 await trio.lowlevel.wait_readable(self._number)
                 with suppress(BlockingIOError):
@@ -39,7 +41,9 @@ class Descriptor:
                 if self._is_polled:
                     sent = os.write(self._number, data)
                 else:
-                    sent = await trio.to_thread.run_sync(os.write, self._number, data, abandon_on_cancel=True)
+                    sent = await trio.to_thread.run_sync(
+                        os.write, self._number, data, abandon_on_cancel=True
+                    )
                 data = data[sent:]
             except BlockingIOError:
                 await trio.lowlevel.wait_writable(self._number)

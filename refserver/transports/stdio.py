@@ -17,7 +17,9 @@ from refserver.transports.pipes import Descriptor
 _PATIENCE = 0.25
 
 
-async def serve(registry: Registry, runtime: Runtime, stdin: Descriptor, stdout: Descriptor) -> None:
+async def serve(
+    registry: Registry, runtime: Runtime, stdin: Descriptor, stdout: Descriptor
+) -> None:
     async def send_all(data: bytes) -> None:
         if runtime.capture:
             runtime.capture.flush()
@@ -47,7 +49,9 @@ async def serve(registry: Registry, runtime: Runtime, stdin: Descriptor, stdout:
                 reading.cancel()
                 peer.end_input()
                 await runtime.drain()
-                last_writes.deadline = max(runtime.grace.deadline, trio.current_time() + FLUSH_SECONDS)
+                last_writes.deadline = max(
+                    runtime.grace.deadline, trio.current_time() + FLUSH_SECONDS
+                )
             await outbox.flush()
         nursery.cancel_scope.cancel()
 
@@ -81,5 +85,7 @@ async def _note_stall(peer: DuplexPeer, outbox: Outbox) -> None:
     seconds = peer.runtime.settings.write_timeout
     while True:
         await outbox.wait_until_stalled(seconds)
-        peer.new_recorder().classify(Problem("client-not-reading", f"stdout has not been read for {seconds:g} s"))
+        peer.new_recorder().classify(
+            Problem("client-not-reading", f"stdout has not been read for {seconds:g} s")
+        )
         await outbox.flush()

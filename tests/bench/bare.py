@@ -10,7 +10,9 @@ import trio
 def echo(frame):
     request = json.loads(frame)
     content = [{"type": "text", "text": request.get("params", {}).get("arguments", {}).get("text")}]
-    return json.dumps({"jsonrpc": "2.0", "id": request.get("id"), "result": {"content": content}}).encode()
+    return json.dumps(
+        {"jsonrpc": "2.0", "id": request.get("id"), "result": {"content": content}}
+    ).encode()
 
 
 async def stdio():

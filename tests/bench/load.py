@@ -20,7 +20,11 @@ MARK = b"marco-polo"
 
 
 def echo_call(request_id, revision=MODERN, text="marco-polo"):
-    return dumps(Client(None, revision).build("tools/call", {"name": "echo", "arguments": {"text": text}}, request_id))
+    return dumps(
+        Client(None, revision).build(
+            "tools/call", {"name": "echo", "arguments": {"text": text}}, request_id
+        )
+    )
 
 
 def memory_mb(pid, field="VmRSS"):
@@ -70,7 +74,11 @@ def pipelined(process, count):
 
 
 def http_request(url, body, revision, session=None):
-    headers = [("Host", url.authority), *protocol_headers(body, revision, session), ("Content-Length", len(body))]
+    headers = [
+        ("Host", url.authority),
+        *protocol_headers(body, revision, session),
+        ("Content-Length", len(body)),
+    ]
     head = "".join(f"{name}: {value}\r\n" for name, value in headers)
     return f"POST {url.target} HTTP/1.1\r\n{head}\r\n".encode() + body
 
@@ -78,7 +86,9 @@ def http_request(url, body, revision, session=None):
 def is_whole(response):
     head, separator, body = response.partition(b"\r\n\r\n")
     length = re.search(rb"(?i)content-length: (\d+)", head)
-    return bool(separator) and (len(body) >= int(length[1]) if length else response.endswith(b"\r\n0\r\n\r\n"))
+    return bool(separator) and (
+        len(body) >= int(length[1]) if length else response.endswith(b"\r\n0\r\n\r\n")
+    )
 
 
 def exchange(connection, request):
@@ -95,11 +105,18 @@ def open_session(connection, url, capabilities=None):
     client = Client(None, LEGACY)
     opened = exchange(
         connection,
-        http_request(url, dumps(client.build("initialize", initialize_params(LEGACY, capabilities or {}), 0)), LEGACY),
+        http_request(
+            url,
+            dumps(client.build("initialize", initialize_params(LEGACY, capabilities or {}), 0)),
+            LEGACY,
+        ),
     )
     found = re.search(rb"(?i)mcp-session-id: (\S+)", opened)
     session = found and found[1].decode()
-    exchange(connection, http_request(url, dumps(client.build("notifications/initialized")), LEGACY, session))
+    exchange(
+        connection,
+        http_request(url, dumps(client.build("notifications/initialized")), LEGACY, session),
+    )
     return session
 
 

@@ -88,14 +88,18 @@ def big_capture(directory):
             terminal.seconds_until(" 0 of 100,000", b"/ is:reported\r"),
         ]
         peak = load.memory_mb(terminal.pid, "VmHWM")
-    print(f"100,000 exchanges: first screen {first:.1f} s, all read {whole:.1f} s, peak {peak:.0f} MB")
+    print(
+        f"100,000 exchanges: first screen {first:.1f} s, all read {whole:.1f} s, peak {peak:.0f} MB"
+    )
     print(f"filtered by a word {filters[0]:.2f} s, by a token {filters[1]:.2f} s")
 
 
 def feed(process, rate, stop):
     start, sent = time.perf_counter(), 0
     while not stop.is_set():
-        process.stdin.write(b"".join(load.echo_call(sent + number) + b"\n" for number in range(rate // 50)))
+        process.stdin.write(
+            b"".join(load.echo_call(sent + number) + b"\n" for number in range(rate // 50))
+        )
         process.stdin.flush()
         sent += sum(bool(process.stdout.readline()) for _ in range(rate // 50))
         stop.wait(max(0, start + sent / rate - time.perf_counter()))
@@ -104,7 +108,9 @@ def feed(process, rate, stop):
 def live(directory):
     with inspector("--no-server") as terminal, load.started(own_server("stdio")) as server:
         terminal.seconds_until("mcpServers")
-        feeder = threading.Thread(target=feed, args=(server, 2000, stop := threading.Event()), daemon=True)
+        feeder = threading.Thread(
+            target=feed, args=(server, 2000, stop := threading.Event()), daemon=True
+        )
         feeder.start()
         terminal.idle(10)
         print(f"a key at 2,000 exchanges a second: {terminal.key_times(100)}")
@@ -112,7 +118,9 @@ def live(directory):
         feeder.join()
         load.round_trip(server, load.echo_call("big", text="marco-polo" * 1_000_000))
         shown = terminal.seconds_until("Response · 10,000,")
-        print(f"a 10 MB frame each way: shown after {shown:.2f} s; a key on it: {terminal.key_times(20)}")
+        print(
+            f"a 10 MB frame each way: shown after {shown:.2f} s; a key on it: {terminal.key_times(20)}"
+        )
         for _ in range(6):
             load.pipelined(server, 100_000)
             terminal.idle(10)

@@ -62,9 +62,13 @@ def work(url, seed, count):
         revision, (old, new, due) = chance.choice([LEGACY, MODERN]), chance.choice(KINDS)
         body = load.echo_call(number, revision).replace(old, new)
         response = load.exchange(connection, load.http_request(url, body, revision, session))
-        assert due in response and (due == b"-32700" or re.search(rb'"id":%d,' % number, response)), (body, response)
+        assert due in response and (
+            due == b"-32700" or re.search(rb'"id":%d,' % number, response)
+        ), (body, response)
         if chance.random() < 0.02:
-            request = load.http_request(url, modern("tools/call", name="sleep", arguments={"seconds": 600}), MODERN)
+            request = load.http_request(
+                url, modern("tools/call", name="sleep", arguments={"seconds": 600}), MODERN
+            )
             (rude := load.connect(url)).sendall(
                 request[: chance.choice([len(request), chance.randrange(len(request))])]
             )
@@ -77,19 +81,25 @@ def work(url, seed, count):
 def vitals_of(url):
     time.sleep(2)
     with load.connect(url) as connection:
-        response = load.exchange(connection, load.http_request(url, modern("tools/call", name="vitals"), MODERN))
+        response = load.exchange(
+            connection, load.http_request(url, modern("tools/call", name="vitals"), MODERN)
+        )
     return json.loads(response.partition(b"\r\n\r\n")[2])["result"]["structuredContent"]
 
 
 def main():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    )
     with http_process("--app", "tests.bench.soak:server") as process:
         url = Url.parse(process.url)
         print("start", start := vitals_of(url))
         for number in range(ROUNDS):
             streams = [load.connect(url) for _ in range(STREAMS)]
             for stream in streams:
-                stream.sendall(load.http_request(url, modern("subscriptions/listen", notifications={}), MODERN))
+                stream.sendall(
+                    load.http_request(url, modern("subscriptions/listen", notifications={}), MODERN)
+                )
                 assert stream.recv(65536).startswith(b"HTTP/1.1 200")
             with ThreadPoolExecutor(WORKERS) as pool:
                 jobs = [

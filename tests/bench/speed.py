@@ -56,7 +56,10 @@ def compare():
                 figures[what][name].append(figure)
     print(f"| | {' | '.join(SERVERS)} |\n" + "|---" * (len(SERVERS) + 1) + "|")
     for what, by_server in figures.items():
-        cells = [f"{statistics.median(by_server[name]):,.0f}" if by_server[name] else "" for name in SERVERS]
+        cells = [
+            f"{statistics.median(by_server[name]):,.0f}" if by_server[name] else ""
+            for name in SERVERS
+        ]
         print(f"| {what} | {' | '.join(cells)} |")
 
 
@@ -68,7 +71,9 @@ def sizes():
         print(f"echo of {megabytes} MB over stdio: {took * 1000:.0f} ms")
     with load.started(own_server("stdio")) as process:
         load.pipelined(process, 100_000)
-        print(f"100,000 piped requests, all answered: peak {load.memory_mb(process.pid, 'VmHWM'):.0f} MB")
+        print(
+            f"100,000 piped requests, all answered: peak {load.memory_mb(process.pid, 'VmHWM'):.0f} MB"
+        )
     with load.started(own_server("stdio")) as process:
         for _ in range(500):
             process.stdin.write(b"x" * 1_000_000)
@@ -80,11 +85,21 @@ def sizes():
 
 def tap():
     server = own_server("stdio", "--no-capture")
-    with load.started(server) as direct, load.started([*REFINSPECT, "tap", "--", *server]) as tapped:
+    with (
+        load.started(server) as direct,
+        load.started([*REFINSPECT, "tap", "--", *server]) as tapped,
+    ):
         for average in (statistics.median, statistics.mean):
-            turns = [[load.round_trip_us(each, 1000, average) for each in (direct, tapped)] for _ in range(8 * ROUNDS)]
-            plain, added = map(statistics.median, zip(*((one, other - one) for one, other in turns), strict=True))
-            print(f"{average.__name__} round trip: {plain:.0f} µs direct; the tap adds {added:.0f} µs")
+            turns = [
+                [load.round_trip_us(each, 1000, average) for each in (direct, tapped)]
+                for _ in range(8 * ROUNDS)
+            ]
+            plain, added = map(
+                statistics.median, zip(*((one, other - one) for one, other in turns), strict=True)
+            )
+            print(
+                f"{average.__name__} round trip: {plain:.0f} µs direct; the tap adds {added:.0f} µs"
+            )
 
 
 def call():

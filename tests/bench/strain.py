@@ -20,7 +20,9 @@ EMOJI = rb"\ud83d\ude00"
 
 
 def legacy(method, request_id=1, **params):
-    return json.dumps({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}).encode()
+    return json.dumps(
+        {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+    ).encode()
 
 
 def filled(item):
@@ -40,7 +42,9 @@ def beside(items, brackets=b"[%s]"):
 
 def meta(items, brackets=b"[%s]"):
     """The tool `meta` returns them, so they are parsed, checked and encoded twice."""
-    return legacy("tools/call", name="meta", _meta={"a": "@"}).replace(b'"@"', brackets % items.rstrip(b","))
+    return legacy("tools/call", name="meta", _meta={"a": "@"}).replace(
+        b'"@"', brackets % items.rstrip(b",")
+    )
 
 
 def read(length, request_id=1):
@@ -63,13 +67,19 @@ WITHIN_THE_LIMITS = {
     "a string that is not UTF-8": lambda: echo(filled(b"\xff")),
     "a string that is cut short": lambda: echo(filled(b"x") + "😀".encode())[:-300] + "😀".encode(),
     "an unknown tool's name": lambda: legacy("tools/call", name="x" * SIZE),
-    "250,000 strings and an emoji": lambda: beside(b'"%s",' % (b"x" * 116) * VALUES + b'"%s"' % EMOJI),
+    "250,000 strings and an emoji": lambda: beside(
+        b'"%s",' % (b"x" * 116) * VALUES + b'"%s"' % EMOJI
+    ),
     "250,000 strings that are not UTF-8": lambda: beside(b'"%s\xff",' % (b"x" * 116) * VALUES),
-    "125,000 keys": lambda: beside(b"".join(b'"%0200d":0,' % each for each in range(VALUES // 2)), b"{%s}"),
+    "125,000 keys": lambda: beside(
+        b"".join(b'"%0200d":0,' % each for each in range(VALUES // 2)), b"{%s}"
+    ),
     "125,000 `{}`s": lambda: beside(b"{}," * (VALUES // 2)),
     "75,000 floats, sent back twice": lambda: meta(b"1.2345678901234567e-300," * 74_000),
     "370 integers of 4,000 digits, sent back twice": lambda: meta((b"9" * 4000 + b",") * 370),
-    "a batch of 1,000 long URIs": lambda: b"[%s]" % b",".join(read(16_000, each) for each in range(1000)),
+    "a batch of 1,000 long URIs": lambda: (
+        b"[%s]" % b",".join(read(16_000, each) for each in range(1000))
+    ),
 }
 
 
@@ -79,8 +89,14 @@ def cost(frame, limit=None):
         url = Url.parse(server.url)
         heavy, light = load.connect(url), load.connect(url)
         request = load.http_request(url, b"", LEGACY, load.open_session(heavy, url))
-        head = request.partition(b"Content-Length")[0] + b"Connection: close\r\nContent-Length: %d\r\n\r\n" % len(frame)
-        ping, idle, waits = load.http_request(url, load.echo_call(1), MODERN), load.memory_mb(server.pid), [0]
+        head = request.partition(b"Content-Length")[
+            0
+        ] + b"Connection: close\r\nContent-Length: %d\r\n\r\n" % len(frame)
+        ping, idle, waits = (
+            load.http_request(url, load.echo_call(1), MODERN),
+            load.memory_mb(server.pid),
+            [0],
+        )
         answer = pool.submit(lambda: heavy.sendall(head + frame) or heavy.makefile("rb").read())
         while not answer.done():
             start = time.perf_counter()
@@ -93,15 +109,21 @@ def frames(directory):
     def in_700_mb():
         resource.setrlimit(resource.RLIMIT_AS, (700_000 * 1024,) * 2)
 
-    print("| Frame | MB | Second client waits, s | Memory, times the frame | Answer |\n" + "|---" * 5 + "|")
+    print(
+        "| Frame | MB | Second client waits, s | Memory, times the frame | Answer |\n"
+        + "|---" * 5
+        + "|"
+    )
     for name, make in {**PAST_A_LIMIT, **WITHIN_THE_LIMITS}.items():
         wait, megabytes, answer = cost(frame := make(), in_700_mb if name in PAST_A_LIMIT else None)
         kind = (
-            answer.partition(b'"class":"')[2].partition(b'"')[0] or answer.partition(b'"code":')[2].partition(b",")[0]
+            answer.partition(b'"class":"')[2].partition(b'"')[0]
+            or answer.partition(b'"code":')[2].partition(b",")[0]
         )
         size = len(frame) / 2**20
         print(
-            f"| {name} | {size:.1f} | {wait:.2f} | {megabytes / size:.1f} | {kind.decode() or 'result'} |", flush=True
+            f"| {name} | {size:.1f} | {wait:.2f} | {megabytes / size:.1f} | {kind.decode() or 'result'} |",
+            flush=True,
         )
 
 
@@ -118,14 +140,21 @@ def exports(directory):
             own_server("stdio", "--capture", str(path := directory / f"{count}-{len(padding)}"))
         ) as server:
             for number in range(count):
-                arguments = {"token": (token := os.urandom(16).hex()), "text": f"marco-polo {token}{padding}"}
-                load.round_trip(server, modern("tools/call", number, name="echo", arguments=arguments))
+                arguments = {
+                    "token": (token := os.urandom(16).hex()),
+                    "text": f"marco-polo {token}{padding}",
+                }
+                load.round_trip(
+                    server, modern("tools/call", number, name="echo", arguments=arguments)
+                )
         for kind in ("markdown", "har", "capture"):
             (peak, plain), (_, redacted) = (
                 run("export", path, "--format", kind, *more) for more in ((), ("--redact", "token"))
             )
             size = path.stat().st_size / 2**20
-            print(f"{count:,} in {size:.0f} MB, {kind}: {plain:.1f} s, {peak:.0f} MB; --redact {redacted / plain:.1f}x")
+            print(
+                f"{count:,} in {size:.0f} MB, {kind}: {plain:.1f} s, {peak:.0f} MB; --redact {redacted / plain:.1f}x"
+            )
 
 
 def tap(directory):
@@ -135,9 +164,13 @@ def tap(directory):
     code += "{'resultType': 'complete', 'content': content, 'a': 'marco-polo'}}), flush=True)"
     with load.started([*REFINSPECT, "tap", "--", sys.executable, "-c", code]) as process:
         load.round_trip(process, load.echo_call(0))
-        load.round_trip(process, modern("tools/call", "big", name="t", arguments={"count": 320_000}))
+        load.round_trip(
+            process, modern("tools/call", "big", name="t", arguments={"count": 320_000})
+        )
         worst = max(load.round_trip(process, load.echo_call(number)) for number in range(20_000))
-    print(f"after an answer of 10 MB through the tap, the worst of 20,000 round trips takes {worst * 1000:.0f} ms")
+    print(
+        f"after an answer of 10 MB through the tap, the worst of 20,000 round trips takes {worst * 1000:.0f} ms"
+    )
 
 
 if __name__ == "__main__":

@@ -19,5 +19,12 @@ def test_each_argument_of_a_batch_file_is_quoted():
 
 
 def test_output_is_utf8_whatever_the_code_page():
-    done = run_cli("refinspect", "call", "日本", "--", "no-such-日本", env={**os.environ, "PYTHONIOENCODING": "cp1252"})
+    done = run_cli(
+        "refinspect",
+        "call",
+        "日本",
+        "--",
+        "no-such-日本",
+        env={**os.environ, "PYTHONIOENCODING": "cp1252"},
+    )
     assert "no-such-日本" in done.stderr.decode()

@@ -14,7 +14,9 @@ from pathlib import Path
 from tests.peers.node import PEERS
 from tests.support import REFINSPECT
 
-TYPESCRIPT = json.loads((PEERS / "package.json").read_text())["dependencies"]["@modelcontextprotocol/client"]
+TYPESCRIPT = json.loads((PEERS / "package.json").read_text())["dependencies"][
+    "@modelcontextprotocol/client"
+]
 DRIVERS = {
     f"Python SDK {version('mcp')}": (sys.executable, PEERS / "drivers/driver.py"),
     f"TypeScript SDK {TYPESCRIPT}": ("node", PEERS / "drivers/driver.mjs"),
@@ -22,7 +24,11 @@ DRIVERS = {
 
 
 def main():
-    print("| Client | Transport | Fails | Warns | Differs | Passes | Skipped | Stalls | Took |\n" + "|---" * 9 + "|")
+    print(
+        "| Client | Transport | Fails | Warns | Differs | Passes | Skipped | Stalls | Took |\n"
+        + "|---" * 9
+        + "|"
+    )
     failures = []
     for name, driver in DRIVERS.items():
         for transport in ("stdio", "http"):
@@ -35,7 +41,10 @@ def main():
                 Path(directory).mkdir(exist_ok=True)
                 Path(directory, f"{name} {transport}.json").write_bytes(output)
             report = json.loads(output)
-            counts = [report["summary"][each] for each in ("fails", "warns", "differs", "passes", "skipped")]
+            counts = [
+                report["summary"][each]
+                for each in ("fails", "warns", "differs", "passes", "skipped")
+            ]
             counts.append(Counter(each["symptom"] for each in report["findings"])["stalls"])
             print(
                 f"| {name} | {transport} | {' | '.join(map(str, counts))} | {time.monotonic() - start:.0f} s |",

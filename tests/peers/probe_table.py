@@ -13,13 +13,18 @@ from pathlib import Path
 from tests.peers.node import PEERS
 from tests.support import listening, run_cli
 
-TYPESCRIPT = json.loads((PEERS / "package.json").read_text())["dependencies"]["@modelcontextprotocol/server"]
+TYPESCRIPT = json.loads((PEERS / "package.json").read_text())["dependencies"][
+    "@modelcontextprotocol/server"
+]
 SERVERS = {
     "refserver": (
         [sys.executable, "-m", "refserver", "stdio"],
         [sys.executable, "-m", "refserver", "http", "--port", "0"],
     ),
-    f"Python SDK {version('mcp')}": (python := [sys.executable, PEERS / "sdk_server.py"], [*python, "http"]),
+    f"Python SDK {version('mcp')}": (
+        python := [sys.executable, PEERS / "sdk_server.py"],
+        [*python, "http"],
+    ),
     f"TypeScript SDK {TYPESCRIPT}": (node := ["node", PEERS / "sdk_server.mjs"], [*node, "http"]),
 }
 
@@ -27,18 +32,34 @@ SERVERS = {
 def probe(name, transport, *target):
     start = time.monotonic()
     output = run_cli(
-        "refinspect", "probe", "--json", "--no-capture", "--echo-tool", "echo", "--slow-tool", "sleep", *target
+        "refinspect",
+        "probe",
+        "--json",
+        "--no-capture",
+        "--echo-tool",
+        "echo",
+        "--slow-tool",
+        "sleep",
+        *target,
     ).stdout
     for directory in sys.argv[1:]:
         Path(directory, f"{name} {transport}.json").write_bytes(output)
     report = json.loads(output)
-    counts = " | ".join(str(report["summary"][each]) for each in ("fails", "warns", "differs", "passes", "skipped"))
+    counts = " | ".join(
+        str(report["summary"][each]) for each in ("fails", "warns", "differs", "passes", "skipped")
+    )
     print(f"| {name} | {transport} | {counts} | {time.monotonic() - start:.0f} s |", flush=True)
-    return [(f"{name}, {transport}", each) for each in report["findings"] if each["verdict"] == "fails"]
+    return [
+        (f"{name}, {transport}", each) for each in report["findings"] if each["verdict"] == "fails"
+    ]
 
 
 def main():
-    print("| Server | Transport | Fails | Warns | Differs | Passes | Skipped | Took |\n" + "|---" * 8 + "|")
+    print(
+        "| Server | Transport | Fails | Warns | Differs | Passes | Skipped | Took |\n"
+        + "|---" * 8
+        + "|"
+    )
     failures = []
     for name, (stdio, http) in SERVERS.items():
         failures += probe(name, "stdio", "--", *stdio)

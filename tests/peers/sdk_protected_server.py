@@ -19,7 +19,12 @@ class Verifier:
             claims = (await http.post(f"{issuer}/introspect", data={"token": token})).json()
         is_ours = claims["active"] and claims["aud"] == url
         return (
-            AccessToken(token=token, client_id=claims["client_id"], scopes=claims["scope"].split(), resource=url)
+            AccessToken(
+                token=token,
+                client_id=claims["client_id"],
+                scopes=claims["scope"].split(),
+                resource=url,
+            )
             if is_ours
             else None
         )

@@ -26,8 +26,14 @@ if sys.argv[1:] == ["http"]:
     listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.bind(("127.0.0.1", 0))
     listener.listen(1024)
-    print(f"listening on http://127.0.0.1:{listener.getsockname()[1]}/mcp", file=sys.stderr, flush=True)
-    config = uvicorn.Config(server.streamable_http_app(), log_level="error", timeout_graceful_shutdown=1)
+    print(
+        f"listening on http://127.0.0.1:{listener.getsockname()[1]}/mcp",
+        file=sys.stderr,
+        flush=True,
+    )
+    config = uvicorn.Config(
+        server.streamable_http_app(), log_level="error", timeout_graceful_shutdown=1
+    )
     uvicorn.Server(config).run([listener])
 else:
     server.run()

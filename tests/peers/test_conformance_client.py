@@ -16,16 +16,33 @@ from tests.support import BROWSER, LEGACY, MODERN, REFINSPECT, ROOT, need
 def run_suite(command, directory, *arguments):
     """The checks that did not pass, for each scenario."""
     need(has_peers(), REASON)
-    suite = ["node", "-r", PEERS / "stay_on_loopback.cjs", PEERS / "node_modules/.bin/conformance", "client"]
+    suite = [
+        "node",
+        "-r",
+        PEERS / "stay_on_loopback.cjs",
+        PEERS / "node_modules/.bin/conformance",
+        "client",
+    ]
     environment = {**os.environ, "BROWSER": BROWSER, "PYTHONPATH": str(ROOT)}
     done = subprocess.run(
-        [*suite, "--command", shlex.join(command), "--timeout", "120000", "-o", directory, *arguments],
+        [
+            *suite,
+            "--command",
+            shlex.join(command),
+            "--timeout",
+            "120000",
+            "-o",
+            directory,
+            *arguments,
+        ],
         env=environment,
         capture_output=True,
         text=True,
     )
     found = {
-        re.sub(r"-\d{4}-\d\d-\d\dT.*", "", str(path.parent.relative_to(directory))): json.loads(path.read_text())
+        re.sub(r"-\d{4}-\d\d-\d\dT.*", "", str(path.parent.relative_to(directory))): json.loads(
+            path.read_text()
+        )
         for path in directory.glob("**/checks.json")
     }
     assert done.returncode == 0, done.stdout[-3000:]
@@ -39,17 +56,26 @@ def run_suite(command, directory, *arguments):
 @pytest.mark.parametrize(("revision", "count"), [(LEGACY, 18), (MODERN, 32)])
 def test_each_required_scenario_passes(revision, count, tmp_path):
     found = run_suite(
-        [sys.executable, str(PEERS / "conformance_driver.py")], tmp_path / "results", "--requirements", revision
+        [sys.executable, str(PEERS / "conformance_driver.py")],
+        tmp_path / "results",
+        "--requirements",
+        revision,
     )
-    listed = (PEERS / f"node_modules/@modelcontextprotocol/conformance/requirements/{revision}.yaml").read_text()
+    listed = (
+        PEERS / f"node_modules/@modelcontextprotocol/conformance/requirements/{revision}.yaml"
+    ).read_text()
     required = [
         line.strip("- ")
         for line in listed.split("\nclient:")[1].split("\nnot_scored:")[0].split("\n")
         if line.startswith("  - ")
     ]
-    assert {name: found.get(name) for name in required} == {name: [] for name in required} and len(required) == count
+    assert {name: found.get(name) for name in required} == {name: [] for name in required} and len(
+        required
+    ) == count
 
 
 @pytest.mark.parametrize("scenario", ["auth/metadata-default", "auth/token-endpoint-auth-basic"])
 def test_list_by_itself_passes_a_scenario_that_needs_only_a_sign_in(scenario, tmp_path):
-    assert run_suite([*REFINSPECT, "list", "--url"], tmp_path / "results", "--scenario", scenario) == {scenario: []}
+    assert run_suite(
+        [*REFINSPECT, "list", "--url"], tmp_path / "results", "--scenario", scenario
+    ) == {scenario: []}

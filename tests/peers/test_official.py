@@ -33,7 +33,13 @@ MODES = {"auto": MODERN, "legacy": LEGACY}
 
 
 def blamed(captures, party):
-    return sorted({event["class"] for event in events_in(captures, "classification") if event["party"] == party})
+    return sorted(
+        {
+            event["class"]
+            for event in events_in(captures, "classification")
+            if event["party"] == party
+        }
+    )
 
 
 def inferred(captures):
@@ -45,7 +51,9 @@ def inferred(captures):
 
 
 def spawned(*command):
-    return StdioServerParameters(command=command[0], args=list(command[1:]), env=dict(os.environ), cwd=ROOT)
+    return StdioServerParameters(
+        command=command[0], args=list(command[1:]), env=dict(os.environ), cwd=ROOT
+    )
 
 
 def tapping(url):
@@ -71,10 +79,14 @@ async def use_every_feature(target, mode):
     logs, progress, changes = [], [], asyncio.Queue()
 
     async def elicit(context, params):
-        return types.ElicitResult(action="accept", content=None if params.mode == "url" else {"name": "Ada"})
+        return types.ElicitResult(
+            action="accept", content=None if params.mode == "url" else {"name": "Ada"}
+        )
 
     async def sample(context, params):
-        return types.CreateMessageResult(role="assistant", model="m", content=types.TextContent(type="text", text="Hi"))
+        return types.CreateMessageResult(
+            role="assistant", model="m", content=types.TextContent(type="text", text="Hi")
+        )
 
     async def roots(context):
         return types.ListRootsResult(roots=[types.Root(uri="file:///project")])
@@ -91,10 +103,16 @@ async def use_every_feature(target, mode):
         "list_roots_callback": roots,
         "logging_callback": log,
     }
-    async with SdkClient(target, mode=mode, log_level="error", message_handler=changes.put, **callbacks) as client:
+    async with SdkClient(
+        target, mode=mode, log_level="error", message_handler=changes.put, **callbacks
+    ) as client:
 
         async def text(tool, **arguments):
-            return (await client.call_tool(tool, arguments, progress_callback=note_progress)).content[0].text
+            return (
+                (await client.call_tool(tool, arguments, progress_callback=note_progress))
+                .content[0]
+                .text
+            )
 
         assert client.protocol_version == MODES[mode]
         tools = (page := await client.list_tools()).tools
@@ -104,7 +122,9 @@ async def use_every_feature(target, mode):
         assert await text("echo", text="é") == "é"
         assert await text("ask") == "Hello, Ada!"
         assert "agreed" in await text("visit")
-        assert await text("test_input_required_result_multiple_inputs") == "Hi Ada, you have 1 roots."
+        assert (
+            await text("test_input_required_result_multiple_inputs") == "Hi Ada, you have 1 roots."
+        )
         assert await text("test_mirrored_header", region="zürich") == "The region is zürich."
         assert "after the stream" in await text("test_reconnection")
         assert (await client.call_tool("add", {"a": 1, "b": 2})).structured_content == {"total": 3}
@@ -115,13 +135,17 @@ async def use_every_feature(target, mode):
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(text("sleep", seconds=600), 0.3)
 
-        assert (await client.list_resources()).resources and (await client.list_resource_templates()).resource_templates
+        assert (await client.list_resources()).resources and (
+            await client.list_resource_templates()
+        ).resource_templates
         assert "_meta" in (await client.read_resource("rules://c")).contents[0].text
         assert (await client.list_prompts()).prompts and len(
             (await client.get_prompt("test_prompt_with_image")).messages
         ) == 2
         reference = types.ResourceTemplateReference(type="ref/resource", uri="rules://{letter}")
-        assert (await client.complete(reference, {"name": "letter", "value": ""})).completion.values == ["a", "b", "c"]
+        assert (
+            await client.complete(reference, {"name": "letter", "value": ""})
+        ).completion.values == ["a", "b", "c"]
 
         uri = "test://watched-resource"
         if mode == "legacy":
@@ -144,11 +168,14 @@ async def use_every_feature(target, mode):
 
 @pytest.mark.parametrize(
     ("way", "mode"),
-    [(way, mode) for way in ("stdio", "http", "json", "stdio tap", "http tap") for mode in MODES] + [("sse", "legacy")],
+    [(way, mode) for way in ("stdio", "http", "json", "stdio tap", "http tap") for mode in MODES]
+    + [("sse", "legacy")],
 )
 def test_the_python_client_uses_every_feature_and_is_blamed_for_nothing(way, mode, captures):
     with refserver_over(way) as target, warnings.catch_warnings(action="ignore"):
-        target = spawned(*target) if "stdio" in way else sse_client(target) if way == "sse" else target
+        target = (
+            spawned(*target) if "stdio" in way else sse_client(target) if way == "sse" else target
+        )
         logs, progress = asyncio.run(asyncio.wait_for(use_every_feature(target, mode), 60))
     assert (logs, bool(progress)) == (([], False) if way == "json" else (["error"], True))
     assert (blamed(captures, "client"), inferred(captures), blamed(captures, "server")) == (
@@ -161,11 +188,15 @@ def test_the_python_client_uses_every_feature_and_is_blamed_for_nothing(way, mod
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("transport", ["stdio", "http"])
-def test_the_python_client_reaches_a_server_on_the_official_sdk_through_the_tap(transport, mode, captures):
+def test_the_python_client_reaches_a_server_on_the_official_sdk_through_the_tap(
+    transport, mode, captures
+):
     async def echo(target):
         async with SdkClient(target, mode=mode) as client:
             await client.list_tools()
-            return client.protocol_version, (await client.call_tool("echo", {"text": "é"})).content[0].text
+            return client.protocol_version, (await client.call_tool("echo", {"text": "é"})).content[
+                0
+            ].text
 
     if transport == "stdio":
         came = asyncio.run(echo(spawned(*REFINSPECT, "tap", "--", *SDK_SERVER)))
@@ -174,20 +205,32 @@ def test_the_python_client_reaches_a_server_on_the_official_sdk_through_the_tap(
             came = asyncio.run(echo(tap.url))
     assert came == (MODES[mode], "é") and inferred(captures) == []
     assert (
-        sum("é" in frame.get("text", "") or "u00e9" in frame.get("text", "") for frame in events_in(captures, "frame"))
+        sum(
+            "é" in frame.get("text", "") or "u00e9" in frame.get("text", "")
+            for frame in events_in(captures, "frame")
+        )
         == 2
     )
 
 
 @pytest.mark.parametrize(
     ("way", "kind"),
-    [(way, kind) for way in ("stdio tap", "http", "http tap") for kind in ("modern", "legacy", "v1")]
+    [
+        (way, kind)
+        for way in ("stdio tap", "http", "http tap")
+        for kind in ("modern", "legacy", "v1")
+    ]
     + [("sse", "v1"), ("sse", "legacy")],
 )
 def test_the_typescript_clients_use_every_feature_and_are_blamed_for_nothing(way, kind, captures):
     need(has_peers(), REASON)
     with refserver_over(way) as target:
-        command = ["node", PEERS / "sdk_client.mjs", kind, *(target if "stdio" in way else [target])]
+        command = [
+            "node",
+            PEERS / "sdk_client.mjs",
+            kind,
+            *(target if "stdio" in way else [target]),
+        ]
         done = subprocess.run(command, capture_output=True, text=True, timeout=90, cwd=ROOT)
     assert done.stdout == "done\n", done.stderr
     assert (blamed(captures, "client"), inferred(captures)) == ([], [])
@@ -206,12 +249,19 @@ def run_conformance(url, revision, directory):
     # Its exit status ignores the scenarios that are not scored, so its results are read.
     scenarios = [json.loads(path.read_text()) for path in directory.glob("*/checks.json")]
     assert len(scenarios) >= {LEGACY: 33, MODERN: 50}[revision] and all(scenarios)
-    return [check for checks in scenarios for check in checks if check["status"] not in ("SUCCESS", "INFO")]
+    return [
+        check
+        for checks in scenarios
+        for check in checks
+        if check["status"] not in ("SUCCESS", "INFO")
+    ]
 
 
 @pytest.mark.parametrize("revision", [LEGACY, MODERN])
 @pytest.mark.parametrize("is_tapped", [False, True], ids=["plain", "tapped"])
-def test_the_conformance_suite_has_no_failure_and_no_warning(revision, is_tapped, tmp_path, captures):
+def test_the_conformance_suite_has_no_failure_and_no_warning(
+    revision, is_tapped, tmp_path, captures
+):
     need(has_peers(), REASON)
     with (
         http_process("--app", "refserver.showcase.whole_suite:server") as server,
@@ -219,12 +269,16 @@ def test_the_conformance_suite_has_no_failure_and_no_warning(revision, is_tapped
     ):
         others = run_conformance(entry.url, revision, tmp_path / "results")
     # The suite skips this one for every server: its harness is not written yet.
-    assert [(check["id"], check["status"]) for check in others] == [("tasks-status-notifications", "SKIPPED")] * (
-        revision == MODERN
-    )
+    assert [(check["id"], check["status"]) for check in others] == [
+        ("tasks-status-notifications", "SKIPPED")
+    ] * (revision == MODERN)
     for capture in captures.iterdir():
-        report = json.loads(run_cli("refinspect", "check", capture, "--json", "--party", "server").stdout)
-        assert report["exchanges"] > 100 and {each["level"] for each in report["findings"]} == {"advice"}
+        report = json.loads(
+            run_cli("refinspect", "check", capture, "--json", "--party", "server").stdout
+        )
+        assert report["exchanges"] > 100 and {each["level"] for each in report["findings"]} == {
+            "advice"
+        }
 
 
 def test_the_default_showcase_lacks_only_the_unscored_check_that_wants_all_of_at_a_root(tmp_path):

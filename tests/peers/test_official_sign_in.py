@@ -38,8 +38,13 @@ class Storage:
 
 
 def check_has_refreshed_and_is_blamed_for_nothing(captures):
-    assert any("grant_type=refresh_token" in frame.get("text", "") for frame in events_in(captures, "frame"))
-    assert set(blamed(captures, "client")) <= {"token-invalid"}  # an expired token that the issuer was asked about
+    assert any(
+        "grant_type=refresh_token" in frame.get("text", "")
+        for frame in events_in(captures, "frame")
+    )
+    assert set(blamed(captures, "client")) <= {
+        "token-invalid"
+    }  # an expired token that the issuer was asked about
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -53,7 +58,9 @@ def test_the_python_client_signs_in_refreshes_and_steps_up(mode, captures):
         return AuthorizationCodeResult(**redirects[-1])
 
     async def use(url):
-        metadata = OAuthClientMetadata(client_name="python", redirect_uris=["http://127.0.0.1:1/callback"])
+        metadata = OAuthClientMetadata(
+            client_name="python", redirect_uris=["http://127.0.0.1:1/callback"]
+        )
         auth = OAuthClientProvider(url, metadata, storage, open_page, take_redirect)
         async with (
             httpx2.AsyncClient(auth=auth, trust_env=False) as http,
@@ -74,7 +81,10 @@ def test_the_typescript_client_signs_in_refreshes_and_steps_up(kind, captures):
     need(has_peers(), REASON)
     with issuer_and_server("--fault", "short-token=2") as server:
         done = subprocess.run(
-            ["node", PEERS / "sdk_sign_in.mjs", kind, server.url], capture_output=True, text=True, timeout=90
+            ["node", PEERS / "sdk_sign_in.mjs", kind, server.url],
+            capture_output=True,
+            text=True,
+            timeout=90,
         )
     assert done.stdout.splitlines() == SAID, done.stderr
     check_has_refreshed_and_is_blamed_for_nothing(captures)

@@ -15,8 +15,16 @@ from tests.peers.test_official import spawned
 from tests.support import REFINSPECT, need, run_cli
 
 MODULES = PEERS / "node_modules"
-EVERYTHING = ("node", str(MODULES / "@modelcontextprotocol/server-everything/dist/index.js"), "stdio")
-FILESYSTEM = ("node", str(MODULES / "@modelcontextprotocol/server-filesystem/dist/index.js"), str(PEERS))
+EVERYTHING = (
+    "node",
+    str(MODULES / "@modelcontextprotocol/server-everything/dist/index.js"),
+    "stdio",
+)
+FILESYSTEM = (
+    "node",
+    str(MODULES / "@modelcontextprotocol/server-filesystem/dist/index.js"),
+    str(PEERS),
+)
 OLD_MEMORY = ("node", str(MODULES / "old-memory-server/dist/index.js"))
 
 
@@ -34,17 +42,26 @@ def peers_are_there():
     ],
     ids=["everything", "filesystem", "old memory"],
 )
-def test_a_session_has_no_finding_and_the_probe_only_the_true_one(command, tool, arguments, tmp_path):
+def test_a_session_has_no_finding_and_the_probe_only_the_true_one(
+    command, tool, arguments, tmp_path
+):
     async def use():
-        async with SdkClient(spawned(*REFINSPECT, "tap", "--capture", str(tmp_path / "c"), "--", *command)) as client:
+        async with SdkClient(
+            spawned(*REFINSPECT, "tap", "--capture", str(tmp_path / "c"), "--", *command)
+        ) as client:
             await client.list_tools()
             assert not (await client.call_tool(tool, arguments)).is_error
 
     asyncio.run(use())
-    assert json.loads(run_cli("refinspect", "check", "--json", tmp_path / "c").stdout)["findings"] == []
+    assert (
+        json.loads(run_cli("refinspect", "check", "--json", tmp_path / "c").stdout)["findings"]
+        == []
+    )
     _, report = probe("--quick", "--timeout", 4, "--era", "legacy", "--", *command)
     # They give no response to a request whose _meta is not an object.
-    assert [each["case"] for each in report["findings"] if each["verdict"] in ("fails", "warns")] == ["c-meta-string"]
+    assert [
+        each["case"] for each in report["findings"] if each["verdict"] in ("fails", "warns")
+    ] == ["c-meta-string"]
 
 
 @pytest.mark.parametrize(

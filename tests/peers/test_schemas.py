@@ -35,7 +35,9 @@ def closed(node):
         return list(map(closed, node))
     if not isinstance(node, dict):
         return node
-    is_json_schema = {"type", "required"} <= set(node.get("properties", ())) or "$schema" in node.get("properties", ())
+    is_json_schema = {"type", "required"} <= set(
+        node.get("properties", ())
+    ) or "$schema" in node.get("properties", ())
     copy = {key: closed(value) for key, value in node.items()}
     return (
         {"additionalProperties": False, **copy}
@@ -46,7 +48,10 @@ def closed(node):
 
 @pytest.fixture(autouse=True)
 def schemas_are_there():
-    need(os.environ.get("MCP_SCHEMA_DIR"), "set MCP_SCHEMA_DIR to the specification's schema directory")
+    need(
+        os.environ.get("MCP_SCHEMA_DIR"),
+        "set MCP_SCHEMA_DIR to the specification's schema directory",
+    )
 
 
 def checker(revision):
@@ -57,7 +62,8 @@ def checker(revision):
     def errors(name, value, *, is_closed=False):
         root = {**(closed(schema) if is_closed else schema), "$ref": f"#/{section}/{name}"}
         return [
-            f"{name}: {error}"[:600] for error in jsonschema_rs.validator_for(root, offline=True).iter_errors(value)
+            f"{name}: {error}"[:600]
+            for error in jsonschema_rs.validator_for(root, offline=True).iter_errors(value)
         ]
 
     return errors
@@ -66,18 +72,28 @@ def checker(revision):
 async def tour(client, nursery):
     def reply_to_questions(frame):
         if is_request(question := json.loads(frame)):
-            nursery.start_soon(client.tell, {"jsonrpc": "2.0", "id": question["id"], "result": answer_to(question)})
+            nursery.start_soon(
+                client.tell, {"jsonrpc": "2.0", "id": question["id"], "result": answer_to(question)}
+            )
 
     async def in_rounds(method, **params):
         meta = {"progressToken": "t", envelope.LOG_LEVEL: "debug"}
-        while "inputRequests" in (result := (await ask(client, method, _meta=meta, **params)).get("result", {})):
-            answers = {key: answer_to(question) for key, question in result["inputRequests"].items()}
+        while "inputRequests" in (
+            result := (await ask(client, method, _meta=meta, **params)).get("result", {})
+        ):
+            answers = {
+                key: answer_to(question) for key, question in result["inputRequests"].items()
+            }
             params |= {"inputResponses": answers, "requestState": result["requestState"]}
 
     client.link.on_frame = reply_to_questions
     uri = "test://watched-resource"
     if client.era == "modern":
-        wanted = {"toolsListChanged": True, "promptsListChanged": True, "resourceSubscriptions": [uri]}
+        wanted = {
+            "toolsListChanged": True,
+            "promptsListChanged": True,
+            "resourceSubscriptions": [uri],
+        }
         await client.send(client.build("subscriptions/listen", {"notifications": wanted}, "s"))
     for method in ("ping", "resources/subscribe", "resources/templates/list", "no/such/method"):
         await ask(client, method, uri=uri)
@@ -86,7 +102,9 @@ async def tour(client, nursery):
     await call(client, "echo")
     for prompt in (await ask(client, "prompts/list"))["result"]["prompts"]:
         await in_rounds(
-            "prompts/get", name=prompt["name"], arguments={each["name"]: uri for each in prompt["arguments"]}
+            "prompts/get",
+            name=prompt["name"],
+            arguments={each["name"]: uri for each in prompt["arguments"]},
         )
     for resource in [
         *(await ask(client, "resources/list"))["result"]["resources"],

@@ -10,7 +10,9 @@ def visit(url, steps=5):
     for _ in range(steps):
         parts = urlsplit(url)
         assert parts.hostname in ("localhost", "127.0.0.1")
-        (connection := HTTPConnection(parts.netloc, timeout=20)).request("GET", f"{parts.path}?{parts.query}")
+        (connection := HTTPConnection(parts.netloc, timeout=20)).request(
+            "GET", f"{parts.path}?{parts.query}"
+        )
         if not (location := connection.getresponse().getheader("Location")):
             break
         url = urljoin(url, location)

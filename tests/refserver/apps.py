@@ -57,7 +57,10 @@ def register(server):
     @server.tool
     def prints():
         print("from print")
-        subprocess.run([sys.executable, "-c", "import sys; print('from a child', sys.stdin.read())"], check=True)
+        subprocess.run(
+            [sys.executable, "-c", "import sys; print('from a child', sys.stdin.read())"],
+            check=True,
+        )
         return "printed"
 
     @server.tool

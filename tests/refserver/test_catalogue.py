@@ -9,7 +9,15 @@ from inspector.probe.observe import observe, prepare
 from inspector.probe.verdict import judge
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES
-from tests.support import EVERY_WAY, TIMEOUT, classes_in, events_in, eventually, link_on, new_showcase
+from tests.support import (
+    EVERY_WAY,
+    TIMEOUT,
+    classes_in,
+    events_in,
+    eventually,
+    link_on,
+    new_showcase,
+)
 
 CASES = built_in()
 # Written out, not taken from the table: rules A and B say which failures the reporter hears.
@@ -18,7 +26,11 @@ REPORTED = {"handler-exception", "response-unencodable", "reply-unparsable"}
 
 def applies(case, path):
     if path == "in-process":  # it has frames, but no lines and no end of input
-        return "stdio" in case.transports and not case.end_input and not case.name.startswith("framing-")
+        return (
+            "stdio" in case.transports
+            and not case.end_input
+            and not case.name.startswith("framing-")
+        )
     return ("stdio" if path == "stdio" else "http") in case.transports
 
 
@@ -28,7 +40,11 @@ RUNS = [
     for path, newest in EVERY_WAY
     if applies(case, path) and (revision := case.revision_for(revisions.ERAS[newest], newest))
     # A process for each is slow, so on stdio all but the three rules run in one era.
-    if path != "stdio" or case.eras or case.revisions or case.name[1] == "-" or revision == newest > "2026"
+    if path != "stdio"
+    or case.eras
+    or case.revisions
+    or case.name[1] == "-"
+    or revision == newest > "2026"
 ]
 
 
@@ -47,7 +63,9 @@ async def test_case(case, path, revision, tmp_path):
         assert finding.verdict == "passes", f"expected {finding.expected}, came {seen.describe()}"
 
         await eventually(lambda: len(classes_in(capture)) >= len(case.classes))
-        assert sorted(classes_in(capture)) == sorted(case.classes + side_effects(case, path, revision))
+        assert sorted(classes_in(capture)) == sorted(
+            case.classes + side_effects(case, path, revision)
+        )
         assert [event["class"] for event in events_in(capture, "report")] == due
         if isinstance(link, StdioLink):
             await eventually(lambda: bool(link.stderr_tail) == bool(due))
@@ -65,7 +83,10 @@ def side_effects(case, path, revision):
 
 
 def test_there_are_enough_distinct_cases():
-    distinct = {(case.send, case.first, str(case.headers), case.method, case.path, str(case.eras)) for case in CASES}
+    distinct = {
+        (case.send, case.first, str(case.headers), case.method, case.path, str(case.eras))
+        for case in CASES
+    }
     assert len(distinct) >= 100
 
 
@@ -82,14 +103,17 @@ def test_each_class_that_a_client_can_provoke_has_a_case():
         "task-ended",
         "task-failed",
     }
-    provokable = {name for name, row in CLASSES.items() if row.effect != "observed"} - needs_server_side
+    provokable = {
+        name for name, row in CLASSES.items() if row.effect != "observed"
+    } - needs_server_side
     assert provokable == {name for case in CASES for name in case.classes}
 
 
 TOLERATED = [
     run
     for run in RUNS
-    if run.values[1] != "stdio" and [CLASSES[name].effect for name in run.values[0].classes] == ["tolerated"]
+    if run.values[1] != "stdio"
+    and [CLASSES[name].effect for name in run.values[0].classes] == ["tolerated"]
 ]
 
 
@@ -104,5 +128,7 @@ async def test_strict_refuses_what_is_tolerated(case, path, revision):
     if case.name.startswith("request-state"):
         assert (error["code"], seen.status) in ((-32602, None), (-32602, 200))
     else:
-        assert error["code"] == (-32700 if case.name.startswith(("a-", "leading", "json")) else -32600)
+        assert error["code"] == (
+            -32700 if case.name.startswith(("a-", "leading", "json")) else -32600
+        )
         assert seen.status in (None, 400, 406)

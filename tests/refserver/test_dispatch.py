@@ -31,12 +31,16 @@ from tests.support import (
 
 APP = "tests.refserver.apps:server"
 ways = pytest.mark.parametrize(("path", "revision"), EVERY_WAY)
-legacy_ways = pytest.mark.parametrize("path", [path for path, revision in EVERY_WAY if revision == LEGACY])
+legacy_ways = pytest.mark.parametrize(
+    "path", [path for path, revision in EVERY_WAY if revision == LEGACY]
+)
 
 
 def misbehaving(path, revision, tmp_path, **settings):
     server = apps.register(Server("test", exception_reporter=lambda *_: None))
-    return client_on(path, revision, server, {"elicitation": {}}, app=APP, capture=tmp_path / "c", **settings)
+    return client_on(
+        path, revision, server, {"elicitation": {}}, app=APP, capture=tmp_path / "c", **settings
+    )
 
 
 def reported(tmp_path):
@@ -44,11 +48,16 @@ def reported(tmp_path):
 
 
 @ways
-async def test_a_handlers_failures_are_internal_errors_whatever_their_type(path, revision, tmp_path):
+async def test_a_handlers_failures_are_internal_errors_whatever_their_type(
+    path, revision, tmp_path
+):
     tools = ["bad_decode", "bad_json", "exits", "exits_in_thread", "group"]
     async with misbehaving(path, revision, tmp_path) as client:
         for tool in tools:
-            assert (await call(client, tool))["error"] == {"code": -32603, "message": "Internal error"}
+            assert (await call(client, tool))["error"] == {
+                "code": -32603,
+                "message": "Internal error",
+            }
         assert text_of(await call(client, "echo", text="next")) == "next"
     assert classes_in(tmp_path / "c") == reported(tmp_path) == ["handler-exception"] * len(tools)
 
@@ -56,12 +65,18 @@ async def test_a_handlers_failures_are_internal_errors_whatever_their_type(path,
 @ways
 async def test_bad_text_in_a_value_reaches_the_handler_unchanged(path, revision, tmp_path):
     async with misbehaving(path, revision, tmp_path) as client:
-        assert text_of(await call(client, "code_points", text="a\udcff")) == "61 dcff"  # sent as the byte
-        assert text_of(await call(client, "code_points", text="\ud800")) == "d800"  # sent as an escape
+        assert (
+            text_of(await call(client, "code_points", text="a\udcff")) == "61 dcff"
+        )  # sent as the byte
+        assert (
+            text_of(await call(client, "code_points", text="\ud800")) == "d800"
+        )  # sent as an escape
 
 
 @ways
-async def test_a_notification_that_cannot_be_encoded_is_reported_and_the_stream_lives(path, revision, tmp_path):
+async def test_a_notification_that_cannot_be_encoded_is_reported_and_the_stream_lives(
+    path, revision, tmp_path
+):
     async with misbehaving(path, revision, tmp_path) as client:
         sent = await start_call(client, "bad_progress", meta={"progressToken": "t"})
         assert text_of(await answer_of(sent)) == "done"
@@ -91,14 +106,20 @@ async def test_a_handler_may_catch_an_unparsable_reply(path, tmp_path):
 async def test_a_bad_frame_is_pinned_on_no_question_unless_it_is_that_ones_reply(path, tmp_path):
     async with misbehaving(path, LEGACY, tmp_path) as client:
         await message_of(first := await start_call(client, "ask", 1), "elicitation/create")
-        await client.tell(b'{"jsonrpc":"2.0","id":"server-1","method":"ping","params":{"\xff":1}}')  # a request
+        await client.tell(
+            b'{"jsonrpc":"2.0","id":"server-1","method":"ping","params":{"\xff":1}}'
+        )  # a request
         await client.tell(b'[{"jsonrpc":"2.0","id":5,"method":"ping","params":{"\xff":1}}]')
         await message_of(second := await start_call(client, "ask", 2), "elicitation/create")
         await client.tell(b"\x80")  # could be either's
         await client.tell(b'[{"jsonrpc":"2.0","id":"server-2","result":{"\xff":1}}]')
         assert (await answer_of(second, 2))["error"]["code"] == -32603
         await client.tell(
-            {"jsonrpc": "2.0", "id": "server-1", "result": {"action": "accept", "content": {"name": "A"}}}
+            {
+                "jsonrpc": "2.0",
+                "id": "server-1",
+                "result": {"action": "accept", "content": {"name": "A"}},
+            }
         )
         assert text_of(await answer_of(first)) == "Hello, A!"
     assert reported(tmp_path) == ["reply-unparsable"]
@@ -116,8 +137,14 @@ async def test_meta_is_always_a_mapping(path, revision):
 @pytest.mark.parametrize("path", ["legacy-sse", "modern-http"])
 async def test_strict_refuses_the_post_of_a_notification_with_bad_meta(path):
     async with client_on(path, revisions_on(path)[0], strict=True) as client:
-        sent = await client.tell({"jsonrpc": "2.0", "method": "notifications/x", "params": {"_meta": 0}})
-    assert (sent.status, sent.messages[0]["error"]["code"], "id" in sent.messages[0]) == (400, -32602, False)
+        sent = await client.tell(
+            {"jsonrpc": "2.0", "method": "notifications/x", "params": {"_meta": 0}}
+        )
+    assert (sent.status, sent.messages[0]["error"]["code"], "id" in sent.messages[0]) == (
+        400,
+        -32602,
+        False,
+    )
 
 
 @pytest.mark.parametrize("data", [None, {}, 7])
@@ -130,7 +157,9 @@ async def test_handle_json_given_neither_bytes_nor_text(data):
 
 
 @pytest.mark.parametrize("path", ["stdio", "legacy-sse", "in-process"])
-@pytest.mark.parametrize(("revision", "has_id"), [("2025-06-18", True), (LEGACY, False), (MODERN, False)])
+@pytest.mark.parametrize(
+    ("revision", "has_id"), [("2025-06-18", True), (LEGACY, False), (MODERN, False)]
+)
 async def test_an_unreadable_id_is_null_or_absent_by_revision(path, revision, has_id):
     async with client_on(path, revision) as client:
         sent = await client.send(b"{")
@@ -141,14 +170,23 @@ async def test_an_unreadable_id_is_null_or_absent_by_revision(path, revision, ha
 async def test_the_error_and_the_classification_are_specific(tmp_path):
     async with client_on("modern-http", MODERN, capture=tmp_path / "c") as client:
         bad_key = await client.tell(b'{"\xc3\xa9":{"a\xff":1}}')
-        bad_name = await client.send(client.build("tools/call", {"name": "echo"}, 1), {"Mcp-Name": "ech"})
+        bad_name = await client.send(
+            client.build("tools/call", {"name": "echo"}, 1), {"Mcp-Name": "ech"}
+        )
         details = [
             bad_key.messages[0]["error"]["data"]["detail"],
             (await answer_of(bad_name))["error"]["data"]["detail"],
         ]
-    assert details == ["key at byte 9 is not UTF-8 (0xFF)", "Mcp-Name is 'ech' but params.name is 'echo'"]
+    assert details == [
+        "key at byte 9 is not UTF-8 (0xFF)",
+        "Mcp-Name is 'ech' but params.name is 'echo'",
+    ]
     first, second = events_in(tmp_path / "c", "classification")
-    assert (first["offset"], second["era"], second["era_reason"]) == (9, "modern", "params._meta holds the envelope")
+    assert (first["offset"], second["era"], second["era_reason"]) == (
+        9,
+        "modern",
+        "params._meta holds the envelope",
+    )
 
 
 async def test_the_reporter_gets_the_exception_and_one_shape_of_context():
@@ -178,7 +216,9 @@ async def test_a_broken_or_slow_reporter_harms_no_request(fault):
         "blocks": lambda *_: release.wait(TIMEOUT),
         "hangs": lambda *_: trio.sleep_forever(),
     }
-    async with apps.register(Server("test", exception_reporter=reporters[fault])).connect(Settings()) as connection:
+    async with apps.register(Server("test", exception_reporter=reporters[fault])).connect(
+        Settings()
+    ) as connection:
         for _ in range(3):
             assert b"-32603" in await connection.handle_json(modern("tools/call", name="crash"))
     release.set()

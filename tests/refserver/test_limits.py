@@ -36,7 +36,8 @@ from tests.support import (
 
 texts = st.text('",:[{\\a', max_size=4)
 values = st.recursive(
-    st.integers(0, 9) | texts, lambda inner: st.lists(inner, min_size=1) | st.dictionaries(texts, inner, min_size=1)
+    st.integers(0, 9) | texts,
+    lambda inner: st.lists(inner, min_size=1) | st.dictionaries(texts, inner, min_size=1),
 )
 
 
@@ -49,7 +50,10 @@ def count(value):
 @given(values)
 def test_values_are_counted_exactly_whatever_the_strings_hold(value):
     frame = json.dumps([value]).encode()
-    assert [codec.has_more_values_than(count([value]) - less, frame) for less in (0, 1)] == [False, True]
+    assert [codec.has_more_values_than(count([value]) - less, frame) for less in (0, 1)] == [
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize(("path", "revision"), EVERY_WAY)
@@ -62,12 +66,17 @@ async def test_the_limits_on_values_and_uris(path, revision):
         if revision == LEGACY:
             watching = await ask(client, "resources/subscribe", uri=long)
         else:
-            watching = await ask(client, "subscriptions/listen", notifications={"resourceSubscriptions": [long]})
+            watching = await ask(
+                client, "subscriptions/listen", notifications={"resourceSubscriptions": [long]}
+            )
         assert class_of(watching) == "uri-too-long"
 
 
 def test_long_numbers_count_for_more():
-    assert [codec.has_more_values_than(10, b"[%s]" % (b"9" * digits)) for digits in (60, 61)] == [False, True]
+    assert [codec.has_more_values_than(10, b"[%s]" % (b"9" * digits)) for digits in (60, 61)] == [
+        False,
+        True,
+    ]
 
 
 def test_what_is_past_a_default_limit_is_refused_in_700_mb_and_a_long_string_is_served():
@@ -86,7 +95,10 @@ def test_what_is_past_a_default_limit_is_refused_in_700_mb_and_a_long_string_is_
         "stdio",
         "--grace",
         60,
-        input=b"\n".join(frame.replace(b'"id":1', b'"id":%d' % number) for number, frame in enumerate(frames.values())),
+        input=b"\n".join(
+            frame.replace(b'"id":1', b'"id":%d' % number)
+            for number, frame in enumerate(frames.values())
+        ),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (700_000 * 1024,) * 2),
     )
     answers = sorted(map(json.loads, done.stdout.splitlines()), key=lambda answer: answer["id"])
@@ -108,7 +120,9 @@ async def test_running_out_of_descriptors_costs_one_warning_and_passes(is_tapped
                         crowd.enter_context(socket.create_connection((url.host, url.port)))
                     await eventually(lambda: process.said)
             async with open_link(Target(url)) as link:
-                with trio.fail_after(20):  # the tap may have a descriptor for its client before it has one for upstream
+                with trio.fail_after(
+                    20
+                ):  # the tap may have a descriptor for its client before it has one for upstream
                     while "result" not in await call(Client(link, MODERN), "echo", text="x"):
                         pass
     assert [b"Too many open files" in line for line in process.said] == [True]

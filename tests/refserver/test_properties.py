@@ -15,10 +15,24 @@ from inspector.wire.requests import initialize_params
 from refserver.lifecycles import legacy
 from refserver.lifecycles import modern as modern_lifecycle
 from tests.refserver.transports.http.test_hypercorn_fixes import count_tasks
-from tests.support import LEGACY, MODERN, answer_of, ask, client_on, modern, new_showcase, start_call
+from tests.support import (
+    LEGACY,
+    MODERN,
+    answer_of,
+    ask,
+    client_on,
+    modern,
+    new_showcase,
+    start_call,
+)
 
 INITIALIZE = dumps(
-    {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": initialize_params(LEGACY, {"elicitation": {}})}
+    {
+        "jsonrpc": "2.0",
+        "id": 0,
+        "method": "initialize",
+        "params": initialize_params(LEGACY, {"elicitation": {}}),
+    }
 )
 WORDS = """name arguments uri cursor ref argument value type level notifications taskId inputResponses
 requestState requestId _meta progressToken text seconds kind echo ask add meta sleep ref/prompt rules://a"""
@@ -29,7 +43,10 @@ values = st.recursive(
     max_leaves=8,
 )
 methods = st.sampled_from(
-    sorted({*legacy.METHODS, *modern_lifecycle.METHODS, "notifications/cancelled"} - {"subscriptions/listen"})
+    sorted(
+        {*legacy.METHODS, *modern_lifecycle.METHODS, "notifications/cancelled"}
+        - {"subscriptions/listen"}
+    )
 )
 
 
@@ -41,7 +58,11 @@ def frames(draw):
         else {"jsonrpc": "2.0", "id": 1, "method": draw(methods), "params": {}}
     )
     message["params"] |= draw(st.dictionaries(words, values, max_size=3))
-    message |= draw(st.dictionaries(st.sampled_from(["id", "method", "params", "result", "error"]), values, max_size=1))
+    message |= draw(
+        st.dictionaries(
+            st.sampled_from(["id", "method", "params", "result", "error"]), values, max_size=1
+        )
+    )
     data = dumps([message, draw(values)] if draw(st.integers(0, 9)) == 0 else message)
     if draw(st.booleans()):
         return data
@@ -80,7 +101,9 @@ def test_any_bytes_get_valid_json_and_never_blame_a_handler(sent, has_session):
 
 steps = st.lists(
     st.tuples(
-        st.sampled_from(["echo", "sleep", "ask", "crash", "unencodable", "cancel", "reply", "hang up", "wait"]),
+        st.sampled_from(
+            ["echo", "sleep", "ask", "crash", "unencodable", "cancel", "reply", "hang up", "wait"]
+        ),
         st.integers(0, 6),
         st.booleans(),
     ),
@@ -98,12 +121,16 @@ def test_each_request_has_one_answer_unless_cancelled_and_no_task_outlives_its_o
             for number, (step, other, is_modern) in enumerate(script):
                 if step == "cancel":
                     given_up.add(other)
-                    await session.tell(session.build("notifications/cancelled", {"requestId": other}))
+                    await session.tell(
+                        session.build("notifications/cancelled", {"requestId": other})
+                    )
                 elif step == "hang up" and other in calls:
                     given_up.add(other)
                     calls[other].hang_up()
                 elif step == "reply":
-                    await session.tell({"jsonrpc": "2.0", "id": f"server-{other}", "result": {"action": "decline"}})
+                    await session.tell(
+                        {"jsonrpc": "2.0", "id": f"server-{other}", "result": {"action": "decline"}}
+                    )
                 elif step in ("wait", "hang up"):
                     await trio.sleep(other / 1000)
                 else:
@@ -118,7 +145,9 @@ def test_each_request_has_one_answer_unless_cancelled_and_no_task_outlives_its_o
             for number in calls.keys() - given_up:
                 assert await answer_of(calls[number], number)
             await ask(session, "ping")
-        answered = Counter(each["id"] for each in map(strictly, frames_seen) if "method" not in each)
+        answered = Counter(
+            each["id"] for each in map(strictly, frames_seen) if "method" not in each
+        )
         assert set(answered.values()) == {1}
         assert count_tasks() == before
 

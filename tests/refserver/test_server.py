@@ -42,13 +42,20 @@ def unresolved(x: "Missing"): ...  # noqa: F821
         (lambda server: server.tool(input_schema={"type": 7})(nothing), "not a usable JSON Schema"),
         (lambda server: server.tool(input_schema={"type": "object"})(takes), "'x' has no default"),
         (
-            lambda server: server.tool(input_schema={"type": "object", "$ref": Path(__file__).as_uri()})(nothing),
+            lambda server: server.tool(
+                input_schema={"type": "object", "$ref": Path(__file__).as_uri()}
+            )(nothing),
             "not a usable",
         ),
         (lambda server: server.tool(input_schema=header("a b"))(nothing), "not a header name"),
-        (lambda server: server.tool(input_schema=header("A", type="number"))(nothing), "must mark a string"),
         (
-            lambda server: server.tool(input_schema={"type": "object", "anyOf": [header("A")]})(nothing),
+            lambda server: server.tool(input_schema=header("A", type="number"))(nothing),
+            "must mark a string",
+        ),
+        (
+            lambda server: server.tool(input_schema={"type": "object", "anyOf": [header("A")]})(
+                nothing
+            ),
             "`properties` alone",
         ),
         (lambda server: server.resource("no-scheme")(lambda: ""), "scheme"),

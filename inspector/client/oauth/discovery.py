@@ -45,21 +45,33 @@ async def discover(fetcher: Fetcher, server: Url, challenge: dict[str, str]) -> 
     )
     if found is None:
         # In 2025-03-26 the server's own origin is the issuer.
-        if not named and (metadata := (await _first_document(fetcher, oauth.issuer_metadata_urls(origin), step))[0]):
+        if not named and (
+            metadata := (await _first_document(fetcher, oauth.issuer_metadata_urls(origin), step))[
+                0
+            ]
+        ):
             return Discovered(own, [], str(metadata.get("issuer")), _checked(metadata, origin, "/"))
         name = "resource-metadata-invalid" if named else "credentials-needed"
         raise Problem(name, f"{step}: expected a JSON object; {answers}")
     if not _covers(resource := found.get("resource"), server):
-        raise Problem("resource-metadata-invalid", f"{step}: expected the resource {own}; came {quote(resource)}")
+        raise Problem(
+            "resource-metadata-invalid",
+            f"{step}: expected the resource {own}; came {quote(resource)}",
+        )
     if not (issuers := strings_of(found.get("authorization_servers"))):
         came = quote(found.get("authorization_servers"))
-        raise Problem("resource-metadata-invalid", f"{step}: expected an issuer in authorization_servers; came {came}")
+        raise Problem(
+            "resource-metadata-invalid",
+            f"{step}: expected an issuer in authorization_servers; came {came}",
+        )
     step, issuer = "finding the issuer's metadata", issuers[0]
     await fetcher.checked(issuer, step)
     metadata, answers = await _first_document(fetcher, oauth.issuer_metadata_urls(issuer), step)
     if metadata is None:
         raise Problem("issuer-metadata-invalid", f"{step}: expected a JSON object; {answers}")
-    return Discovered(str(resource), strings_of(found.get("scopes_supported")), issuer, _checked(metadata, issuer))
+    return Discovered(
+        str(resource), strings_of(found.get("scopes_supported")), issuer, _checked(metadata, issuer)
+    )
 
 
 async def _first_document(fetcher: Fetcher, urls: list[str], step: str) -> tuple[Json | None, str]:
@@ -89,6 +101,7 @@ def _checked(metadata: Json, issuer: str, may_follow: str = "") -> Json:
     if metadata.get("issuer") not in (issuer, issuer + may_follow):
         came = quote(metadata.get("issuer"))
         raise Problem(
-            "issuer-metadata-invalid", f"finding the issuer's metadata: expected the issuer {issuer!r}; came {came}"
+            "issuer-metadata-invalid",
+            f"finding the issuer's metadata: expected the issuer {issuer!r}; came {came}",
         )
     return metadata

@@ -40,7 +40,13 @@ class Reach(IntEnum):
             address = address.ipv4_mapped or address.sixtofour or translated or address
         if address.is_link_local or address.is_unspecified or address.is_multicast:
             return cls.RESERVED
-        return cls.LOOPBACK if address.is_loopback else cls.PUBLIC if address.is_global else cls.PRIVATE
+        return (
+            cls.LOOPBACK
+            if address.is_loopback
+            else cls.PUBLIC
+            if address.is_global
+            else cls.PRIVATE
+        )
 
 
 @dataclass
@@ -52,14 +58,20 @@ class Answer:
 
     @property
     def json(self) -> Json | None:
-        return self.value if self.status in (200, 201) and isinstance(self.value, dict) and self.value else None
+        return (
+            self.value
+            if self.status in (200, 201) and isinstance(self.value, dict) and self.value
+            else None
+        )
 
     @property
     def is_unavailable(self) -> bool:
         return self.status is None or self.status >= 500 or self.status == 429
 
     def __str__(self) -> str:
-        said = ": ".join(str(each) for key in ("error", "error_description") if (each := dig(self.value, key)))
+        said = ": ".join(
+            str(each) for key in ("error", "error_description") if (each := dig(self.value, key))
+        )
         how = self.failure or f"HTTP {self.status}" + (
             f", {said}" if said else " with no JSON object" * (self.status == 200 and not self.json)
         )
@@ -80,7 +92,12 @@ class Fetcher:
             url = Url.parse(str(text))
         except ValueError:
             url = None
-        if url is None or not oauth.is_secure(url.text) or not url.text.isprintable() or "\\" in url.text:
+        if (
+            url is None
+            or not oauth.is_secure(url.text)
+            or not url.text.isprintable()
+            or "\\" in url.text
+        ):
             raise Problem("endpoint-unsafe", f"{what}: expected an https URL; came {quote(text)}")
         try:
             found = await trio.socket.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
@@ -88,36 +105,61 @@ class Fetcher:
             return url, []  # only a proxy can find it
         addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
         if unsafe := next((each for each in addresses if Reach.of(each) < self.reach), None):
-            expected = f"an address no less public than the server's, which is {self.reach.name.lower()}"
-            raise Problem("endpoint-unsafe", f"{what}: expected {expected}; came {url.host}, at {unsafe}")
+            expected = (
+                f"an address no less public than the server's, which is {self.reach.name.lower()}"
+            )
+            raise Problem(
+                "endpoint-unsafe", f"{what}: expected {expected}; came {url.host}, at {unsafe}"
+            )
         return url, addresses
 
     async def get(self, url: Any, what: str) -> Answer:
         return await self._request("GET", url, what, [], b"")
 
     async def post(
-        self, url: Any, what: str, fields: Json, more: Headers | None = None, *, as_json: bool = False
+        self,
+        url: Any,
+        what: str,
+        fields: Json,
+        more: Headers | None = None,
+        *,
+        as_json: bool = False,
     ) -> Answer:
         self.masker.fields(urlencode(fields))
         kind, body = (
-            (JSON, dumps(fields)) if as_json else ("application/x-www-form-urlencoded", urlencode(fields).encode())
+            (JSON, dumps(fields))
+            if as_json
+            else ("application/x-www-form-urlencoded", urlencode(fields).encode())
         )
         return await self._request(
-            "POST", url, what, [("Content-Type", kind), ("Content-Length", str(len(body))), *(more or [])], body
+            "POST",
+            url,
+            what,
+            [("Content-Type", kind), ("Content-Length", str(len(body))), *(more or [])],
+            body,
         )
 
     def _read(self, step: SignInStep) -> Any:
         is_error = step.status not in (200, 201) or b'"error"' in step.answer
-        return loads(self.masker.echoes(step.answer.decode(errors="replace")) if is_error else step.answer)
+        return loads(
+            self.masker.echoes(step.answer.decode(errors="replace")) if is_error else step.answer
+        )
 
-    async def _request(self, method: str, text: Any, what: str, more: Headers, body: bytes) -> Answer:
+    async def _request(
+        self, method: str, text: Any, what: str, more: Headers, body: bytes
+    ) -> Answer:
         answer = Answer(str(text), failure=f"no answer in {_TIMEOUT_SECONDS} s")
         with trio.move_on_after(_TIMEOUT_SECONDS):
             url, addresses = await self.checked(text, what)
             if not addresses and not raw_http.proxy_for(url):
                 return Answer(url.text, failure=f"no address for {url.host}")
             for _ in range(_MOST_REDIRECTS + 1):
-                sent = [("Host", url.authority), ("Accept", JSON), ("User-Agent", "refinspect"), *more]
+                sent = [
+                    ("Host", url.authority),
+                    ("Accept", JSON),
+                    ("User-Agent", "refinspect"),
+                    *more,
+                ]
                 step = SignInStep(url.authority, method, url.target, sent, body, url.is_tls)
                 try:
                     await _send(url, addresses, step)
@@ -126,8 +168,12 @@ class Fetcher:
                 finally:
                     if self.observer:
                         self.observer.sign_in_step(step)
-                is_moved = step.status in ((301, 302, 303, 307, 308) if method == "GET" else (307, 308))
-                if not is_moved or not (moved := url.follow(headers.combine(step.received).get("location", ""))):
+                is_moved = step.status in (
+                    (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
+                )
+                if not is_moved or not (
+                    moved := url.follow(headers.combine(step.received).get("location", ""))
+                ):
                     failure = "a redirect to another origin, which is not followed" * is_moved
                     return Answer(url.text, step.status, self._read(step), failure)
                 url = moved
@@ -136,7 +182,9 @@ class Fetcher:
 
 
 async def _send(url: Url, addresses: list[str], step: SignInStep) -> None:
-    async with raw_http.request(url, step.method, step.path, step.sent, step.body, addresses=addresses) as response:
+    async with raw_http.request(
+        url, step.method, step.path, step.sent, step.body, addresses=addresses
+    ) as response:
         step.status, step.received = response.status, response.headers
         while chunk := await response.read_some():
             if len(step.answer) > _LARGEST_ANSWER:

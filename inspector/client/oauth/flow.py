@@ -38,7 +38,11 @@ class Options:
 
 
 def s256(verifier: str) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(verifier.encode(errors="replace")).digest()).decode().rstrip("=")
+    return (
+        base64.urlsafe_b64encode(hashlib.sha256(verifier.encode(errors="replace")).digest())
+        .decode()
+        .rstrip("=")
+    )
 
 
 @dataclass
@@ -53,7 +57,9 @@ class Flow:
     async def refresh(self) -> Problem | None:
         token = self.stored.refresh_token
         client = self._given_client() or self.stored.client or Registration("")
-        answer = await self._ask_for_token(client, {"grant_type": "refresh_token", "refresh_token": token})
+        answer = await self._ask_for_token(
+            client, {"grant_type": "refresh_token", "refresh_token": token}
+        )
         if self._keep(answer, self.stored.scopes):
             self.stored.refresh_token = self.stored.refresh_token or token
             return None
@@ -65,16 +71,25 @@ class Flow:
             client = Registration(self.options.client_id or "", self.options.client_secret)
             grant = present(grant_type="client_credentials", scope=" ".join(scopes) or None)
         else:
-            if scopes and "offline_access" in strings_of(self.found.metadata.get("scopes_supported")):
+            if scopes and "offline_access" in strings_of(
+                self.found.metadata.get("scopes_supported")
+            ):
                 scopes = list(dict.fromkeys([*scopes, "offline_access"]))
             client, grant = await self._authorize(scopes)
         if not self._keep(answer := await self._ask_for_token(client, grant), scopes):
-            raise Problem("token-request-failed", f"asking for the token: expected a bearer token; {answer}")
+            raise Problem(
+                "token-request-failed", f"asking for the token: expected a bearer token; {answer}"
+            )
 
     def _given_client(self) -> Registration | None:
         given = self.options.client_id
-        is_document = given is not None and given.startswith("https://") and not self.options.client_secret
-        is_usable = not is_document or self.found.metadata.get("client_id_metadata_document_supported") is True
+        is_document = (
+            given is not None and given.startswith("https://") and not self.options.client_secret
+        )
+        is_usable = (
+            not is_document
+            or self.found.metadata.get("client_id_metadata_document_supported") is True
+        )
         return Registration(given, self.options.client_secret) if given and is_usable else None
 
     async def _authorize(self, scopes: list[str]) -> tuple[Registration, Json]:
@@ -95,7 +110,12 @@ class Flow:
                 secrets.token_urlsafe(16),
             )
             client = self._given_client() or await self._registered(redirect, port)
-            fields = {"response_type": "code", "client_id": client.client_id, "redirect_uri": redirect, "state": state}
+            fields = {
+                "response_type": "code",
+                "client_id": client.client_id,
+                "redirect_uri": redirect,
+                "state": state,
+            }
             fields |= {
                 "code_challenge": s256(verifier),
                 "code_challenge_method": "S256",
@@ -106,7 +126,11 @@ class Flow:
             )
             # The browser makes this request, so all that is known of the response is where it ended.
             visit = SignInStep(
-                "browser", "GET", endpoint.target + query, [("Host", endpoint.authority)], is_tls=endpoint.is_tls
+                "browser",
+                "GET",
+                endpoint.target + query,
+                [("Host", endpoint.authority)],
+                is_tls=endpoint.is_tls,
             )
             came = None
             with trio.move_on_after(self.options.timeout):
@@ -131,13 +155,16 @@ class Flow:
         return client, grant | {"redirect_uri": redirect, "code_verifier": verifier}
 
     async def _listen(self) -> list[trio.SocketListener]:
-        port = self.options.redirect_port or (self.stored.client.redirect_port if self.stored.client else 0)
+        port = self.options.redirect_port or (
+            self.stored.client.redirect_port if self.stored.client else 0
+        )
         try:
             return await trio.open_tcp_listeners(port, host="127.0.0.1")
         except OSError as error:
             if self.options.redirect_port:
                 raise Problem(
-                    "authorization-failed", f"authorizing: cannot listen on port {port}: {error.strerror}"
+                    "authorization-failed",
+                    f"authorizing: cannot listen on port {port}: {error.strerror}",
                 ) from None
             return await trio.open_tcp_listeners(0, host="127.0.0.1")
 
@@ -157,19 +184,26 @@ class Flow:
             "grant_types": ["authorization_code", "refresh_token"],
             "response_types": ["code"],
             "token_endpoint_auth_method": next(
-                (each for each in ("none", "client_secret_post") if each in offered), "client_secret_basic"
+                (each for each in ("none", "client_secret_post") if each in offered),
+                "client_secret_basic",
             ),
         }
         answer = await self.fetcher.post(endpoint, "registering", wanted, as_json=True)
         try:
-            self.stored.client = msgspec.convert({**(answer.json or {}), "redirect_port": port}, Registration)
+            self.stored.client = msgspec.convert(
+                {**(answer.json or {}), "redirect_port": port}, Registration
+            )
         except ValueError:
-            raise Problem("registration-failed", f"registering: expected a client_id; {answer}") from None
+            raise Problem(
+                "registration-failed", f"registering: expected a client_id; {answer}"
+            ) from None
         return self.stored.client
 
     def _code_in(self, fields: dict[str, str]) -> str:
         step, issuer = "reading the redirect", self.found.issuer
-        is_promised = self.found.metadata.get("authorization_response_iss_parameter_supported") is True
+        is_promised = (
+            self.found.metadata.get("authorization_response_iss_parameter_supported") is True
+        )
         # It comes first: not even the error of another issuer may be shown.
         if fields.get("iss", None if is_promised else issuer) != issuer:
             raise Problem(
@@ -194,13 +228,16 @@ class Flow:
     def _endpoint(self, name: str, step: str) -> object:
         if not (endpoint := self.found.metadata.get(f"{name}_endpoint")):
             raise Problem(
-                "issuer-metadata-invalid", f"{step}: expected {name}_endpoint in the issuer's metadata; there is none"
+                "issuer-metadata-invalid",
+                f"{step}: expected {name}_endpoint in the issuer's metadata; there is none",
             )
         return endpoint
 
     async def _ask_for_token(self, client: Registration, grant: Json) -> Answer:
         step, offered = "asking for the token", self._auth_methods
-        usual = "client_secret_basic" if "client_secret_basic" in offered or not offered else offered[0]
+        usual = (
+            "client_secret_basic" if "client_secret_basic" in offered or not offered else offered[0]
+        )
         method = (client.token_endpoint_auth_method or usual) if client.client_secret else "none"
         fields, more = {**grant, "resource": self.found.resource}, []
         if method == "client_secret_basic":
@@ -208,7 +245,8 @@ class Flow:
             more = [("Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")]
         else:
             fields |= present(
-                client_id=client.client_id, client_secret=None if method == "none" else client.client_secret
+                client_id=client.client_id,
+                client_secret=None if method == "none" else client.client_secret,
             )
         answer = await self.fetcher.post(self._endpoint("token", step), step, fields, more)
         if answer.is_unavailable:
@@ -219,13 +257,20 @@ class Flow:
 
     def _keep(self, answer: Answer, asked: list[str]) -> bool:
         given = answer.json or {}
-        token, renewal, granted = given.get("access_token"), given.get("refresh_token"), given.get("scope")
+        token, renewal, granted = (
+            given.get("access_token"),
+            given.get("refresh_token"),
+            given.get("scope"),
+        )
         if (
             not isinstance(token, str)
             or not re.fullmatch(r"[!-~]+", token)
             or str(given.get("token_type", "bearer")).lower() != "bearer"
         ):
             return False
-        self.stored.access_token, self.stored.refresh_token = token, renewal if isinstance(renewal, str) else None
+        self.stored.access_token, self.stored.refresh_token = (
+            token,
+            renewal if isinstance(renewal, str) else None,
+        )
         self.stored.scopes = granted.split() if isinstance(granted, str) else asked
         return True

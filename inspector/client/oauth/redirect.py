@@ -19,7 +19,9 @@ _OPEN = "import sys, webbrowser; webbrowser.open(sys.argv[1])"
 _PAGE = b"refinspect has the answer. You can close this page."
 
 
-async def wait_for_redirect(url: str, state: str, listeners: list[trio.SocketListener], prompt: Prompt) -> str:
+async def wait_for_redirect(
+    url: str, state: str, listeners: list[trio.SocketListener], prompt: Prompt
+) -> str:
     """Its query. One with another `state` is not ours, and is ignored."""
     queries: list[str] = []
 
@@ -35,7 +37,9 @@ async def wait_for_redirect(url: str, state: str, listeners: list[trio.SocketLis
                 parser.receive_data(bytes(await stream.receive_some()))
             is_ours = isinstance(event, h11.Request) and take(event.target.decode("latin-1"))
             status, page = (
-                (b"200 OK", _PAGE) if is_ours else (b"400 Bad Request", b"This is not the redirect that is due.")
+                (b"200 OK", _PAGE)
+                if is_ours
+                else (b"400 Bad Request", b"This is not the redirect that is due.")
             )
             head = b"HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
             await stream.send_all(head % (status, len(page)) + page)
@@ -45,7 +49,9 @@ async def wait_for_redirect(url: str, state: str, listeners: list[trio.SocketLis
     async def ask() -> None:
         words = "Sign in at this address, if no browser has opened it:"
         while not take(await prompt(words, url)):
-            words = "That is not where this sign-in ends: it lacks its state. Sign in at this address:"
+            words = (
+                "That is not where this sign-in ends: it lacks its state. Sign in at this address:"
+            )
         nursery.cancel_scope.cancel()
 
     async with trio.open_nursery() as nursery:
@@ -54,7 +60,11 @@ async def wait_for_redirect(url: str, state: str, listeners: list[trio.SocketLis
         # In a process of its own, so that the browser can neither block us nor write on our terminal.
         nothing = subprocess.DEVNULL
         opener = subprocess.Popen(
-            [sys.executable, "-c", _OPEN, url], stdin=nothing, stdout=nothing, stderr=nothing, **system.OWN_GROUP
+            [sys.executable, "-c", _OPEN, url],
+            stdin=nothing,
+            stdout=nothing,
+            stderr=nothing,
+            **system.OWN_GROUP,
         )
         nursery.start_soon(lambda: trio.to_thread.run_sync(opener.wait, abandon_on_cancel=True))
     return queries[0]

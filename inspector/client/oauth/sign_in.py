@@ -29,7 +29,9 @@ class SignInFailed(Exception):
             if clause and row.party != "nobody"
             else ""
         )
-        super().__init__(visible(f"sign-in is needed, and failed at {problem.detail}.{blame} {row.remedy}"))
+        super().__init__(
+            visible(f"sign-in is needed, and failed at {problem.detail}.{blame} {row.remedy}")
+        )
 
 
 @dataclass
@@ -67,14 +69,19 @@ class SignIn:
         attempt.token = self._stored.access_token
         return {"Authorization": f"Bearer {attempt.token}"} if attempt.token else {}
 
-    async def renew(self, attempt: Attempt, refusal: HttpResponse, observer: Observer | None) -> None:
+    async def renew(
+        self, attempt: Attempt, refusal: HttpResponse, observer: Observer | None
+    ) -> None:
         """Returns when the request is worth sending again. Raises `SignInFailed`."""
         challenge = _challenge_of(refusal)
         key = challenge.get("scope", "-") if refusal.status == 403 else ""
         async with self._lock:
             if self._stored.access_token != attempt.token:
                 return  # another request has done it
-            if key not in self.failures or trio.current_time() > self.failures[key].moment + _FAILURE_SECONDS:
+            if (
+                key not in self.failures
+                or trio.current_time() > self.failures[key].moment + _FAILURE_SECONDS
+            ):
                 self.failures.pop(key, None)
                 try:
                     await self._renew(attempt, refusal, challenge, observer)
@@ -88,7 +95,11 @@ class SignIn:
                 raise self.failures[key]
 
     async def _renew(
-        self, attempt: Attempt, refusal: HttpResponse, challenge: dict[str, str], observer: Observer | None
+        self,
+        attempt: Attempt,
+        refusal: HttpResponse,
+        challenge: dict[str, str],
+        observer: Observer | None,
     ) -> None:
         if not oauth.is_secure(self._url.text):
             raise Problem(
@@ -100,13 +111,21 @@ class SignIn:
             fetcher.masker.remember(secret)
         found = await discover(fetcher, self._url, challenge)
         kept = store.load(self._url.text)  # another process may have used the refresh token up
-        if kept.issuer == found.issuer and kept.given == self.options.client_id and kept.access_token:
+        if (
+            kept.issuer == found.issuer
+            and kept.given == self.options.client_id
+            and kept.access_token
+        ):
             is_newer, self._stored = kept.access_token != attempt.token, kept
             if is_newer and not attempt.has_refreshed and not attempt.sign_ins:
                 attempt.has_refreshed = True
                 return
         if self._stored.issuer != found.issuer:
-            if self._stored.issuer and (given := self.options.client_id) and not given.startswith("https://"):
+            if (
+                self._stored.issuer
+                and (given := self.options.client_id)
+                and not given.startswith("https://")
+            ):
                 came = f"came {quote(found.issuer)}; if the client is registered there too, run `refinspect sign-out`"
                 raise Problem(
                     "registration-failed",
@@ -114,17 +133,28 @@ class SignIn:
                 )
             self._stored = store.Stored(found.issuer, self.options.client_id)
         flow = Flow(fetcher, found, self.options, self._stored)
-        if refusal.status == 401 and self._stored.refresh_token and not attempt.has_refreshed and not attempt.sign_ins:
+        if (
+            refusal.status == 401
+            and self._stored.refresh_token
+            and not attempt.has_refreshed
+            and not attempt.sign_ins
+        ):
             attempt.has_refreshed = True
             if (refused := await flow.refresh()) is None:
                 return
             if observer:
                 observer.classify_sign_in(refused)
         due = challenge.get("scope", "").split() or found.scopes
-        scopes = list(dict.fromkeys([*(self._stored.scopes if refusal.status == 403 else ()), *due]))
+        scopes = list(
+            dict.fromkeys([*(self._stored.scopes if refusal.status == 403 else ()), *due])
+        )
         is_granted = refusal.status == 401 or set(due) <= set(self._stored.scopes)
-        if len(attempt.sign_ins) >= _MOST_SIGN_INS or (is_granted and found.issuer in attempt.sign_ins):
-            said = ", ".join(f"{name}={text}" for name, text in challenge.items() if name != "resource_metadata")
+        if len(attempt.sign_ins) >= _MOST_SIGN_INS or (
+            is_granted and found.issuer in attempt.sign_ins
+        ):
+            said = ", ".join(
+                f"{name}={text}" for name, text in challenge.items() if name != "resource_metadata"
+            )
             came = shorten(fetcher.masker.echoes(said), 300)
             raise Problem(
                 "new-token-refused",

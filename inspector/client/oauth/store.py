@@ -35,7 +35,10 @@ def _directory() -> Path:
 
 
 def _path(url: str) -> Path:
-    return _directory() / f"{hashlib.sha256(oauth.canonical(url).encode(errors='replace')).hexdigest()[:32]}.json"
+    return (
+        _directory()
+        / f"{hashlib.sha256(oauth.canonical(url).encode(errors='replace')).hexdigest()[:32]}.json"
+    )
 
 
 def load(url: str) -> Stored:

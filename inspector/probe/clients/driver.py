@@ -54,7 +54,9 @@ class Driver:
     timeout: float
     start_timeout: float
 
-    async def run(self, stage: Stage, observer: Observer, label: str, is_busy: Callable[[bool], None]) -> Run:
+    async def run(
+        self, stage: Stage, observer: Observer, label: str, is_busy: Callable[[bool], None]
+    ) -> Run:
         """`is_busy` hears False once the driver is only being waited for."""
         listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
         port = listeners[0].socket.getsockname()[1]
@@ -68,12 +70,19 @@ class Driver:
                 server = [f"http://127.0.0.1:{port}/mcp"]
             else:
                 nursery.start_soon(trio.serve_listeners, serve_relay, listeners)
-                server = [sys.executable, "-IS", str(Path(__file__).with_name("relay.py")), str(port)]
+                server = [
+                    sys.executable,
+                    "-IS",
+                    str(Path(__file__).with_name("relay.py")),
+                    str(port),
+                ]
             run = await self._run_process(stage, server, is_busy)
             nursery.cancel_scope.cancel()
         return run
 
-    async def _run_process(self, stage: Stage, server: list[str], is_busy: Callable[[bool], None]) -> Run:
+    async def _run_process(
+        self, stage: Stage, server: list[str], is_busy: Callable[[bool], None]
+    ) -> Run:
         run, pipe = Run(stage), subprocess.PIPE
         try:
             with trio.CancelScope(shield=True):  # or a process could start, and have no owner
@@ -103,7 +112,9 @@ class Driver:
         run.floods |= stage.is_flooded
         return run
 
-    async def _time_out(self, stage: Stage, scope: trio.CancelScope, is_busy: Callable[[bool], None]) -> None:
+    async def _time_out(
+        self, stage: Stage, scope: trio.CancelScope, is_busy: Callable[[bool], None]
+    ) -> None:
         async def until(condition: Callable[[], object], seconds: float) -> bool:
             with trio.move_on_after(seconds):
                 while not condition() and not stage.is_flooded:
@@ -117,7 +128,9 @@ class Driver:
             seconds = self.timeout + stage.case.patience
             if not await until(has_gone_on, 0.3):
                 is_busy(False)
-            if await until(has_gone_on, seconds) or (stage.case.then != "goes on" and self.transport == "stdio"):
+            if await until(has_gone_on, seconds) or (
+                stage.case.then != "goes on" and self.transport == "stdio"
+            ):
                 await trio.sleep(0.3)
                 is_busy(False)
                 await until(lambda: False, max(seconds, _TO_EXIT))
@@ -135,7 +148,9 @@ async def _read_output(process: trio.Process, run: Run, waiting: trio.CancelScop
                 return waiting.cancel()
             if len(run.printed) < 10 and (size < 2**16 or run.stage.called("first")):
                 lines = [line.data.strip() for line in splitter.feed(chunk)]
-                run.printed += [_printed(line) for line in lines if line[:1] in b'{["' and _is_json(line)][:10]
+                run.printed += [
+                    _printed(line) for line in lines if line[:1] in b'{["' and _is_json(line)
+                ][:10]
             if not chunk:
                 return None
 
@@ -150,7 +165,10 @@ def _printed(line: bytes) -> Printed:
     is_failure = is_failure or True in (dig(value, "isError"), dig(value, "result", "isError"))
     counts = sum("first" in each for each in strings), sum("second" in each for each in strings)
     return Printed(
-        shorten(line[:400].decode(errors="replace"), 200), is_failure, counts, any("\ufffd" in each for each in strings)
+        shorten(line[:400].decode(errors="replace"), 200),
+        is_failure,
+        counts,
+        any("\ufffd" in each for each in strings),
     )
 
 
@@ -165,5 +183,9 @@ async def _read_stderr(process: trio.Process, run: Run, waiting: trio.CancelScop
                     run.floods = True
                     return waiting.cancel()
     finally:
-        lines = [line.strip() for line in Masker().prose(tail.decode(errors="replace")).split("\n") if line.strip()]
+        lines = [
+            line.strip()
+            for line in Masker().prose(tail.decode(errors="replace")).split("\n")
+            if line.strip()
+        ]
         run.stderr = visible(" | ".join(shorten(line, 200) for line in lines[-4:]))

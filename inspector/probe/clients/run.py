@@ -25,7 +25,11 @@ from refserver.protocol.revisions import Era
 SENDS = "sends"
 _MOST_AT_ONCE = 12
 # What each need of a case is, in words.
-_NEEDS = {"discover": "open with server/discover", "paging": "follow nextCursor", "progress": "ask for progress"}
+_NEEDS = {
+    "discover": "open with server/discover",
+    "paging": "follow nextCursor",
+    "progress": "ask for progress",
+}
 
 
 @dataclass
@@ -41,7 +45,9 @@ class ClientProbe:
         self._done: dict[int, Finding] = {}
         self._numbers = Observer(None).numbers
         # What the checks have found in the client's own frames, by era and class, with the case that showed it.
-        self._sent_wrongly: defaultdict[tuple[Era, str], list[tuple[str, Classification]]] = defaultdict(list)
+        self._sent_wrongly: defaultdict[tuple[Era, str], list[tuple[str, Classification]]] = (
+            defaultdict(list)
+        )
         self._cores = trio.Semaphore(1 if self.is_serial else os.cpu_count() or 1)
 
     @property
@@ -70,15 +76,22 @@ class ClientProbe:
         if not self.eras:
             era = max(reversed(wanted), key=lambda each: len(self._plain[each].stage.heard))
             said = self._plain[era].stderr
-            raise Unreachable(f"the driver fails a plain {era} session: {faults[era]}" + (said and f"; stderr: {said}"))
+            raise Unreachable(
+                f"the driver fails a plain {era} session: {faults[era]}"
+                + (said and f"; stderr: {said}")
+            )
 
     def plan(self, cases: list[ClientCase]) -> list[tuple[ClientCase, Era]]:
         cases = [case for case in cases if self.driver.transport in case.transports]
         # On stdio, to save time, a case that names no era runs in one.
         usual = list(self.eras)[: 1 if self.driver.transport == "stdio" else None]
-        return [(case, era) for case in cases for era in _eras_of(case) or usual if era in self._plain]
+        return [
+            (case, era) for case in cases for era in _eras_of(case) or usual if era in self._plain
+        ]
 
-    async def run(self, planned: list[tuple[ClientCase, Era]], on_finding: Callable[[Finding], None]) -> None:
+    async def run(
+        self, planned: list[tuple[ClientCase, Era]], on_finding: Callable[[Finding], None]
+    ) -> None:
         room = trio.Semaphore(1 if self.is_serial else _MOST_AT_ONCE)
 
         async def run_one(index: int) -> None:
@@ -105,15 +118,24 @@ class ClientProbe:
             return skipped(f"the client does not {_NEEDS.get(lacking[0], f'declare {lacking[0]}')}")
         run = self._plain[era] if case is PLAIN else await self._run(case, era)
         if case is not PLAIN and run.stage.odd_at is None and not run.floods:
-            return skipped(f"the client did not send {case.on}" + (f" in {revision}" if case.revisions else ""))
-        if revision < self.eras[era] and not run.stage.called("first") and run.status is not None and run.status >= 0:
+            return skipped(
+                f"the client did not send {case.on}" + (f" in {revision}" if case.revisions else "")
+            )
+        if (
+            revision < self.eras[era]
+            and not run.stage.called("first")
+            and run.status is not None
+            and run.status >= 0
+        ):
             return skipped(f"the client does not speak {revision}")
         return judge(run, self._plain[era], revision, self.driver.transport)
 
     async def _run(self, case: ClientCase, era: Era) -> Run:
         def note(frame: Frame, finding: Classification) -> None:
             # After a broken handshake the two sides cannot agree on what is due.
-            if finding.party == "client" and (case.family == "unusual" or case.on.startswith("tools/")):
+            if finding.party == "client" and (
+                case.family == "unusual" or case.on.startswith("tools/")
+            ):
                 self._sent_wrongly[era, finding.name].append((case.name, finding))
 
         # Each has checks of its own, since each has another server.
@@ -128,7 +150,9 @@ class ClientProbe:
 
         await self._cores.acquire()
         try:
-            return await self.driver.run(Stage(case, (era,)), observer, f"{case.name}@{era}", is_busy)
+            return await self.driver.run(
+                Stage(case, (era,)), observer, f"{case.name}@{era}", is_busy
+            )
         finally:
             is_busy(False)
 
@@ -139,7 +163,13 @@ def _eras_of(case: ClientCase) -> list[Era] | None:
 
 def _fault_in_plain(run: Run) -> str:
     methods = [each.get("method") for each in run.stage.heard]
-    ending = "it floods" if run.floods else "it hangs" if run.status is None else describe_exit(run.status)
+    ending = (
+        "it floods"
+        if run.floods
+        else "it hangs"
+        if run.status is None
+        else describe_exit(run.status)
+    )
     steps = {
         "sent nothing; the server's URL, or its command, is given as the last arguments": methods,
         "never listed the tools": "tools/list" in methods,
@@ -155,11 +185,17 @@ def _fault_in_plain(run: Run) -> str:
 
 def _opening(run: Run) -> object:
     """The params that say who the client is."""
-    return next((each.get("params") for each in run.stage.heard if each.get("method") == "initialize"), None)
+    return next(
+        (each.get("params") for each in run.stage.heard if each.get("method") == "initialize"), None
+    )
 
 
 def _revision_of(run: Run, era: Era) -> str:
-    return revisions.NEWEST[era] if era == "modern" else revisions.negotiate(dig(_opening(run), "protocolVersion"))
+    return (
+        revisions.NEWEST[era]
+        if era == "modern"
+        else revisions.negotiate(dig(_opening(run), "protocolVersion"))
+    )
 
 
 def _has(run: Run, need: str) -> bool:
@@ -171,4 +207,8 @@ def _has(run: Run, need: str) -> bool:
     }
     declared = meta.get(envelope.CAPABILITIES) or dig(_opening(run), "capabilities")
     path = (need, "form") if need == "elicitation" else (need,)
-    return shown[need] if need in shown else isinstance(declared, dict) and envelope.declares(declared, path)
+    return (
+        shown[need]
+        if need in shown
+        else isinstance(declared, dict) and envelope.declares(declared, path)
+    )

@@ -31,7 +31,11 @@ class _Input(Protocol):
 
 
 async def _deliver(
-    stage: Stage, reply: Reply, write: _Write, framed: Callable[[bytes], bytes], sent: Callable[[bytes], None]
+    stage: Stage,
+    reply: Reply,
+    write: _Write,
+    framed: Callable[[bytes], bytes],
+    sent: Callable[[bytes], None],
 ) -> None:
     """The pause before the last frame shows a client that takes an earlier one for its answer."""
     case = reply.case
@@ -39,7 +43,11 @@ async def _deliver(
         is_last = index == len(reply.frames)
         if case and is_last and index > 1:
             await trio.sleep(_BEFORE_THE_LAST)
-        data = framed(frame).rstrip(b"\n") if case and is_last and case.then == "cut" else framed(frame)
+        data = (
+            framed(frame).rstrip(b"\n")
+            if case and is_last and case.then == "cut"
+            else framed(frame)
+        )
         sent(frame)
         whole = len(data.rstrip())  # a client need not wait for the last line ends
         size = (case and case.pieces) or len(data) or 1
@@ -48,7 +56,9 @@ async def _deliver(
             if case and is_last and start + size >= whole:
                 stage.delivered()
             await write(data[start : start + size])
-        for question in filter(is_request, messages_in(loads(frame)) if len(frame) < 10_000 else ()):
+        for question in filter(
+            is_request, messages_in(loads(frame)) if len(frame) < 10_000 else ()
+        ):
             with trio.move_on_after(_FOR_A_REPLY):
                 while not stage.has_reply_to(question):
                     await stage.changed.park()
@@ -61,7 +71,9 @@ def _injected(reply: Reply) -> str | None:
     return reply.case.name if reply.case and reply.case.family == "broken" else None
 
 
-async def serve_stdio(stage: Stage, source: _Input, write: _Write, observer: Observer, label: str) -> None:
+async def serve_stdio(
+    stage: Stage, source: _Input, write: _Write, observer: Observer, label: str
+) -> None:
     """Until the input ends, or the case has the server die."""
     watch, splitter, writing = (
         StdioWatch(observer, f"stdio-{next(observer.numbers)}"),
@@ -89,7 +101,9 @@ async def serve_stdio(stage: Stage, source: _Input, write: _Write, observer: Obs
         with suppress(trio.BrokenResourceError):
             while (chunk := bytes(await source.receive_some())) and not stage.is_flooded:
                 watch.from_client(chunk)
-                for message in (each for line in splitter.feed(chunk) for each in messages_in(loads(line.data))):
+                for message in (
+                    each for line in splitter.feed(chunk) for each in messages_in(loads(line.data))
+                ):
                     stage.note(message)
                     if not stage.is_flooded and (reply := stage.reply_to(message)):
                         nursery.start_soon(answer, reply)
@@ -103,10 +117,14 @@ class HttpStage:
         self._ended_sessions: set[str] = set()
         self._resumed: bytes | None = None
 
-    def connection_failed(self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None) -> None:
+    def connection_failed(
+        self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None
+    ) -> None:
         self._observer.unreadable_http(connection.name, problem, came)
 
-    async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    async def serve(
+        self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
+    ) -> None:
         request = HttpRequest(connection, scope, receive, send)
         try:
             self._guard.check(request)
@@ -116,7 +134,9 @@ class HttpStage:
         if self._stage.is_flooded:
             return await request.respond(429, [])
         sent = request.method, request.target, request.raw_headers, request.body.data
-        watch = HttpWatch(self._observer, connection.name, *sent, request.path == "/mcp", case=self._label)
+        watch = HttpWatch(
+            self._observer, connection.name, *sent, request.path == "/mcp", case=self._label
+        )
         ending = "hung up"
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_cancel_when_closed, request, nursery.cancel_scope)
@@ -154,7 +174,9 @@ class HttpStage:
         is_stream = reply.stream is not None or len(reply.frames) > 1 or reply.stays_open
         head = [("Content-Type", SSE if is_stream else JSON)] if is_stream or reply.frames else []
         head += [("Mcp-Session-Id", secrets.token_hex(8))] if reply.opens_session else []
-        head = override(head, {name: value or None for name, value in case.headers.items()} if case else {})
+        head = override(
+            head, {name: value or None for name, value in case.headers.items()} if case else {}
+        )
         if reply.stream is not None:
             reply.frames = [reply.stream]
         if fault:

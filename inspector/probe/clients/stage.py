@@ -17,7 +17,11 @@ from refserver.version import __version__
 _ECHO = {
     "name": "echo",
     "description": "Return the text unchanged.",
-    "inputSchema": {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
+    "inputSchema": {
+        "type": "object",
+        "properties": {"text": {"type": "string"}},
+        "required": ["text"],
+    },
 }
 _INFO = {"name": "refinspect probe-client", "version": __version__}
 _CACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -68,11 +72,16 @@ class Stage:
         return [each for each in calls if dig(each, "params", "arguments", "text") == text]
 
     def has_reply_to(self, question: Json) -> bool:
-        return any(is_response(each) and id_key(each.get("id")) == id_key(question["id"]) for each in self.heard)
+        return any(
+            is_response(each) and id_key(each.get("id")) == id_key(question["id"])
+            for each in self.heard
+        )
 
     def note(self, message: Json, headers: dict[str, str] | None = None) -> None:
         self.heard = [*self.heard[-_MOST_MESSAGES:], {**message, "headers": headers or {}}]
-        self.was_early |= self.odd_at is not None and not self.is_delivered and self.called("second") is not None
+        self.was_early |= (
+            self.odd_at is not None and not self.is_delivered and self.called("second") is not None
+        )
         self.changed.unpark_all()
 
     def delivered(self) -> None:
@@ -83,7 +92,9 @@ class Stage:
         if not is_request(message):
             return None
         plain, params = self._plain(message), message.get("params")
-        is_later = any(dig(params, key) is not None for key in ("cursor", "requestState", "inputResponses"))
+        is_later = any(
+            dig(params, key) is not None for key in ("cursor", "requestState", "inputResponses")
+        )
         is_due = message["method"] == self.case.on and (self.repeats or self.odd_at is None)
         is_served = plain.status == 200 or self.case.on == "server/discover"
         if not is_due or not is_served or is_later or dig(params, "arguments", "text") == "second":
@@ -101,7 +112,9 @@ class Stage:
         )
         self.odd_at, self.sent = len(self.heard), (stream or b"\n".join(frames))[:2000]
         body = None if case.stream is None else stream
-        return Reply(frames, case.status or plain.status, case, body, resumed or None, plain.opens_session)
+        return Reply(
+            frames, case.status or plain.status, case, body, resumed or None, plain.opens_session
+        )
 
     def _plain(self, message: Json) -> Reply:
         method, params = str(message["method"]), message.get("params")
@@ -111,13 +124,22 @@ class Stage:
         stated = envelope.meta_of(message).get(envelope.VERSION) or dig(params, "protocolVersion")
         if era not in self.eras or (era == "modern" and stated not in revisions.MODERN):
             return refusal(
-                "unsupported-version", message, 400, {"supported": revisions.MODERN, "requested": str(stated)}
+                "unsupported-version",
+                message,
+                400,
+                {"supported": revisions.MODERN, "requested": str(stated)},
             )
         # The second page is empty. Asking for it shows that the client follows cursors.
-        page = {"tools": [_ECHO], "nextCursor": "page-2"} if dig(params, "cursor") is None else {"tools": []}
+        page = (
+            {"tools": [_ECHO], "nextCursor": "page-2"}
+            if dig(params, "cursor") is None
+            else {"tools": []}
+        )
         results: dict[str, Any] = {
             "tools/list": page | (_CACHED if era == "modern" else {}),
-            "tools/call": {"content": [{"type": "text", "text": str(dig(params, "arguments", "text"))}]},
+            "tools/call": {
+                "content": [{"type": "text", "text": str(dig(params, "arguments", "text"))}]
+            },
         }
         if era == "modern":
             results["server/discover"] = {
@@ -128,17 +150,30 @@ class Stage:
         else:
             chosen = next(iter(self.case.revisions or ()), revisions.negotiate(stated))
             capabilities = {"tools": {"listChanged": True}, "logging": {}}
-            results["initialize"] = {"protocolVersion": chosen, "capabilities": capabilities, "serverInfo": _INFO}
+            results["initialize"] = {
+                "protocolVersion": chosen,
+                "capabilities": capabilities,
+                "serverInfo": _INFO,
+            }
             results |= {"ping": {}, "logging/setLevel": {}}
         if method == "subscriptions/listen" and era == "modern":
             tagged = {"notifications": {}, "_meta": {envelope.SUBSCRIPTION_ID: message["id"]}}
-            acknowledged = {"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged", "params": tagged}
+            acknowledged = {
+                "jsonrpc": "2.0",
+                "method": "notifications/subscriptions/acknowledged",
+                "params": tagged,
+            }
             return Reply([dumps(acknowledged)], stays_open=True)
         if method not in results:
-            return refusal("method-not-found", message, CLASSES["method-not-found"].status_in(era) or 200)
-        result = {"resultType": "complete", **results[method]} if era == "modern" else results[method]
+            return refusal(
+                "method-not-found", message, CLASSES["method-not-found"].status_in(era) or 200
+            )
+        result = (
+            {"resultType": "complete", **results[method]} if era == "modern" else results[method]
+        )
         return Reply(
-            [dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})], opens_session=method == "initialize"
+            [dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})],
+            opens_session=method == "initialize",
         )
 
 

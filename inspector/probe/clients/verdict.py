@@ -12,12 +12,24 @@ from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dig, dumps, id_key
 from refserver.protocol.text import shorten
 
-STALLS, DIES, MISREADS, GIVES_UP, RECOVERS = "stalls", "dies", "misreads", "gives up the session", "recovers"
+STALLS, DIES, MISREADS, GIVES_UP, RECOVERS = (
+    "stalls",
+    "dies",
+    "misreads",
+    "gives up the session",
+    "recovers",
+)
 
 
-def finding_of(case: ClientCase, revision: str, transport: str, verdict: Verdict, reason: str = "") -> Finding:
+def finding_of(
+    case: ClientCase, revision: str, transport: str, verdict: Verdict, reason: str = ""
+) -> Finding:
     return Finding(
-        Case(name=case.name, about=case.about, send="", expect="result"), revision, transport, verdict, reason
+        Case(name=case.name, about=case.about, send="", expect="result"),
+        revision,
+        transport,
+        verdict,
+        reason,
     )
 
 
@@ -54,8 +66,14 @@ def _symptom(run: Run, plain: Run, transport: str) -> tuple[str, str]:
     if not stage.called("second"):
         if run.status is None:
             return STALLS, "it neither went on nor exited"
-        if case.then != "goes on" and transport == "stdio":  # its server is gone, so it cannot go on
-            return (MISREADS, "it gave a result that never came") if first in ("right", "wrong") else (RECOVERS, "")
+        if (
+            case.then != "goes on" and transport == "stdio"
+        ):  # its server is gone, so it cannot go on
+            return (
+                (MISREADS, "it gave a result that never came")
+                if first in ("right", "wrong")
+                else (RECOVERS, "")
+            )
         # A driver need not catch a failure to connect or to list, nor that of its second call.
         if run.status and case.on == "tools/call" and first is None:
             return DIES, describe_exit(run.status)
@@ -63,14 +81,23 @@ def _symptom(run: Run, plain: Run, transport: str) -> tuple[str, str]:
     if run.status is None:
         return STALLS, "it did not exit after its second call"
     if first == "wrong" or second == "wrong":
-        return MISREADS, f"the {'first' if first == 'wrong' else 'second'} call gave what the server had not answered"
+        return (
+            MISREADS,
+            f"the {'first' if first == 'wrong' else 'second'} call gave what the server had not answered",
+        )
     if second == "failure":
         return GIVES_UP, "the second call failed, though it had a plain answer"
     if run.status:
-        return (RECOVERS, "") if second else (GIVES_UP, f"after its second call {describe_exit(run.status)}")
+        return (
+            (RECOVERS, "")
+            if second
+            else (GIVES_UP, f"after its second call {describe_exit(run.status)}")
+        )
     if first == "failure" and case.family == "unusual" and case.expect == "result":
         return MISREADS, "it took a valid answer for a failure"
-    return RECOVERS, {"right": "it took the answer", "failure": "it failed the call"}.get(str(first), "")
+    return RECOVERS, {"right": "it took the answer", "failure": "it failed the call"}.get(
+        str(first), ""
+    )
 
 
 def _outcome(run: Run, plain: Run, index: int) -> str | None:
@@ -81,7 +108,9 @@ def _outcome(run: Run, plain: Run, index: int) -> str | None:
     if (line := run.printed[index]).is_failure:
         return "failure"
     is_garbled = line.is_garbled and run.stage.case.family == "unusual"
-    return "right" if line.counts[index] >= usual[index].counts[index] and not is_garbled else "wrong"
+    return (
+        "right" if line.counts[index] >= usual[index].counts[index] and not is_garbled else "wrong"
+    )
 
 
 def _verdict(run: Run, plain: Run, symptom: str) -> tuple[Verdict, bool]:
@@ -91,22 +120,34 @@ def _verdict(run: Run, plain: Run, symptom: str) -> tuple[Verdict, bool]:
         return "fails", False
     if symptom == RECOVERS:
         is_as_expected = (
-            first is None or case.expect in ("either", "wait") or (first == "right") == (case.expect == "result")
+            first is None
+            or case.expect in ("either", "wait")
+            or (first == "right") == (case.expect == "result")
         )
-        is_as_expected |= first == "right" and run.stage.times_called("first") > 1  # a retry gets the plain answer
-        if case.on != "tools/call":  # the calls were plain, so going on means that it took the odd answer
+        is_as_expected |= (
+            first == "right" and run.stage.times_called("first") > 1
+        )  # a retry gets the plain answer
+        if (
+            case.on != "tools/call"
+        ):  # the calls were plain, so going on means that it took the odd answer
             is_as_expected = case.expect != "failure"
         # A clause on a broken answer can only ask that it be refused.
         is_ruled = not is_as_expected and case.expect == "failure" and not case.follows
-        return "passes" if is_as_expected else BY_LEVEL.get(case.level, "differs") if is_ruled else "differs", is_ruled
+        return "passes" if is_as_expected else BY_LEVEL.get(
+            case.level, "differs"
+        ) if is_ruled else "differs", is_ruled
     is_about_closing = symptom == STALLS and run.stage.called("second")
     if case.level in BY_LEVEL and case.family == "unusual" and not is_about_closing:
         return BY_LEVEL[case.level], True
     if symptom == STALLS and case.expect == "wait":  # nothing tells it which call has failed
         return "differs", False
-    if symptom == GIVES_UP and case.on != "tools/call":  # to refuse such a server is a quick failure
+    if (
+        symptom == GIVES_UP and case.on != "tools/call"
+    ):  # to refuse such a server is a quick failure
         return "passes" if case.expect != "result" else "differs", False
-    is_quick_refusal = symptom == MISREADS and first == "failure" and _outcome(run, plain, 1) == "right"
+    is_quick_refusal = (
+        symptom == MISREADS and first == "failure" and _outcome(run, plain, 1) == "right"
+    )
     return "differs" if is_quick_refusal else "warns", False
 
 
@@ -116,9 +157,15 @@ def _missing(run: Run) -> str:
 
     def has(message: Any, path: str, value: Any) -> bool:
         found = dig(message, *path.split("."))
-        found = {key: each for key, each in found.items() if key != "_meta"} if isinstance(found, dict) else found
+        found = (
+            {key: each for key, each in found.items() if key != "_meta"}
+            if isinstance(found, dict)
+            else found
+        )
         return id_key(found) == id_key(value)
 
-    if not due or any(all(has(message, path, value) for path, value in due.items()) for message in later):
+    if not due or any(
+        all(has(message, path, value) for path, value in due.items()) for message in later
+    ):
         return ""
     return f"it sent no message with {', '.join(f'{path}={dumps(value).decode()}' for path, value in due.items())}"

@@ -39,13 +39,16 @@ class ArgumentsEditor(JsonEditor):
             line = as_sent(self.text).count(b"\n", 0, problem.offset or 0) + 1
             return f"line {line}: {problem.detail}", False
         return (
-            (wrong.removeprefix(".").removeprefix(": "), True) if (wrong := tools.misfit(schema, value, "")) else None
+            (wrong.removeprefix(".").removeprefix(": "), True)
+            if (wrong := tools.misfit(schema, value, ""))
+            else None
         )
 
     def select_value(self, first_line: int) -> None:
         """The first plain value from that line on, so that typing replaces it."""
         for row in (
-            each % self.document.line_count for each in range(first_line, first_line + self.document.line_count)
+            each % self.document.line_count
+            for each in range(first_line, first_line + self.document.line_count)
         ):
             if (found := _MEMBER.match(self.document[row])) and (found[2] is not None or found[3]):
                 start, end = found.span(2 if found[2] is not None else 3)
@@ -56,12 +59,20 @@ class ArgumentsEditor(JsonEditor):
     def member(self) -> tuple[str, str] | None:
         """The name on the cursor's line, and what has been typed of its string value."""
         found = _MEMBER.match(self.document[self.cursor_location[0]])
-        return found and (text_of(found[1]), "" if self.selected_text else text_of(f'"{found[2] or ""}"'))
+        return found and (
+            text_of(found[1]),
+            "" if self.selected_text else text_of(f'"{found[2] or ""}"'),
+        )
 
     def complete(self, value: str) -> None:
-        if (found := _MEMBER.match(self.document[row := self.cursor_location[0]])) and found[2] is not None:
+        if (found := _MEMBER.match(self.document[row := self.cursor_location[0]])) and found[
+            2
+        ] is not None:
             self.replace(
-                indented(value)[1:-1], (row, found.start(2)), (row, found.end(2)), maintain_selection_offset=False
+                indented(value)[1:-1],
+                (row, found.start(2)),
+                (row, found.end(2)),
+                maintain_selection_offset=False,
             )
 
     def add(self, name: str, value: object) -> None:

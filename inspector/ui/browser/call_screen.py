@@ -66,12 +66,18 @@ class CallScreen(Screen[str]):
     class Heard(Message):
         """A line of news; a question, with the way to answer it; or neither, when a question has lapsed."""
 
-        def __init__(self, line: str = "", question: tuple[Json, Callable[[Json], None]] | None = None) -> None:
+        def __init__(
+            self, line: str = "", question: tuple[Json, Callable[[Json], None]] | None = None
+        ) -> None:
             super().__init__()
             self.line, self.question = line, question
 
     def __init__(
-        self, servers: Servers, connection: Callable[[], Connection | None], offer: Offer, typed: str | None
+        self,
+        servers: Servers,
+        connection: Callable[[], Connection | None],
+        offer: Offer,
+        typed: str | None,
     ) -> None:
         super().__init__()
         self._trio_thread, self._connection, self._offer = servers.trio_thread, connection, offer
@@ -87,8 +93,13 @@ class CallScreen(Screen[str]):
 
     def compose(self) -> ComposeResult:
         title = shorten(f" {self._offer.signature}", 300)
-        about = safe(shorten(f"  {' '.join(self._offer.about.split())}", 300), Palette.of(self.app).muted)
-        yield Static(Text.assemble((f" {self._offer.kind} ", "bold reverse"), safe(title, "bold"), about), id="title")
+        about = safe(
+            shorten(f"  {' '.join(self._offer.about.split())}", 300), Palette.of(self.app).muted
+        )
+        yield Static(
+            Text.assemble((f" {self._offer.kind} ", "bold reverse"), safe(title, "bold"), about),
+            id="title",
+        )
         with Container(id="halves"):
             yield Vertical(self.editor, self._hint, id="asking")
             yield Vertical(self._news, self.output, id="hearing")
@@ -136,7 +147,11 @@ class CallScreen(Screen[str]):
         else:
             lines = [Text("✓ fits the schema", palette.good)]
         if self._completions:
-            lines.append(safe(shorten(f"tab completes: {' · '.join(self._completions)}", 300), palette.accent))
+            lines.append(
+                safe(
+                    shorten(f"tab completes: {' · '.join(self._completions)}", 300), palette.accent
+                )
+            )
         elif member and member[0] in form.fields:
             lines.append(argument_line(form, member[0], palette))
         elif not self._question and (optional := self._left_out()):
@@ -145,23 +160,45 @@ class CallScreen(Screen[str]):
 
     @work(group="completion", exclusive=True)
     async def _complete(self) -> None:
-        if self._question or not (member := self.editor.member) or not (connection := self._connection()):
+        if (
+            self._question
+            or not (member := self.editor.member)
+            or not (connection := self._connection())
+        ):
             return
         name, value = member
         found = self._offer.field(name).get("enum")
-        found = [each for each in found if str(each).startswith(value)] if isinstance(found, list) else None
-        if (reference := self._offer.reference) and (session := connection.session) and session.completes:
+        found = (
+            [each for each in found if str(each).startswith(value)]
+            if isinstance(found, list)
+            else None
+        )
+        if (
+            (reference := self._offer.reference)
+            and (session := connection.session)
+            and session.completes
+        ):
             await asyncio.sleep(_TYPING_SECONDS)
             others = typed if isinstance(typed := loads(self.editor.typed), dict) else {}
             params = {"ref": reference, "argument": {"name": name, "value": value}}
             params["context"] = {
-                "arguments": {key: each for key, each in others.items() if key != name and isinstance(each, str)}
+                "arguments": {
+                    key: each
+                    for key, each in others.items()
+                    if key != name and isinstance(each, str)
+                }
             }
             with suppress(CallFailed):
-                result = await self._trio_thread.run(partial(session.once, "completion/complete", params))
+                result = await self._trio_thread.run(
+                    partial(session.once, "completion/complete", params)
+                )
                 found = dig(result, "completion", "values")
         self._completions = (
-            [each for each in found if isinstance(each, str) and each not in (value, self.editor.selected_text)]
+            [
+                each
+                for each in found
+                if isinstance(each, str) and each not in (value, self.editor.selected_text)
+            ]
             if isinstance(found, list)
             else []
         )
@@ -180,14 +217,22 @@ class CallScreen(Screen[str]):
 
     def _left_out(self) -> list[str]:
         typed = loads(self.editor.typed)
-        return [name for name in self._offer.fields if not isinstance(typed, dict) or name not in typed]
+        return [
+            name for name in self._offer.fields if not isinstance(typed, dict) or name not in typed
+        ]
 
     @work
     async def action_add(self) -> None:
         names = [] if self._question else self._left_out()
         labels = [(name, str(self._offer.field(name).get("description") or "")) for name in names]
-        if names and (index := await self.app.push_screen_wait(Picker("Add an argument", labels))) is not None:
-            self.editor.add(names[index], example(self._offer.field(names[index]), self._offer.schema, 2))
+        if (
+            names
+            and (index := await self.app.push_screen_wait(Picker("Add an argument", labels)))
+            is not None
+        ):
+            self.editor.add(
+                names[index], example(self._offer.field(names[index]), self._offer.schema, 2)
+            )
 
     # Calling.
 
@@ -199,7 +244,11 @@ class CallScreen(Screen[str]):
         elif self._call_scope:
             self.notify("It is still running; ctrl+k cancels it.", timeout=2)
         elif connection := self._connection():
-            self._call_scope, self._arguments, self._lines = trio.CancelScope(), self.editor.text, []
+            self._call_scope, self._arguments, self._lines = (
+                trio.CancelScope(),
+                self.editor.text,
+                [],
+            )
             self._call(connection, self._call_scope, self.editor.typed)
 
     @work(group="call")
@@ -210,7 +259,9 @@ class CallScreen(Screen[str]):
                 connection.on_notification, connection.on_question = self._hear, self._ask
                 try:
                     as_typed = typed if offer.kind in ("tool", "prompt") else None
-                    return await session.request(offer.method, offer.params(loads(typed)), as_typed, math.inf)
+                    return await session.request(
+                        offer.method, offer.params(loads(typed)), as_typed, math.inf
+                    )
                 finally:
                     connection.on_question = None
             return None
@@ -223,10 +274,16 @@ class CallScreen(Screen[str]):
         except CallFailed as failure:
             child = self._servers.child
             trouble = child.trouble if child and connection.target == child.http else None
-            self._show_news(safe(f"{trouble}; ctrl+r restarts it" if trouble else str(failure), palette.bad))
-            self._show_outcome(Text("✗ failed · esc esc shows why, in the panes", palette.bad), failure.error)
+            self._show_news(
+                safe(f"{trouble}; ctrl+r restarts it" if trouble else str(failure), palette.bad)
+            )
+            self._show_outcome(
+                Text("✗ failed · esc esc shows why, in the panes", palette.bad), failure.error
+            )
         else:
-            self._show_news(*[Text("task cancelled", palette.muted)] * (result is None and self._is_task))
+            self._show_news(
+                *[Text("task cancelled", palette.muted)] * (result is None and self._is_task)
+            )
             title = (
                 ("· cancelled", palette.muted)
                 if result is None
@@ -234,7 +291,9 @@ class CallScreen(Screen[str]):
                 if result.get("isError") is True
                 else ("✓ result", palette.good)
             )
-            self._show_outcome(Text.assemble(title, f" · {(time.monotonic() - started) * 1000:,.0f} ms"), result)
+            self._show_outcome(
+                Text.assemble(title, f" · {(time.monotonic() - started) * 1000:,.0f} ms"), result
+            )
         self._call_scope = None
 
     @property
@@ -244,12 +303,16 @@ class CallScreen(Screen[str]):
     def _show_outcome(self, title: Text, value: Json | None) -> None:
         self.output.border_title, self.output.empty = title, ""
         # What was asked for comes first.
-        ordered = value and {key: value[key] for key in sorted(value, key=lambda key: key in _ABOUT_A_RESULT)}
+        ordered = value and {
+            key: value[key] for key in sorted(value, key=lambda key: key in _ABOUT_A_RESULT)
+        }
         self.output.load(b"" if ordered is None else dumps(ordered))
 
     def _show_news(self, *lines: Text) -> None:
         for line in lines:
-            is_update = self._lines and line.plain.split()[0] == self._lines[-1].plain.split()[0] in (
+            is_update = self._lines and line.plain.split()[0] == self._lines[-1].plain.split()[
+                0
+            ] in (
                 "progress",
                 "task",
             )
@@ -280,8 +343,13 @@ class CallScreen(Screen[str]):
             self._show_news()
             return self._edit("Arguments", self._arguments)
         question = heard.question[0]
-        said = [dig(question, "params", "message") or question.get("method"), dig(question, "params", "url")]
-        self._show_news(safe(shorten(_ASKS + " ".join(str(each) for each in said if each), 600), palette.accent))
+        said = [
+            dig(question, "params", "message") or question.get("method"),
+            dig(question, "params", "url"),
+        ]
+        self._show_news(
+            safe(shorten(_ASKS + " ".join(str(each) for each in said if each), 600), palette.accent)
+        )
         self._show_outcome(Text("? waiting for your answer", palette.accent), question)
         self._edit("Your answer", indented(answer_to(question)))
         return self.editor.select_value(2)
@@ -302,7 +370,9 @@ class CallScreen(Screen[str]):
                 self._offer.method,
                 self._offer.params(loads(self._arguments if self._question else self.editor.text)),
             )
-            self.post_message(self.Carried(connection.target, connection.session.client.revision, template))
+            self.post_message(
+                self.Carried(connection.target, connection.session.client.revision, template)
+            )
 
     def action_back(self) -> None:
         self.action_cancel()

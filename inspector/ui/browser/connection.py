@@ -24,9 +24,13 @@ _GATHER_SECONDS = 0.2
 class Connection:
     """`changed` hears when `offers`, `state` or `trouble` has changed. It must be thread-safe."""
 
-    def __init__(self, servers: Servers, target: Target, era: Era | None, changed: Callable[[], object]) -> None:
+    def __init__(
+        self, servers: Servers, target: Target, era: Era | None, changed: Callable[[], object]
+    ) -> None:
         self.target, self._changed = target, changed
-        self._contact = Contact(target, servers.observer_for(target), CAPABILITIES, era, tell=self._tell)
+        self._contact = Contact(
+            target, servers.observer_for(target), CAPABILITIES, era, tell=self._tell
+        )
         self.session: Session | None = None
         self.offers: list[Offer] = []
         self.state, self.trouble = "connecting…", ""

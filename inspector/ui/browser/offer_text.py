@@ -15,7 +15,10 @@ _SHOWN_ALREADY = ("name", "description", "uri", "uriTemplate", "arguments")
 
 
 def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
-    lines = [safe(shorten(offer.signature, 400), "bold"), safe(shorten(offer.about, _SHOWN_BYTES), multiline=True)]
+    lines = [
+        safe(shorten(offer.signature, 400), "bold"),
+        safe(shorten(offer.about, _SHOWN_BYTES), multiline=True),
+    ]
     for problem in offer.findings(revision):
         level = rule_in(problem.error_class.name, revision).level
         style = palette.bad if level == "MUST" else palette.warning
@@ -23,7 +26,9 @@ def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
     lines += [argument_line(offer, name, palette) for name in list(offer.fields)[:100]]
     for key, value in offer.entry.items():
         if key not in _SHOWN_ALREADY:
-            shown = frame_text(dumps(value), palette, pretty=key.endswith("Schema"), limit=_SHOWN_BYTES)
+            shown = frame_text(
+                dumps(value), palette, pretty=key.endswith("Schema"), limit=_SHOWN_BYTES
+            )
             lines.append(Text.assemble(safe(shorten(f"{key} ", 80), palette.muted), shown))
     return Text("\n").join(line for line in lines if line)
 
@@ -32,7 +37,11 @@ def _kind_of(schema: Json) -> str:
     if isinstance(choices := schema.get("enum") or schema.get("type"), list):
         return " | ".join(map(str, choices))
     members = messages_in(schema.get("anyOf") or schema.get("oneOf"))
-    named = schema.get("type") or schema.get("const") or str(schema.get("$ref", "any")).rpartition("/")[2]
+    named = (
+        schema.get("type")
+        or schema.get("const")
+        or str(schema.get("$ref", "any")).rpartition("/")[2]
+    )
     return " | ".join(map(_kind_of, members)) or str(named)
 
 
@@ -41,4 +50,6 @@ def argument_line(offer: Offer, name: str, palette: Palette) -> Text:
     kind = _kind_of(field)
     facts = shorten(f" {kind}{'' if name in offer.required else ', optional'}  ", 200)
     about = shorten(str(field.get("description") or ""), 500)
-    return Text.assemble(safe(shorten(f"  {name}", 100), palette.accent), safe(facts, palette.muted), safe(about))
+    return Text.assemble(
+        safe(shorten(f"  {name}", 100), palette.accent), safe(facts, palette.muted), safe(about)
+    )

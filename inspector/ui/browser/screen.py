@@ -30,7 +30,11 @@ class OfferList(RowList[Offer], can_focus=False):
     def cells(self, row: Offer, line: int, width: int, palette: Palette) -> Cells:
         room = min(width - 9, max(28, len(row.name) + 2))
         about = cell(row.about[:200].partition("\n")[0], width - 9 - room)
-        return [(cell(row.kind, 9), palette.muted), (cell(row.name[:400], room), None), (about, palette.muted)]
+        return [
+            (cell(row.kind, 9), palette.muted),
+            (cell(row.name[:400], room), None),
+            (about, palette.muted),
+        ]
 
 
 class Browser(Screen[None]):
@@ -85,13 +89,21 @@ class Browser(Screen[None]):
     async def action_other_server(self) -> None:
         known, unusable = self._servers.all, self._servers.unusable
         choices = [(self._servers.label(each), "") for each in known]
-        choices += [("another server…", "a URL or a command"), *(("unusable", why) for why in unusable)]
+        choices += [
+            ("another server…", "a URL or a command"),
+            *(("unusable", why) for why in unusable),
+        ]
         index = await self.app.push_screen_wait(Picker("Server", choices))
         target = known[index] if index is not None and index < len(known) else None
         if index == len(known) and (text := await self.app.push_screen_wait(TargetPrompt())):
             target = self._servers.add(text)
         elif index is not None and index > len(known):
-            self.notify(safe(unusable[index - len(known) - 1]).plain, severity="error", markup=False, timeout=10)
+            self.notify(
+                safe(unusable[index - len(known) - 1]).plain,
+                severity="error",
+                markup=False,
+                timeout=10,
+            )
         if target:
             self._era = None
             self._connect(target)
@@ -131,9 +143,15 @@ class Browser(Screen[None]):
             shorten(self._servers.label(self.connection.target), max(20, self.app.size.width - 32)),
         )
         title = Text.assemble(
-            (" browse ", "bold reverse"), safe(f" {label}", "bold"), (f"  {self.connection.state}", palette.muted)
+            (" browse ", "bold reverse"),
+            safe(f" {label}", "bold"),
+            (f"  {self.connection.state}", palette.muted),
         )
-        trouble = [safe(f" {self.connection.trouble}", palette.warning)] if self.connection.trouble else []
+        trouble = (
+            [safe(f" {self.connection.trouble}", palette.warning)]
+            if self.connection.trouble
+            else []
+        )
         self._status.update(Text("\n").join([title, *trouble]))
         self._narrow(self.selected)
 
@@ -151,13 +169,23 @@ class Browser(Screen[None]):
         found = [
             offer
             for offer in (self.connection.offers if self.connection else ())
-            if all(word in f"{offer.kind} {offer.name} {offer.about}".lower() for word in typed.split())
+            if all(
+                word in f"{offer.kind} {offer.name} {offer.about}".lower() for word in typed.split()
+            )
         ]
         found.sort(
-            key=lambda each: ((name := each.name.lower()) != typed, not name.startswith(typed), typed not in name)
+            key=lambda each: (
+                (name := each.name.lower()) != typed,
+                not name.startswith(typed),
+                typed not in name,
+            )
         )
         self.offers.rows[:] = found
-        same = (at for at, each in enumerate(found) if kept and (each.kind, each.name) == (kept.kind, kept.name))
+        same = (
+            at
+            for at, each in enumerate(found)
+            if kept and (each.kind, each.name) == (kept.kind, kept.name)
+        )
         self.offers.show(at := next(same, 0) if found else None, reveal=at)
         self.on_row_list_chosen()
 
@@ -167,7 +195,9 @@ class Browser(Screen[None]):
     def on_row_list_chosen(self) -> None:
         session = self.connection and self.connection.session
         revision = session.client.revision if session else revisions.LEGACY[0]
-        self._about.update(offer_text(self.selected, revision, Palette.of(self.app)) if self.selected else "")
+        self._about.update(
+            offer_text(self.selected, revision, Palette.of(self.app)) if self.selected else ""
+        )
 
     def action_view(self) -> None:
         if self.selected:

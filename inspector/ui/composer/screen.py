@@ -20,7 +20,14 @@ from inspector.client.contact import CAPABILITIES
 from inspector.client.links import Link
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
-from inspector.composer.draft import Draft, body_text, changes_to_resend, header_line, message_text, refill
+from inspector.composer.draft import (
+    Draft,
+    body_text,
+    changes_to_resend,
+    header_line,
+    message_text,
+    refill,
+)
 from inspector.composer.history import History
 from inspector.composer.sessions import OpenSession, SessionPool, in_revision
 from inspector.composer.templates import Template, templates
@@ -71,12 +78,19 @@ class Composer(Screen[None]):
         super().__init__()
         self._servers, self._trio_thread, self._targets = servers, servers.trio_thread, servers.all
         self._pool = SessionPool(self._trio_thread.nursery, servers.observer_for, self._hear)
-        self._target = Select(self._target_choices(), value=0, allow_blank=False, compact=True, id="target")
+        self._target = Select(
+            self._target_choices(), value=0, allow_blank=False, compact=True, id="target"
+        )
         choices = [(f"{revisions.ERAS[each]} {each}", each) for each in revisions.ALL]
-        self._revision = Select(choices, value=revisions.MODERN[0], allow_blank=False, compact=True, id="revision")
+        self._revision = Select(
+            choices, value=revisions.MODERN[0], allow_blank=False, compact=True, id="revision"
+        )
         self._handshake = Checkbox("handshake: on", True, compact=True)
         self._compact = Checkbox("compact", True, compact=True, id="compact")
-        self.head, self.body = TextArea(id="head", classes="pane", highlight_cursor_line=False), JsonEditor("body")
+        self.head, self.body = (
+            TextArea(id="head", classes="pane", highlight_cursor_line=False),
+            JsonEditor("body"),
+        )
         self._bytes = Static(id="bytes", markup=False)
         self.transcript = Transcript()
         self._session: OpenSession | None = None
@@ -93,7 +107,9 @@ class Composer(Screen[None]):
     def compose(self) -> ComposeResult:
         self.head.border_title, self.body.border_title = "Headers", r"Body (\xNN is any byte)"
         yield Horizontal(self._target, self._revision, self._handshake, self._compact, id="choices")
-        yield Container(Vertical(self.head, self.body, self._bytes, id="editors"), self.transcript, id="split")
+        yield Container(
+            Vertical(self.head, self.body, self._bytes, id="editors"), self.transcript, id="split"
+        )
         yield Footer(compact=True, show_command_palette=False)
 
     @property
@@ -124,7 +140,9 @@ class Composer(Screen[None]):
     def start_from(self, frame: Frame | None) -> None:
         """Open on the request of an exchange, or else on what was last here."""
         if frame is not None and len(frame.data) > _LARGEST_DRAFT:
-            self._note(f"That request has {len(frame.data):,} bytes, too many to edit. Export and replay it.")
+            self._note(
+                f"That request has {len(frame.data):,} bytes, too many to edit. Export and replay it."
+            )
         elif frame is not None:
             self._load_frame(frame)
         elif not self.body.text:
@@ -158,7 +176,10 @@ class Composer(Screen[None]):
                 self._load_template(self._template, choose=False)
             else:
                 body = self._shown.data
-                is_other_era = self._chosen and revisions.ERAS[self._chosen[1]] != revisions.ERAS[self.revision]
+                is_other_era = (
+                    self._chosen
+                    and revisions.ERAS[self._chosen[1]] != revisions.ERAS[self.revision]
+                )
                 changed = in_revision(body, self.revision) if is_other_era else body
                 if changed != body and "${repeat:" not in self.body.text:
                     self.body.text = body_text(changed)
@@ -201,7 +222,9 @@ class Composer(Screen[None]):
     @on(Checkbox.Changed, "#compact")
     def _refill(self) -> None:
         body = self._shown.data
-        self._bytes.update(safe(f"sends:{to_text(body[:600], multiline=False)}", Palette.of(self.app).muted))
+        self._bytes.update(
+            safe(f"sends:{to_text(body[:600], multiline=False)}", Palette.of(self.app).muted)
+        )
         before, self._filled = self._filled, self._client.headers_for(body)
         start = f"POST {self.target.url.target}" if self.target.url else ""
         first, newline, rest = self.head.text.partition("\n") if before else (start, "", "")
@@ -212,14 +235,28 @@ class Composer(Screen[None]):
         facts = [f"{len(body):,} bytes", "then the input ends" * self._draft.end_input]
         if not self.target.url:
             lines = body.count(b"\n") + 1
-            facts.insert(1, f"{lines} lines, so {lines} frames" if lines > 1 else "and a newline" * self._draft.newline)
+            facts.insert(
+                1,
+                f"{lines} lines, so {lines} frames"
+                if lines > 1
+                else "and a newline" * self._draft.newline,
+            )
         self.body.border_subtitle = ", ".join(filter(None, facts))
 
-    def _load(self, draft: Draft, changes: dict[str, str | None] | None = None, start: str | None = None) -> None:
-        self._draft, self._filled, self.body.text, self._compact.value = draft, [], draft.body, draft.is_compact
+    def _load(
+        self, draft: Draft, changes: dict[str, str | None] | None = None, start: str | None = None
+    ) -> None:
+        self._draft, self._filled, self.body.text, self._compact.value = (
+            draft,
+            [],
+            draft.body,
+            draft.is_compact,
+        )
         self._refill()
         if changes or start:
-            lines = [header_line(name, value) for name, value in override(self._filled, changes or {})]
+            lines = [
+                header_line(name, value) for name, value in override(self._filled, changes or {})
+            ]
             self.head.text = "\n".join([start or self.head.text.partition("\n")[0], *lines])
         self.query_one("#editors").display = True
         self.body.focus()
@@ -236,10 +273,18 @@ class Composer(Screen[None]):
         if case is None:
             is_request = not template.method.startswith("notifications/")
             return self._load_message(
-                client.build(template.method, template.params, next(self._ids) if is_request else None)
+                client.build(
+                    template.method, template.params, next(self._ids) if is_request else None
+                )
             )
         values = catalogue.placeholders(self.revision, case.capabilities, catalogue.OWN_TOOLS)
-        draft = Draft("", placeholders.fill_but_repeats(case.send, values), case.newline, case.end_input, False)
+        draft = Draft(
+            "",
+            placeholders.fill_but_repeats(case.send, values),
+            case.newline,
+            case.end_input,
+            False,
+        )
         if case.first:
             self._second_frame = draft
             self._note("This case has two frames. Send this one, then press ctrl+n for the next.")
@@ -247,13 +292,19 @@ class Composer(Screen[None]):
         out = catalogue.outgoing(case, client, values)
         changes = {name: dict(out.headers).get(name) for name in case.headers}
         return self._load(
-            draft, changes, f"{out.method} {out.target or self.target.url.target}" if self.target.url else None
+            draft,
+            changes,
+            f"{out.method} {out.target or self.target.url.target}" if self.target.url else None,
         )
 
     def _choose_for(self, case: catalogue.Case) -> None:
         """Move to a transport and revision that the case applies to."""
         with self.prevent(Select.Changed, Checkbox.Changed):
-            fitting = [index for index, each in enumerate(self._targets) if each.transport in case.transports]
+            fitting = [
+                index
+                for index, each in enumerate(self._targets)
+                if each.transport in case.transports
+            ]
             if fitting and self.target.transport not in case.transports:
                 self._target.value = fitting[0]
             self._revision.value = next(
@@ -266,8 +317,14 @@ class Composer(Screen[None]):
     @work(group="choice")
     async def _load_frame(self, frame: Frame) -> None:
         with self.prevent(Select.Changed, Checkbox.Changed):
-            same = [index for index, each in enumerate(self._targets) if each.transport == frame.transport]
-            self._target.value = same[0] if same and self.target.transport != frame.transport else self._target.value
+            same = [
+                index
+                for index, each in enumerate(self._targets)
+                if each.transport == frame.transport
+            ]
+            self._target.value = (
+                same[0] if same and self.target.transport != frame.transport else self._target.value
+            )
             newest = (revisions.MODERN if frame.era == "modern" else revisions.LEGACY)[0]
             self._revision.value = frame.revision if frame.revision in revisions.ALL else newest
             self._handshake.value = b'"initialize"' not in frame.data or frame.era == "modern"
@@ -284,13 +341,17 @@ class Composer(Screen[None]):
 
     def action_template(self) -> None:
         offers = self._session.offers if self._session else []
-        choices = templates(revisions.ERAS[self.revision], self.revision, CAPABILITIES, offers, self._pool.task_id)
+        choices = templates(
+            revisions.ERAS[self.revision], self.revision, CAPABILITIES, offers, self._pool.task_id
+        )
 
         def load(index: int | None) -> None:
             if index is not None:
                 self._load_template(choices[index])
 
-        self.app.push_screen(Picker("Template", [(each.name, each.about) for each in choices]), load)
+        self.app.push_screen(
+            Picker("Template", [(each.name, each.about) for each in choices]), load
+        )
 
     def action_send(self) -> None:
         """Takes what is on the screen now, however long connecting then takes."""
@@ -307,9 +368,9 @@ class Composer(Screen[None]):
             # A session that has only now been opened fills in its id, as it does on the screen.
             due = session.client.headers_for(draft.data)
             try:
-                outgoing = dataclasses.replace(draft, head=refill(draft.head, filled, due)).outgoing(
-                    bool(choice[0].url)
-                )
+                outgoing = dataclasses.replace(
+                    draft, head=refill(draft.head, filled, due)
+                ).outgoing(bool(choice[0].url))
             except ValueError as error:
                 self._note(f"Not sent: {error}")
             else:
@@ -320,7 +381,9 @@ class Composer(Screen[None]):
         if self._second_frame:
             asked = dumps(due["id"]).decode() if due else '"server-1"'
             self._load(
-                dataclasses.replace(self._second_frame, body=self._second_frame.body.replace('"server-1"', asked))
+                dataclasses.replace(
+                    self._second_frame, body=self._second_frame.body.replace('"server-1"', asked)
+                )
             )
             self._second_frame = None
         elif due:
@@ -335,14 +398,17 @@ class Composer(Screen[None]):
     @work(group="choice")
     async def action_both_eras(self) -> None:
         legacy = self.revision if self.revision in revisions.LEGACY else revisions.LEGACY[0]
-        if drawn := await self._attempt(partial(self._pool.in_both_eras, self.target, legacy, self._shown.data)):
+        if drawn := await self._attempt(
+            partial(self._pool.in_both_eras, self.target, legacy, self._shown.data)
+        ):
             self.transcript.add_comparison(drawn)
 
     @work(group="choice")
     async def action_history(self) -> None:
         earlier = self._history.entries[::-1]
         labels = [
-            (f"{len(earlier) - index}", " ".join(draft.body[:400].split())) for index, (draft, _) in enumerate(earlier)
+            (f"{len(earlier) - index}", " ".join(draft.body[:400].split()))
+            for index, (draft, _) in enumerate(earlier)
         ]
         if (index := await self.app.push_screen_wait(Picker("History", labels))) is not None:
             self._draft, self._filled = earlier[index]
@@ -359,7 +425,9 @@ class Composer(Screen[None]):
         self._servers.allow_another_sign_in()
         await self._attempt(self._pool.reset)
         await self._connect()
-        self._note("The sessions have ended" + (", and a new one has begun." if self._session else "."))
+        self._note(
+            "The sessions have ended" + (", and a new one has begun." if self._session else ".")
+        )
 
     def reconnect(self) -> None:
         self.action_new_session()
@@ -377,7 +445,9 @@ class Composer(Screen[None]):
     def on_composer_heard(self, heard: Heard) -> None:
         self.transcript.add(heard.kind, heard.data)
         is_due = self._client in self._pool.due
-        self.transcript.border_subtitle = "ctrl+n writes what the server waits for" if is_due else "ctrl+l enlarges"
+        self.transcript.border_subtitle = (
+            "ctrl+n writes what the server waits for" if is_due else "ctrl+l enlarges"
+        )
 
     def _note(self, text: str) -> None:
         self.transcript.add("note", text.encode(errors="backslashreplace"))

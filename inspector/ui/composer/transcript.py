@@ -34,14 +34,23 @@ class Transcript(VerticalScroll):
             is_roomy = self.size.height > 16 and b'"notifications/' not in data[:60]
             entry = frame_text(data, palette, pretty=is_roomy, limit=4000)
         else:
-            entry = safe(data.decode(errors="surrogateescape"), palette.warning if kind == "note" else palette.muted)
+            entry = safe(
+                data.decode(errors="surrogateescape"),
+                palette.warning if kind == "note" else palette.muted,
+            )
         self._append(entry)
 
     def add_comparison(self, drawn: dict[str, Json]) -> None:
         palette, found = Palette.of(self.app), list(differences(drawn["legacy"], drawn["modern"]))
-        lines = [Text("The eras differ here:" if found else "Both eras gave the same answer.", "bold")]
+        lines = [
+            Text("The eras differ here:" if found else "Both eras gave the same answer.", "bold")
+        ]
         for path, legacy, modern in found[:30]:
-            lines += [safe(path, palette.accent), safe(f"  legacy {legacy}"), safe(f"  modern {modern}")]
+            lines += [
+                safe(path, palette.accent),
+                safe(f"  legacy {legacy}"),
+                safe(f"  modern {modern}"),
+            ]
         self._append(Text("\n").join(lines))
 
     @property

@@ -15,7 +15,8 @@ class DetailPane(VerticalScroll):
         self.is_pretty = True
         self._shown: CapturedExchange | None = None
         self._parts = {
-            name: Static(id=name, markup=False) for name in ("summary", "request", "response", "reports-text")
+            name: Static(id=name, markup=False)
+            for name in ("summary", "request", "response", "reports-text")
         }
 
     def compose(self) -> ComposeResult:
@@ -28,7 +29,12 @@ class DetailPane(VerticalScroll):
         palette = Palette.of(self.app)
         self.border_title, self.border_subtitle = "Detail", "pretty" if self.is_pretty else "raw"
         self._fill(
-            detail_text.summary(exchange, events, palette, width - 6 if (width := self.app.size.width) < 120 else None),
+            detail_text.summary(
+                exchange,
+                events,
+                palette,
+                width - 6 if (width := self.app.size.width) < 120 else None,
+            ),
             detail_text.frames(events, "to-server", left_out, palette, pretty=self.is_pretty),
             detail_text.frames(events, "to-client", left_out, palette, pretty=self.is_pretty),
             detail_text.reports(events, palette),

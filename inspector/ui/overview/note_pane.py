@@ -15,6 +15,12 @@ class NotePane(RowList[Note]):
             aside = row.exchange.target
             style = palette.muted if row.name.startswith("server-") else palette.bad
         else:
-            aside, style = "~" * row.is_inferred + row.party, palette.of_party(row.party, row.effect)
+            aside, style = (
+                "~" * row.is_inferred + row.party,
+                palette.of_party(row.party, row.effect),
+            )
         aside = f" {aside}" if len(row.name) + len(aside) < width else ""
-        return [(cell(row.name, width - len(aside)), style), (cell(aside, len(aside)), palette.muted)]
+        return [
+            (cell(row.name, width - len(aside)), style),
+            (cell(aside, len(aside)), palette.muted),
+        ]

@@ -57,16 +57,40 @@ class Overview(Screen[None]):
         Binding("r", "raw", "Raw", tooltip="Show frames raw or pretty", show=False),
         Binding("z", "zoom", "Zoom", tooltip="Maximise the pane, or restore it", show=False),
         Binding("R", "app.restart", "Restart", tooltip="Restart the server", show=False),
-        Binding("C", "compose(True)", "Edit and resend", tooltip="Compose from the selected exchange", show=False),
-        Binding("N", "problem(-1)", "Previous problem", tooltip="Go to the previous problem", show=False),
+        Binding(
+            "C",
+            "compose(True)",
+            "Edit and resend",
+            tooltip="Compose from the selected exchange",
+            show=False,
+        ),
+        Binding(
+            "N", "problem(-1)", "Previous problem", tooltip="Go to the previous problem", show=False
+        ),
         Binding("E", "export(True)", "Export view", tooltip="Export all that is shown", show=False),
-        Binding("y", "copy('markdown')", "Copy as Markdown", tooltip="Copy the selected call", show=False),
+        Binding(
+            "y",
+            "copy('markdown')",
+            "Copy as Markdown",
+            tooltip="Copy the selected call",
+            show=False,
+        ),
         Binding("Y", "copy('curl')", "Copy as curl", tooltip="Copy the selected call", show=False),
-        Binding("space,p", "pause", "Pause", tooltip="Stop taking in traffic, or go on", show=False),
+        Binding(
+            "space,p", "pause", "Pause", tooltip="Stop taking in traffic, or go on", show=False
+        ),
         Binding("f", "follow", "Follow", tooltip="Keep the newest exchange selected", show=False),
-        Binding("g", "fold", "Fold calls", tooltip="One row for all the steps of a call", show=False),
+        Binding(
+            "g", "fold", "Fold calls", tooltip="One row for all the steps of a call", show=False
+        ),
         Binding("x", "clear", "Clear", tooltip="Empty the view; the captures stay", show=False),
-        Binding("number_sign", "counts", "Class counts", tooltip="Count each class, and filter by one", show=False),
+        Binding(
+            "number_sign",
+            "counts",
+            "Class counts",
+            tooltip="Count each class, and filter by one",
+            show=False,
+        ),
         Binding("s", "sessions", "Sessions", tooltip="List connections and sessions", show=False),
         Binding("t", "app.toggle_dark", "Light or dark", tooltip="Switch the theme", show=False),
         Binding("escape", "back", show=False),
@@ -99,17 +123,23 @@ class Overview(Screen[None]):
         self.selected: CapturedExchange | None = None
         self.is_following, self.is_paused, self.is_loading = follows, False, False
         self.exchanges = TrafficPane("Traffic", self.view.exchanges, "no exchanges", "traffic")
-        self.classifications = NotePane("Classifications", self.view.classifications, "none", "classifications")
+        self.classifications = NotePane(
+            "Classifications", self.view.classifications, "none", "classifications"
+        )
         self.reports = NotePane("Exception reporter", self.view.reports, "none", "reports")
         self.detail = DetailPane()
-        self._filter = Input(placeholder=filters.HELP, compact=True, id="filter", select_on_focus=False)
+        self._filter = Input(
+            placeholder=filters.HELP, compact=True, id="filter", select_on_focus=False
+        )
         self._applied = self._filter_error = ""
         self._detail_drawn, self._is_detail_stale = 0.0, True
 
     def compose(self) -> ComposeResult:
         yield self._status
         yield self._filter
-        yield Horizontal(self.exchanges, Container(self.classifications, self.reports, id="notes"), id="panes")
+        yield Horizontal(
+            self.exchanges, Container(self.classifications, self.reports, id="notes"), id="panes"
+        )
         yield self.detail
         yield Footer(compact=True)
 
@@ -146,13 +176,17 @@ class Overview(Screen[None]):
             self._draw_detail()
         self._draw_status()
         # Rows that rush by cannot be read, so in a flood the screen is drawn less often, and keys wait less.
-        self.set_timer(0.001 if self.is_loading else _TICK * (3 if len(changed) > 100 else 1), self._tick)
+        self.set_timer(
+            0.001 if self.is_loading else _TICK * (3 if len(changed) > 100 else 1), self._tick
+        )
 
     @property
     def _newest(self) -> CapturedExchange:
         """A client's frame, if one is near the end: a server's log would push the call out of sight."""
         latest = self.view.exchanges[: -_LOOK_BACK - 1 : -1]
-        return next((each for each in latest if each.era or each.status or each.is_problem), latest[0])
+        return next(
+            (each for each in latest if each.era or each.status or each.is_problem), latest[0]
+        )
 
     def _select(self, exchange: CapturedExchange | None, note: Note | None = None) -> None:
         self.selected = exchange
@@ -169,13 +203,19 @@ class Overview(Screen[None]):
         self.set_class(not (self.classifications.rows and self.reports.rows), "stacked")
         for pane in (self.classifications, self.reports):
             pane.set_class(not pane.rows, "empty")
-            at = pane.rows[pane.cursor] if pane.cursor is not None and pane.cursor < len(pane.rows) else None
+            at = (
+                pane.rows[pane.cursor]
+                if pane.cursor is not None and pane.cursor < len(pane.rows)
+                else None
+            )
             notes = [
                 note
                 for note in (chosen, at, *(selected.notes if selected else ()))
                 if note and note.exchange is selected
             ]
-            cursor = next((found for note in notes if (found := position(pane.rows, note)) is not None), None)
+            cursor = next(
+                (found for note in notes if (found := position(pane.rows, note)) is not None), None
+            )
             newest = len(pane.rows) - 1 if self.is_following and pane.rows else None
             pane.show(cursor, reveal=(cursor if newest is None else newest) if reveal else None)
 
@@ -184,9 +224,13 @@ class Overview(Screen[None]):
         if self.selected:
             self.detail.show(self.selected)
         elif self.traffic.exchanges:
-            self.detail.show_text("Detail", Text("Nothing passes the filter. Press escape to lift it."))
+            self.detail.show_text(
+                "Detail", Text("Nothing passes the filter. Press escape to lift it.")
+            )
         else:
-            self.detail.show_text("How to connect", welcome.welcome(self._url, Palette.of(self.app)))
+            self.detail.show_text(
+                "How to connect", welcome.welcome(self._url, Palette.of(self.app))
+            )
 
     def _draw_status(self) -> None:
         total, shown = len(self.traffic.exchanges), len(self.view.exchanges)
@@ -199,7 +243,9 @@ class Overview(Screen[None]):
         warnings = [
             self._filter_error,
             *(f"{damage} in {name}" for name, damage in list(self._follower.damage.items())[-2:]),
-            f"the oldest {self.traffic.dropped:,} exchanges have left the view" if self.traffic.dropped else "",
+            f"the oldest {self.traffic.dropped:,} exchanges have left the view"
+            if self.traffic.dropped
+            else "",
         ]
         caption = (self.is_following and self.closing_caption) or (
             self.caption_of(self.selected) if self.selected else ""
@@ -255,8 +301,12 @@ class Overview(Screen[None]):
     def _rebuild(self) -> None:
         self.view.rebuild()
         rows = self.view.exchanges
-        stays = self.selected and not self.is_following and position(rows, self.selected) is not None
-        self._select(self.selected if stays else rows[-1 if self.is_following else 0] if rows else None)
+        stays = (
+            self.selected and not self.is_following and position(rows, self.selected) is not None
+        )
+        self._select(
+            self.selected if stays else rows[-1 if self.is_following else 0] if rows else None
+        )
 
     def action_back(self) -> None:
         if self.has_class("zoomed"):
@@ -266,7 +316,9 @@ class Overview(Screen[None]):
 
     def action_problem(self, step: int) -> None:
         rows, start = self.view.exchanges, self.exchanges.cursor or 0
-        order = (rows[(start + step * distance) % len(rows)] for distance in range(1, len(rows) + 1))
+        order = (
+            rows[(start + step * distance) % len(rows)] for distance in range(1, len(rows) + 1)
+        )
         if found := next((row for row in order if row.is_problem), None):
             self.is_following = False
             self._select(found)
@@ -276,15 +328,26 @@ class Overview(Screen[None]):
     @work
     async def action_counts(self) -> None:
         counted = self.traffic.class_counts.most_common()
-        labels = [(f"{count:>6,} {name}", CLASSES[name].summary if name in CLASSES else "") for name, count in counted]
-        if (index := await self.app.push_screen_wait(Picker("Classes: choose one to filter by", labels))) is not None:
+        labels = [
+            (f"{count:>6,} {name}", CLASSES[name].summary if name in CLASSES else "")
+            for name, count in counted
+        ]
+        if (
+            index := await self.app.push_screen_wait(
+                Picker("Classes: choose one to filter by", labels)
+            )
+        ) is not None:
             self._set_filter(f"class:{counted[index][0]}")
 
     @work
     async def action_sessions(self) -> None:
         clients = sorted(self.traffic.clients.values(), key=lambda client: -client.last_seen)
-        labels = [(f"{client.transport} {client.name[:20]}", client.describe()) for client in clients]
-        picker = Picker("Connections and sessions: choose one to filter by", labels, classes="wrapping")
+        labels = [
+            (f"{client.transport} {client.name[:20]}", client.describe()) for client in clients
+        ]
+        picker = Picker(
+            "Connections and sessions: choose one to filter by", labels, classes="wrapping"
+        )
         if (index := await self.app.push_screen_wait(picker)) is not None:
             self._set_filter(f'session:"{clients[index].name}"')
 
@@ -296,7 +359,9 @@ class Overview(Screen[None]):
 
     def action_follow(self) -> None:
         self.is_following, self.is_paused = not self.is_following, False
-        self._select(self.view.exchanges[-1] if self.is_following and self.view.exchanges else self.selected)
+        self._select(
+            self.view.exchanges[-1] if self.is_following and self.view.exchanges else self.selected
+        )
 
     def action_fold(self) -> None:
         self.view.folds_calls = self.exchanges.folds_calls = not self.view.folds_calls
@@ -315,7 +380,9 @@ class Overview(Screen[None]):
     def action_zoom(self) -> None:
         panes = (self.exchanges, self.classifications, self.reports, self.detail)
         zoomed = (
-            None if self.has_class("zoomed") else next((pane for pane in panes if pane.has_focus_within), self.detail)
+            None
+            if self.has_class("zoomed")
+            else next((pane for pane in panes if pane.has_focus_within), self.detail)
         )
         self.set_class(zoomed is not None, "zoomed")
         for pane in panes:
@@ -338,16 +405,24 @@ class Overview(Screen[None]):
     # Leaving with something.
 
     def action_compose(self, from_selection: bool) -> None:
-        first = next(iter(self.selected.events()), None) if from_selection and self.selected else None
+        first = (
+            next(iter(self.selected.events()), None) if from_selection and self.selected else None
+        )
         self.is_following = True
-        self.post_message(self.Compose(first if isinstance(first, Frame) and first.direction == "to-server" else None))
+        self.post_message(
+            self.Compose(
+                first if isinstance(first, Frame) and first.direction == "to-server" else None
+            )
+        )
 
     def action_copy(self, kind: str) -> None:
         url = self._url
         if self.selected:
             text = "".join(export(self.selected.whole_call(), kind, self._redact))
         else:
-            text = welcome.curl_line(url) if url and kind == "markdown" else welcome.config_entry(url)
+            text = (
+                welcome.curl_line(url) if url and kind == "markdown" else welcome.config_entry(url)
+            )
         self.app.copy_to_clipboard(text)
         self.notify("Copied, if the terminal allows it (OSC 52).", timeout=2)
 
@@ -358,7 +433,10 @@ class Overview(Screen[None]):
             return self.notify("There is nothing to export.", timeout=2)
         calls = dict.fromkeys(each.root or each for each in chosen)
         return await export_by_hand(
-            self.app, [step for call in calls for step in call.whole_call()], self._redact, self._url
+            self.app,
+            [step for call in calls for step in call.whole_call()],
+            self._redact,
+            self._url,
         )
 
     @property

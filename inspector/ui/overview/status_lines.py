@@ -18,14 +18,24 @@ class StatusLines(Static):
         palette, child, others = Palette.of(self.app), self._servers.child, self._servers.others
         # It names the server that b and c talk to.
         source = (
-            str(others[0]) if len(others) == 1 else f"{len(others)} servers" if others else child and str(child.http)
+            str(others[0])
+            if len(others) == 1
+            else f"{len(others)} servers"
+            if others
+            else child and str(child.http)
         )
         counted = f"  {count} exchange{'s' * (count != '1')} · "
         room = max(12, self.app.size.width - len(counted) - len(state) - 14)
         title = safe(shorten(self._file_name or source or "every live capture", room), "bold")
         state_style = palette.warning if state == "PAUSED" else palette.muted
         lines = [
-            Text.assemble((" refinspect ", "bold reverse"), " ", title, (counted, palette.muted), (state, state_style))
+            Text.assemble(
+                (" refinspect ", "bold reverse"),
+                " ",
+                title,
+                (counted, palette.muted),
+                (state, state_style),
+            )
         ]
         if warning := "; ".join(filter(None, [*warnings, child.trouble if child else None])):
             lines.append(safe(f" {warning}", palette.warning))

@@ -4,7 +4,16 @@ from inspector.capture.model import CapturedExchange
 from inspector.ui.widgets.look import Palette, cell, clock, duration_of, state_of
 from inspector.ui.widgets.row_list import Cells, RowList
 
-_WIDTHS = {"time": 8, "via": 5, "era": 6, "request": 0, "id": 4, "HTTP": 4, "outcome": 10, "took": 6}
+_WIDTHS = {
+    "time": 8,
+    "via": 5,
+    "era": 6,
+    "request": 0,
+    "id": 4,
+    "HTTP": 4,
+    "outcome": 10,
+    "took": 6,
+}
 # As the pane narrows, columns go in this order. The detail pane has them all.
 _FIRST_TO_GO = ("id", "time", "HTTP", "via", "took")
 _ROOM_FOR_REQUEST = 20
@@ -39,7 +48,9 @@ class TrafficPane(RowList[CapturedExchange]):
     folds_calls = False
 
     def header(self, width: int) -> str:
-        return "  " + " ".join(cell(name, size, right=name == "took") for name, size in _columns(width).items())
+        return "  " + " ".join(
+            cell(name, size, right=name == "took") for name, size in _columns(width).items()
+        )
 
     def cells(self, row: CapturedExchange, line: int, width: int, palette: Palette) -> Cells:
         columns = _columns(width)
@@ -49,16 +60,26 @@ class TrafficPane(RowList[CapturedExchange]):
         values = {
             "time": (clock(row.time), palette.muted),
             "via": (row.transport.replace("http+", "").replace("http-", ""), palette.muted),
-            "era": (row.era[: columns["era"] - row.is_era_guessed] + "?" * row.is_era_guessed, palette.muted),
+            "era": (
+                row.era[: columns["era"] - row.is_era_guessed] + "?" * row.is_era_guessed,
+                palette.muted,
+            ),
             "request": (_request(row, columns["request"]), None),
             "id": (row.id.replace("refinspect-", "r-").replace("server-", "s-"), palette.muted),
-            "HTTP": (str(row.status or ""), palette.bad if (row.status or 0) >= 400 else palette.muted),
-            "outcome": (duration_of(row) if row.is_pending and "took" not in columns else outcome, style),
+            "HTTP": (
+                str(row.status or ""),
+                palette.bad if (row.status or 0) >= 400 else palette.muted,
+            ),
+            "outcome": (
+                duration_of(row) if row.is_pending and "took" not in columns else outcome,
+                style,
+            ),
             "took": (
                 duration_of(row, whole_call=self.folds_calls),
                 palette.accent if row.is_pending else palette.muted,
             ),
         }
         return [(mark, style)] + [
-            (" " + cell(values[name][0], size, right=name == "took"), values[name][1]) for name, size in columns.items()
+            (" " + cell(values[name][0], size, right=name == "took"), values[name][1])
+            for name, size in columns.items()
         ]

@@ -10,15 +10,23 @@ from inspector.ui.widgets.look import Palette, safe
 
 
 def curl_line(url: str) -> str:
-    params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "curl", "version": "1"}}
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}, separators=(",", ":"))
-    return (
-        f"curl {url} -H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream' -d '{body}'"
+    params = {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "clientInfo": {"name": "curl", "version": "1"},
+    }
+    body = json.dumps(
+        {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}, separators=(",", ":")
     )
+    return f"curl {url} -H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream' -d '{body}'"
 
 
 def config_entry(url: str | None) -> str:
-    command = shutil.which("refserver") or shutil.which("refserver", path=sysconfig.get_path("scripts")) or "refserver"
+    command = (
+        shutil.which("refserver")
+        or shutil.which("refserver", path=sysconfig.get_path("scripts"))
+        or "refserver"
+    )
     entry = {"type": "http", "url": url} if url else {"command": command, "args": ["stdio"]}
     return json.dumps({"mcpServers": {"refserver": entry}})
 
@@ -31,6 +39,14 @@ def welcome(url: str | None, palette: Palette) -> Text:
     lines.append(step("c", "sends a request by hand. Rules A, B and C head its templates."))
     if url:
         lines += [step("y", "copies this curl line:"), safe(curl_line(url), palette.good)]
-    lines += [step("Y", "copies this entry for a client's config:"), safe(config_entry(url), palette.good)]
-    lines.append(Text("Any `refserver stdio` or `refinspect tap` that a client starts shows here too.", palette.muted))
+    lines += [
+        step("Y", "copies this entry for a client's config:"),
+        safe(config_entry(url), palette.good),
+    ]
+    lines.append(
+        Text(
+            "Any `refserver stdio` or `refinspect tap` that a client starts shows here too.",
+            palette.muted,
+        )
+    )
     return Text("\n").join(lines)

@@ -20,22 +20,33 @@ def draw(title: str, arrows: list[Arrow], width: int, palette: Palette) -> list[
     def row(*cells: tuple[str, Style | None]) -> Cells:
         return [*cells, (" " * (width - sum(cell_len(text) for text, _ in cells)), None)]
 
-    names = cell("issuer", span - 1) * has_issuer + cell("client", span + 2 * has_issuer - 4) + "server"
+    names = (
+        cell("issuer", span - 1) * has_issuer + cell("client", span + 2 * has_issuer - 4) + "server"
+    )
     rows = [row((cell(title, width), palette.accent)), row((" " * _TIME + names, palette.muted))]
     for arrow in arrows:
         style = palette.bad if arrow.is_error else palette.good if arrow.is_answer else None
         line, label = "╌" if arrow.is_answer else "─", f" {cell(arrow.label, span - 5).rstrip()} "
         rest = line * (span - cell_len(label) - 2)
         is_rightward = arrow.is_outgoing == (arrow.lane == "server")
-        body = [("│", palette.muted), (f"{line}{label}{rest}▶" if is_rightward else f"◀{rest}{label}{line}", style)]
+        body = [
+            ("│", palette.muted),
+            (f"{line}{label}{rest}▶" if is_rightward else f"◀{rest}{label}{line}", style),
+        ]
         lanes = [*body, gap] if arrow.lane == "issuer" else [*[gap] * has_issuer, *body]
         cells = [
-            (cell(_moment(arrow.time - arrows[0].time), _TIME - 1, right=True) + " ", palette.muted),
+            (
+                cell(_moment(arrow.time - arrows[0].time), _TIME - 1, right=True) + " ",
+                palette.muted,
+            ),
             *lanes,
             ("│", palette.muted),
         ]
         notes = [
-            (f"! {note_text(each)}", palette.of_party(getattr(each, "party", "server"), getattr(each, "effect", "")))
+            (
+                f"! {note_text(each)}",
+                palette.of_party(getattr(each, "party", "server"), getattr(each, "effect", "")),
+            )
             for each in arrow.notes
         ]
         if notes and beside >= _ROOM_FOR_NOTES:
@@ -59,4 +70,10 @@ def draw(title: str, arrows: list[Arrow], width: int, palette: Palette) -> list[
 
 
 def _moment(seconds: float) -> str:
-    return f"+{seconds * 1000:.1f}ms" if seconds < 0.1 else f"+{seconds:.2f}s" if seconds < 100 else f"+{seconds:.0f}s"
+    return (
+        f"+{seconds * 1000:.1f}ms"
+        if seconds < 0.1
+        else f"+{seconds:.2f}s"
+        if seconds < 100
+        else f"+{seconds:.0f}s"
+    )

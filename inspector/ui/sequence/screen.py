@@ -32,7 +32,9 @@ class Sequence(Screen[None]):
         Binding("escape,q,d", "dismiss", "Back"),
     ]
 
-    def __init__(self, traffic: Traffic, selected: CapturedExchange, redact: tuple[str, ...]) -> None:
+    def __init__(
+        self, traffic: Traffic, selected: CapturedExchange, redact: tuple[str, ...]
+    ) -> None:
         super().__init__()
         self._traffic, self._redact = traffic, redact
         self._calls = [selected.root or selected]
@@ -48,11 +50,16 @@ class Sequence(Screen[None]):
         columns = []
         for call in self._calls:
             what = "its session" if self._is_session else f"{call.method} {call.target}"
-            arrows = list(arrows_of(events for each in self._exchanges(call) if (events := each.events())))
-            columns.append(draw(f"{call.era} {call.transport}: {what}".strip(), arrows, width, palette))
+            arrows = list(
+                arrows_of(events for each in self._exchanges(call) if (events := each.events()))
+            )
+            columns.append(
+                draw(f"{call.era} {call.transport}: {what}".strip(), arrows, width, palette)
+            )
         blank: Cells = [(" " * width, None)]
         self._picture.rows[:] = [
-            [each for part in parts for each in part] for parts in zip_longest(*columns, fillvalue=blank)
+            [each for part in parts for each in part]
+            for parts in zip_longest(*columns, fillvalue=blank)
         ]
         self._picture.show(None, reveal=0)
 
@@ -62,8 +69,14 @@ class Sequence(Screen[None]):
 
         def belongs(each: CapturedExchange) -> bool:
             # A sign-in, and the refusal that set it off, come before any session.
-            is_sign_in = each.transport == "http-other" or each.status in (401, 403) or call.transport == "http-other"
-            return each.client is call.client or (is_sign_in and abs(each.time - call.time) < _SIGN_IN_SECONDS)
+            is_sign_in = (
+                each.transport == "http-other"
+                or each.status in (401, 403)
+                or call.transport == "http-other"
+            )
+            return each.client is call.client or (
+                is_sign_in and abs(each.time - call.time) < _SIGN_IN_SECONDS
+            )
 
         session = list(filter(belongs, self._traffic.exchanges))
         start = max(0, sum(each.serial < call.serial for each in session) - _MOST_EXCHANGES // 2)
@@ -86,10 +99,15 @@ class Sequence(Screen[None]):
             del self._calls[1:]
         elif others:
             self._calls.append(
-                min(others, key=lambda each: (each.transport != call.transport, abs(each.time - call.time)))
+                min(
+                    others,
+                    key=lambda each: (each.transport != call.transport, abs(each.time - call.time)),
+                )
             )
         else:
-            self.notify("It has not been sent in the other era. In the browser, ctrl+g changes the era.")
+            self.notify(
+                "It has not been sent in the other era. In the browser, ctrl+g changes the era."
+            )
         self.on_resize()
 
     @work

@@ -22,7 +22,9 @@ class FramePane(RowList[str]):
     def load(self, data: bytes, *, is_json: bool = True) -> None:
         self.data, self.is_json, self._width = data, is_json, self.size.width
         is_raw = self.is_raw or not is_json
-        self.rows[:] = layout.rows_of(data, self._width - 2, is_raw=is_raw) if data and self._width else []
+        self.rows[:] = (
+            layout.rows_of(data, self._width - 2, is_raw=is_raw) if data and self._width else []
+        )
         self.show(0 if self.rows else None, reveal=0)
 
     def on_resize(self) -> None:

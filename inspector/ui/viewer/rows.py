@@ -39,7 +39,9 @@ def rows_of(data: bytes, width: int, *, is_raw: bool = False) -> list[str]:
             rows += wrapped(indent + key + "↓", width)
             room = width - len(indent) - 4
             rows += [
-                f"{indent}  {TEXT}{part}" for each in text.split("\n") for part in wrapped(each.expandtabs(4), room)
+                f"{indent}  {TEXT}{part}"
+                for each in text.split("\n")
+                for part in wrapped(each.expandtabs(4), room)
             ]
         else:
             rows += wrapped(line, width)
@@ -69,7 +71,9 @@ def toggle_fold(rows: list[str], index: int) -> int:
     if index + 1 == len(rows) or _depth(rows[index + 1]) <= _depth(row):
         index = next((at for at in reversed(range(index)) if _depth(rows[at]) < _depth(row)), index)
     inside = " " * (_depth(rows[index]) + 1)
-    end = next((at for at in range(index + 1, len(rows)) if not rows[at].startswith(inside)), len(rows))
+    end = next(
+        (at for at in range(index + 1, len(rows)) if not rows[at].startswith(inside)), len(rows)
+    )
     if end > index + 1:
         folded = Folded(f"{rows[index]} … {end - index - 1:,} rows")
         folded.hidden, rows[index:end] = rows[index:end], [folded]
@@ -79,15 +83,23 @@ def toggle_fold(rows: list[str], index: int) -> int:
 def unfolded(rows: list[str]) -> list[str]:
     if Folded not in map(type, rows):
         return rows
-    return [each for row in rows for each in (unfolded(row.hidden) if isinstance(row, Folded) else [row])]
+    return [
+        each
+        for row in rows
+        for each in (unfolded(row.hidden) if isinstance(row, Folded) else [row])
+    ]
 
 
 def find(rows: list[str], needle: str, start: int, step: int) -> int | None:
     """The next or previous row with a match, which may run on into the next row. It wraps round."""
     pattern = re.compile(rf"(?:\n *{TEXT}|\n)?".join(map(re.escape, needle.lower())))
-    for first, end in ((start + 1, len(rows)), (0, start + 1)) if step > 0 else ((0, start), (start, len(rows))):
+    for first, end in (
+        ((start + 1, len(rows)), (0, start + 1)) if step > 0 else ((0, start), (start, len(rows)))
+    ):
         text = "\n".join(rows[first:end]).lower()
-        found = pattern.search(text) if step > 0 else next(reversed(list(pattern.finditer(text))), None)
+        found = (
+            pattern.search(text) if step > 0 else next(reversed(list(pattern.finditer(text))), None)
+        )
         if found:
             return first + text.count("\n", 0, found.start())
     return None

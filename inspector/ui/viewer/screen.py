@@ -41,7 +41,10 @@ def documents_of(events: list[Event]) -> list[Document]:
     ]
     frames = [each for each in events if isinstance(each, Frame) and (each.text or each.base64)]
     return [
-        *(Document(f"{'→' if each.direction == 'to-server' else '←'} {kind_of(each)}", each.data) for each in frames),
+        *(
+            Document(f"{'→' if each.direction == 'to-server' else '←'} {kind_of(each)}", each.data)
+            for each in frames
+        ),
         *reports,
     ]
 
@@ -94,7 +97,9 @@ class Viewer(Screen[None]):
     def action_turn(self, step: int) -> None:
         self._at = (self._at + step) % len(self._documents)
         title, data, is_json = self._documents[self._at]
-        self.pane.border_title = safe(f"{title} · {len(data):,} bytes · {self._at + 1} of {len(self._documents)}")
+        self.pane.border_title = safe(
+            f"{title} · {len(data):,} bytes · {self._at + 1} of {len(self._documents)}"
+        )
         self.pane.load(data, is_json=is_json)
         self.refresh_bindings()
 
@@ -124,7 +129,10 @@ class Viewer(Screen[None]):
 
     def action_save(self) -> None:
         try:
-            self.notify(f"Saved as {write_new([self.pane.data], 'json' if self.pane.is_json else 'txt')}", markup=False)
+            self.notify(
+                f"Saved as {write_new([self.pane.data], 'json' if self.pane.is_json else 'txt')}",
+                markup=False,
+            )
         except OSError as error:
             self.notify(visible(f"Not saved: {error}"), severity="error", markup=False)
 
@@ -151,11 +159,17 @@ def _show_images(images: list[str]) -> None:
     (console := Console()).clear()
     for data in images:
         try:
-            picture = Image.open(io.BytesIO(base64.b64decode(data)), formats=["PNG", "JPEG", "GIF", "WEBP"])
+            picture = Image.open(
+                io.BytesIO(base64.b64decode(data)), formats=["PNG", "JPEG", "GIF", "WEBP"]
+            )
             console.print(
                 f"{picture.format}, {picture.width} by {picture.height}",
-                renderable.Image(picture, "auto", min(console.height - 3, max(2, picture.height // 8))),
+                renderable.Image(
+                    picture, "auto", min(console.height - 3, max(2, picture.height // 8))
+                ),
             )
         except (OSError, ValueError, Image.DecompressionBombError) as error:
-            console.print(f"This is no PNG, JPEG, GIF or WebP that can be shown ({type(error).__name__}).")
+            console.print(
+                f"This is no PNG, JPEG, GIF or WebP that can be shown ({type(error).__name__})."
+            )
     click.pause("Press any key to go back.")

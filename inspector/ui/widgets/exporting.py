@@ -46,7 +46,9 @@ async def export_by_hand(
     try:
         path = await asyncio.to_thread(write_new, data, FORMATS[kind][0])
     except OSError as error:
-        message = Text.assemble("The file could not be written: ", safe(str(error)), "\ny on a row copies its call.")
+        message = Text.assemble(
+            "The file could not be written: ", safe(str(error)), "\ny on a row copies its call."
+        )
         app.push_screen(Notice("Not exported", message))
         return
     text = path.read_text(encoding="utf-8") if path.stat().st_size < _LARGEST_COPIED else str(path)

@@ -14,19 +14,32 @@ _BEFORE_MARK = 200
 _DEEPEST_INDENT = 16
 
 
-def frame_text(data: bytes, palette: Palette, *, pretty: bool, limit: int, offset: int | None = None) -> Text:
+def frame_text(
+    data: bytes, palette: Palette, *, pretty: bool, limit: int, offset: int | None = None
+) -> Text:
     """At most `limit` bytes, taken so that the byte at `offset`, which is marked, is among them."""
-    start = max(0, offset - _BEFORE_MARK) if offset is not None and offset >= limit - _BEFORE_MARK else 0
+    start = (
+        max(0, offset - _BEFORE_MARK)
+        if offset is not None and offset >= limit - _BEFORE_MARK
+        else 0
+    )
     shown = data[start : start + limit]
     source = shown.decode(errors="surrogateescape")
-    marked = None if offset is None else len(shown[: max(0, offset - start)].decode(errors="surrogateescape"))
+    marked = (
+        None
+        if offset is None
+        else len(shown[: max(0, offset - start)].decode(errors="surrogateescape"))
+    )
     text = Text(f"… {start:,} bytes before\n" if start else "", end="")
     text.stylize(palette.muted)
     pretty = pretty and not start and source.lstrip("\ufeff \t\r\n").startswith(("{", "["))
     depth = 0
     words = [(at, word) for at, word in pieces(source) if not pretty or word.strip(" \t\r\n")]
     for index, (position, word) in enumerate(words):
-        before, after = words[index - 1][1] if index else "", words[index + 1][1] if index + 1 < len(words) else ""
+        before, after = (
+            words[index - 1][1] if index else "",
+            words[index + 1][1] if index + 1 < len(words) else "",
+        )
         if pretty and word in ("}", "]"):
             depth = max(0, depth - 1)
             text.append("" if before in ("{", "[") else _new_line(depth))
@@ -65,7 +78,9 @@ def kind_of(frame: Frame) -> str:
 def colour(line: Text, palette: Palette) -> Text:
     """One line of JSON."""
     for position, word in pieces(source := line.plain[:2000]):
-        if style := _style_of(word, source[position + len(word) : position + len(word) + 8], palette):
+        if style := _style_of(
+            word, source[position + len(word) : position + len(word) + 8], palette
+        ):
             line.stylize(style, position, position + len(word))
     return line
 
@@ -73,9 +88,15 @@ def colour(line: Text, palette: Palette) -> Text:
 def excerpt(data: bytes, offset: int, palette: Palette) -> Text:
     """The offending place, on one line."""
     start, end = max(0, offset - 30), max(0, offset) + 20
-    before, rest = (part.decode(errors="surrogateescape") for part in (data[start:offset], data[offset:end]))
+    before, rest = (
+        part.decode(errors="surrogateescape") for part in (data[start:offset], data[offset:end])
+    )
     length = 6 if rest.startswith("\\u") else 1
-    text = safe("…" * bool(start) + before).append("▶", palette.bad).append(safe(rest[:length], palette.mark))
+    text = (
+        safe("…" * bool(start) + before)
+        .append("▶", palette.bad)
+        .append(safe(rest[:length], palette.mark))
+    )
     return text.append(safe(rest[length:] + "…" * (end < len(data))))
 
 

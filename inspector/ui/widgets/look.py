@@ -61,7 +61,11 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
     if outcome in ("asks", "task") and last:
         exchange, outcome = last, f"{outcome}→{last.outcome}"
     if exchange.is_pending:
-        return "…", "open" if exchange.method in ("GET", "subscriptions/listen") else "pending", palette.accent
+        return (
+            "…",
+            "open" if exchange.method in ("GET", "subscriptions/listen") else "pending",
+            palette.accent,
+        )
     if exchange.is_injected:
         return "*", "injected", palette.warning
     if exchange.is_error or outcome in ("no answer", "cut", "unreachable"):
@@ -82,11 +86,17 @@ def clock(moment: float) -> str:
 def duration_of(exchange: CapturedExchange, *, whole_call: bool = False) -> str:
     steps = exchange.whole_call() if whole_call else [exchange]
     is_pending = any(step.is_pending for step in steps)
-    seconds = max(0.0, (time.time() if is_pending else max(step.ended or 0 for step in steps)) - exchange.time)
+    seconds = max(
+        0.0, (time.time() if is_pending else max(step.ended or 0 for step in steps)) - exchange.time
+    )
     if not seconds and not is_pending:
         return ""
     if seconds < 0.9995 and not is_pending:
         return f"{seconds * 1000:.1f}ms" if seconds < 0.01 else f"{seconds * 1000:.0f}ms"
     return (
-        f"{seconds:.1f}s" if seconds < 100 else f"{seconds / 60:.0f}min" if seconds < 6000 else f"{seconds / 3600:.0f}h"
+        f"{seconds:.1f}s"
+        if seconds < 100
+        else f"{seconds / 60:.0f}min"
+        if seconds < 6000
+        else f"{seconds / 3600:.0f}h"
     )

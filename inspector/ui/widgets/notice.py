@@ -9,7 +9,10 @@ from textual.widgets import Static
 class Notice(ModalScreen[None]):
     """Some text to read. With `to_copy`, `y` copies that."""
 
-    BINDINGS = [Binding("escape,enter,q,question_mark", "dismiss", "Close"), Binding("y", "copy", "Copy")]
+    BINDINGS = [
+        Binding("escape,enter,q,question_mark", "dismiss", "Close"),
+        Binding("y", "copy", "Copy"),
+    ]
 
     def __init__(self, title: str, text: Text, to_copy: str | None = None) -> None:
         super().__init__()
@@ -17,7 +20,10 @@ class Notice(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog") as box:
-            box.border_title, box.border_subtitle = self._title, "y copies it · esc" if self._to_copy else "esc"
+            box.border_title, box.border_subtitle = (
+                self._title,
+                "y copies it · esc" if self._to_copy else "esc",
+            )
             yield Static(self.text, markup=False)
 
     def action_copy(self) -> None:

@@ -20,7 +20,9 @@ class Picker(ModalScreen[int | None]):
         Binding("pageup", "move('page_up')", show=False),
     ]
 
-    def __init__(self, title: str, choices: list[tuple[str, str]], classes: str | None = None) -> None:
+    def __init__(
+        self, title: str, choices: list[tuple[str, str]], classes: str | None = None
+    ) -> None:
         super().__init__(classes=classes)
         self._title, self._choices = title, choices
 
@@ -62,7 +64,9 @@ class Picker(ModalScreen[int | None]):
         options = []
         for *_, index in sorted(found)[:500]:
             label, about = self._choices[index]
-            prompt = safe(cell(label, width)).append(safe(f"  {shorten(about, 700)}", Palette.of(self.app).muted))
+            prompt = safe(cell(label, width)).append(
+                safe(f"  {shorten(about, 700)}", Palette.of(self.app).muted)
+            )
             options.append(Option(prompt, id=str(index)))
         listed = self.query_one(OptionList).set_options(options)
         listed.highlighted = 0 if options else None

@@ -56,10 +56,15 @@ class RowList(ScrollView, Generic[T], can_focus=True):
         if height != self.virtual_size.height:
             self.virtual_size = Size(0, height)
             self.border_subtitle = f"{len(self.rows):,}" if self.rows else ""
-        if reveal is not None and (room := self.scrollable_content_region.height - self.header_height) > 0:
+        if (
+            reveal is not None
+            and (room := self.scrollable_content_region.height - self.header_height) > 0
+        ):
             top = reveal * self.row_height
             wanted = min(top, max(self.scroll_offset.y, top + self.row_height - room))
-            self.scroll_to(y=wanted + -wanted % self.row_height, animate=False, immediate=True, force=True)
+            self.scroll_to(
+                y=wanted + -wanted % self.row_height, animate=False, immediate=True, force=True
+            )
         self.refresh()
 
     def watch_show_vertical_scrollbar(self, is_shown: bool) -> None:
@@ -68,7 +73,11 @@ class RowList(ScrollView, Generic[T], can_focus=True):
             self.vertical_scrollbar.position = self.scroll_y
 
     def render_line(self, y: int) -> Strip:
-        width, base, palette = self.scrollable_content_region.width, self.rich_style, Palette.of(self.app)
+        width, base, palette = (
+            self.scrollable_content_region.width,
+            self.rich_style,
+            Palette.of(self.app),
+        )
         index, line = divmod(self.scroll_offset.y + y - self.header_height, self.row_height)
         cells: Cells = []
         if y < self.header_height:
@@ -82,19 +91,29 @@ class RowList(ScrollView, Generic[T], can_focus=True):
             ]
         elif not self.rows and y == self.header_height:
             cells = [(cell(f" {self.empty}", width), palette.muted)]
-        return Strip([Segment(text, base + style) for text, style in cells]).adjust_cell_length(width, base)
+        return Strip([Segment(text, base + style) for text, style in cells]).adjust_cell_length(
+            width, base
+        )
 
     def action_step(self, by: int) -> None:
         # With no cursor, the first step lands on the nearest row that can be seen.
         top = self.scroll_offset.y // self.row_height
-        start = self.cursor if self.cursor is not None else top - 1 if by > 0 else min(len(self.rows), top + self._page)
+        start = (
+            self.cursor
+            if self.cursor is not None
+            else top - 1
+            if by > 0
+            else min(len(self.rows), top + self._page)
+        )
         self._choose(max(0, min(len(self.rows) - 1, start + by)))
 
     def action_page(self, direction: int) -> None:
         self.action_step(direction * self._page)
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) is not None and offset.y >= self.header_height:
+        if (
+            offset := event.get_content_offset(self)
+        ) is not None and offset.y >= self.header_height:
             self._choose((self.scroll_offset.y + offset.y - self.header_height) // self.row_height)
 
     @property
@@ -104,7 +123,9 @@ class RowList(ScrollView, Generic[T], can_focus=True):
 
     @property
     def _page(self) -> int:
-        return max(1, (self.scrollable_content_region.height - self.header_height) // self.row_height)
+        return max(
+            1, (self.scrollable_content_region.height - self.header_height) // self.row_height
+        )
 
     def _choose(self, index: int) -> None:
         if 0 <= index < len(self.rows):

@@ -12,7 +12,10 @@ from inspector.ui.widgets.look import Palette, safe
 class SignInPrompt(ModalScreen[None]):
     """Shown while the user signs in. Closing it does not end the wait."""
 
-    BINDINGS = [Binding("escape", "dismiss", "Close"), Binding("ctrl+y", "copy", "Copy", priority=True)]
+    BINDINGS = [
+        Binding("escape", "dismiss", "Close"),
+        Binding("ctrl+y", "copy", "Copy", priority=True),
+    ]
 
     def __init__(self, words: str, url: str, pasted: Callable[[str], None]) -> None:
         super().__init__()
@@ -24,7 +27,9 @@ class SignInPrompt(ModalScreen[None]):
             box.border_title, box.border_subtitle = "Sign in", "ctrl+y copies the address · esc"
             yield Static(self._words)
             yield Static(safe(self._url, Palette.of(self.app).accent))
-            yield Static("If the browser is on another machine, paste the address at which it ends:")
+            yield Static(
+                "If the browser is on another machine, paste the address at which it ends:"
+            )
             yield Input(compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:

@@ -30,14 +30,24 @@ ENDPOINT = "/mcp"
 _Endpoint = Callable[[HttpExchange], Awaitable[None]]
 
 
-async def serve(registry: Registry, runtime: Runtime, host: str, port: int, started: Callable[[str], None]) -> None:
+async def serve(
+    registry: Registry, runtime: Runtime, host: str, port: int, started: Callable[[str], None]
+) -> None:
     settings = runtime.settings
     if settings.issuer and os.environ.get(TOKEN_VARIABLE):
         raise ValueError(f"--issuer and {TOKEN_VARIABLE} exclude each other")
-    guard = Guard(host, settings.allow_origin, settings.allow_host, no_auth=settings.no_auth or bool(settings.issuer))
+    guard = Guard(
+        host,
+        settings.allow_origin,
+        settings.allow_host,
+        no_auth=settings.no_auth or bool(settings.issuer),
+    )
     server = HttpServer(await trio.open_tcp_listeners(port, host=host), settings.write_timeout)
     app = _App(
-        registry, runtime, guard, ResourceServer(settings, server.address + ENDPOINT) if settings.issuer else None
+        registry,
+        runtime,
+        guard,
+        ResourceServer(settings, server.address + ENDPOINT) if settings.issuer else None,
     )
     async with trio.open_nursery() as nursery:
         nursery.start_soon(server.run, app)
@@ -52,7 +62,9 @@ async def serve(registry: Registry, runtime: Runtime, host: str, port: int, star
 
 
 class _App:
-    def __init__(self, registry: Registry, runtime: Runtime, guard: Guard, protection: ResourceServer | None) -> None:
+    def __init__(
+        self, registry: Registry, runtime: Runtime, guard: Guard, protection: ResourceServer | None
+    ) -> None:
         self._protection = protection
         self._runtime, self._guard, self._post = runtime, guard, partial(_post, registry)
         self.sessions = Sessions(runtime.settings.max_sessions)
@@ -64,8 +76,14 @@ class _App:
             self._paths["/sse"] = {"GET": http_sse.open_stream}
             self._paths[http_sse.MESSAGES] = {"POST": partial(http_sse.post, registry)}
 
-    async def serve(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        request, settings, exchange = HttpRequest(connection, scope, receive, send), self._runtime.settings, None
+    async def serve(
+        self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
+    ) -> None:
+        request, settings, exchange = (
+            HttpRequest(connection, scope, receive, send),
+            self._runtime.settings,
+            None,
+        )
         try:
             self._guard.check(request)
             caller = None
@@ -82,7 +100,9 @@ class _App:
             refusal = dispatch.refuse(exchange, request.body, problem)
         return await dispatch.answer(refusal)
 
-    def connection_failed(self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None) -> None:
+    def connection_failed(
+        self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None
+    ) -> None:
         recorder = self._runtime.new_recorder("http", connection.name)
         recorder.received(RawFrame.of(came), final=status is None)
         recorder.classify(problem)
@@ -93,7 +113,9 @@ class _App:
         assert self._protection
         exchange.recorder.transport = "http-other"
         exchange.recorder.received(exchange.request.body)
-        await exchange.respond(200, [("content-type", JSON)], codec.encode(self._protection.metadata(exchange.request)))
+        await exchange.respond(
+            200, [("content-type", JSON)], codec.encode(self._protection.metadata(exchange.request))
+        )
 
     def _endpoint_for(self, exchange: HttpExchange) -> _Endpoint:
         request = exchange.request
@@ -102,7 +124,10 @@ class _App:
         if (methods := self._paths.get(request.path)) is None:
             if "/.well-known/" in request.path:
                 raise Problem("no-metadata", f"there is nothing at {quote(request.path)}")
-            raise Problem("unknown-path", f"the path is {quote(request.path or '/')}; the endpoint is {ENDPOINT}")
+            raise Problem(
+                "unknown-path",
+                f"the path is {quote(request.path or '/')}; the endpoint is {ENDPOINT}",
+            )
         if request.method != "POST":  # there is no body to choose the era by
             exchange.choose_route()
             if is_preflight(request):
@@ -111,7 +136,10 @@ class _App:
                 methods = {"POST": self._post}
         if request.method not in methods:
             request.extra_headers.append(("allow", ", ".join(methods)))
-            raise Problem("http-method-not-allowed", f"{quote(request.method)} is not among {', '.join(methods)}")
+            raise Problem(
+                "http-method-not-allowed",
+                f"{quote(request.method)} is not among {', '.join(methods)}",
+            )
         if request.method == "POST":
             _check_content_type(request)
         return methods[request.method]
@@ -121,7 +149,9 @@ def _check_content_type(request: HttpRequest) -> None:
     # Any other type is one that a web page may POST across origins without asking first.
     sent = request.headers.get("content-type", "")
     if headers.media_type(sent) != JSON:
-        raise Problem("content-type-not-json", f"Content-Type is {quote(sent) if sent else 'missing'}")
+        raise Problem(
+            "content-type-not-json", f"Content-Type is {quote(sent) if sent else 'missing'}"
+        )
     if (encoding := request.headers.get("content-encoding", "identity")).lower() != "identity":
         raise Problem("content-type-not-json", f"Content-Encoding is {quote(encoding)}")
 

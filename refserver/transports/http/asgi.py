@@ -19,15 +19,21 @@ _ABSOLUTE_FORM = re.compile(r"https?://([^/]*)", re.IGNORECASE)
 
 
 class HttpRequest:
-    def __init__(self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    def __init__(
+        self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
+    ) -> None:
         self.connection, self._receive, self._send = connection, receive, send
         self.method: str = scope["method"]
         self.path: str = scope["path"].rstrip("/")
         self.query: str = scope["query_string"].decode("latin-1")
         self.target: str = scope["raw_path"].decode("latin-1") + (self.query and f"?{self.query}")
-        self.raw_headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in scope["headers"]]
+        self.raw_headers = [
+            (name.decode("latin-1"), text.decode("latin-1")) for name, text in scope["headers"]
+        ]
         self.headers = headers.combine(self.raw_headers)
-        if absolute := _ABSOLUTE_FORM.match(self.path):  # its host counts, and not the header (RFC 9112, 3.2.2)
+        if absolute := _ABSOLUTE_FORM.match(
+            self.path
+        ):  # its host counts, and not the header (RFC 9112, 3.2.2)
             self.path, self.headers["host"] = self.path[absolute.end() :], absolute[1]
         self.head = {"method": self.method, "path": self.target, "headers": self.raw_headers}
         self.body = RawFrame.of(b"")
@@ -54,7 +60,11 @@ class HttpRequest:
             return
         self.body = RawFrame.of(b"".join(chunks))
         if self._has_more_body:
-            how = "the body was cut or wrongly framed" if self.is_closed else f"nothing came for {timeout:g} s"
+            how = (
+                "the body was cut or wrongly framed"
+                if self.is_closed
+                else f"nothing came for {timeout:g} s"
+            )
             raise Problem("body-incomplete", f"{how} after {size} of {declared or 'its'} bytes")
 
     async def respond(self, status: int, response_headers: Headers, body: bytes = b"") -> None:

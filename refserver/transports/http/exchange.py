@@ -33,10 +33,18 @@ class HttpExchange(Exchange):
     is_http = True
 
     def __init__(
-        self, runtime: Runtime, sessions: Sessions, request: HttpRequest, caller: Caller | None = None
+        self,
+        runtime: Runtime,
+        sessions: Sessions,
+        request: HttpRequest,
+        caller: Caller | None = None,
     ) -> None:
         self.caller, named = caller, sessions.find(request.headers.get(headers.SESSION), caller)
-        super().__init__(named if isinstance(named, HttpSession) else Peer(runtime, "http", request.connection.name))
+        super().__init__(
+            named
+            if isinstance(named, HttpSession)
+            else Peer(runtime, "http", request.connection.name)
+        )
         self.recorder.connection, self.recorder.head = request.connection.name, request.head
         self.request, self.headers, self.sessions = request, request.headers, sessions
         self.can_stream = self._takes_json = True
@@ -45,7 +53,9 @@ class HttpExchange(Exchange):
 
     def choose_route(self, value: Any = routing.UNREAD) -> None:
         super().choose_route(value)
-        if self.route.era == "modern" and self.peer.session:  # it has no part in the session that it names
+        if (
+            self.route.era == "modern" and self.peer.session
+        ):  # it has no part in the session that it names
             self.join(Peer(self.runtime, "http", self.recorder.connection))
 
     def join(self, peer: Peer) -> None:
@@ -107,10 +117,17 @@ class HttpExchange(Exchange):
         if self._stream and self._stream.session.can_poll:
             await self._stream.detach()
 
-    async def respond(self, status: int, head: Headers | None = None, frame: bytes = b"", body: bytes = b"") -> None:
-        head = [*(head or []), *([] if status == 204 else [("content-length", str(len(body or frame)))])]
+    async def respond(
+        self, status: int, head: Headers | None = None, frame: bytes = b"", body: bytes = b""
+    ) -> None:
+        head = [
+            *(head or []),
+            *([] if status == 204 else [("content-length", str(len(body or frame)))]),
+        ]
         if not self.request.is_closed:
-            self.recorder.sent(frame, status=status, headers=head + self.request.extra_headers, final=True)
+            self.recorder.sent(
+                frame, status=status, headers=head + self.request.extra_headers, final=True
+            )
         await self.request.respond(status, head, body or frame)
 
     async def _send_event(self, frame: bytes | None, *, final: bool) -> None:

@@ -21,7 +21,14 @@ _HEADER_NAMES = re.compile(r"[\w, -]*", re.ASCII)
 class Guard:
     """Raises ValueError if the arguments would leave a server open by accident."""
 
-    def __init__(self, host: str, origins: Iterable[str] = (), hosts: Iterable[str] = (), *, no_auth: bool = False):
+    def __init__(
+        self,
+        host: str,
+        origins: Iterable[str] = (),
+        hosts: Iterable[str] = (),
+        *,
+        no_auth: bool = False,
+    ):
         self._origins = {origin.lower().rstrip("/") for origin in origins}
         self._hosts = {name.lower() for name in hosts}
         self._token = b"" if no_auth else os.fsencode(os.environ.get(TOKEN_VARIABLE, ""))
@@ -29,9 +36,13 @@ class Guard:
         self._checks_host = is_loopback(host) or bool(self._hosts)
         for origin in self._origins:
             if not _ORIGIN.fullmatch(origin):
-                raise ValueError(f"{quote(origin)} is not an origin, such as https://example.com:8443")
+                raise ValueError(
+                    f"{quote(origin)} is not an origin, such as https://example.com:8443"
+                )
         if not is_loopback(host) and not self._token and not no_auth:
-            raise ValueError(f"{quote(host)} is not loopback: set {TOKEN_VARIABLE}, or pass --no-auth")
+            raise ValueError(
+                f"{quote(host)} is not loopback: set {TOKEN_VARIABLE}, or pass --no-auth"
+            )
 
     def check(self, request: HttpRequest) -> None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
@@ -47,9 +58,13 @@ class Guard:
         # A browser sends no credentials with its preflight.
         if self._token and not is_preflight(request):
             scheme, _, token = request.headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode("latin-1"), self._token):
+            if scheme.lower() != "bearer" or not hmac.compare_digest(
+                token.strip().encode("latin-1"), self._token
+            ):
                 request.extra_headers.append(("www-authenticate", "Bearer"))
-                raise Problem("unauthorized", "the bearer token is " + ("wrong" if token else "missing"))
+                raise Problem(
+                    "unauthorized", "the bearer token is " + ("wrong" if token else "missing")
+                )
 
 
 def is_preflight(request: HttpRequest) -> bool:
@@ -63,4 +78,8 @@ def _cors_headers(request: HttpRequest, origin: str) -> Headers:
     # Echoed, because Mcp-Param-* has no fixed names.
     wanted = request.headers.get("access-control-request-headers", "")
     allowed = wanted if _HEADER_NAMES.fullmatch(wanted) else ""
-    return [*headers, ("access-control-allow-methods", "GET, POST, DELETE"), ("access-control-allow-headers", allowed)]
+    return [
+        *headers,
+        ("access-control-allow-methods", "GET, POST, DELETE"),
+        ("access-control-allow-headers", allowed),
+    ]

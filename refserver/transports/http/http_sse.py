@@ -18,7 +18,12 @@ MESSAGES = "/messages"
 async def open_stream(opening: HttpExchange) -> None:
     opening.check_accept(SSE)
     request = opening.request
-    peer = DuplexPeer(opening.runtime, "http+sse", request.connection.name, lambda data: request.write(sse_event(data)))
+    peer = DuplexPeer(
+        opening.runtime,
+        "http+sse",
+        request.connection.name,
+        lambda data: request.write(sse_event(data)),
+    )
     peer.served_eras, peer.caller = "legacy", opening.caller
     opening.sessions.add(peer, request.end)
     opening.join(peer)
@@ -46,7 +51,11 @@ async def post(registry: Registry, carrier: HttpExchange) -> None:
     exchange.recorder.connection, exchange.recorder.head = request.connection.name, request.head
     exchange.caller, exchange.require_scopes = carrier.caller, carrier.require_scopes
     work = dispatch.admit(registry, exchange, request.body)
-    if work.items and isinstance(refusal := work.items[0], dispatch.Response) and refusal.status == 403:
+    if (
+        work.items
+        and isinstance(refusal := work.items[0], dispatch.Response)
+        and refusal.status == 403
+    ):
         # A client steps up only if the POST itself is refused.
         exchange.recorder.sent(refusal.frame, status=403, headers=request.extra_headers, final=True)
         return await request.respond(403, [("content-type", JSON)], refusal.frame)

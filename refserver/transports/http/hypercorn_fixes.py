@@ -36,7 +36,9 @@ Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 
 class App(Protocol):
-    async def serve(self, connection: "TcpConnection", scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    async def serve(
+        self, connection: "TcpConnection", scope: dict[str, Any], receive: Receive, send: Send
+    ) -> None:
         """Serve one ASGI scope."""
 
     def connection_failed(
@@ -94,7 +96,11 @@ class TcpConnection(TCPServer):
                 self._received, self._last_status = b"", None
         elif isinstance(event, Closed):
             parser = getattr(self.protocol.protocol, "connection", None)
-            if getattr(parser, "their_state", None) is h11.ERROR and not self._requests_open and self._received:
+            if (
+                getattr(parser, "their_state", None) is h11.ERROR
+                and not self._requests_open
+                and self._received
+            ):
                 self._fail("the request is not valid HTTP/1.1", self._last_status)
             self._reading.cancel()
 
@@ -117,7 +123,9 @@ class TcpConnection(TCPServer):
         await self.outbox.flush()
         await super()._close()
 
-    async def _call_app(self, scope: dict[str, Any], receive: Receive, send: Send, *_: object) -> None:
+    async def _call_app(
+        self, scope: dict[str, Any], receive: Receive, send: Send, *_: object
+    ) -> None:
         self._requests_open += 1
         try:
             if scope["type"] != "websocket":
@@ -182,7 +190,9 @@ class HttpServer:
                         nursery.start_soon(serve_connection, await listener.accept())
                     except OSError as error:
                         if trio.current_time() > warned + _QUIET_SECONDS:
-                            warn(f"{self.address}: new connections wait until others close: {error.strerror}")
+                            warn(
+                                f"{self.address}: new connections wait until others close: {error.strerror}"
+                            )
                         warned = trio.current_time()
                         await trio.sleep(0.1)
 

@@ -36,13 +36,17 @@ class Introspection:
             with trio.fail_after(2 * _TIMEOUT_SECONDS):
                 async with self._locks[key[0] % len(self._locks)]:
                     if not self._is_fresh(key):
-                        answer = await trio.to_thread.run_sync(self._ask, token, abandon_on_cancel=True)
+                        answer = await trio.to_thread.run_sync(
+                            self._ask, token, abandon_on_cancel=True
+                        )
                         if len(self._answers) >= _MOST_KEPT:
                             del self._answers[next(iter(self._answers))]
                         self._answers[key] = trio.current_time() + _KEPT_SECONDS, answer
         claims = self._answers[key][1]
         # The hint is only a hint: an issuer may call a refresh token active too.
-        is_for_refresh = any("refresh" in str(claims.get(key)).lower() for key in ("token_use", "token_type", "typ"))
+        is_for_refresh = any(
+            "refresh" in str(claims.get(key)).lower() for key in ("token_use", "token_type", "typ")
+        )
         return claims if claims.get("active") is True and not is_for_refresh else None
 
     def _is_fresh(self, key: bytes) -> bool:
@@ -59,7 +63,9 @@ class Introspection:
             with suppress(HTTPError):
                 metadata = _fetch(url, None, {})
                 if metadata.get("issuer") != self._issuer:
-                    raise ValueError(f"{url} names the issuer {metadata.get('issuer')!r}, not {self._issuer!r}")
+                    raise ValueError(
+                        f"{url} names the issuer {metadata.get('issuer')!r}, not {self._issuer!r}"
+                    )
                 if not oauth.is_secure(endpoint := str(metadata.get("introspection_endpoint"))):
                     raise ValueError(f"{url} names no https introspection_endpoint")
                 return endpoint
@@ -72,9 +78,13 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def _fetch(url: str, form: bytes | None, headers: dict[str, str]) -> Json:
-    proxies = urllib.request.ProxyHandler({} if url.startswith("http:") else None)  # plain HTTP is on loopback
+    proxies = urllib.request.ProxyHandler(
+        {} if url.startswith("http:") else None
+    )  # plain HTTP is on loopback
     request = urllib.request.Request(
         url, form, {"Accept": "application/json", "User-Agent": oauth.SERVER_AGENT, **headers}
     )
-    with urllib.request.build_opener(_NoRedirects, proxies).open(request, timeout=_TIMEOUT_SECONDS) as response:
+    with urllib.request.build_opener(_NoRedirects, proxies).open(
+        request, timeout=_TIMEOUT_SECONDS
+    ) as response:
         return dict(json.loads(response.read(_LARGEST_ANSWER)))

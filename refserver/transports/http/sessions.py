@@ -70,13 +70,19 @@ class Stream:
     def is_attached(self) -> bool:
         return self.request is not None and not self.request.is_closed
 
-    async def attach(self, request: HttpRequest, recorder: Recorder, after: int | None = None) -> None:
+    async def attach(
+        self, request: HttpRequest, recorder: Recorder, after: int | None = None
+    ) -> None:
         """Go on over this response: from the start, or replaying the events after one."""
         async with self._lock:
             await self.detach()
             self.request = request
             if after is not None:
-                for event in [each for each in self.session.events if each.stream is self and each.number > after]:
+                for event in [
+                    each
+                    for each in self.session.events
+                    if each.stream is self and each.number > after
+                ]:
                     event_id = f"{self.number}-{event.number}"
                     recorder.sent(event.frame, event_id=event_id)
                     await request.write(sse_event(event.frame, event_id=event_id))
@@ -111,7 +117,9 @@ class Stream:
 
     def finish(self) -> None:
         if not self.is_finished and not self.sent:
-            self.session.keep(_Event(self, 0, b""))  # a placeholder, whose eviction will remove this stream
+            self.session.keep(
+                _Event(self, 0, b"")
+            )  # a placeholder, whose eviction will remove this stream
         self.is_finished = True
         if self.sent and self.forgotten == self.sent:
             self.session.streams.pop(self.number, None)
@@ -155,7 +163,9 @@ class HttpSession(Peer):
         stream = Stream(self, next(self._stream_numbers))
         self.streams[stream.number] = stream
         if standalone:
-            for earlier in [each for each in self._standalone if each.request and not each.is_attached]:
+            for earlier in [
+                each for each in self._standalone if each.request and not each.is_attached
+            ]:
                 self._standalone.remove(earlier)
                 earlier.finish()
             self._standalone.append(stream)
@@ -163,15 +173,22 @@ class HttpSession(Peer):
 
     def find_event(self, event_id: str) -> tuple[Stream, int]:
         stream_number, _, number = event_id.partition("-")
-        if all(part.isascii() and part.isdigit() and len(part) < 19 for part in (stream_number, number)):
+        if all(
+            part.isascii() and part.isdigit() and len(part) < 19 for part in (stream_number, number)
+        ):
             stream = self.streams.get(int(stream_number))
             if stream and stream.forgotten <= int(number) <= stream.sent:
                 return stream, int(number)
-        raise Problem("unknown-event-id", f"the session cannot resume after the event {quote(event_id)}")
+        raise Problem(
+            "unknown-event-id", f"the session cannot resume after the event {quote(event_id)}"
+        )
 
     def keep(self, event: _Event) -> None:
         """The newest event is always kept, so that an answer larger than the buffer can still be fetched."""
-        while self.events and self._event_bytes + len(event.frame) > self.runtime.settings.resume_bytes:
+        while (
+            self.events
+            and self._event_bytes + len(event.frame) > self.runtime.settings.resume_bytes
+        ):
             oldest = self.events.popleft()
             self._event_bytes -= len(oldest.frame) + _EVENT_OVERHEAD
             oldest.stream.forgotten = oldest.number

@@ -23,13 +23,17 @@ HOSTILE = "[/x][red] \x1b[2J \x9b '\"; $(touch hacked) `touch hacked` ``` %s \\n
 def rows(path):
     traffic, reader = read_whole(path)
     return [
-        (each.method, each.target, each.outcome, [note.name for note in each.notes]) for each in traffic.exchanges
+        (each.method, each.target, each.outcome, [note.name for note in each.notes])
+        for each in traffic.exchanges
     ], reader.damage
 
 
 def test_a_capture_of_the_first_format_opens_whole():
     traffic, reader = read_whole(SAMPLE)
-    assert (reader.damage, sum(len(each.events()) for each in traffic.exchanges)) == (None, len(LINES) - 1)
+    assert (reader.damage, sum(len(each.events()) for each in traffic.exchanges)) == (
+        None,
+        len(LINES) - 1,
+    )
     assert rows(SAMPLE)[0][-1] == (
         "tools/call",
         "echo",
@@ -47,13 +51,26 @@ def test_a_capture_of_the_first_format_opens_whole():
         (b"".join(LINES).rstrip(), None),
         (b"".join(LINES).decode().encode("utf-16"), None),
         (
-            b"".join(LINES).replace(b'{"kind":"frame",', b'{"new":[1],"kind":"frame",') + b'{"kind":"later"}\n',
+            b"".join(LINES).replace(b'{"kind":"frame",', b'{"new":[1],"kind":"frame",')
+            + b'{"kind":"later"}\n',
             "skipped 1 of an unknown kind",
         ),
         (b"".join(LINES) + LINES[1][:40], "the last line is cut short"),
-        (b"".join([*LINES[:3], b"\xff junk\n", b'{"kind":"frame"}\n', *LINES[3:]]), "skipped 2 damaged lines (4, 5)"),
+        (
+            b"".join([*LINES[:3], b"\xff junk\n", b'{"kind":"frame"}\n', *LINES[3:]]),
+            "skipped 2 damaged lines (4, 5)",
+        ),
     ],
-    ids=["bom", "crlf", "blank lines", "no last newline", "utf-16", "unknown kinds and fields", "cut", "damaged"],
+    ids=[
+        "bom",
+        "crlf",
+        "blank lines",
+        "no last newline",
+        "utf-16",
+        "unknown kinds and fields",
+        "cut",
+        "damaged",
+    ],
 )
 def test_a_flaw_loses_nothing_else(content, damage, tmp_path):
     (tmp_path / "c").write_bytes(content)
@@ -100,9 +117,13 @@ def test_a_bad_filter_says_what_is_wrong(query, cause):
         filters.parse(query)
 
 
-def test_live_and_new_captures_are_followed_across_parts_and_memory_is_bounded(captures, monkeypatch):
+def test_live_and_new_captures_are_followed_across_parts_and_memory_is_bounded(
+    captures, monkeypatch
+):
     def write(capture, number):
-        capture.write(Frame(time=1, exchange=number, direction="to-server", transport="stdio", text="{}"))
+        capture.write(
+            Frame(time=1, exchange=number, direction="to-server", transport="stdio", text="{}")
+        )
 
     monkeypatch.setattr(capture_module, "PART_SIZE", 1000)
     monkeypatch.setattr(model, "MOST_EVENTS", 100)
@@ -118,5 +139,7 @@ def test_live_and_new_captures_are_followed_across_parts_and_memory_is_bounded(c
     assert sorted(each.number for each in traffic.exchanges) == [1, *range(1, 500)]
     assert sum(each.is_pending for each in traffic.exchanges) == 1
     view.update()
-    assert view.exchanges == traffic.exchanges and len(view.exchanges) == 90 == 500 - traffic.dropped
+    assert (
+        view.exchanges == traffic.exchanges and len(view.exchanges) == 90 == 500 - traffic.dropped
+    )
     live.close()

@@ -43,7 +43,17 @@ def as_bytes(frame):
     return frame if isinstance(frame, bytes) else dumps(frame)
 
 
-def http(body, status=200, answer=b"", changes=None, *, method="POST", stream=None, ending="complete", **received):
+def http(
+    body,
+    status=200,
+    answer=b"",
+    changes=None,
+    *,
+    method="POST",
+    stream=None,
+    ending="complete",
+    **received,
+):
     """One exchange. `stream` is the bytes of an event stream, and `session` the id that the response gives."""
     return as_bytes(body), status, as_bytes(answer), changes or {}, method, stream, ending, received
 
@@ -73,7 +83,11 @@ def _play_http(observer, body, status, answer, changes, method, stream, ending, 
     watch = HttpWatch(observer, "test", method, received.get("path", "/mcp"), sent, body)
     kind = received.get("kind", "application/json" if stream is None else "text/event-stream")
     watch.head(
-        status, [("Content-Type", kind), *[("Mcp-Session-Id", received.get("session"))] * ("session" in received)]
+        status,
+        [
+            ("Content-Type", kind),
+            *[("Mcp-Session-Id", received.get("session"))] * ("session" in received),
+        ],
     )
     watch.stream(stream or b"")
     watch.body(answer)
@@ -88,7 +102,9 @@ def classes(script, path):
 def both_ways(table):
     """Each row is the classes that are due, a script that draws them, and a near miss that draws none."""
     rows = [
-        pytest.param(script, names.split() * is_hit, id=f"{names} {'hit' if is_hit else 'near miss'}")
+        pytest.param(
+            script, names.split() * is_hit, id=f"{names} {'hit' if is_hit else 'near miss'}"
+        )
         for names, *pair in table
         for script, is_hit in zip(pair, (True, False), strict=True)
     ]

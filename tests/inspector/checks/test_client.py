@@ -19,7 +19,10 @@ from tests.support import MODERN, modern
 UNREAD, REFUSED = ("<", error(-32700, None)), ("<", error(-32602))
 LISTING = [(">", request("tools/list")), ("<", result(tools=[]))]
 BATCH = [(">", [request("ping")]), ("<", [result()])]
-ROUND = [(">", modern("tools/call", 9, name="t")), ("<", result(9, resultType="input_required", requestState="s"))]
+ROUND = [
+    (">", modern("tools/call", 9, name="t")),
+    ("<", result(9, resultType="input_required", requestState="s")),
+]
 ANSWERS = {"q": {"action": "cancel"}}
 OPEN, OPENED, INITIALIZED = session()
 SECOND = [(">", request("ping", 2, _meta={"progressToken": "t"})), ("<", result(2))]
@@ -59,10 +62,22 @@ ROWS = [
         sent(request("ping", a="\ufeff"), PONG),
     ),
     ("frame-too-large", sent(b" " * 2**25 + b"{}"), sent(request("ping", a="x" * 2**21), PONG)),
-    ("too-many-values", sent(b"[" + b"0," * 2_100_000 + b"0]"), sent(request("ping", a="0," * 2_100_000), PONG)),
-    ("invalid-message", sent({"id": 1, "method": "ping"}), sent({"jsonrpc": "2.0", "id": 1, "method": "ping"}, PONG)),
+    (
+        "too-many-values",
+        sent(b"[" + b"0," * 2_100_000 + b"0]"),
+        sent(request("ping", a="0," * 2_100_000), PONG),
+    ),
+    (
+        "invalid-message",
+        sent({"id": 1, "method": "ping"}),
+        sent({"jsonrpc": "2.0", "id": 1, "method": "ping"}, PONG),
+    ),
     ("invalid-id", sent(request("ping", 1.5)), sent(request("ping", ""), ("<", result("")))),
-    ("meta-not-object", sent(request("ping", _meta=[]), PONG), sent(request("ping", _meta=None), PONG)),
+    (
+        "meta-not-object",
+        sent(request("ping", _meta=[]), PONG),
+        sent(request("ping", _meta=None), PONG),
+    ),
     (
         "client-bad-meta-key",
         sent(modern("a/b", _meta={"-a": 1}), REFUSED),
@@ -77,7 +92,11 @@ ROWS = [
         [*session(), (">", note("cancelled", requestId=7))],
     ),
     ("batch-removed", [*session("2025-06-18"), *BATCH], [*session("2025-03-26"), *BATCH]),
-    ("id-in-flight", [PING, PING, PONG, PONG], [PING, (">", request("ping", "1")), PONG, ("<", result("1"))]),
+    (
+        "id-in-flight",
+        [PING, PING, PONG, PONG],
+        [PING, (">", request("ping", "1")), PONG, ("<", result("1"))],
+    ),
     ("id-reused", [*session(), PING, PONG, PING, PONG], [CALL, DONE, CALL, DONE]),
     ("progress-token-in-use", [TRACKED, *SECOND, PONG], [TRACKED, PONG, *SECOND]),
     ("unexpected-reply", [(">", result("q"))], [ROOTS, (">", result("q", roots=[]))]),
@@ -92,7 +111,11 @@ ROWS = [
         [OPEN, OPENED, (">", note("cancelled", requestId=1))],
     ),
     ("initialized-missing", [*session(server=TOOLS)[:2], *LISTING], [OPEN, OPENED, PING, PONG]),
-    ("client-request-early", [OPEN, INITIALIZED, LISTING[0], OPENED, LISTING[1]], [OPEN, PING, OPENED, PONG]),
+    (
+        "client-request-early",
+        [OPEN, INITIALIZED, LISTING[0], OPENED, LISTING[1]],
+        [OPEN, PING, OPENED, PONG],
+    ),
     # The server's faults are found in a pipelined frame too.
     (
         "wrong-for-revision",

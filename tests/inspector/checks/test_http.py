@@ -8,21 +8,43 @@ from urllib.request import Request, urlopen
 from inspector.wire.lenient import dumps
 from refserver.protocol.errors import CLASSES
 from tests.inspector.checks import test_client, test_server
-from tests.inspector.checks.scripts import CACHED, both_ways, classes, error, http, note, request, result, session
+from tests.inspector.checks.scripts import (
+    CACHED,
+    both_ways,
+    classes,
+    error,
+    http,
+    note,
+    request,
+    result,
+    session,
+)
 from tests.support import MODERN, ROOT, http_process, modern, run_cli
 
 (_, OPEN), (_, OPENED), (_, INITIALIZED) = session()
 OURS = {"Mcp-Session-Id": "s"}
 SESSION = [http(OPEN, answer=OPENED, session="s"), http(INITIALIZED, 202, changes=OURS)]
-DISCOVERED = http(modern("server/discover"), answer=result(**CACHED, supportedVersions=[MODERN], capabilities={}))
-NAMED, LISTING, LISTED = modern("tools/call", name="t"), modern("tools/list"), result(**CACHED, tools=[])
+DISCOVERED = http(
+    modern("server/discover"), answer=result(**CACHED, supportedVersions=[MODERN], capabilities={})
+)
+NAMED, LISTING, LISTED = (
+    modern("tools/call", name="t"),
+    modern("tools/list"),
+    result(**CACHED, tools=[]),
+)
 EVENT = b"data: %s\n" % dumps(LISTED)
 
 
 def pinged(status=200, answer=None, changes=None, **more):
     return [
         *SESSION,
-        http(request("ping"), status, result() if answer is None else answer, {**OURS, **(changes or {})}, **more),
+        http(
+            request("ping"),
+            status,
+            result() if answer is None else answer,
+            {**OURS, **(changes or {})},
+            **more,
+        ),
     ]
 
 
@@ -36,7 +58,11 @@ ROWS = [
         [http(NAMED, 400, error(-32020), {"Mcp-Name": None})],
         [http(NAMED, 200, error(-32602), {"Mcp-Name": "=?base64?dA==?="})],
     ),
-    ("accept-incomplete", [http(LISTING, 406, b"<html>", {"Accept": "*/*"})], [http(LISTING, 400, b"<html>")]),
+    (
+        "accept-incomplete",
+        [http(LISTING, 406, b"<html>", {"Accept": "*/*"})],
+        [http(LISTING, 400, b"<html>")],
+    ),
     (
         "content-type-not-json",
         pinged(changes={"Content-Type": "text/plain"}),
@@ -64,14 +90,27 @@ ROWS = [
         [http(note("x"), 204)],
         [http(note("x"), 202), http(modern("server/discover"), 200, error(-32601))],
     ),
-    ("notification-answered", [http(note("x"), 200, result(None))], [http(note("x"), 400, error(-32600, None))]),
-    ("request-unanswered", [http(LISTING, stream=b"")], [http(LISTING, stream=b"", ending="hung up")]),
+    (
+        "notification-answered",
+        [http(note("x"), 200, result(None))],
+        [http(note("x"), 400, error(-32600, None))],
+    ),
+    (
+        "request-unanswered",
+        [http(LISTING, stream=b"")],
+        [http(LISTING, stream=b"", ending="hung up")],
+    ),
     (
         "request-unanswered",
         [http(request("ping"), stream=b"")],
         [
             *pinged(answer=b"", stream=b"id: 1\ndata:\n\n"),
-            http(b"", changes={**OURS, "Last-Event-ID": "1"}, method="GET", stream=b"data: %s\n\n" % dumps(result())),
+            http(
+                b"",
+                changes={**OURS, "Last-Event-ID": "1"},
+                method="GET",
+                stream=b"data: %s\n\n" % dumps(result()),
+            ),
         ],
     ),
     (
@@ -101,14 +140,22 @@ def test_each_check(script, due, tmp_path):
 def test_every_class_that_a_check_names_has_a_row():
     sources = "".join(path.read_text() for path in (ROOT / "inspector/checks").glob("*.py"))
     named = set(re.findall(r'Problem\(\s*"([\w-]+)"', sources))
-    named |= {name for name, row in CLASSES.items() if row.effect == "observed" and f'"{name}"' in sources}
-    tested = {name for row in (*ROWS, *test_client.ROWS, *test_server.ROWS) for name in row[0].split()}
+    named |= {
+        name for name, row in CLASSES.items() if row.effect == "observed" and f'"{name}"' in sources
+    }
+    tested = {
+        name for row in (*ROWS, *test_client.ROWS, *test_server.ROWS) for name in row[0].split()
+    }
     assert named - tested == {"nothing-worked"}
 
 
 def test_check_reports_what_the_server_recorded_and_nothing_that_it_did_not_read(tmp_path):
     def send(path, body=None, **headers):
-        sent = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream", **headers}
+        sent = {
+            "Content-Type": "application/json",
+            "Accept": "application/json, text/event-stream",
+            **headers,
+        }
         try:
             urlopen(Request(server.url.removesuffix("/mcp") + path, body, sent)).read()
         except HTTPError as refusal:
@@ -118,5 +165,7 @@ def test_check_reports_what_the_server_recorded_and_nothing_that_it_did_not_read
         assert send("/mcp", dumps(request("tools/list"))) == 400
         assert send("/mcp", dumps(request("ping", a="x" * 9000))) == 413
         assert send("/.well-known/oauth-authorization-server") == 404
-    found = json.loads(run_cli("refinspect", "check", "--json", "--party", "client", tmp_path / "c").stdout)["findings"]
+    found = json.loads(
+        run_cli("refinspect", "check", "--json", "--party", "client", tmp_path / "c").stdout
+    )["findings"]
     assert [each["class"] for each in found if each["level"] == "MUST"] == ["session-missing"]

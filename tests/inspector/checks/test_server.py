@@ -3,7 +3,17 @@
 import json
 
 from refserver.protocol import envelope
-from tests.inspector.checks.scripts import CACHED, both_ways, classes, error, note, play, request, result, session
+from tests.inspector.checks.scripts import (
+    CACHED,
+    both_ways,
+    classes,
+    error,
+    note,
+    play,
+    request,
+    result,
+    session,
+)
 from tests.support import LEGACY, MODERN, modern
 
 PING, PONG = (">", request("ping")), ("<", result())
@@ -17,7 +27,10 @@ AUDIO = [
     ("<", result(content=[{"type": "audio", "data": "", "mimeType": "a/b"}])),
 ]
 ASKS = ("<", result(resultType="input_required", inputRequests={"r": {"method": "roots/list"}}))
-URL = {"method": "elicitation/create", "params": {"mode": "url", "message": "m", "url": "https://example.com/"}}
+URL = {
+    "method": "elicitation/create",
+    "params": {"mode": "url", "message": "m", "url": "https://example.com/"},
+}
 TASK = {"taskId": "a", "status": "working", "createdAt": "t", "lastUpdatedAt": "t", "ttlMs": None}
 STARTED = ("<", result(resultType="task", **TASK))
 LOG = ("<", note("message", level="info", data="a"))
@@ -35,7 +48,11 @@ def progress(done):
 
 def listed(*tools, request_id=1, **fields):
     whole = [{"name": "t", "inputSchema": {"type": "object"}, **tool} for tool in tools]
-    fields = {key: value for key, value in {**CACHED, "tools": whole, **fields}.items() if value != "absent"}
+    fields = {
+        key: value
+        for key, value in {**CACHED, "tools": whole, **fields}.items()
+        if value != "absent"
+    }
     return [(">", modern("tools/list", request_id)), ("<", result(request_id, **fields))]
 
 
@@ -44,7 +61,11 @@ def taking(**schema):
 
 
 def giving(**fields):
-    return [*listed({"outputSchema": COUNTS}, request_id=9), CALL, ("<", result(resultType="complete", **fields))]
+    return [
+        *listed({"outputSchema": COUNTS}, request_id=9),
+        CALL,
+        ("<", result(resultType="complete", **fields)),
+    ]
 
 
 def polled(request_id, **fields):
@@ -95,8 +116,16 @@ ROWS = [
     ("request-unanswered", [PING, "exit"], [PING, LEAVE, "exit"]),
     ("request-unanswered", [LIST, "exit"], [LISTEN, "exit"]),
     ("request-hung", [PING, 3, (">", note("x"))], [PING, 3, PONG]),
-    ("request-hung", [CALL, 30, (">", note("cancelled", requestId=1, reason="Timed out"))], [CALL, 30, LEAVE]),
-    ("request-abandoned", [CALL, 3, (">", note("x"))], [(">", modern("server/discover")), 3, *session()]),
+    (
+        "request-hung",
+        [CALL, 30, (">", note("cancelled", requestId=1, reason="Timed out"))],
+        [CALL, 30, LEAVE],
+    ),
+    (
+        "request-abandoned",
+        [CALL, 3, (">", note("x"))],
+        [(">", modern("server/discover")), 3, *session()],
+    ),
     ("id-retyped", [PING, ("<", result("1"))], [(">", request("ping", "1")), ("<", result("1"))]),
     ("id-unknown", [("<", result(2))], [PING, LEAVE, PONG]),
     (
@@ -113,18 +142,30 @@ ROWS = [
     ("unknown-revision", session("2099-01-01"), session("2024-11-05")),
     ("progress-after-end", [TRACKED, PONG, progress(1)], [TRACKED, progress(1), PONG]),
     ("progress-unknown-token", [PING, progress(1), PONG], [TRACKED, LEAVE, progress(1)]),
-    ("progress-not-growing", [TRACKED, progress(5), progress(2), PONG], [TRACKED, progress(2), progress(2.5), PONG]),
+    (
+        "progress-not-growing",
+        [TRACKED, progress(5), progress(2), PONG],
+        [TRACKED, progress(2), progress(2.5), PONG],
+    ),
     ("wrong-for-revision", listed(resultType="absent"), listed()),
     ("wrong-for-revision", listed(ttlMs="absent"), in_session("tools/list", result(tools=[]))),
     ("wrong-for-revision", listed(ttlMs="5"), listed(ttlMs=5)),
     ("wrong-for-revision", listed(nextCursor=None), listed(nextCursor="")),
-    ("wrong-for-revision", listed({"icons": [{"src": "a b"}]}), listed({"icons": [{"src": "data:,a"}]})),
+    (
+        "wrong-for-revision",
+        listed({"icons": [{"src": "a b"}]}),
+        listed({"icons": [{"src": "data:,a"}]}),
+    ),
     (
         "wrong-for-revision",
         [*session("2024-11-05", server=TOOLS), *AUDIO],
         [*session("2025-03-26", server=TOOLS), *AUDIO],
     ),
-    ("wrong-for-revision", [CALL, ("<", result(resultType="complete", content=[{"type": "text"}]))], [CALL, DONE]),
+    (
+        "wrong-for-revision",
+        [CALL, ("<", result(resultType="complete", content=[{"type": "text"}]))],
+        [CALL, DONE],
+    ),
     (
         "wrong-for-revision",
         [*session(server={"logging": {}}), ("<", note("message", data=1))],
@@ -132,11 +173,27 @@ ROWS = [
     ),
     ("wrong-for-revision", [CALL, ROOTS, DONE], [*session(client=HAS_ROOTS), ROOTS]),
     ("wrong-code-for-era", [CALL, ("<", error(-32002))], [*session(), PING, ("<", error(-32002))]),
-    ("capability-refused", in_session("tools/list", error(-32601)), in_session("tools/list", error(-32603))),
-    ("capability-refused", with_tool(error(-32601)), with_tool(error(-32601), execution={"taskSupport": "required"})),
+    (
+        "capability-refused",
+        in_session("tools/list", error(-32601)),
+        in_session("tools/list", error(-32603)),
+    ),
+    (
+        "capability-refused",
+        with_tool(error(-32601)),
+        with_tool(error(-32601), execution={"taskSupport": "required"}),
+    ),
     ("client-capability-undeclared", [*session(), ROOTS], [*session(client=HAS_ROOTS), ROOTS]),
-    ("client-capability-undeclared", [CALL, ASKS], [(">", modern("tools/call", 1, HAS_ROOTS, name="t")), ASKS]),
-    ("client-capability-undeclared", asking({"elicitation": {}}, URL), asking({"elicitation": {"url": {}}}, URL)),
+    (
+        "client-capability-undeclared",
+        [CALL, ASKS],
+        [(">", modern("tools/call", 1, HAS_ROOTS, name="t")), ASKS],
+    ),
+    (
+        "client-capability-undeclared",
+        asking({"elicitation": {}}, URL),
+        asking({"elicitation": {"url": {}}}, URL),
+    ),
     (
         "invalid-schema",
         taking(properties={"n": {"type": "number", "minimum": 0, "exclusiveMinimum": True}}),
@@ -155,7 +212,11 @@ ROWS = [
         taking(properties={"a": {"type": "array"}}),
         taking(properties={"a": {"type": "array", "items": {}}}),
     ),
-    ("schema-not-portable", taking(properties={"a": {"$ref": "#/$defs/a"}}), taking(properties={"a": {"$ref": "#"}})),
+    (
+        "schema-not-portable",
+        taking(properties={"a": {"$ref": "#/$defs/a"}}),
+        taking(properties={"a": {"$ref": "#"}}),
+    ),
     ("invalid-header-mark", marked("object"), marked("string")),
     ("bad-tool-name", listed({"name": "a b"}), listed({"name": "a.b-c_D"})),
     ("bad-tool-name", listed({}, {}), listed({}, {"name": "T"})),
@@ -165,9 +226,21 @@ ROWS = [
         giving(content=TEXT, structuredContent={"n": "1"}),
         giving(content=TEXT, structuredContent={"n": 1}),
     ),
-    ("structured-without-text", giving(content=[], structuredContent={}), giving(content=TEXT, structuredContent={})),
-    ("invalid-result-type", [CALL, STARTED], [(">", modern("tools/call", 1, TASKS, name="t")), STARTED]),
-    ("invalid-result-type", [(">", modern("prompts/get", 1, TASKS, name="t")), STARTED], [CALL, DONE]),
+    (
+        "structured-without-text",
+        giving(content=[], structuredContent={}),
+        giving(content=TEXT, structuredContent={}),
+    ),
+    (
+        "invalid-result-type",
+        [CALL, STARTED],
+        [(">", modern("tools/call", 1, TASKS, name="t")), STARTED],
+    ),
+    (
+        "invalid-result-type",
+        [(">", modern("prompts/get", 1, TASKS, name="t")), STARTED],
+        [CALL, DONE],
+    ),
     (
         "invalid-result-type",
         [CALL, ("<", result(resultType="banana"))],
@@ -181,8 +254,16 @@ ROWS = [
         [CALL, ("<", result(resultType="input_required"))],
         [CALL, ("<", result(resultType="input_required", requestState="s"))],
     ),
-    ("task-misbehaves", polled(1, status="completed"), polled(1, status="completed", result={"content": []})),
-    ("task-misbehaves", polled(1, status="cancelled") + polled(2), polled(1) + polled(2, status="cancelled")),
+    (
+        "task-misbehaves",
+        polled(1, status="completed"),
+        polled(1, status="completed", result={"content": []}),
+    ),
+    (
+        "task-misbehaves",
+        polled(1, status="cancelled") + polled(2),
+        polled(1) + polled(2, status="cancelled"),
+    ),
     ("log-undeclared", [*session(), LOG], [*session(server={"logging": {}}), LOG]),
     (
         "log-not-requested",
@@ -194,14 +275,22 @@ ROWS = [
         [*listed(), ("<", note("tools/list_changed"))],
         [LISTEN, ACK, ("<", note("tools/list_changed", _meta=TAG))],
     ),
-    ("not-subscribed", [LISTEN, ACK, ("<", note("prompts/list_changed", _meta=TAG))], [LISTEN, ACK]),
+    (
+        "not-subscribed",
+        [LISTEN, ACK, ("<", note("prompts/list_changed", _meta=TAG))],
+        [LISTEN, ACK],
+    ),
     ("not-subscribed", [LISTEN, ("<", note("tools/list_changed", _meta=TAG))], [LISTEN]),
     (
         "notification-undeclared",
         [*session(server=TOOLS), ("<", note("tools/list_changed"))],
         [*session(server={"tools": {"listChanged": True}}), ("<", note("tools/list_changed"))],
     ),
-    ("server-request-early", [*session(client=HAS_ROOTS)[:2], ROOTS], [*session()[:2], ("<", request("ping", "q"))]),
+    (
+        "server-request-early",
+        [*session(client=HAS_ROOTS)[:2], ROOTS],
+        [*session()[:2], ("<", request("ping", "q"))],
+    ),
     (
         "server-id-reused",
         [*session(client=HAS_ROOTS), ROOTS, ROOTS],
@@ -218,11 +307,16 @@ def test_each_check(script, due, tmp_path):
 
 
 def test_a_finding_has_the_path_and_the_clause_of_its_own_revision(tmp_path):
-    tool = {"name": "t", "inputSchema": {"type": "object", "properties": {"n": {"exclusiveMinimum": True}}}}
+    tool = {
+        "name": "t",
+        "inputSchema": {"type": "object", "properties": {"n": {"exclusiveMinimum": True}}},
+    }
     [old] = play(in_session("tools/list", result(tools=[tool])), tmp_path / "old")
     [new] = play(listed(tool), tmp_path / "new")
     assert "inputSchema.properties.n.exclusiveMinimum" in old["detail"]
-    assert [old["clause"], new["clause"]] == [f"{each}/basic/index#schema-validation" for each in (LEGACY, MODERN)]
+    assert [old["clause"], new["clause"]] == [
+        f"{each}/basic/index#schema-validation" for each in (LEGACY, MODERN)
+    ]
 
 
 def test_advice_and_an_escaped_surrogate_are_no_broken_must(tmp_path):

@@ -30,13 +30,19 @@ class Handler(BaseHTTPRequestHandler):
         if "id" not in message:
             return self.respond(202, "text/plain", b"")
         revision = {"future": "2099-01-01", "older": "2025-03-26"}.get(way, "2025-11-25")
-        opened = {"protocolVersion": revision, "capabilities": {}, "serverInfo": {"name": "odd", "version": "1"}}
+        opened = {
+            "protocolVersion": revision,
+            "capabilities": {},
+            "serverInfo": {"name": "odd", "version": "1"},
+        }
         outcome = {"initialize": {"result": opened}, "ping": {"result": {}}}.get(
             message["method"], {"error": {"code": -32601, "message": "no"}}
         )
         answer = json.dumps({"jsonrpc": "2.0", "id": message["id"], **outcome}).encode()
         if way == "gzip":
-            return self.respond(200, "application/json", gzip.compress(answer), **{"Content-Encoding": "gzip"})
+            return self.respond(
+                200, "application/json", gzip.compress(answer), **{"Content-Encoding": "gzip"}
+            )
         if way == "pings":
             return self.respond(200, SSE, b"event: ping\ndata: 12:00\n\ndata: %s\n\n" % answer)
         if way == "resumed" and message["method"] == "ping":
@@ -48,7 +54,11 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/old":
             self.respond(200, SSE, b"event: endpoint\ndata: /messages\n\n")
         elif number := self.headers["Last-Event-ID"]:
-            self.respond(200, SSE, b"id: %s.1\ndata: %s\n\n" % (number.encode(), self.server.kept[int(number) - 1]))
+            self.respond(
+                200,
+                SSE,
+                b"id: %s.1\ndata: %s\n\n" % (number.encode(), self.server.kept[int(number) - 1]),
+            )
         else:
             self.respond(405, "text/plain", b"")
 

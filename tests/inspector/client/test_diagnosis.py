@@ -27,7 +27,10 @@ def odd():
 async def probed(url, observer=None):
     probe = Probe(Target(Url.parse(url)), {}, TIMEOUT, observer)
     await probe.find_eras(("legacy",))
-    await probe.run(probe.plan([case for case in catalogue.built_in() if case.name == "id-zero"]), lambda finding: None)
+    await probe.run(
+        probe.plan([case for case in catalogue.built_in() if case.name == "id-zero"]),
+        lambda finding: None,
+    )
     return probe
 
 
@@ -64,14 +67,26 @@ def test_replay_compares_what_came_on_a_resumed_stream(odd, tmp_path):
         "--url",
         f"{odd.url}/resumed",
     )
-    assert run_cli("refinspect", "replay", tmp_path / "c", "--url", f"{odd.url}/resumed").returncode == 0
+    assert (
+        run_cli("refinspect", "replay", tmp_path / "c", "--url", f"{odd.url}/resumed").returncode
+        == 0
+    )
     (tmp_path / "other").write_text(
         (tmp_path / "c").read_text().replace(r"\"result\": {}", r"\"result\": {\"a\": [1]}")
     )
-    assert b"result.a" in run_cli("refinspect", "replay", tmp_path / "other", "--url", f"{odd.url}/resumed").stdout
+    assert (
+        b"result.a"
+        in run_cli("refinspect", "replay", tmp_path / "other", "--url", f"{odd.url}/resumed").stdout
+    )
     assert (
         run_cli(
-            "refinspect", "replay", tmp_path / "other", "--url", f"{odd.url}/resumed", "--ignore", "result.*"
+            "refinspect",
+            "replay",
+            tmp_path / "other",
+            "--url",
+            f"{odd.url}/resumed",
+            "--ignore",
+            "result.*",
         ).returncode
         == 0
     )
@@ -92,7 +107,10 @@ def test_replay_compares_what_came_on_a_resumed_stream(odd, tmp_path):
 async def test_why_there_is_no_connection_over_http(way, cause, odd):
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
-        urls = {"tls": odd.url.replace("http", "https"), "closed": f"http://127.0.0.1:{bound.getsockname()[1]}"}
+        urls = {
+            "tls": odd.url.replace("http", "https"),
+            "closed": f"http://127.0.0.1:{bound.getsockname()[1]}",
+        }
         with pytest.raises(Unreachable, match=cause):
             await probed(urls.get(way, f"{odd.url}/{way}"))
 
@@ -107,7 +125,12 @@ async def test_why_there_is_no_connection_over_http(way, cause, odd):
     ],
 )
 def test_why_there_is_no_connection_over_stdio(code, cause):
-    done = run_cli("refinspect", "probe", "--", *((sys.executable, "-c", code) if code else ("no-such-command",)))
+    done = run_cli(
+        "refinspect",
+        "probe",
+        "--",
+        *((sys.executable, "-c", code) if code else ("no-such-command",)),
+    )
     assert done.returncode == 2 and re.search(cause, done.stderr.decode())
 
 

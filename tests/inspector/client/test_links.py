@@ -19,9 +19,13 @@ from tests.support import REFINSPECT, ROOT, TIMEOUT, eventually, is_running, run
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_a_flood_is_reported_as_one(transport):
     with target_of(transport, (*BROKEN, "floods"), (*BROKEN, "floods", "http")) as target:
-        status, report = probe("--no-capture", "--timeout", TIMEOUT, "--era", "legacy", "--only", "id-*", *target)
+        status, report = probe(
+            "--no-capture", "--timeout", TIMEOUT, "--era", "legacy", "--only", "id-*", *target
+        )
         replayed = run_cli("refinspect", "replay", SAMPLE, *target)
-    assert status == 1 and {each["symptom"] for each in report["findings"] if each["verdict"] == "fails"} == {"flood"}
+    assert status == 1 and {
+        each["symptom"] for each in report["findings"] if each["verdict"] == "fails"
+    } == {"flood"}
     assert replayed.returncode == 1 and b"a flood" in replayed.stdout
 
 
@@ -49,11 +53,15 @@ time.sleep(60)
 
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
-@pytest.mark.parametrize("command", [("probe", "--era", "legacy"), ("replay", SAMPLE)], ids=["probe", "replay"])
+@pytest.mark.parametrize(
+    "command", [("probe", "--era", "legacy"), ("replay", SAMPLE)], ids=["probe", "replay"]
+)
 def test_a_signal_ends_each_server_by_degrees(command, number, tmp_path):
     (notes := tmp_path / "notes").touch()
     server = (sys.executable, "-c", STUBBORN, notes)
-    with subprocess.Popen([*REFINSPECT, *command, "--", *server], cwd=ROOT, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [*REFINSPECT, *command, "--", *server], cwd=ROOT, stderr=subprocess.DEVNULL
+    ) as process:
         trio.run(eventually, notes.read_text)
         process.send_signal(number)
         process.wait(TIMEOUT)

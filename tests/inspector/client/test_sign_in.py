@@ -30,12 +30,24 @@ from tests.inspector.issuer.running import protected
 from tests.inspector.ui.driving import drive
 from tests.inspector.ui.test_browser import opens
 from tests.peers.visit import visit
-from tests.support import BROWSER, REFINSPECT, ROOT, TIMEOUT, classes_in, events_in, http_process, listening, run_cli
+from tests.support import (
+    BROWSER,
+    REFINSPECT,
+    ROOT,
+    TIMEOUT,
+    classes_in,
+    events_in,
+    http_process,
+    listening,
+    run_cli,
+)
 
 
 def signed_in(both, directory, name="client", **options):
     observer = Observer(Capture("test", directory / name))
-    return open_session(Contact(both.target.signing_in(Options(timeout=TIMEOUT, **options)), observer), TIMEOUT)
+    return open_session(
+        Contact(both.target.signing_in(Options(timeout=TIMEOUT, **options)), observer), TIMEOUT
+    )
 
 
 async def said(session, tool):
@@ -43,7 +55,9 @@ async def said(session, tool):
 
 
 def paths_in(capture):
-    return [frame["path"].partition("?")[0] for frame in events_in(capture, "frame") if "path" in frame]
+    return [
+        frame["path"].partition("?")[0] for frame in events_in(capture, "frame") if "path" in frame
+    ]
 
 
 def expire(monkeypatch):
@@ -66,14 +80,22 @@ async def test_a_whole_flow_with_a_refresh_and_a_step_up_leaves_no_secret(tmp_pa
         expire(monkeypatch)
         assert await said(session, "admin") == "You may."
         assert await said(session, "whoami") == "developer, with the scopes admin mcp"
-    assert classes_in(tmp_path / "server") == ["token-missing", "token-expired", "insufficient-scope"]
+    assert classes_in(tmp_path / "server") == [
+        "token-missing",
+        "token-expired",
+        "insufficient-scope",
+    ]
     assert [
-        paths_in(tmp_path / "issuer").count(path) for path in ("/register", "/authorize", "/token", "/introspect")
+        paths_in(tmp_path / "issuer").count(path)
+        for path in ("/register", "/authorize", "/token", "/introspect")
     ] == [1, 2, 3, 3]
     traffic = [read_whole(tmp_path / name)[0] for name in ("client", "server", "issuer")]
     texts = [(tmp_path / name).read_text() for name in ("client", "server", "issuer")]
     texts += ["".join(export(each.exchanges, kind)) for each in traffic for kind in FORMATS]
-    assert len(made) == 10 and [secret for secret in made if any(secret in text for text in texts)] == []
+    assert (
+        len(made) == 10
+        and [secret for secret in made if any(secret in text for text in texts)] == []
+    )
     assert [finding for each in traffic for finding in findings_in(each)] == []
     given = re.search(r'access_token\\":\\"(\[masked\]~\w{6})', texts[2])[1]
     assert (
@@ -94,12 +116,17 @@ async def test_a_sign_in_is_kept_privately_until_it_is_forgotten(tmp_path):
                 assert run_cli("refinspect", "sign-out").stdout == b"Forgot 1 sign-in.\n"
 
 
-@pytest.mark.parametrize(("fault", "noted"), [("step-up", []), ("refuse-refresh", ["refresh-refused"])])
+@pytest.mark.parametrize(
+    ("fault", "noted"), [("step-up", []), ("refuse-refresh", ["refresh-refused"])]
+)
 async def test_it_gets_over_a_fault(fault, noted, tmp_path, monkeypatch):
     async with protected(tmp_path, fault) as both, signed_in(both, tmp_path) as session:
         expire(monkeypatch)
         assert "mcp" in await said(session, "whoami")
-    assert classes_in(tmp_path / "client") == noted and paths_in(tmp_path / "issuer").count("/authorize") == 2
+    assert (
+        classes_in(tmp_path / "client") == noted
+        and paths_in(tmp_path / "issuer").count("/authorize") == 2
+    )
 
 
 async def test_client_credentials_need_no_browser(tmp_path):
@@ -112,7 +139,8 @@ async def test_a_failure_names_the_step_the_party_and_the_clause_and_check_finds
     async with protected(tmp_path, "wrong-iss") as both:
         with pytest.RaisesGroup(
             pytest.RaisesExc(
-                Unreachable, match="reading the redirect: expected iss=.*issuer.invalid.*issuer's fault.*rfc9207"
+                Unreachable,
+                match="reading the redirect: expected iss=.*issuer.invalid.*issuer's fault.*rfc9207",
             )
         ):
             async with signed_in(both, tmp_path):
@@ -146,7 +174,9 @@ async def test_an_error_that_repeats_a_secret_is_masked_and_a_passing_one_keeps_
     async def is_down(self, request):
         if request.path != "/token":
             return await respond(self, request)
-        return app._json({"error": "down", "error_description": app._form(request)["refresh_token"]}, 503)
+        return app._json(
+            {"error": "down", "error_description": app._form(request)["refresh_token"]}, 503
+        )
 
     async with protected(tmp_path) as both:
         async with signed_in(both, tmp_path):
@@ -154,7 +184,11 @@ async def test_an_error_that_repeats_a_secret_is_masked_and_a_passing_one_keeps_
         expire(monkeypatch)
         monkeypatch.setattr(app.Issuer, "_respond", is_down)
         said = await failure_of(both, tmp_path, "later")
-    assert "down: [masked]" in said and "fault" not in said and store.load(both.resource).refresh_token == kept
+    assert (
+        "down: [masked]" in said
+        and "fault" not in said
+        and store.load(both.resource).refresh_token == kept
+    )
 
 
 @contextmanager
@@ -181,7 +215,12 @@ def test_with_no_browser_the_redirect_is_pasted_or_the_wait_ends(url, monkeypatc
     assert done.returncode == 2 and b"authorizing: expected a redirect" in done.stderr
     pipe = subprocess.PIPE
     with subprocess.Popen(
-        [*REFINSPECT, "call", "whoami", "--url", url], stdin=pipe, stdout=pipe, stderr=pipe, cwd=ROOT, text=True
+        [*REFINSPECT, "call", "whoami", "--url", url],
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        cwd=ROOT,
+        text=True,
     ) as process:
         shown = next(line for line in process.stderr if "/authorize" in line)
         assert process.communicate(visit(shown.strip(), 1) + "\n")[0].startswith("developer")
@@ -189,26 +228,39 @@ def test_with_no_browser_the_redirect_is_pasted_or_the_wait_ends(url, monkeypatc
 
 def test_a_header_turns_it_off_and_the_probe_and_replay_sign_in(url, tmp_path):
     done = run_cli("refinspect", "list", "--url", url, "-H", "Authorization: Bearer mine")
-    assert done.returncode == 2 and b"sign-in is needed" in done.stderr and b"/authorize" not in done.stderr
     assert (
-        run_cli("refinspect", "probe", "--only", "id-zero", "--capture", tmp_path / "c", "--url", url).returncode == 0
+        done.returncode == 2
+        and b"sign-in is needed" in done.stderr
+        and b"/authorize" not in done.stderr
+    )
+    assert (
+        run_cli(
+            "refinspect", "probe", "--only", "id-zero", "--capture", tmp_path / "c", "--url", url
+        ).returncode
+        == 0
     )
     run_cli("refinspect", "sign-out", "--url", url)
-    assert run_cli("refinspect", "replay", tmp_path / "c", "--url", url).stdout.endswith(b"no difference\n")
+    assert run_cli("refinspect", "replay", tmp_path / "c", "--url", url).stdout.endswith(
+        b"no difference\n"
+    )
 
 
 @pytest.mark.parametrize("signs_in", [True, False])
 def test_the_tap_signs_in_or_says_that_it_must(signs_in, url, captures):
     with listening(*REFINSPECT, "tap", "--url", url, "--port", 0, *["--sign-in"] * signs_in) as tap:
         done = run_cli("refinspect", "call", "whoami", "--no-capture", "--url", tap.url)
-    assert (done.returncode, "tap-needs-sign-in" in classes_in(captures)) == ((0, False) if signs_in else (2, True))
+    assert (done.returncode, "tap-needs-sign-in" in classes_in(captures)) == (
+        (0, False) if signs_in else (2, True)
+    )
     assert (b"any program on this machine" if signs_in else b"--sign-in") in b"".join(tap.said)
 
 
 def test_a_token_is_refused_when_the_issuer_cannot_be_asked():
     with issuer_and_server() as server:
         server.issuer.kill()
-        done = run_cli("refinspect", "list", "--url", server.url, "-H", "Authorization: Bearer mine")
+        done = run_cli(
+            "refinspect", "list", "--url", server.url, "-H", "Authorization: Bearer mine"
+        )
     assert done.returncode == 2 and b"HTTP 503" in done.stderr
 
 
@@ -244,7 +296,10 @@ class Resolver:
         self.address = address
 
     async def getaddrinfo(self, host, port, *arguments):
-        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (each, port)) for each in ("93.184.216.34", self.address)]
+        return [
+            (socket.AF_INET, socket.SOCK_STREAM, 6, "", (each, port))
+            for each in ("93.184.216.34", self.address)
+        ]
 
 
 @pytest.mark.parametrize(
@@ -270,7 +325,9 @@ class Resolver:
         ),
     ],
 )
-async def test_a_public_server_cannot_send_us_to_a_private_address(named, address, is_followed, monkeypatch):
+async def test_a_public_server_cannot_send_us_to_a_private_address(
+    named, address, is_followed, monkeypatch
+):
     """Nothing is connected to: the resolver and the connector are stubs."""
     tried = []
 
@@ -294,20 +351,25 @@ async def test_a_post_follows_no_redirect_to_another_origin():
     async def redirect(stream):
         heard.append(await stream.receive_some())
         await stream.send_all(
-            b"HTTP/1.1 307 Moved\r\nLocation: http://localhost:%d/\r\nContent-Length: 0\r\n\r\n" % port
+            b"HTTP/1.1 307 Moved\r\nLocation: http://localhost:%d/\r\nContent-Length: 0\r\n\r\n"
+            % port
         )
 
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
     port = listeners[0].socket.getsockname()[1]
     async with trio.open_nursery() as nursery:
         nursery.start_soon(trio.serve_listeners, redirect, listeners)
-        answer = await Fetcher(Reach.LOOPBACK).post(f"http://127.0.0.1:{port}/", "a step", {"code": "a"})
+        answer = await Fetcher(Reach.LOOPBACK).post(
+            f"http://127.0.0.1:{port}/", "a step", {"code": "a"}
+        )
         nursery.cancel_scope.cancel()
     assert len(heard) == 1 and "another origin" in str(answer)
 
 
 def test_the_bearer_challenge_is_found_among_others():
-    header = 'Basic realm="a, Bearer b=c", bearer scope="a b",error=x, note="\\"" , DPoP algs="ES256"'
+    header = (
+        'Basic realm="a, Bearer b=c", bearer scope="a b",error=x, note="\\"" , DPoP algs="ES256"'
+    )
     assert bearer_challenge(header) == {"scope": "a b", "error": "x", "note": '"'}
 
 
@@ -336,4 +398,7 @@ def test_an_older_captures_secrets_are_masked_on_export(tmp_path):
     ):
         events.append({**events[1], "exchange": len(events), "text": body})
     (tmp_path / "old").write_text("".join(json.dumps(event) + "\n" for event in events))
-    assert not any("SESAME" in "".join(export(read_whole(tmp_path / "old")[0].exchanges, kind)) for kind in FORMATS)
+    assert not any(
+        "SESAME" in "".join(export(read_whole(tmp_path / "old")[0].exchanges, kind))
+        for kind in FORMATS
+    )

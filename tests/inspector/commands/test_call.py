@@ -24,8 +24,13 @@ def url():
 
 def test_list_has_every_page_of_all_four(url):
     listed = json.loads(run_cli("refinspect", "list", "--json", "--url", url).stdout)
-    assert list(listed) == ["tools", "resources", "resourceTemplates", "prompts"] and all(listed.values())
-    assert len(listed["tools"]) > 40 and b"  add(a, b)\n" in run_cli("refinspect", "list", "--url", url).stdout
+    assert list(listed) == ["tools", "resources", "resourceTemplates", "prompts"] and all(
+        listed.values()
+    )
+    assert (
+        len(listed["tools"]) > 40
+        and b"  add(a, b)\n" in run_cli("refinspect", "list", "--url", url).stdout
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,7 +64,10 @@ async def test_first_contact_falls_back_to_legacy(fault):
 
 
 async def test_a_new_session_is_opened_after_a_404():
-    async with http_target() as target, open_session(Contact(target, era="legacy"), TIMEOUT) as session:
+    async with (
+        http_target() as target,
+        open_session(Contact(target, era="legacy"), TIMEOUT) as session,
+    ):
         ended = session.client.session
         await session.client.end_session()
         assert await session.once("ping", {}) == {} and session.client.session != ended
@@ -70,10 +78,19 @@ def test_a_config_gives_the_command_its_env_and_a_secret_is_not_written(tmp_path
         "command": sys.executable,
         "args": ["-c", "import os; exit('bad ' + os.environ['API_KEY'] + os.environ['N'])"],
     }
-    servers = {"mine": {**entry, "env": {"API_KEY": "sk-0123456789", "N": 7}}, "other": {"command": "false"}}
-    (path := tmp_path / "claude_desktop_config.json").write_text(json.dumps({"mcpServers": servers}))
+    servers = {
+        "mine": {**entry, "env": {"API_KEY": "sk-0123456789", "N": 7}},
+        "other": {"command": "false"},
+    }
+    (path := tmp_path / "claude_desktop_config.json").write_text(
+        json.dumps({"mcpServers": servers})
+    )
     done = run_cli("refinspect", "list", "--config", path, "--server", "mine")
-    assert done.returncode == 2 and b"bad [masked]7" in done.stderr and "sk-0" not in str(events_in(captures))
+    assert (
+        done.returncode == 2
+        and b"bad [masked]7" in done.stderr
+        and "sk-0" not in str(events_in(captures))
+    )
     assert b"mine, other" in run_cli("refinspect", "probe", "--config", path).stderr
 
 
@@ -94,19 +111,30 @@ def test_the_variables_and_comments_of_real_configs(tmp_path, monkeypatch):
     (tmp_path / ".env").write_text("A='b c'")
     (path := tmp_path / ".vscode/mcp.json").write_text(VS_CODE)
     local = (config := Config(path)).target("local")
-    assert (local.command[1], local.env, local.cwd) == (f"{tmp_path}/a.js", (("A", "b c"),), str(tmp_path))
+    assert (local.command[1], local.env, local.cwd) == (
+        f"{tmp_path}/a.js",
+        (("A", "b c"),),
+        str(tmp_path),
+    )
     assert config.target("default").command == ("node",)
     for name, cause in (("remote", "set API_KEY"), ("old", "HTTP.SSE")):
         with pytest.raises(ValueError, match=cause):
             config.target(name)
     monkeypatch.setenv("API_KEY", "k")
     monkeypatch.setenv("BASE", "http://127.0.0.1:1")
-    assert (config.target("remote").url.port, config.target("remote").headers) == (1, (("X-Key", "k"),))
+    assert (config.target("remote").url.port, config.target("remote").headers) == (
+        1,
+        (("X-Key", "k"),),
+    )
 
 
 def test_an_internal_error_comes_with_the_servers_stderr():
     done = run_cli("refinspect", "call", "crash", "--", *own_server("stdio"))
-    assert done.returncode == 1 and b"RuntimeError: a secret" in done.stderr and b"refinspect open" in done.stderr
+    assert (
+        done.returncode == 1
+        and b"RuntimeError: a secret" in done.stderr
+        and b"refinspect open" in done.stderr
+    )
 
 
 def test_what_a_server_writes_as_it_ends_is_shown_and_captured(captures):
@@ -117,8 +145,20 @@ def test_what_a_server_writes_as_it_ends_is_shown_and_captured(captures):
 
 
 def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):
-    run_cli("refinspect", "export", SAMPLE, "--format", "cases", "--filter", "tool:echo", "-o", tmp_path / "mine.json")
-    _, report = probe("--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio"))
+    run_cli(
+        "refinspect",
+        "export",
+        SAMPLE,
+        "--format",
+        "cases",
+        "--filter",
+        "tool:echo",
+        "-o",
+        tmp_path / "mine.json",
+    )
+    _, report = probe(
+        "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio")
+    )
     assert [each["verdict"] for each in report["findings"]] == ["passes"] * 7
 
 
@@ -126,7 +166,10 @@ def test_an_era_that_is_a_guess_is_marked(captures):
     odd = b'{"jsonrpc":"2.0","id":2,"method":"tools/list","params":{"_meta":[]}}'
     run_cli("refserver", "stdio", input=modern("tools/list") + b"\n" + odd)
     exchanges = read_whole(next(captures.iterdir()))[0].exchanges
-    assert [(each.era, each.is_era_guessed) for each in exchanges] == [("modern", False), ("modern", True)]
+    assert [(each.era, each.is_era_guessed) for each in exchanges] == [
+        ("modern", False),
+        ("modern", True),
+    ]
 
 
 @pytest.mark.parametrize(

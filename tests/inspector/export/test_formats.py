@@ -39,11 +39,17 @@ async def hostile(tmp_path):
     with http_process("--capture", tmp_path / "c") as server:
         async with open_link(Target(Url.parse(server.url))) as link:
             await (client := Client(link, LEGACY)).handshake()
-            headers = {"X-Odd": "'$(touch hacked)' `x` \xff \x1b[2J", "X-Empty": "", "Authorization": "Bearer sesame"}
+            headers = {
+                "X-Odd": "'$(touch hacked)' `x` \xff \x1b[2J",
+                "X-Empty": "",
+                "Authorization": "Bearer sesame",
+            }
             for request in [
                 client.build("tools/call", {"name": HOSTILE}, 1),
                 client.build(HOSTILE, {}, 2),
-                client.build("tools/call", {"name": "echo", "arguments": {"text": HOSTILE + "\udcff"}}, 3),
+                client.build(
+                    "tools/call", {"name": "echo", "arguments": {"text": HOSTILE + "\udcff"}}, 3
+                ),
                 b"-@\x00\xff%s\n" + HOSTILE.encode(),
             ]:
                 await (await client.send(request, headers)).wait()
@@ -64,7 +70,13 @@ def curl():
 async def test_the_curl_script_sends_the_same_bytes_and_runs_nothing(curl, hostile, tmp_path):
     (tmp_path / "run.sh").write_text(exported(tmp_path / "c", "curl"))
     before = len(events_in(tmp_path / "c", "frame"))
-    subprocess.run(["sh", "run.sh"], cwd=tmp_path, check=True, capture_output=True, env={**os.environ, "no_proxy": "*"})
+    subprocess.run(
+        ["sh", "run.sh"],
+        cwd=tmp_path,
+        check=True,
+        capture_output=True,
+        env={**os.environ, "no_proxy": "*"},
+    )
     frames = [
         (
             each.get("text"),
@@ -80,7 +92,9 @@ async def test_the_curl_script_sends_the_same_bytes_and_runs_nothing(curl, hosti
 async def test_in_markdown_outside_text_is_only_ever_code(hostile, tmp_path):
     blocks = MarkdownIt().parse(text := exported(tmp_path / "c", "markdown"))
     tokens = [token for block in blocks for token in block.children or [block]]
-    assert {token.type for token in tokens if "hacked" in token.content or "<b>" in token.content} == {
+    assert {
+        token.type for token in tokens if "hacked" in token.content or "<b>" in token.content
+    } == {
         "fence",
         "code_inline",
     }
@@ -90,15 +104,26 @@ async def test_in_markdown_outside_text_is_only_ever_code(hostile, tmp_path):
 async def test_har_keeps_the_bytes(hostile, tmp_path):
     log = json.loads(exported(tmp_path / "c", "har"))["log"]
     last = log["entries"][-1]
-    assert (log["version"], last["request"]["url"], last["response"]["status"]) == ("1.2", hostile.url, 400)
-    assert base64.b64decode(last["request"]["postData"]["text"]) == b"-@\x00\xff%s\n" + HOSTILE.encode()
+    assert (log["version"], last["request"]["url"], last["response"]["status"]) == (
+        "1.2",
+        hostile.url,
+        400,
+    )
+    assert (
+        base64.b64decode(last["request"]["postData"]["text"])
+        == b"-@\x00\xff%s\n" + HOSTILE.encode()
+    )
 
 
 @pytest.mark.parametrize("kind", ["markdown", "curl", "har", "capture"])
 async def test_redaction_follows_a_value_wherever_it_recurs(kind, tmp_path):
     async with client_on("modern-http", MODERN, capture=tmp_path / "c") as client:
         await call(client, "echo", text='hunter"2é')
-        await answer_of(await start_call(client, "meta", meta={"Text": {"deep": ["swordfish"]}, "kept": "visible"}))
+        await answer_of(
+            await start_call(
+                client, "meta", meta={"Text": {"deep": ["swordfish"]}, "kept": "visible"}
+            )
+        )
     text = exported(tmp_path / "c", kind, "--redact", "text")
     assert "hunter" not in text and "swordfish" not in text and "visible" in text
 
@@ -110,10 +135,20 @@ def test_an_export_never_overwrites_its_input(tmp_path):
     assert (done.returncode, (tmp_path / "c").read_bytes()) == (2, SAMPLE.read_bytes())
 
 
-@pytest.mark.parametrize("echoed", [r"pa\/ss w\u00F6rd\u003c", r"pa/ss w\\u00f6rd<", "pa%2Fss%20w%C3%B6rd%3C"])
+@pytest.mark.parametrize(
+    "echoed", [r"pa\/ss w\u00F6rd\u003c", r"pa/ss w\\u00f6rd<", "pa%2Fss%20w%C3%B6rd%3C"]
+)
 def test_redaction_knows_each_way_to_escape_a_value(echoed):
-    texts = ['{"password":"pa/ss wörd<"}', f'"{echoed}"', r'{"text":"{\"password\":\"inner\"}"}', "a=1&password=form"]
-    group = [Frame(time=0, exchange=1, direction="to-server", transport="stdio", text=text) for text in texts]
+    texts = [
+        '{"password":"pa/ss wörd<"}',
+        f'"{echoed}"',
+        r'{"text":"{\"password\":\"inner\"}"}',
+        "a=1&password=form",
+    ]
+    group = [
+        Frame(time=0, exchange=1, direction="to-server", transport="stdio", text=text)
+        for text in texts
+    ]
     redactor = Redactor(["password"], map(copy.copy, group))
     for frame in group:
         redactor.redact(frame)
@@ -130,7 +165,9 @@ def test_redaction_follows_each_of_many_values(tmp_path):
     for number in range(20_000):
         common = {"kind": "frame", "time": 1, "exchange": number, "transport": "stdio"}
         lines.append({**common, "direction": "to-server", "text": f'{{"token":"hunter{number}x"}}'})
-        lines.append({**common, "direction": "to-client", "text": f'"kept,hunter{number // 2}x,hunterx"'})
+        lines.append(
+            {**common, "direction": "to-client", "text": f'"kept,hunter{number // 2}x,hunterx"'}
+        )
     (tmp_path / "c").write_text("".join(json.dumps(line) + "\n" for line in lines))
     (tmp_path / "out").write_text(exported(tmp_path / "c", "capture", "--redact", "token"))
     texts = {event["text"] for event in events_in(tmp_path / "out", "frame")}
@@ -142,4 +179,6 @@ def test_an_export_holds_one_exchange_at_a_time(kind, monkeypatch):
     exchanges, loads, load = read_whole(SAMPLE)[0].exchanges, [], Place.load
     monkeypatch.setattr(Place, "load", lambda place: loads.append(place) or load(place))
     counts = [len(loads) for _ in export(exchanges, kind)]
-    assert max(after - before for before, after in itertools.pairwise([0, *counts])) < 20 < counts[-1]
+    assert (
+        max(after - before for before, after in itertools.pairwise([0, *counts])) < 20 < counts[-1]
+    )

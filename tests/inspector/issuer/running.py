@@ -19,10 +19,17 @@ async def protected(directory, *faults, approves=True):
     async with trio.open_nursery() as nursery:
         server, observer = await listen(0), Observer(Capture("test", directory / "issuer"))
         issuer = Issuer(
-            server.address, observer, [Client("app"), Client("robot", "s3 cret")], (), parse_faults(faults), approves
+            server.address,
+            observer,
+            [Client("app"), Client("robot", "s3 cret")],
+            (),
+            parse_faults(faults),
+            approves,
         )
         nursery.start_soon(server.run, issuer)
-        async with http_target(issuer=server.address, scope=("mcp",), capture=directory / "server") as target:
+        async with http_target(
+            issuer=server.address, scope=("mcp",), capture=directory / "server"
+        ) as target:
             yield SimpleNamespace(issuer=server.address, target=target, resource=target.url.text)
         nursery.cancel_scope.cancel()
     observer.capture.close()

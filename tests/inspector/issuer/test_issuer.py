@@ -24,8 +24,17 @@ async def send(url, form=None, body=None):
         ("Content-Length", str(len(data))),
     ]
     async with raw_http.request(url, "POST" if data else "GET", url.target, head, data) as response:
-        text, location = (await response.read_some()).decode(), dict(response.headers).get("Location", "")
-    return dict(parse_qsl(location.partition("?")[2])) if location else json.loads(text) if text[0] == "{" else text
+        text, location = (
+            (await response.read_some()).decode(),
+            dict(response.headers).get("Location", ""),
+        )
+    return (
+        dict(parse_qsl(location.partition("?")[2]))
+        if location
+        else json.loads(text)
+        if text[0] == "{"
+        else text
+    )
 
 
 def changed(fields, changes):
@@ -51,7 +60,9 @@ async def exchange(both, /, **changes):
         "redirect_uri": REDIRECT,
         "resource": both.resource,
     }
-    return await send(f"{both.issuer}/token", changed({**fields, "code_verifier": "v" * 43}, changes))
+    return await send(
+        f"{both.issuer}/token", changed({**fields, "code_verifier": "v" * 43}, changes)
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +89,9 @@ async def test_a_mistake(first, second, name, tmp_path):
     async with protected(tmp_path) as both:
         came = await authorize(both, **first)
         came = await exchange(both, code=came["code"], **second) if second else came
-    assert classes_in(tmp_path / "issuer") == [name] and (name in came if isinstance(came, str) else "error" in came)
+    assert classes_in(tmp_path / "issuer") == [name] and (
+        name in came if isinstance(came, str) else "error" in came
+    )
 
 
 @pytest.mark.parametrize("reused", ["code", "refresh-token"])
@@ -88,17 +101,30 @@ async def test_what_is_used_twice_revokes_its_grant(reused, tmp_path):
         given = await exchange(both, **grant)
         if reused != "code":
             given = await exchange(
-                both, **(grant := {"grant_type": "refresh_token", "refresh_token": given["refresh_token"]})
+                both,
+                **(
+                    grant := {
+                        "grant_type": "refresh_token",
+                        "refresh_token": given["refresh_token"],
+                    }
+                ),
             )
-        assert (await send(f"{both.issuer}/introspect", {"token": given["access_token"]}))["aud"] == both.resource
+        assert (await send(f"{both.issuer}/introspect", {"token": given["access_token"]}))[
+            "aud"
+        ] == both.resource
         assert (await exchange(both, **grant))["error"] == "invalid_grant"
-        assert await send(f"{both.issuer}/introspect", {"token": given["access_token"]}) == {"active": False}
+        assert await send(f"{both.issuer}/introspect", {"token": given["access_token"]}) == {
+            "active": False
+        }
     assert classes_in(tmp_path / "issuer") == [f"{reused}-reused"]
 
 
 async def test_the_consent_page_escapes_a_clients_words_and_decides_once(tmp_path):
     async with protected(tmp_path, approves=False) as both:
-        client = await send(f"{both.issuer}/register", body={"client_name": "<script>{0}", "redirect_uris": [REDIRECT]})
+        client = await send(
+            f"{both.issuer}/register",
+            body={"client_name": "<script>{0}", "redirect_uris": [REDIRECT]},
+        )
         page = await authorize(
             both,
             client_id=client["client_id"],
@@ -111,20 +137,29 @@ async def test_the_consent_page_escapes_a_clients_words_and_decides_once(tmp_pat
             and not re.search("<(script|b|i)>", page)
             and "never use it in production" in page
         )
-        decision = {"request": re.search('name="request" value="(.*?)"', page)[1], "decision": "deny"}
+        decision = {
+            "request": re.search('name="request" value="(.*?)"', page)[1],
+            "decision": "deny",
+        }
         assert await send(f"{both.issuer}/consent", decision) == {
             "error": "access_denied",
             "state": "s",
             "iss": both.issuer,
         }
-        assert "grant-invalid" in await send(f"{both.issuer}/consent", {**decision, "decision": "approve"})
+        assert "grant-invalid" in await send(
+            f"{both.issuer}/consent", {**decision, "decision": "approve"}
+        )
 
 
 @pytest.mark.parametrize(("path", "is_taken"), [("/client.json", True), ("/other.json", False)])
 async def test_a_client_metadata_document(path, is_taken, tmp_path):
     async def serve(stream):
         await stream.receive_some()
-        document = {"client_id": f"{origin}/client.json", "client_name": "Mine", "redirect_uris": [REDIRECT]}
+        document = {
+            "client_id": f"{origin}/client.json",
+            "client_name": "Mine",
+            "redirect_uris": [REDIRECT],
+        }
         await stream.send_all(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(document).encode())
 
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")

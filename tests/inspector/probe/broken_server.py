@@ -10,7 +10,11 @@ FAULT = sys.argv[1]
 
 
 def error(request_id, code):
-    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": 0 if FAULT == "own-code" else code, "message": "no"}}
+    return {
+        "jsonrpc": "2.0",
+        "id": request_id,
+        "error": {"code": 0 if FAULT == "own-code" else code, "message": "no"},
+    }
 
 
 def answer(frame):
@@ -21,13 +25,27 @@ def answer(frame):
         return os._exit(1) if FAULT == "dies" else threading.Event().wait()
     try:
         message = json.loads(frame.decode())
-        request_id, method, params = message.get("id"), message["method"], dict(message.get("params") or {})
+        request_id, method, params = (
+            message.get("id"),
+            message["method"],
+            dict(message.get("params") or {}),
+        )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return None if FAULT in ("silent", "mute-on-junk") else error(None, -32603 if FAULT == "rule-a" else -32700)
+        return (
+            None
+            if FAULT in ("silent", "mute-on-junk")
+            else error(None, -32603 if FAULT == "rule-a" else -32700)
+        )
     if request_id is None or (FAULT == "silent" and method != "initialize"):
         return None
-    if not isinstance(params.get("_meta", {}), dict | None) and (FAULT != "late-rule-c" or method == "tools/call"):
-        return None if FAULT == "mute-on-meta" else error(request_id, -32603 if "rule-c" in FAULT else -32600)
+    if not isinstance(params.get("_meta", {}), dict | None) and (
+        FAULT != "late-rule-c" or method == "tools/call"
+    ):
+        return (
+            None
+            if FAULT == "mute-on-meta"
+            else error(request_id, -32603 if "rule-c" in FAULT else -32600)
+        )
     if method == "tools/call":
         print("a tool was called:", ascii(params.get("name")), file=sys.stderr)
     results = {
@@ -37,8 +55,14 @@ def answer(frame):
             "serverInfo": {"name": "broken", "version": "1"},
         },
         "ping": {},
-        "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object", "exclusiveMinimum": True}}]},
-        "tools/call": {"content": [{"type": "text", "text": dict(params.get("arguments") or {}).get("text", "")}]},
+        "tools/list": {
+            "tools": [{"name": "echo", "inputSchema": {"type": "object", "exclusiveMinimum": True}}]
+        },
+        "tools/call": {
+            "content": [
+                {"type": "text", "text": dict(params.get("arguments") or {}).get("text", "")}
+            ]
+        },
     }
     return (
         {"jsonrpc": "2.0", "id": request_id, "result": results[method]}
@@ -51,7 +75,15 @@ def flood(frame, write):
     """After the handshake, each request draws 1 GB of notifications."""
     if FAULT == "floods" and b"initialize" not in frame:
         for _ in range(1000):
-            write(encode({"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "x" * 2**20}}))
+            write(
+                encode(
+                    {
+                        "jsonrpc": "2.0",
+                        "method": "notifications/message",
+                        "params": {"data": "x" * 2**20},
+                    }
+                )
+            )
 
 
 def encode(message):
@@ -69,7 +101,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         try:
-            flood(frame, lambda data: self.wfile.write(b"%x\r\ndata: %s\n\n\r\n" % (len(data) + 8, data)))
+            flood(
+                frame,
+                lambda data: self.wfile.write(b"%x\r\ndata: %s\n\n\r\n" % (len(data) + 8, data)),
+            )
             event = b"data: %s\n\n" % encode(response) if response else b": none\n\n"
             self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(event), event))
         except UnicodeEncodeError:

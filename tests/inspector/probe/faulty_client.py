@@ -32,7 +32,11 @@ def ask(number, method, **params):
             while FAULT == "floods":
                 send(method="notifications/example")
             return {"error": "not JSON"}
-        if FAULT == "any-line" or message.get("id") == number or (FAULT == "misreads" and "result" in message):
+        if (
+            FAULT == "any-line"
+            or message.get("id") == number
+            or (FAULT == "misreads" and "result" in message)
+        ):
             return message
         if FAULT == "logs":
             print('{"level":"debug"}')
@@ -40,7 +44,11 @@ def ask(number, method, **params):
 
 
 if "error" in ask(
-    0, "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo={"name": "a", "version": "1"}
+    0,
+    "initialize",
+    protocolVersion="2025-11-25",
+    capabilities={},
+    clientInfo={"name": "a", "version": "1"},
 ):
     sys.exit("no handshake")
 if FAULT != "no-initialized":

@@ -18,7 +18,17 @@ from inspector.wire.examples import answer_to
 from refserver.events.capture import Capture
 from refserver.handlers.exceptions import leaves
 from tests.peers.node import PEERS, REASON, has_peers
-from tests.support import REFINSPECT, ROOT, TIMEOUT, events_in, eventually, is_running, listening, need, run_cli
+from tests.support import (
+    REFINSPECT,
+    ROOT,
+    TIMEOUT,
+    events_in,
+    eventually,
+    is_running,
+    listening,
+    need,
+    run_cli,
+)
 
 FAULTY = (sys.executable, "-IS", str(Path(__file__).with_name("faulty_client.py")))
 
@@ -45,7 +55,10 @@ class OwnClient(driver.Driver):
                 await stage.changed.park()
             scope.deadline = trio.current_time() + 1
 
-        run, target = driver.Run(stage), Target(command=tuple(server)) if server[1:] else Target(Url.parse(server[0]))
+        run, target = (
+            driver.Run(stage),
+            Target(command=tuple(server)) if server[1:] else Target(Url.parse(server[0])),
+        )
         is_busy(False)
         async with trio.open_nursery() as nursery:
             nursery.cancel_scope.deadline = trio.current_time() + 3 * TIMEOUT
@@ -58,7 +71,9 @@ class OwnClient(driver.Driver):
                     await session.listed("tools/list")
                     for text in ("first", "second"):
                         try:
-                            line = await session.request("tools/call", {"name": "echo", "arguments": {"text": text}})
+                            line = await session.request(
+                                "tools/call", {"name": "echo", "arguments": {"text": text}}
+                            )
                         except CallFailed as failure:
                             line = {"error": str(failure)}
                         run.printed.append(driver._printed(json.dumps(line).encode()))
@@ -69,12 +84,18 @@ class OwnClient(driver.Driver):
         return run
 
 
-@pytest.mark.parametrize(("transport", "era"), [("stdio", "modern"), ("stdio", "legacy"), ("http", None)])
+@pytest.mark.parametrize(
+    ("transport", "era"), [("stdio", "modern"), ("stdio", "legacy"), ("http", None)]
+)
 async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, era, tmp_path):
     probe = ClientProbe(OwnClient((), transport, TIMEOUT, TIMEOUT), Capture("test", tmp_path / "c"))
     await probe.find_eras((era,) if era else ("modern", "legacy"))
     await probe.run(probe.plan(catalogue.built_in()), lambda finding: None)
-    assert [(each.name, each.reason) for each in probe.findings if each.verdict not in ("passes", "differs")] == []
+    assert [
+        (each.name, each.reason)
+        for each in probe.findings
+        if each.verdict not in ("passes", "differs")
+    ] == []
     assert len(probe.findings) > 90
     # What is called valid is so by the checks too, but for a content type of the future.
     accused = {
@@ -82,14 +103,17 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
         for each in read_whole(tmp_path / "c")[0].exchanges
         if any(note.party == "server" for note in each.notes)
     }
-    assert accused & {case.name for case in catalogue.built_in() if case.family == "unusual"} == {"block-unknown"}
+    assert accused & {case.name for case in catalogue.built_in() if case.family == "unusual"} == {
+        "block-unknown"
+    }
 
 
 def test_there_are_enough_cases_and_the_released_sample_loads():
     cases = catalogue.built_in()
     assert (
         len(cases) > 100
-        and sum("stdio" in each.transports and not (each.eras or each.revisions) for each in cases) > 60
+        and sum("stdio" in each.transports and not (each.eras or each.revisions) for each in cases)
+        > 60
     )
     assert len(catalogue.load([ROOT / "tests/samples/client-cases-v1.toml"], [])) == 2
 
@@ -113,15 +137,23 @@ def test_there_are_enough_cases_and_the_released_sample_loads():
 )
 def test_each_symptom_is_caught(fault, case, symptom, verdict, tmp_path, monkeypatch):
     monkeypatch.setenv("CHILD_FILE", str(tmp_path / "child"))
-    status, [finding] = faulty(fault, "--only", case, "--timeout", 1 if fault == "stalls" else TIMEOUT)
-    assert (finding["symptom"], finding["verdict"], status) == (symptom, verdict, verdict == "fails")
+    status, [finding] = faulty(
+        fault, "--only", case, "--timeout", 1 if fault == "stalls" else TIMEOUT
+    )
+    assert (finding["symptom"], finding["verdict"], status) == (
+        symptom,
+        verdict,
+        verdict == "fails",
+    )
     if fault == "stalls":
         trio.run(eventually, lambda: not is_running(int((tmp_path / "child").read_text())))
 
 
 def test_a_client_that_takes_any_line_for_its_answer_is_found_by_the_wire_alone():
     _, findings = faulty("any-line", "--only", "notification*", "--only", "*-first")
-    assert sum((each["verdict"], each["symptom"]) == ("fails", "misreads") for each in findings) >= 5
+    assert (
+        sum((each["verdict"], each["symptom"]) == ("fails", "misreads") for each in findings) >= 5
+    )
 
 
 def test_what_the_client_sends_is_checked_and_the_run_is_a_capture(tmp_path):
@@ -142,8 +174,15 @@ def test_a_driver_that_fails_the_plain_session_is_told_why():
 def test_one_case_is_served_until_stopped():
     serve = (*REFINSPECT, "probe-client", "--serve", "c-meta-string")
     with listening(*serve, "--port", 0) as server:
-        for target in (["--url", server.url], ["--url", server.url], ["--", *serve, "--transport", "stdio"]):
-            assert b"_meta is not an object" in run_cli("refinspect", "call", "echo", "text=a", *target).stderr
+        for target in (
+            ["--url", server.url],
+            ["--url", server.url],
+            ["--", *serve, "--transport", "stdio"],
+        ):
+            assert (
+                b"_meta is not an object"
+                in run_cli("refinspect", "call", "echo", "text=a", *target).stderr
+            )
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -154,7 +193,15 @@ def test_the_drivers_in_the_docs_run(command, transport):
     need(command[0] != "node" or has_peers(), REASON)
     script = PEERS / "drivers" / command[1]
     _, findings = probe_client(
-        "--transport", transport, "--only", "cursor-opaque", "--timeout", TIMEOUT, "--", command[0], script
+        "--transport",
+        transport,
+        "--only",
+        "cursor-opaque",
+        "--timeout",
+        TIMEOUT,
+        "--",
+        command[0],
+        script,
     )
     assert {each["verdict"] for each in findings} == {"passes"} and script.read_text() in (
         ROOT / "docs/probe.md"

@@ -13,10 +13,21 @@ import trio
 
 from inspector.client.target import own_server
 from inspector.probe import case_files, catalogue
-from tests.support import LEGACY, MODERN, REFINSPECT, ROOT, events_in, eventually, listening, run_cli
+from tests.support import (
+    LEGACY,
+    MODERN,
+    REFINSPECT,
+    ROOT,
+    events_in,
+    eventually,
+    listening,
+    run_cli,
+)
 
 BROKEN = (sys.executable, str(Path(__file__).with_name("broken_server.py")))
-ALL_TOOLS = [word for kind, (name, _) in catalogue.OWN_TOOLS.items() for word in (f"--{kind}-tool", name)]
+ALL_TOOLS = [
+    word for kind, (name, _) in catalogue.OWN_TOOLS.items() for word in (f"--{kind}-tool", name)
+]
 
 
 def probe(*arguments):
@@ -39,9 +50,14 @@ def test_refserver_passes_every_case_and_the_run_is_a_capture(transport, tmp_pat
     with target_of(transport, own_server("stdio"), own_server("http", "--port", "0")) as target:
         status, report = probe(*ALL_TOOLS, "--timeout", 20, "--capture", tmp_path / "run", *target)
     assert [each for each in report["findings"] if each["verdict"] != "passes"] == []
-    assert (status, report["eras"]) == (0, {"modern": MODERN, "legacy": LEGACY}) and report["summary"]["passes"] > 150
+    assert (status, report["eras"]) == (0, {"modern": MODERN, "legacy": LEGACY}) and report[
+        "summary"
+    ]["passes"] > 150
     checked = json.loads(run_cli("refinspect", "check", "--json", tmp_path / "run").stdout)
-    assert checked["exchanges"] > 300 and [each for each in checked["findings"] if each["party"] == "server"] == []
+    assert (
+        checked["exchanges"] > 300
+        and [each for each in checked["findings"] if each["party"] == "server"] == []
+    )
 
 
 @pytest.mark.parametrize(
@@ -68,7 +84,11 @@ def test_each_verdict_can_occur(fault, transport, case, verdict, symptom):
     with target_of(transport, (*BROKEN, fault), (*BROKEN, fault, "http")) as target:
         status, report = probe("--only", case, "--echo-tool", "echo", *target)
     [finding] = report["findings"]
-    assert (finding["verdict"], finding["symptom"], status) == (verdict, symptom, verdict == "fails")
+    assert (finding["verdict"], finding["symptom"], status) == (
+        verdict,
+        symptom,
+        verdict == "fails",
+    )
     assert report["eras"] == {"legacy": LEGACY}
     assert (
         finding["skipped"] == "needs --crash-tool"
@@ -78,41 +98,71 @@ def test_each_verdict_can_occur(fault, transport, case, verdict, symptom):
 
 
 def test_a_server_that_died_is_restarted_and_no_tool_of_its_own_is_called(tmp_path):
-    _, report = probe("--only", "a-*", "--only", "tool-*", "--capture", tmp_path / "run", "--", *BROKEN, "dies")
+    _, report = probe(
+        "--only", "a-*", "--only", "tool-*", "--capture", tmp_path / "run", "--", *BROKEN, "dies"
+    )
     assert report["summary"]["fails"] > 3 and report["summary"]["passes"] > 3
-    called = {event["exception"] for event in events_in(tmp_path / "run", "report") if "tool" in event["exception"]}
+    called = {
+        event["exception"]
+        for event in events_in(tmp_path / "run", "report")
+        if "tool" in event["exception"]
+    }
     assert called == {"a tool was called: 'no-such-tool'"}
 
 
 def test_a_baseline_and_each_format(tmp_path):
     def run(*arguments):
         return run_cli(
-            "refinspect", "probe", "--only", "c-meta-string", "--only", "id-zero", *arguments, "--", *BROKEN, "rule-c"
+            "refinspect",
+            "probe",
+            "--only",
+            "c-meta-string",
+            "--only",
+            "id-zero",
+            *arguments,
+            "--",
+            *BROKEN,
+            "rule-c",
         )
 
     text = run("--write-baseline", tmp_path / "known")
-    assert text.returncode == 1 and b"fails c-meta-string@legacy" in text.stdout and b"jsonrpc.org" in text.stdout
+    assert (
+        text.returncode == 1
+        and b"fails c-meta-string@legacy" in text.stdout
+        and b"jsonrpc.org" in text.stdout
+    )
     suite = ElementTree.fromstring(run("--format", "junit").stdout)
-    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("testcase/failure"))) == ("2", "1", 1)
+    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("testcase/failure"))) == (
+        "2",
+        "1",
+        1,
+    )
     excused = run("--baseline", tmp_path / "known", "--format", "markdown")
     assert excused.returncode == 0 and b"## known: `c-meta-string@legacy`" in excused.stdout
 
 
 @pytest.mark.parametrize("sample", ["cases-v1.toml", "cases-v1.json"])
 def test_a_case_file_of_each_released_version_runs(sample):
-    _, report = probe("--cases", ROOT / "tests/samples" / sample, "--only", "mine/", "--", *own_server("stdio"))
+    _, report = probe(
+        "--cases", ROOT / "tests/samples" / sample, "--only", "mine/", "--", *own_server("stdio")
+    )
     assert [each["verdict"] for each in report["findings"]] == ["passes"] * 3
 
 
 def test_the_catalogue_is_written_out_whole(tmp_path):
     run_cli("refinspect", "cases", "--json", "-o", tmp_path / "all.json")
     assert catalogue.load([tmp_path / "all.json"]) == catalogue.built_in()
-    modern_run, _ = json.loads(run_cli("refinspect", "cases", "--expand", "--only", "a-key-in-params").stdout)["runs"]
+    modern_run, _ = json.loads(
+        run_cli("refinspect", "cases", "--expand", "--only", "a-key-in-params").stdout
+    )["runs"]
     assert (
         b'"\xff":1' in base64.b64decode(modern_run["body_base64"])
         and ["Mcp-Method", "server/discover"] in modern_run["headers"]
     )
-    assert modern_run["expect"] == {"answers": [{"kind": "error", "id": "none", "code": -32700}], "status": "400"}
+    assert modern_run["expect"] == {
+        "answers": [{"kind": "error", "id": "none", "code": -32700}],
+        "status": "400",
+    }
 
 
 CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
@@ -140,36 +190,72 @@ def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
 @pytest.mark.parametrize(("options", "status"), [([], 2), (["--serial"], 0)])
 def test_cases_that_could_not_run_are_not_a_pass(options, status, tmp_path):
     only_one = "import fcntl, os, sys; lock = os.open(sys.argv[1], os.O_CREAT); os.set_inheritable(lock, True); "
-    only_one += "fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB); os.execv(sys.argv[2], sys.argv[2:])"
+    only_one += (
+        "fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB); os.execv(sys.argv[2], sys.argv[2:])"
+    )
     cases = ["--only", "json-cut-*", "--only", "json-comment", "--era", "legacy", "--timeout", 1]
     slow = (sys.executable, "-c", only_one, tmp_path / "lock", *BROKEN, "mute-on-junk")
     assert run_cli("refinspect", "probe", *cases, *options, "--", *slow).returncode == status
 
 
 def test_a_quick_run_checks_the_lists_and_groups_its_findings(tmp_path):
-    done = run_cli("refinspect", "probe", "--quick", "--capture", tmp_path / "c", "--", *BROKEN, "bad-list")
+    done = run_cli(
+        "refinspect", "probe", "--quick", "--capture", tmp_path / "c", "--", *BROKEN, "bad-list"
+    )
     text = done.stdout.decode()
-    assert done.returncode == 1 and text.startswith("fails lists/invalid-schema@legacy") and "exclusiveMinimum" in text
+    assert (
+        done.returncode == 1
+        and text.startswith("fails lists/invalid-schema@legacy")
+        and "exclusiveMinimum" in text
+    )
     assert "refinspect probe --only lists/invalid-schema --era legacy --" in text
-    assert {"lists@legacy", "id-zero@legacy"} < {frame.get("case") for frame in events_in(tmp_path / "c", "frame")}
+    assert {"lists@legacy", "id-zero@legacy"} < {
+        frame.get("case") for frame in events_in(tmp_path / "c", "frame")
+    }
     assert set(catalogue.QUICK) < {case.name for case in catalogue.built_in()}
 
 
 def test_findings_of_one_cause_are_one_entry_with_the_stderr_of_the_death():
-    text = run_cli("refinspect", "probe", "--only", "a-key-in-*", "--", *BROKEN, "dies").stdout.decode()
-    assert len(re.findall(r"^fails .* and \d+ more with this cause", text, re.MULTILINE)) == text.count("  again") == 1
+    text = run_cli(
+        "refinspect", "probe", "--only", "a-key-in-*", "--", *BROKEN, "dies"
+    ).stdout.decode()
+    assert (
+        len(re.findall(r"^fails .* and \d+ more with this cause", text, re.MULTILINE))
+        == text.count("  again")
+        == 1
+    )
     assert re.search(r"stderr +UnicodeDecodeError", text)
 
 
 def test_rule_c_is_found_in_a_server_that_reads_meta_only_in_a_tool_call():
-    _, report = probe("--only", "c-meta-string*", "--echo-tool", "echo", "--", *BROKEN, "late-rule-c")
-    assert [each["case"] for each in report["findings"] if each["verdict"] == "fails"] == ["c-meta-string-in-tool-call"]
+    _, report = probe(
+        "--only", "c-meta-string*", "--echo-tool", "echo", "--", *BROKEN, "late-rule-c"
+    )
+    assert [each["case"] for each in report["findings"] if each["verdict"] == "fails"] == [
+        "c-meta-string-in-tool-call"
+    ]
 
 
 def test_ctrl_c_keeps_what_has_been_found(tmp_path):
-    command = [*REFINSPECT, "probe", "--json", "--timeout", "100", "--capture", tmp_path / "c", "--", *BROKEN, "hangs"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=ROOT) as process:
-        trio.run(eventually, lambda: (tmp_path / "c").exists() and b'"case":"a-' in (tmp_path / "c").read_bytes())
+    command = [
+        *REFINSPECT,
+        "probe",
+        "--json",
+        "--timeout",
+        "100",
+        "--capture",
+        tmp_path / "c",
+        "--",
+        *BROKEN,
+        "hangs",
+    ]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=ROOT
+    ) as process:
+        trio.run(
+            eventually,
+            lambda: (tmp_path / "c").exists() and b'"case":"a-' in (tmp_path / "c").read_bytes(),
+        )
         process.send_signal(signal.SIGINT)
         assert json.load(process.stdout)["findings"][0]["name"] == "lists@legacy"
     assert process.returncode
@@ -185,8 +271,11 @@ def test_expanded_cases_have_no_placeholder_and_say_what_silence_is():
 def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_array(tmp_path):
     send = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"a"},${meta}}}'
     rows = [
-        {"name": f"mine/{text}", "send": send, "expect": f'result result.content[0].text="{text}"'} for text in "ab"
+        {"name": f"mine/{text}", "send": send, "expect": f'result result.content[0].text="{text}"'}
+        for text in "ab"
     ]
     (tmp_path / "mine.json").write_text(f"// Mine\n{json.dumps({'version': 1, 'case': rows})}")
-    _, report = probe("--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio"))
+    _, report = probe(
+        "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio")
+    )
     assert [each["verdict"] for each in report["findings"]] == ["passes", "differs"]

@@ -43,16 +43,22 @@ async def recording(transport, capture):
 
 @pytest.mark.parametrize("recorded", ["stdio", "http"])
 @pytest.mark.parametrize("replayed", ["stdio", "http"])
-async def test_the_demo_replays_against_a_fresh_server_with_no_difference(recorded, replayed, tmp_path):
+async def test_the_demo_replays_against_a_fresh_server_with_no_difference(
+    recorded, replayed, tmp_path
+):
     async with recording(recorded, tmp_path / "c") as target:
         await tour(target)
-    assert {"key-not-utf8", "response-unencodable", "meta-not-object", "cancelled", "handler-exception"} < set(
-        classes_in(tmp_path / "c")
-    )
+    assert {
+        "key-not-utf8",
+        "response-unencodable",
+        "meta-not-object",
+        "cancelled",
+        "handler-exception",
+    } < set(classes_in(tmp_path / "c"))
     done = replay(tmp_path / "c", replayed)
-    assert done.returncode == 0 and re.search(rb"^2\d exchanges replayed, no difference", done.stdout, re.MULTILINE), (
-        done.stdout
-    )
+    assert done.returncode == 0 and re.search(
+        rb"^2\d exchanges replayed, no difference", done.stdout, re.MULTILINE
+    ), done.stdout
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -69,15 +75,31 @@ async def test_task_ids_are_rebound_and_the_polls_read_as_one_call(transport, tm
 
 def test_replay_shows_where_the_answers_differ_and_exits_1():
     done = replay(SAMPLE, "http", "--strict")
-    assert done.returncode == 1 and re.search(rb"error.code\n +recorded -32603\n +now +-32700", done.stdout)
+    assert done.returncode == 1 and re.search(
+        rb"error.code\n +recorded -32603\n +now +-32700", done.stdout
+    )
 
 
 def test_a_smaller_capture_brings_its_handshake_and_replays(tmp_path):
-    (tmp_path / "small").write_text(exported(SAMPLE, "capture", "--filter", "tool:crash era:legacy"))
-    assert [row[0] for row in rows(tmp_path / "small")[0]] == ["initialize", "notifications/initialized", "tools/call"]
-    with http_process() as server:  # the sample is from a release that had no tasks on this revision
+    (tmp_path / "small").write_text(
+        exported(SAMPLE, "capture", "--filter", "tool:crash era:legacy")
+    )
+    assert [row[0] for row in rows(tmp_path / "small")[0]] == [
+        "initialize",
+        "notifications/initialized",
+        "tools/call",
+    ]
+    with (
+        http_process() as server
+    ):  # the sample is from a release that had no tasks on this revision
         done = run_cli(
-            "refinspect", "replay", tmp_path / "small", "--url", server.url, "--ignore", "result.capabilities.tasks"
+            "refinspect",
+            "replay",
+            tmp_path / "small",
+            "--url",
+            server.url,
+            "--ignore",
+            "result.capabilities.tasks",
         )
     assert done.stdout == b"3 exchanges replayed, no difference\n"
 
@@ -94,7 +116,11 @@ def test_a_smaller_capture_brings_its_handshake_and_replays(tmp_path):
 def test_replay_ignores_only_what_a_server_makes_up(recorded, now, path, tmp_path):
     def server(*results):
         lines = "".join(f'{{"jsonrpc":"2.0","id":1,"result":{{{each}}}}}\n' for each in results)
-        return sys.executable, "-c", f"import sys; input(); print({lines!r}, flush=True); sys.stdin.read()"
+        return (
+            sys.executable,
+            "-c",
+            f"import sys; input(); print({lines!r}, flush=True); sys.stdin.read()",
+        )
 
     run_cli(
         "refinspect",

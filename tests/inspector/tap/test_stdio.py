@@ -17,12 +17,27 @@ from hypothesis import strategies as st
 from inspector.capture.observer import StdioWatch
 from inspector.tap import recording
 from refserver.events.capture import Capture, is_live
-from tests.support import REFINSPECT, ROOT, TIMEOUT, classes_in, events_in, eventually, is_running, modern, run_cli
+from tests.support import (
+    REFINSPECT,
+    ROOT,
+    TIMEOUT,
+    classes_in,
+    events_in,
+    eventually,
+    is_running,
+    modern,
+    run_cli,
+)
 
 
 @contextmanager
 def tapping(code, *options, **streams):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
+    pipes = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        **streams,
+    }
     command = [*REFINSPECT, "tap", *map(str, options), "--", sys.executable, "-c", code]
     with subprocess.Popen(command, cwd=ROOT, bufsize=0, **pipes) as tap:
         try:
@@ -54,11 +69,15 @@ pauses = st.sampled_from([0, 0, 0.001, 0.05])
     st.lists(pauses | st.just(0.6), max_size=4),
 )
 @example([(94_000, 0), (2100, 0)], b"", 4096, [0.05] * 25)
-def test_output_equals_input_for_any_sizes_pacing_and_moment_of_exit(script, tail, read_size, last_pauses):
+def test_output_equals_input_for_any_sizes_pacing_and_moment_of_exit(
+    script, tail, read_size, last_pauses
+):
     code = ANSWERS.format(script=script, tail=tail)
     due, came = subprocess.check_output([sys.executable, "-c", code]), bytearray()
     with tapping(code) as tap:
-        tap.stdin.write(b"".join(modern("tools/call", count, name="t") + b"\n" for count, _ in script))
+        tap.stdin.write(
+            b"".join(modern("tools/call", count, name="t") + b"\n" for count, _ in script)
+        )
         while chunk := tap.stdout.read(read_size):
             came += chunk
             if (reads_left := (len(due) - len(came)) // read_size) < len(last_pauses):
@@ -68,11 +87,15 @@ def test_output_equals_input_for_any_sizes_pacing_and_moment_of_exit(script, tai
 
 def test_traffic_passes_while_the_checks_stand_still_and_the_capture_is_whole_in_the_end(tmp_path):
     with tapping(
-        "import sys\nfor line in sys.stdin: print(line, end='', flush=True)", "--capture", tmp_path / "c"
+        "import sys\nfor line in sys.stdin: print(line, end='', flush=True)",
+        "--capture",
+        tmp_path / "c",
     ) as tap:
         tap.stdin.write(b"0\n")
         assert tap.stdout.readline() == b"0\n"
-        children = subprocess.check_output(["ps", "-o", "pid=,args=", "--ppid", str(tap.pid)], text=True).splitlines()
+        children = subprocess.check_output(
+            ["ps", "-o", "pid=,args=", "--ppid", str(tap.pid)], text=True
+        ).splitlines()
         [checker] = [int(line.split()[0]) for line in children if "inspector" in line]
         os.kill(checker, signal.SIGSTOP)
         try:
@@ -88,10 +111,17 @@ def test_traffic_passes_while_the_checks_stand_still_and_the_capture_is_whole_in
 
 def test_checks_that_fall_behind_are_put_off_and_that_is_said(tmp_path, capfd):
     backlog, long_ago = recording._Backlog(), time.time() - 60
-    for step in [(long_ago, 1, StdioWatch, ("test",)), (long_ago, 1, "server_wrote", (b"a banner\n",)), None]:
+    for step in [
+        (long_ago, 1, StdioWatch, ("test",)),
+        (long_ago, 1, "server_wrote", (b"a banner\n",)),
+        None,
+    ]:
         backlog.put(step)
     recording._record(backlog, Capture("test", tmp_path / "c"))
-    assert classes_in(tmp_path / "c") == ["checks-put-off"] and "refinspect check" in capfd.readouterr().err
+    assert (
+        classes_in(tmp_path / "c") == ["checks-put-off"]
+        and "refinspect check" in capfd.readouterr().err
+    )
     assert b"stray-output" in run_cli("refinspect", "check", tmp_path / "c").stdout
 
 
@@ -124,7 +154,9 @@ while (came := signal.sigwaitinfo({2, 15})).si_signo == 2:
 """
 
 
-@pytest.mark.skipif(not hasattr(signal, "sigwaitinfo"), reason="this system cannot say who sent a signal")
+@pytest.mark.skipif(
+    not hasattr(signal, "sigwaitinfo"), reason="this system cannot say who sent a signal"
+)
 def test_ctrl_c_in_a_terminal_reaches_the_server_once():
     leader, follower = pty.openpty()
 

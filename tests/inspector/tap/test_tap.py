@@ -52,7 +52,11 @@ def test_any_bytes_pass_unchanged_in_both_directions(is_capture_broken, captures
         captures.write_text("a file, where the directory should be")
     data = bytes(range(256)) * 3000 + b"\r\n\n no newline"
     done = tap_python(CAT, input=data)
-    assert (done.stdout == data, done.returncode, done.stderr.count(b"\n")) == (True, 0, is_capture_broken)
+    assert (done.stdout == data, done.returncode, done.stderr.count(b"\n")) == (
+        True,
+        0,
+        is_capture_broken,
+    )
 
 
 def test_stderr_and_the_exit_status_are_passed_on_and_reported(captures):
@@ -66,11 +70,16 @@ def test_stderr_and_the_exit_status_are_passed_on_and_reported(captures):
     assert "Traceback" in trace["traceback"]
 
 
-@pytest.mark.parametrize(("handler", "status"), [("lambda *_: sys.exit(7)", 7), ("signal.SIG_DFL", -signal.SIGTERM)])
+@pytest.mark.parametrize(
+    ("handler", "status"), [("lambda *_: sys.exit(7)", 7), ("signal.SIG_DFL", -signal.SIGTERM)]
+)
 def test_a_signal_reaches_the_server_and_the_tap_ends_as_it_did(handler, status):
     code = f"import signal, sys; signal.signal(signal.SIGTERM, {handler}); print('up', flush=True); sys.stdin.read()"
     with subprocess.Popen(
-        [*REFINSPECT, "tap", "--", sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT
+        [*REFINSPECT, "tap", "--", sys.executable, "-c", code],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        cwd=ROOT,
     ) as tap:
         assert tap.stdout.readline() == b"up\n"
         tap.terminate()
@@ -99,7 +108,11 @@ async def test_both_sides_of_the_tap_see_the_same_bytes(transport, tmp_path):
         await tour(target)
 
     def frames(name):
-        events = [event for exchange in read_whole(tmp_path / name)[0].exchanges for event in exchange.events()]
+        events = [
+            event
+            for exchange in read_whole(tmp_path / name)[0].exchanges
+            for event in exchange.events()
+        ]
         return sorted(
             (event.direction, event.data)
             for event in events
@@ -107,7 +120,9 @@ async def test_both_sides_of_the_tap_see_the_same_bytes(transport, tmp_path):
         )
 
     assert frames("tap") == frames("server") and len(frames("tap")) > 30
-    assert classes_in(tmp_path / "server").count("cancelled") == 2  # over HTTP, one is a disconnect passed on
+    assert (
+        classes_in(tmp_path / "server").count("cancelled") == 2
+    )  # over HTTP, one is a disconnect passed on
     assert {event["party"] for event in events_in(tmp_path / "tap", "classification")} == {"client"}
 
 
@@ -119,7 +134,9 @@ FAULTS = {
     "delay=0.1": lambda sent: ids(sent) == [1],
     "drop": lambda sent: 1 not in ids(sent),
     "duplicate": lambda sent: ids(sent) == [1, 1],
-    "cut": lambda sent: sent.ending in ("cut", "exit") and not any(each.endswith(b"}}") for each in sent.frames),
+    "cut": lambda sent: (
+        sent.ending in ("cut", "exit") and not any(each.endswith(b"}}") for each in sent.frames)
+    ),
     "bad-key": lambda sent: sent.frames[0].startswith(b'{"\xff"'),
     "retype-id": lambda sent: ids(sent) == ["1"],
     "banner": lambda sent: sent.frames[0].startswith(b"Server") and sent.response_to(1),
@@ -137,22 +154,37 @@ WAYS = [("stdio", MODERN), ("http", MODERN), ("http", LEGACY)]
     [
         (fault, *way)
         for fault in FAULTS
-        for way in {"banner": WAYS[:1], "expire-session": WAYS[2:]}.get(fault, WAYS[:2] if "probe" in fault else WAYS)
+        for way in {"banner": WAYS[:1], "expire-session": WAYS[2:]}.get(
+            fault, WAYS[:2] if "probe" in fault else WAYS
+        )
     ],
 )
-async def test_a_fault_spoils_its_method_shows_as_injected_and_is_not_the_servers(fault, transport, revision, tmp_path):
-    async with tapped(transport, tmp_path, "--fault", f"{fault}:tools/call") as target, open_link(target) as link:
+async def test_a_fault_spoils_its_method_shows_as_injected_and_is_not_the_servers(
+    fault, transport, revision, tmp_path
+):
+    async with (
+        tapped(transport, tmp_path, "--fault", f"{fault}:tools/call") as target,
+        open_link(target) as link,
+    ):
         await (client := Client(link, revision)).handshake()
         sent = await start_call(client, "echo", text="x")
         await eventually(lambda: classes_in(tmp_path / "tap"))
-        if fault in ("drop", "probe-silence"):  # a later answer shows that this one is not merely late
+        if fault in (
+            "drop",
+            "probe-silence",
+        ):  # a later answer shows that this one is not merely late
             await client.call("tools/list", timeout=TIMEOUT)
         await sent.wait(
-            lambda: (sent.frames or fault in ("drop", "cut", "probe-silence")) and FAULTS[fault](sent), TIMEOUT
+            lambda: (
+                (sent.frames or fault in ("drop", "cut", "probe-silence")) and FAULTS[fault](sent)
+            ),
+            TIMEOUT,
         )
         assert FAULTS[fault](sent)
     assert classes_in(tmp_path / "tap") == ["fault-injected"]
-    assert [each.method for each in read_whole(tmp_path / "tap")[0].exchanges if each.is_injected] == ["tools/call"]
+    assert [
+        each.method for each in read_whole(tmp_path / "tap")[0].exchanges if each.is_injected
+    ] == ["tools/call"]
     assert run_cli("refinspect", "check", tmp_path / "tap").returncode == 0
 
 
@@ -160,7 +192,12 @@ async def test_a_dead_upstream_is_answered_with_the_requests_id_and_the_guards_h
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with listening(
-            *REFINSPECT, "tap", "--url", f"http://127.0.0.1:{unused.getsockname()[1]}/mcp", "--port", 0
+            *REFINSPECT,
+            "tap",
+            "--url",
+            f"http://127.0.0.1:{unused.getsockname()[1]}/mcp",
+            "--port",
+            0,
         ) as tap:
             async with open_link(Target(Url.parse(tap.url))) as link:
                 client, body = Client(link, MODERN), modern("tools/list", "mine")
@@ -171,7 +208,9 @@ async def test_a_dead_upstream_is_answered_with_the_requests_id_and_the_guards_h
                     ({"Host": "foreign.example"}, "host-forbidden"),
                 ]:
                     assert class_of(await answer_of(await client.send(body, changes), None)) == name
-                as_to_a_proxy = await link.send(Outgoing(body, client.headers_for(body), target=tap.url))
+                as_to_a_proxy = await link.send(
+                    Outgoing(body, client.headers_for(body), target=tap.url)
+                )
                 assert class_of(await answer_of(as_to_a_proxy, None)) == "unknown-path"
 
 
@@ -186,19 +225,37 @@ async def test_an_https_upstream_is_verified(is_trusted, tmp_path):
         with suppress(trio.BrokenResourceError):
             await stream.receive_some()
             await stream.send_all(
-                b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+                b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
+                % (len(body), body)
             )
 
     async with trio.open_nursery() as nursery:
         [listener] = await nursery.start(
-            partial(trio.serve_ssl_over_tcp, upstream, 0, context, host="127.0.0.1", https_compatible=True)
+            partial(
+                trio.serve_ssl_over_tcp,
+                upstream,
+                0,
+                context,
+                host="127.0.0.1",
+                https_compatible=True,
+            )
         )
         url = f"https://127.0.0.1:{listener.transport_listener.socket.getsockname()[1]}/mcp"
         with listening(
-            *REFINSPECT, "tap", "--url", url, "--port", 0, env={**os.environ, "SSL_CERT_FILE": str(tmp_path / "ca.pem")}
+            *REFINSPECT,
+            "tap",
+            "--url",
+            url,
+            "--port",
+            0,
+            env={**os.environ, "SSL_CERT_FILE": str(tmp_path / "ca.pem")},
         ) as tap:
             async with open_link(Target(Url.parse(tap.url))) as link:
-                await answer_of(sent := await Client(link, LEGACY).send({"jsonrpc": "2.0", "id": 1, "method": "ping"}))
+                await answer_of(
+                    sent := await Client(link, LEGACY).send(
+                        {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+                    )
+                )
         nursery.cancel_scope.cancel()
     assert sent.status == (200 if is_trusted else 502)
 
@@ -206,22 +263,39 @@ async def test_an_https_upstream_is_verified(is_trusted, tmp_path):
 def test_check_exits_1_on_a_broken_must_in_each_format(tmp_path):
     tap_python("print('a banner \\x1b[31m')", "--capture", tmp_path / "c")
     text, as_json, as_junit = (
-        run_cli("refinspect", "check", tmp_path / "c", "--format", kind) for kind in ("text", "json", "junit")
+        run_cli("refinspect", "check", tmp_path / "c", "--format", kind)
+        for kind in ("text", "json", "junit")
     )
     assert {text.returncode, as_json.returncode, as_junit.returncode} == {1}
     assert b"stray-output" in text.stdout and b"\x1b" not in text.stdout
-    assert json.loads(as_json.stdout)["broken"] == int(ElementTree.fromstring(as_junit.stdout).get("failures")) == 1
+    assert (
+        json.loads(as_json.stdout)["broken"]
+        == int(ElementTree.fromstring(as_junit.stdout).get("failures"))
+        == 1
+    )
     assert run_cli("refinspect", "check", tmp_path / "c", "--party", "client").returncode == 0
 
 
-def test_a_fault_that_does_not_apply_changes_nothing_and_a_second_start_gets_its_own_capture(tmp_path):
+def test_a_fault_that_does_not_apply_changes_nothing_and_a_second_start_gets_its_own_capture(
+    tmp_path,
+):
     data = b"a\r\n\n\n  \npartial"
-    runs = [tap_python(CAT, "--fault", "drop:other", "--capture", tmp_path / "c.jsonl", input=data) for _ in range(2)]
+    runs = [
+        tap_python(CAT, "--fault", "drop:other", "--capture", tmp_path / "c.jsonl", input=data)
+        for _ in range(2)
+    ]
     assert [run.stdout for run in runs] == [data, data] and (tmp_path / "c-2.jsonl").exists()
 
 
 def test_a_server_finds_its_stdout_closed_when_the_client_closes_the_taps():
-    command = [*REFINSPECT, "tap", "--", "sh", "-c", "for n in $(seq 600); do echo hi; sleep 0.05; done"]
+    command = [
+        *REFINSPECT,
+        "tap",
+        "--",
+        "sh",
+        "-c",
+        "for n in $(seq 600); do echo hi; sleep 0.05; done",
+    ]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT) as tap:
         tap.stdout.close()
         assert tap.wait(TIMEOUT) == -signal.SIGPIPE
@@ -231,4 +305,8 @@ async def test_other_paths_are_passed_on_and_not_checked(tmp_path):
     async with tapped("http", tmp_path) as target, open_link(target) as link:
         headers = [("Host", target.url.authority), ("Content-Length", "3")]
         await (sent := await link.send(Outgoing(b"a=1", headers, target="/token"))).wait()
-    assert (sent.status, classes_in(tmp_path / "server"), classes_in(tmp_path / "tap")) == (404, ["unknown-path"], [])
+    assert (sent.status, classes_in(tmp_path / "server"), classes_in(tmp_path / "tap")) == (
+        404,
+        ["unknown-path"],
+        [],
+    )

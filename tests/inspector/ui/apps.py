@@ -15,7 +15,11 @@ def grow() -> str:
     return "grown"
 
 
-FORM = {"type": "object", "properties": {HOSTILE: {"type": "string", "default": HOSTILE}}, "required": [HOSTILE]}
+FORM = {
+    "type": "object",
+    "properties": {HOSTILE: {"type": "string", "default": HOSTILE}},
+    "required": [HOSTILE],
+}
 
 
 @hostile.tool(description=HOSTILE, title=HOSTILE)

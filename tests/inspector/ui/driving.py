@@ -39,7 +39,9 @@ class User:
         """As a terminal sends it, without the pilot's wait for an idle CPU after each key."""
         for character in text:
             self.app.post_message(
-                Key(character, None) if character[1:] else Key(_character_to_key(character), character)
+                Key(character, None)
+                if character[1:]
+                else Key(_character_to_key(character), character)
             )
         await self.pilot.pause()
 

@@ -76,15 +76,25 @@ def test_from_the_empty_screen_a_rule_is_sent_seen_exported_run_and_replayed(
         commands.extend([await user.exports("curl"), await user.exports("capture")])
 
     drive(script, SMALL, child=child)
-    assert code.encode() in subprocess.run(commands[0], capture_output=True, env={**os.environ, "no_proxy": "*"}).stdout
+    assert (
+        code.encode()
+        in subprocess.run(
+            commands[0], capture_output=True, env={**os.environ, "no_proxy": "*"}
+        ).stdout
+    )
     assert run_cli(*commands[1], cwd=tmp_path).stdout == b"1 exchanges replayed, no difference\n"
 
 
 def test_the_demo_and_a_stdio_server_that_someone_else_starts_both_show(child):
     async def script(user):
         await user.until(lambda: len(user.overview.view.reports) == 8)
-        assert len({(each.transport, each.era) for each in user.overview.view.exchanges if each.era}) == 4
-        await asyncio.to_thread(run_cli, "refserver", "stdio", input=modern("tools/call", name="greet"))
+        assert (
+            len({(each.transport, each.era) for each in user.overview.view.exchanges if each.era})
+            == 4
+        )
+        await asyncio.to_thread(
+            run_cli, "refserver", "stdio", input=modern("tools/call", name="greet")
+        )
         await user.sees("tools/call greet", "Hello, World!")
         await user.sees("That was the tour")
         await user.press("n")
@@ -98,13 +108,22 @@ def test_what_is_sent_is_what_is_shown_and_overrides_hold(child, captures):
     async def script(user):
         await user.composes("tool echo", '"text": "text"')
         composer = user.app.composer
-        composer.head.text = composer.head.text.replace("Mcp-Name: echo", r"Mcp-Name: \xff").replace("Accept", "X-Was")
+        composer.head.text = composer.head.text.replace(
+            "Mcp-Name: echo", r"Mcp-Name: \xff"
+        ).replace("Accept", "X-Was")
         composer.body.text = composer.body.text.replace('"text": "text"', r'"text": "\x00\xfe"')
         await user.press("ctrl+s")
         await user.hears("-32700")
         [frame] = [each for each in events_in(captures, "frame") if "base64" in each]
-        shown = [line.replace(r"\xff", "\xff").split(": ", 1) for line in composer.head.text.split("\n")[1:]]
-        assert frame["headers"] == shown and "Accept" not in dict(shown) and dict(shown)["Mcp-Name"] == "\xff"
+        shown = [
+            line.replace(r"\xff", "\xff").split(": ", 1)
+            for line in composer.head.text.split("\n")[1:]
+        ]
+        assert (
+            frame["headers"] == shown
+            and "Accept" not in dict(shown)
+            and dict(shown)["Mcp-Name"] == "\xff"
+        )
         assert base64.b64decode(frame["base64"]) == compact(composer.body.text).encode().replace(
             rb"\x00\xfe", b"\x00\xfe"
         )
@@ -127,7 +146,9 @@ def test_a_question_is_answered_and_a_call_cancelled_by_hand(target, revision, c
         await user.press("ctrl+n", "ctrl+s")
         await user.hears("Hello, text!")
         await user.composes("tool sleep", '"sleep"')
-        user.app.composer.body.text = re.sub(r'("seconds": ?)1', r"\g<1>600", user.app.composer.body.text)
+        user.app.composer.body.text = re.sub(
+            r'("seconds": ?)1', r"\g<1>600", user.app.composer.body.text
+        )
         await user.press("ctrl+s", "escape")
         await user.sees("pending")
         await user.press("c", "ctrl+k", "escape")
@@ -207,7 +228,8 @@ def test_finding_things():
         await user.pilot.click("#classifications", offset=(3, 5))
         await user.sees("params._meta is an array, not an object", "the client's fault")
         assert (
-            overview.view.exchanges[overview.exchanges.cursor].outcome == "-32602" and overview.reports.cursor is None
+            overview.view.exchanges[overview.exchanges.cursor].outcome == "-32602"
+            and overview.reports.cursor is None
         )
         await user.press("slash", *"metod:x")
         await user.sees("did you mean method?")
@@ -244,14 +266,20 @@ def test_pause_holds_the_view_and_loses_nothing():
 def test_the_screen_says_what_was_skipped(tmp_path):
     (tmp_path / "c").write_bytes(b"".join([LINES[0], b"junk\n", *LINES[1:], b'{"kind']))
     drive(
-        lambda user: user.sees("skipped 1 damaged line (2); the last line is cut short", "23 exchanges"),
+        lambda user: user.sees(
+            "skipped 1 damaged line (2); the last line is cut short", "23 exchanges"
+        ),
         file=CaptureReader(tmp_path / "c"),
     )
 
 
 def test_outside_text_stays_text_on_every_screen(tmp_path):
     body = json.dumps(
-        {"id": HOSTILE, "method": "initialize", "params": {"name": HOSTILE, "clientInfo": {"name": HOSTILE}}},
+        {
+            "id": HOSTILE,
+            "method": "initialize",
+            "params": {"name": HOSTILE, "clientInfo": {"name": HOSTILE}},
+        },
         ensure_ascii=False,
     )
     common = {"time": 1, "exchange": 1, "class": HOSTILE}
@@ -266,10 +294,18 @@ def test_outside_text_stays_text_on_every_screen(tmp_path):
             "text": body + HOSTILE,
             "headers": [[HOSTILE, HOSTILE]],
         },
-        {"kind": "classification", **common, "detail": HOSTILE, "party": HOSTILE, "effect": HOSTILE},
+        {
+            "kind": "classification",
+            **common,
+            "detail": HOSTILE,
+            "party": HOSTILE,
+            "effect": HOSTILE,
+        },
         {"kind": "report", **common, "exception": HOSTILE, "traceback": HOSTILE},
     ]
-    (path := tmp_path / "[red]\x1b.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    (path := tmp_path / "[red]\x1b.jsonl").write_text(
+        "".join(json.dumps(event) + "\n" for event in events)
+    )
 
     async def script(user):
         for keys in (
@@ -321,7 +357,9 @@ def test_the_main_screens(name, snap_compare, utc):
             pilot.app.composer.body.notify_style_update()
             pilot.app.composer.body.refresh()
 
-    assert snap_compare(Inspector(file=CaptureReader(SAMPLE)), terminal_size=size, run_before=prepare)
+    assert snap_compare(
+        Inspector(file=CaptureReader(SAMPLE)), terminal_size=size, run_before=prepare
+    )
 
 
 def test_the_scrollbar_shows_where_a_list_is_that_scrolled_before_it_had_one():
@@ -337,12 +375,19 @@ def test_the_scrollbar_shows_where_a_list_is_that_scrolled_before_it_had_one():
 
 
 @pytest.mark.parametrize("ending", ["quit", "kill", "terminate"])
-def test_in_a_terminal_it_takes_a_free_port_honours_no_color_and_leaves_no_child(ending, captures, request):
+def test_in_a_terminal_it_takes_a_free_port_honours_no_color_and_leaves_no_child(
+    ending, captures, request
+):
     leader, follower = pty.openpty()
     fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
     with suppress(OSError):  # if this fails, the port is taken already
         request.addfinalizer(socket.create_server(("127.0.0.1", 8000)).close)
-    environment = {**os.environ, "NO_COLOR": "1", "TERM": "xterm-256color", "COLORTERM": "truecolor"}
+    environment = {
+        **os.environ,
+        "NO_COLOR": "1",
+        "TERM": "xterm-256color",
+        "COLORTERM": "truecolor",
+    }
     with subprocess.Popen(
         REFINSPECT, stdin=follower, stdout=follower, stderr=follower, env=environment, cwd=ROOT
     ) as process:
@@ -359,5 +404,7 @@ def test_in_a_terminal_it_takes_a_free_port_honours_no_color_and_leaves_no_child
     assert ending == "kill" or b"\x1b[?1049l" in output  # it left the alternate screen
     os.close(leader)
     assert int(re.search(rb"127\.0\.0\.1:(\d+)/mcp", output)[1]) > 8000
-    assert all(len(set(colour)) == 1 for colour in re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", output))
+    assert all(
+        len(set(colour)) == 1 for colour in re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", output)
+    )
     trio.run(eventually, lambda: not is_live(capture))

@@ -17,7 +17,11 @@ from tests.support import events_in
 
 
 def app(name):
-    return [Target(command=own_server("stdio", "--no-capture", "--app", f"tests.inspector.ui.apps:{name}"))]
+    return [
+        Target(
+            command=own_server("stdio", "--no-capture", "--app", f"tests.inspector.ui.apps:{name}")
+        )
+    ]
 
 
 async def opens(user, name, era="modern"):
@@ -69,7 +73,9 @@ def test_a_question_is_answered_in_place_and_a_call_is_cancelled(era):
         await user.press("ctrl+k")
         await user.sees("· cancelled")
         await user.press("escape", "escape")
-        await user.until(lambda: any(each.outcome == "cancelled" for each in user.overview.view.exchanges))
+        await user.until(
+            lambda: any(each.outcome == "cancelled" for each in user.overview.view.exchanges)
+        )
 
     # The one is captured by the server, and the other by the inspector.
     drive(script, targets=[Target(command=own_server("stdio", "--no-capture"))] * (era == "legacy"))
@@ -124,7 +130,10 @@ def test_outside_text_stays_text_in_the_browser():
 
 def test_a_server_starts_only_when_it_is_chosen_and_its_failure_is_told(tmp_path):
     def failing(name):
-        return Target(command=(sys.executable, "-c", f"open({str(tmp_path / name)!r}, 'w'); exit('no key')"), name=name)
+        return Target(
+            command=(sys.executable, "-c", f"open({str(tmp_path / name)!r}, 'w'); exit('no key')"),
+            name=name,
+        )
 
     async def script(user):
         await user.press("b")
@@ -192,9 +201,18 @@ def test_the_viewer_searches_folds_and_saves(tmp_path, monkeypatch):
 
 
 def test_text_is_laid_out_as_text_and_found_across_rows():
-    laid = rows.rows_of(json.dumps({"text": "one\ntwo " + "x" * 30 + "needle\x1b", "n": 1}).encode(), 40)
-    assert laid[1:4] == ['  "text": ↓', "    │ one", "    │ two " + "x" * 30] and laid[4] == "    │ needle\\x1b"
-    assert (rows.find(laid, "XXXneedle", 0, 1), rows.find(laid, "one", 0, -1), rows.find(laid, "no", 0, 1)) == (
+    laid = rows.rows_of(
+        json.dumps({"text": "one\ntwo " + "x" * 30 + "needle\x1b", "n": 1}).encode(), 40
+    )
+    assert (
+        laid[1:4] == ['  "text": ↓', "    │ one", "    │ two " + "x" * 30]
+        and laid[4] == "    │ needle\\x1b"
+    )
+    assert (
+        rows.find(laid, "XXXneedle", 0, 1),
+        rows.find(laid, "one", 0, -1),
+        rows.find(laid, "no", 0, 1),
+    ) == (
         3,
         2,
         None,
@@ -214,7 +232,9 @@ def test_a_question_is_drawn_in_both_eras_and_exported(tmp_path, monkeypatch):
         await user.press("enter")
         await user.sees("← Request")
         await user.press("d", "e")
-        await user.sees("legacy http", "modern http", " elicitation/create ─│", "input_required", "+ answers")
+        await user.sees(
+            "legacy http", "modern http", " elicitation/create ─│", "input_required", "+ answers"
+        )
         await user.press("m")
         await user.sees("Exported")
 
@@ -238,7 +258,9 @@ def test_history_outlasts_the_run_without_credentials(tmp_path):
     with ChildServer(0, []) as child:
         drive(script, child=child)
     stored = (tmp_path / "state/mcp-refserver/history.json").read_text()
-    assert "hello" in History().entries[0][0].body and "hunter2" not in stored and "sk-0" not in stored
+    assert (
+        "hello" in History().entries[0][0].body and "hunter2" not in stored and "sk-0" not in stored
+    )
 
 
 def test_after_the_composer_the_highlighted_row_is_the_one_in_detail():
@@ -246,6 +268,8 @@ def test_after_the_composer_the_highlighted_row_is_the_one_in_detail():
         await user.sees("23 exchanges")
         await user.press("c", "escape")
         await user.until(lambda: user.overview.selected is not user.overview.view.exchanges[0])
-        assert user.overview.view.exchanges[user.overview.exchanges.cursor] is user.overview.selected
+        assert (
+            user.overview.view.exchanges[user.overview.exchanges.cursor] is user.overview.selected
+        )
 
     drive(script, file=CaptureReader(SAMPLE))

@@ -40,10 +40,15 @@ cuts = st.lists(st.integers(0, 60), max_size=6)
 def test_framing_is_the_same_however_the_stream_is_cut(data, cuts):
     splitter = LineSplitter(limit=8)
     lines = [line for chunk in [*in_chunks(data, cuts), b""] for line in splitter.feed(chunk)]
-    assert lines == [(line[:8], len(line)) for line in data.split(b"\n") if line.strip(b" \t\r") or len(line) > 8]
+    assert lines == [
+        (line[:8], len(line)) for line in data.split(b"\n") if line.strip(b" \t\r") or len(line) > 8
+    ]
 
 
-@given(made_of(b"\n", b"\r", b"\r\n", b"data", b":", b" ", b"id", b"event", b"\xef\xbb\xbf", b"\n\n"), cuts)
+@given(
+    made_of(b"\n", b"\r", b"\r\n", b"data", b":", b" ", b"id", b"event", b"\xef\xbb\xbf", b"\n\n"),
+    cuts,
+)
 def test_sse_is_the_same_however_the_stream_is_cut_and_loses_no_byte(data, cuts):
     parser = SseParser()
     events = [event for chunk in in_chunks(data, cuts) for event in parser.feed(chunk)]
@@ -53,12 +58,32 @@ def test_sse_is_the_same_however_the_stream_is_cut_and_loses_no_byte(data, cuts)
 
 def test_sse_fields():
     events = SseParser().feed(b": hi\r\rid: 7\nevent:e\ndata:  a\xe2\x80\xa8\r\ndata\n\n")
-    assert [event[:3] for event in events] == [(b"", "message", None), (b" a\xe2\x80\xa8\n", "e", "7")]
+    assert [event[:3] for event in events] == [
+        (b"", "message", None),
+        (b" a\xe2\x80\xa8\n", "e", "7"),
+    ]
 
 
-@given(made_of(b"\\", b"x", b"41", b"\xff", b"\x1b", b"\n", b"\r", b"\xe2\x80\xa8", b"\xc3\xa9", b"${repeat:2:a}"))
+@given(
+    made_of(
+        b"\\",
+        b"x",
+        b"41",
+        b"\xff",
+        b"\x1b",
+        b"\n",
+        b"\r",
+        b"\xe2\x80\xa8",
+        b"\xc3\xa9",
+        b"${repeat:2:a}",
+    )
+)
 def test_any_bytes_survive_the_composer_and_are_safe_to_show(data):
-    assert Draft("", body_text(data)).outgoing(is_http=False).body == to_bytes(to_text(data, multiline=False)) == data
+    assert (
+        Draft("", body_text(data)).outgoing(is_http=False).body
+        == to_bytes(to_text(data, multiline=False))
+        == data
+    )
     assert visible(to_text(data), multiline=True) == to_text(data)
 
 
@@ -71,7 +96,9 @@ EXCHANGES = read_whole(SAMPLE)[0].exchanges
 
 @given(
     st.lists(
-        st.sampled_from([*'-!:" \\x', "is", "status", "class", "code", "tool", "4xx", "32600", "pending"])
+        st.sampled_from(
+            [*'-!:" \\x', "is", "status", "class", "code", "tool", "4xx", "32600", "pending"]
+        )
         | st.text(max_size=2),
         max_size=8,
     )
@@ -112,7 +139,9 @@ def test_the_decoder_raises_nothing_but_problems_and_misses_no_bad_text(data):
         assert tolerated or codec.is_encodable(json.dumps(value, ensure_ascii=False))
 
 
-FIELDS = sorted({key for line in LINES for key in json.loads(line)} | {"parent", "size", "ending", "injected"})
+FIELDS = sorted(
+    {key for line in LINES for key in json.loads(line)} | {"parent", "size", "ending", "injected"}
+)
 changes = st.tuples(st.sampled_from(FIELDS), values) | st.tuples(
     st.just("text"), frames().map(lambda data: data.decode(errors="replace"))
 )
@@ -125,7 +154,9 @@ def test_any_capture_is_shown_checked_and_exported(tmp_path_factory, edits):
         events[index][key] = value
     touched = [json.loads(LINES[index])["exchange"] for index, _ in edits]
     kept = [
-        event for event, line in zip(events, LINES, strict=True) if json.loads(line).get("exchange", 1) in [1, *touched]
+        event
+        for event, line in zip(events, LINES, strict=True)
+        if json.loads(line).get("exchange", 1) in [1, *touched]
     ]
     path = tmp_path_factory.getbasetemp() / "fuzzed.jsonl"
     path.write_text("".join(json.dumps(event) + "\n" for event in kept))
@@ -134,6 +165,12 @@ def test_any_capture_is_shown_checked_and_exported(tmp_path_factory, edits):
     shown = ["".join(export(traffic.exchanges, kind, ["name"])) for kind in FORMATS][:2]
     for exchange in traffic.exchanges:
         loaded = exchange.events()
-        shown += [detail_text.summary(exchange, loaded, _DARK, 74).plain, detail_text.reports(loaded, _DARK).plain]
-        shown += [detail_text.frames(loaded, way, 0, _DARK, pretty=True).plain for way in ("to-server", "to-client")]
+        shown += [
+            detail_text.summary(exchange, loaded, _DARK, 74).plain,
+            detail_text.reports(loaded, _DARK).plain,
+        ]
+        shown += [
+            detail_text.frames(loaded, way, 0, _DARK, pretty=True).plain
+            for way in ("to-server", "to-client")
+        ]
     assert all(visible(text, multiline=True) == text for text in shown)

@@ -12,4 +12,6 @@ def test_a_traceback_stays_together_however_it_is_cut():
         for entry in grouper.feed(bytes([byte]))
     ]
     assert entries + grouper.feed(b"") == ["starting", f"it failed\n{trace}", stack, "bye"]
-    assert [headline(entry) for entry in entries[1:]] == ["ValueError: last", "Error: boom"][: len(entries) - 1]
+    assert [headline(entry) for entry in entries[1:]] == ["ValueError: last", "Error: boom"][
+        : len(entries) - 1
+    ]

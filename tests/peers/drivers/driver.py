@@ -7,7 +7,11 @@ from mcp.client.client import Client
 
 
 async def main(target, *args):
-    server = target if target.startswith("http") else StdioServerParameters(command=target, args=list(args))
+    server = (
+        target
+        if target.startswith("http")
+        else StdioServerParameters(command=target, args=list(args))
+    )
     async with Client(server) as client:
         page = await client.list_tools()
         while page.next_cursor is not None:

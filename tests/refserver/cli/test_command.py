@@ -59,7 +59,12 @@ def answers(completed):
 
 
 def start_stdio(*arguments, **options):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    pipes = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        **options,
+    }
     return subprocess.Popen(own_server("stdio", *map(str, arguments)), cwd=ROOT, **pipes)
 
 
@@ -75,7 +80,10 @@ def test_a_flood_is_answered_in_full_under_a_small_in_flight_limit(tool):
 
 async def test_at_the_in_flight_limit_a_reply_and_a_cancellation_get_through():
     async with client_on("stdio", LEGACY, None, {"elicitation": {}}, max_in_flight=2) as client:
-        asking, _ = await start_call(client, "ask", 1), await start_call(client, "sleep", 2, seconds=600)
+        asking, _ = (
+            await start_call(client, "ask", 1),
+            await start_call(client, "sleep", 2, seconds=600),
+        )
         assert class_of(await call(client, "echo", text="x")) == "over-capacity"
         assert "result" in await ask(client, "ping")
         await client.tell(client.build("notifications/cancelled", {"requestId": 2}))
@@ -87,19 +95,25 @@ async def test_at_the_in_flight_limit_a_reply_and_a_cancellation_get_through():
 async def test_subscriptions_are_limited():
     async with client_on("in-process", MODERN, max_subscriptions=1) as client:
         await message_of(await client.send(LISTEN), "notifications/subscriptions/acknowledged")
-        assert class_of(await ask(client, "subscriptions/listen", notifications={})) == "over-capacity"
+        assert (
+            class_of(await ask(client, "subscriptions/listen", notifications={})) == "over-capacity"
+        )
 
 
 def test_refusals_just_before_the_end_of_input_are_written():
     assert len(answers(run_cli("refserver", "stdio", input=b"{\n" * 50 + b"{"))) == 51
 
 
-@pytest.mark.parametrize(("tool", "text"), [("crash", ""), ("missing", ""), ("echo", "\udcff"), ("fail", "")])
+@pytest.mark.parametrize(
+    ("tool", "text"), [("crash", ""), ("missing", ""), ("echo", "\udcff"), ("fail", "")]
+)
 async def test_a_failed_request_is_freed_without_the_collector(tool, text):
     gc.collect()
     gc.disable()
     try:
-        async with apps.register(refserver.Server("test", exception_reporter=lambda *_: None)).connect() as connection:
+        async with apps.register(
+            refserver.Server("test", exception_reporter=lambda *_: None)
+        ).connect() as connection:
             await connection.handle_json(modern("tools/call", name=tool, arguments={"text": text}))
         assert not [
             each
@@ -160,7 +174,11 @@ def test_a_signal_ends_subscriptions_gracefully_and_leaves_the_terminal_sane(num
         process.send_signal(number)
         output, errors = process.communicate(timeout=TIMEOUT)
     ended, cut = map(json.loads, output.splitlines())
-    assert (ended["id"], ended["result"]["resultType"], class_of(cut)) == ("s", "complete", "shutting-down")
+    assert (ended["id"], ended["result"]["resultType"], class_of(cut)) == (
+        "s",
+        "complete",
+        "shutting-down",
+    )
     assert (process.returncode, errors, os.get_blocking(follower), termios.tcgetattr(follower)) == (
         0,
         b"",
@@ -180,7 +198,9 @@ async def test_a_signal_ends_http_streams_before_their_connections():
             process.terminate()
             for stream in streams:
                 await stream.wait(timeout=TIMEOUT)
-        assert [stream.ending for stream in streams] == ["complete", "complete"] and streams[0].response_to("s")
+        assert [stream.ending for stream in streams] == ["complete", "complete"] and streams[
+            0
+        ].response_to("s")
         assert (process.wait(TIMEOUT), process.said) == (0, [])
 
 
@@ -203,7 +223,12 @@ def test_a_capture_is_private_exact_and_opens_after_a_kill(captures):
         process.kill()
     [file] = captures.iterdir()
     assert [stat.S_IMODE(each.stat().st_mode) for each in (captures, file)] == [0o700, 0o600]
-    assert [event["kind"] for event in events_in(file)] == ["header", "frame", "classification", "frame"]
+    assert [event["kind"] for event in events_in(file)] == [
+        "header",
+        "frame",
+        "classification",
+        "frame",
+    ]
     assert events_in(file)[1]["base64"] == "eyL/IjoxfQ0="
     assert b"key-not-utf8" in run_cli("refinspect", "export", file).stdout
 
@@ -229,11 +254,20 @@ def test_the_default_directory_loses_its_oldest_parts_and_nothing_else(captures,
     Capture("named", named := captures / "20200101-000000-1-abcd-0001.jsonl").close()
     capture = Capture("test")
     for number in range(300):
-        capture.write(Frame(time=0, exchange=number, direction="to-server", transport="stdio", text="x" * 1000))
+        capture.write(
+            Frame(
+                time=0, exchange=number, direction="to-server", transport="stdio", text="x" * 1000
+            )
+        )
     capture.close()
     live.close()
     kept = [event["exchange"] for event in events_in(captures, "frame")]
-    assert kept == list(range(kept[0], 300)) and 20 < len(kept) < 50 and named.exists() and live.path.exists()
+    assert (
+        kept == list(range(kept[0], 300))
+        and 20 < len(kept) < 50
+        and named.exists()
+        and live.path.exists()
+    )
 
 
 async def test_the_library_captures_only_when_asked(captures):
@@ -267,19 +301,37 @@ async def test_an_exception_in_the_callers_block_comes_back_as_it_was():
 )
 def test_a_mistake_gets_one_line(arguments, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        done = run_cli("refserver", *(taken.getsockname()[1] if each == "TAKEN" else each for each in arguments))
-    assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (2, b"", 1) and cause in done.stderr.decode()
+        done = run_cli(
+            "refserver",
+            *(taken.getsockname()[1] if each == "TAKEN" else each for each in arguments),
+        )
+    assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (
+        2,
+        b"",
+        1,
+    ) and cause in done.stderr.decode()
 
 
 def test_explain_finds_a_class_or_a_code_and_the_doc_is_current():
     assert b"rfc8259" in run_cli("refserver", "explain", "key-not-utf8").stdout
     assert run_cli("refserver", "explain", "-32020").stdout.startswith(b"header-mismatch\n")
-    assert all(name.encode() in table for table in [run_cli("refserver", "explain").stdout] for name in CLASSES)
-    assert run_cli("refserver", "explain", "--markdown").stdout == (ROOT / "docs/errors.md").read_bytes()
+    assert all(
+        name.encode() in table
+        for table in [run_cli("refserver", "explain").stdout]
+        for name in CLASSES
+    )
+    assert (
+        run_cli("refserver", "explain", "--markdown").stdout
+        == (ROOT / "docs/errors.md").read_bytes()
+    )
 
 
 def test_codes_are_spelled_in_the_table_alone_and_each_class_named_is_in_it():
-    source = "\n".join(path.read_text() for path in (ROOT / "refserver").rglob("*.py") if "showcase" not in path.parts)
+    source = "\n".join(
+        path.read_text()
+        for path in (ROOT / "refserver").rglob("*.py")
+        if "showcase" not in path.parts
+    )
     assert not re.findall(r"-32\d{3}", source)
     source += "\n".join(path.read_text() for path in (ROOT / "inspector").rglob("*.py"))
     assert set(re.findall(r'Problem\(\s*"([\w-]+)"', source)) <= set(CLASSES)
@@ -304,8 +356,14 @@ def test_the_public_names_are_those_that_were_released():
         ("refserver.cli.command", "textual inspector hypercorn mcp"),
         ("inspector.commands.main, inspector.tap.http", "textual mcp"),
         ("inspector.commands.call", "textual hypercorn refserver.server"),
-        ("inspector.commands.main", "hypercorn h11 inspector.capture inspector.client inspector.probe"),
-        ("inspector.commands.export, inspector.commands.check", "hypercorn h11 inspector.client inspector.probe"),
+        (
+            "inspector.commands.main",
+            "hypercorn h11 inspector.capture inspector.client inspector.probe",
+        ),
+        (
+            "inspector.commands.export, inspector.commands.check",
+            "hypercorn h11 inspector.client inspector.probe",
+        ),
         ("inspector.commands.tap", "hypercorn inspector.export inspector.probe"),
         ("inspector.commands.probe, inspector.commands.replay", "hypercorn textual inspector.tap"),
     ],

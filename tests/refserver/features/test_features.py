@@ -53,14 +53,20 @@ async def test_schemas_come_from_type_hints():
 
     @server.tool
     def move(
-        to: Point, speed: Annotated[int, msgspec.Meta(ge=1, description="Steps.")] = 1, how: Literal["walk"] = "walk"
+        to: Point,
+        speed: Annotated[int, msgspec.Meta(ge=1, description="Steps.")] = 1,
+        how: Literal["walk"] = "walk",
     ) -> Point:
         """Move."""
         return Point(to.x * speed, to.y)
 
     async with client_on("in-process", MODERN, server) as client:
         [tool] = (await ask(client, "tools/list"))["result"]["tools"]
-        assert (tool["description"], tool["inputSchema"]["required"], tool["outputSchema"]["required"]) == (
+        assert (
+            tool["description"],
+            tool["inputSchema"]["required"],
+            tool["outputSchema"]["required"],
+        ) == (
             "Move.",
             ["to"],
             ["x"],
@@ -72,15 +78,24 @@ async def test_schemas_come_from_type_hints():
             "default": 1,
         }
         moved = await call(client, "move", to={"x": 2.0}, speed=3)
-        assert moved["result"]["structuredContent"] == json.loads(text_of(moved)) == {"x": 6, "y": 0}
-        assert "arguments.to.x: expected `int`, got `str`" in text_of(await call(client, "move", to={"x": "2"}))
+        assert (
+            moved["result"]["structuredContent"] == json.loads(text_of(moved)) == {"x": 6, "y": 0}
+        )
+        assert "arguments.to.x: expected `int`, got `str`" in text_of(
+            await call(client, "move", to={"x": "2"})
+        )
         assert (await call(client, "move", to={"x": 1}, how="\ud800"))["result"]["isError"]
 
 
 async def test_a_schema_given_by_hand_is_enforced_and_bad_text_passes_it():
     async with client_on("in-process", MODERN) as client:
-        assert "phone" in text_of(await call(client, "json_schema_2020_12_tool", contactMethod="phone", email="a"))
-        assert text_of(await call(client, "json_schema_2020_12_tool", email="\udcff")) == "Received email."
+        assert "phone" in text_of(
+            await call(client, "json_schema_2020_12_tool", contactMethod="phone", email="a")
+        )
+        assert (
+            text_of(await call(client, "json_schema_2020_12_tool", email="\udcff"))
+            == "Received email."
+        )
 
 
 @pytest.mark.parametrize("result", [{"total": "1"}, "text", None, ToolResult("text")])
@@ -98,11 +113,16 @@ async def test_output_that_fails_its_schema_is_an_internal_error(result):
 
 
 @pytest.mark.parametrize(("revision", "is_structured"), [(LEGACY, False), (MODERN, True)])
-async def test_structured_output_that_is_no_object_needs_the_modern_revision(revision, is_structured):
+async def test_structured_output_that_is_no_object_needs_the_modern_revision(
+    revision, is_structured
+):
     server = quiet()
     server.tool(name="list", output_schema={"type": "array"})(lambda: [1])
     async with client_on("in-process", revision, server) as client:
-        [tool], called = (await ask(client, "tools/list"))["result"]["tools"], await call(client, "list")
+        [tool], called = (
+            (await ask(client, "tools/list"))["result"]["tools"],
+            await call(client, "list"),
+        )
     assert ("outputSchema" in tool, "structuredContent" in called["result"], text_of(called)) == (
         is_structured,
         is_structured,
@@ -115,7 +135,9 @@ async def test_sync_handlers_block_no_other_request():
     server.tool(name="meet")(lambda: str(everyone.wait()))
     async with client_on("in-process", MODERN, server) as client:
         calls = [await start_call(client, "meet", number) for number in range(60)]
-        assert {int(text_of(await answer_of(sent, number))) for number, sent in enumerate(calls)} == set(range(60))
+        assert {
+            int(text_of(await answer_of(sent, number))) for number, sent in enumerate(calls)
+        } == set(range(60))
 
 
 async def test_a_tool_error_inside_a_handlers_own_nursery_is_still_one():
@@ -134,7 +156,10 @@ def takes(x: int): ...
 
 
 def header(name, **field):
-    return {"type": "object", "properties": {"x": {"type": "string", "x-mcp-header": name, **field}}}
+    return {
+        "type": "object",
+        "properties": {"x": {"type": "string", "x-mcp-header": name, **field}},
+    }
 
 
 @eras
@@ -143,32 +168,58 @@ async def test_resources_and_templates(revision):
     server.resource("files://{number}/{+path}.txt")(lambda number, path: f"{number} {path}")
     async with client_on("in-process", revision, server) as client:
         read = await ask(client, "resources/read", uri="files://1/a%20b/c.d.txt")
-        assert read["result"]["contents"] == [{"uri": "files://1/a%20b/c.d.txt", "text": "1 a b/c.d"}]
-        assert "blob" in (await ask(client, "resources/read", uri="test://static-binary"))["result"]["contents"][0]
+        assert read["result"]["contents"] == [
+            {"uri": "files://1/a%20b/c.d.txt", "text": "1 a b/c.d"}
+        ]
+        assert (
+            "blob"
+            in (await ask(client, "resources/read", uri="test://static-binary"))["result"][
+                "contents"
+            ][0]
+        )
         missing = (await ask(client, "resources/read", uri="rules://z"))["error"]
-        assert (missing["code"], missing["data"]["uri"]) == (-32002 if revision == LEGACY else -32602, "rules://z")
+        assert (missing["code"], missing["data"]["uri"]) == (
+            -32002 if revision == LEGACY else -32602,
+            "rules://z",
+        )
 
 
 @eras
 async def test_prompts_and_completion(revision):
     server = quiet()
 
-    @server.prompt(complete={"count": lambda typed, others: [f"{others['topic']}{number}" for number in range(150)]})
+    @server.prompt(
+        complete={
+            "count": lambda typed, others: [f"{others['topic']}{number}" for number in range(150)]
+        }
+    )
     def quiz(topic: str, count: int = 1):
         return [f"{count + 1} on {topic}", ("assistant", Content.text("Ready."))]
 
     async with client_on("in-process", revision, server) as client:
-        got = (await ask(client, "prompts/get", name="quiz", arguments={"topic": "t", "count": "2"}))["result"]
+        got = (
+            await ask(client, "prompts/get", name="quiz", arguments={"topic": "t", "count": "2"})
+        )["result"]
         assert [(each["role"], each["content"]["text"]) for each in got["messages"]] == [
             ("user", "3 on t"),
             ("assistant", "Ready."),
         ]
         assert (await ask(client, "prompts/get", name="quiz"))["error"]["code"] == -32602
-        params = {"argument": {"name": "count", "value": ""}, "context": {"arguments": {"topic": "t"}}}
-        done = (await ask(client, "completion/complete", ref={"type": "ref/prompt", "name": "quiz"}, **params))[
-            "result"
-        ]["completion"]
-        assert (len(done["values"]), done["values"][0], done["total"], done["hasMore"]) == (100, "t0", 150, True)
+        params = {
+            "argument": {"name": "count", "value": ""},
+            "context": {"arguments": {"topic": "t"}},
+        }
+        done = (
+            await ask(
+                client, "completion/complete", ref={"type": "ref/prompt", "name": "quiz"}, **params
+            )
+        )["result"]["completion"]
+        assert (len(done["values"]), done["values"][0], done["total"], done["hasMore"]) == (
+            100,
+            "t0",
+            150,
+            True,
+        )
 
 
 async def test_pages_miss_nothing_though_the_list_changes():
@@ -178,7 +229,10 @@ async def test_pages_miss_nothing_though_the_list_changes():
     async with client_on("in-process", MODERN, server, page_size=2) as client:
         page = (await ask(client, "tools/list"))["result"]
         server.remove_tool("a")
-        assert class_of(await ask(client, "prompts/list", cursor=page["nextCursor"])) == "invalid-cursor"
+        assert (
+            class_of(await ask(client, "prompts/list", cursor=page["nextCursor"]))
+            == "invalid-cursor"
+        )
         names = [tool["name"] for tool in page["tools"]]
         while "nextCursor" in page:
             page = (await ask(client, "tools/list", cursor=page["nextCursor"]))["result"]
@@ -188,13 +242,21 @@ async def test_pages_miss_nothing_though_the_list_changes():
 
 @pytest.mark.parametrize(
     ("revision", "level", "due"),
-    [(LEGACY, None, 3), (LEGACY, "info", 2), (MODERN, None, 0), (MODERN, "debug", 3), (MODERN, "error", 1)],
+    [
+        (LEGACY, None, 3),
+        (LEGACY, "info", 2),
+        (MODERN, None, 0),
+        (MODERN, "debug", 3),
+        (MODERN, "error", 1),
+    ],
 )
 async def test_logs_follow_the_level(revision, level, due):
     async with client_on("legacy-sse", revision) as client:
         if level and revision == LEGACY:
             await ask(client, "logging/setLevel", level=level)
-        sent = await start_call(client, "test_logging_tool", meta=level and {envelope.LOG_LEVEL: level})
+        sent = await start_call(
+            client, "test_logging_tool", meta=level and {envelope.LOG_LEVEL: level}
+        )
         await answer_of(sent)
     assert len(sent.messages) == due + 1
 
@@ -224,7 +286,9 @@ async def test_changes_reach_those_who_asked_for_them(path, revision):
     async with client_on(path, revision) as client:
         if revision == MODERN:
             wanted = {"toolsListChanged": True, "resourceSubscriptions": [uri]}
-            stream = await client.send(client.build("subscriptions/listen", {"notifications": wanted}, "s"))
+            stream = await client.send(
+                client.build("subscriptions/listen", {"notifications": wanted}, "s")
+            )
             await message_of(stream, "notifications/subscriptions/acknowledged")
             assert stream.messages[0]["params"]["notifications"] == wanted
         else:
@@ -239,7 +303,9 @@ async def test_changes_reach_those_who_asked_for_them(path, revision):
     methods = {each.get("method") for each in stream.messages}
     assert updated["params"]["uri"] == uri and "notifications/tools/list_changed" in methods
     assert ("notifications/prompts/list_changed" in methods) == (revision == LEGACY)
-    assert updated["params"].get("_meta") == ({envelope.SUBSCRIPTION_ID: "s"} if revision == MODERN else None)
+    assert updated["params"].get("_meta") == (
+        {envelope.SUBSCRIPTION_ID: "s"} if revision == MODERN else None
+    )
 
 
 @pytest.mark.parametrize("path", ["legacy-sse", "modern-http", "in-process"])
@@ -286,16 +352,23 @@ async def test_methods_and_notifications_of_ones_own(path):
 )
 async def test_a_mirrored_argument_must_match_its_header(value, sent, fits):
     server = quiet()
-    server.tool(name="t", input_schema=header("X", type={int: "integer", bool: "boolean"}.get(type(value), "string")))(
-        lambda **_: "ran"
-    )
+    server.tool(
+        name="t",
+        input_schema=header("X", type={int: "integer", bool: "boolean"}.get(type(value), "string")),
+    )(lambda **_: "ran")
     async with client_on("modern-http", MODERN, server) as client:
-        request = client.build("tools/call", {"name": "t", "arguments": {} if value is None else {"x": value}}, 1)
+        request = client.build(
+            "tools/call", {"name": "t", "arguments": {} if value is None else {"x": value}}, 1
+        )
         response = await answer_of(posted := await client.send(request, {"Mcp-Param-X": sent}))
-    assert (posted.status, response.get("error", {}).get("code")) == ((200, None) if fits else (400, -32020))
+    assert (posted.status, response.get("error", {}).get("code")) == (
+        (200, None) if fits else (400, -32020)
+    )
 
 
-@pytest.mark.parametrize("uri", ["file:///docs/..%2Fsecret", "file:///docs/..", "file:///docs/a b", "users://abc"])
+@pytest.mark.parametrize(
+    "uri", ["file:///docs/..%2Fsecret", "file:///docs/..", "file:///docs/a b", "users://abc"]
+)
 async def test_a_uri_that_climbs_or_does_not_fit_is_not_found(uri):
     server = quiet()
     server.resource("file:///docs/{name}")(lambda name: name)
@@ -317,7 +390,9 @@ async def test_arguments_must_fit_the_published_schema_and_not_just_the_type():
 
 async def test_a_subscription_that_cannot_be_acknowledged_fails():
     async with client_on("in-process", MODERN) as client:
-        response = await ask(client, "subscriptions/listen", notifications={"resourceSubscriptions": ["a://\ud800"]})
+        response = await ask(
+            client, "subscriptions/listen", notifications={"resourceSubscriptions": ["a://\ud800"]}
+        )
     assert response["error"]["code"] == -32603
 
 

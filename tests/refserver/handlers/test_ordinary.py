@@ -126,7 +126,12 @@ TODAY = {"degrees": 1, "onDay": "2026-01-02"}
         (at_least_one, {"n": 1}, "1", {"n": 0}),
         (at_least_one, {"n": 2.0}, "2", {"n": "2"}),
         (field_defaults, {"text": "a"}, "aa", {"text": "a", "times": 4}),
-        (forecast, {"today": TODAY}, '{"degrees":2.0,"onDay":"2026-01-02"}', {"today": TODAY | {"onDay": "soon"}}),
+        (
+            forecast,
+            {"today": TODAY},
+            '{"degrees":2.0,"onDay":"2026-01-02"}',
+            {"today": TODAY | {"onDay": "soon"}},
+        ),
         (depth, {"tree": {"children": [{}]}}, "2", {"tree": {"children": 1}}),
         (pet, {"animal": {"tricks": 1}}, "Dog", {"animal": {}}),
         (parent, {"path": "a/b", "place": {"where": "c/d"}}, '{"where":"c"}', {"path": 1}),
@@ -141,7 +146,9 @@ async def test_typed_arguments(revision, function, good, text, bad):
     async with client_on("in-process", revision, server) as client:
         assert text_of(await call(client, "t", **good)) == text
         if bad is not None:
-            assert text_of(await call(client, "t", **bad)).startswith("Invalid arguments: arguments")
+            assert text_of(await call(client, "t", **bad)).startswith(
+                "Invalid arguments: arguments"
+            )
 
 
 @eras
@@ -167,7 +174,9 @@ async def test_typed_arguments(revision, function, good, text, bad):
 async def test_what_has_a_json_form_is_returned(revision, value, texts):
     (server := quiet()).tool(name="t")(lambda: value)
     async with client_on("in-process", revision, server) as client:
-        assert (await call(client, "t"))["result"]["content"] == [{"type": "text", "text": text} for text in texts]
+        assert (await call(client, "t"))["result"]["content"] == [
+            {"type": "text", "text": text} for text in texts
+        ]
 
 
 @eras
@@ -188,17 +197,24 @@ async def test_what_has_a_json_form_is_returned(revision, value, texts):
         (lambda context: context.progress(1, message=5), "handler-exception"),
         (lambda context: context.log("info", "a", logger=5), "handler-exception"),
         (lambda context: context.elicit("a", 5, Cat), "handler-exception"),
-        (lambda context: context.sample("a", [{"role": "system", "content": "a"}]), "handler-exception"),
+        (
+            lambda context: context.sample("a", [{"role": "system", "content": "a"}]),
+            "handler-exception",
+        ),
     ],
 )
-async def test_what_is_built_wrongly_stays_off_the_wire_and_is_reported(revision, handler, reported):
+async def test_what_is_built_wrongly_stays_off_the_wire_and_is_reported(
+    revision, handler, reported
+):
     server = new_showcase(reports := [])
 
     @server.tool
     def t(context: Context):
         return handler(context)
 
-    async with client_on("in-process", revision, server, {"elicitation": {}, "sampling": {}}) as client:
+    async with client_on(
+        "in-process", revision, server, {"elicitation": {}, "sampling": {}}
+    ) as client:
         sent = await start_call(client, "t", meta={"progressToken": 1})
         assert (await answer_of(sent))["error"] == {"code": -32603, "message": "Internal error"}
     assert (len(sent.messages), [context.error_class for _, context in reports]) == (1, [reported])
@@ -211,7 +227,12 @@ async def listing_of(function, **options):
 
 
 async def test_schemas_have_formats_constraints_and_descriptions():
-    def plan(visits: list[Visit], start: datetime, n: Annotated[int, Field(ge=1)], note: Annotated[str, "A note."]):
+    def plan(
+        visits: list[Visit],
+        start: datetime,
+        n: Annotated[int, Field(ge=1)],
+        note: Annotated[str, "A note."],
+    ):
         """Plan.
 
         Args:
@@ -220,9 +241,19 @@ async def test_schemas_have_formats_constraints_and_descriptions():
         """
 
     schema = (await listing_of(plan))["inputSchema"]
-    assert list(schema["properties"]) == ["visits", "start", "n", "note"] and len(schema["required"]) == 4
-    assert schema["properties"]["start"] == {"description": "When to begin.", "type": "string", "format": "date-time"}
-    assert (schema["properties"]["n"]["minimum"], schema["properties"]["n"]["description"]) == (1, "How many.")
+    assert (
+        list(schema["properties"]) == ["visits", "start", "n", "note"]
+        and len(schema["required"]) == 4
+    )
+    assert schema["properties"]["start"] == {
+        "description": "When to begin.",
+        "type": "string",
+        "format": "date-time",
+    }
+    assert (schema["properties"]["n"]["minimum"], schema["properties"]["n"]["description"]) == (
+        1,
+        "How many.",
+    )
     assert schema["properties"]["note"]["description"] == "A note."
     assert schema["$defs"]["Visit"]["properties"]["when"]["anyOf"][0]["format"] == "date-time"
     assert (await listing_of(forecast))["outputSchema"]["required"] == ["degrees", "onDay"]
@@ -241,7 +272,9 @@ async def test_a_header_can_mirror_a_literal_or_an_optional():
 
     (server := quiet()).tool(route)
     async with client_on("modern-http", MODERN, server) as client:
-        fields = (await ask(client, "tools/list"))["result"]["tools"][0]["inputSchema"]["properties"].values()
+        fields = (await ask(client, "tools/list"))["result"]["tools"][0]["inputSchema"][
+            "properties"
+        ].values()
         assert [(field["x-mcp-header"], field["type"]) for field in fields] == [
             ("A", "string"),
             ("B", "integer"),
@@ -260,7 +293,10 @@ async def test_a_bound_argument_is_neither_listed_nor_settable(revision):
     async with client_on("in-process", revision, server) as client:
         [tool] = (await ask(client, "tools/list"))["result"]["tools"]
         called = await call(client, "lookup", word="a", api_key="mine", region="us", database=1)
-    assert (list(tool["inputSchema"]["properties"]), tool["description"]) == (["word"], "Look a word up.")
+    assert (list(tool["inputSchema"]["properties"]), tool["description"]) == (
+        ["word"],
+        "Look a word up.",
+    )
     assert "sk-1" not in json.dumps(tool) and text_of(called) == "a sk-1 {'region': 'eu'}"
 
 
@@ -309,7 +345,11 @@ async def test_a_handler_sets_meta_on_listings_and_results(revision):
 @pytest.mark.parametrize("is_nested", [False, True])
 @pytest.mark.parametrize(
     ("raised", "codes"),
-    [(ResourceNotFound(), (-32002, -32602)), (ToolError("no"), (-32603, -32603)), (RpcError(7, "no"), (7, 7))],
+    [
+        (ResourceNotFound(), (-32002, -32602)),
+        (ToolError("no"), (-32603, -32603)),
+        (RpcError(7, "no"), (7, 7)),
+    ],
 )
 async def test_an_exception_means_the_same_inside_a_nursery(revision, is_nested, raised, codes):
     server = new_showcase(reports := [])
@@ -322,7 +362,9 @@ async def test_an_exception_means_the_same_inside_a_nursery(revision, is_nested,
         raise raised
 
     async with client_on("in-process", revision, server) as client:
-        assert (await ask(client, "resources/read", uri="a://b"))["error"]["code"] == codes[revision == MODERN]
+        assert (await ask(client, "resources/read", uri="a://b"))["error"]["code"] == codes[
+            revision == MODERN
+        ]
     assert reports == []
 
 
@@ -340,7 +382,10 @@ async def test_resources_may_be_data_and_prompts_may_be_messages(revision):
     server.resource("cats://{name}")(lambda name: Cat(name))
     server.resource("raw://{path}", guard_paths=False)(lambda path: path)
     server.prompt(name="p")(
-        lambda: [{"role": "assistant", "content": "a"}, {"role": "user", "content": {"type": "text", "text": "b"}}]
+        lambda: [
+            {"role": "assistant", "content": "a"},
+            {"role": "user", "content": {"type": "text", "text": "b"}},
+        ]
     )
 
     @server.resource("search://all{?q,limit}")
@@ -359,10 +404,15 @@ async def test_resources_may_be_data_and_prompts_may_be_messages(revision):
             "text": '{"name":"Tom"}',
         }
         assert (await read("search://all?limit=2&q=a"))["text"] == "aa"
-        assert await read("search://all?limit=6") == await read("cats://%2Fetc") == "unknown-resource"
+        assert (
+            await read("search://all?limit=6") == await read("cats://%2Fetc") == "unknown-resource"
+        )
         assert (await read("raw://%2Fetc"))["text"] == "/etc"
         messages = (await ask(client, "prompts/get", name="p"))["result"]["messages"]
-    assert [(each["role"], each["content"]["text"]) for each in messages] == [("assistant", "a"), ("user", "b")]
+    assert [(each["role"], each["content"]["text"]) for each in messages] == [
+        ("assistant", "a"),
+        ("user", "b"),
+    ]
 
 
 def test_pydantic_and_the_docstring_parser_are_not_imported_unless_they_are_used():
@@ -380,6 +430,8 @@ async def test_a_client_with_no_capabilities_lists_and_reads_the_whole_showcase(
             assert (await ask(client, "resources/read", uri=resource["uri"]))["result"]["contents"]
         for prompt in (await ask(client, "prompts/list"))["result"]["prompts"]:
             arguments = {each["name"]: "any text" for each in prompt["arguments"]}
-            assert (await ask(client, "prompts/get", name=prompt["name"], arguments=arguments))["result"]["messages"]
+            assert (await ask(client, "prompts/get", name=prompt["name"], arguments=arguments))[
+                "result"
+            ]["messages"]
         await call(client, "test_trigger_tool_change")
         assert (await ask(client, "tools/list"))["result"]["tools"] == tools

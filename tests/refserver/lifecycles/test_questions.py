@@ -44,9 +44,15 @@ def able(revision, path="in-process", server=None, **settings):
     [
         ({"result": ADA}, "Hello, Ada!"),
         ({"result": {"action": "decline"}}, "The user chose to decline."),
-        ({"result": {"action": "accept", "content": {"name": 7}}}, "name.content.name: expected `str`, got `int`"),
+        (
+            {"result": {"action": "accept", "content": {"name": 7}}},
+            "name.content.name: expected `str`, got `int`",
+        ),
         ({"error": {"code": -1, "message": "no"}}, "elicitation/create was answered with -1 'no'"),
-        ({"result": 7}, "the reply to elicitation/create is invalid: result is a number, not an object"),
+        (
+            {"result": 7},
+            "the reply to elicitation/create is invalid: result is a number, not an object",
+        ),
     ],
 )
 async def test_each_kind_of_reply(reply, outcome):
@@ -54,7 +60,9 @@ async def test_each_kind_of_reply(reply, outcome):
         question = await message_of(sent := await start_call(client, "ask"), "elicitation/create")
         await client.tell({"jsonrpc": "2.0", "id": question["id"], **reply})
         response = await answer_of(sent)
-    assert (text_of(response) if "result" in response else response["error"]["data"]["detail"]) == outcome
+    assert (
+        text_of(response) if "result" in response else response["error"]["data"]["detail"]
+    ) == outcome
 
 
 async def test_a_question_times_out_and_is_withdrawn(autojump_clock):
@@ -70,7 +78,11 @@ async def test_with_json_responses_a_question_takes_the_get_stream():
     async with able(LEGACY, "legacy-json") as client:
         stream, sent = await open_get_stream(client), await start_call(client, "ask")
         await client.tell(
-            {"jsonrpc": "2.0", "id": (await message_of(stream, "elicitation/create"))["id"], "result": ADA}
+            {
+                "jsonrpc": "2.0",
+                "id": (await message_of(stream, "elicitation/create"))["id"],
+                "result": ADA,
+            }
         )
         assert text_of(await answer_of(sent)) == "Hello, Ada!"
     assert ("content-type", "application/json") in sent.headers
@@ -82,7 +94,12 @@ async def test_with_json_responses_a_question_takes_the_get_stream():
         (MODERN, {"elicitation": {}}, "visit", {"elicitation": {"url": {}}}),
         (MODERN, {"elicitation": {"url": {}}}, "ask", {"elicitation": {"form": {}}}),
         (MODERN, {}, "failing_job", {"extensions": {envelope.TASKS: {}}}),
-        (MODERN, {"elicitation": {"form": {}, "url": False}}, "visit", {"elicitation": {"url": {}}}),
+        (
+            MODERN,
+            {"elicitation": {"form": {}, "url": False}},
+            "visit",
+            {"elicitation": {"url": {}}},
+        ),
         (
             MODERN,
             {"roots": {}},
@@ -93,7 +110,9 @@ async def test_with_json_responses_a_question_takes_the_get_stream():
         ("2025-03-26", CAPABILITIES, "ask", {"elicitation": {"form": {}}}),
     ],
 )
-async def test_nothing_is_asked_that_the_client_or_revision_lacks(revision, capabilities, tool, required):
+async def test_nothing_is_asked_that_the_client_or_revision_lacks(
+    revision, capabilities, tool, required
+):
     async with client_on("in-process", revision, None, capabilities) as client:
         error = (await call(client, tool))["error"]
     assert (error["code"], error["data"]["requiredCapabilities"]) == (
@@ -107,7 +126,12 @@ async def next_round(client, result, name, **changes):
     return await ask(
         client,
         "tools/call",
-        **{"name": name, "inputResponses": answers, "requestState": result["requestState"], **changes},
+        **{
+            "name": name,
+            "inputResponses": answers,
+            "requestState": result["requestState"],
+            **changes,
+        },
     )
 
 
@@ -116,7 +140,9 @@ async def test_several_questions_go_in_one_round_and_a_missing_answer_is_asked_a
     async with able(MODERN) as client:
         first = (await call(client, name))["result"]
         assert set(first["inputRequests"]) == {"user_name", "greeting", "client_roots"}
-        second = (await next_round(client, first, name, inputResponses={"user_name": ADA, "extra": {}}))["result"]
+        second = (
+            await next_round(client, first, name, inputResponses={"user_name": ADA, "extra": {}})
+        )["result"]
         assert set(second["inputRequests"]) == {"greeting", "client_roots"}
         assert text_of(await next_round(client, second, name)) == "text Ada, you have 1 roots."
 
@@ -144,7 +170,10 @@ async def test_request_state_is_signed_bound_and_expires(monkeypatch):
             {"name": "ask"},
             {"arguments": {"a": 1}},
         ):
-            assert class_of(await next_round(client, first, **{"name": ROUNDS, **change})) == "invalid-request-state"
+            assert (
+                class_of(await next_round(client, first, **{"name": ROUNDS, **change}))
+                == "invalid-request-state"
+            )
         assert "result" in await next_round(client, first, ROUNDS)
         monkeypatch.setattr(time, "time", partial(float, time.time() + 601))
         assert "expired" in (await next_round(client, first, ROUNDS))["error"]["data"]["detail"]
@@ -180,17 +209,25 @@ async def test_a_task_asks_is_answered_in_parts_and_tells_its_listeners(autojump
     async with able(MODERN) as client:
         task = await call(client, "multi_input")
         task_id = task["result"]["taskId"]
-        stream = await client.send(client.build("subscriptions/listen", {"notifications": {"taskIds": [task_id]}}, "s"))
+        stream = await client.send(
+            client.build("subscriptions/listen", {"notifications": {"taskIds": [task_id]}}, "s")
+        )
         assert set((await state_of(client, task))["inputRequests"]) == {"name", "confirm"}
-        wrong = await ask(client, "tasks/update", taskId=task_id, inputResponses={"name": {"action": "maybe"}})
+        wrong = await ask(
+            client, "tasks/update", taskId=task_id, inputResponses={"name": {"action": "maybe"}}
+        )
         assert class_of(wrong) == "invalid-input-response"
         await ask(client, "tasks/update", taskId=task_id, inputResponses={"name": ADA})
         assert set((await state_of(client, task))["inputRequests"]) == {"confirm"}
-        await ask(client, "tasks/update", taskId=task_id, inputResponses={"confirm": {"action": "accept"}})
+        await ask(
+            client, "tasks/update", taskId=task_id, inputResponses={"confirm": {"action": "accept"}}
+        )
         assert "Ada" in text_of(await state_of(client, task))
-        assert [each["params"]["status"] for each in stream.messages if each.get("method") == "notifications/tasks"][
-            -1
-        ] == "completed"
+        assert [
+            each["params"]["status"]
+            for each in stream.messages
+            if each.get("method") == "notifications/tasks"
+        ][-1] == "completed"
 
 
 async def test_a_task_that_is_cancelled_crashes_or_cannot_be_encoded(autojump_clock):
@@ -211,7 +248,10 @@ async def test_a_task_that_is_cancelled_crashes_or_cannot_be_encoded(autojump_cl
                 "code": -32603,
                 "message": "Internal error",
             }
-    assert [context.error_class for _, context in reports] == ["handler-exception", "response-unencodable"]
+    assert [context.error_class for _, context in reports] == [
+        "handler-exception",
+        "response-unencodable",
+    ]
 
 
 @pytest.mark.parametrize("revision", [LEGACY, MODERN])
@@ -220,13 +260,20 @@ async def test_a_client_without_tasks_just_waits(revision, autojump_clock):
         assert text_of(await call(client, "slow_compute")) == "Finished work after 1 s."
 
 
-TOOL_RESULT = [{"role": "user", "content": [{"type": "tool_result", "toolUseId": "1", "content": []}]}]
+TOOL_RESULT = [
+    {"role": "user", "content": [{"type": "tool_result", "toolUseId": "1", "content": []}]}
+]
 
 
 @pytest.mark.parametrize(
     ("asking", "code"),
     [
-        (lambda context: context.together(context.list_roots("same"), context.list_roots("same")), -32603),
+        (
+            lambda context: context.together(
+                context.list_roots("same"), context.list_roots("same")
+            ),
+            -32603,
+        ),
         (lambda context: context.elicit_url("page", "Open it.", "not a url"), -32603),
         (
             lambda context: context.elicit(
@@ -251,7 +298,9 @@ async def test_a_question_that_the_protocol_forbids_is_not_put(asking, code):
 async def test_a_result_that_rests_on_answers_is_not_to_be_cached():
     async with able(MODERN, cache_ttl=60) as client:
         plain = await ask(client, "resources/read", uri="rules://a")
-        answered = await ask(client, "resources/read", uri="user://name", inputResponses={"name": ADA})
+        answered = await ask(
+            client, "resources/read", uri="user://name", inputResponses={"name": ADA}
+        )
     assert (plain["result"]["ttlMs"], answered["result"]["ttlMs"]) == (60_000, 0)
 
 
@@ -297,26 +346,42 @@ async def test_an_answer_counts_only_for_the_question_that_was_shown():
         first = (await call(client, "pay"))["result"]
         second = (await next_round(client, first, "pay", inputResponses={"pay": YES}))["result"]
         assert second["inputRequests"]["pay"]["params"]["message"] == "Pay 200?"
-        assert second["inputRequests"]["pay"]["params"]["requestedSchema"]["properties"]["times"]["type"] == "integer"
-        assert text_of(await next_round(client, second, "pay", inputResponses={"pay": YES})) == "Paid 200."
+        assert (
+            second["inputRequests"]["pay"]["params"]["requestedSchema"]["properties"]["times"][
+                "type"
+            ]
+            == "integer"
+        )
+        assert (
+            text_of(await next_round(client, second, "pay", inputResponses={"pay": YES}))
+            == "Paid 200."
+        )
 
 
 async def test_nor_does_it_count_for_another_question_in_the_task(autojump_clock):
     async with able(MODERN, server=shop([100, 100, 200], as_task=True)) as client:
-        task = await next_round(client, (await call(client, "pay"))["result"], "pay", inputResponses={"pay": YES})
-        assert (await state_of(client, task))["inputRequests"]["pay"]["params"]["message"] == "Pay 200?"
+        task = await next_round(
+            client, (await call(client, "pay"))["result"], "pay", inputResponses={"pay": YES}
+        )
+        assert (await state_of(client, task))["inputRequests"]["pay"]["params"][
+            "message"
+        ] == "Pay 200?"
 
 
 async def test_an_answer_to_a_question_that_is_yet_to_be_put_does_not_count():
     async with able(MODERN) as client:
         answers = {"step1": ADA, "step2": {"action": "accept", "content": {}}}
-        second = await next_round(client, (await call(client, ROUNDS))["result"], ROUNDS, inputResponses=answers)
+        second = await next_round(
+            client, (await call(client, ROUNDS))["result"], ROUNDS, inputResponses=answers
+        )
     assert list(second["result"]["inputRequests"]) == ["step2"]
 
 
 async def test_strict_ignores_answers_that_no_handler_uses():
     async with able(MODERN, strict=True) as client:
-        assert "result" in await ask(client, "tools/call", name="fail", inputResponses={"name": ADA})
+        assert "result" in await ask(
+            client, "tools/call", name="fail", inputResponses={"name": ADA}
+        )
 
 
 async def replying(client, sent, results):
@@ -342,10 +407,16 @@ async def statuses_heard(client, task, seconds):
     wanted = {"notifications": {"taskIds": [task["result"]["taskId"]]}}
     stream = await client.send(client.build("subscriptions/listen", wanted, client.own_id()))
     await trio.sleep(seconds)
-    return [each["params"]["status"] for each in stream.messages if each.get("method") == "notifications/tasks"]
+    return [
+        each["params"]["status"]
+        for each in stream.messages
+        if each.get("method") == "notifications/tasks"
+    ]
 
 
-async def test_a_subscriber_hears_of_a_task_that_has_finished_expires_or_withdraws_its_question(autojump_clock):
+async def test_a_subscriber_hears_of_a_task_that_has_finished_expires_or_withdraws_its_question(
+    autojump_clock,
+):
     server = new_showcase()
 
     @server.tool
@@ -359,7 +430,11 @@ async def test_a_subscriber_hears_of_a_task_that_has_finished_expires_or_withdra
         await state_of(client, finished := await call(client, "slow_compute"), 2)
         assert await statuses_heard(client, finished, 1) == ["completed"]
         await state_of(client, asking := await call(client, "impatient"))
-        assert await statuses_heard(client, asking, 60) == ["input_required", "working", "cancelled"]
+        assert await statuses_heard(client, asking, 60) == [
+            "input_required",
+            "working",
+            "cancelled",
+        ]
 
 
 async def test_finished_tasks_give_way_to_new_ones(autojump_clock):
@@ -381,7 +456,9 @@ async def test_a_sampling_request_is_fitted_to_the_revision(revision, count):
         await context.sample("a", [{"role": "user", "content": blocks, "_meta": {}}])
 
     async with able(revision, server=server) as client:
-        messages = (await message_of(await start_call(client, "hear"), "sampling/createMessage"))["params"]["messages"]
+        messages = (await message_of(await start_call(client, "hear"), "sampling/createMessage"))[
+            "params"
+        ]["messages"]
     assert (len(messages), "_meta" in messages[0]) == (count, revision == LEGACY)
     assert ('"type": "audio"' in json.dumps(messages)) == (revision != "2024-11-05")
 
@@ -391,20 +468,36 @@ def with_a_page():
 
     @server.tool
     async def connect(context: Context):
-        await context.elicit_url("page", "Connect first.", "https://example.com/", elicitation_id="e1", retry=True)
+        await context.elicit_url(
+            "page", "Connect first.", "https://example.com/", elicitation_id="e1", retry=True
+        )
 
     return server
 
 
-async def test_a_legacy_request_can_fail_for_a_page_and_its_client_alone_hears_of_the_end(autojump_clock):
-    async with able(LEGACY, server=(server := with_a_page())) as client, able(LEGACY, server=server) as other:
+async def test_a_legacy_request_can_fail_for_a_page_and_its_client_alone_hears_of_the_end(
+    autojump_clock,
+):
+    async with (
+        able(LEGACY, server=(server := with_a_page())) as client,
+        able(LEGACY, server=server) as other,
+    ):
         error = (await answer_of(sent := await start_call(client, "connect")))["error"]
         await answer_of(unrelated := await start_call(other, "fail"))
         for _ in range(2):
             server.elicitation_complete("e1")
             await trio.sleep(1)
-    wanted = {"mode": "url", "message": "Connect first.", "url": "https://example.com/", "elicitationId": "e1"}
-    assert (error["code"], error["data"]["elicitations"], len(unrelated.messages)) == (-32042, [wanted], 1)
+    wanted = {
+        "mode": "url",
+        "message": "Connect first.",
+        "url": "https://example.com/",
+        "elicitationId": "e1",
+    }
+    assert (error["code"], error["data"]["elicitations"], len(unrelated.messages)) == (
+        -32042,
+        [wanted],
+        1,
+    )
     assert [(each["method"], each["params"]) for each in list(sent.messages)[1:]] == [
         ("notifications/elicitation/complete", {"elicitationId": "e1"})
     ]
@@ -412,14 +505,24 @@ async def test_a_legacy_request_can_fail_for_a_page_and_its_client_alone_hears_o
 
 async def test_a_modern_request_asks_for_the_same_page_in_a_round():
     async with able(MODERN, server=with_a_page()) as client:
-        assert "elicitationId" not in (await call(client, "connect"))["result"]["inputRequests"]["page"]["params"]
+        assert (
+            "elicitationId"
+            not in (await call(client, "connect"))["result"]["inputRequests"]["page"]["params"]
+        )
 
 
-@pytest.mark.parametrize(("era", "supported"), [("modern", [MODERN]), ("dual", list(revisions.ALL))])
+@pytest.mark.parametrize(
+    ("era", "supported"), [("modern", [MODERN]), ("dual", list(revisions.ALL))]
+)
 @pytest.mark.parametrize("requested", [LEGACY, "2099-01-01"])
 async def test_the_supported_list_is_what_is_served(era, supported, requested):
     async with new_showcase().connect(Settings(era=era)) as connection:
         frames = [modern("tools/list").replace(MODERN.encode(), requested.encode())]
-        frames += [json.dumps(request(1, "initialize", {"protocolVersion": MODERN}))] * (era == "modern")
+        frames += [json.dumps(request(1, "initialize", {"protocolVersion": MODERN}))] * (
+            era == "modern"
+        )
         for frame in frames:
-            assert json.loads(await connection.handle_json(frame))["error"]["data"]["supported"] == supported
+            assert (
+                json.loads(await connection.handle_json(frame))["error"]["data"]["supported"]
+                == supported
+            )

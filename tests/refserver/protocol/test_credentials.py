@@ -9,18 +9,26 @@ OTHERS = "WWW-Authenticate author GIT_AUTHOR_NAME PATH path monkey keywords desi
 
 
 def test_the_names():
-    assert [name for name in f"{CREDENTIALS} {OTHERS}".split() if is_credential(name)] == CREDENTIALS.split()
+    assert [
+        name for name in f"{CREDENTIALS} {OTHERS}".split() if is_credential(name)
+    ] == CREDENTIALS.split()
 
 
 @pytest.mark.parametrize(
     ("text", "masked"),
     [
         ("/mcp?a=1&jwt=X&b=2", "/mcp?a=1&jwt=[masked]&b=2"),
-        ("http://h/cb?code=X&state=1#access_token=X", "http://h/cb?code=[masked]&state=1#access_token=[masked]"),
+        (
+            "http://h/cb?code=X&state=1#access_token=X",
+            "http://h/cb?code=[masked]&state=1#access_token=[masked]",
+        ),
         ("/go?next=%2Fmcp%3Ftoken%3DX&b=2", "/go?next=%2Fmcp%3Ftoken%3D[masked]&b=2"),
         ("postgres://me:X@host/db", "postgres://[masked]@host/db"),
         ('{"access_token": "X", "n": 1}', '{"access_token": "[masked]", "n": 1}'),
-        ("started with password='X Y' and exit code=3", "started with password='[masked]' and exit code=3"),
+        (
+            "started with password='X Y' and exit code=3",
+            "started with password='[masked]' and exit code=3",
+        ),
         ("API key: X\nKeyError: 'name'", "API key: [masked]\nKeyError: 'name'"),
     ],
 )
@@ -42,11 +50,18 @@ def test_a_command_line():
         "-c",
         "a --token X b",
     ]
-    assert Masker().command(words) == [word.replace("X Y", "X").replace("X", "[masked]") for word in words]
+    assert Masker().command(words) == [
+        word.replace("X Y", "X").replace("X", "[masked]") for word in words
+    ]
 
 
 def test_only_what_is_surely_a_credential_is_followed_into_messages():
     masker = Masker()
-    masker.command(["--fault", "bad-key:tools/call", "AUTH_MODE=required", "--token", "hunter-2000"])
+    masker.command(
+        ["--fault", "bad-key:tools/call", "AUTH_MODE=required", "--token", "hunter-2000"]
+    )
     masker.prose("Unexpected token: 2026-07-28")
-    assert masker.echoes("tools/call required 2026-07-28 hunter-2000") == "tools/call required 2026-07-28 [masked]"
+    assert (
+        masker.echoes("tools/call required 2026-07-28 hunter-2000")
+        == "tools/call required 2026-07-28 [masked]"
+    )

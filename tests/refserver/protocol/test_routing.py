@@ -13,7 +13,10 @@ PLAIN = {"id": 1, "method": "a"}
 
 
 def http(**sent):
-    return Evidence(is_http=True, headers={f"mcp-{name.replace('_', '-')}": value for name, value in sent.items()})
+    return Evidence(
+        is_http=True,
+        headers={f"mcp-{name.replace('_', '-')}": value for name, value in sent.items()},
+    )
 
 
 @pytest.mark.parametrize(
@@ -28,10 +31,20 @@ def http(**sent):
             "legacy",
             "2025-03-26",
         ),
-        (PLAIN, Evidence(session_revision="2025-06-18", latest_revision=MODERN), "legacy", "2025-06-18"),
+        (
+            PLAIN,
+            Evidence(session_revision="2025-06-18", latest_revision=MODERN),
+            "legacy",
+            "2025-06-18",
+        ),
         (PLAIN, Evidence(latest_revision=MODERN), "legacy", None),
         ({"method": "a"}, Evidence(latest_revision=MODERN), "modern", MODERN),
-        ({"method": "a"}, Evidence(session_revision=LEGACY, cancels=Route("modern", MODERN, "")), "modern", MODERN),
+        (
+            {"method": "a"},
+            Evidence(session_revision=LEGACY, cancels=Route("modern", MODERN, "")),
+            "modern",
+            MODERN,
+        ),
         (PLAIN, http(protocol_version="2099-01-01"), "modern", MODERN),
         (PLAIN, http(protocol_version="2099-01-01", session_id="s"), "legacy", None),
         (UNREAD, http(protocol_version=LEGACY), "legacy", LEGACY),
@@ -44,7 +57,9 @@ def test_the_route(value, known, era, revision):
 
 
 def test_a_second_modern_revision_is_a_row_in_the_table(tmp_path):
-    shutil.copytree(ROOT / "refserver", tmp_path / "refserver", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        ROOT / "refserver", tmp_path / "refserver", ignore=shutil.ignore_patterns("__pycache__")
+    )
     table = tmp_path / "refserver/protocol/revisions.py"
     text = table.read_text().replace(
         '    "2026-07-28": "modern",', '    "2099-01-01": "modern", "2026-07-28": "modern",'
@@ -52,6 +67,14 @@ def test_a_second_modern_revision_is_a_row_in_the_table(tmp_path):
     table.write_text(text.replace('"extensions": "2026-07-28"', '"extensions": "2099-01-01"'))
     old = modern("server/discover")
     frames = old + b"\n" + old.replace(MODERN.encode(), b"2099-01-01").replace(b'"id":1', b'"id":2')
-    done = subprocess.run([sys.executable, "-m", "refserver", "stdio"], input=frames, capture_output=True, cwd=tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-m", "refserver", "stdio"],
+        input=frames,
+        capture_output=True,
+        cwd=tmp_path,
+    )
     answers = sorted(done.stdout.splitlines())
-    assert [(b'"result"' in each, b'"extensions"' in each) for each in answers] == [(True, False), (True, True)]
+    assert [(b'"result"' in each, b'"extensions"' in each) for each in answers] == [
+        (True, False),
+        (True, True),
+    ]

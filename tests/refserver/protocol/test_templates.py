@@ -37,7 +37,8 @@ def test_a_uri_gives_its_values(template, uri, values):
 
 
 @pytest.mark.parametrize(
-    "template", ["file:///pub/{name}", "file:///pub/item-{name}", "file:///pub/{+name}", "a://h?name={name}"]
+    "template",
+    ["file:///pub/{name}", "file:///pub/item-{name}", "file:///pub/{+name}", "a://h?name={name}"],
 )
 @pytest.mark.parametrize(
     "value",
@@ -64,15 +65,28 @@ def test_a_value_that_leaves_a_folder_does_not_fit_unless_the_guard_is_off(templ
 
 @pytest.mark.parametrize(
     ("template", "uri"),
-    [("file://{+path}", "file:///a/../x"), ("a://h{?p}", "a://h?p=../x"), ("a://h{/p*}", "a://h/a/../x")],
+    [
+        ("file://{+path}", "file:///a/../x"),
+        ("a://h{?p}", "a://h?p=../x"),
+        ("a://h{/p*}", "a://h/a/../x"),
+    ],
 )
 def test_every_kind_of_variable_is_guarded(template, uri):
     assert Template(template).match(uri) is None
 
 
-@given(st.lists(st.sampled_from(["{}", "{+}", "/", "-", "a"]), min_size=1, max_size=5), st.text("a-/", max_size=8))
+@given(
+    st.lists(st.sampled_from(["{}", "{+}", "/", "-", "a"]), min_size=1, max_size=5),
+    st.text("a-/", max_size=8),
+)
 def test_it_splits_as_a_lazy_regular_expression_would(parts, text):
     template = "".join(part.replace("}", f"v{index}}}") for index, part in enumerate(parts))
-    pattern = re.sub(r"\{(\+?)(\w+)\}", lambda found: f"(?P<{found[2]}>{'.' if found[1] else '[^/]'}+?)", template)
+    pattern = re.sub(
+        r"\{(\+?)(\w+)\}",
+        lambda found: f"(?P<{found[2]}>{'.' if found[1] else '[^/]'}+?)",
+        template,
+    )
     expected = re.fullmatch(pattern, text)
-    assert Template(f"a:{template}", guards_paths=False).match(f"a:{text}") == (expected and expected.groupdict())
+    assert Template(f"a:{template}", guards_paths=False).match(f"a:{text}") == (
+        expected and expected.groupdict()
+    )

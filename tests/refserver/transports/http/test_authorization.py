@@ -47,16 +47,26 @@ async def protected(server=None, **settings):
             "scopeless": {"scope": ""},
             "root": {"scope": "mcp admin", "aud": target.url.text.replace("http", "HTTP") + "/"},
         }
-        return None if token == "unknown" else 1 / 0 if token == "crash" else usual | changes.get(token, {})
+        return (
+            None
+            if token == "unknown"
+            else 1 / 0
+            if token == "crash"
+            else usual | changes.get(token, {})
+        )
 
     def client_with(token, revision=MODERN):
         link = type(shared)(
-            replace(target, headers=(("Authorization", f"Bearer {token}"),) if token else ()), shared._nursery, None
+            replace(target, headers=(("Authorization", f"Bearer {token}"),) if token else ()),
+            shared._nursery,
+            None,
         )
         return Client(link, revision, CAPABILITIES)
 
     async with (
-        http_target(server, issuer=ISSUER, verify_token=verify, scope=("mcp",), **settings) as target,
+        http_target(
+            server, issuer=ISSUER, verify_token=verify, scope=("mcp",), **settings
+        ) as target,
         open_link(target) as shared,
     ):
         yield client_with
@@ -93,10 +103,19 @@ async def test_each_refusal_has_its_class_and_challenge(token, status, name, err
 
 async def test_the_metadata_is_open_and_a_token_in_the_query_is_refused():
     async with protected() as client_with:
-        for path in ("/.well-known/oauth-protected-resource", "/.well-known/oauth-protected-resource/mcp"):
+        for path in (
+            "/.well-known/oauth-protected-resource",
+            "/.well-known/oauth-protected-resource/mcp",
+        ):
             found = json.loads((await get(client := client_with(None), path)).frames[0])
-            assert (found["resource"], found["authorization_servers"]) == (client.link.target.url.text, [ISSUER])
-        assert class_of((await get(client_with("ada"), "/mcp?access_token=ada")).messages[0]) == "token-in-query"
+            assert (found["resource"], found["authorization_servers"]) == (
+                client.link.target.url.text,
+                [ISSUER],
+            )
+        assert (
+            class_of((await get(client_with("ada"), "/mcp?access_token=ada")).messages[0])
+            == "token-in-query"
+        )
         assert (await get(client_with(None), "/sse")).status == 401
 
 
@@ -109,7 +128,10 @@ async def test_the_metadata_is_open_and_a_token_in_the_query_is_refused():
         ("resources/read", {"uri": "vault://a"}),
         (
             "completion/complete",
-            {"ref": {"type": "ref/resource", "uri": "vault://{key}"}, "argument": {"name": "key", "value": ""}},
+            {
+                "ref": {"type": "ref/resource", "uri": "vault://{key}"},
+                "argument": {"name": "key", "value": ""},
+            },
         ),
     ],
 )
@@ -121,7 +143,10 @@ async def test_a_scope_of_its_own_is_needed_before_any_stream_opens(method, para
         await (ada := client_with("ada", revision)).handshake()
         assert text_of(await call(ada, "whoami")) == "ada, with the scopes mcp"
         _, sent = await ada.call(method, params)
-        assert sent.status == 403 and 'scope="mcp admin"' in headers.combine(sent.headers)["www-authenticate"]
+        assert (
+            sent.status == 403
+            and 'scope="mcp admin"' in headers.combine(sent.headers)["www-authenticate"]
+        )
         await (root := client_with("root", revision)).handshake()
         assert "result" in await ask(root, method, **params)
 
@@ -136,7 +161,9 @@ async def test_a_session_and_its_streams_are_their_callers_alone():
         assert (await ask(ada, "ping"))["result"] == {}
         endpoint = (await get(ada, "/sse")).frames[0].decode()
         for client, status in ((eve, 404), (ada, 202)):
-            sent = await client.link.send(Outgoing(b"{}", client.headers_for(b"{}"), "POST", endpoint))
+            sent = await client.link.send(
+                Outgoing(b"{}", client.headers_for(b"{}"), "POST", endpoint)
+            )
             assert await sent.wait(lambda: sent.status, TIMEOUT) == status  # noqa: B023
 
 
@@ -144,11 +171,16 @@ async def test_a_task_and_a_request_state_are_their_callers_alone():
     async with protected() as client_with:
         ada, eve = client_with("ada"), client_with("eve")
         task_id = (await call(ada, "slow_compute", seconds=60))["result"]["taskId"]
-        assert [class_of(await ask(eve, method, taskId=task_id)) for method in ("tasks/get", "tasks/cancel")] == [
-            "unknown-task"
-        ] * 2
-        listening = await eve.send(eve.build("subscriptions/listen", {"notifications": {"taskIds": [task_id]}}, 1))
-        assert (await listening.wait(lambda: listening.messages, TIMEOUT))[0]["params"]["notifications"] == {}
+        assert [
+            class_of(await ask(eve, method, taskId=task_id))
+            for method in ("tasks/get", "tasks/cancel")
+        ] == ["unknown-task"] * 2
+        listening = await eve.send(
+            eve.build("subscriptions/listen", {"notifications": {"taskIds": [task_id]}}, 1)
+        )
+        assert (await listening.wait(lambda: listening.messages, TIMEOUT))[0]["params"][
+            "notifications"
+        ] == {}
         assert (await ask(ada, "tasks/get", taskId=task_id))["result"]["status"] == "working"
         answers = {"name": {"action": "accept", "content": {"name": "Ada"}}}
         retry = {
@@ -161,7 +193,8 @@ async def test_a_task_and_a_request_state_are_their_callers_alone():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"issuer": "http://example.com"}, {"scope": ("a",)}, {"issuer": ISSUER, "scope": ('a"',)}]
+    "settings",
+    [{"issuer": "http://example.com"}, {"scope": ("a",)}, {"issuer": ISSUER, "scope": ('a"',)}],
 )
 def test_settings_that_would_protect_nothing_are_refused(settings):
     with pytest.raises(ValueError, match=r"issuer|scope"):
@@ -182,11 +215,16 @@ async def test_a_batch_and_http_sse_are_refused_with_403_too():
 
 
 @pytest.mark.parametrize(
-    ("claims", "is_taken"), [({"token_type": "Bearer"}, True), ({"token_use": "refresh_token"}, False)]
+    ("claims", "is_taken"),
+    [({"token_type": "Bearer"}, True), ({"token_use": "refresh_token"}, False)],
 )
-async def test_introspection_asks_once_for_a_burst_and_takes_no_refresh_token(claims, is_taken, monkeypatch):
+async def test_introspection_asks_once_for_a_burst_and_takes_no_refresh_token(
+    claims, is_taken, monkeypatch
+):
     asked, came = [], []
-    monkeypatch.setattr(Introspection, "_ask", lambda self, token: asked.append(token) or {"active": True, **claims})
+    monkeypatch.setattr(
+        Introspection, "_ask", lambda self, token: asked.append(token) or {"active": True, **claims}
+    )
     introspection = Introspection(ISSUER)
 
     async def verify():

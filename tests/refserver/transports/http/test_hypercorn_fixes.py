@@ -34,14 +34,27 @@ MODERN_HEAD = HEAD + b"MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/cal
 
 def post(tool, **arguments):
     body = modern("tools/call", name=tool, arguments=arguments)
-    return MODERN_HEAD + b"Mcp-Name: %s\r\nContent-Length: %d\r\n\r\n%s" % (tool.encode(), len(body), body)
+    return MODERN_HEAD + b"Mcp-Name: %s\r\nContent-Length: %d\r\n\r\n%s" % (
+        tool.encode(),
+        len(body),
+        body,
+    )
 
 
 def http2(path, *bodies, **more):
-    connection = h2.connection.H2Connection(h2.config.H2Configuration(validate_outbound_headers=False))
+    connection = h2.connection.H2Connection(
+        h2.config.H2Configuration(validate_outbound_headers=False)
+    )
     connection.initiate_connection()
-    headers = [(b":method", b"POST"), (b":path", path), (b":scheme", b"http"), (b":authority", b"localhost")]
-    connection.send_headers(1, headers + [(name.replace("_", "-"), value) for name, value in more.items()])
+    headers = [
+        (b":method", b"POST"),
+        (b":path", path),
+        (b":scheme", b"http"),
+        (b":authority", b"localhost"),
+    ]
+    connection.send_headers(
+        1, headers + [(name.replace("_", "-"), value) for name, value in more.items()]
+    )
     writes = [connection.data_to_send()]
     for body in bodies:
         connection.send_data(1, body, end_stream=body is bodies[-1])
@@ -51,7 +64,9 @@ def http2(path, *bodies, **more):
 
 def count_tasks(task=None):
     task = task or trio.lowlevel.current_root_task()
-    return 1 + sum(count_tasks(child) for nursery in task.child_nurseries for child in nursery.child_tasks)
+    return 1 + sum(
+        count_tasks(child) for nursery in task.child_nurseries for child in nursery.child_tasks
+    )
 
 
 @asynccontextmanager
@@ -77,9 +92,13 @@ async def read_until(stream, marker, count=1):
 WEBSOCKET = b"GET /mcp HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
 WEBSOCKET += b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
 HOSTILE = {
-    "bad h2c settings": [b"GET /mcp HTTP/1.1\r\nHost: localhost\r\nUpgrade: h2c\r\nHTTP2-Settings: A\r\n\r\n"],
+    "bad h2c settings": [
+        b"GET /mcp HTTP/1.1\r\nHost: localhost\r\nUpgrade: h2c\r\nHTTP2-Settings: A\r\n\r\n"
+    ],
     "h2 path not ascii": http2(b"/\xff")[1],
-    "h2 data after an early response": http2(b"/mcp", b"a", b"b", origin="https://foreign.example")[1],
+    "h2 data after an early response": http2(b"/mcp", b"a", b"b", origin="https://foreign.example")[
+        1
+    ],
     "websocket": [WEBSOCKET + b"\r\n"],
     "websocket protocol not ascii": [WEBSOCKET + b"Sec-WebSocket-Protocol: \xff\r\n\r\n"],
     "host not ascii": [b"GET /mcp HTTP/1.1\r\nHost: \xff\r\n\r\n"],
@@ -104,7 +123,10 @@ async def test_credentials_are_masked_in_http_that_cannot_be_parsed(tmp_path):
     async with surviving(tmp_path) as stream:
         await stream.send_all(HEAD + b"Authorization: Bearer sesame\r\nBad Name: x\r\n\r\n")
         assert (await stream.receive_some()).startswith(b"HTTP/1.1 400")
-    assert b"Bad Name" in (tmp_path / "c").read_bytes() and b"sesame" not in (tmp_path / "c").read_bytes()
+    assert (
+        b"Bad Name" in (tmp_path / "c").read_bytes()
+        and b"sesame" not in (tmp_path / "c").read_bytes()
+    )
 
 
 async def test_http2_is_served(tmp_path):
@@ -114,7 +136,9 @@ async def test_http2_is_served(tmp_path):
         "mcp_method": "tools/call",
         "mcp_name": "echo",
     }
-    _, writes = http2(b"/mcp", modern("tools/call", name="echo", arguments={"text": "over h2"}), **headers)
+    _, writes = http2(
+        b"/mcp", modern("tools/call", name="echo", arguments={"text": "over h2"}), **headers
+    )
     async with surviving(tmp_path) as stream:
         await stream.send_all(b"".join(writes))
         assert b"over h2" in await read_until(stream, b"over h2")
@@ -138,7 +162,9 @@ async def test_an_early_refusal_does_not_deadlock_while_the_body_keeps_coming(fr
                 else b"Transfer-Encoding: chunked\r\n\r\n"
             )
         )
-        await stream.send_all(chunk * 100 if framing == "length" else b"10000\r\n%s\r\n" % chunk * 100 + b"0\r\n\r\n")
+        await stream.send_all(
+            chunk * 100 if framing == "length" else b"10000\r\n%s\r\n" % chunk * 100 + b"0\r\n\r\n"
+        )
         await stream.send_all(post("echo", text="next"))
         received = await read_until(stream, b'"next"')
         assert received.startswith(b"HTTP/1.1 413") and b'"next"' in received
@@ -194,7 +220,9 @@ async def test_a_burst_of_connections_is_served():
 
 async def test_a_quiet_stream_is_kept_alive_and_an_idle_connection_is_not(mock_clock):
     body = modern("subscriptions/listen", notifications={})
-    listen = MODERN_HEAD.replace(b"tools/call", b"subscriptions/listen") + b"Content-Length: %d\r\n\r\n%s" % (
+    listen = MODERN_HEAD.replace(
+        b"tools/call", b"subscriptions/listen"
+    ) + b"Content-Length: %d\r\n\r\n%s" % (
         len(body),
         body,
     )
