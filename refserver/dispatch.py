@@ -88,7 +88,7 @@ def _admit_message(
     try:
         if not in_batch:
             lifecycle.check_session(exchange, value)
-        if messages.is_reply(value):
+        if messages.is_response(value):
             lifecycle.take_reply(exchange, value)
             return None
         message = messages.read_message(value)
@@ -103,9 +103,9 @@ def _admit_message(
         call = lifecycle.admit(registry, exchange, message, meta)
         return call and _register(call)
     except Problem as problem:
-        if messages.is_reply(value) or messages.is_notification(value):
+        if messages.is_response(value) or messages.is_notification(value):
             return _drop(exchange, problem, in_batch)
-        return _error(exchange, problem, messages.id_to_answer(value))
+        return _error(exchange, problem, messages.id_for_error(value))
 
 
 async def answer(work: Work) -> None:
@@ -169,7 +169,7 @@ def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
         "insufficient-scope",
     )
     found = codec.skim(frame.data[:KEPT_OF_OVERSIZED]) if is_readable else {}
-    error = _error(exchange, problem, messages.id_to_answer(found) if "method" in found else None)
+    error = _error(exchange, problem, messages.id_for_error(found) if "method" in found else None)
     exchange.recorder.received(frame)
     return Work(exchange, [error] if error else [])
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from inspector.capture.model import CapturedExchange, fold
 from inspector.wire.escapes import to_bytes
 from refserver.events.types import Frame
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.observed import ALL_CLASSES
 
 Predicate = Callable[[CapturedExchange], bool]
 
@@ -99,11 +99,11 @@ def _token(key: str, value: str) -> Predicate:
         case "is":
             return _STATES[lower]
         case "class":
-            if not any(lower in name for name in CLASSES):
+            if not any(lower in name for name in ALL_CLASSES):
                 raise BadFilter(
-                    f"no class has {value} in its name{_suggestion(lower, list(CLASSES))}"
+                    f"no class has {value} in its name{_suggestion(lower, list(ALL_CLASSES))}"
                 )
-            is_whole = lower in CLASSES
+            is_whole = lower in ALL_CLASSES
             return lambda exchange: any(
                 note.name == lower if is_whole else lower in note.name for note in exchange.notes
             )

@@ -3,14 +3,14 @@
 import re
 from typing import Any
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
 
 _REPORTED = re.compile(r"refserver: [\w-]+ in ")
 
 
-class OutputObserver(Observer):
+class OutputRecorder(TrafficRecorder):
     def __init__(self) -> None:
         super().__init__(None)
 

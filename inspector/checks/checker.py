@@ -8,6 +8,7 @@ from inspector.wire.recent import Recent
 from refserver.events.types import Classification, Frame
 from refserver.protocol import headers, revisions
 from refserver.protocol.errors import Problem
+from refserver.protocol.observed import ObservedProblem
 
 # What passes the tap on its way to another path than the MCP endpoint, such as OAuth.
 OTHER_HTTP = "http-other"
@@ -89,7 +90,7 @@ class Checker:
                     for problem in problems
                 ]
         if asking and not self._has_worked:
-            problem = Problem(
+            problem = ObservedProblem(
                 "nothing-worked", f"no request had a result, of {len(asking)} that were sent"
             )
             found.append(inferred(asking[0].number, problem, self._latest))

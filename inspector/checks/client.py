@@ -15,6 +15,7 @@ from refserver.protocol import codec, envelope, headers, messages, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import CANCELLED, Json, Message
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
@@ -41,9 +42,13 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
             return  # the server refused it before it read the body
     try:
         if frame.size:
-            raise Problem("frame-too-large", f"the frame has {frame.size} bytes, too many to check")
+            raise ObservedProblem(
+                "frame-too-large", f"the frame has {frame.size} bytes, too many to check"
+            )
         if is_too_dense(frame.data):
-            raise Problem("too-many-values", "the frame has too many keys and values to check")
+            raise ObservedProblem(
+                "too-many-values", "the frame has too many keys and values to check"
+            )
         value, tolerated = codec.decode(frame.data, codec.DEEPEST)
     except Problem as problem:
         conversation.unreadable_frames += 1
@@ -65,10 +70,10 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
         and (revision := conversation.revision)
         and not revisions.has(revision, Feature.BATCHES)
     ):
-        yield Problem("batch-removed", f"revision {revision} has no batches")
+        yield ObservedProblem("batch-removed", f"revision {revision} has no batches")
     items = value if isinstance(value, list) and value else [value]
     seen.is_one_way = all(
-        messages.is_notification(item) or messages.is_reply(item) for item in items
+        messages.is_notification(item) or messages.is_response(item) for item in items
     )
     for item in items:
         yield from _check_message(seen, item, frame.time, in_batch=isinstance(value, list))
@@ -83,7 +88,7 @@ def _check_get(seen: Observed) -> Iterator[Problem]:
             "MUST",
             f"{revisions.LEGACY[0]}/basic/transports#listening-for-messages-from-the-server",
         )
-        yield Problem(
+        yield ObservedProblem(
             "accept-incomplete", f"the Accept of a GET is {quote(sent.get('accept'))}", rule=rule
         )
     if revision:
@@ -97,9 +102,11 @@ def _check_http(seen: Observed) -> Iterator[Problem]:
     if not {"application/json", "text/event-stream"} <= set(
         map(headers.media_type, accept.split(","))
     ):
-        yield Problem("accept-incomplete", f"Accept is {quote(accept) if accept else 'missing'}")
+        yield ObservedProblem(
+            "accept-incomplete", f"Accept is {quote(accept) if accept else 'missing'}"
+        )
     if headers.media_type(content_type) != "application/json":
-        yield Problem(
+        yield ObservedProblem(
             "content-type-not-json",
             f"Content-Type is {quote(content_type) if content_type else 'missing'}",
         )
@@ -108,7 +115,7 @@ def _check_http(seen: Observed) -> Iterator[Problem]:
 def _check_message(seen: Observed, value: Any, moment: float, in_batch: bool) -> Iterator[Problem]:
     conversation, asked = seen.conversation, None
     try:
-        if messages.is_reply(value):
+        if messages.is_response(value):
             yield from _check_reply(seen, value, moment)
             return
         if isinstance(value, dict) and "id" in value:
@@ -120,7 +127,7 @@ def _check_message(seen: Observed, value: Any, moment: float, in_batch: bool) ->
             asked.is_excused = in_batch
             if holder and holder.is_owed_an_answer:
                 asked.fault = "progress-token-in-use"
-                yield Problem(
+                yield ObservedProblem(
                     asked.fault,
                     f"the request with id {quote(holder.id)} has the token {quote(token)}",
                 )
@@ -131,7 +138,7 @@ def _check_message(seen: Observed, value: Any, moment: float, in_batch: bool) ->
             else _check_notification(seen, value, message, moment)
         )
         if (key := bad_meta_key(message.params, seen.revision)) is not None:
-            yield Problem("client-bad-meta-key", f"params._meta has the key {quote(key)}")
+            yield ObservedProblem("client-bad-meta-key", f"params._meta has the key {quote(key)}")
     except Problem as problem:
         if asked:
             asked.fault = problem.error_class.name
@@ -152,25 +159,29 @@ def _check_id(seen: Observed, value: Json) -> Iterator[Problem]:
     if (earlier := conversation.requests.get(id_key(used))) is None or "refused" in earlier.about:
         return
     if earlier.is_owed_an_answer:
-        yield Problem("id-in-flight", f"a request with id {quote(used)} is still running")
+        yield ObservedProblem("id-in-flight", f"a request with id {quote(used)} is still running")
         earlier.is_excused = True  # the two answers cannot be told apart
         conversation.repeated_ids[id_key(used)] = None
     elif envelope.is_in(value):
         if "asked" in earlier.about and dig(value, "params", "inputResponses") is not None:
-            yield Problem("id-reused", f"the round before had the id {quote(used)} too")
+            yield ObservedProblem("id-reused", f"the round before had the id {quote(used)} too")
     elif conversation.revision and not earlier.fault and earlier.revision not in revisions.MODERN:
-        yield Problem("id-reused", f"this session has already had a request with id {quote(used)}")
+        yield ObservedProblem(
+            "id-reused", f"this session has already had a request with id {quote(used)}"
+        )
     if not earlier.is_answered:
         conversation.repeated_ids[id_key(used)] = None
 
 
 def _check_reply(seen: Observed, value: Json, moment: float) -> Iterator[Problem]:
-    conversation, reply = seen.conversation, messages.read_reply(value)
+    conversation, reply = seen.conversation, messages.read_response(value)
     if (question := conversation.questions.get(id_key(reply.id))) is None:
         if (
             seen.headers is None or conversation.revision
         ):  # without a session, its request cannot be found
-            raise Problem("unexpected-reply", f"no request with id {quote(reply.id)} is waiting")
+            raise ObservedProblem(
+                "unexpected-reply", f"no request with id {quote(reply.id)} is waiting"
+            )
         return
     conversation.client_sent(value)
     for waiting in islice(
@@ -181,7 +192,7 @@ def _check_reply(seen: Observed, value: Json, moment: float) -> Iterator[Problem
         if wrong := shapes.misfit(
             "client-results", question.method, conversation.revision, reply.result, "result"
         ):
-            yield Problem(
+            yield ObservedProblem(
                 "invalid-reply",
                 f"{question.method}: {wrong}",
                 rule=("MUST", f"{revisions.MODERN[0]}/schema"),
@@ -199,7 +210,7 @@ def _check_notification(
     if message.method != CANCELLED:
         messages.read_meta(message)
     elif target and target.method == "initialize":
-        yield Problem(
+        yield ObservedProblem(
             "initialize-cancelled", f"the request with id {quote(target.id)} was initialize"
         )
     elif (
@@ -212,7 +223,7 @@ def _check_notification(
             "client-params", message.method, seen.revision, message.params, "params"
         )
     ):
-        raise Problem("invalid-notification", wrong)
+        raise ObservedProblem("invalid-notification", wrong)
 
 
 def _remember(seen: Observed, message: Json, moment: float) -> Request:
@@ -249,7 +260,9 @@ def _check_request(
             "client-params", message.method, revision, message.params, "params", "Request"
         )
     ):
-        raise Problem("invalid-params", wrong, rule=("MUST", f"{revisions.MODERN[0]}/schema"))
+        raise ObservedProblem(
+            "invalid-params", wrong, rule=("MUST", f"{revisions.MODERN[0]}/schema")
+        )
     if message.method == "tools/call" and (
         tool := seen.conversation.server.tools.get(str(message.params.get("name")))
     ):
@@ -257,7 +270,7 @@ def _check_request(
             tool.get("inputSchema"), message.params.get("arguments") or {}, "arguments"
         ):
             # No clause forbids a client to send them: it is the server that must check.
-            yield Problem("invalid-arguments", wrong, rule=("none", None))
+            yield ObservedProblem("invalid-arguments", wrong, rule=("none", None))
 
 
 def _check_round(seen: Observed, message: Message) -> Iterator[Problem]:
@@ -267,7 +280,7 @@ def _check_round(seen: Observed, message: Message) -> Iterator[Problem]:
         and isinstance(state := message.params.get("requestState"), str)
         and hash(state) not in given
     ):
-        yield Problem(
+        yield ObservedProblem(
             "invalid-request-state",
             "requestState is not one that the server has given for this request",
         )
@@ -277,7 +290,7 @@ def _check_round(seen: Observed, message: Message) -> Iterator[Problem]:
         and message.params.get("inputResponses")
         and "requestState" not in message.params
     ):
-        yield Problem(
+        yield ObservedProblem(
             "request-state-missing",
             "inputResponses came without the requestState that the server gave",
         )
@@ -286,7 +299,9 @@ def _check_round(seen: Observed, message: Message) -> Iterator[Problem]:
 def _check_modern(seen: Observed, message: Message, meta: Json, asked: Request) -> None:
     version = meta.get(envelope.VERSION)
     if not isinstance(version, str):
-        raise Problem("invalid-envelope", f"params._meta: {envelope.VERSION} is {quote(version)}")
+        raise ObservedProblem(
+            "invalid-envelope", f"params._meta: {envelope.VERSION} is {quote(version)}"
+        )
     if seen.headers is not None:
         headers.check_standard(seen.headers, message, version)
     if asked.revision:
@@ -308,10 +323,10 @@ def _check_version_header(seen: Observed, revision: str) -> Iterator[Problem]:
         and stated is None
         and revisions.has(revision, Feature.VERSION_HEADER)
     ):
-        yield Problem("version-header-missing", f"the session speaks {revision}")
+        yield ObservedProblem("version-header-missing", f"the session speaks {revision}")
     elif stated not in (None, revision):
         detail = f"MCP-Protocol-Version is {quote(stated)}, not {revision}"
-        yield Problem(
+        yield ObservedProblem(
             "version-header-differs",
             detail,
             rule=None if revisions.has(revision, Feature.VERSION_HEADER) else ("none", None),
@@ -326,18 +341,18 @@ def _check_legacy(seen: Observed, message: Message, asked: Request) -> Iterator[
         and headers.SESSION not in seen.headers
         and conversation.server.gives_sessions
     ):
-        raise Problem(
+        raise ObservedProblem(
             "session-missing", "Mcp-Session-Id is missing, and this server gives sessions"
         )
     if conversation.offered_revision and not revision and message.method != "ping":
-        yield Problem(
+        yield ObservedProblem(
             "client-request-early", f"{quote(message.method)} came before the answer to initialize"
         )
     if revision is None:
         return
     if not conversation.is_initialized and message.method != "ping":
         conversation.is_initialized = True  # one finding is enough
-        yield Problem("initialized-missing", "notifications/initialized has not come")
+        yield ObservedProblem("initialized-missing", "notifications/initialized has not come")
     yield from _check_version_header(seen, revision)
     tool = (
         conversation.server.tools.get(str(asked.about.get("name")))
@@ -351,7 +366,7 @@ def _check_legacy(seen: Observed, message: Message, asked: Request) -> Iterator[
     ):
         support = dig(tool, "execution", "taskSupport") or "forbidden"
         if support == ("forbidden" if "task" in asked.about else "required"):
-            yield Problem(
+            yield ObservedProblem(
                 "task-forbidden",
                 f"the tool's taskSupport is {support}, and the call has {'a' if 'task' in asked.about else 'no'} task",
             )
@@ -362,4 +377,6 @@ def _check_legacy(seen: Observed, message: Message, asked: Request) -> Iterator[
     ):
         return
     if needed and advertised is not None and dig(advertised, *needed) in (None, False):
-        yield Problem("server-capability-undeclared", f"{message.method} needs {'.'.join(needed)}")
+        yield ObservedProblem(
+            "server-capability-undeclared", f"{message.method} needs {'.'.join(needed)}"
+        )

@@ -8,6 +8,7 @@ from refserver.events.types import Frame
 from refserver.protocol import headers, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.headers import JSON, SSE
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 
 # These ask the client to do something and try again: follow, sign in, start a new session, or wait.
@@ -33,11 +34,11 @@ def _check_accepted(
         any(asked.is_owed_an_answer for asked in seen.requests),
     )
     if seen.is_one_way and frame.status != 202 and not frame.data:
-        yield Problem(
+        yield ObservedProblem(
             "wrong-status-for-era", f"a notification or response got HTTP {frame.status}, not 202"
         )
     elif is_due and frame.status == 200 and kind not in (JSON, SSE):
-        yield Problem(
+        yield ObservedProblem(
             "wrong-status-for-era", f"Content-Type is {quote(kind)}, not JSON or an event stream"
         )
     if any(asked.method == "initialize" and not asked.fault for asked in seen.requests):
@@ -47,12 +48,14 @@ def _check_accepted(
         )
         if session is not None and not re.fullmatch(r"[!-~]+", session):
             rule = "MUST", f"{revisions.LEGACY[0]}/basic/transports#session-management"
-            yield Problem(
+            yield ObservedProblem(
                 "wrong-stream", f"the session id {quote(session)} is not visible ASCII", rule=rule
             )
     elif conversation.was_refused_a_stream and is_due:
         conversation.was_refused_a_stream = False
-        yield Problem("wrong-stream", "a GET got HTTP 404, not 405, though its session lives on")
+        yield ObservedProblem(
+            "wrong-stream", "a GET got HTTP 404, not 405, though its session lives on"
+        )
 
 
 def _check_refused(seen: Observed, frame: Frame, status: int) -> Iterator[Problem]:
@@ -68,9 +71,9 @@ def _check_refused(seen: Observed, frame: Frame, status: int) -> Iterator[Proble
         return
     what = quote(valid[0].method) if valid else "a notification or response"
     if status >= 500 and not (status == 503 and is_rpc):
-        yield Problem("http-server-error", f"{what} got HTTP {status}")
+        yield ObservedProblem("http-server-error", f"{what} got HTTP {status}")
     elif valid and status not in _TRY_AGAIN and not is_rpc:
-        yield Problem("request-refused", f"{what} got HTTP {status}, and no JSON-RPC error")
+        yield ObservedProblem("request-refused", f"{what} got HTTP {status}, and no JSON-RPC error")
 
 
 def _check_get(seen: Observed, status: int, kind: str) -> Iterator[Problem]:
@@ -90,11 +93,11 @@ def _check_get(seen: Observed, status: int, kind: str) -> Iterator[Problem]:
         return
     if status == 404 and is_in_session:
         conversation.was_refused_a_stream = True
-        yield Problem(
+        yield ObservedProblem(
             "request-refused", "a GET got HTTP 404: the session has ended, or 405 was due"
         )
     else:
-        yield Problem(
+        yield ObservedProblem(
             "wrong-stream",
             f"a GET got HTTP {status} with {quote(kind) if kind else 'no stream'}, not an event stream or 405",
         )

@@ -10,15 +10,16 @@ from inspector.wire.conversation import Request
 from inspector.wire.lenient import dig
 from inspector.wire.recent import Recent
 from refserver.protocol import envelope, revisions
-from refserver.protocol.errors import CLASSES, RESERVED_CODES, RETIRED_CODES, Problem
+from refserver.protocol.errors import RESERVED_CODES, RETIRED_CODES, Problem
 from refserver.protocol.messages import Json
+from refserver.protocol.observed import ALL_CLASSES, ObservedProblem
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
-_METHOD_NOT_FOUND = CLASSES["method-not-found"]
+_METHOD_NOT_FOUND = ALL_CLASSES["method-not-found"]
 # The classes whose code and status a modern server has no choice about.
 _FIXED = [
-    CLASSES[name] for name in ("header-mismatch", "unsupported-version", "capability-missing")
+    ALL_CLASSES[name] for name in ("header-mismatch", "unsupported-version", "capability-missing")
 ]
 _MODERN_STATUS = {
     row.code_in("modern"): row.status_in("modern") for row in (*_FIXED, _METHOD_NOT_FOUND)
@@ -39,7 +40,7 @@ def check_result(seen: Observed, asked: Request, result: Json) -> Iterator[Probl
             else revisions.LEGACY[0]
         )
         if revision is None:
-            yield Problem("unknown-revision", f"protocolVersion is {quote(chosen)}")
+            yield ObservedProblem("unknown-revision", f"protocolVersion is {quote(chosen)}")
     if revision is None:
         return
     is_modern = revision in revisions.MODERN
@@ -49,8 +50,10 @@ def check_result(seen: Observed, asked: Request, result: Json) -> Iterator[Probl
         and not result.keys() & {"resultType", "supportedVersions"}
     ):
         return  # a legacy server that answers whatever it is asked
-    if (fault := CLASSES.get(asked.fault or "")) in _FIXED and fault and "resultType" in result:
-        yield Problem("wrong-code-for-era", f"a result came where {fault.code_in('modern')} is due")
+    if (fault := ALL_CLASSES.get(asked.fault or "")) in _FIXED and fault and "resultType" in result:
+        yield ObservedProblem(
+            "wrong-code-for-era", f"a result came where {fault.code_in('modern')} is due"
+        )
         return
     kind = (
         result.get("resultType", "complete")
@@ -64,13 +67,13 @@ def check_result(seen: Observed, asked: Request, result: Json) -> Iterator[Probl
     elif wrong := shapes.misfit(
         "server-results", asked.method, revision, result, "result", "Result"
     ):
-        yield Problem("wrong-for-revision", wrong)
+        yield ObservedProblem("wrong-for-revision", wrong)
     elif is_modern and "resultType" not in result:
-        yield Problem("wrong-for-revision", f"result.resultType is missing, in {revision}")
+        yield ObservedProblem("wrong-for-revision", f"result.resultType is missing, in {revision}")
     if kind == "complete":
         yield from _check_contracts(seen, asked, result, revision)
     if (key := bad_meta_key(result, revision)) is not None:
-        yield Problem("bad-meta-key", f"result._meta has the key {quote(key)}")
+        yield ObservedProblem("bad-meta-key", f"result._meta has the key {quote(key)}")
 
 
 def _check_other_type(
@@ -83,22 +86,22 @@ def _check_other_type(
         if (declared := server.capabilities.get("modern")) is not None:
             agreed = {name for name in agreed if dig(declared, "extensions", name) is not None}
         if not agreed or not isinstance(kind, str):
-            yield Problem(
+            yield ObservedProblem(
                 "invalid-result-type",
                 f"resultType is {quote(kind)}, which no agreed extension defines",
             )
     elif wrong := shapes.misfit("server-results", kind, revision, result, "result", "Result"):
-        yield Problem("wrong-for-revision", wrong)
+        yield ObservedProblem("wrong-for-revision", wrong)
     if kind == "input_required":
         rule, questions = ("MUST", f"{revision}/basic/patterns/mrtr"), result.get("inputRequests")
         if asked.method not in _MAY_ASK:
-            yield Problem(
+            yield ObservedProblem(
                 "invalid-result-type",
                 f"{quote(asked.method)} cannot be answered with input_required",
                 rule=rule,
             )
         elif not questions and "requestState" not in result:
-            yield Problem(
+            yield ObservedProblem(
                 "invalid-result-type",
                 "input_required has neither inputRequests nor requestState",
                 rule=rule,
@@ -116,18 +119,18 @@ def _check_other_type(
         server.tasks[str(dig(task, "taskId"))] = dig(task, "status"), asked.about.get("name")
         if revision not in revisions.MODERN:
             if dig(task, "status") in _ENDED or dig(task, "status") == "input_required":
-                yield Problem(
+                yield ObservedProblem(
                     "task-misbehaves",
                     f"the task starts as {quote(dig(task, 'status'))}, not as working",
                 )
         elif asked.method != "tools/call":
-            yield Problem(
+            yield ObservedProblem(
                 "invalid-result-type",
                 f"{quote(asked.method)} cannot be answered with a task",
                 rule=("MUST", "ext-tasks"),
             )
         elif asked.capabilities is not None and envelope.TASKS not in extensions:
-            yield Problem(
+            yield ObservedProblem(
                 "invalid-result-type",
                 "a task went to a client that did not declare tasks",
                 rule=("MUST", "ext-tasks"),
@@ -148,7 +151,7 @@ def _check_contracts(
         values := dig(result, "completion", "values"), list
     ):
         if len(values) > 100:
-            yield Problem(
+            yield ObservedProblem(
                 "wrong-for-revision",
                 f"result.completion.values has {len(values)} items; 100 is the most",
             )
@@ -158,14 +161,14 @@ def _check_contracts(
     if method.endswith("/list") and isinstance(following, str):
         server.cursors[method, following[:1000]] = result.get("cacheScope")
         if following == cursor:
-            yield Problem("cursor-loop", f"nextCursor is {quote(following)} again")
+            yield ObservedProblem("cursor-loop", f"nextCursor is {quote(following)} again")
     if revision in revisions.MODERN and isinstance(cursor, str):
         if (before := server.cursors.get((method, cursor[:1000]))) not in (
             None,
             scope := result.get("cacheScope"),
         ):
             rule = "MUST", f"{revision}/server/utilities/caching#interaction-with-pagination"
-            yield Problem(
+            yield ObservedProblem(
                 "wrong-for-revision",
                 f"cacheScope is {quote(scope)} after a page with {quote(before)}",
                 rule=rule,
@@ -183,24 +186,24 @@ def _check_task(seen: Observed, asked: Request, result: Json, revision: str) -> 
         )
         # Two polls may cross, so the status is compared with what was known when this one was sent.
         if asked.about.get("status") in _ENDED and status != asked.about["status"]:
-            yield Problem(
+            yield ObservedProblem(
                 "task-misbehaves",
                 f"the task was {asked.about['status']}, and is now {quote(status)}",
             )
         elif revision in revisions.MODERN and due and due not in result:
-            yield Problem("task-misbehaves", f"the task is {status}, and has no {due}")
+            yield ObservedProblem("task-misbehaves", f"the task is {status}, and has no {due}")
         server.tasks[task_id] = before if before in _ENDED else status, name
     elif revisions.has(revision, Feature.SESSION_TASKS) and not dig(
         result, "_meta", "io.modelcontextprotocol/related-task"
     ):
-        yield Problem(
+        yield ObservedProblem(
             "task-misbehaves", "the result of tasks/result has no related-task in its _meta"
         )
     if name is not None and isinstance(outcome, dict):
         if wrong := shapes.misfit(
             "server-results", "tools/call", revision, outcome, "the task's result"
         ):
-            yield Problem("wrong-for-revision", wrong)
+            yield ObservedProblem("wrong-for-revision", wrong)
         yield from tools.check_outcome(server.tools.get(str(name)), outcome, revision)
 
 
@@ -214,24 +217,28 @@ def check_error(
         and asked.revision
         and (needed := _advertised(seen, asked, era))
     ):
-        yield Problem(
+        yield ObservedProblem(
             "capability-refused",
             f"{asked.method} got {code}, though {'.'.join(needed)} is advertised",
         )
-    if asked.revision and (code == CLASSES["url-elicitation-required"].code) == (era == "legacy"):
+    if asked.revision and (code == ALL_CLASSES["url-elicitation-required"].code) == (
+        era == "legacy"
+    ):
         if wrong := shapes.misfit(
             "error-data", str(code), asked.revision, error.get("data"), "error.data"
         ):
-            yield Problem("wrong-for-revision", wrong)
+            yield ObservedProblem("wrong-for-revision", wrong)
     # Until a server has shown itself to be modern, its error may be a legacy server's answer to a probe.
     if era == "legacy" or (asked.method == "server/discover" and code not in RESERVED_CODES):
         return
     if "modern" not in server.capabilities and code not in (*RESERVED_CODES, *RETIRED_CODES):
         return
     if code in RETIRED_CODES or (code in RESERVED_CODES and code not in _MODERN_STATUS):
-        yield Problem("wrong-code-for-era", f"{asked.revision} does not allow the code {code}")
+        yield ObservedProblem(
+            "wrong-code-for-era", f"{asked.revision} does not allow the code {code}"
+        )
     elif status and (due := _MODERN_STATUS.get(code)) and status != due:
-        yield Problem("wrong-status-for-era", f"{code} came with HTTP {status}, not {due}")
+        yield ObservedProblem("wrong-status-for-era", f"{code} came with HTTP {status}, not {due}")
 
 
 def _advertised(seen: Observed, asked: Request, era: revisions.Era) -> tuple[str, ...] | None:

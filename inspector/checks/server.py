@@ -11,6 +11,7 @@ from refserver.events.types import Frame
 from refserver.protocol import codec, messages, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 
 # Seconds of silence before a client left. From the first on it is worth a note. From the second on the request has
@@ -34,7 +35,7 @@ def check_server_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
     if frame.ending == "partial":
         return
     if frame.ending == "unterminated":
-        yield Problem(
+        yield ObservedProblem(
             "event-unterminated", f"the stream has no blank line after {quote(frame.text or '')}"
         )
         return
@@ -46,7 +47,7 @@ def check_server_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
             return  # replayed on a resumed stream
         if earlier not in (None, content) and seen.revision not in revisions.MODERN:
             rule = "MUST", f"{revisions.LEGACY[0]}/basic/transports#resumability-and-redelivery"
-            yield Problem(
+            yield ObservedProblem(
                 "wrong-stream", f"the event id {quote(frame.event_id)} has been used", rule=rule
             )
     is_stream = seen.http_method == "GET" and not frame.status
@@ -86,10 +87,10 @@ def _check_data(seen: Observed, frame: Frame) -> Iterator[Problem]:
         if name.endswith("not-utf8"):
             is_escape = frame.text is not None and name != "frame-not-utf8"
             name = "output-unpaired-surrogate" if is_escape else "output-not-utf8"
-            yield Problem(name, fault.detail, offset=fault.offset)
+            yield ObservedProblem(name, fault.detail, offset=fault.offset)
         elif name in ("invalid-json", "leading-bom"):
             name = not_a_message if frame.text is not None else "output-not-utf8"
-            yield Problem(
+            yield ObservedProblem(
                 name,
                 f"{quote(frame.data.decode(errors='surrogateescape'))}: {fault.detail}",
                 offset=fault.offset,
@@ -100,7 +101,9 @@ def _check_data(seen: Observed, frame: Frame) -> Iterator[Problem]:
         return
     for item in value if isinstance(value, list) and value else [value]:
         if not isinstance(item, dict) or not item.keys() & {"jsonrpc", "method", "result"}:
-            yield Problem(not_a_message, f"{quote(frame.text)} is JSON, but no JSON-RPC message")
+            yield ObservedProblem(
+                not_a_message, f"{quote(frame.text)} is JSON, but no JSON-RPC message"
+            )
         elif "method" in item:
             yield from check_own_message(seen, item, frame.time)
         else:
@@ -111,29 +114,33 @@ def _check_response(seen: Observed, value: Json, status: int | None) -> Iterator
     conversation, answered = seen.conversation, value.get("id")
     asked = conversation.requests.get(id_key(answered))
     if seen.is_one_way and seen.headers is not None:
-        yield Problem(
+        yield ObservedProblem(
             "notification-answered", f"HTTP {seen.status} came with a response in its body"
         )
         return
     if seen.http_method == "GET" and "last-event-id" not in (seen.headers or {}):
-        yield Problem("wrong-stream", "a response came on a GET stream that resumes no other")
+        yield ObservedProblem(
+            "wrong-stream", "a response came on a GET stream that resumes no other"
+        )
     if seen.http_method == "GET" and not conversation.revision:
         return  # without a session, its request cannot be found
     if asked is None or answered is None:
         yield from _check_unmatched(seen, value)
         return
     if asked.is_answered and id_key(answered) not in conversation.repeated_ids:
-        yield Problem("answered-twice", f"the request with id {quote(answered)} had been answered")
+        yield ObservedProblem(
+            "answered-twice", f"the request with id {quote(answered)} had been answered"
+        )
         return
     conversation.server_sent(value)
     try:
-        if not messages.is_reply(value):
-            raise Problem("invalid-reply", "the response has neither result nor error")
-        reply = messages.read_reply(
+        if not messages.is_response(value):
+            raise ObservedProblem("invalid-reply", "the response has neither result nor error")
+        reply = messages.read_response(
             {**value, "id": 0}
         )  # a bad id that is echoed is the client's fault
     except Problem as problem:
-        yield Problem("invalid-server-message", problem.detail)
+        yield ObservedProblem("invalid-server-message", problem.detail)
         return
     if reply.error:
         yield from results.check_error(seen, asked, reply.error, status)
@@ -151,19 +158,19 @@ def _check_unmatched(seen: Observed, value: Json) -> Iterator[Problem]:
         (each for each in waiting if answered is not None and _same_digits(each.id, answered)), None
     ):
         retyped.is_answered = True
-        yield Problem(
+        yield ObservedProblem(
             "id-retyped",
             f"the request's id is {quote(retyped.id)}, the response's {quote(answered)}",
         )
     elif answered is None and conversation.has_had_notification and not seen.requests:
-        yield Problem(
+        yield ObservedProblem(
             "notification-answered",
             "a response has no id, and only a notification can have drawn it",
         )
     else:
         for asked in seen.requests:
             asked.is_excused = True  # one finding is enough
-        yield Problem("id-unknown", f"no request has the id {quote(answered)}")
+        yield ObservedProblem("id-unknown", f"no request has the id {quote(answered)}")
 
 
 def _same_digits(one: object, other: object) -> bool:
@@ -182,12 +189,12 @@ def _check_ending(seen: Observed, frame: Frame) -> Iterator[Problem]:
     if seen.is_resumable and is_legacy:
         return  # the client may come back for the answer
     if frame.ending == "cut" and waiting:
-        yield Problem("stream-cut", "the response broke off before the answer")
+        yield ObservedProblem("stream-cut", "the response broke off before the answer")
     for asked in waiting:
         asked.is_excused = True
         if asked.method != "subscriptions/listen" and not _is_probe(seen, asked):
             how = "the process ended" if frame.ending == "exit" else "the response ended"
-            yield Problem(
+            yield ObservedProblem(
                 "request-unanswered",
                 f"{how} with no answer to {quote(asked.method)}, id {quote(asked.id)}",
             )
@@ -213,7 +220,7 @@ def check_given_up(
         if is_hung and not (is_pending and seen.is_resumable) and not seen.conversation.questions
         else "request-abandoned"
     )
-    yield Problem(
+    yield ObservedProblem(
         name, f"{quote(asked.method)}, id {quote(asked.id)}, had no answer for {silence:.1f} s"
     )
 

@@ -12,6 +12,7 @@ from inspector.wire.lenient import dig, messages_in
 from refserver.protocol import headers, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote, shorten, visible
 
 # Any other dialect is left alone: to judge by it would mean fetching it.
@@ -28,7 +29,7 @@ def check_listing(tools: Any, revision: str) -> Iterator[Problem]:
     for tool in messages_in(tools):
         if isinstance(name := tool.get("name"), str):
             if name in names:
-                yield Problem("bad-tool-name", f"tool {quote(name)} is listed twice")
+                yield ObservedProblem("bad-tool-name", f"tool {quote(name)} is listed twice")
             names.add(name)
         yield from check_tool(tool, revision)
 
@@ -36,20 +37,20 @@ def check_listing(tools: Any, revision: str) -> Iterator[Problem]:
 def check_tool(tool: Json, revision: str) -> Iterator[Problem]:
     which = f"tool {quote(name := tool.get('name'))}"
     if isinstance(name, str) and not _NAME.fullmatch(name):
-        yield Problem("bad-tool-name", f"{which} has a name that some hosts refuse")
+        yield ObservedProblem("bad-tool-name", f"{which} has a name that some hosts refuse")
     for key in ("inputSchema", "outputSchema") if revision >= "2025-06-18" else ("inputSchema",):
         if isinstance(tool.get(key), dict) and isinstance(
             fault := _compiled(json.dumps(tool[key])), tuple
         ):
-            yield Problem(fault[0], visible(shorten(f"{which}: {key}{fault[1]}", 300)))
+            yield ObservedProblem(fault[0], visible(shorten(f"{which}: {key}{fault[1]}", 300)))
     if not isinstance(schema := tool.get("inputSchema"), dict):
         return
     if root := next(
         (keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema), None
     ):
-        yield Problem("schema-not-portable", f"{which}: inputSchema has {root} at its root")
+        yield ObservedProblem("schema-not-portable", f"{which}: inputSchema has {root} at its root")
     if path := next(_bare_arrays(schema, "inputSchema"), None):
-        yield Problem(
+        yield ObservedProblem(
             "schema-not-portable",
             visible(shorten(f"{which}: {path} is an array with no items", 300)),
         )
@@ -57,7 +58,7 @@ def check_tool(tool: Json, revision: str) -> Iterator[Problem]:
         if revision in revisions.MODERN:
             headers.mirrored_arguments(schema)
     except ValueError as error:
-        yield Problem("invalid-header-mark", visible(shorten(f"{which}: {error}", 300)))
+        yield ObservedProblem("invalid-header-mark", visible(shorten(f"{which}: {error}", 300)))
 
 
 def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Problem]:
@@ -66,17 +67,17 @@ def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Pr
     if tool and isinstance(schema := tool.get("outputSchema"), dict):
         which = f"tool {quote(tool.get('name'))}"
         if "structuredContent" not in result:
-            yield Problem(
+            yield ObservedProblem(
                 "output-breaks-schema",
                 f"{which} has an outputSchema, and its result no structuredContent",
             )
         elif wrong := misfit(schema, result["structuredContent"], "structuredContent"):
-            yield Problem("output-breaks-schema", f"{which}: {wrong}")
+            yield ObservedProblem("output-breaks-schema", f"{which}: {wrong}")
     blocks = messages_in(result.get("content"))
     if result.get("structuredContent") is not None and not any(
         block.get("type") == "text" for block in blocks
     ):
-        yield Problem(
+        yield ObservedProblem(
             "structured-without-text", "the result has structuredContent and no text block"
         )
 

@@ -9,6 +9,7 @@ from inspector.wire.lenient import dig, id_key, messages_in
 from refserver.protocol import envelope, messages, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import CANCELLED, Json, Message
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
@@ -30,7 +31,7 @@ def check_own_message(seen: Observed, value: Json, moment: float) -> Iterator[Pr
     try:
         message = messages.read_message(value)
     except Problem as problem:
-        yield Problem("invalid-server-message", problem.detail)
+        yield ObservedProblem("invalid-server-message", problem.detail)
         return
     about = conversation.request_about(value, "to-client")
     for each in [about] if about else seen.requests:
@@ -48,7 +49,7 @@ def check_own_message(seen: Observed, value: Json, moment: float) -> Iterator[Pr
             "server-params", message.method, revision, message.params, "params", common
         )
     ):
-        yield Problem("wrong-for-revision", f"{message.method}: {wrong}")
+        yield ObservedProblem("wrong-for-revision", f"{message.method}: {wrong}")
     elif message.method == "notifications/progress":
         yield from _check_progress(seen, message.params)
     elif message.method == "notifications/message":
@@ -56,27 +57,27 @@ def check_own_message(seen: Observed, value: Json, moment: float) -> Iterator[Pr
     elif message.method == CANCELLED and revision in revisions.MODERN and not conversation.revision:
         if about is None or about.method != "subscriptions/listen":
             rule = "MUST", f"{revision}/basic/patterns/cancellation"
-            yield Problem(
+            yield ObservedProblem(
                 "wrong-for-revision", "a modern server cancels only a subscription", rule=rule
             )
     elif message.method in _CHANGES or message.method == _ACKNOWLEDGED:
         yield from _check_change(seen, message, revision)
     if (key := bad_meta_key(message.params, revision)) is not None:
-        yield Problem("bad-meta-key", f"params._meta has the key {quote(key)}")
+        yield ObservedProblem("bad-meta-key", f"params._meta has the key {quote(key)}")
 
 
 def _check_request(seen: Observed, message: Message, revision: str | None) -> Iterator[Problem]:
     conversation = seen.conversation
     if revision in revisions.MODERN:
         rule = "MUST", f"{revision}/basic/patterns/mrtr"
-        yield Problem(
+        yield ObservedProblem(
             "wrong-for-revision",
             f"a modern server sends no requests, but this is {quote(message.method)}",
             rule=rule,
         )
         return
     if id_key(message.id) in conversation.question_ids:
-        yield Problem("server-id-reused", f"the id {quote(message.id)} has been used")
+        yield ObservedProblem("server-id-reused", f"the id {quote(message.id)} has been used")
     conversation.question_ids[id_key(message.id)] = None
     if (
         conversation.session_capabilities is not None
@@ -86,7 +87,7 @@ def _check_request(seen: Observed, message: Message, revision: str | None) -> It
         if (
             not seen.requests or seen.requests[0].method == "initialize"
         ):  # else the client has called too early
-            yield Problem(
+            yield ObservedProblem(
                 "server-request-early",
                 f"{quote(message.method)} came before notifications/initialized",
             )
@@ -95,7 +96,7 @@ def _check_request(seen: Observed, message: Message, revision: str | None) -> It
         and revision
         and not revisions.has(revision, Feature.ELICITATION)
     ):
-        yield Problem("wrong-for-revision", f"{revision} has no elicitation")
+        yield ObservedProblem("wrong-for-revision", f"{revision} has no elicitation")
     else:
         yield from check_question(
             message.method, message.params, conversation.session_capabilities, revision
@@ -123,7 +124,7 @@ def check_question(
         ):
             needed += ("tools",)
     if needed and capabilities is not None and not envelope.declares(capabilities, needed):
-        yield Problem("client-capability-undeclared", f"{method} needs {'.'.join(needed)}")
+        yield ObservedProblem("client-capability-undeclared", f"{method} needs {'.'.join(needed)}")
     if (
         method == "sampling/createMessage"
         and revision
@@ -139,7 +140,7 @@ def check_question(
             ]
             if (used and set(answered) != used) or 0 < len(answered) < len(blocks):
                 rule = "MUST", f"{revision}/client/sampling#message-content-constraints"
-                yield Problem(
+                yield ObservedProblem(
                     "wrong-for-revision",
                     f"messages[{index}] is not the results of the tool uses before it, alone",
                     rule=rule,
@@ -152,16 +153,18 @@ def _check_progress(seen: Observed, params: Json) -> Iterator[Problem]:
     if (asked := seen.conversation.by_token.get(id_key(token))) is None:
         # Without sessions, the request that gave it may have come on another connection.
         if seen.http_method != "GET" or seen.conversation.revision:
-            yield Problem("progress-unknown-token", f"no request gave the token {quote(token)}")
+            yield ObservedProblem(
+                "progress-unknown-token", f"no request gave the token {quote(token)}"
+            )
     elif asked.fault == "progress-token-in-use":
         return
     elif asked.is_answered and not asked.became_task:
-        yield Problem(
+        yield ObservedProblem(
             "progress-after-end", f"the request with id {quote(asked.id)} has been answered"
         )
     elif isinstance(progress, int | float):
         if asked.progress is not None and progress <= asked.progress:
-            yield Problem(
+            yield ObservedProblem(
                 "progress-not-growing",
                 f"progress {quote(progress)} came after {quote(asked.progress)}",
             )
@@ -172,13 +175,15 @@ def _check_log(seen: Observed, params: Json, revision: str | None) -> Iterator[P
     conversation = seen.conversation
     declared = conversation.server.capabilities.get(revisions.ERAS[revision]) if revision else None
     if declared is not None and declared.get("logging") is None:
-        yield Problem("log-undeclared", "notifications/message needs the capability logging")
+        yield ObservedProblem(
+            "log-undeclared", "notifications/message needs the capability logging"
+        )
     elif revision in revisions.MODERN and conversation.session_capabilities is None:
         wanted = [
             each.about["logLevel"] for each in conversation.logging.values() if not each.is_answered
         ]
         if not any(level not in _LEVELS[_LEVELS.index(params["level"]) + 1 :] for level in wanted):
-            yield Problem(
+            yield ObservedProblem(
                 "log-not-requested", f"no open request asked for logs at {quote(params['level'])}"
             )
 
@@ -191,11 +196,15 @@ def _check_change(seen: Observed, message: Message, revision: str | None) -> Ite
     ):
         declared = conversation.server.capabilities.get("legacy")
         if needed and declared is not None and not dig(declared, *needed):
-            yield Problem("notification-undeclared", f"{message.method} needs {'.'.join(needed)}")
+            yield ObservedProblem(
+                "notification-undeclared", f"{message.method} needs {'.'.join(needed)}"
+            )
     elif tag is None:
-        yield Problem("not-subscribed", f"{message.method} names no subscription in its _meta")
+        yield ObservedProblem(
+            "not-subscribed", f"{message.method} names no subscription in its _meta"
+        )
     elif (subscription := conversation.subscriptions.get(id_key(tag))) is None:
-        yield Problem(
+        yield ObservedProblem(
             "not-subscribed",
             f"{message.method} names the subscription {quote(tag)}, and there is none",
         )
@@ -203,8 +212,10 @@ def _check_change(seen: Observed, message: Message, revision: str | None) -> Ite
         subscription.is_acknowledged = True
     elif not subscription.is_acknowledged:
         rule = "MUST", f"{revision}/basic/patterns/subscriptions#acknowledgment"
-        yield Problem(
+        yield ObservedProblem(
             "not-subscribed", f"{message.method} came before the acknowledgement", rule=rule
         )
     elif not dig(subscription.about, "notifications", field):
-        yield Problem("not-subscribed", f"the subscription {quote(tag)} did not ask for {field}")
+        yield ObservedProblem(
+            "not-subscribed", f"the subscription {quote(tag)} did not ask for {field}"
+        )

@@ -9,8 +9,8 @@ import threading
 from collections import deque
 
 from inspector import system
-from inspector.capture.observer import StdioWatch
-from inspector.capture.output import OutputObserver
+from inspector.capture.output import OutputRecorder
+from inspector.capture.recorder import StdioWatch
 from inspector.client.raw_http import Url
 from inspector.client.target import Target, own_server
 from refserver.cli.plumbing import LIFELINE_VARIABLE
@@ -37,7 +37,7 @@ class ChildServer:
         )
         self._arguments, self._may_fail = arguments, may_fail
         self._restarting, self._is_closed = threading.Lock(), False
-        self._output = StdioWatch(OutputObserver(), "refserver")
+        self._output = StdioWatch(OutputRecorder(), "refserver")
         # Unbuffered, so that a print shows at once. No bytecode, which misses an edit made within the same second.
         self._env = (("PYTHONUNBUFFERED", "1"), *[("PYTHONDONTWRITEBYTECODE", "1")] * may_fail)
         self.failure: str | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import START_SECONDS, diagnose, report_slow_start
 from inspector.client.links import Link, hold_link
@@ -31,7 +31,7 @@ _PROBE_SECONDS = 2
 @dataclass
 class Contact:
     target: Target
-    observer: Observer | None = None
+    recorder: TrafficRecorder | None = None
     capabilities: Json = field(default_factory=dict)
     # None to find it.
     era: Era | None = None
@@ -42,7 +42,7 @@ class Contact:
     async def open(self, nursery: trio.Nursery, prepare: Callable[[Client], None]) -> Client:
         """Raises `Unreachable`, with the diagnosis. `prepare` gets each client before its handshake."""
         for era in (self.era, "legacy"):
-            link = await hold_link(nursery, self.target, self.observer)
+            link = await hold_link(nursery, self.target, self.recorder)
             link.resumes, outcome = True, None
             try:
                 async with trio.open_nursery() as waiting:

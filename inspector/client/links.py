@@ -12,7 +12,7 @@ from functools import partial
 import trio
 
 from inspector import system
-from inspector.capture.observer import HttpWatch, Observer, StdioWatch
+from inspector.capture.recorder import HttpWatch, StdioWatch, TrafficRecorder
 from inspector.client import raw_http
 from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge
 from inspector.client.processes import cannot_start, describe_exit
@@ -20,13 +20,13 @@ from inspector.client.raw_http import Cut, Unreachable
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.system import killed_with_us, signal_group
-from inspector.wire.lenient import is_response, loads, messages_in
+from inspector.wire.lenient import loads, messages_in
 from inspector.wire.requests import override
 from inspector.wire.sse import SseParser
 from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol import headers, revisions
 from refserver.protocol.framing import LineSplitter
-from refserver.protocol.messages import Json
+from refserver.protocol.messages import Json, is_response
 
 LARGEST_FRAME = 64 * 2**20
 # What a server sends beside its answers may run this many bytes ahead of this many a second. One frame counts
@@ -88,9 +88,11 @@ class Link:
 
 
 class HttpLink(Link):
-    def __init__(self, target: Target, nursery: trio.Nursery, observer: Observer | None) -> None:
+    def __init__(
+        self, target: Target, nursery: trio.Nursery, recorder: TrafficRecorder | None
+    ) -> None:
         super().__init__(target, nursery)
-        self._observer = observer
+        self._recorder = recorder
         # Where the endpoint has redirected to.
         self._moved: str | None = None
 
@@ -140,7 +142,7 @@ class HttpLink(Link):
         while True:
             head = override(out.headers, sign_in.header_for(attempt)) if sign_in else out.headers
             watch = HttpWatch(
-                self._observer,
+                self._recorder,
                 url.authority,
                 out.method,
                 path,
@@ -177,7 +179,7 @@ class HttpLink(Link):
             elif not (sign_in and refusal):
                 return ending, why
             elif failure := await self._sign_in(
-                sent, partial(sign_in.renew, attempt, refusal, self._observer)
+                sent, partial(sign_in.renew, attempt, refusal, self._recorder)
             ):
                 sent.status, sent.headers = refusal.status, refusal.headers
                 return "refused", failure
@@ -362,13 +364,13 @@ async def _start_process(target: Target) -> trio.Process:
 async def hold_link(
     nursery: trio.Nursery,
     target: Target,
-    observer: Observer | None = None,
+    recorder: TrafficRecorder | None = None,
     slots: trio.Semaphore | None = None,
 ) -> Link:
     """Open a link that lives in the nursery until `link.released` is set. It takes one of the `slots` meanwhile."""
 
     async def hold(task_status: trio.TaskStatus[Link]) -> None:
-        async with slots or nullcontext(), open_link(target, observer) as link:
+        async with slots or nullcontext(), open_link(target, recorder) as link:
             task_status.started(link)
             await link.released.wait()
 
@@ -377,20 +379,20 @@ async def hold_link(
 
 
 @asynccontextmanager
-async def open_link(target: Target, observer: Observer | None = None) -> AsyncIterator[Link]:
+async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> AsyncIterator[Link]:
     """Leaving hangs up each open response, or stops the process."""
     if target.url:
         async with trio.open_nursery() as nursery:
-            yield HttpLink(target, nursery, observer)
+            yield HttpLink(target, nursery, recorder)
             nursery.cancel_scope.cancel()
         return
-    if observer and observer.capture:
-        target.teach(observer.capture.masker)
+    if recorder and recorder.capture:
+        target.teach(recorder.capture.masker)
     with trio.CancelScope(shield=True):  # or a process could start, and have no owner
         process = await _start_process(target)
     with killed_with_us(process.pid):
         async with trio.open_nursery() as nursery:
-            link = StdioLink(target, nursery, process, StdioWatch(observer, f"stdio-{process.pid}"))
+            link = StdioLink(target, nursery, process, StdioWatch(recorder, f"stdio-{process.pid}"))
             try:
                 yield link
             finally:

@@ -10,6 +10,7 @@ from inspector.client.client import LISTS
 from inspector.wire.lenient import dig, dumps, messages_in
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
+from refserver.protocol.observed import ObservedProblem
 
 # Each kind: the method that lists it, the one that uses it, and the key of its name.
 KINDS = {
@@ -110,7 +111,7 @@ class Offer:
         page = {LISTS[method][0]: [self.entry], "ttlMs": 0, "cacheScope": "public"}
         wrong = shapes.misfit("server-results", method, revision, page, "result")
         found = (
-            [Problem("wrong-for-revision", re.sub(r"^result\.\w+\[0\]\.?", "", wrong))]
+            [ObservedProblem("wrong-for-revision", re.sub(r"^result\.\w+\[0\]\.?", "", wrong))]
             if wrong
             else []
         )

@@ -8,9 +8,9 @@ from typing import Any
 
 import trio
 
-from inspector.wire.lenient import id_key, is_request, is_response
+from inspector.wire.lenient import id_key, is_request
 from refserver.protocol.headers import Headers
-from refserver.protocol.messages import Json
+from refserver.protocol.messages import Json, is_response
 
 _KEPT_MESSAGES = 2000
 _KEPT_NOTIFICATION_BYTES = 4 * 2**20

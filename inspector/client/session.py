@@ -12,11 +12,12 @@ from inspector.client.client import LISTS, Client, HandshakeFailed, what_came
 from inspector.client.contact import Contact
 from inspector.client.diagnosis import stderr_of
 from inspector.client.sent import Outgoing, Sent
-from inspector.wire.lenient import dig, dumps, is_request, is_response, loads, messages_in
+from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
 from inspector.wire.requests import override
 from refserver.protocol import codec, envelope, headers, messages, revisions
-from refserver.protocol.errors import CLASSES, MESSAGES, Problem
-from refserver.protocol.messages import Json
+from refserver.protocol.errors import MESSAGES, Problem
+from refserver.protocol.messages import Json, is_response
+from refserver.protocol.observed import ALL_CLASSES, ObservedProblem
 from refserver.protocol.text import quote, shorten
 
 _QUESTIONS = {
@@ -186,9 +187,9 @@ class Session:
             raise CallFailed(f"{method} {self._why_none(sent)}" + (said and f"; stderr: {said}"))
         try:
             codec.decode(sent.frame_of(response), codec.DEEPEST)
-            reply = messages.read_reply({**response, "id": 0})
+            reply = messages.read_response({**response, "id": 0})
             if not is_response(response) or not isinstance(dig(reply.result, "_meta"), dict | None):
-                raise Problem(
+                raise ObservedProblem(
                     "invalid-reply",
                     "its _meta is not an object" if reply.result else "it has no result",
                 )
@@ -331,7 +332,7 @@ class Session:
                 self.hear(message)
 
     async def _reply(self, client: Client, question: Json) -> None:
-        code = CLASSES["method-not-found"].code_in("legacy") or 0
+        code = ALL_CLASSES["method-not-found"].code_in("legacy") or 0
         outcome: Json = (
             {"result": {}}
             if question["method"] == "ping"

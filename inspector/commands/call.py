@@ -21,8 +21,9 @@ from inspector.wire import results
 from inspector.wire.lenient import dig, dumps
 from refserver.cli.plumbing import Mistake
 from refserver.protocol import codec, envelope
-from refserver.protocol.errors import CLASSES, Problem
+from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
+from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import as_sent, shorten, visible
 
@@ -53,10 +54,10 @@ def _use(
     capture: Path | None,
     no_capture: bool,
 ) -> T | CallFailed:
-    observer = targets.observer_of(click.get_current_context().command_path, capture, no_capture)
+    recorder = targets.recorder_of(click.get_current_context().command_path, capture, no_capture)
 
     async def run() -> T | CallFailed:
-        contact = Contact(target, observer, capabilities, era, start_timeout, options.tell)
+        contact = Contact(target, recorder, capabilities, era, start_timeout, options.tell)
         async with open_session(contact, timeout) as session:
             try:
                 return await use(session)
@@ -64,11 +65,11 @@ def _use(
                 options.tell(str(failure))
                 outcome, link = failure, session.client.link
         # An internal error hides its cause from the client. By now the server has ended, and has written all.
-        if dig(outcome.error, "code") == CLASSES["handler-exception"].code and (
+        if dig(outcome.error, "code") == ALL_CLASSES["handler-exception"].code and (
             said := stderr_of(link, 3)
         ):
             options.tell(f"its stderr ends: {said}")
-        if path := targets.path_of(observer):
+        if path := targets.path_of(recorder):
             options.tell(f"see all that passed: refinspect open {path}")
         return outcome
 

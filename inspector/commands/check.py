@@ -13,7 +13,7 @@ from inspector.commands.captures import read_capture, title_of
 from inspector.export import junit
 from inspector.wire.clauses import rule_of
 from refserver.events.types import Classification, Frame
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import visible
 
 # What refserver refused unread, or at a path where it serves nothing, is no MCP traffic to check.
@@ -38,7 +38,7 @@ def findings_in(traffic: Traffic) -> list[dict[str, object]]:
         elif (
             isinstance(event, Classification)
             and not event.inferred
-            and (row := CLASSES.get(event.name))
+            and (row := ALL_CLASSES.get(event.name))
         ):
             event.revision = latest.get(exchange)
             if row.name in ("cancelled", "client-not-reading"):
@@ -61,7 +61,7 @@ def findings_in(traffic: Traffic) -> list[dict[str, object]]:
 
 
 def _row(exchange: CapturedExchange, event: Classification) -> dict[str, object]:
-    row, rule = CLASSES[event.name], rule_of(event)
+    row, rule = ALL_CLASSES[event.name], rule_of(event)
     about = {
         "exchange": exchange.number,
         "title": title_of(exchange),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.commands import options, targets
 from inspector.issuer.app import Issuer
 from inspector.issuer.clients import Client
@@ -57,7 +57,7 @@ def issuer(
     clients = [
         Client(name, secret or None) for name, _, secret in (each.partition(":") for each in client)
     ]
-    observer = Observer(open_capture("refinspect issuer", capture, no_capture))
+    recorder = TrafficRecorder(open_capture("refinspect issuer", capture, no_capture))
     watch_parent(partial(os._exit, 0))
 
     async def serve() -> None:
@@ -65,6 +65,6 @@ def issuer(
         warn(
             f"refinspect: listening on {server.address} as an issuer for development, not for production"
         )
-        await server.run(Issuer(server.address, observer, clients, resource, faults, approve))
+        await server.run(Issuer(server.address, recorder, clients, resource, faults, approve))
 
     targets.run_until_signal(serve)

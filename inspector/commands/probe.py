@@ -110,8 +110,8 @@ def probe(
         ]
     reporting = reports.Reporting.taken_from(rest, capture, files)
     reporting.verbose |= bool(only)
-    observer = targets.observer_of("refinspect probe", capture, no_capture)
-    run = Probe(target, _tools(rest), timeout, observer, serial, start_timeout, options.tell)
+    recorder = targets.recorder_of("refinspect probe", capture, no_capture)
+    run = Probe(target, _tools(rest), timeout, recorder, serial, start_timeout, options.tell)
 
     async def run_all() -> None:
         await run.find_eras((era,) if era else ("modern", "legacy"))
@@ -140,7 +140,7 @@ def probe(
         return run.listed * has_lists + run.findings
 
     status = reporting.run(
-        run_all, run, str(target), target.transport, findings, again, targets.path_of(observer)
+        run_all, run, str(target), target.transport, findings, again, targets.path_of(recorder)
     )
     if not status and (
         unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings())

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from inspector import system
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.commands import options, reports, targets
 from inspector.probe.case_files import CaseFileError
 from inspector.probe.clients import catalogue
@@ -95,7 +95,7 @@ def probe_client(
     reporting.verbose |= bool(only)
     captured = open_capture("refinspect probe-client", capture, no_capture, may_number=bool(serve))
     if serve:
-        return _serve(cases, transport, era, port, Observer(captured))
+        return _serve(cases, transport, era, port, TrafficRecorder(captured))
     run = ClientProbe(Driver(command, transport, timeout, start_timeout), captured, serial)
 
     async def run_all() -> None:
@@ -127,7 +127,7 @@ def probe_client(
 
 
 def _serve(
-    cases: list[ClientCase], transport: str, era: Era | None, port: int, observer: Observer
+    cases: list[ClientCase], transport: str, era: Era | None, port: int, recorder: TrafficRecorder
 ) -> int:
     [case, *others] = cases
     if others:
@@ -145,13 +145,13 @@ def _serve(
     async def over_http() -> None:
         server = await targets.listen(port)
         options.tell(f"listening on {server.address}/mcp with the case {case.name}")
-        await server.run(HttpStage(stage, observer, case.name))
+        await server.run(HttpStage(stage, recorder, case.name))
 
     if transport == "http":
         targets.run_until_signal(over_http)
         return 0
     with pipes.take_standard_streams() as (stdin, stdout):
         targets.run_until_signal(
-            lambda: serve_stdio(stage, stdin, stdout.send_all, observer, case.name)
+            lambda: serve_stdio(stage, stdin, stdout.send_all, recorder, case.name)
         )
     return int(stage.is_delivered and case.then != "goes on")

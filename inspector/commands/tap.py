@@ -15,7 +15,7 @@ from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
-from inspector.tap.recording import Recording
+from inspector.tap.recorder_process import RecorderProcess
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.events.capture import warn
 from refserver.system import allow_many_sockets
@@ -65,11 +65,11 @@ def tap(
         raise Mistake(str(error)) from None
     if opened := open_capture("refinspect tap", capture, no_capture, may_number=port is None):
         target.teach(opened.masker)
-    recording = Recording(opened)
+    recorder_process = RecorderProcess(opened)
     if port is not None:
-        return _tap_http(target, port, allow_origin, recording, faults)
+        return _tap_http(target, port, allow_origin, recorder_process, faults)
     try:
-        status = stdio.run(target, recording, faults)
+        status = stdio.run(target, recorder_process, faults)
     except Unreachable as error:
         raise Mistake(str(error)) from None
     if status < 0:  # end as the server did
@@ -80,7 +80,11 @@ def tap(
 
 
 def _tap_http(
-    target: Target, port: int, origins: tuple[str, ...], recording: Recording, faults: Faults
+    target: Target,
+    port: int,
+    origins: tuple[str, ...],
+    recorder_process: RecorderProcess,
+    faults: Faults,
 ) -> int:
     from inspector.tap import http
 
@@ -94,7 +98,9 @@ def _tap_http(
     async def serve() -> None:
         with trio.open_signal_receiver(*system.ENDING_SIGNALS) as signals:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(http.run, target, port, origins, recording, faults, started)
+                nursery.start_soon(
+                    http.run, target, port, origins, recorder_process, faults, started
+                )
                 await anext(signals)
                 nursery.cancel_scope.cancel()
 
@@ -108,5 +114,5 @@ def _tap_http(
     except* ValueError as group:
         raise Mistake(str(group.exceptions[0])) from None
     finally:
-        recording.finish()
+        recorder_process.finish()
     return 0

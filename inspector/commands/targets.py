@@ -10,7 +10,7 @@ import click
 import trio
 
 from inspector import system
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.config import Config
 from inspector.client.raw_http import Unreachable, Url
 from inspector.client.target import Target, checked_headers
@@ -125,13 +125,13 @@ async def listen(port: int) -> "HttpServer":
         raise Mistake(f"cannot listen on port {port}: {error.strerror}") from None
 
 
-def observer_of(source: str, capture: Path | None, no_capture: bool) -> Observer | None:
+def recorder_of(source: str, capture: Path | None, no_capture: bool) -> TrafficRecorder | None:
     opened = open_capture(source, capture, no_capture)
-    return Observer(opened) if opened else None
+    return TrafficRecorder(opened) if opened else None
 
 
-def path_of(observer: Observer | None) -> Path | None:
-    return observer.capture.path if observer and observer.capture else None
+def path_of(recorder: TrafficRecorder | None) -> Path | None:
+    return recorder.capture.path if recorder and recorder.capture else None
 
 
 def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 import trio
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed, is_own_id
 from inspector.client.contact import CAPABILITIES
 from inspector.client.links import hold_link
@@ -17,11 +17,11 @@ from inspector.client.offers import KINDS, Offer
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.wire.examples import answer_to
-from inspector.wire.lenient import dig, dumps, is_request, is_response, loads
+from inspector.wire.lenient import dig, dumps, is_request, loads
 from inspector.wire.requests import envelope_for
 from refserver.protocol import codec, envelope, headers, revisions
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, is_id
+from refserver.protocol.messages import Json, is_id, is_response
 
 _OF_A_ROUND = ("inputResponses", "requestState")
 _TIMEOUT = 15
@@ -45,10 +45,10 @@ class SessionPool:
     def __init__(
         self,
         nursery: trio.Nursery,
-        observer_for: Callable[[Target], Observer],
+        recorder_for: Callable[[Target], TrafficRecorder],
         show: Callable[[str, bytes], None],
     ) -> None:
-        self._nursery, self._observer_for, self._show = nursery, observer_for, show
+        self._nursery, self._recorder_for, self._show = nursery, recorder_for, show
         self._sessions: dict[tuple[Target, str, bool], OpenSession] = {}
         self._sent: list[tuple[Client, Sent]] = []
         self._cancelled: WeakSet[Sent] = WeakSet()
@@ -66,7 +66,7 @@ class SessionPool:
             if session and session.is_alive:
                 return session
             client = Client(
-                await hold_link(self._nursery, target, self._observer_for(target)),
+                await hold_link(self._nursery, target, self._recorder_for(target)),
                 revision,
                 CAPABILITIES,
             )

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from inspector.export.selection import Group, Selection
 from inspector.wire.escapes import to_text
-from inspector.wire.lenient import dig, is_response, loads, messages_in, replace_members
+from inspector.wire.lenient import dig, loads, messages_in, replace_members
 from refserver.events.types import Frame
 from refserver.protocol import revisions
-from refserver.protocol.messages import Json, is_id
+from refserver.protocol.messages import Json, is_id, is_response
 from refserver.protocol.text import as_sent
 
 _HANDSHAKE = ("initialize", "notifications/initialized")

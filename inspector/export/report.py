@@ -9,9 +9,11 @@ from inspector.export.markdown import code_block, inline
 from inspector.export.selection import Group, Selection
 from inspector.wire.clauses import rule_of
 from inspector.wire.escapes import to_text
-from inspector.wire.lenient import dig, is_response, loads
+from inspector.wire.lenient import dig, loads
 from refserver.events.types import Classification, Frame, Report
-from refserver.protocol.errors import CLASSES, clause_url
+from refserver.protocol.errors import clause_url
+from refserver.protocol.messages import is_response
+from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import shorten
 from refserver.version import __version__
 
@@ -45,9 +47,9 @@ def _heading(group: Group) -> str:
     if not isinstance(first, Frame):
         return f"## {first.exchange}. {inline(first.name)}"
     message = loads(first.data)
-    is_reply = isinstance(message, dict) and is_response(message)
+    responds = isinstance(message, dict) and is_response(message)
     words = [
-        dig(message, "method") or ("reply" if is_reply else first.method or "frame"),
+        dig(message, "method") or ("reply" if responds else first.method or "frame"),
         dig(message, "params", "name"),
     ]
     title = shorten(" ".join(str(word) for word in words if word), 80)
@@ -81,7 +83,7 @@ def _classification(event: Classification, revision: str | None) -> list[str]:
         f"- At fault: {inline(event.party)}; effect: {inline(event.effect)}"
         + " (inferred)" * event.inferred
     ]
-    if row := CLASSES.get(event.name):
+    if row := ALL_CLASSES.get(event.name):
         level, clause = rule = rule_of(event, revision)
         is_known = clause and re.fullmatch(
             r"[\w/#.-]+ (MUST|SHOULD|MAY)", f"{clause} {level}"

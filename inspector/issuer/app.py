@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from inspector.capture.observer import Observer, SignInStep
+from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.issuer import pages
 from inspector.issuer.clients import AUTH_METHODS, Client, Clients, Refusal
 from inspector.issuer.grants import Grant, Grants
@@ -16,6 +16,7 @@ from refserver.protocol import headers, oauth
 from refserver.protocol.errors import Problem
 from refserver.protocol.headers import JSON, Headers
 from refserver.protocol.messages import Json, present
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.guard import Guard
@@ -66,20 +67,20 @@ class Issuer:
     def __init__(
         self,
         url: str,
-        observer: Observer,
+        recorder: TrafficRecorder,
         clients: list[Client],
         resources: tuple[str, ...],
         faults: dict[str, int],
         approves: bool,
     ) -> None:
-        self._url, self._observer, self._faults, self._approves = url, observer, faults, approves
+        self._url, self._recorder, self._faults, self._approves = url, recorder, faults, approves
         self._clients, self._grants = Clients(clients), Grants(url, resources, faults)
         self._waiting, self._guard = Recent[str, Grant](), Guard("127.0.0.1", no_auth=True)
 
     def connection_failed(
         self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None
     ) -> None:
-        self._observer.unreadable_http(connection.name, problem, came)
+        self._recorder.unreadable_http(connection.name, problem, came)
 
     async def serve(
         self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
@@ -90,7 +91,7 @@ class Issuer:
             self._guard.check(request)
             await request.read_body(_LARGEST_BODY, _BODY_SECONDS)
             if request.body.is_oversized:
-                raise Problem("frame-too-large", f"the body has over {_LARGEST_BODY} bytes")
+                raise ObservedProblem("frame-too-large", f"the body has over {_LARGEST_BODY} bytes")
             response = await self._respond(request)
         except Problem as problem:
             response = _json(
@@ -117,9 +118,9 @@ class Issuer:
             head,
             response.body,
         )
-        self._observer.sign_in_step(step)
+        self._recorder.sign_in_step(step)
         if response.problem:
-            self._observer.classify_sign_in(response.problem)
+            self._recorder.classify_sign_in(response.problem)
         await request.respond(response.status, head, response.body)
 
     async def _respond(self, request: HttpRequest) -> _Response:
@@ -198,7 +199,8 @@ class Issuer:
         if "wrong-iss" in self._faults:
             issuer, problem = (
                 "https://issuer.invalid",
-                problem or Problem("fault-injected", "the issuer injected the fault wrong-iss"),
+                problem
+                or ObservedProblem("fault-injected", "the issuer injected the fault wrong-iss"),
             )
         query = urlencode(present(**fields, state=state, iss=issuer))
         return _Response(

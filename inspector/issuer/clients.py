@@ -13,6 +13,7 @@ from inspector.wire.recent import Recent
 from refserver.protocol import oauth
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, present
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 
 AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
@@ -22,7 +23,7 @@ class Refusal(Exception):
     """OAuth's error code, and the class that says more."""
 
     def __init__(self, code: str, class_name: str, detail: str) -> None:
-        self.code, self.problem = code, Problem(class_name, detail)
+        self.code, self.problem = code, ObservedProblem(class_name, detail)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from inspector.wire.lenient import dumps
 from inspector.wire.placeholders import check, fill, names_in
 from inspector.wire.requests import CLIENT_INFO, envelope_for, override
 from refserver.protocol import revisions
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.revisions import Era
 
 # The tools that a case may call, and what they are on refserver: a name, and the argument that matters.
@@ -112,7 +112,7 @@ def _check(case: Case) -> None:
     values = placeholders(revisions.MODERN[0], {}, OWN_TOOLS)
     for template in (case.send, case.first, case.path, *case.headers.values()):
         check(template or "", values)
-    if unknown := set(case.classes) - set(CLASSES):
+    if unknown := set(case.classes) - set(ALL_CLASSES):
         raise ValueError(f"there is no error class {min(unknown)!r}")
     if case.path and not case.path.startswith(("/", "${path}")):
         raise ValueError("path must start with / or ${path}")

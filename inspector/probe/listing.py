@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import LISTS, Client
 from inspector.probe.catalogue import Case
 from inspector.probe.verdict import Finding, Verdict
 from inspector.wire.clauses import rule_of
 from inspector.wire.lenient import dig
 from refserver.events.types import Classification, Frame
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.observed import ALL_CLASSES
 
 NAME = "lists"
 CASE = Case(
@@ -21,9 +21,9 @@ _SHOWN = 5
 class Listing:
     """Make it before the handshake, so that it hears of that too."""
 
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, recorder: TrafficRecorder) -> None:
         self._found: defaultdict[str | None, list[Classification]] = defaultdict(list)
-        observer.on_finding = self._note
+        recorder.on_finding = self._note
 
     def _note(self, frame: Frame, finding: Classification) -> None:
         if finding.party == "server" and (frame.case or "").startswith(f"{NAME}@"):
@@ -66,7 +66,7 @@ class Listing:
 
 def finding_of(prefix: str, events: list[Classification], revision: str, transport: str) -> Finding:
     """What the checks have found of one class."""
-    row, rule = CLASSES[events[0].name], rule_of(events[0])
+    row, rule = ALL_CLASSES[events[0].name], rule_of(events[0])
     verdict: Verdict = (
         "fails"
         if rule.level == "MUST" or row.fails

@@ -12,12 +12,12 @@ from inspector.probe import catalogue
 from inspector.probe.catalogue import Case, Tools
 from inspector.probe.expectation import Expectation, kind_of
 from inspector.wire import placeholders
-from inspector.wire.lenient import dig, dumps, is_request, is_response, loads, messages_in
+from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
 from inspector.wire.requests import initialize_params
 from refserver.protocol import codec, headers
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
-from refserver.protocol.messages import Json
+from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import shorten
 
 # Seconds for a late or extra answer, once a later request has had its own.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import START_SECONDS, diagnose, report_slow_start
 from inspector.client.links import Link, StdioLink, hold_link, open_link
@@ -36,7 +36,7 @@ class Probe:
     target: Target
     tools: Tools
     timeout: float = 2.0
-    observer: Observer | None = None
+    recorder: TrafficRecorder | None = None
     is_serial: bool = False
     start_timeout: float = START_SECONDS
     # Hears of a slow start.
@@ -62,11 +62,11 @@ class Probe:
 
     async def find_eras(self, wanted: tuple[Era, ...] = ("modern", "legacy")) -> None:
         """Raises `Unreachable`, with the diagnosis, if the server speaks none of them."""
-        observer, complaints = self.observer or Observer(None), dict[Era, str]()
-        lists, waiting = listing.Listing(observer), {era: trio.CancelScope() for era in wanted}
+        recorder, complaints = self.recorder or TrafficRecorder(None), dict[Era, str]()
+        lists, waiting = listing.Listing(recorder), {era: trio.CancelScope() for era in wanted}
 
         async def try_era(era: Era) -> None:
-            async with self._links, open_link(self.target, observer) as link:
+            async with self._links, open_link(self.target, recorder) as link:
                 client = Client(link, revisions.NEWEST[era])
                 link.resumes, link.case = True, f"{listing.NAME}@{era}"
                 with waiting[era]:
@@ -232,7 +232,7 @@ class Probe:
 
     async def _new_client(self, case: Case, revision: str, processes: trio.Nursery) -> Client:
         async with self._starting:
-            link: Link = await hold_link(processes, self.target, self.observer, self._links)
+            link: Link = await hold_link(processes, self.target, self.recorder, self._links)
             client = Client(link, revision, case.capabilities)
             link.resumes, link.case = True, f"{case.name}@{client.era}"
             try:

@@ -9,7 +9,8 @@ from inspector.probe.observe import Observation
 from inspector.wire.clauses import clause_in
 from inspector.wire.lenient import dig
 from refserver.protocol import codec, messages, revisions
-from refserver.protocol.errors import CLASSES, MESSAGES, Problem
+from refserver.protocol.errors import MESSAGES, Problem
+from refserver.protocol.observed import ALL_CLASSES
 
 Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
 VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes", "skipped")
@@ -86,7 +87,9 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
         )
     if seen.symptom == "stray output":
         return finding(
-            "fails", "stdout had text that is no message", ("MUST", CLASSES["stray-output"].clause)
+            "fails",
+            "stdout had text that is no message",
+            ("MUST", ALL_CLASSES["stray-output"].clause),
         )
     if seen.symptom == "no exit":
         # Before the modern revisions, no clause asks for that: the client sends TERM.

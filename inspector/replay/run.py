@@ -21,13 +21,13 @@ from inspector.client.target import Target
 from inspector.replay.rebinding import Rebinding, without_volatile
 from inspector.wire.conversation import Conversation, ServerFacts
 from inspector.wire.difference import brief, differences
-from inspector.wire.lenient import dig, dumps, id_key, is_request, is_response, loads, messages_in
+from inspector.wire.lenient import dig, dumps, id_key, is_request, loads, messages_in
 from inspector.wire.requests import override, protocol_headers
 from refserver.events.types import Classification, Event, Frame
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import MASK
-from refserver.protocol.errors import CLASSES
-from refserver.protocol.messages import Json
+from refserver.protocol.messages import Json, is_response
+from refserver.protocol.observed import ALL_CLASSES
 
 _CANNOT_BE_SENT = {
     "frame-too-large",
@@ -372,6 +372,6 @@ def _took(exchange: CapturedExchange) -> float:
 
 
 def _is_about_transport(class_name: str) -> bool:
-    row = CLASSES.get(class_name)
+    row = ALL_CLASSES.get(class_name)
     is_cited = row is not None and row.effect == "refused" and "transports" in (row.clause or "")
     return is_cited or class_name in ("no-lifecycle", "content-type-not-json", "shutting-down")

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from inspector.wire.lenient import dumps
 from inspector.wire.spoiling import Spoiled, spoil
 from refserver.protocol import envelope
-from refserver.protocol.errors import CLASSES, MESSAGES
+from refserver.protocol.errors import MESSAGES
 from refserver.protocol.messages import Json, error_response
+from refserver.protocol.observed import ALL_CLASSES
 
 FAULTS = {
     "delay": "hold each answer for 2 s; delay=SECONDS sets the time",
@@ -85,7 +86,7 @@ class Faults:
             if fault.name == "expire-session" and session and method and "id" in request:
                 self._expired.add(session)
         if session in self._expired:
-            status = CLASSES["session-unknown"].status_in("legacy")
+            status = ALL_CLASSES["session-unknown"].status_in("legacy")
             return Spoiled(
                 "expire-session", [_error("session-unknown", request.get("id"))], status=status
             )
@@ -112,7 +113,7 @@ class Faults:
 
 
 def _error(class_name: str, request_id: object) -> bytes:
-    row = CLASSES[class_name]
+    row = ALL_CLASSES[class_name]
     code = row.code_in("legacy") or 0
     return dumps(
         {

@@ -8,24 +8,26 @@ from typing import Any
 
 import trio
 
-from inspector.capture.observer import HttpWatch
+from inspector.capture.recorder import HttpWatch
 from inspector.client import raw_http
 from inspector.client.links import LARGEST_FRAME
 from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
 from inspector.client.target import Target
 from inspector.tap.faults import Faults
-from inspector.tap.recording import Recording
-from inspector.wire.lenient import dig, is_response, loads, messages_in
+from inspector.tap.recorder_process import RecorderProcess
+from inspector.wire.lenient import dig, loads, messages_in
 from inspector.wire.requests import override
 from inspector.wire.spoiling import Spoiled
 from inspector.wire.sse import SseEvent, SseParser
 from refserver.core.settings import Settings
 from refserver.events.capture import warn
 from refserver.protocol import codec, headers, messages, revisions
-from refserver.protocol.errors import CLASSES, Problem
+from refserver.protocol.errors import Problem
 from refserver.protocol.framing import sse_event
 from refserver.protocol.headers import JSON, SSE, Headers
+from refserver.protocol.messages import is_response
+from refserver.protocol.observed import ALL_CLASSES, ObservedProblem
 from refserver.protocol.text import quote
 from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.guard import Guard, is_preflight
@@ -50,7 +52,7 @@ async def run(
     upstream: Target,
     port: int,
     origins: tuple[str, ...],
-    recording: Recording,
+    recorder_process: RecorderProcess,
     faults: Faults,
     started: Callable[[str], None],
 ) -> None:
@@ -64,7 +66,7 @@ async def run(
     }:
         raise ValueError("--url is the tap's own address")
     started(server.address + upstream.url.target.partition("?")[0])
-    await server.run(_Proxy(upstream, guard, recording, faults))
+    await server.run(_Proxy(upstream, guard, recorder_process, faults))
 
 
 def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
@@ -78,12 +80,12 @@ def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
 
 class _Proxy:
     def __init__(
-        self, upstream: Target, guard: Guard, recording: Recording, faults: Faults
+        self, upstream: Target, guard: Guard, recorder_process: RecorderProcess, faults: Faults
     ) -> None:
-        self._upstream, self._guard, self._recording, self._faults = (
+        self._upstream, self._guard, self._recorder_process, self._faults = (
             upstream,
             guard,
-            recording,
+            recorder_process,
             faults,
         )
         # The token is for the MCP endpoint alone.
@@ -97,13 +99,13 @@ class _Proxy:
         try:
             self._guard.check(request)
             if not request.target.startswith("/"):
-                raise Problem(
+                raise ObservedProblem(
                     "unknown-path", f"the tap serves one upstream, not {quote(request.target)}"
                 )
             await request.read_body(LARGEST_FRAME, _LIMITS.body_timeout)
             if request.body.is_oversized:
                 size = request.body.size
-                raise Problem(
+                raise ObservedProblem(
                     "frame-too-large",
                     f"the frame has at least {size} bytes; the tap takes {LARGEST_FRAME}",
                 )
@@ -113,24 +115,26 @@ class _Proxy:
         endpoint = self._upstream.url.target.partition("?")[0].rstrip("/")
         is_mcp = request.path == endpoint or (not endpoint and b'"jsonrpc"' in request.body.data)
         sent = request.method, request.target, request.raw_headers, request.body.data
-        watch = self._recording.watch(HttpWatch, connection.name, *sent, is_mcp)
+        watch = self._recorder_process.watch(HttpWatch, connection.name, *sent, is_mcp)
         passage = _Passage(
             request,
             watch,
             self._upstream if is_mcp else self._without_sign_in,
             self._faults,
-            self._recording,
+            self._recorder_process,
         )
         await (passage.refuse(refusal) if refusal else passage.run())
         if passage.is_challenged and not self._has_explained:
-            self._has_explained, row = True, CLASSES["tap-needs-sign-in"]
-            self._recording.observer.classify_sign_in(Problem(row.name, "the server answered 401"))
+            self._has_explained, row = True, ALL_CLASSES["tap-needs-sign-in"]
+            self._recorder_process.recorder.classify_sign_in(
+                ObservedProblem(row.name, "the server answered 401")
+            )
             warn(f"refinspect: {row.summary} {row.remedy}")
 
     def connection_failed(
         self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
     ) -> None:
-        self._recording.observer.unreadable_http(connection.name, problem, received)
+        self._recorder_process.recorder.unreadable_http(connection.name, problem, received)
 
 
 class _Passage:
@@ -142,9 +146,9 @@ class _Passage:
         watch: HttpWatch,
         upstream: Target,
         faults: Faults,
-        recording: Recording,
+        recorder_process: RecorderProcess,
     ) -> None:
-        self._recording, self.is_challenged = recording, False
+        self._recorder_process, self.is_challenged = recorder_process, False
         self._request, self._watch, self._upstream, self._faults = request, watch, upstream, faults
         self._has_started = False
         self._may_spoil = (
@@ -158,7 +162,7 @@ class _Passage:
 
     async def refuse(self, problem: Problem, ending: str = "refused") -> None:
         version = self._request.headers.get(headers.VERSION)
-        request_id, error = messages.id_to_answer(self._message), problem.error("legacy") or {}
+        request_id, error = messages.id_for_error(self._message), problem.error("legacy") or {}
         body = codec.encode(
             messages.error_response(
                 request_id, error, version if version in revisions.ALL else None
@@ -180,14 +184,14 @@ class _Passage:
                 ending = "complete"
             except SignInFailed as failure:
                 ending = "refused"
-                return await self.refuse(Problem("tap-not-signed-in", str(failure)))
+                return await self.refuse(ObservedProblem("tap-not-signed-in", str(failure)))
             except (Cut, Unreachable) as error:
                 ending = "cut" if isinstance(error, Cut) else "unreachable"
                 if self._has_started:
                     self._watch.end(ending)
                     await self._cut()
                 else:
-                    await self.refuse(Problem("upstream-unreachable", str(error)), ending)
+                    await self.refuse(ObservedProblem("upstream-unreachable", str(error)), ending)
                 return None
             finally:
                 if ending in ("hung up", "complete"):
@@ -243,7 +247,7 @@ class _Passage:
                         if response.media_type == SSE
                         else self._pass_body(response)
                     )
-            await sign_in.renew(attempt, response, self._recording.observer)
+            await sign_in.renew(attempt, response, self._recorder_process.recorder)
 
     async def _start(self, response: HttpResponse, length: int | None = None) -> None:
         dropped = {"date", *(name for name, _ in self._request.extra_headers)}

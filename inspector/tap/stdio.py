@@ -13,18 +13,19 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from inspector import system
-from inspector.capture.observer import StdioWatch
+from inspector.capture.recorder import StdioWatch
 from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
 from inspector.system import killed_with_us, signal_group
 from inspector.tap.faults import Faults
-from inspector.tap.recording import Recording
+from inspector.tap.recorder_process import RecorderProcess
 from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import is_request, is_response, loads, messages_in
+from inspector.wire.lenient import is_request, loads, messages_in
 from inspector.wire.spoiling import Spoiled
 from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol.framing import RawFrame
+from refserver.protocol.messages import is_response
 
 _READ_SIZE = 64 * 1024
 # Once a signal has ended the server: seconds for the client to read more of what is left, before the tap ends too.
@@ -32,7 +33,7 @@ _UNREAD_SECONDS = 1
 _TO_THE_GROUP, _TO_THE_SERVER = system.ENDING_SIGNALS + system.QUIT_SIGNALS, system.USER_SIGNALS
 
 
-def run(target: Target, recording: Recording, faults: Faults) -> int:
+def run(target: Target, recorder_process: RecorderProcess, faults: Faults) -> int:
     """Returns the server's exit status: negative if a signal ended it."""
     pipe = subprocess.PIPE
     try:
@@ -48,14 +49,14 @@ def run(target: Target, recording: Recording, faults: Faults) -> int:
             **system.OWN_GROUP,
         )
     except OSError as error:
-        recording.finish()
+        recorder_process.finish()
         raise Unreachable(cannot_start(target.command, error)) from None
-    tap = _Tap(process, recording.watch(StdioWatch, f"stdio-{process.pid}"), faults)
+    tap = _Tap(process, recorder_process.watch(StdioWatch, f"stdio-{process.pid}"), faults)
     for number in _TO_THE_GROUP + _TO_THE_SERVER:
         signal.signal(number, lambda number, _: tap.pass_signal(number))
     with killed_with_us(process.pid):
         status = tap.pass_all()
-    recording.finish(lambda: tap.was_signalled)
+    recorder_process.finish(lambda: tap.was_signalled)
     return status
 
 

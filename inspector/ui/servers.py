@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from inspector.capture.observer import Observer
-from inspector.capture.output import OutputObserver
+from inspector.capture.output import OutputRecorder
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.child import ChildServer
 from inspector.client.oauth.flow import Options
 from inspector.client.target import Target, own_server, parse_target
@@ -30,7 +30,7 @@ class Servers:
             else [Target(command=own_server("stdio"))]
         )
         self.trio_thread = TrioThread()
-        self._output = OutputObserver()
+        self._output = OutputRecorder()
 
     @property
     def all(self) -> list[Target]:
@@ -53,10 +53,10 @@ class Servers:
     def label(self, target: Target) -> str:
         return f"{target.transport} {'refserver' if target in self.own else target}"
 
-    def observer_for(self, target: Target) -> Observer:
+    def recorder_for(self, target: Target) -> TrafficRecorder:
         """refserver captures its own traffic, with its reasons. Any other server's is inferred here."""
-        return self._output if target in self.own else self._observer
+        return self._output if target in self.own else self._recorder
 
     @cached_property
-    def _observer(self) -> Observer:
-        return Observer(Capture("refinspect"))
+    def _recorder(self) -> TrafficRecorder:
+        return TrafficRecorder(Capture("refinspect"))

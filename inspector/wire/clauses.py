@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from refserver.events.types import Classification
 from refserver.protocol import revisions
-from refserver.protocol.errors import CLASSES, clause_url
+from refserver.protocol.errors import clause_url
+from refserver.protocol.observed import ALL_CLASSES
 
 # A clause of the modern revisions, and where the legacy ones say the same. The first that fits counts.
 _MOVED = [
@@ -76,7 +77,7 @@ def clause_in(clause: str | None, revision: str | None) -> str | None:
 
 
 def rule_in(class_name: str, revision: str | None) -> Rule:
-    row = CLASSES[class_name]
+    row = ALL_CLASSES[class_name]
     is_before = row.before is not None and revision is not None and revision < row.before[0]
     level = row.before[1] if row.before and is_before else row.level
     clause = row.modern_clause if row.modern_clause and revision in revisions.MODERN else row.clause
@@ -89,6 +90,6 @@ def rule_of(event: Classification, revision: str | None = None) -> Rule:
         return Rule(event.level if event.level != "none" else None, event.clause)
     return (
         rule_in(event.name, event.revision or revision)
-        if event.name in CLASSES
+        if event.name in ALL_CLASSES
         else Rule(None, None)
     )

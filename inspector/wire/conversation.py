@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from inspector.wire.lenient import dig, id_key, is_request, is_response, messages_in
+from inspector.wire.lenient import dig, id_key, is_request, messages_in
 from inspector.wire.recent import Recent
 from refserver.protocol import envelope, headers, revisions, routing
 from refserver.protocol.headers import Headers, Mirrored
-from refserver.protocol.messages import CANCELLED, Json
+from refserver.protocol.messages import CANCELLED, Json, is_response
 from refserver.protocol.revisions import Era
 from refserver.protocol.routing import Evidence, Route
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from refserver.protocol import codec
-from refserver.protocol.messages import Json, is_reply
+from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
 
 _DECODER = msgspec.json.Decoder()
@@ -72,10 +72,6 @@ def dig(value: Any, *path: str) -> Any:
 def id_key(value: Any) -> str:
     """An id or token as a dict key, under which 1, 1.0, true and "1" all differ."""
     return repr(value)
-
-
-def is_response(message: Json) -> bool:
-    return is_reply(message)
 
 
 def is_request(message: Json) -> bool:

@@ -3,21 +3,24 @@
 import difflib
 import textwrap
 
-from refserver.protocol.errors import CLASSES, PROSE, ByEra, ErrorClass, clause_url
+from refserver.protocol.errors import ByEra, ErrorClass, clause_url, load_table
+from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import quote
+
+PROSE = load_table("errors.toml")["prose"]
 
 
 def find(query: str) -> list[ErrorClass]:
     """The class of this name, or the classes with this JSON-RPC code or HTTP status."""
-    if query in CLASSES:
-        return [CLASSES[query]]
+    if query in ALL_CLASSES:
+        return [ALL_CLASSES[query]]
     found = [
         row
-        for row in CLASSES.values()
+        for row in ALL_CLASSES.values()
         if query.lstrip("-") in {str(abs(number)) for number in _numbers(row)}
     ]
     if not found:
-        close = difflib.get_close_matches(query, CLASSES, n=1, cutoff=0.5)
+        close = difflib.get_close_matches(query, ALL_CLASSES, n=1, cutoff=0.5)
         hint = f"did you mean {close[0]}?" if close else "`refserver explain` lists them all"
         raise LookupError(f"no class has the name, code or status {quote(query)}; {hint}")
     return found
@@ -52,7 +55,7 @@ def as_table() -> str:
             row.party,
             row.effect + "*" * row.reported,
         )
-        for row in CLASSES.values()
+        for row in ALL_CLASSES.values()
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -91,7 +94,7 @@ def as_markdown() -> str:
             "| Class | What happened | Code | HTTP | At fault | Clause | Remedy |",
             "|---" * 7 + "|",
         ]
-        for row in CLASSES.values():
+        for row in ALL_CLASSES.values():
             if row.effect == effect:
                 clause = (
                     f"[{row.level}]({clause_url(row.clause)})"

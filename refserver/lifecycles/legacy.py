@@ -23,10 +23,10 @@ from refserver.protocol.messages import (
     Params,
     Reply,
     is_id,
-    is_reply,
+    is_response,
     present,
     read_as,
-    read_reply,
+    read_response,
     request,
 )
 from refserver.protocol.revisions import Feature
@@ -43,7 +43,7 @@ def check_session(exchange: Exchange, value: Any) -> None:
     is_initialize = isinstance(value, dict) and value.get("method") == "initialize"
     is_message = (
         isinstance(value, list)
-        or is_reply(value)
+        or is_response(value)
         or (isinstance(value, dict) and "method" in value)
     )
     # A value that is no message at all gets the error that says so, and not one about a missing session.
@@ -56,7 +56,7 @@ def check_session(exchange: Exchange, value: Any) -> None:
 def take_reply(exchange: Exchange, value: Json) -> None:
     waiter = _take_waiter(exchange, value.get("id"))
     try:
-        reply = read_reply(value)
+        reply = read_response(value)
     except Problem as problem:
         if waiter:
             waiter.settle(f"the reply to {waiter.method} is invalid: {problem.detail}")

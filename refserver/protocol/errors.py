@@ -1,19 +1,28 @@
-"""The table of error classes (its rows are in errors.toml), and `Problem`, one occurrence of a class."""
+"""The server's error classes, and `Problem`, which is one occurrence of a class.
+
+The classes are rows in errors.toml. A check that fails raises `Problem("class-name", detail)`,
+and the row says which JSON-RPC code and HTTP status the client gets.
+"""
 
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from refserver.protocol.revisions import Era
 
 Party = Literal["client", "server", "issuer", "nobody"]
 Effect = Literal["refused", "failed", "dropped", "tolerated", "observed"]
+Level = Literal["MUST", "SHOULD", "MAY", "advice"]
+
+# A code or a status: one for both eras, one for each, or none at all.
 ByEra = int | dict[Era, int] | None
 
 
 @dataclass(frozen=True)
 class ErrorClass:
+    """One row of the table. The top of errors.toml describes each field."""
+
     name: str
     summary: str
     party: Party
@@ -23,7 +32,7 @@ class ErrorClass:
     status: ByEra = None
     message: str | None = None
     reported: bool = False
-    level: Literal["MUST", "SHOULD", "MAY", "advice"] | None = None
+    level: Level | None = None
     clause: str | None = None
     modern_clause: str | None = None
     before: list[str] | None = None
@@ -31,27 +40,49 @@ class ErrorClass:
     fails: bool = False
 
     def code_in(self, era: Era) -> int | None:
-        return self.code[era] if isinstance(self.code, dict) else self.code
+        if isinstance(self.code, dict):
+            return self.code[era]
+        return self.code
 
     def status_in(self, era: Era) -> int | None:
-        return self.status[era] if isinstance(self.status, dict) else self.status
+        if isinstance(self.status, dict):
+            return self.status[era]
+        return self.status
 
 
-_TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+def load_table(file_name: str) -> dict[str, Any]:
+    path = Path(__file__).with_name(file_name)
+    return tomllib.loads(path.read_text(encoding="utf-8"))
+
+
+def classes_in(table: dict[str, Any]) -> dict[str, ErrorClass]:
+    return {name: ErrorClass(name, **row) for name, row in table["classes"].items()}
+
+
+_TABLE = load_table("errors.toml")
+
+CLASSES = classes_in(_TABLE)
+# The usual `message` of an error, by its code.
 MESSAGES = {int(code): str(message) for code, message in _TABLE["messages"].items()}
+# Codes that MCP keeps for itself, and codes that 2026-07-28 forbids.
 RESERVED_CODES = range(_TABLE["reserved"]["from"], _TABLE["reserved"]["to"] + 1)
 RETIRED_CODES = tuple(_TABLE["retired"])
-PROSE = _TABLE["prose"]
-CLASSES = {name: ErrorClass(name, **row) for name, row in _TABLE["classes"].items()}
 
 
 class Problem(Exception):
     """What went wrong with one message.
 
-    `detail` is specific, and quotes outside text with `quote`. `message` and `data` go to the client
-    as they are, or `exact` as the whole error. `offset` is the offending byte of the frame. `rule` is a level
-    and a clause, where those of the class do not fit this occurrence.
+    Args:
+        detail: What happened this time. Outside text in it has been through `quote`.
+        message: The error's `message`, in place of the usual one for its code.
+        data: More keys for the error's `data`.
+        exact: The whole error object, where a handler has chosen it.
+        offset: The byte of the frame at which the fault is.
+        rule: A level and a clause, where those of the class do not fit this occurrence.
+        cause: The exception to give to the exception reporter.
     """
+
+    known_classes: ClassVar[dict[str, ErrorClass]] = CLASSES
 
     def __init__(
         self,
@@ -66,7 +97,7 @@ class Problem(Exception):
         cause: BaseException | None = None,
     ) -> None:
         super().__init__(detail)
-        self.error_class = CLASSES[class_name]
+        self.error_class = self.known_classes[class_name]
         self.detail = detail
         self.message = message
         self.data = data or {}
@@ -76,19 +107,25 @@ class Problem(Exception):
         self.__cause__ = cause
 
     def error(self, era: Era) -> dict[str, Any] | None:
-        """The JSON-RPC error object, or None for a class that sends none."""
-        row = self.error_class
-        code = row.code_in(era)
-        if code is None or self.exact:
+        """The JSON-RPC error object, or None if the class sends no response."""
+        if self.exact:
             return self.exact
-        error = {"code": code, "message": self.message or row.message or MESSAGES[code]}
-        # A reported failure may show the server's insides, so the client gets no `data`.
-        if not row.reported:
+
+        error_class = self.error_class
+        code = error_class.code_in(era)
+        if code is None:
+            return None
+
+        message = self.message or error_class.message or MESSAGES[code]
+        error: dict[str, Any] = {"code": code, "message": message}
+
+        # The detail of a reported failure may show the server's internals, so it is not sent.
+        if not error_class.reported:
             error["data"] = {
                 **self.data,
-                "class": row.name,
+                "class": error_class.name,
                 "detail": self.detail,
-                "remedy": row.remedy,
+                "remedy": error_class.remedy,
             }
         return error
 

@@ -44,7 +44,7 @@ def is_id(value: object) -> TypeGuard[RequestId]:
     return type(value) is int or (type(value) is str and is_encodable(value))
 
 
-def is_reply(value: object) -> TypeGuard[Json]:
+def is_response(value: object) -> TypeGuard[Json]:
     return (
         isinstance(value, dict)
         and "method" not in value
@@ -63,9 +63,9 @@ def is_notification(value: object) -> bool:
     )
 
 
-def id_to_answer(value: object) -> RequestId | None:
+def id_for_error(value: object) -> RequestId | None:
     """The id that an error about this value carries. A reply's id is the server's own, so never that."""
-    if isinstance(value, dict) and not is_reply(value) and is_id(found := value.get("id")):
+    if isinstance(value, dict) and not is_response(value) and is_id(found := value.get("id")):
         return found
     return None
 
@@ -96,7 +96,7 @@ def read_message(value: object) -> Message:
     return Message(value.get("id"), value["method"], params or {})
 
 
-def read_reply(value: Json) -> Reply:
+def read_response(value: Json) -> Reply:
     error = value.get("error")
     if value.get("jsonrpc") != "2.0":
         fault = f"jsonrpc is {_found(value, 'jsonrpc')}, not '2.0'"

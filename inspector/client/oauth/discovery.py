@@ -7,8 +7,8 @@ from typing import Any
 from inspector.client.oauth.fetch import Answer, Fetcher
 from inspector.client.raw_http import Url
 from refserver.protocol import oauth
-from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 
 _FIELD_OR_SCHEME = re.compile(r'([\w-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*))|([\w-]+)')
@@ -52,15 +52,15 @@ async def discover(fetcher: Fetcher, server: Url, challenge: dict[str, str]) -> 
         ):
             return Discovered(own, [], str(metadata.get("issuer")), _checked(metadata, origin, "/"))
         name = "resource-metadata-invalid" if named else "credentials-needed"
-        raise Problem(name, f"{step}: expected a JSON object; {answers}")
+        raise ObservedProblem(name, f"{step}: expected a JSON object; {answers}")
     if not _covers(resource := found.get("resource"), server):
-        raise Problem(
+        raise ObservedProblem(
             "resource-metadata-invalid",
             f"{step}: expected the resource {own}; came {quote(resource)}",
         )
     if not (issuers := strings_of(found.get("authorization_servers"))):
         came = quote(found.get("authorization_servers"))
-        raise Problem(
+        raise ObservedProblem(
             "resource-metadata-invalid",
             f"{step}: expected an issuer in authorization_servers; came {came}",
         )
@@ -68,7 +68,9 @@ async def discover(fetcher: Fetcher, server: Url, challenge: dict[str, str]) -> 
     await fetcher.checked(issuer, step)
     metadata, answers = await _first_document(fetcher, oauth.issuer_metadata_urls(issuer), step)
     if metadata is None:
-        raise Problem("issuer-metadata-invalid", f"{step}: expected a JSON object; {answers}")
+        raise ObservedProblem(
+            "issuer-metadata-invalid", f"{step}: expected a JSON object; {answers}"
+        )
     return Discovered(
         str(resource), strings_of(found.get("scopes_supported")), issuer, _checked(metadata, issuer)
     )
@@ -83,7 +85,7 @@ async def _first_document(fetcher: Fetcher, urls: list[str], step: str) -> tuple
             break
     came = "; ".join(map(str, answers))
     if not answers[-1].json and any(answer.is_unavailable for answer in answers):
-        raise Problem("sign-in-unavailable", f"{step}: expected a JSON object; {came}")
+        raise ObservedProblem("sign-in-unavailable", f"{step}: expected a JSON object; {came}")
     return answers[-1].json, came
 
 
@@ -100,7 +102,7 @@ def _covers(resource: Any, server: Url) -> bool:
 def _checked(metadata: Json, issuer: str, may_follow: str = "") -> Json:
     if metadata.get("issuer") not in (issuer, issuer + may_follow):
         came = quote(metadata.get("issuer"))
-        raise Problem(
+        raise ObservedProblem(
             "issuer-metadata-invalid",
             f"finding the issuer's metadata: expected the issuer {issuer!r}; came {came}",
         )

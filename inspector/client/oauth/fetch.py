@@ -9,15 +9,15 @@ from urllib.parse import urlencode
 
 import trio
 
-from inspector.capture.observer import Observer, SignInStep
+from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.client import raw_http
 from inspector.client.raw_http import Cut, Unreachable, Url
 from inspector.wire.lenient import dig, dumps, loads
 from refserver.protocol import headers, oauth
 from refserver.protocol.credentials import Masker
-from refserver.protocol.errors import Problem
 from refserver.protocol.headers import JSON, Headers
 from refserver.protocol.messages import Json
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote, shorten
 
 _TIMEOUT_SECONDS, _LARGEST_ANSWER, _MOST_REDIRECTS = 15, 2**20, 3
@@ -82,7 +82,7 @@ class Answer:
 class Fetcher:
     # That of the MCP server.
     reach: Reach
-    observer: Observer | None = None
+    recorder: TrafficRecorder | None = None
     # It knows the secrets that have been sent, which an error may repeat.
     masker: Masker = field(default_factory=Masker)
 
@@ -98,7 +98,9 @@ class Fetcher:
             or not url.text.isprintable()
             or "\\" in url.text
         ):
-            raise Problem("endpoint-unsafe", f"{what}: expected an https URL; came {quote(text)}")
+            raise ObservedProblem(
+                "endpoint-unsafe", f"{what}: expected an https URL; came {quote(text)}"
+            )
         try:
             found = await trio.socket.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
         except OSError:
@@ -108,7 +110,7 @@ class Fetcher:
             expected = (
                 f"an address no less public than the server's, which is {self.reach.name.lower()}"
             )
-            raise Problem(
+            raise ObservedProblem(
                 "endpoint-unsafe", f"{what}: expected {expected}; came {url.host}, at {unsafe}"
             )
         return url, addresses
@@ -166,8 +168,8 @@ class Fetcher:
                 except (Cut, Unreachable) as error:
                     return Answer(url.text, failure=f"no answer: {error}")
                 finally:
-                    if self.observer:
-                        self.observer.sign_in_step(step)
+                    if self.recorder:
+                        self.recorder.sign_in_step(step)
                 is_moved = step.status in (
                     (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
                 )

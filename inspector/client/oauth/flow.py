@@ -10,13 +10,14 @@ from urllib.parse import parse_qsl, quote_plus, urlencode
 import msgspec
 import trio
 
-from inspector.capture.observer import SignInStep
+from inspector.capture.recorder import SignInStep
 from inspector.client.oauth.discovery import Discovered, strings_of
 from inspector.client.oauth.fetch import Answer, Fetcher
 from inspector.client.oauth.redirect import Prompt, wait_for_redirect
 from inspector.client.oauth.store import Registration, Stored
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, present
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote, shorten
 
 
@@ -64,7 +65,7 @@ class Flow:
             self.stored.refresh_token = self.stored.refresh_token or token
             return None
         self.stored.refresh_token = None
-        return Problem("refresh-refused", f"refreshing: expected a bearer token; {answer}")
+        return ObservedProblem("refresh-refused", f"refreshing: expected a bearer token; {answer}")
 
     async def sign_in(self, scopes: list[str]) -> None:
         if self.options.client_credentials:
@@ -77,7 +78,7 @@ class Flow:
                 scopes = list(dict.fromkeys([*scopes, "offline_access"]))
             client, grant = await self._authorize(scopes)
         if not self._keep(answer := await self._ask_for_token(client, grant), scopes):
-            raise Problem(
+            raise ObservedProblem(
                 "token-request-failed", f"asking for the token: expected a bearer token; {answer}"
             )
 
@@ -95,7 +96,7 @@ class Flow:
     async def _authorize(self, scopes: list[str]) -> tuple[Registration, Json]:
         step, metadata = "authorizing", self.found.metadata
         if "S256" not in strings_of(methods := metadata.get("code_challenge_methods_supported")):
-            raise Problem(
+            raise ObservedProblem(
                 "issuer-metadata-invalid",
                 f"{step}: expected S256 in code_challenge_methods_supported; came {quote(methods)}",
             )
@@ -141,10 +142,10 @@ class Flow:
         finally:
             for listener in listeners:
                 listener.socket.close()
-        if self.fetcher.observer:
-            self.fetcher.observer.sign_in_step(visit)
+        if self.fetcher.recorder:
+            self.fetcher.recorder.sign_in_step(visit)
         if came is None:
-            raise Problem(
+            raise ObservedProblem(
                 "authorization-failed",
                 f"{step}: expected a redirect to {redirect}; none came in {self.options.timeout:g} s",
             )
@@ -162,7 +163,7 @@ class Flow:
             return await trio.open_tcp_listeners(port, host="127.0.0.1")
         except OSError as error:
             if self.options.redirect_port:
-                raise Problem(
+                raise ObservedProblem(
                     "authorization-failed",
                     f"authorizing: cannot listen on port {port}: {error.strerror}",
                 ) from None
@@ -172,7 +173,7 @@ class Flow:
         if self.stored.client and self.stored.client.redirect_port == port:
             return self.stored.client
         if not (endpoint := self.found.metadata.get("registration_endpoint")):
-            raise Problem(
+            raise ObservedProblem(
                 "registration-failed",
                 "registering: expected a registration_endpoint in the issuer's metadata; there is none",
             )
@@ -194,7 +195,7 @@ class Flow:
                 {**(answer.json or {}), "redirect_port": port}, Registration
             )
         except ValueError:
-            raise Problem(
+            raise ObservedProblem(
                 "registration-failed", f"registering: expected a client_id; {answer}"
             ) from None
         return self.stored.client
@@ -206,15 +207,17 @@ class Flow:
         )
         # It comes first: not even the error of another issuer may be shown.
         if fields.get("iss", None if is_promised else issuer) != issuer:
-            raise Problem(
+            raise ObservedProblem(
                 "authorization-response-invalid",
                 f"{step}: expected iss={issuer}; came {quote(fields['iss']) if 'iss' in fields else 'none'}",
             )
         if "error" in fields:
             came = shorten(f"{fields['error']} {fields.get('error_description', '')}".strip(), 300)
-            raise Problem("authorization-failed", f"{step}: expected a code; came the error {came}")
+            raise ObservedProblem(
+                "authorization-failed", f"{step}: expected a code; came the error {came}"
+            )
         if not fields.get("code"):
-            raise Problem(
+            raise ObservedProblem(
                 "authorization-response-invalid",
                 f"{step}: expected a code; came none",
                 rule=("MUST", "rfc6749#section-4.1.2"),
@@ -227,7 +230,7 @@ class Flow:
 
     def _endpoint(self, name: str, step: str) -> object:
         if not (endpoint := self.found.metadata.get(f"{name}_endpoint")):
-            raise Problem(
+            raise ObservedProblem(
                 "issuer-metadata-invalid",
                 f"{step}: expected {name}_endpoint in the issuer's metadata; there is none",
             )
@@ -250,7 +253,9 @@ class Flow:
             )
         answer = await self.fetcher.post(self._endpoint("token", step), step, fields, more)
         if answer.is_unavailable:
-            raise Problem("sign-in-unavailable", f"{step}: expected a bearer token; {answer}")
+            raise ObservedProblem(
+                "sign-in-unavailable", f"{step}: expected a bearer token; {answer}"
+            )
         if isinstance(answer.value, dict) and answer.value.get("error") == "invalid_client":
             self.stored.client = None  # the issuer has forgotten it
         return answer

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.oauth import store
 from inspector.client.oauth.discovery import bearer_challenge, discover
 from inspector.client.oauth.fetch import Fetcher, Reach
@@ -13,6 +13,7 @@ from inspector.client.raw_http import HttpResponse, Url
 from inspector.wire.clauses import rule_in
 from refserver.protocol import headers, oauth
 from refserver.protocol.errors import Problem, clause_url
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote, shorten, visible
 
 # For one request.
@@ -70,7 +71,7 @@ class SignIn:
         return {"Authorization": f"Bearer {attempt.token}"} if attempt.token else {}
 
     async def renew(
-        self, attempt: Attempt, refusal: HttpResponse, observer: Observer | None
+        self, attempt: Attempt, refusal: HttpResponse, recorder: TrafficRecorder | None
     ) -> None:
         """Returns when the request is worth sending again. Raises `SignInFailed`."""
         challenge = _challenge_of(refusal)
@@ -84,11 +85,11 @@ class SignIn:
             ):
                 self.failures.pop(key, None)
                 try:
-                    await self._renew(attempt, refusal, challenge, observer)
+                    await self._renew(attempt, refusal, challenge, recorder)
                 except Problem as problem:
                     self.failures[key] = SignInFailed(problem)
-                    if observer:
-                        observer.classify_sign_in(problem)
+                    if recorder:
+                        recorder.classify_sign_in(problem)
                 if self._stored.issuer:
                     store.save(self._url.text, self._stored)
             if key in self.failures:
@@ -99,14 +100,14 @@ class SignIn:
         attempt: Attempt,
         refusal: HttpResponse,
         challenge: dict[str, str],
-        observer: Observer | None,
+        recorder: TrafficRecorder | None,
     ) -> None:
         if not oauth.is_secure(self._url.text):
-            raise Problem(
+            raise ObservedProblem(
                 "endpoint-unsafe",
                 f"sending a token: expected https; the server is at {self._url.authority}, on plain HTTP",
             )
-        fetcher = Fetcher(Reach.of(refusal.peer) if refusal.peer else Reach.PUBLIC, observer)
+        fetcher = Fetcher(Reach.of(refusal.peer) if refusal.peer else Reach.PUBLIC, recorder)
         for secret in filter(None, (attempt.token, self.options.client_secret)):
             fetcher.masker.remember(secret)
         found = await discover(fetcher, self._url, challenge)
@@ -127,7 +128,7 @@ class SignIn:
                 and not given.startswith("https://")
             ):
                 came = f"came {quote(found.issuer)}; if the client is registered there too, run `refinspect sign-out`"
-                raise Problem(
+                raise ObservedProblem(
                     "registration-failed",
                     f"choosing the client: expected the issuer {self._stored.issuer}, as before; {came}",
                 )
@@ -142,8 +143,8 @@ class SignIn:
             attempt.has_refreshed = True
             if (refused := await flow.refresh()) is None:
                 return
-            if observer:
-                observer.classify_sign_in(refused)
+            if recorder:
+                recorder.classify_sign_in(refused)
         due = challenge.get("scope", "").split() or found.scopes
         scopes = list(
             dict.fromkeys([*(self._stored.scopes if refusal.status == 403 else ()), *due])
@@ -156,7 +157,7 @@ class SignIn:
                 f"{name}={text}" for name, text in challenge.items() if name != "resource_metadata"
             )
             came = shorten(fetcher.masker.echoes(said), 300)
-            raise Problem(
+            raise ObservedProblem(
                 "new-token-refused",
                 f"using the token: expected the server to take it; came HTTP {refusal.status} {came}".strip(),
             )

@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from inspector import system
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.processes import cannot_start
 from inspector.client.raw_http import Unreachable
 from inspector.probe.clients.serving import HttpStage, serve_stdio
@@ -55,18 +55,18 @@ class Driver:
     start_timeout: float
 
     async def run(
-        self, stage: Stage, observer: Observer, label: str, is_busy: Callable[[bool], None]
+        self, stage: Stage, recorder: TrafficRecorder, label: str, is_busy: Callable[[bool], None]
     ) -> Run:
         """`is_busy` hears False once the driver is only being waited for."""
         listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
         port = listeners[0].socket.getsockname()[1]
 
         async def serve_relay(stream: trio.SocketStream) -> None:
-            await serve_stdio(stage, stream, stream.send_all, observer, label)
+            await serve_stdio(stage, stream, stream.send_all, recorder, label)
 
         async with trio.open_nursery() as nursery:
             if self.transport == "http":
-                nursery.start_soon(HttpServer(listeners, 30).run, HttpStage(stage, observer, label))
+                nursery.start_soon(HttpServer(listeners, 30).run, HttpStage(stage, recorder, label))
                 server = [f"http://127.0.0.1:{port}/mcp"]
             else:
                 nursery.start_soon(trio.serve_listeners, serve_relay, listeners)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.processes import describe_exit
 from inspector.client.raw_http import Unreachable
 from inspector.probe import listing
@@ -43,7 +43,7 @@ class ClientProbe:
     def __post_init__(self) -> None:
         self._plain: dict[Era, Run] = {}
         self._done: dict[int, Finding] = {}
-        self._numbers = Observer(None).numbers
+        self._numbers = TrafficRecorder(None).numbers
         # What the checks have found in the client's own frames, by era and class, with the case that showed it.
         self._sent_wrongly: defaultdict[tuple[Era, str], list[tuple[str, Classification]]] = (
             defaultdict(list)
@@ -139,8 +139,8 @@ class ClientProbe:
                 self._sent_wrongly[era, finding.name].append((case.name, finding))
 
         # Each has checks of its own, since each has another server.
-        observer, holds_a_core = Observer(self.capture), True
-        observer.numbers, observer.on_finding = self._numbers, note
+        recorder, holds_a_core = TrafficRecorder(self.capture), True
+        recorder.numbers, recorder.on_finding = self._numbers, note
 
         def is_busy(busy: bool) -> None:
             nonlocal holds_a_core
@@ -151,7 +151,7 @@ class ClientProbe:
         await self._cores.acquire()
         try:
             return await self.driver.run(
-                Stage(case, (era,)), observer, f"{case.name}@{era}", is_busy
+                Stage(case, (era,)), recorder, f"{case.name}@{era}", is_busy
             )
         finally:
             is_busy(False)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import trio
 
-from inspector.capture.observer import HttpWatch, Observer, StdioWatch
+from inspector.capture.recorder import HttpWatch, StdioWatch, TrafficRecorder
 from inspector.probe.clients.stage import Reply, Stage, refusal
 from inspector.wire.lenient import is_request, loads, messages_in
 from inspector.wire.requests import override
@@ -72,11 +72,11 @@ def _injected(reply: Reply) -> str | None:
 
 
 async def serve_stdio(
-    stage: Stage, source: _Input, write: _Write, observer: Observer, label: str
+    stage: Stage, source: _Input, write: _Write, recorder: TrafficRecorder, label: str
 ) -> None:
     """Until the input ends, or the case has the server die."""
     watch, splitter, writing = (
-        StdioWatch(observer, f"stdio-{next(observer.numbers)}"),
+        StdioWatch(recorder, f"stdio-{next(recorder.numbers)}"),
         LineSplitter(_LARGEST_REQUEST),
         trio.Lock(),
     )
@@ -111,8 +111,8 @@ async def serve_stdio(
 
 
 class HttpStage:
-    def __init__(self, stage: Stage, observer: Observer, label: str) -> None:
-        self._stage, self._observer, self._label = stage, observer, label
+    def __init__(self, stage: Stage, recorder: TrafficRecorder, label: str) -> None:
+        self._stage, self._recorder, self._label = stage, recorder, label
         self._guard = Guard("127.0.0.1", no_auth=True)
         self._ended_sessions: set[str] = set()
         self._resumed: bytes | None = None
@@ -120,7 +120,7 @@ class HttpStage:
     def connection_failed(
         self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None
     ) -> None:
-        self._observer.unreadable_http(connection.name, problem, came)
+        self._recorder.unreadable_http(connection.name, problem, came)
 
     async def serve(
         self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
@@ -135,7 +135,7 @@ class HttpStage:
             return await request.respond(429, [])
         sent = request.method, request.target, request.raw_headers, request.body.data
         watch = HttpWatch(
-            self._observer, connection.name, *sent, request.path == "/mcp", case=self._label
+            self._recorder, connection.name, *sent, request.path == "/mcp", case=self._label
         )
         ending = "hung up"
         async with trio.open_nursery() as nursery:

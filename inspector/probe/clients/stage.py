@@ -7,10 +7,11 @@ import trio
 
 from inspector.probe.clients.catalogue import ClientCase
 from inspector.wire import spoiling
-from inspector.wire.lenient import dig, dumps, id_key, is_request, is_response
+from inspector.wire.lenient import dig, dumps, id_key, is_request
 from refserver.protocol import envelope, revisions
-from refserver.protocol.errors import CLASSES, MESSAGES
-from refserver.protocol.messages import Json
+from refserver.protocol.errors import MESSAGES
+from refserver.protocol.messages import Json, is_response
+from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.revisions import Era
 from refserver.version import __version__
 
@@ -166,7 +167,7 @@ class Stage:
             return Reply([dumps(acknowledged)], stays_open=True)
         if method not in results:
             return refusal(
-                "method-not-found", message, CLASSES["method-not-found"].status_in(era) or 200
+                "method-not-found", message, ALL_CLASSES["method-not-found"].status_in(era) or 200
             )
         result = (
             {"resultType": "complete", **results[method]} if era == "modern" else results[method]
@@ -178,6 +179,6 @@ class Stage:
 
 
 def refusal(class_name: str, request: Json, status: int, data: Json | None = None) -> Reply:
-    code = CLASSES[class_name].code_in("modern") or 0
+    code = ALL_CLASSES[class_name].code_in("modern") or 0
     error = {"code": code, "message": MESSAGES[code], **({"data": data} if data else {})}
     return Reply([dumps({"jsonrpc": "2.0", "id": request.get("id"), "error": error})], status)

@@ -29,7 +29,7 @@ class Connection:
     ) -> None:
         self.target, self._changed = target, changed
         self._contact = Contact(
-            target, servers.observer_for(target), CAPABILITIES, era, tell=self._tell
+            target, servers.recorder_for(target), CAPABILITIES, era, tell=self._tell
         )
         self.session: Session | None = None
         self.offers: list[Offer] = []

@@ -77,7 +77,7 @@ class Composer(Screen[None]):
     def __init__(self, servers: Servers) -> None:
         super().__init__()
         self._servers, self._trio_thread, self._targets = servers, servers.trio_thread, servers.all
-        self._pool = SessionPool(self._trio_thread.nursery, servers.observer_for, self._hear)
+        self._pool = SessionPool(self._trio_thread.nursery, servers.recorder_for, self._hear)
         self._target = Select(
             self._target_choices(), value=0, allow_blank=False, compact=True, id="target"
         )

@@ -10,7 +10,7 @@ from inspector.ui.widgets.frame_text import excerpt, frame_text, kind_of
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
 from inspector.wire.clauses import rule_of
 from refserver.events.types import Classification, Direction, Event, Frame, Report
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import shorten
 
 # What is shown is bounded, so that no frame or stream can freeze the screen.
@@ -143,7 +143,7 @@ def _classification(
     ]
     if frame and event.offset is not None:
         lines.append(_fact("where", "", palette).append(excerpt(frame.data, event.offset, palette)))
-    if row := CLASSES.get(event.name):
+    if row := ALL_CLASSES.get(event.name):
         lines += [
             _fact("remedy", row.remedy, palette),
             _fact("clause", str(rule_of(event, revision)), palette),
@@ -153,7 +153,7 @@ def _classification(
 
 def _why_not_reported(event: Classification) -> str:
     if event.inferred:
-        return "an observer sees only the server's stderr"
+        return "a recorder sees only the server's stderr"
     if event.party == "client":
         return "a client's ordinary mistake is no failure of the server's"
     return "the client's answer hides nothing"

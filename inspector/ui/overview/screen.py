@@ -32,7 +32,7 @@ from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.row_list import RowList
 from refserver.events.types import Frame
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.observed import ALL_CLASSES
 
 # Seconds: between looks at the captures, of reading at a time, and between redraws of a detail that keeps changing.
 _TICK = 0.1
@@ -329,7 +329,7 @@ class Overview(Screen[None]):
     async def action_counts(self) -> None:
         counted = self.traffic.class_counts.most_common()
         labels = [
-            (f"{count:>6,} {name}", CLASSES[name].summary if name in CLASSES else "")
+            (f"{count:>6,} {name}", ALL_CLASSES[name].summary if name in ALL_CLASSES else "")
             for name, count in counted
         ]
         if (

@@ -3,7 +3,7 @@
 import pytest
 
 from inspector.capture.follow import read_whole
-from inspector.capture.observer import HttpWatch, Observer, StdioWatch
+from inspector.capture.recorder import HttpWatch, StdioWatch, TrafficRecorder
 from inspector.commands.check import findings_in
 from inspector.wire.lenient import dumps
 from inspector.wire.requests import initialize_params, override, protocol_headers
@@ -60,27 +60,27 @@ def http(
 
 def play(script, path):
     """The findings of `refinspect check`."""
-    observer = Observer(Capture("test", path))
-    observer.moment, watch = 1000.0, StdioWatch(observer, "test")
+    recorder = TrafficRecorder(Capture("test", path))
+    recorder.moment, watch = 1000.0, StdioWatch(recorder, "test")
     for step in script:
         if isinstance(step, int | float):
-            observer.moment += step
+            recorder.moment += step
         elif step == "exit":
             watch.end("it exited", True)
         elif len(step) > 2:
-            _play_http(observer, *step)
+            _play_http(recorder, *step)
         elif step[0] == ">":
             watch.from_client(as_bytes(step[1]) + b"\n")
         else:
             watch.from_server(RawFrame.of(as_bytes(step[1])))
-    observer.capture.close()
-    assert not observer.is_broken
+    recorder.capture.close()
+    assert not recorder.is_broken
     return findings_in(read_whole(path)[0])
 
 
-def _play_http(observer, body, status, answer, changes, method, stream, ending, received):
+def _play_http(recorder, body, status, answer, changes, method, stream, ending, received):
     sent = override(protocol_headers(body, MODERN if b"_meta" in body else LEGACY), changes)
-    watch = HttpWatch(observer, "test", method, received.get("path", "/mcp"), sent, body)
+    watch = HttpWatch(recorder, "test", method, received.get("path", "/mcp"), sent, body)
     kind = received.get("kind", "application/json" if stream is None else "text/event-stream")
     watch.head(
         status,

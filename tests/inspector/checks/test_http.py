@@ -6,7 +6,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from inspector.wire.lenient import dumps
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.observed import ALL_CLASSES
 from tests.inspector.checks import test_client, test_server
 from tests.inspector.checks.scripts import (
     CACHED,
@@ -141,7 +141,9 @@ def test_every_class_that_a_check_names_has_a_row():
     sources = "".join(path.read_text() for path in (ROOT / "inspector/checks").glob("*.py"))
     named = set(re.findall(r'Problem\(\s*"([\w-]+)"', sources))
     named |= {
-        name for name, row in CLASSES.items() if row.effect == "observed" and f'"{name}"' in sources
+        name
+        for name, row in ALL_CLASSES.items()
+        if row.effect == "observed" and f'"{name}"' in sources
     }
     tested = {
         name for row in (*ROWS, *test_client.ROWS, *test_server.ROWS) for name in row[0].split()

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from inspector.capture.follow import read_whole
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.raw_http import Unreachable, Url
 from inspector.client.target import Target
 from inspector.commands.check import findings_in
@@ -24,8 +24,8 @@ def odd():
         yield server
 
 
-async def probed(url, observer=None):
-    probe = Probe(Target(Url.parse(url)), {}, TIMEOUT, observer)
+async def probed(url, recorder=None):
+    probe = Probe(Target(Url.parse(url)), {}, TIMEOUT, recorder)
     await probe.find_eras(("legacy",))
     await probe.run(
         probe.plan([case for case in catalogue.built_in() if case.name == "id-zero"]),
@@ -36,8 +36,10 @@ async def probed(url, observer=None):
 
 @pytest.mark.parametrize("way", ["gzip", "moved", "pings", "resumed", "older"])
 async def test_a_correct_server_passes_and_its_run_has_no_finding(way, odd, tmp_path):
-    probe = await probed(f"{odd.url}/{way}", observer := Observer(Capture("test", tmp_path / "c")))
-    observer.capture.close()
+    probe = await probed(
+        f"{odd.url}/{way}", recorder := TrafficRecorder(Capture("test", tmp_path / "c"))
+    )
+    recorder.capture.close()
     assert [each.verdict for each in probe.listed + probe.findings] == ["passes"] * 2
     assert probe.eras == {"legacy": "2025-03-26" if way == "older" else "2025-11-25"}
     assert findings_in(read_whole(tmp_path / "c")[0]) == []

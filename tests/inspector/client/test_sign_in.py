@@ -12,7 +12,7 @@ import pytest
 import trio
 
 from inspector.capture.follow import read_whole
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.child import ChildServer
 from inspector.client.contact import Contact
 from inspector.client.oauth import store
@@ -44,9 +44,9 @@ from tests.support import (
 
 
 def signed_in(both, directory, name="client", **options):
-    observer = Observer(Capture("test", directory / name))
+    recorder = TrafficRecorder(Capture("test", directory / name))
     return open_session(
-        Contact(both.target.signing_in(Options(timeout=TIMEOUT, **options)), observer), TIMEOUT
+        Contact(both.target.signing_in(Options(timeout=TIMEOUT, **options)), recorder), TIMEOUT
     )
 
 

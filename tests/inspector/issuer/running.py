@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import trio
 
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.commands.targets import listen
 from inspector.issuer.app import Issuer
 from inspector.issuer.clients import Client
@@ -17,10 +17,10 @@ from tests.support import http_target
 @asynccontextmanager
 async def protected(directory, *faults, approves=True):
     async with trio.open_nursery() as nursery:
-        server, observer = await listen(0), Observer(Capture("test", directory / "issuer"))
+        server, recorder = await listen(0), TrafficRecorder(Capture("test", directory / "issuer"))
         issuer = Issuer(
             server.address,
-            observer,
+            recorder,
             [Client("app"), Client("robot", "s3 cret")],
             (),
             parse_faults(faults),
@@ -32,4 +32,4 @@ async def protected(directory, *faults, approves=True):
         ) as target:
             yield SimpleNamespace(issuer=server.address, target=target, resource=target.url.text)
         nursery.cancel_scope.cancel()
-    observer.capture.close()
+    recorder.capture.close()

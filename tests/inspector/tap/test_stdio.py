@@ -14,8 +14,8 @@ import trio
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from inspector.capture.observer import StdioWatch
-from inspector.tap import recording
+from inspector.capture.recorder import StdioWatch
+from inspector.tap import recorder_process
 from refserver.events.capture import Capture, is_live
 from tests.support import (
     REFINSPECT,
@@ -110,14 +110,14 @@ def test_traffic_passes_while_the_checks_stand_still_and_the_capture_is_whole_in
 
 
 def test_checks_that_fall_behind_are_put_off_and_that_is_said(tmp_path, capfd):
-    backlog, long_ago = recording._Backlog(), time.time() - 60
+    backlog, long_ago = recorder_process._Backlog(), time.time() - 60
     for step in [
         (long_ago, 1, StdioWatch, ("test",)),
         (long_ago, 1, "server_wrote", (b"a banner\n",)),
         None,
     ]:
         backlog.put(step)
-    recording._record(backlog, Capture("test", tmp_path / "c"))
+    recorder_process._record(backlog, Capture("test", tmp_path / "c"))
     assert (
         classes_in(tmp_path / "c") == ["checks-put-off"]
         and "refinspect check" in capfd.readouterr().err

@@ -24,7 +24,7 @@ from refserver.core.call import Call
 from refserver.events import capture as capture_module
 from refserver.events.capture import Capture
 from refserver.events.types import Frame
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.observed import ALL_CLASSES
 from tests.refserver import apps
 from tests.support import (
     LEGACY,
@@ -318,7 +318,7 @@ def test_explain_finds_a_class_or_a_code_and_the_doc_is_current():
     assert all(
         name.encode() in table
         for table in [run_cli("refserver", "explain").stdout]
-        for name in CLASSES
+        for name in ALL_CLASSES
     )
     assert (
         run_cli("refserver", "explain", "--markdown").stdout
@@ -334,7 +334,7 @@ def test_codes_are_spelled_in_the_table_alone_and_each_class_named_is_in_it():
     )
     assert not re.findall(r"-32\d{3}", source)
     source += "\n".join(path.read_text() for path in (ROOT / "inspector").rglob("*.py"))
-    assert set(re.findall(r'Problem\(\s*"([\w-]+)"', source)) <= set(CLASSES)
+    assert set(re.findall(r'Problem\(\s*"([\w-]+)"', source)) <= set(ALL_CLASSES)
 
 
 def test_the_public_names_are_those_that_were_released():

@@ -10,7 +10,7 @@ from urllib.parse import urljoin, urlsplit
 
 from inspector.checks.checker import OTHER_HTTP, Checker, inferred
 from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import id_key, is_request, is_response, loads, messages_in
+from inspector.wire.lenient import id_key, is_request, loads, messages_in
 from inspector.wire.recent import Recent
 from inspector.wire.sse import SseEvent, SseParser
 from inspector.wire.stderr import StderrGrouper, headline
@@ -19,7 +19,8 @@ from refserver.events.types import Classification, Direction, Event, Frame, Repo
 from refserver.protocol import headers
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED, LineSplitter, RawFrame
-from refserver.protocol.messages import Json
+from refserver.protocol.messages import Json, is_response
+from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.routing import UNREAD, Route
 from refserver.protocol.text import describe, shorten, visible
 
@@ -45,7 +46,7 @@ class SignInStep:
     answer: bytes = b""
 
 
-class Observer:
+class TrafficRecorder:
     """With no capture it only checks. `on_finding` hears each finding, with the frame that showed it."""
 
     def __init__(self, capture: Capture | None) -> None:
@@ -86,7 +87,8 @@ class Observer:
                 f"run `refinspect check {self.capture and self.capture.path}`",
             )
             self.classify(
-                next(self.numbers), Problem("checks-put-off", f"the checks fell behind; {remedy}")
+                next(self.numbers),
+                ObservedProblem("checks-put-off", f"the checks fell behind; {remedy}"),
             )
             warn(f"refinspect: the checks fell behind the traffic, and are put off; {remedy}")
 
@@ -145,7 +147,7 @@ class Observer:
 
 
 class _Watch:
-    observer: Observer | None
+    recorder: TrafficRecorder | None
     # The probe's case that the frames belong to.
     case: str | None = None
 
@@ -155,11 +157,11 @@ def _harmless(method: Callable[Concatenate[W, P], None]) -> Callable[Concatenate
 
     @functools.wraps(method)
     def guarded(self: W, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        if self.observer is not None and not self.observer.is_broken:
+        if self.recorder is not None and not self.recorder.is_broken:
             try:
                 method(self, *args, **kwargs)
             except Exception as error:
-                self.observer.is_broken = True
+                self.recorder.is_broken = True
                 warn(f"refinspect: capture is off, the traffic goes on: {describe(error)}")
 
     return guarded
@@ -177,9 +179,9 @@ class StdioWatch(_Watch):
     """Both directions of a process or an HTTP+SSE session. A server's frame joins the exchange that it speaks of."""
 
     def __init__(
-        self, observer: Observer | None, connection: str, transport: str = "stdio"
+        self, recorder: TrafficRecorder | None, connection: str, transport: str = "stdio"
     ) -> None:
-        self.observer, self._connection, self._transport = observer, connection, transport
+        self.recorder, self._connection, self._transport = recorder, connection, transport
         # When the client ended its input, and when it began to end the server by force.
         self._input_ended: float | None = None
         self._client_left: float | None = None
@@ -197,7 +199,7 @@ class StdioWatch(_Watch):
         self._client_left = self._client_left or self._now()
 
     def _now(self) -> float:
-        return (self.observer and self.observer.moment) or time.time()
+        return (self.recorder and self.recorder.moment) or time.time()
 
     def server_wrote(self, chunk: bytes) -> None:
         for line in self._output.feed(chunk):
@@ -211,8 +213,8 @@ class StdioWatch(_Watch):
         self._input_ended = None if chunk else self._now()
 
     def client_frame(self, line: RawFrame, **fields: Any) -> None:
-        assert self.observer
-        number, value = next(self.observer.numbers), loads(line.data)
+        assert self.recorder
+        number, value = next(self.recorder.numbers), loads(line.data)
         messages, parent, route = (
             messages_in(value),
             None,
@@ -240,13 +242,13 @@ class StdioWatch(_Watch):
         self, line: RawFrame, fault: str | None = None, sent_instead: list[bytes] | None = None
     ) -> None:
         """With a `fault`, `line` is what the server said, or empty if it never saw the request."""
-        assert self.observer
+        assert self.recorder
         messages = messages_in(loads(line.data or (sent_instead or [b""])[0]))
         number = self._exchange_of(messages[0]) if messages else None
         if number is None and not line.data:
             number = next(reversed(self._open), None)
         is_final = number is None or not line.data or any(map(is_response, messages))
-        number = number or next(self.observer.numbers)
+        number = number or next(self.recorder.numbers)
         for message in messages:
             self._conversation.server_sent(message, number)
         if is_final:
@@ -258,21 +260,21 @@ class StdioWatch(_Watch):
                 self._record(
                     number, "to-client", RawFrame(data, len(data)), final=is_final, injected=fault
                 )
-            self.observer.classify(
-                number, Problem("fault-injected", f"the tap injected the fault {fault}")
+            self.recorder.classify(
+                number, ObservedProblem("fault-injected", f"the tap injected the fault {fault}")
             )
 
     @_harmless
     def stderr(self, chunk: bytes) -> None:
         """An empty chunk says that stderr has gone quiet."""
-        assert self.observer
+        assert self.recorder
         for text in self._stderr.feed(chunk):
-            self.observer.report("server-stderr", headline(text), text)
+            self.recorder.report("server-stderr", headline(text), text)
 
     @_harmless
     def end(self, how: str, has_failed: bool = False) -> None:
         """A server that ends cleanly after the end of its input owes no more answers."""
-        assert self.observer
+        assert self.recorder
         self.stderr(b"")
         left = self._client_left or (None if has_failed else self._input_ended)
         for number in list(self._open):
@@ -285,7 +287,7 @@ class StdioWatch(_Watch):
                 time=left,
             )
         if self._transport == "stdio":
-            self.observer.report("server-exit", f"The server ended: {how}")
+            self.recorder.report("server-exit", f"The server ended: {how}")
 
     def _exchange_of(self, message: Json) -> int | None:
         if is_response(message) and message.get("id") is None:
@@ -311,10 +313,10 @@ class StdioWatch(_Watch):
         return next(iter(self._open)) if len(self._open) == 1 else None
 
     def _record(self, number: int, direction: Direction, line: RawFrame, **fields: Any) -> None:
-        assert self.observer
+        assert self.recorder
         size = line.size if line.size > len(line.data) else None
         where = {"transport": self._transport, "connection": self._connection, "case": self.case}
-        self.observer.frame(number, direction, line.data, size=size, **where, **fields)
+        self.recorder.frame(number, direction, line.data, size=size, **where, **fields)
 
 
 class HttpWatch(_Watch):
@@ -322,7 +324,7 @@ class HttpWatch(_Watch):
 
     def __init__(
         self,
-        observer: Observer | None,
+        recorder: TrafficRecorder | None,
         connection: str,
         method: str,
         path: str,
@@ -332,7 +334,7 @@ class HttpWatch(_Watch):
         is_tls: bool = False,
         case: str | None = None,
     ) -> None:
-        self.observer, self._connection, self.case = observer, connection, case
+        self.recorder, self._connection, self.case = recorder, connection, case
         self._scheme = "https" if is_tls else None
         # Set if this is the stream of an HTTP+SSE session: its watch, and where its client posts.
         self._sse_session: tuple[StdioWatch, str] | None = None
@@ -344,12 +346,12 @@ class HttpWatch(_Watch):
 
     @_harmless
     def _begin(self, method: str, path: str, sent: list[tuple[str, str]], body: bytes) -> None:
-        assert self.observer
-        if method == "POST" and (session := self.observer.sse_sessions.get(path)):
+        assert self.recorder
+        if method == "POST" and (session := self.recorder.sse_sessions.get(path)):
             session.client_frame(RawFrame.of(body), method=method, path=path, headers=sent)
-            self.observer = None  # the POST only carries the frame, and the answer comes on the session's stream
+            self.recorder = None  # the POST only carries the frame, and the answer comes on the session's stream
             return
-        self._number, named = next(self.observer.numbers), headers.combine(sent)
+        self._number, named = next(self.recorder.numbers), headers.combine(sent)
         self._session = named.get(headers.SESSION)
         route = Conversation().route_of(loads(body) or UNREAD, named)
         self._record(
@@ -379,15 +381,15 @@ class HttpWatch(_Watch):
 
     @_harmless
     def event(self, event: SseEvent) -> None:
-        assert self.observer
+        assert self.recorder
         if event.name == "endpoint" and not self._sse_session:
             parts = urlsplit(urljoin(self._path, event.data.decode(errors="replace").strip()))
-            watch = StdioWatch(self.observer, f"sse-{self._number}", "http+sse")
+            watch = StdioWatch(self.recorder, f"sse-{self._number}", "http+sse")
             self._sse_session, self._transport = (
                 (watch, f"{parts.path}?{parts.query}".removesuffix("?")),
                 OTHER_HTTP,
             )
-            self.observer.sse_sessions[self._sse_session[1]] = watch
+            self.recorder.sse_sessions[self._sse_session[1]] = watch
             self._record("to-client", event.data)
         elif event.name == "message" and event.data and self._sse_session:
             self._sse_session[0].from_server(RawFrame.of(event.data))
@@ -402,12 +404,12 @@ class HttpWatch(_Watch):
     @_harmless
     def end(self, ending: str, refusal: tuple[Problem, int, bytes] | None = None) -> None:
         """`ending` is complete, cut, hung up, flood, unreachable or refused. With a `refusal` the tap answers."""
-        assert self.observer
+        assert self.recorder
         if self._sse_session:
             if ending == "hung up":
                 self._sse_session[0].client_leaves()
             self._sse_session[0].end(ending)
-            self.observer.sse_sessions.pop(self._sse_session[1], None)
+            self.recorder.sse_sessions.pop(self._sse_session[1], None)
         # A client that hangs up, or a connection that breaks, may cut any event. One that is whole lacked only its end.
         if (rest := self._parser.unfinished) and (
             ending == "complete" or rest.rstrip().endswith(b"}")
@@ -419,24 +421,24 @@ class HttpWatch(_Watch):
             self._record("to-client", bytes(self._body), final=True, ending=ending, **self._head)
         if refusal:
             self._record("to-client", refusal[2], status=refusal[1], final=True, ending="refused")
-            self.observer.classify(self._number, refusal[0])
+            self.recorder.classify(self._number, refusal[0])
 
     @_harmless
     def fault(self, name: str, sent_instead: list[bytes], status: int | None = None) -> None:
         """With a `status`, the server never saw the request."""
-        assert self.observer
+        assert self.recorder
         if self._body:  # the server's own answer comes first
             self._record("to-client", bytes(self._body), **self._head)
             self._body, self._head = bytearray(), {}
         for data in sent_instead or [b""]:
             self._record("to-client", data, injected=name, status=status)
-        self.observer.classify(
-            self._number, Problem("fault-injected", f"the tap injected the fault {name}")
+        self.recorder.classify(
+            self._number, ObservedProblem("fault-injected", f"the tap injected the fault {name}")
         )
 
     def _record(self, direction: Direction, data: bytes, **fields: Any) -> None:
-        assert self.observer
-        self.observer.frame(
+        assert self.recorder
+        self.recorder.frame(
             self._number,
             direction,
             data,

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from inspector import system
-from inspector.capture.observer import Observer
+from inspector.capture.recorder import TrafficRecorder
 from inspector.checks import shapes
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
@@ -74,20 +74,20 @@ class _StandIn:
         return lambda *arguments: self._put((time.time(), self._number, method, arguments))
 
 
-class Recording:
+class RecorderProcess:
     """Make it before any thread, socket or child process: it forks."""
 
     def __init__(self, capture: Capture | None) -> None:
         self._backlog, self._numbers = _Backlog(), itertools.count(1)
         self._put: Callable[[_Step], None] = self._backlog.put if capture else lambda step: None
-        self.observer = cast(Observer, _StandIn(self._put, 0))
+        self.recorder = cast(TrafficRecorder, _StandIn(self._put, 0))
         self._thread = threading.Thread(
             target=self._start(capture) if capture else None, daemon=True
         )
         self._thread.start()
 
     def watch(self, kind: type[W], *arguments: Any) -> W:
-        """A stand-in for `kind(observer, *arguments)`. Its methods take no keywords, and return nothing."""
+        """A stand-in for `kind(recorder, *arguments)`. Its methods take no keywords, and return nothing."""
         self._put((time.time(), number := next(self._numbers), kind, arguments))
         return cast(W, _StandIn(self._put, number))
 
@@ -135,18 +135,18 @@ class Recording:
 
 
 def _record(backlog: _Backlog, capture: Capture) -> None:
-    observer = Observer(capture)
-    watches: dict[int, Any] = {0: observer}
+    recorder = TrafficRecorder(capture)
+    watches: dict[int, Any] = {0: recorder}
     shapes.load_table()
     for steps in backlog.batches():
-        for observer.moment, number, action, arguments in steps:
+        for recorder.moment, number, action, arguments in steps:
             if (
-                time.time() > observer.moment + _MOST_LAG_SECONDS
+                time.time() > recorder.moment + _MOST_LAG_SECONDS
                 or backlog.size > _MOST_UNCHECKED_BYTES
             ):
-                observer.put_off_checks()
+                recorder.put_off_checks()
             if not isinstance(action, str):
-                watches[number] = action(observer, *arguments)
+                watches[number] = action(recorder, *arguments)
             elif number in watches:
                 getattr(watches.pop(number) if action == "end" else watches[number], action)(
                     *arguments
