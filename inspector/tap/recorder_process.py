@@ -17,6 +17,7 @@ from inspector import system
 from inspector.capture.recorder import TrafficRecorder
 from inspector.checks import shapes
 from refserver.events.capture import Capture
+from refserver.protocol.errors import Problem
 from refserver.protocol.observed import ObservedProblem
 
 W = TypeVar("W")
@@ -27,9 +28,13 @@ _GATHER_SECONDS = 0.02
 # Past the first two, the checks are put off. Past the last, even recording has fallen behind, and the traffic waits.
 _MOST_LAG_SECONDS, _MOST_UNCHECKED_BYTES, _MOST_BYTES = 10, 64 * 2**20, 256 * 2**20
 
-copyreg.pickle(
-    ObservedProblem, lambda problem: (ObservedProblem, (problem.error_class.name, problem.detail))
-)
+
+def _pickle_problem(problem: Problem) -> tuple[type[Problem], tuple[str, str]]:
+    return type(problem), (problem.error_class.name, problem.detail)
+
+
+copyreg.pickle(Problem, _pickle_problem)
+copyreg.pickle(ObservedProblem, _pickle_problem)
 
 
 class _Backlog:
