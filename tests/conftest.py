@@ -1,9 +1,15 @@
 import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import BROWSER
+from tests.support import BROWSER, FORK_SERVER_VARIABLE, ROOT
 
 settings.register_profile(
     "seeded",
@@ -20,10 +26,41 @@ settings.load_profile("seeded")
 # Hundreds of processes are started, and none should have to compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+# A shell makes its background jobs ignore SIGINT, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    """Start the fork server, which all xdist workers share."""
+    if hasattr(config, "workerinput"):
+        return
+
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    address = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "fork")
+    with socket.create_server(address, family=socket.AF_UNIX, backlog=128) as listener:
+        # Its standard streams are pipes, like those that forked processes put in their place.
+        server = subprocess.Popen(
+            [sys.executable, "-m", "tests.fork_server", str(listener.fileno())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            cwd=ROOT,
+            start_new_session=True,
+        )
+    stack.callback(stop_fork_server, server)
+    os.environ[FORK_SERVER_VARIABLE] = address
+
+
+def stop_fork_server(server):
+    _, errors = server.communicate()
+    sys.stderr.write(errors.decode(errors="replace"))
+
 
 def pytest_xdist_auto_num_workers():
-    """Many tests wait for another process, which leaves room for one more worker than there are cores."""
-    return (os.cpu_count() or 1) + 1
+    """Many tests wait for another process, so use more workers than there are cores."""
+    return (os.cpu_count() or 1) + 2
 
 
 @pytest.fixture(autouse=True)

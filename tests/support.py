@@ -9,7 +9,7 @@ import sys
 import threading
 import weakref
 from contextlib import asynccontextmanager, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -20,7 +20,7 @@ from inspector.client.client import Client
 from inspector.client.links import Link, open_link
 from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing, Sent
-from inspector.client.target import Target, own_server
+from inspector.client.target import Target
 from inspector.wire.lenient import dumps, loads, messages_in
 from refserver import Server, Settings, serve_http, showcase
 
@@ -29,6 +29,7 @@ MODERN, LEGACY = "2026-07-28", "2025-11-25"
 TIMEOUT = 20
 PATHS = ["stdio", "legacy-sse", "legacy-json", "modern-http", "in-process"]
 REFINSPECT = (sys.executable, "-m", "inspector")
+FORK_SERVER_VARIABLE = "TESTS_FORK_SERVER"
 BROWSER = f"{shlex.quote(sys.executable)} -IS {shlex.quote(str(ROOT / 'tests/peers/visit.py'))} %s"
 
 
@@ -37,17 +38,46 @@ def need(is_there, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def forked(module, *arguments):
+    """A command like `python -m MODULE` that starts ten times faster: see fork_server.py.
+
+    The process that it starts is a stand-in. To test imports, memory, process ids or process
+    groups, use `own_server` or `REFINSPECT`.
+    """
+    address = os.environ.get(FORK_SERVER_VARIABLE)
+    if address is None:  # a script that runs outside pytest
+        return sys.executable, "-m", module, *map(str, arguments)
+    client = str(ROOT / "tests/fork_client.py")
+    return sys.executable, "-IS", client, address, module, *map(str, arguments)
+
+
 def new_showcase(reports=None):
-    """A showcase of the test's own. What its reporter hears goes into `reports`."""
-    heard = [] if reports is None else reports
+    """A showcase of the test's own. Calls of its reporter are appended to `reports`."""
+    reported = [] if reports is None else reports
 
     async def report(exception, context):
-        heard.append((exception, context))
+        reported.append((exception, context))
 
     server = Server("test", "1", exception_reporter=report)
     for part in showcase.PARTS:
         part.register(server)
     return server
+
+
+@cache
+def _showcase_of_this_process():
+    reports = []
+    return new_showcase(reports), reports
+
+
+def shared_showcase():
+    """A showcase that is built only once, and the emptied list of its reporter's calls.
+
+    Building one takes longer than most cases do. Tests that use this one must not change it.
+    """
+    server, reports = _showcase_of_this_process()
+    reports.clear()
+    return server, reports
 
 
 def events_in(path, kind=None):
@@ -80,7 +110,7 @@ def run_cli(command, *arguments, **options):
     options.setdefault("input", b"")
     options.setdefault("cwd", ROOT)
     return subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)],
+        forked(module, *arguments),
         capture_output=True,
         timeout=180,
         **options,
@@ -108,7 +138,7 @@ def listening(*command, **options):
 
 
 def http_process(*arguments, **options):
-    return listening(*own_server("http", "--port", "0"), *arguments, **options)
+    return listening(*forked("refserver", "http", "--port", 0), *arguments, **options)
 
 
 @asynccontextmanager
@@ -132,9 +162,8 @@ class InProcessLink(Link):
     async def send(self, outgoing):
         self._listening.add(sent := Sent(outgoing))
         self._nursery.start_soon(self._handle, outgoing.body)
-        await (
-            trio.testing.wait_all_tasks_blocked()
-        )  # it has been admitted, so frames keep their order
+        # Wait until the frame has been admitted, so that frames keep their order.
+        await trio.testing.wait_all_tasks_blocked()
         return sent
 
     async def _handle(self, body):
@@ -160,7 +189,7 @@ async def link_on(path, server=None, *, app=None, **settings):
             for name, value in settings.items()
         ]
         async with open_link(
-            Target(command=own_server("stdio", *flags, *(["--app", app] if app else [])))
+            Target(command=forked("refserver", "stdio", *flags, *(["--app", app] if app else [])))
         ) as link:
             yield link
     elif path == "in-process":
@@ -197,7 +226,7 @@ async def client_on(path, revision, server=None, capabilities=None, **settings):
 
 async def ask(client, method, **params):
     response, sent = await client.call(method, params, TIMEOUT)
-    assert response, f"no answer to {method}: {sent.status} {list(sent.frames)} {sent.why}"
+    assert response, f"no response to {method}: {sent.status} {list(sent.frames)} {sent.why}"
     return response
 
 

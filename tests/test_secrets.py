@@ -1,4 +1,4 @@
-"""A secret is planted in each place where one can enter, and must be in no capture, report or export."""
+"""Secrets planted at every point of entry must appear in no capture, report or export."""
 
 import base64
 import json
@@ -10,7 +10,7 @@ import pytest
 
 from inspector.client.raw_http import Url
 from tests.inspector.probe.test_probe import BROKEN
-from tests.support import REFINSPECT, events_in, http_process, listening, modern, run_cli
+from tests.support import events_in, forked, http_process, listening, modern, run_cli
 
 FORMATS = ["markdown", "curl", "har", "capture"]
 HEADERS = [
@@ -40,7 +40,10 @@ def requests():
     yield f"POST /mcp?{query} HTTP/1.1\r\n{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
     yield f"GET /elsewhere?{query} HTTP/1.1\r\n{head}\r\n".encode()
     yield f"POST /mcp?{query} HTTP/1.1\r\n{head}Bad Name: \xff\r\n\r\n".encode("latin-1")
-    yield f"POST /mcp?{query} NOT/HTTP\r\nAuthorization {planted(30)}\r\nAuth : a\r\n {planted(32)}\r\n\r\n".encode()
+    yield (
+        f"POST /mcp?{query} NOT/HTTP\r\nAuthorization {planted(30)}\r\n"
+        f"Auth : a\r\n {planted(32)}\r\n\r\n"
+    ).encode()
 
 
 def check_is_clean(captures, *outputs):
@@ -61,7 +64,7 @@ def check_is_clean(captures, *outputs):
 def test_in_requests_well_formed_or_not_to_the_server_and_through_the_tap(captures):
     with (
         http_process() as server,
-        listening(*REFINSPECT, "tap", "--url", server.url, "--port", 0) as tap,
+        listening(*forked("inspector"), "tap", "--url", server.url, "--port", 0) as tap,
     ):
         for url in (Url.parse(server.url), Url.parse(tap.url)):
             for request in requests():
@@ -81,7 +84,10 @@ def test_in_the_url_and_headers_of_a_probe(captures):
 
 
 # Tells all that it was given, on stderr and on stdout, and goes on as a server.
-TELLS = "import os, sys; told = sys.argv[1:3], os.environ['API_TOKEN'], os.environ['INHERITED_SECRET']; "
+TELLS = (
+    "import os, sys; told = sys.argv[1:3], "
+    "os.environ['API_TOKEN'], os.environ['INHERITED_SECRET']; "
+)
 TELLS += (
     "print(told, file=sys.stderr); print(told, flush=True); os.execv(sys.argv[3], sys.argv[3:])"
 )

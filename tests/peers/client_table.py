@@ -47,7 +47,10 @@ def main():
             ]
             counts.append(Counter(each["symptom"] for each in report["findings"])["stalls"])
             print(
-                f"| {name} | {transport} | {' | '.join(map(str, counts))} | {time.monotonic() - start:.0f} s |",
+                (
+                    f"| {name} | {transport} | {' | '.join(map(str, counts))} | "
+                    f"{time.monotonic() - start:.0f} s |"
+                ),
                 flush=True,
             )
             failures += [

@@ -1,4 +1,4 @@
-"""The inspector's own client, for the conformance suite's client scenarios. It uses all that a server offers."""
+"""The inspector's own client, for the conformance suite. It uses all that a server offers."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""A server on the official Python SDK that takes an issuer's tokens: sdk_protected_server.py ISSUER"""
+"""`sdk_protected_server.py ISSUER`: an official SDK server that accepts the issuer's tokens."""
 
 import socket
 import sys

@@ -1,4 +1,4 @@
-"""An echo server on the official Python SDK: `sdk_server.py` for stdio, `sdk_server.py http` for HTTP."""
+"""An echo server on the official Python SDK. It serves stdio, or HTTP if given `http`."""
 
 import socket
 import sys

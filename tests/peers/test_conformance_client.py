@@ -1,16 +1,14 @@
 """The official suite's client scenarios, on the inspector's own client."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
-import sys
 
 import pytest
 
 from tests.peers.node import PEERS, REASON, has_peers
-from tests.support import BROWSER, LEGACY, MODERN, REFINSPECT, ROOT, need
+from tests.support import LEGACY, MODERN, ROOT, forked, need
 
 
 def run_suite(command, directory, *arguments):
@@ -23,7 +21,6 @@ def run_suite(command, directory, *arguments):
         PEERS / "node_modules/.bin/conformance",
         "client",
     ]
-    environment = {**os.environ, "BROWSER": BROWSER, "PYTHONPATH": str(ROOT)}
     done = subprocess.run(
         [
             *suite,
@@ -35,7 +32,7 @@ def run_suite(command, directory, *arguments):
             directory,
             *arguments,
         ],
-        env=environment,
+        cwd=ROOT,
         capture_output=True,
         text=True,
     )
@@ -56,7 +53,7 @@ def run_suite(command, directory, *arguments):
 @pytest.mark.parametrize(("revision", "count"), [(LEGACY, 18), (MODERN, 32)])
 def test_each_required_scenario_passes(revision, count, tmp_path):
     found = run_suite(
-        [sys.executable, str(PEERS / "conformance_driver.py")],
+        forked("tests.peers.conformance_driver"),
         tmp_path / "results",
         "--requirements",
         revision,
@@ -77,5 +74,5 @@ def test_each_required_scenario_passes(revision, count, tmp_path):
 @pytest.mark.parametrize("scenario", ["auth/metadata-default", "auth/token-endpoint-auth-basic"])
 def test_list_by_itself_passes_a_scenario_that_needs_only_a_sign_in(scenario, tmp_path):
     assert run_suite(
-        [*REFINSPECT, "list", "--url"], tmp_path / "results", "--scenario", scenario
+        forked("inspector", "list", "--url"), tmp_path / "results", "--scenario", scenario
     ) == {scenario: []}

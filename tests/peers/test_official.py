@@ -13,15 +13,14 @@ from mcp import MCPError, StdioServerParameters, types
 from mcp.client.client import Client as SdkClient
 from mcp.client.sse import sse_client
 
-from inspector.client.target import own_server
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.support import (
     LEGACY,
     MODERN,
-    REFINSPECT,
     ROOT,
     classes_in,
     events_in,
+    forked,
     http_process,
     listening,
     need,
@@ -57,15 +56,15 @@ def spawned(*command):
 
 
 def tapping(url):
-    return listening(*REFINSPECT, "tap", "--url", url, "--port", 0)
+    return listening(*forked("inspector", "tap", "--url", url, "--port", 0))
 
 
 @contextmanager
 def refserver_over(way):
     """A URL, or a command."""
-    stdio = own_server("stdio", "--page-size", "20")
+    stdio = forked("refserver", "stdio", "--page-size", "20")
     if "stdio" in way:
-        yield (*REFINSPECT, "tap", "--", *stdio) if "tap" in way else stdio
+        yield forked("inspector", "tap", "--", *stdio) if "tap" in way else stdio
         return
     with http_process("--page-size", 20, *["--json-response"] * (way == "json")) as server:
         if "tap" not in way:
@@ -199,11 +198,11 @@ def test_the_python_client_reaches_a_server_on_the_official_sdk_through_the_tap(
             ].text
 
     if transport == "stdio":
-        came = asyncio.run(echo(spawned(*REFINSPECT, "tap", "--", *SDK_SERVER)))
+        got = asyncio.run(echo(spawned(*forked("inspector", "tap", "--", *SDK_SERVER))))
     else:
         with listening(*SDK_SERVER, "http") as server, tapping(server.url) as tap:
-            came = asyncio.run(echo(tap.url))
-    assert came == (MODES[mode], "é") and inferred(captures) == []
+            got = asyncio.run(echo(tap.url))
+    assert got == (MODES[mode], "é") and inferred(captures) == []
     assert (
         sum(
             "é" in frame.get("text", "") or "u00e9" in frame.get("text", "")

@@ -1,4 +1,4 @@
-"""The official clients sign in to our issuer and server, and the inspector to a server on the official SDK."""
+"""Official clients sign in to our server, and the inspector to an official SDK server."""
 
 import asyncio
 import subprocess

@@ -1,4 +1,4 @@
-"""Published servers. Each verdict here has been judged against its clause, so a new one is a false accusation."""
+"""Published servers. Each verdict was checked against its clause, so a new one is suspect."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""Every frame that the server sends on a tour of all features is valid under the official schema of its revision."""
+"""On a tour of all features, every server frame is valid under the official schema."""
 
 import json
 import os

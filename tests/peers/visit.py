@@ -1,4 +1,4 @@
-"""Stands in for a browser, as BROWSER: it opens the URL and follows its redirects, on loopback alone."""
+"""Stands in for a browser, as BROWSER: opens the URL and follows redirects, on loopback only."""
 
 import sys
 from http.client import HTTPConnection

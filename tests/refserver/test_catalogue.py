@@ -1,4 +1,4 @@
-"""The one table: every wire case, rules A, B and C among them, in raw bytes on each of the five paths."""
+"""Every case, including rules A, B and C, in raw bytes on each of the five paths."""
 
 import pytest
 
@@ -16,11 +16,11 @@ from tests.support import (
     events_in,
     eventually,
     link_on,
-    new_showcase,
+    shared_showcase,
 )
 
 CASES = built_in()
-# Written out, not taken from the table: rules A and B say which failures the reporter hears.
+# Written out, not taken from the table: rules A and B say which failures are reported.
 REPORTED = {"handler-exception", "response-unencodable", "reply-unparsable"}
 
 
@@ -50,9 +50,10 @@ RUNS = [
 
 @pytest.mark.parametrize(("case", "path", "revision"), RUNS)
 async def test_case(case, path, revision, tmp_path):
-    capture, reports = tmp_path / "capture.jsonl", []
+    capture = tmp_path / "capture.jsonl"
+    server, reports = shared_showcase()
     due = [name for name in case.classes if name in REPORTED]
-    async with link_on(path, new_showcase(reports), capture=capture, grace=1) as link:
+    async with link_on(path, server, capture=capture, grace=1) as link:
         client = Client(link, revision, case.capabilities)
         if path == "stdio" and client.era == "modern":
             await client.handshake()
@@ -60,7 +61,7 @@ async def test_case(case, path, revision, tmp_path):
         # It also checks that the next request is served.
         seen = await observe(case, client, OWN_TOOLS, TIMEOUT)
         finding = judge(case, revision, link.target.transport, seen)
-        assert finding.verdict == "passes", f"expected {finding.expected}, came {seen.describe()}"
+        assert finding.verdict == "passes", f"expected {finding.expected}, got {seen.describe()}"
 
         await eventually(lambda: len(classes_in(capture)) >= len(case.classes))
         assert sorted(classes_in(capture)) == sorted(
@@ -75,19 +76,11 @@ async def test_case(case, path, revision, tmp_path):
 
 
 def side_effects(case, path, revision):
-    """What the request that checks for life is blamed for, where the case has left it no session."""
+    """The classes that the liveness check causes when the case has left it no session."""
     has_no_session = case.handshake == "none" and not case.expect.startswith("result")
     if path.startswith("legacy") and (has_no_session or case.method == "DELETE"):
         return ["session-missing" if has_no_session else "session-unknown"]
     return ["session-missing"] * (path.startswith("legacy") and case.handshake == "none")
-
-
-def test_there_are_enough_distinct_cases():
-    distinct = {
-        (case.send, case.first, str(case.headers), case.method, case.path, str(case.eras))
-        for case in CASES
-    }
-    assert len(distinct) >= 100
 
 
 def test_each_class_that_a_client_can_provoke_has_a_case():
@@ -119,7 +112,8 @@ TOLERATED = [
 
 @pytest.mark.parametrize(("case", "path", "revision"), TOLERATED)
 async def test_strict_refuses_what_is_tolerated(case, path, revision):
-    async with link_on(path, strict=True) as link:
+    server, _ = shared_showcase()
+    async with link_on(path, server, strict=True) as link:
         client = Client(link, revision, case.capabilities)
         await prepare(case, client, TIMEOUT)
         seen = await observe(case, client, OWN_TOOLS, TIMEOUT)

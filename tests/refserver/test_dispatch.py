@@ -1,4 +1,4 @@
-"""The points of the three rules that need a handler or a reporter of their own. The rest are wire cases."""
+"""The parts of the three rules that need their own handler or reporter. The rest are cases."""
 
 import json
 import sys

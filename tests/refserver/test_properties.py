@@ -18,11 +18,12 @@ from tests.refserver.transports.http.test_hypercorn_fixes import count_tasks
 from tests.support import (
     LEGACY,
     MODERN,
+    TIMEOUT,
     answer_of,
     ask,
     client_on,
     modern,
-    new_showcase,
+    shared_showcase,
     start_call,
 )
 
@@ -34,8 +35,9 @@ INITIALIZE = dumps(
         "params": initialize_params(LEGACY, {"elicitation": {}}),
     }
 )
-WORDS = """name arguments uri cursor ref argument value type level notifications taskId inputResponses
-requestState requestId _meta progressToken text seconds kind echo ask add meta sleep ref/prompt rules://a"""
+WORDS = """name arguments uri cursor ref argument value type level notifications taskId
+inputResponses requestState requestId _meta progressToken text seconds kind echo ask add meta sleep
+ref/prompt rules://a"""
 words = st.sampled_from([*WORDS.split(), "\ud800", "\udcff"])
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | words | st.text(max_size=3),
@@ -78,20 +80,20 @@ def strictly(frame):
 
 
 def run(main):
-    return trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0.02))
+    return trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
 
 
 @given(st.lists(frames() | st.binary(max_size=40), max_size=6), st.booleans())
 def test_any_bytes_get_valid_json_and_never_blame_a_handler(sent, has_session):
-    reports = []
+    server, reports = shared_showcase()
 
     async def main():
-        async with new_showcase(reports).connect() as connection:
+        async with server.connect() as connection:
             for frame in [INITIALIZE] * has_session + sent:
-                if (answer := await connection.handle_json(frame)) is not None:
+                if (response := await connection.handle_json(frame)) is not None:
                     assert all(
                         each["jsonrpc"] == "2.0" and ("result" in each) != ("error" in each)
-                        for each in messages_in(strictly(answer))
+                        for each in messages_in(strictly(response))
                     )
             assert "result" in strictly(await connection.handle_json(modern("server/discover")))
 
@@ -102,7 +104,7 @@ def test_any_bytes_get_valid_json_and_never_blame_a_handler(sent, has_session):
 steps = st.lists(
     st.tuples(
         st.sampled_from(
-            ["echo", "sleep", "ask", "crash", "unencodable", "cancel", "reply", "hang up", "wait"]
+            ["echo", "sleep", "ask", "crash", "unencodable", "cancel", "answer", "hang up", "wait"]
         ),
         st.integers(0, 6),
         st.booleans(),
@@ -112,10 +114,19 @@ steps = st.lists(
 
 
 @given(steps, st.sampled_from(["in-process", "legacy-sse"]))
-def test_each_request_has_one_answer_unless_cancelled_and_no_task_outlives_its_owner(script, path):
+def test_each_request_has_one_response_unless_cancelled_and_no_task_is_left(script, path):
+    server, _ = shared_showcase()
+    clock = trio.testing.MockClock()
+
+    async def let_time_pass(seconds):
+        await trio.testing.wait_all_tasks_blocked()
+        clock.jump(seconds)
+
     async def main():
         before, given_up, calls, frames_seen = count_tasks(), set(), {}, []
-        async with client_on(path, LEGACY, None, {"elicitation": {}}, ask_timeout=0.05) as session:
+        async with client_on(
+            path, LEGACY, server, {"elicitation": {}}, ask_timeout=0.05
+        ) as session:
             session.link.on_frame = frames_seen.append
             stateless = Client(session.link, MODERN, {"elicitation": {}})
             for number, (step, other, is_modern) in enumerate(script):
@@ -127,12 +138,12 @@ def test_each_request_has_one_answer_unless_cancelled_and_no_task_outlives_its_o
                 elif step == "hang up" and other in calls:
                     given_up.add(other)
                     calls[other].hang_up()
-                elif step == "reply":
+                elif step == "answer":
                     await session.tell(
                         {"jsonrpc": "2.0", "id": f"server-{other}", "result": {"action": "decline"}}
                     )
                 elif step in ("wait", "hang up"):
-                    await trio.sleep(other / 1000)
+                    await let_time_pass(other / 1000)
                 else:
                     calls[number] = await start_call(
                         stateless if is_modern else session,
@@ -143,12 +154,16 @@ def test_each_request_has_one_answer_unless_cancelled_and_no_task_outlives_its_o
                         seconds=0.01,
                     )
             for number in calls.keys() - given_up:
+                needs_time = script[number][0] in ("sleep", "ask")
+                while needs_time and not calls[number].response_to(number):
+                    assert clock.current_time() < TIMEOUT
+                    await let_time_pass(0.01)
                 assert await answer_of(calls[number], number)
             await ask(session, "ping")
-        answered = Counter(
+        response_counts = Counter(
             each["id"] for each in map(strictly, frames_seen) if "method" not in each
         )
-        assert set(answered.values()) == {1}
+        assert set(response_counts.values()) == {1}
         assert count_tasks() == before
 
-    trio.run(main)
+    trio.run(main, clock=clock)

@@ -1,4 +1,4 @@
-"""Conversations as scripts: ">" is from the client, "<" from the server, and a number is seconds that pass."""
+"""Conversations as scripts: ">" is from the client, "<" from the server, a number is seconds."""
 
 import pytest
 
@@ -54,7 +54,7 @@ def http(
     ending="complete",
     **received,
 ):
-    """One exchange. `stream` is the bytes of an event stream, and `session` the id that the response gives."""
+    """One exchange. `stream` is an event stream's bytes, and `session` the session id given."""
     return as_bytes(body), status, as_bytes(answer), changes or {}, method, stream, ending, received
 
 
@@ -100,7 +100,7 @@ def classes(script, path):
 
 
 def both_ways(table):
-    """Each row is the classes that are due, a script that draws them, and a near miss that draws none."""
+    """Each row has the expected classes, a script that causes them, and one that causes none."""
     rows = [
         pytest.param(
             script, names.split() * is_hit, id=f"{names} {'hit' if is_hit else 'near miss'}"

@@ -1,4 +1,4 @@
-"""The table of shapes agrees with the official schemas, on valid values and on each way of spoiling them."""
+"""The table of shapes agrees with the official schemas, on valid and on spoiled values."""
 
 import json
 import os
@@ -23,7 +23,8 @@ SAMPLES = {
     "byte": "YQ==",
 }
 WRONG = [None, "a b", 1.5, -1, True, [], {}]
-# Any JSON may stand within these. The official schema, unlike its TypeScript source, leaves out null and fractions.
+# Any JSON may stand within these. The official schema, unlike its TypeScript source,
+# leaves out null and fractions.
 LENIENT = {
     "experimental",
     "extensions",

@@ -1,10 +1,11 @@
-"""A small legacy server with one fault, named by the first argument. A second argument makes it HTTP."""
+"""A small legacy server with one fault, named by the first argument. A second selects HTTP."""
 
+import fcntl
 import json
 import os
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import time
 
 FAULT = sys.argv[1]
 
@@ -17,7 +18,25 @@ def error(request_id, code):
     }
 
 
-def answer(frame):
+def take_lock():
+    """Exit, and leave a note, if another of these servers is running."""
+    lock = os.open(os.environ["LOCK_FILE"], os.O_CREAT)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.open(os.environ["LOCK_FILE"] + ".refused", os.O_CREAT)
+        sys.exit("already running")
+
+
+def keep_lock():
+    """Take long enough for the probe to start its next case beside this one, if it may."""
+    time.sleep(0.2)
+    if FAULT == "exclusive-until-refused":
+        while not os.path.exists(os.environ["LOCK_FILE"] + ".refused"):
+            time.sleep(0.01)
+
+
+def respond(frame):
     if b"discover" in frame and FAULT == "dies-of-discover":
         os._exit(1)
     if b"\xff" in frame and FAULT in ("dies", "hangs"):
@@ -31,6 +50,8 @@ def answer(frame):
             dict(message.get("params") or {}),
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        if FAULT in ("exclusive", "exclusive-until-refused"):
+            keep_lock()
         return (
             None
             if FAULT in ("silent", "mute-on-junk")
@@ -90,11 +111,11 @@ def encode(message):
     return json.dumps(message, ensure_ascii=FAULT not in ("rule-b", "cut")).encode()
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler:
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
-        response = answer(frame := self.rfile.read(int(self.headers["Content-Length"])))
+        response = respond(frame := self.rfile.read(int(self.headers["Content-Length"])))
         code = (response or {}).get("error", {}).get("code")
         self.send_response(202 if response is None else {-32603: 500, -32700: 400}.get(code, 200))
         self.send_header("Content-Type", "text/event-stream")
@@ -116,11 +137,19 @@ class Handler(BaseHTTPRequestHandler):
 
 
 if sys.argv[2:]:
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    # Imported here, because it would triple the time that a stdio server takes to start.
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+    class HttpHandler(Handler, BaseHTTPRequestHandler):
+        pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), HttpHandler)
     print(f"listening on http://127.0.0.1:{server.server_port}/mcp", file=sys.stderr, flush=True)
     server.serve_forever()
+if FAULT.startswith("exclusive"):
+    take_lock()
 for line in sys.stdin.buffer:
     flood(line, lambda data: sys.stdout.buffer.write(data + b"\n"))
-    if response := answer(line):
+    if response := respond(line):
         sys.stdout.buffer.write(encode(response) + b"\n")
         sys.stdout.flush()

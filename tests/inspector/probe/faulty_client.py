@@ -7,6 +7,10 @@ import sys
 import time
 
 FAULT = sys.argv[1]
+if FAULT == "stalls":
+    with open(os.environ["CHILD_FILE"], "w") as file:
+        child = subprocess.Popen(["sleep", "60"])
+        print(child.pid, file=file)
 server = subprocess.Popen(sys.argv[2:], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
@@ -26,8 +30,6 @@ def ask(number, method, **params):
             if FAULT == "gives-up":
                 sys.exit(0)
             if FAULT == "stalls":
-                with open(os.environ["CHILD_FILE"], "w") as file:
-                    print(subprocess.Popen(["sleep", "60"]).pid, file=file)
                 time.sleep(60)
             while FAULT == "floods":
                 send(method="notifications/example")
@@ -55,10 +57,10 @@ if FAULT != "no-initialized":
     send(method="notifications/initialized")
 ask(1, "tools/list")
 for number, text in enumerate(["first", "second"][: 1 if FAULT == "one-call" else 2], 2):
-    answer = ask(number, "tools/call", name="echo", arguments={"text": text})
-    if FAULT == "retries" and "error" in answer:
-        answer = ask(9, "tools/call", name="echo", arguments={"text": text})
+    response = ask(number, "tools/call", name="echo", arguments={"text": text})
+    if FAULT == "retries" and "error" in response:
+        response = ask(9, "tools/call", name="echo", arguments={"text": text})
     if FAULT == "joins":
-        answer = "".join(block["text"] for block in answer["result"]["content"])
+        response = "".join(block["text"] for block in response["result"]["content"])
     if FAULT != "any-line":
-        print(json.dumps(answer), flush=True)
+        print(json.dumps(response), flush=True)

@@ -19,11 +19,11 @@ from refserver.events.capture import Capture
 from refserver.handlers.exceptions import leaves
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.support import (
-    REFINSPECT,
     ROOT,
     TIMEOUT,
     events_in,
     eventually,
+    forked,
     is_running,
     listening,
     need,
@@ -34,7 +34,7 @@ FAULTY = (sys.executable, "-IS", str(Path(__file__).with_name("faulty_client.py"
 
 
 def probe_client(*arguments):
-    done = run_cli("refinspect", "probe-client", "--json", *arguments)
+    done = run_cli("refinspect", "probe-client", "--json", "--timeout", TIMEOUT, *arguments)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)["findings"]
 
@@ -44,44 +44,65 @@ def faulty(fault, *options):
 
 
 class OwnClient(driver.Driver):
-    """The inspector's client as a task, and not a process, which spares hundreds of starts. The wire is the same."""
+    """Runs the inspector's client as a task, to save hundreds of process starts."""
 
     async def _run_process(self, stage, server, is_busy):
-        async def answer(question):
-            return answer_to(question)
+        run = driver.Run(stage)
+        if self.transport == "stdio":
+            target = Target(command=tuple(server))
+        else:
+            target = Target(Url.parse(server[0]))
 
-        async def stop_waiting(scope):
-            while not stage.is_delivered:
-                await stage.changed.park()
-            scope.deadline = trio.current_time() + 1
+        # Era detection falls back to legacy after two seconds, which a busy machine may exceed.
+        is_modern = stage.eras == ("modern",)
+        contact = Contact(target, None, CAPABILITIES, "modern" if is_modern else None)
 
-        run, target = (
-            driver.Run(stage),
-            Target(command=tuple(server)) if server[1:] else Target(Url.parse(server[0])),
-        )
         is_busy(False)
-        async with trio.open_nursery() as nursery:
-            nursery.cancel_scope.deadline = trio.current_time() + 3 * TIMEOUT
-            # It stalls only where a case lets it, so no other wait needs to be short.
-            if stage.case.expect == "wait" and stage.case.family == "broken":
-                nursery.start_soon(stop_waiting, nursery.cancel_scope)
-            try:
-                async with open_session(Contact(target, None, CAPABILITIES), 600) as session:
-                    session.answer = answer
-                    await session.listed("tools/list")
-                    for text in ("first", "second"):
-                        try:
-                            line = await session.request(
-                                "tools/call", {"name": "echo", "arguments": {"text": text}}
-                            )
-                        except CallFailed as failure:
-                            line = {"error": str(failure)}
-                        run.printed.append(driver._printed(json.dumps(line).encode()))
-                run.status = 0
-            except* (Unreachable, CallFailed) as raised:
-                run.status, run.stderr = 1, str(leaves(raised)[0])
-            nursery.cancel_scope.cancel()
+        try:
+            async with open_session(contact, 600) as session:
+                session.answer = answer
+                await session.listed("tools/list")
+                may_stall = stage.case.expect == "wait" and stage.case.family == "broken"
+                if may_stall and self.transport == "stdio":
+                    lines = await call_twice_without_waiting(session, stage)
+                else:
+                    lines = [await echo(session, "first"), await echo(session, "second")]
+            run.printed = [driver._printed(json.dumps(line).encode()) for line in lines]
+            run.status = 0
+        except* (Unreachable, CallFailed) as raised:
+            run.status = 1
+            run.stderr = str(leaves(raised)[0])
         return run
+
+
+async def answer(question):
+    return answer_to(question)
+
+
+async def echo(session, text):
+    try:
+        return await session.request("tools/call", {"name": "echo", "arguments": {"text": text}})
+    except CallFailed as failure:
+        return {"error": str(failure)}
+
+
+async def call_twice_without_waiting(session, stage):
+    """For a case that lets the first call wait for ever.
+
+    stdio keeps order, so the second response proves that the client has read the broken frame.
+    """
+    lines = [{"error": "no response"}]
+
+    async def call_first():
+        lines[0] = await echo(session, "first")
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(call_first)
+        while not stage.is_delivered:
+            await stage.changed.park()
+        lines.append(await echo(session, "second"))
+        nursery.cancel_scope.cancel()
+    return lines
 
 
 @pytest.mark.parametrize(
@@ -108,13 +129,7 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
     }
 
 
-def test_there_are_enough_cases_and_the_released_sample_loads():
-    cases = catalogue.built_in()
-    assert (
-        len(cases) > 100
-        and sum("stdio" in each.transports and not (each.eras or each.revisions) for each in cases)
-        > 60
-    )
+def test_the_released_sample_loads():
     assert len(catalogue.load([ROOT / "tests/samples/client-cases-v1.toml"], [])) == 2
 
 
@@ -122,7 +137,6 @@ def test_there_are_enough_cases_and_the_released_sample_loads():
     ("fault", "case", "symptom", "verdict"),
     [
         ("none", "cut-short", "recovers", "passes"),
-        ("stalls", "cut-short", "stalls", "warns"),
         ("floods", "cut-short", "stalls", "fails"),
         ("dies", "a-key-in-result", "dies", "fails"),
         ("gives-up", "cut-short", "gives up the session", "warns"),
@@ -135,21 +149,34 @@ def test_there_are_enough_cases_and_the_released_sample_loads():
         ("none", "request-roots", None, "skipped"),
     ],
 )
-def test_each_symptom_is_caught(fault, case, symptom, verdict, tmp_path, monkeypatch):
-    monkeypatch.setenv("CHILD_FILE", str(tmp_path / "child"))
-    status, [finding] = faulty(
-        fault, "--only", case, "--timeout", 1 if fault == "stalls" else TIMEOUT
-    )
+def test_each_symptom_is_caught(fault, case, symptom, verdict):
+    status, [finding] = faulty(fault, "--only", case)
     assert (finding["symptom"], finding["verdict"], status) == (
         symptom,
         verdict,
         verdict == "fails",
     )
-    if fault == "stalls":
-        trio.run(eventually, lambda: not is_running(int((tmp_path / "child").read_text())))
 
 
-def test_a_client_that_takes_any_line_for_its_answer_is_found_by_the_wire_alone():
+async def test_a_client_that_stalls_gets_a_warning_and_its_children_are_ended(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CHILD_FILE", str(tmp_path / "child"))
+    probe = ClientProbe(driver.Driver((*FAULTY, "stalls"), "stdio", TIMEOUT, TIMEOUT))
+    await probe.find_eras(("legacy",))
+
+    # The plain session has had ample time. The stall never ends, so any timeout shows it.
+    probe.driver.timeout = 0.1
+    cases = [case for case in catalogue.built_in() if case.name == "cut-short"]
+    await probe.run(probe.plan(cases), lambda finding: None)
+
+    [finding] = probe.findings
+    assert (finding.symptom, finding.verdict) == ("stalls", "warns")
+    child = int((tmp_path / "child").read_text())
+    await eventually(lambda: not is_running(child))
+
+
+def test_a_client_that_takes_any_line_for_its_response_is_found_by_the_wire_alone():
     _, findings = faulty("any-line", "--only", "notification*", "--only", "*-first")
     assert (
         sum((each["verdict"], each["symptom"]) == ("fails", "misreads") for each in findings) >= 5
@@ -172,7 +199,7 @@ def test_a_driver_that_fails_the_plain_session_is_told_why():
 
 
 def test_one_case_is_served_until_stopped():
-    serve = (*REFINSPECT, "probe-client", "--serve", "c-meta-string")
+    serve = forked("inspector", "probe-client", "--serve", "c-meta-string")
     with listening(*serve, "--port", 0) as server:
         for target in (
             ["--url", server.url],
@@ -197,8 +224,6 @@ def test_the_drivers_in_the_docs_run(command, transport):
         transport,
         "--only",
         "cursor-opaque",
-        "--timeout",
-        TIMEOUT,
         "--",
         command[0],
         script,

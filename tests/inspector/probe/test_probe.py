@@ -11,27 +11,37 @@ from xml.etree import ElementTree
 import pytest
 import trio
 
-from inspector.client.target import own_server
 from inspector.probe import case_files, catalogue
 from tests.support import (
     LEGACY,
     MODERN,
     REFINSPECT,
     ROOT,
+    TIMEOUT,
     events_in,
     eventually,
+    forked,
     listening,
     run_cli,
 )
 
-BROKEN = (sys.executable, str(Path(__file__).with_name("broken_server.py")))
+BROKEN = (sys.executable, "-IS", str(Path(__file__).with_name("broken_server.py")))
 ALL_TOOLS = [
     word for kind, (name, _) in catalogue.OWN_TOOLS.items() for word in (f"--{kind}-tool", name)
 ]
 
 
-def probe(*arguments):
-    done = run_cli("refinspect", "probe", "--json", *arguments)
+# A server that hangs does so for ever, so any timeout shows it. For silence the probe waits a
+# quarter of the timeout, and the next request must still get its response in time.
+TIMEOUT_FOR = {"hang": 0.2, "silence": TIMEOUT / 2}
+
+
+def run_probe(*arguments, timeout=TIMEOUT):
+    return run_cli("refinspect", "probe", "--timeout", timeout, *arguments)
+
+
+def probe(*arguments, timeout=TIMEOUT):
+    done = run_probe("--json", *arguments, timeout=timeout)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)
 
@@ -47,8 +57,10 @@ def target_of(transport, stdio, http):
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_refserver_passes_every_case_and_the_run_is_a_capture(transport, tmp_path):
-    with target_of(transport, own_server("stdio"), own_server("http", "--port", "0")) as target:
-        status, report = probe(*ALL_TOOLS, "--timeout", 20, "--capture", tmp_path / "run", *target)
+    with target_of(
+        transport, forked("refserver", "stdio"), forked("refserver", "http", "--port", "0")
+    ) as target:
+        status, report = probe(*ALL_TOOLS, "--capture", tmp_path / "run", *target)
     assert [each for each in report["findings"] if each["verdict"] != "passes"] == []
     assert (status, report["eras"]) == (0, {"modern": MODERN, "legacy": LEGACY}) and report[
         "summary"
@@ -82,7 +94,8 @@ def test_refserver_passes_every_case_and_the_run_is_a_capture(transport, tmp_pat
 )
 def test_each_verdict_can_occur(fault, transport, case, verdict, symptom):
     with target_of(transport, (*BROKEN, fault), (*BROKEN, fault, "http")) as target:
-        status, report = probe("--only", case, "--echo-tool", "echo", *target)
+        timeout = TIMEOUT_FOR.get(symptom, TIMEOUT)
+        status, report = probe("--only", case, "--echo-tool", "echo", *target, timeout=timeout)
     [finding] = report["findings"]
     assert (finding["verdict"], finding["symptom"], status) == (
         verdict,
@@ -112,9 +125,7 @@ def test_a_server_that_died_is_restarted_and_no_tool_of_its_own_is_called(tmp_pa
 
 def test_a_baseline_and_each_format(tmp_path):
     def run(*arguments):
-        return run_cli(
-            "refinspect",
-            "probe",
+        return run_probe(
             "--only",
             "c-meta-string",
             "--only",
@@ -144,7 +155,12 @@ def test_a_baseline_and_each_format(tmp_path):
 @pytest.mark.parametrize("sample", ["cases-v1.toml", "cases-v1.json"])
 def test_a_case_file_of_each_released_version_runs(sample):
     _, report = probe(
-        "--cases", ROOT / "tests/samples" / sample, "--only", "mine/", "--", *own_server("stdio")
+        "--cases",
+        ROOT / "tests/samples" / sample,
+        "--only",
+        "mine/",
+        "--",
+        *forked("refserver", "stdio"),
     )
     assert [each["verdict"] for each in report["findings"]] == ["passes"] * 3
 
@@ -187,21 +203,21 @@ def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
         catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())
 
 
-@pytest.mark.parametrize(("options", "status"), [([], 2), (["--serial"], 0)])
-def test_cases_that_could_not_run_are_not_a_pass(options, status, tmp_path):
-    only_one = "import fcntl, os, sys; lock = os.open(sys.argv[1], os.O_CREAT); os.set_inheritable(lock, True); "
-    only_one += (
-        "fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB); os.execv(sys.argv[2], sys.argv[2:])"
-    )
-    cases = ["--only", "json-cut-*", "--only", "json-comment", "--era", "legacy", "--timeout", 1]
-    slow = (sys.executable, "-c", only_one, tmp_path / "lock", *BROKEN, "mute-on-junk")
-    assert run_cli("refinspect", "probe", *cases, *options, "--", *slow).returncode == status
+@pytest.mark.parametrize(
+    ("fault", "options", "status"),
+    [("exclusive-until-refused", [], 2), ("exclusive", ["--serial"], 0)],
+)
+def test_cases_that_could_not_run_are_not_a_pass(fault, options, status, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOCK_FILE", str(tmp_path / "lock"))
+    cases = ["--only", "json-cut-*", "--only", "json-comment", "--era", "legacy"]
+
+    done = run_probe(*cases, *options, "--", *BROKEN, fault)
+
+    assert done.returncode == status, done.stdout
 
 
 def test_a_quick_run_checks_the_lists_and_groups_its_findings(tmp_path):
-    done = run_cli(
-        "refinspect", "probe", "--quick", "--capture", tmp_path / "c", "--", *BROKEN, "bad-list"
-    )
+    done = run_probe("--quick", "--capture", tmp_path / "c", "--", *BROKEN, "bad-list")
     text = done.stdout.decode()
     assert (
         done.returncode == 1
@@ -216,9 +232,7 @@ def test_a_quick_run_checks_the_lists_and_groups_its_findings(tmp_path):
 
 
 def test_findings_of_one_cause_are_one_entry_with_the_stderr_of_the_death():
-    text = run_cli(
-        "refinspect", "probe", "--only", "a-key-in-*", "--", *BROKEN, "dies"
-    ).stdout.decode()
+    text = run_probe("--only", "a-key-in-*", "--", *BROKEN, "dies").stdout.decode()
     assert (
         len(re.findall(r"^fails .* and \d+ more with this cause", text, re.MULTILINE))
         == text.count("  again")
@@ -269,13 +283,16 @@ def test_expanded_cases_have_no_placeholder_and_say_what_silence_is():
 
 
 def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_array(tmp_path):
-    send = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"a"},${meta}}}'
+    send = (
+        '{"jsonrpc":"2.0","id":1,"method":"tools/call",'
+        '"params":{"name":"echo","arguments":{"text":"a"},${meta}}}'
+    )
     rows = [
         {"name": f"mine/{text}", "send": send, "expect": f'result result.content[0].text="{text}"'}
         for text in "ab"
     ]
     (tmp_path / "mine.json").write_text(f"// Mine\n{json.dumps({'version': 1, 'case': rows})}")
     _, report = probe(
-        "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio")
+        "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *forked("refserver", "stdio")
     )
     assert [each["verdict"] for each in report["findings"]] == ["passes", "differs"]

@@ -11,7 +11,7 @@ from inspector.client.contact import CAPABILITIES
 from inspector.client.demo import tour
 from inspector.client.links import open_link
 from inspector.client.raw_http import Url
-from inspector.client.target import Target, own_server
+from inspector.client.target import Target
 from tests.inspector.capture.test_captures import SAMPLE, rows
 from tests.inspector.export.test_formats import exported
 from tests.support import (
@@ -20,6 +20,7 @@ from tests.support import (
     ask,
     call,
     classes_in,
+    forked,
     http_process,
     run_cli,
 )
@@ -27,7 +28,9 @@ from tests.support import (
 
 def replay(capture, transport, *server_options):
     if transport == "stdio":
-        return run_cli("refinspect", "replay", capture, "--", *own_server("stdio", *server_options))
+        return run_cli(
+            "refinspect", "replay", capture, "--", *forked("refserver", "stdio", *server_options)
+        )
     with http_process(*server_options) as server:
         return run_cli("refinspect", "replay", capture, "--url", server.url)
 
@@ -35,7 +38,7 @@ def replay(capture, transport, *server_options):
 @asynccontextmanager
 async def recording(transport, capture):
     if transport == "stdio":
-        yield Target(command=own_server("stdio", "--capture", str(capture)))
+        yield Target(command=forked("refserver", "stdio", "--capture", str(capture)))
     else:
         with http_process("--capture", capture) as server:
             yield Target(Url.parse(server.url))

@@ -1,4 +1,4 @@
-"""The stdio tap is a wire: it loses nothing, holds nothing up, and ends as the server would have."""
+"""The stdio tap loses nothing, delays nothing, and exits as the server would."""
 
 import json
 import os
@@ -46,7 +46,7 @@ def tapping(code, *options, **streams):
             tap.kill()
 
 
-# Writes an answer with each of these numbers of content items, pausing after each, and exits at once.
+# Writes a response with each of these numbers of content items, pausing after each, and exits.
 ANSWERS = """
 import os, sys, time
 for count, pause in {script}:
@@ -137,7 +137,10 @@ def test_a_signal_ends_the_tap_though_output_is_unread(number, stream):
 
 
 def test_what_a_server_writes_on_a_signal_still_arrives():
-    code = "import signal, sys; signal.signal(15, lambda *_: sys.exit(print('x' * 2**20))); print(flush=True); input()"
+    code = (
+        "import signal, sys; signal.signal(15, lambda *_: sys.exit(print('x' * 2**20))); "
+        "print(flush=True); input()"
+    )
     with tapping(code) as tap:
         tap.stdout.readline()
         tap.terminate()

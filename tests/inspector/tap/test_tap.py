@@ -19,7 +19,7 @@ from inspector.client.demo import tour
 from inspector.client.links import open_link
 from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
-from inspector.client.target import Target, own_server
+from inspector.client.target import Target
 from refserver.events.types import Frame
 from tests.support import (
     LEGACY,
@@ -32,6 +32,7 @@ from tests.support import (
     classes_in,
     events_in,
     eventually,
+    forked,
     http_process,
     listening,
     modern,
@@ -74,7 +75,10 @@ def test_stderr_and_the_exit_status_are_passed_on_and_reported(captures):
     ("handler", "status"), [("lambda *_: sys.exit(7)", 7), ("signal.SIG_DFL", -signal.SIGTERM)]
 )
 def test_a_signal_reaches_the_server_and_the_tap_ends_as_it_did(handler, status):
-    code = f"import signal, sys; signal.signal(signal.SIGTERM, {handler}); print('up', flush=True); sys.stdin.read()"
+    code = (
+        f"import signal, sys; signal.signal(signal.SIGTERM, {handler}); "
+        "print('up', flush=True); sys.stdin.read()"
+    )
     with subprocess.Popen(
         [*REFINSPECT, "tap", "--", sys.executable, "-c", code],
         stdin=subprocess.PIPE,
@@ -93,11 +97,15 @@ async def tapped(transport, tmp_path, *options, server_options=()):
         (*server_options, "--capture", str(tmp_path / "server")),
     )
     if transport == "stdio":
-        yield Target(command=(*REFINSPECT, "tap", *options, "--", *own_server("stdio", *own)))
+        yield Target(
+            command=forked("inspector", "tap", *options, "--", *forked("refserver", "stdio", *own))
+        )
     else:
         with (
             http_process(*own) as server,
-            listening(*REFINSPECT, "tap", *options, "--url", server.url, "--port", 0) as tap,
+            listening(
+                *forked("inspector"), "tap", *options, "--url", server.url, "--port", 0
+            ) as tap,
         ):
             yield Target(Url.parse(tap.url))
 
@@ -192,7 +200,7 @@ async def test_a_dead_upstream_is_answered_with_the_requests_id_and_the_guards_h
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with listening(
-            *REFINSPECT,
+            *forked("inspector"),
             "tap",
             "--url",
             f"http://127.0.0.1:{unused.getsockname()[1]}/mcp",
@@ -212,6 +220,8 @@ async def test_a_dead_upstream_is_answered_with_the_requests_id_and_the_guards_h
                     Outgoing(body, client.headers_for(body), target=tap.url)
                 )
                 assert class_of(await answer_of(as_to_a_proxy, None)) == "unknown-path"
+    refusals = {"upstream-unreachable", "origin-forbidden", "host-forbidden", "unknown-path"}
+    assert refusals <= set(classes_in(captures))
 
 
 @pytest.mark.parametrize("is_trusted", [True, False])
@@ -242,7 +252,7 @@ async def test_an_https_upstream_is_verified(is_trusted, tmp_path):
         )
         url = f"https://127.0.0.1:{listener.transport_listener.socket.getsockname()[1]}/mcp"
         with listening(
-            *REFINSPECT,
+            *forked("inspector"),
             "tap",
             "--url",
             url,

@@ -1,4 +1,4 @@
-"""The parsers written here, on generated input. `--hypothesis-profile fuzz` runs them for longer."""
+"""Our parsers, on generated input. `--hypothesis-profile fuzz` runs them for longer."""
 
 import itertools
 import json

@@ -2,7 +2,10 @@ from inspector.wire.stderr import StderrGrouper, headline
 
 
 def test_a_traceback_stays_together_however_it_is_cut():
-    trace = 'Traceback (most recent call last):\n  File "a"\nKeyError: 1\n\nDuring handling of that:\n\n'
+    trace = (
+        'Traceback (most recent call last):\n  File "a"\nKeyError: 1\n\n'
+        "During handling of that:\n\n"
+    )
     trace += 'Traceback (most recent call last):\n  File "b"\nValueError: last'
     stack = "Error: boom\n    at main (a.js:1)"
     grouper = StderrGrouper()

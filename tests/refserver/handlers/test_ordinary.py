@@ -1,4 +1,4 @@
-"""Handlers as a new user writes them, many in the manner of the official Python SDK's documentation."""
+"""Handlers as a new user writes them, many in the style of the official Python SDK's docs."""
 
 import enum
 import json
@@ -308,7 +308,9 @@ async def test_an_abandoned_thread_counts_until_it_ends(revision):
         async with client_on("in-process", revision, server, max_in_flight=4) as client:
             for number in range(40):
                 sent = await start_call(client, "block", number)
-                await eventually(lambda: len(started) > number or sent.response_to(number))  # noqa: B023
+                await eventually(
+                    lambda: len(started) > number or sent.response_to(number)  # noqa: B023
+                )
                 await client.cancel(sent)
             assert (len(started), class_of(await answer_of(sent, 39))) == (4, "over-capacity")
             assert text_of(await call(client, "echo", text="async")) == "async"

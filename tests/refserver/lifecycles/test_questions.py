@@ -1,4 +1,4 @@
-"""Asking the client: as requests on a session, as rounds on the modern lifecycle, and inside tasks."""
+"""Questions to the client: as requests on a session, as modern rounds, and inside tasks."""
 
 import json
 import time

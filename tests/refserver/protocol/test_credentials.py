@@ -2,10 +2,14 @@ import pytest
 
 from refserver.protocol.credentials import Masker, is_credential
 
-CREDENTIALS = """Authorization Proxy-Authorization Auth Authentication X-Auth-User Cookie Set-Cookie X-API-Key apikey
-accessKey AWS_ACCESS_KEY_ID auth jwt sig X-Amz-Signature access_token access%5Ftoken clientSecret PASSWORD db_pass
+CREDENTIALS = """Authorization Proxy-Authorization Auth Authentication X-Auth-User Cookie
+Set-Cookie X-API-Key apikey accessKey AWS_ACCESS_KEY_ID auth jwt sig X-Amz-Signature
+access_token access%5Ftoken clientSecret PASSWORD db_pass
 GITHUB_PAT code_verifier client_assertion key"""
-OTHERS = "WWW-Authenticate author GIT_AUTHOR_NAME PATH path monkey keywords design signal passenger Mcp-Session-Id"
+OTHERS = (
+    "WWW-Authenticate author GIT_AUTHOR_NAME PATH path monkey "
+    "keywords design signal passenger Mcp-Session-Id"
+)
 
 
 def test_the_names():
