@@ -261,7 +261,7 @@ class StdioWatch(_Watch):
                     number, "to-client", RawFrame(data, len(data)), final=is_final, injected=fault
                 )
             self.recorder.classify(
-                number, ObservedProblem("fault-injected", f"the tap injected the fault {fault}")
+                number, ObservedProblem("fault-injected", f"refinspect injected the fault {fault}")
             )
 
     @_harmless
@@ -433,7 +433,7 @@ class HttpWatch(_Watch):
         for data in sent_instead or [b""]:
             self._record("to-client", data, injected=name, status=status)
         self.recorder.classify(
-            self._number, ObservedProblem("fault-injected", f"the tap injected the fault {name}")
+            self._number, ObservedProblem("fault-injected", f"refinspect injected the fault {name}")
         )
 
     def _record(self, direction: Direction, data: bytes, **fields: Any) -> None:

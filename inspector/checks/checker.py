@@ -1,4 +1,4 @@
-"""What can be concluded from frames alone. It reads events, so live traffic and a saved file get the same findings."""
+"""Runs the checks on events, so that live traffic and a saved capture get the same findings."""
 
 from inspector.checks.client import check_client_frame
 from inspector.checks.server import check_given_up, check_server_frame
@@ -10,7 +10,7 @@ from refserver.protocol import headers, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.observed import ObservedProblem
 
-# What passes the tap on its way to another path than the MCP endpoint, such as OAuth.
+# Traffic through the tap to other paths than the MCP endpoint, such as OAuth.
 OTHER_HTTP = "http-other"
 
 
@@ -72,18 +72,18 @@ class Checker:
         ]
 
     def excuse(self, exchange: int) -> None:
-        """The server has said that it owes this exchange no answer."""
+        """The server has indicated that this exchange gets no response."""
         for asked in self._exchanges[exchange].requests if exchange in self._exchanges else ():
             asked.is_cancelled = True
 
     def finish(self) -> list[Classification]:
-        """At the end of a capture: a session that did not work must not pass for one with no findings."""
+        """At the end of a capture, report a session that did not work."""
         found, asking = (
             [],
             [seen for seen in self._exchanges.values() if seen.requests and not seen.is_spoiled],
         )
         for seen in asking:
-            for asked in (each for each in seen.requests if each.is_owed_an_answer):
+            for asked in (each for each in seen.requests if each.is_owed_a_response):
                 problems = check_given_up(seen, asked, self._latest, is_pending=True)
                 found += [
                     inferred(seen.number, problem, self._latest, seen.revision)
@@ -91,7 +91,7 @@ class Checker:
                 ]
         if asking and not self._has_worked:
             problem = ObservedProblem(
-                "nothing-worked", f"no request had a result, of {len(asking)} that were sent"
+                "nothing-worked", f"no request got a result ({len(asking)} sent)"
             )
             found.append(inferred(asking[0].number, problem, self._latest))
         return found

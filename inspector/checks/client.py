@@ -1,4 +1,4 @@
-"""Checks on what a client sent. The decoder, the shape checks and the header checks are the server's own."""
+"""Checks on what a client sent. They reuse the server's decoder, shape and header checks."""
 
 import re
 from collections.abc import Iterator
@@ -52,7 +52,7 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
         value, tolerated = codec.decode(frame.data, codec.DEEPEST)
     except Problem as problem:
         conversation.unreadable_frames += 1
-        # A lenient server may run it all the same, and one that does not owes no answer with this id.
+        # A lenient server may still run it. A strict one need not respond with this id.
         for message in filter(is_request, messages_in(loads(frame.data))):
             asked = _remember(seen, message, frame.time)
             asked.fault, asked.is_excused, asked.revision = problem.error_class.name, True, None
@@ -116,7 +116,7 @@ def _check_message(seen: Observed, value: Any, moment: float, in_batch: bool) ->
     conversation, asked = seen.conversation, None
     try:
         if messages.is_response(value):
-            yield from _check_reply(seen, value, moment)
+            yield from _check_client_response(seen, value, moment)
             return
         if isinstance(value, dict) and "id" in value:
             yield from _check_id(seen, value)
@@ -125,7 +125,7 @@ def _check_message(seen: Observed, value: Any, moment: float, in_batch: bool) ->
             )
             asked = _remember(seen, value, moment)
             asked.is_excused = in_batch
-            if holder and holder.is_owed_an_answer:
+            if holder and holder.is_owed_a_response:
                 asked.fault = "progress-token-in-use"
                 yield ObservedProblem(
                     asked.fault,
@@ -149,7 +149,7 @@ def _check_message(seen: Observed, value: Any, moment: float, in_batch: bool) ->
             "invalid-notification",
         ):
             conversation.unreadable_frames += 1
-            if asked:  # it is no request, so no answer is owed
+            if asked:  # it is not a request, so it needs no response
                 asked.is_excused = True
         yield problem
 
@@ -158,39 +158,37 @@ def _check_id(seen: Observed, value: Json) -> Iterator[Problem]:
     conversation, used = seen.conversation, value["id"]
     if (earlier := conversation.requests.get(id_key(used))) is None or "refused" in earlier.about:
         return
-    if earlier.is_owed_an_answer:
+    if earlier.is_owed_a_response:
         yield ObservedProblem("id-in-flight", f"a request with id {quote(used)} is still running")
-        earlier.is_excused = True  # the two answers cannot be told apart
+        earlier.is_excused = True  # the two responses cannot be told apart
         conversation.repeated_ids[id_key(used)] = None
     elif envelope.is_in(value):
         if "asked" in earlier.about and dig(value, "params", "inputResponses") is not None:
-            yield ObservedProblem("id-reused", f"the round before had the id {quote(used)} too")
+            yield ObservedProblem("id-reused", f"the previous round also used the id {quote(used)}")
     elif conversation.revision and not earlier.fault and earlier.revision not in revisions.MODERN:
-        yield ObservedProblem(
-            "id-reused", f"this session has already had a request with id {quote(used)}"
-        )
-    if not earlier.is_answered:
+        yield ObservedProblem("id-reused", f"the id {quote(used)} was already used in this session")
+    if not earlier.has_response:
         conversation.repeated_ids[id_key(used)] = None
 
 
-def _check_reply(seen: Observed, value: Json, moment: float) -> Iterator[Problem]:
-    conversation, reply = seen.conversation, messages.read_response(value)
-    if (question := conversation.questions.get(id_key(reply.id))) is None:
+def _check_client_response(seen: Observed, value: Json, moment: float) -> Iterator[Problem]:
+    conversation, response = seen.conversation, messages.read_response(value)
+    if (question := conversation.questions.get(id_key(response.id))) is None:
         if (
             seen.headers is None or conversation.revision
         ):  # without a session, its request cannot be found
             raise ObservedProblem(
-                "unexpected-reply", f"no request with id {quote(reply.id)} is waiting"
+                "unexpected-reply", f"no request with id {quote(response.id)} is waiting"
             )
         return
     conversation.client_sent(value)
     for waiting in islice(
         reversed(conversation.requests.values()), 100
     ):  # the wait was the client's own
-        waiting.last_heard = moment
-    if reply.result is not None and conversation.revision and "task" not in reply.result:
+        waiting.last_active = moment
+    if response.result is not None and conversation.revision and "task" not in response.result:
         if wrong := shapes.misfit(
-            "client-results", question.method, conversation.revision, reply.result, "result"
+            "client-results", question.method, conversation.revision, response.result, "result"
         ):
             yield ObservedProblem(
                 "invalid-reply",
@@ -214,7 +212,9 @@ def _check_notification(
             "initialize-cancelled", f"the request with id {quote(target.id)} was initialize"
         )
     elif (
-        target and target.is_owed_an_answer and _TIMED_OUT.search(str(message.params.get("reason")))
+        target
+        and target.is_owed_a_response
+        and _TIMED_OUT.search(str(message.params.get("reason")))
     ):
         yield from check_given_up(seen, target, moment)
     conversation.client_sent(value)
@@ -230,7 +230,7 @@ def _remember(seen: Observed, message: Json, moment: float) -> Request:
     conversation = seen.conversation
     asked = conversation.client_sent(message, seen.number, seen.headers)
     assert asked
-    asked.last_heard = moment
+    asked.last_active = moment
     seen.requests.append(asked)
     if asked.method == "subscriptions/listen":
         conversation.subscriptions[id_key(asked.id)] = asked
@@ -282,7 +282,7 @@ def _check_round(seen: Observed, message: Message) -> Iterator[Problem]:
     ):
         yield ObservedProblem(
             "invalid-request-state",
-            "requestState is not one that the server has given for this request",
+            "the server did not issue this requestState for this request",
         )
     elif (
         given
@@ -292,7 +292,7 @@ def _check_round(seen: Observed, message: Message) -> Iterator[Problem]:
     ):
         yield ObservedProblem(
             "request-state-missing",
-            "inputResponses came without the requestState that the server gave",
+            "inputResponses was sent without the server's requestState",
         )
 
 
@@ -323,7 +323,7 @@ def _check_version_header(seen: Observed, revision: str) -> Iterator[Problem]:
         and stated is None
         and revisions.has(revision, Feature.VERSION_HEADER)
     ):
-        yield ObservedProblem("version-header-missing", f"the session speaks {revision}")
+        yield ObservedProblem("version-header-missing", f"the session uses {revision}")
     elif stated not in (None, revision):
         detail = f"MCP-Protocol-Version is {quote(stated)}, not {revision}"
         yield ObservedProblem(
@@ -342,17 +342,18 @@ def _check_legacy(seen: Observed, message: Message, asked: Request) -> Iterator[
         and conversation.server.gives_sessions
     ):
         raise ObservedProblem(
-            "session-missing", "Mcp-Session-Id is missing, and this server gives sessions"
+            "session-missing", "Mcp-Session-Id is missing, but this server uses sessions"
         )
     if conversation.offered_revision and not revision and message.method != "ping":
         yield ObservedProblem(
-            "client-request-early", f"{quote(message.method)} came before the answer to initialize"
+            "client-request-early",
+            f"{quote(message.method)} was sent before the initialize response",
         )
     if revision is None:
         return
     if not conversation.is_initialized and message.method != "ping":
         conversation.is_initialized = True  # one finding is enough
-        yield ObservedProblem("initialized-missing", "notifications/initialized has not come")
+        yield ObservedProblem("initialized-missing", "notifications/initialized was not sent")
     yield from _check_version_header(seen, revision)
     tool = (
         conversation.server.tools.get(str(asked.about.get("name")))
@@ -368,7 +369,8 @@ def _check_legacy(seen: Observed, message: Message, asked: Request) -> Iterator[
         if support == ("forbidden" if "task" in asked.about else "required"):
             yield ObservedProblem(
                 "task-forbidden",
-                f"the tool's taskSupport is {support}, and the call has {'a' if 'task' in asked.about else 'no'} task",
+                f"the tool's taskSupport is {support}, "
+                f"but the call has {'a' if 'task' in asked.about else 'no'} task",
             )
     needed = SERVER_CAPABILITY.get(message.method)
     if (

@@ -11,7 +11,7 @@ from refserver.protocol.headers import JSON, SSE
 from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 
-# These ask the client to do something and try again: follow, sign in, start a new session, or wait.
+# These tell the client to retry after a redirect, a sign-in, a new session or a wait.
 _TRY_AGAIN = (307, 308, 401, 403, 404, 429)
 
 
@@ -31,7 +31,7 @@ def _check_accepted(
 ) -> Iterator[Problem]:
     conversation, is_due = (
         seen.conversation,
-        any(asked.is_owed_an_answer for asked in seen.requests),
+        any(asked.is_owed_a_response for asked in seen.requests),
     )
     if seen.is_one_way and frame.status != 202 and not frame.data:
         yield ObservedProblem(
@@ -54,16 +54,16 @@ def _check_accepted(
     elif conversation.was_refused_a_stream and is_due:
         conversation.was_refused_a_stream = False
         yield ObservedProblem(
-            "wrong-stream", "a GET got HTTP 404, not 405, though its session lives on"
+            "wrong-stream", "a GET got HTTP 404, not 405, although its session is still open"
         )
 
 
 def _check_refused(seen: Observed, frame: Frame, status: int) -> Iterator[Problem]:
     server, is_rpc = seen.conversation.server, b'"jsonrpc"' in frame.data[:4096]
-    valid = [asked for asked in seen.requests if asked.is_owed_an_answer and not asked.fault]
-    for asked in seen.requests:  # it did not run, so it may come again with the same id
-        asked.is_answered = asked.about["refused"] = True
-    # A legacy server may meet a modern client's first request with anything.
+    valid = [asked for asked in seen.requests if asked.is_owed_a_response and not asked.fault]
+    for asked in seen.requests:  # it did not run, so it may be retried with the same id
+        asked.has_response = asked.about["refused"] = True
+    # A legacy server may respond to a modern client's first request in any way.
     is_probe = "modern" not in server.capabilities and any(
         asked.revision in revisions.MODERN for asked in valid
     )
@@ -94,10 +94,12 @@ def _check_get(seen: Observed, status: int, kind: str) -> Iterator[Problem]:
     if status == 404 and is_in_session:
         conversation.was_refused_a_stream = True
         yield ObservedProblem(
-            "request-refused", "a GET got HTTP 404: the session has ended, or 405 was due"
+            "request-refused",
+            "a GET got HTTP 404: either the session has ended, or the status should be 405",
         )
     else:
         yield ObservedProblem(
             "wrong-stream",
-            f"a GET got HTTP {status} with {quote(kind) if kind else 'no stream'}, not an event stream or 405",
+            f"a GET got HTTP {status} with {quote(kind) if kind else 'no stream'}, "
+            "not an event stream or 405",
         )

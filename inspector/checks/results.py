@@ -1,4 +1,4 @@
-"""Checks on what a result or an error says, given the request that it answers."""
+"""Checks on a result or an error, given its request."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -49,10 +49,10 @@ def check_result(seen: Observed, asked: Request, result: Json) -> Iterator[Probl
         and asked.method == "server/discover"
         and not result.keys() & {"resultType", "supportedVersions"}
     ):
-        return  # a legacy server that answers whatever it is asked
+        return  # a legacy server that responds to every method
     if (fault := ALL_CLASSES.get(asked.fault or "")) in _FIXED and fault and "resultType" in result:
         yield ObservedProblem(
-            "wrong-code-for-era", f"a result came where {fault.code_in('modern')} is due"
+            "wrong-code-for-era", f"expected the error {fault.code_in('modern')}; got a result"
         )
         return
     kind = (
@@ -97,7 +97,7 @@ def _check_other_type(
         if asked.method not in _MAY_ASK:
             yield ObservedProblem(
                 "invalid-result-type",
-                f"{quote(asked.method)} cannot be answered with input_required",
+                f"{quote(asked.method)} must not return input_required",
                 rule=rule,
             )
         elif not questions and "requestState" not in result:
@@ -126,13 +126,13 @@ def _check_other_type(
         elif asked.method != "tools/call":
             yield ObservedProblem(
                 "invalid-result-type",
-                f"{quote(asked.method)} cannot be answered with a task",
+                f"{quote(asked.method)} must not return a task",
                 rule=("MUST", "ext-tasks"),
             )
         elif asked.capabilities is not None and envelope.TASKS not in extensions:
             yield ObservedProblem(
                 "invalid-result-type",
-                "a task went to a client that did not declare tasks",
+                "a task was returned to a client that did not declare tasks",
                 rule=("MUST", "ext-tasks"),
             )
 
@@ -153,7 +153,7 @@ def _check_contracts(
         if len(values) > 100:
             yield ObservedProblem(
                 "wrong-for-revision",
-                f"result.completion.values has {len(values)} items; 100 is the most",
+                f"result.completion.values has {len(values)} items; the limit is 100",
             )
     elif method in ("tasks/get", "tasks/result") and revision >= "2025-11-25":
         yield from _check_task(seen, asked, result, revision)
@@ -228,7 +228,7 @@ def check_error(
             "error-data", str(code), asked.revision, error.get("data"), "error.data"
         ):
             yield ObservedProblem("wrong-for-revision", wrong)
-    # Until a server has shown itself to be modern, its error may be a legacy server's answer to a probe.
+    # Until the server is known to be modern, this may be a legacy response to era detection.
     if era == "legacy" or (asked.method == "server/discover" and code not in RESERVED_CODES):
         return
     if "modern" not in server.capabilities and code not in (*RESERVED_CODES, *RETIRED_CODES):
@@ -238,15 +238,17 @@ def check_error(
             "wrong-code-for-era", f"{asked.revision} does not allow the code {code}"
         )
     elif status and (due := _MODERN_STATUS.get(code)) and status != due:
-        yield ObservedProblem("wrong-status-for-era", f"{code} came with HTTP {status}, not {due}")
+        yield ObservedProblem(
+            "wrong-status-for-era", f"{code} was sent with HTTP {status}, not {due}"
+        )
 
 
 def _advertised(seen: Observed, asked: Request, era: revisions.Era) -> tuple[str, ...] | None:
-    """The capability that promised this method, if -32601 can mean nothing but that the method is missing."""
+    """The capability that promised this method, if -32601 can only mean a missing method."""
     server, needed = seen.conversation.server, SERVER_CAPABILITY.get(asked.method)
     if (
         asked.method in _MAY_ASK
-    ):  # it may mean that the name is unknown, or that a task is or is not due
+    ):  # it may mean that the name is unknown, or that a task is required or forbidden
         tool = (
             server.tools.get(str(asked.about.get("name"))) if asked.method == "tools/call" else None
         )

@@ -1,4 +1,7 @@
-"""Checks on a server's frames: valid JSON-RPC, and one answer for each request. In doubt, there is no finding."""
+"""Checks on a server's frames: valid JSON-RPC, and one response for each request.
+
+A doubtful case gives no finding.
+"""
 
 from collections.abc import Iterator
 
@@ -14,8 +17,8 @@ from refserver.protocol.messages import Json
 from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 
-# Seconds of silence before a client left. From the first on it is worth a note. From the second on the request has
-# hung; or from the third, if it is one that does work, or that waits for the server's start.
+# Seconds without a response before the client left. The first limit gives a note. The second means
+# that the request hung. The third replaces it if the request does work or waits for the start.
 _NOTED, _HUNG, _HUNG_AT_WORK = 0.5, 2, 10
 _DOES_WORK = ("initialize", "server/discover", "tools/call", "prompts/get", "resources/read")
 _STAYS_OPEN = ("subscriptions/listen", "tasks/result")
@@ -48,7 +51,7 @@ def check_server_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
         if earlier not in (None, content) and seen.revision not in revisions.MODERN:
             rule = "MUST", f"{revisions.LEGACY[0]}/basic/transports#resumability-and-redelivery"
             yield ObservedProblem(
-                "wrong-stream", f"the event id {quote(frame.event_id)} has been used", rule=rule
+                "wrong-stream", f"the event id {quote(frame.event_id)} was already used", rule=rule
             )
     is_stream = seen.http_method == "GET" and not frame.status
     is_mcp = seen.headers is None or (
@@ -71,7 +74,7 @@ def _take_what_can_be_read(seen: Observed, frame: Frame) -> Iterator[Problem]:
         if asked is None and len(seen.requests) == 1:
             asked = seen.requests[0]
         if asked and "method" not in message:
-            asked.is_answered, asked.has_result = True, "result" in message
+            asked.has_response, asked.has_result = True, "result" in message
             if not frame.size and messages.is_error_object(message.get("error")):
                 yield from results.check_error(seen, asked, message["error"], frame.status)
 
@@ -97,12 +100,12 @@ def _check_data(seen: Observed, frame: Frame) -> Iterator[Problem]:
             )
     if value is None and faults:
         if asked := seen.conversation.requests.get(id_key(dig(loads(frame.data), "id"))):
-            asked.is_answered = True  # one finding is enough
+            asked.has_response = True  # one finding is enough
         return
     for item in value if isinstance(value, list) and value else [value]:
         if not isinstance(item, dict) or not item.keys() & {"jsonrpc", "method", "result"}:
             yield ObservedProblem(
-                not_a_message, f"{quote(frame.text)} is JSON, but no JSON-RPC message"
+                not_a_message, f"{quote(frame.text)} is JSON, but not a JSON-RPC message"
             )
         elif "method" in item:
             yield from check_own_message(seen, item, frame.time)
@@ -111,66 +114,71 @@ def _check_data(seen: Observed, frame: Frame) -> Iterator[Problem]:
 
 
 def _check_response(seen: Observed, value: Json, status: int | None) -> Iterator[Problem]:
-    conversation, answered = seen.conversation, value.get("id")
-    asked = conversation.requests.get(id_key(answered))
+    conversation, response_id = seen.conversation, value.get("id")
+    asked = conversation.requests.get(id_key(response_id))
     if seen.is_one_way and seen.headers is not None:
         yield ObservedProblem(
-            "notification-answered", f"HTTP {seen.status} came with a response in its body"
+            "notification-answered", f"the body of the HTTP {seen.status} contains a response"
         )
         return
     if seen.http_method == "GET" and "last-event-id" not in (seen.headers or {}):
         yield ObservedProblem(
-            "wrong-stream", "a response came on a GET stream that resumes no other"
+            "wrong-stream", "a response was sent on a GET stream that is not a resumption"
         )
     if seen.http_method == "GET" and not conversation.revision:
         return  # without a session, its request cannot be found
-    if asked is None or answered is None:
+    if asked is None or response_id is None:
         yield from _check_unmatched(seen, value)
         return
-    if asked.is_answered and id_key(answered) not in conversation.repeated_ids:
+    if asked.has_response and id_key(response_id) not in conversation.repeated_ids:
         yield ObservedProblem(
-            "answered-twice", f"the request with id {quote(answered)} had been answered"
+            "answered-twice", f"the request with id {quote(response_id)} already had a response"
         )
         return
     conversation.server_sent(value)
     try:
         if not messages.is_response(value):
             raise ObservedProblem("invalid-reply", "the response has neither result nor error")
-        reply = messages.read_response(
+        response = messages.read_response(
             {**value, "id": 0}
         )  # a bad id that is echoed is the client's fault
     except Problem as problem:
         yield ObservedProblem("invalid-server-message", problem.detail)
         return
-    if reply.error:
-        yield from results.check_error(seen, asked, reply.error, status)
-    elif id_key(answered) not in conversation.repeated_ids:
-        yield from results.check_result(seen, asked, reply.result or {})
+    if response.error:
+        yield from results.check_error(seen, asked, response.error, status)
+    elif id_key(response_id) not in conversation.repeated_ids:
+        yield from results.check_result(seen, asked, response.result or {})
 
 
 def _check_unmatched(seen: Observed, value: Json) -> Iterator[Problem]:
-    conversation, answered = seen.conversation, value.get("id")
-    if answered is None and conversation.unreadable_frames:
+    conversation, response_id = seen.conversation, value.get("id")
+    if response_id is None and conversation.unreadable_frames:
         conversation.unreadable_frames -= 1
         return
-    waiting = [each for each in conversation.requests.values() if not each.is_answered]
+    waiting = [each for each in conversation.requests.values() if not each.has_response]
     if retyped := next(
-        (each for each in waiting if answered is not None and _same_digits(each.id, answered)), None
+        (
+            each
+            for each in waiting
+            if response_id is not None and _same_digits(each.id, response_id)
+        ),
+        None,
     ):
-        retyped.is_answered = True
+        retyped.has_response = True
         yield ObservedProblem(
             "id-retyped",
-            f"the request's id is {quote(retyped.id)}, the response's {quote(answered)}",
+            f"the request's id is {quote(retyped.id)}, the response's {quote(response_id)}",
         )
-    elif answered is None and conversation.has_had_notification and not seen.requests:
+    elif response_id is None and conversation.has_had_notification and not seen.requests:
         yield ObservedProblem(
             "notification-answered",
-            "a response has no id, and only a notification can have drawn it",
+            "a response has no id, and can only be for a notification",
         )
     else:
         for asked in seen.requests:
             asked.is_excused = True  # one finding is enough
-        yield ObservedProblem("id-unknown", f"no request has the id {quote(answered)}")
+        yield ObservedProblem("id-unknown", f"no request has the id {quote(response_id)}")
 
 
 def _same_digits(one: object, other: object) -> bool:
@@ -178,7 +186,7 @@ def _same_digits(one: object, other: object) -> bool:
 
 
 def _check_ending(seen: Observed, frame: Frame) -> Iterator[Problem]:
-    waiting = [each for each in seen.requests if each.is_owed_an_answer]
+    waiting = [each for each in seen.requests if each.is_owed_a_response]
     if frame.ending in ("hung up", "unreachable", "flood"):
         for asked in waiting:
             asked.is_cancelled = True
@@ -187,27 +195,27 @@ def _check_ending(seen: Observed, frame: Frame) -> Iterator[Problem]:
         return
     is_legacy = all(each.revision not in revisions.MODERN for each in waiting)
     if seen.is_resumable and is_legacy:
-        return  # the client may come back for the answer
+        return  # the client may resume the stream to get the response
     if frame.ending == "cut" and waiting:
-        yield ObservedProblem("stream-cut", "the response broke off before the answer")
+        yield ObservedProblem("stream-cut", "the stream broke off before the JSON-RPC response")
     for asked in waiting:
         asked.is_excused = True
         if asked.method != "subscriptions/listen" and not _is_probe(seen, asked):
-            how = "the process ended" if frame.ending == "exit" else "the response ended"
+            how = "the process ended" if frame.ending == "exit" else "the HTTP response ended"
             yield ObservedProblem(
                 "request-unanswered",
-                f"{how} with no answer to {quote(asked.method)}, id {quote(asked.id)}",
+                f"{how} with no response to {quote(asked.method)}, id {quote(asked.id)}",
             )
 
 
 def check_given_up(
     seen: Observed, asked: Request, moment: float, *, is_pending: bool = False
 ) -> Iterator[Problem]:
-    """The client has stopped waiting. That is its right, but a long silence before it is no working session.
+    """The client has stopped waiting. It may do so, but a long wait means that the request hung.
 
     A request `is_pending` if it is the capture that ends.
     """
-    silence = moment - asked.last_heard
+    silence = moment - asked.last_active
     if (
         asked.method in _STAYS_OPEN
         or _is_probe(seen, asked)
@@ -221,12 +229,12 @@ def check_given_up(
         else "request-abandoned"
     )
     yield ObservedProblem(
-        name, f"{quote(asked.method)}, id {quote(asked.id)}, had no answer for {silence:.1f} s"
+        name, f"{quote(asked.method)}, id {quote(asked.id)}, got no response for {silence:.1f} s"
     )
 
 
 def _is_probe(seen: Observed, asked: Request) -> bool:
-    """A legacy server may meet `server/discover` with silence."""
+    """A legacy server may ignore `server/discover`."""
     return (
         asked.method == "server/discover" and "modern" not in seen.conversation.server.capabilities
     )

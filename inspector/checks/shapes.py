@@ -1,4 +1,4 @@
-"""Whether one message has the shape that its revision gives it, by the table in shapes.toml. Nothing is coerced."""
+"""Checks a message against its revision's shape in shapes.toml. Nothing is coerced."""
 
 import re
 import tomllib
@@ -22,7 +22,7 @@ class _Misfit(NamedTuple):
     path: tuple[str | int, ...]
     found: str
     due: tuple[str, ...] = ()
-    # The value is of another kind altogether, so in a union some other member was meant.
+    # The value has a different type, so in a union another member was meant.
     is_other_kind: bool = False
 
 
@@ -46,7 +46,7 @@ _PLAIN: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "boolean": ("a boolean", lambda value: type(value) is bool),
     "number": ("a number", lambda value: type(value) in (int, float)),
     "integer": ("an integer", _is_integer),
-    "count": ("an integer from 0 up", lambda value: _is_integer(value) and value >= 0),
+    "count": ("a non-negative integer", lambda value: _is_integer(value) and value >= 0),
     "fraction": (
         "a number from 0 to 1",
         lambda value: type(value) in (int, float) and 0 <= value <= 1,
@@ -69,7 +69,7 @@ def load_table() -> dict[str, dict[str, Any]]:
 def misfit(
     table: Table, method: str, revision: str, value: Any, root: str, common: str | None = None
 ) -> str | None:
-    """What is wrong, with its path. A method that the table lacks is someone's own, and has no known shape."""
+    """What is wrong, with its path. A method that is not in the table is not checked."""
     if method not in load_table()[table]:
         return None
     for check in (_row(table, method, revision), common and _row("types", common, revision)):

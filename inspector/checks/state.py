@@ -55,7 +55,7 @@ class CheckedServer(ServerFacts):
     # The status and the tool of each task, and the cache scope of the page that gave each cursor.
     tasks: Recent[str, tuple[Any, Any]] = field(default_factory=Recent)
     cursors: Recent[tuple[str, str], Any] = field(default_factory=Recent)
-    # For each method and name that has asked for another round: the hashes of the states that it gave.
+    # The hashes of the requestState values issued, for each method and name.
     states: Recent[tuple[str, str], Recent[int | None, None]] = field(default_factory=Recent)
     # The paths at which MCP has been served, and whether with sessions.
     endpoints: set[str] = field(default_factory=set)
@@ -64,7 +64,7 @@ class CheckedServer(ServerFacts):
 
 @dataclass
 class CheckedConversation(Conversation):
-    """With what keeps the checks from blaming one party for its answer to the other's fault."""
+    """Adds the state needed to avoid blaming one party for reacting to the other's fault."""
 
     server: CheckedServer = field(default_factory=CheckedServer)
     question_ids: Recent[str, None] = field(default_factory=Recent)
@@ -77,7 +77,7 @@ class CheckedConversation(Conversation):
     was_refused_a_stream: bool = False
     event_ids: Recent[str, int] = field(default_factory=Recent)
     repeated_ids: Recent[str, None] = field(default_factory=Recent)
-    # Frames that may rightly draw an error without an id.
+    # Frames that may correctly get an error without an id.
     unreadable_frames: int = 0
     has_had_notification: bool = False
 

@@ -15,7 +15,7 @@ from refserver.protocol.messages import Json
 from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote, shorten, visible
 
-# Any other dialect is left alone: to judge by it would mean fetching it.
+# Other dialects are not checked, because they would have to be fetched.
 _DIALECT = re.compile(
     r"https?://json-schema\.org/(draft-0[467]|draft/(?:2019-09|2020-12))/schema#?"
 )
@@ -69,7 +69,7 @@ def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Pr
         if "structuredContent" not in result:
             yield ObservedProblem(
                 "output-breaks-schema",
-                f"{which} has an outputSchema, and its result no structuredContent",
+                f"{which} has an outputSchema, but its result has no structuredContent",
             )
         elif wrong := misfit(schema, result["structuredContent"], "structuredContent"):
             yield ObservedProblem("output-breaks-schema", f"{which}: {wrong}")
@@ -97,7 +97,7 @@ def misfit(schema: Any, value: Any, root: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _compiled(source: str) -> Any:
-    """A validator; or the class of what is wrong with the schema, and where; or None if it cannot be judged."""
+    """A validator, or the class and place of the schema's fault, or None if that is unknown."""
     schema = json.loads(source)
     dialect = _DIALECT.fullmatch(
         str(schema.get("$schema", "https://json-schema.org/draft/2020-12/schema"))
@@ -126,7 +126,7 @@ def _compiled(source: str) -> Any:
         return (
             (
                 "schema-not-portable",
-                f" has a reference that leads nowhere: {str(error).splitlines()[0]}",
+                f" has a reference that cannot be resolved: {str(error).splitlines()[0]}",
             )
             if is_reference
             else None

@@ -15,7 +15,7 @@ from refserver.protocol.text import quote
 
 _LEVELS = get_args(envelope.LogLevel)
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
-# Each change: the field of a modern filter that asks for it, and the capability that a legacy server must declare.
+# For each change: the modern filter field, and the capability that a legacy server must declare.
 _CHANGES = {
     **{
         f"notifications/{kind}/list_changed": (f"{kind}ListChanged", (kind, "listChanged"))
@@ -35,7 +35,7 @@ def check_own_message(seen: Observed, value: Json, moment: float) -> Iterator[Pr
         return
     about = conversation.request_about(value, "to-client")
     for each in [about] if about else seen.requests:
-        each.last_heard = moment
+        each.last_active = moment
     revision = (about and about.revision) or seen.revision
     if message.id is not None:
         revision = (
@@ -77,7 +77,7 @@ def _check_request(seen: Observed, message: Message, revision: str | None) -> It
         )
         return
     if id_key(message.id) in conversation.question_ids:
-        yield ObservedProblem("server-id-reused", f"the id {quote(message.id)} has been used")
+        yield ObservedProblem("server-id-reused", f"the id {quote(message.id)} was already used")
     conversation.question_ids[id_key(message.id)] = None
     if (
         conversation.session_capabilities is not None
@@ -89,7 +89,7 @@ def _check_request(seen: Observed, message: Message, revision: str | None) -> It
         ):  # else the client has called too early
             yield ObservedProblem(
                 "server-request-early",
-                f"{quote(message.method)} came before notifications/initialized",
+                f"{quote(message.method)} was sent before notifications/initialized",
             )
     if (
         message.method == "elicitation/create"
@@ -133,16 +133,16 @@ def check_question(
         used: set[str] = set()
         for index, turn in enumerate(messages_in(dig(params, "messages"))):
             blocks = messages_in(turn.get("content"))
-            answered = [
+            result_ids = [
                 id_key(block.get("toolUseId"))
                 for block in blocks
                 if block.get("type") == "tool_result"
             ]
-            if (used and set(answered) != used) or 0 < len(answered) < len(blocks):
+            if (used and set(result_ids) != used) or 0 < len(result_ids) < len(blocks):
                 rule = "MUST", f"{revision}/client/sampling#message-content-constraints"
                 yield ObservedProblem(
                     "wrong-for-revision",
-                    f"messages[{index}] is not the results of the tool uses before it, alone",
+                    f"messages[{index}] must hold exactly the results of the preceding tool uses",
                     rule=rule,
                 )
             used = {id_key(block.get("id")) for block in blocks if block.get("type") == "tool_use"}
@@ -151,22 +151,22 @@ def check_question(
 def _check_progress(seen: Observed, params: Json) -> Iterator[Problem]:
     token, progress = params.get("progressToken"), params.get("progress")
     if (asked := seen.conversation.by_token.get(id_key(token))) is None:
-        # Without sessions, the request that gave it may have come on another connection.
+        # Without sessions, the request that gave it may have arrived on another connection.
         if seen.http_method != "GET" or seen.conversation.revision:
             yield ObservedProblem(
-                "progress-unknown-token", f"no request gave the token {quote(token)}"
+                "progress-unknown-token", f"no request has the token {quote(token)}"
             )
     elif asked.fault == "progress-token-in-use":
         return
-    elif asked.is_answered and not asked.became_task:
+    elif asked.has_response and not asked.became_task:
         yield ObservedProblem(
-            "progress-after-end", f"the request with id {quote(asked.id)} has been answered"
+            "progress-after-end", f"the request with id {quote(asked.id)} already had its response"
         )
     elif isinstance(progress, int | float):
         if asked.progress is not None and progress <= asked.progress:
             yield ObservedProblem(
                 "progress-not-growing",
-                f"progress {quote(progress)} came after {quote(asked.progress)}",
+                f"progress {quote(progress)} was sent after {quote(asked.progress)}",
             )
         asked.progress = progress
 
@@ -180,7 +180,9 @@ def _check_log(seen: Observed, params: Json, revision: str | None) -> Iterator[P
         )
     elif revision in revisions.MODERN and conversation.session_capabilities is None:
         wanted = [
-            each.about["logLevel"] for each in conversation.logging.values() if not each.is_answered
+            each.about["logLevel"]
+            for each in conversation.logging.values()
+            if not each.has_response
         ]
         if not any(level not in _LEVELS[_LEVELS.index(params["level"]) + 1 :] for level in wanted):
             yield ObservedProblem(
@@ -206,14 +208,14 @@ def _check_change(seen: Observed, message: Message, revision: str | None) -> Ite
     elif (subscription := conversation.subscriptions.get(id_key(tag))) is None:
         yield ObservedProblem(
             "not-subscribed",
-            f"{message.method} names the subscription {quote(tag)}, and there is none",
+            f"{message.method} names the subscription {quote(tag)}, which does not exist",
         )
     elif message.method == _ACKNOWLEDGED:
         subscription.is_acknowledged = True
     elif not subscription.is_acknowledged:
         rule = "MUST", f"{revision}/basic/patterns/subscriptions#acknowledgment"
         yield ObservedProblem(
-            "not-subscribed", f"{message.method} came before the acknowledgement", rule=rule
+            "not-subscribed", f"{message.method} was sent before the acknowledgement", rule=rule
         )
     elif not dig(subscription.about, "notifications", field):
         yield ObservedProblem(

@@ -1,1 +1,1 @@
-"""The catalogue of wire cases: running it against a server, and judging what comes back."""
+"""The catalogue of wire cases: running it against a server, and judging the responses."""

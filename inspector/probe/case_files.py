@@ -1,4 +1,4 @@
-"""Reading case files, those for servers and those for clients. docs/probe.md describes the format."""
+"""Reads case files for servers and for clients. docs/probe.md describes the format."""
 
 import tomllib
 from collections.abc import Callable, Iterable
@@ -68,7 +68,8 @@ def _rows(path: Path) -> list[dict[str, Any]]:
         content = read_json_with_comments(text) if is_json else tomllib.loads(text)
         if type(version := dig(content, "version")) is int and version > FORMAT_VERSION:
             raise ValueError(
-                f"format version {version} is newer than this refinspect, which reads {FORMAT_VERSION}"
+                f"format version {version} is newer than this refinspect, "
+                f"which reads {FORMAT_VERSION}; upgrade refinspect"
             )
         return msgspec.convert(content, _File).case
     except OSError as error:

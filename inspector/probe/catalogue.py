@@ -18,7 +18,7 @@ from refserver.protocol import revisions
 from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.revisions import Era
 
-# The tools that a case may call, and what they are on refserver: a name, and the argument that matters.
+# The kinds of tool that a case may call, each with refserver's tool name and main argument.
 Tools = Mapping[str, tuple[str, str]]
 OWN_TOOLS: Tools = {
     "echo": ("echo", "text"),
@@ -128,7 +128,10 @@ def placeholders(revision: str, capabilities: dict[str, Any], tools: Tools) -> d
         "method": "server/discover" if is_modern else "ping",
         "envelope": inside,
         "meta": f'"_meta":{{{inside}}}',
-        "client": f'"capabilities":{dumps(capabilities).decode()},"clientInfo":{dumps(CLIENT_INFO).decode()}',
+        "client": (
+            f'"capabilities":{dumps(capabilities).decode()},'
+            f'"clientInfo":{dumps(CLIENT_INFO).decode()}'
+        ),
         "question": '"server-1"',
         "path": "/mcp",
         "session": "${session}",
@@ -142,7 +145,7 @@ def placeholders(revision: str, capabilities: dict[str, Any], tools: Tools) -> d
 
 
 def outgoing(case: Case, client: Client, values: Mapping[str, str]) -> Outgoing:
-    """The case's frame, with the headers that a correct client would send for it, but for the case's own."""
+    """The case's frame, with a correct client's headers unless the case overrides them."""
     body, values = fill(case.send, values), {**values, "session": client.session or ""}
     changes = {
         name: None if text is False else fill(text, values).decode("latin-1")

@@ -1,4 +1,4 @@
-"""The notation for an answer, such as `error -32700 id=none @400`. docs/probe.md describes it."""
+"""Notation for expected responses, such as `error -32700 id=none @400`. See docs/probe.md."""
 
 import re
 from typing import Any
@@ -10,9 +10,10 @@ from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
 _WHOLE = re.compile(r"(?P<answers>.*?)\s*(?:@(?P<status>\d[\dx]{2}(?:/\d[\dx]{2})?))?", re.DOTALL)
-_ANSWER = re.compile(
+_RESPONSE = re.compile(
     r"(?P<kind>result|tool-error|input-required|error|response)(?: (?P<code>-?\d+(?:/-?\d+)?))?"
-    r'(?: id=(?P<id>none|any|-?\d+|"[^",]*"))?(?: (?P<path>(?:[\w.]|\[\d+\])+)=(?P<value>"[^",]*"|[\w.-]+))?'
+    r'(?: id=(?P<id>none|any|-?\d+|"[^",]*"))?'
+    r'(?: (?P<path>(?:[\w.]|\[\d+\])+)=(?P<value>"[^",]*"|[\w.-]+))?'
 )
 
 
@@ -52,7 +53,7 @@ class Expectation(msgspec.Struct, omit_defaults=True):
             return cls(None, status=status)
         is_batch = body.startswith("[") and body.endswith("]")
         parts = [] if body == "nothing" else (body[1:-1] if is_batch else body).split(",")
-        return cls([_parse_answer(part.strip(), era) for part in parts], is_batch, status)
+        return cls([_parse_response(part.strip(), era) for part in parts], is_batch, status)
 
     def fits(self, responses: list[Json], is_batch: bool, status: int | None) -> bool:
         """`status` is None on stdio, where a status that is expected does not count."""
@@ -64,15 +65,15 @@ class Expectation(msgspec.Struct, omit_defaults=True):
 
     def describe(self, transport: str) -> str:
         parts = [
-            answer.kind
-            + (f" {answer.code}" if answer.code else "")
-            + f" id={answer.id}"
+            expected.kind
+            + (f" {expected.code}" if expected.code else "")
+            + f" id={expected.id}"
             + (
-                f" {answer.path}={msgspec.json.encode(answer.value).decode()}"
-                if answer.path
+                f" {expected.path}={msgspec.json.encode(expected.value).decode()}"
+                if expected.path
                 else ""
             )
-            for answer in self.answers or ()
+            for expected in self.answers or ()
         ]
         text = f"[{', '.join(parts)}]" if self.batch else ", ".join(parts) or "nothing"
         status = f"@{self.status}" if self.status and transport == "http" else ""
@@ -99,10 +100,10 @@ def _for_era(pair: str, era: Era) -> str:
     return pair.split("/")[-1 if era == "modern" else 0]
 
 
-def _parse_answer(text: str, era: Era) -> ExpectedResponse:
-    if not (found := _ANSWER.fullmatch(text)):
+def _parse_response(text: str, era: Era) -> ExpectedResponse:
+    if not (found := _RESPONSE.fullmatch(text)):
         raise ValueError(
-            f"{text!r} is not an answer such as `result`, `error -32600 id=none` or `nothing`"
+            f"{text!r} is not a response such as `result`, `error -32600 id=none` or `nothing`"
         )
     code = int(_for_era(found["code"], era)) if found["code"] else None
     value = msgspec.json.decode(found["value"]) if found["path"] else None

@@ -1,4 +1,4 @@
-"""The probe's look at valid traffic: the handshake and every page of every list, under the checks. It calls nothing."""
+"""Runs the checks on the handshake and on every page of every list. It calls no tool."""
 
 from collections import defaultdict
 
@@ -19,7 +19,7 @@ _SHOWN = 5
 
 
 class Listing:
-    """Make it before the handshake, so that it hears of that too."""
+    """Create it before the handshake, so that the handshake is checked too."""
 
     def __init__(self, recorder: TrafficRecorder) -> None:
         self._found: defaultdict[str | None, list[Classification]] = defaultdict(list)
@@ -43,7 +43,7 @@ class Listing:
             finding_of(NAME, events, client.revision, client.link.target.transport)
             for events in by_class.values()
         ]
-        # Templates are optional beside resources. Any other list that fails is at least worth a warning.
+        # Resource templates are optional. Any other list that fails gives at least a warning.
         failed = [
             why for method, why in stops.items() if why and method != "resources/templates/list"
         ]
@@ -56,7 +56,7 @@ class Listing:
                     client.link.target.transport,
                     "warns",
                     "an advertised list cannot be read",
-                    came=failed[0],
+                    got=failed[0],
                 )
             )
         return findings or [
@@ -75,11 +75,11 @@ def finding_of(prefix: str, events: list[Classification], revision: str, transpo
         else "differs"
     )
     details = list(dict.fromkeys(event.detail for event in events))
-    came = "; ".join(details[:_SHOWN]) + f"; and {len(details) - _SHOWN} more" * (
+    got = "; ".join(details[:_SHOWN]) + f"; and {len(details) - _SHOWN} more" * (
         len(details) > _SHOWN
     )
     case = Case(name=f"{prefix}/{row.name}", about=row.summary, send="", expect="result")
-    return Finding(case, revision, transport, verdict, row.remedy, *rule, came=came)
+    return Finding(case, revision, transport, verdict, row.remedy, *rule, got=got)
 
 
 def needs_a_task(client: Client, name: str) -> bool:

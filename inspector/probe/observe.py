@@ -20,7 +20,7 @@ from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import shorten
 
-# Seconds for a late or extra answer, once a later request has had its own.
+# Seconds for a late or extra response, after a later request has had its response.
 _SETTLE = 0.05
 _START_SECONDS = 5
 # Bytes a second. A server that is still reading a large frame does not hang.
@@ -35,10 +35,11 @@ class Observation:
     frames: list[RawFrame] = field(default_factory=list)
     is_batch: bool = False
     status: int | None = None
-    # silence, empty stream, cut stream, open stream, not JSON, stray output, no exit, hang, flood or exit; or None.
+    # silence, empty stream, cut stream, open stream, not JSON, stray output, no exit, hang, flood
+    # or exit; or None.
     symptom: str | None = None
     why: str = ""
-    # Whether the next request got a result. A server may live on, and yet have been put in another era.
+    # Whether the next request got a result. A live server may have switched to another era.
     is_unchanged: bool = False
     # Its last lines, if it died or hangs.
     stderr: str = ""
@@ -47,13 +48,19 @@ class Observation:
         parts = [
             kind_of(each)
             + (f" {dig(each, 'error', 'code')}" if "error" in each else "")
-            + f" id={'none' if each.get('id') is None else shorten(dumps(each['id']).decode(errors='replace'), 40)}"
+            + f" id={_describe_id(each.get('id'))}"
             for each in self.responses[:5]
         ]
         text = f"[{', '.join(parts)}]" if self.is_batch else ", ".join(parts)
         symptom = self.symptom and f"{self.symptom} ({self.why})".removesuffix(" ()")
         text = ", then ".join(filter(None, [text, symptom])) or "nothing"
         return f"{text} @{self.status}" if self.status else text
+
+
+def _describe_id(request_id: object) -> str:
+    if request_id is None:
+        return "none"
+    return shorten(dumps(request_id).decode(errors="replace"), 40)
 
 
 async def prepare(case: Case, client: Client, timeout: float) -> None:
@@ -115,14 +122,14 @@ async def _send_first(
     elif case.first_until == "answer":
         await first.wait(
             lambda: _responses(first), 10 * timeout
-        )  # it may be the first word since the start
+        )  # the server may still be starting
     elif client.link.target.url:
         await first.wait(lambda: first.status, 0.2)  # two connections keep no order
     return first
 
 
 async def _wait_on_stdio(client: Client, sent: Sent, due: int, afterwards: float) -> None:
-    """Silence is slow to prove. Once a later request has been answered, the wait can be short."""
+    """Silence is slow to prove. Once a later request has its response, the wait can be short."""
     if not await sent.wait(lambda: len(_responses(sent)) >= due, _SETTLE) and sent.ending is None:
         later_id = client.own_id()
         await client.send(client.build(_harmless_method(client), {}, later_id))
@@ -135,7 +142,7 @@ def _harmless_method(client: Client) -> str:
 
 
 async def _check_alive(case: Case, client: Client, seen: Observation, timeout: float) -> None:
-    """Any answer shows life, even an error: the case may have ended the session."""
+    """Any response shows that the server is alive. The case may have ended the session."""
     response, sent = await client.call(_harmless_method(client), timeout=timeout)
     if response is None and not sent.status and case.handshake == "none" and sent.ending is None:
         response, sent = await client.call(
@@ -144,7 +151,7 @@ async def _check_alive(case: Case, client: Client, seen: Observation, timeout: f
     if response is None and not sent.status:
         is_gone = sent.ending in ("exit", "unreachable", "cut")
         seen.symptom, seen.why = (
-            ("exit", sent.why) if is_gone else ("hang", "the next request had no answer")
+            ("exit", sent.why) if is_gone else ("hang", "the next request got no response")
         )
     seen.is_unchanged = response is not None and "result" in response
     sent.hang_up()
@@ -175,7 +182,7 @@ def _collect(seen: Observation, watched: list[Sent], is_http: bool) -> None:
                 codec.decode(frame, codec.DEEPEST)
                 frame.decode()
             except (Problem, UnicodeDecodeError) as error:
-                # An HTTP error's body need not be JSON, and a key with an unpaired escape is JSON all the same.
+                # An HTTP error's body need not be JSON, and an unpaired escape is valid JSON.
                 is_escape = "surrogate" in str(error) and isinstance(error, Problem)
                 if not is_escape and (not is_http or (sent.status or 0) < 300):
                     symptom = (

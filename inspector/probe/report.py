@@ -18,6 +18,8 @@ from refserver.protocol.text import shorten, visible
 
 _COLOURS = {"fails": "red", "warns": "yellow", "differs": "cyan", "passes": "green"}
 _FATAL = ("exit", "dies", "hang", "flood")
+# Text reports use these in place of the JSON report's keys.
+_LABELS = {"came": "got"}
 _SHOWN_BYTES = 600
 _NAMES_IN_SUMMARY = 6
 
@@ -33,8 +35,8 @@ def details(finding: Finding) -> dict[str, str]:
     if finding.verdict == "skipped":
         return {"skipped": visible(finding.reason)}
     if seen is None:
-        lines = {"about": case.about, **finding.facts, "came": finding.came, "why": finding.reason}
-        lines["clause"] = rule if finding.came and finding.symptom not in _FATAL else ""
+        lines = {"about": case.about, **finding.facts, "came": finding.got, "why": finding.reason}
+        lines["clause"] = rule if finding.got and finding.symptom not in _FATAL else ""
         return {name: visible(text) for name, text in lines.items() if text}
     changed = [
         f"{name}: {'(left out)' if value is False else value}"
@@ -61,7 +63,8 @@ def counts(findings: list[Finding]) -> dict[str, int]:
 
 
 def _block(finding: Finding) -> str:
-    return "\n".join(f"  {name:<9}{text}" for name, text in details(finding).items())
+    lines = [f"  {_LABELS.get(name, name):<9}{text}" for name, text in details(finding).items()]
+    return "\n".join(lines)
 
 
 def _cause(finding: Finding) -> tuple[object, ...]:
@@ -88,8 +91,10 @@ def _is_batch(finding: Finding) -> bool:
 
 
 def by_cause(findings: list[Finding]) -> list[list[Finding]]:
-    """Worst first: a death or a hang, then what any client would meet, then the rest. Batches, which few servers
-    serve and few clients send, come last."""
+    """Worst first: a crash or a hang, then what any client would meet, then the rest.
+
+    Batches are last, since few servers serve them and few clients send them.
+    """
     groups: defaultdict[tuple[object, ...], list[Finding]] = defaultdict(list)
     for finding in findings:
         groups[finding.verdict, *_cause(finding)].append(finding)
@@ -125,15 +130,16 @@ def _and_more(group: list[Finding]) -> str:
 def as_text(
     title: str, findings: list[Finding], again: Callable[[Finding], str], *, verbose: bool
 ) -> str:
-    """One finding of each cause in full, then a summary that fits a screen. `again` gives the command to repeat one."""
+    """One finding of each cause in full, then a summary. `again` gives a finding's command."""
     shown = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
     lines = []
     for group in by_cause(
         [each for each in findings if each.verdict in shown or each.level == "advice"]
     ):
         word = "advice" if group[0].level == "advice" else group[0].verdict
+        heading = click.style(word, _COLOURS.get(word), bold=True)
         lines += [
-            f"{click.style(word, _COLOURS.get(word), bold=True)} {group[0].name}{_and_more(group)}",
+            f"{heading} {group[0].name}{_and_more(group)}",
             _group(group, again),
             "",
         ]
@@ -146,9 +152,9 @@ def as_text(
                 if verdict in ("passes", "skipped")
                 else shorten(", ".join(names[:_NAMES_IN_SUMMARY]), 64)
             )
-            lines.append(
-                f"{click.style(f'{count:>5} {verdict:<8}', _COLOURS.get(verdict) if count else None)} {listed}".rstrip()
-            )
+            colour = _COLOURS.get(verdict) if count else None
+            total = click.style(f"{count:>5} {verdict:<8}", colour)
+            lines.append(f"{total} {listed}".rstrip())
     for reason, count in Counter(
         each.reason for each in findings if each.verdict == "skipped"
     ).most_common(8):

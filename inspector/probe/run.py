@@ -1,4 +1,4 @@
-"""Finding a server's eras, and giving each case a session that is as good as new."""
+"""Finding a server's eras, and giving each case a clean session."""
 
 import os
 from collections import defaultdict
@@ -39,7 +39,7 @@ class Probe:
     recorder: TrafficRecorder | None = None
     is_serial: bool = False
     start_timeout: float = START_SECONDS
-    # Hears of a slow start.
+    # Called with a message when the server is slow to start.
     tell: Callable[[str], None] = lambda text: None
     # The newest revision that the server speaks in each of its eras.
     eras: dict[Era, str] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class Probe:
                         return
                     self.eras[era] = client.revision
                 if era in self.eras:
-                    # A legacy server may meet the other era's opening with silence.
+                    # A legacy server may ignore the other era's first request.
                     for scope in waiting.values() if not self.is_serial else ():
                         scope.deadline = trio.current_time() + self.timeout + _START_SKEW
                     await self._look_around(client, lists)
@@ -118,7 +118,7 @@ class Probe:
             if listing.needs_a_task(client, name):
                 self._task_tools.add((client.era, kind))
         if client.era == "legacy" and isinstance(client.link, StdioLink):
-            # Cases use the same ids, so they can share a session only if the server does not mind that.
+            # Cases reuse ids, so they can share a session only if the server allows that.
             client.link.case, served = "id-used-again@legacy", []
             for _ in range(2):
                 sent = await client.send(client.build("ping", {}, 1))
@@ -181,7 +181,7 @@ class Probe:
         if self._stopped:
             return skipped(self._stopped)
         if era == "legacy" and revision > self.eras[era]:
-            return skipped(f"the server does not speak {revision}")
+            return skipped(f"the server does not support {revision}")
         kind = self._kind_of_session(case, revision)
         client = self._idle[kind].pop() if kind and self._idle[kind] and not afresh else None
         is_shared = client is not None
@@ -191,14 +191,14 @@ class Probe:
             return skipped(f"{NO_SESSION}: {error}")
         if client.revision != revision:
             client.link.released.set()
-            return skipped(f"the server does not speak {revision}")
+            return skipped(f"the server does not support {revision}")
         client.link.case, client.capabilities = f"{case.name}@{era}", case.capabilities
         seen = await observe(case, client, self.tools, self.timeout)
         with suppress(Unreachable):
             await client.end_session()
         finding = judge(case, revision, self.target.transport, seen)
-        # A late answer, or what an earlier case left behind, may spoil a shared process. So no verdict against a
-        # server stands until a new process has given it too.
+        # A late response, or state from an earlier case, may affect a shared process. So a verdict
+        # against the server must be confirmed with a new process.
         is_doubtful = (
             is_shared and finding.verdict in ("fails", "warns") and seen.symptom != "flood"
         )
@@ -219,7 +219,7 @@ class Probe:
         )
 
     def _kind_of_session(self, case: Case, revision: str) -> str | None:
-        """Cases of one kind may share a process. A modern server keeps no state, a legacy one its handshake."""
+        """Cases of one kind may share a process. Only a legacy server has state: its handshake."""
         if self.is_serial or self.target.url:
             return None
         if revision in revisions.MODERN:

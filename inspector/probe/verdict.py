@@ -1,4 +1,4 @@
-"""From what happened to a fair verdict."""
+"""Turns an observation of a server into a verdict."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -21,7 +21,7 @@ _FATAL = {
     "hang": "the server hangs",
     "flood": "the server floods its client",
 }
-_MUST_ANSWER = "jsonrpc#response_object"
+_MUST_RESPOND = "jsonrpc#response_object"
 _CODES = "jsonrpc#error_object"
 _DENIED = (401, 403, 429)
 _SAFE_INTEGER = 2**53
@@ -38,8 +38,9 @@ class Finding:
     level: str | None = None
     clause: str | None = None
     seen: Observation | None = None
-    # For a finding that has no `seen`, being one of the checks or about a client: what came, and more for the report.
-    came: str = ""
+    # For a finding without `seen` (from the checks, or about a client): what happened, and more
+    # lines for the report.
+    got: str = ""
     symptom: str | None = None
     facts: dict[str, str] = field(default_factory=dict)
 
@@ -88,7 +89,7 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
     if seen.symptom == "stray output":
         return finding(
             "fails",
-            "stdout had text that is no message",
+            "stdout had text that is not a message",
             ("MUST", ALL_CLASSES["stray-output"].clause),
         )
     if seen.symptom == "no exit":
@@ -98,10 +99,10 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
         return finding("warns", "the server did not exit at the end of input")
     if fits(case.expect):
         return finding("passes")
-    # Silence on stdio fits an allowed `nothing @4xx`; that must not excuse it where an answer is owed.
+    # Silence on stdio fits an allowed `nothing @4xx`, but a valid request still needs a response.
     is_silent = not seen.responses and (seen.status or 200) < 300 and seen.symptom != "open stream"
-    if is_silent and _is_owed_an_answer(case, seen):
-        return finding("fails", "a valid JSON-RPC request had no response", ("MUST", _MUST_ANSWER))
+    if is_silent and _is_owed_a_response(case, seen):
+        return finding("fails", "a valid JSON-RPC request got no response", ("MUST", _MUST_RESPOND))
     if any(map(fits, case.also)):
         return finding("differs")
     if seen.status in _DENIED:
@@ -116,11 +117,11 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Findi
     ):
         return finding(
             "differs",
-            "JSON-RPC has a code for it, and does not forbid one of the server's own",
+            "JSON-RPC defines a code for this, but allows a server-defined one",
             (None, None),
         )
     if revision < case.status_since and 400 <= (seen.status or 0) < 500:
-        return finding("differs", f"{revision} names no status for it", (None, None))
+        return finding("differs", f"{revision} specifies no HTTP status for this", (None, None))
     return finding(BY_LEVEL.get(case.level, "differs"))
 
 
@@ -128,8 +129,8 @@ def _has_own_code(response: messages.Json) -> bool:
     return type(code := dig(response, "error", "code")) is int and code not in MESSAGES
 
 
-def _is_owed_an_answer(case: Case, seen: Observation) -> bool:
-    """True of a frame that is beyond doubt a JSON-RPC request, within limits that any parser has room for."""
+def _is_owed_a_response(case: Case, seen: Observation) -> bool:
+    """Whether the frame is clearly a JSON-RPC request, within the limits of any parser."""
     if case.end_input or case.method != "POST" or case.first or len(seen.sent.body) > 2**16:
         return False
     try:

@@ -1,4 +1,4 @@
-"""The values that a server makes up, mapped from those in a capture to those of the server at hand."""
+"""Maps the server-generated values in a capture to those of the current server."""
 
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from refserver.protocol.text import as_sent
 _HANDLES = ("requestState", "taskId", "nextCursor")
 _SENT_BACK = frozenset({"requestState", "taskId", "taskIds", "cursor"})
 
-# What differs between any two runs or servers, and says nothing of behaviour. Only its presence counts.
+# Values that differ between any two runs or servers. Only their presence is compared.
 _VOLATILE = {
     "result": (*_HANDLES, "createdAt", "lastUpdatedAt", "serverInfo"),
     "params": ("elicitationId",),
@@ -48,10 +48,10 @@ class Rebinding:
         self.sessions: dict[str, str] = {}
         self.questions: dict[tuple[str, str], Any] = {}
 
-    def learn(self, scope: str, recorded: Json, came: Json) -> None:
+    def learn(self, scope: str, recorded: Json, received: Json) -> None:
         if is_request(recorded):
-            self.questions[scope, id_key(recorded["id"])] = came["id"]
-        one, other = recorded.get("result"), came.get("result")
+            self.questions[scope, id_key(recorded["id"])] = received["id"]
+        one, other = recorded.get("result"), received.get("result")
         if isinstance(one, dict) and isinstance(other, dict):
             for key in _HANDLES:
                 if isinstance(one.get(key), str) and isinstance(other.get(key), str):
@@ -62,7 +62,7 @@ class Rebinding:
         change = partial(replace_strings, change=lambda text: self.handles.get(text, text))
         return as_sent(replace_members(body.decode(errors="surrogateescape"), _SENT_BACK, change))
 
-    def in_reply(self, scope: str, body: bytes) -> bytes:
+    def in_response(self, scope: str, body: bytes) -> bytes:
         def rebind(source: str) -> str:
             key = scope, id_key(loads(source))
             return (
@@ -78,7 +78,7 @@ class Rebinding:
         )
 
     def as_recorded(self, value: Any) -> Any:
-        """An answer with the new values changed back, since an error may quote them."""
+        """A response with the new values changed back, since an error may quote them."""
         text = dumps(value)
         for old, new in (*self.sessions.items(), *self.handles.items()):
             if len(new) >= 16:

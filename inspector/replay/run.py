@@ -1,7 +1,7 @@
-"""Sending a capture's client side again, and comparing the answers.
+"""Sends the client side of a capture again, and compares the responses.
 
-Frames are walked in the order of the capture. A client's frame is sent, and a server's is waited for,
-so whatever the client did after seeing something is again done after it.
+Frames are handled in capture order. A client's frame is sent, and a server's is waited for,
+so the client's actions keep their order relative to the server's.
 """
 
 from collections import defaultdict
@@ -38,13 +38,13 @@ _CANNOT_BE_SENT = {
 }
 _FORBIDDEN = ("host-forbidden", "origin-forbidden")
 _NOT_FROM_THE_CAPTURE = ("host", "content-length", "transfer-encoding", "accept-encoding", "expect")
-# Marks a message that has been paired with a recorded one: on stdio, many exchanges see each.
+# Marks a message that is paired with a recorded one. On stdio, many exchanges see each message.
 _TAKEN = "\0taken"
 _GIVEN_UP = ("cancelled", "hung up", "cut")
 _RUNNING = ("working", "input_required")
-# A server may ask these at any moment, or not at all. They are answered as they come, and not compared.
+# A server may send these at any time, or never. They get a response at once, and are not compared.
 _UNPROMPTED: dict[str, Json] = {"roots/list": {"roots": []}, "ping": {}}
-# Seconds for an answer that the capture lacks, once a session's last one has come.
+# Seconds to wait for an unexpected response after the last expected one of a session.
 _SETTLE = 0.1
 
 
@@ -57,12 +57,12 @@ class Replayed:
     sent: Sent | None = None
     # For a GET that resumes a stream: the exchange whose stream that is.
     resumes: "Replayed | None" = None
-    # How many of its differences have been told.
+    # How many of its differences have been reported.
     told: int = 0
 
 
 class Replay:
-    """`tell` hears of an exchange as soon as it is skipped, or has new differences."""
+    """`tell` is called as soon as an exchange is skipped or has new differences."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Replay:
         self._rebinding = Rebinding()
         self._links: dict[str, Link] = {}
         self._first: dict[str, Replayed] = {}
-        self._has_had_answer, self._recorded_bytes = False, 0
+        self._has_had_response, self._recorded_bytes = False, 0
         server = ServerFacts()
         self._conversations: defaultdict[str, Conversation] = defaultdict(
             lambda: Conversation(server)
@@ -87,7 +87,7 @@ class Replay:
 
     async def run(self, exchanges: list[CapturedExchange]) -> list[Replayed]:
         results = {exchange: self._plan(exchange) for exchange in exchanges}
-        self._take_stock(list(results.values()))
+        self._collect_recorded_responses(list(results.values()))
         for replayed in results.values():
             if replayed.skipped:
                 self._tell(replayed)
@@ -121,7 +121,7 @@ class Replay:
             elif not replayed.skipped:
                 await self._send(replayed, event, await self._link_for(replayed.scope, nursery))
         elif isinstance(event, Frame) and not event.injected:
-            # What came on a resumed stream belongs to the request whose stream that was, and counts once.
+            # Messages on a resumed stream belong to the original request, and count once.
             owner, is_new = (
                 replayed.resumes or replayed,
                 (replayed.scope, event.event_id) not in self._event_ids,
@@ -139,8 +139,8 @@ class Replay:
             self._tell(replayed)
             replayed.told = len(replayed.differences)
 
-    def _take_stock(self, planned: list[Replayed]) -> None:
-        """The client's replies to unprompted requests are not sent in their turn, but kept for when they are due."""
+    def _collect_recorded_responses(self, planned: list[Replayed]) -> None:
+        """Keep the client's responses to unprompted requests until the server sends those."""
         for replayed in planned:
             first = (
                 replayed.exchange.places[0].load() if replayed.exchange.method == "reply" else None
@@ -152,7 +152,7 @@ class Replay:
                 )
                 replayed.scope = ""
 
-    def _answer_unprompted(
+    def _respond_to_unprompted(
         self, scope: str, link: Link, nursery: trio.Nursery, frame: bytes
     ) -> None:
         for message in filter(_is_unprompted, messages_in(loads(frame))):
@@ -168,7 +168,7 @@ class Replay:
         first = exchange.places[0].load()
         classes = {note.name for note in exchange.notes}
         if not isinstance(first, Frame) or first.direction != "to-server":
-            return Replayed(exchange, "not the client's")
+            return Replayed(exchange, "it was not sent by the client")
         if first.transport == OTHER_HTTP:
             return Replayed(exchange, "it did not go to the MCP endpoint")
         scope = f"{exchange.run} {exchange.client.name if exchange.client else ''}"
@@ -183,11 +183,11 @@ class Replay:
             or classes & _CANNOT_BE_SENT
             or (first.transport == "http+sse" and first.method == "GET")
         ):
-            return Replayed(exchange, "the capture does not hold all that it needs")
+            return Replayed(exchange, "the capture holds only part of it")
         if not self._is_same_transport(first):
             is_about_transport = any(_is_about_transport(name) for name in classes)
             if first.method not in (None, "POST") or is_about_transport:
-                return Replayed(exchange, f"it has no meaning over {self._target.transport}")
+                return Replayed(exchange, f"it does not apply to {self._target.transport}")
         return Replayed(exchange, scope=scope)
 
     def _is_same_transport(self, recorded: Frame | CapturedExchange) -> bool:
@@ -197,13 +197,13 @@ class Replay:
         if scope not in self._links:
             link = self._links[scope] = await hold_link(nursery, self._target)
             link.allowance, link.resumes = self._recorded_bytes, True
-            link.on_frame = partial(self._answer_unprompted, scope, link, nursery)
+            link.on_frame = partial(self._respond_to_unprompted, scope, link, nursery)
         return self._links[scope]
 
     async def _send(self, replayed: Replayed, frame: Frame, link: Link) -> None:
         message, body = loads(frame.data), self._rebinding.in_request(frame.data)
         if dig(message, "method") is None:
-            body = self._rebinding.in_reply(replayed.scope, body)
+            body = self._rebinding.in_response(replayed.scope, body)
         if not self._target.url and frame.transport == "http":
             body = body.replace(b"\n", b" ")
         outgoing = Outgoing(body, self._headers(replayed, frame, body), frame.method or "POST")
@@ -251,7 +251,7 @@ class Replay:
             await sent.wait(lambda: sent.status, self._timeout)
             if sent.status != frame.status and {sent.status, frame.status} != {200, 202}:
                 replayed.differences.append(
-                    ("HTTP status", str(frame.status), str(sent.status or "no answer"))
+                    ("HTTP status", str(frame.status), str(sent.status or "no response"))
                 )
         for recorded in messages_in(loads(frame.data)) if frame.data else ():
             if is_response(recorded) or (is_request(recorded) and not _is_unprompted(recorded)):
@@ -265,61 +265,66 @@ class Replay:
             and not self._target.url
             and replayed is not self._first.setdefault(replayed.scope, replayed)
         ):
-            replayed.sent = None  # on stdio the first frame of a process hears all that follows
+            replayed.sent = None  # on stdio the first frame of a process receives all that follows
         if frame.ending == "hung up" or (frame.final and sent.outgoing.method == "GET"):
             sent.hang_up()
 
     async def _compare(self, replayed: Replayed, sent: Sent, recorded: Json) -> None:
-        came = await self._wait_for(replayed, sent, recorded)
-        if came is not None and replayed.exchange.method == "tasks/get":
-            came = await self._poll_until_as_far(replayed, sent, recorded, came)
-        if came is None and sent.ending == "exit" and not self._has_had_answer:
-            raise Unreachable(f"{self._target} gave no answer: {sent.why}")
-        if came is None:
+        received = await self._wait_for(replayed, sent, recorded)
+        if received is not None and replayed.exchange.method == "tasks/get":
+            received = await self._poll_until_as_far(replayed, sent, recorded, received)
+        if received is None and sent.ending == "exit" and not self._has_had_response:
+            raise Unreachable(f"{self._target} sent no response: {sent.why}")
+        if received is None:
             replayed.differences.append(
-                ("answer", brief(recorded), f"none ({sent.why})".removesuffix(" ()"))
+                ("response", brief(recorded), f"none ({sent.why})".removesuffix(" ()"))
             )
             return
-        came[_TAKEN] = self._has_had_answer = True
+        received[_TAKEN] = self._has_had_response = True
         self._conversations[replayed.scope].learn(
-            replayed.exchange.method, came.get("result"), sent.headers
+            replayed.exchange.method, received.get("result"), sent.headers
         )
-        self._rebinding.learn(replayed.scope, recorded, came)
-        if dig(recorded, "result", "status") == "working" and "result" in came:
+        self._rebinding.learn(replayed.scope, recorded, received)
+        if dig(recorded, "result", "status") == "working" and "result" in received:
             return  # how far a task has got is a matter of timing
-        one, other = without_volatile(recorded), without_volatile(self._rebinding.as_recorded(came))
+        one, other = (
+            without_volatile(recorded),
+            without_volatile(self._rebinding.as_recorded(received)),
+        )
         if is_request(recorded) or not self._is_same_transport(replayed.exchange):
             one["id"] = other["id"] = None
         replayed.differences += differences(one, other, self._ignored)
 
     async def _wait_for(self, replayed: Replayed, sent: Sent, recorded: Json) -> Json | None:
-        came: Json | None = await sent.wait(
+        received: Json | None = await sent.wait(
             partial(_counterpart, sent, recorded), self._timeout + _took(replayed.exchange)
         )
-        return came
+        return received
 
     async def _poll_until_as_far(
-        self, replayed: Replayed, sent: Sent, recorded: Json, came: Json
+        self, replayed: Replayed, sent: Sent, recorded: Json, received: Json
     ) -> Json:
         """The client waited between polls, and the replay does not."""
         wanted = dig(recorded, "result", "status")
         with trio.move_on_after(self._timeout):
-            while wanted != "working" and dig(came, "result", "status") in set(_RUNNING) - {wanted}:
-                came[_TAKEN] = True
+            while wanted != "working" and dig(received, "result", "status") in set(_RUNNING) - {
+                wanted
+            }:
+                received[_TAKEN] = True
                 await trio.sleep(0.1)
                 again = replayed.sent = await self._links[replayed.scope].send(sent.outgoing)
-                came = await again.wait(partial(_counterpart, again, recorded)) or {}
-        return came
+                received = await again.wait(partial(_counterpart, again, recorded)) or {}
+        return received
 
     async def _cancel(self, replayed: Replayed, sent: Sent) -> None:
-        """A cancellation that was a frame is replayed as one. One that was or becomes a disconnect is done here."""
+        """Replay a cancellation that was, or becomes, a disconnect. Others are plain frames."""
         if replayed.exchange.era == "modern" and (
             self._target.url or replayed.exchange.transport == "http"
         ):
             await Client(self._links[replayed.scope], revisions.NEWEST["modern"]).cancel(sent)
 
     async def _close(self, scope: str, done: list[Replayed]) -> None:
-        """An answer or question that the capture lacks is a difference too, unless the client had given up."""
+        """A message that the capture lacks is a difference, unless the client had given up."""
         await trio.sleep(_SETTLE)
         by_id = {each.exchange.id: each for each in done if each.exchange.method != "reply"}
         for replayed in done:
@@ -336,7 +341,7 @@ class Replay:
                         else replayed
                     )
                     if owner.exchange.outcome not in _GIVEN_UP and not owner.exchange.is_pending:
-                        owner.differences.append(("answer", "none", brief(message)))
+                        owner.differences.append(("response", "none", brief(message)))
                     message[_TAKEN] = True
         if scope in self._links:
             if self._links[scope].is_flooded:
@@ -358,7 +363,7 @@ def _counterpart(sent: Sent, recorded: Json) -> Json | None:
             return message
         if is_response(recorded) and is_response(message):
             ids = message.get("id"), recorded.get("id")
-            # An HTTP response has one answer, whatever its id, unless it is to a batch.
+            # An HTTP response has one JSON-RPC response, whatever its id, except for a batch.
             is_the_only_one = (
                 sent.status is not None and not sent.outgoing.body.lstrip().startswith(b"[")
             )

@@ -11,18 +11,18 @@ from refserver.protocol.messages import Json, error_response
 from refserver.protocol.observed import ALL_CLASSES
 
 FAULTS = {
-    "delay": "hold each answer for 2 s; delay=SECONDS sets the time",
-    "drop": "lose the answer",
-    "duplicate": "send the answer twice",
-    "cut": "send half of the answer, then end the stream",
-    "bad-key": "put a key that is not UTF-8 into the answer",
-    "retype-id": 'answer 1 with "1", and the other way round',
-    "banner": "print a line of text on stdout before the first answer (stdio)",
-    "expire-session": "answer a request of each session with 404, as if it had expired (HTTP)",
-    "probe-32601": "answer modern requests with -32601, as a legacy server may",
-    "probe-32602": "answer modern requests with -32602",
-    "probe-null-id": "answer modern requests with an error whose id is null",
-    "probe-silence": "do not answer modern requests",
+    "delay": "hold each response for 2 s; delay=SECONDS sets the time",
+    "drop": "drop the response",
+    "duplicate": "send the response twice",
+    "cut": "send half of the response, then end the stream",
+    "bad-key": "put a key that is not UTF-8 into the response",
+    "retype-id": 'respond to the id 1 with "1", and the other way round',
+    "banner": "print a line of text on stdout before the first response (stdio)",
+    "expire-session": "respond to a request of each session with 404, as if it had expired (HTTP)",
+    "probe-32601": "respond to modern requests with -32601, as a legacy server may",
+    "probe-32602": "respond to modern requests with -32602",
+    "probe-null-id": "respond to modern requests with an error whose id is null",
+    "probe-silence": "do not respond to modern requests",
 }
 _ONLY_ON = {"banner": "stdio", "expire-session": "http"}
 _PROBE_CLASSES = {
@@ -69,7 +69,7 @@ class Faults:
         return bool(self._faults)
 
     def intercept(self, request: Json, session: str | None = None) -> Spoiled | None:
-        """The answer to give without asking the server, if a fault says so."""
+        """The response to send without asking the server, if a fault requires one."""
         method = request.get("method")
         for fault in self._matching(method):
             if (
@@ -79,9 +79,9 @@ class Faults:
             ):
                 if fault.name == "probe-silence":
                     return Spoiled(fault.name, [])
-                answered = None if fault.name == "probe-null-id" else request["id"]
+                response_id = None if fault.name == "probe-null-id" else request["id"]
                 return Spoiled(
-                    fault.name, [_error(_PROBE_CLASSES[fault.name], answered)], status=400
+                    fault.name, [_error(_PROBE_CLASSES[fault.name], response_id)], status=400
                 )
             if fault.name == "expire-session" and session and method and "id" in request:
                 self._expired.add(session)
@@ -95,11 +95,11 @@ class Faults:
     def may_spoil(self, method: object) -> bool:
         return bool(self._matching(method))
 
-    def spoil(self, method: object, answer: bytes) -> Spoiled | None:
-        """The answer to a request of this method, after each fault that applies, in the order given."""
+    def spoil(self, method: object, response: bytes) -> Spoiled | None:
+        """Apply the matching faults, in the order given, to a response for this method."""
         faults = [fault for fault in self._matching(method) if fault.name in _FRAMES]
         faults = [fault for fault in faults if fault.name != "banner" or not self._has_shown_banner]
-        names, frames = [fault.name for fault in faults], [answer]
+        names, frames = [fault.name for fault in faults], [response]
         for name in names:
             frames = [spoiled for frame in frames for spoiled in spoil(_FRAMES[name], frame)]
         frames = frames[:1] if "cut" in names else frames

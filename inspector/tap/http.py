@@ -43,7 +43,7 @@ _HOP_BY_HOP = {
     "transfer-encoding",
     "upgrade",
 }
-# Accept-Encoding goes, so that what comes back can be read.
+# Accept-Encoding is removed, so that responses are not compressed.
 _SET_BY_THE_TAP = {"host", "content-length", "accept-encoding", "expect"}
 _LIMITS = Settings()
 
@@ -64,7 +64,7 @@ async def run(
     if (upstream.url.host, upstream.url.port) in {
         (host, int(server.address.rpartition(":")[2])) for host in ("127.0.0.1", "localhost")
     }:
-        raise ValueError("--url is the tap's own address")
+        raise ValueError("--url is the tap's own address; give the server's URL")
     started(server.address + upstream.url.target.partition("?")[0])
     await server.run(_Proxy(upstream, guard, recorder_process, faults))
 
@@ -107,7 +107,7 @@ class _Proxy:
                 size = request.body.size
                 raise ObservedProblem(
                     "frame-too-large",
-                    f"the frame has at least {size} bytes; the tap takes {LARGEST_FRAME}",
+                    f"the frame has at least {size} bytes; the tap's limit is {LARGEST_FRAME}",
                 )
         except Problem as problem:
             refusal = problem
@@ -127,7 +127,7 @@ class _Proxy:
         if passage.is_challenged and not self._has_explained:
             self._has_explained, row = True, ALL_CLASSES["tap-needs-sign-in"]
             self._recorder_process.recorder.classify_sign_in(
-                ObservedProblem(row.name, "the server answered 401")
+                ObservedProblem(row.name, "the server responded with HTTP 401")
             )
             warn(f"refinspect: {row.summary} {row.remedy}")
 
@@ -157,7 +157,7 @@ class _Passage:
 
     @cached_property
     def _message(self) -> messages.Json:
-        """Parsed only for a fault or a refusal: parsing a large body would hold up all other traffic."""
+        """Parsed only for a fault or a refusal, since a large body would delay other traffic."""
         return next(iter(messages_in(loads(self._request.body.data))), {})
 
     async def refuse(self, problem: Problem, ending: str = "refused") -> None:
@@ -265,7 +265,7 @@ class _Passage:
         )
 
     def _through_the_tap(self, location: str) -> str:
-        """Or a redirect would take the client round the tap."""
+        """Rewrite Location, so that a redirect does not bypass the tap."""
         assert self._upstream.url
         found = re.fullmatch(rf"https?://{re.escape(self._upstream.url.authority)}(/.*)", location)
         return f"http://{self._request.headers['host']}{found[1]}" if found else location
@@ -284,7 +284,7 @@ class _Passage:
             spoiled = await self._spoil(bytes(body))
             if (
                 spoiled and len(spoiled.frames) > 1
-            ):  # a JSON body cannot hold two answers, but a stream can
+            ):  # a JSON body cannot hold two responses, but a stream can
                 response.headers = [
                     *_end_to_end(response.headers, {"content-type"}),
                     ("content-type", SSE),
@@ -304,7 +304,7 @@ class _Passage:
         while chunk := await response.read_some():
             if (
                 is_first and self._upstream.url
-            ):  # an HTTP+SSE endpoint, given in full, would take the client round the tap
+            ):  # an HTTP+SSE endpoint, given in full, would bypass the tap
                 own = rb"(event: ?endpoint\s+data: ?)https?://%s/" % re.escape(
                     self._upstream.url.authority.encode()
                 )
@@ -331,8 +331,8 @@ class _Passage:
         return await self._cut() if spoiled.is_cut else None
 
     async def _spoil(self, frame: bytes) -> Spoiled | None:
-        is_answer = "id" in self._message and any(map(is_response, messages_in(loads(frame))))
-        spoiled = self._faults.spoil(dig(self._message, "method"), frame) if is_answer else None
+        has_response = "id" in self._message and any(map(is_response, messages_in(loads(frame))))
+        spoiled = self._faults.spoil(dig(self._message, "method"), frame) if has_response else None
         if spoiled:
             self._watch.fault(spoiled.fault, spoiled.frames)
             await trio.sleep(spoiled.delay)

@@ -21,11 +21,11 @@ from refserver.protocol.errors import Problem
 from refserver.protocol.observed import ObservedProblem
 
 W = TypeVar("W")
-# When it happened, the number of the watch, the name of its method or the class to make it of, and the arguments.
+# The time, the number of the watch, the method to call or class to create, and the arguments.
 _Step = tuple[float, int, Any, tuple[Any, ...]]
 
 _GATHER_SECONDS = 0.02
-# Past the first two, the checks are put off. Past the last, even recording has fallen behind, and the traffic waits.
+# Past the first two limits, checks are postponed. Past the last, traffic waits for the recorder.
 _MOST_LAG_SECONDS, _MOST_UNCHECKED_BYTES, _MOST_BYTES = 10, 64 * 2**20, 256 * 2**20
 
 
@@ -94,7 +94,7 @@ class RecorderProcess:
         self._thread.start()
 
     def watch(self, kind: type[W], *arguments: Any) -> W:
-        """A stand-in for `kind(recorder, *arguments)`. Its methods take no keywords, and return nothing."""
+        """A proxy for `kind(recorder, *arguments)`. Methods take no keywords and return None."""
         self._put((time.time(), number := next(self._numbers), kind, arguments))
         return cast(W, _StandIn(self._put, number))
 

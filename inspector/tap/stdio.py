@@ -1,4 +1,4 @@
-"""The stdio tap: stands where the server stood in a client's config, and passes all on unchanged.
+"""The stdio tap: replaces the server in a client's config, and passes all traffic on unchanged.
 
 Each of the three streams has a thread that copies it with blocking calls, as a pipe would.
 """
@@ -28,7 +28,7 @@ from refserver.protocol.framing import RawFrame
 from refserver.protocol.messages import is_response
 
 _READ_SIZE = 64 * 1024
-# Once a signal has ended the server: seconds for the client to read more of what is left, before the tap ends too.
+# After a signal ends the server: seconds that the tap waits for the client to read more output.
 _UNREAD_SECONDS = 1
 _TO_THE_GROUP, _TO_THE_SERVER = system.ENDING_SIGNALS + system.QUIT_SIGNALS, system.USER_SIGNALS
 
@@ -128,7 +128,7 @@ class _Tap:
     def _chunks(
         self, descriptor: int, on_quiet: Callable[[], None] = lambda: None
     ) -> Iterator[bytes]:
-        """Until the end. A child of the server's may hold a pipe open, so an empty one after the exit is an end too."""
+        """Read to the end. After the exit an empty pipe counts, since a child may hold it open."""
         while True:
             had_exited = self._process.returncode is not None
             if system.wait_until_ready(descriptor, QUIET_SECONDS):
@@ -180,7 +180,7 @@ class _Tap:
             self._conversation.request_about(message, "to-client") if is_response(message) else None
         )
         spoiled = (
-            self._faults.spoil(asked.method, data) if asked and not asked.is_answered else None
+            self._faults.spoil(asked.method, data) if asked and not asked.has_response else None
         )
         self._conversation.server_sent(message)
         if spoiled:

@@ -1,1 +1,1 @@
-"""No I/O: the one lenient reader of frames, and the one model of a conversation."""
+"""No I/O: a lenient reader of frames, and a model of a conversation."""

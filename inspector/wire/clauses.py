@@ -1,4 +1,7 @@
-"""The clause that decides for one revision. The tables cite a single one, and pages and levels differ by revision."""
+"""The clause that applies in a revision.
+
+The tables cite only one clause, but pages and levels differ by revision.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +10,7 @@ from refserver.protocol import revisions
 from refserver.protocol.errors import clause_url
 from refserver.protocol.observed import ALL_CLASSES
 
-# A clause of the modern revisions, and where the legacy ones say the same. The first that fits counts.
+# A modern clause, and its legacy equivalent. The first match is used.
 _MOVED = [
     ("basic/transports/stdio#shutdown", "basic/lifecycle#stdio"),
     ("basic/transports/stdio", "basic/transports#stdio"),

@@ -1,7 +1,7 @@
-"""The one model of a conversation: what each side has said of itself, and which requests are open.
+"""A model of a conversation: what each side has declared, and which requests are open.
 
-The client, the checks, the probe, replay and the tap all keep their state here. It judges nothing, and takes any
-message, however wrong.
+It holds the protocol state that several packages need. Each of them keeps further state of its
+own. It judges nothing, and accepts any message, however wrong.
 """
 
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ _KEPT_PARAMS = ("name", "cursor", "task", "taskId", "notifications")
 
 @dataclass(eq=False, slots=True)
 class Request:
-    """A request of either side's. Most of its params are not kept, since they may be large."""
+    """A request from either side. Most of its params are not kept, since they may be large."""
 
     id: Any
     method: str
@@ -32,23 +32,24 @@ class Request:
     # None where the traffic has not shown which revision or capabilities are in force.
     revision: str | None = None
     capabilities: Json | None = None
-    is_answered: bool = False
+    has_response: bool = False
     has_result: bool = False
     is_cancelled: bool = False
     became_task: bool = False
     # Those of its params that later messages are judged by, and its log level.
     about: Json = field(default_factory=dict)
-    # When it was sent or last showed life, its latest progress, and whether it has been acknowledged as a subscription.
-    last_heard: float = 0
+    # The time of its latest activity, its latest progress, and whether it has been acknowledged
+    # as a subscription.
+    last_active: float = 0
     progress: float | None = None
     is_acknowledged: bool = False
-    # For the checks: the class of what was wrong with it, and whether that leaves the server owing no answer.
+    # For the checks: the class of its fault, and whether the server may therefore not respond.
     fault: str | None = None
     is_excused: bool = False
 
     @property
-    def is_owed_an_answer(self) -> bool:
-        return not (self.is_answered or self.is_cancelled or self.is_excused)
+    def is_owed_a_response(self) -> bool:
+        return not (self.has_response or self.is_cancelled or self.is_excused)
 
 
 @dataclass
@@ -63,14 +64,14 @@ class ServerFacts:
 
 @dataclass
 class Conversation:
-    """A stdio process, a session, or one stateless request: the scope in which ids mean something."""
+    """The scope of request ids: a stdio process, a session, or one stateless request."""
 
     server: ServerFacts = field(default_factory=ServerFacts)
     session_id: str | None = None
     # The revision that `initialize` settled, and that of the latest request.
     revision: str | None = None
     latest_revision: str | None = None
-    # The one that `initialize` asked for, which stands in until it is answered.
+    # The one that `initialize` asked for, which is used until its response arrives.
     offered_revision: str | None = None
     # From `initialize`, or else from the latest envelope.
     client_info: Any = None
@@ -79,7 +80,7 @@ class Conversation:
     session_capabilities: Json | None = None
     requests: Recent[str, Request] = field(default_factory=Recent)
     by_token: Recent[str, Request] = field(default_factory=Recent)
-    # The server's requests that have no reply yet.
+    # The server's requests that have no response yet.
     questions: Recent[str, Request] = field(default_factory=Recent)
 
     def route_of(self, value: Any, sent: Mapping[str, str] | None = None) -> Route:
@@ -98,7 +99,7 @@ class Conversation:
     def client_sent(
         self, message: Json, exchange: int = 0, sent: Mapping[str, str] | None = None
     ) -> Request | None:
-        """Returns the new request, if the message has an id and is no reply."""
+        """Returns the new request, if the message has an id and is not a response."""
         if is_response(message):
             self.questions.pop(id_key(message.get("id")), None)
         elif "id" in message:
@@ -117,7 +118,7 @@ class Conversation:
         elif request := self.request_about(message, "to-client"):
             if "method" not in message:
                 result = message.get("result")
-                request.is_answered, request.has_result = True, "result" in message
+                request.has_response, request.has_result = True, "result" in message
                 request.became_task = (
                     dig(result, "task", "taskId") is not None or dig(result, "resultType") == "task"
                 )
@@ -126,7 +127,7 @@ class Conversation:
                 request.is_cancelled = True
 
     def request_about(self, message: Json, direction: str) -> Request | None:
-        """The earlier request that a message answers, cancels or reports on."""
+        """The earlier request that a message responds to, cancels or reports on."""
         if "method" not in message:
             return (self.questions if direction == "to-server" else self.requests).get(
                 id_key(message.get("id"))
@@ -141,7 +142,7 @@ class Conversation:
         return None if subscription is None else self.requests.get(id_key(subscription))
 
     def introduce(self, message: Json) -> None:
-        """Take in what a request says of its client."""
+        """Record what a request says about its client."""
         if envelope.CAPABILITIES in (meta := envelope.meta_of(message)):
             self.client_info, self.client_capabilities = (
                 meta.get(envelope.CLIENT_INFO),
@@ -159,7 +160,7 @@ class Conversation:
             self.offered_revision = revisions.negotiate(dig(message, "params", "protocolVersion"))
 
     def learn(self, method: str, result: Any, received: Headers | None = None) -> None:
-        """Take in what the result of a method, and the headers that came with it, say of the server."""
+        """Record what a result and its HTTP headers say about the server."""
         if not isinstance(result, dict):
             return
         if method == "initialize":
@@ -171,10 +172,10 @@ class Conversation:
             )
             for (
                 request
-            ) in self.requests.values():  # those that were sent without waiting for this answer
+            ) in self.requests.values():  # those that were sent without waiting for this response
                 if (
                     request.revision == self.offered_revision
-                    and not request.is_answered
+                    and not request.has_response
                     and not self.revision
                 ):
                     request.revision = chosen

@@ -15,7 +15,8 @@ def differences(
 ) -> Iterator[tuple[str, str, str]]:
     """Each path at which they differ, with both values in short. What is `ignored` is not compared.
 
-    That is a key at any depth, or a path such as `result.content[*].text`, where * stands for any key or index.
+    It holds keys, which match at any depth, and paths such as `result.content[*].text`, where *
+    stands for any key or index.
     """
     if any(_is_at(path.removeprefix("."), each) for each in ignored):
         return

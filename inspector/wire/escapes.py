@@ -1,7 +1,7 @@
 r"""Any bytes as text, for the composer and for case files.
 
-`\xNN` is that byte. All else stands for itself in UTF-8, JSON's own escapes too, so `\\x41` is not an
-escape. To send a backslash and then `x41`, write `\x5cx41`.
+`\xNN` is that byte. All else stands for itself in UTF-8, JSON's own escapes too, so `\\x41` is
+not an escape. To send a backslash and then `x41`, write `\x5cx41`.
 """
 
 import re
@@ -28,7 +28,7 @@ def to_text(data: bytes, *, multiline: bool = True) -> str:
 
 
 def _guard_backslashes(match: re.Match[str]) -> str:
-    """An odd backslash would pair up with, or start, the escape that follows it."""
+    """An unpaired backslash would pair up with, or start, the escape that follows it."""
     return match[1][:-1] + "\\x5c" if len(match[1]) % 2 and match[2] else match[1]
 
 

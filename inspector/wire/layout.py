@@ -1,4 +1,4 @@
-"""JSON as it is edited, and as it is then sent. Only white space changes, so a wrong frame stays as wrong."""
+"""Formats JSON for editing and for sending. Only white space changes, so faults are kept."""
 
 import json
 import re

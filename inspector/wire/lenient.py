@@ -45,7 +45,7 @@ def is_too_dense(data: bytes) -> bool:
 
 
 def dumps(value: Any, *, indent: int | None = None) -> bytes:
-    """The way back: stray bytes go out as they came, and other unpaired surrogates as escapes."""
+    """Encode a value. Invalid bytes are restored, and other unpaired surrogates are escaped."""
     text = json.dumps(
         value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":")
     )
@@ -95,7 +95,7 @@ def pieces(source: str) -> Iterator[tuple[int, str]]:
 
 
 def text_of(token: str) -> str:
-    """What a token stands for: a string without its quotes and escapes, as far as they can be read."""
+    """A token's value. For a string, quotes and readable escapes are removed."""
     if "\\" in token:
         with suppress(ValueError):
             return str(json.loads(token, strict=False))
@@ -138,7 +138,7 @@ def _key_pattern(keys: frozenset[str]) -> re.Pattern[str]:
 def replace_members(
     source: str, keys: frozenset[str], change: Callable[[str], str], *, top_level: bool = False
 ) -> str:
-    """Pass the source of these keys' values through `change`, and leave every other character as it is."""
+    """Pass the source of these keys' values through `change`, and change nothing else."""
     kept, position, depth = [], 0, 0
     while key := _key_pattern(keys).search(source, position):
         end, inside = len(source), 0
@@ -163,7 +163,7 @@ def replace_members(
 
 
 def read_json_with_comments(text: str) -> Any:
-    """For files that people edit, which may have comments and trailing commas. This alone raises: ValueError."""
+    """Read a hand-edited file, with comments and trailing commas. May raise ValueError."""
     import pyjson5
 
     try:

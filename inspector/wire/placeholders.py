@@ -16,7 +16,9 @@ def names_in(text: str) -> list[str]:
 def check(text: str, known: Container[str]) -> None:
     for found in _PLACEHOLDER.finditer(text):
         if not (_is_repeat(found) if found[2] else found[1] in known):
-            raise ValueError(f"{found[0]} is no placeholder, or makes more than {_LARGEST} bytes")
+            raise ValueError(
+                f"{found[0]} is not a placeholder, or expands to more than {_LARGEST} bytes"
+            )
 
 
 def fill_exactly(text: str, values: Mapping[str, bytes]) -> bytes:

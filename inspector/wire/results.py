@@ -1,4 +1,4 @@
-"""A result or a notification as a person would read it. The text is the server's, and not yet safe to show."""
+"""A result or a notification as readable text. The text is not yet safe for a terminal."""
 
 from typing import Any
 

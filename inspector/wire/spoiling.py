@@ -1,4 +1,4 @@
-"""The one way to spoil an answer: frames written around its parts. The tap and the client cases share it."""
+"""Builds faulty frames from the parts of a response, for the tap and the client cases."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ PARTS = ("$", "answer", "members", "half", "id", "result", "retyped")
 
 @dataclass
 class Spoiled:
-    """What to send in an answer's place, when, and whether the stream ends there."""
+    """What to send instead of a response, when, and whether the stream then ends."""
 
     fault: str
     frames: list[bytes]
@@ -21,9 +21,9 @@ class Spoiled:
     is_cut: bool = False
 
 
-def parts_of(answer: bytes) -> dict[str, bytes]:
-    """Each keeps the answer's own bytes."""
-    text, found = answer.decode(errors="surrogateescape"), {}
+def parts_of(response: bytes) -> dict[str, bytes]:
+    """Each part keeps the response's exact bytes."""
+    text, found = response.decode(errors="surrogateescape"), {}
 
     def keep(key: str, source: str) -> str:
         found[key] = source
@@ -37,17 +37,19 @@ def parts_of(answer: bytes) -> dict[str, bytes]:
     )
     return {
         "$": b"$",
-        "answer": answer,
-        "members": answer.strip()[1:-1],
-        "half": answer[: len(answer) // 2],
+        "answer": response,
+        "members": response.strip()[1:-1],
+        "half": response[: len(response) // 2],
         "id": as_sent(found.get("id", "null")),
         "result": as_sent(found.get("result", "{}")[1:-1]),
         "retyped": as_sent(retyped),
     }
 
 
-def spoil(templates: list[str], answer: bytes, more: dict[str, bytes] | None = None) -> list[bytes]:
-    values = {**parts_of(answer), **(more or {})}
+def spoil(
+    templates: list[str], response: bytes, more: dict[str, bytes] | None = None
+) -> list[bytes]:
+    values = {**parts_of(response), **(more or {})}
     return [placeholders.fill_exactly(template, values) for template in templates]
 
 

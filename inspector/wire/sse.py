@@ -8,7 +8,7 @@ class SseEvent(NamedTuple):
     data: bytes
     name: str = "message"
     id: str | None = None
-    # The event as it came, for a proxy that passes some on and not others.
+    # The event as it was received, for a proxy that passes some on and not others.
     raw: bytes = b""
     retry_ms: int | None = None
 

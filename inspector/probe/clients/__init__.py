@@ -1,1 +1,1 @@
-"""The probe for clients: an odd server for each case, and a verdict on what the client then does."""
+"""The probe for clients: a scripted server for each case, and a verdict on the client."""

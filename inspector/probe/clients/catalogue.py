@@ -1,4 +1,4 @@
-"""Cases for clients, as data. The built-in ones are in cases/, and docs/probe.md describes the format."""
+"""Client cases as data. The built-in ones are in cases/. docs/probe.md describes the format."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -11,7 +11,7 @@ from inspector.probe import case_files
 from inspector.wire import placeholders, spoiling
 from refserver.protocol.revisions import Era
 
-# Beside the parts of the answer.
+# In addition to the parts of the response.
 PLACEHOLDERS = (*spoiling.PARTS, "complete", "cached", "block", "tool", "token")
 
 
@@ -42,7 +42,7 @@ class ClientCase(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_
         return [self.send] if isinstance(self.send, str) else self.send
 
 
-PLAIN = ClientCase(name="plain", about="Nothing is odd.", on="")
+PLAIN = ClientCase(name="plain", about="An ordinary session.", on="")
 
 
 @cache
@@ -58,6 +58,6 @@ def _check(case: ClientCase) -> None:
     for template in (*case.frames, case.stream, case.resumed):
         placeholders.check(template or "", PLACEHOLDERS)
     if not "".join([*case.headers, *(value or "" for value in case.headers.values())]).isascii():
-        raise ValueError("headers are ASCII")
+        raise ValueError("headers must be ASCII")
     if (case.stream is not None or case.resumed) and "stdio" in case.transports:
         raise ValueError('stream and resumed need transports = ["http"]')

@@ -1,4 +1,4 @@
-"""Running the driver once against a stage, and saying what happened without judging it."""
+"""Runs the driver once against a scripted server, and records what happens."""
 
 import subprocess
 import sys
@@ -22,7 +22,7 @@ from refserver.protocol.text import shorten, visible
 from refserver.transports.http.hypercorn_fixes import HttpServer
 
 _LONGEST_LINE, _MOST_OUTPUT = 2**26, 2**27
-# Seconds for a driver that has had its second answer to close down.
+# Seconds for a driver that has had its second response to exit.
 _TO_EXIT = 6
 
 
@@ -57,7 +57,7 @@ class Driver:
     async def run(
         self, stage: Stage, recorder: TrafficRecorder, label: str, is_busy: Callable[[bool], None]
     ) -> Run:
-        """`is_busy` hears False once the driver is only being waited for."""
+        """`is_busy` is called with False once the driver is only being waited for."""
         listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
         port = listeners[0].socket.getsockname()[1]
 

@@ -1,4 +1,4 @@
-"""The stdio server that a driver starts. It copies bytes to and from the probe's port, so it starts at once."""
+"""The stdio server that a driver starts. It only copies bytes to and from the probe's port."""
 
 import os
 import socket

@@ -44,7 +44,7 @@ class ClientProbe:
         self._plain: dict[Era, Run] = {}
         self._done: dict[int, Finding] = {}
         self._numbers = TrafficRecorder(None).numbers
-        # What the checks have found in the client's own frames, by era and class, with the case that showed it.
+        # Findings in the client's own frames, by era and class, each with its case.
         self._sent_wrongly: defaultdict[tuple[Era, str], list[tuple[str, Classification]]] = (
             defaultdict(list)
         )
@@ -74,7 +74,7 @@ class ClientProbe:
         faults = {era: _fault_in_plain(self._plain[era]) for era in wanted}
         self.eras = {era: _revision_of(self._plain[era], era) for era in wanted if not faults[era]}
         if not self.eras:
-            era = max(reversed(wanted), key=lambda each: len(self._plain[each].stage.heard))
+            era = max(reversed(wanted), key=lambda each: len(self._plain[each].stage.received))
             said = self._plain[era].stderr
             raise Unreachable(
                 f"the driver fails a plain {era} session: {faults[era]}"
@@ -111,13 +111,13 @@ class ClientProbe:
             return finding_of(case, revision, self.driver.transport, "skipped", why)
 
         if era not in self.eras:
-            return skipped(f"the client does not speak the {era} era")
+            return skipped(f"the client does not support the {era} era")
         if revision > self.eras[era]:
-            return skipped(f"the client does not speak {revision}")
+            return skipped(f"the client does not support {revision}")
         if lacking := [need for need in case.needs if not _has(self._plain[era], need)]:
             return skipped(f"the client does not {_NEEDS.get(lacking[0], f'declare {lacking[0]}')}")
         run = self._plain[era] if case is PLAIN else await self._run(case, era)
-        if case is not PLAIN and run.stage.odd_at is None and not run.floods:
+        if case is not PLAIN and run.stage.scripted_at is None and not run.floods:
             return skipped(
                 f"the client did not send {case.on}" + (f" in {revision}" if case.revisions else "")
             )
@@ -127,12 +127,12 @@ class ClientProbe:
             and run.status is not None
             and run.status >= 0
         ):
-            return skipped(f"the client does not speak {revision}")
+            return skipped(f"the client does not support {revision}")
         return judge(run, self._plain[era], revision, self.driver.transport)
 
     async def _run(self, case: ClientCase, era: Era) -> Run:
         def note(frame: Frame, finding: Classification) -> None:
-            # After a broken handshake the two sides cannot agree on what is due.
+            # After a broken handshake the two sides cannot agree on what to expect.
             if finding.party == "client" and (
                 case.family == "unusual" or case.on.startswith("tools/")
             ):
@@ -162,7 +162,7 @@ def _eras_of(case: ClientCase) -> list[Era] | None:
 
 
 def _fault_in_plain(run: Run) -> str:
-    methods = [each.get("method") for each in run.stage.heard]
+    methods = [each.get("method") for each in run.stage.received]
     ending = (
         "it floods"
         if run.floods
@@ -186,7 +186,8 @@ def _fault_in_plain(run: Run) -> str:
 def _opening(run: Run) -> object:
     """The params that say who the client is."""
     return next(
-        (each.get("params") for each in run.stage.heard if each.get("method") == "initialize"), None
+        (each.get("params") for each in run.stage.received if each.get("method") == "initialize"),
+        None,
     )
 
 
@@ -201,8 +202,8 @@ def _revision_of(run: Run, era: Era) -> str:
 def _has(run: Run, need: str) -> bool:
     meta = envelope.meta_of(run.stage.called("first") or {})
     shown = {
-        "discover": any(each.get("method") == "server/discover" for each in run.stage.heard),
-        "paging": any(dig(each, "params", "cursor") for each in run.stage.heard),
+        "discover": any(each.get("method") == "server/discover" for each in run.stage.received),
+        "paging": any(dig(each, "params", "cursor") for each in run.stage.received),
         "progress": "progressToken" in meta,
     }
     declared = meta.get(envelope.CAPABILITIES) or dig(_opening(run), "capabilities")

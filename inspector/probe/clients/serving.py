@@ -1,4 +1,4 @@
-"""Putting a stage on the wire, on stdio or over HTTP, and into the capture."""
+"""Serves the scripted server on stdio or over HTTP, and records its traffic."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import trio
 
 from inspector.capture.recorder import HttpWatch, StdioWatch, TrafficRecorder
-from inspector.probe.clients.stage import Reply, Stage, refusal
+from inspector.probe.clients.stage import Response, Stage, refusal
 from inspector.wire.lenient import is_request, loads, messages_in
 from inspector.wire.requests import override
 from refserver.protocol import headers
@@ -20,8 +20,8 @@ from refserver.transports.http.guard import Guard
 from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnection
 
 _LARGEST_REQUEST = 2**20
-# Seconds: before the last of several frames, between the pieces of one, and for the reply to a request.
-_BEFORE_THE_LAST, _BETWEEN_PIECES, _FOR_A_REPLY = 0.3, 0.002, 1.5
+# Seconds: before the last of several frames, between the pieces of one, and for a response.
+_BEFORE_THE_LAST, _BETWEEN_PIECES, _FOR_A_RESPONSE = 0.3, 0.002, 1.5
 
 _Write = Callable[[bytes], Awaitable[None]]
 
@@ -32,15 +32,15 @@ class _Input(Protocol):
 
 async def _deliver(
     stage: Stage,
-    reply: Reply,
+    response: Response,
     write: _Write,
     framed: Callable[[bytes], bytes],
     sent: Callable[[bytes], None],
 ) -> None:
-    """The pause before the last frame shows a client that takes an earlier one for its answer."""
-    case = reply.case
-    for index, frame in enumerate(reply.frames, 1):
-        is_last = index == len(reply.frames)
+    """The pause before the last frame shows a client that takes an earlier one for its response."""
+    case = response.case
+    for index, frame in enumerate(response.frames, 1):
+        is_last = index == len(response.frames)
         if case and is_last and index > 1:
             await trio.sleep(_BEFORE_THE_LAST)
         data = (
@@ -59,16 +59,16 @@ async def _deliver(
         for question in filter(
             is_request, messages_in(loads(frame)) if len(frame) < 10_000 else ()
         ):
-            with trio.move_on_after(_FOR_A_REPLY):
-                while not stage.has_reply_to(question):
+            with trio.move_on_after(_FOR_A_RESPONSE):
+                while not stage.has_response_to(question):
                     await stage.changed.park()
     if case:
         stage.delivered()
 
 
-def _injected(reply: Reply) -> str | None:
-    """The checks leave a broken answer alone, and judge an unusual one like any other."""
-    return reply.case.name if reply.case and reply.case.family == "broken" else None
+def _injected(response: Response) -> str | None:
+    """The checks skip a broken response, and judge an unusual one like any other."""
+    return response.case.name if response.case and response.case.family == "broken" else None
 
 
 async def serve_stdio(
@@ -82,19 +82,19 @@ async def serve_stdio(
     )
     watch.case = label
 
-    async def answer(reply: Reply) -> None:
-        if fault := _injected(reply):
-            watch.from_server(RawFrame(b"", 0), fault, reply.frames)
+    async def send_response(response: Response) -> None:
+        if fault := _injected(response):
+            watch.from_server(RawFrame(b"", 0), fault, response.frames)
         async with writing:
             with suppress(trio.BrokenResourceError, OSError):
                 await _deliver(
                     stage,
-                    reply,
+                    response,
                     write,
                     lambda frame: frame + b"\n",
                     lambda frame: None if fault else watch.from_server(RawFrame.of(frame)),
                 )
-        if reply.case and reply.case.then != "goes on":
+        if response.case and response.case.then != "goes on":
             nursery.cancel_scope.cancel()
 
     async with trio.open_nursery() as nursery:
@@ -105,8 +105,8 @@ async def serve_stdio(
                     each for line in splitter.feed(chunk) for each in messages_in(loads(line.data))
                 ):
                     stage.note(message)
-                    if not stage.is_flooded and (reply := stage.reply_to(message)):
-                        nursery.start_soon(answer, reply)
+                    if not stage.is_flooded and (response := stage.respond_to(message)):
+                        nursery.start_soon(send_response, response)
         nursery.cancel_scope.cancel()
 
 
@@ -118,9 +118,9 @@ class HttpStage:
         self._resumed: bytes | None = None
 
     def connection_failed(
-        self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None
+        self, connection: TcpConnection, problem: Problem, data: bytes, status: int | None
     ) -> None:
-        self._recorder.unreadable_http(connection.name, problem, came)
+        self._recorder.unreadable_http(connection.name, problem, data)
 
     async def serve(
         self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
@@ -141,7 +141,7 @@ class HttpStage:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_cancel_when_closed, request, nursery.cancel_scope)
             try:
-                ending = await self._respond(request, self._reply_to(request), watch)
+                ending = await self._respond(request, self._response_for(request), watch)
             finally:
                 watch.end(ending)
             if ending == "cut":
@@ -152,38 +152,42 @@ class HttpStage:
                 await request.end()
         return None
 
-    def _reply_to(self, request: HttpRequest) -> Reply:
+    def _response_for(self, request: HttpRequest) -> Response:
         [message, *_] = messages_in(loads(request.body.data)) or [{}]
         self._stage.note(message, request.headers)
         if request.path != "/mcp":
-            return Reply([], 404)
+            return Response([], 404)
         if (session := request.headers.get(headers.SESSION)) in self._ended_sessions:
             return refusal("session-unknown", message, 404)
         if request.method == "GET" and self._resumed and "last-event-id" in request.headers:
-            return Reply([], stream=self._resumed)
+            return Response([], stream=self._resumed)
         if request.method != "POST":
-            return Reply([], 200 if request.method == "DELETE" else 405)
-        reply = self._stage.reply_to(message) or Reply([], 202)
-        self._resumed = reply.resumed or self._resumed
-        if reply.case and reply.status == 404 and session:
+            return Response([], 200 if request.method == "DELETE" else 405)
+        response = self._stage.respond_to(message) or Response([], 202)
+        self._resumed = response.resumed or self._resumed
+        if response.case and response.status == 404 and session:
             self._ended_sessions.add(session)
-        return reply
+        return response
 
-    async def _respond(self, request: HttpRequest, reply: Reply, watch: HttpWatch) -> str:
-        case, fault = reply.case, _injected(reply)
-        is_stream = reply.stream is not None or len(reply.frames) > 1 or reply.stays_open
-        head = [("Content-Type", SSE if is_stream else JSON)] if is_stream or reply.frames else []
-        head += [("Mcp-Session-Id", secrets.token_hex(8))] if reply.opens_session else []
+    async def _respond(self, request: HttpRequest, response: Response, watch: HttpWatch) -> str:
+        case, fault = response.case, _injected(response)
+        is_stream = response.stream is not None or len(response.frames) > 1 or response.stays_open
+        head = (
+            [("Content-Type", SSE if is_stream else JSON)] if is_stream or response.frames else []
+        )
+        head += [("Mcp-Session-Id", secrets.token_hex(8))] if response.opens_session else []
         head = override(
             head, {name: value or None for name, value in case.headers.items()} if case else {}
         )
-        if reply.stream is not None:
-            reply.frames = [reply.stream]
+        if response.stream is not None:
+            response.frames = [response.stream]
         if fault:
-            watch.fault(fault, reply.frames, reply.status)
+            watch.fault(fault, response.frames, response.status)
         else:
-            watch.head(reply.status, head)
-        framed = (lambda frame: sse_event(frame)) if is_stream and reply.stream is None else bytes
+            watch.head(response.status, head)
+        framed = (
+            (lambda frame: sse_event(frame)) if is_stream and response.stream is None else bytes
+        )
 
         async def write(data: bytes) -> None:
             await request.write(data)
@@ -193,9 +197,9 @@ class HttpStage:
             if not fault:
                 (watch.stream if is_stream else watch.body)(framed(frame))
 
-        await request.start(reply.status, head)
-        await _deliver(self._stage, reply, write, framed, sent)
-        if reply.stays_open:
+        await request.start(response.status, head)
+        await _deliver(self._stage, response, write, framed, sent)
+        if response.stays_open:
             await trio.sleep_forever()
         return "cut" if case and case.then != "goes on" else "complete"
 

@@ -1,4 +1,4 @@
-"""A plain echo server that is odd once, as its case says, and notes what the client does. It has no I/O."""
+"""An echo server that sends one scripted response, and records the client's messages. No I/O."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,10 +30,10 @@ _MOST_MESSAGES = 500
 
 
 @dataclass
-class Reply:
+class Response:
     frames: list[bytes]
     status: int = 200
-    # The case, if this is its odd answer; and the bodies that it spells out.
+    # The case, if this is its scripted response; and the bodies that it spells out.
     case: ClientCase | None = None
     stream: bytes | None = None
     resumed: bytes | None = None
@@ -43,24 +43,25 @@ class Reply:
 
 @dataclass
 class Stage:
-    """If it `repeats`, it is odd for each such request, but for the text `second`."""
+    """With `repeats`, every matching request gets the script, unless its text is `second`."""
 
     case: ClientCase
     eras: tuple[Era, ...]
     repeats: bool = False
-    # The client's messages, each with any HTTP "headers", and how many had come when the odd answer began.
-    heard: list[Json] = field(default_factory=list)
-    odd_at: int | None = None
+    # The client's messages, each with any HTTP "headers", and how many had arrived when the
+    # scripted response began.
+    received: list[Json] = field(default_factory=list)
+    scripted_at: int | None = None
     # Its bytes, in short; and whether all of them have gone out.
     sent: bytes = b""
     is_delivered: bool = False
-    # The second call came while the answer to the first was still to come.
+    # The second call arrived before the response to the first was sent.
     was_early: bool = False
     changed: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
 
     @property
     def is_flooded(self) -> bool:
-        return len(self.heard) > _MOST_MESSAGES and not self.repeats
+        return len(self.received) > _MOST_MESSAGES and not self.repeats
 
     def called(self, text: str) -> Json | None:
         return next(iter(self._calls(text)), None)
@@ -69,19 +70,21 @@ class Stage:
         return len(self._calls(text))
 
     def _calls(self, text: str) -> list[Json]:
-        calls = (each for each in self.heard if each.get("method") == "tools/call")
+        calls = (each for each in self.received if each.get("method") == "tools/call")
         return [each for each in calls if dig(each, "params", "arguments", "text") == text]
 
-    def has_reply_to(self, question: Json) -> bool:
+    def has_response_to(self, question: Json) -> bool:
         return any(
             is_response(each) and id_key(each.get("id")) == id_key(question["id"])
-            for each in self.heard
+            for each in self.received
         )
 
     def note(self, message: Json, headers: dict[str, str] | None = None) -> None:
-        self.heard = [*self.heard[-_MOST_MESSAGES:], {**message, "headers": headers or {}}]
+        self.received = [*self.received[-_MOST_MESSAGES:], {**message, "headers": headers or {}}]
         self.was_early |= (
-            self.odd_at is not None and not self.is_delivered and self.called("second") is not None
+            self.scripted_at is not None
+            and not self.is_delivered
+            and self.called("second") is not None
         )
         self.changed.unpark_all()
 
@@ -89,14 +92,14 @@ class Stage:
         self.is_delivered = True
         self.changed.unpark_all()
 
-    def reply_to(self, message: Json) -> Reply | None:
+    def respond_to(self, message: Json) -> Response | None:
         if not is_request(message):
             return None
         plain, params = self._plain(message), message.get("params")
         is_later = any(
             dig(params, key) is not None for key in ("cursor", "requestState", "inputResponses")
         )
-        is_due = message["method"] == self.case.on and (self.repeats or self.odd_at is None)
+        is_due = message["method"] == self.case.on and (self.repeats or self.scripted_at is None)
         is_served = plain.status == 200 or self.case.on == "server/discover"
         if not is_due or not is_served or is_later or dig(params, "arguments", "text") == "second":
             return plain
@@ -111,13 +114,13 @@ class Stage:
         *frames, stream, resumed = spoiling.spoil(
             [*case.frames, case.stream or "", case.resumed or ""], plain.frames[0], more
         )
-        self.odd_at, self.sent = len(self.heard), (stream or b"\n".join(frames))[:2000]
+        self.scripted_at, self.sent = len(self.received), (stream or b"\n".join(frames))[:2000]
         body = None if case.stream is None else stream
-        return Reply(
+        return Response(
             frames, case.status or plain.status, case, body, resumed or None, plain.opens_session
         )
 
-    def _plain(self, message: Json) -> Reply:
+    def _plain(self, message: Json) -> Response:
         method, params = str(message["method"]), message.get("params")
         era: Era = "modern" if envelope.is_in(message) else "legacy"
         if era not in self.eras and era == "modern":
@@ -164,7 +167,7 @@ class Stage:
                 "method": "notifications/subscriptions/acknowledged",
                 "params": tagged,
             }
-            return Reply([dumps(acknowledged)], stays_open=True)
+            return Response([dumps(acknowledged)], stays_open=True)
         if method not in results:
             return refusal(
                 "method-not-found", message, ALL_CLASSES["method-not-found"].status_in(era) or 200
@@ -172,13 +175,13 @@ class Stage:
         result = (
             {"resultType": "complete", **results[method]} if era == "modern" else results[method]
         )
-        return Reply(
+        return Response(
             [dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})],
             opens_session=method == "initialize",
         )
 
 
-def refusal(class_name: str, request: Json, status: int, data: Json | None = None) -> Reply:
+def refusal(class_name: str, request: Json, status: int, data: Json | None = None) -> Response:
     code = ALL_CLASSES[class_name].code_in("modern") or 0
     error = {"code": code, "message": MESSAGES[code], **({"data": data} if data else {})}
-    return Reply([dumps({"jsonrpc": "2.0", "id": request.get("id"), "error": error})], status)
+    return Response([dumps({"jsonrpc": "2.0", "id": request.get("id"), "error": error})], status)

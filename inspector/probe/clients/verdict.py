@@ -1,4 +1,4 @@
-"""From what a client did to a symptom, and a fair verdict."""
+"""Turns a client's behaviour into a symptom and a verdict."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def judge(run: Run, plain: Run, revision: str, transport: str) -> Finding:
     finding = finding_of(case, revision, transport, verdict, why)
     if is_ruled:
         finding.level, finding.clause = case.level, clause_in(case.clause, revision)
-    finding.came = finding.symptom = symptom
+    finding.got = finding.symptom = symptom
     status = f"HTTP {case.status} " if case.status and transport == "http" else ""
     finding.facts = {
         "sent": status + shorten(to_text(run.stage.sent, multiline=False), 600),
@@ -62,15 +62,15 @@ def _symptom(run: Run, plain: Run, transport: str) -> tuple[str, str]:
     if run.status is not None and run.status < 0:
         return DIES, describe_exit(run.status)
     if stage.was_early and case.family == "unusual":
-        return MISREADS, "it made the second call before the first had its answer"
+        return MISREADS, "it made the second call before the first had its response"
     if not stage.called("second"):
         if run.status is None:
-            return STALLS, "it neither went on nor exited"
+            return STALLS, "it neither continued nor exited"
         if (
             case.then != "goes on" and transport == "stdio"
         ):  # its server is gone, so it cannot go on
             return (
-                (MISREADS, "it gave a result that never came")
+                (MISREADS, "it printed a result that the server never sent")
                 if first in ("right", "wrong")
                 else (RECOVERS, "")
             )
@@ -83,10 +83,11 @@ def _symptom(run: Run, plain: Run, transport: str) -> tuple[str, str]:
     if first == "wrong" or second == "wrong":
         return (
             MISREADS,
-            f"the {'first' if first == 'wrong' else 'second'} call gave what the server had not answered",
+            f"the {'first' if first == 'wrong' else 'second'} call returned something "
+            "that the server did not send",
         )
     if second == "failure":
-        return GIVES_UP, "the second call failed, though it had a plain answer"
+        return GIVES_UP, "the second call failed, although its response was ordinary"
     if run.status:
         return (
             (RECOVERS, "")
@@ -94,8 +95,8 @@ def _symptom(run: Run, plain: Run, transport: str) -> tuple[str, str]:
             else (GIVES_UP, f"after its second call {describe_exit(run.status)}")
         )
     if first == "failure" and case.family == "unusual" and case.expect == "result":
-        return MISREADS, "it took a valid answer for a failure"
-    return RECOVERS, {"right": "it took the answer", "failure": "it failed the call"}.get(
+        return MISREADS, "it treated a valid response as a failure"
+    return RECOVERS, {"right": "it accepted the response", "failure": "it failed the call"}.get(
         str(first), ""
     )
 
@@ -126,12 +127,12 @@ def _verdict(run: Run, plain: Run, symptom: str) -> tuple[Verdict, bool]:
         )
         is_as_expected |= (
             first == "right" and run.stage.times_called("first") > 1
-        )  # a retry gets the plain answer
+        )  # a retry gets the plain response
         if (
             case.on != "tools/call"
-        ):  # the calls were plain, so going on means that it took the odd answer
+        ):  # the calls were plain, so going on means that it accepted the scripted response
             is_as_expected = case.expect != "failure"
-        # A clause on a broken answer can only ask that it be refused.
+        # A clause on a broken response can only ask that it be refused.
         is_ruled = not is_as_expected and case.expect == "failure" and not case.follows
         return "passes" if is_as_expected else BY_LEVEL.get(
             case.level, "differs"
@@ -152,8 +153,8 @@ def _verdict(run: Run, plain: Run, symptom: str) -> tuple[Verdict, bool]:
 
 
 def _missing(run: Run) -> str:
-    """The message that was due from the client, if it never came."""
-    due, later = run.stage.case.follows, run.stage.heard[run.stage.odd_at or 0 :]
+    """Describes the message that the client should have sent, if it is missing."""
+    due, later = run.stage.case.follows, run.stage.received[run.stage.scripted_at or 0 :]
 
     def has(message: Any, path: str, value: Any) -> bool:
         found = dig(message, *path.split("."))
@@ -168,4 +169,5 @@ def _missing(run: Run) -> str:
         all(has(message, path, value) for path, value in due.items()) for message in later
     ):
         return ""
-    return f"it sent no message with {', '.join(f'{path}={dumps(value).decode()}' for path, value in due.items())}"
+    fields = [f"{path}={dumps(value).decode()}" for path, value in due.items()]
+    return f"it sent no message with {', '.join(fields)}"

@@ -189,8 +189,8 @@ CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
     [
         (CASE.replace("1", "2"), "newer"),
         (CASE + "snd = 1", "unknown field `snd`"),
-        (CASE.replace("nothing", "sucess"), "'sucess' is not an answer"),
-        (CASE.replace("{}", "${nope}"), "${nope} is no placeholder"),
+        (CASE.replace("nothing", "sucess"), "'sucess' is not a response"),
+        (CASE.replace("{}", "${nope}"), "${nope} is not a placeholder"),
         (CASE.replace('"x"', '"id-zero"'), "already taken"),
         (CASE + 'level = "MUST"', "needs its clause"),
         (CASE + "= =", "line 6"),
