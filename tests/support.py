@@ -134,7 +134,10 @@ def listening(*command, **options):
         yield process
     finally:
         process.terminate()
-        process.wait(TIMEOUT)
+        try:
+            process.wait(TIMEOUT)
+        finally:
+            process.kill()
 
 
 def http_process(*arguments, **options):

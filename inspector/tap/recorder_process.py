@@ -29,7 +29,7 @@ _GATHER_SECONDS = 0.02
 _MOST_LAG_SECONDS, _MOST_UNCHECKED_BYTES, _MOST_BYTES = 10, 64 * 2**20, 256 * 2**20
 
 
-def _pickle_problem(problem: Problem) -> tuple[type[Problem], tuple[str, str]]:
+def _pickle_problem(problem: Problem) -> tuple[Any, tuple[str, str]]:
     return type(problem), (problem.error_class.name, problem.detail)
 
 
@@ -134,11 +134,13 @@ class RecorderProcess:
         os.waitpid(child, 0)
 
     def _take_over(self, pipe: int) -> None:
-        with suppress(EOFError, pickle.UnpicklingError), open(pipe, "rb") as file:
-            while True:
-                for step in pickle.load(file):
-                    self._backlog.put(step)
-        self._backlog.put(None)
+        try:
+            with suppress(EOFError, pickle.UnpicklingError), open(pipe, "rb") as file:
+                while True:
+                    for step in pickle.load(file):
+                        self._backlog.put(step)
+        finally:
+            self._backlog.put(None)  # or the tap would wait for this process for ever
 
 
 def _record(backlog: _Backlog, capture: Capture) -> None:

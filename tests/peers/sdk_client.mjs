@@ -76,7 +76,13 @@ if (kind === "modern") {
   const logged = next("notifications/message", "LoggingMessageNotificationSchema");
   await call("test_logging_tool");
   assert.equal((await logged).params.level, "error");
-  await wire.terminateSession?.();
 }
+const { sessionId, protocolVersion } = wire;
 await client.close();
+if (sessionId && wire.terminateSession) {
+  // An open transport would reopen its GET stream when the session ends, so use a new one.
+  const closer = new wire.constructor(wire._url, { sessionId });
+  closer.setProtocolVersion(protocolVersion);
+  await closer.terminateSession();
+}
 console.log("done");

@@ -24,6 +24,7 @@ from tests.support import (
     classes_in,
     events_in,
     eventually,
+    forked,
     is_running,
     modern,
     run_cli,
@@ -31,14 +32,14 @@ from tests.support import (
 
 
 @contextmanager
-def tapping(code, *options, **streams):
+def tapping(code, *options, program=REFINSPECT, **streams):
     pipes = {
         "stdin": subprocess.PIPE,
         "stdout": subprocess.PIPE,
         "stderr": subprocess.PIPE,
         **streams,
     }
-    command = [*REFINSPECT, "tap", *map(str, options), "--", sys.executable, "-c", code]
+    command = [*program, "tap", *map(str, options), "--", sys.executable, "-S", "-c", code]
     with subprocess.Popen(command, cwd=ROOT, bufsize=0, **pipes) as tap:
         try:
             yield tap
@@ -47,7 +48,7 @@ def tapping(code, *options, **streams):
 
 
 # Writes a response with each of these numbers of content items, pausing after each, and exits.
-ANSWERS = """
+RESPONSES = """
 import os, sys, time
 for count, pause in {script}:
     items = b",".join([b'{{"type":"text","text":"item"}}'] * count)
@@ -72,17 +73,17 @@ pauses = st.sampled_from([0, 0, 0.001, 0.05])
 def test_output_equals_input_for_any_sizes_pacing_and_moment_of_exit(
     script, tail, read_size, last_pauses
 ):
-    code = ANSWERS.format(script=script, tail=tail)
-    due, came = subprocess.check_output([sys.executable, "-c", code]), bytearray()
-    with tapping(code) as tap:
+    code = RESPONSES.format(script=script, tail=tail)
+    due, got = subprocess.check_output([sys.executable, "-S", "-c", code]), bytearray()
+    with tapping(code, program=forked("inspector")) as tap:
         tap.stdin.write(
             b"".join(modern("tools/call", count, name="t") + b"\n" for count, _ in script)
         )
         while chunk := tap.stdout.read(read_size):
-            came += chunk
-            if (reads_left := (len(due) - len(came)) // read_size) < len(last_pauses):
+            got += chunk
+            if (reads_left := (len(due) - len(got)) // read_size) < len(last_pauses):
                 time.sleep(last_pauses[reads_left])
-        assert (came == due, tap.wait(TIMEOUT)) == (True, 0)
+        assert (got == due, tap.wait(TIMEOUT)) == (True, 0)
 
 
 def test_traffic_passes_while_the_checks_stand_still_and_the_capture_is_whole_in_the_end(tmp_path):
@@ -152,8 +153,8 @@ SENDERS = """
 import os, signal
 signal.pthread_sigmask(signal.SIG_BLOCK, {2, 15})
 print(flush=True)
-while (came := signal.sigwaitinfo({2, 15})).si_signo == 2:
-    print(came.si_pid, flush=True)
+while (got := signal.sigwaitinfo({2, 15})).si_signo == 2:
+    print(got.si_pid, flush=True)
 """
 
 

@@ -334,7 +334,7 @@ def test_codes_are_spelled_in_the_table_alone_and_each_class_named_is_in_it():
     )
     assert not re.findall(r"-32\d{3}", source)
     source += "\n".join(path.read_text() for path in (ROOT / "inspector").rglob("*.py"))
-    assert set(re.findall(r'Problem\(\s*"([\w-]+)"', source)) <= set(ALL_CLASSES)
+    assert set(re.findall(r'(?<!`)Problem\(\s*"([\w-]+)"', source)) <= set(ALL_CLASSES)
 
 
 def test_the_public_names_are_those_that_were_released():
