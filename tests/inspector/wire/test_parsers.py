@@ -80,7 +80,7 @@ def test_sse_fields():
 )
 def test_any_bytes_survive_the_composer_and_are_safe_to_show(data):
     assert (
-        Draft("", body_text(data)).outgoing(is_http=False).body
+        Draft("", body_text(data), is_compact=False).outgoing(is_http=False).body
         == to_bytes(to_text(data, multiline=False))
         == data
     )
