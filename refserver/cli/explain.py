@@ -2,8 +2,9 @@
 
 import difflib
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from refserver.cli.methods import MethodEntry, load_entries
 from refserver.protocol.errors import ByEra, ErrorClass, clause_url
 from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import quote
@@ -41,6 +42,24 @@ _LINE_WIDTH = 100
 _LABEL_WIDTH = 10
 
 
+def describe(query: str) -> str:
+    """Explain an error class, a JSON-RPC code, an HTTP status or a method.
+
+    Raises LookupError, with a suggestion, if the query is none of those.
+    """
+    classes = _classes_matching(query)
+    if classes:
+        return "\n\n".join(as_text(row) for row in classes)
+
+    entries = [entry for entry in load_entries() if entry.name == query]
+    if entries:
+        return "\n\n".join(_method_as_text(entry) for entry in entries)
+
+    methods = [entry.name for entry in load_entries()]
+    hint = _suggestion(query, [*ALL_CLASSES, *methods])
+    raise LookupError(f"{quote(query)} is not a known class, code, status or method; {hint}")
+
+
 def find(query: str) -> list[ErrorClass]:
     """The class with this name, or the classes with this JSON-RPC code or HTTP status."""
     found = _classes_matching(query)
@@ -66,7 +85,11 @@ def _unsigned_numbers(row: ErrorClass) -> list[str]:
     return [str(abs(number)) for number in codes + statuses if number]
 
 
-def _suggestion(query: str, names: Iterable[str]) -> str:
+def _suggestion(query: str, names: Collection[str]) -> str:
+    # A method is often typed without this prefix, which is too long for a fuzzy match.
+    if f"notifications/{query}" in names:
+        return f"did you mean notifications/{query}?"
+
     nearest = difflib.get_close_matches(query, names, n=1, cutoff=0.5)
     if nearest:
         return f"did you mean {nearest[0]}?"
@@ -112,6 +135,32 @@ def _by_era(value: ByEra) -> str:
     if isinstance(value, dict):
         return f"{value['legacy']} / {value['modern']}"
     return str(value or "-")
+
+
+def _method_as_text(entry: MethodEntry) -> str:
+    sender = "either side" if entry.sender == "either" else f"the {entry.sender}"
+
+    facts = {
+        "what": entry.summary,
+        "kind": f"{entry.kind}, sent by {sender}",
+        "revisions": ", ".join(entry.in_revisions()),
+        "extension": entry.extension,
+        "params": _field_lines(entry.params),
+        "result": _field_lines(entry.result) if entry.kind == "request" else "",
+        "legacy": entry.legacy,
+        "modern": entry.modern,
+        "clause": clause_url(entry.clause),
+        "classes": ", ".join(entry.classes),
+    }
+    return _labelled(entry.name, facts)
+
+
+def _field_lines(fields: dict[str, str]) -> str:
+    lines = []
+    for name, description in fields.items():
+        label = name.replace("?", " (optional)")
+        lines.append(f"{label}: {description}")
+    return "\n".join(lines) or "no fields of its own"
 
 
 def _labelled(title: str, facts: dict[str, str]) -> str:
