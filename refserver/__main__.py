@@ -1,9 +1,14 @@
+"""The entry point of the `refserver` command."""
+
 import gc
 from typing import NoReturn
 
 
 def main() -> NoReturn:
-    gc.disable()  # what the imports make is never freed, so spare the GC from scanning it
+    # Imports create many objects and little garbage, so collecting would only slow the start.
+    # `run_command` turns the collector on again.
+    gc.disable()
+
     from refserver.cli.command import refserver
     from refserver.cli.plumbing import run_command
 

@@ -1,8 +1,7 @@
-"""What `refserver` and `refinspect` share as commands."""
+"""Code shared by the `refserver` and `refinspect` commands."""
 
 import gc
 import io
-import itertools
 import os
 import sys
 import threading
@@ -12,12 +11,15 @@ from typing import NoReturn
 
 import click
 
-from refserver.events.capture import Capture, warn
+from refserver.events.capture import Capture, has_content, warn
 from refserver.events.masking import masker_for_this_process
 from refserver.protocol.text import visible
 
-# Set by a parent that holds this process's stdin open for as long as it lives.
+# A parent process sets this to say that it keeps this process's stdin open until it exits.
 LIFELINE_VARIABLE = "REFSERVER_LIFELINE"
+
+# The exit status that shells use for Ctrl-C.
+_INTERRUPTED = 130
 
 
 class Mistake(click.ClickException):
@@ -27,65 +29,86 @@ class Mistake(click.ClickException):
 
 
 def run_command(command: click.Command) -> NoReturn:
-    """A user's mistake gets one line, and no traceback."""
-    gc.freeze()
-    gc.set_threshold(
-        10_000
-    )  # collect less often: reference counting frees nearly all that a request allocates
-    gc.enable()  # `__main__` turned it off for the imports
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get cp1252
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    """Run the command and exit. A user's mistake is shown as one line, with no traceback."""
+    _start_garbage_collector()
+    _use_utf8_for_output()
+
     try:
-        sys.exit(command.main(prog_name=command.name, standalone_mode=False) or 0)
+        status = command.main(prog_name=command.name, standalone_mode=False)
+        sys.exit(status or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        message = masker_for_this_process().fields(" ".join(error.format_message().split()))
-        click.echo(f"{command.name}: {visible(message)}", err=True)
-        sys.exit(2)
+        one_line = " ".join(error.format_message().split())
+        masked = masker_for_this_process().fields(one_line)
+        click.echo(f"{command.name}: {visible(masked)}", err=True)
+        sys.exit(Mistake.exit_code)
     except click.Abort:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
     finally:
-        gc.freeze()  # or the exit would wait for a scan of every object
+        # Otherwise Python would scan every object for garbage before it exits.
+        gc.freeze()
+
+
+def _start_garbage_collector() -> None:
+    """`__main__` turned the collector off for the imports."""
+    # Never scan the objects that the imports created.
+    gc.freeze()
+    # Collect less often. Reference counting frees nearly everything that a request allocates.
+    gc.set_threshold(10_000)
+    gc.enable()
+
+
+def _use_utf8_for_output() -> None:
+    """On Windows, a pipe would otherwise use a legacy encoding such as cp1252."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def open_capture(
     source: str, path: Path | None, no_capture: bool, *, may_number: bool = False
 ) -> Capture | None:
-    """A client starts its stdio command again and again. With `may_number`, a name that is taken gets a number."""
+    """Open the capture that `--capture` and `--no-capture` ask for.
+
+    With `may_number`, a number is added to a file name that is already used. A stdio command needs
+    this, because a client starts it many times with the same arguments.
+    """
     if path and no_capture:
         raise Mistake("--capture and --no-capture exclude each other")
+    if no_capture:
+        return None
+
     try:
-        return (
-            None
-            if no_capture
-            else Capture(source, _free_name(path) if path and may_number else path)
-        )
+        if path and may_number:
+            path = _free_name(path)
+        return Capture(source, path)
     except OSError as error:
         raise Mistake(f"--capture: {error}") from None
 
 
 def _free_name(path: Path) -> Path:
-    names = (
-        path.with_stem(f"{path.stem}-{count}") if count > 1 else path
-        for count in itertools.count(1)
-    )
-    if (
-        free := next(name for name in names if not (name.is_file() and name.stat().st_size))
-    ) != path:
-        warn(f"{path} exists, so this capture is {free}")
-    return free
+    """The first of `name.jsonl`, `name-2.jsonl`, … that is missing or empty."""
+    candidate = path
+    number = 1
+    while has_content(candidate):
+        number += 1
+        candidate = path.with_stem(f"{path.stem}-{number}")
+
+    if candidate != path:
+        warn(f"{path} exists, so this capture is {candidate}")
+    return candidate
 
 
 def watch_parent(close: Callable[[], None]) -> None:
-    """Call `close` when the parent that set the lifeline is gone, even if it was killed."""
+    """If the parent set the lifeline, call `close` from a thread when it exits or is killed."""
 
-    def wait() -> None:
+    def wait_for_end_of_stdin() -> None:
         while os.read(0, 1024):
             pass
         close()
 
+    # Remove the variable, so that child processes do not inherit it.
     if os.environ.pop(LIFELINE_VARIABLE, None):
-        threading.Thread(target=wait, daemon=True).start()
+        threading.Thread(target=wait_for_end_of_stdin, daemon=True).start()

@@ -1,10 +1,11 @@
-"""Writing captures. A capture that fails says so once and never disturbs the traffic."""
+"""Writing capture files. If a write fails, capturing stops with one warning and serving goes on."""
 
 import os
 import re
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,81 +13,113 @@ from refserver import system
 from refserver.events.masking import mask, masker_for_this_process
 from refserver.events.types import FORMAT_VERSION, Event, Frame, Header
 
+# The size limit of the default directory, and the size after which a new part is started.
 DIRECTORY_CAP = 256 * 2**20
 PART_SIZE = 32 * 2**20
 
-# Pruning touches only names of this form, and `--capture` files are marked in their header besides.
-_OWN_NAME = re.compile(r"\d{8}-\d{6}-\d+-[0-9a-f]{4}-\d{4,}\.jsonl")
-_GATHERED = 256 * 1024
+# The name of a part: date, time, process id, random digits and part number.
+_PART_NAME = re.compile(r"\d{8}-\d{6}-\d+-[0-9a-f]{4}-\d{4,}\.jsonl")
+
+_MAX_BUFFERED = 256 * 1024
+_MAX_HEADER_LENGTH = 4096
+_STDERR = 2
 _ENCODER = msgspec.json.Encoder()
 
 
 def state_directory() -> Path:
-    import platformdirs
+    import platformdirs  # Imported here to keep the start fast when it is not needed.
 
     return platformdirs.user_state_path("mcp-refserver")
 
 
 def default_directory() -> Path:
-    return Path(os.environ.get("REFSERVER_CAPTURE_DIR") or state_directory() / "captures")
+    chosen = os.environ.get("REFSERVER_CAPTURE_DIR")
+    if chosen:
+        return Path(chosen)
+    return state_directory() / "captures"
 
 
 def warn(text: str, *, wait: bool = False) -> None:
-    """Unless it may `wait`, a line for a full stderr is lost: a server must not hang because nobody reads its log."""
-    # No buffer and no lock: a thread stuck on a full stderr must not hold up the exit.
+    """Write a line to stderr.
+
+    If stderr is full, the line is dropped, so that a server whose log nobody reads does not hang.
+    With `wait`, the call blocks instead.
+    """
+    line = f"{text}\n".encode(errors="backslashreplace")
+
+    # `sys.stderr` has a lock. A thread that blocked while holding it would delay the exit.
     with suppress(OSError):
-        if wait or system.has_room(2):
-            os.write(2, f"{text}\n".encode(errors="backslashreplace"))
+        if wait or system.has_room(_STDERR):
+            os.write(_STDERR, line)
 
 
 class Capture:
-    """Writes whole lines, unbuffered, so that a killed process loses at most its last.
+    """Writes events to a file, one JSON line each, with credentials masked.
 
-    With a `path`, it writes that file, which must be new or empty. Without, it writes numbered parts
-    into the default directory, and keeps that directory under its cap.
+    Each event is written immediately, unless `gathers_frames` is set.
+
+    Args:
+        source: The name of the program, for the header and for warnings.
+        path: The file to write, which must be new or empty. Without it, numbered parts are written
+            to the default directory, and the oldest parts are deleted to keep it under its cap.
+
+    Attributes:
+        path: The file that is being written.
+        masker: Holds the credentials seen so far.
+        gathers_frames: If true, frames are buffered so that several share one system call. They
+            are written on `flush`, with the next event that is not a frame, or when the buffer is
+            full. A killed process loses them, so a transport that sets this must call `flush`
+            after each read and before each write.
     """
 
     def __init__(self, source: str, path: Path | None = None) -> None:
-        self._source = source
-        self._run = (
-            None
-            if path
-            else f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{os.urandom(2).hex()}"
-        )
-        self._parts = self._size = 0
-        self._file: int | None = None
-        self._unwritten = bytearray()
-        # Set by a transport that calls `flush` after each read and before each write. Frames that pass
-        # together then share a system call.
+        self.path = path
+        self.masker = masker_for_this_process()
         self.gathers_frames = False
-        self.path, self.masker = path, masker_for_this_process()
+
+        self._source = source
+        # The name that all the parts share. None if the user chose the file.
+        self._run = None if path else _new_run_name()
+        self._part_number = 0
+        # The open file's descriptor. None once the capture has been closed or has failed.
+        self._file: int | None = None
+        self._file_size = 0
+        self._buffer = bytearray()
+
+        # A problem with a file that the user chose is raised, and not just warned about.
         if path:
-            if path.is_file() and path.stat().st_size:
+            if has_content(path):
                 raise FileExistsError(f"{path} exists, and a capture is never overwritten")
             self._open(path)
+
         try:
             self._start_part()
         except OSError as error:
             self._give_up(error)
 
     def write(self, event: Event) -> None:
+        """Mask the event in place, and add it to the capture."""
         if self._file is None:
             return
+
         mask(event, self.masker)
-        _ENCODER.encode_into(event, self._unwritten, -1)
-        self._unwritten += b"\n"
-        if (
-            not (self.gathers_frames and isinstance(event, Frame))
-            or len(self._unwritten) > _GATHERED
-        ):
-            self.flush()
+
+        buffer = self._buffer
+        _ENCODER.encode_into(event, buffer, -1)  # The offset -1 appends.
+        buffer += b"\n"
+
+        if self.gathers_frames and isinstance(event, Frame) and len(buffer) <= _MAX_BUFFERED:
+            return
+        self.flush()
 
     def flush(self) -> None:
-        if not self._unwritten or self._file is None:
+        if not self._buffer or self._file is None:
             return
-        data, self._unwritten = self._unwritten, bytearray()
+
+        data = self._buffer
+        self._buffer = bytearray()
         try:
-            if self._run and self._size > PART_SIZE:
+            if self._run and self._file_size > PART_SIZE:
                 self._start_part()
             self._append(data)
         except OSError as error:
@@ -99,21 +132,29 @@ class Capture:
             self._file = None
 
     def _open(self, path: Path) -> None:
+        """Switch to this file, and close the previous one."""
+        previous = self._file
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | system.BINARY
-        previous, self._file = self._file, os.open(path, flags, 0o600)
-        self.path, self._size = path, 0
+        self._file = os.open(path, flags, 0o600)
+        self._file_size = 0
+        self.path = path
+
+        # `is_live` looks for this lock.
         with suppress(OSError):
-            system.lock(self._file)  # which marks the file as live
+            system.lock(self._file)
+
         if previous is not None:
             os.close(previous)
 
     def _start_part(self) -> None:
+        """Write a header. In the default directory, open the next part for it first."""
         if self._run:
             directory = default_directory()
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._parts += 1
-            self._open(directory / f"{self._run}-{self._parts:04}.jsonl")
+            self._part_number += 1
+            self._open(directory / f"{self._run}-{self._part_number:04}.jsonl")
             _prune(directory)
+
         header = Header(
             version=FORMAT_VERSION,
             time=time.time(),
@@ -125,42 +166,71 @@ class Capture:
 
     def _append(self, data: bytes | bytearray) -> None:
         assert self._file is not None
-        self._size += len(data)
+        self._file_size += len(data)
         while data:
-            data = data[os.write(self._file, data) :]
+            written = os.write(self._file, data)
+            data = data[written:]
 
     def _give_up(self, error: OSError) -> None:
         warn(f"{self._source}: capture is off, serving goes on: {error}")
         self.close()
 
 
+def _new_run_name() -> str:
+    started = time.strftime("%Y%m%d-%H%M%S")
+    return f"{started}-{os.getpid()}-{os.urandom(2).hex()}"
+
+
+def has_content(path: Path) -> bool:
+    """Whether this is a regular file that is not empty."""
+    return path.is_file() and path.stat().st_size > 0
+
+
 def is_live(path: Path) -> bool:
-    """Whether a process is still writing this capture."""
+    """Whether a process is still writing this capture. True if that cannot be determined."""
     try:
         with path.open("rb") as file:
             system.lock(file.fileno(), only_trying=True)
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return True
     return False
 
 
+class _Part(NamedTuple):
+    modified: float
+    size: int
+    path: Path
+
+
 def _prune(directory: Path) -> None:
-    """Delete the oldest parts until the new one has room to fill."""
-    parts = []
-    for entry in os.scandir(directory):
-        with suppress(OSError):  # another process may be pruning too
-            if _OWN_NAME.fullmatch(entry.name):
-                parts.append((entry.stat().st_mtime, entry.stat().st_size, Path(entry)))
-    excess = sum(size for _, size, _ in parts) + PART_SIZE - DIRECTORY_CAP
-    for _, size, path in sorted(parts):
+    """Delete the oldest parts until the directory has room for one more full part."""
+    parts = _parts_in(directory)
+    used = sum(part.size for part in parts)
+    excess = used + PART_SIZE - DIRECTORY_CAP
+
+    for part in sorted(parts):
         if excess <= 0:
             break
+
         with suppress(OSError):
-            if not is_live(path) and _was_written_by_default(path):
-                path.unlink()
-                excess -= size
+            if not is_live(part.path) and _has_run_in_header(part.path):
+                part.path.unlink()
+                excess -= part.size
 
 
-def _was_written_by_default(path: Path) -> bool:
+def _parts_in(directory: Path) -> list[_Part]:
+    parts = []
+    for entry in os.scandir(directory):
+        if _PART_NAME.fullmatch(entry.name):
+            with suppress(OSError):  # Another process may just have deleted it.
+                status = entry.stat()
+                parts.append(_Part(status.st_mtime, status.st_size, Path(entry)))
+    return parts
+
+
+def _has_run_in_header(path: Path) -> bool:
+    """A file chosen with `--capture` has no `run`, so it is kept even if named like a part."""
     with path.open("rb") as file:
-        return b'"run":' in file.readline(4096)
+        return b'"run":' in file.readline(_MAX_HEADER_LENGTH)

@@ -1,4 +1,4 @@
-"""Credentials are masked here, on the way into a capture or an export."""
+"""Masking the credentials in an event, before it is written to a capture or an export."""
 
 import os
 import sys
@@ -8,40 +8,59 @@ from refserver.protocol.credentials import Masker, is_credential, is_form
 
 
 def masker_for_this_process() -> Masker:
-    """It knows the credentials in the environment and on the command line, which a server may echo."""
+    """A masker that knows the credentials in the environment and on the command line."""
     masker = Masker()
     for name, value in os.environ.items():
+        # A variable such as SSH_AUTH_SOCK holds the path of a file, which is not a secret.
         if is_credential(name) and not os.path.exists(value):
             masker.remember(value)
+
     masker.command(sys.argv[1:])
     return masker
 
 
 def mask(event: Event, masker: Masker) -> None:
+    """Mask the event in place."""
     if isinstance(event, Frame):
-        _mask_frame(event, masker)
+        if event.headers:
+            event.headers = [(name, masker.header(name, value)) for name, value in event.headers]
+        if event.path:
+            event.path = masker.fields(event.path)
+
+        # Most frames are stdio messages with no known credential to look for, and stop here.
+        if masker.seen or event.method or event.transport in ("http", "http-other"):
+            _mask_body(event, masker)
+
     elif isinstance(event, Classification):
-        event.detail = masker.echoes(Masker().fields(event.detail))
+        # A detail quotes the message. Remembering a value from it would alter later messages.
+        detail = Masker().fields(event.detail)
+        event.detail = masker.echoes(detail)
+
     else:
-        event.traceback, event.exception = (
-            masker.prose(event.traceback),
-            masker.prose(event.exception),
-        )
+        event.traceback = masker.prose(event.traceback)
+        event.exception = masker.prose(event.exception)
 
 
-def _mask_frame(frame: Frame, masker: Masker) -> None:
-    if frame.headers:
-        frame.headers = [(name, masker.header(name, value)) for name, value in frame.headers]
-    frame.path = frame.path and masker.fields(frame.path)
-    # A message keeps its bytes, unless it echoes a credential. What is no message is masked by name as well.
-    change = masker.echoes
+def _mask_body(frame: Frame, masker: Masker) -> None:
+    """An MCP message changes only where it repeats a known credential.
+
+    Any other body is also searched for the names of credentials.
+    """
     if frame.transport == "http" and frame.direction == "to-server" and not frame.method:
-        change = masker.raw_http
+        # The request could not be parsed, so its headers are in the body.
+        mask_text = masker.raw_http
     elif frame.transport == "http-other" or (frame.method == "POST" and is_form(frame.text or "")):
-        change = masker.sign_in_body
-    elif not masker.seen:
+        mask_text = masker.sign_in_body
+    elif masker.seen:
+        mask_text = masker.echoes
+    else:
         return
-    if frame.base64 is None:
-        frame.text = frame.text and change(frame.text)
-    elif (changed := change(as_bytes := frame.data.decode("latin-1"))) != as_bytes:
-        frame.holding(changed.encode("latin-1"))
+
+    if frame.base64 is not None:
+        # Latin-1 maps each byte to one character, so the bytes that are not masked stay the same.
+        original = frame.data.decode("latin-1")
+        masked = mask_text(original)
+        if masked != original:
+            frame.holding(masked.encode("latin-1"))
+    elif frame.text:
+        frame.text = mask_text(frame.text)

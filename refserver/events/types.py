@@ -13,62 +13,106 @@ Direction = Literal["to-server", "to-client"]
 class _Line(
     msgspec.Struct, tag_field="kind", tag=str.lower, omit_defaults=True, kw_only=True, gc=False
 ):
+    """A line's `kind` is its class name in lower case. Fields at their default are not written."""
+
+    # Seconds since the Unix epoch.
     time: float
 
 
 class Header(_Line, kw_only=True):
+    """The first line of a file.
+
+    Attributes:
+        version: The version of the format.
+        source: The program that wrote the file.
+        pid: Its process id.
+        run: The name shared by all parts of one capture. Exchange numbers are unique in a run.
+    """
+
     version: int
     source: str = ""
     pid: int | None = None
-    # The parts of one long capture share a `run`, and its exchange numbers.
     run: str | None = None
 
 
 class Frame(_Line, kw_only=True):
+    """Bytes that were sent in one direction, normally one message or batch."""
+
+    # The number shared by a request and all the events that belong to it.
     exchange: int
     direction: Direction
     transport: str
     connection: str | None = None
     session: str | None = None
+
+    # The bytes: in `text` if they are valid UTF-8, and otherwise in `base64`.
     text: str | None = None
     base64: str | None = None
-    # The size on the wire, when the frame was over the limit and only its start is kept.
+    # The size on the wire, if the frame was over the limit and only its start is kept.
     size: int | None = None
+
+    # For HTTP only. `method` is the HTTP method, and `event_id` is the id of an SSE event.
     method: str | None = None
     path: str | None = None
     status: int | None = None
     headers: list[tuple[str, str]] | None = None
     event_id: str | None = None
+
+    # The era that the frame was assigned to, why, and whether that was a guess.
     era: str | None = None
     era_reason: str | None = None
     era_guessed: bool = False
     revision: str | None = None
-    # The exchange whose question this frame answers.
+
+    # The exchange that this frame responds to or cancels.
     parent: int | None = None
-    # Nothing more is due in this exchange.
+    # True if no more frames are expected in this exchange.
     final: bool = False
-    # From an observer: how the stream or process ended, and the fault that made this frame.
+
+    # Only the inspector sets the remaining fields.
+    # How the stream or the process ended.
     ending: str | None = None
+    # The injected fault that produced this frame.
     injected: str | None = None
-    # From an observer: "https" if the request went over TLS, and the probe's case that the frame belongs to.
+    # "https" if the request used TLS.
     scheme: str | None = None
+    # The probe case that the frame belongs to.
     case: str | None = None
 
     @property
     def data(self) -> bytes:
-        return (
-            base64.b64decode(self.base64) if self.base64 is not None else (self.text or "").encode()
-        )
+        """The frame's bytes."""
+        if self.base64 is not None:
+            return base64.b64decode(self.base64)
+        return (self.text or "").encode()
 
     def holding(self, data: bytes) -> "Frame":
+        """Store these bytes in the frame, and return the same frame."""
         try:
-            self.text, self.base64 = data.decode(), None
+            self.text = data.decode()
+            self.base64 = None
         except UnicodeDecodeError:
-            self.text, self.base64 = None, base64.b64encode(data).decode()
+            self.text = None
+            self.base64 = base64.b64encode(data).decode()
         return self
 
 
 class Classification(_Line, kw_only=True):
+    """One occurrence of an error class.
+
+    Attributes:
+        name: The name of the class.
+        detail: What happened this time.
+        party: Who is at fault.
+        effect: What happened to the message, such as "refused".
+        code: The JSON-RPC error code that was sent, if any.
+        offset: The position of the fault in the frame, in bytes.
+        era, era_reason: As in `Frame`.
+        inferred: True if the inspector concluded this from traffic, and the server did not say it.
+        revision: The revision that the inspector checked against.
+        level, clause: Set only if they differ from those of the class.
+    """
+
     exchange: int
     name: str = msgspec.field(name="class")
     detail: str
@@ -78,15 +122,20 @@ class Classification(_Line, kw_only=True):
     offset: int | None = None
     era: str | None = None
     era_reason: str | None = None
-    # Concluded from traffic by an observer, not stated by the server.
     inferred: bool = False
-    # The revision that an observer judged it by, and the level and clause where they are not those of its class.
     revision: str | None = None
     level: str | None = None
     clause: str | None = None
 
 
 class Report(_Line, kw_only=True):
+    """An exception that was passed to the exception reporter.
+
+    Attributes:
+        name: The name of the error class.
+        exception: The exception's type and text, in one line.
+    """
+
     exchange: int
     name: str = msgspec.field(name="class")
     exception: str

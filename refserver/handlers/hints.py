@@ -1,6 +1,7 @@
-"""From type hints to schemas and values: by msgspec, or by pydantic for the types that are pydantic's.
+"""From type hints to JSON Schemas, and between JSON values and typed values.
 
-pydantic is slow to import, so it is imported only for a hint that needs it.
+msgspec does the work where it can, and pydantic does the rest. pydantic is slow to import, so it
+is imported only for a hint that needs it.
 """
 
 import dataclasses
@@ -14,120 +15,191 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 import msgspec
 
 from refserver.handlers.content import ToolResult
+from refserver.handlers.schemas import definition_name, mismatch
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, read_as
-from refserver.protocol.text import describe, shorten, visible
+from refserver.protocol.text import describe
+
+# Inspecting hints
 
 
 def is_record(kind: Any) -> bool:
+    """Whether this is a msgspec Struct, a dataclass, a TypedDict or a pydantic model."""
     if not isinstance(kind, type) or kind is ToolResult:
         return False
-    is_plain = (
-        issubclass(kind, msgspec.Struct) or dataclasses.is_dataclass(kind) or is_typeddict(kind)
+
+    return (
+        issubclass(kind, msgspec.Struct)
+        or dataclasses.is_dataclass(kind)
+        or is_typeddict(kind)
+        or _is_pydantic_model(kind)
     )
-    return is_plain or _is_model(kind)
 
 
-def _is_model(kind: type) -> bool:
-    return "pydantic" in sys.modules and issubclass(kind, sys.modules["pydantic"].BaseModel)
-
-
-def parts_of(kind: Any, seen: tuple[Any, ...] = ()) -> Iterator[Any]:
-    """The hint, and every type and annotation within it. A pydantic model is one part."""
-    yield kind
-    inner = () if get_origin(kind) is Literal else get_args(kind)
-    if is_record(kind) and not _is_model(kind) and kind not in seen:
-        defaults = (
-            [field.default for field in dataclasses.fields(kind)]
-            if dataclasses.is_dataclass(kind)
-            else []
-        )
-        inner = (
-            *get_type_hints(kind, include_extras=True).values(),
-            *filter(is_pydantic, defaults),
-        )
-    for part in inner:
-        yield from parts_of(part, (*seen, kind))
+def _is_pydantic_model(kind: type) -> bool:
+    # If pydantic has not been imported, no model can exist.
+    pydantic = sys.modules.get("pydantic")
+    return pydantic is not None and issubclass(kind, pydantic.BaseModel)
 
 
 def is_pydantic(part: Any) -> bool:
-    is_its_type = any(
-        hasattr(part, name) for name in ("__get_pydantic_core_schema__", "__pydantic_validator__")
+    """Whether this type, value or annotation is one that only pydantic understands."""
+    return (
+        hasattr(part, "__get_pydantic_core_schema__")
+        or hasattr(part, "__pydantic_validator__")
+        or type(part).__module__.startswith(("pydantic", "annotated_types"))
     )
-    return is_its_type or type(part).__module__.startswith(("pydantic", "annotated_types"))
+
+
+def parts_of(kind: Any, seen: tuple[Any, ...] = ()) -> Iterator[Any]:
+    """The hint, and every type and annotation inside it. A pydantic model is not looked into.
+
+    `seen` holds the enclosing hints, so that a recursive type is visited only once.
+    """
+    yield kind
+
+    if is_record(kind) and not _is_pydantic_model(kind) and kind not in seen:
+        children = _field_hints(kind)
+    elif get_origin(kind) is Literal:
+        children = []  # Its arguments are values, not types.
+    else:
+        children = list(get_args(kind))
+
+    for child in children:
+        yield from parts_of(child, (*seen, kind))
+
+
+def _field_hints(record: Any) -> list[Any]:
+    """The hints of a record's fields, and any `pydantic.Field` that is used as a default."""
+    hints = list(get_type_hints(record, include_extras=True).values())
+
+    if dataclasses.is_dataclass(record):
+        for field in dataclasses.fields(record):
+            if is_pydantic(field.default):
+                hints.append(field.default)
+    return hints
 
 
 def needs_pydantic(kind: Any) -> bool:
-    """Raises ValueError for a hint that neither library would honour in full."""
+    """Whether msgspec cannot handle the hint. Raises ValueError if a part would be ignored."""
     parts = list(parts_of(kind))
-    for note in (
-        note for part in parts if get_origin(part) is Annotated for note in get_args(part)[1:]
-    ):
-        if not isinstance(note, str | msgspec.Meta) and not is_pydantic(note):
-            raise ValueError(
-                f"the annotation {note!r} would be ignored; use msgspec.Meta or pydantic.Field"
-            )
-    if any(map(is_pydantic, parts)):
+    for part in parts:
+        if get_origin(part) is Annotated:
+            _check_annotations(part)
+
+    if any(is_pydantic(part) for part in parts):
         if any(isinstance(part, msgspec.Meta) for part in parts):
             raise ValueError(
-                "one hint mixes msgspec.Meta with pydantic, which would ignore it; use pydantic.Field"
+                "one hint mixes msgspec.Meta with pydantic, which would ignore it; "
+                "use pydantic.Field"
             )
         return True
+
     try:
         msgspec.json.schema(kind, schema_hook=_path_schema)
     except TypeError:
-        return True  # pydantic knows more types, such as a union of two dataclasses
+        return True  # pydantic supports more types, such as a union of two dataclasses.
     return False
 
 
+def _check_annotations(annotated: Any) -> None:
+    _type, *annotations = get_args(annotated)
+    for annotation in annotations:
+        if not isinstance(annotation, str | msgspec.Meta) and not is_pydantic(annotation):
+            raise ValueError(
+                f"the annotation {annotation!r} would be ignored; "
+                "use msgspec.Meta or pydantic.Field"
+            )
+
+
+# From JSON to typed values
+
+
 class Record:
-    """A Struct, dataclass, TypedDict or model. Its `schema` has the object at the root, as MCP wants it."""
+    """The schema and the reader for a Struct, dataclass, TypedDict or pydantic model.
+
+    Args:
+        is_output: Describe the values that the server writes, not those that it accepts.
+
+    Attributes:
+        schema: The JSON Schema. Its root is the object itself and not a `$ref`, as MCP requires.
+    """
 
     def __init__(self, kind: Any, *, is_output: bool = False) -> None:
-        self._kind, self._adapter = kind, None
-        if needs_pydantic(kind):
-            import pydantic
+        self._kind = kind
+        # A `pydantic.TypeAdapter`, or None if msgspec handles the type.
+        self._adapter: Any = None
 
-            try:
-                self._adapter = pydantic.TypeAdapter(kind)
-                root = self._adapter.json_schema(
-                    mode="serialization" if is_output else "validation"
-                )
-            except pydantic.PydanticUserError as error:
-                raise TypeError(error.message.partition(". ")[0]) from None
+        if needs_pydantic(kind):
+            self._adapter, schema = _pydantic_adapter_and_schema(kind, is_output)
         else:
-            root = msgspec.json.schema(kind, schema_hook=_path_schema)
-            if (
-                not is_output
-            ):  # a datetime with no zone is taken, but would break the format on its way out
-                _name_formats(msgspec.inspect.type_info(kind), root, root["$defs"], set())
-        definitions = root.pop("$defs", {})
-        if reference := root.get("$ref"):
-            root = definitions[name := reference.removeprefix("#/$defs/")]
-            if json.dumps(reference) not in json.dumps(definitions):  # it does not contain itself
-                del definitions[name]
-        self.schema: Json = {key: value for key, value in root.items() if key != "title"}
-        self.schema |= {"$defs": definitions} if definitions else {}
+            schema = _msgspec_schema(kind, is_output)
+
+        self.schema: Json = _with_object_at_root(schema)
 
     def read(self, value: Any, class_name: str, root: str, *, lax: bool = False) -> Any:
+        """Convert a JSON value to the type, or raise a Problem of the class `class_name`.
+
+        `root` is what the Problem calls the value. With `lax`, msgspec also accepts a string for a
+        number or a boolean. pydantic does that by default.
+        """
         if self._adapter is None:
             return read_as(self._kind, value, class_name, root, lax=lax, dec_hook=_read_path)
+
         try:
             return self._adapter.validate_python(value)
         except sys.modules["pydantic"].ValidationError as error:
             first = error.errors(include_input=False)[0]
-            path = "".join(
-                f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]
-            )
-            raise Problem(
-                class_name, visible(shorten(f"{root}{path}: {first['msg']}", 300))
-            ) from None
+            raise mismatch(class_name, root, first["loc"], first["msg"]) from None
 
 
 record_of = cache(Record)
 
 
+def _pydantic_adapter_and_schema(kind: Any, is_output: bool) -> tuple[Any, Json]:
+    import pydantic
+
+    try:
+        adapter = pydantic.TypeAdapter(kind)
+        schema = adapter.json_schema(mode="serialization" if is_output else "validation")
+    except pydantic.PydanticUserError as error:
+        first_sentence, _, _ = error.message.partition(". ")
+        raise TypeError(first_sentence) from None
+    return adapter, schema
+
+
+def _msgspec_schema(kind: Any, is_output: bool) -> Json:
+    schema = msgspec.json.schema(kind, schema_hook=_path_schema)
+
+    # The format "date-time" requires a time zone. A handler may return a datetime without one,
+    # which would then break the output schema. So only input schemas get the format.
+    if not is_output:
+        type_info = msgspec.inspect.type_info(kind)
+        _add_datetime_formats(type_info, schema, schema["$defs"], visited=set())
+    return schema
+
+
+def _with_object_at_root(schema: Json) -> Json:
+    """Replace a `$ref` at the root with its definition, and drop the generated title."""
+    definitions = schema.pop("$defs", {})
+
+    reference = schema.get("$ref")
+    if reference:
+        name = definition_name(reference)
+        schema = definitions[name]
+
+        is_recursive = json.dumps(reference) in json.dumps(definitions)
+        if not is_recursive:
+            del definitions[name]
+
+    root = {key: value for key, value in schema.items() if key != "title"}
+    if definitions:
+        root["$defs"] = definitions
+    return root
+
+
 def _path_schema(kind: type) -> Json:
+    """msgspec calls this for each type that it does not know."""
     if kind not in (Path, PurePath):
         raise NotImplementedError
     return {"type": "string"}
@@ -139,59 +211,83 @@ def _read_path(kind: type, value: Any) -> Any:
     return kind(value)
 
 
-def _name_formats(info: Any, schema: Json, definitions: Json, seen: set[str]) -> None:
-    """msgspec names the format of a datetime only if the hint demands a time zone. Walk both, and add it."""
-    if isinstance(info, msgspec.inspect.Metadata):
-        return _name_formats(info.type, schema, definitions, seen)
-    if hasattr(info, "fields") and (reference := schema.get("$ref")) and reference not in seen:
-        seen.add(reference)
-        schema = definitions[reference.removeprefix("#/$defs/")]
+def _add_datetime_formats(info: Any, schema: Json, definitions: Json, visited: set[str]) -> None:
+    """Walk a type and its schema together, and set the format of each datetime.
+
+    msgspec sets the format only if the hint requires a time zone.
+    """
+    while isinstance(info, msgspec.inspect.Metadata):
+        info = info.type
+
+    reference = schema.get("$ref")
+    if hasattr(info, "fields") and reference and reference not in visited:
+        visited.add(reference)
+        schema = definitions[definition_name(reference)]
+
     if isinstance(info, msgspec.inspect.DateTimeType) and schema.get("type") == "string":
         schema["format"] = "date-time"
-    pairs = [
-        *(
-            (field.type, schema.get("properties", {}).get(field.encode_name))
-            for field in getattr(info, "fields", ())
-        ),
-        *(
-            (member, choice)
-            for member in getattr(info, "types", ())
-            for choice in schema.get("anyOf", ())
-        ),
-        *zip(getattr(info, "item_types", ()), schema.get("prefixItems", ()), strict=False),
-        (getattr(info, "item_type", None), schema.get("items")),
-        (getattr(info, "value_type", None), schema.get("additionalProperties")),
-    ]
-    for inner, part in pairs:
-        if inner is not None and isinstance(part, dict):
-            _name_formats(inner, part, definitions, seen)
-    return None
+
+    for child_info, child_schema in _children_with_schemas(info, schema):
+        if isinstance(child_schema, dict):
+            _add_datetime_formats(child_info, child_schema, definitions, visited)
+
+
+def _children_with_schemas(info: Any, schema: Json) -> Iterator[tuple[Any, Any]]:
+    """Each type directly inside this one, with the part of the schema that may describe it."""
+    # A record.
+    properties = schema.get("properties", {})
+    for field in getattr(info, "fields", ()):
+        yield field.type, properties.get(field.encode_name)
+
+    # A union. `anyOf` may list the members in another order, so try every pair.
+    for member in getattr(info, "types", ()):
+        for choice in schema.get("anyOf", ()):
+            yield member, choice
+
+    # A tuple of fixed length.
+    yield from zip(getattr(info, "item_types", ()), schema.get("prefixItems", ()), strict=False)
+
+    # A list or a set.
+    if hasattr(info, "item_type"):
+        yield info.item_type, schema.get("items")
+
+    # A dict.
+    if hasattr(info, "value_type"):
+        yield info.value_type, schema.get("additionalProperties")
+
+
+# From typed values to JSON
 
 
 def as_json(value: Any, *, typed: bool = False) -> Any:
-    """Records, dates, enums, sets and paths as JSON values. NaN and invalid text are left for `encode` to refuse.
+    """Convert records, dates, enums, sets and paths to JSON values.
 
-    So are bytes, unless they are `typed`: a record's field, whose schema says that it is base64.
+    Bytes become base64 only if a schema says so: the value is a record, or `typed` is set. Other
+    bytes, NaN and invalid text are left as they are, and `encode` rejects them later.
     """
-    kept = () if typed or is_record(type(value)) else (bytes, bytearray, memoryview)
+    has_schema = typed or is_record(type(value))
+    unconverted = () if has_schema else (bytes, bytearray, memoryview)
+
     try:
-        return msgspec.to_builtins(value, str_keys=True, builtin_types=kept, enc_hook=_write_other)
+        return msgspec.to_builtins(
+            value, str_keys=True, builtin_types=unconverted, enc_hook=_convert_unknown_type
+        )
     except RecursionError:
-        return value  # `encode` says where the cycle is
+        return value  # `encode` reports where the cycle is.
     except (TypeError, ValueError) as error:
         raise Problem("response-unencodable", describe(error), cause=error) from error
 
 
-def _write_other(value: Any) -> Any:
+def _convert_unknown_type(value: Any) -> Any:
     if is_pydantic(value):
-        return (
-            sys.modules["pydantic"]
-            .TypeAdapter(type(value))
-            .dump_python(value, mode="json", by_alias=True)
-        )
-    for base in (str, int, float):  # a subclass, such as NumPy's float64
+        adapter = sys.modules["pydantic"].TypeAdapter(type(value))
+        return adapter.dump_python(value, mode="json", by_alias=True)
+
+    # A subclass of a JSON type, such as NumPy's float64.
+    for base in (str, int, float):
         if isinstance(value, base):
             return base(value)
+
     if isinstance(value, PurePath):
         return str(value)
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")

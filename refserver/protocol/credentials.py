@@ -1,4 +1,11 @@
-"""The one rule for what is a credential: the value of anything with a name like one, wherever it recurs."""
+"""Finding credentials in text, and masking them.
+
+A credential is recognised by its name, such as `Authorization` or `api_key`. Its value is then
+remembered, so that it is also masked where it appears again without the name.
+
+The patterns run on untrusted text. They use possessive quantifiers (`*+`, `++`), which never
+backtrack, to keep the time linear.
+"""
 
 import hashlib
 import re
@@ -7,178 +14,275 @@ from functools import lru_cache
 from urllib.parse import quote, unquote
 
 MASK = "[masked]"
-# A value this long cannot be guessed, so its mask can have a few digits of its hash, to tell two apart.
-_FINGERPRINTED = 20
 
-# A name that holds one of the first, or has one of the second as a word. Words may be joined in camel case.
-_PARTS = "authori[sz]ation|authentication|cookie|token|secret|passw|passphrase|credential|signature|(api|access)key"
-_WORDS = "auth|oauth|jwt|sig|key|pass|pwd|pat|bearer|assertion|verifier"
-_NAME = re.compile(
-    rf"(?i:{_PARTS})|((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{_WORDS})(?![a-z])(?<![A-Z](?=[A-Z]))"
+# A value this long cannot be guessed from its hash. Its mask gets a few digits of the hash, so
+# that a reader can tell two values apart.
+_FINGERPRINT_MIN_LENGTH = 20
+_FINGERPRINT_DIGITS = 6
+_MAX_REMEMBERED = 64
+
+_HTTP2_PREFACE_LENGTH = 24
+
+# Names
+
+# These mark a credential anywhere in a name.
+_FRAGMENTS = (
+    "authori[sz]ation|authentication|cookie|token|secret|passw|passphrase|credential|signature"
+    "|(api|access)key"
 )
+# These mark a credential only as a whole word: `ssh_key` and `sshKey`, but not `keyboard`.
+_WORDS = "auth|oauth|jwt|sig|key|pass|pwd|pat|bearer|assertion|verifier"
+# A word starts after a non-letter, or at a capital letter in camel case.
+_WORD_START = r"((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+# A word does not end before a small letter, or between two capital letters.
+_WORD_END = r"(?![a-z])(?<![A-Z](?=[A-Z]))"
+_CREDENTIAL_NAME = re.compile(f"(?i:{_FRAGMENTS})|{_WORD_START}(?i:{_WORDS}){_WORD_END}")
 
-# OAuth's metadata is full of names that only speak of credentials.
-_ABOUT_ONE = re.compile(
+# Names that describe a credential but do not hold one, such as `token_endpoint`.
+_METADATA_NAME = re.compile(
     r"_(endpoint|supported|servers|type|type_hint|auth_method|expires_at)$|^www-authenticate$",
     re.IGNORECASE,
 )
 
-_QUOTED = r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'"""
-# `%3D` is the `=` of a URL within a URL. No `++` around the look-ahead: before Python 3.11.5 that skips the match.
-_ASSIGNED = re.compile(r"(?:(?<![\w.%-])|(?<=%3D))([\w.%-]+?)\]?(?:=|%3D)", re.IGNORECASE)
-_ASSIGNED_VALUE = re.compile(rf"""{_QUOTED}|[^\s&#"'<>\\]*""")
-_LABELLED = re.compile(
-    r"""(?<![\w-])([\w-]++)(?<!Error)(?<!Exception)\\?["']?[ \t]*+:[ \t]*+(?!(?:true|false|null)[,}])"""
-)
-_LABELLED_VALUE = re.compile(rf"{_QUOTED}|[^\r\n]*")
-_UNNAMED = re.compile(r"(?<=://)[^\s/?#@\"']++(?=@)|(?<=Bearer )[\w.~+/-]{8,}+(?!=[\"\w\\])=*+")
-_JSON_MEMBER = re.compile(r'("(\w{1,40})"\s*+:\s*+")([^"\\]++)(?=")')
-_NAMED_PART = re.compile(r'(name="(\w{1,40})"\r?\n(?:[^\r\n]++\r?\n){0,3}\r?\n)([^\r\n]++)')
-_HEADER_LINE = re.compile(r"(?m)^([ \t]*+[\w-]++)([: \t]++)(.*+(?:\n[ \t].*+)*+)")
+# Places where a value can be
 
-# A short value or a plain word, as in AUTH_MODE=required, is masked at its name alone: it would be found everywhere.
-_NOT_FOLLOWED = re.compile(r".{0,7}|[A-Z]?[a-z_]{0,15}", re.DOTALL)
-_MOST_FOLLOWED = 64
+_DOUBLE_QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
+_SINGLE_QUOTED = r"'[^'\n]*+'"
+_QUOTED = f"{_DOUBLE_QUOTED}|{_SINGLE_QUOTED}"
+
+# `name=` or `name]=`. In a URL inside another URL, the `=` is written `%3D`.
+# The name cannot be possessive around a look-ahead: before Python 3.11.5 that misses the match.
+_ASSIGNED_NAME = re.compile(r"(?:(?<![\w.%-])|(?<=%3D))([\w.%-]+?)\]?(?:=|%3D)", re.IGNORECASE)
+# The value after it: a quoted string, or everything up to a delimiter.
+_ASSIGNED_VALUE = re.compile(rf"""{_QUOTED}|[^\s&#"'<>\\]*""")
+
+# `name:`, as in a log line or in JSON.
+_LABEL = re.compile(
+    r"(?<![\w-])([\w-]++)"  # the whole name
+    r"(?<!Error)(?<!Exception)"  # but not the type of an exception, such as `TokenError:`
+    r"""\\?["']?"""  # its closing quote, which may be escaped
+    r"[ \t]*+:[ \t]*+"  # the colon
+    r"(?!(?:true|false|null)[,}])"  # a JSON constant is not a secret
+)
+# The value after it: a quoted string, or the rest of the line.
+_LABELLED_VALUE = re.compile(rf"{_QUOTED}|[^\r\n]*")
+
+# Credentials that have no name.
+_UNNAMED_VALUE = re.compile(
+    r"(?<=://)[^\s/?#@\"']++(?=@)"  # `user:password` in a URL
+    r"|(?<=Bearer )[\w.~+/-]{8,}+(?!=[\"\w\\])=*+"  # a token, but not a parameter of a challenge
+)
+
+# A JSON member with a string value, and a field of a multipart form. In both, the groups are all
+# the text before the value, the name, and the value.
+_JSON_MEMBER = re.compile(r'("(\w{1,40})"\s*+:\s*+")([^"\\]++)(?=")')
+_MULTIPART_FIELD = re.compile(r'(name="(\w{1,40})"\r?\n(?:[^\r\n]++\r?\n){0,3}\r?\n)([^\r\n]++)')
+
+# An HTTP header: the name, the separator, and the value with its continuation lines.
+_HEADER_LINE = re.compile(r"^([ \t]*+[\w-]++)([: \t]++)(.*+(?:\n[ \t].*+)*+)", re.MULTILINE)
+
+# An argument that is `NAME=value` or `Name: value`: the name, the separator, and the value.
+_NAMED_ARGUMENT = re.compile(r"([\w-]+)(=|: +)(.*)", re.DOTALL)
+
+# The start of a URL-encoded form.
+_FORM_START = re.compile(r"\w+=")
+
+# Values
+
+# A short value or an ordinary word, as in AUTH_MODE=required. It is not remembered, because it
+# would also match unrelated text.
+_COMMON_VALUE = re.compile(r".{0,7}|[A-Z]?[a-z_]{0,15}", re.DOTALL)
+
+# A value that has already been replaced by a mask with a fingerprint.
+_FINGERPRINTED_MASK = re.compile(rf"{re.escape(MASK)}~\w{{{_FINGERPRINT_DIGITS}}}")
 
 
 @lru_cache(maxsize=256)
 def is_credential(name: str) -> bool:
-    return _NAME.search(name := unquote(name)) is not None and not _ABOUT_ONE.search(name)
+    """Whether a header, parameter or variable with this name holds a credential."""
+    name = unquote(name)
+    if _CREDENTIAL_NAME.search(name) is None:
+        return False
+    return _METADATA_NAME.search(name) is None
 
 
 def is_form(text: str) -> bool:
-    return re.match(r"\w+=", text) is not None
-
-
-def _mask_of(value: str) -> str:
-    if len(secret := unquote(value).rpartition(" ")[2]) < _FINGERPRINTED:
-        return MASK
-    return f"{MASK}~{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:6]}"
+    return _FORM_START.match(text) is not None
 
 
 class Masker:
-    """Masks by name, and remembers the latest values, so as to mask them where they are echoed without one."""
+    """Masks credentials. There is a method for each kind of text.
+
+    Attributes:
+        seen: The most recent credential values, each with its mask.
+    """
 
     def __init__(self) -> None:
         self.seen: dict[str, str] = {}
 
     def remember(self, value: str) -> str:
-        """Returns the mask. Of `Bearer x` and `a=x; b=y`, the parts are remembered too."""
+        """Remember a credential, and return its mask."""
         if MASK in value:
-            return value if re.fullmatch(rf"{re.escape(MASK)}~\w{{6}}", value) else MASK
+            return value if _FINGERPRINTED_MASK.fullmatch(value) else MASK
+
         if value not in self.seen:
-            parts = (
-                [part.partition("=")[2] for part in value.split(";")]
-                if "=" in value.rstrip("=")
-                else []
-            )
-            for part in (
-                value,
-                unquote(value),
-                quote(value, "", errors="replace"),
-                value.partition(" ")[2],
-                *parts,
-            ):
-                if not _NOT_FOLLOWED.fullmatch(part):
-                    self.seen[part] = _mask_of(part)
-            self.seen = dict(list(self.seen.items())[-_MOST_FOLLOWED:])
+            for variant in _variants_of(value):
+                if not _COMMON_VALUE.fullmatch(variant):
+                    self.seen[variant] = _mask_of(variant)
+
+            most_recent = list(self.seen.items())[-_MAX_REMEMBERED:]
+            self.seen = dict(most_recent)
+
         return self.seen.get(value) or _mask_of(value)
 
     def echoes(self, text: str) -> str:
+        """Mask only the values that are already remembered."""
         for value, mask in self.seen.items():
             if value in text:
                 text = text.replace(value, mask)
         return text
 
     def fields(self, text: str) -> str:
-        """`name=value` as in a URL, a form or a log line, the user and password of a URL, and a bearer token."""
+        """Mask `name=value`, the user and password of a URL, bearer tokens, and known values."""
         if "=" in text or "%" in text:
-            text = self._after_names(text, _ASSIGNED, _ASSIGNED_VALUE)
+            text = self._mask_named_values(text, _ASSIGNED_NAME, _ASSIGNED_VALUE)
         if "@" in text or "Bearer " in text:
-            text = _UNNAMED.sub(lambda found: self.remember(found[0]), text)
+            text = _UNNAMED_VALUE.sub(lambda match: self.remember(match[0]), text)
         return self.echoes(text)
 
     def prose(self, text: str) -> str:
-        """Also `name: value`, as logs and JSON have it. Such a name is only a hint, so its value is not remembered."""
-        once = Masker()
-        return self.echoes(once.fields(once._after_names(text, _LABELLED, _LABELLED_VALUE)))
+        """Mask what `fields` does, and also `name: value`.
+
+        In free text a name is only a hint, so the values found here are not remembered.
+        """
+        temporary = Masker()
+        text = temporary._mask_named_values(text, _LABEL, _LABELLED_VALUE)
+        text = temporary.fields(text)
+        return self.echoes(text)
 
     def sign_in_body(self, text: str) -> str:
-        """A form, or what a client sends by mistake in its place: JSON, or a form in several parts."""
+        """Mask the body of an OAuth message: a form, JSON, or a multipart form."""
+        if is_form(text):
+            return self.fields(text)
 
-        def value(found: re.Match[str]) -> str:
-            return (
-                found[1] + self.remember(found[3])
-                if found[2] == "code" or is_credential(found[2])
-                else found[0]
-            )
-
-        return (
-            self.fields(text)
-            if is_form(text)
-            else self.prose(_NAMED_PART.sub(value, _JSON_MEMBER.sub(value, text)))
-        )
+        text = _JSON_MEMBER.sub(self._mask_body_field, text)
+        text = _MULTIPART_FIELD.sub(self._mask_body_field, text)
+        return self.prose(text)
 
     def header(self, name: str, value: str) -> str:
-        if name[:4].lower() == "mcp-":  # these repeat the body, whose bytes are kept
+        """Mask the value of an HTTP header."""
+        if name[:4].lower() == "mcp-":
+            # These headers repeat parts of the body. Remembering one would alter the body too.
             return MASK if is_credential(name) else self.echoes(value)
-        return self.remember(value) if is_credential(name) else self.fields(value)
+
+        if is_credential(name):
+            return self.remember(value)
+        return self.fields(value)
 
     def raw_http(self, text: str) -> str:
-        """A request that could not be parsed. The headers of HTTP/2 are compressed, so all of them go."""
+        """Mask an HTTP request that could not be parsed."""
+        if text.startswith("PRI * HTTP/2"):
+            # HTTP/2 headers are compressed and cannot be searched, so keep only the preface.
+            return text[:_HTTP2_PREFACE_LENGTH]
 
-        def line(found: re.Match[str]) -> str:
-            return (
-                found[1] + found[2] + self.remember(found[3].strip())
-                if is_credential(found[1])
-                else found[0]
-            )
-
-        return (
-            text[:24]
-            if text.startswith("PRI * HTTP/2")
-            else self.prose(_HEADER_LINE.sub(line, text))
-        )
+        text = _HEADER_LINE.sub(self._mask_header_line, text)
+        return self.prose(text)
 
     def command(self, words: Iterable[str]) -> list[str]:
-        """Also `--name value`, and a word that is all `NAME=value` or `Name: value`."""
-        masked, flag = [], ""
+        """Mask the arguments of a command, including the value in `--name value`."""
+        masked = []
+        previous = ""
         for word in words:
-            named = re.fullmatch(r"([\w-]+)(=|: +)(.*)", word, re.DOTALL)
-            if (
-                flag.startswith("-")
-                and "=" not in flag
-                and is_credential(flag)
-                and not word.startswith("--")
-            ):
+            if _is_credential_flag(previous) and not word.startswith("--"):
                 masked.append(self.remember(word))
-            elif named and is_credential(named[1]):
-                masked.append(named[1] + named[2] + self.remember(named[3]))
-            else:  # the word may be a whole command line, as after `sh -c`
-                inner = self.prose(self.fields(word))
-                masked.append(" ".join(self.command(inner.split(" "))) if " " in inner else inner)
-            flag = word
+            else:
+                masked.append(self._mask_argument(word))
+            previous = word
         return masked
 
-    def _after_names(self, text: str, names: re.Pattern[str], values: re.Pattern[str]) -> str:
-        kept, end = [], 0
+    def _mask_argument(self, word: str) -> str:
+        named = _NAMED_ARGUMENT.fullmatch(word)
+        if named:
+            name, separator, value = named.groups()
+            if is_credential(name):
+                return name + separator + self.remember(value)
+
+        word = self.prose(self.fields(word))
+        if " " in word:
+            # It may be a whole command line, as after `sh -c`.
+            return " ".join(self.command(word.split(" ")))
+        return word
+
+    def _mask_body_field(self, match: re.Match[str]) -> str:
+        before_value, name, value = match.groups()
+        if name == "code" or is_credential(name):
+            return before_value + self.remember(value)
+        return match[0]
+
+    def _mask_header_line(self, match: re.Match[str]) -> str:
+        name, separator, value = match.groups()
+        if is_credential(name):
+            return name + separator + self.remember(value.strip())
+        return match[0]
+
+    def _mask_named_values(self, text: str, names: re.Pattern[str], values: re.Pattern[str]) -> str:
+        """Mask the value that follows each credential's name. Quotes around it are kept."""
+        pieces = []
+        copied_until = 0
+
         for name in names.finditer(text):
-            is_oauth_code = name[1] == "code" and text[name.start() - 1 : name.start()] in (
-                "",
-                "?",
-                "&",
-                "#",
-                ";",
-            )
-            if name.start() >= end and (is_oauth_code or is_credential(name[1])):
-                value = values.match(text, name.end())
-                if value and value[0]:
-                    mark = value[0][0] if value[0][0] in "\"'" else ""
-                    kept += [
-                        text[end : name.end()],
-                        mark,
-                        self.remember(value[0].strip(mark)),
-                        mark,
-                    ]
-                    end = value.end()
-        return "".join([*kept, text[end:]])
+            if name.start() < copied_until:
+                continue  # This is part of the previous value.
+            if not is_credential(name[1]) and not _is_oauth_code(name):
+                continue
+
+            match = values.match(text, name.end())
+            if not match or not match[0]:
+                continue
+
+            value = match[0]
+            quote_mark = value[0] if value[0] in "\"'" else ""
+            mask = self.remember(value.strip(quote_mark))
+
+            pieces += [text[copied_until : name.end()], quote_mark, mask, quote_mark]
+            copied_until = match.end()
+
+        pieces.append(text[copied_until:])
+        return "".join(pieces)
+
+
+def _is_oauth_code(name: re.Match[str]) -> bool:
+    """`code` is a common word, so it is a credential only as a field of a URL or a form."""
+    if name[1] != "code":
+        return False
+
+    start = name.start()
+    return start == 0 or name.string[start - 1] in "?&#;"
+
+
+def _is_credential_flag(word: str) -> bool:
+    """Whether this is a flag such as `--token`, whose value is the next argument."""
+    return word.startswith("-") and "=" not in word and is_credential(word)
+
+
+def _variants_of(value: str) -> list[str]:
+    """The forms in which a credential, or a part of it, may appear again."""
+    _scheme, _, token = value.partition(" ")  # as in `Bearer x`
+    variants = [value, unquote(value), quote(value, safe="", errors="replace"), token]
+
+    # `a=x; b=y` is a list of cookies. A final `=` is only base64 padding.
+    if "=" in value.rstrip("="):
+        for cookie in value.split(";"):
+            _name, _, cookie_value = cookie.partition("=")
+            variants.append(cookie_value)
+    return variants
+
+
+def _mask_of(value: str) -> str:
+    # `Bearer x` and `x` get the same fingerprint.
+    _scheme, _, secret = unquote(value).rpartition(" ")
+    if len(secret) < _FINGERPRINT_MIN_LENGTH:
+        return MASK
+
+    digest = hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+    return f"{MASK}~{digest[:_FINGERPRINT_DIGITS]}"

@@ -1,4 +1,4 @@
-"""The URLs of OAuth's discovery, which the server and the inspector must build alike."""
+"""The rules for OAuth's URLs and scopes that the server and the inspector share."""
 
 import ipaddress
 import re
@@ -7,52 +7,67 @@ from urllib.parse import urlsplit
 
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 ISSUER_METADATA = "/.well-known/oauth-authorization-server"
-# The User-Agent of the server's own requests to the issuer, which are no part of a client's sign-in.
-SERVER_AGENT = "refserver"
 _OPENID_METADATA = "/.well-known/openid-configuration"
+
+# The User-Agent of the server's requests to the issuer. It tells them from a client's sign-in.
+SERVER_AGENT = "refserver"
+
+# Visible ASCII except `"` and `\` (RFC 6749, 3.3).
+_SCOPE = re.compile(r"[!#-\[\]-~]+")
 
 
 def is_loopback(host: str) -> bool:
+    # The usual names are checked first, because parsing an address is slow.
+    if host in ("127.0.0.1", "localhost"):
+        return True
+
     try:
-        return (
-            host in ("127.0.0.1", "localhost") or ipaddress.ip_address(host.strip("[]")).is_loopback
-        )
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False
 
 
 def is_secure(url: str) -> bool:
-    """https, or plain HTTP that stays on this machine."""
+    """Whether the URL is https, or http on loopback."""
     try:
         parts = urlsplit(url)
     except ValueError:
         return False
-    return bool(parts.hostname) and (
-        parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
-    )
+
+    if not parts.hostname:
+        return False
+    if parts.scheme == "http":
+        return is_loopback(parts.hostname)
+    return parts.scheme == "https"
 
 
 def canonical(resource: str) -> str:
-    """The scheme and the host are compared in any case, and a final slash means nothing."""
+    """The form in which resource URLs are compared: lower-case scheme and host, no final slash."""
     scheme, separator, rest = resource.partition("://")
     host, slash, path = rest.partition("/")
     return f"{scheme.lower()}{separator}{host.lower()}{slash}{path}".removesuffix("/")
 
 
 def well_known(url: str, name: str) -> str:
-    """The name goes between the host and the path (RFC 8414, 3.1)."""
+    """Insert a well-known path between the URL's host and its path (RFC 8414, 3.1)."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc}{name}{parts.path.rstrip('/')}"
 
 
 def issuer_metadata_urls(issuer: str) -> list[str]:
-    """In the order in which to try them."""
-    inserted = [well_known(issuer, name) for name in (ISSUER_METADATA, _OPENID_METADATA)]
-    return list(dict.fromkeys([*inserted, issuer.rstrip("/") + _OPENID_METADATA]))
+    """Where an issuer's metadata may be, in the order to try."""
+    urls = [well_known(issuer, ISSUER_METADATA), well_known(issuer, _OPENID_METADATA)]
+
+    # OpenID Connect appends the well-known path. That differs only if the issuer has a path.
+    appended = issuer.rstrip("/") + _OPENID_METADATA
+    if appended not in urls:
+        urls.append(appended)
+    return urls
 
 
 def check_scopes(scopes: Collection[str]) -> None:
-    if isinstance(scopes, str) or not all(re.fullmatch(r"[!#-\[\]-~]+", scope) for scope in scopes):
+    """Raise ValueError unless this is a collection of valid scope names."""
+    if isinstance(scopes, str) or not all(_SCOPE.fullmatch(scope) for scope in scopes):
         raise ValueError(
             f"scope must be names with no space, quote or backslash, in a list, not {scopes!r}"
         )

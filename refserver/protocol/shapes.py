@@ -1,4 +1,8 @@
-"""The shapes of what a user's code builds for the wire. Checked, a mistake there is the server's, and stays inside."""
+"""The shapes of the values that a user's code builds for sending.
+
+They are checked before they are sent, so a mistake in a handler becomes an internal error and the
+client never gets an invalid message. These classes are used only for that check.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -8,8 +12,11 @@ from msgspec import UNSET, Meta, UnsetType
 from refserver.protocol.messages import Json, Params
 
 Role = Literal["user", "assistant"]
+
+# A scheme, a colon, and then no spaces or control characters.
 Uri = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x20]*\Z")]
-# Each field below may be left out, but none may be null.
+
+# A field whose default is UNSET may be omitted, but may not be null.
 Text = str | UnsetType
 Flag = bool | UnsetType
 
@@ -22,7 +29,7 @@ class _Icon(Params):
 
 
 class _Annotations(Params):
-    """Those of content and resources, and those of tools."""
+    """The annotations of content and resources, followed by those of tools."""
 
     audience: list[Role] | UnsetType = UNSET
     priority: Annotated[float, Meta(ge=0, le=1)] | UnsetType = UNSET
@@ -46,6 +53,9 @@ class Listing(Params, kw_only=True):
     meta: Json | UnsetType = msgspec.field(name="_meta", default=UNSET)
 
 
+# Content blocks. `tag` is the value of the block's `type`.
+
+
 class _Text(Listing, tag="text"):
     text: str
 
@@ -65,6 +75,8 @@ class _Link(Listing, tag="resource_link"):
 
 
 class _Contents(Listing):
+    """The contents of a resource."""
+
     uri: Uri
     text: Text = UNSET
     blob: bytes | UnsetType = UNSET
@@ -79,7 +91,12 @@ class _Embedded(Listing, tag="resource"):
 
 
 class Blocks(Params):
+    """The content that a tool or a prompt returns."""
+
     content: list[_Text | _Image | _Audio | _Link | _Embedded]
+
+
+# Sampling
 
 
 class _ToolUse(Params, tag="tool_use"):
@@ -88,19 +105,21 @@ class _ToolUse(Params, tag="tool_use"):
     input: Json
 
 
-class _ToolOutcome(Blocks, tag="tool_result"):
+class _ToolResult(Blocks, tag="tool_result"):
     tool_use_id: str
 
 
-_Sample = _Text | _Image | _Audio | _ToolUse | _ToolOutcome
+_SamplingBlock = _Text | _Image | _Audio | _ToolUse | _ToolResult
 
 
 class _SamplingMessage(Params):
     role: Role
-    content: _Sample | list[_Sample]
+    content: _SamplingBlock | list[_SamplingBlock]
 
 
 class Sampling(Params):
+    """The params of `sampling/createMessage`."""
+
     messages: list[_SamplingMessage]
     max_tokens: int
     system_prompt: Text = UNSET
@@ -114,7 +133,7 @@ class Sampling(Params):
 
 
 class Remark(Params):
-    """The plain fields of progress, a log message or an elicitation."""
+    """The string and number fields of a progress notification, log message or elicitation."""
 
     message: Text = UNSET
     logger: Text = UNSET
@@ -124,6 +143,7 @@ class Remark(Params):
 
 
 def check(shape: type, value: Any, what: str) -> None:
+    """Raise TypeError if the value does not have the shape. The message calls it `what`."""
     try:
         msgspec.convert(value, shape)
     except (msgspec.ValidationError, UnicodeEncodeError) as error:

@@ -1,32 +1,59 @@
-"""URI templates (RFC 6570) in reverse: from a URI to the values of the variables."""
+"""Matching a URI against a URI template (RFC 6570), to get the values of its variables."""
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from refserver.protocol.text import is_uri
 
-_EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
-_SEGMENT, _SEGMENTS, _ANYTHING = map(re.compile, ("[^/?#]+", "[^?#]+", ".+"))
-# For each operator: what stands before its first variable and before each later one, and what a value may hold.
-_OPERATORS = {
-    "": ("", ",", _SEGMENT),
-    "+": ("", ",", _ANYTHING),
-    "#": ("#", ",", _ANYTHING),
-    ".": (".", ".", _SEGMENT),
-    "/": ("/", "/", _SEGMENT),
-    ";": (";{}=", ";{}=", re.compile("[^/?#;]+")),
-}
-# What leaves a folder when joined to it, on POSIX or Windows: a root, a drive or a `..`. NUL cuts a path short.
-_ROOTED = re.compile(r"[/\\]|[A-Za-z]:")
-_CLIMBS = re.compile(r"(^|[/\\:])\.\. *([/\\]|$)|\x00")
-
 Values = dict[str, str | list[str]]
+
+# An expression such as `{?a,b}`. The groups are its operator and its variables.
+_EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
+# A template such as `file://{+path}`, in which a variable starts the path. The group is its name.
+_WHOLE_PATH = re.compile(r"[^:]*:(?://)?\{\+(\w+)")
+
+# The characters that a variable can match.
+_SEGMENT = re.compile("[^/?#]+")
+_SEGMENTS = re.compile("[^?#]+")
+_PARAMETER = re.compile("[^/?#;]+")
+_ANYTHING = re.compile(".+")
+
+# A value that starts at a root or at a Windows drive.
+_ABSOLUTE_PATH = re.compile(r"[/\\]|[A-Za-z]:")
+# A `..` segment, also with the trailing spaces that Windows ignores. Or NUL, which ends a path.
+_PATH_TRAVERSAL = re.compile(r"(^|[/\\:])\.\. *([/\\]|$)|\x00")
+
+
+class _Operator(NamedTuple):
+    # The text before the first variable, and before each later one. `{}` is the variable's name.
+    first_prefix: str
+    later_prefix: str
+    allowed: re.Pattern[str]
+    is_optional: bool
+
+
+_OPERATORS = {
+    "": _Operator("", ",", _SEGMENT, is_optional=False),
+    "+": _Operator("", ",", _ANYTHING, is_optional=False),
+    "#": _Operator("#", ",", _ANYTHING, is_optional=True),
+    ".": _Operator(".", ".", _SEGMENT, is_optional=True),
+    "/": _Operator("/", "/", _SEGMENT, is_optional=True),
+    ";": _Operator(";{}=", ";{}=", _PARAMETER, is_optional=True),
+}
+_QUERY_OPERATORS = ("?", "&")
+_LIST_OPERATORS = ("/", "?", "&")
 
 
 @dataclass(frozen=True)
 class _Piece:
-    """Literal text, and then perhaps a variable. The two may be left out together if `is_optional`."""
+    """Literal text, followed by a variable if `name` is set.
+
+    Attributes:
+        allowed: The characters that the variable can match.
+        is_optional: Whether the URI may omit the whole piece.
+    """
 
     text: str
     name: str = ""
@@ -35,101 +62,188 @@ class _Piece:
 
 
 class Template:
-    """Raises ValueError for one that cannot be matched. A plain URI is a template with no `names`."""
+    """A parsed URI template. A plain URI is a template with no variables.
+
+    Raises ValueError if the template is malformed, or has a form that cannot be matched.
+
+    Args:
+        guards_paths: Reject values that would escape from a directory when joined to it.
+
+    Attributes:
+        names: All the variables, in order.
+        required: The variables that every matching URI has.
+    """
 
     def __init__(self, template: str, *, guards_paths: bool = True) -> None:
-        outline, self._guards_paths = _EXPRESSION.sub("x", template), guards_paths
-        if "{" in outline or "}" in outline:
+        sample_uri = _EXPRESSION.sub("x", template)
+        if "{" in sample_uri or "}" in sample_uri:
             raise ValueError("the URI template has a brace with no partner")
-        if not is_uri(outline):
+        if not is_uri(sample_uri):
             raise ValueError("the URI needs a scheme, as in notes://today, and no spaces")
+
         self.names: list[str] = []
         self.required: list[str] = []
         self._pieces: list[_Piece] = []
-        self._query: list[str] = []
-        self._lists: set[str] = set()
-        # In `file://{+path}` the value is the whole path, so it starts at the root.
-        self._whole_path = (
-            found[1] if (found := re.match(r"[^:]*:(?://)?\{\+(\w+)", template)) else None
-        )
-        literal, *rest = _EXPRESSION.split(template)
-        self._pieces.append(_Piece(literal))
-        for operator, variables, literal in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
-            for index, variable in enumerate(variables.split(",")):
-                self._add(operator, variable, is_first=index == 0)
-            if self._query and (literal or operator not in ("?", "&")):
-                raise ValueError("{?…} and {&…} must stand at the end of the URI template")
-            self._pieces += [_Piece(literal)] if literal else []
-        self._has_fixed_query = "?" in outline
+        self._query_names: list[str] = []
+        self._list_names: set[str] = set()
+        self._guards_paths = guards_paths
 
-    def _add(self, operator: str, variable: str, *, is_first: bool) -> None:
+        # If the template has a literal query, the query variables follow it after an `&`.
+        self._query_separator = "&" if "?" in sample_uri else "?"
+
+        # A variable that holds the whole path may start at the root.
+        whole_path = _WHOLE_PATH.match(template)
+        self._whole_path_name = whole_path[1] if whole_path else None
+
+        self._parse(template)
+
+    def _parse(self, template: str) -> None:
+        # After the first literal, each expression gives three items: its operator, its variables,
+        # and the literal that follows it.
+        first_literal, *rest = _EXPRESSION.split(template)
+        self._pieces.append(_Piece(first_literal))
+
+        for start in range(0, len(rest), 3):
+            operator, variables, literal = rest[start : start + 3]
+            for index, variable in enumerate(variables.split(",")):
+                self._add_variable(operator, variable, is_first=index == 0)
+
+            if self._query_names and (literal or operator not in _QUERY_OPERATORS):
+                raise ValueError("{?…} and {&…} must stand at the end of the URI template")
+            if literal:
+                self._pieces.append(_Piece(literal))
+
+    def _add_variable(self, operator: str, variable: str, *, is_first: bool) -> None:
         name = variable.removesuffix("*")
-        if not name.isidentifier() or (name != variable and operator not in ("/", "?", "&")):
+        is_list = variable.endswith("*")
+
+        if not name.isidentifier() or (is_list and operator not in _LIST_OPERATORS):
             raise ValueError(
-                f"{{{operator}{variable}}} cannot be matched: a variable is a name, and * needs / ? or &"
+                f"{{{operator}{variable}}} cannot be matched: "
+                "a variable is a name, and * needs / ? or &"
             )
         if name in self.names:
             raise ValueError("the URI template repeats a variable")
+
         self.names.append(name)
-        self._lists |= {name} if name != variable else set()
-        if operator in ("?", "&"):
-            return self._query.append(name)
-        first, later, allowed = _OPERATORS[operator]
-        self.required += [name] if operator in ("", "+") else []
-        text, allowed = (
-            (first if is_first else later).format(name),
-            _SEGMENTS if name in self._lists else allowed,
-        )
-        return self._pieces.append(_Piece(text, name, allowed, name not in self.required))
+        if is_list:
+            self._list_names.add(name)
+
+        if operator in _QUERY_OPERATORS:
+            self._query_names.append(name)
+            return
+
+        rule = _OPERATORS[operator]
+        if not rule.is_optional:
+            self.required.append(name)
+
+        prefix = rule.first_prefix if is_first else rule.later_prefix
+        allowed = _SEGMENTS if is_list else rule.allowed
+        self._pieces.append(_Piece(prefix.format(name), name, allowed, rule.is_optional))
 
     def match(self, uri: str) -> Values | None:
-        """The values, decoded. None if the URI does not fit, or if a value would leave a folder."""
-        fields: list[str] = []
-        if self._query:  # its fields may come in any order, and unknown ones are ignored
-            uri, _, query = uri.partition("&" if self._has_fixed_query else "?")
-            fields = query.split("&")
-        if not uri.startswith(self._pieces[0].text) or (raw := self._split(uri)) is None:
-            return None
-        found = {
-            name: text.split("/") if name in self._lists else [text] for name, text in raw.items()
-        }
-        for name, _, text in (field.partition("=") for field in fields):
-            if name in self._query:
-                found.setdefault(name, []).append(text)
-        found = {
-            name: [unquote(text, errors="surrogateescape") for text in texts]
-            for name, texts in found.items()
-        }
-        for name, texts in found.items() if self._guards_paths else ():
-            if any(
-                _CLIMBS.search(text) or (name != self._whole_path and _ROOTED.match(text))
-                for text in texts
-            ):
-                return None
-        return {name: texts if name in self._lists else texts[-1] for name, texts in found.items()}
+        """The decoded values. None if the URI does not match, or if a value is an unsafe path."""
+        query = None
+        if self._query_names:
+            uri, _, query = uri.partition(self._query_separator)
 
-    def _split(self, uri: str) -> dict[str, str] | None:
-        """Each variable takes as little as it can. A regular expression would backtrack for hours on a crafted URI."""
-        # fits[i][at] is 1 if the pieces from i on match uri[at:]. It is filled from the last piece to the first.
-        fits = [bytearray(len(uri)) + b"\1"]
-        for piece in reversed(self._pieces):
-            after_text = bytearray(len(uri) + 1) if piece.name else fits[0]
-            for run in piece.allowed.finditer(uri) if piece.name else ():
-                if (end := fits[0].rfind(1, run.start() + 1, run.end() + 1)) > 0:
-                    after_text[run.start() : end] = b"\1" * (end - run.start())
-            here = bytearray(fits[0] if piece.is_optional else len(uri) + 1)
-            for found in re.finditer(f"(?={re.escape(piece.text)})", uri) if piece.text else ():
-                here[found.start()] |= after_text[found.start() + len(piece.text)]
-            fits.insert(0, here if piece.text else after_text)
-        if not fits[0][0]:
+        if not uri.startswith(self._pieces[0].text):
             return None
-        values, at = {}, 0
-        for piece, rest_fits in zip(self._pieces, fits[1:], strict=True):
-            start = at + len(piece.text)
-            if not piece.name:
-                at = start
-            elif uri.startswith(piece.text, at) and (most := piece.allowed.match(uri, start)):
-                end = rest_fits.find(1, start + 1, most.end() + 1)
-                if end > 0:
-                    values[piece.name], at = uri[start:end], end
+        matched = _match_pieces(self._pieces, uri)
+        if matched is None:
+            return None
+
+        encoded: dict[str, list[str]] = {}
+        for name, text in matched.items():
+            encoded[name] = text.split("/") if name in self._list_names else [text]
+
+        if query is not None:
+            # The fields may be in any order. Unknown fields are ignored.
+            for field in query.split("&"):
+                name, _, text = field.partition("=")
+                if name in self._query_names:
+                    encoded.setdefault(name, []).append(text)
+
+        values: Values = {}
+        for name, texts in encoded.items():
+            decoded = [unquote(text, errors="surrogateescape") for text in texts]
+            if self._guards_paths and any(self._is_unsafe_path(name, text) for text in decoded):
+                return None
+            values[name] = decoded if name in self._list_names else decoded[-1]
         return values
+
+    def _is_unsafe_path(self, name: str, value: str) -> bool:
+        """Whether the value would escape from a directory, on POSIX or on Windows."""
+        if _PATH_TRAVERSAL.search(value):
+            return True
+        return name != self._whole_path_name and _ABSOLUTE_PATH.match(value) is not None
+
+
+# One regular expression for a whole template could backtrack for hours on a crafted URI. The
+# functions below take linear time for each piece. They work on sets of positions in the URI. Such
+# a set is a bytearray of length `len(uri) + 1`, with 1 at each position in the set.
+
+
+def _match_pieces(pieces: list[_Piece], uri: str) -> dict[str, str] | None:
+    """The text of each variable. Each takes as little as it can while the rest still matches."""
+    # Going backwards, find `starts[i]`: the positions from which `pieces[i:]` match to the end.
+    end_of_uri = bytearray(len(uri) + 1)
+    end_of_uri[len(uri)] = 1
+    starts = [end_of_uri]
+    for piece in reversed(pieces):
+        starts.insert(0, _piece_starts(piece, uri, ends=starts[0]))
+
+    if not starts[0][0]:
+        return None
+
+    # Going forwards, end each variable at the first position from which the rest matches.
+    values = {}
+    position = 0
+    for piece, ends in zip(pieces, starts[1:], strict=True):
+        after_text = position + len(piece.text)
+        if not piece.name:
+            position = after_text
+            continue
+
+        # Only an optional piece can fail the checks below. It is then skipped.
+        if not uri.startswith(piece.text, position):
+            continue
+        longest = piece.allowed.match(uri, after_text)
+        if not longest:
+            continue
+        end = ends.find(1, after_text + 1, longest.end() + 1)
+        if end == -1:
+            continue
+
+        values[piece.name] = uri[after_text:end]
+        position = end
+    return values
+
+
+def _piece_starts(piece: _Piece, uri: str, ends: bytearray) -> bytearray:
+    """The positions at which the piece can start, if it must stop at one of `ends`."""
+    text_ends = _variable_starts(piece.allowed, uri, ends) if piece.name else ends
+    if not piece.text:
+        return text_ends
+
+    # A piece that is omitted starts where it ends.
+    starts = ends.copy() if piece.is_optional else bytearray(len(ends))
+
+    position = uri.find(piece.text)
+    while position != -1:
+        if text_ends[position + len(piece.text)]:
+            starts[position] = 1
+        position = uri.find(piece.text, position + 1)
+    return starts
+
+
+def _variable_starts(allowed: re.Pattern[str], uri: str, ends: bytearray) -> bytearray:
+    """The positions at which a non-empty value can start, if it must stop at one of `ends`."""
+    starts = bytearray(len(ends))
+
+    # In a run of allowed characters, a value can start anywhere before the last possible end.
+    for run in allowed.finditer(uri):
+        last_end = ends.rfind(1, run.start() + 1, run.end() + 1)
+        if last_end != -1:
+            starts[run.start() : last_end] = b"\1" * (last_end - run.start())
+    return starts

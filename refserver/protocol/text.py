@@ -1,32 +1,62 @@
-"""Outside text, made safe to store and to show."""
+"""Making untrusted text safe to store and to show."""
 
 import json
 import re
 
-# Controls, the marks that reorder or break a line, and surrogates. Newline and tab are decided apart.
-_UNSAFE = (
-    "\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
+_UNSAFE_CHARACTERS = (
+    "\x00-\x08\x0b-\x1f\x7f-\x9f"  # control characters, except tab and newline
+    "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # marks that change the direction of text
+    "\u2028\u2029"  # line and paragraph separators
+    "\ufeff"  # the byte order mark
+    "\ud800-\udfff"  # surrogates, which UTF-8 cannot encode
 )
-_UNSAFE_IN_BLOCK = re.compile(f"[{_UNSAFE}]")
-_UNSAFE_IN_LINE = re.compile(f"[{_UNSAFE}\n\t]")
+_UNSAFE_IN_BLOCK = re.compile(f"[{_UNSAFE_CHARACTERS}]")
+_UNSAFE_IN_LINE = re.compile(f"[{_UNSAFE_CHARACTERS}\n\t]")
+
+# A scheme, a colon, and then none of the ASCII characters that a URI can never contain.
 _URI = re.compile(r'[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x20\x7f<>"{}|\\^`]*')
+
+# Python's `surrogateescape` decodes an invalid byte to this code point plus the byte's value.
+_ESCAPED_BYTE_BASE = 0xDC00
+
 _QUOTE_LENGTH = 80
+_DETAIL_LENGTH = 300
 
-
-def _spell(match: re.Match[str]) -> str:
-    point = ord(match[0])
-    if 0xDC80 <= point <= 0xDCFF:  # a byte that surrogateescape carried
-        return f"\\x{point - 0xDC00:02x}"
-    return f"\\x{point:02x}" if point < 0x80 else f"\\u{point:04x}"
+_JSON_TYPES: dict[type, str] = {
+    dict: "an object",
+    list: "an array",
+    str: "a string",
+    bool: "a boolean",
+    type(None): "null",
+}
 
 
 def visible(text: str, *, multiline: bool = False) -> str:
-    r"""Spell out what a terminal would act on or UTF-8 cannot hold, as `\x1b`, `\xff` or `\ud800`."""
-    return (_UNSAFE_IN_BLOCK if multiline else _UNSAFE_IN_LINE).sub(_spell, text)
+    r"""Escape what a terminal would act on or UTF-8 cannot encode, as `\x1b`, `\xff` or `\ud800`.
+
+    With `multiline`, newlines and tabs are kept.
+    """
+    unsafe = _UNSAFE_IN_BLOCK if multiline else _UNSAFE_IN_LINE
+    return unsafe.sub(_escape, text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    code_point = ord(match[0])
+    if code_point < 0x80:
+        return f"\\x{code_point:02x}"
+
+    invalid_byte = code_point - _ESCAPED_BYTE_BASE
+    if 0x80 <= invalid_byte <= 0xFF:
+        return f"\\x{invalid_byte:02x}"
+
+    return f"\\u{code_point:04x}"
 
 
 def as_sent(text: str) -> bytes:
-    """UTF-8, with the bytes that `surrogateescape` carried put back, and no refusal of other surrogates."""
+    """Encode as UTF-8, and restore the invalid bytes that `surrogateescape` decoded.
+
+    This never fails. If the text has any other surrogate, all are encoded like normal characters.
+    """
     try:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
@@ -34,11 +64,18 @@ def as_sent(text: str) -> bytes:
 
 
 def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    if len(text) <= length:
+        return text
+    return text[: length - 1] + "…"
+
+
+def as_detail(text: str) -> str:
+    """Untrusted text as one safe line, short enough for the detail of an error."""
+    return visible(shorten(text, _DETAIL_LENGTH))
 
 
 def quote(value: object) -> str:
-    """A decoded JSON value as it may stand in a sentence."""
+    """A short, safe form of a decoded JSON value, for use in a sentence."""
     if isinstance(value, str):
         return f"'{visible(shorten(value, _QUOTE_LENGTH))}'"
     if isinstance(value, dict | list):
@@ -51,14 +88,8 @@ def is_uri(text: str) -> bool:
 
 
 def json_type(value: object) -> str:
-    names = {
-        dict: "an object",
-        list: "an array",
-        str: "a string",
-        bool: "a boolean",
-        type(None): "null",
-    }
-    return names.get(type(value), "a number")
+    """The type of a decoded JSON value, such as "an array"."""
+    return _JSON_TYPES.get(type(value), "a number")
 
 
 def describe(exception: BaseException) -> str:
@@ -67,4 +98,6 @@ def describe(exception: BaseException) -> str:
         text = str(exception)
     except Exception:
         text = "(no text)"
-    return visible(shorten(f"{type(exception).__name__}: {text}".removesuffix(": "), 300))
+
+    line = f"{type(exception).__name__}: {text}"
+    return as_detail(line.removesuffix(": "))

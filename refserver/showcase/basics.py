@@ -1,4 +1,4 @@
-"""One tool for each way in which a call can go."""
+"""One tool for each basic outcome of a call: a result, progress, an error or a question."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from refserver import Context, Server, ToolError
 
-_PROGRESS_STEP = 0.25
+_SECONDS_PER_STEP = 0.25
 
 
 async def echo(text: str) -> str:
@@ -19,10 +19,13 @@ async def echo(text: str) -> str:
 
 async def sleep(context: Context, seconds: Annotated[float, Meta(ge=0, le=86_400)]) -> str:
     """Wait, and report progress. Cancel it to see a cancellation."""
-    start, steps = trio.current_time(), max(2, math.ceil(seconds / _PROGRESS_STEP))
+    start = trio.current_time()
+    steps = max(2, math.ceil(seconds / _SECONDS_PER_STEP))
+
     for step in range(steps):
         await context.progress(step, steps, "sleeping")
         await trio.sleep_until(start + seconds * (step + 1) / steps)
+
     await context.progress(steps, steps, "awake")
     return f"Slept for {seconds:g} s."
 
@@ -41,12 +44,14 @@ async def unencodable(kind: Literal["surrogate", "nan", "cycle", "bytes"] = "sur
     """Return something that UTF-8 JSON cannot hold. This request fails, and no other."""
     cycle: dict[str, Any] = {}
     cycle["self"] = cycle
-    return {
+
+    values = {
         "surrogate": "\ud800",
         "nan": {"value": math.nan},
         "cycle": cycle,
         "bytes": {"value": b"\xff"},
-    }[kind]
+    }
+    return values[kind]
 
 
 async def meta(context: Context) -> dict[str, Any]:

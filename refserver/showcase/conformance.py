@@ -1,9 +1,10 @@
-"""The tools, prompts and resources that the official conformance suite calls, but for those that ask the client."""
+"""The tools, prompts and resources that the official conformance suite uses.
+
+Those that ask the client a question are in conformance_questions.py.
+"""
 
 import json
 import re
-import struct
-import zlib
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -11,25 +12,10 @@ import trio
 from msgspec import Meta
 
 from refserver import Content, Context, Server, ToolError
+from refserver.showcase.media import RED_PIXEL_PNG, SILENT_WAV
 
+# A scheme, a colon, and then only characters that a URI may contain.
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[\w/:?#@!$&'()*+,;=.~%-]*")
-
-
-def _png_chunk(kind: bytes, data: bytes) -> bytes:
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-
-_RED_PIXEL = b"\x89PNG\r\n\x1a\n" + b"".join(
-    _png_chunk(kind, data)
-    for kind, data in [
-        (b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 2, 0, 0, 0)),
-        (b"IDAT", zlib.compress(b"\0\xff\0\0")),
-        (b"IEND", b""),
-    ]
-)
-_SILENCE = struct.pack(
-    "<4sI4s4sIHHIIHH4sI", b"RIFF", 44, b"WAVE", b"fmt ", 16, 1, 1, 8000, 16000, 2, 16, b"data", 8
-) + bytes(8)
 
 CONTACT_SCHEMA = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -71,12 +57,12 @@ def _register_content_tools(server: Server) -> None:
     @server.tool
     async def test_image_content() -> Content:
         """Return an image."""
-        return Content.image(_RED_PIXEL, "image/png")
+        return Content.image(RED_PIXEL_PNG, "image/png")
 
     @server.tool
     async def test_audio_content() -> Content:
         """Return a sound."""
-        return Content.audio(_SILENCE, "audio/wav")
+        return Content.audio(SILENT_WAV, "audio/wav")
 
     @server.tool
     async def test_embedded_resource() -> Content:
@@ -114,11 +100,8 @@ def _register_stream_tools(server: Server) -> None:
     @server.tool
     async def test_tool_with_logging(context: Context) -> str:
         """Send three log messages."""
-        for message in (
-            "Tool execution started",
-            "Tool processing data",
-            "Tool execution completed",
-        ):
+        messages = ["Tool execution started", "Tool processing data", "Tool execution completed"]
+        for message in messages:
             await context.log("info", message)
             await trio.sleep(0.05)
         return "Logged three messages."
@@ -141,20 +124,20 @@ def _register_stream_tools(server: Server) -> None:
 
     @server.tool
     async def test_reconnection(context: Context) -> str:
-        """Close the SSE stream before answering, so that the client must resume it."""
+        """Close the SSE stream before responding, so that the client must resume it."""
         await context.close_stream()
         await trio.sleep(0.1)
         return "The answer came after the stream was closed."
 
     @server.tool
     async def test_trigger_tool_change() -> str:
-        """Announce a change of the tools. The list stays as it is, since other clients share it."""
+        """Announce that the tools changed. The list stays the same: other clients share it."""
         server.list_changed("tools")
         return "Announced."
 
     @server.tool
     async def test_trigger_prompt_change() -> str:
-        """Announce a change of the prompts. The list stays as it is."""
+        """Announce that the prompts changed. The list stays the same."""
         server.list_changed("prompts")
         return "Announced."
 
@@ -201,12 +184,11 @@ def _register_prompts_and_resources(server: Server) -> None:
 
     @server.prompt
     async def test_prompt_with_embedded_resource(resourceUri: str) -> list[str | Content]:
-        """A prompt that embeds a resource. Text that is no URI becomes part of one."""
-        uri = (
-            resourceUri
-            if _URI.fullmatch(resourceUri)
-            else f"test://{quote(resourceUri, errors='replace')}"
-        )
+        """A prompt that embeds a resource. An argument that is not a URI is turned into one."""
+        uri = resourceUri
+        if not _URI.fullmatch(uri):
+            uri = "test://" + quote(uri, errors="replace")
+
         return [
             Content.resource(uri, "An embedded resource.", "text/plain"),
             "Read the resource above.",
@@ -215,7 +197,7 @@ def _register_prompts_and_resources(server: Server) -> None:
     @server.prompt
     async def test_prompt_with_image() -> list[str | Content]:
         """A prompt with an image."""
-        return [Content.image(_RED_PIXEL, "image/png"), "Describe the image above."]
+        return [Content.image(RED_PIXEL_PNG, "image/png"), "Describe the image above."]
 
     @server.resource("test://static-text", mime_type="text/plain")
     async def static_text() -> str:
@@ -225,7 +207,7 @@ def _register_prompts_and_resources(server: Server) -> None:
     @server.resource("test://static-binary", mime_type="image/png")
     async def static_binary() -> bytes:
         """A binary resource."""
-        return _RED_PIXEL
+        return RED_PIXEL_PNG
 
     @server.resource("test://watched-resource", mime_type="text/plain")
     async def watched() -> str:

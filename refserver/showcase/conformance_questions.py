@@ -24,8 +24,9 @@ class Profile:
 
 
 def _form(**fields: str) -> dict[str, Any]:
-    """A form whose fields may all be left empty."""
-    return {"type": "object", "properties": {name: {"type": kind} for name, kind in fields.items()}}
+    """The schema of a form with these optional fields. Each value is a JSON Schema type."""
+    properties = {name: {"type": kind} for name, kind in fields.items()}
+    return {"type": "object", "properties": properties}
 
 
 _OPTIONS = ["option1", "option2", "option3"]
@@ -47,7 +48,9 @@ _CHOICES = {
 
 
 def _text_of(sampled: dict[str, Any]) -> str:
-    blocks = sampled["content"] if isinstance(sampled["content"], list) else [sampled["content"]]
+    """The text in the result of a sampling request, which has one block or a list of blocks."""
+    content = sampled["content"]
+    blocks = content if isinstance(content, list) else [content]
     return " ".join(str(block.get("text", "")) for block in blocks)
 
 
@@ -61,62 +64,67 @@ def _register_single_questions(server: Server) -> None:
     @server.tool
     async def test_sampling(context: Context, prompt: str) -> str:
         """Have the client's model answer the prompt."""
-        return f"LLM response: {_text_of(await context.sample('answer', prompt, max_tokens=100))}"
+        sampled = await context.sample("answer", prompt, max_tokens=100)
+        return f"LLM response: {_text_of(sampled)}"
 
     @server.tool
     async def test_missing_capability(context: Context) -> str:
         """Needs sampling: call it without that capability to see the error."""
-        return _text_of(await context.sample("answer", "Say hello."))
+        sampled = await context.sample("answer", "Say hello.")
+        return _text_of(sampled)
 
     @server.tool
     async def test_elicitation(context: Context, message: str) -> str:
         """Ask for a user name and an email address."""
-        return f"User response: {await context.elicit('account', message, Account)}"
+        account = await context.elicit("account", message, Account)
+        return f"User response: {account}"
 
     @server.tool
     async def test_elicitation_sep1034_defaults(context: Context) -> str:
         """Ask with a form in which each kind of field has a default."""
-        return f"Elicitation completed: {await context.elicit('profile', 'Check your profile.', Profile)}"
+        profile = await context.elicit("profile", "Check your profile.", Profile)
+        return f"Elicitation completed: {profile}"
 
     @server.tool
     async def test_elicitation_sep1330_enums(context: Context) -> str:
         """Ask with a form that has each kind of choice."""
-        return f"Elicitation completed: {json.dumps(await context.elicit('choices', 'Choose.', _CHOICES))}"
+        choices = await context.elicit("choices", "Choose.", _CHOICES)
+        return f"Elicitation completed: {json.dumps(choices)}"
 
     @server.tool
     async def test_streaming_elicitation(context: Context) -> str:
         """Report progress, then ask for a name."""
         context.require("elicitation", "form")
         await context.progress(1, 2)
-        return f"Hello, {(await context.elicit('user_name', 'What is your name?', Name)).name}!"
+        user = await context.elicit("user_name", "What is your name?", Name)
+        return f"Hello, {user.name}!"
 
 
 def _register_rounds(server: Server) -> None:
     @server.tool
     async def test_input_required_result_elicitation(context: Context) -> str:
         """Ask for a name."""
-        return f"Hello, {(await context.elicit('user_name', 'What is your name?', Name)).name}!"
+        user = await context.elicit("user_name", "What is your name?", Name)
+        return f"Hello, {user.name}!"
 
     @server.tool
     async def test_input_required_result_sampling(context: Context) -> str:
         """Ask the client's model a question."""
-        return _text_of(
-            await context.sample(
-                "capital_question", "What is the capital of France?", max_tokens=100
-            )
-        )
+        question = "What is the capital of France?"
+        sampled = await context.sample("capital_question", question, max_tokens=100)
+        return _text_of(sampled)
 
     @server.tool
     async def test_input_required_result_list_roots(context: Context) -> str:
         """Ask for the client's roots."""
-        return (
-            f"Roots: {', '.join(root['uri'] for root in await context.list_roots('client_roots'))}"
-        )
+        roots = await context.list_roots("client_roots")
+        uris = [root["uri"] for root in roots]
+        return f"Roots: {', '.join(uris)}"
 
     @server.tool(name="test_input_required_result_tampered_state")
     @server.tool
     async def test_input_required_result_request_state(context: Context) -> str:
-        """Ask for a confirmation. The second round runs only if requestState comes back unchanged, or not at all."""
+        """Ask for a confirmation. The second round is refused if requestState was altered."""
         answer = await context.elicit("confirm", "Please confirm.", _form(ok="boolean"))
         return f"state-ok: {json.dumps(answer)}"
 
@@ -142,12 +150,14 @@ def _register_rounds(server: Server) -> None:
     @server.tool
     async def test_input_required_result_capabilities(context: Context) -> str:
         """Ask only in the ways that the client has declared."""
-        asking: list[Any] = []
+        questions: list[Any] = []
         if context.client_can("elicitation", "form"):
-            asking.append(context.elicit("user_name", "What is your name?", Name))
+            questions.append(context.elicit("user_name", "What is your name?", Name))
         if context.client_can("sampling"):
-            asking.append(context.sample("greeting", "Write a greeting.", max_tokens=50))
-        return f"Got {len(await context.together(*asking))} answers."
+            questions.append(context.sample("greeting", "Write a greeting.", max_tokens=50))
+
+        answers = await context.together(*questions)
+        return f"Got {len(answers)} answers."
 
     @server.prompt
     async def test_input_required_result_prompt(context: Context) -> str:
@@ -171,7 +181,10 @@ def _register_tasks(server: Server) -> None:
             )
         except Declined:
             answer = {}
-        return f"{'Would delete' if answer.get('confirm') else 'Would keep'} {filename}."
+
+        if answer.get("confirm"):
+            return f"Would delete {filename}."
+        return f"Would keep {filename}."
 
     @server.tool
     async def multi_input(context: Context) -> str:

@@ -1,4 +1,4 @@
-"""Features that the conformance suite leaves out."""
+"""Examples of the features that the conformance suite does not test."""
 
 from dataclasses import dataclass
 
@@ -40,10 +40,9 @@ def register(server: Server) -> None:
     @server.tool
     async def roots(context: Context) -> str:
         """List the client's roots."""
-        return (
-            "\n".join(root["uri"] for root in await context.list_roots("roots"))
-            or "The client has no roots."
-        )
+        client_roots = await context.list_roots("roots")
+        uris = [root["uri"] for root in client_roots]
+        return "\n".join(uris) or "The client has no roots."
 
     @server.tool
     async def touch(uri: str = "test://watched-resource") -> str:
@@ -55,11 +54,11 @@ def register(server: Server) -> None:
     async def whoami(context: Context) -> str:
         """Say who has signed in."""
         caller = context.caller
-        return (
-            f"{caller.subject}, with the scopes {' '.join(sorted(caller.scopes))}"
-            if caller
-            else "Nobody."
-        )
+        if caller is None:
+            return "Nobody."
+
+        scopes = " ".join(sorted(caller.scopes))
+        return f"{caller.subject}, with the scopes {scopes}"
 
     @server.tool(scopes=["admin"])
     async def admin() -> str:
@@ -70,7 +69,7 @@ def register(server: Server) -> None:
         "rules://{letter}",
         title="The three rules",
         mime_type="text/plain",
-        complete={"letter": [*_RULES]},
+        complete={"letter": list(_RULES)},
     )
     async def rule(letter: str) -> str:
         """Rule a, b or c."""
@@ -78,10 +77,13 @@ def register(server: Server) -> None:
             raise ResourceNotFound
         return _RULES[letter]
 
+    # This is a template so that a client which reads every listed resource is not asked.
     @server.resource("user://{field}", mime_type="text/plain", complete={"field": ["name"]})
     async def user(context: Context, field: str) -> str:
-        """user://name asks the user before it can be read. It is a template, so that no list holds it."""
+        """user://name asks the user before it can be read."""
         if field != "name":
             raise ResourceNotFound
+
         form = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
-        return str((await context.elicit("name", "What is your name?", form))["name"])
+        answer = await context.elicit("name", "What is your name?", form)
+        return str(answer["name"])

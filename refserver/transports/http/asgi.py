@@ -15,69 +15,120 @@ SSE_HEADERS = [("content-type", SSE), ("cache-control", "no-cache"), ("x-accel-b
 
 _KEEP_ALIVE_SECONDS = 15
 _DRAIN_SECONDS = 5
-_ABSOLUTE_FORM = re.compile(r"https?://([^/]*)", re.IGNORECASE)
+# How long to wait for the start of a body that Content-Length has shown to be too large.
+_OVERSIZED_WAIT_SECONDS = 0.1
+
+# The start of a request target that is a whole URL, as clients send it to a proxy.
+_ABSOLUTE_FORM = re.compile(r"https?://(?P<host>[^/]*)", re.IGNORECASE)
 
 
 class HttpRequest:
+    """A request, with the methods that read its body and send its response.
+
+    Attributes:
+        connection: The TCP connection that the request arrived on.
+        method: The HTTP method.
+        path: The decoded path, without trailing slashes.
+        query: The query string, not decoded.
+        target: The path and the query as they were sent.
+        raw_headers: The headers as they were sent.
+        headers: The headers by lower-case name.
+        head: The method, target and headers, as fields for a frame in the capture.
+        body: Empty until `read_body` has been called.
+        extra_headers: Headers to add to whichever response is sent.
+        is_streaming: True while an SSE response is open.
+        is_closed: True once the response is known to have ended, or the client to have gone.
+    """
+
     def __init__(
         self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
     ) -> None:
-        self.connection, self._receive, self._send = connection, receive, send
+        self.connection = connection
+        self._receive = receive
+        self._send = send
+
         self.method: str = scope["method"]
         self.path: str = scope["path"].rstrip("/")
         self.query: str = scope["query_string"].decode("latin-1")
-        self.target: str = scope["raw_path"].decode("latin-1") + (self.query and f"?{self.query}")
+        self.target: str = scope["raw_path"].decode("latin-1")
+        if self.query:
+            self.target += f"?{self.query}"
+
         self.raw_headers = [
-            (name.decode("latin-1"), text.decode("latin-1")) for name, text in scope["headers"]
+            (name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]
         ]
         self.headers = headers.combine(self.raw_headers)
-        if absolute := _ABSOLUTE_FORM.match(
-            self.path
-        ):  # its host counts, and not the header (RFC 9112, 3.2.2)
-            self.path, self.headers["host"] = self.path[absolute.end() :], absolute[1]
+
+        # A host in the target overrides the Host header (RFC 9112, 3.2.2).
+        absolute = _ABSOLUTE_FORM.match(self.path)
+        if absolute:
+            self.path = self.path[absolute.end() :]
+            self.headers["host"] = absolute["host"]
+
         self.head = {"method": self.method, "path": self.target, "headers": self.raw_headers}
         self.body = RawFrame.of(b"")
-        # Added to whatever response is sent.
         self.extra_headers: Headers = []
         self.is_streaming = False
         self.is_closed = False
         self._has_more_body = True
 
     async def read_body(self, limit: int, timeout: float) -> None:
-        """Fill `body`. If it is oversized, or reading it fails, it holds the start of what came."""
+        """Set `body`. If the body has more than `limit` bytes, only its start is kept.
+
+        Raises a Problem if the body is cut off, or if nothing arrives for `timeout` seconds.
+        `body` then holds the bytes that did arrive.
+        """
         declared = self.headers.get("content-length", "")
-        is_too_large = declared.isdigit() and int(declared) > limit
-        chunks, size = [], 0
-        while self._has_more_body and size <= limit and not (is_too_large and size):
-            with trio.move_on_after(min(timeout, 0.1) if is_too_large else timeout) as waiting:
-                chunks.append(await self._next_chunk())
-            if waiting.cancelled_caught or self.is_closed:
-                break
-            size += len(chunks[-1])
-        if is_too_large or size > limit:
-            start = b"".join(chunks[:2])[: min(KEPT_OF_OVERSIZED, limit)]
-            self.body = RawFrame(start, int(declared) if is_too_large else size)
+
+        if declared.isdigit() and int(declared) > limit:
+            # Read only the first bytes, for the capture.
+            chunks, _ = await self._read_chunks(0, min(timeout, _OVERSIZED_WAIT_SECONDS))
+            self.body = _oversized(chunks, int(declared), limit)
             return
+
+        chunks, size = await self._read_chunks(limit, timeout)
+        if size > limit:
+            self.body = _oversized(chunks, size, limit)
+            return
+
         self.body = RawFrame.of(b"".join(chunks))
         if self._has_more_body:
-            how = (
-                "the body was cut or wrongly framed"
-                if self.is_closed
-                else f"nothing came for {timeout:g} s"
-            )
-            raise Problem("body-incomplete", f"{how} after {size} of {declared or 'its'} bytes")
+            if self.is_closed:
+                cause = "the body was cut or wrongly framed"
+            else:
+                cause = f"nothing came for {timeout:g} s"
+            raise Problem("body-incomplete", f"{cause} after {size} of {declared or 'its'} bytes")
+
+    async def _read_chunks(self, limit: int, timeout: float) -> tuple[list[bytes], int]:
+        """Read until the body ends, stalls or exceeds `limit`. Return the chunks and their size."""
+        chunks = []
+        size = 0
+        while self._has_more_body and size <= limit:
+            with trio.move_on_after(timeout) as waiting:
+                chunk = await self._next_chunk()
+            if waiting.cancelled_caught or self.is_closed:
+                break
+
+            chunks.append(chunk)
+            size += len(chunk)
+        return chunks, size
 
     async def respond(self, status: int, response_headers: Headers, body: bytes = b"") -> None:
+        """Send a complete response."""
         await self.start(status, response_headers)
+
         if self._has_more_body:
             await self.write(body)
             await self._drain()
-            body = b""
-        await self.end(body)
+            await self.end()
+        else:
+            await self.end(body)
 
     async def start(self, status: int, response_headers: Headers) -> None:
-        sent = response_headers + self.extra_headers
-        raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in sent]
+        """Send the status and the headers. Follow this with any number of `write`, then `end`."""
+        all_headers = response_headers + self.extra_headers
+        raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in all_headers]
+
         await self._send_message({"type": "http.response.start", "status": status, "headers": raw})
         self.is_streaming = ("content-type", SSE) in response_headers
 
@@ -87,12 +138,18 @@ class HttpRequest:
     async def end(self, data: bytes = b"") -> None:
         self.is_streaming = False
         await self.connection.outbox.wait_for_room()
-        # Shielded: hypercorn readies the connection for its next request here, and must not be cancelled halfway.
+
+        # hypercorn prepares the connection for its next request during this call. The shield keeps
+        # that from being cancelled halfway.
         with trio.move_on_after(_DRAIN_SECONDS, shield=True):
             await self._send_message({"type": "http.response.body", "body": data})
 
     async def wait_until_closed(self, *, keep_alive: bool = True) -> None:
-        """Until the response has ended or the client has gone. ASGI tells of either in no other way."""
+        """Wait until the response has ended or the client has disconnected.
+
+        ASGI reports both only through `receive`. With `keep_alive`, an open SSE stream gets a
+        comment at regular intervals.
+        """
         while not self.is_closed:
             with trio.move_on_after(_KEEP_ALIVE_SECONDS) as waiting:
                 await self._next_chunk()
@@ -104,15 +161,20 @@ class HttpRequest:
         if message["type"] == "http.disconnect":
             self.is_closed = True
             return b""
+
         self._has_more_body = message["more_body"]
         return bytes(message["body"])
 
     async def _drain(self) -> None:
-        """Discard the rest of a refused body. Left unread, it would reset the connection before the client
-        has read the refusal, or fill hypercorn's queue and deadlock the last send."""
+        """Discard the rest of a refused body. If that takes too long, cut the connection.
+
+        An unread body could reset the connection before the client has read the response. It could
+        also fill hypercorn's queue, and then the last send would never finish.
+        """
         with trio.move_on_after(_DRAIN_SECONDS):
             while self._has_more_body and not self.is_closed:
                 await self._next_chunk()
+
         if self._has_more_body:
             await self.connection.outbox.flush()
             self.connection.cut()
@@ -122,9 +184,17 @@ class HttpRequest:
         await self.connection.outbox.wait_for_room()
         if self.is_closed:
             return
+
         try:
             await self._send(message)
         except Exception:
-            # The caller may be a session's trio task, which must survive the failure of one connection.
+            # This may run in a session's trio task, which must outlive a failed connection.
             self.is_closed = True
             self.connection.cut()
+
+
+def _oversized(chunks: list[bytes], size: int, limit: int) -> RawFrame:
+    """A frame with the size of a body that is too large, and only its first bytes."""
+    start = b"".join(chunks[:2])
+    kept = min(KEPT_OF_OVERSIZED, limit)
+    return RawFrame(start[:kept], size)

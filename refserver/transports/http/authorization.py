@@ -1,9 +1,10 @@
-"""The server as an OAuth resource server: its metadata, its challenges, and the checks on a token."""
+"""The server as an OAuth resource server: its metadata, its challenges and its token checks."""
 
 import hashlib
 import re
 import time
 from collections.abc import Mapping
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -17,32 +18,33 @@ from refserver.protocol.text import describe, quote
 from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.introspection import Introspection
 
-_BEARER = re.compile(r"bearer +([\w.~+/-]+=*) *", re.IGNORECASE | re.ASCII)
+# An Authorization header with a bearer token (RFC 6750, 2.1).
+_BEARER = re.compile(r"bearer +(?P<token>[\w.~+/-]+=*) *", re.IGNORECASE | re.ASCII)
+
+_Claims = Mapping[str, Any]
 
 
 class ResourceServer:
-    """`url` is where it listens."""
+    """Admits only requests that have a token from the configured issuer, made for this server.
+
+    Args:
+        url: The URL of the endpoint, at the address that the server listens on.
+
+    Attributes:
+        metadata_paths: The paths at which `metadata` must be served.
+    """
 
     def __init__(self, settings: Settings, url: str) -> None:
         self._settings = settings
         self._verify = settings.verify_token or Introspection(settings.issuer).verify
-        parts = urlsplit(url)
-        if not settings.resource and not oauth.is_loopback(parts.hostname or ""):
-            raise ValueError(
-                "beyond loopback, --issuer needs --resource, the URL at which clients reach this server"
-            )
-        # On loopback a client may use either name, and checks that the metadata has the one that it used.
-        self._resources = (
-            [settings.resource]
-            if settings.resource
-            else [url, f"http://localhost:{parts.port}{parts.path}"]
-        )
-        self.metadata_paths = [
-            oauth.RESOURCE_METADATA,
-            urlsplit(oauth.well_known(self._resources[0], oauth.RESOURCE_METADATA)).path,
-        ]
+        # The URLs that identify this server. The first is the default.
+        self._resources = _resource_urls(settings, url)
+
+        metadata_url = oauth.well_known(self._resources[0], oauth.RESOURCE_METADATA)
+        self.metadata_paths = [oauth.RESOURCE_METADATA, urlsplit(metadata_url).path]
 
     def metadata(self, request: HttpRequest) -> Json:
+        """The protected resource metadata (RFC 9728)."""
         return present(
             resource=self._resource_for(request),
             authorization_servers=[self._settings.issuer],
@@ -51,81 +53,131 @@ class ResourceServer:
         )
 
     async def caller_of(self, request: HttpRequest) -> Caller:
+        """Who the request's token speaks for. Raises a Problem if the token is not accepted."""
         try:
-            caller = await self._verified(request)
+            caller = await self._authenticate(request)
         except Problem as problem:
-            if problem.error_class.status == 401:
-                error = (
-                    None if problem.error_class.name == "token-missing" else "invalid_token"
-                )  # RFC 6750, 3.1
-                self._challenge(request, error, self._settings.scope)
+            if problem.error_class.status == HTTPStatus.UNAUTHORIZED:
+                # A request with no token gets no error code (RFC 6750, 3.1).
+                has_token = problem.error_class.name != "token-missing"
+                error = "invalid_token" if has_token else None
+                self._add_challenge(request, error, self._settings.scope)
             raise
-        self.require(request, caller, ())
+
+        self.require(request, caller, scopes=())
         return caller
 
     def require(self, request: HttpRequest, caller: Caller, scopes: tuple[str, ...]) -> None:
-        needed = tuple(dict.fromkeys(self._settings.scope + scopes))
-        if missing := [scope for scope in needed if scope not in caller.scopes]:
-            self._challenge(request, "insufficient_scope", needed)
+        """Raise a Problem unless the caller has these scopes and those that all requests need."""
+        needed = tuple(dict.fromkeys(self._settings.scope + scopes))  # without duplicates
+        missing = [scope for scope in needed if scope not in caller.scopes]
+        if missing:
+            self._add_challenge(request, "insufficient_scope", needed)
             raise Problem("insufficient-scope", f"the token lacks {', '.join(missing)}")
 
-    async def _verified(self, request: HttpRequest) -> Caller:
+    async def _authenticate(self, request: HttpRequest) -> Caller:
         if "access_token" in parse_qs(request.query, keep_blank_values=True):
             raise Problem("token-in-query", "the query has access_token")
-        if not (sent := request.headers.get("authorization", "")).lower().startswith("bearer"):
+
+        authorization = request.headers.get("authorization", "")
+        if not authorization.lower().startswith("bearer"):
             raise Problem("token-missing", "there is no bearer token")
+
+        claims = await self._claims_of(authorization)
+        issuer = self._settings.issuer
+        if claims is None or claims.get("iss", issuer) != issuer:
+            raise Problem("token-invalid", "the token is not active, or not this issuer's")
+
+        self._check_audience(request, claims)
+        if _has_expired(claims):
+            raise Problem("token-expired", "the token has expired")
+
+        return _caller_from(claims, authorization)
+
+    async def _claims_of(self, authorization: str) -> _Claims | None:
+        """None if the token is malformed or is not valid."""
+        bearer = _BEARER.fullmatch(authorization)
+        if not bearer:
+            return None
+
         try:
-            claims = (
-                await invoke(self._verify, found[1]) if (found := _BEARER.fullmatch(sent)) else None
-            )
-            if not isinstance(claims, Mapping | None):
-                raise TypeError(
-                    f"verify_token returns the claims or None, not {type(claims).__name__}"
-                )
+            claims = await invoke(self._verify, bearer["token"])
+            if claims is None or isinstance(claims, Mapping):
+                return claims
+            raise TypeError(f"verify_token returns the claims or None, not {type(claims).__name__}")
         except Exception as error:
             raise Problem("token-unverifiable", describe(error), cause=error) from None
-        if claims is None or claims.get("iss", self._settings.issuer) != self._settings.issuer:
-            raise Problem("token-invalid", "the token is not active, or not this issuer's")
-        audience = [oauth.canonical(each) for each in _strings(claims.get("aud"))]
-        if not any(oauth.canonical(resource) in audience for resource in self._resources):
-            raise Problem(
-                "token-for-another-resource",
-                f"its audience is {quote(claims.get('aud'))}, not {self._resource_for(request)}",
-            )
-        if "exp" in claims and not (
-            isinstance(claims["exp"], int | float) and claims["exp"] > time.time()
-        ):
-            raise Problem("token-expired", "the token has expired")
-        subject, client = claims.get("sub"), claims.get("client_id") or claims.get("azp")
-        scopes = frozenset(" ".join(_strings(claims.get("scope") or claims.get("scp"))).split())
-        # A token that names nobody is a caller by itself.
-        return Caller(
-            subject,
-            client or (None if subject else hashlib.sha256(sent.encode()).hexdigest()),
-            scopes,
-            claims,
-        )
+
+    def _check_audience(self, request: HttpRequest, claims: _Claims) -> None:
+        audience = claims.get("aud")
+        intended = [oauth.canonical(url) for url in _strings_in(audience)]
+
+        for resource in self._resources:
+            if oauth.canonical(resource) in intended:
+                return
+
+        detail = f"its audience is {quote(audience)}, not {self._resource_for(request)}"
+        raise Problem("token-for-another-resource", detail)
 
     def _resource_for(self, request: HttpRequest) -> str:
+        """The URL by which this request's client knows the server."""
         host = request.headers.get("host", "").lower()
-        return next(
-            (each for each in self._resources if urlsplit(each).netloc == host), self._resources[0]
+        for resource in self._resources:
+            if urlsplit(resource).netloc == host:
+                return resource
+        return self._resources[0]
+
+    def _add_challenge(
+        self, request: HttpRequest, error: str | None, scopes: tuple[str, ...]
+    ) -> None:
+        metadata_url = oauth.well_known(self._resource_for(request), oauth.RESOURCE_METADATA)
+        scope = " ".join(scopes) or None
+        fields = present(error=error, scope=scope, resource_metadata=metadata_url)
+
+        parameters = ", ".join(f'{name}="{value}"' for name, value in fields.items())
+        request.extra_headers.append(("www-authenticate", f"Bearer {parameters}"))
+
+
+def _resource_urls(settings: Settings, url: str) -> list[str]:
+    if settings.resource:
+        return [settings.resource]
+
+    parts = urlsplit(url)
+    if not oauth.is_loopback(parts.hostname or ""):
+        raise ValueError(
+            "beyond loopback, --issuer needs --resource, the URL at which clients reach this server"
         )
 
-    def _challenge(self, request: HttpRequest, error: str | None, scopes: tuple[str, ...]) -> None:
-        metadata = oauth.well_known(self._resource_for(request), oauth.RESOURCE_METADATA)
-        fields = present(error=error, scope=" ".join(scopes) or None, resource_metadata=metadata)
-        request.extra_headers.append(
-            (
-                "www-authenticate",
-                "Bearer " + ", ".join(f'{name}="{text}"' for name, text in fields.items()),
-            )
-        )
+    # A client may use the address or `localhost`, and expects the same one in the metadata.
+    return [url, f"http://localhost:{parts.port}{parts.path}"]
 
 
-def _strings(value: Any) -> list[str]:
-    return [
-        each
-        for each in (value if isinstance(value, list | tuple) else [value])
-        if isinstance(each, str)
-    ]
+def _has_expired(claims: _Claims) -> bool:
+    """An `exp` that is not a number counts as expired."""
+    if "exp" not in claims:
+        return False
+
+    expires = claims["exp"]
+    is_in_future = isinstance(expires, int | float) and expires > time.time()
+    return not is_in_future
+
+
+def _caller_from(claims: _Claims, authorization: str) -> Caller:
+    subject = claims.get("sub")
+    client = claims.get("client_id") or claims.get("azp") or None
+    if not subject and not client:
+        # The token identifies nobody. Use its hash, so that each such token is a separate caller.
+        client = hashlib.sha256(authorization.encode()).hexdigest()
+
+    # Issuers give the scopes as one space-separated string, or as a list.
+    scopes: list[str] = []
+    for text in _strings_in(claims.get("scope") or claims.get("scp")):
+        scopes += text.split()
+
+    return Caller(subject, client, frozenset(scopes), claims)
+
+
+def _strings_in(claim: Any) -> list[str]:
+    """The strings in a claim that may be one value or a list."""
+    values = claim if isinstance(claim, list | tuple) else [claim]
+    return [value for value in values if isinstance(value, str)]

@@ -1,12 +1,11 @@
-"""Asking the issuer about a token (RFC 7662)."""
+"""Token introspection (RFC 7662): asking the issuer whether a token is valid."""
 
 import base64
 import hashlib
 import json
 import os
 import urllib.request
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 
@@ -15,76 +14,124 @@ import trio
 from refserver.protocol import oauth
 from refserver.protocol.messages import Json
 
-# `ID:SECRET`, for an issuer that wants to know who asks.
+# Holds `ID:SECRET`, for an issuer that requires the server to authenticate.
 CLIENT_VARIABLE = "REFSERVER_ISSUER_CLIENT"
 
-# An answer is used for this long, so a revoked token works as long.
-_KEPT_SECONDS, _MOST_KEPT = 30, 10_000
-_TIMEOUT_SECONDS, _LARGEST_ANSWER = 5, 2**20
+# The issuer's response is cached for this long, so a revoked token can work for this long too.
+_CACHE_SECONDS = 30
+_MAX_CACHED = 10_000
+_LOCK_COUNT = 16
+
+_TIMEOUT_SECONDS = 5
+_MAX_RESPONSE_BYTES = 2**20
+
+# The claims in which various issuers state the type of a token.
+_TOKEN_TYPE_CLAIMS = ("token_use", "token_type", "typ")
+
+
+class _Cached(NamedTuple):
+    expires: float
+    claims: Json
 
 
 class Introspection:
+    """Verifies tokens with one issuer, and caches its responses."""
+
     def __init__(self, issuer: str) -> None:
-        self._issuer, self._endpoint = issuer, ""
-        self._answers: dict[bytes, tuple[float, Json]] = {}
-        # Tokens that share a lock wait for each other, so a burst with one token asks once.
-        self._locks = [trio.Lock() for _ in range(16)]
+        self._issuer = issuer
+        # The URL of the introspection endpoint. It is discovered on first use.
+        self._endpoint = ""
+        # The key is the SHA-256 of the token.
+        self._cache: dict[bytes, _Cached] = {}
+        # A token always uses the same lock, so a burst of requests with it asks the issuer once.
+        self._locks = [trio.Lock() for _ in range(_LOCK_COUNT)]
 
     async def verify(self, token: str) -> Json | None:
+        """The claims of an active access token, or None. Raises if the issuer cannot be asked."""
         key = hashlib.sha256(token.encode()).digest()
         if not self._is_fresh(key):
             with trio.fail_after(2 * _TIMEOUT_SECONDS):
-                async with self._locks[key[0] % len(self._locks)]:
-                    if not self._is_fresh(key):
-                        answer = await trio.to_thread.run_sync(
-                            self._ask, token, abandon_on_cancel=True
-                        )
-                        if len(self._answers) >= _MOST_KEPT:
-                            del self._answers[next(iter(self._answers))]
-                        self._answers[key] = trio.current_time() + _KEPT_SECONDS, answer
-        claims = self._answers[key][1]
-        # The hint is only a hint: an issuer may call a refresh token active too.
-        is_for_refresh = any(
-            "refresh" in str(claims.get(key)).lower() for key in ("token_use", "token_type", "typ")
-        )
-        return claims if claims.get("active") is True and not is_for_refresh else None
+                await self._update_cache(key, token)
+
+        claims = self._cache[key].claims
+        if claims.get("active") is not True or _is_refresh_token(claims):
+            return None
+        return claims
 
     def _is_fresh(self, key: bytes) -> bool:
-        return key in self._answers and self._answers[key][0] > trio.current_time()
+        cached = self._cache.get(key)
+        return cached is not None and cached.expires > trio.current_time()
+
+    async def _update_cache(self, key: bytes, token: str) -> None:
+        async with self._locks[key[0] % _LOCK_COUNT]:
+            # Another request may have updated it while this one waited for the lock.
+            if self._is_fresh(key):
+                return
+
+            claims = await trio.to_thread.run_sync(self._ask, token, abandon_on_cancel=True)
+
+            if len(self._cache) >= _MAX_CACHED:
+                oldest = next(iter(self._cache))
+                del self._cache[oldest]
+            self._cache[key] = _Cached(trio.current_time() + _CACHE_SECONDS, claims)
 
     def _ask(self, token: str) -> Json:
-        self._endpoint = self._endpoint or self._discover()
-        client = base64.b64encode(os.fsencode(os.environ.get(CLIENT_VARIABLE, ""))).decode()
-        form = urlencode({"token": token, "token_type_hint": "access_token"}).encode()
-        return _fetch(self._endpoint, form, {"Authorization": f"Basic {client}"} if client else {})
+        """Send the introspection request. This blocks, so it runs in a thread."""
+        if not self._endpoint:
+            self._endpoint = self._discover_endpoint()
 
-    def _discover(self) -> str:
+        headers = {}
+        credentials = os.environ.get(CLIENT_VARIABLE)
+        if credentials:
+            encoded = base64.b64encode(os.fsencode(credentials)).decode()
+            headers["Authorization"] = f"Basic {encoded}"
+
+        form = urlencode({"token": token, "token_type_hint": "access_token"})
+        return _fetch_json(self._endpoint, form=form.encode(), headers=headers)
+
+    def _discover_endpoint(self) -> str:
         for url in oauth.issuer_metadata_urls(self._issuer):
-            with suppress(HTTPError):
-                metadata = _fetch(url, None, {})
-                if metadata.get("issuer") != self._issuer:
-                    raise ValueError(
-                        f"{url} names the issuer {metadata.get('issuer')!r}, not {self._issuer!r}"
-                    )
-                if not oauth.is_secure(endpoint := str(metadata.get("introspection_endpoint"))):
-                    raise ValueError(f"{url} names no https introspection_endpoint")
-                return endpoint
+            try:
+                metadata = _fetch_json(url, form=None, headers={})
+            except HTTPError:
+                continue
+
+            issuer = metadata.get("issuer")
+            if issuer != self._issuer:
+                raise ValueError(f"{url} names the issuer {issuer!r}, not {self._issuer!r}")
+
+            endpoint = str(metadata.get("introspection_endpoint"))
+            if not oauth.is_secure(endpoint):
+                raise ValueError(f"{url} names no https introspection_endpoint")
+            return endpoint
+
         raise ValueError(f"{self._issuer} serves no metadata")
 
 
+def _is_refresh_token(claims: Json) -> bool:
+    """An issuer may ignore `token_type_hint`, and report a refresh token as active."""
+    return any("refresh" in str(claims.get(name)).lower() for name in _TOKEN_TYPE_CLAIMS)
+
+
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """Turns a redirect into an HTTPError, so that credentials go only to the checked URL."""
+
     def redirect_request(self, *arguments: Any) -> None:
         return None
 
 
-def _fetch(url: str, form: bytes | None, headers: dict[str, str]) -> Json:
-    proxies = urllib.request.ProxyHandler(
-        {} if url.startswith("http:") else None
-    )  # plain HTTP is on loopback
-    request = urllib.request.Request(
-        url, form, {"Accept": "application/json", "User-Agent": oauth.SERVER_AGENT, **headers}
-    )
-    with urllib.request.build_opener(_NoRedirects, proxies).open(
-        request, timeout=_TIMEOUT_SECONDS
-    ) as response:
-        return dict(json.loads(response.read(_LARGEST_ANSWER)))
+def _fetch_json(url: str, *, form: bytes | None, headers: dict[str, str]) -> Json:
+    """POST the form, or GET if there is none."""
+    if url.startswith("http:"):
+        # Plain HTTP is allowed only on loopback, so it must not go through a proxy.
+        proxies = urllib.request.ProxyHandler({})
+    else:
+        proxies = urllib.request.ProxyHandler()
+    opener = urllib.request.build_opener(_NoRedirects, proxies)
+
+    headers = {"Accept": "application/json", "User-Agent": oauth.SERVER_AGENT, **headers}
+    request = urllib.request.Request(url, form, headers)
+
+    with opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
+        body = response.read(_MAX_RESPONSE_BYTES)
+    return dict(json.loads(body))
