@@ -1,1 +1,1 @@
-"""The inspector: a TUI, a byte-exact client, a probe and a tap. It imports `refserver`, never the reverse."""
+"""The inspector: a TUI, a byte-exact client, probes and a tap. `refserver` never imports it."""

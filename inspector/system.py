@@ -1,4 +1,4 @@
-"""All that the inspector does differently on Windows: command lines, signals, pipes, and a child's children."""
+"""What differs on Windows: command lines, signals, pipes, and process trees."""
 
 import os
 import shlex
@@ -48,7 +48,8 @@ if sys.platform == "win32":
 
     _kernel = ctypes.WinDLL("kernel32")
     _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
-    # JOBOBJECT_EXTENDED_LIMIT_INFORMATION: its class, and its flag that kills the job with its last handle.
+    # The class of JOBOBJECT_EXTENDED_LIMIT_INFORMATION, and the flag that kills the job
+    # when its last handle closes.
     _LIMITS, _KILL_ON_CLOSE = 9, 0x2000
     _SET_QUOTA_AND_TERMINATE = 0x0101
 
@@ -115,7 +116,8 @@ else:
     KILL = signal.SIGKILL
     LONGEST_WAIT: float | None = None
 
-    # Waits on a pipe that closes when this process ends, even by KILL. A line on it calls the watch off.
+    # Waits on a pipe that closes when this process ends, even by KILL.
+    # A line written to the pipe cancels the watch.
     _WATCHDOG = 'read -r line || kill -s KILL -- "-$0"'
 
     def runnable(command: Sequence[str], path: str | None = None) -> Any:
@@ -163,7 +165,7 @@ else:
             return b""
 
     def fork() -> int | None:
-        """As `os.fork`, or None where there is none. No signal to the parent's group reaches the child."""
+        """Like `os.fork`, or None without one. The child leaves the parent's process group."""
         if not (child := os.fork()):
             os.setsid()
         return child

@@ -11,7 +11,7 @@ from refserver.protocol.observed import ALL_CLASSES
 
 Predicate = Callable[[CapturedExchange], bool]
 
-HELP = "words, or method: tool: id: era: transport: class: status: code: session: is:pending|reported|problem; - negates"
+HELP = "Words, or method: tool: id: era: class: status: code: is:problem (- negates)"
 
 _TERM = re.compile(r'\s*([-!]?)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"(?!\S)|(\S*))')
 _STATES: dict[str, Predicate] = {
@@ -78,7 +78,7 @@ def _token(key: str, value: str) -> Predicate:
         raise BadFilter(f"{key}: takes {', '.join(_CHOICES[key])}, not {value}")
     match key:
         case "method":
-            return lambda exchange: lower in exchange.method.lower()
+            return lambda exchange: exchange.has_in_method(lower)
         case "tool":
             return lambda exchange: (
                 (exchange.root or exchange).method == "tools/call"
@@ -116,10 +116,12 @@ def _token(key: str, value: str) -> Predicate:
             return lambda exchange: exchange.outcome.lstrip("-") == value.lstrip("-")
         case "status" | "code":
             raise BadFilter(
-                f"{key}: takes a number such as {'404 or 4xx' if key == 'status' else '-32602'}, not {value}"
+                f"{key}: takes a number such as {'404 or 4xx' if key == 'status' else '-32602'}, "
+                f"not {value}"
             )
     raise BadFilter(
-        f'there is no {key}:{_suggestion(key, list(_KEYS))} (to search for the text, quote it: "{key}:…")'
+        f'unknown filter key "{key}:"{_suggestion(key, list(_KEYS))} '
+        f'(to search for the text, quote it: "{key}:…")'
     )
 
 
@@ -139,7 +141,7 @@ def _word(value: str) -> Predicate:
             isinstance(event, Frame) and needle in fold(event.data) for event in exchange.events()
         ):
             return True
-        if lower in exchange.outcome or lower in exchange.method.lower():
+        if lower in exchange.outcome or exchange.has_in_method(lower):
             return True
         return bool(exchange.notes) and any(
             lower in note.name or lower in note.text.lower() for note in exchange.notes

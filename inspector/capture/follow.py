@@ -13,7 +13,7 @@ _SCAN_INTERVAL = 0.2
 
 
 class Follower:
-    """Follows the files it is given, and in `directory` each capture that is live now or starts later."""
+    """Follows the given files, and each capture in `directory` that is live now or later."""
 
     def __init__(
         self, traffic: Traffic, readers: list[CaptureReader], directory: Path | None = None

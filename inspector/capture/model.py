@@ -16,7 +16,7 @@ from refserver.protocol import envelope
 from refserver.protocol.messages import CANCELLED, Json
 from refserver.protocol.text import shorten
 
-# The bounds on memory. Past the first, the oldest exchanges leave the view; they stay in their file.
+# Memory limits. Past the first, the oldest exchanges leave the view but stay in their file.
 MOST_EVENTS = 400_000
 MOST_EVENTS_OF_ONE = 1_000
 _SEARCHABLE_IN_MEMORY = 768
@@ -40,7 +40,9 @@ class ClientSummary:
 
     def describe(self) -> str:
         known = self.conversation
-        client = f"{dig(known.client_info, 'name') or ''} {dig(known.client_info, 'version') or ''}".strip()
+        name = dig(known.client_info, "name") or ""
+        version = dig(known.client_info, "version") or ""
+        client = f"{name} {version}".strip()
         declared = known.client_capabilities
         facts = [
             _label(client),
@@ -54,7 +56,8 @@ class ClientSummary:
         return " · ".join(filter(None, facts))
 
 
-# gc=False: a collection that scanned 100,000 of these would stall the screen. `trim` breaks their cycles by hand.
+# gc=False: a collection that scanned 100,000 of these would stall the screen.
+# `trim` breaks their reference cycles.
 class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     serial: int
     run: str
@@ -77,7 +80,7 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     places: list[Place] = []
     omitted: int = 0
     notes: tuple["Note", ...] = ()
-    # The start of the call that this is a later round, reply or poll of; and the other way round.
+    # For a later round, response or poll: the exchange that started the call. And the reverse.
     root: "CapturedExchange | None" = None
     followers: "list[CapturedExchange] | None" = None
     # Its frames in lower case, or None once they are too long to keep.
@@ -92,6 +95,14 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
         return self.is_error or any(
             note.party in ("client", "server", "issuer") for note in self.notes
         )
+
+    @property
+    def shown_method(self) -> str:
+        """`method` is "reply" for a response from the client, which replay relies on."""
+        return "response" if self.method == "reply" else self.method
+
+    def has_in_method(self, text: str) -> bool:
+        return text in self.method.lower() or text in self.shown_method.lower()
 
     def whole_call(self) -> list["CapturedExchange"]:
         root = self.root or self
@@ -183,10 +194,10 @@ class Traffic:
         self.changed.clear()
 
     def end_run(self, run: str) -> None:
-        """Its process is gone, so nothing that is pending will be answered."""
+        """Its process has ended, so no pending request will get a response."""
         for exchange in self._by_number.get(run, {}).values():
             if exchange.is_pending:
-                exchange.is_pending, exchange.outcome = False, exchange.outcome or "no answer"
+                exchange.is_pending, exchange.outcome = False, exchange.outcome or "no response"
                 self.changed.add(exchange)
         for client in self.clients.values():
             client.has_ended = client.has_ended or client.run == run
@@ -202,7 +213,7 @@ class Traffic:
         if frame.direction == "to-client":
             exchange.status = frame.status or exchange.status
             exchange.is_injected = exchange.is_injected or frame.injected is not None
-            self._read_answer(exchange, frame, value)
+            self._read_response(exchange, frame, value)
         if frame.final:
             exchange.is_pending, exchange.ended = False, frame.time
 
@@ -250,7 +261,7 @@ class Traffic:
             self._follow(exchange, self._by_handle.get(hash(handle)))
         self._join_client(exchange, frame, message)
 
-    def _read_answer(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
+    def _read_response(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
         if exchange.method == "initialize" and exchange.client:
             self._name_session(exchange, exchange.client, frame, value)
         if isinstance(value, list):
@@ -279,7 +290,7 @@ class Traffic:
         elif frame.status and frame.transport == "http-other":
             exchange.outcome = "ok"
         elif frame.ending not in (None, "complete") and not exchange.outcome:
-            exchange.outcome = _label("no answer" if frame.ending == "exit" else frame.ending)
+            exchange.outcome = _label("no response" if frame.ending == "exit" else frame.ending)
 
     def _follow(self, exchange: CapturedExchange, earlier: CapturedExchange | None) -> None:
         root = earlier and (earlier.root or earlier)
@@ -296,7 +307,7 @@ class Traffic:
         )
         name = frame.session if frame.transport != "stdio" else None
         if name is None and frame.transport == "http":
-            # Until an observed initialize is answered, its session has no id.
+            # An observed initialize has no session id until its response arrives.
             name = (
                 f"opening {exchange.number}"
                 if is_initialize

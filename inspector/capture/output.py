@@ -1,4 +1,4 @@
-"""What refserver's handlers print or log. Their traffic and their exceptions are in the server's own capture."""
+"""Records what refserver's handlers print or log. The server captures their traffic itself."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""Reading a capture, a little at a time, while it may still be growing. A bad line loses nothing else."""
+"""Reads a capture piece by piece, even while it grows. A damaged line is skipped."""
 
 import codecs
 import shutil
@@ -68,8 +68,10 @@ class CaptureReader:
         self.run = self.header.run or str(path)
 
     def events(self, *, is_complete: bool) -> Iterator[tuple[Event, Place]]:
-        """What has been written since the last call. Unless the file `is_complete`, a last line without its
-        newline is left for later."""
+        """The events written since the last call.
+
+        Unless the file `is_complete`, a last line without its newline is left for later.
+        """
         while True:
             with self._seeking:
                 self._file.seek(self._position)
@@ -82,7 +84,7 @@ class CaptureReader:
             try:
                 event = _DECODER.decode(line)
                 if not 0 <= event.time < _LATEST_TIME:
-                    raise ValueError("no such time")
+                    raise ValueError("the time is out of range")
                 if isinstance(event, Frame) and event.base64 is not None:
                     event.data  # noqa: B018
             except (ValueError, RecursionError):
@@ -148,7 +150,8 @@ class CaptureReader:
             )
         if version > FORMAT_VERSION:
             raise NotACapture(
-                f"{self.path} has format version {version}; this refinspect reads {FORMAT_VERSION}: upgrade"
+                f"{self.path} has format version {version}, but this refinspect reads version "
+                f"{FORMAT_VERSION}; upgrade refinspect"
             )
         try:
             return msgspec.convert({"time": 0, **found}, Header)
@@ -157,7 +160,7 @@ class CaptureReader:
 
 
 def _open(path: Path) -> IO[bytes]:
-    """A pipe, or the UTF-16 that a PowerShell redirect makes, is copied to where it can be read at will."""
+    """Copy a pipe, or UTF-16 from a PowerShell redirect, to a file that can be seeked."""
     file = path.open("rb")
     is_utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     if file.seekable() and not is_utf16:

@@ -43,11 +43,23 @@ class SignInStep:
     began: float = field(default_factory=time.time)
     status: int | None = None
     received: headers.Headers = field(default_factory=list)
-    answer: bytes = b""
+    response_body: bytes = b""
+
+
+def _injected_fault(name: str, case: str | None) -> ObservedProblem:
+    """Only `probe-client` injects a fault during a case. The tap has no cases."""
+    if case:
+        detail = f"probe-client broke this response on purpose, for the case {name}"
+    else:
+        detail = f"the tap injected the fault {name}"
+    return ObservedProblem("fault-injected", detail)
 
 
 class TrafficRecorder:
-    """With no capture it only checks. `on_finding` hears each finding, with the frame that showed it."""
+    """Writes traffic to a capture, if there is one, and checks it.
+
+    `on_finding` is called with each finding and the frame that caused it.
+    """
 
     def __init__(self, capture: Capture | None) -> None:
         self.capture = capture
@@ -68,7 +80,7 @@ class TrafficRecorder:
         frame = Frame(exchange=exchange, direction=direction, **fields).holding(data)
         if frame.transport == OTHER_HTTP or frame.status in (401, 403):
             self._latest_of_sign_in = exchange
-        # Checked first: writing masks headers, and a masked Mcp-Param-* would not match its argument.
+        # Check before writing: a masked Mcp-Param-* header would not match its argument.
         findings = self._checker.feed(frame) if self._checker else []
         self._write(frame)
         for finding in findings:
@@ -80,7 +92,7 @@ class TrafficRecorder:
             self.capture.write(event)
 
     def put_off_checks(self) -> None:
-        """For good: checks that had missed some frames would accuse the innocent."""
+        """Stop checking for good: after missed frames, the checks would give false findings."""
         if self._checker:
             self._checker, remedy = (
                 None,
@@ -90,13 +102,13 @@ class TrafficRecorder:
                 next(self.numbers),
                 ObservedProblem("checks-put-off", f"the checks fell behind; {remedy}"),
             )
-            warn(f"refinspect: the checks fell behind the traffic, and are put off; {remedy}")
+            warn(f"refinspect: the checks fell behind the traffic and have stopped; {remedy}")
 
-    def unreadable_http(self, connection: str, problem: Problem, came: bytes) -> None:
+    def unreadable_http(self, connection: str, problem: Problem, received: bytes) -> None:
         self.frame(
             number := next(self.numbers),
             "to-server",
-            came,
+            received,
             transport="http",
             connection=connection,
             final=True,
@@ -116,7 +128,7 @@ class TrafficRecorder:
         self.frame(
             number,
             "to-client",
-            step.answer,
+            step.response_body,
             status=step.status,
             headers=step.received,
             final=True,
@@ -125,7 +137,7 @@ class TrafficRecorder:
         )
 
     def classify_sign_in(self, problem: Problem) -> None:
-        """It stands with the latest step, or with the refusal that set the sign-in off."""
+        """Attach the problem to the latest step, or to the refusal that started the sign-in."""
         self.classify(self._latest_of_sign_in or next(self.numbers), problem)
 
     def classify(self, exchange: int, problem: Problem) -> None:
@@ -162,7 +174,7 @@ def _harmless(method: Callable[Concatenate[W, P], None]) -> Callable[Concatenate
                 method(self, *args, **kwargs)
             except Exception as error:
                 self.recorder.is_broken = True
-                warn(f"refinspect: capture is off, the traffic goes on: {describe(error)}")
+                warn(f"refinspect: capturing has stopped, but traffic goes on: {describe(error)}")
 
     return guarded
 
@@ -176,7 +188,10 @@ def _era(route: Route) -> dict[str, Any]:
 
 
 class StdioWatch(_Watch):
-    """Both directions of a process or an HTTP+SSE session. A server's frame joins the exchange that it speaks of."""
+    """Records both directions of a process or an HTTP+SSE session.
+
+    A frame from the server joins the exchange that it refers to.
+    """
 
     def __init__(
         self, recorder: TrafficRecorder | None, connection: str, transport: str = "stdio"
@@ -195,7 +210,7 @@ class StdioWatch(_Watch):
         self._unreadable: Recent[int, None] = Recent()
 
     def client_leaves(self) -> None:
-        """The client is ending the server by force, which excuses unanswered requests."""
+        """The client is ending the server by force, so missing responses are not its fault."""
         self._client_left = self._client_left or self._now()
 
     def _now(self) -> float:
@@ -260,9 +275,7 @@ class StdioWatch(_Watch):
                 self._record(
                     number, "to-client", RawFrame(data, len(data)), final=is_final, injected=fault
                 )
-            self.recorder.classify(
-                number, ObservedProblem("fault-injected", f"refinspect injected the fault {fault}")
-            )
+            self.recorder.classify(number, _injected_fault(fault, self.case))
 
     @_harmless
     def stderr(self, chunk: bytes) -> None:
@@ -273,7 +286,7 @@ class StdioWatch(_Watch):
 
     @_harmless
     def end(self, how: str, has_failed: bool = False) -> None:
-        """A server that ends cleanly after the end of its input owes no more answers."""
+        """A server that ends cleanly after the end of its input owes no more responses."""
         assert self.recorder
         self.stderr(b"")
         left = self._client_left or (None if has_failed else self._input_ended)
@@ -297,9 +310,9 @@ class StdioWatch(_Watch):
         if request := self._conversation.request_about(message, "to-client"):
             return request.exchange
         if is_response(message):  # its id may be the request's in another type
-            answered = message["id"]
+            response_id = message["id"]
             request = self._conversation.requests.get(
-                answered if isinstance(answered, str) else id_key(str(answered))
+                response_id if isinstance(response_id, str) else id_key(str(response_id))
             )
             return request.exchange if request else None
         # stdio does not say which call a question or a log line belongs to.
@@ -349,7 +362,8 @@ class HttpWatch(_Watch):
         assert self.recorder
         if method == "POST" and (session := self.recorder.sse_sessions.get(path)):
             session.client_frame(RawFrame.of(body), method=method, path=path, headers=sent)
-            self.recorder = None  # the POST only carries the frame, and the answer comes on the session's stream
+            # The POST only carries the frame. The response arrives on the session's stream.
+            self.recorder = None
             return
         self._number, named = next(self.recorder.numbers), headers.combine(sent)
         self._session = named.get(headers.SESSION)
@@ -403,14 +417,17 @@ class HttpWatch(_Watch):
 
     @_harmless
     def end(self, ending: str, refusal: tuple[Problem, int, bytes] | None = None) -> None:
-        """`ending` is complete, cut, hung up, flood, unreachable or refused. With a `refusal` the tap answers."""
+        """`ending` is complete, cut, hung up, flood, unreachable or refused.
+
+        With a `refusal`, the tap responds instead of the server.
+        """
         assert self.recorder
         if self._sse_session:
             if ending == "hung up":
                 self._sse_session[0].client_leaves()
             self._sse_session[0].end(ending)
             self.recorder.sse_sessions.pop(self._sse_session[1], None)
-        # A client that hangs up, or a connection that breaks, may cut any event. One that is whole lacked only its end.
+        # A disconnect may cut an event short. One that parses lacked only its terminator.
         if (rest := self._parser.unfinished) and (
             ending == "complete" or rest.rstrip().endswith(b"}")
         ):
@@ -427,14 +444,12 @@ class HttpWatch(_Watch):
     def fault(self, name: str, sent_instead: list[bytes], status: int | None = None) -> None:
         """With a `status`, the server never saw the request."""
         assert self.recorder
-        if self._body:  # the server's own answer comes first
+        if self._body:  # the server's own response is recorded first
             self._record("to-client", bytes(self._body), **self._head)
             self._body, self._head = bytearray(), {}
         for data in sent_instead or [b""]:
             self._record("to-client", data, injected=name, status=status)
-        self.recorder.classify(
-            self._number, ObservedProblem("fault-injected", f"refinspect injected the fault {name}")
-        )
+        self.recorder.classify(self._number, _injected_fault(name, self.case))
 
     def _record(self, direction: Direction, data: bytes, **fields: Any) -> None:
         assert self.recorder

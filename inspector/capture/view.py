@@ -26,7 +26,7 @@ class View:
         self.classifications: list[Note] = []
         self.reports: list[Note] = []
         self.holds: Predicate | None = None
-        # Whether later rounds, replies and polls are hidden behind the start of their call.
+        # Whether later rounds, responses and polls are hidden behind the start of their call.
         self.folds_calls = False
 
     def rebuild(self) -> None:

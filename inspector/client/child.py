@@ -19,7 +19,9 @@ _DEFAULT_PORT = 8000
 _PORTS_TRIED = 20
 _READ_SIZE = 2**16
 _HTTP_ONLY = re.compile(
-    r"--(json-response|no-auth)|--(allow-\w+|host|max-sessions|issuer|resource|scope|resume-bytes|session-idle|body-timeout|capture)(=.*)?"
+    r"--(json-response|no-auth)"
+    r"|--(allow-\w+|host|max-sessions|issuer|resource|scope|resume-bytes|session-idle"
+    r"|body-timeout|capture)(=.*)?"
 )
 
 
@@ -31,14 +33,15 @@ class ChildServer:
     """It ends when its stdin does, so it cannot outlive the inspector, however that ends."""
 
     def __init__(self, port: int | None, arguments: list[str], *, may_fail: bool = False) -> None:
-        """If it `may_fail`, an app that does not load is no error: `failure` says why, and it can be restarted."""
+        """With `may_fail`, an app that fails to load sets `failure`, and can be restarted."""
         self._ports = (
             [port] if port is not None else [*range(_DEFAULT_PORT, _DEFAULT_PORT + _PORTS_TRIED), 0]
         )
         self._arguments, self._may_fail = arguments, may_fail
         self._restarting, self._is_closed = threading.Lock(), False
         self._output = StdioWatch(OutputRecorder(), "refserver")
-        # Unbuffered, so that a print shows at once. No bytecode, which misses an edit made within the same second.
+        # Unbuffered, so that a print shows at once.
+        # No bytecode, because its cache misses an edit made within the same second.
         self._env = (("PYTHONUNBUFFERED", "1"), *[("PYTHONDONTWRITEBYTECODE", "1")] * may_fail)
         self.failure: str | None = None
 
@@ -76,7 +79,7 @@ class ChildServer:
         if self._restarting.locked() or (status := self.process.poll()) is None:
             return None
         return (
-            f"the server does not start: {self.failure}"
+            f"the server failed to start: {self.failure}"
             if self.failure
             else f"the server has exited with status {status}"
         )
@@ -113,7 +116,7 @@ class ChildServer:
         self.failure = (
             said[-1].decode(errors="replace").strip().removeprefix("refserver: ")
             if said
-            else "it said nothing"
+            else "it printed no error message"
         )
         return None
 

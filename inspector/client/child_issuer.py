@@ -29,5 +29,5 @@ def child_issuer(server_port: int, arguments: list[str]) -> Iterator[str]:
         said = process.stdout.readline().decode(errors="replace").strip()
         if not (found := re.search(r"listening on (\S+)", said)):
             process.kill()
-            raise StartFailed(f"the issuer does not start: {said.removeprefix('refinspect: ')}")
+            raise StartFailed(f"the issuer failed to start: {said.removeprefix('refinspect: ')}")
         yield found[1]

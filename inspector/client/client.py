@@ -21,7 +21,7 @@ LISTS = {
     "prompts/list": ("prompts", "prompts"),
 }
 
-Caller = Callable[[str, Json, float], Awaitable[tuple[Json | None, Sent]]]
+RequestFunction = Callable[[str, Json, float], Awaitable[tuple[Json | None, Sent]]]
 
 _OWN_ID_PREFIX = "refinspect-"
 _MOST_PAGES = 10_000
@@ -29,7 +29,7 @@ _MOST_PAGES = 10_000
 
 class HandshakeFailed(Exception):
     def __init__(self, method: str, sent: Sent, response: Json | None) -> None:
-        super().__init__(f"{method} {what_came(sent)}")
+        super().__init__(f"{method} {describe_outcome(sent)}")
         self.method, self.sent, self.response = method, sent, response
 
 
@@ -38,12 +38,12 @@ def is_own_id(request_id: object) -> bool:
     return str(request_id).startswith(_OWN_ID_PREFIX)
 
 
-def framed(target: Target, body: bytes, due: Headers) -> Headers:
+def framed(target: Target, body: bytes, mcp_headers: Headers) -> Headers:
     """With what HTTP itself needs, and the user's own headers."""
     if target.url is None:
         return []
     return override(
-        [("Host", target.url.authority), *due, ("Content-Length", str(len(body)))],
+        [("Host", target.url.authority), *mcp_headers, ("Content-Length", str(len(body)))],
         dict(target.headers),
     )
 
@@ -81,8 +81,10 @@ class Client:
         return messages.request(request_id, method, params)
 
     def headers_for(self, body: bytes) -> Headers:
-        due = protocol_headers(body, self.revision, self.session, self.conversation.server.mirrored)
-        return framed(self.link.target, body, due)
+        mcp_headers = protocol_headers(
+            body, self.revision, self.session, self.conversation.server.mirrored
+        )
+        return framed(self.link.target, body, mcp_headers)
 
     async def send(
         self, message: Json | list[Json] | bytes, changes: dict[str, str | None] | None = None
@@ -91,7 +93,7 @@ class Client:
         return await self.link.send(Outgoing(body, override(self.headers_for(body), changes or {})))
 
     async def tell(self, message: Json, timeout: float = 10) -> Sent:
-        """Send what has no answer. Over HTTP, wait until it is accepted, so that the order holds."""
+        """Send a notification or a response. Over HTTP, wait for its status, to keep the order."""
         sent = await self.send(message)
         if self.link.target.url:
             await sent.wait(timeout=timeout)
@@ -107,19 +109,19 @@ class Client:
         return response, sent
 
     async def list_all(
-        self, method: str, timeout: float = 10, call: Caller | None = None
+        self, method: str, timeout: float = 10, call: RequestFunction | None = None
     ) -> tuple[list[Json], str | None]:
         """The items of every page, and why the list stops short, if it does."""
         items, cursors, params = list[Json](), set[str](), Json()
         while len(cursors) < _MOST_PAGES:
             response, sent = await (call or self.call)(method, params, timeout)
             if not isinstance(page := dig(response, "result", LISTS[method][0]), list):
-                return items, f"{method} {what_came(sent)}"
+                return items, f"{method} {describe_outcome(sent)}"
             items += messages_in(page)
             if not isinstance(cursor := dig(response, "result", "nextCursor"), str):
                 return items, None
             if cursor in cursors:
-                return items, f"{method} gave the same nextCursor twice"
+                return items, f"{method} returned the same nextCursor twice"
             cursors.add(cursor)
             params = {"cursor": cursor}
         return items, f"{method} has more than {_MOST_PAGES:,} pages"
@@ -131,7 +133,7 @@ class Client:
         )
 
     async def cancel(self, sent: Sent, reason: str | None = None) -> Sent | None:
-        """A modern request over HTTP is cancelled by hanging up. Any other takes a notification, which is returned."""
+        """Disconnect a modern HTTP request. For any other, send a notification and return it."""
         if self.era == "modern" and self.link.target.url:
             sent.hang_up()
             await sent.wait()
@@ -140,7 +142,7 @@ class Client:
         return await self.tell(self.build(messages.CANCELLED, params))
 
     async def handshake(self, timeout: float = 20) -> None:
-        """`initialize`, or `server/discover`. The server's choice of revision becomes this client's."""
+        """Send `initialize` or `server/discover`, and adopt the revision the server chooses."""
         is_legacy = self.era == "legacy"
         method = "initialize" if is_legacy else "server/discover"
         params = initialize_params(self.revision, self.capabilities) if is_legacy else {}
@@ -162,10 +164,11 @@ class Client:
             await sent.wait(timeout=1)
 
 
-def what_came(sent: Sent) -> str:
+def describe_outcome(sent: Sent) -> str:
     if sent.ending == "refused":
         return f"got HTTP {sent.status}: {sent.why}"
     status = f" (HTTP {sent.status})" if sent.status else ""
     if sent.frames:
-        return f"was answered with {shorten(sent.frames[-1][:400].decode(errors='backslashreplace'), 300)}{status}"
-    return f"had no answer{status}" + (f": {sent.why}" if sent.why else "")
+        text = sent.frames[-1][:400].decode(errors="backslashreplace")
+        return f"got {shorten(text, 300)}{status}"
+    return f"got no response{status}" + (f": {sent.why}" if sent.why else "")

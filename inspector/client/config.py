@@ -41,7 +41,8 @@ class Config:
             raise ValueError(f"{path}: it is not UTF-8; save it as UTF-8") from None
         except (OSError, ValueError) as error:
             raise ValueError(f"{path}: {getattr(error, 'strerror', error)}") from None
-        # VS Code's settings and workspace files nest them, and ~/.claude.json has more for each project.
+        # VS Code's settings and workspace files nest the servers.
+        # ~/.claude.json has more of them for each project.
         places = [["mcpServers"], ["servers"], ["mcp", "servers"], ["settings", "mcp", "servers"]]
         places.append(["projects", Path.cwd().as_posix(), "mcpServers"])
         tables = messages_in([dig(self._content, *place) for place in places])
@@ -69,7 +70,8 @@ class Config:
         fill = self._fill
         if entry.type == "sse":
             raise ValueError(
-                "it uses the deprecated HTTP+SSE transport; give its Streamable HTTP endpoint with --url"
+                "it uses the deprecated HTTP+SSE transport; "
+                "give its Streamable HTTP endpoint with --url"
             )
         if entry.url and not (entry.command and entry.type == "stdio"):
             headers = checked_headers(
@@ -87,10 +89,10 @@ class Config:
         env |= {key: fill(value) for key, value in (entry.env or {}).items() if value is not None}
         cwd = self._workspace / fill(entry.cwd) if entry.cwd or self._is_in_a_project else None
         if cwd and not cwd.is_dir():
-            raise ValueError(f"its cwd, {cwd}, is no directory")
+            raise ValueError(f"its cwd, {cwd}, is not a directory")
         command = tuple(fill(word) for word in (entry.command, *entry.args))
         if "\0" in "".join([*command, *env, *env.values()]) or "=" in "".join(env):
-            raise ValueError("a process can be given no NUL, and no variable with = in its name")
+            raise ValueError("it contains a NUL character, or a variable name with =")
         return Target(
             command=command, name=name, env=tuple(env.items()), cwd=str(cwd) if cwd else None
         )

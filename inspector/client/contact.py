@@ -24,8 +24,9 @@ CAPABILITIES: Json = {
     "extensions": {envelope.TASKS: {}},
 }
 
-# A legacy server may meet `server/discover` with silence, which looks like a slow start. After this, both are tried.
-_PROBE_SECONDS = 2
+# A legacy server may ignore `server/discover`, which looks like a slow start.
+# After this time, both eras are tried.
+_ERA_DETECTION_SECONDS = 2
 
 
 @dataclass
@@ -36,11 +37,11 @@ class Contact:
     # None to find it.
     era: Era | None = None
     start_timeout: float = START_SECONDS
-    # Hears of a slow start.
+    # Called with a progress message while the server is slow to start.
     tell: Callable[[str], None] = lambda text: None
 
     async def open(self, nursery: trio.Nursery, prepare: Callable[[Client], None]) -> Client:
-        """Raises `Unreachable`, with the diagnosis. `prepare` gets each client before its handshake."""
+        """Raises `Unreachable` with a diagnosis. `prepare` gets each client before it is used."""
         for era in (self.era, "legacy"):
             link = await hold_link(nursery, self.target, self.recorder)
             link.resumes, outcome = True, None
@@ -90,7 +91,7 @@ class Contact:
             attempts.start_soon(try_era, era or "modern")
             if era is None:
                 while not modern_failed.is_set():
-                    with trio.move_on_after(_PROBE_SECONDS):
+                    with trio.move_on_after(_ERA_DETECTION_SECONDS):
                         await modern_failed.wait()
                     if not link.signing_in:
                         break

@@ -14,22 +14,22 @@ from refserver.protocol.messages import Json
 _ANSWER = {"action": "accept", "content": {"name": "Ada"}}
 _TIMEOUT = 20
 
-CLOSING = "That was the tour: ↑ walks back through its captions. Now b browses and calls tools; c sends any bytes."
+CLOSING = "The demo has ended. ↑ shows each step, b calls tools, c sends any bytes."
 # By class, or else by method and target.
 _CAPTIONS = {
-    "handler-exception": "The tool raised. The client sees only -32603; the Exception reporter has the traceback.",
-    "meta-not-object": "Rule C: _meta must be an object. Classifications says whose fault it is, and the clause.",
+    "handler-exception": "The tool raised. The client sees only -32603; the traceback is below.",
+    "meta-not-object": "Rule C: _meta must be an object. The detail names the fault and clause.",
     "key-not-utf8": "Rule A: a key that is not UTF-8 is a parse error. ▶ marks the byte.",
-    "response-unencodable": "Rule B: this answer cannot be encoded, so this request fails, and no other.",
+    "response-unencodable": "Rule B: a response that cannot be encoded fails only its request.",
     "initialize": "The legacy era opens with a handshake, and then keeps a session.",
-    "notifications/initialized": "A notification has no answer. This one ends the handshake.",
-    "server/discover": "The modern era has no handshake: look at the envelope in each request's _meta.",
+    "notifications/initialized": "A notification has no response. This one ends the handshake.",
+    "server/discover": "The modern era has no handshake: each request's _meta has the version.",
     "tools/list": "The server's tools. Press enter to read any frame whole.",
     "tools/call echo": "A plain call. The detail says why its era was chosen.",
-    "tools/call ask": "The tool asks the user. Press d, then e, to see how differently the two eras do that.",
-    "reply": "The client's reply to the server's own request. ↳ marks a later step of one call.",
+    "tools/call ask": "The tool asks the user. Press d, then e, to compare the two eras.",
+    "reply": "The client responds to the server's request. ↳ marks a later step of a call.",
     "tools/call sleep": "A slow call with progress, which the client cancels.",
-    "notifications/cancelled": "The cancellation. Modern HTTP has none: there the client hangs up.",
+    "notifications/cancelled": "The cancellation. On modern HTTP, the client disconnects instead.",
     "DELETE /mcp": "The client ends its session.",
 }
 
@@ -90,7 +90,7 @@ class _Tour:
         return self._request("tools/call", {"name": tool, "arguments": arguments})
 
     async def _send(self, message: Json) -> Sent:
-        """Wait for the first word back, but for the progress of an earlier call."""
+        """Wait for the first message back, ignoring the progress of an earlier call."""
         await trio.sleep(self._pause)
         sent = await self._client.send(dumps(message))
         is_slow = "progressToken" in (message["params"].get("_meta") or ())

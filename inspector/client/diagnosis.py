@@ -36,7 +36,7 @@ async def report_slow_start(link: Link, tell: Callable[[str], None]) -> None:
         if link.signing_in:
             continue
         tell(
-            f"waiting for {link.target} to answer, {trio.current_time() - started:.0f} s"
+            f"waiting for {link.target} to respond, {trio.current_time() - started:.0f} s"
             + (said and f"; stderr: {said}")
         )
 
@@ -54,7 +54,10 @@ async def diagnose(link: Link, failure: HandshakeFailed, waited: float) -> str:
                 ", ".join(map(str, offered)) if isinstance(offered, list) else str(offered), 200
             )
         )
-        cause = f"no revision in common: {failure.method} offers {theirs}; check --era, or upgrade the older side"
+        cause = (
+            f"no revision in common: {failure.method} offers {theirs}; "
+            "check --era, or upgrade the older side"
+        )
     elif link.target.url:
         cause = await _over_http(link, failure, waited)
     else:
@@ -68,22 +71,21 @@ async def _over_stdio(link: Link, failure: HandshakeFailed, waited: float) -> st
     if failure.response:
         return f"it refused the handshake: {failure}{stderr}"
     if any(frame.strip() in (b"{", b"[") for frame in sent.frames):
-        return "it uses another framing, with a message on several lines; write each message on one line"
+        return "it wrote a message on several lines; MCP needs each message on one line"
     is_lsp = any(frame.lower().startswith(b"content-length:") for frame in sent.frames)
-    if is_lsp or (
-        not sent.frames and not sent.ending and await _answers_with_a_length(link.target)
-    ):
-        return "it uses another framing, with Content-Length headers as in LSP; MCP has one message on each line"
+    if is_lsp or (not sent.frames and not sent.ending and await _uses_content_length(link.target)):
+        return "it writes Content-Length headers, as in LSP; MCP needs each message on one line"
     printed = f"; stdout: {quote(sent.frames[-1].decode(errors='replace'))}" if sent.frames else ""
     if sent.ending == "flood":
         return sent.why
     if sent.ending:
-        return f"it ended at the start: {sent.why}{printed}{stderr}; run the command by itself to see why"
-    remedy = "if it is slow to start, as a first npx is, raise --start-timeout; if it serves HTTP, use --url"
-    return f"no answer within {waited:g} s{printed}{stderr}; {remedy}"
+        remedy = "run the command by itself to see why"
+        return f"it ended during startup: {sent.why}{printed}{stderr}; {remedy}"
+    remedy = "if it is slow to start, raise --start-timeout; if it serves HTTP, use --url"
+    return f"no response within {waited:g} s{printed}{stderr}; {remedy}"
 
 
-async def _answers_with_a_length(target: Target) -> bool:
+async def _uses_content_length(target: Target) -> bool:
     async with open_link(target) as link:
         body = dumps(
             Client(link, revisions.LEGACY[0]).build(
@@ -107,19 +109,23 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
     if status is None:
         return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
     if status == 401 or (status == 403 and "www-authenticate" in received):
-        return f"sign-in is needed (HTTP {status}); the credentials that were sent are refused; without them, it signs in"
+        return (
+            f"sign-in is needed (HTTP {status}): the server refused the credentials; "
+            "remove the Authorization header to let refinspect sign in"
+        )
     if 300 <= status < 400:
         return (
             f"it redirects to {quote(received.get('location', ''))} (HTTP {status}); use that URL"
         )
     if failure.response is None and await _is_http_sse(link):
-        return "it serves only the deprecated HTTP+SSE transport; watch it with `refinspect tap`, or look for its /mcp"
-    if status in (404, 405) and failure.response is None:
         return (
-            f"a wrong path: nothing takes a POST there (HTTP {status}); the endpoint is often /mcp"
+            "it serves only the deprecated HTTP+SSE transport; "
+            "watch it with `refinspect tap`, or try the path /mcp"
         )
+    if status in (404, 405) and failure.response is None:
+        return f"this path does not accept POST (HTTP {status}); try the path /mcp"
     if kind == "text/html" and status < 400:
-        return "it is a web page, not an MCP endpoint; the endpoint is often /mcp"
+        return "it is a web page, not an MCP endpoint; try the path /mcp"
     if failure.response or dig(loads(sent.frames[-1]) if sent.frames else None, "error"):
         return f"it refused the handshake: {failure}"
     return f"{failure}; read the server's log"

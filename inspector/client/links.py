@@ -29,10 +29,10 @@ from refserver.protocol.framing import LineSplitter
 from refserver.protocol.messages import Json, is_response
 
 LARGEST_FRAME = 64 * 2**20
-# What a server sends beside its answers may run this many bytes ahead of this many a second. One frame counts
-# for a quarter at most, so that a single large one is no flood.
+# The flood limit for traffic other than responses: a burst in bytes, and a rate in bytes a second.
+# One frame counts for a quarter of the burst at most, so that a single large one is not a flood.
 _FLOOD_BYTES, _FLOOD_RATE = 16 * 2**20, 2**20
-_FLOOD = f"the server floods: it sent over {_FLOOD_BYTES // 2**20} MiB that no request asked for"
+_FLOOD = f"the server sent a flood: over {_FLOOD_BYTES // 2**20} MiB that no request asked for"
 _STOP_SECONDS = 1
 _MOST_REDIRECTS = 5
 
@@ -42,7 +42,7 @@ class _Flood(Exception):
 
 
 class Link:
-    """`on_frame` hears each frame from the server once, and `on_change` each HTTP status and ending."""
+    """Calls `on_frame` for each server frame, and `on_change` for each HTTP status and ending."""
 
     def __init__(self, target: Target, nursery: trio.Nursery) -> None:
         self.target, self._nursery = target, nursery
@@ -57,13 +57,13 @@ class Link:
         self.is_flooded = False
         # How many of its requests are waiting for a sign-in.
         self.signing_in = 0
-        # Whether to come back for an answer whose stream the server has closed, as a legacy client should.
+        # Whether to resume a stream that closes before its response, as a legacy client should.
         self.resumes = False
         # The probe's case that is running, for the capture.
         self.case: str | None = None
-        # A caller that expects much unasked traffic, as replay may, adds its size here.
+        # Code that expects much unrequested traffic, such as replay, adds its size here.
         self.allowance = 0
-        self._answers_due, self._excess, self._measured = 0, 0.0, 0.0
+        self._responses_expected, self._excess, self._measured = 0, 0.0, 0.0
 
     async def send(self, outgoing: Outgoing) -> Sent:
         raise NotImplementedError
@@ -71,8 +71,8 @@ class Link:
     def _read_frame(self, frame: bytes) -> list[Json]:
         """Raises `_Flood` once the server has sent too much unasked."""
         messages = messages_in(loads(frame))
-        if self._answers_due and any(map(is_response, messages)):
-            self._answers_due -= 1
+        if self._responses_expected and any(map(is_response, messages)):
+            self._responses_expected -= 1
             return messages
         now = trio.current_time()
         self._excess = max(0, self._excess - (now - self._measured) * _FLOOD_RATE) + min(
@@ -98,7 +98,7 @@ class HttpLink(Link):
 
     async def send(self, outgoing: Outgoing) -> Sent:
         sent = Sent(outgoing)
-        self._answers_due += 1
+        self._responses_expected += 1
         await trio.lowlevel.checkpoint()
         self._nursery.start_soon(self._exchange, sent)
         return sent
@@ -134,7 +134,10 @@ class HttpLink(Link):
         )
 
     async def _follow(self, sent: Sent, out: Outgoing) -> tuple[str, str]:
-        """One request, and those that a 307, a 308 or a challenge asks for. Returns how it ended, and why."""
+        """Send a request, and repeat it after a 307, a 308 or a challenge.
+
+        Returns how it ended, and why.
+        """
         assert self.target.url
         url, path = self.target.url, out.target or self._moved or self.target.url.target
         sign_in = None if "authorization" in headers.combine(out.headers) else self.target.sign_in
@@ -226,7 +229,7 @@ class HttpLink(Link):
                 and response.method == "GET"
                 and any(map(is_response, sent.messages))
             ):
-                return  # a resumed stream may stay open after the answer
+                return  # a resumed stream may stay open after the response
         if parser and parser.unfinished:
             sent.why = "the stream ended inside an event"
         if body:
@@ -251,7 +254,7 @@ class StdioLink(Link):
 
     async def send(self, outgoing: Outgoing) -> Sent:
         sent, self._watch.case = Sent(outgoing), self.case
-        self._answers_due += 1
+        self._responses_expected += 1
         self._listening.add(sent)
         if self.exit:
             sent.end("flood" if self.is_flooded else "exit", self.exit)
@@ -327,7 +330,7 @@ class StdioLink(Link):
                 quiet = QUIET_SECONDS if chunk else math.inf
 
     async def stop(self) -> None:
-        """As the specification has it: end its input, then TERM, then KILL, with a wait after each."""
+        """Close its input, then send TERM, then KILL, as the specification says."""
         assert self.process.stdin
         self._watch.client_leaves()
         await self.process.stdin.aclose()
@@ -367,7 +370,7 @@ async def hold_link(
     recorder: TrafficRecorder | None = None,
     slots: trio.Semaphore | None = None,
 ) -> Link:
-    """Open a link that lives in the nursery until `link.released` is set. It takes one of the `slots` meanwhile."""
+    """Open a link that holds one of the `slots` until `link.released` is set."""
 
     async def hold(task_status: trio.TaskStatus[Link]) -> None:
         async with slots or nullcontext(), open_link(target, recorder) as link:

@@ -1,4 +1,4 @@
-"""What a server offers, of all four kinds in one form: each has a name, and arguments with a schema."""
+"""A server's tools, resources, templates and prompts in one form: a name and a schema."""
 
 import re
 from dataclasses import dataclass

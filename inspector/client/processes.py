@@ -7,9 +7,9 @@ def describe_exit(status: int) -> str:
 
 def cannot_start(command: tuple[str, ...], error: OSError) -> str:
     if not isinstance(error, FileNotFoundError):
-        return f"cannot start {command[0]!r}: {error.strerror}; check that it is a program that you may run"
+        return f"cannot start {command[0]!r}: {error.strerror}; check that it is executable"
     remedy = (
-        "give each word as an argument of its own"
+        "pass each word as a separate argument"
         if " " in command[0]
         else "install it, or give its full path"
     )

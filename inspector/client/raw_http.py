@@ -1,4 +1,4 @@
-"""HTTP/1.1 with the request written byte for byte. h11 reads the response, but would refuse to send a bad request."""
+"""HTTP/1.1 with the request written byte for byte, since h11 refuses to send a bad one."""
 
 import base64
 import socket
@@ -47,7 +47,7 @@ class Url:
         if parts.scheme not in ("http", "https") or not host:
             raise ValueError(f"{text!r} is not an http:// or https:// URL")
         if parts.username is not None:
-            raise ValueError("the URL holds credentials: send them in a header")
+            raise ValueError("the URL contains credentials; send them in a header instead")
         is_tls = parts.scheme == "https"
         target = quote(
             (parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;="
@@ -64,7 +64,7 @@ class Url:
         return is_loopback(self.host)
 
     def follow(self, location: str) -> "Url | None":
-        """Where a redirect leads, if that is within this origin. Elsewhere the credentials must not go."""
+        """The redirect's target if it has the same origin. Credentials must not go elsewhere."""
         with suppress(ValueError):
             if (moved := Url.parse(urljoin(self.text, location))).origin == self.origin:
                 return moved
@@ -75,7 +75,7 @@ class HttpResponse:
     def __init__(self, stream: trio.abc.Stream, method: str) -> None:
         self._stream, self.method = stream, method
         self.status = 0
-        # The address that answered, unless a proxy did.
+        # The address that responded, unless a proxy did.
         self.peer: str | None = None
         self.headers: Headers = []
         self._inflater: zlib._Decompress | None = None
@@ -154,7 +154,7 @@ def _tls() -> ssl.SSLContext:
 
 
 def proxy_for(url: Url) -> tuple[Url, Headers] | None:
-    """By HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, and never for loopback. With its credentials."""
+    """The proxy and its credentials, from the *_PROXY variables. Never for loopback."""
     if url.is_loopback:
         return None
     from urllib.request import getproxies, proxy_bypass  # slow to import
@@ -225,7 +225,7 @@ async def _tunnel(stream: trio.SocketStream, url: Url, credentials: Headers) -> 
     await stream.send_all(_head("CONNECT", where, [("Host", where), *credentials]))
     await (response := HttpResponse(stream, "HEAD")).read_head()
     if response.status != 200:
-        raise Cut(f"it answered HTTP {response.status}; check HTTPS_PROXY and NO_PROXY")
+        raise Cut(f"it responded with HTTP {response.status}; check HTTPS_PROXY and NO_PROXY")
 
 
 def _cause_and_remedy(error: BaseException) -> str:
@@ -235,11 +235,14 @@ def _cause_and_remedy(error: BaseException) -> str:
     if isinstance(cause, ConnectionRefusedError):
         return "connection refused; start the server, or check the port"
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return f"its TLS certificate is not trusted ({cause.verify_message}); name your CA's file in SSL_CERT_FILE"
+        return (
+            f"its TLS certificate is not trusted ({cause.verify_message}); "
+            "set SSL_CERT_FILE to your CA's file"
+        )
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed ({cause.reason}); if the server is plain HTTP, use http://"
     if isinstance(cause, socket.gaierror):
-        return "no host has that name; check the URL"
+        return "the host name was not found; check the URL"
     return str(cause) or "timed out; check the address, and any proxy or firewall"
 
 
@@ -254,7 +257,7 @@ async def request(
     half_close: bool = False,
     addresses: Sequence[str] = (),
 ) -> AsyncIterator[HttpResponse]:
-    """Send one request on a connection of its own, with these headers and no others. Leaving hangs up.
+    """Send one request with exactly these headers, on a new connection that closes on exit.
 
     With `addresses`, the host's name is not looked up again.
     """
@@ -262,7 +265,7 @@ async def request(
         target, headers = f"http://{url.authority}{target}", [*headers, *proxy[1]]
     stream = await _connect(url, proxy, addresses)
     try:
-        # A server may refuse before it has read all, and its answer can still be read.
+        # A server may refuse before it has read the body, and its response can still be read.
         with suppress(trio.BrokenResourceError):
             await stream.send_all(_head(method, target, headers) + body)
             if half_close and isinstance(stream, trio.SocketStream):

@@ -39,7 +39,8 @@ class Sent:
         self.headers: Headers = []
         self.frames: deque[bytes] = deque(maxlen=_KEPT_MESSAGES)
         self.messages: deque[Json] = deque(maxlen=_KEPT_MESSAGES)
-        # complete, cut, hung up, unreachable, refused (a sign-in failed), flood or exit; None while more may come.
+        # complete, cut, hung up, unreachable, refused (a sign-in failed), flood or exit.
+        # None while more may arrive.
         self.ending: str | None = None
         self.why = ""
         self.last_event_id: str | None = None
@@ -48,7 +49,7 @@ class Sent:
         self._notification_bytes = 0
         # Counts the starts and the ends of holds, so it is odd during one.
         self._holds = 0
-        self._answer_frames: dict[str, bytes] = {}
+        self._response_frames: dict[str, bytes] = {}
         self._changed = trio.lowlevel.ParkingLot()
 
     @property
@@ -64,8 +65,8 @@ class Sent:
         self.frames.append(frame)
         self.messages.extend(messages)
         for each in messages:
-            if "method" not in each and len(self._answer_frames) < _KEPT_MESSAGES:
-                self._answer_frames.setdefault(id_key(each.get("id")), frame)
+            if "method" not in each and len(self._response_frames) < _KEPT_MESSAGES:
+                self._response_frames.setdefault(id_key(each.get("id")), frame)
         self.touch()
 
     def end(self, ending: str, why: str = "") -> None:
@@ -81,7 +82,7 @@ class Sent:
     async def wait(
         self, condition: Callable[[], Any] = lambda: False, timeout: float = float("inf")
     ) -> Any:
-        """Until the condition holds, nothing more can come, or the time is up. Returns the condition's value."""
+        """Wait for the condition, the ending or the timeout. Returns the condition's value."""
         while not condition() and self.ending is None:
             holds = self._holds
             with trio.move_on_after(max(timeout, holds % 2 * 0.1)):
@@ -108,8 +109,8 @@ class Sent:
         )
         return next(found, None)
 
-    def answer_to(self, request_id: Any) -> Json | None:
-        """What was meant as the response, however broken. Over HTTP, an error with no id can be for no other."""
+    def apparent_response_to(self, request_id: Any) -> Json | None:
+        """The response, even a malformed one. Over HTTP, an error with no id counts too."""
         for each in self.messages:
             is_ours = id_key(each.get("id")) == id_key(request_id)
             if "method" not in each and (
@@ -119,7 +120,7 @@ class Sent:
         return None
 
     def frame_of(self, message: Json) -> bytes:
-        return self._answer_frames.get(id_key(message.get("id")), b"")
+        return self._response_frames.get(id_key(message.get("id")), b"")
 
     def first_question(self) -> Json | None:
         return next(filter(is_request, self.messages), None)

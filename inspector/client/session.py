@@ -1,4 +1,4 @@
-"""A client that gets things done: it answers the server, follows rounds and tasks, and fails a call quickly."""
+"""A full client: it answers the server's questions, and follows rounds and tasks."""
 
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -8,7 +8,7 @@ from typing import Any
 
 import trio
 
-from inspector.client.client import LISTS, Client, HandshakeFailed, what_came
+from inspector.client.client import LISTS, Client, HandshakeFailed, describe_outcome
 from inspector.client.contact import Contact
 from inspector.client.diagnosis import stderr_of
 from inspector.client.sent import Outgoing, Sent
@@ -43,7 +43,7 @@ async def _decline(question: Json) -> Json:
 
 
 class Session:
-    """`timeout` is seconds of silence. Progress, and a question that is open, hold it off, up to 60 times."""
+    """`timeout` is seconds of silence. Progress or an open question renews it, up to 60 times."""
 
     client: Client
 
@@ -51,11 +51,11 @@ class Session:
         self._nursery, self._contact, self.timeout = nursery, contact, timeout
         # Gives the result for a question of the server's. It is cancelled when the question lapses.
         self.answer: Callable[[Json], Awaitable[Json]] = _decline
-        # Hears each notification, and each state of a task as one.
-        self.hear: Callable[[Json], None] = lambda notification: None
+        # Called with each notification, and with each task state as a notification.
+        self.on_notification: Callable[[Json], None] = lambda notification: None
         self._questions: dict[str, trio.CancelScope] = {}
-        # Counts the replies to the server's questions, and for each open request's token the reports of progress.
-        self._replies, self._progress = 0, dict[str, int]()
+        # Counts the responses sent to the server, and the progress reports for each token.
+        self._responses_sent, self._progress = 0, dict[str, int]()
         self._is_watching = False
         self._tokens = itertools.count(1)
         self._log_level: str | None = None
@@ -84,7 +84,7 @@ class Session:
         return items
 
     def must_leave_out(self, tool: Json) -> str | None:
-        """Why a modern client over HTTP may not use this tool: its `x-mcp-header` marks are wrong."""
+        """Why a modern HTTP client may not use this tool: invalid `x-mcp-header` marks."""
         try:
             if self.client.era == "modern" and self.client.link.target.url:
                 headers.mirrored_arguments(tool.get("inputSchema", {}))
@@ -112,7 +112,7 @@ class Session:
                 await self._exchange("logging/setLevel", {"level": level}, self.timeout)
 
     async def watch(self) -> None:
-        """Hear of changes to the lists, and over HTTP of all else that belongs to no request."""
+        """Subscribe to list changes, and over HTTP to all that belongs to no request."""
         client, self._is_watching = self.client, True
         declared = client.conversation.server.capabilities.get(client.era)
         changing = {
@@ -134,7 +134,7 @@ class Session:
     async def request(
         self, method: str, params: Json, typed: bytes | None = None, timeout: float | None = None
     ) -> Json:
-        """The final result, through all rounds or polls. `typed` is the arguments as JSON, to go out unchanged.
+        """The result after all rounds or polls. `typed` is JSON arguments to send unchanged.
 
         Cancelling it cancels the request, or its task.
         """
@@ -163,7 +163,7 @@ class Session:
                 None,
             ):
                 raise CallFailed(
-                    f"the answer to {method} is broken: its {wrong} is {quote(result[wrong])}"
+                    f"the response to {method} is invalid: its {wrong} is {quote(result[wrong])}"
                 )
             if kind == "complete":
                 return result
@@ -175,7 +175,7 @@ class Session:
             )
             if not more:
                 raise CallFailed("input_required has neither inputRequests nor requestState")
-        raise CallFailed(f"the server still asks after {_MOST_ROUNDS} rounds")
+        raise CallFailed(f"the server still asks for input after {_MOST_ROUNDS} rounds")
 
     async def once(
         self, method: str, params: Json, typed: bytes | None = None, timeout: float | None = None
@@ -187,24 +187,29 @@ class Session:
             raise CallFailed(f"{method} {self._why_none(sent)}" + (said and f"; stderr: {said}"))
         try:
             codec.decode(sent.frame_of(response), codec.DEEPEST)
-            reply = messages.read_response({**response, "id": 0})
-            if not is_response(response) or not isinstance(dig(reply.result, "_meta"), dict | None):
+            parsed = messages.read_response({**response, "id": 0})
+            if not is_response(response) or not isinstance(
+                dig(parsed.result, "_meta"), dict | None
+            ):
                 raise ObservedProblem(
                     "invalid-reply",
-                    "its _meta is not an object" if reply.result else "it has no result",
+                    "its _meta is not an object" if parsed.result else "it has no result",
                 )
         except Problem as problem:
-            raise CallFailed(f"the answer to {method} is broken: {problem.detail}") from None
-        if reply.error:
+            raise CallFailed(f"the response to {method} is invalid: {problem.detail}") from None
+        if parsed.error:
             raise CallFailed(
-                f"error {reply.error['code']}: {shorten(reply.error['message'], 2000)}", reply.error
+                f"error {parsed.error['code']}: {shorten(parsed.error['message'], 2000)}",
+                parsed.error,
             )
-        return reply.result or {}
+        return parsed.result or {}
 
     def _why_none(self, sent: Sent) -> str:
         if sent.ending is None:
-            return f"had no answer for {self.timeout:g} s"
-        return what_came(sent) if sent.status else f"had no answer: {sent.why or sent.ending}"
+            return f"got no response for {self.timeout:g} s"
+        return (
+            describe_outcome(sent) if sent.status else f"got no response: {sent.why or sent.ending}"
+        )
 
     async def _exchange(
         self, method: str, params: Json, timeout: float, typed: bytes | None = None
@@ -248,15 +253,18 @@ class Session:
         self._progress[token] = 0
         try:
             for _ in range(_MOST_TIMEOUTS):
-                signs = self._progress[token], self._replies
-                response = await sent.wait(lambda: sent.answer_to(number), timeout)
+                signs = self._progress[token], self._responses_sent
+                response = await sent.wait(lambda: sent.apparent_response_to(number), timeout)
                 if (
                     response
                     or sent.ending
-                    or (signs == (self._progress[token], self._replies) and not self._questions)
+                    or (
+                        signs == (self._progress[token], self._responses_sent)
+                        and not self._questions
+                    )
                 ):
                     break
-            response = response or sent.answer_to(number)
+            response = response or sent.apparent_response_to(number)
         finally:
             del self._progress[token]
             if not response and not sent.ending:
@@ -269,7 +277,8 @@ class Session:
         questions = asked.items() if isinstance(asked, dict) else ()
         if unknown := [question for _, question in questions if not self._can_answer(question)]:
             raise CallFailed(
-                f"the server asks for {quote(dig(unknown[0], 'method'))}, which this client has not declared"
+                f"the server asks for {quote(dig(unknown[0], 'method'))}, "
+                "which this client has not declared"
             )
         return {key: await self.answer(question) for key, question in questions}
 
@@ -284,7 +293,7 @@ class Session:
         )
         try:
             while True:
-                self.hear(messages.notification("notifications/tasks", task))
+                self.on_notification(messages.notification("notifications/tasks", task))
                 if (status := task.get("status")) == "input_required" and isinstance(
                     asked := task.get("inputRequests"), dict
                 ):
@@ -303,7 +312,8 @@ class Session:
                 ):
                     why = dig(task, "error", "message") or task.get("statusMessage")
                     raise CallFailed(
-                        f"the task has ended as {quote(status)}" + (f": {why}" if why else "")
+                        f"the task ended with the status {quote(status)}"
+                        + (f": {why}" if why else "")
                     )
                 pause = task.get("pollIntervalMs" if is_modern else "pollInterval")
                 await trio.sleep(
@@ -321,7 +331,7 @@ class Session:
         for message in messages_in(loads(frame)):
             method = message.get("method")
             if is_request(message) and messages.is_id(message["id"]):
-                self._nursery.start_soon(self._reply, client, message)
+                self._nursery.start_soon(self._respond, client, message)
             elif isinstance(method, str):
                 if (token := str(dig(message, "params", "progressToken"))) in self._progress:
                     self._progress[token] += 1
@@ -329,9 +339,9 @@ class Session:
                     scope := self._questions.get(repr(dig(message, "params", "requestId")))
                 ):
                     scope.cancel()
-                self.hear(message)
+                self.on_notification(message)
 
-    async def _reply(self, client: Client, question: Json) -> None:
+    async def _respond(self, client: Client, question: Json) -> None:
         code = ALL_CLASSES["method-not-found"].code_in("legacy") or 0
         outcome: Json = (
             {"result": {}}
@@ -341,7 +351,7 @@ class Session:
         if self._can_answer(question):
             with trio.CancelScope() as self._questions[repr(question["id"])]:
                 outcome = {"result": await self.answer(question)}
-            self._replies += 1
+            self._responses_sent += 1
             if (
                 scope := self._questions.pop(repr(question["id"]), None)
             ) and scope.cancelled_caught:

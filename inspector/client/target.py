@@ -33,7 +33,7 @@ class Target:
         return {**os.environ, **dict(self.env)}
 
     def signing_in(self, options: Options) -> "Target":
-        """One that signs in when it is challenged, unless it has an Authorization header of its own."""
+        """A copy that signs in when challenged, unless it has an Authorization header."""
         if not self.url or any(name.lower() == "authorization" for name, _ in self.headers):
             return self
         return replace(self, sign_in=SignIn(self.url, options))
@@ -63,14 +63,14 @@ def parse_target(text: str) -> Target:
     if "://" in text.strip().partition(" ")[0]:
         return Target(Url.parse(text.strip()))
     if re.match(r"[\w.-]+:\d+(/|$)", text.strip()):
-        raise ValueError(f"a URL starts with its scheme: http://{text.strip()}")
+        raise ValueError(f"the URL has no scheme; write http://{text.strip()}")
     if not (command := tuple(system.split_command(text))):
-        raise ValueError("a target is a URL or a command")
+        raise ValueError("the target is empty; give a URL or a command")
     return Target(command=command)
 
 
 def checked_headers(pairs: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
     for name, value in pairs:
         if not re.fullmatch(r"[!-9;-~]+", name) or not (value.isascii() and value.isprintable()):
-            raise ValueError("a header is 'NAME: VALUE', in ASCII")
+            raise ValueError("the header is invalid; write 'NAME: VALUE', in ASCII")
     return tuple(pairs)

@@ -35,9 +35,7 @@ def _shared_options(command: options.F) -> options.F:
         options.capture_options,
         options.start_timeout_option,
         options.timeout_option(60.0),
-        click.option(
-            "--era", type=click.Choice(["legacy", "modern"]), help="Speak this era alone."
-        ),
+        click.option("--era", type=click.Choice(["legacy", "modern"]), help="Use only this era."),
         targets.target_options,
     ):
         command = option(command)
@@ -64,20 +62,20 @@ def _use(
             except CallFailed as failure:
                 options.tell(str(failure))
                 outcome, link = failure, session.client.link
-        # An internal error hides its cause from the client. By now the server has ended, and has written all.
+        # An internal error hides its cause. The server has ended by now, so stderr is complete.
         if dig(outcome.error, "code") == ALL_CLASSES["handler-exception"].code and (
             said := stderr_of(link, 3)
         ):
-            options.tell(f"its stderr ends: {said}")
+            options.tell(f"the end of the server's stderr: {said}")
         if path := targets.path_of(recorder):
-            options.tell(f"see all that passed: refinspect open {path}")
+            options.tell(f"to see the traffic, run: refinspect open {path}")
         return outcome
 
     return targets.run_until_signal(run)
 
 
 @click.command("list", cls=targets.TakesCommand)
-@click.option("--json", "as_json", is_flag=True, help="Print all that the server says of each.")
+@click.option("--json", "as_json", is_flag=True, help="Print the full entries as JSON.")
 @_shared_options
 def list_command(as_json: bool, **rest: Any) -> int:
     """Show a server's tools, resources, templates and prompts."""
@@ -131,13 +129,13 @@ def list_command(as_json: bool, **rest: Any) -> int:
 def call(name: str, words: tuple[str, ...], kind: str | None, as_json: bool, **rest: Any) -> int:
     """Call a tool, read a resource or get a prompt. Exits 1 on an error.
 
-    NAME=VALUE is typed by the tool's schema. NAME:=JSON is sent as it is.
+    NAME=VALUE takes its type from the tool's schema. NAME:=JSON is sent unchanged.
     """
     kind = ("template" if words else "resource") if kind == "resource" else kind or "tool"
     pairs = [_split(word) for word in words]
 
     async def use(session: Session) -> Json:
-        session.hear, session.answer = _tell, _ask
+        session.on_notification, session.answer = _tell, _ask
         # For the types of the arguments, and for those that go into headers too.
         entries = await session.listed("tools/list") if kind == "tool" else []
         offer = Offer(
@@ -147,11 +145,11 @@ def call(name: str, words: tuple[str, ...], kind: str | None, as_json: bool, **r
         if entries and not offer.schema:
             options.tell(
                 f"no tool {name!r} is listed"
-                + " to a client with no terminal to ask on" * (not can_ask)
+                + " for a client without a terminal for questions" * (not can_ask)
             )
         elif unknown := [key for key, *_ in pairs if offer.fields and key not in offer.fields]:
             options.tell(
-                f"the tool's schema has no {', '.join(unknown)}, but {', '.join(offer.fields)}"
+                f"the tool's schema has no {', '.join(unknown)}; it has {', '.join(offer.fields)}"
             )
         members = [
             b"%s:%s" % (dumps(key), source or _typed(offer, key, text))
@@ -188,7 +186,7 @@ def _split(word: str) -> tuple[str, str, bytes | None]:
     if not name.endswith(":"):
         return name, text, None
     if (source := _as_json(text)) is None:
-        raise Mistake(f"what follows {name}= is not JSON; for a string, write {name[:-1]}=")
+        raise Mistake(f"the value after {name}= is not JSON; for a string, write {name[:-1]}=")
     return name[:-1], text, source
 
 

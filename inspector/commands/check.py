@@ -91,11 +91,11 @@ def _row(exchange: CapturedExchange, event: Classification) -> dict[str, object]
 @click.option(
     "--party",
     type=click.Choice(["client", "server", "issuer"]),
-    help="Only the findings against this party.",
+    help="Show only the findings where this party is at fault.",
 )
 @options.output_option
 def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path | None) -> int:
-    """Check a capture's traffic against the specification. Exits 1 on a broken MUST or a failed session."""
+    """Check a capture against the specification. Exits 1 on a broken MUST or a failed session."""
     options.check_is_no_input(output, file)
     traffic = read_capture(file)
     findings = [
@@ -109,7 +109,10 @@ def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path 
         f"{each['class']}: {each['detail']} ({each['title']})"
         for each in findings
     ]
-    summary = f"{len(traffic.exchanges)} exchanges, {len(findings)} findings, {len(broken)} against a MUST"
+    summary = (
+        f"{len(traffic.exchanges)} exchanges, {len(findings)} findings, "
+        f"{len(broken)} against a MUST"
+    )
     if as_json or kind == "json":
         text = json.dumps(
             {"exchanges": len(traffic.exchanges), "broken": len(broken), "findings": findings},

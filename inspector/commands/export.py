@@ -18,7 +18,11 @@ from refserver.cli.plumbing import Mistake
     "--format", "kind", type=click.Choice(list(FORMATS)), default="markdown", show_default=True
 )
 @click.option(
-    "--filter", "query", default="", metavar="FILTER", help="As after / in the inspector."
+    "--filter",
+    "query",
+    default="",
+    metavar="FILTER",
+    help="Export only what matches, such as 'tool:echo -era:legacy'.",
 )
 @options.redact_option
 @options.output_option

@@ -23,7 +23,7 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
     default=9000,
     show_default=True,
     type=click.IntRange(0, 65535),
-    help="On loopback. 0 picks one.",
+    help="The loopback port to listen on. 0 picks a free one.",
 )
 @click.option("--approve", is_flag=True, help="Skip the consent page.")
 @click.option(
@@ -36,9 +36,11 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
     "--resource",
     multiple=True,
     metavar="URL",
-    help="Give tokens for this server alone. Repeatable.",
+    help="Issue tokens only for this server. Repeatable.",
 )
-@click.option("--fault", multiple=True, metavar="NAME", help="Misbehave on purpose. Repeatable.")
+@click.option(
+    "--fault", multiple=True, metavar="NAME", help="Inject this fault on purpose. Repeatable."
+)
 @options.capture_options
 def issuer(
     port: int,
@@ -49,7 +51,7 @@ def issuer(
     capture: Path | None,
     no_capture: bool,
 ) -> None:
-    """Run an OAuth authorization server for development. It trusts anyone, so it is not for production."""
+    """Run an OAuth authorization server for development only. It trusts anyone."""
     try:
         faults = parse_faults(fault)
     except ValueError as error:
@@ -63,7 +65,8 @@ def issuer(
     async def serve() -> None:
         server = await targets.listen(port)
         warn(
-            f"refinspect: listening on {server.address} as an issuer for development, not for production"
+            f"refinspect: listening on {server.address} "
+            "as an issuer for development, not for production"
         )
         await server.run(Issuer(server.address, recorder, clients, resource, faults, approve))
 

@@ -35,7 +35,7 @@ _SUBCOMMANDS = {
     "tap": "tap.tap",
 }
 _JOBS = {
-    "Watch an exchange": ["tap", "open"],
+    "Watch traffic": ["tap", "open"],
     "Use a server": ["list", "call"],
     "Test a server": ["probe", "cases"],
     "Test a client": ["probe-client", "issuer"],
@@ -75,11 +75,11 @@ class _LazyGroup(click.Group):
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-@click.option("--demo", is_flag=True, help="Send a tour through the server.")
+@click.option("--demo", is_flag=True, help="Send example traffic to the server.")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    help="For the server.  [default: 8000, or the next that is free]",
+    help="The server's port.  [default: 8000, or the next free one]",
 )
 @click.option(
     "--no-server", is_flag=True, help="Start no server: only follow the captures of others."
@@ -89,18 +89,18 @@ class _LazyGroup(click.Group):
     "--server-options",
     default="",
     metavar="'OPTIONS'",
-    help="More for `refserver http`, such as '--strict'.",
+    help="Extra options for `refserver http`, such as '--strict'.",
 )
 @click.option(
     "--oauth",
     is_flag=True,
-    help="Protect the server, and start an issuer for development beside it.",
+    help="Protect the server, and start a development OAuth issuer.",
 )
 @click.option(
     "--issuer-options",
     default="",
     metavar="'OPTIONS'",
-    help="More for `refinspect issuer`, such as '--approve'.",
+    help="Extra options for `refinspect issuer`, such as '--approve'.",
 )
 @click.option(
     "--reload", is_flag=True, help="Restart the server when a Python file beside the app changes."
@@ -109,7 +109,7 @@ class _LazyGroup(click.Group):
     "--target",
     multiple=True,
     metavar="URL|'COMMAND'",
-    help="Another server to browse or write to. Repeatable.",
+    help="Another server to browse or send requests to. Repeatable.",
 )
 @options.config_options
 @options.sign_in_options
@@ -133,7 +133,7 @@ def refinspect(
     redact: tuple[str, ...],
     **rest: Any,
 ) -> None:
-    """Watch MCP traffic, why it failed, and what the exception reporter heard.
+    """Watch MCP traffic, with the cause of each error and the server's exceptions.
 
     With no command, it starts `refserver http` and follows every live capture.
     """
@@ -145,9 +145,11 @@ def refinspect(
     from inspector.commands.sign_in import options_from
 
     if no_server and (demo or app or oauth or port is not None or server_options):
-        raise Mistake("--no-server excludes --demo, --app, --oauth, --port and --server-options")
+        raise Mistake(
+            "--no-server cannot be used with --demo, --app, --oauth, --port or --server-options"
+        )
     if demo and app:
-        raise Mistake("--demo tours the showcase, so it excludes --app")
+        raise Mistake("--demo needs the built-in server, so it cannot be used with --app")
     for flag, is_missing in (
         ("--reload needs --app", reload and not app),
         ("--server needs --config", server and not config),
@@ -217,7 +219,7 @@ def _folder_of(app: str) -> Path:
 @click.argument("file", type=click.Path(path_type=Path), required=False)
 @options.redact_option
 def open_command(file: Path | None, redact: tuple[str, ...]) -> None:
-    """Show a capture. If it is still being written, follow it. With no FILE, choose a recent one."""
+    """Show a capture, and follow it as it grows. With no FILE, choose a recent one."""
     from inspector.capture.reader import CaptureReader, NotACapture
 
     if file is None:

@@ -20,7 +20,7 @@ MASKER = masker_for_this_process()
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
 output_option = click.option(
-    "-o", "--output", metavar="OUT", type=Path, help="Write here, not to stdout."
+    "-o", "--output", metavar="OUT", type=Path, help="Write to this file instead of stdout."
 )
 
 
@@ -38,7 +38,7 @@ def timeout_option(default: float) -> Callable[[F], F]:
             raise Mistake(f"--timeout takes a positive number of seconds, not {seconds}")
         return seconds
 
-    text = "Seconds to wait for an answer."
+    text = "Seconds to wait for a response."
     return click.option("--timeout", default=default, show_default=True, callback=check, help=text)
 
 
@@ -50,14 +50,14 @@ def sign_in_options(command: F) -> F:
             show_default=True,
             type=click.FloatRange(0, 1e6, min_open=True),
             metavar="SECONDS",
-            help="For the user to sign in.",
+            help="Seconds to wait for the user to sign in.",
         ),
         click.option(
             "--redirect-port",
             default=0,
             type=click.IntRange(0, 65535),
             metavar="N",
-            help="For a client that is registered with http://127.0.0.1:N/callback.",
+            help="The port N, for a client registered with http://127.0.0.1:N/callback.",
         ),
         click.option(
             "--client-credentials",
@@ -69,7 +69,7 @@ def sign_in_options(command: F) -> F:
             envvar="REFINSPECT_CLIENT_SECRET",
             show_envvar=True,
             metavar="SECRET",
-            help="That client's secret.",
+            help="The secret for --client-id.",
         ),
         click.option(
             "--client-id",
@@ -82,9 +82,9 @@ def sign_in_options(command: F) -> F:
 
 
 def config_options(command: F) -> F:
-    command = click.option("--server", metavar="NAME", help="The server's name in that file.")(
-        command
-    )
+    command = click.option(
+        "--server", metavar="NAME", help="The server's name in the --config file."
+    )(command)
     text = "The MCP config of Claude Desktop, Claude Code, Cursor or VS Code."
     return click.option("--config", metavar="FILE", type=Path, help=text)(command)
 
@@ -103,7 +103,7 @@ def check_is_no_input(output: Path | None, *inputs: Path | None) -> None:
             and each
             and (output.samefile(each) if output.exists() and each.exists() else output == each)
         ):
-            raise Mistake(f"{output} is in use by this command, and is never overwritten")
+            raise Mistake(f"{output} is in use by this command; choose another output file")
 
 
 def write(text: str, output: Path | None) -> None:
@@ -116,7 +116,7 @@ def write(text: str, output: Path | None) -> None:
 
 
 def write_pieces(pieces: Iterable[str], output: Path | None) -> None:
-    """A file is as private as the capture that it came from."""
+    """A file is as private as the capture that it was made from."""
     data = (piece.encode(errors="backslashreplace") for piece in pieces)
     if output is None or str(output) == "-":
         sys.stdout.buffer.writelines(data)
@@ -134,7 +134,7 @@ start_timeout_option = click.option(
     show_default=True,
     type=click.FloatRange(0, 1e6, min_open=True),
     metavar="SECONDS",
-    help="Seconds that a server may take to start and give its first answer.",
+    help="Seconds to wait for a server to start and send its first response.",
 )
 
 

@@ -36,7 +36,7 @@ _TOOL_HELP = {
     "ask": "takes no arguments, and elicits",
     "crash": "takes no arguments, and raises",
     "fail": "takes no arguments, and returns isError",
-    "unencodable": "returns what its argument names: surrogate, nan, cycle or bytes (default: kind)",
+    "unencodable": "returns the value named: surrogate, nan, cycle or bytes (default: kind)",
 }
 _LARGEST_EXPANDED = 2**16
 
@@ -75,15 +75,15 @@ def _tools(named: dict[str, str | None]) -> dict[str, tuple[str, str]]:
 @targets.target_options
 @_catalogue_options
 @click.option(
-    "--quick", is_flag=True, help="The lists, and one or two cases of each kind. It takes seconds."
+    "--quick", is_flag=True, help="Check the lists, and run one or two cases of each kind."
 )
-@click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe this era alone.")
+@click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe only this era.")
 @options.timeout_option(2.0)
 @options.start_timeout_option
 @click.option(
     "--serial",
     is_flag=True,
-    help="One case and one process at a time, for a server that allows no more.",
+    help="Run one case and one server process at a time.",
 )
 @reports.report_options
 @options.capture_options
@@ -100,7 +100,7 @@ def probe(
     no_capture: bool,
     **rest: Any,
 ) -> int:
-    """Check all that a server lists, and run the wire cases against it. It calls only the tools that you name."""
+    """Check a server's lists, and run the wire cases. It calls only the tools that you name."""
     cases, has_lists = _chosen(files, only)
     if quick:
         cases = [
@@ -146,7 +146,8 @@ def probe(
         unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings())
     ):
         raise Mistake(
-            f"{unopened} cases could not open a session; if the server runs only once at a time, try --serial"
+            f"{unopened} cases could not open a session; "
+            "if only one copy of the server can run at a time, try --serial"
         )
     return status
 

@@ -42,12 +42,12 @@ from refserver.transports import pipes
     type=click.IntRange(0, 65535),
     default=8002,
     show_default=True,
-    help="With --serve over HTTP.",
+    help="The port to listen on, with --serve over HTTP.",
 )
-@click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe this era alone.")
+@click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe only this era.")
 @options.timeout_option(3.0)
 @options.start_timeout_option
-@click.option("--serial", is_flag=True, help="One run of the driver at a time.")
+@click.option("--serial", is_flag=True, help="Run one case at a time.")
 @reports.report_options
 @options.capture_options
 def probe_client(
@@ -66,10 +66,11 @@ def probe_client(
     no_capture: bool,
     **rest: Any,
 ) -> int:
-    """Run your client against odd servers, once for each case.
+    """Test how your client handles unusual and broken responses.
 
-    COMMAND is a driver. It gets the server's URL, or on stdio its command, as its last arguments. It connects, lists
-    the tools, calls echo with the text "first", calls it with "second" whatever became of that, and exits.
+    COMMAND runs your client, once for each case. Its last arguments are the server's URL, or
+    on stdio the server's command. It must connect, list the tools, call echo with the text
+    "first", call echo with "second" even if the first call failed, and exit.
     """
     try:
         known = catalogue.load(files, catalogue.built_in())

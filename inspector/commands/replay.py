@@ -20,7 +20,7 @@ _SHOWN_DIFFERENCES = 8
     "--ignore",
     multiple=True,
     metavar="KEY|PATH",
-    help="Do not compare this, such as result.content[*].text. Repeatable.",
+    help="Do not compare this path, such as result.content[*].text. Repeatable.",
 )
 @options.timeout_option(10.0)
 def replay(
@@ -29,7 +29,7 @@ def replay(
     ignore: tuple[str, ...],
     timeout: float,
 ) -> int:
-    """Send a capture's requests to a server, and show where the answers differ."""
+    """Send a capture's requests to a server, and show where the responses differ."""
     exchanges = read_capture(file).exchanges
     results = targets.run_until_signal(
         lambda: Replay(target, timeout, ignore, _tell).run(exchanges)

@@ -1,4 +1,4 @@
-"""What `probe` and `probe-client` share: choosing cases, the baseline, the report and the exit status."""
+"""Shared by `probe` and `probe-client`: case selection, baseline, report and exit status."""
 
 import fnmatch
 import sys
@@ -21,17 +21,30 @@ from refserver.protocol.text import visible
 _PROGRESS_SECONDS = 10
 
 only_option = click.option(
-    "--only", multiple=True, metavar="PATTERN", help="Cases whose name has this, or fits this glob."
+    "--only",
+    multiple=True,
+    metavar="PATTERN",
+    help="Run only the cases whose name contains this text or matches this glob.",
 )
 cases_option = click.option(
-    "--cases", "files", multiple=True, metavar="FILE", type=Path, help="Add your own. Repeatable."
+    "--cases",
+    "files",
+    multiple=True,
+    metavar="FILE",
+    type=Path,
+    help="Add the cases in this file. Repeatable.",
 )
 
 
 def report_options(command: options.F) -> options.F:
     for option in (
         options.output_option,
-        click.option("-v", "--verbose", is_flag=True, help="Show each difference too."),
+        click.option(
+            "-v",
+            "--verbose",
+            is_flag=True,
+            help="Also show the allowed differences from refserver.",
+        ),
         click.option("--json", "as_json", is_flag=True, help="The same as --format json."),
         click.option(
             "--format",
@@ -50,7 +63,7 @@ def report_options(command: options.F) -> options.F:
             "--baseline",
             metavar="FILE",
             type=Path,
-            help="Known failures, a name a line. They do not exit 1.",
+            help="A file of known failures, one name on each line. They do not exit 1.",
         ),
     ):
         command = option(command)
@@ -64,7 +77,7 @@ def chosen_names(names: Iterable[str], only: tuple[str, ...], lister: str) -> se
             name for name in known if pattern in name or fnmatch.fnmatchcase(name, pattern)
         }
         if not found:
-            raise Mistake(f"--only {pattern!r} names no case; `{lister}` lists them")
+            raise Mistake(f"--only {pattern!r} matches no case; see `{lister}`")
         chosen |= found
     return chosen if only else known
 
@@ -136,7 +149,7 @@ class Reporting:
         again: Callable[[Finding], str],
         capture: Path | None,
     ) -> int:
-        """Run, report, and return the exit status. After Ctrl-C, what has run so far is reported."""
+        """Run, report, and return the exit status. After Ctrl-C, report what has run."""
         is_interrupted = False
         try:
             targets.run_until_signal(run_all)

@@ -25,7 +25,7 @@ def options_from(given: dict[str, Any]) -> Options:
 
 async def _prompt(words: str, url: str) -> str:
     lines = [words, f"  {visible(url)}"]
-    lines.append("If the browser is on another machine, paste the address at which it ends.")
+    lines.append("If the browser is on another machine, paste its final address here.")
     click.echo("\n".join(lines), err=True)
     line = b""
     while not line.strip() or not line.endswith(b"\n"):
@@ -37,9 +37,9 @@ async def _prompt(words: str, url: str) -> str:
 
 
 @click.command("sign-out")
-@click.option("--url", metavar="URL", help="Forget this server's alone.")
+@click.option("--url", metavar="URL", help="Forget only the sign-in for this server.")
 def sign_out(url: str | None) -> None:
-    """Forget the tokens and registrations that sign-ins have left."""
+    """Forget the tokens and registrations saved by earlier sign-ins."""
     try:
         count = store.forget(url)
     except OSError as error:

@@ -29,7 +29,7 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    help="With --url: where to listen, on loopback. 0 picks one.",
+    help="With --url: the loopback port to listen on. 0 picks a free one.",
 )
 @click.option(
     "--allow-origin",
@@ -38,10 +38,13 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
     help="An origin that may call from a browser.",
 )
 @click.option(
-    "--fault", multiple=True, metavar="NAME[:METHOD]", help="Spoil answers on purpose. Repeatable."
+    "--fault",
+    multiple=True,
+    metavar="NAME[:METHOD]",
+    help="Inject this fault into responses. Repeatable.",
 )
 @click.option(
-    "--sign-in", is_flag=True, help="With --url: sign in to the server in the client's place."
+    "--sign-in", is_flag=True, help="With --url: sign in to the server on behalf of the client."
 )
 @options.capture_options
 def tap(
@@ -53,11 +56,11 @@ def tap(
     capture: Path | None,
     no_capture: bool,
 ) -> int:
-    """Stand between a client and any server, and capture the traffic for the inspector."""
+    """Forward traffic between a client and any server, and capture it."""
     if (port is None) == bool(target.url):
-        raise Mistake("--url and --port go together")
+        raise Mistake("--url and --port must be used together")
     if sign_in and not target.sign_in:
-        raise Mistake("--sign-in needs --url, and excludes an Authorization header")
+        raise Mistake("--sign-in needs --url, and cannot be used with an Authorization header")
     target = target if sign_in else dataclasses.replace(target, sign_in=None)
     try:
         faults = Faults([Fault.parse(each, target.transport) for each in fault])
@@ -92,7 +95,8 @@ def _tap_http(
         warn(f"refinspect: listening on {address} for {target}")
         if target.sign_in:
             warn(
-                "refinspect: once the tap has signed in, any program on this machine can use that access through it"
+                "refinspect: once the tap has signed in, "
+                "any program on this machine can use that access through it"
             )
 
     async def serve() -> None:

@@ -34,7 +34,7 @@ class TakesCommand(click.Command):
         context.meta["command"] = tuple(words[at + 1 :])
         context.allow_extra_args = True
         if extra := super().parse_args(context, words[:at]):
-            raise Mistake(f"{extra[0]!r} is one argument too many; a server's command follows --")
+            raise Mistake(f"unexpected argument {extra[0]!r}; put a server's command after --")
         return []
 
     def collect_usage_pieces(self, context: click.Context) -> list[str]:
@@ -68,7 +68,11 @@ def target_options(function: options.F) -> options.F:
 
     decorated = options.config_options(options.sign_in_options(with_target))
     decorated = click.option(
-        "-H", "--header", multiple=True, metavar="'NAME: VALUE'", help="Add to each HTTP request."
+        "-H",
+        "--header",
+        multiple=True,
+        metavar="'NAME: VALUE'",
+        help="Add this header to each HTTP request.",
     )(decorated)
     return cast(
         options.F,

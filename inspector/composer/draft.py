@@ -56,7 +56,7 @@ def body_text(data: bytes) -> str:
 
 
 def message_text(message: Json) -> str:
-    """Indented, with what is seldom edited on single lines, so that the arguments are in sight on a small screen."""
+    """Indent, but keep rarely edited parts on one line, so that the arguments stay in view."""
     [(key, inner)] = [pair for pair in message.items() if pair[0] in ("params", "result")] or [
         ("", None)
     ]
@@ -71,11 +71,13 @@ def message_text(message: Json) -> str:
     return body_text(f'{opening[:-1]}, "{key}": {{\n  {lines}\n}}}}'.encode())
 
 
-def changes_to_resend(frame: Frame, due: Headers) -> dict[str, str | None]:
-    """What turns the headers that are due into those that the frame had."""
+def changes_to_resend(frame: Frame, defaults: Headers) -> dict[str, str | None]:
+    """What turns the default headers into those that the frame had."""
     if frame.transport != "http" or not frame.headers:
         return {}
-    removed = {name: None for name, _ in due if name.lower() not in (*_FILLED_IN, "authorization")}
+    removed = {
+        name: None for name, _ in defaults if name.lower() not in (*_FILLED_IN, "authorization")
+    }
     return {
         **removed,
         **{

@@ -1,4 +1,4 @@
-"""What the composer does, without the screen: sessions, sending, cancelling, answering and comparing."""
+"""The composer's logic: sessions, sending, cancelling, answering and comparing."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -40,7 +40,7 @@ class OpenSession:
 
 
 class SessionPool:
-    """Runs in trio. `show(kind, data)` hears what is sent, what comes, and notes; it must be thread-safe."""
+    """Runs in trio. `show(kind, data)` gets each frame and note, and must be thread-safe."""
 
     def __init__(
         self,
@@ -55,8 +55,8 @@ class SessionPool:
         # A lock for each, so that a silent server holds up no other.
         self._opening: defaultdict[object, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
         self.task_id = ""
-        # For each connection, the reply, next round or poll that its server is waiting for.
-        self.due: dict[Client, Json] = {}
+        # For each connection, the response, next round or poll that its server is waiting for.
+        self.awaited: dict[Client, Json] = {}
 
     async def session(self, target: Target, revision: str, handshake: bool) -> OpenSession:
         """Raises `Unreachable` or `HandshakeFailed`."""
@@ -91,15 +91,15 @@ class SessionPool:
 
     async def send(self, client: Client, outgoing: Outgoing) -> None:
         self._show("sent", outgoing.body or outgoing.method.encode())
-        self.due.pop(client, None)
+        self.awaited.pop(client, None)
         if dig(message := loads(outgoing.body), "method") == "tasks/update":
-            self.due[client] = client.build(
+            self.awaited[client] = client.build(
                 "tasks/get", {"taskId": dig(message, "params", "taskId")}, 0
             )
         self._sent = [*self._sent[-50:], (client, await client.link.send(outgoing))]
 
     async def cancel(self, current: Client) -> None:
-        """Cancel the latest request that has no answer, in the way of its era and transport."""
+        """Cancel the latest request that has no response, as its era and transport require."""
         for client, sent in reversed(self._sent):
             message = loads(sent.outgoing.body)
             if (
@@ -110,11 +110,11 @@ class SessionPool:
                 and not sent.response_to(message["id"])
             ):
                 self._cancelled.add(sent)
-                self.due.pop(client, None)
+                self.awaited.pop(client, None)
                 if told := await client.cancel(sent):
                     self._show("sent", told.outgoing.body)
                 return None
-        if (task_id := dig(self.due.get(current), "params", "taskId")) is not None:
+        if (task_id := dig(self.awaited.get(current), "params", "taskId")) is not None:
             cancel = dumps(current.build("tasks/cancel", {"taskId": task_id}, current.own_id()))
             return await self.send(current, Outgoing(cancel, current.headers_for(cancel)))
         return self._show("note", b"No request is pending.")
@@ -138,18 +138,18 @@ class SessionPool:
                 self._listen(client)
             drawn[client.era] = {
                 **({"HTTP": sent.status} if sent.status else {}),
-                **(first or {"answer": None}),
+                **(first or {"response": None}),
             }
         return drawn
 
     def _listen(self, client: Client) -> None:
         def on_frame(frame: bytes) -> None:
             message = loads(frame)
-            answered = str(dig(message, "id"))
-            if not is_own_id(answered) or any(
-                dig(loads(each.outgoing.body), "id") == answered for _, each in self._sent
+            response_id = str(dig(message, "id"))
+            if not is_own_id(response_id) or any(
+                dig(loads(each.outgoing.body), "id") == response_id for _, each in self._sent
             ):
-                self._note_what_is_due(client, message)
+                self._note_what_is_awaited(client, message)
                 self._show("received", frame)
 
         def on_change(sent: Sent) -> None:
@@ -168,7 +168,7 @@ class SessionPool:
 
         client.link.on_frame, client.link.on_change = on_frame, on_change
 
-    def _note_what_is_due(self, client: Client, message: Any) -> None:
+    def _note_what_is_awaited(self, client: Client, message: Any) -> None:
         result, asked = dig(message, "result"), dig(message, "result", "inputRequests")
         answers = (
             {key: answer_to(question) for key, question in asked.items()}
@@ -176,15 +176,19 @@ class SessionPool:
             else {}
         )
         if isinstance(message, dict) and is_request(message):
-            self.due[client] = {"jsonrpc": "2.0", "id": message["id"], "result": answer_to(message)}
+            self.awaited[client] = {
+                "jsonrpc": "2.0",
+                "id": message["id"],
+                "result": answer_to(message),
+            }
         elif isinstance(task_id := dig(result, "taskId"), str):
             self.task_id = task_id
             if answers:
-                self.due[client] = client.build(
+                self.awaited[client] = client.build(
                     "tasks/update", {"taskId": task_id, "inputResponses": answers}, 0
                 )
             elif dig(result, "status") == "working":
-                self.due[client] = client.build("tasks/get", {"taskId": task_id}, 0)
+                self.awaited[client] = client.build("tasks/get", {"taskId": task_id}, 0)
         elif dig(result, "resultType") == "input_required":
             for sent in (each for sender, each in self._sent if sender is client):
                 if dig(request := loads(sent.outgoing.body), "id") == message.get(
@@ -198,7 +202,7 @@ class SessionPool:
                         for key, value in request["params"].items()
                         if key not in _OF_A_ROUND
                     }
-                    self.due[client] = {
+                    self.awaited[client] = {
                         **request,
                         "params": {"inputResponses": answers, **kept, **state},
                     }
@@ -218,8 +222,10 @@ async def _list_offers(client: Client) -> list[Offer]:
 
 
 def in_revision(body: bytes, revision: str) -> bytes:
-    """The same request with the envelope put in or taken out. One that needs no change, or that parsing
-    would not keep whole, is left as it is."""
+    """The same request with the envelope added or removed.
+
+    A body that needs no change, or that parsing would alter, is left as it is.
+    """
     try:
         message, tolerated = codec.decode(body, codec.DEEPEST)
     except Problem:

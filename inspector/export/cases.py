@@ -1,4 +1,4 @@
-"""The client's frames as a case file for the probe. Each expects the answer that it got."""
+"""The client's frames as a case file. Each case expects the response that was recorded."""
 
 import json
 import re
@@ -50,16 +50,16 @@ def _case(number: int, group: Group) -> Json | None:
         else body
     )
     values = [loads(frame.data) for frame in later if frame.data]
-    answers = [
-        _answer(each, is_renumbered)
+    responses = [
+        _expectation(each, is_renumbered)
         for value in values
         for each in messages_in(value)
         if is_response(each)
     ]
     expected = (
-        f"[{', '.join(answers)}]"
+        f"[{', '.join(responses)}]"
         if any(isinstance(each, list) for each in values)
-        else ", ".join(answers)
+        else ", ".join(responses)
     )
     status = next((frame.status for frame in later if frame.status), None)
     title = re.sub(
@@ -79,7 +79,7 @@ def _case(number: int, group: Group) -> Json | None:
     return case
 
 
-def _answer(response: Json, is_renumbered: bool) -> str:
+def _expectation(response: Json, is_renumbered: bool) -> str:
     code, result = dig(response, "error", "code"), response.get("result")
     if "error" in response:
         kind = f"error {code}" if type(code) is int else "error"

@@ -1,4 +1,4 @@
-"""A POSIX shell script that sends the same bytes. Nothing from the capture is ever outside quotes."""
+"""A POSIX shell script that sends the same bytes. All captured text is quoted."""
 
 import re
 import shlex
@@ -35,7 +35,8 @@ def as_script(selection: Selection) -> Iterator[str]:
     )
     lines = [
         "#!/bin/sh",
-        "# Sends the captured requests again, byte for byte. Set MCP_SERVER to send them elsewhere.",
+        "# Sends the captured requests again, byte for byte. "
+        "Set MCP_SERVER to send them elsewhere.",
         f"server=${{MCP_SERVER:-{shlex.quote(server)}}}",
         "server=${server%/mcp}",
     ]
@@ -77,9 +78,9 @@ def _command(frame: Frame, group: Group, sessions: dict[str, str]) -> list[str]:
     notes = (
         []
         if is_http
-        else ["# This did not come over Streamable HTTP. It is sent with the headers that are due."]
+        else ["# This was not captured on Streamable HTTP, so the usual headers are added."]
     )
-    sent = (frame.headers or []) if is_http else _due_headers(frame, session)
+    sent = (frame.headers or []) if is_http else _default_headers(frame, session)
     path = frame.path if is_http and frame.path and frame.path.startswith("/") else "/mcp"
     is_stream = frame.method == "GET" or dig(loads(frame.data), "method") == "subscriptions/listen"
     words = [
@@ -108,22 +109,22 @@ def _command(frame: Frame, group: Group, sessions: dict[str, str]) -> list[str]:
         find_id = "tr -d '\\r' | sed -n 's/^[Mm][Cc][Pp]-[Ss]ession-[Ii][Dd]: *//p'"
         return [
             *notes,
-            f"answer=$({command})",
-            "printf '%s\\n' \"$answer\"",
-            f"{variable}=$(printf '%s\\n' \"$answer\" | {find_id})",
+            f"response=$({command})",
+            "printf '%s\\n' \"$response\"",
+            f"{variable}=$(printf '%s\\n' \"$response\" | {find_id})",
         ]
     asks = any(
         dig(loads(each.data), "method") and dig(loads(each.data), "id") is not None
         for each in frames[1:]
     )
-    # A later command answers or cancels this one, so it must not wait.
+    # A later command responds to or cancels this one, so it must not wait.
     return [
         *notes,
         command + (" &\nsleep 1" if asks or is_stream or _has(group, "cancelled") else "\necho"),
     ]
 
 
-def _due_headers(frame: Frame, session: str) -> list[tuple[str, str]]:
+def _default_headers(frame: Frame, session: str) -> list[tuple[str, str]]:
     default = (revisions.MODERN if frame.era == "modern" else revisions.LEGACY)[0]
     return protocol_headers(
         frame.data, frame.revision if frame.revision in revisions.ALL else default, session

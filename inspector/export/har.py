@@ -19,7 +19,8 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 def as_har(selection: Selection) -> Iterator[str]:
-    yield f'{{"log": {{"version": "1.2", "creator": {{"name": "refinspect", "version": "{__version__}"}}, "entries": ['
+    creator = f'{{"name": "refinspect", "version": "{__version__}"}}'
+    yield f'{{"log": {{"version": "1.2", "creator": {creator}, "entries": ['
     entries = (_entry(group) for group in selection.groups() if isinstance(group[0], Frame))
     for index, entry in enumerate(entries):
         yield ",\n" if index else "\n"
@@ -50,19 +51,19 @@ def _content(frame: Frame | None, body: bytes, encoding_key: str) -> Json:
 
 def _entry(group: Group) -> Json:
     frames = [event for event in group if isinstance(event, Frame)]
-    first, answers = frames[0], [frame for frame in frames if frame.direction == "to-client"]
+    first, received = frames[0], [frame for frame in frames if frame.direction == "to-client"]
     sent = first.data if first.direction == "to-server" else b""
-    head = next((frame for frame in answers if frame.status), None)
+    head = next((frame for frame in received if frame.status), None)
     status = (head and head.status) or 0
     if headers.combine((head and head.headers) or []).get("content-type", "").startswith(SSE):
         body = b"".join(
-            sse_event(frame.data, event_id=frame.event_id) for frame in answers if frame.data
+            sse_event(frame.data, event_id=frame.event_id) for frame in received if frame.data
         )
     else:
-        body = b"\n".join(frame.data for frame in answers if frame.data)
+        body = b"\n".join(frame.data for frame in received if frame.data)
     host = headers.combine(first.headers or []).get("host", "localhost")
-    wait = round(((answers or frames)[0].time - first.time) * 1000, 3)
-    receive = round((frames[-1].time - (answers or frames)[0].time) * 1000, 3)
+    wait = round(((received or frames)[0].time - first.time) * 1000, 3)
+    receive = round((frames[-1].time - (received or frames)[0].time) * 1000, 3)
     request = {
         "method": first.method or "POST",
         "url": f"{'https' if first.scheme == 'https' else 'http'}://{host}{first.path}"

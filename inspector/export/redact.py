@@ -1,4 +1,4 @@
-"""`--redact`: masking the values of chosen keys, wherever they recur. All other bytes of a frame stay exact."""
+"""`--redact`: masks the values of chosen keys wherever they recur, and changes nothing else."""
 
 import base64
 import json
@@ -99,7 +99,7 @@ class _Secrets:
         for secret in self._secrets:
             self._lengths[secret[:_SHORTEST_SECRET]].add(len(secret))
             by_length[min(16, len(secret) // 4 * 4)].append(secret)
-        # A quick first look: each of the first characters must be one that some secret has in that place.
+        # A quick test: each leading character must occur at that position in some secret.
         starts = [
             "".join(
                 f"[{re.escape(''.join(set(column)))}]"

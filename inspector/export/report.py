@@ -24,7 +24,10 @@ def as_markdown(selection: Selection) -> Iterator[str]:
     began = datetime.fromtimestamp(
         selection.exchanges[0].time if selection.exchanges else time.time(), UTC
     )
-    yield f"# MCP traffic\n\nCaptured on {began:%Y-%m-%d at %H:%M} UTC, and exported by refinspect {__version__}.\n"
+    yield (
+        f"# MCP traffic\n\nCaptured on {began:%Y-%m-%d at %H:%M} UTC, "
+        f"and exported by refinspect {__version__}.\n"
+    )
     yield "In a frame, `\\xNN` stands for that byte.\n"
     for group in selection.groups():
         parts = [_heading(group)]
@@ -49,7 +52,7 @@ def _heading(group: Group) -> str:
     message = loads(first.data)
     responds = isinstance(message, dict) and is_response(message)
     words = [
-        dig(message, "method") or ("reply" if responds else first.method or "frame"),
+        dig(message, "method") or ("response" if responds else first.method or "frame"),
         dig(message, "params", "name"),
     ]
     title = shorten(" ".join(str(word) for word in words if word), 80)
@@ -73,7 +76,9 @@ def _frame(frame: Frame) -> list[str]:
     if not head and not body:
         return []
     who = "Client" if frame.direction == "to-server" else "Server"
-    who = f"Tap, injecting {inline(frame.injected)}" if frame.injected else who
+    if frame.injected:
+        injector = "probe-client" if frame.case else "Tap"
+        who = f"{injector}, injecting {inline(frame.injected)}"
     text = "\n\n".join(filter(None, ["\n".join(head), body]))
     return [f"{who}:", code_block(text, "http" if head else "json")]
 

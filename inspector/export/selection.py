@@ -1,4 +1,4 @@
-"""The events that an export is made of: read from disk one at a time, numbered afresh, and masked."""
+"""The events of an export: read from disk one at a time, renumbered, and masked."""
 
 from collections.abc import Iterable, Iterator
 

@@ -22,7 +22,7 @@ class Arrow:
     lane: str
     is_outgoing: bool
     label: str
-    is_answer: bool = False
+    is_response: bool = False
     is_error: bool = False
     notes: list[Classification | Report] = field(default_factory=list)
 
@@ -52,7 +52,7 @@ def arrows_of(groups: Iterable[Group]) -> Iterator[Arrow]:
                 getattr(event, "party", "server") != "server" or getattr(event, "inferred", False)
             ):
                 drawn[0 if getattr(event, "party", "") == "client" else -1].notes.append(event)
-            else:  # the server records its own fault before the answer that shows it
+            else:  # the server records its own fault before the response that shows it
                 early.append(event)
         if drawn:
             drawn[-1].notes += early
@@ -87,8 +87,8 @@ def _arrow(frame: Frame, lane: str) -> Arrow | None:
         label, is_outgoing = f"({frame.ending})", frame.ending == "hung up"
     else:
         return None
-    is_answer = "method" not in message and ("id" in message or not is_outgoing)
-    return Arrow(frame.time, lane, is_outgoing, shorten(label, 120), is_answer, is_error)
+    is_response = "method" not in message and ("id" in message or not is_outgoing)
+    return Arrow(frame.time, lane, is_outgoing, shorten(label, 120), is_response, is_error)
 
 
 def _label(message: Json) -> str:
@@ -126,7 +126,8 @@ def as_mermaid(selection: Selection) -> Iterator[str]:
     for arrow in arrows_of(selection.groups()):
         ends = ["Client", arrow.lane.title()][:: 1 if arrow.is_outgoing else -1]
         moment = f"+{(arrow.time - selection.exchanges[0].time) * 1000:.0f} ms"
-        yield f"    {ends[0]}{'-->>' if arrow.is_answer else '->>'}{ends[1]}: {_inert(arrow.label)} ({moment})\n"
+        line = "-->>" if arrow.is_response else "->>"
+        yield f"    {ends[0]}{line}{ends[1]}: {_inert(arrow.label)} ({moment})\n"
         yield from (
             f"    Note over {ends[0]}: {_inert(shorten(note_text(note), 100))}\n"
             for note in arrow.notes

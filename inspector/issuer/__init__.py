@@ -1,1 +1,1 @@
-"""An authorization server for development: on loopback, in memory, and strict, so as to show a client's mistakes."""
+"""A development authorization server. It is strict, to show a client's mistakes."""

@@ -78,9 +78,9 @@ class Issuer:
         self._waiting, self._guard = Recent[str, Grant](), Guard("127.0.0.1", no_auth=True)
 
     def connection_failed(
-        self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None
+        self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
     ) -> None:
-        self._recorder.unreadable_http(connection.name, problem, came)
+        self._recorder.unreadable_http(connection.name, problem, received)
 
     async def serve(
         self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
@@ -91,7 +91,9 @@ class Issuer:
             self._guard.check(request)
             await request.read_body(_LARGEST_BODY, _BODY_SECONDS)
             if request.body.is_oversized:
-                raise ObservedProblem("frame-too-large", f"the body has over {_LARGEST_BODY} bytes")
+                raise ObservedProblem(
+                    "frame-too-large", f"the body is larger than {_LARGEST_BODY} bytes"
+                )
             response = await self._respond(request)
         except Problem as problem:
             response = _json(
@@ -112,7 +114,7 @@ class Issuer:
             ("Cache-Control", "no-store"),
             ("Content-Length", str(len(response.body))),
         ]
-        step.body, step.status, step.received, step.answer = (
+        step.body, step.status, step.received, step.response_body = (
             request.body.data,
             response.status,
             head,
@@ -182,7 +184,7 @@ class Issuer:
             raise Refusal(
                 "invalid_request",
                 "grant-invalid",
-                "this request has been decided, or was never made",
+                "this consent request is unknown, or was already decided",
             )
         if form.get("decision") != "approve":
             return self._redirect(grant.redirect, grant.state, {"error": "access_denied"})

@@ -1,4 +1,4 @@
-"""The clients that the issuer knows: registered beforehand, on request, or by a metadata document."""
+"""The issuer's clients: preregistered, dynamically registered, or from a metadata document."""
 
 import base64
 import hmac
@@ -42,9 +42,11 @@ class Client:
             uri == each or (_on_loopback(uri) and _on_loopback(uri) == _on_loopback(each))
             for each in self.redirects or ()
         ):
-            due = ", ".join(map(quote, (self.redirects or [])[:5])) or "one on loopback"
+            allowed = ", ".join(map(quote, (self.redirects or [])[:5])) or "a loopback URI"
             raise Refusal(
-                "invalid_request", "redirect-mismatch", f"redirect_uri is {quote(uri)}, not {due}"
+                "invalid_request",
+                "redirect-mismatch",
+                f"redirect_uri is {quote(uri)}, not {allowed}",
             )
 
 
@@ -88,7 +90,7 @@ class Clients:
             raise Refusal(
                 "invalid_client_metadata",
                 "oauth-request-invalid",
-                "a registration is a JSON object",
+                "the registration is not a JSON object",
             )
         if (
             method := metadata.get("token_endpoint_auth_method") or "client_secret_basic"
@@ -123,20 +125,21 @@ class Clients:
             urlsplit(client_id).hostname or ""
         )
         try:
-            answer = await Fetcher(Reach.LOOPBACK if is_local else Reach.PUBLIC).get(
+            fetched = await Fetcher(Reach.LOOPBACK if is_local else Reach.PUBLIC).get(
                 client_id, "fetching the client's metadata"
             )
         except Problem as problem:
             raise Refusal("invalid_client", "client-unknown", problem.detail) from None
         if (
-            not (document := answer.json)
+            not (document := fetched.json)
             or document.get("client_id") != client_id
             or not document.get("client_name")
         ):
             raise Refusal(
                 "invalid_client",
                 "client-unknown",
-                f"a metadata document has its own URL as client_id, and a client_name; {answer}",
+                "the metadata document needs its own URL as client_id, "
+                f"and a client_name ({fetched})",
             )
         return Client(client_id, None, str(document["client_name"]), _redirects_in(document))
 

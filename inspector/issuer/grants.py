@@ -29,7 +29,7 @@ def parse_faults(texts: tuple[str, ...]) -> dict[str, int]:
     ]
     if None in found:
         raise ValueError(
-            f"there is no fault {texts[found.index(None)]!r}; the faults are {', '.join(FAULTS)}"
+            f"unknown fault {texts[found.index(None)]!r}; the faults are {', '.join(FAULTS)}"
         )
     return {each[0].partition("=")[0]: int(each[1] or _SHORT_SECONDS) for each in found if each}
 
@@ -72,7 +72,7 @@ class Grants:
                 "pkce-missing",
                 f"code_challenge_method is {quote(method)}, not S256"
                 if challenge
-                else "there is no code_challenge",
+                else "code_challenge is missing",
             )
         scopes = query.get("scope", "").split()
         return Grant(
@@ -148,28 +148,28 @@ class Grants:
 
     def _resource_in(self, fields: dict[str, str]) -> str:
         if not (resource := fields.get("resource")):
-            raise Refusal("invalid_target", "resource-missing", "there is no resource")
+            raise Refusal("invalid_target", "resource-missing", "resource is missing")
         is_known = not self._resources or oauth.canonical(resource) in map(
             oauth.canonical, self._resources
         )
         if not is_known or not re.fullmatch(r"(?i)https?://[^\s#/]+[^\s#]*", resource):
-            due = self._resources[0] if self._resources else "a URL with no fragment"
+            expected = self._resources[0] if self._resources else "a URL with no fragment"
             raise Refusal(
-                "invalid_target", "resource-wrong", f"resource is {quote(resource)}, not {due}"
+                "invalid_target", "resource-wrong", f"resource is {quote(resource)}, not {expected}"
             )
         return resource
 
     def _use(self, known: Recent[str, Grant], secret: str, client: Client, what: str) -> Grant:
         if (grant := known.get(secret)) is None or grant.client.id != client.id:
             raise Refusal(
-                "invalid_grant", "grant-invalid", f"this client has been given no such {what}"
+                "invalid_grant", "grant-invalid", f"the {what} was not issued to this client"
             )
         if grant.next_use != secret:
             grant.is_revoked = True  # someone else may have it
             raise Refusal(
                 "invalid_grant",
                 "code-reused" if what == "code" else "refresh-token-reused",
-                f"the {what} has been used",
+                f"the {what} was already used",
             )
         if grant.is_revoked:
             raise Refusal("invalid_grant", "grant-invalid", f"the {what} has been revoked")
@@ -192,9 +192,9 @@ class Grants:
             raise Refusal(
                 "invalid_grant",
                 "pkce-mismatch",
-                "code_verifier does not give the challenge"
+                "code_verifier does not match code_challenge"
                 if verifier
-                else "there is no code_verifier",
+                else "code_verifier is missing",
             )
 
     def _issue(self, grant: Grant, refresh_token: str | None) -> Json:

@@ -18,14 +18,17 @@ _PAGE = """<!doctype html>
 <html lang="en"><meta name="viewport" content="width=device-width"><title>{title}</title>
 <style>
 :root {{ color-scheme: light dark }}
-body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 36rem; margin: 3rem auto; padding: 0 1rem }}
+body {{ font: 16px/1.5 system-ui, sans-serif }}
+body {{ max-width: 36rem; margin: 3rem auto; padding: 0 1rem }}
 aside {{ background: #ffd75f; color: #000; padding: .5rem 1rem }}
 dt {{ font-weight: bold }} dd {{ margin: 0 0 .75rem; overflow-wrap: anywhere }}
 input, button {{ font: inherit; padding: .3rem 1rem }}
 </style>
-<aside>This issuer is for development. It checks nobody's identity: never use it in production.</aside>
+<aside>This issuer is for development. It checks nobody's identity:
+never use it in production.</aside>
 <h1>{title}</h1><dl>{facts}</dl>{form}</html>"""
-_FORM = """<form method="post" action="/consent"><input type="hidden" name="request" value="{request}">
+_FORM = """<form method="post" action="/consent">
+<input type="hidden" name="request" value="{request}">
 <p><label>Sign in as <input name="user" value="{user}"></label></p>
 <button name="decision" value="approve" autofocus>Approve</button>
 <button name="decision" value="deny">Deny</button></form>"""
@@ -55,5 +58,6 @@ def consent(grant: Grant, request: str, user: str) -> bytes:
 def refusal(problem: Problem) -> bytes:
     row = problem.error_class
     return _page(
-        "The request is refused", {"Class": row.name, "What": problem.detail, "Remedy": row.remedy}
+        "The request was refused",
+        {"Class": row.name, "Problem": problem.detail, "Remedy": row.remedy},
     )

@@ -32,7 +32,7 @@ _DEMO_PAUSE = 0.06
 
 
 class Inspector(App[None]):
-    """Shows `file`, or else every live capture. A change to a Python file in `watched` restarts the child."""
+    """Shows `file`, or every live capture. A Python change in `watched` restarts the child."""
 
     CSS_PATH = "inspector.tcss"
     TITLE = "refinspect"
@@ -88,7 +88,8 @@ class Inspector(App[None]):
                 and binding.description
                 and binding.action != "app.quit"
             ):
-                about = f"{binding.tooltip} ({self.get_key_display(binding.with_key(binding.key.partition(',')[0]))})"
+                first_key = binding.with_key(binding.key.partition(",")[0])
+                about = f"{binding.tooltip} ({self.get_key_display(first_key)})"
                 yield SystemCommand(
                     binding.description, about.strip(), partial(screen.run_action, binding.action)
                 )
@@ -100,7 +101,7 @@ class Inspector(App[None]):
 
     async def _prompt_for_sign_in(self, words: str, url: str) -> str:
         """It runs in the trio thread."""
-        pasted, came = trio.open_memory_channel[str](math.inf)
+        pasted, received = trio.open_memory_channel[str](math.inf)
         shown: list[SignInPrompt] = []
 
         def show() -> None:
@@ -117,7 +118,7 @@ class Inspector(App[None]):
 
         self.call_later(show)
         try:
-            return await came.receive()
+            return await received.receive()
         finally:
             self.call_later(lambda: shown[0].end())
 

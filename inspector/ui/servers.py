@@ -54,7 +54,7 @@ class Servers:
         return f"{target.transport} {'refserver' if target in self.own else target}"
 
     def recorder_for(self, target: Target) -> TrafficRecorder:
-        """refserver captures its own traffic, with its reasons. Any other server's is inferred here."""
+        """refserver captures its own traffic. Any other server's traffic is recorded here."""
         return self._output if target in self.own else self._recorder
 
     @cached_property

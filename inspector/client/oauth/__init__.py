@@ -1,1 +1,1 @@
-"""Signing in with OAuth. A step that fails raises a `Problem` that says what was expected, and what came."""
+"""OAuth sign-in. A step that fails raises a `Problem` that names the step and the cause."""

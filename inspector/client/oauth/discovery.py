@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from inspector.client.oauth.fetch import Answer, Fetcher
+from inspector.client.oauth.fetch import Fetched, Fetcher
 from inspector.client.raw_http import Url
 from refserver.protocol import oauth
 from refserver.protocol.messages import Json
@@ -40,7 +40,7 @@ async def discover(fetcher: Fetcher, server: Url, challenge: dict[str, str]) -> 
     step, own = "finding the resource metadata", server.text.partition("#")[0].partition("?")[0]
     origin = f"http{'s' * server.is_tls}://{server.authority}"
     urls = [oauth.well_known(each, oauth.RESOURCE_METADATA) for each in (own, origin)]
-    found, answers = await _first_document(
+    found, attempts = await _first_document(
         fetcher, [named] if (named := challenge.get("resource_metadata")) else urls, step
     )
     if found is None:
@@ -52,24 +52,24 @@ async def discover(fetcher: Fetcher, server: Url, challenge: dict[str, str]) -> 
         ):
             return Discovered(own, [], str(metadata.get("issuer")), _checked(metadata, origin, "/"))
         name = "resource-metadata-invalid" if named else "credentials-needed"
-        raise ObservedProblem(name, f"{step}: expected a JSON object; {answers}")
+        raise ObservedProblem(name, f"{step}: no JSON document was found ({attempts})")
     if not _covers(resource := found.get("resource"), server):
         raise ObservedProblem(
             "resource-metadata-invalid",
-            f"{step}: expected the resource {own}; came {quote(resource)}",
+            f"{step}: it describes the resource {quote(resource)}, not {own}",
         )
     if not (issuers := strings_of(found.get("authorization_servers"))):
-        came = quote(found.get("authorization_servers"))
+        listed = quote(found.get("authorization_servers"))
         raise ObservedProblem(
             "resource-metadata-invalid",
-            f"{step}: expected an issuer in authorization_servers; came {came}",
+            f"{step}: authorization_servers is {listed}, which names no issuer",
         )
     step, issuer = "finding the issuer's metadata", issuers[0]
     await fetcher.checked(issuer, step)
-    metadata, answers = await _first_document(fetcher, oauth.issuer_metadata_urls(issuer), step)
+    metadata, attempts = await _first_document(fetcher, oauth.issuer_metadata_urls(issuer), step)
     if metadata is None:
         raise ObservedProblem(
-            "issuer-metadata-invalid", f"{step}: expected a JSON object; {answers}"
+            "issuer-metadata-invalid", f"{step}: no JSON document was found ({attempts})"
         )
     return Discovered(
         str(resource), strings_of(found.get("scopes_supported")), issuer, _checked(metadata, issuer)
@@ -77,16 +77,18 @@ async def discover(fetcher: Fetcher, server: Url, challenge: dict[str, str]) -> 
 
 
 async def _first_document(fetcher: Fetcher, urls: list[str], step: str) -> tuple[Json | None, str]:
-    """Or else what came from each."""
-    answers: list[Answer] = []
+    """The first JSON object found, if any, and a description of each response."""
+    responses: list[Fetched] = []
     for url in dict.fromkeys(urls):
-        answers.append(answer := await fetcher.get(url, step))
-        if answer.json or not answer.status:
+        responses.append(response := await fetcher.get(url, step))
+        if response.json or not response.status:
             break
-    came = "; ".join(map(str, answers))
-    if not answers[-1].json and any(answer.is_unavailable for answer in answers):
-        raise ObservedProblem("sign-in-unavailable", f"{step}: expected a JSON object; {came}")
-    return answers[-1].json, came
+    attempts = "; ".join(map(str, responses))
+    if not responses[-1].json and any(response.is_unavailable for response in responses):
+        raise ObservedProblem(
+            "sign-in-unavailable", f"{step}: no JSON document was found ({attempts})"
+        )
+    return responses[-1].json, attempts
 
 
 def _covers(resource: Any, server: Url) -> bool:
@@ -101,9 +103,9 @@ def _covers(resource: Any, server: Url) -> bool:
 
 def _checked(metadata: Json, issuer: str, may_follow: str = "") -> Json:
     if metadata.get("issuer") not in (issuer, issuer + may_follow):
-        came = quote(metadata.get("issuer"))
+        named = quote(metadata.get("issuer"))
         raise ObservedProblem(
             "issuer-metadata-invalid",
-            f"finding the issuer's metadata: expected the issuer {issuer!r}; came {came}",
+            f"finding the issuer's metadata: it names the issuer {named}, not {issuer!r}",
         )
     return metadata

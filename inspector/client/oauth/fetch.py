@@ -20,7 +20,7 @@ from refserver.protocol.messages import Json
 from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote, shorten
 
-_TIMEOUT_SECONDS, _LARGEST_ANSWER, _MOST_REDIRECTS = 15, 2**20, 3
+_TIMEOUT_SECONDS, _LARGEST_RESPONSE, _MOST_REDIRECTS = 15, 2**20, 3
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -50,7 +50,7 @@ class Reach(IntEnum):
 
 
 @dataclass
-class Answer:
+class Fetched:
     url: str
     status: int | None = None
     value: Any = None
@@ -75,7 +75,7 @@ class Answer:
         how = self.failure or f"HTTP {self.status}" + (
             f", {said}" if said else " with no JSON object" * (self.status == 200 and not self.json)
         )
-        return shorten(f"{self.url.partition('?')[0]} gave {how}", 400)
+        return shorten(f"{self.url.partition('?')[0]}: {how}", 400)
 
 
 @dataclass
@@ -98,24 +98,20 @@ class Fetcher:
             or not url.text.isprintable()
             or "\\" in url.text
         ):
-            raise ObservedProblem(
-                "endpoint-unsafe", f"{what}: expected an https URL; came {quote(text)}"
-            )
+            raise ObservedProblem("endpoint-unsafe", f"{what}: {quote(text)} is not an https URL")
         try:
             found = await trio.socket.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
         except OSError:
             return url, []  # only a proxy can find it
         addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
         if unsafe := next((each for each in addresses if Reach.of(each) < self.reach), None):
-            expected = (
-                f"an address no less public than the server's, which is {self.reach.name.lower()}"
-            )
+            reason = f"less public than the server's {self.reach.name.lower()} address"
             raise ObservedProblem(
-                "endpoint-unsafe", f"{what}: expected {expected}; came {url.host}, at {unsafe}"
+                "endpoint-unsafe", f"{what}: {url.host} is at {unsafe}, which is {reason}"
             )
         return url, addresses
 
-    async def get(self, url: Any, what: str) -> Answer:
+    async def get(self, url: Any, what: str) -> Fetched:
         return await self._request("GET", url, what, [], b"")
 
     async def post(
@@ -126,7 +122,7 @@ class Fetcher:
         more: Headers | None = None,
         *,
         as_json: bool = False,
-    ) -> Answer:
+    ) -> Fetched:
         self.masker.fields(urlencode(fields))
         kind, body = (
             (JSON, dumps(fields))
@@ -142,19 +138,21 @@ class Fetcher:
         )
 
     def _read(self, step: SignInStep) -> Any:
-        is_error = step.status not in (200, 201) or b'"error"' in step.answer
+        is_error = step.status not in (200, 201) or b'"error"' in step.response_body
         return loads(
-            self.masker.echoes(step.answer.decode(errors="replace")) if is_error else step.answer
+            self.masker.echoes(step.response_body.decode(errors="replace"))
+            if is_error
+            else step.response_body
         )
 
     async def _request(
         self, method: str, text: Any, what: str, more: Headers, body: bytes
-    ) -> Answer:
-        answer = Answer(str(text), failure=f"no answer in {_TIMEOUT_SECONDS} s")
+    ) -> Fetched:
+        fetched = Fetched(str(text), failure=f"no response in {_TIMEOUT_SECONDS} s")
         with trio.move_on_after(_TIMEOUT_SECONDS):
             url, addresses = await self.checked(text, what)
             if not addresses and not raw_http.proxy_for(url):
-                return Answer(url.text, failure=f"no address for {url.host}")
+                return Fetched(url.text, failure=f"no address for {url.host}")
             for _ in range(_MOST_REDIRECTS + 1):
                 sent = [
                     ("Host", url.authority),
@@ -166,7 +164,7 @@ class Fetcher:
                 try:
                     await _send(url, addresses, step)
                 except (Cut, Unreachable) as error:
-                    return Answer(url.text, failure=f"no answer: {error}")
+                    return Fetched(url.text, failure=f"no response: {error}")
                 finally:
                     if self.recorder:
                         self.recorder.sign_in_step(step)
@@ -177,10 +175,10 @@ class Fetcher:
                     moved := url.follow(headers.combine(step.received).get("location", ""))
                 ):
                     failure = "a redirect to another origin, which is not followed" * is_moved
-                    return Answer(url.text, step.status, self._read(step), failure)
+                    return Fetched(url.text, step.status, self._read(step), failure)
                 url = moved
-            answer.failure = "too many redirects"
-        return answer
+            fetched.failure = "too many redirects"
+        return fetched
 
 
 async def _send(url: Url, addresses: list[str], step: SignInStep) -> None:
@@ -189,6 +187,6 @@ async def _send(url: Url, addresses: list[str], step: SignInStep) -> None:
     ) as response:
         step.status, step.received = response.status, response.headers
         while chunk := await response.read_some():
-            if len(step.answer) > _LARGEST_ANSWER:
-                raise Cut(f"it has over {_LARGEST_ANSWER} bytes")
-            step.answer += chunk
+            if len(step.response_body) > _LARGEST_RESPONSE:
+                raise Cut(f"the body is larger than {_LARGEST_RESPONSE} bytes")
+            step.response_body += chunk

@@ -1,4 +1,4 @@
-"""Getting a token from one issuer: registration, the code flow with PKCE, refresh, and client credentials."""
+"""Gets a token from one issuer: registration, the code flow, refresh, and client credentials."""
 
 import base64
 import hashlib
@@ -12,7 +12,7 @@ import trio
 
 from inspector.capture.recorder import SignInStep
 from inspector.client.oauth.discovery import Discovered, strings_of
-from inspector.client.oauth.fetch import Answer, Fetcher
+from inspector.client.oauth.fetch import Fetched, Fetcher
 from inspector.client.oauth.redirect import Prompt, wait_for_redirect
 from inspector.client.oauth.store import Registration, Stored
 from refserver.protocol.errors import Problem
@@ -48,7 +48,7 @@ def s256(verifier: str) -> str:
 
 @dataclass
 class Flow:
-    """What it gets goes into `stored`."""
+    """Saves its tokens and its registration in `stored`."""
 
     fetcher: Fetcher
     found: Discovered
@@ -58,14 +58,14 @@ class Flow:
     async def refresh(self) -> Problem | None:
         token = self.stored.refresh_token
         client = self._given_client() or self.stored.client or Registration("")
-        answer = await self._ask_for_token(
+        response = await self._ask_for_token(
             client, {"grant_type": "refresh_token", "refresh_token": token}
         )
-        if self._keep(answer, self.stored.scopes):
+        if self._keep(response, self.stored.scopes):
             self.stored.refresh_token = self.stored.refresh_token or token
             return None
         self.stored.refresh_token = None
-        return ObservedProblem("refresh-refused", f"refreshing: expected a bearer token; {answer}")
+        return ObservedProblem("refresh-refused", f"refreshing: got no bearer token ({response})")
 
     async def sign_in(self, scopes: list[str]) -> None:
         if self.options.client_credentials:
@@ -77,9 +77,9 @@ class Flow:
             ):
                 scopes = list(dict.fromkeys([*scopes, "offline_access"]))
             client, grant = await self._authorize(scopes)
-        if not self._keep(answer := await self._ask_for_token(client, grant), scopes):
+        if not self._keep(response := await self._ask_for_token(client, grant), scopes):
             raise ObservedProblem(
-                "token-request-failed", f"asking for the token: expected a bearer token; {answer}"
+                "token-request-failed", f"requesting the token: got no bearer token ({response})"
             )
 
     def _given_client(self) -> Registration | None:
@@ -98,7 +98,7 @@ class Flow:
         if "S256" not in strings_of(methods := metadata.get("code_challenge_methods_supported")):
             raise ObservedProblem(
                 "issuer-metadata-invalid",
-                f"{step}: expected S256 in code_challenge_methods_supported; came {quote(methods)}",
+                f"{step}: code_challenge_methods_supported is {quote(methods)}, without S256",
             )
         endpoint, _ = await self.fetcher.checked(self._endpoint("authorization", step), step)
         await self.fetcher.checked(self._endpoint("token", step), step)
@@ -125,7 +125,7 @@ class Flow:
             query = ("&" if "?" in endpoint.target else "?") + urlencode(
                 fields | ({"scope": " ".join(scopes)} if scopes else {})
             )
-            # The browser makes this request, so all that is known of the response is where it ended.
+            # The browser makes this request, so only the final redirect is known.
             visit = SignInStep(
                 "browser",
                 "GET",
@@ -133,25 +133,26 @@ class Flow:
                 [("Host", endpoint.authority)],
                 is_tls=endpoint.is_tls,
             )
-            came = None
+            returned = None
             with trio.move_on_after(self.options.timeout):
-                came = await wait_for_redirect(
+                returned = await wait_for_redirect(
                     endpoint.text.partition("#")[0] + query, state, listeners, self.options.prompt
                 )
-                visit.status, visit.received = 302, [("Location", f"{redirect}?{came}")]
+                visit.status, visit.received = 302, [("Location", f"{redirect}?{returned}")]
         finally:
             for listener in listeners:
                 listener.socket.close()
         if self.fetcher.recorder:
             self.fetcher.recorder.sign_in_step(visit)
-        if came is None:
+        if returned is None:
             raise ObservedProblem(
                 "authorization-failed",
-                f"{step}: expected a redirect to {redirect}; none came in {self.options.timeout:g} s",
+                f"{step}: the browser did not return to {redirect} "
+                f"within {self.options.timeout:g} s",
             )
         grant = {
             "grant_type": "authorization_code",
-            "code": self._code_in(dict(parse_qsl(came, keep_blank_values=True))),
+            "code": self._code_in(dict(parse_qsl(returned, keep_blank_values=True))),
         }
         return client, grant | {"redirect_uri": redirect, "code_verifier": verifier}
 
@@ -175,7 +176,7 @@ class Flow:
         if not (endpoint := self.found.metadata.get("registration_endpoint")):
             raise ObservedProblem(
                 "registration-failed",
-                "registering: expected a registration_endpoint in the issuer's metadata; there is none",
+                "registering: the issuer's metadata has no registration_endpoint",
             )
         offered = self._auth_methods or ["none"]
         wanted = {
@@ -189,14 +190,14 @@ class Flow:
                 "client_secret_basic",
             ),
         }
-        answer = await self.fetcher.post(endpoint, "registering", wanted, as_json=True)
+        response = await self.fetcher.post(endpoint, "registering", wanted, as_json=True)
         try:
             self.stored.client = msgspec.convert(
-                {**(answer.json or {}), "redirect_port": port}, Registration
+                {**(response.json or {}), "redirect_port": port}, Registration
             )
         except ValueError:
             raise ObservedProblem(
-                "registration-failed", f"registering: expected a client_id; {answer}"
+                "registration-failed", f"registering: got no client_id ({response})"
             ) from None
         return self.stored.client
 
@@ -205,21 +206,23 @@ class Flow:
         is_promised = (
             self.found.metadata.get("authorization_response_iss_parameter_supported") is True
         )
-        # It comes first: not even the error of another issuer may be shown.
+        # Check iss first: an error from another issuer must not be shown (RFC 9207).
         if fields.get("iss", None if is_promised else issuer) != issuer:
             raise ObservedProblem(
                 "authorization-response-invalid",
-                f"{step}: expected iss={issuer}; came {quote(fields['iss']) if 'iss' in fields else 'none'}",
+                f"{step}: iss is {quote(fields['iss']) if 'iss' in fields else 'missing'}, "
+                f"but the issuer is {issuer}",
             )
         if "error" in fields:
-            came = shorten(f"{fields['error']} {fields.get('error_description', '')}".strip(), 300)
+            error = f"{fields['error']} {fields.get('error_description', '')}".strip()
             raise ObservedProblem(
-                "authorization-failed", f"{step}: expected a code; came the error {came}"
+                "authorization-failed",
+                f"{step}: the issuer returned the error {shorten(error, 300)}",
             )
         if not fields.get("code"):
             raise ObservedProblem(
                 "authorization-response-invalid",
-                f"{step}: expected a code; came none",
+                f"{step}: it has no authorization code",
                 rule=("MUST", "rfc6749#section-4.1.2"),
             )
         return fields["code"]
@@ -232,12 +235,12 @@ class Flow:
         if not (endpoint := self.found.metadata.get(f"{name}_endpoint")):
             raise ObservedProblem(
                 "issuer-metadata-invalid",
-                f"{step}: expected {name}_endpoint in the issuer's metadata; there is none",
+                f"{step}: the issuer's metadata has no {name}_endpoint",
             )
         return endpoint
 
-    async def _ask_for_token(self, client: Registration, grant: Json) -> Answer:
-        step, offered = "asking for the token", self._auth_methods
+    async def _ask_for_token(self, client: Registration, grant: Json) -> Fetched:
+        step, offered = "requesting the token", self._auth_methods
         usual = (
             "client_secret_basic" if "client_secret_basic" in offered or not offered else offered[0]
         )
@@ -251,17 +254,17 @@ class Flow:
                 client_id=client.client_id,
                 client_secret=None if method == "none" else client.client_secret,
             )
-        answer = await self.fetcher.post(self._endpoint("token", step), step, fields, more)
-        if answer.is_unavailable:
+        response = await self.fetcher.post(self._endpoint("token", step), step, fields, more)
+        if response.is_unavailable:
             raise ObservedProblem(
-                "sign-in-unavailable", f"{step}: expected a bearer token; {answer}"
+                "sign-in-unavailable", f"{step}: got no bearer token ({response})"
             )
-        if isinstance(answer.value, dict) and answer.value.get("error") == "invalid_client":
+        if isinstance(response.value, dict) and response.value.get("error") == "invalid_client":
             self.stored.client = None  # the issuer has forgotten it
-        return answer
+        return response
 
-    def _keep(self, answer: Answer, asked: list[str]) -> bool:
-        given = answer.json or {}
+    def _keep(self, response: Fetched, asked: list[str]) -> bool:
+        given = response.json or {}
         token, renewal, granted = (
             given.get("access_token"),
             given.get("refresh_token"),

@@ -16,7 +16,7 @@ from inspector import system
 Prompt = Callable[[str, str], Awaitable[str]]
 
 _OPEN = "import sys, webbrowser; webbrowser.open(sys.argv[1])"
-_PAGE = b"refinspect has the answer. You can close this page."
+_PAGE = b"refinspect received the redirect. You can close this page."
 
 
 async def wait_for_redirect(
@@ -39,9 +39,12 @@ async def wait_for_redirect(
             status, page = (
                 (b"200 OK", _PAGE)
                 if is_ours
-                else (b"400 Bad Request", b"This is not the redirect that is due.")
+                else (b"400 Bad Request", b"This redirect is not for the current sign-in.")
             )
-            head = b"HTTP/1.1 %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
+            head = (
+                b"HTTP/1.1 %s\r\nContent-Type: text/plain\r\n"
+                b"Content-Length: %d\r\nConnection: close\r\n\r\n"
+            )
             await stream.send_all(head % (status, len(page)) + page)
         if queries:
             nursery.cancel_scope.cancel()
@@ -49,15 +52,13 @@ async def wait_for_redirect(
     async def ask() -> None:
         words = "Sign in at this address, if no browser has opened it:"
         while not take(await prompt(words, url)):
-            words = (
-                "That is not where this sign-in ends: it lacks its state. Sign in at this address:"
-            )
+            words = "That address lacks this sign-in's state parameter. Sign in at this address:"
         nursery.cancel_scope.cancel()
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(trio.serve_listeners, serve, listeners)
         nursery.start_soon(ask)
-        # In a process of its own, so that the browser can neither block us nor write on our terminal.
+        # In a separate process, so that the browser cannot block us or write to our terminal.
         nothing = subprocess.DEVNULL
         opener = subprocess.Popen(
             [sys.executable, "-c", _OPEN, url],

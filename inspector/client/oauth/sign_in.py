@@ -31,13 +31,13 @@ class SignInFailed(Exception):
             else ""
         )
         super().__init__(
-            visible(f"sign-in is needed, and failed at {problem.detail}.{blame} {row.remedy}")
+            visible(f"sign-in is needed, but failed while {problem.detail}.{blame} {row.remedy}")
         )
 
 
 @dataclass
 class Attempt:
-    """One request's way through its refusals."""
+    """What has been tried so far to get one request authorized."""
 
     # The one that it was last sent with.
     token: str | None = None
@@ -63,7 +63,7 @@ class SignIn:
         if self._stored.given != options.client_id:  # another client's tokens are not this one's
             self._stored = store.Stored()
         self._lock = trio.Lock()
-        # Kept for a while, so that the requests after a failure do not open a browser each. By the scopes due.
+        # Recent failures by required scope, so that later requests do not each open a browser.
         self.failures: dict[str, SignInFailed] = {}
 
     def header_for(self, attempt: Attempt) -> dict[str, str | None]:
@@ -105,7 +105,7 @@ class SignIn:
         if not oauth.is_secure(self._url.text):
             raise ObservedProblem(
                 "endpoint-unsafe",
-                f"sending a token: expected https; the server is at {self._url.authority}, on plain HTTP",
+                f"sending a token: {self._url.authority} uses plain HTTP, not https",
             )
         fetcher = Fetcher(Reach.of(refusal.peer) if refusal.peer else Reach.PUBLIC, recorder)
         for secret in filter(None, (attempt.token, self.options.client_secret)):
@@ -127,10 +127,11 @@ class SignIn:
                 and (given := self.options.client_id)
                 and not given.startswith("https://")
             ):
-                came = f"came {quote(found.issuer)}; if the client is registered there too, run `refinspect sign-out`"
+                change = f"the issuer changed from {self._stored.issuer} to {quote(found.issuer)}"
                 raise ObservedProblem(
                     "registration-failed",
-                    f"choosing the client: expected the issuer {self._stored.issuer}, as before; {came}",
+                    f"choosing the client: {change}; "
+                    "if the client is registered there too, run `refinspect sign-out`",
                 )
             self._stored = store.Stored(found.issuer, self.options.client_id)
         flow = Flow(fetcher, found, self.options, self._stored)
@@ -145,21 +146,22 @@ class SignIn:
                 return
             if recorder:
                 recorder.classify_sign_in(refused)
-        due = challenge.get("scope", "").split() or found.scopes
+        required = challenge.get("scope", "").split() or found.scopes
         scopes = list(
-            dict.fromkeys([*(self._stored.scopes if refusal.status == 403 else ()), *due])
+            dict.fromkeys([*(self._stored.scopes if refusal.status == 403 else ()), *required])
         )
-        is_granted = refusal.status == 401 or set(due) <= set(self._stored.scopes)
+        is_granted = refusal.status == 401 or set(required) <= set(self._stored.scopes)
         if len(attempt.sign_ins) >= _MOST_SIGN_INS or (
             is_granted and found.issuer in attempt.sign_ins
         ):
             said = ", ".join(
                 f"{name}={text}" for name, text in challenge.items() if name != "resource_metadata"
             )
-            came = shorten(fetcher.masker.echoes(said), 300)
+            reason = shorten(fetcher.masker.echoes(said), 300)
+            status = f"HTTP {refusal.status} {reason}".strip()
             raise ObservedProblem(
                 "new-token-refused",
-                f"using the token: expected the server to take it; came HTTP {refusal.status} {came}".strip(),
+                f"using the new token: the server refused it with {status}",
             )
         attempt.sign_ins.append(found.issuer)
         try:

@@ -63,8 +63,8 @@ class CallScreen(Screen[str]):
             super().__init__()
             self.target, self.revision, self.template = target, revision, template
 
-    class Heard(Message):
-        """A line of news; a question, with the way to answer it; or neither, when a question has lapsed."""
+    class Received(Message):
+        """A status line, or a question with its answer callback. Neither: the question ended."""
 
         def __init__(
             self, line: str = "", question: tuple[Json, Callable[[Json], None]] | None = None
@@ -140,12 +140,12 @@ class CallScreen(Screen[str]):
         if fault := self.editor.fault(form.schema):
             lines = [
                 safe(
-                    f"{'!' if fault[1] else '✗'} {fault[0]}{'; it can be sent all the same' * fault[1]}",
+                    f"! {fault[0]}; you can still send it" if fault[1] else f"✗ {fault[0]}",
                     palette.warning if fault[1] else palette.bad,
                 )
             ]
         else:
-            lines = [Text("✓ fits the schema", palette.good)]
+            lines = [Text("✓ matches the schema", palette.good)]
         if self._completions:
             lines.append(
                 safe(
@@ -238,7 +238,7 @@ class CallScreen(Screen[str]):
 
     def action_send(self) -> None:
         if (fault := self.editor.fault({})) and not fault[1]:
-            self.notify("That is not JSON. The composer, on ctrl+e, sends any bytes.", timeout=3)
+            self.notify("That is not JSON. To send it anyway, press ctrl+e.", timeout=3)
         elif self._question:
             self._trio_thread.call_soon(partial(self._question[1], loads(self.editor.typed)))
         elif self._call_scope:
@@ -256,7 +256,10 @@ class CallScreen(Screen[str]):
         async def call() -> Json | None:
             with scope:
                 session, offer = await connection.ready(), self._offer
-                connection.on_notification, connection.on_question = self._hear, self._ask
+                connection.on_notification, connection.on_question = (
+                    self._receive_notification,
+                    self._ask,
+                )
                 try:
                     as_typed = typed if offer.kind in ("tool", "prompt") else None
                     return await session.request(
@@ -278,7 +281,7 @@ class CallScreen(Screen[str]):
                 safe(f"{trouble}; ctrl+r restarts it" if trouble else str(failure), palette.bad)
             )
             self._show_outcome(
-                Text("✗ failed · esc esc shows why, in the panes", palette.bad), failure.error
+                Text("✗ failed · press esc twice to see why", palette.bad), failure.error
             )
         else:
             self._show_news(
@@ -320,29 +323,29 @@ class CallScreen(Screen[str]):
         self._news.display = bool(self._lines)
         self._news.update(Text("\n").join(self._lines))
 
-    def _hear(self, notification: Json) -> None:
+    def _receive_notification(self, notification: Json) -> None:
         if line := results.as_line(notification):
-            self.post_message(self.Heard(line))
+            self.post_message(self.Received(line))
 
     async def _ask(self, question: Json) -> Json:
         answers, answered = trio.open_memory_channel[Json](math.inf)
         async with self._asking:
-            self.post_message(self.Heard(question=(question, answers.send_nowait)))
+            self.post_message(self.Received(question=(question, answers.send_nowait)))
             try:
                 return await answered.receive()
             finally:
-                self.post_message(self.Heard())
+                self.post_message(self.Received())
 
-    def on_call_screen_heard(self, heard: Heard) -> None:
+    def on_call_screen_received(self, received: Received) -> None:
         palette = Palette.of(self.app)
-        if heard.line:
-            return self._show_news(safe(shorten(heard.line, 200), palette.muted))
-        self._question = heard.question
-        if not heard.question:
+        if received.line:
+            return self._show_news(safe(shorten(received.line, 200), palette.muted))
+        self._question = received.question
+        if not received.question:
             self._lines = [line for line in self._lines if not line.plain.startswith(_ASKS)]
             self._show_news()
             return self._edit("Arguments", self._arguments)
-        question = heard.question[0]
+        question = received.question[0]
         said = [
             dig(question, "params", "message") or question.get("method"),
             dig(question, "params", "url"),

@@ -22,7 +22,7 @@ _GATHER_SECONDS = 0.2
 
 
 class Connection:
-    """`changed` hears when `offers`, `state` or `trouble` has changed. It must be thread-safe."""
+    """`changed` must be thread-safe. It is called when `offers`, `state` or `trouble` does."""
 
     def __init__(
         self, servers: Servers, target: Target, era: Era | None, changed: Callable[[], object]
@@ -67,7 +67,7 @@ class Connection:
 
     async def _hold(self, nursery: trio.Nursery) -> None:
         session = Session(nursery, self._contact, _LIST_SECONDS)
-        session.hear, session.answer = self._hear, self._answer
+        session.on_notification, session.answer = self._receive_notification, self._answer
         await session.open()
         try:
             self.session, link = session, session.client.link
@@ -103,7 +103,7 @@ class Connection:
         self.trouble = text
         self._changed()
 
-    def _hear(self, notification: Json) -> None:
+    def _receive_notification(self, notification: Json) -> None:
         if notification["method"].endswith("/list_changed"):
             self._is_stale.set()
         self.on_notification(notification)

@@ -63,13 +63,13 @@ class Composer(Screen[None]):
         Binding("ctrl+k", "cancel", "Cancel", priority=True),
         Binding("ctrl+g", "both_eras", "Both eras", priority=True),
         Binding("ctrl+r", "history", "History", priority=True),
-        Binding("ctrl+l", "zoom", "Large answers", priority=True, show=False),
+        Binding("ctrl+l", "zoom", "Enlarge responses", priority=True, show=False),
         Binding("ctrl+o", "new_session", "New session", priority=True, show=False),
         Binding("escape", "app.pop_screen", "Back"),
     ]
     AUTO_FOCUS = "#body"
 
-    class Heard(Message):
+    class Received(Message):
         def __init__(self, kind: str, data: bytes) -> None:
             super().__init__()
             self.kind, self.data = kind, data
@@ -77,7 +77,7 @@ class Composer(Screen[None]):
     def __init__(self, servers: Servers) -> None:
         super().__init__()
         self._servers, self._trio_thread, self._targets = servers, servers.trio_thread, servers.all
-        self._pool = SessionPool(self._trio_thread.nursery, servers.recorder_for, self._hear)
+        self._pool = SessionPool(self._trio_thread.nursery, servers.recorder_for, self._receive)
         self._target = Select(
             self._target_choices(), value=0, allow_blank=False, compact=True, id="target"
         )
@@ -141,7 +141,8 @@ class Composer(Screen[None]):
         """Open on the request of an exchange, or else on what was last here."""
         if frame is not None and len(frame.data) > _LARGEST_DRAFT:
             self._note(
-                f"That request has {len(frame.data):,} bytes, too many to edit. Export and replay it."
+                f"That request is too large to edit ({len(frame.data):,} bytes). "
+                "Export and replay it."
             )
         elif frame is not None:
             self._load_frame(frame)
@@ -186,7 +187,7 @@ class Composer(Screen[None]):
                 await self._connect()
 
     async def _connect(self) -> Client:
-        """Connect as chosen. If that fails, say why, and still return a client to build requests with."""
+        """Connect as chosen. On failure, say why, and still return a client to build with."""
         self._session = self._session if self._chosen == self._choice else None
         self._chosen = chosen = self._choice
         self.head.display = self.target.url is not None
@@ -366,10 +367,10 @@ class Composer(Screen[None]):
                 self._session = session
                 self._refill()
             # A session that has only now been opened fills in its id, as it does on the screen.
-            due = session.client.headers_for(draft.data)
+            defaults = session.client.headers_for(draft.data)
             try:
                 outgoing = dataclasses.replace(
-                    draft, head=refill(draft.head, filled, due)
+                    draft, head=refill(draft.head, filled, defaults)
                 ).outgoing(bool(choice[0].url))
             except ValueError as error:
                 self._note(f"Not sent: {error}")
@@ -377,17 +378,19 @@ class Composer(Screen[None]):
                 await self._attempt(partial(self._pool.send, session.client, outgoing))
 
     def action_answer(self) -> None:
-        due, self._template = self._pool.due.get(self._client), None
+        awaited, self._template = self._pool.awaited.get(self._client), None
         if self._second_frame:
-            asked = dumps(due["id"]).decode() if due else '"server-1"'
+            asked = dumps(awaited["id"]).decode() if awaited else '"server-1"'
             self._load(
                 dataclasses.replace(
                     self._second_frame, body=self._second_frame.body.replace('"server-1"', asked)
                 )
             )
             self._second_frame = None
-        elif due:
-            self._load_message({**due, "id": next(self._ids)} if "method" in due else due)
+        elif awaited:
+            self._load_message(
+                {**awaited, "id": next(self._ids)} if "method" in awaited else awaited
+            )
         else:
             self._note("The server is not waiting for anything.")
 
@@ -437,16 +440,18 @@ class Composer(Screen[None]):
         editors.display = not editors.display
         (self.body if editors.display else self.transcript).focus()
 
-    # Answers.
+    # Responses.
 
-    def _hear(self, kind: str, data: bytes) -> None:
-        self.post_message(self.Heard(kind, data))
+    def _receive(self, kind: str, data: bytes) -> None:
+        self.post_message(self.Received(kind, data))
 
-    def on_composer_heard(self, heard: Heard) -> None:
-        self.transcript.add(heard.kind, heard.data)
-        is_due = self._client in self._pool.due
+    def on_composer_received(self, received: Received) -> None:
+        self.transcript.add(received.kind, received.data)
+        is_awaited = self._client in self._pool.awaited
         self.transcript.border_subtitle = (
-            "ctrl+n writes what the server waits for" if is_due else "ctrl+l enlarges"
+            "the server is waiting: ctrl+n drafts the next message"
+            if is_awaited
+            else "ctrl+l enlarges"
         )
 
     def _note(self, text: str) -> None:

@@ -17,7 +17,7 @@ class Transcript(VerticalScroll):
 
     def __init__(self) -> None:
         super().__init__(id="transcript", classes="pane")
-        self.border_title = "Answers"
+        self.border_title = "Responses"
         self._entries: list[Text] = []
 
     def add(self, kind: str, data: bytes) -> None:
@@ -43,7 +43,7 @@ class Transcript(VerticalScroll):
     def add_comparison(self, drawn: dict[str, Json]) -> None:
         palette, found = Palette.of(self.app), list(differences(drawn["legacy"], drawn["modern"]))
         lines = [
-            Text("The eras differ here:" if found else "Both eras gave the same answer.", "bold")
+            Text("The eras differ here:" if found else "Both eras gave the same response.", "bold")
         ]
         for path, legacy, modern in found[:30]:
             lines += [
@@ -62,5 +62,5 @@ class Transcript(VerticalScroll):
         for old in self.children[: 1 - _KEPT]:
             old.remove()
         self.mount(shown := Static(entry, markup=False))
-        # To its start: an answer may be longer than the pane.
+        # To its start: a response may be longer than the pane.
         self.call_after_refresh(self.scroll_to_widget, shown, animate=False, top=True)

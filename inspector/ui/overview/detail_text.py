@@ -6,6 +6,7 @@ from pathlib import PureWindowsPath
 from rich.text import Text
 
 from inspector.capture.model import CapturedExchange
+from inspector.checks.checker import OTHER_HTTP
 from inspector.ui.widgets.frame_text import excerpt, frame_text, kind_of
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
 from inspector.wire.clauses import rule_of
@@ -61,11 +62,9 @@ def summary(
             _one_line(each, narrow_width, palette) for each in (*bodies[:1], *bodies[1:][-1:])
         ]
     if first:
-        facts = [
-            first.era
-            and f"{first.era}{' (a guess)' * first.era_guessed}, because {first.era_reason}"
-        ]
-        facts += [first.revision, first.transport, first.session and f"session {first.session[:8]}"]
+        facts = [_era(first), first.revision]
+        facts.append("HTTP, not MCP" if first.transport == OTHER_HTTP else first.transport)
+        facts.append(first.session and f"session {first.session[:8]}")
         facts += [first.case and f"case {first.case}", clock(first.time)]
         lines.append(
             safe(shorten(" · ".join(filter(None, facts)), narrow_width or 300), palette.muted)
@@ -84,6 +83,17 @@ def summary(
     return Text("\n").join([*lines, *_steps(exchange, palette)])
 
 
+def _era(frame: Frame) -> str | None:
+    if not frame.era:
+        return None
+
+    text = f"probably {frame.era} era" if frame.era_guessed else f"{frame.era} era"
+
+    # A recorder marks the reasons that it infers from the traffic.
+    reason = (frame.era_reason or "").removeprefix("inferred").removeprefix(": ")
+    return f"{text}, because {reason}" if reason else text
+
+
 def _one_line(frame: Frame, width: int, palette: Palette) -> Text:
     data = frame.data[:2000]
     start = max(0, min((at for key in _GIST if (at := data.find(key)) >= 0), default=0))
@@ -98,7 +108,7 @@ def _one_line(frame: Frame, width: int, palette: Palette) -> Text:
 
 
 def _where_it_raised(report: Report, palette: Palette) -> list[Text]:
-    """The exception, and the user's own frames, innermost first. The whole traceback is at the end."""
+    """The exception and the user's own stack frames, innermost first."""
     frames = list(_PYTHON_FRAME.finditer(report.traceback[-_TRACEBACK:]))
     own = [each for each in frames if not _LIBRARY.search(each[1])] or frames[-1:]
     lines = [safe(report.exception, palette.bad)] if frames else []
@@ -119,7 +129,7 @@ def _headline(exchange: CapturedExchange, palette: Palette) -> Text:
         exchange.status and f"HTTP {exchange.status}",
         duration_of(exchange),
     ]
-    title = safe(f"{exchange.method} {exchange.target}".strip(), "bold")
+    title = safe(f"{exchange.shown_method} {exchange.target}".strip(), "bold")
     aside = safe("".join(f" · {fact}" for fact in facts if fact), palette.muted)
     return Text.assemble((f"{mark} ", style), title, safe(f"  {outcome}".rstrip(), style), aside)
 
@@ -139,7 +149,7 @@ def _classification(
             safe(shorten(event.name, 80), style),
             safe(shorten(f" · {fault} · {how}", 120), palette.muted),
         ),
-        _fact("what", event.detail, palette),
+        _fact("problem", event.detail, palette),
     ]
     if frame and event.offset is not None:
         lines.append(_fact("where", "", palette).append(excerpt(frame.data, event.offset, palette)))
@@ -153,10 +163,10 @@ def _classification(
 
 def _why_not_reported(event: Classification) -> str:
     if event.inferred:
-        return "a recorder sees only the server's stderr"
+        return "only the server's stderr can be seen from outside"
     if event.party == "client":
-        return "a client's ordinary mistake is no failure of the server's"
-    return "the client's answer hides nothing"
+        return "a client's mistake is not a server failure"
+    return "nothing was hidden from the client"
 
 
 def _steps(exchange: CapturedExchange, palette: Palette) -> list[Text]:
@@ -172,7 +182,9 @@ def _steps(exchange: CapturedExchange, palette: Palette) -> list[Text]:
         offset = (
             f"{'▸' if step is exchange else ' '} {index + 1:>2}. +{step.time - call[0].time:.2f}s "
         )
-        lines.append(Text.assemble((offset, palette.muted), safe(f"{step.method} {step.outcome}")))
+        lines.append(
+            Text.assemble((offset, palette.muted), safe(f"{step.shown_method} {step.outcome}"))
+        )
     return lines
 
 
@@ -225,7 +237,8 @@ def _frame(
     if frame.direction == "to-server":
         title = f"→ {kind_of(frame)}"
     elif frame.injected:
-        title = f"← Injected by the tap ({frame.injected})"
+        injector = "probe-client" if frame.case else "the tap"
+        title = f"← Injected by {injector} ({frame.injected})"
     else:
         title = f"← {kind_of(frame)}" if data or frame.final else "← Stream opens"
     facts = [

@@ -10,11 +10,11 @@ _SECTIONS = {
         ("f", "follow the newest exchange; space pauses the traffic"),
     ],
     "Find": [
-        ("/", 'filter by words, "a phrase", or tokens; - negates one'),
+        ("/", 'filter by words, "a phrase", or these keys; - negates a term'),
         ("", "method: tool: id: era: transport: class: status: code:"),
         ("", "session: is:pending is:reported is:problem is:injected"),
         ("# s", "counts for each class; connections and sessions"),
-        ("g", "fold the rounds, replies and polls of a call into one row"),
+        ("g", "fold all the steps of a call into one row"),
         ("enter d", "read the frames whole; draw the call as a sequence"),
         ("r x", "raw or pretty frames; clear the view"),
     ],
@@ -26,14 +26,16 @@ _SECTIONS = {
         ("t ctrl+p q", "light or dark; the command palette; quit"),
     ],
     "In the composer": [
-        ("ctrl+s t n", "send; a template; write what the server waits for"),
+        ("ctrl+s t n", "send; pick a template; draft what the server waits for"),
         ("ctrl+k g r", "cancel; send in both eras; history"),
-        ("ctrl+o l", "open a new session; enlarge the answers"),
+        ("ctrl+o l", "open a new session; enlarge the responses"),
     ],
     "Marks": [
-        ("✓ ✗ !", "answered; failed; served, but somebody is at fault"),
-        ("… ? ·", "pending; the call goes on; no answer is due"),
-        ("↳ * ~", "a later step of a call; injected by the tap; inferred"),
+        ("✓ ✗ !", "succeeded; failed; succeeded, but with a problem"),
+        ("… ? ·", "pending; the call continues; no response is expected"),
+        ("↳ *", "a later step of a call; a fault injected on purpose"),
+        ("asks→ok", "the server asked for input, and then the call succeeded"),
+        ("legacy?", "the era is a guess: the frame does not show it"),
     ],
 }
 

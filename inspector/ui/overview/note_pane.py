@@ -3,6 +3,17 @@ from inspector.ui.widgets.look import Palette, cell
 from inspector.ui.widgets.row_list import Cells, RowList
 
 
+def _party(note: Note, room: int) -> str:
+    """Who is at fault, in the longest wording that fits."""
+    if note.party == "nobody":
+        return "no fault"
+
+    wording = f"{note.party}'s fault"
+    if note.is_inferred:
+        wording += " (inferred)"
+    return wording if len(wording) <= room else note.party
+
+
 class NotePane(RowList[Note]):
     """Classifications, or reports: the class, and under it what happened."""
 
@@ -15,10 +26,8 @@ class NotePane(RowList[Note]):
             aside = row.exchange.target
             style = palette.muted if row.name.startswith("server-") else palette.bad
         else:
-            aside, style = (
-                "~" * row.is_inferred + row.party,
-                palette.of_party(row.party, row.effect),
-            )
+            aside = _party(row, width - len(row.name) - 2)
+            style = palette.of_party(row.party, row.effect)
         aside = f" {aside}" if len(row.name) + len(aside) < width else ""
         return [
             (cell(row.name, width - len(aside)), style),

@@ -34,7 +34,7 @@ from inspector.ui.widgets.row_list import RowList
 from refserver.events.types import Frame
 from refserver.protocol.observed import ALL_CLASSES
 
-# Seconds: between looks at the captures, of reading at a time, and between redraws of a detail that keeps changing.
+# In seconds: the polling interval, the longest read, and the detail's redraw interval.
 _TICK = 0.1
 _READING = 0.025
 _DETAIL_INTERVAL = 0.5
@@ -45,7 +45,7 @@ class Overview(Screen[None]):
     BINDINGS = [
         Binding("b", "app.browse", "Browse", tooltip="List a server's tools, and call one"),
         Binding("c", "compose(False)", "Compose", tooltip="Write and send a request"),
-        # With priority, so that what is typed right after it goes to the filter, and is not taken for keys.
+        # With priority, so that the next characters go to the filter and not to key bindings.
         Binding("slash", "filter", "Filter", priority=True, tooltip="Show only some exchanges"),
         Binding("n", "problem(1)", "Problem", tooltip="Go to the next problem", show=False),
         Binding("e", "export(False)", "Export", tooltip="Export the selected call"),
@@ -76,9 +76,7 @@ class Overview(Screen[None]):
             show=False,
         ),
         Binding("Y", "copy('curl')", "Copy as curl", tooltip="Copy the selected call", show=False),
-        Binding(
-            "space,p", "pause", "Pause", tooltip="Stop taking in traffic, or go on", show=False
-        ),
+        Binding("space,p", "pause", "Pause", tooltip="Pause or resume the traffic", show=False),
         Binding("f", "follow", "Follow", tooltip="Keep the newest exchange selected", show=False),
         Binding(
             "g", "fold", "Fold calls", tooltip="One row for all the steps of a call", show=False
@@ -175,14 +173,14 @@ class Overview(Screen[None]):
         if self._is_detail_stale and (is_due or not changed) and self.is_current:
             self._draw_detail()
         self._draw_status()
-        # Rows that rush by cannot be read, so in a flood the screen is drawn less often, and keys wait less.
+        # In a flood, draw less often: the rows cannot be read anyway, and keys stay responsive.
         self.set_timer(
             0.001 if self.is_loading else _TICK * (3 if len(changed) > 100 else 1), self._tick
         )
 
     @property
     def _newest(self) -> CapturedExchange:
-        """A client's frame, if one is near the end: a server's log would push the call out of sight."""
+        """Prefer a recent frame from a client, so that a server's log does not hide the call."""
         latest = self.view.exchanges[: -_LOOK_BACK - 1 : -1]
         return next(
             (each for each in latest if each.era or each.status or each.is_problem), latest[0]
@@ -225,7 +223,7 @@ class Overview(Screen[None]):
             self.detail.show(self.selected)
         elif self.traffic.exchanges:
             self.detail.show_text(
-                "Detail", Text("Nothing passes the filter. Press escape to lift it.")
+                "Detail", Text("Nothing matches the filter. Press escape to clear it.")
             )
         else:
             self.detail.show_text(
@@ -238,12 +236,12 @@ class Overview(Screen[None]):
             "PAUSED": self.is_paused,
             "loading": self.is_loading,
             "following": self.is_following,
-            "f follows": True,
+            "press f to follow": True,
         }
         warnings = [
             self._filter_error,
             *(f"{damage} in {name}" for name, damage in list(self._follower.damage.items())[-2:]),
-            f"the oldest {self.traffic.dropped:,} exchanges have left the view"
+            f"the oldest {self.traffic.dropped:,} exchanges are no longer shown"
             if self.traffic.dropped
             else "",
         ]

@@ -1,27 +1,28 @@
 from functools import cache
 
 from inspector.capture.model import CapturedExchange
+from inspector.checks.checker import OTHER_HTTP
 from inspector.ui.widgets.look import Palette, cell, clock, duration_of, state_of
 from inspector.ui.widgets.row_list import Cells, RowList
 
 _WIDTHS = {
     "time": 8,
-    "via": 5,
-    "era": 6,
+    "via": 8,
+    "era": 7,
     "request": 0,
     "id": 4,
     "HTTP": 4,
-    "outcome": 10,
+    "outcome": 11,
     "took": 6,
 }
 # As the pane narrows, columns go in this order. The detail pane has them all.
-_FIRST_TO_GO = ("id", "time", "HTTP", "via", "took")
+_FIRST_TO_GO = ("id", "time", "HTTP", "via", "took", "era")
 _ROOM_FOR_REQUEST = 20
 
 
 @cache
 def _columns(width: int) -> dict[str, int]:
-    columns = {**_WIDTHS, "era": 7 if width > 70 else 3, "outcome": 10 if width > 40 else 7}
+    columns = dict(_WIDTHS)
 
     def room() -> int:
         return width - 1 - sum(each + 1 for each in columns.values())
@@ -32,15 +33,21 @@ def _columns(width: int) -> dict[str, int]:
     return {**columns, "request": max(1, room())}
 
 
+def _end_of(text: str, width: int) -> str:
+    """Ids that count up differ at their end."""
+    return text if len(text) <= width else "…" + text[1 - width :]
+
+
 def _request(exchange: CapturedExchange, width: int) -> str:
     prefix = "↳ " if exchange.root else ""
-    text = f"{prefix}{exchange.method} {exchange.target}".rstrip()
+    method = exchange.shown_method
+    text = f"{prefix}{method} {exchange.target}".rstrip()
+    if len(text) <= width:
+        return text
+
     # The end of a method says more than its start.
-    return (
-        text
-        if len(text) <= width
-        else f"{prefix}{exchange.method.partition('/')[2] or exchange.method} {exchange.target}".rstrip()
-    )
+    method = method.partition("/")[2] or method
+    return f"{prefix}{method} {exchange.target}".rstrip()
 
 
 class TrafficPane(RowList[CapturedExchange]):
@@ -56,16 +63,13 @@ class TrafficPane(RowList[CapturedExchange]):
         columns = _columns(width)
         mark, outcome, style = state_of(row, palette)
         if len(outcome) > columns["outcome"]:
-            outcome = outcome.rpartition("→")[2].replace("cancelled", "cancel")
+            outcome = outcome.rpartition("→")[2]
         values = {
             "time": (clock(row.time), palette.muted),
-            "via": (row.transport.replace("http+", "").replace("http-", ""), palette.muted),
-            "era": (
-                row.era[: columns["era"] - row.is_era_guessed] + "?" * row.is_era_guessed,
-                palette.muted,
-            ),
+            "via": ("not MCP" if row.transport == OTHER_HTTP else row.transport, palette.muted),
+            "era": (f"{row.era}?" if row.is_era_guessed else row.era, palette.muted),
             "request": (_request(row, columns["request"]), None),
-            "id": (row.id.replace("refinspect-", "r-").replace("server-", "s-"), palette.muted),
+            "id": (_end_of(row.id, _WIDTHS["id"]), palette.muted),
             "HTTP": (
                 str(row.status or ""),
                 palette.bad if (row.status or 0) >= 400 else palette.muted,

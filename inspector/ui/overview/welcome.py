@@ -18,7 +18,8 @@ def curl_line(url: str) -> str:
     body = json.dumps(
         {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}, separators=(",", ":")
     )
-    return f"curl {url} -H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream' -d '{body}'"
+    headers = "-H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream'"
+    return f"curl {url} {headers} -d '{body}'"
 
 
 def config_entry(url: str | None) -> str:
@@ -36,7 +37,7 @@ def welcome(url: str | None, palette: Palette) -> Text:
         return Text.assemble((f" {key} ", "bold reverse"), f" {text}")
 
     lines = [step("b", "lists a server's tools, resources and prompts, and calls them.")]
-    lines.append(step("c", "sends a request by hand. Rules A, B and C head its templates."))
+    lines.append(step("c", "sends a request by hand. Rules A, B and C are its first templates."))
     if url:
         lines += [step("y", "copies this curl line:"), safe(curl_line(url), palette.good)]
     lines += [

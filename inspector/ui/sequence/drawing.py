@@ -25,8 +25,8 @@ def draw(title: str, arrows: list[Arrow], width: int, palette: Palette) -> list[
     )
     rows = [row((cell(title, width), palette.accent)), row((" " * _TIME + names, palette.muted))]
     for arrow in arrows:
-        style = palette.bad if arrow.is_error else palette.good if arrow.is_answer else None
-        line, label = "╌" if arrow.is_answer else "─", f" {cell(arrow.label, span - 5).rstrip()} "
+        style = palette.bad if arrow.is_error else palette.good if arrow.is_response else None
+        line, label = "╌" if arrow.is_response else "─", f" {cell(arrow.label, span - 5).rstrip()} "
         rest = line * (span - cell_len(label) - 2)
         is_rightward = arrow.is_outgoing == (arrow.lane == "server")
         body = [

@@ -106,7 +106,7 @@ class Sequence(Screen[None]):
             )
         else:
             self.notify(
-                "It has not been sent in the other era. In the browser, ctrl+g changes the era."
+                "This call was not sent in the other era. In the browser, ctrl+g changes the era."
             )
         self.on_resize()
 

@@ -1,4 +1,4 @@
-"""A frame as rows that fit a width. Each is a plain string, so that 10 MB is laid out in a moment."""
+"""A frame as rows of a given width. Plain strings keep the layout of 10 MB fast."""
 
 import re
 import textwrap

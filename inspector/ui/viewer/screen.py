@@ -118,7 +118,7 @@ class Viewer(Screen[None]):
 
     def action_find(self, step: int) -> None:
         if self.pane.needle and not self.pane.find(step):
-            self.notify("It is not in this frame.", timeout=2)
+            self.notify("No match in this frame.", timeout=2)
 
     def action_back(self) -> None:
         if self._search.display:
@@ -151,7 +151,7 @@ class Viewer(Screen[None]):
 
 
 def _show_images(images: list[str]) -> None:
-    # Importing it asks the terminal which graphics it has, which works only while the app is suspended.
+    # The import queries the terminal's graphics, which works only while suspended.
     from PIL import Image, ImageFile
     from textual_image import renderable
 
@@ -170,6 +170,6 @@ def _show_images(images: list[str]) -> None:
             )
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             console.print(
-                f"This is no PNG, JPEG, GIF or WebP that can be shown ({type(error).__name__})."
+                f"This is not a readable PNG, JPEG, GIF or WebP image ({type(error).__name__})."
             )
     click.pause("Press any key to go back.")

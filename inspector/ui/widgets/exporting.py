@@ -26,7 +26,7 @@ _ABOUT = {
     "capture": "a smaller capture, to open or to replay",
     "har": "HAR 1.2, for a browser's network panel",
     "mermaid": "a sequence diagram, which GitHub draws",
-    "cases": "a case file, for the probe to expect the same answers",
+    "cases": "a case file, so that the probe expects the same responses",
 }
 
 
@@ -47,7 +47,9 @@ async def export_by_hand(
         path = await asyncio.to_thread(write_new, data, FORMATS[kind][0])
     except OSError as error:
         message = Text.assemble(
-            "The file could not be written: ", safe(str(error)), "\ny on a row copies its call."
+            "The file could not be written: ",
+            safe(str(error)),
+            "\nTo copy a call instead, select it and press y.",
         )
         app.push_screen(Notice("Not exported", message))
         return

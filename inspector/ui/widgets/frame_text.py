@@ -1,4 +1,4 @@
-"""A frame as coloured text. It is laid out token by token, never parsed, so a bad frame is shown as it is."""
+"""A frame as coloured text. It is never parsed, so a bad frame is shown as it is."""
 
 import re
 
@@ -71,8 +71,8 @@ def kind_of(frame: Frame) -> str:
             if "id" in fields or (len(frame.data) > 8000 and frame.direction == "to-server")
             else "Notification"
         )
-    is_answer = "result" in fields or "error" in fields or frame.direction == "to-client"
-    return "Response" if is_answer else "Request"
+    is_response = "result" in fields or "error" in fields or frame.direction == "to-client"
+    return "Response" if is_response else "Request"
 
 
 def colour(line: Text, palette: Palette) -> Text:

@@ -7,7 +7,7 @@ from inspector.ui.widgets.look import Palette
 
 
 class JsonEditor(TextArea):
-    """Coloured token by token, so that JSON that is half typed or wrong on purpose is coloured too."""
+    """Colours each token, so that incomplete or invalid JSON is coloured too."""
 
     def __init__(self, name: str) -> None:
         super().__init__(id=name, classes="pane", highlight_cursor_line=False)

@@ -1,4 +1,4 @@
-"""Colours, marks, and the one gate through which outside text reaches the screen."""
+"""Colours, marks, and the escaping of all outside text for the screen."""
 
 import time
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ _LIGHT = _palette("#b3141f", "#845400", "#17692f", "#0550ae", "#5c636b")
 
 
 def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, Style]:
-    """A mark, a word and a colour. The first two say it all, so the colour is never needed."""
+    """A mark, a word and a colour. The state is clear without the colour."""
     outcome = exchange.outcome
     last = next((each for each in reversed(exchange.followers or ()) if each.outcome), None)
     if outcome in ("asks", "task") and last:
@@ -68,10 +68,10 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
         )
     if exchange.is_injected:
         return "*", "injected", palette.warning
-    if exchange.is_error or outcome in ("no answer", "cut", "unreachable"):
+    if exchange.is_error or outcome in ("no response", "cut", "unreachable"):
         return "✗", outcome, palette.bad
     if exchange.is_problem:
-        return "!", outcome or "noted", palette.warning
+        return "!", outcome or "warning", palette.warning
     if exchange.outcome in ("asks", "task", "working"):
         return "?", outcome, palette.accent
     if not outcome or outcome in ("cancelled", "dropped", "hung up"):

@@ -29,7 +29,7 @@ class Picker(ModalScreen[int | None]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title, box.border_subtitle = self._title, "↑↓ enter esc"
-            yield Input(placeholder="Type to narrow", compact=True)
+            yield Input(placeholder="Type to search", compact=True)
             yield OptionList(compact=True, markup=False)
 
     def on_mount(self) -> None:

@@ -68,7 +68,7 @@ class RowList(ScrollView, Generic[T], can_focus=True):
         self.refresh()
 
     def watch_show_vertical_scrollbar(self, is_shown: bool) -> None:
-        # Textual moves the thumb only while the bar is shown, and `show` may scroll before the layout has shown it.
+        # Textual moves the thumb only while the bar is shown, and `show` may scroll earlier.
         if is_shown:
             self.vertical_scrollbar.position = self.scroll_y
 

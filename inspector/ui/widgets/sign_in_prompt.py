@@ -27,9 +27,7 @@ class SignInPrompt(ModalScreen[None]):
             box.border_title, box.border_subtitle = "Sign in", "ctrl+y copies the address · esc"
             yield Static(self._words)
             yield Static(safe(self._url, Palette.of(self.app).accent))
-            yield Static(
-                "If the browser is on another machine, paste the address at which it ends:"
-            )
+            yield Static("If the browser is on another machine, paste its final address here:")
             yield Input(compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
