@@ -15,7 +15,8 @@ from inspector.probe import catalogue
 from inspector.probe.run import Probe
 from refserver.events.capture import Capture
 from tests.inspector.client.odd_http import odd_server
-from tests.support import TIMEOUT, run_cli
+from tests.inspector.commands.running import refinspect
+from tests.support import TIMEOUT
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +57,8 @@ async def test_the_proxy_variables_count_but_never_for_loopback(odd, monkeypatch
     assert odd.heard[-1][0] == "/plain"
 
 
-def test_replay_compares_what_came_on_a_resumed_stream(odd, tmp_path):
-    run_cli(
-        "refinspect",
+def test_replay_compares_what_arrived_on_a_resumed_stream(odd, tmp_path):
+    refinspect(
         "probe",
         "--only",
         "id-zero",
@@ -69,20 +69,16 @@ def test_replay_compares_what_came_on_a_resumed_stream(odd, tmp_path):
         "--url",
         f"{odd.url}/resumed",
     )
-    assert (
-        run_cli("refinspect", "replay", tmp_path / "c", "--url", f"{odd.url}/resumed").returncode
-        == 0
-    )
+    assert refinspect("replay", tmp_path / "c", "--url", f"{odd.url}/resumed").returncode == 0
     (tmp_path / "other").write_text(
         (tmp_path / "c").read_text().replace(r"\"result\": {}", r"\"result\": {\"a\": [1]}")
     )
     assert (
         b"result.a"
-        in run_cli("refinspect", "replay", tmp_path / "other", "--url", f"{odd.url}/resumed").stdout
+        in refinspect("replay", tmp_path / "other", "--url", f"{odd.url}/resumed").stdout
     )
     assert (
-        run_cli(
-            "refinspect",
+        refinspect(
             "replay",
             tmp_path / "other",
             "--url",
@@ -97,7 +93,7 @@ def test_replay_compares_what_came_on_a_resumed_stream(odd, tmp_path):
 @pytest.mark.parametrize(
     ("way", "cause"),
     [
-        ("missing", "a wrong path"),
+        ("missing", "does not accept POST"),
         ("page", "a web page"),
         ("locked", "sign-in is needed"),
         ("old", "HTTP.SSE"),
@@ -121,14 +117,13 @@ async def test_why_there_is_no_connection_over_http(way, cause, odd):
     ("code", "cause"),
     [
         (None, "no such command"),
-        ("exit('API_KEY is not set')", "ended at the start.*status 1.*API_KEY is not set"),
+        ("exit('API_KEY is not set')", "ended during startup.*status 1.*API_KEY is not set"),
         ("input(); print('{\\n}'); exit()", "several lines"),
         ("input(); print('Content-Length: 2\\r\\n\\r\\n{}'); exit()", "as in LSP"),
     ],
 )
 def test_why_there_is_no_connection_over_stdio(code, cause):
-    done = run_cli(
-        "refinspect",
+    done = refinspect(
         "probe",
         "--",
         *((sys.executable, "-c", code) if code else ("no-such-command",)),
@@ -138,6 +133,6 @@ def test_why_there_is_no_connection_over_stdio(code, cause):
 
 async def test_a_slow_start_shows_progress_and_names_its_flag(mock_clock):
     told, mock_clock.rate = [], 100
-    with pytest.raises(Unreachable, match=r"no answer within 60 s.*--start-timeout"):
+    with pytest.raises(Unreachable, match=r"no response within 60 s.*--start-timeout"):
         await Probe(Target(command=("sleep", "60")), {}, tell=told.append).find_eras()
-    assert told[0].startswith("waiting for sleep 60 to answer")
+    assert told[0].startswith("waiting for sleep 60 to respond")

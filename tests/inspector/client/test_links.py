@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 import trio
@@ -12,8 +13,9 @@ from inspector.client.links import open_link
 from inspector.client.sent import Outgoing
 from inspector.client.target import Target
 from tests.inspector.capture.test_captures import SAMPLE
+from tests.inspector.commands.running import refinspect
 from tests.inspector.probe.test_probe import BROKEN, probe, target_of
-from tests.support import REFINSPECT, ROOT, TIMEOUT, eventually, is_running, run_cli
+from tests.support import REFINSPECT, ROOT, TIMEOUT, eventually, is_running
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -22,7 +24,7 @@ def test_a_flood_is_reported_as_one(transport):
         status, report = probe(
             "--no-capture", "--timeout", TIMEOUT, "--era", "legacy", "--only", "id-*", *target
         )
-        replayed = run_cli("refinspect", "replay", SAMPLE, *target)
+        replayed = refinspect("replay", SAMPLE, *target)
     assert status == 1 and {
         each["symptom"] for each in report["findings"] if each["verdict"] == "fails"
     } == {"flood"}
@@ -30,7 +32,10 @@ def test_a_flood_is_reported_as_one(transport):
 
 
 async def test_large_notifications_are_not_all_kept_and_are_no_flood_by_themselves():
-    code = """input(); print('{"method":"a","params":"%s"}\\n' % ("x" * 20_000_000) * 3, '{"id":1,"result":{}}')"""
+    code = """
+input()
+print('{"method":"a","params":"%s"}\\n' % ("x" * 20_000_000) * 3, '{"id":1,"result":{}}')
+"""
     async with open_link(Target(command=(sys.executable, "-c", code))) as link:
         sent = await link.send(Outgoing(b"{}"))
         await sent.wait(timeout=TIMEOUT)
@@ -52,19 +57,25 @@ time.sleep(60)
 """
 
 
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize(
     "command", [("probe", "--era", "legacy"), ("replay", SAMPLE)], ids=["probe", "replay"]
 )
-def test_a_signal_ends_each_server_by_degrees(command, number, tmp_path):
-    (notes := tmp_path / "notes").touch()
-    server = (sys.executable, "-c", STUBBORN, notes)
-    with subprocess.Popen(
-        [*REFINSPECT, *command, "--", *server], cwd=ROOT, stderr=subprocess.DEVNULL
-    ) as process:
-        trio.run(eventually, notes.read_text)
-        process.send_signal(number)
-        process.wait(TIMEOUT)
-    pid, *heard = map(json.loads, notes.read_text().splitlines())
-    trio.run(eventually, lambda: not is_running(pid))
-    assert number == signal.SIGKILL or heard == ["end of input", "TERM"]
+def test_a_signal_ends_each_server_by_degrees(command, tmp_path):
+    """The runs overlap, because each waits twice for its server to end."""
+    numbers = [signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGKILL]
+    with ExitStack() as processes:
+        for number in numbers:
+            notes = tmp_path / number.name
+            notes.touch()
+            arguments = [*REFINSPECT, *command, "--", sys.executable, "-c", STUBBORN, notes]
+            process = subprocess.Popen(arguments, cwd=ROOT, stderr=subprocess.DEVNULL)
+            processes.enter_context(process)
+
+            trio.run(eventually, notes.read_text)
+            process.send_signal(number)
+
+    for number in numbers:
+        pid, *noted = map(json.loads, (tmp_path / number.name).read_text().splitlines())
+        trio.run(eventually, lambda pid=pid: not is_running(pid))
+        if number != signal.SIGKILL:
+            assert noted == ["end of input", "TERM"], number.name

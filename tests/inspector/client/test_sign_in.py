@@ -26,6 +26,7 @@ from inspector.export.formats import FORMATS, export
 from inspector.issuer import app, grants
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
+from tests.inspector.commands.running import refinspect
 from tests.inspector.issuer.running import protected
 from tests.inspector.ui.driving import drive
 from tests.inspector.ui.test_browser import opens
@@ -113,7 +114,8 @@ async def test_a_sign_in_is_kept_privately_until_it_is_forgotten(tmp_path):
                 assert stat.S_IMODE(kept.stat().st_mode) == 0o600
             assert ("/token" in paths_in(tmp_path / name)) == (name != "second")
             if name == "second":
-                assert run_cli("refinspect", "sign-out").stdout == b"Forgot 1 sign-in.\n"
+                done = await trio.to_thread.run_sync(refinspect, "sign-out")
+                assert done.stdout == b"Forgot 1 sign-in.\n"
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,7 @@ async def test_a_failure_names_the_step_the_party_and_the_clause_and_check_finds
         with pytest.RaisesGroup(
             pytest.RaisesExc(
                 Unreachable,
-                match="reading the redirect: expected iss=.*issuer.invalid.*issuer's fault.*rfc9207",
+                match="reading the redirect: iss is.*issuer.invalid.*issuer's fault.*rfc9207",
             )
         ):
             async with signed_in(both, tmp_path):
@@ -212,7 +214,7 @@ def url():
 def test_with_no_browser_the_redirect_is_pasted_or_the_wait_ends(url, monkeypatch):
     monkeypatch.setenv("BROWSER", "true")
     done = run_cli("refinspect", "list", "--url", url, "--sign-in-timeout", 0.2)
-    assert done.returncode == 2 and b"authorizing: expected a redirect" in done.stderr
+    assert done.returncode == 2 and b"authorizing: the browser did not return" in done.stderr
     pipe = subprocess.PIPE
     with subprocess.Popen(
         [*REFINSPECT, "call", "whoami", "--url", url],
@@ -227,28 +229,26 @@ def test_with_no_browser_the_redirect_is_pasted_or_the_wait_ends(url, monkeypatc
 
 
 def test_a_header_turns_it_off_and_the_probe_and_replay_sign_in(url, tmp_path):
-    done = run_cli("refinspect", "list", "--url", url, "-H", "Authorization: Bearer mine")
+    done = refinspect("list", "--url", url, "-H", "Authorization: Bearer mine")
     assert (
         done.returncode == 2
         and b"sign-in is needed" in done.stderr
         and b"/authorize" not in done.stderr
     )
     assert (
-        run_cli(
-            "refinspect", "probe", "--only", "id-zero", "--capture", tmp_path / "c", "--url", url
+        refinspect(
+            "probe", "--only", "id-zero", "--capture", tmp_path / "c", "--url", url
         ).returncode
         == 0
     )
-    run_cli("refinspect", "sign-out", "--url", url)
-    assert run_cli("refinspect", "replay", tmp_path / "c", "--url", url).stdout.endswith(
-        b"no difference\n"
-    )
+    refinspect("sign-out", "--url", url)
+    assert refinspect("replay", tmp_path / "c", "--url", url).stdout.endswith(b"no difference\n")
 
 
 @pytest.mark.parametrize("signs_in", [True, False])
 def test_the_tap_signs_in_or_says_that_it_must(signs_in, url, captures):
     with listening(*REFINSPECT, "tap", "--url", url, "--port", 0, *["--sign-in"] * signs_in) as tap:
-        done = run_cli("refinspect", "call", "whoami", "--no-capture", "--url", tap.url)
+        done = refinspect("call", "whoami", "--no-capture", "--url", tap.url)
     assert (done.returncode, "tap-needs-sign-in" in classes_in(captures)) == (
         (0, False) if signs_in else (2, True)
     )
@@ -258,9 +258,7 @@ def test_the_tap_signs_in_or_says_that_it_must(signs_in, url, captures):
 def test_a_token_is_refused_when_the_issuer_cannot_be_asked():
     with issuer_and_server() as server:
         server.issuer.kill()
-        done = run_cli(
-            "refinspect", "list", "--url", server.url, "-H", "Authorization: Bearer mine"
-        )
+        done = refinspect("list", "--url", server.url, "-H", "Authorization: Bearer mine")
     assert done.returncode == 2 and b"HTTP 503" in done.stderr
 
 
@@ -269,7 +267,7 @@ def test_the_browser_signs_in_and_the_issuer_has_a_lane(monkeypatch):
         await user.press("b")
         await user.sees("Sign in at this address")
         await user.types([*"hello", "enter"])
-        await user.sees("That is not where")
+        await user.sees("That address lacks")
         await user.press("ctrl+y")
         monkeypatch.setenv("BROWSER", BROWSER)  # for the step-up
         await user.types([*visit(user.app.clipboard, 1), "enter"])
@@ -346,10 +344,10 @@ async def test_a_public_server_cannot_send_us_to_a_private_address(
 
 
 async def test_a_post_follows_no_redirect_to_another_origin():
-    heard = []
+    received = []
 
     async def redirect(stream):
-        heard.append(await stream.receive_some())
+        received.append(await stream.receive_some())
         await stream.send_all(
             b"HTTP/1.1 307 Moved\r\nLocation: http://localhost:%d/\r\nContent-Length: 0\r\n\r\n"
             % port
@@ -359,11 +357,11 @@ async def test_a_post_follows_no_redirect_to_another_origin():
     port = listeners[0].socket.getsockname()[1]
     async with trio.open_nursery() as nursery:
         nursery.start_soon(trio.serve_listeners, redirect, listeners)
-        answer = await Fetcher(Reach.LOOPBACK).post(
+        response = await Fetcher(Reach.LOOPBACK).post(
             f"http://127.0.0.1:{port}/", "a step", {"code": "a"}
         )
         nursery.cancel_scope.cancel()
-    assert len(heard) == 1 and "another origin" in str(answer)
+    assert len(received) == 1 and "another origin" in str(response)
 
 
 def test_the_bearer_challenge_is_found_among_others():

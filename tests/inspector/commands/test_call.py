@@ -12,6 +12,7 @@ from inspector.client.session import open_session
 from inspector.client.target import Target, own_server
 from inspector.wire.lenient import read_json_with_comments
 from tests.inspector.capture.test_captures import SAMPLE
+from tests.inspector.commands.running import refinspect
 from tests.inspector.probe.test_probe import BROKEN, probe
 from tests.support import LEGACY, TIMEOUT, events_in, http_process, http_target, modern, run_cli
 
@@ -23,14 +24,11 @@ def url():
 
 
 def test_list_has_every_page_of_all_four(url):
-    listed = json.loads(run_cli("refinspect", "list", "--json", "--url", url).stdout)
+    listed = json.loads(refinspect("list", "--json", "--url", url).stdout)
     assert list(listed) == ["tools", "resources", "resourceTemplates", "prompts"] and all(
         listed.values()
     )
-    assert (
-        len(listed["tools"]) > 40
-        and b"  add(a, b)\n" in run_cli("refinspect", "list", "--url", url).stdout
-    )
+    assert len(listed["tools"]) > 40 and b"  add(a, b)\n" in refinspect("list", "--url", url).stdout
 
 
 @pytest.mark.parametrize(
@@ -53,12 +51,14 @@ def test_list_has_every_page_of_all_four(url):
     ],
 )
 def test_call(words, status, said, url):
-    done = run_cli("refinspect", "call", *words.split(), "--url", url)
+    done = refinspect("call", *words.split(), "--url", url)
     assert done.returncode == status and said in (done.stdout + done.stderr).decode()
 
 
 @pytest.mark.parametrize("fault", ["none", "silent", "dies-of-discover"])
-async def test_first_contact_falls_back_to_legacy(fault):
+async def test_era_detection_falls_back_to_legacy(fault, monkeypatch):
+    if fault == "silent":
+        monkeypatch.setattr("inspector.client.contact._ERA_DETECTION_SECONDS", 0.05)
     async with open_session(Contact(Target(command=(*BROKEN, fault))), TIMEOUT) as session:
         assert session.client.revision == LEGACY
 
@@ -85,20 +85,21 @@ def test_a_config_gives_the_command_its_env_and_a_secret_is_not_written(tmp_path
     (path := tmp_path / "claude_desktop_config.json").write_text(
         json.dumps({"mcpServers": servers})
     )
-    done = run_cli("refinspect", "list", "--config", path, "--server", "mine")
+    done = refinspect("list", "--config", path, "--server", "mine")
     assert (
         done.returncode == 2
         and b"bad [masked]7" in done.stderr
         and "sk-0" not in str(events_in(captures))
     )
-    assert b"mine, other" in run_cli("refinspect", "probe", "--config", path).stderr
+    assert b"mine, other" in refinspect("probe", "--config", path).stderr
 
 
 VS_CODE = """\ufeff{
   // Mine
   "inputs": [{"id": "api-key", "type": "promptString"}],
   "servers": {
-    "local": {"type": "stdio", "command": "node", "args": ["${workspaceFolder}/a.js"], "envFile": ".env",},
+    "local": {"type": "stdio", "command": "node", "args": ["${workspaceFolder}/a.js"],
+              "envFile": ".env",},
     "remote": {"type": "http", "url": "${env:BASE}/mcp", "headers": {"X-Key": "${input:api-key}"}},
     "old": {"type": "sse", "url": "http://127.0.0.1/sse"},
     "default": {"command": "${NOT_SET:-node}"},
@@ -129,7 +130,7 @@ def test_the_variables_and_comments_of_real_configs(tmp_path, monkeypatch):
 
 
 def test_an_internal_error_comes_with_the_servers_stderr():
-    done = run_cli("refinspect", "call", "crash", "--", *own_server("stdio"))
+    done = refinspect("call", "crash", "--", *own_server("stdio"))
     assert (
         done.returncode == 1
         and b"RuntimeError: a secret" in done.stderr
@@ -138,15 +139,17 @@ def test_an_internal_error_comes_with_the_servers_stderr():
 
 
 def test_what_a_server_writes_as_it_ends_is_shown_and_captured(captures):
-    last_words = "import subprocess, sys; subprocess.run(sys.argv[1:]); print('last', 'words', file=sys.stderr)"
+    last_words = (
+        "import subprocess, sys; subprocess.run(sys.argv[1:]); "
+        "print('last', 'words', file=sys.stderr)"
+    )
     server = [sys.executable, "-c", last_words, *own_server("stdio", "--no-capture")]
-    assert b"last words" in run_cli("refinspect", "call", "crash", "--", *server).stderr
+    assert b"last words" in refinspect("call", "crash", "--", *server).stderr
     assert b"last words" in next(captures.iterdir()).read_bytes()
 
 
 def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):
-    run_cli(
-        "refinspect",
+    refinspect(
         "export",
         SAMPLE,
         "--format",

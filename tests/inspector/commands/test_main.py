@@ -6,9 +6,7 @@ import pytest
 
 from inspector.client.target import own_server
 from tests.inspector.capture.test_captures import SAMPLE
-from tests.support import (
-    run_cli,
-)
+from tests.inspector.commands.running import refinspect
 
 
 @pytest.mark.parametrize("command", ["open", "export", "check"])
@@ -24,7 +22,7 @@ from tests.support import (
 def test_a_file_that_cannot_be_read_gets_one_line(command, content, cause, tmp_path):
     if content is not None:
         (tmp_path / "c").write_bytes(content)
-    done = run_cli("refinspect", command, tmp_path / "c")
+    done = refinspect(command, tmp_path / "c")
     assert (done.returncode, done.stderr.count(b"\n")) == (2, 1) and cause in done.stderr.decode()
 
 
@@ -32,10 +30,10 @@ def test_a_file_that_cannot_be_read_gets_one_line(command, content, cause, tmp_p
     ("arguments", "cause"),
     [
         ([], "needs a terminal"),
-        (["--demo", "--no-server"], "excludes"),
+        (["--demo", "--no-server"], "cannot be used with"),
         (["probe"], "name one target"),
         (["probe", "--url", "localhost:1"], "not an http"),
-        (["probe", "--only", "nothing-like-it", "--", "true"], "names no case"),
+        (["probe", "--only", "nothing-like-it", "--", "true"], "matches no case"),
         (["probe", "--", "no-such-program"], "cannot start"),
         (["probe", "--", sys.executable, "-c", "raise SystemExit('needs a key')"], "needs a key"),
         (["replay", SAMPLE, "--", "no-such-program"], "cannot start"),
@@ -43,11 +41,11 @@ def test_a_file_that_cannot_be_read_gets_one_line(command, content, cause, tmp_p
         (["replay", SAMPLE, "--timeout", "nan", "--", "true"], "positive number"),
         (["probe", "--echo-tool", "ecko", "--", *own_server("stdio")], "lists no tool 'ecko'"),
         (["tap", "--", "no-such-program"], "cannot start"),
-        (["tap", "--url", "http://127.0.0.1:1"], "go together"),
+        (["tap", "--url", "http://127.0.0.1:1"], "must be used together"),
         (["tap", "--fault", "slow", "--", "true"], "there is no fault 'slow'"),
         (["export", SAMPLE, "--filter", "era:old"], "takes legacy, modern"),
     ],
 )
 def test_a_mistake_gets_one_line(arguments, cause):
-    done = run_cli("refinspect", *arguments)
+    done = refinspect(*arguments)
     assert (done.returncode, done.stderr.count(b"\n")) == (2, 1) and cause in done.stderr.decode()

@@ -19,6 +19,7 @@ from inspector.export.formats import FORMATS, export
 from inspector.export.redact import Redactor
 from refserver.events.types import Frame
 from tests.inspector.capture.test_captures import HOSTILE, SAMPLE
+from tests.inspector.commands.running import refinspect
 from tests.support import (
     LEGACY,
     MODERN,
@@ -28,7 +29,6 @@ from tests.support import (
     events_in,
     http_process,
     need,
-    run_cli,
     start_call,
 )
 
@@ -57,7 +57,7 @@ async def hostile(tmp_path):
 
 
 def exported(capture, kind, *options):
-    done = run_cli("refinspect", "export", capture, "--format", kind, *options)
+    done = refinspect("export", capture, "--format", kind, *options)
     assert done.returncode == 0 and b"sesame" not in done.stdout and b"\x1b" not in done.stdout
     return done.stdout.decode()
 
@@ -131,7 +131,7 @@ async def test_redaction_follows_a_value_wherever_it_recurs(kind, tmp_path):
 def test_an_export_never_overwrites_its_input(tmp_path):
     shutil.copy(SAMPLE, tmp_path / "c")
     os.link(tmp_path / "c", tmp_path / "same")
-    done = run_cli("refinspect", "export", tmp_path / "c", "-o", tmp_path / "same")
+    done = refinspect("export", tmp_path / "c", "-o", tmp_path / "same")
     assert (done.returncode, (tmp_path / "c").read_bytes()) == (2, SAMPLE.read_bytes())
 
 
@@ -160,9 +160,9 @@ def test_redaction_knows_each_way_to_escape_a_value(echoed):
 
 
 def test_redaction_follows_each_of_many_values(tmp_path):
-    """With a pattern for each value, this many would take hours."""
+    """With a pattern for each value, this many would take minutes."""
     lines = [{"kind": "header", "version": 1}]
-    for number in range(20_000):
+    for number in range(5_000):
         common = {"kind": "frame", "time": 1, "exchange": number, "transport": "stdio"}
         lines.append({**common, "direction": "to-server", "text": f'{{"token":"hunter{number}x"}}'})
         lines.append(

@@ -1,18 +1,24 @@
-"""The real app, driven by keys. Textual runs on asyncio, so its tests are sync, around `asyncio.run`."""
+"""The real app, driven by keys. Textual runs on asyncio, so these tests call `asyncio.run`."""
 
 import asyncio
+import gc
 import shlex
 import time
+from contextlib import contextmanager
+from unittest import mock
 
+from textual._compositor import Compositor
 from textual.events import Key
-from textual.keys import _character_to_key
+from textual.keys import _character_to_key, key_to_character
 
 from inspector.ui.app import Inspector
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
 from tests.support import TIMEOUT
 
-SMALL, LARGE = (80, 24), (160, 48)
+SMALL = (80, 24)
+MEDIUM = (120, 36)
+LARGE = (160, 48)
 
 
 class User:
@@ -33,17 +39,33 @@ class User:
         await self.until(lambda: all(text in self.screen for text in texts))
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
+        """Unlike `Pilot.press`, this does not wait for an idle CPU, which depends on the load."""
+        for key in keys:
+            self._send(key)
+            await self._drain_messages()
 
     async def types(self, text):
-        """As a terminal sends it, without the pilot's wait for an idle CPU after each key."""
-        for character in text:
-            self.app.post_message(
-                Key(character, None)
-                if character[1:]
-                else Key(_character_to_key(character), character)
-            )
-        await self.pilot.pause()
+        """All keys at once, as a terminal sends fast typing."""
+        for key in text:
+            self._send(key)
+        await self._drain_messages()
+
+    def _send(self, key):
+        if len(key) == 1:
+            self.app.post_message(Key(_character_to_key(key), key))
+        else:
+            self.app.post_message(Key(key, key_to_character(key)))
+
+    async def _drain_messages(self):
+        """A handler may post further messages, so wait until the queues stay empty."""
+        quiet_rounds = 0
+        while quiet_rounds < 2:
+            await self.pilot._wait_for_screen()
+            nodes = [self.app, *self.app.screen.walk_children(with_self=True)]
+            is_busy = any(node.message_queue_size for node in nodes)
+            quiet_rounds = 0 if is_busy else quiet_rounds + 1
+
+        await self.pilot.pause(0)  # lays the screen out
 
     async def settles(self):
         await self.until(lambda: all(worker.group != "choice" for worker in self.app.workers))
@@ -62,12 +84,13 @@ class User:
         await self.picks("ctrl+t", template)
         await self.until(lambda: shown in self.app.composer.body.text)
 
-    async def hears(self, text):
+    async def receives(self, text):
         await self.until(lambda: text in self.app.composer.transcript.plain)
+        await self.sees("Responses")
 
     async def chooses(self, name, value):
         self.app.composer.query_one(f"#{name}").value = value
-        await self.pilot.pause()
+        await self._drain_messages()
         await self.settles()
 
     async def exports(self, kind):
@@ -78,9 +101,25 @@ class User:
         return shlex.split(command)
 
 
-def drive(script, size=LARGE, **arguments):
+@contextmanager
+def rare_collections():
+    """As the command has it. By default, collecting takes a quarter of a test's time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def drive(script, size=MEDIUM, **arguments):
     async def main():
-        async with Inspector(**arguments).run_test(size=size) as pilot:
+        app = Inspector(**arguments)
+        app.animation_level = "none"
+        async with app.run_test(size=size) as pilot:
             await script(User(pilot))
 
-    asyncio.run(main())
+    # A headless app paints every frame and discards it. `User.screen` paints when a test looks.
+    no_painting = mock.patch.object(Compositor, "render_update", lambda *_, **__: None)
+    with rare_collections(), no_painting:
+        asyncio.run(main())

@@ -20,12 +20,15 @@ import trio
 
 from inspector.capture.follow import read_whole
 from inspector.capture.reader import CaptureReader
+from inspector.capture.recorder import SignInStep, StdioWatch, TrafficRecorder
 from inspector.client.child import ChildServer
 from inspector.ui.app import Inspector
 from inspector.wire.layout import compact
-from refserver.events.capture import is_live
+from refserver.events.capture import Capture, is_live
+from refserver.protocol.framing import RawFrame
 from tests.inspector.capture.test_captures import HOSTILE, LINES, SAMPLE
-from tests.inspector.ui.driving import LARGE, SMALL, User, drive
+from tests.inspector.commands.running import refinspect
+from tests.inspector.ui.driving import LARGE, SMALL, User, drive, rare_collections
 from tests.support import (
     LEGACY,
     MODERN,
@@ -65,7 +68,7 @@ def test_from_the_empty_screen_a_rule_is_sent_seen_exported_run_and_replayed(
         await user.sees(str(child.http), "Rules A, B and C", "curl", "mcpServers")
         await user.composes(f"rule {rule}", shown)
         await user.press("ctrl+s")
-        await user.hears(code)
+        await user.receives(code)
         await user.press("escape")
         await user.sees("Traffic", "Classifications", "Exception reporter", code, name)
         panes = user.overview.exchanges, user.overview.classifications, user.overview.reports
@@ -82,7 +85,7 @@ def test_from_the_empty_screen_a_rule_is_sent_seen_exported_run_and_replayed(
             commands[0], capture_output=True, env={**os.environ, "no_proxy": "*"}
         ).stdout
     )
-    assert run_cli(*commands[1], cwd=tmp_path).stdout == b"1 exchanges replayed, no difference\n"
+    assert refinspect(*commands[1][1:]).stdout == b"1 exchanges replayed, no difference\n"
 
 
 def test_the_demo_and_a_stdio_server_that_someone_else_starts_both_show(child):
@@ -96,7 +99,7 @@ def test_the_demo_and_a_stdio_server_that_someone_else_starts_both_show(child):
             run_cli, "refserver", "stdio", input=modern("tools/call", name="greet")
         )
         await user.sees("tools/call greet", "Hello, World!")
-        await user.sees("That was the tour")
+        await user.sees("The demo has ended")
         await user.press("n")
         await user.sees("The tool raised.")
         assert child.process.poll() is None
@@ -113,7 +116,7 @@ def test_what_is_sent_is_what_is_shown_and_overrides_hold(child, captures):
         ).replace("Accept", "X-Was")
         composer.body.text = composer.body.text.replace('"text": "text"', r'"text": "\x00\xfe"')
         await user.press("ctrl+s")
-        await user.hears("-32700")
+        await user.receives("-32700")
         [frame] = [each for each in events_in(captures, "frame") if "base64" in each]
         shown = [
             line.replace(r"\xff", "\xff").split(": ", 1)
@@ -142,9 +145,9 @@ def test_a_question_is_answered_and_a_call_cancelled_by_hand(target, revision, c
         await user.chooses("target", target)
         await user.chooses("revision", revision)
         await user.press("ctrl+s")
-        await user.hears("What is your name?")
+        await user.receives("What is your name?")
         await user.press("ctrl+n", "ctrl+s")
-        await user.hears("Hello, text!")
+        await user.receives("Hello, text!")
         await user.composes("tool sleep", '"sleep"')
         user.app.composer.body.text = re.sub(
             r'("seconds": ?)1', r"\g<1>600", user.app.composer.body.text
@@ -166,9 +169,11 @@ def test_one_key_compares_the_eras_and_the_selection_can_be_resent(child):
         await user.composes("resources/read", "test://static-text")
         user.app.composer.body.text = user.app.composer.body.text.replace("static-text", "missing")
         await user.press("ctrl+g")
-        await user.hears("error.code\n  legacy -32002\n  modern -32602")
+        await user.receives("error.code\n  legacy -32002\n  modern -32602")
         await user.composes("tools/list", "tools/list")
-        await user.press("escape", "slash", *"code:-32002", "enter", "C")
+        await user.press("escape", "slash")
+        await user.types("code:-32002")
+        await user.press("enter", "C")
         await user.sees("resources/read", "legacy 2025-11-25", "Mcp-Session-Id")
 
     drive(script, child=child)
@@ -203,7 +208,7 @@ def test_a_send_takes_what_was_shown_and_a_change_of_server_keeps_the_bytes(chil
         assert composer.body.text == odd
         composer.action_send()
         composer.body.text = "half typed"
-        await user.hears('"refinspect-9"')
+        await user.receives('"refinspect-9"')
 
     drive(script, child=child)
 
@@ -211,9 +216,9 @@ def test_a_send_takes_what_was_shown_and_a_change_of_server_keeps_the_bytes(chil
 def test_a_task_is_carried_through_to_its_result(child):
     async def script(user):
         await user.composes("tool confirm_delete", "confirm_delete")
-        for heard in ("working", "input_required", "→ tasks/update", "Would delete"):
+        for text in ("working", "input_required", "→ tasks/update", "Would delete"):
             await user.press("ctrl+s")
-            await user.hears(heard)
+            await user.receives(text)
             await user.press("ctrl+n")
 
     drive(script, child=child)
@@ -249,7 +254,7 @@ def test_finding_things():
         await user.press("enter")
         await user.sees("0 exchanges")
 
-    drive(script, file=CaptureReader(SAMPLE))
+    drive(script, LARGE, file=CaptureReader(SAMPLE))
 
 
 def test_pause_holds_the_view_and_loses_nothing():
@@ -271,6 +276,27 @@ def test_the_screen_says_what_was_skipped(tmp_path):
         ),
         file=CaptureReader(tmp_path / "c"),
     )
+
+
+def test_eras_transports_and_injected_frames_are_named_in_words(tmp_path):
+    recorder = TrafficRecorder(Capture("test", tmp_path / "c"))
+    recorder.sign_in_step(SignInStep("issuer", "GET", "/token", [], status=200))
+    watch = StdioWatch(recorder, "stdio-1")
+    watch.case = "cut@modern"
+    watch.from_client(modern("tools/list") + b"\n")
+    watch.from_server(RawFrame(b"", 0), "cut", [b"{"])
+    recorder.capture.close()
+
+    async def script(user):
+        await user.sees("2 exchanges", "not MCP")
+        await user.press("end")
+        await user.sees(
+            "modern era, because params._meta",
+            "probe-client broke this response",
+            "Injected by probe-client",
+        )
+
+    drive(script, LARGE, file=CaptureReader(tmp_path / "c"))
 
 
 def test_outside_text_stays_text_on_every_screen(tmp_path):
@@ -353,13 +379,14 @@ def test_the_main_screens(name, snap_compare, utc):
         if name == "composer":
             await user.sees("Body", '"method": "tools/call"', "bytes, and a newline")
             pilot.app.composer.body.cursor_blink = False
-            # Textual caches a line with a steady cursor under the same key as one whose cursor has blinked off.
+            # Textual caches a steady cursor and one that has blinked off under the same key.
             pilot.app.composer.body.notify_style_update()
             pilot.app.composer.body.refresh()
 
-    assert snap_compare(
-        Inspector(file=CaptureReader(SAMPLE)), terminal_size=size, run_before=prepare
-    )
+    app = Inspector(file=CaptureReader(SAMPLE))
+    app.animation_level = "none"
+    with rare_collections():
+        assert snap_compare(app, terminal_size=size, run_before=prepare)
 
 
 def test_the_scrollbar_shows_where_a_list_is_that_scrolled_before_it_had_one():

@@ -140,7 +140,7 @@ def test_a_server_starts_only_when_it_is_chosen_and_its_failure_is_told(tmp_path
         await user.sees("stdio first", "stdio second")
         await user.types("second")
         await user.press("enter")
-        await user.sees("it ended at the start", "stderr: no key")
+        await user.sees("it ended during startup", "stderr: no key")
 
     drive(script, targets=[failing("first"), failing("second")])
     assert not (tmp_path / "first").exists()
@@ -170,9 +170,9 @@ def test_a_handler_is_mended_under_reload_by_way_of_a_syntax_error(tmp_path, mon
         await user.sees("ZeroDivisionError", "mine.py:7 in half  return str(n // 0)")
         assert len(user.overview.view.reports) == 2
         source.write_text(APP + "def")
-        await user.sees("does not start", "SyntaxError")
+        await user.sees("failed to start", "SyntaxError")
         source.write_text(APP.replace("// 0", "/ 2"))
-        await user.until(lambda: "does not start" not in user.screen)
+        await user.until(lambda: "failed to start" not in user.screen)
         await opens(user, "half")
         await user.press("ctrl+s")
         await user.sees('"0.5"')
@@ -253,7 +253,7 @@ def test_history_outlasts_the_run_without_credentials(tmp_path):
         composer.head.text += "\nX-Api-Key: sk-0123456789"
         composer.body.text = composer.body.text.replace('"text"', '"password": "hunter2", "text"')
         await user.press("ctrl+s")
-        await user.hears("result")
+        await user.receives("result")
 
     with ChildServer(0, []) as child:
         drive(script, child=child)
