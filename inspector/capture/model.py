@@ -47,7 +47,7 @@ class ClientSummary:
         facts = [
             _label(client),
             known.revision or known.latest_revision,
-            f"{self.exchanges:,} exchanges",
+            "1 exchange" if self.exchanges == 1 else f"{self.exchanges:,} exchanges",
             "ended" * self.has_ended,
             None
             if declared is None

@@ -10,7 +10,7 @@ _SECTIONS = {
         ("f", "follow the newest exchange; space pauses the traffic"),
     ],
     "Find": [
-        ("/", 'filter by words, "a phrase", or these keys; - negates a term'),
+        ("/", 'filter by words, "a phrase", or these keys; - negates'),
         ("", "method: tool: id: era: transport: class: status: code:"),
         ("", "session: is:pending is:reported is:problem is:injected"),
         ("# s", "counts for each class; connections and sessions"),

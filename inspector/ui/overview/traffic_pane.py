@@ -35,7 +35,11 @@ def _columns(width: int) -> dict[str, int]:
 
 def _end_of(text: str, width: int) -> str:
     """Ids that count up differ at their end."""
-    return text if len(text) <= width else "…" + text[1 - width :]
+    if len(text) <= width:
+        return text
+
+    last_part = text.rpartition("-")[2]
+    return "…" + last_part[1 - width :]
 
 
 def _request(exchange: CapturedExchange, width: int) -> str:
