@@ -14,20 +14,22 @@ from inspector.client.sent import Outgoing
 from inspector.client.target import Target
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
-from tests.inspector.probe.test_probe import BROKEN, probe, target_of
+from tests.inspector.probe.test_probe import BROKEN, target_of
 from tests.support import REFINSPECT, ROOT, TIMEOUT, eventually, is_running
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
-def test_a_flood_is_reported_as_one(transport):
+def test_a_flood_is_reported_as_one(transport, monkeypatch):
+    monkeypatch.setattr("inspector.client.links._FLOOD_BYTES", 2**20)
+    monkeypatch.setattr("inspector.client.links._FLOOD_RATE", 0)
+    options = ["--json", "--no-capture", "--timeout", TIMEOUT, "--era", "legacy", "--only", "id-*"]
     with target_of(transport, (*BROKEN, "floods"), (*BROKEN, "floods", "http")) as target:
-        status, report = probe(
-            "--no-capture", "--timeout", TIMEOUT, "--era", "legacy", "--only", "id-*", *target
-        )
+        probed = refinspect("probe", *options, *target)
         replayed = refinspect("replay", SAMPLE, *target)
-    assert status == 1 and {
-        each["symptom"] for each in report["findings"] if each["verdict"] == "fails"
-    } == {"flood"}
+
+    findings = json.loads(probed.stdout)["findings"]
+    symptoms = {each["symptom"] for each in findings if each["verdict"] == "fails"}
+    assert probed.returncode == 1 and symptoms == {"flood"}
     assert replayed.returncode == 1 and b"a flood" in replayed.stdout
 
 

@@ -10,6 +10,7 @@ from unittest import mock
 from textual._compositor import Compositor
 from textual.events import Key
 from textual.keys import _character_to_key, key_to_character
+from textual.widgets import Footer
 
 from inspector.ui.app import Inspector
 from inspector.ui.widgets.notice import Notice
@@ -33,10 +34,14 @@ class User:
         deadline = time.monotonic() + TIMEOUT
         while not condition():
             assert time.monotonic() < deadline, self.screen
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.04)
 
     async def sees(self, *texts):
-        await self.until(lambda: all(text in self.screen for text in texts))
+        def shows_all():
+            screen = self.screen
+            return all(text in screen for text in texts)
+
+        await self.until(shows_all)
 
     async def press(self, *keys):
         """Unlike `Pilot.press`, this does not wait for an idle CPU, which depends on the load."""
@@ -121,5 +126,7 @@ def drive(script, size=MEDIUM, **arguments):
 
     # A headless app paints every frame and discards it. `User.screen` paints when a test looks.
     no_painting = mock.patch.object(Compositor, "render_update", lambda *_, **__: None)
-    with rare_collections(), no_painting:
+    # The footer is rebuilt at each change of focus. The snapshots cover it.
+    no_footer = mock.patch.object(Footer, "bindings_changed", lambda *_: None)
+    with rare_collections(), no_painting, no_footer:
         asyncio.run(main())

@@ -71,11 +71,11 @@ def test_from_the_empty_screen_a_rule_is_sent_seen_exported_run_and_replayed(
         await user.receives(code)
         await user.press("escape")
         await user.sees("Traffic", "Classifications", "Exception reporter", code, name)
+        summary = user.overview.query_one("#summary")
+        outcome = "UnicodeEncodeError" if rule == "B" else "not reported"
+        await user.until(lambda: outcome in str(summary.content))
         panes = user.overview.exchanges, user.overview.classifications, user.overview.reports
         assert [pane.cursor is not None for pane in panes] == [True, True, rule == "B"]
-        assert ("UnicodeEncodeError" if rule == "B" else "not reported") in str(
-            user.overview.query_one("#summary").content
-        )
         commands.extend([await user.exports("curl"), await user.exports("capture")])
 
     drive(script, SMALL, child=child)
@@ -250,6 +250,7 @@ def test_finding_things():
         await user.press("z")
         await user.until(lambda: "Exception reporter" not in user.screen)
         await user.press("escape", "ctrl+p", *"Clear")
+        await user.until(lambda: all(worker.is_finished for worker in user.app.workers))
         await user.sees("Empty the view")
         await user.press("enter")
         await user.sees("0 exchanges")
