@@ -37,7 +37,7 @@ def test_a_file_that_cannot_be_read_gets_one_line(command, content, cause, tmp_p
         (["probe", "--", "no-such-program"], "cannot start"),
         (["probe", "--", sys.executable, "-c", "raise SystemExit('needs a key')"], "needs a key"),
         (["replay", SAMPLE, "--", "no-such-program"], "cannot start"),
-        (["replay", SAMPLE, "--", "false"], "gave no answer"),
+        (["replay", SAMPLE, "--", "false"], "sent no response"),
         (["replay", SAMPLE, "--timeout", "nan", "--", "true"], "positive number"),
         (["probe", "--echo-tool", "ecko", "--", *own_server("stdio")], "lists no tool 'ecko'"),
         (["tap", "--", "no-such-program"], "cannot start"),
