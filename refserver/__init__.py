@@ -1,4 +1,7 @@
-"""A reference server for the Model Context Protocol. These names are the public API; all else is internal."""
+"""A reference server for the Model Context Protocol.
+
+The names in `__all__` are the public API. Everything else is internal.
+"""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -39,7 +42,8 @@ if TYPE_CHECKING:
     from refserver.server import Server, serve_http, serve_stdio
     from refserver.transports.in_process import Connection
 else:
-    # A name is imported on first use, so that what needs only `refserver.protocol` does not wait for the server.
+    # Each name is imported on its first use. So a program that needs only `refserver.protocol`
+    # does not wait for the whole server to load.
     _MODULES = {
         "Caller": "core.caller",
         "Settings": "core.settings",
@@ -61,9 +65,10 @@ else:
     def __getattr__(name):
         if name not in _MODULES:
             raise AttributeError(f"module 'refserver' has no attribute {name!r}")
-        value = globals()[name] = getattr(
-            importlib.import_module(f"refserver.{_MODULES[name]}"), name
-        )
+
+        module = importlib.import_module(f"refserver.{_MODULES[name]}")
+        value = getattr(module, name)
+        globals()[name] = value  # Python now finds it without calling this function
         return value
 
     def __dir__():

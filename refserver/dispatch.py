@@ -1,319 +1,245 @@
-"""The pipeline. Every transport calls `admit` on each frame as it arrives, then `answer` in a trio task.
+"""The pipeline. Every frame goes through it, whatever its transport and its era.
 
-`admit` never awaits, so frames take effect in the order in which they came: a cancellation finds its
-request, and a request finds the session that the line before it opened.
+    admit:    decode → choose the era → JSON-RPC shape → _meta → lifecycle
+    respond:  params and handler → encode → send
+
+A transport calls `admit` on each frame as it arrives, and then runs `respond` in a new trio task.
+`admit` never awaits, so frames take effect in the order of their arrival: a cancellation finds its
+request, and a request finds the session that the frame before it opened.
+
+A check that fails raises `Problem`, which `core/responses.py` turns into an error response.
 """
 
-import json
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import trio
 
+from refserver.core import limits, responses
 from refserver.core.call import Call
 from refserver.core.exchange import Exchange
-from refserver.features import scopes
+from refserver.core.responses import EncodedResponse
+from refserver.features import cancellation, scopes
 from refserver.features.registry import Registry
 from refserver.handlers.exceptions import as_problem
 from refserver.lifecycles import legacy, modern
-from refserver.protocol import codec, messages
-from refserver.protocol.errors import Problem, over_capacity
+from refserver.lifecycles.interface import Lifecycle
+from refserver.protocol import codec, messages, skimming
+from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
-from refserver.protocol.messages import CANCELLED, Json, Message, RequestId
-from refserver.protocol.revisions import Era, Feature, has
+from refserver.protocol.messages import Message, RequestId
+from refserver.protocol.revisions import Era
 from refserver.protocol.text import quote
 
-
-class Lifecycle(Protocol):
-    def check_session(self, exchange: Exchange, value: Any) -> None: ...
-    def take_reply(self, exchange: Exchange, value: Json) -> None: ...
-    def admit(
-        self, registry: Registry, exchange: Exchange, message: Message, meta: Json
-    ) -> Call | None: ...
-    async def run(self, call: Call) -> Json: ...
-
-
 LIFECYCLES: dict[Era, Lifecycle] = {"legacy": legacy, "modern": modern}
-
-# Parsing, recording, running and writing a large frame each hold the event loop. Others get a turn between them.
-_LARGE_FRAME, _PAUSE_SECONDS = 2**20, 0.01
-
-
-@dataclass(slots=True)
-class Response:
-    """A JSON-RPC response that has been encoded, and the status that it gets over HTTP."""
-
-    frame: bytes
-    status: int = 200
 
 
 @dataclass(slots=True)
 class Work:
-    """What is left to do for a frame: calls to run, and responses that the checks have already settled."""
+    """What is left to do for a frame, once it has been admitted."""
 
     exchange: Exchange
-    items: list[Call | Response]
+    # For each request: a call to run, or the error response that the checks have given it.
+    items: list[Call | EncodedResponse]
     is_batch: bool = False
-    # A large frame that is still to be recorded.
-    large: RawFrame | None = None
+
+
+# The first half: checking a frame.
 
 
 def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
     try:
         value = _decode(exchange, frame)  # rule A
+        is_batch = isinstance(value, list)
+        if is_batch:
+            limits.check_batch(value, exchange.settings)
+
         exchange.choose_route(value)
-        if is_batch := isinstance(value, list):
-            _check_batch(exchange, value)
-        if (
-            exchange.require_scopes
-        ):  # of the whole frame, since the client will send all of it again
-            exchange.require_scopes(scopes.needed_by(registry, value, exchange.settings))
+        lifecycle = LIFECYCLES[exchange.route.era]
+        if is_batch:
+            _check_batch(lifecycle, exchange, value)
+        if exchange.caller:
+            scopes.check(registry, exchange, value)
     except Problem as problem:
         return refuse(exchange, frame, problem)
-    admitted = [
-        _admit_message(registry, exchange, item, is_batch)
-        for item in (value if is_batch else [value])
-    ]
-    items = [item for item in admitted if item]
-    if frame.size > _LARGE_FRAME and items and exchange.is_http:
-        return Work(exchange, items, is_batch, frame)
-    exchange.recorder.received(frame, final=not items and not exchange.is_http)
+
+    values = value if is_batch else [value]
+    items = []
+    for value in values:
+        try:
+            if not is_batch:
+                lifecycle.check_session(exchange, value)
+            item: Call | EncodedResponse | None = _admit_message(registry, exchange, value)
+        except Problem as problem:
+            item = _refuse_message(exchange, value, problem, in_batch=is_batch)
+        if item:
+            items.append(item)
+
+    exchange.record_frame(frame, has_work=bool(items))
     return Work(exchange, items, is_batch)
 
 
-def _admit_message(
-    registry: Registry, exchange: Exchange, value: Any, in_batch: bool
-) -> Call | Response | None:
-    lifecycle = LIFECYCLES[exchange.route.era]
-    try:
-        if not in_batch:
-            lifecycle.check_session(exchange, value)
-        if messages.is_response(value):
-            lifecycle.take_reply(exchange, value)
-            return None
-        message = messages.read_message(value)
-        if value.get("params", ...) is None:
-            exchange.tolerate(Problem("params-null", "params is null, not an object"))
-        if message.method == CANCELLED and message.id is None:
-            _cancel(exchange, message)
-            return None
-        meta = messages.read_meta(message)  # rule C
-        if message.id is not None:
-            _check_limit_and_id(exchange, message)
-        call = lifecycle.admit(registry, exchange, message, meta)
-        return call and _register(call)
-    except Problem as problem:
-        if messages.is_response(value) or messages.is_notification(value):
-            return _drop(exchange, problem, in_batch)
-        return _error(exchange, problem, messages.id_for_error(value))
-
-
-async def answer(work: Work) -> None:
-    try:
-        if work.large:
-            with trio.CancelScope(shield=True):
-                await trio.sleep(_PAUSE_SECONDS)
-            work.exchange.recorder.received(work.large)
-            await trio.sleep(_PAUSE_SECONDS)
-        if work.is_batch:
-            response = await _run_batch(work.items)
-        else:
-            response = await _run(work.items[0]) if work.items else None
-        if response and len(response.frame) > _LARGE_FRAME:
-            await trio.sleep(_PAUSE_SECONDS)
-        await (
-            work.exchange.finish(response.frame, response.status)
-            if response
-            else work.exchange.finish(None)
-        )
-    finally:
-        # A call counts as in flight until its answer is written, so unread output holds back input.
-        for item in work.items:
-            if isinstance(item, Call):
-                work.exchange.runtime.release(item)
-
-
-async def _run(call: Call | Response) -> Response | None:
-    """Requests, notifications and tasks all run here."""
-    if isinstance(call, Response):
-        return call
-    try:
-        with call.scope:
-            result = await LIFECYCLES[call.era].run(call)
-        if call.continuation:
-            call.exchange.runtime.nursery.start_soon(_run_in_background, call.continuation)
-        if call.stopped_by:
-            raise call.stopped_by
-        if call.id is None:
-            return None
-        return Response(codec.encode({"jsonrpc": "2.0", "id": call.id, "result": result}))  # rule B
-    except BaseException as exception:
-        problem = as_problem(exception)
-    finally:
-        _unregister(call)
-    if call.stopped_by and problem is not call.stopped_by:  # it failed while it was being stopped
-        call.classify(problem)
-        problem = call.stopped_by
-    if call.id is None:
-        call.classify(problem)
-        return None
-    return _error(call.exchange, problem, call.id, call.method)
-
-
-def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
-    """Refuse a whole frame. If the start of a request shows its id, that spares the client a wait."""
-    exchange.choose_route()
-    is_readable = problem.error_class.name in (
-        "frame-too-large",
-        "too-many-values",
-        "insufficient-scope",
-    )
-    found = codec.skim(frame.data[:KEPT_OF_OVERSIZED]) if is_readable else {}
-    error = _error(exchange, problem, messages.id_for_error(found) if "method" in found else None)
-    exchange.recorder.received(frame)
-    return Work(exchange, [error] if error else [])
-
-
 def _decode(exchange: Exchange, frame: RawFrame) -> Any:
-    settings = exchange.settings
-    # The guard surrounds the parse alone: a handler's own decoding errors are not the client's fault.
+    # Only the parse is inside this `try`. If a handler fails to decode something, that is its own
+    # failure, and must not be reported as the client's parse error.
     try:
-        if frame.is_oversized:
-            limit = f"the limit is {settings.max_frame_bytes} (--max-frame-bytes)"
-            raise Problem("frame-too-large", f"the frame has at least {frame.size} bytes; {limit}")
-        if codec.has_more_values_than(most := settings.max_values, frame.data):
-            raise Problem(
-                "too-many-values",
-                f"the frame has more than {most} keys and values, or their worth in digits (--max-values)",
-            )
-        value, tolerated = codec.decode(frame.data, settings.max_depth)
+        limits.check_frame(frame, exchange.settings)
+        value, tolerated = codec.decode(frame.data, exchange.settings.max_depth)
         for problem in tolerated:
             exchange.tolerate(problem)
     except Problem as problem:
         exchange.choose_route()
-        legacy.fail_if_unparsable_reply(exchange, frame.data, problem)
+        # The era of such a frame is only a guess, so both lifecycles are told.
+        for lifecycle in LIFECYCLES.values():
+            lifecycle.take_unparsable_frame(exchange, frame.data, problem)
         raise
-    if isinstance(value, list) and len(value) > (most := settings.max_batch):
-        raise Problem(
-            "batch-too-long", f"the batch has {len(value)} items; the limit is {most} (--max-batch)"
-        )
     return value
 
 
-def _error(
-    exchange: Exchange, problem: Problem, request_id: RequestId | None, method: str | None = None
-) -> Response | None:
-    route, recorder = exchange.route, exchange.recorder
-    row, error = problem.error_class, problem.error(route.era)
-    effect = "refused" if error and row.effect in ("tolerated", "dropped") else None
-    if error is None:
-        recorder.classify(problem)
-        return None
-    try:
-        frame = codec.encode(messages.error_response(request_id, error, route.revision))
-    except Problem as unencodable:  # rule B holds for errors too
-        recorder.classify(problem, method, request_id, effect=effect)
-        return _error(exchange, unencodable, request_id, method)
-    recorder.classify(problem, method, request_id, code=error["code"], effect=effect)
-    return Response(frame, row.status_in(route.era) or 200)
-
-
-def _drop(exchange: Exchange, problem: Problem, in_batch: bool) -> Response | None:
-    """JSON-RPC never answers a notification or a reply. HTTP can still refuse the POST that carries one."""
-    is_refused = problem.error_class.effect != "dropped" or exchange.settings.strict
-    if is_refused and exchange.is_http and not in_batch:
-        return _error(exchange, problem, None)
-    exchange.recorder.classify(problem, effect="dropped")
-    return None
-
-
-def _check_batch(exchange: Exchange, items: list[Any]) -> None:
-    if not items:
+def _check_batch(lifecycle: Lifecycle, exchange: Exchange, values: list[Any]) -> None:
+    if not values:
         raise Problem("invalid-batch", "the batch is empty")
-    if exchange.route.era == "modern":
-        raise Problem("invalid-batch", "the modern lifecycle has no batches")
-    if any(isinstance(item, dict) and item.get("method") == "initialize" for item in items):
-        raise Problem("invalid-batch", "the batch holds initialize")
-    legacy.check_session(exchange, items)
-    if (session := exchange.peer.session) is None:
-        raise Problem("invalid-batch", "a batch needs a session: send initialize first")
-    if not has(session.revision, Feature.BATCHES):
-        exchange.tolerate(Problem("batch-removed", f"revision {session.revision} has no batches"))
+    lifecycle.check_batch(exchange, values)
 
 
-async def _run_batch(items: list[Call | Response]) -> Response | None:
-    responses: list[Response | None] = [None] * len(items)
+def _admit_message(registry: Registry, exchange: Exchange, value: Any) -> Call | None:
+    """Return the call for a request. A response or a notification is dealt with here and now."""
+    lifecycle = LIFECYCLES[exchange.route.era]
+
+    if messages.is_response(value):
+        lifecycle.take_response(exchange, value)
+        return None
+
+    message = messages.read_message(value)
+    if "params" in value and value["params"] is None:
+        exchange.tolerate(Problem("params-null", "params is null, not an object"))
+
+    if message.id is None:
+        _admit_notification(registry, exchange, message)
+        return None
+
+    meta = messages.read_meta(message)  # rule C
+    exchange.runtime.check_capacity(message.method)
+    if message.id in exchange.peer.jobs:
+        detail = f"a request with id {quote(message.id)} is still running"
+        exchange.tolerate(Problem("id-in-flight", detail))
+
+    call = lifecycle.admit_request(registry, exchange, message, meta)
+    exchange.peer.add_job(call)
+    return call
+
+
+def _admit_notification(registry: Registry, exchange: Exchange, message: Message) -> None:
+    # A cancellation is served before rule C, so that a bad `_meta` cannot keep a request running.
+    if message.method == messages.CANCELLED:
+        cancellation.cancel_request(exchange, message)
+        return
+
+    meta = messages.read_meta(message)  # rule C
+    lifecycle = LIFECYCLES[exchange.route.era]
+    call = lifecycle.admit_notification(registry, exchange, message, meta)
+
+    # The client does not wait for a notification's handler, so it runs in the background.
+    if call:
+        exchange.runtime.check_capacity(message.method)
+        exchange.peer.add_job(call)
+        exchange.peer.nursery.start_soon(_run_notification, call)
+
+
+# The second half: running the calls, and responding.
+
+
+async def respond(work: Work) -> None:
+    exchange = work.exchange
+    try:
+        if work.is_batch:
+            response = await _run_batch(work.items)
+        elif work.items:
+            response = await _run(work.items[0])
+        else:
+            response = None
+
+        if response:
+            await exchange.finish(response.frame, response.status)
+        else:
+            await exchange.finish(None)
+    finally:
+        # A call is in flight until its response is written. So a client that does not read
+        # cannot make the server pile up responses.
+        for item in work.items:
+            if not isinstance(item, EncodedResponse):
+                exchange.runtime.release(item)
+
+
+async def _run(item: Call | EncodedResponse) -> EncodedResponse | None:
+    if isinstance(item, EncodedResponse):
+        return item
+
+    try:
+        result = await item.run()
+    except BaseException as exception:
+        problem = as_problem(exception)  # this re-raises Ctrl-C and the owner's cancellation
+    else:
+        return responses.for_result(item, result)  # rule B
+    return responses.for_failure(item, problem)
+
+
+async def _run_batch(items: list[Call | EncodedResponse]) -> EncodedResponse | None:
+    """Run the items concurrently, and keep their responses in order."""
+    in_order: list[EncodedResponse | None] = [None] * len(items)
 
     async def run_item(index: int) -> None:
-        responses[index] = await _run(items[index])
+        in_order[index] = await _run(items[index])
 
     async with trio.open_nursery() as nursery:
         for index in range(len(items)):
             nursery.start_soon(run_item, index)
-            await trio.lowlevel.checkpoint()  # other clients get a turn between the items
-    frames = [done.frame for done in responses if done]
-    return Response(b"[" + b",".join(frames) + b"]") if frames else None
+            await trio.lowlevel.checkpoint()  # let other clients be served between the items
+    return responses.for_batch(in_order)
 
 
-async def _run_in_background(call: Call) -> None:
-    """For a notification's handler or a task, which no client is waiting on."""
+async def _run_notification(call: Call) -> None:
     try:
-        response = await _run(call)
-        if call.task:
-            message = json.loads(response.frame) if response else {}
-            call.task.end({key: message[key] for key in ("result", "error") if key in message})
+        await _run(call)
     finally:
         call.exchange.runtime.release(call)
 
 
-def _cancel(exchange: Exchange, message: Message) -> None:
-    request_id, reason = message.params.get("requestId"), message.params.get("reason")
-    if not messages.is_id(request_id):
-        raise Problem("invalid-notification", f"params.requestId is {quote(request_id)}, not an id")
-    jobs = [job for job in exchange.peer.jobs.get(request_id, []) if job.method != "initialize"]
-    if not jobs and request_id == exchange.peer.initialize_id:
-        raise Problem(
-            "initialize-cancelled", f"the request with id {quote(request_id)} was initialize"
-        )
-    if not jobs:
-        raise Problem(
-            "nothing-to-cancel", f"no request with id {quote(request_id)} can be cancelled"
-        )
-    for job in jobs:
-        exchange.recorder.parent = job.recorder.number
-        job.stop(
-            Problem(
-                "cancelled", "the client cancelled it" + (f": {quote(reason)}" if reason else "")
-            )
-        )
+# Refusing what failed a check.
 
 
-def _check_limit_and_id(exchange: Exchange, message: Message | Call) -> None:
-    # A ping MUST be answered, and ends at once, so it is let past the limit.
-    if exchange.runtime.is_full() and message.method != "ping":
-        raise over_capacity(
-            "requests in flight", exchange.settings.max_in_flight, "--max-in-flight"
-        )
-    if message.id is not None and message.id in exchange.peer.jobs:
-        exchange.tolerate(
-            Problem("id-in-flight", f"a request with id {quote(message.id)} is still running")
-        )
+def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
+    """Refuse a whole frame. A transport also calls this when one of its own checks fails."""
+    exchange.choose_route()
+    response = responses.for_problem(exchange, problem, _id_of_refused_frame(frame, problem))
+    exchange.recorder.received(frame)
+
+    if response is None:
+        return Work(exchange, [])
+    return Work(exchange, [response])
 
 
-def _register(call: Call) -> Call | None:
-    """Make the call count and be cancellable. A notification's handler starts at once: nobody waits for it."""
-    if call.id is None:
-        _check_limit_and_id(call.exchange, call)
-        call.exchange.peer.nursery.start_soon(_run_in_background, call)
-    call.exchange.runtime.in_flight.add(call)
-    call.exchange.peer.jobs.setdefault(call.id, []).append(call)
-    return None if call.id is None else call
+def _id_of_refused_frame(frame: RawFrame, problem: Problem) -> RequestId | None:
+    """A parse error has no id. These frames may be valid JSON, and their client waits for its id."""
+    if problem.error_class.name not in ("frame-too-large", "too-many-values", "insufficient-scope"):
+        return None
+
+    start_of_message = skimming.skim(frame.data[:KEPT_OF_OVERSIZED])
+    if "method" not in start_of_message:
+        return None
+    return messages.id_for_error(start_of_message)
 
 
-def _unregister(call: Call) -> None:
-    call.is_over, call.params = True, {}  # large params are freed before the answer is written
-    if call.task is None:  # a task belongs to the runtime, not to the peer that started it
-        jobs = call.exchange.peer.jobs
-        jobs[call.id].remove(call)
-        if not jobs[call.id]:
-            del jobs[call.id]
+def _refuse_message(
+    exchange: Exchange, value: Any, problem: Problem, *, in_batch: bool
+) -> EncodedResponse | None:
+    if not messages.is_response(value) and not messages.is_notification(value):
+        return responses.for_problem(exchange, problem, messages.id_for_error(value))
+
+    # JSON-RPC never responds to a response or a notification. But HTTP can refuse their POST.
+    is_refused = problem.error_class.effect != "dropped" or exchange.settings.strict
+    if is_refused and exchange.is_http and not in_batch:
+        return responses.for_problem(exchange, problem, request_id=None)
+
+    exchange.recorder.classify(problem, effect="dropped")
+    return None

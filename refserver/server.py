@@ -10,7 +10,7 @@ import trio
 from refserver.core.changes import ELICITATION_COMPLETE, LISTS, RESOURCE_UPDATED, list_changed
 from refserver.core.settings import Settings
 from refserver.events.reporter import ExceptionReporter, log_to_stderr
-from refserver.features import prompts, resources, tools
+from refserver.features import prompts, resources, tool_definition
 from refserver.features.registry import Completers, Offer, Registry
 from refserver.handlers.signature import Signature, unwrap
 from refserver.lifecycles import legacy, modern
@@ -23,6 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Display(TypedDict, total=False):
+    """The options that go straight into the listing of a tool, prompt or resource."""
+
     name: str | None
     title: str | None
     description: str | None
@@ -66,17 +68,17 @@ class Server:
         exception_reporter: ExceptionReporter = log_to_stderr,
     ) -> None:
         self.name = name
-        self._registry = Registry(
-            present(name=name, version=version, title=title), instructions, exception_reporter
-        )
-        with _registering("server", name, {}):
-            if not all(
-                isinstance(text, str) for text in (version, title or "", instructions or "")
-            ):
+        info = present(name=name, version=version, title=title)
+
+        with _registering("server", name, registered={}):
+            texts = (version, title or "", instructions or "")
+            if not all(isinstance(text, str) for text in texts):
                 raise ValueError("the version, title and instructions must be strings")
             if not callable(exception_reporter):
                 raise ValueError("exception_reporter must be a function of (exception, context)")
-            codec.encode([self._registry.info, instructions])
+            codec.encode([info, instructions])  # fail now, and not in each response
+
+        self._registry = Registry(info, instructions, exception_reporter)
 
     @overload
     def tool(self, function: F, /) -> F: ...
@@ -85,9 +87,11 @@ class Server:
     def tool(
         self, function: F | None = None, /, **options: Unpack[_ToolOptions]
     ) -> F | Callable[[F], F]:
-        """Offer a tool. Its name, description and schemas come from the function unless they are given."""
-        register = self._offering("tool", self._registry.tools, tools.define, {**options})
-        return register if function is None else register(function)
+        """Offer a tool. Its name, description and schemas come from the function, unless given."""
+        register = self._offering("tool", self._registry.tools, tool_definition.define, {**options})
+        if function is None:
+            return register
+        return register(function)
 
     @overload
     def prompt(self, function: F, /) -> F: ...
@@ -96,14 +100,20 @@ class Server:
     def prompt(
         self, function: F | None = None, /, **options: Unpack[_PromptOptions]
     ) -> F | Callable[[F], F]:
-        """Offer a prompt. `complete` maps an argument to its values, or to a function that suggests some."""
+        """Offer a prompt.
+
+        `complete` maps an argument to its possible values, or to a function that suggests some.
+        """
         register = self._offering("prompt", self._registry.prompts, prompts.define, {**options})
-        return register if function is None else register(function)
+        if function is None:
+            return register
+        return register(function)
 
     def resource(self, uri: str, **options: Unpack[_ResourceOptions]) -> Callable[[F], F]:
-        """Offer a resource, or a template if the URI holds `{name}`. The handler returns `str`, `bytes` or JSON.
+        """Offer a resource, or a template if the URI holds `{name}`.
 
-        A URI is not found if a value in it would leave a folder when joined to it, unless `guard_paths` is False.
+        The handler returns `str`, `bytes` or JSON. A URI is not found if one of its values would
+        lead out of a folder when joined to it, unless `guard_paths` is False.
         """
         _check_is_text("resource", uri)
         return self._offering(
@@ -111,8 +121,12 @@ class Server:
         )
 
     def method(self, name: str) -> Callable[[F], F]:
-        """Serve a method of your own. Params fill the parameters; the result is a dict, a record or None."""
-        return _custom("method", name, self._registry.methods, {*legacy.METHODS, *modern.METHODS})
+        """Serve a method of your own.
+
+        The params fill the handler's parameters. It returns a dict, a record or None.
+        """
+        reserved = {*legacy.METHODS, *modern.METHODS}
+        return _custom("method", name, self._registry.methods, reserved)
 
     def notification(self, name: str) -> Callable[[F], F]:
         """Handle a notification, your own or the protocol's. Params fill the parameters."""
@@ -141,7 +155,10 @@ class Server:
         self._registry.announce(list_changed(kind))
 
     def elicitation_complete(self, elicitation_id: str) -> None:
-        """Tell the 2025-11-25 client that got this id that its user is done with the page. Safe from any thread."""
+        """Tell the 2025-11-25 client that got this id that its user has finished with the page.
+
+        Safe from any thread.
+        """
         self._registry.announce(
             (ELICITATION_COMPLETE, elicitation_id), elicitationId=elicitation_id
         )
@@ -155,37 +172,61 @@ class Server:
     def _offering(
         self, kind: str, offers: Json, define: Callable[..., Offer], options: Json
     ) -> Callable[[F], F]:
+        """The decorator that adds a tool, prompt or resource to `offers`."""
+
         def register(function: F) -> F:
             if not callable(function):
-                raise ValueError(
-                    f"expected a function, not {function!r}; a name is given as name=…"
-                )
-            named = function if hasattr(function, "__name__") else unwrap(function)[0]
-            found = {"name": getattr(named, "__name__", ""), "description": inspect.getdoc(named)}
-            given = {
-                "_meta" if key == "meta" else key: options.get(key)
-                for key in _Display.__annotations__
-            }
-            listing = present(**found) | present(**given)
-            key: Any = options.get("uri", listing["name"])
+                raise ValueError(f"expected a function, not {function!r}; a name is given as name=…")
+
+            listing = _listing_of(function, options)
+            key = options.get("uri", listing["name"])
             with _registering(kind, key, offers):
-                rest = {
-                    name: value
-                    for name, value in options.items()
-                    if name not in _Display.__annotations__
-                }
-                oauth.check_scopes(scopes := rest.pop("scopes", ()))
-                offer = define(function, listing, **rest)
-                offer.scopes = tuple(scopes)
-                shapes.check(shapes.Listing, offer.listing, "its listing")
-                if not isinstance(listing["name"], str):
-                    raise ValueError("the name must be a string")
-                codec.encode(offer.listing)
-            offer.position, offers[key] = next(self._registry.positions), offer
+                offer = _make_offer(define, function, listing, options)
+
+            offer.position = next(self._registry.positions)
+            offers[key] = offer
             self._registry.announce(list_changed(f"{kind}s"))
             return function
 
         return register
+
+
+def _listing_of(function: Callable[..., Any], options: Json) -> Json:
+    named_function = function
+    if not hasattr(function, "__name__"):
+        named_function, _ = unwrap(function)
+
+    from_function = present(
+        name=getattr(named_function, "__name__", ""),
+        description=inspect.getdoc(named_function),
+    )
+    from_options = present(
+        name=options.get("name"),
+        title=options.get("title"),
+        description=options.get("description"),
+        icons=options.get("icons"),
+        _meta=options.get("meta"),
+    )
+    return from_function | from_options
+
+
+def _make_offer(
+    define: Callable[..., Offer], function: Callable[..., Any], listing: Json, options: Json
+) -> Offer:
+    scopes = options.get("scopes", ())
+    oauth.check_scopes(scopes)
+
+    common_options = _Options.__annotations__
+    own_options = {name: value for name, value in options.items() if name not in common_options}
+    offer = define(function, listing, **own_options)
+    offer.scopes = tuple(scopes)
+
+    # Fail now, and not in each response to a list request.
+    shapes.check(shapes.Listing, offer.listing, "its listing")
+    if not isinstance(listing["name"], str):
+        raise ValueError("the name must be a string")
+    codec.encode(offer.listing)
+    return offer
 
 
 def registry_of(server: Server) -> Registry:
@@ -209,12 +250,11 @@ async def serve_http(
     task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Serve HTTP until cancelled. `await nursery.start(...)` returns the endpoint's URL."""
-    from refserver.transports.http import (
-        app,
-    )  # hypercorn takes longer to import than stdio takes to start
+    # Imported here, since hypercorn takes longer to import than stdio takes to start.
+    from refserver.transports.http import serving
 
     async with server._registry.run(settings) as runtime:
-        await app.serve(server._registry, runtime, host, port, task_status.started)
+        await serving.serve(server._registry, runtime, host, port, task_status.started)
 
 
 def _custom(
@@ -239,6 +279,7 @@ def _check_is_text(kind: str, value: object) -> None:
 
 @contextmanager
 def _registering(kind: str, name: str, registered: dict[str, Any]) -> Iterator[None]:
+    """Check the name, and make any error in the block say what was being registered."""
     try:
         if not isinstance(name, str) or not name:
             raise ValueError("it needs a name")

@@ -27,13 +27,16 @@ from refserver.system import allow_many_sockets
 from refserver.transports import pipes, stdio
 from refserver.version import __version__
 
-# After a signal: seconds for requests to finish, and seconds until the process ends come what may.
-_SIGNAL_GRACE = 0.5
-_SIGNAL_DEADLINE = 1.7
+# After a signal, requests have this long to finish.
+_GRACE_SECONDS = 0.5
+# After this long, the process ends even if they have not.
+_EXIT_SECONDS = 1.7
 
 
 def _server_options(*, http: bool) -> Callable[[click.Command], click.Command]:
-    def add(command: click.Command) -> click.Command:
+    """A decorator that gives a command an option for each setting of its transport."""
+
+    def add_options(command: click.Command) -> click.Command:
         command.params += [
             click.Option(
                 ["--app"], metavar="MODULE:NAME", help="Serve your own Server, not the showcase."
@@ -43,33 +46,44 @@ def _server_options(*, http: bool) -> Callable[[click.Command], click.Command]:
             ),
             click.Option(["--no-capture"], is_flag=True, help="Write no capture."),
         ]
+
         for setting in dataclasses.fields(Settings):
-            if setting.metadata and (http or not setting.metadata["http"]):
-                flag, default = f"--{setting.name.replace('_', '-')}", setting.default
-                how: dict[str, Any] = {"default": default, "show_default": True}
-                if isinstance(default, bool):
-                    how = {"is_flag": True}
-                elif isinstance(default, tuple):
-                    how = {"multiple": True}
-                elif setting.name == "era":
-                    how["type"] = click.Choice(["dual", "modern", "legacy"])
-                command.params.append(click.Option([flag], help=setting.metadata["help"], **how))
+            is_flag = bool(setting.metadata)
+            if is_flag and (http or not setting.metadata["http"]):
+                command.params.append(_option_for(setting))
         return command
 
-    return add
+    return add_options
+
+
+def _option_for(setting: dataclasses.Field[Any]) -> click.Option:
+    option = partial(click.Option, [_flag_for(setting.name)], help=setting.metadata["help"])
+
+    if isinstance(setting.default, bool):
+        return option(is_flag=True)
+    if isinstance(setting.default, tuple):
+        return option(multiple=True)
+    if setting.name == "era":
+        eras = click.Choice(["dual", "modern", "legacy"])
+        return option(type=eras, default=setting.default, show_default=True)
+    return option(default=setting.default, show_default=True)
+
+
+def _flag_for(setting_name: str) -> str:
+    return "--" + setting_name.replace("_", "-")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, "-V", "--version", prog_name="refserver")
 def refserver() -> None:
-    """A reference server for the Model Context Protocol. Run `refinspect` to watch its traffic."""
+    """A reference server for the Model Context Protocol. `refinspect` shows its traffic."""
 
 
 @_server_options(http=False)
 @refserver.command("stdio")
 def stdio_command(**options: Any) -> None:
     """Serve on stdin and stdout."""
-    # Taken before the app is imported, since that may print too.
+    # Take them before the app is imported, since the import may print too.
     with pipes.take_standard_streams() as (stdin, stdout):
         _serve("stdio", partial(stdio.serve, stdin=stdin, stdout=stdout), **options)
 
@@ -77,14 +91,14 @@ def stdio_command(**options: Any) -> None:
 @_server_options(http=True)
 @refserver.command("http")
 @click.option(
-    "--host", default="127.0.0.1", show_default=True, help="Beyond loopback, set REFSERVER_TOKEN."
+    "--host", default="127.0.0.1", show_default=True, help="The address to listen on. Any but loopback needs REFSERVER_TOKEN."
 )
 @click.option(
-    "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks one."
+    "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free port."
 )
 def http_command(host: str, port: int, **options: Any) -> None:
     """Serve Streamable HTTP at /mcp, and the deprecated HTTP+SSE at /sse."""
-    from refserver.transports.http import app
+    from refserver.transports.http import serving
 
     allow_many_sockets()
 
@@ -92,7 +106,7 @@ def http_command(host: str, port: int, **options: Any) -> None:
         warn(f"refserver: listening on {url}")
 
     try:
-        _serve("http", partial(app.serve, host=host, port=port, started=started), **options)
+        _serve("http", partial(serving.serve, host=host, port=port, started=started), **options)
     except ValueError as error:
         raise Mistake(str(error)) from None
     except OSError as error:
@@ -100,41 +114,52 @@ def http_command(host: str, port: int, **options: Any) -> None:
 
 
 @refserver.command(context_settings={"ignore_unknown_options": True})
-@click.argument("query", metavar="[CLASS | CODE]", required=False)
-@click.option("--markdown", is_flag=True, help="Print the whole table as Markdown.")
+@click.argument("query", metavar="[CLASS | CODE | METHOD]", required=False)
+@click.option("--markdown", is_flag=True, help="Print all error classes as Markdown.")
 def explain(query: str | None, markdown: bool) -> None:
-    """Print the error classes, or explain one class, JSON-RPC code or HTTP status."""
+    """Explain an error class, a JSON-RPC code, an HTTP status or a method.
+
+    With no argument, list the error classes.
+    """
     from refserver.cli import explain
 
-    try:
-        if query and not markdown:
-            click.echo("\n\n".join(map(explain.as_text, explain.find(query))))
-        else:
-            click.echo(explain.as_markdown() if markdown else explain.as_table())
-    except LookupError as error:
-        raise Mistake(str(error)) from None
+    if markdown:
+        click.echo(explain.as_markdown())
+    elif not query:
+        click.echo(explain.as_table())
+    else:
+        try:
+            click.echo(explain.describe(query))
+        except LookupError as error:
+            raise Mistake(str(error)) from None
 
 
 def _serve(
-    transport: str, serve: Callable[[Registry, Runtime], Awaitable[None]], **options: Any
+    transport: str,
+    serve: Callable[[Registry, Runtime], Awaitable[None]],
+    *,
+    app: str | None,
+    capture: Path | None,
+    no_capture: bool,
+    **setting_values: Any,
 ) -> None:
-    app, capture, no_capture = (options.pop(name) for name in ("app", "capture", "no_capture"))
     try:
-        settings = Settings(**options)
+        settings = Settings(**setting_values)
     except ValueError as error:
-        name, _, rest = str(error).partition(" ")
-        raise Mistake(f"--{name.replace('_', '-')} {rest}") from None
+        # The message starts with the setting's name, which the user knows as a flag.
+        setting_name, _, reason = str(error).partition(" ")
+        raise Mistake(f"{_flag_for(setting_name)} {reason}") from None
+
     registry = registry_of(load_app(app or "refserver.showcase:server"))
-    captured = open_capture(
-        f"refserver {transport}", capture, no_capture, may_number=transport == "stdio"
-    )
+    source = f"refserver {transport}"
+    opened_capture = open_capture(source, capture, no_capture, may_number=transport == "stdio")
 
     async def run() -> None:
-        async with registry.run(settings, captured) as runtime:
+        async with registry.run(settings, opened_capture) as runtime:
             _close_on_signal(runtime)
             await serve(registry, runtime)
 
-    gc.freeze()  # the app's objects are never freed, so spare the GC from scanning them
+    gc.freeze()  # the app's objects are never freed, so the GC need not scan them
     trio.run(run)
 
 
@@ -142,8 +167,11 @@ def load_app(target: str) -> Server:
     module_name, _, name = target.partition(":")
     if not module_name or not name:
         raise Mistake(f"--app takes MODULE:NAME, not {target!r}")
+
+    # The user's module is usually in the current directory.
     if "" not in sys.path and not module_name.startswith("refserver."):
         sys.path.insert(0, "")
+
     try:
         server = getattr(importlib.import_module(module_name), name)
     except Exception as error:
@@ -158,9 +186,10 @@ def _close_on_signal(runtime: Runtime) -> None:
 
     def close(*_: object) -> None:
         with suppress(trio.RunFinishedError):
-            token.run_sync_soon(runtime.close, _SIGNAL_GRACE)
-        # For a handler that blocks the event loop, or shields itself.
-        deadline = threading.Timer(_SIGNAL_DEADLINE, os._exit, [0])
+            token.run_sync_soon(runtime.close, _GRACE_SECONDS)
+
+        # A handler may block the event loop, or shield itself from cancellation.
+        deadline = threading.Timer(_EXIT_SECONDS, os._exit, [0])
         deadline.daemon = True
         deadline.start()
 

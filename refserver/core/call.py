@@ -1,60 +1,110 @@
-"""A request that has passed the checks. Both eras make the same `Call`, so one handler serves both."""
+"""A call is a request or notification that has passed the checks, and is ready to run."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import trio
 
 from refserver.core.exchange import Exchange
-from refserver.core.job import Answer, Job, Question, Task
-from refserver.core.peer import ClientProfile
-from refserver.protocol.codec import encode
+from refserver.core.job import Job
+from refserver.core.question import Question
+from refserver.core.session import ClientProfile, Session
+from refserver.protocol import codec
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, notification
+from refserver.protocol.messages import Json, Message, notification
 from refserver.protocol.revisions import Era
 
+# The function that serves one method, such as `call_tool` for `tools/call`.
+Serve = Callable[["Call"], Awaitable[Json]]
 
-@dataclass(slots=True, eq=False)
-class Call(Job):
-    exchange: Exchange
-    params: Json
-    meta: Json
-    client: ClientProfile
-    # The feature that serves the method, and the era's way to put a question to the client.
-    serve: Callable[["Call"], Awaitable[Json]]
-    ask: Callable[["Call", Question], Awaitable[Any]]
-    # A modern client repeats a request with its replies to the handler's questions; each try is a round.
-    # These are its replies in this and earlier rounds, and those of them that the handler has used.
-    replies: dict[str, Answer] = field(default_factory=dict)
-    used_replies: dict[str, Answer] = field(default_factory=dict)
-    # What the handler adds to its result's `_meta`.
-    result_meta: Json = field(default_factory=dict)
-    # A request that is answered with a task has a `continuation`: the call that runs as that `task`.
-    continuation: "Call | None" = None
-    task: Task | None = None
-    is_over: bool = False
+
+class Call(Job, ABC):
+    """Features and handlers see only this class, so they are written once for both eras.
+
+    Each lifecycle has a subclass, which fills in the two things that differ: `result` and `ask`.
+    """
+
+    # True in the subclasses for tasks, which go on after their request has had its response.
+    is_task = False
+
+    def __init__(
+        self,
+        exchange: Exchange,
+        message: Message,
+        *,
+        meta: Json,
+        client: ClientProfile,
+        serve: Serve,
+    ) -> None:
+        super().__init__(message.id, message.method, exchange.recorder)
+        self.exchange = exchange
+        self.params = message.params
+        self.meta = meta
+        self.client = client
+        self.serve = serve
+
+        # What the handler adds to the `_meta` of its result.
+        self.result_meta: Json = {}
+        self.has_ended = False
+
+    @abstractmethod
+    async def result(self) -> Json:
+        """Serve the method, and return the result in the form that this era has."""
+
+    @abstractmethod
+    async def ask(self, question: Question) -> Any:
+        """Put the handler's question to the client, and return the answer."""
 
     @property
     def era(self) -> Era:
         return self.exchange.route.era
 
-    async def send(self, message: Json, *, needed: bool = False) -> bool:
-        """Send a message about this call, and say whether it went. Nothing follows the call's end."""
-        await trio.lowlevel.checkpoint()
-        if self.is_over or self.task or (self.stopped_by and not needed):
-            return False
+    @property
+    def session(self) -> Session:
+        """Only for code that runs on a legacy session."""
+        session = self.exchange.peer.session
+        assert session, f"{self.method} ran without a session"
+        return session
+
+    async def run(self) -> Json:
+        """Return the result. If the call is stopped, raise the `Problem` that stopped it."""
         try:
-            frame = encode(message, "message-unencodable")
-        except Problem as problem:
-            self.classify(problem)
-            return False
-        if self.id is not None:
-            return await self.exchange.emit(frame, needed=needed)
-        # A notification has no response stream, so use the session's own. A modern client has none.
-        if self.era == "legacy":
-            await self.exchange.peer.push(frame)
-        return self.era == "legacy"
+            with self.scope:
+                result = await self.result()
+        finally:
+            self.end()
+
+        if self.stopped_by:
+            raise self.stopped_by
+        return result
+
+    def end(self) -> None:
+        self.has_ended = True
+        self.params = {}  # they may be large, so free them before the response is encoded
+        self.exchange.peer.remove_job(self)
 
     async def notify(self, method: str, params: Json, *, needed: bool = False) -> None:
         await self.send(notification(method, params), needed=needed)
+
+    async def send(self, message: Json, *, needed: bool = False) -> bool:
+        """Send a message about this call before its response, and return whether it was sent."""
+        await trio.lowlevel.checkpoint()
+        if self.has_ended:
+            return False
+        if self.stopped_by and not needed:
+            return False
+
+        try:
+            frame = codec.encode(message, "message-unencodable")
+        except Problem as problem:
+            # Rule B: the message is reported and not sent, and the call goes on.
+            self.classify(problem)
+            return False
+        return await self.send_frame(frame, needed=needed)
+
+    async def send_frame(self, frame: bytes, *, needed: bool) -> bool:
+        # A notification gets no response, so there is nothing for a message to go before.
+        if self.id is None:
+            return False
+        return await self.exchange.emit(frame, needed=needed)

@@ -1,3 +1,5 @@
+"""Who has signed in."""
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -5,7 +7,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Caller:
-    """Who a verified token speaks for. Two are equal if they are the same user through the same client."""
+    """Who a verified token speaks for.
+
+    Two callers are equal if they are the same user through the same client.
+    """
 
     subject: str | None
     client_id: str | None

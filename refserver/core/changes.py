@@ -1,4 +1,4 @@
-"""The changes that one session or subscription wants, and has not yet been sent."""
+"""The change notifications that one session or subscription wants, and has not yet been sent."""
 
 from collections.abc import AsyncIterator
 
@@ -20,36 +20,45 @@ def list_changed(kind: str) -> Topic:
 
 
 class Listener:
-    """Keeps the latest change of each topic, so a slow client costs bounded memory and delays no other."""
+    """Iterate over it to get the method and params of each notification to send.
+
+    It keeps only the latest change of each topic. So a slow client costs bounded memory, and
+    delays no other client.
+    """
 
     def __init__(self) -> None:
         self.topics: set[Topic] = set()
         self._pending: dict[Topic, Json] = {}
-        self._closed = False
-        self._wake = trio.lowlevel.ParkingLot()
+        self._is_closed = False
+        self._changed = trio.lowlevel.ParkingLot()
 
-    def note(self, topic: Topic, params: Json) -> None:
-        if topic in self.topics:
-            self.tell(topic, params)
-            if topic[0] == ELICITATION_COMPLETE:  # it happens once
-                self.topics.remove(topic)
+    def queue_if_wanted(self, topic: Topic, params: Json) -> None:
+        if topic not in self.topics:
+            return
 
-    def tell(self, topic: Topic, params: Json) -> None:
-        """Send this, whether it was asked for or not."""
+        self.queue(topic, params)
+        method, _ = topic
+        if method == ELICITATION_COMPLETE:  # an elicitation completes only once
+            self.topics.remove(topic)
+
+    def queue(self, topic: Topic, params: Json) -> None:
         self._pending[topic] = params
-        self._wake.unpark_all()
+        self._changed.unpark_all()
 
     def close(self) -> None:
-        self._closed = True
-        self._wake.unpark_all()
+        """End the iteration, once what is queued has been taken."""
+        self._is_closed = True
+        self._changed.unpark_all()
 
     def __aiter__(self) -> AsyncIterator[tuple[str, Json]]:
         return self
 
     async def __anext__(self) -> tuple[str, Json]:
         while not self._pending:
-            if self._closed:
+            if self._is_closed:
                 raise StopAsyncIteration
-            await self._wake.park()
-        topic = next(iter(self._pending))
-        return topic[0], self._pending.pop(topic)
+            await self._changed.park()
+
+        oldest_topic = next(iter(self._pending))
+        method, _ = oldest_topic
+        return method, self._pending.pop(oldest_topic)

@@ -1,4 +1,4 @@
-"""One frame from the client and all that is sent back for it. Each transport has a subclass that does the sending."""
+"""An exchange is one frame from the client, and everything that is sent back for it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -6,62 +6,87 @@ from types import MappingProxyType
 from typing import Any
 
 from refserver.core.caller import Caller
-from refserver.core.peer import ClientProfile, Peer
+from refserver.core.peer import Peer
+from refserver.core.session import Session
 from refserver.protocol import routing
 from refserver.protocol.errors import Problem
+from refserver.protocol.framing import RawFrame
 from refserver.protocol.messages import cancelled_id
 from refserver.protocol.routing import Evidence, Route
 
 
 class Exchange(ABC):
-    # Set once, by `choose_route`.
+    """All that the pipeline sees of a transport. Each transport has a subclass that sends."""
+
+    # The era and the revision of this frame. `choose_route` sets it.
     route: Route
-    # True on Streamable HTTP alone, where a frame comes with headers and always gets a status.
+
+    # True only on Streamable HTTP, where a frame comes with headers and always gets a status.
     is_http = False
     headers: Mapping[str, str] = MappingProxyType({})
-    # Whether the client can read messages that come before the answer.
+    # Whether the client can read messages that are sent before the response.
     can_stream = True
-    # Set where the server takes an issuer's tokens. The function raises if the caller lacks a scope.
+
+    # Both are set only on a server that requires OAuth. The function raises if a scope is missing.
     caller: Caller | None = None
     require_scopes: Callable[[tuple[str, ...]], None] | None = None
 
     def __init__(self, peer: Peer) -> None:
-        self.peer, self.runtime, self.settings = peer, peer.runtime, peer.runtime.settings
+        self.peer = peer
+        self.runtime = peer.runtime
+        self.settings = peer.runtime.settings
+
         self.recorder = peer.new_recorder()
-        self.recorder.held = []
+        self.recorder.held = []  # events wait here until `record_frame` has written the frame
 
     def choose_route(self, value: Any = routing.UNREAD) -> None:
-        """The first call decides."""
-        if self.recorder.route is None:
-            peer, target = self.peer, cancelled_id(value)
-            cancels = (
-                peer.jobs[target][0].recorder.route
-                if target is not None and target in peer.jobs
-                else None
-            )
-            session = peer.session.revision if peer.session else None
-            known = Evidence(
-                peer.served_eras, self.is_http, self.headers, session, peer.latest_revision, cancels
-            )
-            self.route = self.recorder.route = routing.choose(value, known)
+        """Choose the era from the frame's value. Only the first call has an effect."""
+        if self.recorder.route is not None:
+            return
+
+        peer = self.peer
+        evidence = Evidence(
+            served=peer.served_eras,
+            is_http=self.is_http,
+            headers=self.headers,
+            session_revision=peer.session.client.revision if peer.session else None,
+            latest_revision=peer.latest_revision,
+            cancels=self._route_of_cancelled_request(value),
+        )
+        self.route = routing.choose(value, evidence)
+        self.recorder.route = self.route
+
+    def _route_of_cancelled_request(self, value: Any) -> Route | None:
+        request_id = cancelled_id(value)
+        if request_id is None or request_id not in self.peer.jobs:
+            return None
+        return self.peer.jobs[request_id][0].recorder.route
 
     def tolerate(self, problem: Problem) -> None:
+        """Record the client's mistake and go on. With `--strict`, refuse the message instead."""
         if self.settings.strict:
             raise problem
         self.recorder.classify(problem)
 
     @abstractmethod
-    def open_session(self, session: ClientProfile) -> None:
+    def record_frame(self, frame: RawFrame, *, has_work: bool) -> None:
+        """Write the client's frame to the capture. `has_work`: whether a response may follow."""
+
+    @abstractmethod
+    def open_session(self, session: Session) -> None:
         """Keep the session, so that later frames from this client find it."""
 
     @abstractmethod
     async def emit(self, frame: bytes, *, needed: bool = False) -> bool:
-        """Send a message ahead of the answer, and say whether it could go. Unless `needed`, it may be left out."""
+        """Send a message before the response, and return whether it was sent.
+
+        A transport may leave out a message that is not `needed`, such as progress.
+        """
 
     @abstractmethod
     async def finish(self, frame: bytes | None, status: int = 200) -> None:
-        """Send the answer, if there is one."""
+        """Send the response, if there is one. Only HTTP uses the status."""
 
     @abstractmethod
     async def close_stream(self) -> None:
-        """Hang up, if the client can come back for the rest."""
+        """Close this exchange's stream early, if the client is able to resume it."""

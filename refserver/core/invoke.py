@@ -1,4 +1,4 @@
-"""Calling a user's function, sync or async."""
+"""Calling a user's function, whether it is sync or async."""
 
 import inspect
 import math
@@ -11,13 +11,20 @@ import trio
 async def invoke(
     function: Callable[..., Any], *arguments: Any, limiter: trio.CapacityLimiter | None = None
 ) -> Any:
-    """A sync function runs in a thread of its own. If cancelled, the thread is left to finish unheard."""
+    """A sync function runs in a thread.
+
+    A thread cannot be cancelled. After a cancellation it keeps running, and its result is discarded.
+    """
     if inspect.iscoroutinefunction(function):
         return await function(*arguments)
-    # The list is for a plain function that returns a coroutine, which trio would refuse.
-    [outcome] = await trio.to_thread.run_sync(
-        lambda: [function(*arguments)],
-        abandon_on_cancel=True,
-        limiter=limiter or trio.CapacityLimiter(math.inf),
-    )
-    return await outcome if inspect.isawaitable(outcome) else outcome
+
+    def run_in_thread() -> list[Any]:
+        # A plain function may return a coroutine, which trio refuses unless it is wrapped.
+        return [function(*arguments)]
+
+    limiter = limiter or trio.CapacityLimiter(math.inf)
+    [result] = await trio.to_thread.run_sync(run_in_thread, abandon_on_cancel=True, limiter=limiter)
+
+    if inspect.isawaitable(result):
+        return await result
+    return result

@@ -1,119 +1,103 @@
-"""One client as the server sees it: a stdio process, a legacy HTTP session, or one modern HTTP request."""
+"""One client as the server sees it, and the owner of that client's running jobs.
+
+A peer is a stdio process, a legacy HTTP session, or a single modern HTTP request.
+"""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 
 import trio
 
-from refserver.core.caller import Caller
-from refserver.core.changes import Listener
 from refserver.core.job import Job
 from refserver.core.runtime import Runtime
+from refserver.core.session import Session
 from refserver.events.recorder import Recorder
-from refserver.protocol.codec import encode
+from refserver.protocol import codec
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, Reply, RequestId, notification
-
-_REMEMBERED_IDS = 1024
-
-
-@dataclass(slots=True)
-class ClientProfile:
-    """What a client has said of itself: once in `initialize` for a legacy session, or in each modern envelope."""
-
-    revision: str
-    capabilities: Json
-    info: Json | None = None
-    log_level: str | None = None
-    # On a session: whether `notifications/initialized` has come.
-    initialized: bool = False
-
-
-@dataclass
-class Waiter:
-    """A request of the server's that has no reply yet. A string as the outcome says why none will come."""
-
-    id: str
-    method: str
-    exchange: int
-    outcome: Reply | str | None = None
-    settled: trio.Event = field(default_factory=trio.Event)
-
-    def settle(self, outcome: Reply | str) -> None:
-        self.outcome = outcome
-        self.settled.set()
+from refserver.protocol.messages import RequestId, notification
 
 
 class Peer:
     def __init__(self, runtime: Runtime, transport: str, connection: str) -> None:
-        self.runtime, self.transport, self.connection = runtime, transport, connection
+        self.runtime = runtime
         self.served_eras = runtime.settings.era
-        self.nursery = runtime.nursery
-        self.session: ClientProfile | None = None
-        self.session_id: str | None = None
-        # Only this caller can use the session.
-        self.caller: Caller | None = None
-        # The revision of the latest request, for errors about frames that cannot be read.
-        self.latest_revision: str | None = None
-        self.jobs: dict[RequestId | None, list[Job]] = {}
-        self.waiting: dict[RequestId | None, Waiter] = {}
-        self.questions_asked = 0
-        # On a session: the id of its `initialize`, and those of its latest requests, in two generations.
-        self.initialize_id: RequestId | None = None
-        self._used_ids: tuple[set[object], set[object]] = set(), set()
-        self.has_left = False
-        self.listener = Listener()
 
-    @asynccontextmanager
-    async def open(self) -> AsyncIterator[None]:
-        """Own this peer's requests. On leaving, those that still run are stopped and waited for."""
-        async with trio.open_nursery() as self.nursery:
-            self.nursery.start_soon(self._forward_changes)
-            self.runtime.listeners.add(self.listener)
-            try:
-                yield
-            finally:
-                self.runtime.listeners.discard(self.listener)
-                self.listener.close()
-                self.stop_jobs("the connection or session ended")
-                for task in self.runtime.tasks.values():
-                    if task.owner is self:
-                        task.lifetime.cancel()
+        # How the capture names this peer. Only the HTTP transports give it a session id.
+        self.transport = transport
+        self.connection = connection
+        self.session_id: str | None = None
+
+        # None until the client sends `initialize`. A modern client never does.
+        self.session: Session | None = None
+        # A frame that cannot be parsed shows no revision, so its error uses that of the last request.
+        self.latest_revision: str | None = None
+
+        # Where its jobs run. `open` replaces this with a nursery of the peer's own.
+        self.nursery = runtime.nursery
+        # The running jobs, by request id. A client that repeats an id has several under it.
+        self.jobs: dict[RequestId | None, list[Job]] = {}
+        self.input_has_ended = False
 
     def new_recorder(self) -> Recorder:
         return self.runtime.new_recorder(self.transport, self.connection, self.session_id)
 
-    def use_id(self, request_id: RequestId) -> bool:
-        """Note the id, and say whether it is new. A string may be long, so its hash stands for it."""
-        key, (newer, older) = (
-            request_id if isinstance(request_id, int) else (hash(request_id),),
-            self._used_ids,
-        )
-        if key in newer or key in older:
-            return False
-        newer.add(key)
-        if len(newer) >= _REMEMBERED_IDS:
-            self._used_ids = set(), newer
-        return True
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        """Own this peer's jobs. When the block ends, those that still run are stopped."""
+        async with trio.open_nursery() as nursery:
+            self.nursery = nursery
+            try:
+                yield
+            finally:
+                self.stop_jobs("the connection or session ended")
+                if self.session:
+                    self._close_session(self.session)
 
-    async def push(self, frame: bytes) -> None:
-        """Send a message that belongs to no request. Only a peer with a stream of its own can."""
+    def add_job(self, job: Job) -> None:
+        """From now on the job can be cancelled, and counts toward the server's limit."""
+        self.jobs.setdefault(job.id, []).append(job)
+        self.runtime.in_flight.add(job)
 
-    def end_input(self) -> None:
-        """No reply can come any more."""
-        self.has_left = True
-        for waiter in self.waiting.values():
-            waiter.settle("the client's input ended before its reply")
+    def remove_job(self, job: Job) -> None:
+        jobs_with_this_id = self.jobs[job.id]
+        jobs_with_this_id.remove(job)
+        if not jobs_with_this_id:
+            del self.jobs[job.id]
 
-    def stop_jobs(self, why: str) -> None:
+    def stop_jobs(self, reason: str) -> None:
         for jobs in self.jobs.values():
             for job in jobs:
-                job.stop(Problem("cancelled", why))
+                job.stop(Problem("cancelled", reason))
 
-    async def _forward_changes(self) -> None:
-        async for method, params in self.listener:
+    def end_input(self) -> None:
+        """Note that the client can send nothing more."""
+        self.input_has_ended = True
+        if self.session:
+            for request in self.session.waiting.values():
+                request.fail("the client's input ended before its response")
+
+    # The rest is for a peer with a legacy session.
+
+    async def push(self, frame: bytes) -> None:
+        """Send a message that belongs to no request. A peer that has a stream overrides this."""
+
+    def start_sending_changes(self, session: Session) -> None:
+        self.runtime.listeners.add(session.listener)
+        self.nursery.start_soon(self._send_changes, session)
+
+    async def _send_changes(self, session: Session) -> None:
+        async for method, params in session.listener:
             try:
-                await self.push(encode(notification(method, params), "message-unencodable"))
+                frame = codec.encode(notification(method, params), "message-unencodable")
             except Problem as problem:
-                self.new_recorder().classify(problem, method=method)
+                self.new_recorder().classify(problem, method)
+            else:
+                await self.push(frame)
+
+    def _close_session(self, session: Session) -> None:
+        self.runtime.listeners.discard(session.listener)
+        session.listener.close()
+
+        for task in self.runtime.tasks.values():
+            if task.owner is self:
+                task.lifetime.cancel()

@@ -1,7 +1,7 @@
-"""The record of one exchange: its frames and classifications go to the capture, its failures to the reporter."""
+"""The record of one exchange: events go to the capture, and failures to the exception reporter."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from refserver.events.capture import Capture
@@ -9,6 +9,7 @@ from refserver.events.reporter import ReportContext, Reporter, format_traceback
 from refserver.events.types import Classification, Direction, Event, Frame, Report
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import RawFrame
+from refserver.protocol.headers import Headers
 from refserver.protocol.messages import RequestId
 from refserver.protocol.routing import Route
 from refserver.protocol.text import describe
@@ -18,73 +19,127 @@ from refserver.protocol.text import describe
 class Recorder:
     capture: Capture | None
     reporter: Reporter
+    # The number of the exchange, which ties its events together.
     number: int
     transport: str
     connection: str
     session: str | None
+    started: float
     route: Route | None = None
-    # The exchange that this one answers or cancels.
+    # The number of the exchange that this one responds to or cancels.
     parent: int | None = None
-    # The client's frame is written first, but not before the checks have said what it is. Until then
-    # the other events wait here.
+    # The client's frame is written first, but only once the checks have shown what it is.
+    # Until then, this is a list in which the other events wait.
     held: list[Event] | None = None
     # The method, path and headers of the client's frame, if it came over HTTP.
-    head: dict[str, Any] = field(default_factory=dict)
-    started: float = field(default_factory=time.time)
+    head: dict[str, Any] | None = None
 
     def received(self, frame: RawFrame, *, final: bool = False) -> None:
-        """Write the client's frame, and then the events that were held for it."""
-        held, self.held = self.held or [], None
-        if self.capture:
-            event = self._frame("to-server", frame.data, self.started, self.head)
-            event.final = final
-            event.size, event.parent = frame.size if frame.is_oversized else None, self.parent
-            if route := self.route:
-                event.revision, event.era_reason, event.era_guessed = (
-                    route.revision,
-                    route.reason,
-                    route.is_guess,
-                )
-                event.era = route.era if route.reason else None
-            for each in (event, *held):
-                self._write(each)
+        """Write the client's frame, and then the events that were held for it.
 
-    def sent(self, frame: bytes, **fields: Any) -> None:
-        if self.capture:
-            self._write(self._frame("to-client", frame, time.time(), fields))
+        `final` says that nothing more follows in this exchange.
+        """
+        held = self.held or ()
+        self.held = None
+        if not self.capture:
+            return
+
+        event = self._new_frame("to-server", frame.data, self.started)
+        event.final = final
+        event.parent = self.parent
+        if frame.is_oversized:
+            event.size = frame.size
+        if self.head:
+            event.method = self.head["method"]
+            event.path = self.head["path"]
+            event.headers = self.head["headers"]
+        if self.route:
+            event.revision = self.route.revision
+            event.era_guessed = self.route.is_guess
+            self._add_era(event)
+
+        self.capture.write(event)
+        for held_event in held:
+            self._write(held_event)
+
+    def sent(
+        self,
+        frame: bytes,
+        *,
+        final: bool = False,
+        status: int | None = None,
+        headers: Headers | None = None,
+        event_id: str | None = None,
+    ) -> None:
+        if not self.capture:
+            return
+
+        event = self._new_frame("to-client", frame, time.time())
+        event.final = final
+        event.status = status
+        event.headers = headers
+        event.event_id = event_id
+        self._write(event)
 
     def classify(
         self,
         problem: Problem,
         method: str | None = None,
         request_id: RequestId | None = None,
-        **outcome: Any,
+        *,
+        code: int | None = None,
+        effect: str | None = None,
     ) -> None:
-        """Record the problem, and tell the exception reporter if its class says so.
+        """Record the problem, and call the exception reporter if its class says so.
 
-        `outcome` is the `code` that was sent, and the `effect` where that is not the class's usual one.
+        Args:
+            code: The JSON-RPC code that the client was sent.
+            effect: What happened to the message, if that is not the usual effect of the class.
         """
-        row, cause = problem.error_class, problem.__cause__
-        # Break the reference cycle through the traceback, so the request is freed without waiting for the GC.
-        problem.__traceback__ = problem.__cause__ = problem.__context__ = None
-        about: dict[str, Any] = {"time": time.time(), "exchange": self.number, "name": row.name}
-        outcome |= {"party": row.party, "effect": outcome.get("effect") or row.effect}
-        if problem.rule:
-            outcome["level"], outcome["clause"] = problem.rule
-        self._write(
-            Classification(**about, **outcome, detail=problem.detail, offset=problem.offset)
+        error_class = problem.error_class
+        cause = problem.__cause__
+
+        # These form a reference cycle, which would keep the request alive until the GC runs.
+        problem.__traceback__ = None
+        problem.__cause__ = None
+        problem.__context__ = None
+
+        event = Classification(
+            time=time.time(),
+            exchange=self.number,
+            name=error_class.name,
+            detail=problem.detail,
+            party=error_class.party,
+            effect=effect or error_class.effect,
+            code=code,
+            offset=problem.offset,
         )
-        if not row.reported:
-            return
-        exception = cause or ValueError(problem.detail)
+        if problem.rule:
+            event.level, event.clause = problem.rule
+        self._write(event)
+
+        if error_class.reported:
+            self._report(cause or ValueError(problem.detail), problem, method, request_id)
+
+    def _report(
+        self,
+        exception: BaseException,
+        problem: Problem,
+        method: str | None,
+        request_id: RequestId | None,
+    ) -> None:
         if self.capture:
-            self._write(
-                Report(
-                    **about, exception=describe(exception), traceback=format_traceback(exception)
-                )
+            event = Report(
+                time=time.time(),
+                exchange=self.number,
+                name=problem.error_class.name,
+                exception=describe(exception),
+                traceback=format_traceback(exception),
             )
+            self._write(event)
+
         context = ReportContext(
-            error_class=row.name,
+            error_class=problem.error_class.name,
             detail=problem.detail,
             exchange=self.number,
             transport=self.transport,
@@ -95,23 +150,27 @@ class Recorder:
         )
         self.reporter.report(exception, context)
 
-    def _frame(
-        self, direction: Direction, data: bytes, moment: float, fields: dict[str, Any]
-    ) -> Frame:
+    def _new_frame(self, direction: Direction, data: bytes, moment: float) -> Frame:
         frame = Frame(
             time=moment,
             exchange=self.number,
             direction=direction,
             transport=self.transport,
-            **fields,
+            connection=self.connection,
+            session=self.session,
         )
-        frame.connection, frame.session = self.connection, self.session
         return frame.holding(data)
+
+    def _add_era(self, event: Frame | Classification) -> None:
+        # A route with no reason is only a default, so the capture does not claim its era.
+        if self.route and self.route.reason:
+            event.era = self.route.era
+            event.era_reason = self.route.reason
 
     def _write(self, event: Event) -> None:
         if self.held is not None:
             self.held.append(event)
         elif self.capture:
-            if isinstance(event, Classification) and self.route and self.route.reason:
-                event.era, event.era_reason = self.route.era, self.route.reason
+            if isinstance(event, Classification):
+                self._add_era(event)
             self.capture.write(event)

@@ -3,11 +3,13 @@
 import msgspec
 
 from refserver.core.call import Call
-from refserver.features.registry import Registry
+from refserver.features.registry import Offer, Registry
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, Params, read_as
+from refserver.protocol.messages import Json
+from refserver.protocol.params import Params, read_as
 from refserver.protocol.text import quote
 
+# The specification's limit on the values in one result.
 _MOST_VALUES = 100
 
 
@@ -24,33 +26,48 @@ class _Argument(Params):
     value: str
 
 
-class _Context(Params):
+class _CompletionContext(Params):
     arguments: dict[str, str] | None = None
 
 
-class _Complete(Params):
+class _CompleteParams(Params):
     ref: _PromptReference | _ResourceReference
     argument: _Argument
-    context: _Context | None = None
+    context: _CompletionContext | None = None
 
 
 async def complete(registry: Registry, call: Call) -> Json:
-    params = read_as(_Complete, call.params)
-    if isinstance(params.ref, _PromptReference):
-        if (prompt := registry.prompts.get(params.ref.name)) is None:
-            raise Problem("unknown-prompt", f"no prompt is named {quote(params.ref.name)}")
-        completers = prompt.completers
+    params = read_as(_CompleteParams, call.params)
+    offer = _find_offer(registry, params.ref)
+    completer = offer.completers.get(params.argument.name, ())
+    typed = params.argument.value
+
+    if callable(completer):
+        other_arguments = {}
+        if params.context and params.context.arguments:
+            other_arguments = params.context.arguments
+        suggestions = await call.exchange.runtime.invoke(completer, typed, other_arguments)
+        values = [str(value) for value in suggestions]
     else:
-        if (resource := registry.resources.get(params.ref.uri)) is None:
-            raise Problem(
-                "invalid-params", f"params.ref.uri: there is no template {quote(params.ref.uri)}"
-            )
-        completers = resource.completers
-    source, typed = completers.get(params.argument.name, ()), params.argument.value
-    if callable(source):
-        others = (params.context and params.context.arguments) or {}
-        values = [str(value) for value in await call.exchange.runtime.invoke(source, typed, others)]
-    else:
-        values = [value for value in map(str, source) if value.startswith(typed)]
-    first, total = values[:_MOST_VALUES], len(values)
-    return {"completion": {"values": first, "total": total, "hasMore": total > len(first)}}
+        values = [str(value) for value in completer if str(value).startswith(typed)]
+
+    completion = {
+        "values": values[:_MOST_VALUES],
+        "total": len(values),
+        "hasMore": len(values) > _MOST_VALUES,
+    }
+    return {"completion": completion}
+
+
+def _find_offer(registry: Registry, reference: _PromptReference | _ResourceReference) -> Offer:
+    if isinstance(reference, _PromptReference):
+        prompt = registry.prompts.get(reference.name)
+        if prompt is None:
+            raise Problem("unknown-prompt", f"no prompt is named {quote(reference.name)}")
+        return prompt
+
+    resource = registry.resources.get(reference.uri)
+    if resource is None:
+        detail = f"params.ref.uri: there is no template {quote(reference.uri)}"
+        raise Problem("invalid-params", detail)
+    return resource

@@ -4,58 +4,74 @@ from collections.abc import Callable
 from typing import Any
 
 from refserver.core.call import Call
-from refserver.features.registry import Completers, Offer, Registry, entries, page
+from refserver.features import paging
+from refserver.features.registry import Completers, Offer, Registry
 from refserver.handlers.content import Content, blocks_of, is_content
 from refserver.handlers.signature import Signature
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, Params, present, read_as
+from refserver.protocol.messages import Json, present
+from refserver.protocol.params import Params, read_as
 from refserver.protocol.text import quote
 
 
 def define(
     function: Callable[..., Any], listing: Json, complete: Completers | None = None
 ) -> Offer:
+    completers = complete or {}
     signature = Signature(function, from_strings=True)
-    signature.check_takes(complete or {}, "complete")
+    signature.check_takes(completers, "complete")
+
     schema = signature.schema()
+    required = schema.get("required", ())
     arguments = [
-        present(
-            name=name,
-            description=field.get("description"),
-            required=name in schema.get("required", ()),
-        )
+        present(name=name, description=field.get("description"), required=name in required)
         for name, field in schema["properties"].items()
     ]
-    return Offer({**listing, "arguments": arguments}, signature, completers=complete or {})
+    return Offer(
+        listing={**listing, "arguments": arguments}, signature=signature, completers=completers
+    )
 
 
 async def list_prompts(registry: Registry, call: Call) -> Json:
-    return page(call, "prompts", entries(registry.prompts.values()))
+    return paging.page(call, "prompts", paging.entries_of(registry.prompts.values()))
 
 
-class _GetPrompt(Params):
+class _GetPromptParams(Params):
     name: str
     arguments: dict[str, str] | None = None
 
 
 async def get_prompt(registry: Registry, call: Call) -> Json:
-    params = read_as(_GetPrompt, call.params)
+    params = read_as(_GetPromptParams, call.params)
     prompt = registry.prompts.get(params.name)
     if prompt is None:
         detail = f"no prompt is named {quote(params.name)}"
         raise Problem("unknown-prompt", detail, message=f"Prompt not found: {params.name}")
-    value = await prompt.signature.bind(
-        call, params.arguments or {}, "invalid-params", "params.arguments"
-    )()
+
+    arguments = params.arguments or {}
+    run_handler = prompt.signature.bind(call, arguments, "invalid-params", "params.arguments")
+    returned = await run_handler()
+
+    items = returned if isinstance(returned, list) else [returned]
     messages = []
-    for item in value if isinstance(value, list) else [value]:
-        role, content = item if isinstance(item, tuple) else ("user", item)
-        if type(item) is dict:  # a message as on the wire
-            role, content = item.get("role"), item.get("content")
-            content = Content(content) if isinstance(content, dict) else content
-        if not is_content(content) or role not in ("user", "assistant"):
-            raise TypeError(
-                'a prompt returns text, Content, ("assistant", either), or a list of those'
-            )
-        messages += [{"role": role, "content": block} for block in blocks_of(content)]
+    for item in items:
+        messages.extend(_messages_of(item))
     return present(description=prompt.listing.get("description"), messages=messages)
+
+
+def _messages_of(item: Any) -> list[Json]:
+    """A prompt message holds one block, so an item with several blocks makes several messages."""
+    if isinstance(item, tuple):
+        role, content = item
+    elif type(item) is dict:  # a message as on the wire; `Content` is a subclass of dict
+        role = item.get("role")
+        content = item.get("content")
+        if isinstance(content, dict):
+            content = Content(content)
+    else:
+        role = "user"
+        content = item
+
+    if not is_content(content) or role not in ("user", "assistant"):
+        raise TypeError('a prompt returns text, Content, ("assistant", either), or a list of those')
+    return [{"role": role, "content": block} for block in blocks_of(content)]

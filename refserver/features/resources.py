@@ -1,17 +1,19 @@
-"""Resources, with one URI each, and templates, which match many."""
+"""Resources, which have one URI each, and resource templates, which match many URIs."""
 
 from collections.abc import Callable
 from typing import Any
 
 from refserver.core.call import Call
-from refserver.features.registry import Completers, Registry, Resource, entries, page
+from refserver.features import paging
+from refserver.features.registry import Completers, Registry, Resource
 from refserver.handlers.content import resource_contents
-from refserver.handlers.exceptions import ResourceNotFound, leaves
+from refserver.handlers.exceptions import ResourceNotFound, consists_of
 from refserver.handlers.hints import as_json
 from refserver.handlers.signature import Signature
 from refserver.protocol import codec
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, Params, present, read_as
+from refserver.protocol.messages import Json, present
+from refserver.protocol.params import Params, read_as
 from refserver.protocol.templates import Template, Values
 from refserver.protocol.text import is_uri, quote
 
@@ -30,74 +32,90 @@ def define(
     guard_paths: bool = True,
 ) -> Resource:
     template = Template(uri, guards_paths=guard_paths)
-    names = template.names
+    completers = complete or {}
+
     signature = Signature(function, from_strings=True)
-    signature.check_takes(names, "the URI template")
-    signature.check_takes(complete or {}, "complete")
+    signature.check_takes(template.names, "the URI template")
+    signature.check_takes(completers, "complete")
     signature.check_is_filled_by(template.required, "the URI")
-    listing = {
-        "uriTemplate" if names else "uri": uri,
-        **listing,
-        **present(mimeType=mime_type, annotations=annotations),
-    }
-    return Resource(listing, signature, template if names else None, completers=complete or {})
+
+    has_variables = bool(template.names)
+    uri_key = "uriTemplate" if has_variables else "uri"
+    return Resource(
+        listing={uri_key: uri, **listing, **present(mimeType=mime_type, annotations=annotations)},
+        signature=signature,
+        completers=completers,
+        template=template if has_variables else None,
+    )
 
 
 async def list_resources(registry: Registry, call: Call) -> Json:
-    return page(
-        call,
-        "resources",
-        entries(each for each in list(registry.resources.values()) if not each.template),
-    )
+    resources = [each for each in list(registry.resources.values()) if not each.template]
+    return paging.page(call, "resources", paging.entries_of(resources))
 
 
 async def list_templates(registry: Registry, call: Call) -> Json:
-    return page(
-        call,
-        "resourceTemplates",
-        entries(each for each in list(registry.resources.values()) if each.template),
-    )
+    templates = [each for each in list(registry.resources.values()) if each.template]
+    return paging.page(call, "resourceTemplates", paging.entries_of(templates))
 
 
 async def read_resource(registry: Registry, call: Call) -> Json:
     uri = uri_of(call)
     resource, variables = find(registry, uri)
+
     try:
-        bound = resource.signature.bind(call, variables, "invalid-params", "uri")
+        run_handler = resource.signature.bind(call, variables, "invalid-params", "uri")
     except Problem:
         raise _not_found(uri) from None  # such as `abc` where the template's variable is an int
+
     try:
-        value = await bound()
-    except (ResourceNotFound, ExceptionGroup) as exception:
-        if not all(isinstance(leaf, ResourceNotFound) for leaf in leaves(exception)):
-            raise
-        raise _not_found(uri) from None
-    mime_type = resource.listing.get("mimeType")
-    if not isinstance(value, str | bytes | None) and not isinstance(value := as_json(value), str):
-        value, mime_type = codec.encode(value).decode(), mime_type or "application/json"
-    return {"contents": [resource_contents(uri, value, mime_type)]}
+        returned = await run_handler()
+    except Exception as exception:
+        if consists_of(exception, ResourceNotFound):
+            raise _not_found(uri) from None
+        raise
+
+    return {"contents": [_contents_of(uri, returned, resource.listing.get("mimeType"))]}
+
+
+def _contents_of(uri: str, returned: object, mime_type: str | None) -> Json:
+    if isinstance(returned, str | bytes | None):
+        return resource_contents(uri, returned, mime_type)
+
+    value = as_json(returned)
+    if isinstance(value, str):  # such as a date or a path
+        return resource_contents(uri, value, mime_type)
+
+    text = codec.encode(value).decode()
+    return resource_contents(uri, text, mime_type or "application/json")
 
 
 def uri_of(call: Call) -> str:
-    return within_limit(call, read_as(_UriParams, call.params).uri)
-
-
-def within_limit(call: Call, uri: str) -> str:
-    if len(uri) > (limit := call.exchange.settings.max_uri_length):
-        raise Problem(
-            "uri-too-long",
-            f"the URI has {len(uri)} characters; the limit is {limit} (--max-uri-length)",
-        )
+    uri = read_as(_UriParams, call.params).uri
+    check_length(call, uri)
     return uri
 
 
+def check_length(call: Call, uri: str) -> None:
+    limit = call.exchange.settings.max_uri_length
+    if len(uri) > limit:
+        detail = f"the URI has {len(uri)} characters; the limit is {limit} (--max-uri-length)"
+        raise Problem("uri-too-long", detail)
+
+
 def find(registry: Registry, uri: str) -> tuple[Resource, Values]:
-    resources = registry.resources
-    if uri in resources and not resources[uri].template:
-        return resources[uri], {}
-    for resource in list(resources.values()) if is_uri(uri) else ():
-        if resource.template and (values := resource.template.match(uri)) is not None:
-            return resource, values
+    """The resource with this URI, or else the first template that matches, with its variables."""
+    exact = registry.resources.get(uri)
+    if exact and not exact.template:
+        return exact, {}
+    if not is_uri(uri):
+        raise _not_found(uri)
+
+    for resource in list(registry.resources.values()):
+        if resource.template:
+            variables = resource.template.match(uri)
+            if variables is not None:
+                return resource, variables
     raise _not_found(uri)
 
 

@@ -1,4 +1,8 @@
-"""The tasks of 2025-11-25. The client asks for one, it belongs to the session, and `tasks/result` waits for it."""
+"""The tasks of 2025-11-25.
+
+The client asks for a task with `params.task`, and the task belongs to the session. `tasks/result`
+waits for the outcome, and its stream carries the task's questions.
+"""
 
 import dataclasses
 from typing import Annotated, Any
@@ -6,90 +10,109 @@ from typing import Annotated, Any
 import msgspec
 
 from refserver.core.call import Call
-from refserver.core.job import Question, Task
-from refserver.features import tasks
-from refserver.features.registry import Method, Registry, page
+from refserver.core.question import Question
+from refserver.core.task import Task
+from refserver.features import methods, paging, task_calls
+from refserver.features.registry import Method, Registry
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, Params, read_as
+from refserver.protocol.messages import Json
+from refserver.protocol.params import Params, read_as
 
 CAPABILITY: Json = {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}
-_RELATED = "io.modelcontextprotocol/related-task"
+
+# The key of `_meta` that says which task a message is about.
+_RELATED_TASK = "io.modelcontextprotocol/related-task"
 
 
-class _Wish(Params):
+class _SessionTaskCall(task_calls.TaskCall):
+    def __init__(self, request: Call, ttl: float) -> None:
+        super().__init__(request, ttl)
+        # The `tasks/result` requests that are waiting for this task, oldest first.
+        self.result_requests: list[Call] = []
+
+    async def result(self) -> Json:
+        return await methods.result_of(self, methods.SHARED)
+
+    async def ask(self, question: Question) -> Any:
+        """The task's own request has had its response, so a `tasks/result` asks in its place."""
+        with self.asking(question):
+            await self.task.wait_until(lambda: self.result_requests)
+
+            params = {**question.params, "_meta": {_RELATED_TASK: {"taskId": self.task.id}}}
+            newest_request = self.result_requests[-1]
+            return await newest_request.ask(dataclasses.replace(question, params=params))
+
+    def notify_of_status(self) -> None:
+        topic = ("notifications/tasks/status", self.task.id)
+        self.session.listener.queue(topic, _state(self.task))
+
+
+class _TaskOptions(Params):
     ttl: Annotated[float, msgspec.Meta(ge=0)] | None = None
 
 
 def create(request: Call) -> Json:
-    wished, longest = (
-        read_as(_Wish, request.params["task"], root="params.task").ttl,
-        request.exchange.settings.task_ttl,
-    )
+    """Start a task for the request, and return the request's result."""
+    options = read_as(_TaskOptions, request.params["task"], root="params.task")
 
-    def tell_session(task: Task) -> None:
-        request.exchange.peer.listener.tell(("notifications/tasks/status", task.id), _state(task))
+    ttl = request.exchange.settings.task_ttl
+    if options.ttl:
+        ttl = min(ttl, options.ttl / 1000)
 
-    return {
-        "task": _state(
-            tasks.start(
-                request, min(wished / 1000, longest) if wished else longest, _ask, tell_session
-            )
-        )
-    }
-
-
-async def _ask(call: Call, question: Question) -> Any:
-    """The task's own request has been answered, so the question waits for a `tasks/result` to travel on."""
-    with tasks.asking(call, question) as task:
-        await task.wait_until(lambda: task.carriers)
-        carrier, params = (
-            task.carriers[-1],
-            {**question.params, "_meta": {_RELATED: {"taskId": task.id}}},
-        )
-        assert isinstance(carrier, Call)
-        return await carrier.ask(carrier, dataclasses.replace(question, params=params))
+    call = _SessionTaskCall(request, ttl)
+    call.start()
+    return {"task": _state(call.task)}
 
 
 def _state(task: Task) -> Json:
-    state = tasks.summary(task) | {
-        "ttl": round(task.ttl * 1000),
-        "pollInterval": tasks.POLL_INTERVAL_MS,
-    }
-    if (task.outcome or {}).get("result", {}).get("isError"):  # unlike in the modern extension
-        state |= {"status": "failed", "statusMessage": "The tool reported an error."}
+    state = task_calls.summary(task)
+    state["ttl"] = round(task.ttl * 1000)
+    state["pollInterval"] = task_calls.POLL_INTERVAL_MS
+
+    # Here a tool error fails the task. In the modern extension it does not.
+    if task.outcome and task.outcome.get("result", {}).get("isError"):
+        state["status"] = "failed"
+        state["statusMessage"] = "The tool reported an error."
     return state
 
 
 async def _get(registry: Registry, call: Call) -> Json:
-    return _state(tasks.find(call))
+    return _state(task_calls.find(call))
 
 
 async def _result(registry: Registry, call: Call) -> Json:
-    task = tasks.find(call)
-    task.carriers.append(call)
+    task = task_calls.find(call)
+    assert isinstance(task.job, _SessionTaskCall)
+
+    task.job.result_requests.append(call)
     task.wake()
     try:
         await task.wait_until(lambda: task.outcome is not None)
     finally:
-        task.carriers.remove(call)
+        task.job.result_requests.remove(call)
+
     if not task.outcome:
         raise Problem("task-ended", "the task was cancelled, so it has no result")
     if "error" in task.outcome:
         raise Problem("task-failed", "the task's request failed", exact=task.outcome["error"])
+
     result = task.outcome["result"]
-    return {**result, "_meta": {**result.get("_meta", {}), _RELATED: {"taskId": task.id}}}
+    meta = {**result.get("_meta", {}), _RELATED_TASK: {"taskId": task.id}}
+    return {**result, "_meta": meta}
 
 
 async def _list(registry: Registry, call: Call) -> Json:
-    own = [
-        task for task in call.exchange.runtime.tasks.values() if task.owner is call.exchange.peer
-    ]
-    return page(call, "tasks", [(task.number, _state(task)) for task in own])
+    tasks = call.exchange.runtime.tasks.values()
+    own_tasks = [task for task in tasks if task.owner is call.exchange.peer]
+    entries = [paging.Entry(task.number, _state(task)) for task in own_tasks]
+    return paging.page(call, "tasks", entries)
 
 
 async def _cancel(registry: Registry, call: Call) -> Json:
-    if (task := tasks.find(call)).outcome is not None:
+    task = task_calls.find(call)
+    if task.outcome is not None:
         raise Problem("task-ended", f"the task is already {_state(task)['status']}")
+
     task.cancel("the client cancelled the task")
     return _state(task)
 

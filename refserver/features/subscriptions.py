@@ -1,27 +1,38 @@
-"""Asking to hear of changes: by `resources/subscribe` on a session, or by a `subscriptions/listen` stream."""
+"""Subscribing to change notifications.
+
+Legacy: `resources/subscribe` adds a topic to the session, and responds at once.
+Modern: `subscriptions/listen` is one long request, and the notifications go on its stream.
+"""
 
 from refserver.core.call import Call
-from refserver.core.changes import LISTS, RESOURCE_UPDATED, TASK_CHANGED, Listener, list_changed
-from refserver.features import resources, tasks
+from refserver.core.changes import RESOURCE_UPDATED, TASK_CHANGED, Listener, list_changed
+from refserver.core.task import Task
+from refserver.features import resources, task_calls, tasks
 from refserver.features.registry import Registry
-from refserver.handlers.context import require
+from refserver.handlers import capabilities
 from refserver.protocol import codec, envelope
 from refserver.protocol.errors import Problem, over_capacity
-from refserver.protocol.messages import Json, Params, read_as
+from refserver.protocol.messages import Json
+from refserver.protocol.params import Params, read_as
+
+_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
 
 async def subscribe(registry: Registry, call: Call) -> Json:
-    uri, topics = resources.uri_of(call), call.exchange.peer.listener.topics
-    resources.find(registry, uri)
-    _check_count(
-        call, len({watched for method, watched in topics if method == RESOURCE_UPDATED} | {uri})
-    )
+    uri = resources.uri_of(call)
+    resources.find(registry, uri)  # raises if there is no such resource
+
+    topics = call.session.listener.topics
+    watched_uris = {subject for method, subject in topics if method == RESOURCE_UPDATED}
+    _check_count(call, len(watched_uris | {uri}))
+
     topics.add((RESOURCE_UPDATED, uri))
     return {}
 
 
 async def unsubscribe(registry: Registry, call: Call) -> Json:
-    call.exchange.peer.listener.topics.discard((RESOURCE_UPDATED, resources.uri_of(call)))
+    uri = resources.uri_of(call)
+    call.session.listener.topics.discard((RESOURCE_UPDATED, uri))
     return {}
 
 
@@ -33,74 +44,92 @@ class _Filter(Params):
     task_ids: list[str] = []
 
 
-class _Listen(Params):
+class _ListenParams(Params):
     notifications: _Filter
 
 
 async def listen(registry: Registry, call: Call) -> Json:
-    runtime, wanted = call.exchange.runtime, read_as(_Listen, call.params).notifications
-    if not call.exchange.can_stream:
-        raise Problem(
-            "not-acceptable", "a subscription is a stream, but Accept lacks text/event-stream"
-        )
-    if wanted.task_ids:
-        require(call, "extensions", envelope.TASKS)
-    _check_count(call, len(wanted.resource_subscriptions) + len(wanted.task_ids))
-    for uri in wanted.resource_subscriptions:
-        resources.within_limit(call, uri)
-    if runtime.subscriptions >= runtime.settings.max_subscriptions:
-        raise over_capacity(
-            "subscriptions", runtime.settings.max_subscriptions, "--max-subscriptions"
-        )
+    """Send notifications until the client cancels the request, or the server shuts down."""
+    runtime = call.exchange.runtime
+    wanted = read_as(_ListenParams, call.params).notifications
+    _check_can_listen(call, wanted)
 
-    watched = [
-        task
-        for each in wanted.task_ids
-        if (task := runtime.tasks.get(each)) and task.owner == tasks.owner_for(call)
-    ]
-    listener, honoured = _listener_for(wanted, [task.id for task in watched])
-    for task in watched:
-        if task.status != "working":  # the change that the client waits for has already happened
-            listener.note((TASK_CHANGED, task.id), tasks.state(task))
-    tag = {"_meta": {envelope.SUBSCRIPTION_ID: call.id}}
-    codec.encode(
-        honoured
-    )  # nothing may precede the acknowledgement, so if it cannot go, the request fails
+    listener, accepted = _listener_for(wanted, _own_tasks(call, wanted.task_ids))
     if runtime.closing.is_set():
         listener.close()
+
+    # Nothing may be sent before the acknowledgement. So if it cannot be encoded, the request fails.
+    codec.encode(accepted)
+
+    # On stdio all subscriptions share one stream, so each message says which one it belongs to.
+    tag = {"_meta": {envelope.SUBSCRIPTION_ID: call.id}}
+
     runtime.listeners.add(listener)
-    runtime.subscriptions += 1
+    runtime.open_subscriptions += 1
     try:
-        await call.notify(
-            "notifications/subscriptions/acknowledged",
-            {"notifications": honoured, **tag},
-            needed=True,
-        )
+        await call.notify(_ACKNOWLEDGED, {"notifications": accepted, **tag}, needed=True)
         async for method, params in listener:
             await call.notify(method, {**params, **tag}, needed=True)
     finally:
         runtime.listeners.discard(listener)
-        runtime.subscriptions -= 1
-    return tag  # the graceful end: the server is closing
+        runtime.open_subscriptions -= 1
+
+    # The server is shutting down. A result tells the client that the end is deliberate.
+    return tag
 
 
-def _listener_for(wanted: _Filter, task_ids: list[str]) -> tuple[Listener, Json]:
-    listener = Listener()
-    honoured: Json = {}
-    for kind in LISTS:
-        if getattr(wanted, f"{kind}_list_changed"):
-            listener.topics.add(list_changed(kind))
-            honoured[f"{kind}ListChanged"] = True
-    for field, method, keys in (
-        ("resourceSubscriptions", RESOURCE_UPDATED, wanted.resource_subscriptions),
-        ("taskIds", TASK_CHANGED, task_ids),
-    ):
-        if keys:
-            listener.topics.update((method, key) for key in keys)
-            honoured[field] = keys
-    return listener, honoured
+def _check_can_listen(call: Call, wanted: _Filter) -> None:
+    if not call.exchange.can_stream:
+        detail = "a subscription is a stream, but Accept lacks text/event-stream"
+        raise Problem("not-acceptable", detail)
+    if wanted.task_ids:
+        capabilities.require(call, "extensions", envelope.TASKS)
+
+    _check_count(call, len(wanted.resource_subscriptions) + len(wanted.task_ids))
+    for uri in wanted.resource_subscriptions:
+        resources.check_length(call, uri)
+
+    limit = call.exchange.settings.max_subscriptions
+    if call.exchange.runtime.open_subscriptions >= limit:
+        raise over_capacity("subscriptions", limit, "--max-subscriptions")
 
 
 def _check_count(call: Call, watched: int) -> None:
-    if watched > (limit := call.exchange.settings.max_subscriptions):
+    limit = call.exchange.settings.max_subscriptions
+    if watched > limit:
         raise over_capacity("watched resources and tasks", limit, "--max-subscriptions")
+
+
+def _own_tasks(call: Call, task_ids: list[str]) -> list[Task]:
+    all_tasks = call.exchange.runtime.tasks
+    named = [all_tasks[task_id] for task_id in task_ids if task_id in all_tasks]
+    return [task for task in named if task.owner == task_calls.owner_for(call)]
+
+
+def _listener_for(wanted: _Filter, watched_tasks: list[Task]) -> tuple[Listener, Json]:
+    """A listener, and the filter that the acknowledgement reports as accepted."""
+    listener = Listener()
+    accepted: Json = {}
+
+    wanted_lists = {
+        "tools": wanted.tools_list_changed,
+        "prompts": wanted.prompts_list_changed,
+        "resources": wanted.resources_list_changed,
+    }
+    for kind, is_wanted in wanted_lists.items():
+        if is_wanted:
+            listener.topics.add(list_changed(kind))
+            accepted[f"{kind}ListChanged"] = True
+
+    for uri in wanted.resource_subscriptions:
+        listener.topics.add((RESOURCE_UPDATED, uri))
+        accepted.setdefault("resourceSubscriptions", []).append(uri)
+
+    for task in watched_tasks:
+        topic = (TASK_CHANGED, task.id)
+        listener.topics.add(topic)
+        accepted.setdefault("taskIds", []).append(task.id)
+        if task.status != "working":  # the change that the client waits for has already happened
+            listener.queue(topic, tasks.state(task))
+
+    return listener, accepted

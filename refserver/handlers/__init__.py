@@ -1,1 +1,1 @@
-"""What a user's function sees: content, exceptions, the context, and the way from its type hints to schemas."""
+"""What a user's function sees: the context, content and exceptions, and how it is called."""

@@ -1,4 +1,4 @@
-"""The exceptions that handlers raise and catch, and what the pipeline makes of any exception."""
+"""The exceptions that handlers raise and catch, and the error class that each of them becomes."""
 
 from typing import Any
 
@@ -22,53 +22,69 @@ class Declined(ToolError):
 
 
 class ClientError(Exception):
-    """The client did not answer a question: it sent an error or a bad reply, took too long, or left."""
+    """The client did not answer a question: it sent an error or a bad response, or none in time."""
 
 
 class ResourceNotFound(Exception):
-    """From a template's handler: the URI fits, but there is no such resource."""
+    """Raised by a template's handler if the URI matches, but there is no such resource."""
 
 
 class RpcError(Exception):
-    """Answers with exactly this JSON-RPC error."""
+    """Responds with exactly this JSON-RPC error."""
 
     def __init__(self, code: int, message: str, data: Any = None) -> None:
         if type(code) is not int or not isinstance(message, str):
             raise TypeError("RpcError takes an integer code and a string message")
         if code in RESERVED_CODES or code in RETIRED_CODES:
             raise ValueError(f"the protocol reserves the code {code}")
+
         super().__init__(message)
-        self.code, self.message, self.data = code, message, data
+        self.code = code
+        self.message = message
+        self.data = data
+
+
+# A handler may raise these on purpose. Any other exception is a bug, and is reported.
+_EXPECTED = (Problem, RpcError, ToolError, ClientError)
 
 
 def leaves(exception: BaseException) -> list[BaseException]:
-    """The exceptions in a group, such as a handler's own nursery raises."""
-    if isinstance(exception, BaseExceptionGroup):
-        return [leaf for member in exception.exceptions for leaf in leaves(member)]
-    return [exception]
+    """The exceptions inside a group, such as a nursery raises. Otherwise just the exception."""
+    if not isinstance(exception, BaseExceptionGroup):
+        return [exception]
+
+    found = []
+    for member in exception.exceptions:
+        found.extend(leaves(member))
+    return found
+
+
+def consists_of(exception: BaseException, kinds: type | tuple[type, ...]) -> bool:
+    """Whether the exception is of these kinds, or is a group that holds nothing else."""
+    return all(isinstance(leaf, kinds) for leaf in leaves(exception))
 
 
 def as_problem(exception: BaseException) -> Problem:
-    """Classify what a handler raised. Cancellation from above and Ctrl-C are raised on; `SystemExit` is not."""
+    """Classify what a handler raised, even `SystemExit`.
+
+    Ctrl-C and trio's cancellation are not the handler's failures, so they are raised again.
+    """
     raised = leaves(exception)
     for leaf in raised:
         if isinstance(leaf, trio.Cancelled | KeyboardInterrupt):
             raise leaf
-    if all(isinstance(leaf, Problem | RpcError | ToolError | ClientError) for leaf in raised):
-        match raised[0]:
-            case Problem() as problem:
-                return problem
-            case RpcError() as error:
-                exact = present(code=error.code, message=error.message, data=error.data)
-                return Problem(
-                    "handler-refused",
-                    f"the handler raised {error.code} {quote(error.message)}",
-                    exact=exact,
-                )
-            case ToolError() as error:
-                return Problem("handler-refused", describe(error), message=str(error))
-            case error:
-                return Problem("question-failed", describe(error).removeprefix("ClientError: "))
-    return Problem(
-        "handler-exception", f"the handler raised {describe(exception)}", cause=exception
-    )
+
+    if not consists_of(exception, _EXPECTED):
+        detail = f"the handler raised {describe(exception)}"
+        return Problem("handler-exception", detail, cause=exception)
+
+    error = raised[0]
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, RpcError):
+        detail = f"the handler raised {error.code} {quote(error.message)}"
+        exact = present(code=error.code, message=error.message, data=error.data)
+        return Problem("handler-refused", detail, exact=exact)
+    if isinstance(error, ToolError):  # from a handler that is not a tool
+        return Problem("handler-refused", describe(error), message=str(error))
+    return Problem("question-failed", describe(error).removeprefix("ClientError: "))

@@ -1,11 +1,11 @@
-"""A handler's parameters: their schema, and the way from JSON to a call."""
+"""A handler's parameters: their JSON Schema, and filling them from JSON."""
 
 import dataclasses
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -15,162 +15,227 @@ from refserver.handlers.hints import Record, is_pydantic, needs_pydantic, parts_
 from refserver.protocol.messages import Json
 
 _NO_DEFAULT = inspect.Parameter.empty
-_DOCUMENTS_ARGUMENTS = re.compile(r"(?m)^\s*(Args:|Arguments:|Parameters\b|Params:|[:@]param )")
 
-# A name, a type hint and a default.
-_Parameter = tuple[str, Any, Any]
+# The start of the section on arguments, in the Google, NumPy, Sphinx and Epydoc styles.
+_ARGUMENTS_SECTION = re.compile(r"(?m)^\s*(Args:|Arguments:|Parameters\b|Params:|[:@]param )")
+
+_OTHER_SDKS = ("mcp", "mcp_types", "fastmcp")
+
+
+class _Parameter(NamedTuple):
+    name: str
+    hint: Any
+    default: Any
 
 
 class Signature:
-    """With `from_strings`, as for prompts and URI templates, "5" may fill an `int`."""
+    """Raises ValueError for a function that cannot be a handler.
+
+    Prompts and URI templates give only strings. With `from_strings`, "5" may fill an `int`.
+    """
 
     def __init__(self, function: Callable[..., Any], *, from_strings: bool = False) -> None:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ValueError("a handler returns its result, and cannot be a generator")
-        inner, self._bound = unwrap(function)
-        try:
-            hints = get_type_hints(
-                inner if inspect.isroutine(inner) else type(inner).__call__, include_extras=True
-            )
-            _check_is_ours([hint for name, hint in hints.items() if name not in self._bound])
-        except NameError as error:
-            raise ValueError(f"a type hint cannot be resolved: {error}") from None
-        self._function, self._from_strings = function, from_strings
+
+        self._function = function
         self._is_async = inspect.iscoroutinefunction(function)
-        self.returns, self._descriptions = (
-            hints.get("return"),
-            _documented(inspect.getdoc(inner) or ""),
-        )
+        self._from_strings = from_strings
+
+        # The client must not be able to set an argument that `functools.partial` has bound.
+        inner_function, self._bound_names = unwrap(function)
+        hints = _type_hints(inner_function, self._bound_names)
+        self.returns = hints.get("return")
+
+        # The parameter that gets the `Context`, and whether there is a `**rest`.
         self.context_name: str | None = None
-        self._takes_rest, self._names = False, list[str]()
-        for_msgspec, for_pydantic = list[_Parameter](), list[_Parameter]()
-        for name, parameter in inspect.signature(function).parameters.items():
-            kind = hints.get(name, Any)
+        self._takes_rest = False
+
+        parameters = self._read_parameters(hints)
+        self._names = [parameter.name for parameter in parameters]
+        self._descriptions = _descriptions_of(inner_function, parameters)
+
+        # msgspec checks most parameters. pydantic checks those whose types need it.
+        for_pydantic = [parameter for parameter in parameters if _is_for_pydantic(parameter)]
+        names_for_pydantic = [parameter.name for parameter in for_pydantic]
+        for_msgspec = [each for each in parameters if each.name not in names_for_pydantic]
+        self._msgspec_record = Record(_struct_of(for_msgspec))
+        self._pydantic_record = Record(_dataclass_of(for_pydantic)) if for_pydantic else None
+
+    def _read_parameters(self, hints: dict[str, Any]) -> list[_Parameter]:
+        """Return the parameters that the client fills, and take note of the others."""
+        parameters = []
+        for name, parameter in inspect.signature(self._function).parameters.items():
+            hint = hints.get(name, Any)
+
             if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
                 raise ValueError(f"parameter {name!r} cannot be passed by name")
             if parameter.kind is parameter.VAR_KEYWORD:
                 self._takes_rest = True
-            elif name in self._bound:
-                continue  # `partial` shows it as a default, but it is the server's own
-            elif kind in (Context, Context | None):
+            elif name in self._bound_names:
+                continue
+            elif hint in (Context, Context | None):
                 self.context_name = name
             elif name == "context" and name not in hints:
                 raise ValueError(
                     "parameter 'context' needs a type hint: Context, if that is what it is"
                 )
             else:
-                self._names.append(name)
-                given = (name, kind, parameter.default)
-                (for_pydantic if _is_for_pydantic(*given) else for_msgspec).append(given)
-                notes = get_args(kind)[1:] if get_origin(kind) is Annotated else ()
-                self._descriptions.update((name, note) for note in notes if isinstance(note, str))
-        self._struct = Record(_struct_of(for_msgspec))
-        self._dataclass = Record(_dataclass_of(for_pydantic)) if for_pydantic else None
+                parameters.append(_Parameter(name, hint, parameter.default))
+        return parameters
 
     def schema(self) -> Json:
-        schema = dict(self._struct.schema)
-        more = self._dataclass.schema if self._dataclass else {}
-        fields = schema["properties"] | more.get("properties", {})
-        schema["properties"] = {
-            name: ({"description": self._descriptions[name]} if name in self._descriptions else {})
-            | fields[name]
-            for name in sorted(
-                fields, key=lambda name: self._names.index(name) if name in self._names else 0
-            )
+        """One schema for all parameters, whichever library checks them."""
+        first = self._msgspec_record.schema
+        second = self._pydantic_record.schema if self._pydantic_record else {}
+        fields = first["properties"] | second.get("properties", {})
+
+        properties = {}
+        for name in sorted(fields, key=self._place_of):
+            properties[name] = fields[name]
+            if name in self._descriptions:
+                properties[name] = {"description": self._descriptions[name], **fields[name]}
+
+        schema = {
+            **first,
+            "properties": properties,
+            "required": first.get("required", []) + second.get("required", []),
+            "$defs": first.get("$defs", {}) | second.get("$defs", {}),
         }
-        schema["required"] = schema.get("required", []) + more.get("required", [])
-        schema["$defs"] = schema.get("$defs", {}) | more.get("$defs", {})
         return {key: value for key, value in schema.items() if value or key == "properties"}
+
+    def _place_of(self, name: str) -> int:
+        # A field that pydantic has renamed with an alias is not among the names.
+        if name in self._names:
+            return self._names.index(name)
+        return 0
 
     def check_takes(self, names: Iterable[str], source: str) -> None:
         for name in names:
-            if name in self._bound or (name not in self._names and not self._takes_rest):
+            is_taken = name in self._names or self._takes_rest
+            if name in self._bound_names or not is_taken:
                 raise ValueError(f"{source} names {name!r}, but the function has no such parameter")
 
     def check_is_filled_by(self, names: Iterable[str], source: str) -> None:
-        if missing := set(self.schema().get("required", ())) - set(names):
+        unfilled = set(self.schema().get("required", ())) - set(names)
+        if unfilled:
             raise ValueError(
-                f"parameter {min(missing)!r} has no default, and {source} does not always give it"
+                f"parameter {min(unfilled)!r} has no default, and {source} does not always give it"
             )
 
     def bind(
         self, call: Call, values: Json, class_name: str, root: str
     ) -> Callable[[], Awaitable[Any]]:
-        """Check the values now, and return the call to make. Values with no parameter go to `**rest`, if any."""
-        keywords = msgspec.structs.asdict(
-            self._struct.read(values, class_name, root, lax=self._from_strings)
-        )
-        if self._dataclass:
-            keywords |= vars(self._dataclass.read(values, class_name, root))
+        """Check the values, and return a function that runs the handler with them.
+
+        A wrong value raises a `Problem` of the given class. `root` is what it calls the values.
+        """
+        record = self._msgspec_record.read(values, class_name, root, lax=self._from_strings)
+        arguments = msgspec.structs.asdict(record)
+        if self._pydantic_record:
+            arguments.update(vars(self._pydantic_record.read(values, class_name, root)))
+
         if self._takes_rest:
-            keywords = {
-                name: value for name, value in values.items() if name not in self._bound
-            } | keywords
+            rest = {name: value for name, value in values.items() if name not in self._bound_names}
+            arguments = rest | arguments
         if self.context_name:
-            keywords[self.context_name] = Context(call)
-        bound = partial(self._function, **keywords)
-        return bound if self._is_async else partial(call.exchange.runtime.invoke, bound)
+            arguments[self.context_name] = Context(call)
+
+        handler = partial(self._function, **arguments)
+        if self._is_async:
+            return handler
+        return partial(call.exchange.runtime.invoke, handler)
 
 
 def unwrap(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[str]]:
-    """The function within any `partial`, and the names of the arguments that are bound to it."""
-    bound: set[str] = set()
+    """The function inside any `partial`, and the names of the arguments that are bound to it."""
+    bound_names: set[str] = set()
     while isinstance(function, partial):
-        bound |= set(inspect.signature(function.func).bind_partial(*function.args).arguments) | set(
-            function.keywords
-        )
+        positional = inspect.signature(function.func).bind_partial(*function.args)
+        bound_names.update(positional.arguments, function.keywords)
         function = function.func
-    return function, bound
+    return function, bound_names
 
 
-def _check_is_ours(hints: list[Any]) -> None:
-    for part in (part for hint in hints for part in parts_of(hint)):
-        if getattr(part, "__module__", "").partition(".")[0] in ("mcp", "mcp_types", "fastmcp"):
+def _type_hints(function: Callable[..., Any], bound_names: set[str]) -> dict[str, Any]:
+    if not inspect.isroutine(function):  # an object with `__call__`
+        function = type(function).__call__
+
+    try:
+        hints = get_type_hints(function, include_extras=True)
+        for name, hint in hints.items():
+            if name not in bound_names:
+                _refuse_types_of_other_sdks(hint)
+    except NameError as error:
+        raise ValueError(f"a type hint cannot be resolved: {error}") from None
+    return hints
+
+
+def _refuse_types_of_other_sdks(hint: Any) -> None:
+    for part in parts_of(hint):
+        package = getattr(part, "__module__", "").partition(".")[0]
+        if package in _OTHER_SDKS:
             raise ValueError(
                 f"{part!r} is another SDK's; use refserver's Context, Content or ToolResult"
             )
 
 
-def _documented(docstring: str) -> dict[str, str]:
-    if not _DOCUMENTS_ARGUMENTS.search(docstring):
-        return {}
-    import docstring_parser  # only now, to keep the start quick
+def _descriptions_of(function: Callable[..., Any], parameters: list[_Parameter]) -> dict[str, str]:
+    """From the docstring, and from a hint such as `Annotated[int, "A description"]`."""
+    descriptions = {}
 
-    return {
-        each.arg_name: each.description
-        for each in docstring_parser.parse(docstring).params
-        if each.description
-    }
+    docstring = inspect.getdoc(function) or ""
+    if _ARGUMENTS_SECTION.search(docstring):
+        import docstring_parser  # imported only when needed, to keep the start quick
+
+        for documented in docstring_parser.parse(docstring).params:
+            if documented.description:
+                descriptions[documented.arg_name] = documented.description
+
+    for parameter in parameters:
+        if get_origin(parameter.hint) is Annotated:
+            _, *annotations = get_args(parameter.hint)
+            for annotation in annotations:
+                if isinstance(annotation, str):
+                    descriptions[parameter.name] = annotation
+    return descriptions
 
 
-def _is_for_pydantic(name: str, kind: Any, default: Any) -> bool:
+def _is_for_pydantic(parameter: _Parameter) -> bool:
     try:
-        if answer := needs_pydantic(kind) or is_pydantic(default):
-            Record(_dataclass_of([(name, kind, default)]))
+        if not needs_pydantic(parameter.hint) and not is_pydantic(parameter.default):
+            return False
+        Record(_dataclass_of([parameter]))  # try it alone, so that an error can name it
     except TypeError as error:
         raise ValueError(
-            f"parameter {name!r} has the type {kind!r}, which JSON cannot fill: {error}"
+            f"parameter {parameter.name!r} has the type {parameter.hint!r}, "
+            f"which JSON cannot fill: {error}"
         ) from None
-    return answer
+    return True
 
 
 def _struct_of(parameters: list[_Parameter]) -> type:
     fields: list[Any] = []
-    for name, kind, default in parameters:
-        if isinstance(default, list | dict | set):
-            default = msgspec.field(default_factory=default.copy)
-        fields.append((name, kind) if default is _NO_DEFAULT else (name, kind, default))
+    for name, hint, default in parameters:
+        if default is _NO_DEFAULT:
+            fields.append((name, hint))
+        elif isinstance(default, list | dict | set):  # each call gets a copy of its own
+            fields.append((name, hint, msgspec.field(default_factory=default.copy)))
+        else:
+            fields.append((name, hint, default))
     return msgspec.defstruct("Arguments", fields, kw_only=True)
 
 
 def _dataclass_of(parameters: list[_Parameter]) -> type:
     from pydantic.fields import Field, FieldInfo
 
-    fields = []
-    for name, kind, default in parameters:
-        if default is not _NO_DEFAULT:  # as an annotation, a default may be mutable or a `Field(…)`
-            kind = Annotated[
-                kind, default if isinstance(default, FieldInfo) else Field(default=default)
-            ]
-        fields.append((name, kind))
+    # A default goes into an annotation, where it may be mutable or a `Field(…)`.
+    fields: list[Any] = []
+    for name, hint, default in parameters:
+        if default is _NO_DEFAULT:
+            fields.append((name, hint))
+        elif isinstance(default, FieldInfo):
+            fields.append((name, Annotated[hint, default]))
+        else:
+            fields.append((name, Annotated[hint, Field(default=default)]))
     return dataclasses.make_dataclass("Arguments", fields, kw_only=True)

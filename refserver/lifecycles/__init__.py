@@ -1,4 +1,4 @@
-"""Each era's way from a message to a call, and from the call's result to the wire.
+"""Request handling that differs between legacy and modern MCP.
 
-`legacy` and `modern` both have `check_session`, `take_reply`, `admit`, `run` and `ask`, in that order.
+`legacy.py` and `modern.py` have the same parts in the same order. Read them side by side.
 """

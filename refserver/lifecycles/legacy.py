@@ -1,6 +1,12 @@
-"""The legacy lifecycle, 2025-11-25 and earlier: `initialize` opens a session, and the server may send requests."""
+"""The legacy lifecycle: revisions 2025-11-25 and earlier.
 
-from functools import partial
+Opening. The client sends `initialize`, with its revision and capabilities. The server keeps them in
+a `Session`, and responds with its own. The client then sends `notifications/initialized`.
+
+A handler's question. The server sends a request of its own to the client, and the handler waits.
+The client's response arrives as a separate frame, and the handler goes on from where it was.
+"""
+
 from typing import Any
 
 import trio
@@ -8,222 +14,286 @@ import trio
 from refserver.core.call import Call
 from refserver.core.changes import LISTS, list_changed
 from refserver.core.exchange import Exchange
-from refserver.core.job import INCOMPLETE, Question
-from refserver.core.peer import ClientProfile, Waiter
+from refserver.core.question import Question, is_incomplete_answer
+from refserver.core.session import ClientProfile, ServerRequest, Session
 from refserver.features import methods, session_tasks, subscriptions
 from refserver.features.registry import Method, Registry
 from refserver.handlers.context import BecomeTask
 from refserver.handlers.exceptions import ClientError
-from refserver.protocol import codec, envelope, headers, revisions
+from refserver.protocol import envelope, fitting, headers, messages, revisions, skimming
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import (
-    CANCELLED,
-    Json,
-    Message,
-    Params,
-    Reply,
-    is_id,
-    is_response,
-    present,
-    read_as,
-    read_response,
-    request,
-)
+from refserver.protocol.messages import Json, Message, RequestId, present
+from refserver.protocol.params import Params, read_as
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
-# How often a form is put to a client that leaves a required field out.
-_TRIES = 3
+# Admitting a message.
 
 
 def check_session(exchange: Exchange, value: Any) -> None:
-    """On Streamable HTTP, every message but `initialize` must name its session."""
+    """On Streamable HTTP, every message but `initialize` must name its session in a header."""
     if not exchange.is_http:
-        return
-    is_initialize = isinstance(value, dict) and value.get("method") == "initialize"
-    is_message = (
-        isinstance(value, list)
-        or is_response(value)
-        or (isinstance(value, dict) and "method" in value)
-    )
-    # A value that is no message at all gets the error that says so, and not one about a missing session.
-    if headers.SESSION in exchange.headers or (is_message and not is_initialize):
-        session = require_session(exchange)
-        if not is_initialize:
-            check_version_header(exchange, session)
+        return  # on stdio, the process has at most one session, so there is nothing to name
+
+    has_method = isinstance(value, dict) and "method" in value
+    is_initialize = has_method and value["method"] == "initialize"
+
+    if headers.SESSION not in exchange.headers:
+        # A value that is not a message at all gets the error that says so, a step later.
+        is_message = has_method or isinstance(value, list) or messages.is_response(value)
+        if is_initialize or not is_message:
+            return
+
+    session = require_session(exchange)
+    if not is_initialize:
+        check_version_header(exchange, session)
 
 
-def take_reply(exchange: Exchange, value: Json) -> None:
-    waiter = _take_waiter(exchange, value.get("id"))
-    try:
-        reply = read_response(value)
-    except Problem as problem:
-        if waiter:
-            waiter.settle(f"the reply to {waiter.method} is invalid: {problem.detail}")
-        raise
-    if waiter is None:
-        raise Problem("unexpected-reply", f"no request with id {quote(value.get('id'))} is waiting")
-    waiter.settle(reply)
+def check_batch(exchange: Exchange, values: list[Any]) -> None:
+    for value in values:
+        if isinstance(value, dict) and value.get("method") == "initialize":
+            raise Problem("invalid-batch", "the batch holds initialize")
+
+    check_session(exchange, values)
+    session = exchange.peer.session
+    if session is None:
+        raise Problem("invalid-batch", "a batch needs a session: send initialize first")
+
+    revision = session.client.revision
+    if not revisions.has(revision, Feature.BATCHES):
+        exchange.tolerate(Problem("batch-removed", f"revision {revision} has no batches"))
 
 
-def admit(registry: Registry, exchange: Exchange, message: Message, meta: Json) -> Call | None:
-    session, is_request = exchange.peer.session, message.id is not None
-    if session and not is_request and message.method == "notifications/initialized":
-        session.initialized = True
-        exchange.peer.listener.topics.update(map(list_changed, LISTS))
-    if (
-        not session
-        and is_request
-        and message.method not in ("initialize", "ping", "server/discover")
-    ):
+def admit_request(registry: Registry, exchange: Exchange, message: Message, meta: Json) -> Call:
+    session = exchange.peer.session
+
+    # `server/discover` is let through to get "Method not found", which makes a client fall back.
+    if session is None and message.method not in ("initialize", "ping", "server/discover"):
         raise _no_session(exchange)
-    has_tasks = session and revisions.has(session.revision, Feature.SESSION_TASKS)
-    serve = methods.find(registry, message, "legacy", _METHODS_WITH_TASKS if has_tasks else METHODS)
-    if serve is None:
-        return None
-    if is_request and message.method == "initialize":
-        session = _open_session(exchange, message.params)
-        exchange.peer.initialize_id = message.id
-    elif session and is_request and not session.initialized and message.method != "ping":
-        exchange.tolerate(Problem("initialized-missing", "notifications/initialized has not come"))
+    serve = methods.for_request(registry, message.method, "legacy", _methods_of(session))
+
+    if message.method == "initialize":
+        session = _open_session(exchange, message)
+    elif session and not session.is_initialized and message.method != "ping":
+        detail = "the client has not sent notifications/initialized"
+        exchange.tolerate(Problem("initialized-missing", detail))
+
     if session:
-        exchange.peer.latest_revision = session.revision
-        if (
-            message.id is not None
-            and not exchange.peer.use_id(message.id)
-            and message.id not in exchange.peer.jobs
-        ):
-            exchange.tolerate(
-                Problem(
-                    "id-reused",
-                    f"this session has already had a request with id {quote(message.id)}",
-                )
-            )
-    client = session or ClientProfile(revisions.NEWEST["legacy"], {})
-    bound = partial(serve, registry)
-    return Call(
-        message.id,
-        message.method,
-        exchange.recorder,
-        exchange,
-        message.params,
-        meta,
-        client,
-        bound,
-        ask,
+        exchange.peer.latest_revision = session.client.revision
+        assert message.id is not None
+        _check_id_is_new(exchange, session, message.id)
+    return LegacyCall(exchange, message, meta=meta, client=_client_of(session), serve=serve)
+
+
+def admit_notification(
+    registry: Registry, exchange: Exchange, message: Message, meta: Json
+) -> Call | None:
+    session = exchange.peer.session
+
+    if session and message.method == "notifications/initialized":
+        session.is_initialized = True
+        # From now on, the client is told of changes to any list, without asking.
+        session.listener.topics.update(list_changed(kind) for kind in LISTS)
+
+    if message.method in _NEED_NO_HANDLER and message.method not in registry.notifications:
+        return None
+    serve = methods.for_notification(registry, message.method, _methods_of(session))
+
+    if session:
+        exchange.peer.latest_revision = session.client.revision
+    return LegacyCall(exchange, message, meta=meta, client=_client_of(session), serve=serve)
+
+
+def take_response(exchange: Exchange, value: Json) -> None:
+    """Give the response to the handler that waits for it, in `LegacyCall._request`."""
+    request = _pop_waiting_request(exchange, value.get("id"))
+
+    try:
+        response = messages.read_response(value)
+    except Problem as problem:
+        if request:
+            request.fail(f"the response to {request.method} is invalid: {problem.detail}")
+        raise
+
+    if request is None:
+        raise Problem("unexpected-reply", f"no request with id {quote(value.get('id'))} is waiting")
+    request.resolve(response)
+
+
+def take_unparsable_frame(exchange: Exchange, frame: bytes, problem: Problem) -> None:
+    """Rule A: if the frame was a response, report that, and fail its request at once."""
+    session = exchange.peer.session
+    if session is None or not session.waiting:
+        return
+
+    readable_part = skimming.skim(frame)
+    if "method" in readable_part:
+        return
+
+    request_id = readable_part.get("id")
+    if request_id is None and len(session.waiting) == 1:
+        [request_id] = session.waiting
+
+    request = _pop_waiting_request(exchange, request_id)
+    if request:
+        detail = f"the response to {request.method} cannot be parsed: {problem.detail}"
+        unparsable = Problem("reply-unparsable", detail, offset=problem.offset)
+        exchange.recorder.classify(unparsable, request.method, request.id)
+        request.fail(detail)
+
+
+def _pop_waiting_request(exchange: Exchange, request_id: object) -> ServerRequest | None:
+    session = exchange.peer.session
+    if session is None or not messages.is_id(request_id):
+        return None
+
+    request = session.waiting.pop(request_id, None)
+    if request:
+        exchange.recorder.parent = request.exchange
+    return request
+
+
+# Running a call, and asking the client.
+
+# How many times a form is sent to a client that leaves out a required field.
+_TRIES_OF_A_FORM = 3
+_SECONDS_TO_SEND_CANCELLATION = 0.1
+
+
+class LegacyCall(Call):
+    async def result(self) -> Json:
+        try:
+            return await methods.result_of(self, METHODS)
+        except BecomeTask:
+            return session_tasks.create(self)
+
+    async def ask(self, question: Question) -> Any:
+        """Send the question as a request, and wait for the client's response."""
+        tries_left = _TRIES_OF_A_FORM
+        while True:
+            result = await self._request(question)
+            tries_left -= 1
+
+            try:
+                return question.read(result)
+            except Problem as problem:
+                if not is_incomplete_answer(problem) or tries_left == 0:
+                    raise ClientError(problem.detail) from None
+                self.classify(problem)
+
+    async def _request(self, question: Question) -> Json:
+        if self.exchange.peer.input_has_ended:
+            raise ClientError("the client's input has ended, so it cannot respond")
+
+        method = question.method
+        params = fitting.fit(self.client.revision, method, question.params)
+        timeout = self.exchange.settings.ask_timeout
+        request = self.session.new_request(method, self.recorder.number)
+
+        was_sent = False
+        try:
+            was_sent = await self.send(messages.request(request.id, method, params), needed=True)
+            if not was_sent:
+                raise ClientError(f"{method} could not be sent")
+
+            with trio.move_on_after(timeout):
+                await request.settled.wait()  # `take_response` settles it
+        finally:
+            self.session.waiting.pop(request.id, None)
+            if was_sent and not request.settled.is_set():
+                await self._cancel(request)
+
+        if request.response is None:
+            timed_out = f"{method} had no response within {timeout:g} s (--ask-timeout)"
+            raise ClientError(request.failure or timed_out)
+
+        error = request.response.error
+        if error:
+            raise ClientError(f"{method} got the error {error['code']} {quote(error['message'])}")
+        return request.response.result or {}
+
+    async def _cancel(self, request: ServerRequest) -> None:
+        """Tell the client that no answer is needed. Shielded, as this call may be cancelled too."""
+        with trio.move_on_after(_SECONDS_TO_SEND_CANCELLATION, shield=True):
+            await self.notify(messages.CANCELLED, {"requestId": request.id}, needed=True)
+
+    async def send_frame(self, frame: bytes, *, needed: bool) -> bool:
+        # The handler of a notification has no response stream, so it uses the session's own.
+        if self.id is None:
+            await self.exchange.peer.push(frame)
+            return True
+        return await super().send_frame(frame, needed=needed)
+
+
+# Knowing the client: the session.
+
+
+class _InitializeParams(Params):
+    protocol_version: str
+    capabilities: envelope.Capabilities
+    client_info: envelope.Implementation
+
+
+def _open_session(exchange: Exchange, initialize: Message) -> Session:
+    """This runs in `admit`, before the response is sent, so the very next frame finds the session."""
+    if exchange.peer.session:
+        revision = exchange.peer.session.client.revision
+        raise Problem("already-initialized", f"this session already uses {revision}")
+
+    params = read_as(_InitializeParams, initialize.params)
+    client = ClientProfile(
+        revision=revisions.negotiate(params.protocol_version),
+        capabilities=initialize.params["capabilities"],
+        info=initialize.params["clientInfo"],
+        log_level="debug",  # a session gets every log message until it sends logging/setLevel
     )
 
-
-async def run(call: Call) -> Json:
-    try:
-        return await methods.result_of(call, METHODS)
-    except BecomeTask:
-        return session_tasks.create(call)
+    session = Session(client, initialize.id)
+    exchange.open_session(session)
+    return session
 
 
-async def ask(call: Call, question: Question) -> Any:
-    """Send a request to the client, and wait for its reply."""
-    for tries_left in reversed(range(_TRIES)):
-        result = await _request(call, question)
-        try:
-            return question.read(result)
-        except Problem as problem:
-            if problem.error_class.name != INCOMPLETE or not tries_left:
-                raise ClientError(problem.detail) from None
-            call.classify(problem)
-    raise AssertionError("the last try returns or raises")
-
-
-async def _request(call: Call, question: Question) -> Json:
-    peer, timeout = call.exchange.peer, call.exchange.settings.ask_timeout
-    peer.questions_asked += 1
-    # Not a bare number, so that a damaged frame's id cannot be mistaken for one of the client's own.
-    waiter = Waiter(f"server-{peer.questions_asked}", question.method, call.recorder.number)
-    params = revisions.fit(call.client.revision, question.method, question.params)
-    if peer.has_left:
-        raise ClientError("the client's input has ended, so it cannot reply")
-    peer.waiting[waiter.id] = waiter
-    was_sent = False
-    try:
-        was_sent = await call.send(request(waiter.id, question.method, params), needed=True)
-        if not was_sent:
-            raise ClientError(f"{question.method} could not be sent")
-        with trio.move_on_after(timeout):
-            await waiter.settled.wait()
-    finally:
-        peer.waiting.pop(waiter.id, None)
-        if was_sent and waiter.outcome is None:
-            with trio.move_on_after(0.1, shield=True):
-                await call.notify(CANCELLED, {"requestId": waiter.id}, needed=True)
-    match waiter.outcome:
-        case Reply(result=dict() as result):
-            return result
-        case Reply(error=dict() as error):
-            raise ClientError(
-                f"{question.method} was answered with {error['code']} {quote(error['message'])}"
-            )
-        case why:
-            raise ClientError(
-                why or f"{question.method} had no reply within {timeout:g} s (--ask-timeout)"
-            )
-
-
-def fail_if_unparsable_reply(exchange: Exchange, frame: bytes, problem: Problem) -> None:
-    """Rule A: if the frame that could not be parsed was a reply, report that and fail its request at once."""
-    if not (waiting := exchange.peer.waiting):
-        return
-    found = codec.skim(frame)
-    if "method" in found:
-        return
-    only_one = next(iter(waiting)) if len(waiting) == 1 else None
-    waiter = _take_waiter(exchange, only_one if found.get("id") is None else found["id"])
-    if waiter:
-        detail = f"the reply to {waiter.method} cannot be parsed: {problem.detail}"
-        exchange.recorder.classify(
-            Problem("reply-unparsable", detail, offset=problem.offset),
-            method=waiter.method,
-            request_id=waiter.id,
-        )
-        waiter.settle(detail)
-
-
-def _take_waiter(exchange: Exchange, reply_id: object) -> Waiter | None:
-    waiter = exchange.peer.waiting.pop(reply_id, None) if is_id(reply_id) else None
-    if waiter:
-        exchange.recorder.parent = waiter.exchange
-    return waiter
-
-
-def require_session(exchange: Exchange) -> ClientProfile:
+def require_session(exchange: Exchange) -> Session:
+    """The session that an HTTP request names. The transport has already looked it up."""
     if exchange.peer.session:
         return exchange.peer.session
-    if (session_id := exchange.headers.get(headers.SESSION)) is not None:
-        raise Problem(
-            "session-unknown",
-            f"no session{' of this caller' * bool(exchange.caller)} has the id {quote(session_id)}",
-        )
-    modern_way = (
-        f", or put {envelope.VERSION} in params._meta" if exchange.settings.era == "dual" else ""
-    )
-    raise Problem(
-        "session-missing", f"Mcp-Session-Id is missing: send initialize first{modern_way}"
-    )
+
+    session_id = exchange.headers.get(headers.SESSION)
+    if session_id is None:
+        detail = "Mcp-Session-Id is missing: send initialize first"
+        if exchange.settings.era == "dual":
+            detail += f", or put {envelope.VERSION} in params._meta"
+        raise Problem("session-missing", detail)
+
+    if exchange.caller:
+        detail = f"no session of this caller has the id {quote(session_id)}"
+    else:
+        detail = f"no session has the id {quote(session_id)}"
+    raise Problem("session-unknown", detail)
 
 
-def check_version_header(exchange: Exchange, session: ClientProfile) -> None:
-    if (sent := exchange.headers.get(headers.VERSION)) is None:
-        if revisions.has(session.revision, Feature.VERSION_HEADER):
-            exchange.tolerate(
-                Problem("version-header-missing", f"the session speaks {session.revision}")
-            )
+def check_version_header(exchange: Exchange, session: Session) -> None:
+    agreed = session.client.revision
+    sent = exchange.headers.get(headers.VERSION)
+
+    if sent is None:
+        if revisions.has(agreed, Feature.VERSION_HEADER):
+            detail = f"MCP-Protocol-Version is missing; the session uses {agreed}"
+            exchange.tolerate(Problem("version-header-missing", detail))
     elif sent not in revisions.LEGACY:
-        raise Problem(
-            "version-header-invalid",
-            f"MCP-Protocol-Version is {quote(sent)}, not {session.revision}",
-        )
-    elif sent != session.revision:
-        detail = f"MCP-Protocol-Version is {sent} but the session speaks {session.revision}"
+        detail = f"MCP-Protocol-Version is {quote(sent)}, not {agreed}"
+        raise Problem("version-header-invalid", detail)
+    elif sent != agreed:
+        detail = f"MCP-Protocol-Version is {sent} but the session uses {agreed}"
         exchange.tolerate(Problem("version-header-differs", detail))
+
+
+def _check_id_is_new(exchange: Exchange, session: Session, request_id: RequestId) -> None:
+    if request_id not in session.used_ids:
+        session.used_ids.add(request_id)
+    elif request_id not in exchange.peer.jobs:  # the pipeline has classified an id in flight
+        detail = f"this session has already had a request with id {quote(request_id)}"
+        exchange.tolerate(Problem("id-reused", detail))
 
 
 def _no_session(exchange: Exchange) -> Problem:
@@ -233,42 +303,35 @@ def _no_session(exchange: Exchange) -> Problem:
     return Problem("no-lifecycle", detail, message=f"Invalid params: {detail}")
 
 
-class _Initialize(Params):
-    protocol_version: str
-    capabilities: envelope.Capabilities
-    client_info: envelope.Implementation
+def _client_of(session: Session | None) -> ClientProfile:
+    if session:
+        return session.client
+    # A ping or a notification may come before `initialize`, from a client that is still unknown.
+    return ClientProfile(revisions.NEWEST["legacy"], capabilities={})
 
 
-def _open_session(exchange: Exchange, params: Json) -> ClientProfile:
-    if exchange.peer.session:
-        raise Problem(
-            "already-initialized", f"this session already speaks {exchange.peer.session.revision}"
-        )
-    revision = revisions.negotiate(read_as(_Initialize, params).protocol_version)
-    exchange.open_session(
-        session := ClientProfile(revision, params["capabilities"], params["clientInfo"], "debug")
-    )
-    return session
+# The methods of this era.
 
 
 async def _initialize(registry: Registry, call: Call) -> Json:
-    capabilities = methods.CAPABILITIES | {"tasks": session_tasks.CAPABILITY}
-    about = present(
-        capabilities=capabilities, serverInfo=registry.info, instructions=registry.instructions
+    return present(
+        protocolVersion=call.client.revision,
+        capabilities=methods.CAPABILITIES | {"tasks": session_tasks.CAPABILITY},
+        serverInfo=registry.info,
+        instructions=registry.instructions,
     )
-    return {"protocolVersion": call.client.revision, **about}
 
 
 async def _ping(registry: Registry, call: Call) -> Json:
     return {}
 
 
-class _SetLevel(Params):
+class _SetLevelParams(Params):
     level: envelope.LogLevel
 
 
 async def _set_level(registry: Registry, call: Call) -> Json:
-    call.client.log_level = read_as(_SetLevel, call.params).level
+    call.client.log_level = read_as(_SetLevelParams, call.params).level
     return {}
 
 
@@ -281,3 +344,15 @@ METHODS: dict[str, Method] = {
     "resources/unsubscribe": subscriptions.unsubscribe,
 }
 _METHODS_WITH_TASKS = METHODS | session_tasks.METHODS
+
+_NEED_NO_HANDLER = (
+    "notifications/initialized",
+    "notifications/progress",
+    "notifications/roots/list_changed",
+)
+
+
+def _methods_of(session: Session | None) -> dict[str, Method]:
+    if session and revisions.has(session.client.revision, Feature.SESSION_TASKS):
+        return _METHODS_WITH_TASKS
+    return METHODS

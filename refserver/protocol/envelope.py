@@ -1,28 +1,29 @@
-"""The keys of `_meta` in which a modern request says what a legacy session says once, in `initialize`."""
+"""The envelope: the keys of `_meta` in which a modern request describes its client.
+
+A legacy client states its revision and capabilities once, in `initialize`. A modern client has no
+session, so it states them in every request.
+"""
 
 from typing import Any, Literal
 
 import msgspec
 
+from refserver.protocol.messages import Json
+
+# In a request. The first two are required.
 VERSION = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
 LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+
+# In what the server sends.
 SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
+
+# The name of the tasks extension, under `extensions` in either side's capabilities.
 TASKS = "io.modelcontextprotocol/tasks"
 
 LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
-
-# The results that carry cache hints, and who may share them.
-CACHE_SCOPES = {
-    "server/discover": "public",
-    "tools/list": "public",
-    "prompts/list": "public",
-    "resources/list": "public",
-    "resources/templates/list": "public",
-    "resources/read": "private",
-}
 
 
 class Implementation(msgspec.Struct):
@@ -31,7 +32,7 @@ class Implementation(msgspec.Struct):
 
 
 class Capabilities(msgspec.Struct):
-    """The client capabilities that this server reads. Any others pass."""
+    """The client capabilities that this server reads. Others are allowed, and ignored."""
 
     elicitation: dict[str, Any] | None = None
     sampling: dict[str, Any] | None = None
@@ -40,25 +41,40 @@ class Capabilities(msgspec.Struct):
 
 
 class Envelope(msgspec.Struct):
+    """The shape of the envelope. The version is checked first, and has errors of its own."""
+
     capabilities: Capabilities = msgspec.field(name=CAPABILITIES)
     client_info: Implementation | None = msgspec.field(name=CLIENT_INFO, default=None)
     log_level: LogLevel | None = msgspec.field(name=LOG_LEVEL, default=None)
 
 
-def meta_of(message: dict[str, Any]) -> dict[str, Any]:
+def meta_of(message: Json) -> Json:
+    """`params._meta` of a message that has not been checked. Empty unless it is an object."""
     params = message.get("params")
-    meta = params.get("_meta") if isinstance(params, dict) else None
-    return meta if isinstance(meta, dict) else {}
+    if not isinstance(params, dict):
+        return {}
+
+    meta = params.get("_meta")
+    if not isinstance(meta, dict):
+        return {}
+    return meta
 
 
-def is_in(message: dict[str, Any]) -> bool:
-    return VERSION in (meta := meta_of(message)) or CAPABILITIES in meta
+def is_in(message: Json) -> bool:
+    """Whether the message has an envelope, even an incomplete one."""
+    meta = meta_of(message)
+    return VERSION in meta or CAPABILITIES in meta
 
 
-def declares(capabilities: dict[str, Any], path: tuple[str, ...]) -> bool:
-    node: Any = capabilities
+def declares(capabilities: Json, path: tuple[str, ...]) -> bool:
+    """Whether the capabilities include one such as `("sampling",)` or `("elicitation", "url")`."""
+    # An empty `elicitation` object declares forms alone.
+    if path == ("elicitation", "form") and capabilities.get("elicitation") == {}:
+        return True
+
+    declared: Any = capabilities
     for key in path:
-        if node == {} and path == ("elicitation", "form") and key == "form":
-            return True  # an empty `elicitation` means forms alone
-        node = node.get(key) if isinstance(node, dict) else None
-    return isinstance(node, dict) or node is True
+        if not isinstance(declared, dict):
+            return False
+        declared = declared.get(key)
+    return isinstance(declared, dict) or declared is True

@@ -1,21 +1,26 @@
 """Framing: on stdio a frame is a line, and on an HTTP stream it is a Server-Sent Event."""
 
-from typing import NamedTuple
+import math
 
+import msgspec
+
+# How many bytes are kept of a frame that is over the limit. They usually show its id.
 KEPT_OF_OVERSIZED = 4096
 
 
-class RawFrame(NamedTuple):
-    """A frame's bytes, and its size on the wire. Of a frame that is over the limit, only the start is kept."""
+class RawFrame(msgspec.Struct, frozen=True, gc=False):
+    """A frame's bytes, and its size on the wire. Of an oversized frame, only the start is kept."""
 
     data: bytes
     size: int
 
     @classmethod
-    def of(cls, data: bytes, limit: float = float("inf")) -> "RawFrame":
-        return cls(
-            data if len(data) <= limit else data[: int(min(KEPT_OF_OVERSIZED, limit))], len(data)
-        )
+    def of(cls, data: bytes, limit: float = math.inf) -> "RawFrame":
+        if len(data) <= limit:
+            return cls(data, len(data))
+
+        kept = int(min(KEPT_OF_OVERSIZED, limit))
+        return cls(data[:kept], len(data))
 
     @property
     def is_oversized(self) -> bool:
@@ -23,34 +28,56 @@ class RawFrame(NamedTuple):
 
 
 def sse_event(data: bytes, *, name: str | None = "message", event_id: str | None = None) -> bytes:
-    fields = (f"event: {name}\n" if name else "") + (f"id: {event_id}\n" if event_id else "")
+    fields = ""
+    if name:
+        fields += f"event: {name}\n"
+    if event_id:
+        fields += f"id: {event_id}\n"
     return b"%sdata: %s\n\n" % (fields.encode(), data)
 
 
 class LineSplitter:
-    """Splits on LF alone, as bytes: text methods would split and strip on Unicode's own breaks and spaces."""
+    """Splits a stream into lines, and skips the blank ones.
+
+    It works on bytes, and splits on LF alone. Text methods also split on U+2028 and other breaks,
+    which a JSON string may hold.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._partial = bytearray()
-        self._size = 0
+        # The start of a line whose end has not arrived, and how many bytes it has had so far.
+        self._unfinished = bytearray()
+        self._unfinished_size = 0
 
     def feed(self, chunk: bytes) -> list[RawFrame]:
-        """The lines that this chunk completes. An empty chunk is the end of input, which completes the last."""
-        *whole, rest = (chunk or b"\n").split(b"\n")
-        lines = []
-        for piece in whole:
-            if self._size or len(piece) > self._limit:
-                self._append(piece)
-                lines.append(RawFrame(bytes(self._partial), self._size))
-                self._partial, self._size = bytearray(), 0
-            else:
-                lines.append(RawFrame(piece, len(piece)))
-        self._append(rest)
-        return [line for line in lines if line.data.strip(b" \t\r") or line.is_oversized]
+        """Return the lines that this chunk completes. An empty chunk means the end of input."""
+        if not chunk:
+            chunk = b"\n"  # the last line needs no newline of its own
+        *line_ends, start_of_next = chunk.split(b"\n")
 
-    def _append(self, piece: bytes) -> None:
-        self._size += len(piece)
-        self._partial += piece
-        if self._size > self._limit:
-            del self._partial[min(KEPT_OF_OVERSIZED, self._limit) :]
+        lines = []
+        for line_end in line_ends:
+            line = self._finish_line(line_end)
+            if line.data.strip(b" \t\r") or line.is_oversized:
+                lines.append(line)
+
+        self._extend_line(start_of_next)
+        return lines
+
+    def _finish_line(self, line_end: bytes) -> RawFrame:
+        if not self._unfinished_size:
+            return RawFrame.of(line_end, self._limit)
+
+        self._extend_line(line_end)
+        line = RawFrame(bytes(self._unfinished), self._unfinished_size)
+        self._unfinished = bytearray()
+        self._unfinished_size = 0
+        return line
+
+    def _extend_line(self, piece: bytes) -> None:
+        self._unfinished += piece
+        self._unfinished_size += len(piece)
+
+        if self._unfinished_size > self._limit:
+            kept = min(KEPT_OF_OVERSIZED, self._limit)
+            del self._unfinished[kept:]

@@ -1,9 +1,13 @@
-"""The headers in which a modern HTTP request mirrors its body, so that a proxy can route without parsing."""
+"""MCP's HTTP headers.
+
+A modern request repeats parts of its body in headers, so that a proxy can route it without parsing.
+The server must check that the two agree.
+"""
 
 import base64
 import binascii
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -14,13 +18,17 @@ from refserver.protocol.text import quote
 
 VERSION = "mcp-protocol-version"
 SESSION = "mcp-session-id"
+
 JSON = "application/json"
 SSE = "text/event-stream"
 
-# As on the wire: in order, with repeats, and with each byte read as Latin-1.
+# Headers as on the wire: in order, with repeats, and with each byte read as Latin-1.
 Headers = list[tuple[str, str]]
 
-# The param that Mcp-Name mirrors, for each method that has one.
+# For each Mcp-Param-* header of a tool, the path of the argument that it repeats.
+Mirrored = dict[str, tuple[str, ...]]
+
+# The param that Mcp-Name repeats, for each method that has one.
 NAME_PARAM = {
     "tools/call": "name",
     "prompts/get": "name",
@@ -30,107 +38,99 @@ NAME_PARAM = {
     "tasks/cancel": "taskId",
 }
 
-# Header name to the path of the argument that it mirrors.
-Mirrored = dict[str, tuple[str, ...]]
-
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_PLAIN = re.compile(r"[\t\x20-\x7e]*")
-_DECIMAL = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
-_BASE64 = re.compile(r"=\?base64\?(.*)\?=", re.DOTALL)
+_PRINTABLE_ASCII = re.compile(r"[\t\x20-\x7e]*")
+_DECIMAL_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
+# How a client sends a value that is not printable ASCII.
+_BASE64_WRAPPER = re.compile(r"=\?base64\?(.*)\?=", re.DOTALL)
 
 
 def combine(pairs: Headers) -> dict[str, str]:
-    """Lower-case names, with repeated headers joined as RFC 9110 joins them, so that none hides another."""
+    """Headers by lower-case name. Repeats are joined as RFC 9110 says, so none hides another."""
     headers: dict[str, str] = {}
     for name, value in pairs:
         key = name.lower()
-        headers[key] = f"{headers[key]}, {value}" if key in headers else value
+        if key in headers:
+            headers[key] += f", {value}"
+        else:
+            headers[key] = value
     return headers
 
 
 def media_type(value: str) -> str:
-    return value.partition(";")[0].strip().lower()
+    without_parameters = value.partition(";")[0]
+    return without_parameters.strip().lower()
 
 
 def check_standard(headers: Mapping[str, str], message: Message, version: str) -> None:
-    _compare(headers, "MCP-Protocol-Version", version, "the envelope's version", encodable=False)
-    _compare(headers, "Mcp-Method", message.method, "method", encodable=False)
-    param = NAME_PARAM.get(message.method)
-    # A name of the wrong type is a fault of the params, and is answered as one.
-    if param and isinstance(name := message.params.get(param), str):
-        _compare(headers, "Mcp-Name", name, f"params.{param}")
+    """Check the headers that every modern request has."""
+    _compare(headers, "MCP-Protocol-Version", version, "the envelope's version")
+    _compare(headers, "Mcp-Method", message.method, "method")
+
+    if message.method in NAME_PARAM:
+        param = NAME_PARAM[message.method]
+        name = message.params.get(param)
+        # A name that is not a string is a fault of the params, and gets that error later.
+        if isinstance(name, str):
+            _compare(headers, "Mcp-Name", name, f"params.{param}", may_be_base64=True)
 
 
 def check_mirrored(headers: Mapping[str, str], mirrored: Mirrored, arguments: Json) -> None:
+    """Check the Mcp-Param-* headers that a tool's schema asks for."""
     for header, path in mirrored.items():
-        value, where = argument_at(arguments, path), "arguments." + ".".join(path)
+        value = argument_at(arguments, path)
+        field = "arguments." + ".".join(path)
+
         if value is not None:
-            _compare(headers, header, value, where)
+            _compare(headers, header, value, field, may_be_base64=True)
         elif header.lower() in headers:
-            raise Problem("header-mismatch", f"{header} is sent, but {where} is absent")
+            raise Problem("header-mismatch", f"{header} is sent, but {field} is absent")
 
 
 def argument_at(arguments: Any, path: tuple[str, ...]) -> Any:
+    value = arguments
     for key in path:
-        arguments = arguments.get(key) if isinstance(arguments, dict) else None
-    return arguments
-
-
-def mirrored_arguments(schema: Json) -> Mirrored:
-    """The `x-mcp-header` marks of an input schema. Raises ValueError for one that a client must reject."""
-    mirrored: Mirrored = {}
-    for path, field in _marked(schema, ()):
-        name = field["x-mcp-header"]
-        if not isinstance(name, str) or not _TOKEN.fullmatch(name):
-            raise ValueError(f"x-mcp-header {name!r} is not a header name")
-        if not path:
-            raise ValueError(f"x-mcp-header {name!r} must be reached through `properties` alone")
-        if field.get("type") not in ("string", "integer", "boolean"):
-            raise ValueError(f"x-mcp-header {name!r} must mark a string, an integer or a boolean")
-        if f"mcp-param-{name}".lower() in map(str.lower, mirrored):
-            raise ValueError(f"x-mcp-header {name!r} is used twice")
-        mirrored[f"Mcp-Param-{name}"] = path
-    return mirrored
-
-
-def _marked(
-    node: Any, path: tuple[str, ...] | None
-) -> Iterator[tuple[tuple[str, ...] | None, Json]]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _marked(item, None)
-    elif isinstance(node, dict):
-        if "x-mcp-header" in node:
-            yield path, node
-        for key, child in node.items():
-            if key == "properties" and isinstance(child, dict):
-                for name, field in child.items():
-                    yield from _marked(field, None if path is None else (*path, name))
-            else:
-                yield from _marked(child, None)
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
 
 
 def _compare(
-    headers: Mapping[str, str], name: str, value: Any, where: str, encodable: bool = True
+    headers: Mapping[str, str], name: str, value: Any, field: str, *, may_be_base64: bool = False
 ) -> None:
+    """Raise unless the header `name` holds `value`, which is the body's `field`."""
     sent = headers.get(name.lower())
     if sent is None:
-        raise Problem("header-mismatch", f"{name} is missing; {where} is {quote(value)}")
-    if not _PLAIN.fullmatch(sent):
+        raise Problem("header-mismatch", f"{name} is missing; {field} is {quote(value)}")
+    if not _PRINTABLE_ASCII.fullmatch(sent):
         raise Problem("header-mismatch", f"{name} holds characters that are not printable ASCII")
-    if encodable and (wrapped := _BASE64.fullmatch(sent)):
-        try:
-            # As in the body, bytes that are not UTF-8 are carried, not replaced.
-            sent = base64.b64decode(wrapped[1], validate=True).decode(errors="surrogateescape")
-        except binascii.Error:
-            raise Problem("header-mismatch", f"{name} is not valid base64: {quote(sent)}") from None
+
+    if may_be_base64:
+        sent = _unwrap_base64(name, sent)
+    if _is_same_value(sent, value):
+        return
+
+    if is_credential(name):
+        raise Problem("header-mismatch", f"{name} differs from {field}")
+    raise Problem("header-mismatch", f"{name} is {quote(sent)} but {field} is {quote(value)}")
+
+
+def _unwrap_base64(name: str, sent: str) -> str:
+    wrapper = _BASE64_WRAPPER.fullmatch(sent)
+    if not wrapper:
+        return sent
+
+    try:
+        data = base64.b64decode(wrapper[1], validate=True)
+    except binascii.Error:
+        raise Problem("header-mismatch", f"{name} is not valid base64: {quote(sent)}") from None
+    # As in the body, bytes that are not UTF-8 are kept, not replaced.
+    return data.decode(errors="surrogateescape")
+
+
+def _is_same_value(sent: str, value: Any) -> bool:
     if isinstance(value, bool):
-        same = sent == str(value).lower()
-    elif isinstance(value, int | float):
-        same = _DECIMAL.fullmatch(sent) is not None and Decimal(sent) == value
-    else:
-        same = sent == value
-    if not same and is_credential(name):
-        raise Problem("header-mismatch", f"{name} differs from {where}")
-    if not same:
-        raise Problem("header-mismatch", f"{name} is {quote(sent)} but {where} is {quote(value)}")
+        return sent == str(value).lower()
+    if isinstance(value, (int, float)):
+        return _DECIMAL_NUMBER.fullmatch(sent) is not None and Decimal(sent) == value
+    return bool(sent == value)

@@ -1,19 +1,15 @@
-"""The three JSON-RPC messages, and the checks on their shape."""
+"""The three JSON-RPC messages: request, notification and response. Reading and building them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeGuard
 
-import msgspec
-
-from refserver.protocol.codec import is_encodable
 from refserver.protocol.errors import Problem
+from refserver.protocol.json_faults import is_encodable
 from refserver.protocol.revisions import Feature, has
-from refserver.protocol.text import json_type, quote, shorten, visible
+from refserver.protocol.text import json_type, quote
 
 Json = dict[str, Any]
 RequestId = str | int
-T = TypeVar("T")
 
 CANCELLED = "notifications/cancelled"
 
@@ -28,142 +24,158 @@ class Message:
 
 
 @dataclass(slots=True)
-class Reply:
-    """The client's response to a request of the server's."""
+class Response:
+    """The client's response to a request that the server sent. It has a result or an error."""
 
     id: RequestId | None
     result: Json | None
     error: Json | None
 
 
-class Params(msgspec.Struct, rename="camel"):
-    """The base of each method's typed params."""
+# Telling messages apart. These take any JSON value, and never raise.
 
 
 def is_id(value: object) -> TypeGuard[RequestId]:
-    return type(value) is int or (type(value) is str and is_encodable(value))
+    # `isinstance` would let `true` pass as an integer.
+    if type(value) is int:
+        return True
+    # Rule B: an id that cannot be encoded could not be put into the response.
+    return type(value) is str and is_encodable(value)
 
 
 def is_response(value: object) -> TypeGuard[Json]:
-    return (
-        isinstance(value, dict)
-        and "method" not in value
-        and ("result" in value or "error" in value)
-    )
+    if not isinstance(value, dict) or "method" in value:
+        return False
+    return "result" in value or "error" in value
 
 
 def is_notification(value: object) -> bool:
-    """Whether the value is well enough formed that JSON-RPC forbids an answer to it."""
+    """Whether the value is well enough formed that JSON-RPC forbids a response to it."""
+    if not isinstance(value, dict) or "id" in value:
+        return False
     return (
-        isinstance(value, dict)
-        and "id" not in value
-        and value.get("jsonrpc") == "2.0"
+        value.get("jsonrpc") == "2.0"
         and isinstance(value.get("method"), str)
         and isinstance(value.get("params"), dict | list | None)
     )
 
 
+def is_error_object(error: object) -> bool:
+    if not isinstance(error, dict):
+        return False
+    return type(error.get("code")) is int and type(error.get("message")) is str
+
+
 def id_for_error(value: object) -> RequestId | None:
-    """The id that an error about this value carries. A reply's id is the server's own, so never that."""
-    if isinstance(value, dict) and not is_response(value) and is_id(found := value.get("id")):
-        return found
+    """The id that an error about this value carries, if the value has a usable one."""
+    # The id of a client's response is one of the server's own, so an error must not repeat it.
+    if not isinstance(value, dict) or is_response(value):
+        return None
+
+    request_id = value.get("id")
+    if is_id(request_id):
+        return request_id
     return None
 
 
-def cancelled_id(value: Any) -> RequestId | None:
+def cancelled_id(value: object) -> RequestId | None:
     """The id of the request that this value cancels, if it is a cancellation."""
-    if isinstance(value, dict) and value.get("method") == CANCELLED and "id" not in value:
-        found = value["params"].get("requestId") if isinstance(value.get("params"), dict) else None
-        return found if is_id(found) else None
+    if not isinstance(value, dict) or "id" in value or value.get("method") != CANCELLED:
+        return None
+
+    params = value.get("params")
+    if isinstance(params, dict) and is_id(params.get("requestId")):
+        request_id: RequestId = params["requestId"]
+        return request_id
     return None
+
+
+# Reading messages. These raise `Problem` for a message of the wrong shape.
 
 
 def read_message(value: object) -> Message:
     if not isinstance(value, dict):
         raise Problem("invalid-message", f"a message is an object, but this is {json_type(value)}")
-    if "id" in value and not is_id(value["id"]):
-        raise Problem("invalid-id", f"id is {quote(value['id'])}, not a UTF-8 string or an integer")
+
+    request_id = value.get("id")
+    if "id" in value and not is_id(request_id):
+        raise Problem("invalid-id", f"id is {quote(request_id)}, not a UTF-8 string or an integer")
+
     if value.get("jsonrpc") != "2.0":
-        raise Problem("invalid-message", f"jsonrpc is {_found(value, 'jsonrpc')}, not '2.0'")
-    if not isinstance(value.get("method"), str):
-        raise Problem("invalid-message", f"method is {_found(value, 'method')}, not a string")
+        raise Problem("invalid-message", f"jsonrpc is {_shown(value, 'jsonrpc')}, not '2.0'")
+
+    method = value.get("method")
+    if not isinstance(method, str):
+        raise Problem("invalid-message", f"method is {_shown(value, 'method')}, not a string")
+
     params = value.get("params")
-    if isinstance(params, list):  # JSON-RPC allows it, MCP does not
-        class_name = "invalid-params" if "id" in value else "invalid-notification"
-        raise Problem(class_name, "params is an array, not an object")
-    if not isinstance(params, dict | None):
-        raise Problem("invalid-message", f"params is {json_type(params)}, not an object")
-    return Message(value.get("id"), value["method"], params or {})
+    if params is None:
+        params = {}
+    if not isinstance(params, dict):
+        raise _params_problem(params, is_request="id" in value)
+
+    return Message(request_id, method, params)
 
 
-def read_response(value: Json) -> Reply:
-    error = value.get("error")
-    if value.get("jsonrpc") != "2.0":
-        fault = f"jsonrpc is {_found(value, 'jsonrpc')}, not '2.0'"
-    elif "result" in value and "error" in value:
-        fault = "the response has both result and error"
-    elif "result" in value and not is_id(value.get("id")):
-        fault = f"the result's id is {_found(value, 'id')}"
-    elif "result" in value and not isinstance(value["result"], dict):
-        fault = f"result is {json_type(value['result'])}, not an object"
-    elif "error" in value and not is_error_object(error):
-        fault = "error is not an object with an integer code and a string message"
-    else:
-        return Reply(value["id"] if is_id(value.get("id")) else None, value.get("result"), error)
-    raise Problem("invalid-reply", fault)
+def _params_problem(params: object, *, is_request: bool) -> Problem:
+    detail = f"params is {json_type(params)}, not an object"
+    if not isinstance(params, list):
+        return Problem("invalid-message", detail)
 
-
-def is_error_object(error: object) -> bool:
-    return (
-        isinstance(error, dict)
-        and type(error.get("code")) is int
-        and type(error.get("message")) is str
-    )
+    # An array is valid JSON-RPC. It is MCP that forbids it.
+    if is_request:
+        return Problem("invalid-params", detail)
+    return Problem("invalid-notification", detail)
 
 
 def read_meta(message: Message) -> Json:
-    """Rule C. `null` reads as absent; `""`, `[]`, `0` and `false` do not."""
+    """Rule C: `_meta` is an object. `null` reads as absent."""
     meta = message.params.get("_meta")
+
+    # Test the type, not the truth: "", [], 0 and false are wrong too.
+    if isinstance(meta, dict):
+        return meta
     if meta is None:
         return {}
-    if not isinstance(meta, dict):
-        class_name = "notification-meta-not-object" if message.id is None else "meta-not-object"
-        raise Problem(class_name, f"params._meta is {json_type(meta)}, not an object")
-    return meta
+
+    detail = f"params._meta is {json_type(meta)}, not an object"
+    if message.id is None:
+        raise Problem("notification-meta-not-object", detail)
+    raise Problem("meta-not-object", detail)
 
 
-def read_as(
-    shape: type[T],
-    value: object,
-    class_name: str = "invalid-params",
-    root: str = "params",
-    *,
-    lax: bool = False,
-    dec_hook: Callable[[type, Any], Any] | None = None,
-) -> T:
-    """The value as `shape`, or a problem that names the field. With `lax`, "5" passes as 5."""
-    try:
-        try:
-            return msgspec.convert(value, shape, strict=not lax, str_keys=True, dec_hook=dec_hook)
-        except msgspec.ValidationError as error:
-            if "got `float`" not in str(error):
-                raise
-            return msgspec.convert(
-                _whole_numbers(value), shape, strict=not lax, str_keys=True, dec_hook=dec_hook
-            )
-    except (msgspec.ValidationError, UnicodeEncodeError, OverflowError) as error:
-        what, _, path = str(error).partition(" - at `$")
-        detail = f"{root}{path.rstrip('`')}: {what[:1].lower()}{what[1:]}"
-        raise Problem(class_name, visible(shorten(detail, 300))) from None
+def read_response(value: Json) -> Response:
+    fault = _fault_of_response(value)
+    if fault:
+        raise Problem("invalid-reply", fault)
+
+    request_id = value.get("id")
+    if not is_id(request_id):
+        request_id = None
+    return Response(request_id, value.get("result"), value.get("error"))
 
 
-def _whole_numbers(value: object) -> object:
-    """To JSON Schema 5.0 is an integer, and to msgspec it is not."""
-    if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _fault_of_response(value: Json) -> str | None:
+    if value.get("jsonrpc") != "2.0":
+        return f"jsonrpc is {_shown(value, 'jsonrpc')}, not '2.0'"
+    if "result" in value and "error" in value:
+        return "the response has both result and error"
+    if "result" in value and not is_id(value.get("id")):
+        return f"the result's id is {_shown(value, 'id')}"
+    if "result" in value and not isinstance(value["result"], dict):
+        return f"result is {json_type(value['result'])}, not an object"
+    if "error" in value and not is_error_object(value["error"]):
+        return "error is not an object with an integer code and a string message"
+    return None
+
+
+def _shown(value: Json, key: str) -> str:
+    if key in value:
+        return quote(value[key])
+    return "missing"
+
+
+# Building messages.
 
 
 def request(request_id: RequestId, method: str, params: Json) -> Json:
@@ -175,16 +187,12 @@ def notification(method: str, params: Json) -> Json:
 
 
 def error_response(request_id: RequestId | None, error: Json, revision: str | None) -> Json:
-    # With no id to give, JSON-RPC wants null; the schema from 2025-11-25 on wants no id at all.
+    # When the id is unknown, JSON-RPC wants null. The schema from 2025-11-25 on wants no id at all.
     if request_id is None and revision and has(revision, Feature.ERROR_WITHOUT_ID):
         return {"jsonrpc": "2.0", "error": error}
     return {"jsonrpc": "2.0", "id": request_id, "error": error}
 
 
 def present(**fields: Any) -> Json:
-    """The fields that are not None."""
+    """An object with those of the fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _found(value: Json, key: str) -> str:
-    return quote(value[key]) if key in value else "missing"

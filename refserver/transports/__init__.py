@@ -1,1 +1,1 @@
-"""Transports carry frames to and from the pipeline. None parses or encodes JSON."""
+"""Transports carry frames to and from the pipeline. None of them parses or builds a message."""

@@ -1,20 +1,22 @@
-"""A transport with one ordered stream of frames each way: stdio, the in-process connection, and HTTP+SSE."""
+"""A transport with one ordered stream of frames in each direction.
+
+stdio, the in-process connection and the deprecated HTTP+SSE are all of this kind.
+"""
 
 from collections.abc import Awaitable, Callable
 
 from refserver.core.exchange import Exchange
-from refserver.core.peer import ClientProfile, Peer
+from refserver.core.peer import Peer
 from refserver.core.runtime import Runtime
+from refserver.core.session import Session
+from refserver.protocol.framing import RawFrame
+
+# Writes one frame to the client. It waits while the client is behind with reading.
+Write = Callable[[bytes], Awaitable[None]]
 
 
 class DuplexPeer(Peer):
-    def __init__(
-        self,
-        runtime: Runtime,
-        transport: str,
-        connection: str,
-        write: Callable[[bytes], Awaitable[None]],
-    ):
+    def __init__(self, runtime: Runtime, transport: str, connection: str, write: Write) -> None:
         super().__init__(runtime, transport, connection)
         self.write = write
 
@@ -26,8 +28,12 @@ class DuplexPeer(Peer):
 class DuplexExchange(Exchange):
     peer: DuplexPeer
 
-    def open_session(self, session: ClientProfile) -> None:
+    def record_frame(self, frame: RawFrame, *, has_work: bool) -> None:
+        self.recorder.received(frame, final=not has_work)
+
+    def open_session(self, session: Session) -> None:
         self.peer.session = session
+        self.peer.start_sending_changes(session)
 
     async def emit(self, frame: bytes, *, needed: bool = False) -> bool:
         self.recorder.sent(frame)

@@ -1,4 +1,4 @@
-"""stdio: a frame is a line."""
+"""stdio: each frame is one line. The process serves one client, until its input ends."""
 
 import os
 
@@ -13,79 +13,117 @@ from refserver.transports.duplex import DuplexExchange, DuplexPeer
 from refserver.transports.outbox import Outbox
 from refserver.transports.pipes import Descriptor
 
-# At the limit of requests in flight, input waits this many seconds for one of them to end.
-_PATIENCE = 0.25
+# At the limit of requests in flight, reading waits this long for one of them to end.
+_SECONDS_TO_WAIT_FOR_CAPACITY = 0.25
 
 
 async def serve(
     registry: Registry, runtime: Runtime, stdin: Descriptor, stdout: Descriptor
 ) -> None:
-    async def send_all(data: bytes) -> None:
+    await _StdioServer(registry, runtime, stdin, stdout).run()
+
+
+class _StdioServer:
+    def __init__(
+        self, registry: Registry, runtime: Runtime, stdin: Descriptor, stdout: Descriptor
+    ) -> None:
+        self._registry = registry
+        self._runtime = runtime
+        self._stdin = stdin
+        self._stdout = stdout
+
+        self._peer = DuplexPeer(runtime, "stdio", f"stdio-{os.getpid()}", self._write_frame)
+        # Only the outbox writes to stdout, so two frames never mix.
+        self._outbox = Outbox(self._write_to_stdout)
+        self._reading = trio.CancelScope()
+
+        # The capture is flushed once for each read and each write, and not for each frame.
         if runtime.capture:
-            runtime.capture.flush()
-        await stdout.send_all(data)
+            runtime.capture.gathers_frames = True
 
-    outbox = Outbox(send_all)
-    if runtime.capture:
-        runtime.capture.gathers_frames = True
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._write_until_stdout_closes)
+            nursery.start_soon(self._record_stalls)
 
-    async def write(frame: bytes) -> None:
-        outbox.put(frame + b"\n")
-        await outbox.wait_for_room()
+            with trio.CancelScope() as last_writes:
+                async with self._peer.open():
+                    nursery.start_soon(self._read_until_input_ends)
+                    await self._runtime.closing.wait()
 
-    async def write_until_gone() -> None:
-        await outbox.run()
-        runtime.close(grace=0)
+                    # Shut down: take no more input, and let the running requests finish.
+                    self._reading.cancel()
+                    self._peer.end_input()
+                    await self._runtime.drain()
 
-    peer = DuplexPeer(runtime, "stdio", f"stdio-{os.getpid()}", write)
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(write_until_gone)
-        nursery.start_soon(_note_stall, peer, outbox)
-        with trio.CancelScope() as last_writes:
-            async with peer.open():
-                reading = trio.CancelScope()
-                nursery.start_soon(_read, registry, peer, stdin, outbox, reading)
-                await runtime.closing.wait()
-                reading.cancel()
-                peer.end_input()
-                await runtime.drain()
-                last_writes.deadline = max(
-                    runtime.grace.deadline, trio.current_time() + FLUSH_SECONDS
-                )
-            await outbox.flush()
-        nursery.cancel_scope.cancel()
+                    # A client that has stopped reading must not keep the process alive.
+                    earliest_end = trio.current_time() + FLUSH_SECONDS
+                    last_writes.deadline = max(self._runtime.grace.deadline, earliest_end)
+                await self._outbox.flush()
 
+            nursery.cancel_scope.cancel()
 
-async def _read(
-    registry: Registry, peer: DuplexPeer, stdin: Descriptor, outbox: Outbox, scope: trio.CancelScope
-) -> None:
-    runtime, splitter = peer.runtime, LineSplitter(peer.runtime.settings.max_frame_bytes)
-    is_stuck = False
-    with scope:
+    # Reading
+
+    async def _read_until_input_ends(self) -> None:
+        settings = self._runtime.settings
+        splitter = LineSplitter(settings.max_frame_bytes)
+        is_stuck = False
+
+        with self._reading:
+            while True:
+                chunk = await self._stdin.receive_some()
+
+                for line in splitter.feed(chunk):
+                    if self._outbox.is_full:
+                        await self._outbox.wait_for_room()
+                    if self._runtime.is_full():
+                        is_stuck = is_stuck or not await self._wait_for_capacity()
+                    else:
+                        is_stuck = False
+
+                    work = dispatch.admit(self._registry, DuplexExchange(self._peer), line)
+                    if work.items:
+                        self._peer.nursery.start_soon(dispatch.respond, work, name="respond")
+
+                self._flush_capture()
+                if not chunk:
+                    self._runtime.close(settings.grace)
+                    return
+
+    async def _wait_for_capacity(self) -> bool:
+        """Slow a fast client down, and return whether a request has ended meanwhile.
+
+        If none has, the server is stuck, and must read on. New requests are then refused, but the
+        cancellation or the response that would end a running one can get through.
+        """
+        with trio.move_on_after(_SECONDS_TO_WAIT_FOR_CAPACITY):
+            await self._runtime.wait_while(self._runtime.is_full)
+        return not self._runtime.is_full()
+
+    # Writing
+
+    async def _write_frame(self, frame: bytes) -> None:
+        self._outbox.put(frame + b"\n")
+        if self._outbox.is_full:
+            await self._outbox.wait_for_room()
+
+    async def _write_to_stdout(self, data: bytes) -> None:
+        self._flush_capture()  # so that the capture has all that the client has seen
+        await self._stdout.send_all(data)
+
+    async def _write_until_stdout_closes(self) -> None:
+        await self._outbox.run()
+        self._runtime.close(grace=0)
+
+    async def _record_stalls(self) -> None:
+        seconds = self._runtime.settings.write_timeout
         while True:
-            chunk = await stdin.receive_some()
-            for line in splitter.feed(chunk):
-                if outbox.is_full:
-                    await outbox.wait_for_room()
-                # Slow input down while calls keep ending. If they do not, read on and refuse, so that
-                # the cancellation or reply that would free them can get through.
-                if runtime.is_full() and not is_stuck:
-                    with trio.move_on_after(_PATIENCE):
-                        await runtime.wait_while(runtime.is_full)
-                is_stuck = runtime.is_full()
-                if (work := dispatch.admit(registry, DuplexExchange(peer), line)).items:
-                    peer.nursery.start_soon(dispatch.answer, work, name="answer")
-            if runtime.capture:
-                runtime.capture.flush()
-            if not chunk:
-                return runtime.close(runtime.settings.grace)
+            await self._outbox.wait_until_stalled(seconds)
+            detail = f"stdout has not been read for {seconds:g} s"
+            self._peer.new_recorder().classify(Problem("client-not-reading", detail))
+            await self._outbox.flush()
 
-
-async def _note_stall(peer: DuplexPeer, outbox: Outbox) -> None:
-    seconds = peer.runtime.settings.write_timeout
-    while True:
-        await outbox.wait_until_stalled(seconds)
-        peer.new_recorder().classify(
-            Problem("client-not-reading", f"stdout has not been read for {seconds:g} s")
-        )
-        await outbox.flush()
+    def _flush_capture(self) -> None:
+        if self._runtime.capture:
+            self._runtime.capture.flush()

@@ -1,6 +1,10 @@
-"""Streamable HTTP: both eras on one endpoint."""
+"""Streamable HTTP: both eras on one endpoint.
 
-import os
+    POST    carries one frame to the pipeline
+    GET     opens or resumes a stream of a legacy session
+    DELETE  ends a legacy session
+"""
+
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -9,7 +13,8 @@ import trio
 
 from refserver import dispatch
 from refserver.core.call import Call
-from refserver.core.runtime import FLUSH_SECONDS, Runtime
+from refserver.core.caller import Caller
+from refserver.core.runtime import Runtime
 from refserver.features.registry import Registry
 from refserver.lifecycles import legacy
 from refserver.protocol import codec, headers
@@ -21,201 +26,207 @@ from refserver.transports.http import http_sse
 from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.authorization import ResourceServer
 from refserver.transports.http.exchange import HttpExchange
-from refserver.transports.http.guard import TOKEN_VARIABLE, Guard, is_preflight
-from refserver.transports.http.hypercorn_fixes import HttpServer, Receive, Send, TcpConnection
-from refserver.transports.http.sessions import HttpSession, Sessions
+from refserver.transports.http.guard import Guard, is_preflight
+from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnection
+from refserver.transports.http.sessions import SessionPeer, SessionTable
 
 ENDPOINT = "/mcp"
 
-_Endpoint = Callable[[HttpExchange], Awaitable[None]]
+# The function that serves one HTTP method on one path.
+_View = Callable[[HttpExchange], Awaitable[None]]
 
 
-async def serve(
-    registry: Registry, runtime: Runtime, host: str, port: int, started: Callable[[str], None]
-) -> None:
-    settings = runtime.settings
-    if settings.issuer and os.environ.get(TOKEN_VARIABLE):
-        raise ValueError(f"--issuer and {TOKEN_VARIABLE} exclude each other")
-    guard = Guard(
-        host,
-        settings.allow_origin,
-        settings.allow_host,
-        no_auth=settings.no_auth or bool(settings.issuer),
-    )
-    server = HttpServer(await trio.open_tcp_listeners(port, host=host), settings.write_timeout)
-    app = _App(
-        registry,
-        runtime,
-        guard,
-        ResourceServer(settings, server.address + ENDPOINT) if settings.issuer else None,
-    )
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(server.run, app)
-        started(server.address + ENDPOINT)
-        await runtime.closing.wait()
-        await runtime.drain()
-        with trio.move_on_after(FLUSH_SECONDS):
-            # Open streams get no signal from hypercorn, so end them before their connections are cut.
-            await app.sessions.end_all()
-            await server.flush()
-        nursery.cancel_scope.cancel()
-
-
-class _App:
+class App:
     def __init__(
-        self, registry: Registry, runtime: Runtime, guard: Guard, protection: ResourceServer | None
+        self, registry: Registry, runtime: Runtime, guard: Guard, oauth: ResourceServer | None
     ) -> None:
-        self._protection = protection
-        self._runtime, self._guard, self._post = runtime, guard, partial(_post, registry)
-        self.sessions = Sessions(runtime.settings.max_sessions)
-        self._paths: dict[str, dict[str, _Endpoint]] = {ENDPOINT: {"POST": self._post}}
-        for path in protection.metadata_paths if protection else ():
-            self._paths[path] = {"GET": self._metadata}
+        self._registry = registry
+        self._runtime = runtime
+        self._guard = guard
+        self._oauth = oauth
+        self.sessions = SessionTable(runtime.settings.max_sessions)
+
+        self._views: dict[str, dict[str, _View]] = {ENDPOINT: {"POST": self._post}}
         if runtime.settings.era != "modern":
-            self._paths[ENDPOINT] |= {"GET": _get, "DELETE": _delete}
-            self._paths["/sse"] = {"GET": http_sse.open_stream}
-            self._paths[http_sse.MESSAGES] = {"POST": partial(http_sse.post, registry)}
+            self._views[ENDPOINT].update({"GET": _get, "DELETE": _delete})
+            self._views["/sse"] = {"GET": http_sse.open_stream}
+            self._views[http_sse.MESSAGES] = {"POST": partial(http_sse.post, registry)}
+        if oauth:
+            for path in oauth.metadata_paths:
+                self._views[path] = {"GET": partial(_get_oauth_metadata, oauth)}
 
     async def serve(
         self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
     ) -> None:
-        request, settings, exchange = (
-            HttpRequest(connection, scope, receive, send),
-            self._runtime.settings,
-            None,
-        )
+        """Serve one HTTP request."""
+        request = HttpRequest(connection, scope, receive, send)
+        exchange = None
+
         try:
             self._guard.check(request)
-            caller = None
+            caller = await self._authenticate(request)
             if not is_preflight(request):
-                if self._protection and not request.path.startswith("/.well-known/"):
-                    caller = await self._protection.caller_of(request)
+                settings = self._runtime.settings
                 await request.read_body(settings.max_frame_bytes, settings.body_timeout)
+
             exchange = HttpExchange(self._runtime, self.sessions, request, caller)
-            if self._protection and caller:
-                exchange.require_scopes = partial(self._protection.require, request, caller)
-            return await self._endpoint_for(exchange)(exchange)
+            if self._oauth and caller:
+                exchange.require_scopes = partial(self._oauth.require, request, caller)
+
+            view = self._view_for(exchange)
+            await view(exchange)
+            return
         except Problem as problem:
             exchange = exchange or HttpExchange(self._runtime, self.sessions, request)
             refusal = dispatch.refuse(exchange, request.body, problem)
-        return await dispatch.answer(refusal)
+
+        await dispatch.respond(refusal)
 
     def connection_failed(
-        self, connection: TcpConnection, problem: Problem, came: bytes, status: int | None
+        self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
     ) -> None:
+        """Record a failure below the level of requests, such as bytes that are not HTTP."""
         recorder = self._runtime.new_recorder("http", connection.name)
-        recorder.received(RawFrame.of(came), final=status is None)
+        recorder.received(RawFrame.of(received), final=status is None)
         recorder.classify(problem)
         if status:
             recorder.sent(b"", status=status, final=True)
 
-    async def _metadata(self, exchange: HttpExchange) -> None:
-        assert self._protection
-        exchange.recorder.transport = "http-other"
-        exchange.recorder.received(exchange.request.body)
-        await exchange.respond(
-            200, [("content-type", JSON)], codec.encode(self._protection.metadata(exchange.request))
-        )
+    async def _authenticate(self, request: HttpRequest) -> Caller | None:
+        # A client has no token yet when it sends a preflight or reads the metadata.
+        if not self._oauth or is_preflight(request) or request.path.startswith("/.well-known/"):
+            return None
+        return await self._oauth.caller_of(request)
 
-    def _endpoint_for(self, exchange: HttpExchange) -> _Endpoint:
+    def _view_for(self, exchange: HttpExchange) -> _View:
         request = exchange.request
         if request.body.is_oversized:
             return self._post  # the pipeline refuses it
-        if (methods := self._paths.get(request.path)) is None:
-            if "/.well-known/" in request.path:
-                raise Problem("no-metadata", f"there is nothing at {quote(request.path)}")
-            raise Problem(
-                "unknown-path",
-                f"the path is {quote(request.path or '/')}; the endpoint is {ENDPOINT}",
-            )
-        if request.method != "POST":  # there is no body to choose the era by
-            exchange.choose_route()
+
+        views = self._views.get(request.path)
+        if views is None:
+            raise _unknown_path(request.path)
+
+        if request.method != "POST":
+            exchange.choose_route()  # there is no body, so only the headers can show the era
             if is_preflight(request):
                 return _preflight
             if exchange.route.era == "modern" and request.path == ENDPOINT:
-                methods = {"POST": self._post}
-        if request.method not in methods:
-            request.extra_headers.append(("allow", ", ".join(methods)))
-            raise Problem(
-                "http-method-not-allowed",
-                f"{quote(request.method)} is not among {', '.join(methods)}",
-            )
+                views = {"POST": self._post}
+
+        if request.method not in views:
+            allowed = ", ".join(views)
+            request.extra_headers.append(("allow", allowed))
+            detail = f"{quote(request.method)} is not among {allowed}"
+            raise Problem("http-method-not-allowed", detail)
+
         if request.method == "POST":
             _check_content_type(request)
-        return methods[request.method]
+        return views[request.method]
+
+    async def _post(self, exchange: HttpExchange) -> None:
+        request = exchange.request
+        if not request.body.is_oversized:
+            exchange.check_accept(JSON, SSE)
+
+        work = dispatch.admit(self._registry, exchange, request.body)
+        exchange.has_call = any(isinstance(item, Call) for item in work.items)
+
+        peer = exchange.peer
+        if isinstance(peer, SessionPeer):
+            peer.touch()
+
+        if not exchange.has_call:
+            await _respond(exchange, work)
+        elif isinstance(peer, SessionPeer):
+            # Legacy: the session owns the call. It goes on after a disconnect, and the client may
+            # resume its stream.
+            peer.nursery.start_soon(_respond, exchange, work)
+            await request.wait_until_closed()
+        else:
+            # Modern: this HTTP request owns the call. A disconnect is how the client cancels it.
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_respond, exchange, work)
+                try:
+                    await request.wait_until_closed()
+                finally:
+                    peer.stop_jobs("the client disconnected")
 
 
-def _check_content_type(request: HttpRequest) -> None:
-    # Any other type is one that a web page may POST across origins without asking first.
-    sent = request.headers.get("content-type", "")
-    if headers.media_type(sent) != JSON:
-        raise Problem(
-            "content-type-not-json", f"Content-Type is {quote(sent) if sent else 'missing'}"
-        )
-    if (encoding := request.headers.get("content-encoding", "identity")).lower() != "identity":
-        raise Problem("content-type-not-json", f"Content-Encoding is {quote(encoding)}")
-
-
-async def _post(registry: Registry, exchange: HttpExchange) -> None:
-    if not exchange.request.body.is_oversized:
-        exchange.check_accept(JSON, SSE)
-    work = dispatch.admit(registry, exchange, exchange.request.body)
-    if isinstance(exchange.peer, HttpSession):
-        exchange.peer.touch()
-    exchange.has_request = any(isinstance(item, Call) for item in work.items)
-    if not exchange.has_request:
-        await dispatch.answer(work)
-    elif isinstance(exchange.peer, HttpSession):
-        # The session owns the request: on the legacy lifecycle a disconnect is not a cancellation.
-        exchange.peer.nursery.start_soon(_answer_on_session, exchange, work)
-        await exchange.request.wait_until_closed()
-    else:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(dispatch.answer, work)
-            try:
-                await exchange.request.wait_until_closed()
-            finally:
-                exchange.peer.stop_jobs("the client disconnected")
-
-
-async def _answer_on_session(exchange: HttpExchange, work: dispatch.Work) -> None:
-    if exchange.prefers_stream:
-        await exchange.open_stream()
-    await dispatch.answer(work)
+async def _respond(exchange: HttpExchange, work: dispatch.Work) -> None:
+    await exchange.prepare_to_respond()
+    await dispatch.respond(work)
 
 
 async def _get(exchange: HttpExchange) -> None:
     exchange.check_accept(SSE)
-    session = _session_of(exchange)
-    if (last := exchange.headers.get("last-event-id")) is None:
-        stream, after = session.new_stream(standalone=True), None
+    peer = _session_peer_of(exchange)
+
+    last_event_id = exchange.headers.get("last-event-id")
+    if last_event_id is None:
+        stream = peer.new_standalone_stream()
+        last_number = None
     else:
-        stream, after = session.find_event(last)
+        stream, last_number = peer.streams.find_event(last_event_id)
     exchange.recorder.received(exchange.request.body)
-    if stream.is_finished and after == stream.sent:
-        return await exchange.respond(204)  # in SSE this means: do not reconnect
+
+    if stream.is_finished and last_number == stream.last_number:
+        await exchange.send_http_response(204)  # in SSE, 204 means: do not reconnect
+        return
+
     try:
-        await exchange.open_stream(stream, after)
-        return await exchange.request.wait_until_closed()
+        await exchange.open_stream(stream, replay_after=last_number)
+        await exchange.request.wait_until_closed()
     finally:
-        session.touch()
+        peer.touch()
         exchange.recorder.sent(b"", final=True)
 
 
 async def _delete(exchange: HttpExchange) -> None:
-    session = _session_of(exchange)
+    peer = _session_peer_of(exchange)
     exchange.recorder.received(exchange.request.body)
-    await session.end()
-    await exchange.respond(200)
+
+    await peer.end()
+    await exchange.send_http_response(200)
 
 
 async def _preflight(exchange: HttpExchange) -> None:
+    """A browser asks whether its page may call. The guard has already added the CORS headers."""
     exchange.recorder.received(exchange.request.body)
-    await exchange.respond(204)
+    await exchange.send_http_response(204)
 
 
-def _session_of(exchange: HttpExchange) -> HttpSession:
-    legacy.check_version_header(exchange, legacy.require_session(exchange))
-    assert isinstance(exchange.peer, HttpSession)
+async def _get_oauth_metadata(oauth: ResourceServer, exchange: HttpExchange) -> None:
+    exchange.recorder.transport = "http-other"  # the capture's name for HTTP that is not MCP
+    exchange.recorder.received(exchange.request.body)
+
+    metadata = codec.encode(oauth.metadata(exchange.request))
+    await exchange.send_http_response(200, JSON, metadata)
+
+
+def _session_peer_of(exchange: HttpExchange) -> SessionPeer:
+    session = legacy.require_session(exchange)
+    legacy.check_version_header(exchange, session)
+
+    assert isinstance(exchange.peer, SessionPeer)
     exchange.peer.touch()
     return exchange.peer
+
+
+def _check_content_type(request: HttpRequest) -> None:
+    # This is also a guard: a web page may POST some other types to any origin without a preflight.
+    content_type = request.headers.get("content-type", "")
+    if not content_type:
+        raise Problem("content-type-not-json", "Content-Type is missing")
+    if headers.media_type(content_type) != JSON:
+        raise Problem("content-type-not-json", f"Content-Type is {quote(content_type)}")
+
+    encoding = request.headers.get("content-encoding", "identity")
+    if encoding.lower() != "identity":
+        raise Problem("content-type-not-json", f"Content-Encoding is {quote(encoding)}")
+
+
+def _unknown_path(path: str) -> Problem:
+    if "/.well-known/" in path:
+        return Problem("no-metadata", f"there is nothing at {quote(path)}")
+    return Problem("unknown-path", f"the path is {quote(path or '/')}; the endpoint is {ENDPOINT}")

@@ -1,64 +1,90 @@
-"""The deprecated HTTP+SSE transport of 2024-11-05: like stdio, with a GET for stdout and POSTs for stdin."""
+"""The deprecated HTTP+SSE transport of 2024-11-05.
+
+It works like stdio. One GET stream takes the place of stdout, and POSTs take the place of stdin.
+"""
 
 from urllib.parse import parse_qs
 
 from refserver import dispatch
+from refserver.core.responses import EncodedResponse
 from refserver.features.registry import Registry
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import sse_event
 from refserver.protocol.headers import JSON, SSE
 from refserver.protocol.text import quote
 from refserver.transports.duplex import DuplexExchange, DuplexPeer
+from refserver.transports.http import pacing
 from refserver.transports.http.asgi import SSE_HEADERS
 from refserver.transports.http.exchange import HttpExchange
 
 MESSAGES = "/messages"
 
 
-async def open_stream(opening: HttpExchange) -> None:
-    opening.check_accept(SSE)
-    request = opening.request
-    peer = DuplexPeer(
-        opening.runtime,
-        "http+sse",
-        request.connection.name,
-        lambda data: request.write(sse_event(data)),
-    )
-    peer.served_eras, peer.caller = "legacy", opening.caller
-    opening.sessions.add(peer, request.end)
-    opening.join(peer)
-    opening.recorder.received(opening.request.body)
-    opening.recorder.transport = peer.transport
+async def open_stream(exchange: HttpExchange) -> None:
+    """Serve the GET. The session lasts as long as this stream."""
+    exchange.check_accept(SSE)
+    request = exchange.request
+    recorder = exchange.recorder
+
+    async def write(frame: bytes) -> None:
+        await request.write(sse_event(frame))
+
+    peer = DuplexPeer(exchange.runtime, "http+sse", request.connection.name, write)
+    peer.served_eras = "legacy"
+    session_id = exchange.sessions.add(peer, exchange.caller, end=request.end)
+    exchange.move_to(peer)
+
+    recorder.received(request.body)
+    recorder.transport = peer.transport
+
     async with peer.open():
         try:
-            endpoint = f"{MESSAGES}?session={peer.session_id}".encode()
-            opening.recorder.sent(endpoint, status=200, headers=SSE_HEADERS + request.extra_headers)
+            # The first event tells the client where to POST its messages.
+            endpoint = f"{MESSAGES}?session={session_id}".encode()
+            recorder.sent(endpoint, status=200, headers=SSE_HEADERS + request.extra_headers)
             await request.start(200, SSE_HEADERS)
             await request.write(sse_event(endpoint, name="endpoint"))
+
             await request.wait_until_closed()
         finally:
-            opening.sessions.remove(peer)
-            opening.recorder.sent(b"", final=True)
+            exchange.sessions.remove(peer)
+            recorder.sent(b"", final=True)
 
 
 async def post(registry: Registry, carrier: HttpExchange) -> None:
+    """Serve a POST. It only carries the frame: the response goes on the session's stream."""
     request = carrier.request
-    [session_id, *_] = parse_qs(request.query).get("session", [""])
-    if not isinstance(peer := carrier.sessions.find(session_id, carrier.caller), DuplexPeer):
-        raise Problem("session-unknown", f"no stream has the session {quote(session_id)}")
-    # The POST only carries the frame. The exchange is the session's, and is answered on its stream.
-    exchange = DuplexExchange(peer)
-    exchange.recorder.connection, exchange.recorder.head = request.connection.name, request.head
-    exchange.caller, exchange.require_scopes = carrier.caller, carrier.require_scopes
+
+    session_ids = parse_qs(request.query).get("session", [""])
+    peer = carrier.sessions.find(session_ids[0], carrier.caller)
+    if not isinstance(peer, DuplexPeer):
+        raise Problem("session-unknown", f"no stream has the session {quote(session_ids[0])}")
+
+    exchange = _PostedExchange(peer, carrier)
     work = dispatch.admit(registry, exchange, request.body)
-    if (
-        work.items
-        and isinstance(refusal := work.items[0], dispatch.Response)
-        and refusal.status == 403
-    ):
-        # A client steps up only if the POST itself is refused.
-        exchange.recorder.sent(refusal.frame, status=403, headers=request.extra_headers, final=True)
-        return await request.respond(403, [("content-type", JSON)], refusal.frame)
+
+    # A client asks for more scopes only if the POST itself is refused.
+    first_item = work.items[0] if work.items else None
+    if isinstance(first_item, EncodedResponse) and first_item.status == 403:
+        refusal = first_item.frame
+        exchange.recorder.sent(refusal, status=403, headers=request.extra_headers, final=True)
+        await request.respond(403, [("content-type", JSON)], refusal)
+        return
+
     exchange.recorder.sent(b"", status=202)
-    peer.nursery.start_soon(dispatch.answer, work)
-    return await request.respond(202, [("content-length", "0")])
+    peer.nursery.start_soon(dispatch.respond, work)
+    await request.respond(202, [("content-length", "0")])
+
+
+class _PostedExchange(DuplexExchange):
+    def __init__(self, peer: DuplexPeer, carrier: HttpExchange) -> None:
+        super().__init__(peer)
+        self.caller = carrier.caller
+        self.require_scopes = carrier.require_scopes
+        self.recorder.connection = carrier.request.connection.name
+        self.recorder.head = carrier.request.head
+
+    async def finish(self, frame: bytes | None, status: int = 200) -> None:
+        if frame and pacing.is_large(len(frame)):
+            await pacing.pause()
+        await super().finish(frame, status)

@@ -1,8 +1,6 @@
-"""Legacy HTTP sessions, and their SSE streams, which outlive a connection so that a client can resume."""
+"""Legacy sessions over HTTP. The response to `initialize` gives the client an Mcp-Session-Id."""
 
-import itertools
 import os
-from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -11,203 +9,128 @@ import trio
 from refserver.core.caller import Caller
 from refserver.core.peer import Peer
 from refserver.core.runtime import Runtime
+from refserver.core.session import Session
 from refserver.events.recorder import Recorder
-from refserver.protocol.errors import Problem, over_capacity
-from refserver.protocol.framing import sse_event
-from refserver.protocol.revisions import Feature, has
-from refserver.protocol.text import quote
-from refserver.transports.http.asgi import HttpRequest
-
-_RETRY_MS = 500
-_EVENT_OVERHEAD = 200
+from refserver.protocol import revisions
+from refserver.protocol.errors import over_capacity
+from refserver.protocol.revisions import Feature
+from refserver.transports.http.streams import Stream, Streams
 
 
-class Sessions:
-    """The peers that later requests find by a session id."""
+@dataclass
+class _Entry:
+    peer: Peer
+    # Only this caller can use the session.
+    caller: Caller | None
+    end: Callable[[], Awaitable[None]]
+
+
+class SessionTable:
+    """The peers that later requests can find by a session id."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._open: dict[str | None, tuple[Peer, Callable[[], Awaitable[None]]]] = {}
+        self._entries: dict[str | None, _Entry] = {}
 
-    def add(self, peer: Peer, end: Callable[[], Awaitable[None]]) -> None:
-        if len(self._open) >= self._limit:
+    def add(self, peer: Peer, caller: Caller | None, end: Callable[[], Awaitable[None]]) -> str:
+        """Give the peer a session id, and return it. `end` is called at shutdown."""
+        if len(self._entries) >= self._limit:
             raise over_capacity("sessions", self._limit, "--max-sessions")
+
         peer.session_id = os.urandom(16).hex()
-        self._open[peer.session_id] = peer, end
+        self._entries[peer.session_id] = _Entry(peer, caller, end)
+        return peer.session_id
 
     def find(self, session_id: str | None, caller: Caller | None) -> Peer | None:
-        """Another caller's session is as good as none."""
-        peer = self._open[session_id][0] if session_id in self._open else None
-        return peer if peer and peer.caller == caller else None
+        """The session of another caller is not found."""
+        entry = self._entries.get(session_id)
+        if entry and entry.caller == caller:
+            return entry.peer
+        return None
 
     def remove(self, peer: Peer) -> None:
-        self._open.pop(peer.session_id, None)
+        self._entries.pop(peer.session_id, None)
 
     async def end_all(self) -> None:
-        for _, end in list(self._open.values()):
-            await end()
+        for entry in list(self._entries.values()):
+            await entry.end()
 
 
-@dataclass(slots=True)
-class _Event:
-    stream: "Stream"
-    number: int
-    frame: bytes
+class SessionPeer(Peer):
+    """The peer behind a session id. It outlives any one connection, until DELETE or idleness."""
 
-
-class Stream:
-    """An event's id is `stream-event`, so Last-Event-ID says which stream to resume, and from where."""
-
-    def __init__(self, session: "HttpSession", number: int) -> None:
-        self.session, self.number = session, number
-        self.request: HttpRequest | None = None
-        self.is_finished = False
-        # The session holds the events after `forgotten`, up to `sent`.
-        self.sent = self.forgotten = 0
-        self._lock = trio.StrictFIFOLock()
-
-    @property
-    def is_attached(self) -> bool:
-        return self.request is not None and not self.request.is_closed
-
-    async def attach(
-        self, request: HttpRequest, recorder: Recorder, after: int | None = None
+    def __init__(
+        self, runtime: Runtime, connection: str, session: Session, table: SessionTable
     ) -> None:
-        """Go on over this response: from the start, or replaying the events after one."""
-        async with self._lock:
-            await self.detach()
-            self.request = request
-            if after is not None:
-                for event in [
-                    each
-                    for each in self.session.events
-                    if each.stream is self and each.number > after
-                ]:
-                    event_id = f"{self.number}-{event.number}"
-                    recorder.sent(event.frame, event_id=event_id)
-                    await request.write(sse_event(event.frame, event_id=event_id))
-                if self.is_finished:
-                    await self.detach()
-            elif self.session.can_poll:
-                # Gives the client an id to come back with, before there is any message.
-                await request.write(b"id: %d-0\nretry: %d\ndata: \n\n" % (self.number, _RETRY_MS))
-
-    async def send(
-        self, recorder: Recorder, frame: bytes | None, *, final: bool = False, is_last: bool = False
-    ) -> None:
-        """`final` ends the frame's exchange, and `is_last` the stream."""
-        async with self._lock:
-            data = b""
-            if frame is not None:
-                self.sent += 1
-                event_id = f"{self.number}-{self.sent}"
-                recorder.sent(frame, event_id=event_id, final=final)
-                self.session.keep(_Event(self, self.sent, frame))
-                data = sse_event(frame, event_id=event_id)
-            if is_last:
-                self.finish()
-                await self.detach(data)
-            elif self.request:
-                await self.request.write(data)
-
-    async def detach(self, last: bytes = b"") -> None:
-        request, self.request = self.request, None
-        if request:
-            await request.end(last)
-
-    def finish(self) -> None:
-        if not self.is_finished and not self.sent:
-            self.session.keep(
-                _Event(self, 0, b"")
-            )  # a placeholder, whose eviction will remove this stream
-        self.is_finished = True
-        if self.sent and self.forgotten == self.sent:
-            self.session.streams.pop(self.number, None)
-
-
-class HttpSession(Peer):
-    def __init__(self, runtime: Runtime, connection: str, sessions: Sessions) -> None:
         super().__init__(runtime, "http", connection)
-        sessions.add(self, self.end)
-        self._sessions = sessions
-        self.streams: dict[int, Stream] = {}
-        self.events: deque[_Event] = deque()
-        self._event_bytes = 0
-        self._stream_numbers = itertools.count(1)
-        # The streams that a GET opened, oldest first.
-        self._standalone: list[Stream] = []
-        self._alive = trio.CancelScope()
-        self.touch()
-        runtime.nursery.start_soon(self._live)
+        self.session = session
+        self._table = table
 
-    @property
-    def can_poll(self) -> bool:
-        return self.session is not None and has(self.session.revision, Feature.SSE_POLLING)
+        allows_polling = revisions.has(session.client.revision, Feature.SSE_POLLING)
+        self.streams = Streams(runtime.settings.resume_bytes, allows_polling=allows_polling)
+        # The streams that a GET opened, oldest first. They carry what belongs to no request.
+        self._standalone_streams: list[Stream] = []
 
-    @property
-    def is_listening(self) -> bool:
-        return any(stream.is_attached for stream in self._standalone)
+        self._lifetime = trio.CancelScope()
+        self._last_used = trio.current_time()
+
+    def start(self) -> None:
+        self.runtime.nursery.start_soon(self._live)
 
     def touch(self) -> None:
+        """Note that the session is in use, so that it does not end for being idle."""
         self._last_used = trio.current_time()
 
     async def end(self) -> None:
         """Stop the session's requests, and end its streams."""
-        self._sessions.remove(self)
+        self._table.remove(self)
         self.stop_jobs("the session ended")
-        self._alive.cancel()
-        for stream in list(self._standalone):
+        self._lifetime.cancel()
+
+        for stream in list(self._standalone_streams):
             await stream.detach()
 
-    def new_stream(self, *, standalone: bool = False) -> Stream:
-        stream = Stream(self, next(self._stream_numbers))
-        self.streams[stream.number] = stream
-        if standalone:
-            for earlier in [
-                each for each in self._standalone if each.request and not each.is_attached
-            ]:
-                self._standalone.remove(earlier)
+    @property
+    def has_listening_client(self) -> bool:
+        return any(stream.is_attached for stream in self._standalone_streams)
+
+    def new_standalone_stream(self) -> Stream:
+        # A client that opens a new stream will not resume the ones that it has left.
+        for earlier in list(self._standalone_streams):
+            if earlier.request and not earlier.is_attached:
+                self._standalone_streams.remove(earlier)
                 earlier.finish()
-            self._standalone.append(stream)
+
+        stream = self.streams.new()
+        self._standalone_streams.append(stream)
         return stream
 
-    def find_event(self, event_id: str) -> tuple[Stream, int]:
-        stream_number, _, number = event_id.partition("-")
-        if all(
-            part.isascii() and part.isdigit() and len(part) < 19 for part in (stream_number, number)
-        ):
-            stream = self.streams.get(int(stream_number))
-            if stream and stream.forgotten <= int(number) <= stream.sent:
-                return stream, int(number)
-        raise Problem(
-            "unknown-event-id", f"the session cannot resume after the event {quote(event_id)}"
-        )
-
-    def keep(self, event: _Event) -> None:
-        """The newest event is always kept, so that an answer larger than the buffer can still be fetched."""
-        while (
-            self.events
-            and self._event_bytes + len(event.frame) > self.runtime.settings.resume_bytes
-        ):
-            oldest = self.events.popleft()
-            self._event_bytes -= len(oldest.frame) + _EVENT_OVERHEAD
-            oldest.stream.forgotten = oldest.number
-            if oldest.stream.is_finished and oldest.number == oldest.stream.sent:
-                self.streams.pop(oldest.stream.number, None)
-        self.events.append(event)
-        self._event_bytes += len(event.frame) + _EVENT_OVERHEAD
-
     async def push(self, frame: bytes, recorder: Recorder | None = None) -> None:
-        """On one GET stream alone: the newest that is open, or else the newest, to be resumed."""
-        if streams := [each for each in self._standalone if each.is_attached] or self._standalone:
-            await streams[-1].send(recorder or self.new_recorder(), frame, final=recorder is None)
+        """Send a message on a GET stream. With `recorder`, it is part of that exchange."""
+        # A message MUST go on only one stream. If none is open, it waits for a resumption.
+        attached = [stream for stream in self._standalone_streams if stream.is_attached]
+        candidates = attached or self._standalone_streams
+        if not candidates:
+            return
+
+        newest = candidates[-1]
+        if recorder:
+            await newest.send(recorder, frame)
+        else:
+            await newest.send(self.new_recorder(), frame, ends_exchange=True)
 
     async def _live(self) -> None:
-        idle = self.runtime.settings.session_idle
         async with self.open():
-            with self._alive:
-                while trio.current_time() < self._last_used + idle:
-                    await trio.sleep_until(self._last_used + idle)
-                    if self.jobs or self.is_listening:
-                        self.touch()
-            self._sessions.remove(self)
+            assert self.session
+            self.start_sending_changes(self.session)
+
+            with self._lifetime:
+                await self._wait_until_idle()
+            self._table.remove(self)
+
+    async def _wait_until_idle(self) -> None:
+        idle_seconds = self.runtime.settings.session_idle
+        while trio.current_time() < self._last_used + idle_seconds:
+            await trio.sleep_until(self._last_used + idle_seconds)
+            if self.jobs or self.has_listening_client:
+                self.touch()

@@ -1,0 +1,33 @@
+"""`notifications/cancelled`, with which a client stops one of its own requests."""
+
+from refserver.core.exchange import Exchange
+from refserver.protocol.errors import Problem
+from refserver.protocol.messages import Message, is_id
+from refserver.protocol.text import quote
+
+
+def cancel_request(exchange: Exchange, notification: Message) -> None:
+    """Stop the request. It gets no response."""
+    request_id = notification.params.get("requestId")
+    if not is_id(request_id):
+        raise Problem("invalid-notification", f"params.requestId is {quote(request_id)}, not an id")
+
+    running = exchange.peer.jobs.get(request_id, [])
+    jobs = [job for job in running if job.method != "initialize"]
+    session = exchange.peer.session
+
+    if not jobs and session and request_id == session.initialize_id:
+        detail = f"the request with id {quote(request_id)} was initialize"
+        raise Problem("initialize-cancelled", detail)
+    if not jobs:
+        detail = f"no request with id {quote(request_id)} can be cancelled"
+        raise Problem("nothing-to-cancel", detail)
+
+    detail = "the client cancelled it"
+    reason = notification.params.get("reason")
+    if reason:
+        detail += f": {quote(reason)}"
+
+    for job in jobs:
+        exchange.recorder.parent = job.recorder.number
+        job.stop(Problem("cancelled", detail))
