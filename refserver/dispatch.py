@@ -220,7 +220,7 @@ def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
 
 
 def _id_of_refused_frame(frame: RawFrame, problem: Problem) -> RequestId | None:
-    """A parse error has no id. These frames may be valid JSON, and their client waits for its id."""
+    """A parse error has no id. But these frames may be valid, and the client waits on the id."""
     if problem.error_class.name not in ("frame-too-large", "too-many-values", "insufficient-scope"):
         return None
 

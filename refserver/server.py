@@ -53,7 +53,7 @@ class _ResourceOptions(_PromptOptions, total=False):
 
 
 class Server:
-    """Handlers are typed functions, sync or async. They may be added and removed while the server runs.
+    """Handlers are typed functions, sync or async. They may be added and removed at any time.
 
     A registration that is wrong raises `ValueError` at once.
     """
@@ -176,10 +176,12 @@ class Server:
 
         def register(function: F) -> F:
             if not callable(function):
-                raise ValueError(f"expected a function, not {function!r}; a name is given as name=…")
+                raise ValueError(
+                    f"expected a function, not {function!r}; a name is given as name=…"
+                )
 
             listing = _listing_of(function, options)
-            key = options.get("uri", listing["name"])
+            key: Any = options.get("uri", listing["name"])
             with _registering(kind, key, offers):
                 offer = _make_offer(define, function, listing, options)
 

@@ -11,11 +11,12 @@ from inspector.checks.state import SERVER_CAPABILITY, Observed, bad_meta_key
 from inspector.wire.conversation import Request
 from inspector.wire.lenient import dig, id_key, is_request, is_too_dense, loads, messages_in
 from refserver.events.types import Frame
-from refserver.protocol import codec, envelope, headers, messages, revisions
+from refserver.protocol import codec, envelope, headers, json_limits, messages, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import CANCELLED, Json, Message
 from refserver.protocol.observed import ObservedProblem
+from refserver.protocol.params import read_as
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
@@ -49,7 +50,7 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
             raise ObservedProblem(
                 "too-many-values", "the frame has too many keys and values to check"
             )
-        value, tolerated = codec.decode(frame.data, codec.DEEPEST)
+        value, tolerated = codec.decode(frame.data, json_limits.DEEPEST)
     except Problem as problem:
         conversation.unreadable_frames += 1
         # A lenient server may still run it. A strict one need not respond with this id.
@@ -59,7 +60,7 @@ def check_client_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
         yield problem
         return
     # A parser may set limits, and past them it cannot read the id.
-    may_be_refused = len(frame.data) > _ANY_PARSERS_SIZE or codec.deeper_than(
+    may_be_refused = len(frame.data) > _ANY_PARSERS_SIZE or json_limits.deeper_than(
         _ANY_PARSERS_DEPTH, value
     )
     conversation.unreadable_frames += bool(tolerated) or isinstance(value, list) or may_be_refused
@@ -305,7 +306,7 @@ def _check_modern(seen: Observed, message: Message, meta: Json, asked: Request) 
     if seen.headers is not None:
         headers.check_standard(seen.headers, message, version)
     if asked.revision:
-        messages.read_as(envelope.Envelope, meta, "invalid-envelope", "params._meta")
+        read_as(envelope.Envelope, meta, "invalid-envelope", "params._meta")
     if seen.headers is not None and message.method == "tools/call":
         mirrored = seen.conversation.server.mirrored.get(str(message.params.get("name")), {})
         readable = {

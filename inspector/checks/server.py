@@ -11,7 +11,7 @@ from inspector.checks.unprompted import check_own_message
 from inspector.wire.conversation import Request
 from inspector.wire.lenient import dig, id_key, is_too_dense, loads, messages_in
 from refserver.events.types import Frame
-from refserver.protocol import codec, messages, revisions
+from refserver.protocol import codec, json_limits, messages, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.observed import ObservedProblem
@@ -82,7 +82,7 @@ def _take_what_can_be_read(seen: Observed, frame: Frame) -> Iterator[Problem]:
 def _check_data(seen: Observed, frame: Frame) -> Iterator[Problem]:
     not_a_message = "stray-output" if frame.transport == "stdio" else "invalid-server-message"
     try:
-        value, faults = codec.decode(frame.data, codec.DEEPEST)
+        value, faults = codec.decode(frame.data, json_limits.DEEPEST)
     except Problem as problem:
         value, faults = None, [problem]
     for fault in faults:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import jsonschema_rs
 
-from refserver.protocol.codec import is_encodable
+from refserver.protocol.json_faults import is_encodable
 from refserver.protocol.text import quote, shorten, visible
 
 Table = Literal["client-params", "client-results", "server-params", "server-results", "error-data"]

@@ -9,7 +9,7 @@ from typing import Any
 import jsonschema_rs
 
 from inspector.wire.lenient import dig, messages_in
-from refserver.protocol import headers, revisions
+from refserver.protocol import header_marks, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.observed import ObservedProblem
@@ -56,7 +56,7 @@ def check_tool(tool: Json, revision: str) -> Iterator[Problem]:
         )
     try:
         if revision in revisions.MODERN:
-            headers.mirrored_arguments(schema)
+            header_marks.mirrored_arguments(schema)
     except ValueError as error:
         yield ObservedProblem("invalid-header-mark", visible(shorten(f"{which}: {error}", 300)))
 

@@ -14,7 +14,15 @@ from inspector.client.diagnosis import stderr_of
 from inspector.client.sent import Outgoing, Sent
 from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
 from inspector.wire.requests import override
-from refserver.protocol import codec, envelope, headers, messages, revisions
+from refserver.protocol import (
+    codec,
+    envelope,
+    header_marks,
+    headers,
+    json_limits,
+    messages,
+    revisions,
+)
 from refserver.protocol.errors import MESSAGES, Problem
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.observed import ALL_CLASSES, ObservedProblem
@@ -87,7 +95,7 @@ class Session:
         """Why a modern HTTP client may not use this tool: invalid `x-mcp-header` marks."""
         try:
             if self.client.era == "modern" and self.client.link.target.url:
-                headers.mirrored_arguments(tool.get("inputSchema", {}))
+                header_marks.mirrored_arguments(tool.get("inputSchema", {}))
         except ValueError as error:
             return str(error)
         return None
@@ -186,7 +194,7 @@ class Session:
             said = stderr_of(self.client.link, 2) if sent.ending == "exit" else ""
             raise CallFailed(f"{method} {self._why_none(sent)}" + (said and f"; stderr: {said}"))
         try:
-            codec.decode(sent.frame_of(response), codec.DEEPEST)
+            codec.decode(sent.frame_of(response), json_limits.DEEPEST)
             parsed = messages.read_response({**response, "id": 0})
             if not is_response(response) or not isinstance(
                 dig(parsed.result, "_meta"), dict | None

@@ -20,7 +20,7 @@ from inspector.commands import options, targets
 from inspector.wire import results
 from inspector.wire.lenient import dig, dumps
 from refserver.cli.plumbing import Mistake
-from refserver.protocol import codec, envelope
+from refserver.protocol import codec, envelope, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.observed import ALL_CLASSES
@@ -192,7 +192,7 @@ def _split(word: str) -> tuple[str, str, bytes | None]:
 
 def _as_json(text: str) -> bytes | None:
     try:
-        codec.decode(as_sent(text), codec.DEEPEST)
+        codec.decode(as_sent(text), json_limits.DEEPEST)
     except Problem:
         return None
     return as_sent(text).translate(

@@ -19,7 +19,7 @@ from inspector.client.target import Target
 from inspector.wire.examples import answer_to
 from inspector.wire.lenient import dig, dumps, is_request, loads
 from inspector.wire.requests import envelope_for
-from refserver.protocol import codec, envelope, headers, revisions
+from refserver.protocol import codec, envelope, headers, json_limits, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, is_id, is_response
 
@@ -227,7 +227,7 @@ def in_revision(body: bytes, revision: str) -> bytes:
     A body that needs no change, or that parsing would alter, is left as it is.
     """
     try:
-        message, tolerated = codec.decode(body, codec.DEEPEST)
+        message, tolerated = codec.decode(body, json_limits.DEEPEST)
     except Problem:
         return body
     is_kept_whole = all(problem.error_class.name == "value-not-utf8" for problem in tolerated)

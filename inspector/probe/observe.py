@@ -14,7 +14,7 @@ from inspector.probe.expectation import Expectation, kind_of
 from inspector.wire import placeholders
 from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
 from inspector.wire.requests import initialize_params
-from refserver.protocol import codec, headers
+from refserver.protocol import codec, headers, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
 from refserver.protocol.messages import Json, is_response
@@ -179,7 +179,7 @@ def _collect(seen: Observation, watched: list[Sent], is_http: bool) -> None:
                 seen.frames = [*seen.frames[-1:], RawFrame.of(frame, KEPT_OF_OVERSIZED)]
             seen.is_batch = seen.is_batch or isinstance(value, list)
             try:
-                codec.decode(frame, codec.DEEPEST)
+                codec.decode(frame, json_limits.DEEPEST)
                 frame.decode()
             except (Problem, UnicodeDecodeError) as error:
                 # An HTTP error's body need not be JSON, and an unpaired escape is valid JSON.

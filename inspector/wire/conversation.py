@@ -11,7 +11,7 @@ from typing import Any
 
 from inspector.wire.lenient import dig, id_key, is_request, messages_in
 from inspector.wire.recent import Recent
-from refserver.protocol import envelope, headers, revisions, routing
+from refserver.protocol import envelope, header_marks, headers, revisions, routing
 from refserver.protocol.headers import Headers, Mirrored
 from refserver.protocol.messages import CANCELLED, Json, is_response
 from refserver.protocol.revisions import Era
@@ -190,7 +190,7 @@ class Conversation:
         for tool in messages_in(result.get("tools")) if method == "tools/list" else ():
             self.server.tools[str(tool.get("name"))] = tool
             with suppress(ValueError):  # a client leaves out a tool whose marks are wrong
-                self.server.mirrored[str(tool.get("name"))] = headers.mirrored_arguments(
+                self.server.mirrored[str(tool.get("name"))] = header_marks.mirrored_arguments(
                     tool.get("inputSchema", {})
                 )
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from refserver.protocol import codec
+from refserver.protocol import json_limits, skimming
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
 
@@ -23,7 +23,7 @@ def loads(data: bytes | str) -> Any:
     """The frame's value; failing that, whichever of its top-level fields can be made out."""
     raw = as_sent(data) if isinstance(data, str) else data
     if is_too_dense(raw):
-        return codec.skim(raw[:_SKIMMED])
+        return skimming.skim(raw[:_SKIMMED])
     try:
         if len(raw) < _DEEPEST or raw.count(b"{") + raw.count(b"[") <= _DEEPEST:
             return _DECODER.decode(raw)
@@ -32,16 +32,16 @@ def loads(data: bytes | str) -> Any:
     try:
         value = json.loads(raw.decode("utf-8-sig", errors="surrogateescape"), strict=False)
         # Too deep a value would overflow the stack of whoever compares or prints it.
-        if not codec.deeper_than(_DEEPEST, value):
+        if not json_limits.deeper_than(_DEEPEST, value):
             return value
     except (ValueError, RecursionError):
         pass
-    return codec.skim(raw[:_SKIMMED])
+    return skimming.skim(raw[:_SKIMMED])
 
 
 def is_too_dense(data: bytes) -> bool:
     """Whether parsing it would take gigabytes."""
-    return len(data) > _MOST_VALUES and codec.has_more_values_than(_MOST_VALUES, data)
+    return len(data) > _MOST_VALUES and json_limits.has_more_values_than(_MOST_VALUES, data)
 
 
 def dumps(value: Any, *, indent: int | None = None) -> bytes:
@@ -81,7 +81,7 @@ def is_request(message: Json) -> bool:
 def pieces(source: str) -> Iterator[tuple[int, str]]:
     """All of a text, cut into tokens and the white space between them, each with its position."""
     position = 0
-    for token in codec.TOKEN.finditer(source):
+    for token in skimming.TOKEN.finditer(source):
         for end in (
             token.start(),
             *((token.end(1), token.end() - 1) if token[2] else ()),
@@ -105,7 +105,7 @@ def text_of(token: str) -> str:
 def strings_in(source: str) -> list[str]:
     """The string values in a piece of JSON, at any depth."""
     return [
-        text_of(token[1]) for token in codec.TOKEN.finditer(source) if token[1] and not token[2]
+        text_of(token[1]) for token in skimming.TOKEN.finditer(source) if token[1] and not token[2]
     ]
 
 
@@ -117,7 +117,7 @@ def replace_strings(source: str, change: Callable[[str], str]) -> str:
             return token[0]
         return json.dumps(changed, ensure_ascii=False)
 
-    return codec.TOKEN.sub(replace, source)
+    return skimming.TOKEN.sub(replace, source)
 
 
 @lru_cache(maxsize=16)
@@ -142,7 +142,7 @@ def replace_members(
     kept, position, depth = [], 0, 0
     while key := _key_pattern(keys).search(source, position):
         end, inside = len(source), 0
-        for token in codec.TOKEN.finditer(
+        for token in skimming.TOKEN.finditer(
             source, key.end()
         ):  # to the end of the value, or of a frame that is cut short
             if (inside := inside + (token[0] in "{[") - (token[0] in "}]")) <= 0:
@@ -151,7 +151,7 @@ def replace_members(
         if top_level:
             depth += sum(
                 (each[0] == "{") - (each[0] == "}")
-                for each in codec.TOKEN.finditer(source, position, key.start())
+                for each in skimming.TOKEN.finditer(source, position, key.start())
             )
         value = source[key.end() : end]
         kept += [

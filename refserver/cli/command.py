@@ -91,10 +91,17 @@ def stdio_command(**options: Any) -> None:
 @_server_options(http=True)
 @refserver.command("http")
 @click.option(
-    "--host", default="127.0.0.1", show_default=True, help="The address to listen on. Any but loopback needs REFSERVER_TOKEN."
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any but loopback needs REFSERVER_TOKEN.",
 )
 @click.option(
-    "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free port."
+    "--port",
+    default=8000,
+    show_default=True,
+    type=click.IntRange(0, 65535),
+    help="0 picks a free port.",
 )
 def http_command(host: str, port: int, **options: Any) -> None:
     """Serve Streamable HTTP at /mcp, and the deprecated HTTP+SSE at /sse."""

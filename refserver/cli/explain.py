@@ -60,15 +60,6 @@ def describe(query: str) -> str:
     raise LookupError(f"{quote(query)} is not a known class, code, status or method; {hint}")
 
 
-def find(query: str) -> list[ErrorClass]:
-    """The class with this name, or the classes with this JSON-RPC code or HTTP status."""
-    found = _classes_matching(query)
-    if not found:
-        hint = _suggestion(query, ALL_CLASSES)
-        raise LookupError(f"no class has the name, code or status {quote(query)}; {hint}")
-    return found
-
-
 def _classes_matching(query: str) -> list[ErrorClass]:
     if query in ALL_CLASSES:
         return [ALL_CLASSES[query]]

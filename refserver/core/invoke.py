@@ -13,7 +13,7 @@ async def invoke(
 ) -> Any:
     """A sync function runs in a thread.
 
-    A thread cannot be cancelled. After a cancellation it keeps running, and its result is discarded.
+    A thread cannot be cancelled, so it then keeps running, and its result is discarded.
     """
     if inspect.iscoroutinefunction(function):
         return await function(*arguments)

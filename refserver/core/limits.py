@@ -27,5 +27,7 @@ def check_frame(frame: RawFrame, settings: Settings) -> None:
 
 def check_batch(items: list[Any], settings: Settings) -> None:
     if len(items) > settings.max_batch:
-        detail = f"the batch has {len(items)} items; the limit is {settings.max_batch} (--max-batch)"
+        detail = (
+            f"the batch has {len(items)} items; the limit is {settings.max_batch} (--max-batch)"
+        )
         raise Problem("batch-too-long", detail)

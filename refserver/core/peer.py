@@ -29,7 +29,7 @@ class Peer:
 
         # None until the client sends `initialize`. A modern client never does.
         self.session: Session | None = None
-        # A frame that cannot be parsed shows no revision, so its error uses that of the last request.
+        # A frame that cannot be parsed shows no revision, so its error uses this one.
         self.latest_revision: str | None = None
 
         # Where its jobs run. `open` replaces this with a nursery of the peer's own.

@@ -93,7 +93,7 @@ class Runtime:
             await self._job_ended.park()
 
     async def invoke(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a handler. The thread of a cancelled handler counts toward the limit until it ends."""
+        """Call a handler. A cancelled handler's thread counts toward the limit until it ends."""
         if not self._threads.available_tokens and not inspect.iscoroutinefunction(function):
             raise over_capacity("threads", self.settings.max_in_flight, "--max-in-flight")
         return await invoke(function, *arguments, limiter=self._threads)

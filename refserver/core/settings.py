@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from refserver.protocol import codec, oauth, revisions
+from refserver.protocol import json_limits, oauth, revisions
 
 MiB = 2**20
 
@@ -97,8 +97,10 @@ class Settings:
     def __post_init__(self) -> None:
         if self.era not in revisions.SERVED:
             raise ValueError(f"era must be dual, modern or legacy, not {self.era!r}")
-        if self.max_depth > codec.DEEPEST:
-            raise ValueError(f"max_depth must be at most {codec.DEEPEST}, not {self.max_depth}")
+        if self.max_depth > json_limits.DEEPEST:
+            raise ValueError(
+                f"max_depth must be at most {json_limits.DEEPEST}, not {self.max_depth}"
+            )
 
         self._check_each_field()
         self._check_oauth()

@@ -38,7 +38,7 @@ class Task:
 
         # The questions that wait for an answer, by key.
         self.questions: dict[str, Question] = {}
-        # None while it runs. Then it has the key `result` or `error`, or no key if it was cancelled.
+        # None while it runs. Then it has the key `result` or `error`, or none if it was cancelled.
         self.outcome: Json | None = None
 
         self._on_change = on_change

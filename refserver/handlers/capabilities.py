@@ -16,7 +16,7 @@ def require(call: Call, *path: str) -> None:
 
 
 def missing(path: tuple[str, ...], detail: str) -> Problem:
-    """For the path `("elicitation", "url")`, the error's data has `{"elicitation": {"url": {}}}`."""
+    """The path `("elicitation", "url")` is sent as `{"elicitation": {"url": {}}}`."""
     required: Json = {}
     for key in reversed(path):
         required = {key: required}

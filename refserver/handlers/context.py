@@ -117,8 +117,8 @@ class Context:
         feature = Feature.RICH_FORMS if has_multiple_choice else Feature.ELICITATION
         self._check_can_ask(question, ("elicitation", "form"), feature)
 
-        filled_form: T | Json
-        action, filled_form = await self._call.ask(question)
+        answer: tuple[str, T | Json] = await self._call.ask(question)
+        action, filled_form = answer
         if action != "accept":
             raise Declined(action)
         return filled_form

@@ -17,7 +17,8 @@ import msgspec
 from refserver.handlers.content import ToolResult
 from refserver.handlers.schemas import definition_name, mismatch
 from refserver.protocol.errors import Problem
-from refserver.protocol.messages import Json, read_as
+from refserver.protocol.messages import Json
+from refserver.protocol.params import read_as
 from refserver.protocol.text import describe
 
 # Inspecting hints

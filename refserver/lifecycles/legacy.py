@@ -235,7 +235,7 @@ class _InitializeParams(Params):
 
 
 def _open_session(exchange: Exchange, initialize: Message) -> Session:
-    """This runs in `admit`, before the response is sent, so the very next frame finds the session."""
+    """This runs in `admit`, before the response is sent, so the next frame finds the session."""
     if exchange.peer.session:
         revision = exchange.peer.session.client.revision
         raise Problem("already-initialized", f"this session already uses {revision}")

@@ -1,7 +1,7 @@
 """`requestState`: the answers so far, which a modern client carries from one round to the next.
 
-The client could alter it. So it is signed, it expires, and it is bound to the method, the params and
-the caller. It is not encrypted: it holds only what the client itself sent, and a digest of each
+The client could alter it. So it is signed, it expires, and it is bound to the method, the params
+and the caller. It is not encrypted: it holds only what the client itself sent, and a digest of each
 question that the client was shown.
 """
 

@@ -1,6 +1,6 @@
 """The server's error classes, and `Problem`, which is one occurrence of a class.
 
-The classes are rows in errors.toml. A check that fails raises `Problem("class-name", detail)`,
+The classes are rows in errors.toml. A check that fails raises `Problem("invalid-id", detail)`,
 and the row says which JSON-RPC code and HTTP status the client gets.
 """
 

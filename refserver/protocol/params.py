@@ -6,11 +6,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from refserver.protocol.errors import Problem
-from refserver.protocol.text import shorten, visible
+from refserver.protocol.text import as_detail
 
 T = TypeVar("T")
-
-_LONGEST_DETAIL = 300
 
 
 class Params(msgspec.Struct, rename="camel"):
@@ -53,7 +51,7 @@ def _detail_of(error: Exception, root: str) -> str:
     reason, _, path = str(error).partition(" - at `$")
     reason = reason[:1].lower() + reason[1:]
     path = root + path.rstrip("`")
-    return visible(shorten(f"{path}: {reason}", _LONGEST_DETAIL))
+    return as_detail(f"{path}: {reason}")
 
 
 def _with_whole_floats_as_integers(value: object) -> object:

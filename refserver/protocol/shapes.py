@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from refserver.protocol.messages import Json, Params
+from refserver.protocol.messages import Json
+from refserver.protocol.params import Params
 
 Role = Literal["user", "assistant"]
 

@@ -15,7 +15,7 @@ from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.raw_http import Url
 from inspector.client.target import Target, own_server
-from refserver.protocol import codec
+from refserver.protocol import json_limits
 from tests.support import (
     EVERY_WAY,
     LEGACY,
@@ -50,7 +50,7 @@ def count(value):
 @given(values)
 def test_values_are_counted_exactly_whatever_the_strings_hold(value):
     frame = json.dumps([value]).encode()
-    assert [codec.has_more_values_than(count([value]) - less, frame) for less in (0, 1)] == [
+    assert [json_limits.has_more_values_than(count([value]) - less, frame) for less in (0, 1)] == [
         False,
         True,
     ]
@@ -73,7 +73,9 @@ async def test_the_limits_on_values_and_uris(path, revision):
 
 
 def test_long_numbers_count_for_more():
-    assert [codec.has_more_values_than(10, b"[%s]" % (b"9" * digits)) for digits in (60, 61)] == [
+    assert [
+        json_limits.has_more_values_than(10, b"[%s]" % (b"9" * digits)) for digits in (60, 61)
+    ] == [
         False,
         True,
     ]

@@ -8,7 +8,7 @@ from inspector.ui.widgets.json_editor import JsonEditor
 from inspector.wire.examples import example
 from inspector.wire.layout import compact, indented
 from inspector.wire.lenient import text_of
-from refserver.protocol import codec
+from refserver.protocol import codec, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.text import as_sent
 
@@ -34,7 +34,7 @@ class ArgumentsEditor(JsonEditor):
     def fault(self, schema: object) -> tuple[str, bool] | None:
         """What is wrong, and whether it can be sent all the same."""
         try:
-            value, _ = codec.decode(as_sent(self.text), codec.DEEPEST)
+            value, _ = codec.decode(as_sent(self.text), json_limits.DEEPEST)
         except Problem as problem:
             line = as_sent(self.text).count(b"\n", 0, problem.offset or 0) + 1
             return f"line {line}: {problem.detail}", False

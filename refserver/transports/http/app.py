@@ -1,8 +1,8 @@
 """Streamable HTTP: both eras on one endpoint.
 
-    POST    carries one frame to the pipeline
-    GET     opens or resumes a stream of a legacy session
-    DELETE  ends a legacy session
+POST    carries one frame to the pipeline
+GET     opens or resumes a stream of a legacy session
+DELETE  ends a legacy session
 """
 
 from collections.abc import Awaitable, Callable

@@ -16,7 +16,7 @@ from inspector.ui.overview import detail_text
 from inspector.ui.widgets.look import _DARK
 from inspector.wire.escapes import to_bytes, to_text
 from inspector.wire.sse import SseParser
-from refserver.protocol import codec
+from refserver.protocol import codec, skimming
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import LineSplitter
 from refserver.protocol.text import visible
@@ -133,7 +133,7 @@ def test_any_filter_is_applied_or_explained(pieces):
     )
 )
 def test_the_decoder_raises_nothing_but_problems_and_misses_no_bad_text(data):
-    assert isinstance(codec.skim(data), dict)
+    assert isinstance(skimming.skim(data), dict)
     with suppress(Problem):
         value, tolerated = codec.decode(data, 10)
         assert tolerated or codec.is_encodable(json.dumps(value, ensure_ascii=False))

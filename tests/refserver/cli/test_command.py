@@ -118,7 +118,7 @@ async def test_a_failed_request_is_freed_without_the_collector(tool, text):
         assert not [
             each
             for each in gc.get_objects()
-            if type(each) is Call and each.exchange.runtime is connection._peer.runtime
+            if isinstance(each, Call) and each.exchange.runtime is connection._peer.runtime
         ]
     finally:
         gc.enable()
