@@ -119,7 +119,8 @@ def live(directory):
         load.round_trip(server, load.echo_call("big", text="marco-polo" * 1_000_000))
         shown = terminal.seconds_until("Response · 10,000,")
         print(
-            f"a 10 MB frame each way: shown after {shown:.2f} s; a key on it: {terminal.key_times(20)}"
+            f"a 10 MB frame each way: shown after {shown:.2f} s; "
+            f"a key on it: {terminal.key_times(20)}"
         )
         for _ in range(6):
             load.pipelined(server, 100_000)

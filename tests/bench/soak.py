@@ -1,4 +1,7 @@
-"""100,000 good and bad requests beside 1,000 open streams, with abrupt disconnects: `python -m tests.bench.soak`."""
+"""100,000 good and bad requests beside 1,000 open streams, with abrupt disconnects.
+
+Run `python -m tests.bench.soak`.
+"""
 
 import gc
 import json

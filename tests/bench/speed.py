@@ -1,4 +1,7 @@
-"""The tables of docs/performance.md: `python -m tests.bench.speed`. Linux only; needs the Node peers."""
+"""The tables of docs/performance.md: `python -m tests.bench.speed`.
+
+Linux only. It needs the Node peers.
+"""
 
 import os
 import statistics
@@ -72,7 +75,8 @@ def sizes():
     with load.started(own_server("stdio")) as process:
         load.pipelined(process, 100_000)
         print(
-            f"100,000 piped requests, all answered: peak {load.memory_mb(process.pid, 'VmHWM'):.0f} MB"
+            "100,000 piped requests, all served: "
+            f"peak {load.memory_mb(process.pid, 'VmHWM'):.0f} MB"
         )
     with load.started(own_server("stdio")) as process:
         for _ in range(500):

@@ -1,4 +1,7 @@
-"""What one large frame costs the other clients, and what large exports cost: `python -m tests.bench.strain`."""
+"""What one large frame costs the other clients, and what large exports cost.
+
+Run `python -m tests.bench.strain`.
+"""
 
 import json
 import os
@@ -84,7 +87,7 @@ WITHIN_THE_LIMITS = {
 
 
 def cost(frame, limit=None):
-    """The longest wait of a second client, the peak over the idle size in MB, and the start of the answer."""
+    """A second client's longest wait, the peak over the idle size in MB, and the response."""
     with http_process(preexec_fn=limit) as server, ThreadPoolExecutor() as pool:
         url = Url.parse(server.url)
         heavy, light = load.connect(url), load.connect(url)
@@ -122,7 +125,8 @@ def frames(directory):
         )
         size = len(frame) / 2**20
         print(
-            f"| {name} | {size:.1f} | {wait:.2f} | {megabytes / size:.1f} | {kind.decode() or 'result'} |",
+            f"| {name} | {size:.1f} | {wait:.2f} | {megabytes / size:.1f} "
+            f"| {kind.decode() or 'result'} |",
             flush=True,
         )
 
@@ -153,13 +157,15 @@ def exports(directory):
             )
             size = path.stat().st_size / 2**20
             print(
-                f"{count:,} in {size:.0f} MB, {kind}: {plain:.1f} s, {peak:.0f} MB; --redact {redacted / plain:.1f}x"
+                f"{count:,} in {size:.0f} MB, {kind}: {plain:.1f} s, {peak:.0f} MB; "
+                f"--redact {redacted / plain:.1f}x"
             )
 
 
 def tap(directory):
     items = "[{'type': 'text', 'text': 'x'}] * message['params']['arguments'].get('count', 0)"
-    code = f"import json, sys\nfor line in sys.stdin:\n message = json.loads(line); content = {items}\n"
+    code = "import json, sys\nfor line in sys.stdin:\n"
+    code += f" message = json.loads(line); content = {items}\n"
     code += " print(json.dumps({'jsonrpc': '2.0', 'id': message['id'], 'result': "
     code += "{'resultType': 'complete', 'content': content, 'a': 'marco-polo'}}), flush=True)"
     with load.started([*REFINSPECT, "tap", "--", sys.executable, "-c", code]) as process:
@@ -169,7 +175,8 @@ def tap(directory):
         )
         worst = max(load.round_trip(process, load.echo_call(number)) for number in range(20_000))
     print(
-        f"after an answer of 10 MB through the tap, the worst of 20,000 round trips takes {worst * 1000:.0f} ms"
+        "after a response of 10 MB through the tap, "
+        f"the worst of 20,000 round trips takes {worst * 1000:.0f} ms"
     )
 
 

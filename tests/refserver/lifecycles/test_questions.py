@@ -48,10 +48,10 @@ def able(revision, path="in-process", server=None, **settings):
             {"result": {"action": "accept", "content": {"name": 7}}},
             "name.content.name: expected `str`, got `int`",
         ),
-        ({"error": {"code": -1, "message": "no"}}, "elicitation/create was answered with -1 'no'"),
+        ({"error": {"code": -1, "message": "no"}}, "elicitation/create got the error -1 'no'"),
         (
             {"result": 7},
-            "the reply to elicitation/create is invalid: result is a number, not an object",
+            "the response to elicitation/create is invalid: result is a number, not an object",
         ),
     ],
 )
