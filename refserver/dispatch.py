@@ -10,9 +10,9 @@ request, and a request finds the session that the frame before it opened.
 A check that fails raises `Problem`, which `core/responses.py` turns into an error response.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import trio
 
 from refserver.core import limits, responses
@@ -34,8 +34,7 @@ from refserver.protocol.text import quote
 LIFECYCLES: dict[Era, Lifecycle] = {"legacy": legacy, "modern": modern}
 
 
-@dataclass(slots=True)
-class Work:
+class Work(msgspec.Struct):
     """What is left to do for a frame, once it has been admitted."""
 
     exchange: Exchange

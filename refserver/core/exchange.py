@@ -51,16 +51,15 @@ class Exchange(ABC):
             headers=self.headers,
             session_revision=peer.session.client.revision if peer.session else None,
             latest_revision=peer.latest_revision,
-            cancels=self._route_of_cancelled_request(value),
         )
+
+        # A cancellation has no envelope, so it takes the era of the request that it names.
+        request_id = cancelled_id(value)
+        if request_id is not None and request_id in peer.jobs:
+            evidence.cancels = peer.jobs[request_id][0].recorder.route
+
         self.route = routing.choose(value, evidence)
         self.recorder.route = self.route
-
-    def _route_of_cancelled_request(self, value: Any) -> Route | None:
-        request_id = cancelled_id(value)
-        if request_id is None or request_id not in self.peer.jobs:
-            return None
-        return self.peer.jobs[request_id][0].recorder.route
 
     def tolerate(self, problem: Problem) -> None:
         """Record the client's mistake and go on. With `--strict`, refuse the message instead."""

@@ -4,7 +4,7 @@ A response is encoded whole before any of it is written. If it cannot be encoded
 an internal error with its own id. The stream, and every other request, go on.
 """
 
-from dataclasses import dataclass
+import msgspec
 
 from refserver.core.call import Call
 from refserver.core.exchange import Exchange
@@ -13,8 +13,7 @@ from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, RequestId
 
 
-@dataclass(slots=True)
-class EncodedResponse:
+class EncodedResponse(msgspec.Struct):
     frame: bytes
     # Only HTTP uses this.
     status: int = 200

@@ -6,14 +6,14 @@ legacy server must keep between requests, and that a modern server does without.
 
 from dataclasses import dataclass, field
 
+import msgspec
 import trio
 
 from refserver.core.changes import Listener
 from refserver.protocol.messages import Json, RequestId, Response
 
 
-@dataclass(slots=True)
-class ClientProfile:
+class ClientProfile(msgspec.Struct):
     """What a client has said about itself: once in `initialize`, or in each modern envelope."""
 
     revision: str

@@ -1,8 +1,9 @@
 """The record of one exchange: events go to the capture, and failures to the exception reporter."""
 
 import time
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from refserver.events.capture import Capture
 from refserver.events.reporter import ReportContext, Reporter, format_traceback
@@ -15,8 +16,7 @@ from refserver.protocol.routing import Route
 from refserver.protocol.text import describe
 
 
-@dataclass(slots=True, eq=False)
-class Recorder:
+class Recorder(msgspec.Struct, eq=False):
     capture: Capture | None
     reporter: Reporter
     # The number of the exchange, which ties its events together.

@@ -8,7 +8,7 @@ import dataclasses
 import json
 import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints, is_typeddict
 
@@ -145,7 +145,8 @@ class Record:
         number or a boolean. pydantic does that by default.
         """
         if self._adapter is None:
-            return read_as(self._kind, value, class_name, root, lax=lax, dec_hook=_read_path)
+            convert = _CONVERT_LAXLY if lax else _CONVERT_STRICTLY
+            return read_as(self._kind, value, class_name, root, convert)
 
         try:
             return self._adapter.validate_python(value)
@@ -292,3 +293,8 @@ def _convert_unknown_type(value: Any) -> Any:
     if isinstance(value, PurePath):
         return str(value)
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+# JSON's keys are always strings, so `str_keys` lets "1" fill a `dict[int, …]`.
+_CONVERT_STRICTLY = partial(msgspec.convert, str_keys=True, dec_hook=_read_path)
+_CONVERT_LAXLY = partial(_CONVERT_STRICTLY, strict=False)

@@ -45,6 +45,11 @@ def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
 
     value = _parse(text, max_depth, tolerated)
 
+    # Counting brackets is quick, and spares most frames the walk through the value.
+    brackets = frame.count(b"{") + frame.count(b"[")
+    if brackets > max_depth and json_limits.deeper_than(max_depth, value):
+        raise _too_deep(max_depth)
+
     # Rule A. A bad key refuses the frame. A bad value is tolerated, and reaches the handler as is.
     if suspects:
         problem = json_faults.find_bad_string(text, suspects)
@@ -66,29 +71,21 @@ def encode(value: object, class_name: str = "response-unencodable") -> bytes:
 
 
 def _parse(text: str, max_depth: int, tolerated: list[Problem]) -> Any:
-    # A parser fails in more ways than a syntax error. Each of them is the client's parse error.
     try:
-        value = _parse_noting_duplicates(text, tolerated)
+        try:
+            return _DECODER_OF_UNIQUE_KEYS.decode(text)
+        except _DuplicateKey as duplicate:
+            detail = f"the key {quote(duplicate.key)} is repeated"
+            tolerated.append(Problem("duplicate-key", detail))
+            return _DECODER_WHERE_LAST_KEY_WINS.decode(text)
+
+    # A parser fails in more ways than a syntax error. Each of them is the client's parse error.
     except json.JSONDecodeError as error:
         raise json_faults.syntax_problem(text, error) from None
     except RecursionError:
         raise _too_deep(max_depth) from None
     except ValueError:
         raise Problem("json-limit", "an integer has more than 4,300 digits") from None
-
-    # Counting brackets is quick, and spares most frames the walk through the value.
-    brackets = text.count("{") + text.count("[")
-    if brackets > max_depth and json_limits.deeper_than(max_depth, value):
-        raise _too_deep(max_depth)
-    return value
-
-
-def _parse_noting_duplicates(text: str, tolerated: list[Problem]) -> Any:
-    try:
-        return _DECODER_OF_UNIQUE_KEYS.decode(text)
-    except _DuplicateKey as duplicate:
-        tolerated.append(Problem("duplicate-key", f"the key {quote(duplicate.key)} is repeated"))
-        return _DECODER_WHERE_LAST_KEY_WINS.decode(text)
 
 
 def _too_deep(max_depth: int) -> Problem:

@@ -1,7 +1,8 @@
 """The three JSON-RPC messages: request, notification and response. Reading and building them."""
 
-from dataclasses import dataclass
 from typing import Any, TypeGuard
+
+import msgspec
 
 from refserver.protocol.errors import Problem
 from refserver.protocol.json_faults import is_encodable
@@ -14,8 +15,7 @@ RequestId = str | int
 CANCELLED = "notifications/cancelled"
 
 
-@dataclass(slots=True)
-class Message:
+class Message(msgspec.Struct):
     """A request, or a notification if `id` is None."""
 
     id: RequestId | None
@@ -23,8 +23,7 @@ class Message:
     params: Json
 
 
-@dataclass(slots=True)
-class Response:
+class Response(msgspec.Struct):
     """The client's response to a request that the server sent. It has a result or an error."""
 
     id: RequestId | None

@@ -1,7 +1,7 @@
 """Reading a method's params into a typed object, with an error that names the wrong field."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -20,28 +20,23 @@ def read_as(
     value: object,
     class_name: str = "invalid-params",
     root: str = "params",
-    *,
-    lax: bool = False,
-    dec_hook: Callable[[type, Any], Any] | None = None,
+    convert: Callable[[object, type[T]], T] = msgspec.convert,
 ) -> T:
     """Return the value as `shape`, or raise a `Problem` of the given class.
 
     Args:
         root: What the error calls the value, as in `params.name`.
-        lax: Let the string "5" pass as the number 5.
-        dec_hook: Converts to the types that msgspec does not know.
+        convert: `msgspec.convert`, perhaps with other options than its defaults.
     """
-    strict = not lax
     try:
         try:
-            return msgspec.convert(value, shape, strict=strict, str_keys=True, dec_hook=dec_hook)
+            return convert(value, shape)
         except msgspec.ValidationError as error:
             if "got `float`" not in str(error):
                 raise
 
         # To JSON Schema 5.0 is an integer, and to msgspec it is not.
-        value = _with_whole_floats_as_integers(value)
-        return msgspec.convert(value, shape, strict=strict, str_keys=True, dec_hook=dec_hook)
+        return convert(_with_whole_floats_as_integers(value), shape)
     except (msgspec.ValidationError, UnicodeEncodeError, OverflowError) as error:
         raise Problem(class_name, _detail_of(error, root)) from None
 

@@ -30,7 +30,7 @@ class Route(msgspec.Struct, frozen=True):
     is_guess: bool = False
 
 
-class Evidence(msgspec.Struct, frozen=True):
+class Evidence(msgspec.Struct):
     """What is known about a frame, apart from its content."""
 
     served: ServedEras = "dual"
@@ -108,12 +108,17 @@ def _has_unreadable_envelope(message: Json, known: Evidence) -> bool:
 
 
 def _modern_revision(message: Json, known: Evidence) -> str:
-    in_envelope = envelope.meta_of(message).get(envelope.VERSION)
-    in_header = known.headers.get(headers.VERSION)
+    """The revision to respond in. If the request's is not served, the lifecycle says so later."""
+    in_envelope: str = envelope.meta_of(message).get(envelope.VERSION, "")
+    if in_envelope in MODERN:
+        return in_envelope
 
-    for revision in (in_envelope, in_header, known.latest_revision):
-        if revision in MODERN:
-            return str(revision)
+    in_header = known.headers.get(headers.VERSION, "")
+    if in_header in MODERN:
+        return in_header
+
+    if known.latest_revision and known.latest_revision in MODERN:
+        return known.latest_revision
     return revisions.NEWEST["modern"]
 
 
