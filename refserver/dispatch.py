@@ -177,7 +177,7 @@ async def _run(item: Call | EncodedResponse) -> EncodedResponse | None:
     try:
         result = await item.run()
     except BaseException as exception:
-        problem = as_problem(exception)  # this re-raises Ctrl-C and the owner's cancellation
+        problem = as_problem(exception)  # Ctrl-C, or a cancellation of the nursery, passes through
     else:
         return responses.for_result(item, result)  # rule B
     return responses.for_failure(item, problem)

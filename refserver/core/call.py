@@ -22,7 +22,7 @@ Serve = Callable[["Call"], Awaitable[Json]]
 class Call(Job, ABC):
     """Features and handlers see only this class, so they are written once for both eras.
 
-    Each lifecycle has a subclass, which fills in the two things that differ: `result` and `ask`.
+    Each lifecycle has a subclass, which fills in `result` and `ask`.
     """
 
     # True in the subclasses for tasks, which go on after their request has had its response.
@@ -75,6 +75,7 @@ class Call(Job, ABC):
         finally:
             self.end()
 
+        # After `stop`, the scope swallows its own cancellation, and there is no result.
         if self.stopped_by:
             raise self.stopped_by
         return result

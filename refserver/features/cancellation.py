@@ -1,4 +1,7 @@
-"""`notifications/cancelled`, with which a client stops one of its own requests."""
+"""`notifications/cancelled`, with which a client stops one of its own requests.
+
+On modern HTTP each request is a peer by itself, so this finds nothing. That client disconnects.
+"""
 
 from refserver.core.exchange import Exchange
 from refserver.protocol.errors import Problem

@@ -132,7 +132,8 @@ def take_unparsable_frame(exchange: Exchange, frame: bytes, problem: Problem) ->
 
     request_id = readable_part.get("id")
     if request_id is None and len(session.waiting) == 1:
-        [request_id] = session.waiting
+        # With only one request waiting, the frame is taken to be its response.
+        request_id = next(iter(session.waiting))
 
     request = _pop_waiting_request(exchange, request_id)
     if request:

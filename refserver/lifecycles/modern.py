@@ -4,8 +4,9 @@ Opening. There is none, and there is no session. Each request states the client'
 capabilities in its envelope. `server/discover` only describes the server, and a client may skip it.
 
 A handler's question. The server never sends a request. It ends the call, and responds with an
-`input_required` result that holds the question. The client sends the request again, with a new id
-and the answer. The handler then runs again from the top. Each of these tries is a *round*.
+`input_required` result that holds the question. The client sends the request again, with a new id,
+with the answer in `params.inputResponses` under the question's key, and with the result's
+`requestState`. The handler then runs again from the top. Each of these tries is a *round*.
 """
 
 from typing import Any
@@ -132,8 +133,8 @@ class ModernCall(Call):
 
             # Stop the call, so that the request is refused even if the handler catches errors.
             self.stop(problem)
-            await trio.lowlevel.checkpoint()
-            raise
+            await trio.lowlevel.checkpoint()  # the cancellation is raised here
+            raise  # reached only if the handler has shielded itself from cancellation
 
         self._used_answers[question.key] = Answer(answer.result, question.digest)
         return value

@@ -33,7 +33,8 @@ def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
     try:
         text = frame.decode()
     except UnicodeDecodeError:
-        # Keep the bad bytes, to see whether they are in a key. `errors="replace"` would lose them.
+        # `surrogateescape` keeps each bad byte as a code point that no valid text has. So it can be
+        # found later, and turned back into its byte. `errors="replace"` would lose it.
         text = frame.decode(errors="surrogateescape")
         suspects.append(json_faults.STRAY_BYTE)
     if "\\u" in text:
@@ -50,7 +51,8 @@ def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
     if brackets > max_depth and json_limits.deeper_than(max_depth, value):
         raise _too_deep(max_depth)
 
-    # Rule A. A bad key refuses the frame. A bad value is tolerated, and reaches the handler as is.
+    # Rule A. A bad key refuses the frame, even if a bad value comes before it.
+    # A bad value alone is tolerated, and reaches the handler unchanged.
     if suspects:
         problem = json_faults.find_bad_string(text, suspects)
         if problem and problem.error_class.name == "key-not-utf8":

@@ -12,7 +12,13 @@ from typing import Any, ClassVar, Literal
 from refserver.protocol.revisions import Era
 
 Party = Literal["client", "server", "issuer", "nobody"]
-Effect = Literal["refused", "failed", "dropped", "tolerated", "observed"]
+Effect = Literal[
+    "refused",  # no handler ran, and the client gets an error
+    "failed",  # the request was accepted, but did not succeed
+    "dropped",  # nothing is sent back
+    "tolerated",  # the request is served, unless the server is strict
+    "observed",  # the inspector saw it in someone else's traffic
+]
 Level = Literal["MUST", "SHOULD", "MAY", "advice"]
 
 # A code or a status: one for both eras, one for each, or none at all.

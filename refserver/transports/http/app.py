@@ -136,6 +136,7 @@ class App:
         if isinstance(peer, SessionPeer):
             peer.touch()
 
+        # `wait_until_closed` returns when the response is complete, or the client disconnects.
         if not exchange.has_call:
             await _respond(exchange, work)
         elif isinstance(peer, SessionPeer):
