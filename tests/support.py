@@ -7,7 +7,6 @@ import shlex
 import subprocess
 import sys
 import threading
-import weakref
 from contextlib import asynccontextmanager, contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -17,9 +16,10 @@ import trio
 import trio.testing
 
 from inspector.client.client import Client
+from inspector.client.delivery import Delivery
 from inspector.client.links import Link, open_link
 from inspector.client.raw_http import Url
-from inspector.client.sent import Outgoing, Sent
+from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
 from inspector.wire.lenient import dumps, loads, messages_in
 from refserver import Server, Settings, serve_http, showcase
@@ -159,11 +159,13 @@ class InProcessLink(Link):
 
     def __init__(self, connection, nursery):
         super().__init__(Target(command=("in-process",)), nursery)
-        self._connection, self._listening = connection, weakref.WeakSet()
+        self._connection = connection
+        self._delivery = Delivery(Inbox())
         nursery.start_soon(self._receive)
 
     async def send(self, outgoing):
-        self._listening.add(sent := Sent(outgoing))
+        sent = Sent(outgoing, self._delivery.inbox)
+        self._delivery.note_sent(sent)
         self._nursery.start_soon(self._handle, outgoing.body)
         # Wait until the frame has been admitted, so that frames keep their order.
         await trio.testing.wait_all_tasks_blocked()
@@ -178,8 +180,7 @@ class InProcessLink(Link):
             self._deliver(await self._connection.receive())
 
     def _deliver(self, frame):
-        for sent in self._listening:
-            sent.add(frame, messages_in(loads(frame)))
+        self._delivery.deliver(frame, messages_in(loads(frame)))
         self.on_frame(frame)
 
 

@@ -1,1 +1,4 @@
-"""A conversation in, findings out."""
+"""The one judge: frames in, findings out. Each rule that traffic can break is written once, here.
+
+A doubtful case gives no finding.
+"""

@@ -1,113 +1,183 @@
-"""Runs the checks on events, so that live traffic and a saved capture get the same findings."""
+"""Runs the checks on frames, so that live traffic and a saved capture get the same findings."""
 
-from inspector.checks.client import check_client_frame
-from inspector.checks.server import check_given_up, check_server_frame
-from inspector.checks.state import CheckedConversation, CheckedServer, Observed
-from inspector.wire.clauses import clause_in
-from inspector.wire.recent import Recent
-from refserver.events.types import Classification, Frame
-from refserver.protocol import headers, revisions
-from refserver.protocol.errors import Problem
-from refserver.protocol.observed import ObservedProblem
+from collections.abc import Iterable, Iterator
+from typing import Literal
+from weakref import WeakKeyDictionary
 
-# Traffic through the tap to other paths than the MCP endpoint, such as OAuth.
+from inspector.checks import client, lifecycle, paging, rounds, server, waiting
+from inspector.checks.finding import Finding
+from inspector.checks.state import ConversationNotes, EndpointNotes, Seen, ServerNotes
+from inspector.wire.conversation import Conversation, ServerFacts
+from inspector.wire.transcript import Exchange, Transcript
+from refserver.events.types import Frame
+
+# The capture's name for HTTP that is not MCP, such as OAuth.
 OTHER_HTTP = "http-other"
 
+Side = Literal["client", "server"]
 
-def inferred(
-    exchange: int, problem: Problem, time: float, revision: str | None = None
-) -> Classification:
-    row, (level, clause) = problem.error_class, problem.rule or (None, None)
-    return Classification(
-        time=time,
-        exchange=exchange,
-        name=row.name,
-        detail=problem.detail,
-        party=row.party,
-        effect="observed",
-        offset=problem.offset,
-        inferred=True,
-        revision=revision,
-        level=level,
-        clause=clause_in(clause, revision),
-    )
+# The side that each probe plays, by the `source` in the header of its capture.
+SCRIPTED_SIDES: dict[str, Side] = {
+    "refinspect probe": "client",
+    "refinspect probe-client": "server",
+}
 
 
 class Checker:
-    """Feed it the frames of one capture, in order."""
+    """Feed it the frames of one capture, in order.
 
-    def __init__(self) -> None:
-        self._conversations: Recent[str, CheckedConversation] = Recent()
-        self._exchanges: Recent[int, Observed] = Recent()
-        # Stateless requests share nothing but what the server has said of itself.
-        self._stateless = CheckedServer()
-        self._latest, self._has_worked = 0.0, False
+    `scripted` is the side that a probe plays. That side breaks rules on purpose, so only the other
+    side is judged.
+    """
 
-    def feed(self, frame: Frame) -> list[Classification]:
+    def __init__(self, scripted: Side | None = None) -> None:
+        self._scripted = scripted
+        # A scripted server is a new one in each case. Otherwise there is one, under the key None.
+        self._servers: dict[str | None, _OneServer] = {}
+
+    def feed(self, frame: Frame) -> list[Finding]:
         if frame.transport == OTHER_HTTP:
             return []
-        seen = self._exchanges.get(frame.exchange) or self._begin(frame)
-        if (
-            frame.session
-            and frame.session not in self._conversations
-            and frame.direction == "to-client"
-        ):
-            # initialize has been given its id. Two sessions may be offered different tools.
-            self._conversations[frame.session] = seen.conversation
-            if (
-                seen.conversation.server is self._stateless
-                and seen.revision not in revisions.MODERN
-            ):
-                self._stateless.gives_sessions, seen.conversation.server = True, CheckedServer()
-        check = check_client_frame if frame.direction == "to-server" else check_server_frame
-        problems = list(check(seen, frame))
-        if frame.direction == "to-server":
-            seen.has_client_fault = any(
-                problem.error_class.party == "client" for problem in problems
-            )
-        self._latest = max(self._latest, frame.time)
-        self._has_worked = self._has_worked or any(asked.has_result for asked in seen.requests)
-        return [
-            inferred(frame.exchange, problem, frame.time, seen.revision) for problem in problems
-        ]
 
-    def excuse(self, exchange: int) -> None:
-        """The server has indicated that this exchange gets no response."""
-        for asked in self._exchanges[exchange].requests if exchange in self._exchanges else ():
-            asked.is_cancelled = True
+        key = frame.case if self._scripted == "server" else None
+        if key not in self._servers:
+            self._servers[key] = _OneServer(self._scripted)
+        return self._servers[key].feed(frame)
 
-    def finish(self) -> list[Classification]:
-        """At the end of a capture, report a session that did not work."""
-        found, asking = (
-            [],
-            [seen for seen in self._exchanges.values() if seen.requests and not seen.is_spoiled],
+    def excuse(self, exchange_number: int) -> None:
+        """The server has recorded that this exchange gets no response."""
+        for exchange in self._exchanges_numbered(exchange_number):
+            for request in exchange.requests:
+                request.is_excused = True
+
+    def is_response_owed(self, exchange_number: int) -> bool:
+        """Whether silence in this exchange would be the server's fault."""
+        for exchange in self._exchanges_numbered(exchange_number):
+            return any(request.is_owed_a_response for request in exchange.requests)
+        return False
+
+    def finish(self) -> list[Finding]:
+        """What only the end of the traffic shows."""
+        findings = []
+        for one_server in self._servers.values():
+            findings += one_server.finish()
+        return findings
+
+    def _exchanges_numbered(self, number: int) -> Iterator[Exchange]:
+        for one_server in self._servers.values():
+            exchange = one_server.transcript.exchange_numbered(number)
+            if exchange:
+                yield exchange
+
+
+class _OneServer:
+    """The transcript of the traffic with one server, and the notes on it."""
+
+    def __init__(self, scripted: Side | None) -> None:
+        self.transcript = Transcript()
+        self._scripted = scripted
+        self._latest_time = 0.0
+
+        # The notes on a conversation or a server go when the transcript forgets it.
+        self._endpoint = EndpointNotes()
+        self._conversation_notes = WeakKeyDictionary[Conversation, ConversationNotes]()
+        self._server_notes = WeakKeyDictionary[ServerFacts, ServerNotes]()
+
+    def feed(self, frame: Frame) -> list[Finding]:
+        self._latest_time = max(self._latest_time, frame.time)
+        seen = self._seen(frame, self.transcript.exchange_of(frame))
+
+        if frame.direction == "to-client":
+            return self._completed(seen, server.check_frame(seen))
+
+        findings = self._completed(seen, client.check_frame(seen))
+        if any(_is_faulty_frame(finding) for finding in findings):
+            seen.exchange.has_client_fault = True
+            seen.notes.last_client_fault = seen.exchange.number
+        return findings
+
+    def finish(self) -> list[Finding]:
+        findings = []
+        servers_done: set[ServerFacts] = set()
+
+        for conversation in self.transcript.conversations():
+            seen = self._seen_at_the_end(conversation)
+            findings += self._completed(seen, waiting.check_at_end(seen))
+            findings += self._completed(seen, lifecycle.check_at_end(seen))
+
+            if conversation.server not in servers_done:
+                servers_done.add(conversation.server)
+                findings += self._completed(seen, paging.check_at_end(seen))
+                findings += self._completed(seen, rounds.check_at_end(seen))
+
+        return findings + self._check_something_worked()
+
+    def _check_something_worked(self) -> list[Finding]:
+        exchanges = self.transcript.exchanges()
+        tried = [exchange for exchange in exchanges if exchange.requests]
+        tried = [exchange for exchange in tried if not exchange.is_spoiled]
+        if not tried or self._endpoint.has_had_result:
+            return []
+
+        first = tried[0]
+        detail = f"no request got a result ({len(tried)} sent)"
+        finding = Finding("nothing-worked", detail, about=first.requests[0])
+        return self._completed(self._seen_at_the_end(first.conversation), [finding])
+
+    def _seen(self, frame: Frame, exchange: Exchange) -> Seen:
+        conversation = exchange.conversation
+        notes = self._conversation_notes.get(conversation)
+        if notes is None:
+            notes = self._conversation_notes[conversation] = ConversationNotes()
+
+        server_notes = self._server_notes.get(conversation.server)
+        if server_notes is None:
+            server_notes = self._server_notes[conversation.server] = ServerNotes()
+
+        return Seen(
+            frame=frame,
+            transcript=self.transcript,
+            exchange=exchange,
+            conversation=conversation,
+            server=conversation.server,
+            notes=notes,
+            server_notes=server_notes,
+            endpoint=self._endpoint,
         )
-        for seen in asking:
-            for asked in (each for each in seen.requests if each.is_owed_a_response):
-                problems = check_given_up(seen, asked, self._latest, is_pending=True)
-                found += [
-                    inferred(seen.number, problem, self._latest, seen.revision)
-                    for problem in problems
-                ]
-        if asking and not self._has_worked:
-            problem = ObservedProblem(
-                "nothing-worked", f"no request got a result ({len(asking)} sent)"
-            )
-            found.append(inferred(asking[0].number, problem, self._latest))
-        return found
 
-    def _begin(self, frame: Frame) -> Observed:
-        is_http = frame.transport == "http"
-        key = frame.session if is_http else frame.session or frame.connection or ""
-        if key is None or (is_http and frame.era == "modern"):
-            conversation = CheckedConversation(server=self._stateless)
-        else:
-            conversation = self._conversations[key] = (
-                self._conversations.get(key) or CheckedConversation()
-            )
-        sent = headers.combine(frame.headers or []) if is_http else None
-        path = (frame.path or "").partition("?")[0].rstrip("/")
-        seen = self._exchanges[frame.exchange] = Observed(
-            frame.exchange, conversation, sent, frame.method if is_http else None, path
-        )
-        return seen
+    def _seen_at_the_end(self, conversation: Conversation) -> Seen:
+        """An empty frame stands for the end of the traffic."""
+        frame = Frame(time=self._latest_time, exchange=0, direction="to-client", transport="")
+        return self._seen(frame, Exchange(0, conversation, self._latest_time))
+
+    def _completed(self, seen: Seen, findings: Iterable[Finding]) -> list[Finding]:
+        """Say where and when each finding is, and whether it is about a probe's own frames."""
+        completed = list(findings)
+        for finding in completed:
+            exchange = seen.exchange
+            finding.exchange = exchange.number
+            if finding.about:
+                finding.exchange = finding.about.exchange
+                finding.revision = finding.about.revision
+                exchange = self.transcript.exchange_numbered(finding.exchange) or exchange
+
+            finding.time = seen.frame.time
+            finding.revision = finding.revision or exchange.revision
+            finding.case = exchange.case
+            finding.is_stimulus = self._is_stimulus(finding)
+        return completed
+
+    def _is_stimulus(self, finding: Finding) -> bool:
+        if self._scripted is None:
+            return False
+        if self._scripted == "server" and self._endpoint.has_spoiled_handshake:
+            return True
+        return finding.party in (self._scripted, "nobody")
+
+
+def _is_faulty_frame(finding: Finding) -> bool:
+    """Whether the client's frame gives the server a reason to refuse it."""
+    if finding.party != "client" or finding.rule.level == "advice":
+        return False
+    # A frame that names an ended session is well formed, and the response to it is prescribed.
+    return finding.name != "session-not-restarted"

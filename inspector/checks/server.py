@@ -1,240 +1,321 @@
-"""Checks on a server's frames: valid JSON-RPC, and one response for each request.
-
-A doubtful case gives no finding.
-"""
+"""Checks on a server's frame: it is JSON-RPC, and each response is for one request."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from inspector.checks import http, results
-from inspector.checks.state import Observed
-from inspector.checks.unprompted import check_own_message
-from inspector.wire.conversation import Request
-from inspector.wire.lenient import dig, id_key, is_too_dense, loads, messages_in
-from refserver.events.types import Frame
-from refserver.protocol import codec, json_limits, messages, revisions
+from inspector.checks import (
+    cancellation,
+    errors,
+    http,
+    notifications,
+    questions,
+    results,
+    sessions,
+    shapes,
+    streams,
+    waiting,
+)
+from inspector.checks.finding import Finding
+from inspector.checks.meta import bad_meta_key
+from inspector.checks.state import Seen
+from inspector.wire.lenient import dig, is_too_dense, loads, messages_in
+from inspector.wire.pairing import Pairing, Relation, Request
+from refserver.protocol import codec, json_limits, messages
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
-from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 
-# Seconds without a response before the client left. The first limit gives a note. The second means
-# that the request hung. The third replaces it if the request does work or waits for the start.
-_NOTED, _HUNG, _HUNG_AT_WORK = 0.5, 2, 10
-_DOES_WORK = ("initialize", "server/discover", "tools/call", "prompts/get", "resources/read")
-_STAYS_OPEN = ("subscriptions/listen", "tasks/result")
+_OPENING_METHODS = ("initialize", "server/discover")
 
 
-def check_server_frame(seen: Observed, frame: Frame) -> Iterator[Problem]:
+def check_frame(seen: Seen) -> Iterator[Finding]:
+    frame = seen.frame
+    exchange = seen.exchange
+
     if frame.injected or frame.ending == "refused":
-        seen.is_spoiled = True
-        for asked in seen.requests:
-            asked.is_excused = True
+        _take_spoiled_frame(seen)
         return
     if frame.transport == "http+sse" and frame.status:
         return  # the endpoint event, or the acceptance of a POST
-    if frame.status and seen.headers is not None:
-        seen.status = frame.status
-        yield from http.check_head(seen, frame)
+
+    if frame.status and exchange.is_http:
+        exchange.status = frame.status
+        seen.endpoint.has_responded = True
+        yield from sessions.check_status(seen)
+        yield from http.check_response_head(seen)
+
     if frame.ending == "partial":
         return
     if frame.ending == "unterminated":
-        yield ObservedProblem(
-            "event-unterminated", f"the stream has no blank line after {quote(frame.text or '')}"
-        )
+        detail = f"the stream has no blank line after {quote(frame.text or '')}"
+        yield Finding("event-unterminated", detail)
         return
-    seen.is_resumable = seen.is_resumable or frame.event_id is not None
-    if frame.event_id is not None and frame.data and seen.headers is not None:
-        earlier = seen.conversation.event_ids.get(frame.event_id)
-        seen.conversation.event_ids[frame.event_id] = content = hash(frame.data)
-        if earlier == content and seen.http_method == "GET":
-            return  # replayed on a resumed stream
-        if earlier not in (None, content) and seen.revision not in revisions.MODERN:
-            rule = "MUST", f"{revisions.LEGACY[0]}/basic/transports#resumability-and-redelivery"
-            yield ObservedProblem(
-                "wrong-stream", f"the event id {quote(frame.event_id)} was already used", rule=rule
-            )
-    is_stream = seen.http_method == "GET" and not frame.status
-    is_mcp = seen.headers is None or (
-        (seen.http_method == "POST" or is_stream) and (seen.status or 200) < 300
-    )
-    if frame.size or is_too_dense(frame.data) or (frame.data and not is_mcp):
-        yield from _take_what_can_be_read(seen, frame)
-    elif frame.data and not (
-        frame.ending in ("hung up", "flood") and frame.status
-    ):  # half a body proves nothing
-        yield from _check_data(seen, frame)
-    if frame.ending and not seen.is_spoiled:
-        yield from _check_ending(seen, frame)
+
+    if exchange.is_http:
+        event = streams.read_event(seen)
+        yield from event.findings
+        if event.was_checked_before:
+            return
+
+    yield from _check_body(seen)
+    if frame.ending and not exchange.is_spoiled:
+        yield from waiting.check_ending(seen)
+        yield from streams.check_ending(seen)
 
 
-def _take_what_can_be_read(seen: Observed, frame: Frame) -> Iterator[Problem]:
-    """The body of an HTTP error need not be JSON-RPC, nor have an id."""
-    for message in messages_in(loads(frame.data)):
-        asked = seen.conversation.requests.get(id_key(message.get("id")))
-        if asked is None and len(seen.requests) == 1:
-            asked = seen.requests[0]
-        if asked and "method" not in message:
-            asked.has_response, asked.has_result = True, "result" in message
-            if not frame.size and messages.is_error_object(message.get("error")):
-                yield from results.check_error(seen, asked, message["error"], frame.status)
+def _take_spoiled_frame(seen: Seen) -> None:
+    """The tap or a probe has sent this in the server's place, so it says nothing of the server."""
+    seen.exchange.is_spoiled = True
+    for request in seen.exchange.requests:
+        request.is_excused = True
+        if request.method in _OPENING_METHODS and seen.frame.injected:
+            seen.endpoint.has_spoiled_handshake = True
+
+    # The client is right to react to what it was sent.
+    if seen.frame.status == 404:
+        sessions.note_not_found(seen)
+    for message in messages_in(loads(seen.frame.data)):
+        if "method" in message and "id" in message:
+            pairing = seen.conversation.server_sent(message, seen.exchange.number, seen.frame.time)
+            assert pairing.request
+            pairing.request.is_excused = True
 
 
-def _check_data(seen: Observed, frame: Frame) -> Iterator[Problem]:
-    not_a_message = "stray-output" if frame.transport == "stdio" else "invalid-server-message"
+def _check_body(seen: Seen) -> Iterator[Finding]:
+    frame = seen.frame
+    data = frame.data
+    if not data:
+        return
+
+    if frame.size or is_too_dense(data) or not _must_be_json_rpc(seen):
+        yield from _take_what_can_be_read(seen, data)
+        return
+    if frame.status and frame.ending in ("hung up", "flood"):
+        return  # the client left in the middle of the body
+
     try:
-        value, faults = codec.decode(frame.data, json_limits.DEEPEST)
+        value, faults = codec.decode(data, json_limits.DEEPEST)
     except Problem as problem:
-        value, faults = None, [problem]
+        yield from _check_json(seen, problem)
+        _close_request_of_unreadable(seen, data)
+        return
+
     for fault in faults:
-        name = fault.error_class.name
-        if name.endswith("not-utf8"):
-            is_escape = frame.text is not None and name != "frame-not-utf8"
-            name = "output-unpaired-surrogate" if is_escape else "output-not-utf8"
-            yield ObservedProblem(name, fault.detail, offset=fault.offset)
-        elif name in ("invalid-json", "leading-bom"):
-            name = not_a_message if frame.text is not None else "output-not-utf8"
-            yield ObservedProblem(
-                name,
-                f"{quote(frame.data.decode(errors='surrogateescape'))}: {fault.detail}",
-                offset=fault.offset,
-            )
-    if value is None and faults:
-        if asked := seen.conversation.requests.get(id_key(dig(loads(frame.data), "id"))):
-            asked.has_response = True  # one finding is enough
-        return
-    for item in value if isinstance(value, list) and value else [value]:
+        yield from _check_json(seen, fault)
+
+    items = value if isinstance(value, list) and value else [value]
+    for item in items:
         if not isinstance(item, dict) or not item.keys() & {"jsonrpc", "method", "result"}:
-            yield ObservedProblem(
-                not_a_message, f"{quote(frame.text)} is JSON, but not a JSON-RPC message"
-            )
+            detail = f"{quote(frame.text)} is JSON, but not a JSON-RPC message"
+            yield Finding(_class_of_non_message(seen), detail)
         elif "method" in item:
-            yield from check_own_message(seen, item, frame.time)
+            yield from _check_request_or_notification(seen, item)
         else:
-            yield from _check_response(seen, item, frame.status)
+            yield from _check_response(seen, item)
 
 
-def _check_response(seen: Observed, value: Json, status: int | None) -> Iterator[Problem]:
-    conversation, response_id = seen.conversation, value.get("id")
-    asked = conversation.requests.get(id_key(response_id))
-    if seen.is_one_way and seen.headers is not None:
-        yield ObservedProblem(
-            "notification-answered", f"the body of the HTTP {seen.status} contains a response"
-        )
-        return
-    if seen.http_method == "GET" and "last-event-id" not in (seen.headers or {}):
-        yield ObservedProblem(
-            "wrong-stream", "a response was sent on a GET stream that is not a resumption"
-        )
-    if seen.http_method == "GET" and not conversation.revision:
-        return  # without a session, its request cannot be found
-    if asked is None or response_id is None:
-        yield from _check_unmatched(seen, value)
-        return
-    if asked.has_response and id_key(response_id) not in conversation.repeated_ids:
-        yield ObservedProblem(
-            "answered-twice", f"the request with id {quote(response_id)} already had a response"
-        )
-        return
-    conversation.server_sent(value)
+def _must_be_json_rpc(seen: Seen) -> bool:
+    exchange = seen.exchange
+    if not exchange.is_http:
+        return True
+    if (exchange.status or 200) >= 300:
+        return False
+    is_event = exchange.http_method == "GET" and not seen.frame.status
+    return exchange.http_method == "POST" or is_event
+
+
+def _take_what_can_be_read(seen: Seen, data: bytes) -> Iterator[Finding]:
+    """The body of an HTTP error need not be JSON-RPC. A huge frame is kept only in part."""
+    frame = seen.frame
+    requests = seen.exchange.requests
+
+    for message in messages_in(loads(data)):
+        if "method" in message:
+            continue
+
+        request = seen.conversation.server_sent(message, frame.exchange, frame.time).request
+        if request is None and len(requests) == 1:
+            request = requests[0]
+            seen.conversation.client_requests.close(request, frame.time)
+        if request is None:
+            continue
+
+        waiting.note_response(seen, request, has_result="result" in message)
+        if not frame.size and messages.is_error_object(message.get("error")):
+            yield from errors.check_error(seen, request, message["error"])
+
+
+def _class_of_non_message(seen: Seen) -> str:
+    return "stray-output" if seen.frame.transport == "stdio" else "invalid-server-message"
+
+
+def _check_json(seen: Seen, fault: Problem) -> Iterator[Finding]:
+    """The codec's classes are about a client. Find the class for the same fault of a server's."""
+    class_name = fault.error_class.name
+    is_utf8 = seen.frame.text is not None
+
+    if class_name in ("key-not-utf8", "value-not-utf8") and is_utf8:
+        yield Finding("output-unpaired-surrogate", fault.detail, offset=fault.offset)
+    elif class_name.endswith("not-utf8"):
+        yield Finding("output-not-utf8", fault.detail, offset=fault.offset)
+    elif class_name in ("invalid-json", "leading-bom"):
+        shown = quote(seen.frame.data.decode(errors="surrogateescape"))
+        class_name = _class_of_non_message(seen) if is_utf8 else "output-not-utf8"
+        yield Finding(class_name, f"{shown}: {fault.detail}", offset=fault.offset)
+
+
+def _close_request_of_unreadable(seen: Seen, data: bytes) -> None:
+    """The frame has had its finding, so its request does not also count as having no response."""
+    readable_part = loads(data)
+    if dig(readable_part, "id") is not None and "method" not in readable_part:
+        seen.conversation.client_requests.pair_response(readable_part["id"], seen.frame.time)
+    elif seen.exchange.is_http:
+        for request in seen.exchange.requests:
+            request.is_excused = True
+
+
+def _check_request_or_notification(seen: Seen, value: Json) -> Iterator[Finding]:
     try:
-        if not messages.is_response(value):
-            raise ObservedProblem("invalid-reply", "the response has neither result nor error")
-        response = messages.read_response(
-            {**value, "id": 0}
-        )  # a bad id that is echoed is the client's fault
+        message = messages.read_message(value)
     except Problem as problem:
-        yield ObservedProblem("invalid-server-message", problem.detail)
+        yield Finding("invalid-server-message", problem.detail)
+        return
+
+    if seen.exchange.is_http and streams.is_broadcast(seen, message):
+        detail = f"the same {quote(message.method)} was sent on two streams"
+        yield Finding("message-broadcast", detail)
+        return
+
+    conversation = seen.conversation
+    if message.id is not None:
+        # On stdio it may be the session's, while a modern call is running too.
+        revision = conversation.revision or seen.exchange.revision
+        yield from questions.check_server_request(seen, message, revision)
+
+    pairing = conversation.server_sent(value, seen.exchange.number, seen.frame.time)
+    about = pairing.request if message.id is None else None
+    for request in [about] if about else seen.exchange.requests:
+        request.last_active = seen.frame.time
+
+    if message.id is None:
+        revision = (about and about.revision) or seen.exchange.revision
+
+    misfit = None
+    if revision:
+        common_shape = "Notice" if message.id is None else None
+        misfit = shapes.misfit(
+            "server-params", message.method, revision, message.params, "params", common_shape
+        )
+    if misfit:
+        yield Finding("wrong-for-revision", f"{message.method}: {misfit}")
+    elif message.id is None:
+        yield from notifications.check_notification(seen, message, pairing, revision)
+
+    key = bad_meta_key(message.params, revision)
+    if key is not None:
+        yield Finding("bad-meta-key", f"params._meta has the key {quote(key)}")
+
+
+def _check_response(seen: Seen, value: Json) -> Iterator[Finding]:
+    exchange = seen.exchange
+    if exchange.is_http and exchange.is_one_way:
+        if not exchange.has_client_fault:
+            detail = f"the body of the HTTP {exchange.status} contains a response"
+            yield Finding("notification-answered", detail)
+        return
+
+    if exchange.http_method == "GET" and exchange.header("last-event-id") is None:
+        detail = "a response was sent on a GET stream that is not a resumption"
+        yield Finding("wrong-stream", detail)
+    if exchange.http_method == "GET" and not seen.conversation.revision:
+        return  # without a session, its request cannot be found
+
+    pairing = seen.conversation.server_sent(value, exchange.number, seen.frame.time)
+    request = pairing.request
+    if request is None or pairing.relation is not Relation.RESPONSE:
+        yield from _check_wrong_id(seen, value.get("id"), pairing)
+        return
+
+    yield from streams.check_response(seen, request)
+    yield from cancellation.check_message_about(seen, request, value)
+    yield from waiting.check_response_time(seen, request)
+    waiting.note_response(seen, request, has_result="result" in value)
+    yield from _check_outcome(seen, request, value)
+
+
+def _check_outcome(seen: Seen, request: Request, value: Json) -> Iterator[Finding]:
+    if not messages.is_response(value):
+        yield Finding("invalid-server-message", "the response has neither result nor error")
+        return
+
+    try:
+        # If the id is a bad one, it was the client's, so it is left out of this check.
+        response = messages.read_response({**value, "id": 0})
+    except Problem as problem:
+        yield Finding("invalid-server-message", problem.detail)
+        return
+
+    if request.is_ambiguous:
         return
     if response.error:
-        yield from results.check_error(seen, asked, response.error, status)
-    elif id_key(response_id) not in conversation.repeated_ids:
-        yield from results.check_result(seen, asked, response.result or {})
-
-
-def _check_unmatched(seen: Observed, value: Json) -> Iterator[Problem]:
-    conversation, response_id = seen.conversation, value.get("id")
-    if response_id is None and conversation.unreadable_frames:
-        conversation.unreadable_frames -= 1
-        return
-    waiting = [each for each in conversation.requests.values() if not each.has_response]
-    if retyped := next(
-        (
-            each
-            for each in waiting
-            if response_id is not None and _same_digits(each.id, response_id)
-        ),
-        None,
-    ):
-        retyped.has_response = True
-        yield ObservedProblem(
-            "id-retyped",
-            f"the request's id is {quote(retyped.id)}, the response's {quote(response_id)}",
-        )
-    elif response_id is None and conversation.has_had_notification and not seen.requests:
-        yield ObservedProblem(
-            "notification-answered",
-            "a response has no id, and can only be for a notification",
-        )
+        yield from errors.check_error(seen, request, response.error)
     else:
-        for asked in seen.requests:
-            asked.is_excused = True  # one finding is enough
-        yield ObservedProblem("id-unknown", f"no request has the id {quote(response_id)}")
+        yield from results.check_result(seen, request, response.result or {})
 
 
-def _same_digits(one: object, other: object) -> bool:
-    return str(one).removesuffix(".0") == str(other).removesuffix(".0")
-
-
-def _check_ending(seen: Observed, frame: Frame) -> Iterator[Problem]:
-    waiting = [each for each in seen.requests if each.is_owed_a_response]
-    if frame.ending in ("hung up", "unreachable", "flood"):
-        for asked in waiting:
-            asked.is_cancelled = True
-            if frame.ending == "hung up":
-                yield from check_given_up(seen, asked, frame.time)
+def _check_wrong_id(seen: Seen, response_id: Any, pairing: Pairing) -> Iterator[Finding]:
+    request = pairing.request
+    if request is None:
+        yield from _check_stray_response(seen, response_id)
         return
-    is_legacy = all(each.revision not in revisions.MODERN for each in waiting)
-    if seen.is_resumable and is_legacy:
-        return  # the client may resume the stream to get the response
-    if frame.ending == "cut" and waiting:
-        yield ObservedProblem("stream-cut", "the stream broke off before the JSON-RPC response")
-    for asked in waiting:
-        asked.is_excused = True
-        if asked.method != "subscriptions/listen" and not _is_probe(seen, asked):
-            how = "the process ended" if frame.ending == "exit" else "the HTTP response ended"
-            yield ObservedProblem(
-                "request-unanswered",
-                f"{how} with no response to {quote(asked.method)}, id {quote(asked.id)}",
-            )
 
-
-def check_given_up(
-    seen: Observed, asked: Request, moment: float, *, is_pending: bool = False
-) -> Iterator[Problem]:
-    """The client has stopped waiting. It may do so, but a long wait means that the request hung.
-
-    A request `is_pending` if it is the capture that ends.
-    """
-    silence = moment - asked.last_active
-    if (
-        asked.method in _STAYS_OPEN
-        or _is_probe(seen, asked)
-        or (silence < _NOTED and not is_pending)
-    ):
+    if pairing.relation is Relation.SECOND_RESPONSE:
+        # One frame that is not JSON-RPC may be read as several, and get an error for each.
+        if not request.is_ambiguous and not (request.fault and request.is_excused):
+            detail = f"the request with id {quote(response_id)} already had a response"
+            yield Finding("answered-twice", detail)
         return
-    is_hung = silence >= (_HUNG_AT_WORK if asked.method in _DOES_WORK else _HUNG)
-    name = (
-        "request-hung"
-        if is_hung and not (is_pending and seen.is_resumable) and not seen.conversation.questions
-        else "request-abandoned"
-    )
-    yield ObservedProblem(
-        name, f"{quote(asked.method)}, id {quote(asked.id)}, got no response for {silence:.1f} s"
-    )
+
+    waiting.note_response(seen, request, has_result=request.has_result)
+    if not messages.is_id(request.id):
+        return  # the id was not valid, so the server cannot be expected to repeat it
+
+    detail = f"the request's id is {quote(request.id)}, the response's {quote(response_id)}"
+    if pairing.relation is Relation.ROUNDED_RESPONSE:
+        yield Finding("id-unknown", f"{detail}: the number was rounded", about=request)
+    else:
+        yield Finding("id-retyped", detail, about=request)
 
 
-def _is_probe(seen: Observed, asked: Request) -> bool:
-    """A legacy server may ignore `server/discover`."""
-    return (
-        asked.method == "server/discover" and "modern" not in seen.conversation.server.capabilities
-    )
+def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
+    notes = seen.notes
+    exchange = seen.exchange
+
+    # JSON-RPC allows an error with no id where the id could not be read.
+    if response_id is None and notes.unreadable_frames:
+        return
+    # After a frame that is not JSON-RPC, there is no telling what a server has taken for its id.
+    is_after_unreadable = exchange.has_client_fault or _follows_faulty_frame(seen)
+    if notes.unreadable_frames and is_after_unreadable:
+        return
+    if not seen.conversation.client_requests.is_complete:
+        return
+
+    if response_id is None and notes.has_had_notification and not exchange.requests:
+        detail = "a response has no id, and can only be for a notification"
+        yield Finding("notification-answered", detail)
+        return
+
+    for request in exchange.requests:
+        request.is_excused = True  # one finding is enough
+    if response_id is not None:
+        yield Finding("id-unknown", f"no request has the id {quote(response_id)}")
+    elif not exchange.has_client_fault:  # an error for "a malformed request" may have no id
+        yield Finding("id-unknown", "a response has no id, although its request's could be read")
+
+
+def _follows_faulty_frame(seen: Seen) -> bool:
+    """Whether the server has responded to nothing that was sent after the latest faulty frame."""
+    last_fault = seen.notes.last_client_fault
+    newest = seen.workload.newest_responded
+    return last_fault is not None and (newest is None or newest.exchange <= last_fault)

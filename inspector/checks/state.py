@@ -1,117 +1,182 @@
-"""What the checks remember beside the conversation itself."""
+"""What a check is given: the frame, its place in the transcript, and the checks' own notes."""
 
-import re
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from inspector.wire.conversation import Conversation, Request, ServerFacts
+from inspector.wire.conversation import Conversation, ServerFacts
+from inspector.wire.pairing import Request
 from inspector.wire.recent import Recent
-from refserver.protocol import headers, revisions
+from inspector.wire.transcript import Exchange, Transcript
+from refserver.events.types import Frame
 
-# The capability that each of a client's methods needs of the server, and the other way round.
-SERVER_CAPABILITY = {
-    "tools/list": ("tools",),
-    "tools/call": ("tools",),
-    "prompts/list": ("prompts",),
-    "prompts/get": ("prompts",),
-    "resources/list": ("resources",),
-    "resources/read": ("resources",),
-    "resources/subscribe": ("resources", "subscribe"),
-    "completion/complete": ("completions",),
-    "logging/setLevel": ("logging",),
-}
-CLIENT_CAPABILITY = {
-    "sampling/createMessage": "sampling",
-    "elicitation/create": "elicitation",
-    "roots/list": "roots",
-}
-
-
-_META_KEY = re.compile(
-    r"(?:{0}(?:\.{0})*/)?(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?".format(
-        "[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
-    ),
-    re.ASCII,
-)
-
-
-def bad_meta_key(holder: Any, revision: str | None) -> str | None:
-    meta = (
-        holder.get("_meta")
-        if isinstance(holder, dict) and (revision or "") >= "2025-06-18"
-        else None
-    )
-    return (
-        next((key for key in meta if len(key) < 500 and not _META_KEY.fullmatch(key)), None)
-        if isinstance(meta, dict)
-        else None
-    )
+# Two frames that are less than this many seconds apart may have crossed on the wire.
+CROSSING_SECONDS = 2.0
 
 
 @dataclass
-class CheckedServer(ServerFacts):
-    """What outlasts one conversation."""
-
-    # The status and the tool of each task, and the cache scope of the page that gave each cursor.
-    tasks: Recent[str, tuple[Any, Any]] = field(default_factory=Recent)
-    cursors: Recent[tuple[str, str], Any] = field(default_factory=Recent)
-    # The hashes of the requestState values issued, for each method and name.
-    states: Recent[tuple[str, str], Recent[int | None, None]] = field(default_factory=Recent)
-    # The paths at which MCP has been served, and whether with sessions.
-    endpoints: set[str] = field(default_factory=set)
-    gives_sessions: bool | None = None
+class TaskNotes:
+    tool_name: Any
+    created_at: float
+    ttl_seconds: float | None
+    # The status in which it ended, and when that was first seen.
+    final_status: str | None = None
+    ended_at: float | None = None
+    # When `tasks/result` returned.
+    result_at: float | None = None
+    is_cancelled: bool = False
 
 
 @dataclass
-class CheckedConversation(Conversation):
-    """Adds the state needed to avoid blaming one party for reacting to the other's fault."""
+class PageNotes:
+    """A page that gave a cursor."""
 
-    server: CheckedServer = field(default_factory=CheckedServer)
-    question_ids: Recent[str, None] = field(default_factory=Recent)
-    subscriptions: Recent[str, Request] = field(default_factory=Recent)
-    # The requests that asked for logs.
-    logging: Recent[str, Request] = field(default_factory=Recent)
-    is_initialized: bool = False
-    has_ended: bool = False
-    # A GET got 404, which is right only if the session had ended.
-    was_refused_a_stream: bool = False
-    event_ids: Recent[str, int] = field(default_factory=Recent)
-    repeated_ids: Recent[str, None] = field(default_factory=Recent)
-    # Frames that may correctly get an error without an id.
+    # The request that got this page.
+    request: Request
+    cache_scope: Any
+    # The cursors of all pages of this pass through the list. The pages share one set.
+    cursors_of_pass: set[str]
+    is_followed: bool = False
+
+
+@dataclass
+class RoundNotes:
+    """An `input_required` result."""
+
+    request: Request
+    question_keys: frozenset[str]
+    # A digest of the questions, and how many rounds in a row have asked exactly these.
+    digest: int
+    times_asked: int = 1
+    is_retried: bool = False
+
+
+@dataclass
+class ServerNotes:
+    """Notes that go with one `ServerFacts`: a process, a session, or all stateless requests."""
+
+    tasks: Recent[str, TaskNotes] = field(default_factory=Recent)
+    # By method and cursor.
+    pages: Recent[tuple[str, str], PageNotes] = field(default_factory=Recent)
+    # By method and name, and then by the hash of `requestState`, or None for a round with none.
+    rounds: Recent[tuple[str, str], Recent[int | None, RoundNotes]] = field(default_factory=Recent)
+    # For a retry in which the user accepted everything: the round that it answers.
+    answered_rounds: Recent[Request, RoundNotes] = field(default_factory=Recent)
+    # For each list: a digest of its first page, and how often it has changed to the same again.
+    lists: dict[str, tuple[int, int]] = field(default_factory=dict)
+    changed_lists: set[str] = field(default_factory=set)
+    last_call_at: float | None = None
+
+    # How many requests in a row have had each revision refused.
+    refused_versions: Counter[str] = field(default_factory=Counter)
+    # The code of the modern error that the latest request got, if it got one.
+    modern_error: int | None = None
+
+
+@dataclass
+class Workload:
+    """The evidence of whether a server works on one request at a time."""
+
+    # The tool calls that no later request has overtaken, oldest first.
+    calls: deque[Request] = field(default_factory=lambda: deque(maxlen=1000))
+    # The newest request that has been sent, and the newest that has had a response.
+    newest_sent: Request | None = None
+    newest_responded: Request | None = None
+    last_finished_call: Request | None = None
+
+
+@dataclass
+class Refusal:
+    """The POSTs for one session that have got 404."""
+
+    first_at: float
+    latest_at: float
+    # How many of them each began after the one before had been refused.
+    in_a_row: int = 1
+
+
+@dataclass
+class ConversationNotes:
+    """Mostly what is needed to avoid blaming one party for reacting to the other's fault."""
+
+    workload: Workload = field(default_factory=Workload)
+
+    # How many frames may still rightly get an error with no id.
     unreadable_frames: int = 0
     has_had_notification: bool = False
+    # The exchange of the client's latest faulty frame.
+    last_client_fault: int | None = None
+    last_client_response_at: float = 0
+
+    is_initialized: bool = False
+    # The first request that was sent over HTTP before `notifications/initialized`.
+    early_request: Request | None = None
+    # The modern requests that have asked for log messages.
+    logging_requests: deque[Request] = field(default_factory=lambda: deque(maxlen=1000))
+
+    # When the client asked to end the session, and when the server showed that it had ended.
+    delete_sent_at: float | None = None
+    ended_at: float | None = None
+    refusal: Refusal | None = None
+    # A GET got 404, which is right only if the session had ended.
+    was_refused_a_stream: bool = False
+    # How many GET streams in a row have ended at once, and empty.
+    empty_streams: int = 0
+    # The error classes that have been found, where one finding of each is enough.
+    reported: set[str] = field(default_factory=set)
+
+    # For each stream, by its exchange's number: the latest `retry`, in seconds, and when it came.
+    retry_delays: Recent[int, tuple[float, float]] = field(default_factory=Recent)
+    # For each message that must not be on two streams, by its hash: the stream that carried it.
+    carried_by: Recent[int, Exchange] = field(default_factory=Recent)
+
+    def note_refusal(self, began: float, now: float) -> None:
+        if self.refusal is None:
+            self.refusal = Refusal(first_at=now, latest_at=now)
+        elif began >= self.refusal.latest_at:
+            self.refusal.latest_at = now
+            self.refusal.in_a_row += 1
+
+    def first_time(self, class_name: str) -> bool:
+        is_first = class_name not in self.reported
+        self.reported.add(class_name)
+        return is_first
 
 
 @dataclass
-class Observed:
-    """One exchange."""
+class EndpointNotes:
+    """Notes on a whole transcript."""
 
-    number: int
-    conversation: CheckedConversation
-    # Those of a Streamable HTTP request.
-    headers: dict[str, str] | None
-    http_method: str | None
-    path: str = ""
-    has_client_fault: bool = False
-    requests: list[Request] = field(default_factory=list)
-    is_one_way: bool = False
-    status: int | None = None
-    is_resumable: bool = False
-    is_spoiled: bool = False
+    workload: Workload = field(default_factory=Workload)
+    # The paths at which `initialize` has been served.
+    paths: set[str] = field(default_factory=set)
+    # None until `initialize` has been served over HTTP.
+    gives_sessions: bool | None = None
+    # The revisions that `initialize` has agreed to.
+    agreed_revisions: set[str] = field(default_factory=set)
+    has_responded: bool = False
+    has_had_result: bool = False
+    # A probe broke the handshake on purpose, so the two sides cannot agree on what to expect.
+    has_spoiled_handshake: bool = False
+
+
+@dataclass(slots=True)
+class Seen:
+    """One frame, with all that is known around it."""
+
+    frame: Frame
+    transcript: Transcript
+    exchange: Exchange
+    conversation: Conversation
+    server: ServerFacts
+
+    notes: ConversationNotes
+    server_notes: ServerNotes
+    endpoint: EndpointNotes
 
     @property
-    def revision(self) -> str | None:
-        stated = (self.headers or {}).get(headers.VERSION)
-        known = [each.revision for each in self.requests] + [self.conversation.revision, stated]
-        return next(
-            (
-                each
-                for each in (
-                    *known,
-                    self.conversation.latest_revision,
-                    self.conversation.offered_revision,
-                )
-                if each in revisions.ALL
-            ),
-            None,
-        )
+    def workload(self) -> Workload:
+        # One HTTP server is behind all sessions. Each stdio conversation is its own process.
+        if self.exchange.is_http:
+            return self.endpoint.workload
+        return self.notes.workload

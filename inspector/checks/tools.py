@@ -8,11 +8,10 @@ from typing import Any
 
 import jsonschema_rs
 
+from inspector.checks.finding import Finding
 from inspector.wire.lenient import dig, messages_in
 from refserver.protocol import header_marks, revisions
-from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
-from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote, shorten, visible
 
 # Other dialects are not checked, because they would have to be fetched.
@@ -24,33 +23,33 @@ _HOLDS_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
 _IS_SCHEMA = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 
 
-def check_listing(tools: Any, revision: str) -> Iterator[Problem]:
+def check_listing(tools: Any, revision: str) -> Iterator[Finding]:
     names = set()
     for tool in messages_in(tools):
         if isinstance(name := tool.get("name"), str):
             if name in names:
-                yield ObservedProblem("bad-tool-name", f"tool {quote(name)} is listed twice")
+                yield Finding("bad-tool-name", f"tool {quote(name)} is listed twice")
             names.add(name)
         yield from check_tool(tool, revision)
 
 
-def check_tool(tool: Json, revision: str) -> Iterator[Problem]:
+def check_tool(tool: Json, revision: str) -> Iterator[Finding]:
     which = f"tool {quote(name := tool.get('name'))}"
     if isinstance(name, str) and not _NAME.fullmatch(name):
-        yield ObservedProblem("bad-tool-name", f"{which} has a name that some hosts refuse")
+        yield Finding("bad-tool-name", f"{which} has a name that some hosts refuse")
     for key in ("inputSchema", "outputSchema") if revision >= "2025-06-18" else ("inputSchema",):
         if isinstance(tool.get(key), dict) and isinstance(
             fault := _compiled(json.dumps(tool[key])), tuple
         ):
-            yield ObservedProblem(fault[0], visible(shorten(f"{which}: {key}{fault[1]}", 300)))
+            yield Finding(fault[0], visible(shorten(f"{which}: {key}{fault[1]}", 300)))
     if not isinstance(schema := tool.get("inputSchema"), dict):
         return
     if root := next(
         (keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema), None
     ):
-        yield ObservedProblem("schema-not-portable", f"{which}: inputSchema has {root} at its root")
+        yield Finding("schema-not-portable", f"{which}: inputSchema has {root} at its root")
     if path := next(_bare_arrays(schema, "inputSchema"), None):
-        yield ObservedProblem(
+        yield Finding(
             "schema-not-portable",
             visible(shorten(f"{which}: {path} is an array with no items", 300)),
         )
@@ -58,26 +57,26 @@ def check_tool(tool: Json, revision: str) -> Iterator[Problem]:
         if revision in revisions.MODERN:
             header_marks.mirrored_arguments(schema)
     except ValueError as error:
-        yield ObservedProblem("invalid-header-mark", visible(shorten(f"{which}: {error}", 300)))
+        yield Finding("invalid-header-mark", visible(shorten(f"{which}: {error}", 300)))
 
 
-def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Problem]:
+def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Finding]:
     if revision < "2025-06-18" or result.get("isError") is True:
         return
     if tool and isinstance(schema := tool.get("outputSchema"), dict):
         which = f"tool {quote(tool.get('name'))}"
         if "structuredContent" not in result:
-            yield ObservedProblem(
+            yield Finding(
                 "output-breaks-schema",
                 f"{which} has an outputSchema, but its result has no structuredContent",
             )
         elif wrong := misfit(schema, result["structuredContent"], "structuredContent"):
-            yield ObservedProblem("output-breaks-schema", f"{which}: {wrong}")
+            yield Finding("output-breaks-schema", f"{which}: {wrong}")
     blocks = messages_in(result.get("content"))
     if result.get("structuredContent") is not None and not any(
         block.get("type") == "text" for block in blocks
     ):
-        yield ObservedProblem(
+        yield Finding(
             "structured-without-text", "the result has structuredContent and no text block"
         )
 

@@ -10,7 +10,7 @@ from collections import deque
 
 from inspector import system
 from inspector.capture.output import OutputRecorder
-from inspector.capture.recorder import StdioWatch
+from inspector.capture.watches import StdioWatch
 from inspector.client.raw_http import Url
 from inspector.client.target import Target, own_server
 from refserver.cli.plumbing import LIFELINE_VARIABLE

@@ -104,7 +104,8 @@ class Client:
     ) -> tuple[Json | None, Sent]:
         request_id = self.own_id()
         sent = await self.send(self.build(method, params, request_id))
-        response = await sent.wait(lambda: sent.response_to(request_id), timeout)
+        await sent.wait_for_response(request_id, timeout)
+        response = sent.response_to(request_id)
         self.conversation.learn(method, dig(response, "result"), sent.headers)
         return response, sent
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import trio
 
 from inspector.client.client import Client, HandshakeFailed, framed
-from inspector.client.links import Link, StdioLink, open_link
+from inspector.client.links import HttpLink, Link, StdioLink, open_link
 from inspector.client.sent import Outgoing
 from inspector.client.target import Target
 from inspector.wire.lenient import dig, dumps, loads
@@ -16,6 +16,7 @@ from refserver.protocol.text import quote, shorten, visible
 
 START_SECONDS = 60.0
 _SECOND_LOOK_SECONDS = 2
+_SECONDS_TO_DIE = 0.2
 _STDERR_LINES = 6
 
 
@@ -102,10 +103,12 @@ async def _uses_content_length(target: Target) -> bool:
 async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str:
     sent, received = failure.sent, headers.combine(failure.sent.headers)
     kind, status = headers.media_type(received.get("content-type", "")), sent.status
+    if sent.ending == "unreachable" and isinstance(link, HttpLink) and link.has_connected:
+        return "it accepted the first request, and then stopped listening; read the server's log"
     if sent.ending in ("unreachable", "refused"):
         return sent.why
     if status is None and sent.ending == "cut":
-        return f"{sent.why}; if the server uses TLS, use https://"
+        return await _why_it_hung_up(link, sent.why)
     if status is None:
         return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
     if status == 401 or (status == 403 and "www-authenticate" in received):
@@ -129,6 +132,20 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
     if failure.response or dig(loads(sent.frames[-1]) if sent.frames else None, "error"):
         return f"it refused the handshake: {failure}"
     return f"{failure}; read the server's log"
+
+
+async def _why_it_hung_up(link: Link, why: str) -> str:
+    """A server that speaks TLS hangs up on every plain request. One that has died is gone."""
+    await trio.sleep(_SECONDS_TO_DIE)
+    sent = await link.send(Outgoing(b"", framed(link.target, b"", []), "OPTIONS"))
+    await sent.wait(lambda: sent.status, _SECOND_LOOK_SECONDS)
+    sent.hang_up()
+
+    if sent.ending == "unreachable":
+        return f"{why}, and then stopped listening: the request ended it; read the server's log"
+    if sent.status or (link.target.url and link.target.url.is_tls):
+        return f"{why}; read the server's log"
+    return f"{why}; if the server uses TLS, use https://"
 
 
 async def _is_http_sse(link: Link) -> bool:

@@ -12,12 +12,14 @@ from functools import partial
 import trio
 
 from inspector import system
-from inspector.capture.recorder import HttpWatch, StdioWatch, TrafficRecorder
+from inspector.capture.recorder import TrafficRecorder
+from inspector.capture.watches import HttpWatch, StdioWatch
 from inspector.client import raw_http
+from inspector.client.delivery import Delivery
 from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge
 from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.raw_http import Cut, Unreachable
-from inspector.client.sent import Outgoing, Sent
+from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
 from inspector.system import killed_with_us, signal_group
 from inspector.wire.lenient import loads, messages_in
@@ -44,8 +46,12 @@ class _Flood(Exception):
 class Link:
     """Calls `on_frame` for each server frame, and `on_change` for each HTTP status and ending."""
 
-    def __init__(self, target: Target, nursery: trio.Nursery) -> None:
-        self.target, self._nursery = target, nursery
+    def __init__(
+        self, target: Target, nursery: trio.Nursery, recorder: TrafficRecorder | None = None
+    ) -> None:
+        self.target = target
+        self._nursery = nursery
+        self._recorder = recorder
         self.on_frame: Callable[[bytes], None] = lambda frame: None
         self.on_change: Callable[[Sent], None] = lambda sent: None
         self.released = trio.Event()
@@ -67,6 +73,14 @@ class Link:
 
     async def send(self, outgoing: Outgoing) -> Sent:
         raise NotImplementedError
+
+    def is_response_owed(self, sent: Sent) -> bool:
+        """Whether the checks would take silence after this frame for the server's fault."""
+        checker = self._recorder.checker if self._recorder else None
+        return bool(checker and sent.exchange and checker.is_response_owed(sent.exchange))
+
+    def time_out(self, sent: Sent) -> None:
+        """Record that the client has waited as long as it would, so that the checks can judge."""
 
     def _read_frame(self, frame: bytes) -> list[Json]:
         """Raises `_Flood` once the server has sent too much unasked."""
@@ -91,13 +105,24 @@ class HttpLink(Link):
     def __init__(
         self, target: Target, nursery: trio.Nursery, recorder: TrafficRecorder | None
     ) -> None:
-        super().__init__(target, nursery)
-        self._recorder = recorder
+        super().__init__(target, nursery, recorder)
         # Where the endpoint has redirected to.
         self._moved: str | None = None
+        # Whether the server has ever accepted a connection.
+        self.has_connected = False
+        # For each frame: what delivers its responses, and the watch of its latest POST.
+        self._deliveries = weakref.WeakKeyDictionary[Sent, Delivery]()
+        self._watches = weakref.WeakKeyDictionary[Sent, HttpWatch]()
+
+    def time_out(self, sent: Sent) -> None:
+        watch = self._watches.get(sent)
+        if watch:
+            watch.stop_waiting(watch.number, "timed out")
 
     async def send(self, outgoing: Outgoing) -> Sent:
         sent = Sent(outgoing)
+        self._deliveries[sent] = Delivery(sent.inbox, is_http=True)
+        self._deliveries[sent].note_sent(sent)
         self._responses_expected += 1
         await trio.lowlevel.checkpoint()
         self._nursery.start_soon(self._exchange, sent)
@@ -155,6 +180,10 @@ class HttpLink(Link):
                 url.is_tls,
                 self.case,
             )
+            if out is sent.outgoing:
+                self._watches[sent] = watch
+                sent.exchange = watch.number or None
+
             ending, why, moved, refusal = "hung up", "", None, None
             try:
                 async with raw_http.request(
@@ -175,6 +204,7 @@ class HttpLink(Link):
             except (Cut, Unreachable) as error:
                 ending, why = "cut" if isinstance(error, Cut) else "unreachable", str(error)
             finally:
+                self.has_connected = self.has_connected or ending in ("complete", "cut")
                 watch.end(ending)
             if moved:
                 path, hops_left = moved.target, hops_left - 1
@@ -190,7 +220,7 @@ class HttpLink(Link):
     async def _sign_in(self, sent: Sent, renew: Callable[[], Awaitable[None]]) -> str | None:
         self.signing_in += 1
         try:
-            with sent.holding_timeouts():
+            with sent.signing_in():
                 await renew()
         except SignInFailed as failure:
             return str(failure)
@@ -237,7 +267,7 @@ class HttpLink(Link):
             self._deliver(sent, bytes(body))
 
     def _deliver(self, sent: Sent, frame: bytes) -> None:
-        sent.add(frame, self._read_frame(frame))
+        self._deliveries[sent].deliver(frame, self._read_frame(frame))
         self.on_frame(frame)
 
 
@@ -245,35 +275,49 @@ class StdioLink(Link):
     def __init__(
         self, target: Target, nursery: trio.Nursery, process: trio.Process, watch: StdioWatch
     ) -> None:
-        super().__init__(target, nursery)
+        super().__init__(target, nursery, watch.recorder)
         self.process, self._watch = process, watch
         self.stderr_tail = b""
+        self._delivery = Delivery(Inbox())
         self._listening: weakref.WeakSet[Sent] = weakref.WeakSet()
         self._writing, self._reading_stderr = trio.StrictFIFOLock(), trio.Lock()
         nursery.start_soon(self._read)
 
     async def send(self, outgoing: Outgoing) -> Sent:
-        sent, self._watch.case = Sent(outgoing), self.case
+        sent = Sent(outgoing, self._delivery.inbox)
+        self._delivery.note_sent(sent)
+        self._watch.case = self.case
         self._responses_expected += 1
         self._listening.add(sent)
         if self.exit:
             sent.end("flood" if self.is_flooded else "exit", self.exit)
         # In a task, since a server that has stopped reading must not stop its client.
         turn_taken = trio.Event()
-        self._nursery.start_soon(self._write, outgoing, turn_taken)
+        self._nursery.start_soon(self._write, sent, turn_taken)
         await turn_taken.wait()
         return sent
 
-    async def _write(self, outgoing: Outgoing, turn_taken: trio.Event) -> None:
+    def time_out(self, sent: Sent) -> None:
+        if sent.exchange:
+            self._watch.stop_waiting(sent.exchange, "timed out")
+
+    async def _write(self, sent: Sent, turn_taken: trio.Event) -> None:
         assert self.process.stdin
+        outgoing = sent.outgoing
         turn_taken.set()
+
         async with self._writing:
-            data = outgoing.body + b"\n" * outgoing.newline
+            data = outgoing.body + b"\n" if outgoing.newline else outgoing.body
             self._watch.from_client(data)
+            sent.exchange = self._watch.latest_exchange
+            if self.exit and sent.exchange and not self.is_flooded:
+                self._watch.stop_waiting(sent.exchange, "exit")
+
             with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
                 await self.process.stdin.send_all(data)
             if outgoing.end_input:
                 self._watch.from_client(b"")
+                sent.exchange = self._watch.latest_exchange
                 await self.process.stdin.aclose()
 
     async def _read(self) -> None:
@@ -285,6 +329,8 @@ class StdioLink(Link):
                 with trio.move_on_after(1):
                     await self.process.wait()
             except _Flood:
+                if self._watch.latest_exchange:
+                    self._watch.stop_waiting(self._watch.latest_exchange, "flood")
                 self._watch.client_leaves()
                 await self.process.stdout.aclose()
             nursery.cancel_scope.deadline = trio.current_time() + 0.2
@@ -296,7 +342,7 @@ class StdioLink(Link):
             if status is None
             else describe_exit(status)
         )
-        self._watch.end(self.exit, bool(status))
+        self._watch.end(self.exit, has_failed=status is not None and status < 0)
         for sent in list(self._listening):
             sent.end("flood" if self.is_flooded else "exit", self.exit)
         self.is_over.set()
@@ -308,9 +354,7 @@ class StdioLink(Link):
             chunk = bytes(await self.process.stdout.receive_some())
             for line in splitter.feed(chunk):
                 self._watch.from_server(line)
-                messages = self._read_frame(line.data)
-                for sent in self._listening:
-                    sent.add(line.data, messages)
+                self._delivery.deliver(line.data, self._read_frame(line.data))
                 self.on_frame(line.data)
             if not chunk:
                 return

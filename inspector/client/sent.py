@@ -1,21 +1,27 @@
 """A frame on its way out, and all that comes back for it."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import trio
 
 from inspector.wire.lenient import id_key, is_request
+from inspector.wire.pairing import Relation
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json, is_response
 
-_KEPT_MESSAGES = 2000
-_KEPT_NOTIFICATION_BYTES = 4 * 2**20
-# Before a stream is resumed, unless the server has said how long to wait.
+_KEPT_FRAMES = 2000
+_KEPT_BYTES = 64 * 2**20
+
+# How long to wait before a stream is resumed, unless the server has said how long.
 _RETRY_SECONDS = 0.1
+# How often a wait looks whether a sign-in has ended.
+_SIGN_IN_POLL_SECONDS = 0.1
 
 
 @dataclass
@@ -30,97 +36,173 @@ class Outgoing:
     end_input: bool = False
 
 
-class Sent:
-    """A frame that has gone, and what has come since: on its HTTP response, or on stdout."""
+class Arrival(NamedTuple):
+    frame: bytes
+    messages: list[Json]
 
-    def __init__(self, outgoing: Outgoing) -> None:
+
+class Inbox:
+    """The latest frames of one stream: an HTTP response, or the stdout of a process."""
+
+    def __init__(self) -> None:
+        # How many frames have arrived, including those that are no longer kept.
+        self.count = 0
+        self.changed = trio.lowlevel.ParkingLot()
+
+        self._arrivals: deque[Arrival] = deque()
+        self._bytes = 0
+
+    def add(self, frame: bytes, messages: list[Json]) -> None:
+        self._arrivals.append(Arrival(frame, messages))
+        self._bytes += len(frame)
+        self.count += 1
+
+        while len(self._arrivals) > 1 and self._is_over_limit():
+            self._bytes -= len(self._arrivals.popleft().frame)
+        self.changed.unpark_all()
+
+    def since(self, start: int) -> list[Arrival]:
+        """The frames that have arrived since `count` was `start`."""
+        newest_first = islice(reversed(self._arrivals), self.count - start)
+        return list(newest_first)[::-1]
+
+    def _is_over_limit(self) -> bool:
+        return len(self._arrivals) > _KEPT_FRAMES or self._bytes > _KEPT_BYTES
+
+
+class PairedResponse(NamedTuple):
+    message: Json
+    frame: bytes
+    relation: Relation
+
+
+class Sent:
+    """A frame that has been sent.
+
+    `messages` and `frames` are all that has arrived on its stream since. On stdio that includes
+    what belongs to other requests. `response_to` gives only what has been paired with this frame.
+    """
+
+    def __init__(self, outgoing: Outgoing, inbox: Inbox | None = None) -> None:
         self.outgoing = outgoing
+        self.inbox = inbox or Inbox()
+        self._start = self.inbox.count
+        # The number of its exchange in the capture, once it has been recorded.
+        self.exchange: int | None = None
+
         self.status: int | None = None
         self.headers: Headers = []
-        self.frames: deque[bytes] = deque(maxlen=_KEPT_MESSAGES)
-        self.messages: deque[Json] = deque(maxlen=_KEPT_MESSAGES)
+        self.last_event_id: str | None = None
+        self.retry_seconds = _RETRY_SECONDS
+
         # complete, cut, hung up, unreachable, refused (a sign-in failed), flood or exit.
         # None while more may arrive.
         self.ending: str | None = None
         self.why = ""
-        self.last_event_id: str | None = None
-        self.retry_seconds = _RETRY_SECONDS
+        # Cancelling this closes the HTTP connection.
         self.scope = trio.CancelScope()
-        self._notification_bytes = 0
-        # Counts the starts and the ends of holds, so it is odd during one.
-        self._holds = 0
-        self._response_frames: dict[str, bytes] = {}
-        self._changed = trio.lowlevel.ParkingLot()
+
+        # By the id of their request.
+        self._responses: dict[str, PairedResponse] = {}
+        self._responded = trio.lowlevel.ParkingLot()
+        self._is_signing_in = False
+        self._sign_ins = 0
+
+    @property
+    def frames(self) -> list[bytes]:
+        return [arrival.frame for arrival in self.inbox.since(self._start)]
+
+    @property
+    def messages(self) -> list[Json]:
+        messages = []
+        for arrival in self.inbox.since(self._start):
+            messages += arrival.messages
+        return messages
 
     @property
     def is_refused(self) -> bool:
-        """Whether no other message would fare better."""
+        """Whether any other message would be refused too."""
         return self.ending in ("unreachable", "refused") or self.status == 401
 
-    def add(self, frame: bytes, messages: list[Json]) -> None:
-        if not any("id" in message or is_response(message) for message in messages):
-            self._notification_bytes += len(frame)
-            if self._notification_bytes > _KEPT_NOTIFICATION_BYTES and self.frames:
-                return
-        self.frames.append(frame)
-        self.messages.extend(messages)
-        for each in messages:
-            if "method" not in each and len(self._response_frames) < _KEPT_MESSAGES:
-                self._response_frames.setdefault(id_key(each.get("id")), frame)
-        self.touch()
+    @property
+    def responses(self) -> list[PairedResponse]:
+        return list(self._responses.values())
 
-    def end(self, ending: str, why: str = "") -> None:
-        self.ending, self.why = ending, why
-        self.touch()
+    def response_to(self, request_id: Any) -> Json | None:
+        """The response with exactly this id. For the id None, an error that has no id."""
+        if request_id is None:
+            return next(filter(_is_response_without_id, self.messages), None)
 
-    def touch(self) -> None:
-        self._changed.unpark_all()
+        paired = self._responses.get(id_key(request_id))
+        if paired and paired.relation is Relation.RESPONSE and is_response(paired.message):
+            return paired.message
+        return None
+
+    def apparent_response_to(self, request_id: Any) -> PairedResponse | None:
+        """The response, even if it is malformed, or if its id is wrong or missing."""
+        return self._responses.get(id_key(request_id))
+
+    def first_question(self) -> Json | None:
+        return next(filter(is_request, self.messages), None)
 
     def hang_up(self) -> None:
         self.scope.cancel()
 
+    # Waiting. Each wait also ends with the stream, or after `timeout` seconds.
+
     async def wait(
-        self, condition: Callable[[], Any] = lambda: False, timeout: float = float("inf")
+        self, condition: Callable[[], Any] = lambda: False, timeout: float = math.inf
     ) -> Any:
-        """Wait for the condition, the ending or the timeout. Returns the condition's value."""
+        """Test the condition after each frame on the stream, and return its last value."""
+        return await self._wait(condition, timeout, self.inbox.changed)
+
+    async def wait_for_response(
+        self, request_id: Any, timeout: float = math.inf
+    ) -> PairedResponse | None:
+        """Unlike `wait`, this sleeps through other requests' frames, so many can wait at once."""
+        await self._wait(lambda: self.apparent_response_to(request_id), timeout, self._responded)
+        return self.apparent_response_to(request_id)
+
+    async def _wait(
+        self, condition: Callable[[], Any], timeout: float, lot: trio.lowlevel.ParkingLot
+    ) -> Any:
         while not condition() and self.ending is None:
-            holds = self._holds
-            with trio.move_on_after(max(timeout, holds % 2 * 0.1)):
+            sign_ins_before = self._sign_ins
+            was_signing_in = self._is_signing_in
+
+            with trio.move_on_after(_SIGN_IN_POLL_SECONDS if was_signing_in else timeout):
                 while not condition() and self.ending is None:
-                    await self._changed.park()
-            if self._holds == holds and holds % 2 == 0:
+                    await lot.park()
+
+            # The time that a sign-in takes is not the server's, so the timeout starts again.
+            if not was_signing_in and self._sign_ins == sign_ins_before:
                 break
         return condition()
 
+    # For the link.
+
+    def take_response(self, request_id: Any, response: PairedResponse) -> None:
+        self._responses.setdefault(id_key(request_id), response)
+        self._responded.unpark_all()
+
+    def end(self, ending: str, why: str = "") -> None:
+        self.ending = ending
+        self.why = why
+        self.touch()
+
+    def touch(self) -> None:
+        self.inbox.changed.unpark_all()
+        self._responded.unpark_all()
+
     @contextmanager
-    def holding_timeouts(self) -> Iterator[None]:
-        """The time that a sign-in takes is not the server's."""
-        self._holds += 1
+    def signing_in(self) -> Iterator[None]:
+        self._sign_ins += 1
+        self._is_signing_in = True
         try:
             yield
         finally:
-            self._holds += 1
+            self._is_signing_in = False
 
-    def response_to(self, request_id: Any) -> Json | None:
-        found = (
-            each
-            for each in self.messages
-            if is_response(each) and id_key(each.get("id")) == id_key(request_id)
-        )
-        return next(found, None)
 
-    def apparent_response_to(self, request_id: Any) -> Json | None:
-        """The response, even a malformed one. Over HTTP, an error with no id counts too."""
-        for each in self.messages:
-            is_ours = id_key(each.get("id")) == id_key(request_id)
-            if "method" not in each and (
-                is_ours or ("error" in each and each.get("id") is None and self.status)
-            ):
-                return each
-        return None
-
-    def frame_of(self, message: Json) -> bytes:
-        return self._response_frames.get(id_key(message.get("id")), b"")
-
-    def first_question(self) -> Json | None:
-        return next(filter(is_request, self.messages), None)
+def _is_response_without_id(message: Json) -> bool:
+    return is_response(message) and message.get("id") is None

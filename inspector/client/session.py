@@ -13,6 +13,7 @@ from inspector.client.contact import Contact
 from inspector.client.diagnosis import stderr_of
 from inspector.client.sent import Outgoing, Sent
 from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
+from inspector.wire.pairing import Relation
 from inspector.wire.requests import override
 from refserver.protocol import (
     codec,
@@ -194,7 +195,7 @@ class Session:
             said = stderr_of(self.client.link, 2) if sent.ending == "exit" else ""
             raise CallFailed(f"{method} {self._why_none(sent)}" + (said and f"; stderr: {said}"))
         try:
-            codec.decode(sent.frame_of(response), json_limits.DEEPEST)
+            codec.decode(_frame_of(response, sent), json_limits.DEEPEST)
             parsed = messages.read_response({**response, "id": 0})
             if not is_response(response) or not isinstance(
                 dig(parsed.result, "_meta"), dict | None
@@ -262,7 +263,8 @@ class Session:
         try:
             for _ in range(_MOST_TIMEOUTS):
                 signs = self._progress[token], self._responses_sent
-                response = await sent.wait(lambda: sent.apparent_response_to(number), timeout)
+                await sent.wait_for_response(number, timeout)
+                response = _response_in(sent, number)
                 if (
                     response
                     or sent.ending
@@ -272,7 +274,6 @@ class Session:
                     )
                 ):
                     break
-            response = response or sent.apparent_response_to(number)
         finally:
             del self._progress[token]
             if not response and not sent.ending:
@@ -366,6 +367,22 @@ class Session:
                 return
         if client.era == "legacy":  # a modern server sends no requests, and takes no responses
             await client.tell({"jsonrpc": "2.0", "id": question["id"], **outcome})
+
+
+def _response_in(sent: Sent, request_id: str) -> Json | None:
+    """The response, even a malformed one. Over HTTP, an error with no id counts too."""
+    paired = sent.apparent_response_to(request_id)
+    if paired is None:
+        return None
+
+    is_error_without_id = "error" in paired.message and paired.message.get("id") is None
+    if paired.relation is Relation.RESPONSE or is_error_without_id:
+        return paired.message
+    return None
+
+
+def _frame_of(response: Json, sent: Sent) -> bytes:
+    return next(each.frame for each in sent.responses if each.message is response)
 
 
 @asynccontextmanager

@@ -1,80 +1,37 @@
 """The `check` subcommand."""
 
 import json
-from collections import defaultdict
 from pathlib import Path
 
 import click
 
-from inspector.capture.model import CapturedExchange, Traffic
-from inspector.checks.checker import Checker
+from inspector.capture import judging
+from inspector.capture.judging import PlacedFinding
+from inspector.capture.model import Traffic
 from inspector.commands import options
 from inspector.commands.captures import read_capture, title_of
 from inspector.export import junit
-from inspector.wire.clauses import rule_of
-from refserver.events.types import Classification, Frame
-from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import visible
-
-# What refserver refused unread, or at a path where it serves nothing, is no MCP traffic to check.
-_NOT_MCP = {"unknown-path", "no-metadata", "malformed-http", "body-incomplete"}
 
 
 def findings_in(traffic: Traffic) -> list[dict[str, object]]:
-    """What the frames show, and the clauses that the server has recorded the client as breaking."""
-    checkers: defaultdict[str, Checker] = defaultdict(Checker)
-    by_number = {(each.run, each.number): each for each in traffic.exchanges}
-    steps = sorted(
-        ((place, each) for each in traffic.exchanges for place in each.places),
-        key=lambda step: step[0].offset,
-    )
-    inferred, recorded = list[tuple[str, Classification]](), list[tuple[str, Classification]]()
-    latest: dict[CapturedExchange, str | None] = {}
-    for place, exchange in steps:
-        event = place.load()
-        if isinstance(event, Frame) and not any(note.name in _NOT_MCP for note in exchange.notes):
-            latest[exchange] = event.revision or latest.get(exchange)
-            inferred += [(exchange.run, each) for each in checkers[exchange.run].feed(event)]
-        elif (
-            isinstance(event, Classification)
-            and not event.inferred
-            and (row := ALL_CLASSES.get(event.name))
-        ):
-            event.revision = latest.get(exchange)
-            if row.name in ("cancelled", "client-not-reading"):
-                checkers[exchange.run].excuse(event.exchange)
-            if row.fails or (
-                row.party == "client"
-                and not row.binds
-                and rule_of(event).level in ("MUST", "SHOULD")
-            ):
-                recorded.append((exchange.run, event))
-    inferred += [(run, each) for run, checker in checkers.items() for each in checker.finish()]
-    known = {(run, event.exchange, event.name) for run, event in inferred}
-    found = inferred + [
-        (run, event) for run, event in recorded if (run, event.exchange, event.name) not in known
-    ]
-    return [
-        _row(by_number[run, event.exchange], event)
-        for run, event in sorted(found, key=lambda each: each[1].time)
-    ]
+    """Each finding, as the JSON report has it."""
+    return [_row(placed) for placed in judging.findings_in(traffic)]
 
 
-def _row(exchange: CapturedExchange, event: Classification) -> dict[str, object]:
-    row, rule = ALL_CLASSES[event.name], rule_of(event)
-    about = {
+def _row(placed: PlacedFinding) -> dict[str, object]:
+    finding, exchange = placed
+    return {
         "exchange": exchange.number,
         "title": title_of(exchange),
-        "class": row.name,
-        "party": row.party,
-    }
-    return {
-        **about,
-        "level": rule.level,
-        "detail": event.detail,
-        "clause": rule.clause,
-        "remedy": row.remedy,
-        "fails": rule.level == "MUST" or row.fails,
+        "class": finding.name,
+        "party": finding.party,
+        "level": finding.rule.level,
+        "detail": finding.detail,
+        "clause": finding.rule.clause,
+        "remedy": finding.error_class.remedy,
+        "fails": finding.severity == "fails",
+        "case": finding.case,
     }
 
 

@@ -10,21 +10,20 @@ import click
 import msgspec
 
 from inspector import system
-from inspector.client.sent import Outgoing
 from inspector.client.target import Target
 from inspector.commands import options, reports, targets
 from inspector.probe import case_files, catalogue, listing
 from inspector.probe.case_files import CaseFileError
 from inspector.probe.catalogue import OWN_TOOLS, Case
 from inspector.probe.expectation import Expectation
-from inspector.probe.observe import Observation
+from inspector.probe.result import CaseResult
 from inspector.probe.run import NO_SESSION, Probe
-from inspector.probe.verdict import Finding, judge
+from inspector.probe.verdict import verdict_on_silence
 from inspector.wire import placeholders
 from inspector.wire.clauses import clause_in
 from inspector.wire.escapes import to_text
 from inspector.wire.requests import override, protocol_headers
-from refserver.cli.plumbing import Mistake
+from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
 from refserver.protocol.credentials import Masker
 from refserver.protocol.revisions import Era
@@ -110,41 +109,35 @@ def probe(
         ]
     reporting = reports.Reporting.taken_from(rest, capture, files)
     reporting.verbose |= bool(only)
-    recorder = targets.recorder_of("refinspect probe", capture, no_capture)
-    run = Probe(target, _tools(rest), timeout, recorder, serial, start_timeout, options.tell)
+    captured = open_capture("refinspect probe", capture, no_capture)
+    run = Probe(target, _tools(rest), timeout, captured, serial, start_timeout, options.tell)
 
     async def run_all() -> None:
         await run.find_eras((era,) if era else ("modern", "legacy"))
         with reports.progress(len(planned := run.plan(cases))) as step:
             await run.run(planned, step)
 
-    def again(finding: Finding) -> str:
-        words = [
-            "refinspect",
-            "probe",
-            "--only",
-            finding.case.name,
-            "--era",
-            revisions.ERAS[finding.revision],
-        ]
-        words += [word for kind in finding.case.needs for word in (f"--{kind}-tool", rest[kind])]
-        words += [
-            word
-            for file in files
-            if finding.case not in catalogue.built_in()
-            for word in ("--cases", str(file))
-        ]
+    def again(result: CaseResult) -> str:
+        words = ["refinspect", "probe", "--only", result.case_name, "--era", result.era]
+
+        case = next((case for case in cases if case.name == result.case_name), None)
+        for kind in case.needs if case else ():
+            words += [f"--{kind}-tool", rest[kind]]
+        if case and case not in catalogue.built_in():
+            for file in files:
+                words += ["--cases", str(file)]
         return system.join_command(Masker().command([*words, *targets.target_words()]))
 
-    def findings() -> list[Finding]:
-        return run.listed * has_lists + run.findings
+    def results() -> list[CaseResult]:
+        return run.results(with_lists=has_lists)
 
+    capture_path = captured.path if captured else None
     status = reporting.run(
-        run_all, run, str(target), target.transport, findings, again, targets.path_of(recorder)
+        run_all, run, str(target), target.transport, results, again, capture_path
     )
-    if not status and (
-        unopened := sum(finding.reason.startswith(NO_SESSION) for finding in findings())
-    ):
+
+    unopened = sum((result.skipped or "").startswith(NO_SESSION) for result in results())
+    if unopened and not status:
         raise Mistake(
             f"{unopened} cases could not open a session; "
             "if only one copy of the server can run at a time, try --serial"
@@ -219,10 +212,8 @@ def _expanded(case: Case, revision: str, tools: catalogue.Tools) -> dict[str, An
     )
     # What the probe itself says when nothing comes on stdio, or when an HTTP stream ends empty.
     silence = {
-        transport: judge(
-            case, revision, transport, Observation(Outgoing(body), status=status)
-        ).verdict
-        for transport, status in (("stdio", None), ("http", 200))
+        transport: verdict_on_silence(case, revision, transport, body)
+        for transport in ("stdio", "http")
         if transport in case.transports
     }
     also = [Expectation.parse(text, era) for text in case.also]

@@ -13,9 +13,9 @@ from inspector.probe.clients import catalogue
 from inspector.probe.clients.catalogue import ClientCase
 from inspector.probe.clients.driver import Driver
 from inspector.probe.clients.run import SENDS, ClientProbe
-from inspector.probe.clients.serving import HttpStage, serve_stdio
-from inspector.probe.clients.stage import Stage
-from inspector.probe.verdict import Finding
+from inspector.probe.clients.scripted_server import ScriptedServer
+from inspector.probe.clients.serving import ScriptedApp, serve_stdio
+from inspector.probe.result import CaseResult
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
 from refserver.protocol.credentials import Masker
@@ -96,7 +96,7 @@ def probe_client(
     reporting.verbose |= bool(only)
     captured = open_capture("refinspect probe-client", capture, no_capture, may_number=bool(serve))
     if serve:
-        return _serve(cases, transport, era, port, TrafficRecorder(captured))
+        return _serve(cases, transport, era, port, TrafficRecorder(captured, scripted="server"))
     run = ClientProbe(Driver(command, transport, timeout, start_timeout), captured, serial)
 
     async def run_all() -> None:
@@ -104,13 +104,10 @@ def probe_client(
         with reports.progress(len(planned := run.plan(cases))) as step:
             await run.run(planned, step)
 
-    def again(finding: Finding) -> str:
-        words = ["--transport", transport, "--only", finding.facts.get("in", finding.case.name)]
-        words += [
-            "--era",
-            revisions.ERAS[finding.revision],
-            *(word for file in files for word in ("--cases", str(file))),
-        ]
+    def again(result: CaseResult) -> str:
+        words = ["--transport", transport, "--only", result.case_name, "--era", result.era]
+        for file in files:
+            words += ["--cases", str(file)]
         return system.join_command(
             Masker().command(["refinspect", "probe-client", *words, "--", *command])
         )
@@ -121,7 +118,7 @@ def probe_client(
         run,
         target,
         transport,
-        lambda: run.findings,
+        run.results,
         again,
         captured.path if captured else None,
     )
@@ -141,18 +138,18 @@ def _serve(
         else case.eras
         or [revisions.ERAS[each] for each in case.revisions or revisions.NEWEST.values()]
     )
-    stage = Stage(case, tuple(eras), repeats=True)
+    scripted = ScriptedServer(case, tuple(eras), repeats=True)
 
     async def over_http() -> None:
         server = await targets.listen(port)
         options.tell(f"listening on {server.address}/mcp with the case {case.name}")
-        await server.run(HttpStage(stage, recorder, case.name))
+        await server.run(ScriptedApp(scripted, recorder, case.name))
 
     if transport == "http":
         targets.run_until_signal(over_http)
         return 0
     with pipes.take_standard_streams() as (stdin, stdout):
         targets.run_until_signal(
-            lambda: serve_stdio(stage, stdin, stdout.send_all, recorder, case.name)
+            lambda: serve_stdio(scripted, stdin, stdout.send_all, recorder, case.name)
         )
-    return int(stage.is_delivered and case.then != "goes on")
+    return int(scripted.is_delivered and case.then != "goes on")

@@ -13,7 +13,7 @@ import click
 
 from inspector.commands import options, targets
 from inspector.probe import report
-from inspector.probe.verdict import Finding
+from inspector.probe.result import CaseResult
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
@@ -83,7 +83,7 @@ def chosen_names(names: Iterable[str], only: tuple[str, ...], lister: str) -> se
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[Finding], None]]:
+def progress(total: int) -> Iterator[Callable[[], None]]:
     """A bar on a terminal. In a log, a line now and then."""
     told = time.monotonic()
     with click.progressbar(
@@ -95,7 +95,7 @@ def progress(total: int) -> Iterator[Callable[[Finding], None]]:
     ) as bar:
         done = 0
 
-        def step(finding: Finding) -> None:
+        def step() -> None:
             nonlocal told, done
             bar.update(1)
             done += 1
@@ -145,8 +145,8 @@ class Reporting:
         probe: _Probe,
         target: str,
         transport: str,
-        findings: Callable[[], list[Finding]],
-        again: Callable[[Finding], str],
+        results: Callable[[], list[CaseResult]],
+        again: Callable[[CaseResult], str],
         capture: Path | None,
     ) -> int:
         """Run, report, and return the exit status. After Ctrl-C, report what has run."""
@@ -161,7 +161,7 @@ class Reporting:
             f"{target} over {transport}, {' and '.join(probe.eras.values())}"
             + ", interrupted" * is_interrupted
         )
-        status = self._write(target, title, probe.eras, findings(), again, capture)
+        status = self._write(target, title, probe.eras, results(), again, capture)
         if is_interrupted:
             raise click.Abort
         return status
@@ -171,30 +171,41 @@ class Reporting:
         target: str,
         title: str,
         eras: dict[Any, str],
-        findings: list[Finding],
-        again: Callable[[Finding], str],
+        results: list[CaseResult],
+        again: Callable[[CaseResult], str],
         capture: Path | None,
     ) -> int:
-        failed = [finding for finding in findings if finding.verdict == "fails"]
+        failed = [result for result in results if result.verdict == "fails"]
         if self.write_baseline:
-            options.write("".join(f"{finding.name}\n" for finding in failed), self.write_baseline)
-        for finding in failed:
-            finding.verdict = (
-                "known" if self._known & {finding.name, finding.case.name} else "fails"
-            )
+            options.write("".join(f"{result.name}\n" for result in failed), self.write_baseline)
+        for result in failed:
+            result.is_known = self._is_in_baseline(result)
+
         formats = {
-            "text": lambda: report.as_text(title, findings, again, verbose=self.verbose),
-            "json": lambda: report.as_json(target, eras, findings),
-            "junit": lambda: report.as_junit(title, findings),
-            "markdown": lambda: report.as_markdown(title, findings, again),
+            "text": lambda: report.as_text(title, results, again, verbose=self.verbose),
+            "json": lambda: report.as_json(target, eras, results),
+            "junit": lambda: report.as_junit(title, results),
+            "markdown": lambda: report.as_markdown(title, results, again),
         }
         options.write(formats["json" if self.as_json else self.kind](), self.output)
         if mended := [
             each.name
-            for each in findings
+            for each in results
             if each.name in self._known and each.verdict not in ("known", "skipped")
         ]:
             click.echo(f"No longer failing, but in the baseline: {', '.join(mended)}", err=True)
         if capture and self.kind == "text" and not self.as_json:
             click.echo(visible(f"See the run: refinspect open {capture}"), err=True)
-        return int(any(finding.verdict == "fails" for finding in findings))
+        return int(any(result.verdict == "fails" for result in results))
+
+    def _is_in_baseline(self, result: CaseResult) -> bool:
+        if result.name in self._known or result.case_name in self._known:
+            return True
+
+        # A line such as `sends/CLASS` or `lists/CLASS` covers that class in every case too.
+        for finding in result.findings:
+            names = {f"{prefix}/{finding.name}" for prefix in ("lists", "sends")}
+            names |= {f"{name}@{result.era}" for name in names}
+            if finding.severity == "fails" and not names & self._known:
+                return False
+        return True

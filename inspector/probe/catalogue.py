@@ -15,6 +15,7 @@ from inspector.wire.lenient import dumps
 from inspector.wire.placeholders import check, fill, names_in
 from inspector.wire.requests import CLIENT_INFO, envelope_for, override
 from refserver.protocol import revisions
+from refserver.protocol.errors import Level
 from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.revisions import Era
 
@@ -77,7 +78,7 @@ class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaul
     also: list[str] = []
     status_since: str = ""
     classes: list[str] = []
-    level: Literal["MUST", "SHOULD", "MAY"] | None = None
+    level: Level | None = None
     clause: str | None = None
 
     @property

@@ -110,11 +110,30 @@ def _parse_response(text: str, era: Era) -> ExpectedResponse:
     return ExpectedResponse(found["kind"], found["id"] or "1", code, found["path"], value)
 
 
-def _can_pair(answers: list[ExpectedResponse], responses: list[Json]) -> bool:
-    """In any order, since JSON-RPC promises none."""
-    if len(answers) != len(responses):
+def _can_pair(expected: list[ExpectedResponse], responses: list[Json]) -> bool:
+    """Whether each response fits an expectation of its own. JSON-RPC promises no order.
+
+    This is a bipartite matching. Each expectation takes a response that fits it, and may move an
+    earlier expectation to another response to do so.
+    """
+    if len(expected) != len(responses):
         return False
-    return not answers or any(
-        answers[0].fits(response) and _can_pair(answers[1:], responses[:at] + responses[at + 1 :])
-        for at, response in enumerate(responses)
-    )
+
+    fitting = []
+    for expectation in expected:
+        fitting.append([at for at, response in enumerate(responses) if expectation.fits(response)])
+
+    # For each response that is taken, the index of the expectation that has it.
+    taken_by: dict[int, int] = {}
+
+    def take_one(index: int, tried: set[int]) -> bool:
+        free_first = sorted(fitting[index], key=lambda at: at in taken_by)
+        for at in free_first:
+            if at not in tried:
+                tried.add(at)
+                if at not in taken_by or take_one(taken_by[at], tried):
+                    taken_by[at] = index
+                    return True
+        return False
+
+    return all(take_one(index, tried=set()) for index in range(len(expected)))

@@ -1,88 +1,46 @@
-"""Runs the checks on the handshake and on every page of every list. It calls no tool."""
+"""Reading every page of every list, so that the checks see them. It calls no tool."""
 
-from collections import defaultdict
-
-from inspector.capture.recorder import TrafficRecorder
+from inspector.checks.finding import Finding
 from inspector.client.client import LISTS, Client
-from inspector.probe.catalogue import Case
-from inspector.probe.verdict import Finding, Verdict
-from inspector.wire.clauses import rule_of
+from inspector.probe.ledger import Ledger
+from inspector.probe.result import CaseResult
 from inspector.wire.lenient import dig
-from refserver.events.types import Classification, Frame
-from refserver.protocol.observed import ALL_CLASSES
 
 NAME = "lists"
-CASE = Case(
-    name=NAME, about="The handshake, and all that the server lists.", send="", expect="result"
-)
-_SHOWN = 5
+_ABOUT = "The handshake, and all that the server lists."
+
+# The class of the result `lists/incomplete`.
+_INCOMPLETE = "list-unreadable"
 
 
-class Listing:
-    """Create it before the handshake, so that the handshake is checked too."""
+async def read_lists(client: Client, ledger: Ledger, timeout: float) -> bool:
+    """Return whether the list of tools has been read whole."""
+    label = f"{NAME}@{client.era}"
+    has_all_tools = False
 
-    def __init__(self, recorder: TrafficRecorder) -> None:
-        self._found: defaultdict[str | None, list[Classification]] = defaultdict(list)
-        recorder.on_finding = self._note
+    for method in LISTS:
+        if not client.offers(method):
+            continue
 
-    def _note(self, frame: Frame, finding: Classification) -> None:
-        if finding.party == "server" and (frame.case or "").startswith(f"{NAME}@"):
-            self._found[frame.case].append(finding)
+        _, why_it_stopped = await client.list_all(method, timeout)
+        if method == "tools/list":
+            has_all_tools = why_it_stopped is None
 
-    async def read(self, client: Client, timeout: float) -> tuple[list[Finding], bool]:
-        """One finding for each class, or else one pass; and whether the list of tools is whole."""
-        stops = {
-            method: (await client.list_all(method, timeout))[1]
-            for method in LISTS
-            if client.offers(method)
-        }
-        by_class: defaultdict[str, list[Classification]] = defaultdict(list)
-        for event in self._found.pop(client.link.case, []):
-            by_class[event.name].append(event)
-        findings = [
-            finding_of(NAME, events, client.revision, client.link.target.transport)
-            for events in by_class.values()
-        ]
-        # Resource templates are optional. Any other list that fails gives at least a warning.
-        failed = [
-            why for method, why in stops.items() if why and method != "resources/templates/list"
-        ]
-        if failed and not any(finding.verdict == "fails" for finding in findings):
-            case = Case(name=f"{NAME}/incomplete", about=CASE.about, send="", expect="result")
-            findings.append(
-                Finding(
-                    case,
-                    client.revision,
-                    client.link.target.transport,
-                    "warns",
-                    "an advertised list cannot be read",
-                    got=failed[0],
-                )
-            )
-        return findings or [
-            Finding(CASE, client.revision, client.link.target.transport, "passes")
-        ], not stops.get("tools/list", "none")
+        # Resource templates are optional. A list that stops needs only one finding.
+        is_explained = any(each.severity == "fails" for each in ledger.findings_of(label))
+        if why_it_stopped and method != "resources/templates/list" and not is_explained:
+            ledger.add(Finding(_INCOMPLETE, why_it_stopped), label, client.revision)
+    return has_all_tools
 
 
-def finding_of(prefix: str, events: list[Classification], revision: str, transport: str) -> Finding:
-    """What the checks have found of one class."""
-    row, rule = ALL_CLASSES[events[0].name], rule_of(events[0])
-    verdict: Verdict = (
-        "fails"
-        if rule.level == "MUST" or row.fails
-        else "warns"
-        if rule.level == "SHOULD"
-        else "differs"
-    )
-    details = list(dict.fromkeys(event.detail for event in events))
-    got = "; ".join(details[:_SHOWN]) + f"; and {len(details) - _SHOWN} more" * (
-        len(details) > _SHOWN
-    )
-    case = Case(name=f"{prefix}/{row.name}", about=row.summary, send="", expect="result")
-    return Finding(case, revision, transport, verdict, row.remedy, *rule, got=got)
+def results_of(ledger: Ledger, era: str, revision: str, transport: str) -> list[CaseResult]:
+    """One result for each class of finding, or else one pass."""
+    results = ledger.by_class(f"{NAME}@{era}", NAME, revision, transport)
+    for result in results:
+        result.case_name = result.case_name.replace(_INCOMPLETE, "incomplete")
+    return results or [CaseResult(NAME, _ABOUT, revision, transport)]
 
 
 def needs_a_task(client: Client, name: str) -> bool:
-    return bool(
-        dig(client.conversation.server.tools.get(name), "execution", "taskSupport") == "required"
-    )
+    tool = client.conversation.server.tools.get(name)
+    return bool(dig(tool, "execution", "taskSupport") == "required")

@@ -1,4 +1,4 @@
-"""A probe's findings as text, JSON, JUnit and Markdown."""
+"""A probe's results as text, JSON, JUnit and Markdown."""
 
 import json
 import re
@@ -8,218 +8,236 @@ from typing import Any
 
 import click
 
+from inspector.checks.finding import worst_first
 from inspector.export import junit
 from inspector.export.markdown import code_block, inline
-from inspector.probe.verdict import VERDICTS, Finding
-from inspector.wire.clauses import Rule
-from inspector.wire.escapes import to_text
-from refserver.protocol.framing import RawFrame
+from inspector.probe.result import VERDICTS, CaseResult
 from refserver.protocol.text import shorten, visible
 
+# Gives the command that repeats a case.
+Again = Callable[[CaseResult], str]
+
 _COLOURS = {"fails": "red", "warns": "yellow", "differs": "cyan", "passes": "green"}
-_FATAL = ("exit", "dies", "hang", "flood")
 # Text reports use these in place of the JSON report's keys.
 _LABELS = {"came": "got"}
-_SHOWN_BYTES = 600
+
+# The classes after which the peer serves no more.
+_FATAL = ("server-died", "server-floods", "request-hung", "client-died")
+_FATAL_SYMPTOMS = ("exit", "dies", "hang", "flood")
+
+_DETAILS_SHOWN = 5
 _NAMES_IN_SUMMARY = 6
+_REASONS_IN_SUMMARY = 8
 
 
-def _bytes(frame: RawFrame) -> str:
-    more = f"… ({frame.size:,} bytes)" if frame.size > _SHOWN_BYTES else ""
-    return to_text(frame.data[:_SHOWN_BYTES], multiline=False) + more
+def details(result: CaseResult) -> dict[str, str]:
+    """The lines that describe a result, by their keys in the JSON report."""
+    if result.verdict == "skipped":
+        return {"skipped": visible(result.skipped or "")}
+
+    lines = {"about": result.about, **result.facts, "why": result.difference or ""}
+    cause = result.cause
+    if cause:
+        what_happened = _joined_details(result)
+        if "came" in lines:
+            lines["why"] = what_happened
+        else:
+            lines["came"] = what_happened
+        lines["remedy"] = cause.error_class.remedy
+        lines["clause"] = str(cause.rule) if cause.rule.level else ""
+    return {key: visible(text) for key, text in lines.items() if text}
 
 
-def details(finding: Finding) -> dict[str, str]:
-    seen, case = finding.seen, finding.case
-    rule = str(Rule(finding.level, finding.clause))
-    if finding.verdict == "skipped":
-        return {"skipped": visible(finding.reason)}
-    if seen is None:
-        lines = {"about": case.about, **finding.facts, "came": finding.got, "why": finding.reason}
-        lines["clause"] = rule if finding.got and finding.symptom not in _FATAL else ""
-        return {name: visible(text) for name, text in lines.items() if text}
-    changed = [
-        f"{name}: {'(left out)' if value is False else value}"
-        for name, value in case.headers.items()
-    ]
-    lines = {
-        "about": case.about,
-        "first": case.first or "",
-        "sent": _bytes(RawFrame.of(seen.sent.body)) if case.method == "POST" else case.method,
-        "headers": "; ".join(changed),
-        "expected": finding.expected,
-        "came": seen.describe(),
-        "frames": " ".join(map(_bytes, seen.frames)),
-        "stderr": seen.stderr,
-        "why": finding.reason,
-        "clause": "" if seen.symptom in _FATAL else rule,
-    }
-    return {name: visible(text) for name, text in lines.items() if text}
+def _joined_details(result: CaseResult) -> str:
+    all_details = [finding.detail for finding in worst_first(result.findings)]
+    distinct = list(dict.fromkeys(all_details))
+
+    text = "; ".join(distinct[:_DETAILS_SHOWN])
+    if len(distinct) > _DETAILS_SHOWN:
+        text += f"; and {len(distinct) - _DETAILS_SHOWN} more"
+    return text
 
 
-def counts(findings: list[Finding]) -> dict[str, int]:
-    counted = Counter(finding.verdict for finding in findings)
+def level_of(result: CaseResult) -> str | None:
+    """The level of what was broken. A result that only differs has broken nothing."""
+    return result.cause.rule.level if result.cause else None
+
+
+def counts(results: list[CaseResult]) -> dict[str, int]:
+    counted = Counter(result.verdict for result in results)
     return {verdict: counted[verdict] for verdict in VERDICTS}
 
 
-def _block(finding: Finding) -> str:
-    lines = [f"  {_LABELS.get(name, name):<9}{text}" for name, text in details(finding).items()]
-    return "\n".join(lines)
+# Grouping by cause.
 
 
-def _cause(finding: Finding) -> tuple[object, ...]:
-    if finding.seen is None:
-        return (
-            (finding.symptom, finding.reason, finding.clause)
-            if finding.symptom
-            else (finding.case.name,)
-        )
-    if finding.seen.symptom in _FATAL:
-        return (finding.reason,)
-    if _is_batch(finding):
+def _is_fatal(result: CaseResult) -> bool:
+    is_fatal_class = result.cause is not None and result.cause.name in _FATAL
+    return result.cause is not None and (is_fatal_class or result.symptom in _FATAL_SYMPTOMS)
+
+
+def _cause_key(result: CaseResult) -> tuple[object, ...]:
+    """Results with the same key are reported together."""
+    cause = result.cause
+    if "came" not in result.facts:  # it stands for a class of finding, and is a group already
+        return (result.case_name,)
+    if _is_fatal(result):
+        return result.has_valid_input, result.symptom
+    if result.is_batch:
         return ("batch",)
+
+    got = re.sub(r" id=\S+", "", result.facts["came"])
+    if cause is None:
+        return result.difference, got
+    return result.has_valid_input, cause.name, cause.rule, got
+
+
+def _rank(group: list[CaseResult]) -> tuple[object, ...]:
+    """Within a verdict, what any peer could meet comes first: a failure on valid input.
+
+    Batches come last, since few servers serve them and few clients send them.
+    """
+    first = group[0]
     return (
-        finding.reason,
-        finding.level,
-        finding.clause,
-        re.sub(r" id=\S+", "", finding.seen.describe()),
+        VERDICTS.index(first.verdict),
+        first.is_batch and not _is_fatal(first),
+        not first.has_valid_input,
+        not _is_fatal(first),
+        "came" in first.facts,
+        -len(group),
     )
 
 
-def _is_batch(finding: Finding) -> bool:
-    return finding.case.send.startswith("[")
+def by_cause(results: list[CaseResult]) -> list[list[CaseResult]]:
+    groups: defaultdict[tuple[object, ...], list[CaseResult]] = defaultdict(list)
+    for result in results:
+        groups[result.verdict, *_cause_key(result)].append(result)
+    return sorted(groups.values(), key=_rank)
 
 
-def by_cause(findings: list[Finding]) -> list[list[Finding]]:
-    """Worst first: a crash or a hang, then what any client would meet, then the rest.
-
-    Batches are last, since few servers serve them and few clients send them.
-    """
-    groups: defaultdict[tuple[object, ...], list[Finding]] = defaultdict(list)
-    for finding in findings:
-        groups[finding.verdict, *_cause(finding)].append(finding)
-
-    def rank(group: list[Finding]) -> tuple[int, bool, bool, bool, int]:
-        first = group[0]
-        is_fatal = first.symptom in _FATAL
-        return (
-            VERDICTS.index(first.verdict),
-            not is_fatal,
-            first.seen is not None,
-            _is_batch(first),
-            -len(group),
-        )
-
-    return sorted(groups.values(), key=rank)
+def _block(result: CaseResult) -> str:
+    lines = [f"  {_LABELS.get(key, key):<9}{text}" for key, text in details(result).items()]
+    return "\n".join(lines)
 
 
-def _group(group: list[Finding], again: Callable[[Finding], str]) -> str:
-    others = ", ".join(finding.name for finding in group[1:])
-    lines = [
-        _block(group[0]),
-        others and f"  {'the same':<9}{others}",
-        f"  {'again':<9}{visible(again(group[0]))}",
-    ]
-    return "\n".join(filter(None, lines))
+def _group_block(group: list[CaseResult], again: Again) -> str:
+    first, *others = group
+    lines = [_block(first)]
+    if others:
+        lines.append(f"  {'the same':<9}{', '.join(result.name for result in others)}")
+    lines.append(f"  {'again':<9}{visible(again(first))}")
+    return "\n".join(lines)
 
 
-def _and_more(group: list[Finding]) -> str:
-    return f" and {len(group) - 1} more with this cause" if group[1:] else ""
+def _after_the_name(group: list[CaseResult]) -> str:
+    first, *others = group
+    text = f" and {len(others)} more with this cause" if others else ""
+    if first.verdict == "fails" and "sent" in first.facts:
+        text += ", on valid input" if first.has_valid_input else ", on invalid input"
+    return text
 
 
-def as_text(
-    title: str, findings: list[Finding], again: Callable[[Finding], str], *, verbose: bool
-) -> str:
-    """One finding of each cause in full, then a summary. `again` gives a finding's command."""
-    shown = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
+# The formats.
+
+
+def as_text(title: str, results: list[CaseResult], again: Again, *, verbose: bool) -> str:
+    """One result of each cause in full, and then a summary."""
+    shown_verdicts = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
+    shown = [each for each in results if each.verdict in shown_verdicts or _is_advice(each)]
+
     lines = []
-    for group in by_cause(
-        [each for each in findings if each.verdict in shown or each.level == "advice"]
-    ):
-        word = "advice" if group[0].level == "advice" else group[0].verdict
+    for group in by_cause(shown):
+        first = group[0]
+        word = "advice" if _is_advice(first) else first.verdict
         heading = click.style(word, _COLOURS.get(word), bold=True)
-        lines += [
-            f"{heading} {group[0].name}{_and_more(group)}",
-            _group(group, again),
-            "",
-        ]
+        lines += [f"{heading} {first.name}{_after_the_name(group)}", _group_block(group, again), ""]
+
     lines.append(click.style(visible(title), bold=True))
-    for verdict, count in counts(findings).items():
-        names = [group[0].name for group in by_cause(findings) if group[0].verdict == verdict]
-        if count or verdict in ("fails", "passes"):
-            listed = (
-                ""
-                if verdict in ("passes", "skipped")
-                else shorten(", ".join(names[:_NAMES_IN_SUMMARY]), 64)
-            )
-            colour = _COLOURS.get(verdict) if count else None
-            total = click.style(f"{count:>5} {verdict:<8}", colour)
-            lines.append(f"{total} {listed}".rstrip())
-    for reason, count in Counter(
-        each.reason for each in findings if each.verdict == "skipped"
-    ).most_common(8):
-        lines.append(f"{count:>11} {shorten(visible(reason), 66)}")
-    if not verbose and counts(findings)["differs"]:
+    lines += _summary(results)
+    if not verbose and counts(results)["differs"]:
         lines.append("--verbose shows each difference.")
     return "\n".join(lines)
 
 
-def as_json(target: str, eras: dict[Any, str], findings: list[Finding]) -> str:
-    rows = [
-        {
-            "name": finding.name,
-            "case": finding.case.name,
-            "revision": finding.revision,
-            "transport": finding.transport,
-            "verdict": finding.verdict,
-            "symptom": finding.symptom,
-            "level": finding.level,
-            **details(finding),
-        }
-        for finding in findings
-    ]
-    return json.dumps(
-        {"target": target, "eras": eras, "summary": counts(findings), "findings": rows}, indent=2
-    )
+def _is_advice(result: CaseResult) -> bool:
+    return result.verdict == "differs" and level_of(result) == "advice"
 
 
-def as_junit(title: str, findings: list[Finding]) -> str:
-    results = {"fails": "failure", "skipped": "skipped", "known": "skipped"}
-    return junit.document(
-        title,
-        [
-            junit.Test(
-                each.name,
-                results.get(each.verdict),
-                f"{each.verdict}: {each.reason or each.case.about}",
-                _block(each),
-            )
-            for each in findings
-        ],
-    )
+def _summary(results: list[CaseResult]) -> list[str]:
+    lines = []
+    groups = by_cause(results)
+
+    for verdict, count in counts(results).items():
+        if not count and verdict not in ("fails", "passes"):
+            continue
+
+        names = []
+        if verdict not in ("passes", "skipped"):
+            names = [group[0].name for group in groups if group[0].verdict == verdict]
+        colour = _COLOURS.get(verdict) if count else None
+        total = click.style(f"{count:>5} {verdict:<8}", colour)
+        lines.append(f"{total} {shorten(', '.join(names[:_NAMES_IN_SUMMARY]), 64)}".rstrip())
+
+    reasons = Counter(each.skipped or "" for each in results if each.verdict == "skipped")
+    for reason, count in reasons.most_common(_REASONS_IN_SUMMARY):
+        lines.append(f"{count:>11} {shorten(visible(reason), 66)}")
+    return lines
 
 
-def as_markdown(title: str, findings: list[Finding], again: Callable[[Finding], str]) -> str:
-    totals = counts(findings)
+def as_json(target: str, eras: dict[Any, str], results: list[CaseResult]) -> str:
+    report = {
+        "target": target,
+        "eras": eras,
+        "summary": counts(results),
+        "findings": [_json_row(result) for result in results],
+    }
+    return json.dumps(report, indent=2)
+
+
+def _json_row(result: CaseResult) -> dict[str, Any]:
+    classes = [finding.name for finding in worst_first(result.findings)]
+    return {
+        "name": result.name,
+        "case": result.case_name,
+        "revision": result.revision,
+        "transport": result.transport,
+        "verdict": result.verdict,
+        "symptom": result.symptom,
+        "level": level_of(result),
+        "classes": list(dict.fromkeys(classes)),
+        "valid_input": result.has_valid_input,
+        **details(result),
+    }
+
+
+def as_junit(title: str, results: list[CaseResult]) -> str:
+    outcomes = {"fails": "failure", "skipped": "skipped", "known": "skipped"}
+
+    tests = []
+    for result in results:
+        reason = result.cause.detail if result.cause else result.skipped or result.about
+        message = f"{result.verdict}: {reason}"
+        tests.append(junit.Test(result.name, outcomes.get(result.verdict), message, _block(result)))
+    return junit.document(title, tests)
+
+
+def as_markdown(title: str, results: list[CaseResult], again: Again) -> str:
+    totals = counts(results)
     lines = [
         f"# Probe of {inline(title)}",
         "",
         f"| {' | '.join(totals)} |",
         "|---" * len(totals) + "|",
+        f"| {' | '.join(str(count) for count in totals.values())} |",
     ]
-    lines.append(f"| {' | '.join(map(str, totals.values()))} |")
-    for group in by_cause([each for each in findings if each.verdict not in ("passes", "skipped")]):
-        lines += [
-            "",
-            f"## {group[0].verdict}: {inline(group[0].name)}{_and_more(group)}",
-            "",
-            code_block(_group(group, again)),
-        ]
-    if skipped := [each for each in findings if each.verdict == "skipped"]:
-        lines += [
-            "",
-            "## Skipped",
-            "",
-            *(f"- {inline(each.name)}: {inline(each.reason)}" for each in skipped),
-        ]
+
+    notable = [result for result in results if result.verdict not in ("passes", "skipped")]
+    for group in by_cause(notable):
+        heading = f"## {group[0].verdict}: {inline(group[0].name)}{_after_the_name(group)}"
+        lines += ["", heading, "", code_block(_group_block(group, again))]
+
+    skipped = [result for result in results if result.verdict == "skipped"]
+    if skipped:
+        lines += ["", "## Skipped", ""]
+        lines += [f"- {inline(each.name)}: {inline(each.skipped or '')}" for each in skipped]
     return "\n".join(lines)

@@ -1,251 +1,350 @@
-"""Finding a server's eras, and giving each case a clean session."""
+"""Probing a server: finding its eras, and giving each case a clean session."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.checks.finding import Finding
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import START_SECONDS, diagnose, report_slow_start
-from inspector.client.links import Link, StdioLink, hold_link, open_link
+from inspector.client.links import StdioLink, hold_link, open_link
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
-from inspector.probe import listing
+from inspector.probe import evidence, listing
 from inspector.probe.catalogue import Case, Tools
-from inspector.probe.observe import observe, prepare
-from inspector.probe.verdict import Finding, judge
+from inspector.probe.ledger import Ledger
+from inspector.probe.observe import Observation, observe, prepare
+from inspector.probe.result import CaseResult
+from inspector.probe.verdict import Judgement, judge
 from inspector.wire.lenient import dig, dumps
+from refserver.events.capture import Capture
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 
 NO_SESSION = "no session could be opened"
 
-# A case runs alone unless it takes longer than this; then the next starts beside it.
-_STAGGER = 0.1
-_START_SKEW = 1
-_MOST_AT_ONCE = {"stdio": 8, "http": 48}
+# A case runs alone unless it takes longer than this. Then the next starts beside it.
+_STAGGER_SECONDS = 0.1
+# Two processes of one server are ready within this time of each other.
+_START_SKEW_SECONDS = 1
 _LIST_SECONDS = 10
+_MOST_AT_ONCE = {"stdio": 8, "http": 48}
+
+# These say that the server stopped serving. A wrong response is then beside the point.
+_NOT_SERVING = ("exit", "hang", "flood")
 
 
-@dataclass
 class Probe:
-    target: Target
-    tools: Tools
-    timeout: float = 2.0
-    recorder: TrafficRecorder | None = None
-    is_serial: bool = False
-    start_timeout: float = START_SECONDS
-    # Called with a message when the server is slow to start.
-    tell: Callable[[str], None] = lambda text: None
-    # The newest revision that the server speaks in each of its eras.
-    eras: dict[Era, str] = field(default_factory=dict)
-    # What its lists have shown, and the findings of the cases that have run so far.
-    listed: list[Finding] = field(default_factory=list)
-    _done: dict[int, Finding] = field(default_factory=dict)
+    def __init__(
+        self,
+        target: Target,
+        tools: Tools,
+        timeout: float = 2.0,
+        capture: Capture | None = None,
+        is_serial: bool = False,
+        start_timeout: float = START_SECONDS,
+        tell: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """`tell` is called with a message when the server is slow to start."""
+        self._target = target
+        self._tools = tools
+        self._timeout = timeout
+        self._is_serial = is_serial
+        self._start_timeout = start_timeout
+        self._tell = tell
 
-    def __post_init__(self) -> None:
-        self._starting = trio.CapacityLimiter(os.cpu_count() or 1)
-        self._idle: defaultdict[str, list[Client]] = defaultdict(list)
-        self._shares_sessions = False
+        self._recorder = TrafficRecorder(capture, scripted="client")
+        self._ledger = Ledger(self._recorder)
+
+        # The newest revision that the server supports in each of its eras.
+        self.eras: dict[Era, str] = {}
+        # The kinds of tool that run only as tasks, in each era.
         self._task_tools: set[tuple[Era, str]] = set()
+        self._results: dict[int, CaseResult] = {}
         # Why no further case can run, once that is so.
         self._stopped = ""
-        self._links = trio.Semaphore(1 if self.is_serial else 1000)
 
-    @property
-    def findings(self) -> list[Finding]:
-        return [self._done[index] for index in sorted(self._done)]
+        self._starting = trio.CapacityLimiter(os.cpu_count() or 1)
+        self._open_links = trio.Semaphore(1 if is_serial else 1000)
+        # On stdio: the processes that the next case may use, by the kind of their session.
+        self._idle: defaultdict[str, list[Client]] = defaultdict(list)
+        self._may_share_sessions = False
+
+    def results(self, *, with_lists: bool = True) -> list[CaseResult]:
+        """The results so far. Those of the lists come first."""
+        listed = []
+        if with_lists:
+            for era, revision in self.eras.items():
+                listed += listing.results_of(self._ledger, era, revision, self._target.transport)
+
+        in_order = [self._results[index] for index in sorted(self._results)]
+        return listed + [self._ledger.filled(result, listed) for result in in_order]
+
+    # Finding the eras.
 
     async def find_eras(self, wanted: tuple[Era, ...] = ("modern", "legacy")) -> None:
-        """Raises `Unreachable`, with the diagnosis, if the server speaks none of them."""
-        recorder, complaints = self.recorder or TrafficRecorder(None), dict[Era, str]()
-        lists, waiting = listing.Listing(recorder), {era: trio.CancelScope() for era in wanted}
+        """Raises `Unreachable`, with a diagnosis, if the server supports none of them."""
+        complaints: dict[Era, str] = {}
+        openings = {era: trio.CancelScope() for era in wanted}
 
         async def try_era(era: Era) -> None:
-            async with self._links, open_link(self.target, recorder) as link:
+            is_last_resort = era == wanted[-1]
+            async with self._open_links, open_link(self._target, self._recorder) as link:
                 client = Client(link, revisions.NEWEST[era])
-                link.resumes, link.case = True, f"{listing.NAME}@{era}"
-                with waiting[era]:
-                    try:
-                        await self._open_with_progress(client, is_told=era == wanted[-1])
-                    except HandshakeFailed as failure:
-                        if era == wanted[-1] or dig(failure.response, "error", "data", "supported"):
-                            complaints[era] = await diagnose(link, failure, self.start_timeout)
-                        return
-                    self.eras[era] = client.revision
+                link.resumes = True
+                link.case = f"{listing.NAME}@{era}"
+
+                with openings[era]:
+                    failure = await self._shake_hands(client, tells=is_last_resort)
+                    if failure is None:
+                        self.eras[era] = client.revision
+                    elif is_last_resort or dig(failure.response, "error", "data", "supported"):
+                        complaints[era] = await diagnose(link, failure, self._start_timeout)
+
                 if era in self.eras:
-                    # A legacy server may ignore the other era's first request.
-                    for scope in waiting.values() if not self.is_serial else ():
-                        scope.deadline = trio.current_time() + self.timeout + _START_SKEW
-                    await self._look_around(client, lists)
+                    self._limit_other_openings(list(openings.values()))
+                    await self._look_around(client)
 
         async with trio.open_nursery() as nursery:
             for era in wanted:
                 nursery.start_soon(try_era, era)
+
         if not self.eras:
             raise Unreachable(complaints.get(wanted[0]) or complaints[wanted[-1]])
         self.eras = {era: self.eras[era] for era in wanted if era in self.eras}
-        self.listed.sort(key=lambda finding: finding.revision, reverse=True)
 
-    async def _open_with_progress(self, client: Client, is_told: bool) -> None:
+    def _limit_other_openings(self, openings: list[trio.CancelScope]) -> None:
+        """The server is up. A legacy one may ignore the other era's first request for ever."""
+        if not self._is_serial:
+            for scope in openings:
+                scope.deadline = trio.current_time() + self._timeout + _START_SKEW_SECONDS
+
+    async def _shake_hands(self, client: Client, *, tells: bool) -> HandshakeFailed | None:
+        def tell(text: str) -> None:
+            if tells and not self.eras:
+                self._tell(text)
+
         failure = None
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(
-                report_slow_start,
-                client.link,
-                lambda text: self.tell(text) if is_told and not self.eras else None,
-            )
+            nursery.start_soon(report_slow_start, client.link, tell)
             try:
-                await client.handshake(self.start_timeout)
+                await client.handshake(self._start_timeout)
             except HandshakeFailed as raised:
                 failure = raised
             nursery.cancel_scope.cancel()
-        if failure:
-            raise failure
+        return failure
 
-    async def _look_around(self, client: Client, lists: listing.Listing) -> None:
-        findings, has_all_tools = await lists.read(client, max(self.timeout, _LIST_SECONDS))
-        self.listed += findings
-        for kind, (name, _) in self.tools.items():
-            if (
-                has_all_tools and name not in client.conversation.server.tools
-            ):  # a misspelling is not the server's fault
+    async def _look_around(self, client: Client) -> None:
+        timeout = max(self._timeout, _LIST_SECONDS)
+        has_all_tools = await listing.read_lists(client, self._ledger, timeout)
+
+        for kind, (name, _) in self._tools.items():
+            # A misspelt name is the user's mistake, and must not be blamed on the server.
+            if has_all_tools and name not in client.conversation.server.tools:
                 raise Unreachable(f"--{kind}-tool: the server lists no tool {name!r}")
             if listing.needs_a_task(client, name):
                 self._task_tools.add((client.era, kind))
+
         if client.era == "legacy" and isinstance(client.link, StdioLink):
-            # Cases reuse ids, so they can share a session only if the server allows that.
-            client.link.case, served = "id-used-again@legacy", []
-            for _ in range(2):
-                sent = await client.send(client.build("ping", {}, 1))
-                await sent.wait(lambda: sent.response_to(1), self.timeout)  # noqa: B023
-                served.append(dig(sent.response_to(1), "result") is not None)
-            self._shares_sessions = all(served)
+            self._may_share_sessions = await self._serves_a_repeated_id(client)
         await client.end_session()
 
+    async def _serves_a_repeated_id(self, client: Client) -> bool:
+        """Cases use the same ids, so they can share a session only if the server allows that."""
+        client.link.case = "id-used-again@legacy"
+        for _ in range(2):
+            sent = await client.send(client.build("ping", {}, 1))
+            await sent.wait_for_response(1, self._timeout)
+            if dig(sent.response_to(1), "result") is None:
+                await client.cancel(sent)
+                return False
+        return True
+
+    # Running the cases.
+
     def plan(self, cases: list[Case]) -> list[tuple[Case, str]]:
+        """Each case that applies, with each revision to run it in."""
+        transport = self._target.transport
         planned = []
+
         for case in cases:
-            if self.target.transport in case.transports:
-                applying = [
-                    found
-                    for era, newest in self.eras.items()
-                    if (found := case.revision_for(era, newest))
-                ]
-                # On stdio, to save time, a case that names no era runs in one.
-                is_once = self.target.transport == "stdio" and not case.eras and not case.revisions
-                planned += [
-                    (case, revision) for revision in (applying[:1] if is_once else applying)
-                ]
+            if transport not in case.transports:
+                continue
+
+            candidates = [case.revision_for(era, newest) for era, newest in self.eras.items()]
+            applying = [revision for revision in candidates if revision]
+            # On stdio, to save time, a case that names no era runs in one.
+            if transport == "stdio" and not case.eras and not case.revisions:
+                applying = applying[:1]
+            planned += [(case, revision) for revision in applying]
         return planned
 
-    async def run(
-        self, planned: list[tuple[Case, str]], on_finding: Callable[[Finding], None]
-    ) -> None:
-        room = trio.Semaphore(_MOST_AT_ONCE[self.target.transport])
+    async def run(self, planned: list[tuple[Case, str]], on_done: Callable[[], None]) -> None:
+        room = trio.Semaphore(_MOST_AT_ONCE[self._target.transport])
 
         async def run_one(index: int, done: trio.Event) -> None:
-            self._done[index] = await self._run_case(*planned[index], processes)
-            on_finding(self._done[index])
+            case, revision = planned[index]
+            self._results[index] = await self._run_case(case, revision, processes)
+            on_done()
             room.release()
             done.set()
 
-        async with trio.open_nursery() as processes:
+        async def run_together(indexes: list[int]) -> None:
             async with trio.open_nursery() as nursery:
-                for index in sorted(
-                    range(len(planned)), key=lambda index: -planned[index][0].patience
-                ):
+                for index in indexes:
                     await room.acquire()
-                    nursery.start_soon(run_one, index, done := trio.Event())
-                    with trio.move_on_after(_STAGGER):
+                    done = trio.Event()
+                    nursery.start_soon(run_one, index, done)
+                    with trio.move_on_after(_STAGGER_SECONDS):
                         await done.wait()
+
+        async with trio.open_nursery() as processes:
+            for indexes in self._phases(planned):
+                await run_together(indexes)
+
             for clients in self._idle.values():
                 for client in clients:
                     client.link.released.set()
+        self._recorder.finish()
 
-    async def _run_case(
-        self, case: Case, revision: str, processes: trio.Nursery, *, afresh: bool = False
-    ) -> Finding:
-        def skipped(why: str) -> Finding:
-            return Finding(case, revision, self.target.transport, "skipped", why)
+    def _phases(self, planned: list[tuple[Case, str]]) -> list[list[int]]:
+        """The cases that may run together. The most patient ones start first."""
+        indexes = sorted(range(len(planned)), key=lambda index: -planned[index][0].patience)
+        if not self._target.url:
+            return [indexes]
 
-        era = revisions.ERAS[revision]
-        if missing := [kind for kind in case.needs if kind not in self.tools]:
-            return skipped(f"needs --{missing[0]}-tool")
-        if tasks := [kind for kind in case.needs if (era, kind) in self._task_tools]:
-            return skipped(f"the --{tasks[0]}-tool runs only as a task")
-        if self._stopped:
-            return skipped(self._stopped)
-        if era == "legacy" and revision > self.eras[era]:
-            return skipped(f"the server does not support {revision}")
+        # All cases share one HTTP server. If a slow call blocks it, only the last cases suffer.
+        slow = [index for index in indexes if "slow" in planned[index][0].needs]
+        return [[index for index in indexes if index not in slow], slow]
+
+    async def _run_case(self, case: Case, revision: str, processes: trio.Nursery) -> CaseResult:
+        result = CaseResult(case.name, case.about, revision, self._target.transport)
+        result.skipped = self._why_skip(case, revision)
+        if result.skipped:
+            return result
+
         kind = self._kind_of_session(case, revision)
-        client = self._idle[kind].pop() if kind and self._idle[kind] and not afresh else None
-        is_shared = client is not None
+        if kind and self._idle[kind]:
+            seen, judgement = await self._try(case, self._idle[kind].pop(), kind)
+
+            # State from an earlier case may affect a shared process. So what the case itself finds
+            # against the server must be confirmed with a new process.
+            if judgement.finding is None or seen.symptom in _NOT_SERVING:
+                return self._concluded(result, case, seen, judgement)
+
         try:
-            client = client or await self._new_client(case, revision, processes)
+            client = await self._new_client(case, revision, processes)
         except (HandshakeFailed, Unreachable) as error:
-            return skipped(f"{NO_SESSION}: {error}")
+            result.skipped = f"{NO_SESSION}: {error}"
+            return result
+
         if client.revision != revision:
             client.link.released.set()
-            return skipped(f"the server does not support {revision}")
-        client.link.case, client.capabilities = f"{case.name}@{era}", case.capabilities
-        seen = await observe(case, client, self.tools, self.timeout)
+            result.skipped = f"the server does not support {revision}"
+            return result
+
+        seen, judgement = await self._try(case, client, kind)
+        return self._concluded(result, case, seen, judgement)
+
+    def _why_skip(self, case: Case, revision: str) -> str | None:
+        era = revisions.ERAS[revision]
+        for kind in case.needs:
+            if kind not in self._tools:
+                return f"needs --{kind}-tool"
+        for kind in case.needs:
+            if (era, kind) in self._task_tools:
+                return f"the --{kind}-tool runs only as a task"
+
+        if self._stopped:
+            return self._stopped
+        if era == "legacy" and revision > self.eras[era]:
+            return f"the server does not support {revision}"
+        return None
+
+    async def _try(
+        self, case: Case, client: Client, kind: str | None
+    ) -> tuple[Observation, Judgement]:
+        client.link.case = f"{case.name}@{client.era}"
+        client.capabilities = case.capabilities
+
+        seen = await observe(case, client, self._tools, self._timeout)
         with suppress(Unreachable):
             await client.end_session()
-        finding = judge(case, revision, self.target.transport, seen)
-        # A late response, or state from an earlier case, may affect a shared process. So a verdict
-        # against the server must be confirmed with a new process.
-        is_doubtful = (
-            is_shared and finding.verdict in ("fails", "warns") and seen.symptom != "flood"
-        )
-        if seen.symptom == "flood" or (seen.symptom == "exit" and self.target.url):
-            self._stopped = "the server floods" if seen.symptom == "flood" else "the server is gone"
-        is_settled = seen.is_unchanged and seen.symptom in (None, "silence") and not case.first
-        if (
-            kind
-            and is_settled
-            and (seen.responses or not case.patience)
-            and b'"initialize"' not in seen.sent.body[:999]
-        ):
+
+        if seen.symptom == "flood":
+            self._stopped = "the server floods"
+        elif seen.symptom == "exit" and self._target.url:
+            self._stopped = "the server is gone"
+
+        if kind and _leaves_process_clean(case, seen):
             self._idle[kind].append(client)
         else:
             client.link.released.set()
-        return (
-            await self._run_case(case, revision, processes, afresh=True) if is_doubtful else finding
-        )
+        return seen, judge(case, client.revision, self._target.transport, seen)
+
+    def _concluded(
+        self, result: CaseResult, case: Case, seen: Observation, judgement: Judgement
+    ) -> CaseResult:
+        result.symptom = seen.symptom
+        result.difference = judgement.difference
+        result.is_batch = case.send.startswith("[")
+        result.facts = evidence.facts_of(case, result.revision, result.transport, self._tools, seen)
+
+        finding = judgement.finding
+        if finding and not self._is_explained_by_the_checks(finding, result.name, seen):
+            finding.exchange = seen.exchange or 0
+            self._ledger.add(finding, result.name, result.revision)
+        elif finding:
+            result.difference = ""
+        return result
+
+    def _is_explained_by_the_checks(self, finding: Finding, label: str, seen: Observation) -> bool:
+        """A server that has died or is blocked cannot send the expected response."""
+        checked = self._ledger.findings_of(label)
+        if seen.symptom in _NOT_SERVING and checked:
+            return True
+
+        on_this_exchange = [each for each in checked if each.exchange == seen.exchange]
+        return any(each.severity in ("fails", finding.severity) for each in on_this_exchange)
 
     def _kind_of_session(self, case: Case, revision: str) -> str | None:
         """Cases of one kind may share a process. Only a legacy server has state: its handshake."""
-        if self.is_serial or self.target.url:
+        if self._is_serial or self._target.url:
             return None
         if revision in revisions.MODERN:
             return revision
-        return (
-            f"{revision} {dumps(case.capabilities)!r}"
-            if self._shares_sessions and case.handshake == "full" and "refinspect-" not in case.send
-            else None
-        )
+
+        uses_own_ids = "refinspect-" in case.send
+        if self._may_share_sessions and case.handshake == "full" and not uses_own_ids:
+            return f"{revision} {dumps(case.capabilities)!r}"
+        return None
 
     async def _new_client(self, case: Case, revision: str, processes: trio.Nursery) -> Client:
         async with self._starting:
-            link: Link = await hold_link(processes, self.target, self.recorder, self._links)
+            link = await hold_link(processes, self._target, self._recorder, self._open_links)
             client = Client(link, revision, case.capabilities)
-            link.resumes, link.case = True, f"{case.name}@{client.era}"
+            link.resumes = True
+            link.case = f"{case.name}@{client.era}"
+
+            is_process = isinstance(link, StdioLink)
             try:
-                if isinstance(link, StdioLink) and client.era == "modern":
-                    await client.handshake(
-                        self.start_timeout
-                    )  # so that its start is not taken for silence
-                await prepare(
-                    case,
-                    client,
-                    self.start_timeout if isinstance(link, StdioLink) else self.timeout,
-                )
+                if is_process and client.era == "modern":
+                    # Wait until it is up, so that its start is not taken for silence.
+                    await client.handshake(self._start_timeout)
+                await prepare(case, client, self._start_timeout if is_process else self._timeout)
             except HandshakeFailed:
                 link.released.set()
                 raise
         return client
+
+
+def _leaves_process_clean(case: Case, seen: Observation) -> bool:
+    if not seen.is_unchanged or seen.symptom not in (None, "silence") or case.first:
+        return False
+    if case.patience and not seen.responses:
+        return False  # the response may still come
+    return b'"initialize"' not in seen.sent.body[:999]

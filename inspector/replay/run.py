@@ -356,18 +356,20 @@ def _is_unprompted(message: Json) -> bool:
 
 
 def _counterpart(sent: Sent, recorded: Json) -> Json | None:
+    """The message of this run that stands where the recorded one did."""
+    if is_request(recorded):
+        questions = [each for each in sent.messages if is_request(each) and _TAKEN not in each]
+        return next((each for each in questions if each["method"] == recorded["method"]), None)
+
+    paired = sent.apparent_response_to(recorded.get("id"))
+    if paired and _TAKEN not in paired.message:
+        return paired.message
+
+    # No request has this id, as with a parse error. So the response is one that pairs with none.
+    is_only_response = sent.status is not None and not sent.outgoing.body.lstrip().startswith(b"[")
     for message in sent.messages:
-        if _TAKEN in message:
-            continue
-        if is_request(recorded) and is_request(message) and message["method"] == recorded["method"]:
-            return message
-        if is_response(recorded) and is_response(message):
-            ids = message.get("id"), recorded.get("id")
-            # An HTTP response has one JSON-RPC response, whatever its id, except for a batch.
-            is_the_only_one = (
-                sent.status is not None and not sent.outgoing.body.lstrip().startswith(b"[")
-            )
-            if id_key(ids[0]) == id_key(ids[1]) or is_the_only_one:
+        if is_response(message) and _TAKEN not in message:
+            if is_only_response or id_key(message.get("id")) == id_key(recorded.get("id")):
                 return message
     return None
 

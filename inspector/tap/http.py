@@ -8,7 +8,7 @@ from typing import Any
 
 import trio
 
-from inspector.capture.recorder import HttpWatch
+from inspector.capture.watches import HttpWatch
 from inspector.client import raw_http
 from inspector.client.links import LARGEST_FRAME
 from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from inspector import system
-from inspector.capture.recorder import StdioWatch
+from inspector.capture.watches import StdioWatch
 from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
@@ -22,6 +22,7 @@ from inspector.tap.faults import Faults
 from inspector.tap.recorder_process import RecorderProcess
 from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import is_request, loads, messages_in
+from inspector.wire.pairing import Relation
 from inspector.wire.spoiling import Spoiled
 from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol.framing import RawFrame
@@ -176,13 +177,11 @@ class _Tap:
     def _spoil(self, line: bytes) -> bool:
         data = line.removesuffix(b"\n")
         [message, *_] = messages_in(loads(data)) or [{}]
-        asked = (
-            self._conversation.request_about(message, "to-client") if is_response(message) else None
-        )
-        spoiled = (
-            self._faults.spoil(asked.method, data) if asked and not asked.has_response else None
-        )
-        self._conversation.server_sent(message)
+        relation, request = self._conversation.server_sent(message)
+
+        spoiled = None
+        if request and relation is Relation.RESPONSE and is_response(message):
+            spoiled = self._faults.spoil(request.method, data)
         if spoiled:
             self._watch.from_server(RawFrame.of(data), spoiled.fault, spoiled.frames)
             if spoiled.delay:

@@ -53,7 +53,7 @@ class Rule(NamedTuple):
 
     def __str__(self) -> str:
         if self.level == "advice":
-            return "advice: the specification allows it"
+            return "advice: our own policy, which no clause requires"
         return f"{self.level}, {clause_url(self.clause)}" if self.clause else "spec silent"
 
 

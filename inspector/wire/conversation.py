@@ -1,7 +1,6 @@
-"""A model of a conversation: what each side has declared, and which requests are open.
+"""One conversation: the requests of both sides, and what each side has declared.
 
-It holds the protocol state that several packages need. Each of them keeps further state of its
-own. It judges nothing, and accepts any message, however wrong.
+It judges nothing, and accepts any message, however wrong.
 """
 
 from collections.abc import Mapping
@@ -9,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from inspector.wire.lenient import dig, id_key, is_request, messages_in
+from inspector.wire.lenient import dig, messages_in
+from inspector.wire.pairing import Pairing, Relation, Request, RequestIndex
 from inspector.wire.recent import Recent
 from refserver.protocol import envelope, header_marks, headers, revisions, routing
 from refserver.protocol.headers import Headers, Mirrored
@@ -17,212 +17,232 @@ from refserver.protocol.messages import CANCELLED, Json, is_response
 from refserver.protocol.revisions import Era
 from refserver.protocol.routing import Evidence, Route
 
-_KEPT_PARAMS = ("name", "cursor", "task", "taskId", "notifications")
+_KEPT_PARAMS = ("name", "cursor", "task", "taskId", "notifications", "protocolVersion")
 
 
-@dataclass(eq=False, slots=True)
-class Request:
-    """A request from either side. Most of its params are not kept, since they may be large."""
-
-    id: Any
-    method: str
-    # The number of its exchange in a capture.
-    exchange: int = 0
-    route: Route | None = None
-    # None where the traffic has not shown which revision or capabilities are in force.
-    revision: str | None = None
-    capabilities: Json | None = None
-    has_response: bool = False
-    has_result: bool = False
-    is_cancelled: bool = False
-    became_task: bool = False
-    # Those of its params that later messages are judged by, and its log level.
-    about: Json = field(default_factory=dict)
-    # The time of its latest activity, its latest progress, and whether it has been acknowledged
-    # as a subscription.
-    last_active: float = 0
-    progress: float | None = None
-    is_acknowledged: bool = False
-    # For the checks: the class of its fault, and whether the server may therefore not respond.
-    fault: str | None = None
-    is_excused: bool = False
-
-    @property
-    def is_owed_a_response(self) -> bool:
-        return not (self.has_response or self.is_cancelled or self.is_excused)
-
-
-@dataclass
+@dataclass(eq=False)
 class ServerFacts:
-    """What a server has said of itself. Stateless requests share this and nothing else."""
+    """What a server has said about itself. Stateless requests share this, and nothing else."""
 
     capabilities: dict[Era, Json] = field(default_factory=dict)
-    mirrored: Recent[str, Mirrored] = field(default_factory=Recent)
-    # As listed, until the list changes.
+    # Each tool as it was listed, until the list changes.
     tools: Recent[str, Json] = field(default_factory=Recent)
+    # The Mcp-Param-* headers that each tool asks for.
+    mirrored: Recent[str, Mirrored] = field(default_factory=Recent)
 
 
-@dataclass
+@dataclass(eq=False)
 class Conversation:
     """The scope of request ids: a stdio process, a session, or one stateless request."""
 
     server: ServerFacts = field(default_factory=ServerFacts)
     session_id: str | None = None
-    # The revision that `initialize` settled, and that of the latest request.
-    revision: str | None = None
-    latest_revision: str | None = None
-    # The one that `initialize` asked for, which is used until its response arrives.
+
+    # The revision that `initialize` asked for, which is in force until its response arrives.
     offered_revision: str | None = None
+    # The revision that `initialize` settled.
+    revision: str | None = None
+    # The revision of the latest request, in either era.
+    latest_revision: str | None = None
+
     # From `initialize`, or else from the latest envelope.
     client_info: Any = None
     client_capabilities: Any = None
-    # The capabilities that `initialize` declared.
+    # From `initialize` alone.
     session_capabilities: Json | None = None
-    requests: Recent[str, Request] = field(default_factory=Recent)
-    by_token: Recent[str, Request] = field(default_factory=Recent)
-    # The server's requests that have no response yet.
-    questions: Recent[str, Request] = field(default_factory=Recent)
 
-    def route_of(self, value: Any, sent: Mapping[str, str] | None = None) -> Route:
-        """By the server's own rule. `sent` is the headers of a Streamable HTTP request."""
-        cancelled = (
-            self.request_about(value, "to-server") if dig(value, "method") == CANCELLED else None
+    client_requests: RequestIndex = field(default_factory=RequestIndex)
+    server_requests: RequestIndex = field(default_factory=RequestIndex)
+
+    def route_of(self, value: Any, http_headers: Mapping[str, str] | None = None) -> Route:
+        """The era of a client's frame, by the server's own rule."""
+        evidence = Evidence(
+            is_http=bool(http_headers),
+            headers=http_headers or {},
+            session_revision=self.revision,
+            latest_revision=self.latest_revision,
         )
-        session = self.revision or (
-            None if self.session_capabilities is None else revisions.NEWEST["legacy"]
-        )
-        cancels = cancelled.route if cancelled else None
-        return routing.choose(
-            value, Evidence("dual", bool(sent), sent or {}, session, self.latest_revision, cancels)
-        )
+        if self.revision is None and self.session_capabilities is not None:
+            evidence.session_revision = revisions.NEWEST["legacy"]
+
+        if dig(value, "method") == CANCELLED:
+            cancelled = self.client_requests.with_id(dig(value, "params", "requestId"))
+            evidence.cancels = cancelled.route if cancelled else None
+        return routing.choose(value, evidence)
+
+    # Pairing each message with its request.
 
     def client_sent(
-        self, message: Json, exchange: int = 0, sent: Mapping[str, str] | None = None
-    ) -> Request | None:
-        """Returns the new request, if the message has an id and is not a response."""
+        self,
+        message: Json,
+        exchange: int = 0,
+        moment: float = 0,
+        http_headers: Mapping[str, str] | None = None,
+    ) -> Pairing:
         if is_response(message):
-            self.questions.pop(id_key(message.get("id")), None)
-        elif "id" in message:
-            return self._open(message, exchange, sent)
-        elif cancelled := self.request_about(message, "to-server"):
-            cancelled.is_cancelled = True
-        return None
+            return self.server_requests.pair_response(message.get("id"), moment)
 
-    def server_sent(self, message: Json, exchange: int = 0) -> None:
-        if is_request(message):
-            self.questions[id_key(message["id"])] = Request(
-                message["id"], str(message["method"]), exchange
-            )
-        elif message.get("method") == "notifications/tools/list_changed":
-            self.server.tools.clear()
-        elif request := self.request_about(message, "to-client"):
-            if "method" not in message:
-                result = message.get("result")
-                request.has_response, request.has_result = True, "result" in message
-                request.became_task = (
-                    dig(result, "task", "taskId") is not None or dig(result, "resultType") == "task"
-                )
-                self.learn(request.method, result)
-            elif message["method"] == CANCELLED and request.method == "subscriptions/listen":
-                request.is_cancelled = True
+        # Even with no method, a message with an id may get a response.
+        if "id" in message:
+            request = _new_request(message, exchange, moment)
+            self._add_revision_and_capabilities(request, message, http_headers)
+            self.client_requests.add(request)
+            return Pairing(Relation.REQUEST, request)
 
-    def request_about(self, message: Json, direction: str) -> Request | None:
-        """The earlier request that a message responds to, cancels or reports on."""
+        if message.get("method") == CANCELLED:
+            return _pair_cancellation(self.client_requests, message, exchange, moment)
+        return _pair_progress(self.server_requests, message)
+
+    def server_sent(self, message: Json, exchange: int = 0, moment: float = 0) -> Pairing:
         if "method" not in message:
-            return (self.questions if direction == "to-server" else self.requests).get(
-                id_key(message.get("id"))
-            )
-        if message["method"] == CANCELLED:
-            return self.requests.get(id_key(dig(message, "params", "requestId")))
-        if direction == "to-server":
-            return None
-        if (token := dig(message, "params", "progressToken")) is not None:
-            return self.by_token.get(id_key(token))
-        subscription = envelope.meta_of(message).get(envelope.SUBSCRIPTION_ID)
-        return None if subscription is None else self.requests.get(id_key(subscription))
+            return self._take_server_response(message, moment)
 
-    def introduce(self, message: Json) -> None:
-        """Record what a request says about its client."""
-        if envelope.CAPABILITIES in (meta := envelope.meta_of(message)):
-            self.client_info, self.client_capabilities = (
-                meta.get(envelope.CLIENT_INFO),
-                meta[envelope.CAPABILITIES],
-            )
+        if "id" in message:
+            request = _new_request(message, exchange, moment)
+            self.server_requests.add(request)
+            return Pairing(Relation.REQUEST, request)
+
+        if message["method"] == CANCELLED:
+            return self._take_server_cancellation(message, exchange, moment)
+        if message["method"] == "notifications/tools/list_changed":
+            self.server.tools.clear()
+
+        subscription_id = envelope.meta_of(message).get(envelope.SUBSCRIPTION_ID)
+        if subscription_id is not None and message["method"] != "notifications/progress":
+            return Pairing(Relation.NOTIFICATION, self.client_requests.with_id(subscription_id))
+        return _pair_progress(self.client_requests, message)
+
+    def _take_server_response(self, response: Json, moment: float) -> Pairing:
+        pairing = self.client_requests.pair_response(response.get("id"), moment)
+        request = pairing.request
+        if request is None or pairing.relation is Relation.SECOND_RESPONSE:
+            return pairing
+
+        request.has_result = "result" in response
+        result = response.get("result")
+        if isinstance(result, dict):
+            is_legacy_task = dig(result, "task", "taskId") is not None
+            request.became_task = is_legacy_task or result.get("resultType") == "task"
+            self.learn(request.method, result)
+        return pairing
+
+    def _take_server_cancellation(self, message: Json, exchange: int, moment: float) -> Pairing:
+        # A server cancels its own requests, with one exception: it may end a subscription.
+        named = self.client_requests.with_id(dig(message, "params", "requestId"))
+        if named and named.method == "subscriptions/listen":
+            return _pair_cancellation(self.client_requests, message, exchange, moment)
+        return _pair_cancellation(self.server_requests, message, exchange, moment)
+
+    # Learning what each side declares.
+
+    def introduce(self, request: Json) -> None:
+        """Note what a request says about its client."""
+        meta = envelope.meta_of(request)
+
+        if envelope.CAPABILITIES in meta:
+            self.client_info = meta.get(envelope.CLIENT_INFO)
+            self.client_capabilities = meta[envelope.CAPABILITIES]
             if meta.get(envelope.VERSION) in revisions.MODERN:
                 self.latest_revision = meta[envelope.VERSION]
-        elif message.get("method") == "initialize":
-            self.client_info, declared = (
-                dig(message, "params", "clientInfo"),
-                dig(message, "params", "capabilities"),
-            )
+
+        elif request.get("method") == "initialize":
+            declared = dig(request, "params", "capabilities")
+            self.client_info = dig(request, "params", "clientInfo")
             self.client_capabilities = declared
             self.session_capabilities = declared if isinstance(declared, dict) else None
-            self.offered_revision = revisions.negotiate(dig(message, "params", "protocolVersion"))
+            self.offered_revision = revisions.negotiate(dig(request, "params", "protocolVersion"))
 
-    def learn(self, method: str, result: Any, received: Headers | None = None) -> None:
-        """Record what a result and its HTTP headers say about the server."""
+    def learn(self, method: str, result: Any, response_headers: Headers | None = None) -> None:
+        """Note what a result and its HTTP headers say about the server."""
         if not isinstance(result, dict):
             return
-        if method == "initialize":
-            self.session_id = headers.combine(received or []).get(headers.SESSION, self.session_id)
-            chosen = (
-                result["protocolVersion"]
-                if result.get("protocolVersion") in revisions.LEGACY
-                else None
-            )
-            for (
-                request
-            ) in self.requests.values():  # those that were sent without waiting for this response
-                if (
-                    request.revision == self.offered_revision
-                    and not request.has_response
-                    and not self.revision
-                ):
-                    request.revision = chosen
-            self.revision, self.offered_revision = chosen or self.revision, None
-            self.latest_revision = chosen or self.latest_revision
-        if method in ("initialize", "server/discover") and isinstance(
-            result.get("capabilities"), dict
-        ):
-            self.server.capabilities["legacy" if method == "initialize" else "modern"] = result[
-                "capabilities"
-            ]
-        for tool in messages_in(result.get("tools")) if method == "tools/list" else ():
-            self.server.tools[str(tool.get("name"))] = tool
-            with suppress(ValueError):  # a client leaves out a tool whose marks are wrong
-                self.server.mirrored[str(tool.get("name"))] = header_marks.mirrored_arguments(
-                    tool.get("inputSchema", {})
-                )
 
-    def _open(self, message: Json, exchange: int, sent: Mapping[str, str] | None) -> Request:
-        request = Request(
-            message["id"], str(message.get("method")), exchange, self.route_of(message, sent)
-        )
+        if method == "initialize":
+            given_id = headers.combine(response_headers or []).get(headers.SESSION)
+            self.session_id = given_id or self.session_id
+            self._settle_revision(result.get("protocolVersion"))
+
+        if method in ("initialize", "server/discover"):
+            era: Era = "legacy" if method == "initialize" else "modern"
+            if isinstance(result.get("capabilities"), dict):
+                self.server.capabilities[era] = result["capabilities"]
+
+        if method == "tools/list":
+            for tool in messages_in(result.get("tools")):
+                self._learn_tool(tool)
+
+    def _settle_revision(self, chosen: Any) -> None:
+        if chosen not in revisions.LEGACY:
+            chosen = None
+
+        # Requests that were sent without waiting for this response are in the chosen revision too.
+        if self.revision is None:
+            for request in self.client_requests.open_requests():
+                if request.revision == self.offered_revision:
+                    request.revision = chosen
+
+        self.offered_revision = None
+        self.revision = chosen or self.revision
+        self.latest_revision = chosen or self.latest_revision
+
+    def _learn_tool(self, tool: Json) -> None:
+        name = str(tool.get("name"))
+        self.server.tools[name] = tool
+
+        with suppress(ValueError):  # a client leaves out a tool whose marks are wrong
+            schema = tool.get("inputSchema", {})
+            self.server.mirrored[name] = header_marks.mirrored_arguments(schema)
+
+    def _add_revision_and_capabilities(
+        self, request: Request, message: Json, http_headers: Mapping[str, str] | None
+    ) -> None:
+        request.route = self.route_of(message, http_headers)
         self.introduce(message)
-        meta = envelope.meta_of(message)
-        request.about = {
-            key: value for key in _KEPT_PARAMS if (value := dig(message, "params", key)) is not None
-        }
-        request.about |= (
-            {"logLevel": meta[envelope.LOG_LEVEL]} if envelope.LOG_LEVEL in meta else {}
-        )
-        if request.route and request.route.era == "modern":
-            request.revision = (
-                stated if (stated := meta.get(envelope.VERSION)) in revisions.MODERN else None
-            )
-            request.capabilities = (
-                declared if isinstance(declared := meta.get(envelope.CAPABILITIES), dict) else None
-            )
+
+        if request.route.era == "modern":
+            meta = envelope.meta_of(message)
+            if meta.get(envelope.VERSION) in revisions.MODERN:
+                request.revision = meta[envelope.VERSION]
+            if isinstance(meta.get(envelope.CAPABILITIES), dict):
+                request.capabilities = meta[envelope.CAPABILITIES]
+
         elif request.method != "initialize":
-            stated = (sent or {}).get(headers.VERSION)
-            request.revision = (
-                self.revision
-                or self.offered_revision
-                or (stated if stated in revisions.LEGACY else None)
-            )
+            in_header = (http_headers or {}).get(headers.VERSION)
+            if in_header not in revisions.LEGACY:
+                in_header = None
+            request.revision = self.revision or self.offered_revision or in_header
             request.capabilities = self.session_capabilities
             self.latest_revision = self.revision or self.latest_revision
-        self.requests[id_key(request.id)] = request
-        if (token := meta.get("progressToken")) is not None:
-            self.by_token[id_key(token)] = request
-        return request
+
+
+def _new_request(message: Json, exchange: int, moment: float) -> Request:
+    request = Request(message["id"], str(message.get("method")), exchange, sent_at=moment)
+    request.last_active = moment
+
+    params = message.get("params")
+    if isinstance(params, dict):
+        request.params = {key: params[key] for key in _KEPT_PARAMS if params.get(key) is not None}
+
+    meta = envelope.meta_of(message)
+    request.progress_token = meta.get("progressToken")
+    request.log_level = meta.get(envelope.LOG_LEVEL)
+    return request
+
+
+def _pair_cancellation(
+    requests: RequestIndex, message: Json, exchange: int, moment: float
+) -> Pairing:
+    request = requests.with_id(dig(message, "params", "requestId"))
+    if request is None or request.has_response or request.cancelled_at is not None:
+        return Pairing(Relation.NOTIFICATION, request)
+
+    request.cancelled_at = moment
+    request.cancelled_in = exchange
+    return Pairing(Relation.CANCELLATION, request)
+
+
+def _pair_progress(requests: RequestIndex, notification: Json) -> Pairing:
+    token = dig(notification, "params", "progressToken")
+    if token is None:
+        return Pairing(Relation.NOTIFICATION)
+    return Pairing(Relation.NOTIFICATION, requests.with_token(token))

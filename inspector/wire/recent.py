@@ -1,3 +1,5 @@
+"""A dict that forgets its oldest keys, so that watching for ever takes bounded memory."""
+
 from collections import OrderedDict
 from typing import TypeVar
 
@@ -6,12 +8,20 @@ V = TypeVar("V")
 
 
 class Recent(OrderedDict[K, V]):
-    """A dict that forgets its oldest keys, so that watching for ever takes bounded memory."""
-
     limit = 20_000
+    # Once this is true, a key that is absent may have been there before.
+    has_forgotten = False
 
     def __setitem__(self, key: K, value: V) -> None:
-        super().__setitem__(key, value)
+        OrderedDict.__setitem__(self, key, value)
         self.move_to_end(key)
+
         if len(self) > self.limit:
             self.popitem(last=False)
+            self.has_forgotten = True
+
+
+class Pending(Recent[K, V]):
+    """For what is removed when it ends. The limit is far above any burst, and only stops a leak."""
+
+    limit = 500_000

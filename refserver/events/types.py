@@ -57,6 +57,8 @@ class Frame(_Line, kw_only=True):
     status: int | None = None
     headers: list[tuple[str, str]] | None = None
     event_id: str | None = None
+    # The `retry` field of an SSE event, as the inspector saw it.
+    retry_ms: int | None = None
 
     # The era that the frame was assigned to, why, and whether that was a guess.
     era: str | None = None

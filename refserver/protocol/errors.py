@@ -44,6 +44,7 @@ class ErrorClass:
     before: list[str] | None = None
     binds: Party | None = None
     fails: bool = False
+    warns: bool = False
 
     def code_in(self, era: Era) -> int | None:
         if isinstance(self.code, dict):

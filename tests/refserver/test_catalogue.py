@@ -60,8 +60,8 @@ async def test_case(case, path, revision, tmp_path):
         await prepare(case, client, TIMEOUT)
         # It also checks that the next request is served.
         seen = await observe(case, client, OWN_TOOLS, TIMEOUT)
-        finding = judge(case, revision, link.target.transport, seen)
-        assert finding.verdict == "passes", f"expected {finding.expected}, got {seen.describe()}"
+        assert judge(case, revision, link.target.transport, seen) == (None, None), seen.describe()
+        assert seen.symptom not in ("exit", "hang")
 
         await eventually(lambda: len(classes_in(capture)) >= len(case.classes))
         assert sorted(classes_in(capture)) == sorted(

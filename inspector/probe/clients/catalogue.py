@@ -9,6 +9,7 @@ import msgspec
 
 from inspector.probe import case_files
 from inspector.wire import placeholders, spoiling
+from refserver.protocol.errors import Level
 from refserver.protocol.revisions import Era
 
 # In addition to the parts of the response.
@@ -34,7 +35,7 @@ class ClientCase(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_
     patience: Annotated[float, msgspec.Meta(ge=0, le=600)] = 0
     expect: Literal["result", "failure", "either", "wait"] = "result"
     follows: dict[str, Any] = {}
-    level: Literal["MUST", "SHOULD", "MAY"] | None = None
+    level: Level | None = None
     clause: str | None = None
 
     @property

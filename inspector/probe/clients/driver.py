@@ -12,8 +12,8 @@ from inspector import system
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.processes import cannot_start
 from inspector.client.raw_http import Unreachable
-from inspector.probe.clients.serving import HttpStage, serve_stdio
-from inspector.probe.clients.stage import Stage
+from inspector.probe.clients.scripted_server import ScriptedServer
+from inspector.probe.clients.serving import ScriptedApp, serve_stdio
 from inspector.system import killed_with_us, signal_group
 from inspector.wire.lenient import dig, loads, strings_in
 from refserver.protocol.credentials import Masker
@@ -39,7 +39,7 @@ class Printed:
 
 @dataclass
 class Run:
-    stage: Stage
+    server: ScriptedServer
     # None if it had to be ended.
     status: int | None = None
     printed: list[Printed] = field(default_factory=list)
@@ -55,39 +55,45 @@ class Driver:
     start_timeout: float
 
     async def run(
-        self, stage: Stage, recorder: TrafficRecorder, label: str, is_busy: Callable[[bool], None]
+        self,
+        server: ScriptedServer,
+        recorder: TrafficRecorder,
+        label: str,
+        on_idle: Callable[[], None],
     ) -> Run:
-        """`is_busy` is called with False once the driver is only being waited for."""
+        """`on_idle` is called once the driver is only being waited for."""
         listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
         port = listeners[0].socket.getsockname()[1]
 
         async def serve_relay(stream: trio.SocketStream) -> None:
-            await serve_stdio(stage, stream, stream.send_all, recorder, label)
+            await serve_stdio(server, stream, stream.send_all, recorder, label)
 
         async with trio.open_nursery() as nursery:
             if self.transport == "http":
-                nursery.start_soon(HttpServer(listeners, 30).run, HttpStage(stage, recorder, label))
-                server = [f"http://127.0.0.1:{port}/mcp"]
+                nursery.start_soon(
+                    HttpServer(listeners, 30).run, ScriptedApp(server, recorder, label)
+                )
+                server_words = [f"http://127.0.0.1:{port}/mcp"]
             else:
                 nursery.start_soon(trio.serve_listeners, serve_relay, listeners)
-                server = [
+                server_words = [
                     sys.executable,
                     "-IS",
                     str(Path(__file__).with_name("relay.py")),
                     str(port),
                 ]
-            run = await self._run_process(stage, server, is_busy)
+            run = await self._run_process(server, server_words, on_idle)
             nursery.cancel_scope.cancel()
         return run
 
     async def _run_process(
-        self, stage: Stage, server: list[str], is_busy: Callable[[bool], None]
+        self, server: ScriptedServer, server_words: list[str], on_idle: Callable[[], None]
     ) -> Run:
-        run, pipe = Run(stage), subprocess.PIPE
+        run, pipe = Run(server), subprocess.PIPE
         try:
             with trio.CancelScope(shield=True):  # or a process could start, and have no owner
                 process = await trio.lowlevel.open_process(
-                    system.runnable([*self.command, *server]),
+                    system.runnable([*self.command, *server_words]),
                     stdin=subprocess.DEVNULL,
                     stdout=pipe,
                     stderr=pipe,
@@ -101,7 +107,7 @@ class Driver:
                     async with trio.open_nursery() as waiting:
                         readers.start_soon(_read_output, process, run, waiting.cancel_scope)
                         readers.start_soon(_read_stderr, process, run, waiting.cancel_scope)
-                        waiting.start_soon(self._time_out, stage, waiting.cancel_scope, is_busy)
+                        waiting.start_soon(self._time_out, server, waiting.cancel_scope, on_idle)
                         run.status = await process.wait()
                         waiting.cancel_scope.cancel()
                 finally:
@@ -109,30 +115,30 @@ class Driver:
                     with trio.CancelScope(shield=True):
                         await process.wait()
                 readers.cancel_scope.deadline = trio.current_time() + 1
-        run.floods |= stage.is_flooded
+        run.floods |= server.is_flooded
         return run
 
     async def _time_out(
-        self, stage: Stage, scope: trio.CancelScope, is_busy: Callable[[bool], None]
+        self, server: ScriptedServer, scope: trio.CancelScope, on_idle: Callable[[], None]
     ) -> None:
         async def until(condition: Callable[[], object], seconds: float) -> bool:
             with trio.move_on_after(seconds):
-                while not condition() and not stage.is_flooded:
-                    await stage.changed.park()
+                while not condition() and not server.is_flooded:
+                    await server.changed.park()
             return bool(condition())
 
         def has_gone_on() -> object:
-            return stage.called("second")
+            return server.called("second")
 
-        if await until(lambda: stage.is_delivered or has_gone_on(), self.start_timeout):
-            seconds = self.timeout + stage.case.patience
+        if await until(lambda: server.is_delivered or has_gone_on(), self.start_timeout):
+            seconds = self.timeout + server.case.patience
             if not await until(has_gone_on, 0.3):
-                is_busy(False)
+                on_idle()
             if await until(has_gone_on, seconds) or (
-                stage.case.then != "goes on" and self.transport == "stdio"
+                server.case.then != "goes on" and self.transport == "stdio"
             ):
                 await trio.sleep(0.3)
-                is_busy(False)
+                on_idle()
                 await until(lambda: False, max(seconds, _TO_EXIT))
         scope.cancel()
 
@@ -146,7 +152,7 @@ async def _read_output(process: trio.Process, run: Run, waiting: trio.CancelScop
             if (size := size + len(chunk)) > _MOST_OUTPUT:
                 run.floods = True
                 return waiting.cancel()
-            if len(run.printed) < 10 and (size < 2**16 or run.stage.called("first")):
+            if len(run.printed) < 10 and (size < 2**16 or run.server.called("first")):
                 lines = [line.data.strip() for line in splitter.feed(chunk)]
                 run.printed += [
                     _printed(line) for line in lines if line[:1] in b'{["' and _is_json(line)

@@ -1,30 +1,29 @@
-"""A plain session in each era, and then each case that applies."""
+"""Probing a client: a plain session in each era, and then each case that applies."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.processes import describe_exit
 from inspector.client.raw_http import Unreachable
-from inspector.probe import listing
 from inspector.probe.clients.catalogue import PLAIN, ClientCase
 from inspector.probe.clients.driver import Driver, Run
-from inspector.probe.clients.stage import Stage
-from inspector.probe.clients.verdict import finding_of, judge
-from inspector.probe.verdict import Finding
+from inspector.probe.clients.scripted_server import ScriptedServer
+from inspector.probe.clients.verdict import Trial
+from inspector.probe.ledger import Ledger
+from inspector.probe.result import CaseResult
 from inspector.wire.lenient import dig
 from refserver.events.capture import Capture
-from refserver.events.types import Classification, Frame
 from refserver.protocol import envelope, revisions
 from refserver.protocol.revisions import Era
 
+# The results about what the client sends in a plain session are named `sends/CLASS`.
 SENDS = "sends"
+
 _MOST_AT_ONCE = 12
-# What each need of a case is, in words.
+# What a client does if it has each need of a case. For any other need, it declares a capability.
 _NEEDS = {
     "discover": "open with server/discover",
     "paging": "follow nextCursor",
@@ -32,184 +31,208 @@ _NEEDS = {
 }
 
 
-@dataclass
 class ClientProbe:
-    driver: Driver
-    capture: Capture | None = None
-    is_serial: bool = False
-    # The revision that the client speaks in each era.
-    eras: dict[Era, str] = field(default_factory=dict)
+    def __init__(
+        self, driver: Driver, capture: Capture | None = None, is_serial: bool = False
+    ) -> None:
+        self._driver = driver
+        self._is_serial = is_serial
+        self._recorder = TrafficRecorder(capture, scripted="server")
+        self._ledger = Ledger(self._recorder)
 
-    def __post_init__(self) -> None:
+        # The revision that the client uses in each era that it supports.
+        self.eras: dict[Era, str] = {}
         self._plain: dict[Era, Run] = {}
-        self._done: dict[int, Finding] = {}
-        self._numbers = TrafficRecorder(None).numbers
-        # Findings in the client's own frames, by era and class, each with its case.
-        self._sent_wrongly: defaultdict[tuple[Era, str], list[tuple[str, Classification]]] = (
-            defaultdict(list)
-        )
-        self._cores = trio.Semaphore(1 if self.is_serial else os.cpu_count() or 1)
+        self._results: dict[int, CaseResult] = {}
+        # A driver holds a core while it starts and works, and not while it is only waited for.
+        self._cores = trio.Semaphore(1 if is_serial else os.cpu_count() or 1)
 
-    @property
-    def findings(self) -> list[Finding]:
-        checked = []
-        for (era, _), found in self._sent_wrongly.items():
-            if era in self.eras:
-                finding = listing.finding_of(
-                    SENDS, [event for _, event in found], self.eras[era], self.driver.transport
-                )
-                finding.facts = {"in": found[0][0]}
-                checked.append(finding)
-        return checked + [self._done[index] for index in sorted(self._done)]
+    def results(self) -> list[CaseResult]:
+        """The results so far. Those about the plain session's own frames come first."""
+        sends = []
+        for era, revision in self.eras.items():
+            label = f"{PLAIN.name}@{era}"
+            sends += self._ledger.by_class(label, SENDS, revision, self._driver.transport)
+
+        in_order = [self._results[index] for index in sorted(self._results)]
+        return sends + [self._ledger.filled(result, sends) for result in in_order]
 
     async def find_eras(self, wanted: tuple[Era, ...]) -> None:
         """Raises `Unreachable` if the driver fails the plain session in each."""
 
         async def try_era(era: Era) -> None:
-            self._plain[era] = await self._run(PLAIN, era)
+            self._plain[era] = await self._run_driver(PLAIN, era)
 
         async with trio.open_nursery() as nursery:
             for era in wanted:
                 nursery.start_soon(try_era, era)
-        faults = {era: _fault_in_plain(self._plain[era]) for era in wanted}
-        self.eras = {era: _revision_of(self._plain[era], era) for era in wanted if not faults[era]}
-        if not self.eras:
-            era = max(reversed(wanted), key=lambda each: len(self._plain[each].stage.received))
-            said = self._plain[era].stderr
-            raise Unreachable(
-                f"the driver fails a plain {era} session: {faults[era]}"
-                + (said and f"; stderr: {said}")
-            )
+
+        for era in wanted:
+            if _fault_of_plain(self._plain[era]) is None:
+                self.eras[era] = _revision_of(self._plain[era], era)
+        if self.eras:
+            return
+
+        # Describe the attempt that got furthest.
+        era = max(reversed(wanted), key=lambda each: len(self._plain[each].server.received))
+        run = self._plain[era]
+        message = f"the driver fails a plain {era} session: {_fault_of_plain(run)}"
+        if run.stderr:
+            message += f"; stderr: {run.stderr}"
+        raise Unreachable(message)
 
     def plan(self, cases: list[ClientCase]) -> list[tuple[ClientCase, Era]]:
-        cases = [case for case in cases if self.driver.transport in case.transports]
+        transport = self._driver.transport
         # On stdio, to save time, a case that names no era runs in one.
-        usual = list(self.eras)[: 1 if self.driver.transport == "stdio" else None]
-        return [
-            (case, era) for case in cases for era in _eras_of(case) or usual if era in self._plain
-        ]
+        usual_eras = list(self.eras)[:1] if transport == "stdio" else list(self.eras)
 
-    async def run(
-        self, planned: list[tuple[ClientCase, Era]], on_finding: Callable[[Finding], None]
-    ) -> None:
-        room = trio.Semaphore(1 if self.is_serial else _MOST_AT_ONCE)
+        planned = []
+        for case in cases:
+            if transport in case.transports:
+                eras = _eras_of(case) or usual_eras
+                planned += [(case, era) for era in eras if era in self._plain]
+        return planned
+
+    async def run(self, planned: list[tuple[ClientCase, Era]], on_done: Callable[[], None]) -> None:
+        room = trio.Semaphore(1 if self._is_serial else _MOST_AT_ONCE)
 
         async def run_one(index: int) -> None:
-            self._done[index] = await self._run_case(*planned[index])
-            on_finding(self._done[index])
+            self._results[index] = await self._run_case(*planned[index])
+            on_done()
             room.release()
 
+        most_patient_first = sorted(range(len(planned)), key=lambda at: -planned[at][0].patience)
         async with trio.open_nursery() as nursery:
-            for index in sorted(range(len(planned)), key=lambda index: -planned[index][0].patience):
+            for index in most_patient_first:
                 await room.acquire()
                 nursery.start_soon(run_one, index)
+        self._recorder.finish()
 
-    async def _run_case(self, case: ClientCase, era: Era) -> Finding:
-        revision = next(iter(case.revisions or ()), self.eras.get(era, revisions.NEWEST[era]))
+    async def _run_case(self, case: ClientCase, era: Era) -> CaseResult:
+        usual_revision = self.eras.get(era, revisions.NEWEST[era])
+        revision = case.revisions[0] if case.revisions else usual_revision
 
-        def skipped(why: str) -> Finding:
-            return finding_of(case, revision, self.driver.transport, "skipped", why)
+        result = CaseResult(case.name, case.about, revision, self._driver.transport)
+        result.has_valid_input = case.family == "unusual"
+        result.skipped = self._why_skip(case, era, revision)
+        if result.skipped:
+            return result
 
+        run = self._plain[era] if case is PLAIN else await self._run_driver(case, era)
+        result.skipped = self._why_it_did_not_apply(run, era, revision)
+        if result.skipped:
+            return result
+
+        trial = Trial(run, self._plain[era], self._driver.transport)
+        finding, result.difference = trial.judge()
+        result.symptom = trial.behaviour.symptom
+        result.facts = trial.facts()
+
+        checked = self._ledger.findings_of(result.name)
+        is_explained = case.follows and any(each.severity == "fails" for each in checked)
+        if finding and not is_explained:
+            self._ledger.add(finding, result.name, revision)
+        return result
+
+    def _why_skip(self, case: ClientCase, era: Era, revision: str) -> str | None:
         if era not in self.eras:
-            return skipped(f"the client does not support the {era} era")
+            return f"the client does not support the {era} era"
         if revision > self.eras[era]:
-            return skipped(f"the client does not support {revision}")
-        if lacking := [need for need in case.needs if not _has(self._plain[era], need)]:
-            return skipped(f"the client does not {_NEEDS.get(lacking[0], f'declare {lacking[0]}')}")
-        run = self._plain[era] if case is PLAIN else await self._run(case, era)
-        if case is not PLAIN and run.stage.scripted_at is None and not run.floods:
-            return skipped(
-                f"the client did not send {case.on}" + (f" in {revision}" if case.revisions else "")
-            )
-        if (
-            revision < self.eras[era]
-            and not run.stage.called("first")
-            and run.status is not None
-            and run.status >= 0
-        ):
-            return skipped(f"the client does not support {revision}")
-        return judge(run, self._plain[era], revision, self.driver.transport)
+            return f"the client does not support {revision}"
 
-    async def _run(self, case: ClientCase, era: Era) -> Run:
-        def note(frame: Frame, finding: Classification) -> None:
-            # After a broken handshake the two sides cannot agree on what to expect.
-            if finding.party == "client" and (
-                case.family == "unusual" or case.on.startswith("tools/")
-            ):
-                self._sent_wrongly[era, finding.name].append((case.name, finding))
+        for need in case.needs:
+            if not _has(self._plain[era], need):
+                return f"the client does not {_NEEDS.get(need, f'declare {need}')}"
+        return None
 
-        # Each has checks of its own, since each has another server.
-        recorder, holds_a_core = TrafficRecorder(self.capture), True
-        recorder.numbers, recorder.on_finding = self._numbers, note
+    def _why_it_did_not_apply(self, run: Run, era: Era, revision: str) -> str | None:
+        case = run.server.case
+        if case is not PLAIN and run.server.scripted_at is None and not run.floods:
+            where = f" in {revision}" if case.revisions else ""
+            return f"the client did not send {case.on}{where}"
 
-        def is_busy(busy: bool) -> None:
+        has_exited = run.status is not None and run.status >= 0
+        if revision < self.eras[era] and has_exited and not run.server.called("first"):
+            return f"the client does not support {revision}"
+        return None
+
+    async def _run_driver(self, case: ClientCase, era: Era) -> Run:
+        holds_a_core = True
+
+        def release_core() -> None:
             nonlocal holds_a_core
-            if holds_a_core and not busy:
+            if holds_a_core:
                 holds_a_core = False
                 self._cores.release()
 
         await self._cores.acquire()
         try:
-            return await self.driver.run(
-                Stage(case, (era,)), recorder, f"{case.name}@{era}", is_busy
+            server = ScriptedServer(case, (era,))
+            return await self._driver.run(
+                server, self._recorder, f"{case.name}@{era}", release_core
             )
         finally:
-            is_busy(False)
+            release_core()
 
 
 def _eras_of(case: ClientCase) -> list[Era] | None:
-    return [revisions.ERAS[each] for each in case.revisions] if case.revisions else case.eras
+    if case.revisions:
+        return [revisions.ERAS[revision] for revision in case.revisions]
+    return case.eras
 
 
-def _fault_in_plain(run: Run) -> str:
-    methods = [each.get("method") for each in run.stage.received]
-    ending = (
-        "it floods"
-        if run.floods
-        else "it hangs"
-        if run.status is None
-        else describe_exit(run.status)
-    )
-    steps = {
-        "sent nothing; the server's URL, or its command, is given as the last arguments": methods,
-        "never listed the tools": "tools/list" in methods,
-        'never called echo with the text "first"': run.stage.called("first"),
-        'never called echo with the text "second"': run.stage.called("second"),
-    }
-    if missed := next((step for step, was_taken in steps.items() if not was_taken), None):
-        return f"{ending}, and {missed}"
-    if failure := next((line.start for line in run.printed if line.is_failure), None):
-        return f"it printed {failure}"
-    return "" if run.status == 0 and not run.floods else f"{ending} after its second call"
+def _fault_of_plain(run: Run) -> str | None:
+    """Why a plain session failed, or None if it worked."""
+    if run.floods:
+        ending = "it floods"
+    elif run.status is None:
+        ending = "it hangs"
+    else:
+        ending = describe_exit(run.status)
+
+    methods = [message.get("method") for message in run.server.received]
+    if not methods:
+        hint = "the server's URL, or its command, is given as the last arguments"
+        return f"{ending}, and sent nothing; {hint}"
+    if "tools/list" not in methods:
+        return f"{ending}, and never listed the tools"
+    for text in ("first", "second"):
+        if not run.server.called(text):
+            return f'{ending}, and never called echo with the text "{text}"'
+
+    for line in run.printed:
+        if line.is_failure:
+            return f"it printed {line.start}"
+    if run.status != 0 or run.floods:
+        return f"{ending} after its second call"
+    return None
 
 
-def _opening(run: Run) -> object:
-    """The params that say who the client is."""
-    return next(
-        (each.get("params") for each in run.stage.received if each.get("method") == "initialize"),
-        None,
-    )
+def _initialize_params(run: Run) -> object:
+    for message in run.server.received:
+        if message.get("method") == "initialize":
+            return message.get("params")
+    return None
 
 
 def _revision_of(run: Run, era: Era) -> str:
-    return (
-        revisions.NEWEST[era]
-        if era == "modern"
-        else revisions.negotiate(dig(_opening(run), "protocolVersion"))
-    )
+    if era == "modern":
+        return revisions.NEWEST[era]
+    return revisions.negotiate(dig(_initialize_params(run), "protocolVersion"))
 
 
 def _has(run: Run, need: str) -> bool:
-    meta = envelope.meta_of(run.stage.called("first") or {})
-    shown = {
-        "discover": any(each.get("method") == "server/discover" for each in run.stage.received),
-        "paging": any(dig(each, "params", "cursor") for each in run.stage.received),
-        "progress": "progressToken" in meta,
-    }
-    declared = meta.get(envelope.CAPABILITIES) or dig(_opening(run), "capabilities")
+    """Whether the plain session has shown what a case needs."""
+    received = run.server.received
+    meta = envelope.meta_of(run.server.called("first") or {})
+
+    if need == "discover":
+        return any(message.get("method") == "server/discover" for message in received)
+    if need == "paging":
+        return any(dig(message, "params", "cursor") for message in received)
+    if need == "progress":
+        return "progressToken" in meta
+
+    declared = meta.get(envelope.CAPABILITIES) or dig(_initialize_params(run), "capabilities")
     path = (need, "form") if need == "elicitation" else (need,)
-    return (
-        shown[need]
-        if need in shown
-        else isinstance(declared, dict) and envelope.declares(declared, path)
-    )
+    return isinstance(declared, dict) and envelope.declares(declared, path)

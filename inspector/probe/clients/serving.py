@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 import trio
 
-from inspector.capture.recorder import HttpWatch, StdioWatch, TrafficRecorder
-from inspector.probe.clients.stage import Response, Stage, refusal
+from inspector.capture.recorder import TrafficRecorder
+from inspector.capture.watches import HttpWatch, StdioWatch
+from inspector.probe.clients.scripted_server import Response, ScriptedServer, refusal
 from inspector.wire.lenient import is_request, loads, messages_in
 from inspector.wire.requests import override
 from refserver.protocol import headers
@@ -20,6 +21,7 @@ from refserver.transports.http.guard import Guard
 from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnection
 
 _LARGEST_REQUEST = 2**20
+_LARGEST_WITH_A_QUESTION = 10_000
 # Seconds: before the last of several frames, between the pieces of one, and for a response.
 _BEFORE_THE_LAST, _BETWEEN_PIECES, _FOR_A_RESPONSE = 0.3, 0.002, 1.5
 
@@ -31,7 +33,7 @@ class _Input(Protocol):
 
 
 async def _deliver(
-    stage: Stage,
+    server: ScriptedServer,
     response: Response,
     write: _Write,
     framed: Callable[[bytes], bytes],
@@ -48,22 +50,22 @@ async def _deliver(
             if case and is_last and case.then == "cut"
             else framed(frame)
         )
+        messages = messages_in(loads(frame)) if len(frame) < _LARGEST_WITH_A_QUESTION else []
+        questions = [server.ask(message) for message in messages if is_request(message)]
         sent(frame)
         whole = len(data.rstrip())  # a client need not wait for the last line ends
         size = (case and case.pieces) or len(data) or 1
         for start in range(0, len(data), size):
             await trio.sleep(_BETWEEN_PIECES if start else 0)
             if case and is_last and start + size >= whole:
-                stage.delivered()
+                server.delivered()
             await write(data[start : start + size])
-        for question in filter(
-            is_request, messages_in(loads(frame)) if len(frame) < 10_000 else ()
-        ):
+        for question in questions:
             with trio.move_on_after(_FOR_A_RESPONSE):
-                while not stage.has_response_to(question):
-                    await stage.changed.park()
+                while question and not question.has_response:
+                    await server.changed.park()
     if case:
-        stage.delivered()
+        server.delivered()
 
 
 def _injected(response: Response) -> str | None:
@@ -72,7 +74,7 @@ def _injected(response: Response) -> str | None:
 
 
 async def serve_stdio(
-    stage: Stage, source: _Input, write: _Write, recorder: TrafficRecorder, label: str
+    server: ScriptedServer, source: _Input, write: _Write, recorder: TrafficRecorder, label: str
 ) -> None:
     """Until the input ends, or the case has the server die."""
     watch, splitter, writing = (
@@ -88,7 +90,7 @@ async def serve_stdio(
         async with writing:
             with suppress(trio.BrokenResourceError, OSError):
                 await _deliver(
-                    stage,
+                    server,
                     response,
                     write,
                     lambda frame: frame + b"\n",
@@ -99,20 +101,20 @@ async def serve_stdio(
 
     async with trio.open_nursery() as nursery:
         with suppress(trio.BrokenResourceError):
-            while (chunk := bytes(await source.receive_some())) and not stage.is_flooded:
+            while (chunk := bytes(await source.receive_some())) and not server.is_flooded:
                 watch.from_client(chunk)
                 for message in (
                     each for line in splitter.feed(chunk) for each in messages_in(loads(line.data))
                 ):
-                    stage.note(message)
-                    if not stage.is_flooded and (response := stage.respond_to(message)):
+                    server.note(message)
+                    if not server.is_flooded and (response := server.respond_to(message)):
                         nursery.start_soon(send_response, response)
         nursery.cancel_scope.cancel()
 
 
-class HttpStage:
-    def __init__(self, stage: Stage, recorder: TrafficRecorder, label: str) -> None:
-        self._stage, self._recorder, self._label = stage, recorder, label
+class ScriptedApp:
+    def __init__(self, server: ScriptedServer, recorder: TrafficRecorder, label: str) -> None:
+        self._server, self._recorder, self._label = server, recorder, label
         self._guard = Guard("127.0.0.1", no_auth=True)
         self._ended_sessions: set[str] = set()
         self._resumed: bytes | None = None
@@ -131,7 +133,7 @@ class HttpStage:
             await request.read_body(_LARGEST_REQUEST, 30)
         except Problem as problem:
             return await request.respond(problem.error_class.status_in("legacy") or 400, [])
-        if self._stage.is_flooded:
+        if self._server.is_flooded:
             return await request.respond(429, [])
         sent = request.method, request.target, request.raw_headers, request.body.data
         watch = HttpWatch(
@@ -154,7 +156,7 @@ class HttpStage:
 
     def _response_for(self, request: HttpRequest) -> Response:
         [message, *_] = messages_in(loads(request.body.data)) or [{}]
-        self._stage.note(message, request.headers)
+        self._server.note(message, request.headers)
         if request.path != "/mcp":
             return Response([], 404)
         if (session := request.headers.get(headers.SESSION)) in self._ended_sessions:
@@ -163,7 +165,7 @@ class HttpStage:
             return Response([], stream=self._resumed)
         if request.method != "POST":
             return Response([], 200 if request.method == "DELETE" else 405)
-        response = self._stage.respond_to(message) or Response([], 202)
+        response = self._server.respond_to(message) or Response([], 202)
         self._resumed = response.resumed or self._resumed
         if response.case and response.status == 404 and session:
             self._ended_sessions.add(session)
@@ -198,7 +200,7 @@ class HttpStage:
                 (watch.stream if is_stream else watch.body)(framed(frame))
 
         await request.start(response.status, head)
-        await _deliver(self._stage, response, write, framed, sent)
+        await _deliver(self._server, response, write, framed, sent)
         if response.stays_open:
             await trio.sleep_forever()
         return "cut" if case and case.then != "goes on" else "complete"

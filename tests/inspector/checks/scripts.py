@@ -3,7 +3,8 @@
 import pytest
 
 from inspector.capture.follow import read_whole
-from inspector.capture.recorder import HttpWatch, StdioWatch, TrafficRecorder
+from inspector.capture.recorder import TrafficRecorder
+from inspector.capture.watches import HttpWatch, StdioWatch
 from inspector.commands.check import findings_in
 from inspector.wire.lenient import dumps
 from inspector.wire.requests import initialize_params, override, protocol_headers

@@ -20,7 +20,8 @@ import trio
 
 from inspector.capture.follow import read_whole
 from inspector.capture.reader import CaptureReader
-from inspector.capture.recorder import SignInStep, StdioWatch, TrafficRecorder
+from inspector.capture.recorder import SignInStep, TrafficRecorder
+from inspector.capture.watches import StdioWatch
 from inspector.client.child import ChildServer
 from inspector.ui.app import Inspector
 from inspector.wire.layout import compact

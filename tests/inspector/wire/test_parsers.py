@@ -19,6 +19,7 @@ from inspector.wire.sse import SseParser
 from refserver.protocol import codec, skimming
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import LineSplitter
+from refserver.protocol.json_faults import is_encodable
 from refserver.protocol.text import visible
 from tests.inspector.capture.test_captures import LINES, SAMPLE
 from tests.refserver.test_properties import frames, values
@@ -40,7 +41,7 @@ cuts = st.lists(st.integers(0, 60), max_size=6)
 def test_framing_is_the_same_however_the_stream_is_cut(data, cuts):
     splitter = LineSplitter(limit=8)
     lines = [line for chunk in [*in_chunks(data, cuts), b""] for line in splitter.feed(chunk)]
-    assert lines == [
+    assert [(line.data, line.size) for line in lines] == [
         (line[:8], len(line)) for line in data.split(b"\n") if line.strip(b" \t\r") or len(line) > 8
     ]
 
@@ -136,7 +137,7 @@ def test_the_decoder_raises_nothing_but_problems_and_misses_no_bad_text(data):
     assert isinstance(skimming.skim(data), dict)
     with suppress(Problem):
         value, tolerated = codec.decode(data, 10)
-        assert tolerated or codec.is_encodable(json.dumps(value, ensure_ascii=False))
+        assert tolerated or is_encodable(json.dumps(value, ensure_ascii=False))
 
 
 FIELDS = sorted(

@@ -7,7 +7,9 @@ import trio
 
 from inspector.probe.clients.catalogue import ClientCase
 from inspector.wire import spoiling
-from inspector.wire.lenient import dig, dumps, id_key, is_request
+from inspector.wire.conversation import Conversation
+from inspector.wire.lenient import dig, dumps, is_request
+from inspector.wire.pairing import Request
 from refserver.protocol import envelope, revisions
 from refserver.protocol.errors import MESSAGES
 from refserver.protocol.messages import Json, is_response
@@ -42,7 +44,7 @@ class Response:
 
 
 @dataclass
-class Stage:
+class ScriptedServer:
     """With `repeats`, every matching request gets the script, unless its text is `second`."""
 
     case: ClientCase
@@ -58,6 +60,7 @@ class Stage:
     # The second call arrived before the response to the first was sent.
     was_early: bool = False
     changed: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
+    _conversation: Conversation = field(default_factory=Conversation)
 
     @property
     def is_flooded(self) -> bool:
@@ -73,13 +76,13 @@ class Stage:
         calls = (each for each in self.received if each.get("method") == "tools/call")
         return [each for each in calls if dig(each, "params", "arguments", "text") == text]
 
-    def has_response_to(self, question: Json) -> bool:
-        return any(
-            is_response(each) and id_key(each.get("id")) == id_key(question["id"])
-            for each in self.received
-        )
+    def ask(self, question: Json) -> Request | None:
+        """Note a request that a case sends. What this returns shows when it has its response."""
+        return self._conversation.server_sent(question).request
 
     def note(self, message: Json, headers: dict[str, str] | None = None) -> None:
+        if is_response(message):
+            self._conversation.client_sent(message)
         self.received = [*self.received[-_MOST_MESSAGES:], {**message, "headers": headers or {}}]
         self.was_early |= (
             self.scripted_at is not None

@@ -1,0 +1,105 @@
+"""Cancellation: it names a real request, and nothing more is sent for that request."""
+
+import re
+from collections.abc import Iterator
+
+from inspector.checks import questions, waiting
+from inspector.checks.finding import Finding, first_time, must, should
+from inspector.checks.state import CROSSING_SECONDS, Seen
+from inspector.wire.lenient import dig
+from inspector.wire.pairing import Pairing, Relation, Request
+from refserver.protocol import messages, revisions
+from refserver.protocol.messages import Json
+from refserver.protocol.text import quote
+
+_SAYS_TIMEOUT = re.compile(r"time(d)? ?out", re.IGNORECASE)
+_SAYS_CANCELLED = re.compile(r"cancel|abort", re.IGNORECASE)
+
+# Seconds for a handler to stop, once the server has shown that it has read the cancellation.
+_SECONDS_TO_STOP = 0.5
+
+_LEGACY_RULE = should("2025-11-25/basic/utilities/cancellation#behavior-requirements")
+
+
+def check_from_client(seen: Seen, params: Json, pairing: Pairing) -> Iterator[Finding]:
+    request = pairing.request
+    if request is None:
+        yield from _check_unknown_id(seen, params.get("requestId"))
+    elif request.method == "initialize":
+        detail = f"the request with id {quote(request.id)} was initialize"
+        yield Finding("initialize-cancelled", detail)
+    elif pairing.relation is Relation.CANCELLATION and not request.is_excused:
+        yield from questions.check_still_open(seen)
+        if _SAYS_TIMEOUT.search(str(params.get("reason"))):
+            yield from waiting.check_given_up(seen, request)
+
+
+def _check_unknown_id(seen: Seen, request_id: object) -> Iterator[Finding]:
+    # Over HTTP, a cancellation may overtake its request.
+    if seen.exchange.is_http or not messages.is_id(request_id):
+        return
+
+    conversation = seen.conversation
+    has_seen_every_request = conversation.client_requests.is_complete
+    if conversation.revision and has_seen_every_request and not seen.notes.unreadable_frames:
+        detail = f"the client has sent no request with id {quote(request_id)}"
+        yield Finding("cancel-unknown-request", detail)
+
+
+def check_from_server(seen: Seen, pairing: Pairing, revision: str | None) -> Iterator[Finding]:
+    request = pairing.request
+    ends_subscription = request is not None and request.method == "subscriptions/listen"
+
+    if revision in revisions.MODERN and not seen.conversation.revision:
+        if not ends_subscription:
+            rule = must(f"{revision}/basic/patterns/cancellation")
+            yield Finding("wrong-for-revision", "a modern server cancels only a subscription", rule)
+    elif request and pairing.relation is Relation.CANCELLATION and not ends_subscription:
+        yield from questions.check_given_up(seen, request)
+
+
+def check_message_about(seen: Seen, request: Request, message: Json) -> Iterator[Finding]:
+    """The server has sent a response or a notification for this request. Was it cancelled?"""
+    if request.cancelled_at is None or request.is_ambiguous or request.became_task:
+        return
+    if request.method == "initialize" or seen.frame.status:
+        return  # a POST that is served as JSON has to end with some body
+
+    # An error that says so proves that the server has read the cancellation.
+    says_cancelled = bool(_SAYS_CANCELLED.search(str(dig(message, "error", "message") or "")))
+    if not says_cancelled and not _cannot_have_crossed(seen, request):
+        return
+    if not first_time(request, "sent-after-cancel"):
+        return
+
+    what = message.get("method") or "the response"
+    delay = seen.frame.time - request.cancelled_at
+    detail = f"{what} for id {quote(request.id)} was sent {delay:.1f} s after its cancellation"
+
+    if request.revision in revisions.MODERN:
+        yield Finding("sent-after-cancel", detail, about=request)
+    elif says_cancelled:
+        yield Finding("sent-after-cancel", detail, _LEGACY_RULE, about=request)
+    else:
+        # A legacy server MAY ignore the cancellation of a request that it cannot stop.
+        yield Finding("cancellation-ignored", detail, about=request)
+
+
+def _cannot_have_crossed(seen: Seen, request: Request) -> bool:
+    assert request.cancelled_at is not None and request.cancelled_in is not None
+    now = seen.frame.time
+    workload = seen.workload
+
+    # A response to a later request shows that the server has read past the cancellation.
+    later = workload.newest_responded
+    if later and later.responded_at is not None and later.exchange > request.cancelled_in:
+        if now - later.responded_at >= _SECONDS_TO_STOP:
+            return True
+        return now - request.cancelled_at >= CROSSING_SECONDS
+
+    # If a later request is waiting too, the server has not read that far. That is blocking.
+    newest = workload.newest_sent
+    if newest and newest.exchange > request.cancelled_in and not newest.has_response:
+        if now - newest.sent_at >= _SECONDS_TO_STOP:
+            return False
+    return now - request.cancelled_at >= CROSSING_SECONDS

@@ -1,0 +1,116 @@
+"""A finding: what the inspector concludes. `check` and both probes report this one type."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from inspector.wire.clauses import Rule, clause_in, rule_in
+from inspector.wire.pairing import Request
+from refserver.events.types import Classification
+from refserver.protocol.errors import ErrorClass, Problem
+from refserver.protocol.observed import ALL_CLASSES
+
+Severity = Literal["fails", "warns", "differs"]
+SEVERITIES: tuple[Severity, ...] = ("fails", "warns", "differs")
+
+# For an occurrence that breaks no clause, although others of its class do.
+NO_CLAUSE = Rule("none", None)
+ADVICE = Rule("advice", None)
+
+
+def must(clause: str) -> Rule:
+    return Rule("MUST", clause)
+
+
+def should(clause: str) -> Rule:
+    return Rule("SHOULD", clause)
+
+
+@dataclass
+class Finding:
+    # The name of its error class.
+    name: str
+    detail: str
+    # The level and clause of this occurrence, where those of its class do not fit.
+    own_rule: Rule | None = None
+    # The request that it is about, if that was sent in an earlier exchange.
+    about: Request | None = None
+    # The byte of the frame at which the fault is.
+    offset: int | None = None
+
+    # The checker fills in the rest.
+    exchange: int = 0
+    time: float = 0
+    revision: str | None = None
+    case: str | None = None
+    # True if it is about what a probe sent on purpose. Such a finding blames nobody.
+    is_stimulus: bool = False
+
+    @classmethod
+    def from_problem(cls, problem: Problem) -> "Finding":
+        own_rule = Rule(*problem.rule) if problem.rule else None
+        return cls(problem.error_class.name, problem.detail, own_rule, offset=problem.offset)
+
+    @classmethod
+    def from_event(cls, event: Classification) -> "Finding":
+        own_rule = Rule(event.level, event.clause) if event.level else None
+        finding = cls(event.name, event.detail, own_rule, offset=event.offset)
+        finding.exchange = event.exchange
+        finding.time = event.time
+        finding.revision = event.revision
+        return finding
+
+    def as_event(self, *, inferred: bool = True) -> Classification:
+        """Its line in a capture. `inferred` means that the checks can find it again."""
+        event = Classification(
+            time=self.time,
+            exchange=self.exchange,
+            name=self.name,
+            detail=self.detail,
+            party=self.party,
+            effect="observed",
+            offset=self.offset,
+            inferred=inferred,
+            revision=self.revision,
+        )
+        if self.own_rule:
+            event.level = self.own_rule.level
+            event.clause = self.rule.clause
+        return event
+
+    @property
+    def error_class(self) -> ErrorClass:
+        return ALL_CLASSES[self.name]
+
+    @property
+    def party(self) -> str:
+        return self.error_class.party
+
+    @property
+    def rule(self) -> Rule:
+        """The level and the clause of what was broken, in this finding's revision."""
+        if self.own_rule is None:
+            return rule_in(self.name, self.revision)
+        if self.own_rule == NO_CLAUSE:
+            return Rule(None, None)
+        return Rule(self.own_rule.level, clause_in(self.own_rule.clause, self.revision))
+
+    @property
+    def severity(self) -> Severity:
+        level = self.rule.level
+        if level == "MUST" or self.error_class.fails:
+            return "fails"
+        if level == "SHOULD" or self.error_class.warns:
+            return "warns"
+        return "differs"
+
+
+def worst_first(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def first_time(request: Request, class_name: str) -> bool:
+    """True once for each request and class, so that a repeated fault gives one finding."""
+    if class_name in request.reported:
+        return False
+    request.reported += (class_name,)
+    return True

@@ -1,0 +1,111 @@
+"""Opening: the order of the legacy handshake, and the choice of revision in both eras."""
+
+import re
+from collections.abc import Iterator
+
+from inspector.checks.finding import Finding
+from inspector.checks.state import CROSSING_SECONDS, Seen
+from inspector.wire.lenient import dig
+from inspector.wire.pairing import Request
+from refserver.protocol import envelope, revisions
+from refserver.protocol.errors import CLASSES, RESERVED_CODES
+from refserver.protocol.messages import Json
+from refserver.protocol.text import quote
+
+_UNSUPPORTED_VERSION = CLASSES["unsupported-version"].code_in("modern")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+# A client that is refused this often for one revision is not choosing another.
+_MOST_REFUSALS = 3
+
+
+def check_legacy_request(seen: Seen, request: Request) -> Iterator[Finding]:
+    """For any legacy request but `initialize`."""
+    conversation = seen.conversation
+    notes = seen.notes
+    if request.method == "ping":
+        return
+
+    if conversation.offered_revision and not conversation.revision:
+        detail = f"{quote(request.method)} was sent before the initialize response"
+        yield Finding("client-request-early", detail)
+
+    if conversation.revision and not notes.is_initialized:
+        # Over HTTP, a request may overtake the notification.
+        notes.early_request = notes.early_request or request
+        waited = seen.frame.time - notes.early_request.sent_at
+        if not seen.exchange.is_http or waited >= CROSSING_SECONDS:
+            yield from check_at_end(seen)
+
+
+def check_at_end(seen: Seen) -> Iterator[Finding]:
+    notes = seen.notes
+    if notes.early_request and not notes.is_initialized and notes.first_time("initialized-missing"):
+        detail = "notifications/initialized was not sent"
+        yield Finding("initialized-missing", detail, about=notes.early_request)
+
+
+def check_initialize_request(seen: Seen) -> Iterator[Finding]:
+    code = seen.server_notes.modern_error
+    seen.server_notes.modern_error = None
+    if code is not None:
+        detail = f"initialize followed the error {code}, which only a modern server sends"
+        yield Finding("fallback-after-modern-error", detail)
+
+
+def check_initialize_result(seen: Seen, request: Request, result: Json) -> Iterator[Finding]:
+    offered = request.params.get("protocolVersion")
+    chosen = result.get("protocolVersion")
+    if not isinstance(chosen, str):
+        return
+
+    agreed_before = seen.endpoint.agreed_revisions
+    if chosen in revisions.MODERN:
+        detail = f"initialize agreed to {chosen}, but that revision has no initialize"
+        yield Finding("initialize-modern-revision", detail)
+    elif chosen == offered and _DATE.fullmatch(chosen) and chosen < "2024":
+        detail = f"initialize agreed to {chosen}, which is older than the protocol"
+        yield Finding("version-not-negotiated", detail)
+    elif chosen not in revisions.LEGACY:
+        yield Finding("unknown-revision", f"protocolVersion is {quote(chosen)}")
+    elif chosen != offered and isinstance(offered, str) and offered in agreed_before:
+        detail = f"the client offered {offered} and got {chosen}, but another session got {offered}"
+        yield Finding("version-not-negotiated", detail)
+    else:
+        agreed_before.add(chosen)
+
+
+def check_modern_request(seen: Seen, meta: Json) -> Iterator[Finding]:
+    version = meta[envelope.VERSION]
+    if seen.server_notes.refused_versions[version] == _MOST_REFUSALS:
+        detail = f"{quote(version)} was sent again, after {_MOST_REFUSALS} refusals in a row"
+        yield Finding("unsupported-version-repeated", detail)
+
+
+def note_result(seen: Seen) -> None:
+    seen.server_notes.modern_error = None
+    seen.server_notes.refused_versions.clear()
+
+
+def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
+    code = error["code"]
+    notes = seen.server_notes
+    if code not in RESERVED_CODES or not request.route or request.route.era != "modern":
+        return
+
+    supported = dig(error, "data", "supported")
+    if code != _UNSUPPORTED_VERSION or not isinstance(supported, list):
+        notes.modern_error = code
+        return
+
+    # If the list has a legacy revision, then `initialize` is a fair next step.
+    if not any(revision in revisions.LEGACY for revision in supported):
+        notes.modern_error = code
+
+    requested = dig(error, "data", "requested")
+    if isinstance(requested, str):
+        notes.refused_versions[requested] += 1
+
+    if request.revision and request.revision in supported and not request.fault:
+        detail = f"{request.revision} was refused with {code}, but is in the error's own list"
+        yield Finding("version-list-contradicted", detail)

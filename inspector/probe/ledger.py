@@ -1,0 +1,79 @@
+"""The findings of one run of a probe, sorted into the results that report them."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from inspector.capture.recorder import TrafficRecorder
+from inspector.checks.finding import Finding
+from inspector.probe.result import CaseResult
+from refserver.events.types import Frame
+
+_DIGITS = re.compile(r"\d+")
+
+
+class Ledger:
+    """Findings are kept by the label of their case, which is `NAME@ERA`."""
+
+    def __init__(self, recorder: TrafficRecorder) -> None:
+        self._recorder = recorder
+        recorder.on_finding = self._note_finding
+        recorder.on_frame = self._note_frame
+
+        self._findings: defaultdict[str | None, list[Finding]] = defaultdict(list)
+        self._has_faulty_stimulus: set[str | None] = set()
+        self._latest_exchange: dict[str | None, int] = {}
+
+    def _note_finding(self, finding: Finding) -> None:
+        if not finding.is_stimulus:
+            self._findings[finding.case].append(finding)
+        elif finding.party != "nobody" and finding.rule.level != "advice":
+            self._has_faulty_stimulus.add(finding.case)
+
+    def _note_frame(self, frame: Frame) -> None:
+        if frame.direction == "to-server":
+            self._latest_exchange[frame.case] = frame.exchange
+
+    def findings_of(self, label: str) -> list[Finding]:
+        return self._findings[label]
+
+    def has_valid_input(self, label: str) -> bool:
+        return label not in self._has_faulty_stimulus
+
+    def add(self, finding: Finding, label: str, revision: str) -> None:
+        """Add what a case has found itself. It goes into the capture too."""
+        finding.case = label
+        finding.revision = revision
+        finding.exchange = finding.exchange or self._latest_exchange.get(label, 0)
+        self._recorder.add_finding(finding)
+
+    def filled(self, result: CaseResult, reported: list[CaseResult]) -> CaseResult:
+        """The result with its findings, except those that are `reported` for every session.
+
+        A fault in each handshake is the peer's once, and not again in each case.
+        """
+        common: set[tuple[str, str]] = set()
+        for each in reported:
+            if each.era == result.era:
+                common.update(_signature(finding) for finding in each.findings)
+
+        findings = self._findings[result.name]
+        own = [finding for finding in findings if _signature(finding) not in common]
+        is_valid = result.has_valid_input and self.has_valid_input(result.name)
+        return replace(result, findings=own, has_valid_input=is_valid)
+
+    def by_class(self, label: str, prefix: str, revision: str, transport: str) -> list[CaseResult]:
+        """A result named `PREFIX/CLASS` for each class of finding under the label."""
+        results: dict[str, CaseResult] = {}
+        for finding in self._findings[label]:
+            if finding.name not in results:
+                about = finding.error_class.summary
+                name = f"{prefix}/{finding.name}"
+                results[finding.name] = CaseResult(name, about, revision, transport)
+            results[finding.name].findings.append(finding)
+        return list(results.values())
+
+
+def _signature(finding: Finding) -> tuple[str, str]:
+    """What two findings share if they are the same fault, with other ids or times."""
+    return finding.name, _DIGITS.sub("0", finding.detail)

@@ -1,0 +1,57 @@
+"""The result of one case. Its verdict follows from its findings, and from nothing else."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from inspector.checks.finding import Finding, worst_first
+from refserver.protocol import revisions
+
+Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
+VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes", "skipped")
+
+
+@dataclass
+class CaseResult:
+    case_name: str
+    about: str
+    revision: str
+    transport: str
+
+    # What the checks have found in the case's traffic, and what the case itself has found.
+    findings: list[Finding] = field(default_factory=list)
+    # Why the case did not run, or None if it did.
+    skipped: str | None = None
+    # How the peer differs from the reference without breaking a rule, or None if it does not.
+    difference: str | None = None
+    # It fails, but the baseline lists it.
+    is_known: bool = False
+
+    # What was seen, in a word or two, such as "silence" or "stalls".
+    symptom: str | None = None
+    # The lines of the report that show what was sent and what came back, by their keys.
+    facts: dict[str, str] = field(default_factory=dict)
+    # Whether all that the probe sent was valid, so that any real peer could have sent it.
+    has_valid_input: bool = True
+    is_batch: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.case_name}@{self.era}"
+
+    @property
+    def era(self) -> revisions.Era:
+        return revisions.ERAS[self.revision]
+
+    @property
+    def cause(self) -> Finding | None:
+        """The worst finding. Of equally bad ones, the first."""
+        return next(iter(worst_first(self.findings)), None)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.cause is not None:
+            severity = self.cause.severity
+            return "known" if severity == "fails" and self.is_known else severity
+        if self.skipped is not None:
+            return "skipped"
+        return "passes" if self.difference is None else "differs"
