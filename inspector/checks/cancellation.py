@@ -41,7 +41,7 @@ def _check_unknown_id(seen: Seen, request_id: object) -> Iterator[Finding]:
 
     conversation = seen.conversation
     has_seen_every_request = conversation.client_requests.is_complete
-    if conversation.revision and has_seen_every_request and not seen.notes.unreadable_frames:
+    if conversation.revision and has_seen_every_request and not seen.notes.has_had_unreadable_frame:
         detail = f"the client has sent no request with id {quote(request_id)}"
         yield Finding("cancel-unknown-request", detail)
 

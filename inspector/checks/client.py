@@ -63,9 +63,8 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
         yield from http.check_post_request(seen)
 
     is_batch = isinstance(value, list)
-    revision = seen.conversation.revision
-    if is_batch and revision and not revisions.has(revision, Feature.BATCHES):
-        yield Finding("batch-removed", f"revision {revision} has no batches")
+    if is_batch:
+        yield from _check_batch(seen, value)
 
     items = value if is_batch and value else [value]
     exchange.is_one_way = all(_is_one_way(item) for item in items)
@@ -74,6 +73,14 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
 
     if is_batch or tolerated or _is_past_some_parsers_limits(seen.frame.data, value):
         _excuse_frame(seen)
+
+
+def _check_batch(seen: Seen, items: list[Any]) -> Iterator[Finding]:
+    revision = seen.conversation.revision
+    if any(envelope.is_in(message) for message in messages_in(items)):
+        yield Finding("invalid-batch", "the modern lifecycle has no batches")
+    elif revision and not revisions.has(revision, Feature.BATCHES):
+        yield Finding("batch-removed", f"revision {revision} has no batches")
 
 
 def _decode(seen: Seen) -> tuple[Any, list[Problem]]:
@@ -103,9 +110,14 @@ def _take_unreadable_frame(seen: Seen, problem: Problem) -> None:
 
 def _excuse_frame(seen: Seen) -> None:
     """The server may refuse this frame whole, with an error that has no id, or ignore it."""
-    seen.notes.unreadable_frames += 1
+    _note_unreadable(seen)
     for request in seen.exchange.requests:
         request.is_excused = True
+
+
+def _note_unreadable(seen: Seen) -> None:
+    seen.notes.has_had_unreadable_frame = True
+    seen.notes.last_faulty = seen.exchange
 
 
 def _is_one_way(value: Any) -> bool:
@@ -123,7 +135,9 @@ def _check_message(seen: Seen, value: Any) -> Iterator[Finding]:
     request = None
     try:
         if messages.is_response(value):
-            yield from questions.check_client_response(seen, value)
+            for finding in questions.check_client_response(seen, value):
+                _note_unreadable(seen)
+                yield finding
             return
 
         if isinstance(value, dict) and "id" in value:
@@ -152,7 +166,7 @@ def _check_message(seen: Seen, value: Any) -> Iterator[Finding]:
             request.fault = class_name
             request.is_excused = request.is_excused or class_name in _NOT_JSON_RPC
         if request is None or class_name in _NOT_JSON_RPC:
-            seen.notes.unreadable_frames += 1
+            _note_unreadable(seen)
         yield Finding.from_problem(problem)
 
 
@@ -171,7 +185,7 @@ def _add_request(seen: Seen, value: Json) -> Request:
 
     if _may_be_taken_for_invalid(value):
         request.is_excused = True
-        seen.notes.unreadable_frames += 1
+        _note_unreadable(seen)
     return request
 
 

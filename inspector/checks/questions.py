@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.checks import capabilities, shapes
-from inspector.checks.finding import ADVICE, Finding, first_time, must
+from inspector.checks.finding import ADVICE, Finding, first_time, must, should
 from inspector.checks.state import CROSSING_SECONDS, Seen
 from inspector.wire.lenient import dig, id_key, messages_in
 from inspector.wire.pairing import Relation, Request
@@ -37,7 +37,8 @@ def check_server_request(seen: Seen, message: Message, revision: str | None) -> 
 
     lacks_elicitation = revision is not None and not revisions.has(revision, Feature.ELICITATION)
     if message.method == "elicitation/create" and lacks_elicitation:
-        yield Finding("wrong-for-revision", f"{revision} has no elicitation")
+        rule = should(f"{revision}/basic/lifecycle#operation")
+        yield Finding("wrong-for-revision", f"{revision} has no elicitation", rule)
     else:
         declared = conversation.session_capabilities
         yield from check_question(message.method, message.params, declared, revision)

@@ -291,12 +291,15 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
     notes = seen.notes
     exchange = seen.exchange
 
-    # JSON-RPC allows an error with no id where the id could not be read.
-    if response_id is None and notes.unreadable_frames:
+    # An error may have no id if it is about "a malformed request".
+    if response_id is None and _close_malformed_request(seen):
         return
+    if response_id is None and notes.has_had_unreadable_frame:
+        return
+
     # After a frame that is not JSON-RPC, there is no telling what a server has taken for its id.
-    is_after_unreadable = exchange.has_client_fault or _follows_faulty_frame(seen)
-    if notes.unreadable_frames and is_after_unreadable:
+    is_after_fault = exchange.has_client_fault or waiting.follows_faulty_frame(seen)
+    if notes.has_had_unreadable_frame and is_after_fault:
         return
     if not seen.conversation.client_requests.is_complete:
         return
@@ -310,12 +313,18 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
         request.is_excused = True  # one finding is enough
     if response_id is not None:
         yield Finding("id-unknown", f"no request has the id {quote(response_id)}")
-    elif not exchange.has_client_fault:  # an error for "a malformed request" may have no id
+    elif not exchange.has_client_fault:
         yield Finding("id-unknown", "a response has no id, although its request's could be read")
 
 
-def _follows_faulty_frame(seen: Seen) -> bool:
-    """Whether the server has responded to nothing that was sent after the latest faulty frame."""
-    last_fault = seen.notes.last_client_fault
-    newest = seen.workload.newest_responded
-    return last_fault is not None and (newest is None or newest.exchange <= last_fault)
+def _close_malformed_request(seen: Seen) -> bool:
+    """Take an error with no id for the response to the latest faulty frame, if that needs one."""
+    faulty = seen.notes.last_faulty
+    if seen.exchange.is_http and faulty is not seen.exchange:
+        return False
+
+    for request in faulty.requests if faulty else ():
+        if request.is_owed_a_response:
+            seen.conversation.client_requests.close(request, seen.frame.time)
+            return True
+    return False

@@ -101,11 +101,11 @@ class ConversationNotes:
 
     workload: Workload = field(default_factory=Workload)
 
-    # How many frames may still rightly get an error with no id.
-    unreadable_frames: int = 0
+    # Whether the client has sent a frame that may rightly get an error with no id.
+    has_had_unreadable_frame: bool = False
     has_had_notification: bool = False
-    # The exchange of the client's latest faulty frame.
-    last_client_fault: int | None = None
+    # The client's latest frame that a server may refuse.
+    last_faulty: Exchange | None = None
     last_client_response_at: float = 0
 
     is_initialized: bool = False

@@ -118,7 +118,7 @@ def _check_timed_out(seen: Seen, request: Request) -> Iterator[Finding]:
             yield Finding("subscription-unacknowledged", f"nothing was sent for it in {waited}")
     elif _is_era_detection(seen, request) or _has_open_question(seen):
         return
-    elif _follows_client_fault(seen, request):
+    elif follows_faulty_frame(seen) and seen.notes.last_faulty is not seen.exchange:
         detail = f"after a faulty frame, {quote(request.method)} got no response for {waited}"
         yield Finding("request-hung", detail)
     else:
@@ -142,11 +142,11 @@ def _check_exit(seen: Seen, owed: list[Request]) -> Iterator[Finding]:
             continue
 
         # No clause says that a server must survive a faulty frame. But the session is lost.
-        if not _follows_client_fault(seen, request):
+        if not follows_faulty_frame(seen):
             detail = f"the process ended with no response to {_named(request)}"
             yield Finding("request-unanswered", detail)
         elif seen.notes.first_time("server-died"):
-            yield Finding("server-died", "the process ended after a faulty frame")
+            yield Finding("server-died", "the process ended after a frame that it could refuse")
 
 
 def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Finding]:
@@ -155,7 +155,7 @@ def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Fin
         return  # the client may resume the stream to get the response
 
     if seen.frame.ending == "cut" and owed:
-        if seen.exchange.has_client_fault and seen.exchange.status is None:
+        if seen.exchange.status is None and _has_faulty_headers(seen):
             return  # a web server may hang up on a request that it cannot read
         yield Finding("stream-cut", "the stream broke off before the JSON-RPC response")
 
@@ -164,6 +164,11 @@ def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Fin
         if request.method != "subscriptions/listen" and not _is_era_detection(seen, request):
             detail = f"the HTTP response ended with no response to {_named(request)}"
             yield Finding("request-unanswered", detail)
+
+
+def _has_faulty_headers(seen: Seen) -> bool:
+    faults = [request.fault for request in seen.exchange.requests]
+    return seen.exchange.has_client_fault and faults in ([None], ["header-mismatch"])
 
 
 def check_given_up(seen: Seen, request: Request, *, is_at_end: bool = False) -> Iterator[Finding]:
@@ -205,16 +210,14 @@ def _has_open_question(seen: Seen) -> bool:
     return any(True for _ in seen.conversation.server_requests.open_requests())
 
 
-def _follows_client_fault(seen: Seen, request: Request) -> bool:
-    """Whether an earlier frame was faulty, and the server has responded to nothing after it."""
-    last_fault = seen.notes.last_client_fault
-    if last_fault is None or last_fault > request.exchange:
+def follows_faulty_frame(seen: Seen) -> bool:
+    """Whether the server has responded to nothing that was sent after the latest faulty frame."""
+    faulty = seen.notes.last_faulty
+    if faulty is None:
         return False
-    if last_fault == request.exchange:
-        return seen.frame.ending == "exit"
 
     newest = seen.workload.newest_responded
-    return newest is None or newest.exchange <= last_fault
+    return newest is None or newest.exchange <= faulty.number
 
 
 def _is_era_detection(seen: Seen, request: Request) -> bool:

@@ -291,33 +291,37 @@ class StdioLink(Link):
         self._listening.add(sent)
         if self.exit:
             sent.end("flood" if self.is_flooded else "exit", self.exit)
+
+        data = outgoing.body + b"\n" if outgoing.newline else outgoing.body
+        self._record(sent, data)
+
         # In a task, since a server that has stopped reading must not stop its client.
         turn_taken = trio.Event()
-        self._nursery.start_soon(self._write, sent, turn_taken)
+        self._nursery.start_soon(self._write, data, outgoing.end_input, turn_taken)
         await turn_taken.wait()
         return sent
+
+    def _record(self, sent: Sent, data: bytes) -> None:
+        self._watch.from_client(data)
+        if sent.outgoing.end_input:
+            self._watch.from_client(b"")
+
+        sent.exchange = self._watch.latest_exchange
+        if self.exit and sent.exchange and not self.is_flooded:
+            self._watch.stop_waiting(sent.exchange, "exit")
 
     def time_out(self, sent: Sent) -> None:
         if sent.exchange:
             self._watch.stop_waiting(sent.exchange, "timed out")
 
-    async def _write(self, sent: Sent, turn_taken: trio.Event) -> None:
+    async def _write(self, data: bytes, ends_input: bool, turn_taken: trio.Event) -> None:
         assert self.process.stdin
-        outgoing = sent.outgoing
         turn_taken.set()
 
         async with self._writing:
-            data = outgoing.body + b"\n" if outgoing.newline else outgoing.body
-            self._watch.from_client(data)
-            sent.exchange = self._watch.latest_exchange
-            if self.exit and sent.exchange and not self.is_flooded:
-                self._watch.stop_waiting(sent.exchange, "exit")
-
             with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
                 await self.process.stdin.send_all(data)
-            if outgoing.end_input:
-                self._watch.from_client(b"")
-                sent.exchange = self._watch.latest_exchange
+            if ends_input:
                 await self.process.stdin.aclose()
 
     async def _read(self) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
+import msgspec
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
@@ -23,6 +24,7 @@ from inspector.probe.verdict import Judgement, judge
 from inspector.wire.lenient import dig, dumps
 from refserver.events.capture import Capture
 from refserver.protocol import revisions
+from refserver.protocol.oauth import is_loopback
 from refserver.protocol.revisions import Era
 
 NO_SESSION = "no session could be opened"
@@ -284,7 +286,14 @@ class Probe:
             self._idle[kind].append(client)
         else:
             client.link.released.set()
-        return seen, judge(case, client.revision, self._target.transport, seen)
+        return seen, judge(self._as_it_binds(case), client.revision, self._target.transport, seen)
+
+    def _as_it_binds(self, case: Case) -> Case:
+        """A foreign Origin is invalid for a local server. A public one decides that by itself."""
+        url = self._target.url
+        if url and "Origin" in case.headers and case.level and not is_loopback(url.host):
+            return msgspec.structs.replace(case, level="advice", clause=None)
+        return case
 
     def _concluded(
         self, result: CaseResult, case: Case, seen: Observation, judgement: Judgement

@@ -16,13 +16,13 @@ from inspector.wire.clauses import Rule
 from inspector.wire.lenient import dig
 from refserver.events.types import Frame
 from refserver.protocol import revisions
-from refserver.protocol.errors import MESSAGES
-from refserver.protocol.messages import Json
+from refserver.protocol.errors import CLASSES, MESSAGES
 
 # A server may give these to any request.
 _ACCESS_DENIED = (401, 403, 429)
 # This clause defines the codes, and lets a server use its own.
 _CODES_CLAUSE = "jsonrpc#error_object"
+_INTERNAL_ERROR = CLASSES["handler-exception"].code_in("legacy")
 
 
 class Judgement(NamedTuple):
@@ -87,16 +87,13 @@ def _allowance(case: Case, revision: str, seen: Observation) -> str | None:
     if revision < case.status_since and 400 <= status < 500:
         return f"{revision} specifies no HTTP status for this"
 
-    is_about_a_code = case.level == "advice" or case.clause == _CODES_CLAUSE
-    has_own_codes = bool(seen.responses) and all(map(_has_own_code, seen.responses))
-    if is_about_a_code and has_own_codes and status < 500:
+    codes = [dig(response, "error", "code") for response in seen.responses]
+    is_refusal = bool(codes) and all(type(code) is int for code in codes) and status < 500
+    if is_refusal and case.level == "advice" and _INTERNAL_ERROR not in codes:
+        return "any error is allowed that does not blame the server"
+    if is_refusal and case.clause == _CODES_CLAUSE and MESSAGES.keys().isdisjoint(codes):
         return "JSON-RPC defines a code for this, but allows a server-defined one"
 
     if case.level in (None, "MAY"):
         return ""
     return None
-
-
-def _has_own_code(response: Json) -> bool:
-    code = dig(response, "error", "code")
-    return type(code) is int and code not in MESSAGES
