@@ -1,4 +1,7 @@
-"""A small legacy server with one fault, named by the first argument. A second selects HTTP."""
+"""A small legacy server with faults. The first argument names them, with commas between.
+
+A second argument selects HTTP.
+"""
 
 import fcntl
 import json
@@ -7,15 +10,23 @@ import sys
 import threading
 import time
 
-FAULT = sys.argv[1]
+FAULTS = set(sys.argv[1].split(","))
+EXCLUSIVE = {"exclusive", "exclusive-until-refused"}
 
 
 def error(request_id, code):
-    return {
-        "jsonrpc": "2.0",
-        "id": request_id,
-        "error": {"code": 0 if FAULT == "own-code" else code, "message": "no"},
-    }
+    body = {"code": 0 if "own-code" in FAULTS else code, "message": "no"}
+    if "no-code" in FAULTS:
+        del body["code"]
+    return {"jsonrpc": "2.0", "id": request_id, "error": body}
+
+
+def notification(method, **params):
+    return {"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params}
+
+
+def encode(message):
+    return json.dumps(message, ensure_ascii=not FAULTS & {"rule-b", "cut"}).encode()
 
 
 def take_lock():
@@ -31,125 +42,222 @@ def take_lock():
 def keep_lock():
     """Take long enough for the probe to start its next case beside this one, if it may."""
     time.sleep(0.2)
-    if FAULT == "exclusive-until-refused":
+    if "exclusive-until-refused" in FAULTS:
         while not os.path.exists(os.environ["LOCK_FILE"] + ".refused"):
             time.sleep(0.01)
 
 
-def respond(frame):
-    if b"discover" in frame and FAULT == "dies-of-discover":
+def stop_if_fatal(frame):
+    if b"discover" in frame and "dies-of-discover" in FAULTS:
         os._exit(1)
-    if b"\xff" in frame and FAULT in ("dies", "hangs"):
+    if frame.rstrip(b"\n").endswith(b" ") and "dies-of-space" in FAULTS:
+        os._exit(1)
+
+    if b"\xff" in frame and FAULTS & {"dies", "hangs"}:
         print("UnicodeDecodeError", file=sys.stderr, flush=True)
-        return os._exit(1) if FAULT == "dies" else threading.Event().wait()
+        if "hangs" in FAULTS:
+            threading.Event().wait()
+        os._exit(1)
+
+
+def respond(frame):
+    """The messages to send for this frame."""
+    stop_if_fatal(frame)
     try:
         message = json.loads(frame.decode())
-        request_id, method, params = (
-            message.get("id"),
-            message["method"],
-            dict(message.get("params") or {}),
-        )
+        request_id = message.get("id")
+        method = str(message["method"])
+        params = dict(message.get("params") or {})
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        if FAULT in ("exclusive", "exclusive-until-refused"):
-            keep_lock()
-        return (
-            None
-            if FAULT in ("silent", "mute-on-junk")
-            else error(None, -32603 if FAULT == "rule-a" else -32700)
-        )
-    if request_id is None or (FAULT == "silent" and method != "initialize"):
-        return None
-    if not isinstance(params.get("_meta", {}), dict | None) and (
-        FAULT != "late-rule-c" or method == "tools/call"
-    ):
-        return (
-            None
-            if FAULT == "mute-on-meta"
-            else error(request_id, -32603 if "rule-c" in FAULT else -32600)
-        )
+        return respond_to_junk()
+
+    has_bad_meta = not isinstance(params.get("_meta", {}), dict | None)
+    if request_id is None:
+        return [error(None, -32603)] if has_bad_meta and "rule-c" in FAULTS else []
+    if "silent" in FAULTS and method != "initialize":
+        return []
+
+    if has_bad_meta and ("late-rule-c" not in FAULTS or method == "tools/call"):
+        if "mute-on-meta" in FAULTS:
+            return []
+        return [error(request_id, -32603 if FAULTS & {"rule-c", "late-rule-c"} else -32600)]
+
+    if "rounds-ids" in FAULTS and type(request_id) is int:
+        request_id = int(float(request_id))
+
+    result = result_for(method, params)
+    if result is None:
+        return [error(request_id, -32601)]
+    return with_progress({"jsonrpc": "2.0", "id": request_id, "result": result}, params)
+
+
+def respond_to_junk():
+    if FAULTS & EXCLUSIVE:
+        keep_lock()
+    if FAULTS & {"silent", "mute-on-junk"}:
+        return []
+    return [error(None, -32603 if "rule-a" in FAULTS else -32700)]
+
+
+def result_for(method, params):
+    if method == "initialize":
+        return initialize(params)
+    if method == "tools/list":
+        return list_tools(params)
     if method == "tools/call":
-        print("a tool was called:", ascii(params.get("name")), file=sys.stderr)
-    results = {
-        "initialize": {
-            "protocolVersion": "2025-11-25",
-            "capabilities": {"tools": {}} if FAULT == "bad-list" else {},
-            "serverInfo": {"name": "broken", "version": "1"},
-        },
-        "ping": {},
-        "tools/list": {
-            "tools": [{"name": "echo", "inputSchema": {"type": "object", "exclusiveMinimum": True}}]
-        },
-        "tools/call": {
-            "content": [
-                {"type": "text", "text": dict(params.get("arguments") or {}).get("text", "")}
-            ]
-        },
+        return call_tool(params)
+    return {} if method == "ping" else None
+
+
+def initialize(params):
+    revision = params.get("protocolVersion") if "echoes-version" in FAULTS else "2025-11-25"
+    has_tools = FAULTS & {"bad-list", "cursor-cycle", "list-refused"}
+    return {
+        "protocolVersion": revision,
+        "capabilities": {"tools": {}} if has_tools else {},
+        "serverInfo": {"name": "broken", "version": "1"},
     }
-    return (
-        {"jsonrpc": "2.0", "id": request_id, "result": results[method]}
-        if method in results
-        else error(request_id, -32601)
-    )
+
+
+def list_tools(params):
+    if "list-refused" in FAULTS:
+        return None
+    if "cursor-cycle" in FAULTS:
+        return {"tools": [], "nextCursor": "b" if params.get("cursor") == "a" else "a"}
+
+    schema = {"type": "object"}
+    if "bad-list" in FAULTS:
+        schema["exclusiveMinimum"] = True
+    return {"tools": [{"name": "echo", "inputSchema": schema}]}
+
+
+def call_tool(params):
+    print("a tool was called:", ascii(params.get("name")), file=sys.stderr)
+    arguments = params.get("arguments")
+    if not isinstance(arguments, dict):
+        arguments = {}
+
+    if "blocks" in FAULTS:
+        time.sleep(arguments.get("seconds", 0))
+    return {"content": [{"type": "text", "text": str(arguments.get("text", ""))}]}
+
+
+def with_progress(response, params):
+    meta = params.get("_meta")
+    if not isinstance(meta, dict) or "progressToken" not in meta:
+        return [response]
+
+    first = notification("progress", progressToken=meta["progressToken"], progress=1)
+    second = notification("progress", progressToken=meta["progressToken"], progress=2)
+    if "progress-backwards" in FAULTS:
+        return [second, first, response]
+    if "progress-late" in FAULTS:
+        return [first, response, second]
+    return [first, second, response]
 
 
 def flood(frame, write):
     """After the handshake, each request draws 1 GB of notifications."""
-    if FAULT == "floods" and b"initialize" not in frame:
+    if "floods" in FAULTS and b"initialize" not in frame:
         for _ in range(1000):
-            write(
-                encode(
-                    {
-                        "jsonrpc": "2.0",
-                        "method": "notifications/message",
-                        "params": {"data": "x" * 2**20},
-                    }
-                )
-            )
+            write(encode(notification("message", data="x" * 2**20)))
 
 
-def encode(message):
-    return json.dumps(message, ensure_ascii=FAULT not in ("rule-b", "cut")).encode()
+def status_for(messages):
+    if not messages:
+        return 202
+    code = messages[-1].get("error", {}).get("code")
+    return {-32603: 500, -32700: 400}.get(code, 200)
 
 
 class Handler:
     protocol_version = "HTTP/1.1"
+    ended_sessions = set()
 
     def do_POST(self):
-        response = respond(frame := self.rfile.read(int(self.headers["Content-Length"])))
-        code = (response or {}).get("error", {}).get("code")
-        self.send_response(202 if response is None else {-32603: 500, -32700: 400}.get(code, 200))
+        frame = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers["Mcp-Session-Id"] in self.ended_sessions:
+            self.send_no_body(400 if "ended-400" in FAULTS else 404)
+            return
+
+        messages = respond(frame)
+        if not messages and "floods" not in FAULTS:
+            self.send_no_body(202)
+            return
+
+        self.send_response(status_for(messages))
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
+        if b'"initialize"' in frame and FAULTS & {"ended-400", "sessions"}:
+            self.send_header("Mcp-Session-Id", os.urandom(16).hex())
         self.end_headers()
-        try:
-            flood(
-                frame,
-                lambda data: self.wfile.write(b"%x\r\ndata: %s\n\n\r\n" % (len(data) + 8, data)),
-            )
-            event = b"data: %s\n\n" % encode(response) if response else b": none\n\n"
-            self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(event), event))
-        except UnicodeEncodeError:
-            self.wfile.write(b"" if FAULT == "cut" else b"0\r\n\r\n")
+        self.send_events(frame, messages)
         self.close_connection = True
+
+    def do_DELETE(self):
+        session = self.headers["Mcp-Session-Id"]
+        if session:
+            self.ended_sessions.add(session)
+        self.send_no_body(200 if session else 405)
+
+    def send_no_body(self, status):
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.send_header("Connection", "close")
+        self.end_headers()
+
+    def send_events(self, frame, messages):
+        try:
+            flood(frame, self.send_event)
+            for message in messages:
+                self.send_event(encode(message))
+        except UnicodeEncodeError:
+            if "cut" in FAULTS:
+                return
+        self.wfile.write(b"0\r\n\r\n")
+
+    def send_event(self, data):
+        event = b"data: %s\n\n" % data
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
 
     def log_message(self, *arguments):
         pass
 
 
-if sys.argv[2:]:
+def serve_http():
     # Imported here, because it would triple the time that a stdio server takes to start.
     from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
     class HttpHandler(Handler, BaseHTTPRequestHandler):
         pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), HttpHandler)
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    server = Server(("127.0.0.1", 0), HttpHandler)
     print(f"listening on http://127.0.0.1:{server.server_port}/mcp", file=sys.stderr, flush=True)
     server.serve_forever()
-if FAULT.startswith("exclusive"):
-    take_lock()
-for line in sys.stdin.buffer:
-    flood(line, lambda data: sys.stdout.buffer.write(data + b"\n"))
-    if response := respond(line):
-        sys.stdout.buffer.write(encode(response) + b"\n")
-        sys.stdout.flush()
+
+
+def write_line(data):
+    sys.stdout.buffer.write(data + b"\n")
+    sys.stdout.flush()
+
+
+def serve_stdio():
+    if FAULTS & EXCLUSIVE:
+        take_lock()
+
+    for line in sys.stdin.buffer:
+        flood(line, write_line)
+        for message in respond(line):
+            write_line(encode(message))
+
+    if "exits-1" in FAULTS:
+        sys.exit(1)
+
+
+if sys.argv[2:]:
+    serve_http()
+else:
+    serve_stdio()

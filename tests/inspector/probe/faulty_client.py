@@ -1,66 +1,180 @@
-"""A small legacy stdio client with one fault, named by the first argument."""
+"""A small client with faults. The first argument names them, with commas between.
+
+Two of the names are no faults: `modern` selects the era, and `capable` makes it do or declare all
+that a case may need. It never answers a question.
+"""
 
 import json
 import os
-import subprocess
 import sys
 import time
 
-FAULT = sys.argv[1]
-if FAULT == "stalls":
-    with open(os.environ["CHILD_FILE"], "w") as file:
-        child = subprocess.Popen(["sleep", "60"])
-        print(child.pid, file=file)
-server = subprocess.Popen(sys.argv[2:], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+FAULTS = set(sys.argv[1].split(","))
+TARGET = sys.argv[2:]
+
+CAPABILITIES = {"roots": {}, "sampling": {}, "elicitation": {}} if "capable" in FAULTS else {}
+ENVELOPE = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": CAPABILITIES,
+}
 
 
-def send(**message):
-    server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-    server.stdin.flush()
+def spawn(command):
+    """Return the process id, its input and its output. `subprocess` is slow to import."""
+    their_input, our_output = os.pipe()
+    our_input, their_output = os.pipe()
+    actions = [(os.POSIX_SPAWN_DUP2, their_input, 0), (os.POSIX_SPAWN_DUP2, their_output, 1)]
+    pid = os.posix_spawnp(command[0], command, os.environ, file_actions=actions)
+
+    os.close(their_input)
+    os.close(their_output)
+    return pid, os.fdopen(our_output, "wb"), os.fdopen(our_input, "rb")
+
+
+class Stdio:
+    def __init__(self):
+        _, self.to_server, self.from_server = spawn(TARGET)
+
+    def send(self, message):
+        """Return the frames that follow."""
+        self.to_server.write(json.dumps(message).encode() + b"\n")
+        self.to_server.flush()
+        return self.from_server
+
+
+class Http:
+    """It takes each line of a body for a frame, and it keeps its session after a 404."""
+
+    def __init__(self):
+        self.session = None
+
+    def send(self, message):
+        import socket
+
+        authority = TARGET[0].split("/")[2]
+        host, port = authority.split(":")
+        body = json.dumps(message).encode()
+        head = ["POST /mcp HTTP/1.0", f"Host: {authority}", f"Content-Length: {len(body)}"]
+        head += self.headers_for(message)
+
+        with socket.socket() as connection:
+            connection.connect((host, int(port)))
+            connection.sendall("\r\n".join(head).encode() + b"\r\n\r\n" + body)
+            received = connection.makefile("rb")
+            self.read_head(received)
+            lines = received.read().splitlines()
+        return [line.removeprefix(b"data:") for line in lines if b"{" in line]
+
+    def headers_for(self, message):
+        lines = ["Content-Type: application/json", "Accept: application/json, text/event-stream"]
+        params = message.get("params", {})
+
+        if ENVELOPE.keys() <= params.get("_meta", {}).keys():
+            lines += ["MCP-Protocol-Version: 2026-07-28", f"Mcp-Method: {message['method']}"]
+            if "name" in params:
+                lines.append(f"Mcp-Name: {params['name']}")
+        elif message["method"] != "initialize":
+            lines.append("MCP-Protocol-Version: 2025-11-25")
+
+        if self.session:
+            lines.append(f"Mcp-Session-Id: {self.session}")
+        return lines
+
+    def read_head(self, received):
+        for line in received:
+            name, _, value = line.decode().strip().partition(": ")
+            if not name:
+                return
+            if name.lower() == "mcp-session-id":
+                self.session = value
+
+
+def notify(method):
+    server.send({"jsonrpc": "2.0", "method": f"notifications/{method}"})
 
 
 def ask(number, method, **params):
-    send(id=number, method=method, params=params)
-    for line in server.stdout:
+    if "modern" in FAULTS:
+        params["_meta"] = {**ENVELOPE, **params.get("_meta", {})}
+
+    for frame in server.send({"jsonrpc": "2.0", "id": number, "method": method, "params": params}):
         try:
-            message = json.loads(line)
+            message = json.loads(frame)
         except ValueError:
-            if FAULT == "dies":
-                raise
-            if FAULT == "gives-up":
-                sys.exit(0)
-            if FAULT == "stalls":
-                time.sleep(60)
-            while FAULT == "floods":
-                send(method="notifications/example")
-            return {"error": "not JSON"}
-        if (
-            FAULT == "any-line"
-            or message.get("id") == number
-            or (FAULT == "misreads" and "result" in message)
-        ):
+            return after_bad_json()
+
+        if "any-line" in FAULTS or message.get("id") == number:
             return message
-        if FAULT == "logs":
+        if "misreads" in FAULTS and "result" in message:
+            return message
+        if "logs" in FAULTS:
             print('{"level":"debug"}')
     sys.exit("the server is gone")
 
 
-if "error" in ask(
-    0,
-    "initialize",
-    protocolVersion="2025-11-25",
-    capabilities={},
-    clientInfo={"name": "a", "version": "1"},
-):
-    sys.exit("no handshake")
-if FAULT != "no-initialized":
-    send(method="notifications/initialized")
-ask(1, "tools/list")
-for number, text in enumerate(["first", "second"][: 1 if FAULT == "one-call" else 2], 2):
-    response = ask(number, "tools/call", name="echo", arguments={"text": text})
-    if FAULT == "retries" and "error" in response:
+def after_bad_json():
+    if "dies" in FAULTS:
+        sys.exit("cannot parse the response")
+    if "is-killed" in FAULTS:
+        os.kill(os.getpid(), 9)
+    if "gives-up" in FAULTS:
+        sys.exit(0)
+    if "exits-13" in FAULTS:  # as Node does for a top-level await that can never settle
+        sys.exit(13)
+    if "stalls" in FAULTS:
+        time.sleep(60)
+    while "floods" in FAULTS:
+        notify("example")
+    return {"error": "not JSON"}
+
+
+def shake_hands():
+    if FAULTS & {"modern", "capable"}:
+        discovered = ask("d", "server/discover", _meta=ENVELOPE)
+    if "modern" in FAULTS:
+        return discovered
+
+    response = ask(
+        0,
+        "initialize",
+        protocolVersion="2025-11-25",
+        capabilities=CAPABILITIES,
+        clientInfo={"name": "a", "version": "1"},
+    )
+    if "error" not in response and "no-initialized" not in FAULTS:
+        notify("initialized")
+    return response
+
+
+def list_tools():
+    page = ask(1, "tools/list")
+    if "capable" in FAULTS:
+        cursor = page.get("result", {}).get("nextCursor")
+        if cursor:
+            ask("page", "tools/list", cursor=cursor.strip() if "trims" in FAULTS else cursor)
+
+
+def echo(number, text):
+    extra = {"_meta": {"progressToken": number}} if "capable" in FAULTS else {}
+    response = ask(number, "tools/call", name="echo", arguments={"text": text}, **extra)
+
+    if "retries" in FAULTS and "error" in response:
         response = ask(9, "tools/call", name="echo", arguments={"text": text})
-    if FAULT == "joins":
+    if "joins" in FAULTS:
         response = "".join(block["text"] for block in response["result"]["content"])
-    if FAULT != "any-line":
+    if "any-line" not in FAULTS:
         print(json.dumps(response), flush=True)
+
+
+if "stalls" in FAULTS:
+    with open(os.environ["CHILD_FILE"], "w") as file:
+        print(spawn(["sleep", "60"])[0], file=file)
+
+server = Http() if TARGET[0].startswith("http") else Stdio()
+if "error" in shake_hands():
+    sys.exit("no handshake")
+
+list_tools()
+echo(2, "first")
+if "one-call" not in FAULTS:
+    echo(3, "second")

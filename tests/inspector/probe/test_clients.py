@@ -1,4 +1,4 @@
-"""The probe for clients."""
+"""The probe for clients. `check` must agree with each of its verdicts."""
 
 import json
 import sys
@@ -7,16 +7,19 @@ from pathlib import Path
 import pytest
 import trio
 
-from inspector.capture.follow import read_whole
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.raw_http import Unreachable, Url
 from inspector.client.session import CallFailed, open_session
 from inspector.client.target import Target
+from inspector.probe import report
 from inspector.probe.clients import catalogue, driver
 from inspector.probe.clients.run import ClientProbe
 from inspector.wire.examples import answer_to
 from refserver.events.capture import Capture
 from refserver.handlers.exceptions import leaves
+from refserver.protocol import revisions
+from tests.inspector.probe.agreement import assert_check_agrees
+from tests.inspector.probe.running import only
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.support import (
     ROOT,
@@ -31,40 +34,63 @@ from tests.support import (
 )
 
 FAULTY = (sys.executable, "-IS", str(Path(__file__).with_name("faulty_client.py")))
+CASES = {case.name: case for case in catalogue.built_in()}
+WAYS = [("stdio", "legacy"), ("stdio", "modern"), ("http", "legacy"), ("http", "modern")]
 
 
-def probe_client(*arguments):
-    done = run_cli("refinspect", "probe-client", "--json", "--timeout", TIMEOUT, *arguments)
+def applies(case, transport, era):
+    eras = case.eras or [revisions.ERAS[each] for each in case.revisions or revisions.ALL]
+    return transport in case.transports and era in eras
+
+
+def cases_for(way, preferred_ways):
+    """To save time, each case runs only in the first of the ways to which it applies."""
+    cases = []
+    for case in CASES.values():
+        applying = [each for each in preferred_ways if applies(case, *each)]
+        if applying[:1] == [way]:
+            cases.append(case)
+    return cases
+
+
+def probe_client(capture, *arguments, timeout=TIMEOUT):
+    options = ["--json", "--timeout", timeout, "--capture", capture]
+    done = run_cli("refinspect", "probe-client", *options, *arguments)
     assert done.stdout, done.stderr
-    return done.returncode, json.loads(done.stdout)["findings"]
+
+    whole = json.loads(done.stdout)
+    assert_check_agrees(whole, capture)
+    return done.returncode, whole["findings"]
 
 
-def faulty(fault, *options):
-    return probe_client("--transport", "stdio", *options, "--", *FAULTY, fault)
+def probe_faulty(capture, faults, *cases, transport="stdio", timeout=TIMEOUT):
+    era = "modern" if "modern" in faults else "legacy"
+    options = ["--transport", transport, "--era", era, *only(*cases)]
+    return probe_client(capture, *options, "--", *FAULTY, faults, timeout=timeout)
 
 
 class OwnClient(driver.Driver):
     """Runs the inspector's client as a task, to save hundreds of process starts."""
 
-    async def _run_process(self, stage, server, is_busy):
-        run = driver.Run(stage)
+    async def _run_process(self, server, server_words, on_idle):
+        run = driver.Run(server)
         if self.transport == "stdio":
-            target = Target(command=tuple(server))
+            target = Target(command=tuple(server_words))
         else:
-            target = Target(Url.parse(server[0]))
+            target = Target(Url.parse(server_words[0]))
 
         # Era detection falls back to legacy after two seconds, which a busy machine may exceed.
-        is_modern = stage.eras == ("modern",)
+        is_modern = server.eras == ("modern",)
         contact = Contact(target, None, CAPABILITIES, "modern" if is_modern else None)
 
-        is_busy(False)
+        on_idle()
         try:
             async with open_session(contact, 600) as session:
                 session.answer = answer
                 await session.listed("tools/list")
-                may_stall = stage.case.expect == "wait" and stage.case.family == "broken"
+                may_stall = server.case.expect == "wait" and server.case.family == "broken"
                 if may_stall and self.transport == "stdio":
-                    lines = await call_twice_without_waiting(session, stage)
+                    lines = await call_twice_without_waiting(session, server)
                 else:
                     lines = [await echo(session, "first"), await echo(session, "second")]
             run.printed = [driver._printed(json.dumps(line).encode()) for line in lines]
@@ -86,7 +112,7 @@ async def echo(session, text):
         return {"error": str(failure)}
 
 
-async def call_twice_without_waiting(session, stage):
+async def call_twice_without_waiting(session, server):
     """For a case that lets the first call wait for ever.
 
     stdio keeps order, so the second response proves that the client has read the broken frame.
@@ -98,136 +124,149 @@ async def call_twice_without_waiting(session, stage):
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(call_first)
-        while not stage.is_delivered:
-            await stage.changed.park()
+        while not server.is_delivered:
+            await server.changed.park()
         lines.append(await echo(session, "second"))
         nursery.cancel_scope.cancel()
     return lines
 
 
+@pytest.mark.parametrize(("transport", "era"), WAYS)
+async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, era, capture):
+    # Each case runs on each of its transports, and the two transports prefer different eras.
+    eras = ["legacy", "modern"] if transport == "stdio" else ["modern", "legacy"]
+    cases = cases_for((transport, era), [(transport, each) for each in eras])
+
+    own_client = OwnClient((), transport, TIMEOUT, TIMEOUT)
+    probe = ClientProbe(own_client, Capture("refinspect probe-client", capture))
+    await probe.find_eras((era,))
+    await probe.run(probe.plan(cases), lambda: None)
+
+    whole = json.loads(report.as_json("own client", probe.eras, probe.results()))
+    rows = whole["findings"]
+    assert len(rows) >= len(cases) > 5
+    assert [row for row in rows if row["verdict"] not in ("passes", "differs")] == []
+    assert_check_agrees(whole, capture)
+
+    # The checks agree that each unusual response is valid, except a content type of the future.
+    invalid = {row["case"] for row in rows if not row["valid_input"]}
+    unusual = {case.name for case in cases if case.family == "unusual"}
+    assert invalid & unusual == unusual & {"block-unknown"}
+
+
+@pytest.mark.parametrize(("transport", "era"), WAYS)
+def test_check_agrees_on_every_case_against_a_client_with_many_faults(transport, era, capture):
+    names = [case.name for case in cases_for((transport, era), WAYS)]
+    faults = f"{era},capable,misreads,dies,trims,no-initialized"
+
+    # This client often waits for ever. The two must agree even where it was only slow.
+    _, rows = probe_faulty(capture, faults, "plain", *names, transport=transport, timeout=0.5)
+
+    assert {row["case"] for row in rows} >= set(names)
+    assert [row["name"] for row in rows if row["verdict"] == "skipped"] == []
+
+
 @pytest.mark.parametrize(
-    ("transport", "era"), [("stdio", "modern"), ("stdio", "legacy"), ("http", None)]
-)
-async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, era, tmp_path):
-    probe = ClientProbe(OwnClient((), transport, TIMEOUT, TIMEOUT), Capture("test", tmp_path / "c"))
-    await probe.find_eras((era,) if era else ("modern", "legacy"))
-    await probe.run(probe.plan(catalogue.built_in()), lambda finding: None)
-    assert [
-        (each.name, each.reason)
-        for each in probe.findings
-        if each.verdict not in ("passes", "differs")
-    ] == []
-    assert len(probe.findings) > 90
-    # What is called valid is so by the checks too, but for a content type of the future.
-    accused = {
-        each.case.partition("@")[0]
-        for each in read_whole(tmp_path / "c")[0].exchanges
-        if any(note.party == "server" for note in each.notes)
-    }
-    assert accused & {case.name for case in catalogue.built_in() if case.family == "unusual"} == {
-        "block-unknown"
-    }
-
-
-def test_the_released_sample_loads():
-    assert len(catalogue.load([ROOT / "tests/samples/client-cases-v1.toml"], [])) == 2
-
-
-@pytest.mark.parametrize(
-    ("fault", "case", "symptom", "verdict"),
+    ("faults", "case", "symptom", "verdict", "level"),
     [
-        ("none", "cut-short", "recovers", "passes"),
-        ("floods", "cut-short", "stalls", "fails"),
-        ("dies", "a-key-in-result", "dies", "fails"),
-        ("gives-up", "cut-short", "gives up the session", "warns"),
-        ("misreads", "id-unknown-first", "misreads", "warns"),
-        ("logs", "notification-first", "recovers", "passes"),
-        ("joins", "text-escaped", "recovers", "passes"),
-        ("retries", "error-plain", "recovers", "passes"),
-        ("none", "ping", "recovers", "fails"),
-        ("none", "round-state-only", None, "skipped"),
-        ("none", "request-roots", None, "skipped"),
+        ("none", "cut-short", "recovers", "passes", None),
+        ("logs", "notification-first", "recovers", "passes", None),
+        ("joins", "text-escaped", "recovers", "passes", None),
+        ("retries", "error-plain", "recovers", "passes", None),
+        ("floods", "cut-short", "stalls", "fails", None),
+        ("is-killed", "cut-short", "dies", "fails", None),
+        ("none", "ping", "recovers", "fails", "MUST"),
+        ("capable", "request-roots", "recovers", "fails", "MUST"),
+        ("capable,trims", "cursor-opaque", "recovers", "fails", "MUST"),
+        ("any-line", "log-first", "misreads", "fails", "MUST"),
+        # No clause says what a client must do with these, so they break only our policy.
+        ("any-line", "notification-first", "misreads", "warns", "advice"),
+        ("dies", "a-key-in-result", "dies", "warns", "advice"),
+        ("exits-13", "a-key-in-result", "stalls", "warns", "advice"),
+        ("gives-up", "cut-short", "gives up the session", "warns", "advice"),
+        ("misreads", "id-unknown-first", "misreads", "warns", "advice"),
+        ("none", "request-roots", None, "skipped", None),
     ],
 )
-def test_each_symptom_is_caught(fault, case, symptom, verdict):
-    status, [finding] = faulty(fault, "--only", case)
-    assert (finding["symptom"], finding["verdict"], status) == (
-        symptom,
-        verdict,
-        verdict == "fails",
-    )
+def test_each_symptom_is_caught(faults, case, symptom, verdict, level, capture):
+    status, rows = probe_faulty(capture, faults, case)
+
+    [row] = [each for each in rows if each["case"] == case]
+    assert (row["symptom"], row["verdict"], row["level"]) == (symptom, verdict, level)
+    assert status == (1 if verdict == "fails" else 0)
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict", "classes"),
+    [("session-none", "passes", []), ("session-expired", "fails", ["session-not-restarted"])],
+)
+def test_a_session_is_needed_only_if_it_was_given(case, verdict, classes, capture):
+    _, [row] = probe_faulty(capture, "capable", case, transport="http")
+
+    assert (row["verdict"], row["classes"]) == (verdict, classes)
 
 
 async def test_a_client_that_stalls_gets_a_warning_and_its_children_are_ended(
     tmp_path, monkeypatch
 ):
     monkeypatch.setenv("CHILD_FILE", str(tmp_path / "child"))
-    probe = ClientProbe(driver.Driver((*FAULTY, "stalls"), "stdio", TIMEOUT, TIMEOUT))
+    stalling = driver.Driver((*FAULTY, "stalls"), "stdio", TIMEOUT, TIMEOUT)
+    probe = ClientProbe(stalling)
     await probe.find_eras(("legacy",))
 
     # The plain session has had ample time. The stall never ends, so any timeout shows it.
-    probe.driver.timeout = 0.1
-    cases = [case for case in catalogue.built_in() if case.name == "cut-short"]
-    await probe.run(probe.plan(cases), lambda finding: None)
+    stalling.timeout = 0.1
+    await probe.run(probe.plan([CASES["cut-short"]]), lambda: None)
 
-    [finding] = probe.findings
-    assert (finding.symptom, finding.verdict) == ("stalls", "warns")
+    result = probe.results()[-1]
+    assert (result.symptom, result.verdict) == ("stalls", "warns")
     child = int((tmp_path / "child").read_text())
     await eventually(lambda: not is_running(child))
 
 
-def test_a_client_that_takes_any_line_for_its_response_is_found_by_the_wire_alone():
-    _, findings = faulty("any-line", "--only", "notification*", "--only", "*-first")
-    assert (
-        sum((each["verdict"], each["symptom"]) == ("fails", "misreads") for each in findings) >= 5
-    )
+def test_what_the_client_sends_is_reported_once_and_the_run_is_a_capture(capture):
+    options = ["--transport", "stdio", *only("bom", "round-state-only")]
+    status, rows = probe_client(capture, *options, "--", *FAULTY, "no-initialized")
 
+    assert status == 1
+    failed = [row["name"] for row in rows if row["verdict"] == "fails"]
+    assert failed == ["sends/initialized-missing@legacy"]
+    assert rows[-1]["skipped"] == "the client does not support the modern era"
 
-def test_what_the_client_sends_is_checked_and_the_run_is_a_capture(tmp_path):
-    status, findings = faulty("no-initialized", "--only", "bom", "--capture", tmp_path / "c")
-    assert (status, findings[0]["name"]) == (1, "sends/initialized-missing@legacy")
-    assert {frame["case"] for frame in events_in(tmp_path / "c", "frame")} == {
-        "plain@modern",
-        "plain@legacy",
-        "bom@legacy",
-    }
+    labels = {frame["case"] for frame in events_in(capture, "frame")}
+    assert labels == {"plain@modern", "plain@legacy", "bom@legacy"}
 
 
 def test_a_driver_that_fails_the_plain_session_is_told_why():
     done = run_cli("refinspect", "probe-client", "--transport", "stdio", "--", *FAULTY, "one-call")
-    assert done.returncode == 2 and b'never called echo with the text "second"' in done.stderr
+
+    assert done.returncode == 2
+    assert b'never called echo with the text "second"' in done.stderr
 
 
 def test_one_case_is_served_until_stopped():
     serve = forked("inspector", "probe-client", "--serve", "c-meta-string")
     with listening(*serve, "--port", 0) as server:
-        for target in (
-            ["--url", server.url],
-            ["--url", server.url],
-            ["--", *serve, "--transport", "stdio"],
-        ):
-            assert (
-                b"_meta is not an object"
-                in run_cli("refinspect", "call", "echo", "text=a", *target).stderr
-            )
+        over_http = ["--url", server.url]
+        over_stdio = ["--", *serve, "--transport", "stdio"]
+
+        for target in (over_http, over_http, over_stdio):
+            done = run_cli("refinspect", "call", "echo", "text=a", *target)
+            assert b"_meta is not an object" in done.stderr
 
 
-@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize(("transport", "era"), [("stdio", "legacy"), ("http", "modern")])
 @pytest.mark.parametrize(
-    "command", [(sys.executable, "driver.py"), ("node", "driver.mjs")], ids=["python", "typescript"]
+    ("program", "name"),
+    [(sys.executable, "driver.py"), ("node", "driver.mjs")],
+    ids=["python", "typescript"],
 )
-def test_the_drivers_in_the_docs_run(command, transport):
-    need(command[0] != "node" or has_peers(), REASON)
-    script = PEERS / "drivers" / command[1]
-    _, findings = probe_client(
-        "--transport",
-        transport,
-        "--only",
-        "cursor-opaque",
-        "--",
-        command[0],
-        script,
-    )
-    assert {each["verdict"] for each in findings} == {"passes"} and script.read_text() in (
-        ROOT / "docs/probe.md"
-    ).read_text()
+def test_the_drivers_in_the_docs_run(program, name, transport, era, capture):
+    need(program != "node" or has_peers(), REASON)
+    script = PEERS / "drivers" / name
+    assert script.read_text() in (ROOT / "docs/probe.md").read_text()
+
+    options = ["--transport", transport, "--era", era, "--only", "plain"]
+    _, rows = probe_client(capture, *options, "--", program, script)
+
+    assert [row["verdict"] for row in rows] == ["passes"]

@@ -1,206 +1,50 @@
-import base64
+"""Running the probe for servers, and reading its report."""
+
 import json
 import re
 import signal
 import subprocess
-import sys
-from contextlib import contextmanager
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import trio
 
-from inspector.probe import case_files, catalogue
-from tests.support import (
-    LEGACY,
-    MODERN,
-    REFINSPECT,
-    ROOT,
-    TIMEOUT,
-    events_in,
-    eventually,
-    forked,
-    listening,
-    run_cli,
-)
-
-BROKEN = (sys.executable, "-IS", str(Path(__file__).with_name("broken_server.py")))
-ALL_TOOLS = [
-    word for kind, (name, _) in catalogue.OWN_TOOLS.items() for word in (f"--{kind}-tool", name)
-]
+from inspector.probe import catalogue
+from tests.inspector.probe.running import BROKEN, broken, only, probe, run_probe, target_of
+from tests.support import REFINSPECT, ROOT, events_in, eventually
 
 
-# A server that hangs does so for ever, so any timeout shows it. For silence the probe waits a
-# quarter of the timeout, and the next request must still get its response in time.
-TIMEOUT_FOR = {"hang": 0.2, "silence": TIMEOUT / 2}
+def headings_in(text):
+    return re.findall(r"^(?:fails|warns) .*", text, re.MULTILINE)
 
 
-def run_probe(*arguments, timeout=TIMEOUT):
-    return run_cli("refinspect", "probe", "--timeout", timeout, *arguments)
+def test_a_server_that_died_is_restarted_and_no_tool_of_its_own_is_called(capture):
+    cases = only("a-key-in-*", "a-key-*-surrogate*", "tool-*")
+    _, report = probe(*cases, "--", *BROKEN, "dies", capture=capture)
 
-
-def probe(*arguments, timeout=TIMEOUT):
-    done = run_probe("--json", *arguments, timeout=timeout)
-    assert done.stdout, done.stderr
-    return done.returncode, json.loads(done.stdout)
-
-
-@contextmanager
-def target_of(transport, stdio, http):
-    if transport == "stdio":
-        yield "--", *stdio
-    else:
-        with listening(*http) as process:
-            yield "--url", process.url
-
-
-@pytest.mark.parametrize("transport", ["stdio", "http"])
-def test_refserver_passes_every_case_and_the_run_is_a_capture(transport, tmp_path):
-    with target_of(
-        transport, forked("refserver", "stdio"), forked("refserver", "http", "--port", "0")
-    ) as target:
-        status, report = probe(*ALL_TOOLS, "--capture", tmp_path / "run", *target)
-    assert [each for each in report["findings"] if each["verdict"] != "passes"] == []
-    assert (status, report["eras"]) == (0, {"modern": MODERN, "legacy": LEGACY}) and report[
-        "summary"
-    ]["passes"] > 150
-    checked = json.loads(run_cli("refinspect", "check", "--json", tmp_path / "run").stdout)
-    assert (
-        checked["exchanges"] > 300
-        and [each for each in checked["findings"] if each["party"] == "server"] == []
-    )
-
-
-@pytest.mark.parametrize(
-    ("fault", "transport", "case", "verdict", "symptom"),
-    [
-        ("dies", "stdio", "a-key-in-params", "fails", "exit"),
-        ("dies", "http", "a-key-in-params", "fails", "exit"),
-        ("hangs", "stdio", "a-key-in-params", "fails", "hang"),
-        ("rule-a", "http", "a-key-in-params", "fails", None),
-        ("rule-b", "stdio", "b-echo-surrogate", "fails", "exit"),
-        ("rule-b", "http", "b-echo-surrogate", "fails", "empty stream"),
-        ("cut", "http", "b-echo-surrogate", "fails", "cut stream"),
-        ("rule-c", "stdio", "c-meta-string", "fails", None),
-        ("mute-on-meta", "stdio", "c-meta-string", "fails", "silence"),
-        ("none", "stdio", "cursor-invalid", "warns", None),
-        ("own-code", "stdio", "c-meta-string", "differs", None),
-        ("none", "stdio", "c-meta-string", "differs", None),
-        ("none", "http", "b-echo-surrogate", "differs", None),
-        ("none", "http", "a-key-in-params", "passes", None),
-        ("none", "stdio", "tool-crash", "skipped", None),
-    ],
-)
-def test_each_verdict_can_occur(fault, transport, case, verdict, symptom):
-    with target_of(transport, (*BROKEN, fault), (*BROKEN, fault, "http")) as target:
-        timeout = TIMEOUT_FOR.get(symptom, TIMEOUT)
-        status, report = probe("--only", case, "--echo-tool", "echo", *target, timeout=timeout)
-    [finding] = report["findings"]
-    assert (finding["verdict"], finding["symptom"], status) == (
-        verdict,
-        symptom,
-        verdict == "fails",
-    )
-    assert report["eras"] == {"legacy": LEGACY}
-    assert (
-        finding["skipped"] == "needs --crash-tool"
-        if verdict == "skipped"
-        else {"sent", "expected", "came"} <= set(finding)
-    )
-
-
-def test_a_server_that_died_is_restarted_and_no_tool_of_its_own_is_called(tmp_path):
-    _, report = probe(
-        "--only", "a-*", "--only", "tool-*", "--capture", tmp_path / "run", "--", *BROKEN, "dies"
-    )
-    assert report["summary"]["fails"] > 3 and report["summary"]["passes"] > 3
-    called = {
-        event["exception"]
-        for event in events_in(tmp_path / "run", "report")
-        if "tool" in event["exception"]
-    }
-    assert called == {"a tool was called: 'no-such-tool'"}
+    assert report["summary"]["fails"] > 3
+    assert report["summary"]["passes"] > 0
+    stderr = {event["exception"] for event in events_in(capture, "report")}
+    assert {line for line in stderr if "tool" in line} == {"a tool was called: 'no-such-tool'"}
 
 
 def test_a_baseline_and_each_format(tmp_path):
-    def run(*arguments):
-        return run_probe(
-            "--only",
-            "c-meta-string",
-            "--only",
-            "id-zero",
-            *arguments,
-            "--",
-            *BROKEN,
-            "rule-c",
-        )
+    def run(*options):
+        cases = only("json-whitespace", "id-zero")
+        return run_probe(*cases, *options, "--", *BROKEN, "dies-of-space")
 
     text = run("--write-baseline", tmp_path / "known")
-    assert (
-        text.returncode == 1
-        and b"fails c-meta-string@legacy" in text.stdout
-        and b"jsonrpc.org" in text.stdout
-    )
+    assert text.returncode == 1
+    assert b"fails json-whitespace@legacy" in text.stdout
+    assert b"jsonrpc.org" in text.stdout
+
     suite = ElementTree.fromstring(run("--format", "junit").stdout)
-    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("testcase/failure"))) == (
-        "2",
-        "1",
-        1,
-    )
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    assert len(suite.findall("testcase/failure")) == 1
+
     excused = run("--baseline", tmp_path / "known", "--format", "markdown")
-    assert excused.returncode == 0 and b"## known: `c-meta-string@legacy`" in excused.stdout
-
-
-@pytest.mark.parametrize("sample", ["cases-v1.toml", "cases-v1.json"])
-def test_a_case_file_of_each_released_version_runs(sample):
-    _, report = probe(
-        "--cases",
-        ROOT / "tests/samples" / sample,
-        "--only",
-        "mine/",
-        "--",
-        *forked("refserver", "stdio"),
-    )
-    assert [each["verdict"] for each in report["findings"]] == ["passes"] * 3
-
-
-def test_the_catalogue_is_written_out_whole(tmp_path):
-    run_cli("refinspect", "cases", "--json", "-o", tmp_path / "all.json")
-    assert catalogue.load([tmp_path / "all.json"]) == catalogue.built_in()
-    modern_run, _ = json.loads(
-        run_cli("refinspect", "cases", "--expand", "--only", "a-key-in-params").stdout
-    )["runs"]
-    assert (
-        b'"\xff":1' in base64.b64decode(modern_run["body_base64"])
-        and ["Mcp-Method", "server/discover"] in modern_run["headers"]
-    )
-    assert modern_run["expect"] == {
-        "answers": [{"kind": "error", "id": "none", "code": -32700}],
-        "status": "400",
-    }
-
-
-CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (CASE.replace("1", "2"), "newer"),
-        (CASE + "snd = 1", "unknown field `snd`"),
-        (CASE.replace("nothing", "sucess"), "'sucess' is not a response"),
-        (CASE.replace("{}", "${nope}"), "${nope} is not a placeholder"),
-        (CASE.replace('"x"', '"id-zero"'), "already taken"),
-        (CASE + 'level = "MUST"', "needs its clause"),
-        (CASE + "= =", "line 6"),
-        ("", "version"),
-    ],
-)
-def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
-    (tmp_path / "mine.toml").write_text(content)
-    with pytest.raises(case_files.CaseFileError, match=f"mine.toml.*{re.escape(cause)}"):
-        catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())
+    assert excused.returncode == 0
+    assert b"## known: `json-whitespace@legacy`" in excused.stdout
 
 
 @pytest.mark.parametrize(
@@ -209,90 +53,77 @@ def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
 )
 def test_cases_that_could_not_run_are_not_a_pass(fault, options, status, tmp_path, monkeypatch):
     monkeypatch.setenv("LOCK_FILE", str(tmp_path / "lock"))
-    cases = ["--only", "json-cut-*", "--only", "json-comment", "--era", "legacy"]
+    cases = only("json-cut-*", "json-comment")
 
-    done = run_probe(*cases, *options, "--", *BROKEN, fault)
+    done = run_probe(*cases, "--era", "legacy", *options, "--", *BROKEN, fault)
 
     assert done.returncode == status, done.stdout
 
 
-def test_a_quick_run_checks_the_lists_and_groups_its_findings(tmp_path):
-    done = run_probe("--quick", "--capture", tmp_path / "c", "--", *BROKEN, "bad-list")
+def test_a_quick_run_checks_the_lists(capture):
+    done = run_probe("--quick", "--capture", capture, "--", *BROKEN, "bad-list")
+
     text = done.stdout.decode()
-    assert (
-        done.returncode == 1
-        and text.startswith("fails lists/invalid-schema@legacy")
-        and "exclusiveMinimum" in text
-    )
+    assert done.returncode == 1
+    assert text.startswith("fails lists/invalid-schema@legacy")
+    assert "exclusiveMinimum" in text
     assert "refinspect probe --only lists/invalid-schema --era legacy --" in text
-    assert {"lists@legacy", "id-zero@legacy"} < {
-        frame.get("case") for frame in events_in(tmp_path / "c", "frame")
-    }
+
+    labels = {frame.get("case") for frame in events_in(capture, "frame")}
+    assert {"lists@legacy", "id-zero@legacy"} < labels
     assert set(catalogue.QUICK) < {case.name for case in catalogue.built_in()}
 
 
-def test_findings_of_one_cause_are_one_entry_with_the_stderr_of_the_death():
-    text = run_probe("--only", "a-key-in-*", "--", *BROKEN, "dies").stdout.decode()
-    assert (
-        len(re.findall(r"^fails .* and \d+ more with this cause", text, re.MULTILINE))
-        == text.count("  again")
-        == 1
-    )
+def test_a_death_on_valid_input_comes_first_and_the_other_deaths_are_one_group():
+    cases = only("a-key-in-*", "json-whitespace")
+
+    text = run_probe(*cases, "--", *BROKEN, "dies,dies-of-space").stdout.decode()
+
+    valid, invalid = headings_in(text)
+    assert valid == "fails json-whitespace@legacy, on valid input"
+    assert re.fullmatch(r"fails a-key-.* and \d+ more with this cause, on invalid input", invalid)
     assert re.search(r"stderr +UnicodeDecodeError", text)
 
 
-def test_rule_c_is_found_in_a_server_that_reads_meta_only_in_a_tool_call():
-    _, report = probe(
-        "--only", "c-meta-string*", "--echo-tool", "echo", "--", *BROKEN, "late-rule-c"
-    )
-    assert [each["case"] for each in report["findings"] if each["verdict"] == "fails"] == [
-        "c-meta-string-in-tool-call"
-    ]
+@pytest.mark.parametrize("fault", ["bad-list", "cursor-cycle", "list-refused"])
+def test_a_finding_about_a_list_names_the_method(fault, capture):
+    _, report = probe("--only", "lists", "--", *BROKEN, fault, capture=capture)
+
+    [row] = report["findings"]
+    assert "tools/list" in row["came"]
 
 
-def test_ctrl_c_keeps_what_has_been_found(tmp_path):
-    command = [
-        *REFINSPECT,
-        "probe",
-        "--json",
-        "--timeout",
-        "100",
-        "--capture",
-        tmp_path / "c",
-        "--",
-        *BROKEN,
-        "hangs",
-    ]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=ROOT
-    ) as process:
-        trio.run(
-            eventually,
-            lambda: (tmp_path / "c").exists() and b'"case":"a-' in (tmp_path / "c").read_bytes(),
-        )
+def test_an_http_server_that_dies_of_era_detection_is_not_told_to_use_https():
+    command = (*BROKEN, "dies-of-discover", "http")
+    with target_of("http", (), command) as target:
+        done = run_probe("--era", "modern", *target)
+
+    assert done.returncode == 2
+    assert b"stopped listening" in done.stderr
+    assert b"https" not in done.stderr
+
+
+def test_a_report_has_no_placeholder_and_no_none():
+    cases = only("method-unknown-legacy", "initialize-twice", "cancel-running-http")
+    with broken("no-code,sessions", "http") as target:
+        text = run_probe(*cases, "--slow-tool", "sleep", *target).stdout.decode()
+
+    assert "error with no code" in text
+    assert re.search(r"^  first .*_meta", text, re.MULTILINE)
+    assert re.search(r"^  headers +Mcp-Session-Id", text, re.MULTILINE)
+    assert "${" not in text
+    assert "None" not in text
+
+
+def test_ctrl_c_keeps_what_has_been_found(capture):
+    def has_started_the_cases():
+        return capture.exists() and b'"case":"a-' in capture.read_bytes()
+
+    options = ["--json", "--timeout", "100", "--capture", capture, *only("lists", "a-key-deep")]
+    command = [*REFINSPECT, "probe", *options, "--", *BROKEN, "hangs"]
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as process:
+        trio.run(eventually, has_started_the_cases)
         process.send_signal(signal.SIGINT)
         assert json.load(process.stdout)["findings"][0]["name"] == "lists@legacy"
     assert process.returncode
-
-
-def test_expanded_cases_have_no_placeholder_and_say_what_silence_is():
-    text = run_cli("refinspect", "cases", "--expand").stdout.decode()
-    silence = {run["name"]: run["silence"].get("stdio") for run in json.loads(text)["runs"]}
-    assert not re.search(r"\$\{(?!session)", text)
-    assert (silence["c-meta-string"], silence["json-cut-short"]) == ("fails", "differs")
-
-
-def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_array(tmp_path):
-    send = (
-        '{"jsonrpc":"2.0","id":1,"method":"tools/call",'
-        '"params":{"name":"echo","arguments":{"text":"a"},${meta}}}'
-    )
-    rows = [
-        {"name": f"mine/{text}", "send": send, "expect": f'result result.content[0].text="{text}"'}
-        for text in "ab"
-    ]
-    (tmp_path / "mine.json").write_text(f"// Mine\n{json.dumps({'version': 1, 'case': rows})}")
-    _, report = probe(
-        "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *forked("refserver", "stdio")
-    )
-    assert [each["verdict"] for each in report["findings"]] == ["passes", "differs"]

@@ -1,0 +1,96 @@
+"""Case files, and the forms in which `refinspect cases` writes them."""
+
+import base64
+import json
+import re
+
+import pytest
+
+from inspector.probe import case_files, catalogue
+from inspector.probe.clients import catalogue as client_catalogue
+from tests.inspector.probe.running import probe
+from tests.support import ROOT, forked, run_cli
+
+CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
+
+
+def verdicts_of(path):
+    _, report = probe("--cases", path, "--only", "mine/", "--", *forked("refserver", "stdio"))
+    return [row["verdict"] for row in report["findings"]]
+
+
+@pytest.mark.parametrize("sample", ["cases-v1.toml", "cases-v1.json"])
+def test_a_case_file_of_each_released_version_runs(sample):
+    assert verdicts_of(ROOT / "tests/samples" / sample) == ["passes"] * 3
+
+
+def test_the_released_sample_for_clients_loads():
+    assert len(client_catalogue.load([ROOT / "tests/samples/client-cases-v1.toml"], [])) == 2
+
+
+def test_the_level_of_a_case_decides_the_verdict_on_another_response(tmp_path):
+    clause = 'clause = "jsonrpc#batch"\n'
+    rules = [f'level = "MUST"\n{clause}', f'level = "SHOULD"\n{clause}', 'level = "advice"\n', ""]
+
+    text = "version = 1\n"
+    for number, rule in enumerate(rules):
+        text += f'[[case]]\nname = "mine/{number}"\nsend = "7"\nexpect = "error -1"\n{rule}'
+    (tmp_path / "mine.toml").write_text(text)
+
+    assert verdicts_of(tmp_path / "mine.toml") == ["fails", "warns", "warns", "differs"]
+
+
+def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_array(tmp_path):
+    send = (
+        '{"jsonrpc":"2.0","id":1,"method":"tools/call",'
+        '"params":{"name":"echo","arguments":{"text":"a"},${meta}}}'
+    )
+    rows = [
+        {"name": f"mine/{text}", "send": send, "expect": f'result result.content[0].text="{text}"'}
+        for text in "ab"
+    ]
+    (tmp_path / "mine.json").write_text(f"// Mine\n{json.dumps({'version': 1, 'case': rows})}")
+
+    assert verdicts_of(tmp_path / "mine.json") == ["passes", "differs"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CASE.replace("1", "2"), "newer"),
+        (CASE + "snd = 1", "unknown field `snd`"),
+        (CASE.replace("nothing", "sucess"), "'sucess' is not a response"),
+        (CASE.replace("{}", "${nope}"), "${nope} is not a placeholder"),
+        (CASE.replace('"x"', '"id-zero"'), "already taken"),
+        (CASE + 'level = "MUST"', "needs its clause"),
+        (CASE + "= =", "line 6"),
+        ("", "version"),
+    ],
+)
+def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
+    (tmp_path / "mine.toml").write_text(content)
+    with pytest.raises(case_files.CaseFileError, match=f"mine.toml.*{re.escape(cause)}"):
+        catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())
+
+
+def test_the_catalogue_is_written_out_whole(tmp_path):
+    run_cli("refinspect", "cases", "--json", "-o", tmp_path / "all.json")
+
+    assert catalogue.load([tmp_path / "all.json"]) == catalogue.built_in()
+
+
+def test_expanded_cases_have_exact_bytes_and_say_what_silence_is():
+    text = run_cli("refinspect", "cases", "--expand").stdout.decode()
+    runs = {f"{run['name']}@{run['era']}": run for run in json.loads(text)["runs"]}
+
+    assert not re.search(r"\$\{(?!session)", text)
+    assert runs["c-meta-string@legacy"]["silence"]["stdio"] == "fails"
+    assert runs["json-cut-short@legacy"]["silence"]["stdio"] == "differs"
+
+    run = runs["a-key-in-params@modern"]
+    assert b'"\xff":1' in base64.b64decode(run["body_base64"])
+    assert ["Mcp-Method", "server/discover"] in run["headers"]
+    assert run["expect"] == {
+        "answers": [{"kind": "error", "id": "none", "code": -32700}],
+        "status": "400",
+    }
