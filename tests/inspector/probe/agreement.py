@@ -3,7 +3,9 @@
 import json
 from collections import defaultdict
 
-from tests.support import run_cli
+from click.testing import CliRunner
+
+from inspector.commands.check import check
 
 # A finding of every session is reported once, under a prefix. This is its case in the capture.
 CASE_OF_PREFIX = {"lists": "lists", "sends": "plain"}
@@ -12,8 +14,7 @@ LEVELS_WORST_FIRST = ["MUST", "SHOULD", "advice", "MAY", None]
 
 def assert_check_agrees(report, capture):
     """`report` is the JSON report of either probe."""
-    done = run_cli("refinspect", "check", "--json", capture)
-    assert done.stdout, done.stderr
+    done = CliRunner().invoke(check, ["--json", str(capture)], catch_exceptions=False)
 
     checked = defaultdict(list)
     for finding in json.loads(done.stdout)["findings"]:

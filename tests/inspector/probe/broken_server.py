@@ -7,7 +7,6 @@ import fcntl
 import json
 import os
 import sys
-import threading
 import time
 
 FAULTS = set(sys.argv[1].split(","))
@@ -56,7 +55,7 @@ def stop_if_fatal(frame):
     if b"\xff" in frame and FAULTS & {"dies", "hangs"}:
         print("UnicodeDecodeError", file=sys.stderr, flush=True)
         if "hangs" in FAULTS:
-            threading.Event().wait()
+            time.sleep(3600)
         os._exit(1)
 
 
@@ -111,7 +110,7 @@ def result_for(method, params):
 
 def initialize(params):
     revision = params.get("protocolVersion") if "echoes-version" in FAULTS else "2025-11-25"
-    has_tools = FAULTS & {"bad-list", "cursor-cycle", "list-refused"}
+    has_tools = FAULTS & {"bad-list", "cursor-cycle", "list-refused", "list-malformed"}
     return {
         "protocolVersion": revision,
         "capabilities": {"tools": {}} if has_tools else {},
@@ -122,6 +121,8 @@ def initialize(params):
 def list_tools(params):
     if "list-refused" in FAULTS:
         return None
+    if "list-malformed" in FAULTS:
+        return {"tools": {}}
     if "cursor-cycle" in FAULTS:
         return {"tools": [], "nextCursor": "b" if params.get("cursor") == "a" else "a"}
 

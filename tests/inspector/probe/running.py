@@ -5,6 +5,13 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import trio
+
+from inspector.client.raw_http import Url
+from inspector.client.target import Target
+from inspector.probe import catalogue, report
+from inspector.probe.run import Probe
+from refserver.events.capture import Capture
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.support import TIMEOUT, listening, run_cli
 
@@ -24,10 +31,33 @@ def probe(*arguments, timeout=TIMEOUT, capture=None):
     done = run_probe("--json", *options, *arguments, timeout=timeout)
     assert done.stdout, done.stderr
 
-    report = json.loads(done.stdout)
+    whole = json.loads(done.stdout)
     if capture:
-        assert_check_agrees(report, capture)
-    return done.returncode, report
+        assert_check_agrees(whole, capture)
+    return done.returncode, whole
+
+
+def row_for(faults, transport, name, capture, timeout=TIMEOUT):
+    """Run one case against the broken server, without the cost of starting the command."""
+    cases = [case for case in catalogue.built_in() if case.name == name]
+    tools = {"echo": ("echo", "text"), "slow": ("sleep", "seconds")}
+
+    async def run_case(target):
+        one_run = Probe(target, tools, timeout, Capture("refinspect probe", capture))
+        await one_run.find_eras(("legacy",))
+        await one_run.run(one_run.plan(cases), lambda: None)
+        return json.loads(report.as_json(str(target), one_run.eras, one_run.results()))
+
+    if transport == "stdio":
+        whole = trio.run(run_case, Target(command=(*BROKEN, faults)))
+    else:
+        with listening(*BROKEN, faults, "http") as server:
+            whole = trio.run(run_case, Target(Url.parse(server.url)))
+
+    assert_check_agrees(whole, capture)
+    lists, row = whole["findings"]
+    assert lists["verdict"] == "passes"
+    return row
 
 
 @contextmanager

@@ -8,14 +8,15 @@ import pytest
 
 from inspector.probe import case_files, catalogue
 from inspector.probe.clients import catalogue as client_catalogue
-from tests.inspector.probe.running import probe
+from tests.inspector.probe.running import only, probe
 from tests.support import ROOT, forked, run_cli
 
 CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
 
 
 def verdicts_of(path):
-    _, report = probe("--cases", path, "--only", "mine/", "--", *forked("refserver", "stdio"))
+    server = forked("refserver", "stdio")
+    _, report = probe("--cases", path, "--only", "mine/", "--", *server)
     return [row["verdict"] for row in report["findings"]]
 
 
@@ -80,7 +81,9 @@ def test_the_catalogue_is_written_out_whole(tmp_path):
 
 
 def test_expanded_cases_have_exact_bytes_and_say_what_silence_is():
-    text = run_cli("refinspect", "cases", "--expand").stdout.decode()
+    # The two largest frames would take most of the time.
+    names = [case.name for case in catalogue.built_in() if not case.name.startswith("frame-")]
+    text = run_cli("refinspect", "cases", "--expand", *only(*names)).stdout.decode()
     runs = {f"{run['name']}@{run['era']}": run for run in json.loads(text)["runs"]}
 
     assert not re.search(r"\$\{(?!session)", text)

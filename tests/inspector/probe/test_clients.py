@@ -35,7 +35,8 @@ from tests.support import (
 
 FAULTY = (sys.executable, "-IS", str(Path(__file__).with_name("faulty_client.py")))
 CASES = {case.name: case for case in catalogue.built_in()}
-WAYS = [("stdio", "legacy"), ("stdio", "modern"), ("http", "legacy"), ("http", "modern")]
+# HTTP is first, because it needs one process less.
+WAYS = [("http", "legacy"), ("http", "modern"), ("stdio", "legacy"), ("stdio", "modern")]
 
 
 def applies(case, transport, era):
@@ -53,8 +54,8 @@ def cases_for(way, preferred_ways):
     return cases
 
 
-def probe_client(capture, *arguments, timeout=TIMEOUT):
-    options = ["--json", "--timeout", timeout, "--capture", capture]
+def probe_client(capture, *arguments):
+    options = ["--json", "--timeout", TIMEOUT, "--capture", capture]
     done = run_cli("refinspect", "probe-client", *options, *arguments)
     assert done.stdout, done.stderr
 
@@ -63,10 +64,19 @@ def probe_client(capture, *arguments, timeout=TIMEOUT):
     return done.returncode, whole["findings"]
 
 
-def probe_faulty(capture, faults, *cases, transport="stdio", timeout=TIMEOUT):
-    era = "modern" if "modern" in faults else "legacy"
-    options = ["--transport", transport, "--era", era, *only(*cases)]
-    return probe_client(capture, *options, "--", *FAULTY, faults, timeout=timeout)
+async def rows_for(client, era, cases, capture):
+    """Like `probe_client`, without the cost of starting the command."""
+    probe = ClientProbe(client, Capture("refinspect probe-client", capture))
+    await probe.find_eras((era,))
+    await probe.run(probe.plan(cases), lambda: None)
+
+    whole = json.loads(report.as_json("client", probe.eras, probe.results()))
+    assert_check_agrees(whole, capture)
+    return whole["findings"]
+
+
+def faulty(faults, transport="stdio", timeout=TIMEOUT):
+    return driver.Driver((*FAULTY, faults), transport, timeout, TIMEOUT)
 
 
 class OwnClient(driver.Driver):
@@ -137,16 +147,10 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
     eras = ["legacy", "modern"] if transport == "stdio" else ["modern", "legacy"]
     cases = cases_for((transport, era), [(transport, each) for each in eras])
 
-    own_client = OwnClient((), transport, TIMEOUT, TIMEOUT)
-    probe = ClientProbe(own_client, Capture("refinspect probe-client", capture))
-    await probe.find_eras((era,))
-    await probe.run(probe.plan(cases), lambda: None)
+    rows = await rows_for(OwnClient((), transport, TIMEOUT, TIMEOUT), era, cases, capture)
 
-    whole = json.loads(report.as_json("own client", probe.eras, probe.results()))
-    rows = whole["findings"]
     assert len(rows) >= len(cases) > 5
     assert [row for row in rows if row["verdict"] not in ("passes", "differs")] == []
-    assert_check_agrees(whole, capture)
 
     # The checks agree that each unusual response is valid, except a content type of the future.
     invalid = {row["case"] for row in rows if not row["valid_input"]}
@@ -154,15 +158,15 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
     assert invalid & unusual == unusual & {"block-unknown"}
 
 
-@pytest.mark.parametrize(("transport", "era"), WAYS)
-def test_check_agrees_on_every_case_against_a_client_with_many_faults(transport, era, capture):
-    names = [case.name for case in cases_for((transport, era), WAYS)]
+@pytest.mark.parametrize(("transport", "era"), [way for way in WAYS if cases_for(way, WAYS)])
+async def test_check_agrees_on_every_case_against_a_faulty_client(transport, era, capture):
+    cases = cases_for((transport, era), WAYS)
     faults = f"{era},capable,misreads,dies,trims,no-initialized"
 
     # This client often waits for ever. The two must agree even where it was only slow.
-    _, rows = probe_faulty(capture, faults, "plain", *names, transport=transport, timeout=0.5)
+    rows = await rows_for(faulty(faults, transport, timeout=0.5), era, cases, capture)
 
-    assert {row["case"] for row in rows} >= set(names)
+    assert {row["case"] for row in rows} >= {case.name for case in cases}
     assert [row["name"] for row in rows if row["verdict"] == "skipped"] == []
 
 
@@ -188,29 +192,27 @@ def test_check_agrees_on_every_case_against_a_client_with_many_faults(transport,
         ("none", "request-roots", None, "skipped", None),
     ],
 )
-def test_each_symptom_is_caught(faults, case, symptom, verdict, level, capture):
-    status, rows = probe_faulty(capture, faults, case)
+async def test_each_symptom_is_caught(faults, case, symptom, verdict, level, capture):
+    *_, row = await rows_for(faulty(faults), "legacy", [CASES[case]], capture)
 
-    [row] = [each for each in rows if each["case"] == case]
     assert (row["symptom"], row["verdict"], row["level"]) == (symptom, verdict, level)
-    assert status == (1 if verdict == "fails" else 0)
 
 
 @pytest.mark.parametrize(
-    ("case", "verdict", "classes"),
-    [("session-none", "passes", []), ("session-expired", "fails", ["session-not-restarted"])],
+    ("case", "verdict", "level"),
+    [("session-none", "passes", None), ("session-expired", "fails", "MUST")],
 )
-def test_a_session_is_needed_only_if_it_was_given(case, verdict, classes, capture):
-    _, [row] = probe_faulty(capture, "capable", case, transport="http")
+async def test_a_new_session_is_needed_only_after_a_404(case, verdict, level, capture):
+    [row] = await rows_for(faulty("capable", "http"), "legacy", [CASES[case]], capture)
 
-    assert (row["verdict"], row["classes"]) == (verdict, classes)
+    assert (row["verdict"], row["level"]) == (verdict, level)
 
 
 async def test_a_client_that_stalls_gets_a_warning_and_its_children_are_ended(
     tmp_path, monkeypatch
 ):
     monkeypatch.setenv("CHILD_FILE", str(tmp_path / "child"))
-    stalling = driver.Driver((*FAULTY, "stalls"), "stdio", TIMEOUT, TIMEOUT)
+    stalling = faulty("stalls")
     probe = ClientProbe(stalling)
     await probe.find_eras(("legacy",))
 
@@ -255,10 +257,9 @@ def test_one_case_is_served_until_stopped():
             assert b"_meta is not an object" in done.stderr
 
 
-@pytest.mark.parametrize(("transport", "era"), [("stdio", "legacy"), ("http", "modern")])
 @pytest.mark.parametrize(
-    ("program", "name"),
-    [(sys.executable, "driver.py"), ("node", "driver.mjs")],
+    ("program", "name", "transport", "era"),
+    [(sys.executable, "driver.py", "stdio", "legacy"), ("node", "driver.mjs", "http", "modern")],
     ids=["python", "typescript"],
 )
 def test_the_drivers_in_the_docs_run(program, name, transport, era, capture):

@@ -11,7 +11,7 @@ import trio
 
 from inspector.probe import catalogue
 from tests.inspector.probe.running import BROKEN, broken, only, probe, run_probe, target_of
-from tests.support import REFINSPECT, ROOT, events_in, eventually
+from tests.support import ROOT, events_in, eventually, forked
 
 
 def headings_in(text):
@@ -19,7 +19,7 @@ def headings_in(text):
 
 
 def test_a_server_that_died_is_restarted_and_no_tool_of_its_own_is_called(capture):
-    cases = only("a-key-in-*", "a-key-*-surrogate*", "tool-*")
+    cases = only("a-key-in-*", "a-key-low-surrogate-escape", "tool-*")
     _, report = probe(*cases, "--", *BROKEN, "dies", capture=capture)
 
     assert report["summary"]["fails"] > 3
@@ -85,12 +85,13 @@ def test_a_death_on_valid_input_comes_first_and_the_other_deaths_are_one_group()
     assert re.search(r"stderr +UnicodeDecodeError", text)
 
 
-@pytest.mark.parametrize("fault", ["bad-list", "cursor-cycle", "list-refused"])
+@pytest.mark.parametrize("fault", ["list-malformed", "cursor-cycle", "list-refused"])
 def test_a_finding_about_a_list_names_the_method(fault, capture):
     _, report = probe("--only", "lists", "--", *BROKEN, fault, capture=capture)
 
-    [row] = report["findings"]
-    assert "tools/list" in row["came"]
+    assert report["summary"]["passes"] == 0
+    for row in report["findings"]:
+        assert "tools/list" in row["came"]
 
 
 def test_an_http_server_that_dies_of_era_detection_is_not_told_to_use_https():
@@ -120,7 +121,7 @@ def test_ctrl_c_keeps_what_has_been_found(capture):
         return capture.exists() and b'"case":"a-' in capture.read_bytes()
 
     options = ["--json", "--timeout", "100", "--capture", capture, *only("lists", "a-key-deep")]
-    command = [*REFINSPECT, "probe", *options, "--", *BROKEN, "hangs"]
+    command = forked("inspector", "probe", *options, "--", *BROKEN, "hangs")
 
     with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as process:
         trio.run(eventually, has_started_the_cases)

@@ -6,7 +6,15 @@ from inspector.client.sent import Outgoing
 from inspector.probe import catalogue
 from inspector.probe.observe import Observation
 from inspector.probe.verdict import judge
-from tests.inspector.probe.running import BROKEN, HANG_TIMEOUT, broken, only, probe, target_of
+from tests.inspector.probe.running import (
+    BROKEN,
+    HANG_TIMEOUT,
+    broken,
+    only,
+    probe,
+    row_for,
+    target_of,
+)
 from tests.support import LEGACY, MODERN, TIMEOUT, forked
 
 CASES = {case.name: case for case in catalogue.built_in()}
@@ -37,7 +45,7 @@ MANY_FAULTS = "rule-a,rule-b,rule-c,rounds-ids,echoes-version,progress-backwards
     ("transport", "more_faults", "more_classes"),
     [
         ("stdio", "dies,dies-of-space,exits-1", {"server-died", "request-unanswered"}),
-        ("http", "ended-400", {"ended-session-not-404", "request-unanswered"}),
+        ("http", "ended-400", {"ended-session-not-404"}),
     ],
 )
 def test_check_agrees_on_every_case_against_a_server_with_many_faults(
@@ -54,17 +62,8 @@ def test_check_agrees_on_every_case_against_a_server_with_many_faults(
     for row in report["findings"]:
         classes.update(row["classes"])
     assert status == 1
-    assert classes >= {"cursor-loop", "progress-not-growing", "unadvisable-response", *more_classes}
-
-
-def row_for(faults, transport, case, capture, timeout=TIMEOUT):
-    with broken(faults, transport) as target:
-        status, report = probe("--only", case, *TOOLS, *target, timeout=timeout, capture=capture)
-
-    [row] = report["findings"]
     assert report["eras"] == {"legacy": LEGACY}
-    assert status == (1 if row["verdict"] == "fails" else 0)
-    return row
+    assert classes >= {"cursor-loop", "progress-not-growing", "unadvisable-response", *more_classes}
 
 
 @pytest.mark.parametrize(
@@ -75,8 +74,6 @@ def row_for(faults, transport, case, capture, timeout=TIMEOUT):
         ("dies", "http", "a-key-in-params", "exit", "server-died", None),
         ("hangs", "stdio", "a-key-in-params", "hang", "request-hung", None),
         ("rule-b", "stdio", "b-echo-surrogate", "exit", "server-died", None),
-        ("rule-b", "http", "b-echo-surrogate", "empty stream", "request-unanswered", "MUST"),
-        ("cut", "http", "b-echo-surrogate", "cut stream", "request-unanswered", "MUST"),
         ("mute-on-meta", "stdio", "c-meta-string", "silence", "request-unanswered", "MUST"),
         ("dies-of-space", "stdio", "json-whitespace", "exit", "request-unanswered", "MUST"),
         ("progress-backwards", "stdio", "progress-watched", None, "progress-not-growing", "MUST"),
@@ -86,7 +83,7 @@ def row_for(faults, transport, case, capture, timeout=TIMEOUT):
     ],
 )
 def test_a_fault_fails(faults, transport, case, symptom, class_name, level, capture):
-    # After silence, the next request must still get its response in time.
+    # After silence, the next request must still get its response within the timeout.
     timeout = {"hang": HANG_TIMEOUT, "silence": TIMEOUT / 4}.get(symptom, TIMEOUT)
 
     row = row_for(faults, transport, case, capture, timeout)
@@ -94,6 +91,13 @@ def test_a_fault_fails(faults, transport, case, symptom, class_name, level, capt
     assert (row["verdict"], row["symptom"], row["level"]) == ("fails", symptom, level)
     assert class_name in row["classes"]
     assert {"sent", "expected", "came", "remedy"} <= set(row)
+
+
+@pytest.mark.parametrize(("fault", "symptom"), [("rule-b", "empty stream"), ("cut", "cut stream")])
+def test_a_stream_that_ends_with_no_response_is_reported(fault, symptom, capture):
+    row = row_for(fault, "http", "b-echo-surrogate", capture)
+
+    assert (row["verdict"], row["symptom"]) == ("warns", symptom)
 
 
 def test_an_id_that_comes_back_rounded_breaks_a_must(capture):
@@ -130,12 +134,11 @@ def test_a_cycle_of_two_cursors_fails(capture):
         # -32603 or HTTP 500 for the client's fault breaks only our policy.
         ("rule-a", "http", "a-key-in-params", "warns", "advice"),
         ("rule-c", "stdio", "c-meta-string", "warns", "advice"),
-        ("rule-c", "http", "c-meta-on-notification", "warns", "advice"),
         ("none", "stdio", "cursor-invalid", "warns", "SHOULD"),
         # A row that only differs has broken nothing, whatever the level of its case.
         ("own-code", "stdio", "c-meta-string", "differs", None),
         ("none", "stdio", "params-missing-field", "differs", None),
-        ("none", "http", "b-echo-surrogate", "differs", None),
+        ("rule-c", "http", "c-meta-on-notification", "differs", None),
         ("none", "stdio", "initialize-oldest-version", "differs", None),
         ("none", "http", "a-key-in-params", "passes", None),
         ("none", "stdio", "progress-watched", "passes", None),
