@@ -23,7 +23,7 @@ def test_a_server_that_died_is_restarted_and_no_tool_of_its_own_is_called(captur
     _, report = probe(*cases, "--", *BROKEN, "dies", capture=capture)
 
     assert report["summary"]["fails"] > 3
-    assert report["summary"]["passes"] > 0
+    assert not any("no session" in row.get("skipped", "") for row in report["findings"])
     stderr = {event["exception"] for event in events_in(capture, "report")}
     assert {line for line in stderr if "tool" in line} == {"a tool was called: 'no-such-tool'"}
 
