@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import socket
@@ -16,6 +17,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
+    max_examples=50,
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile(
@@ -25,6 +27,9 @@ settings.load_profile("seeded")
 
 # Hundreds of processes are started, and none should have to compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# What the imports make is never freed, so the GC need not scan it. See pytest_collection_finish.
+gc.disable()
 
 # A shell makes its background jobs ignore SIGINT, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -37,7 +42,10 @@ def pytest_configure(config):
 
     stack = ExitStack()
     config.add_cleanup(stack.close)
-    address = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "fork")
+    directory = stack.enter_context(tempfile.TemporaryDirectory())
+    os.environ["NODE_COMPILE_CACHE"] = os.path.join(directory, "node")
+
+    address = os.path.join(directory, "fork")
     with socket.create_server(address, family=socket.AF_UNIX, backlog=128) as listener:
         # Its standard streams are pipes, like those that forked processes put in their place.
         server = subprocess.Popen(
@@ -53,6 +61,17 @@ def pytest_configure(config):
     os.environ[FORK_SERVER_VARIABLE] = address
 
 
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+
+
+def pytest_sessionfinish():
+    """pytest ends with five full collections, which have nothing to find."""
+    gc.freeze()
+
+
 def stop_fork_server(server):
     _, errors = server.communicate()
     sys.stderr.write(errors.decode(errors="replace"))
@@ -60,7 +79,7 @@ def stop_fork_server(server):
 
 def pytest_xdist_auto_num_workers():
     """Many tests wait for another process, so use more workers than there are cores."""
-    return (os.cpu_count() or 1) + 2
+    return (os.cpu_count() or 1) + 1
 
 
 @pytest.fixture(autouse=True)

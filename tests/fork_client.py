@@ -1,26 +1,34 @@
 """`fork_client.py SOCKET MODULE [ARGUMENT…]` stands in for a process that the fork server runs.
 
-It forwards signals to that process, and exits with its status. It imports little, to start fast.
+It forwards signals to that process, and exits with its status. It uses the C modules behind
+`signal` and `socket`, because importing those two would double the time that it takes to start.
 """
 
+import _signal as signal
+import _socket as socket
 import marshal
 import os
-import signal
-import socket
 import sys
 
 address, module, *arguments = sys.argv[1:]
 connection = socket.socket(socket.AF_UNIX)
 connection.connect(address)
-socket.send_fds(connection, [b"\0"], [0, 1, 2])
-connection.sendall(marshal.dumps((os.getcwd(), dict(os.environ), module, arguments)))
+
+streams = b"".join(number.to_bytes(4, sys.byteorder) for number in (0, 1, 2))
+connection.sendmsg([b"\0"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, streams)])
+request = marshal.dumps((os.getcwd(), dict(os.environ), module, arguments))
+
+# A signal must wait until there is a process to forward it to.
+FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED)
+connection.sendall(b"%d\n%s" % (len(request), request))
 
 # Only the forked process may hold the pipes, so that they close when it closes them.
 nothing = os.open(os.devnull, os.O_RDWR)
 for stream in (0, 1, 2):
     os.dup2(nothing, stream)
 
-lines = connection.makefile("rb")
+lines = os.fdopen(connection.detach(), "rb")
 pid = int(lines.readline())
 
 
@@ -31,8 +39,9 @@ def forward(number, frame):
         pass
 
 
-for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+for number in FORWARDED:
     signal.signal(number, forward)
+signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED)
 
 status = int(lines.readline())
 if status < 0:

@@ -18,8 +18,14 @@ import sys
 import threading
 from contextlib import suppress
 
+from inspector.checks import shapes
+from inspector.probe import catalogue as server_catalogue
+from inspector.probe.clients import catalogue as client_catalogue
+
 # The screens take long to import, and only a few tests start them in a process.
 NOT_PRELOADED = ("inspector.ui", "inspector.__main__", "refserver.__main__")
+# Modules that are imported only when they are first used.
+IMPORTED_LATE = ("ctypes", "docstring_parser", "encodings.idna", "platformdirs", "urllib.request")
 
 
 def preload(package_name):
@@ -33,51 +39,109 @@ def preload(package_name):
             importlib.import_module(module.name)
 
 
-def serve(listener):
-    """Fork for each client until stdin ends. Returns a connection only in the forked process."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that children need no wait()
-    while True:
-        ready, _, _ = select.select([listener, sys.stdin], [], [])
-        if sys.stdin in ready:
-            sys.exit()
+def fill_caches():
+    """Do once what many of the forked processes would each do."""
+    for name in IMPORTED_LATE:
+        importlib.import_module(name)
 
-        connection, _ = listener.accept()
-        if os.fork() == 0:
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            listener.close()
-            return connection
-        connection.close()
+    server_catalogue.built_in()
+    client_catalogue.built_in()
+    shapes.load_table()
 
 
-def supervise(connection, pid):
-    """Send the client the process's id and then its exit status. Kill it if the client dies."""
-    has_exited = threading.Event()
+class ForkServer:
+    """Sends each client the id of its process, and then the exit status."""
 
-    def kill_when_client_is_gone():
-        with suppress(OSError):
-            connection.recv(1)
-        if not has_exited.is_set():
-            os.kill(pid, signal.SIGKILL)
+    def __init__(self, listener):
+        self._listener = listener
+        self._clients = {}  # the connection of each running process, by process id
+        self._signals, self._signal_writer = socket.socketpair()
 
-    threading.Thread(target=kill_when_client_is_gone, daemon=True).start()
-    with suppress(OSError):
-        connection.sendall(b"%d\n" % pid)
-        _, status = os.waitpid(pid, 0)
-        has_exited.set()
-        connection.sendall(b"%d\n" % os.waitstatus_to_exitcode(status))
-    os._exit(0)
+    def serve(self):
+        """Serve until stdin ends. Returns only in a forked process, with what it must run."""
+        self._signal_writer.setblocking(False)
+        signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+        while True:
+            watched = [sys.stdin, self._listener, self._signals, *self._clients.values()]
+            ready, _, _ = select.select(watched, [], [])
+            self._kill_orphans(ready)
+
+            if sys.stdin in ready:
+                sys.exit()
+            if self._signals in ready:
+                self._signals.recv(4096)
+                self._report_exits()
+            if self._listener in ready:
+                request = self._fork()
+                if request is not None:
+                    return request
+
+    def _kill_orphans(self, ready):
+        """A client sends nothing after its request, so a readable connection has ended."""
+        for pid, connection in list(self._clients.items()):
+            if connection in ready:
+                os.kill(pid, signal.SIGKILL)
+                self._clients.pop(pid).close()
+
+    def _report_exits(self):
+        with suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if pid == 0:
+                    return
+                if pid in self._clients:
+                    with self._clients.pop(pid) as connection, suppress(OSError):
+                        connection.sendall(b"%d\n" % os.waitstatus_to_exitcode(status))
+
+    def _fork(self):
+        connection, _ = self._listener.accept()
+        streams = []
+        try:
+            _, streams, _, _ = socket.recv_fds(connection, 1, 3)
+            with connection.makefile("rb") as reader:
+                request = marshal.loads(reader.read(int(reader.readline())))
+
+            pid = os.fork()
+            self._clients[pid] = connection
+            if pid == 0:
+                self._become_process(streams)
+                return request
+            with suppress(OSError):
+                connection.sendall(b"%d\n" % pid)
+        except (EOFError, ValueError, ConnectionError):  # the client was killed as it started
+            connection.close()
+        finally:
+            for stream in streams:
+                os.close(stream)
+        return None
+
+    def _become_process(self, streams):
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for each in (self._listener, self._signals, self._signal_writer, *self._clients.values()):
+            each.close()
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
 
 
 def interpreter_settings(environment):
-    """The variables that Python reads only when it starts."""
-    prefixes = ("PYTHON", "LANG", "LC_")
-    return {name: value for name, value in environment.items() if name.startswith(prefixes)}
+    """The variables that Python reads only when it starts, and that cannot be imitated."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if name.startswith(("PYTHON", "LANG", "LC_")) and name != "PYTHONUNBUFFERED"
+    }
 
 
 def run_module(directory, environment, module, arguments):
     os.chdir(directory)
     if interpreter_settings(environment) != interpreter_settings(os.environ):
         os.execve(sys.executable, [sys.executable, "-m", module, *arguments], environment)
+
+    if environment.get("PYTHONUNBUFFERED"):
+        sys.stdout.reconfigure(line_buffering=True)
 
     os.environ.clear()
     os.environ.update(environment)
@@ -106,23 +170,12 @@ def main():
     gc.disable()
     preload("refserver")
     preload("inspector")
+    fill_caches()
     gc.freeze()
     gc.enable()
 
-    connection = serve(socket.socket(fileno=int(sys.argv[1])))
-    _, streams, _, _ = socket.recv_fds(connection, 1, 3)
-    with connection.makefile("rb") as reader:
-        request = marshal.load(reader)
-
-    pid = os.fork()
-    for number, stream in enumerate(streams):
-        if pid == 0:
-            os.dup2(stream, number)
-        os.close(stream)
-    if pid != 0:
-        supervise(connection, pid)
-
-    connection.close()
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    request = ForkServer(listener).serve()
     run_module(*request)
 
 

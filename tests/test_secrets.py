@@ -122,7 +122,9 @@ def test_on_the_command_line_and_in_the_environment_of_a_server_that_echoes_them
     if kind == "text":
         run_cli("refinspect", "tap", "--", *server, env=environment)
         check_is_clean(captures)
-    assert b"SESAME" not in done.stdout + done.stderr and b"API_TOKEN=[masked]" in done.stdout
+    lines = (done.stdout + done.stderr).splitlines()
+    assert [line for line in lines if b"SESAME" in line] == []
+    assert b"API_TOKEN=[masked]" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -124,11 +124,15 @@ class ChildServer:
         with output:
             while True:
                 self._output.stderr(chunk)
-                if (
-                    len(chunk) < _READ_SIZE // 2
-                ):  # the pipe has been emptied, so an entry is as whole as it will be
+
+                # An unbuffered print writes each argument separately, so wait for the line's end.
+                is_pipe_empty = len(chunk) < _READ_SIZE // 2
+                if is_pipe_empty and chunk.endswith(b"\n"):
                     self._output.stderr(b"")
-                if not (chunk := output.read1(_READ_SIZE)):
+
+                chunk = output.read1(_READ_SIZE)
+                if not chunk:
+                    self._output.stderr(b"")
                     return
 
     def _shared_arguments(self) -> list[str]:

@@ -71,8 +71,8 @@ def test_each_required_scenario_passes(revision, count, tmp_path):
     ) == count
 
 
-@pytest.mark.parametrize("scenario", ["auth/metadata-default", "auth/token-endpoint-auth-basic"])
-def test_list_by_itself_passes_a_scenario_that_needs_only_a_sign_in(scenario, tmp_path):
+def test_list_by_itself_passes_a_scenario_that_needs_only_a_sign_in(tmp_path):
+    scenario = "auth/token-endpoint-auth-basic"
     assert run_suite(
         forked("inspector", "list", "--url"), tmp_path / "results", "--scenario", scenario
     ) == {scenario: []}

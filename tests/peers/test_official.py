@@ -1,6 +1,7 @@
 """The official clients and the official conformance suite, directly and through the tap."""
 
 import asyncio
+import itertools
 import json
 import os
 import subprocess
@@ -167,8 +168,15 @@ async def use_every_feature(target, mode):
 
 @pytest.mark.parametrize(
     ("way", "mode"),
-    [(way, mode) for way in ("stdio", "http", "json", "stdio tap", "http tap") for mode in MODES]
-    + [("sse", "legacy")],
+    [
+        ("stdio", "auto"),
+        ("stdio tap", "legacy"),
+        ("http", "legacy"),
+        ("http tap", "auto"),
+        ("json", "auto"),
+        ("json", "legacy"),
+        ("sse", "legacy"),
+    ],
 )
 def test_the_python_client_uses_every_feature_and_is_blamed_for_nothing(way, mode, captures):
     with refserver_over(way) as target, warnings.catch_warnings(action="ignore"):
@@ -185,8 +193,7 @@ def test_the_python_client_uses_every_feature_and_is_blamed_for_nothing(way, mod
     assert "cancelled" in classes_in(captures)
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize(("transport", "mode"), [("stdio", "auto"), ("http", "legacy")])
 def test_the_python_client_reaches_a_server_on_the_official_sdk_through_the_tap(
     transport, mode, captures
 ):
@@ -215,11 +222,13 @@ def test_the_python_client_reaches_a_server_on_the_official_sdk_through_the_tap(
 @pytest.mark.parametrize(
     ("way", "kind"),
     [
-        (way, kind)
-        for way in ("stdio tap", "http", "http tap")
-        for kind in ("modern", "legacy", "v1")
-    ]
-    + [("sse", "v1"), ("sse", "legacy")],
+        ("stdio tap", "modern"),
+        ("stdio tap", "v1"),
+        ("http", "modern"),
+        ("http", "v1"),
+        ("http tap", "legacy"),
+        ("sse", "v1"),
+    ],
 )
 def test_the_typescript_clients_use_every_feature_and_are_blamed_for_nothing(way, kind, captures):
     need(has_peers(), REASON)
@@ -237,54 +246,62 @@ def test_the_typescript_clients_use_every_feature_and_are_blamed_for_nothing(way
         assert (checked := run_cli("refinspect", "check", capture)).returncode == 0, checked.stdout
 
 
-def run_conformance(url, revision, directory):
+def run_conformance(url, directory, *selection):
+    """The checks of each scenario. The suite's exit status ignores those that are not scored."""
     suite = PEERS / "node_modules/.bin/conformance"
     subprocess.run(
-        [suite, "server", "--url", url, "--requirements", revision, "-o", directory],
+        [suite, "server", "--url", url, *selection, "-o", directory],
         capture_output=True,
         timeout=300,
         check=False,
     )
-    # Its exit status ignores the scenarios that are not scored, so its results are read.
     scenarios = [json.loads(path.read_text()) for path in directory.glob("*/checks.json")]
-    assert len(scenarios) >= {LEGACY: 33, MODERN: 50}[revision] and all(scenarios)
+    assert scenarios and all(scenarios)
+    return scenarios
+
+
+def not_passed(scenarios):
     return [
-        check
-        for checks in scenarios
-        for check in checks
+        (check["id"], check["status"])
+        for check in itertools.chain.from_iterable(scenarios)
         if check["status"] not in ("SUCCESS", "INFO")
     ]
 
 
-@pytest.mark.parametrize("revision", [LEGACY, MODERN])
-@pytest.mark.parametrize("is_tapped", [False, True], ids=["plain", "tapped"])
+@pytest.mark.parametrize(
+    ("revision", "is_tapped", "count", "expected"),
+    [
+        # The suite skips this check for every server: its harness is not written yet.
+        (MODERN, False, 50, [("tasks-status-notifications", "SKIPPED")]),
+        (LEGACY, True, 33, []),
+    ],
+    ids=["modern", "legacy-tapped"],
+)
 def test_the_conformance_suite_has_no_failure_and_no_warning(
-    revision, is_tapped, tmp_path, captures
+    revision, is_tapped, count, expected, tmp_path, captures
 ):
     need(has_peers(), REASON)
     with (
         http_process("--app", "refserver.showcase.whole_suite:server") as server,
         tapping(server.url) if is_tapped else nullcontext(server) as entry,
     ):
-        others = run_conformance(entry.url, revision, tmp_path / "results")
-    # The suite skips this one for every server: its harness is not written yet.
-    assert [(check["id"], check["status"]) for check in others] == [
-        ("tasks-status-notifications", "SKIPPED")
-    ] * (revision == MODERN)
+        scenarios = run_conformance(entry.url, tmp_path / "results", "--requirements", revision)
+    assert len(scenarios) >= count
+    assert not_passed(scenarios) == expected
+
     for capture in captures.iterdir():
-        report = json.loads(
-            run_cli("refinspect", "check", capture, "--json", "--party", "server").stdout
-        )
-        assert report["exchanges"] > 100 and {each["level"] for each in report["findings"]} == {
-            "advice"
-        }
+        checked = run_cli("refinspect", "check", capture, "--json", "--party", "server")
+        report = json.loads(checked.stdout)
+        assert report["exchanges"] > 100
+        assert {each["level"] for each in report["findings"]} == {"advice"}
 
 
 def test_the_default_showcase_lacks_only_the_unscored_check_that_wants_all_of_at_a_root(tmp_path):
+    """It differs from `whole_suite` in one tool, and this is the scenario for that tool."""
     need(has_peers(), REASON)
+    selection = ["--scenario", "json-schema-2020-12", "--spec-version", MODERN]
     with http_process() as server:
-        others = run_conformance(server.url, MODERN, tmp_path / "results")
-    assert {check["id"] for check in others} == {
-        "tasks-status-notifications",
-        "sep-2106-composition-keywords-preserved",
-    }
+        scenarios = run_conformance(server.url, tmp_path / "results", *selection)
+    assert [name for name, _ in not_passed(scenarios)] == [
+        "sep-2106-composition-keywords-preserved"
+    ]

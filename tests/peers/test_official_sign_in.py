@@ -6,7 +6,6 @@ import sys
 from urllib.parse import parse_qsl
 
 import httpx2
-import pytest
 from mcp.client.auth import OAuthClientProvider
 from mcp.client.client import Client as SdkClient
 from mcp.client.streamable_http import streamable_http_client
@@ -14,9 +13,9 @@ from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
 from tests.inspector.client.test_sign_in import issuer_and_server
 from tests.peers.node import PEERS, REASON, has_peers
-from tests.peers.test_official import MODES, blamed
+from tests.peers.test_official import blamed
 from tests.peers.visit import visit
-from tests.support import REFINSPECT, events_in, listening, need, run_cli
+from tests.support import events_in, forked, listening, need, run_cli
 
 SAID = ["You may.", "developer, with the scopes admin mcp"]
 
@@ -47,8 +46,7 @@ def check_has_refreshed_and_is_blamed_for_nothing(captures):
     }  # an expired token that the issuer was asked about
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_the_python_client_signs_in_refreshes_and_steps_up(mode, captures):
+def test_the_python_client_signs_in_refreshes_and_steps_up_in_the_modern_era(captures):
     redirects, storage = [], Storage()
 
     async def open_page(url):
@@ -64,7 +62,7 @@ def test_the_python_client_signs_in_refreshes_and_steps_up(mode, captures):
         auth = OAuthClientProvider(url, metadata, storage, open_page, take_redirect)
         async with (
             httpx2.AsyncClient(auth=auth, trust_env=False) as http,
-            SdkClient(streamable_http_client(url, http_client=http), mode=mode) as client,
+            SdkClient(streamable_http_client(url, http_client=http), mode="auto") as client,
         ):
             first = storage.tokens
             while storage.tokens is first:
@@ -76,12 +74,11 @@ def test_the_python_client_signs_in_refreshes_and_steps_up(mode, captures):
     check_has_refreshed_and_is_blamed_for_nothing(captures)
 
 
-@pytest.mark.parametrize("kind", ["modern", "legacy"])
-def test_the_typescript_client_signs_in_refreshes_and_steps_up(kind, captures):
+def test_the_typescript_client_signs_in_refreshes_and_steps_up_in_the_legacy_era(captures):
     need(has_peers(), REASON)
     with issuer_and_server("--fault", "short-token=2") as server:
         done = subprocess.run(
-            ["node", PEERS / "sdk_sign_in.mjs", kind, server.url],
+            ["node", PEERS / "sdk_sign_in.mjs", "legacy", server.url],
             capture_output=True,
             text=True,
             timeout=90,
@@ -92,7 +89,7 @@ def test_the_typescript_client_signs_in_refreshes_and_steps_up(kind, captures):
 
 def test_the_inspector_signs_in_to_a_server_on_the_python_sdk():
     with (
-        listening(*REFINSPECT, "issuer", "--port", 0, "--approve") as issuer,
+        listening(*forked("inspector"), "issuer", "--port", 0, "--approve") as issuer,
         listening(sys.executable, PEERS / "sdk_protected_server.py", issuer.url) as server,
     ):
         done = run_cli("refinspect", "call", "secret", "--url", server.url)

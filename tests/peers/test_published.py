@@ -12,7 +12,7 @@ from tests.inspector.ui.driving import LARGE, SMALL, drive
 from tests.inspector.ui.test_browser import opens
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.peers.test_official import spawned
-from tests.support import REFINSPECT, need, run_cli
+from tests.support import forked, need, run_cli
 
 MODULES = PEERS / "node_modules"
 EVERYTHING = (
@@ -47,7 +47,7 @@ def test_a_session_has_no_finding_and_the_probe_only_the_true_one(
 ):
     async def use():
         async with SdkClient(
-            spawned(*REFINSPECT, "tap", "--capture", str(tmp_path / "c"), "--", *command)
+            spawned(*forked("inspector"), "tap", "--capture", str(tmp_path / "c"), "--", *command)
         ) as client:
             await client.list_tools()
             assert not (await client.call_tool(tool, arguments)).is_error

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cache
 from pathlib import Path
 
 import jsonschema_rs
@@ -59,12 +60,13 @@ def checker(revision):
     schema = json.loads(Path(directory, revision, "schema.json").read_text())
     section = "$defs" if "$defs" in schema else "definitions"
 
+    @cache
+    def validator(name, is_closed):
+        root = closed(schema) if is_closed else schema
+        return jsonschema_rs.validator_for({**root, "$ref": f"#/{section}/{name}"}, offline=True)
+
     def errors(name, value, *, is_closed=False):
-        root = {**(closed(schema) if is_closed else schema), "$ref": f"#/{section}/{name}"}
-        return [
-            f"{name}: {error}"[:600]
-            for error in jsonschema_rs.validator_for(root, offline=True).iter_errors(value)
-        ]
+        return [f"{name}: {error}"[:600] for error in validator(name, is_closed).iter_errors(value)]
 
     return errors
 

@@ -1,4 +1,4 @@
-"""Every case, including rules A, B and C, in raw bytes on each of the five paths."""
+"""Every case in raw bytes, on each path that can make a difference to it."""
 
 import pytest
 
@@ -34,17 +34,26 @@ def applies(case, path):
     return ("stdio" if path == "stdio" else "http") in case.transports
 
 
+def adds_coverage(case, path):
+    """Rules A, B and C run on all five paths. Other cases skip a path that repeats another."""
+    if case.name.startswith(("a-", "b-", "c-")):
+        return True
+    if path == "stdio":
+        # The tests of the probe also run every case on stdio, but do not look at the classes.
+        return not applies(case, "in-process")
+    if path == "legacy-json":
+        # It differs from legacy-sse only in how it responds to a request that was accepted.
+        effects = {CLASSES[name].effect for name in case.classes}
+        return effects != {"refused"}
+    return True
+
+
 RUNS = [
     pytest.param(case, path, revision, id=f"{case.name}-{path}-{revision}")
     for case in CASES
     for path, newest in EVERY_WAY
     if applies(case, path) and (revision := case.revision_for(revisions.ERAS[newest], newest))
-    # A process for each is slow, so on stdio all but the three rules run in one era.
-    if path != "stdio"
-    or case.eras
-    or case.revisions
-    or case.name[1] == "-"
-    or revision == newest > "2026"
+    if adds_coverage(case, path)
 ]
 
 

@@ -30,7 +30,6 @@ from tests.support import (
     http_process,
     listening,
     modern,
-    run_cli,
     text_of,
 )
 
@@ -38,6 +37,7 @@ texts = st.text('",:[{\\a', max_size=4)
 values = st.recursive(
     st.integers(0, 9) | texts,
     lambda inner: st.lists(inner, min_size=1) | st.dictionaries(texts, inner, min_size=1),
+    max_leaves=12,
 )
 
 
@@ -92,15 +92,16 @@ def test_what_is_past_a_default_limit_is_refused_in_700_mb_and_a_long_string_is_
         "too-many-values": in_a_list(b"{},"),
         None: modern("tools/call", name="echo", arguments={"text": "a," * 15_000_000}),
     }
-    done = run_cli(
-        "refserver",
-        "stdio",
-        "--grace",
-        60,
-        input=b"\n".join(
-            frame.replace(b'"id":1', b'"id":%d' % number)
-            for number, frame in enumerate(frames.values())
-        ),
+    lines = [
+        frame.replace(b'"id":1', b'"id":%d' % number)
+        for number, frame in enumerate(frames.values())
+    ]
+    # Not a forked process, which would not inherit the limit.
+    done = subprocess.run(
+        own_server("stdio", "--grace", "60"),
+        input=b"\n".join(lines),
+        capture_output=True,
+        cwd=ROOT,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (700_000 * 1024,) * 2),
     )
     answers = sorted(map(json.loads, done.stdout.splitlines()), key=lambda answer: answer["id"])

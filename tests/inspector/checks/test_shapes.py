@@ -67,23 +67,37 @@ def samples(schema, root, depth=0):
     return [SAMPLES.get(schema.get("format"), SAMPLES[kind if isinstance(kind, str) else kind[0]])]
 
 
-def spoiled(value, path=()):
-    """The value with one part wrong or left out, in each way."""
-    parts = (
-        value.items()
-        if isinstance(value, dict)
-        else enumerate(value)
-        if isinstance(value, list)
-        else ()
-    )
+def spoiled(value, seen, path=()):
+    """The value with one part wrong or left out, in each way.
+
+    The samples of a schema share most of their parts, so a part that is in `seen` is skipped.
+    """
+    if isinstance(value, dict):
+        parts = value.items()
+        kind = json.dumps([value.get("type"), value.get("mode"), sorted(value)])
+    elif isinstance(value, list):
+        parts = enumerate(value)
+        kind = "list"
+    else:
+        return
+
     for key, part in parts:
-        for where, other in (
-            *(((*path, key), each) for each in WRONG),
-            *spoiled(part, (*path, key)),
-        ):
-            yield where, {**value, key: other} if isinstance(value, dict) else [other]
+        here = (*path, key)
+        identity = (here, kind, json.dumps(part))
+        if identity in seen:
+            continue
+        seen.add(identity)
+
+        replacements = [(here, each) for each in WRONG]
+        replacements += spoiled(part, seen, here)
+        for where, other in replacements:
+            if isinstance(value, dict):
+                yield where, {**value, key: other}
+            else:
+                yield where, [other]
+
         if isinstance(value, dict):
-            yield (*path, key), {name: each for name, each in value.items() if name != key}
+            yield here, {name: each for name, each in value.items() if name != key}
 
 
 def rows(root):
@@ -125,8 +139,9 @@ def test_the_table_refuses_what_the_official_schema_refuses_and_no_more(revision
             if "notifications/" in method
             else "Request"
         )
+        seen = set()
         for sample in filter(is_valid, samples(schema, root)):
-            for path, value in (((), sample), *spoiled(sample)):
+            for path, value in (((), sample), *spoiled(sample, seen)):
                 count += 1
                 wrong = shapes.misfit(
                     table,

@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from inspector.capture.follow import read_whole
-from inspector.capture.recorder import TrafficRecorder
 from inspector.client.raw_http import Unreachable, Url
 from inspector.client.target import Target
 from inspector.commands.check import findings_in
@@ -25,23 +24,22 @@ def odd():
         yield server
 
 
-async def probed(url, recorder=None):
-    probe = Probe(Target(Url.parse(url)), {}, TIMEOUT, recorder)
+async def probed(url, capture=None):
+    probe = Probe(Target(Url.parse(url)), {}, TIMEOUT, capture)
     await probe.find_eras(("legacy",))
     await probe.run(
         probe.plan([case for case in catalogue.built_in() if case.name == "id-zero"]),
-        lambda finding: None,
+        lambda: None,
     )
     return probe
 
 
 @pytest.mark.parametrize("way", ["gzip", "moved", "pings", "resumed", "older"])
 async def test_a_correct_server_passes_and_its_run_has_no_finding(way, odd, tmp_path):
-    probe = await probed(
-        f"{odd.url}/{way}", recorder := TrafficRecorder(Capture("test", tmp_path / "c"))
-    )
-    recorder.capture.close()
-    assert [each.verdict for each in probe.listed + probe.findings] == ["passes"] * 2
+    capture = Capture("test", tmp_path / "c")
+    probe = await probed(f"{odd.url}/{way}", capture)
+    capture.close()
+    assert [each.verdict for each in probe.results()] == ["passes"] * 2
     assert probe.eras == {"legacy": "2025-03-26" if way == "older" else "2025-11-25"}
     assert findings_in(read_whole(tmp_path / "c")[0]) == []
 

@@ -15,7 +15,7 @@ from inspector.client.target import Target
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
 from tests.inspector.probe.test_probe import BROKEN, target_of
-from tests.support import REFINSPECT, ROOT, TIMEOUT, eventually, is_running
+from tests.support import ROOT, TIMEOUT, eventually, forked, is_running
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -33,15 +33,18 @@ def test_a_flood_is_reported_as_one(transport, monkeypatch):
     assert replayed.returncode == 1 and b"a flood" in replayed.stdout
 
 
-async def test_large_notifications_are_not_all_kept_and_are_no_flood_by_themselves():
+async def test_large_notifications_are_not_all_kept_and_are_no_flood_by_themselves(monkeypatch):
+    monkeypatch.setattr("inspector.client.sent._KEPT_BYTES", 30_000_000)
     code = """
 input()
 print('{"method":"a","params":"%s"}\\n' % ("x" * 20_000_000) * 3, '{"id":1,"result":{}}')
 """
     async with open_link(Target(command=(sys.executable, "-c", code))) as link:
-        sent = await link.send(Outgoing(b"{}"))
+        sent = await link.send(Outgoing(b'{"id":1,"method":"ping"}'))
         await sent.wait(timeout=TIMEOUT)
-    assert sent.response_to(1) and len(sent.frames) == 2 and not link.is_flooded
+    assert sent.response_to(1)
+    assert len(sent.frames) == 2
+    assert not link.is_flooded
 
 
 # Notes the end of input and TERM, and heeds neither.
@@ -69,7 +72,7 @@ def test_a_signal_ends_each_server_by_degrees(command, tmp_path):
         for number in numbers:
             notes = tmp_path / number.name
             notes.touch()
-            arguments = [*REFINSPECT, *command, "--", sys.executable, "-c", STUBBORN, notes]
+            arguments = forked("inspector", *command, "--", sys.executable, "-Sc", STUBBORN, notes)
             process = subprocess.Popen(arguments, cwd=ROOT, stderr=subprocess.DEVNULL)
             processes.enter_context(process)
 

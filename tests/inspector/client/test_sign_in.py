@@ -13,7 +13,6 @@ import trio
 
 from inspector.capture.follow import read_whole
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.child import ChildServer
 from inspector.client.contact import Contact
 from inspector.client.oauth import store
 from inspector.client.oauth.discovery import bearer_challenge
@@ -28,16 +27,16 @@ from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
 from tests.inspector.commands.running import refinspect
 from tests.inspector.issuer.running import protected
-from tests.inspector.ui.driving import drive
+from tests.inspector.ui.driving import drive, forked_child
 from tests.inspector.ui.test_browser import opens
 from tests.peers.visit import visit
 from tests.support import (
     BROWSER,
-    REFINSPECT,
     ROOT,
     TIMEOUT,
     classes_in,
     events_in,
+    forked,
     http_process,
     listening,
     run_cli,
@@ -196,7 +195,7 @@ async def test_an_error_that_repeats_a_secret_is_masked_and_a_passing_one_keeps_
 @contextmanager
 def issuer_and_server(*options):
     with (
-        listening(*REFINSPECT, "issuer", "--port", 0, "--approve", *options) as issuer,
+        listening(*forked("inspector"), "issuer", "--port", 0, "--approve", *options) as issuer,
         http_process("--issuer", issuer.url, "--scope", "mcp") as server,
     ):
         server.issuer = issuer
@@ -217,7 +216,7 @@ def test_with_no_browser_the_redirect_is_pasted_or_the_wait_ends(url, monkeypatc
     assert done.returncode == 2 and b"authorizing: the browser did not return" in done.stderr
     pipe = subprocess.PIPE
     with subprocess.Popen(
-        [*REFINSPECT, "call", "whoami", "--url", url],
+        [*forked("inspector"), "call", "whoami", "--url", url],
         stdin=pipe,
         stdout=pipe,
         stderr=pipe,
@@ -247,7 +246,9 @@ def test_a_header_turns_it_off_and_the_probe_and_replay_sign_in(url, tmp_path):
 
 @pytest.mark.parametrize("signs_in", [True, False])
 def test_the_tap_signs_in_or_says_that_it_must(signs_in, url, captures):
-    with listening(*REFINSPECT, "tap", "--url", url, "--port", 0, *["--sign-in"] * signs_in) as tap:
+    with listening(
+        *forked("inspector"), "tap", "--url", url, "--port", 0, *["--sign-in"] * signs_in
+    ) as tap:
         done = refinspect("call", "whoami", "--no-capture", "--url", tap.url)
     assert (done.returncode, "tap-needs-sign-in" in classes_in(captures)) == (
         (0, False) if signs_in else (2, True)
@@ -283,8 +284,8 @@ def test_the_browser_signs_in_and_the_issuer_has_a_lane(monkeypatch):
 
     monkeypatch.setenv("BROWSER", "true")
     with (
-        listening(*REFINSPECT, "issuer", "--port", 0, "--approve") as issuer,
-        ChildServer(0, ["--issuer", issuer.url]) as child,
+        listening(*forked("inspector"), "issuer", "--port", 0, "--approve") as issuer,
+        forked_child("--issuer", issuer.url) as child,
     ):
         drive(script, child=child)
 

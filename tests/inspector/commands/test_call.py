@@ -9,12 +9,21 @@ from inspector.capture.follow import read_whole
 from inspector.client.config import Config
 from inspector.client.contact import Contact
 from inspector.client.session import open_session
-from inspector.client.target import Target, own_server
+from inspector.client.target import Target
 from inspector.wire.lenient import read_json_with_comments
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
 from tests.inspector.probe.test_probe import BROKEN, probe
-from tests.support import LEGACY, TIMEOUT, events_in, http_process, http_target, modern, run_cli
+from tests.support import (
+    LEGACY,
+    TIMEOUT,
+    events_in,
+    forked,
+    http_process,
+    http_target,
+    modern,
+    run_cli,
+)
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +139,7 @@ def test_the_variables_and_comments_of_real_configs(tmp_path, monkeypatch):
 
 
 def test_an_internal_error_comes_with_the_servers_stderr():
-    done = refinspect("call", "crash", "--", *own_server("stdio"))
+    done = refinspect("call", "crash", "--", *forked("refserver", "stdio"))
     assert (
         done.returncode == 1
         and b"RuntimeError: a secret" in done.stderr
@@ -143,7 +152,7 @@ def test_what_a_server_writes_as_it_ends_is_shown_and_captured(captures):
         "import subprocess, sys; subprocess.run(sys.argv[1:]); "
         "print('last', 'words', file=sys.stderr)"
     )
-    server = [sys.executable, "-c", last_words, *own_server("stdio", "--no-capture")]
+    server = [sys.executable, "-c", last_words, *forked("refserver", "stdio", "--no-capture")]
     assert b"last words" in refinspect("call", "crash", "--", *server).stderr
     assert b"last words" in next(captures.iterdir()).read_bytes()
 
@@ -160,7 +169,7 @@ def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):
         tmp_path / "mine.json",
     )
     _, report = probe(
-        "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *own_server("stdio")
+        "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *forked("refserver", "stdio")
     )
     assert [each["verdict"] for each in report["findings"]] == ["passes"] * 7
 

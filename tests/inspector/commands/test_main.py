@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from inspector.client.target import own_server
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
+from tests.support import forked
 
 
 @pytest.mark.parametrize("command", ["open", "export", "check"])
@@ -39,7 +39,10 @@ def test_a_file_that_cannot_be_read_gets_one_line(command, content, cause, tmp_p
         (["replay", SAMPLE, "--", "no-such-program"], "cannot start"),
         (["replay", SAMPLE, "--", "false"], "sent no response"),
         (["replay", SAMPLE, "--timeout", "nan", "--", "true"], "positive number"),
-        (["probe", "--echo-tool", "ecko", "--", *own_server("stdio")], "lists no tool 'ecko'"),
+        (
+            ["probe", "--echo-tool", "ecko", "--", *forked("refserver", "stdio")],
+            "lists no tool 'ecko'",
+        ),
         (["tap", "--", "no-such-program"], "cannot start"),
         (["tap", "--url", "http://127.0.0.1:1"], "must be used together"),
         (["tap", "--fault", "slow", "--", "true"], "there is no fault 'slow'"),

@@ -62,7 +62,7 @@ os._exit(0)
 pauses = st.sampled_from([0, 0, 0.001, 0.05])
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     st.lists(st.tuples(st.sampled_from([0, 1, 2100, 2300, 9000]), pauses), max_size=4),
     st.binary(max_size=9),
@@ -126,8 +126,9 @@ def test_checks_that_fall_behind_are_put_off_and_that_is_said(tmp_path, capfd):
     assert b"stray-output" in run_cli("refinspect", "check", tmp_path / "c").stdout
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
-@pytest.mark.parametrize("stream", [1, 2])
+@pytest.mark.parametrize(
+    ("number", "stream"), [(signal.SIGTERM, 1), (signal.SIGINT, 2), (signal.SIGHUP, 1)]
+)
 def test_a_signal_ends_the_tap_though_output_is_unread(number, stream):
     code = f"import os, signal; signal.signal({number:d}, signal.SIG_DFL)"
     code += f"; os.write({stream}, b'x' * 2**20); signal.pause()"

@@ -20,11 +20,11 @@ from inspector.client.links import open_link
 from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
 from inspector.client.target import Target
+from inspector.commands.check import findings_in
 from refserver.events.types import Frame
 from tests.support import (
     LEGACY,
     MODERN,
-    REFINSPECT,
     ROOT,
     TIMEOUT,
     answer_of,
@@ -44,7 +44,9 @@ CAT = "import shutil, sys; shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffe
 
 
 def tap_python(code, *options, **keywords):
-    return run_cli("refinspect", "tap", *options, "--", sys.executable, "-c", code, **keywords)
+    return run_cli(
+        "refinspect", "tap", *options, "--", sys.executable, "-S", "-c", code, **keywords
+    )
 
 
 @pytest.mark.parametrize("is_capture_broken", [False, True])
@@ -80,7 +82,7 @@ def test_a_signal_reaches_the_server_and_the_tap_ends_as_it_did(handler, status)
         "print('up', flush=True); sys.stdin.read()"
     )
     with subprocess.Popen(
-        [*REFINSPECT, "tap", "--", sys.executable, "-c", code],
+        [*forked("inspector"), "tap", "--", sys.executable, "-S", "-c", code],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         cwd=ROOT,
@@ -190,10 +192,9 @@ async def test_a_fault_spoils_its_method_shows_as_injected_and_is_not_the_server
         )
         assert FAULTS[fault](sent)
     assert classes_in(tmp_path / "tap") == ["fault-injected"]
-    assert [
-        each.method for each in read_whole(tmp_path / "tap")[0].exchanges if each.is_injected
-    ] == ["tools/call"]
-    assert run_cli("refinspect", "check", tmp_path / "tap").returncode == 0
+    traffic, _ = read_whole(tmp_path / "tap")
+    assert [each.method for each in traffic.exchanges if each.is_injected] == ["tools/call"]
+    assert [each for each in findings_in(traffic) if each["fails"]] == []
 
 
 async def test_a_dead_upstream_is_answered_with_the_requests_id_and_the_guards_hold(captures):
@@ -299,7 +300,7 @@ def test_a_fault_that_does_not_apply_changes_nothing_and_a_second_start_gets_its
 
 def test_a_server_finds_its_stdout_closed_when_the_client_closes_the_taps():
     command = [
-        *REFINSPECT,
+        *forked("inspector"),
         "tap",
         "--",
         "sh",

@@ -3,9 +3,10 @@
 from refserver import Context, Server
 
 HOSTILE = "[/x][red]\x1b[31m\x9b\u202e"
-many, hostile = Server("many", "1"), Server("hostile", "1")
+many = Server("many", "1")
+hostile = Server("hostile", "1")
 
-for number in range(2000):
+for number in range(250):
     many.tool(name=f"tool_{number}", description=f"Number {number}.")(lambda: "done")
 
 

@@ -1,7 +1,6 @@
 """The real app, driven by keys. Textual runs on asyncio, so these tests call `asyncio.run`."""
 
 import asyncio
-import gc
 import shlex
 import time
 from contextlib import contextmanager
@@ -12,10 +11,11 @@ from textual.events import Key
 from textual.keys import _character_to_key, key_to_character
 from textual.widgets import Footer
 
+from inspector.client.child import ChildServer
 from inspector.ui.app import Inspector
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
-from tests.support import TIMEOUT
+from tests.support import TIMEOUT, forked
 
 SMALL = (80, 24)
 MEDIUM = (120, 36)
@@ -32,9 +32,11 @@ class User:
 
     async def until(self, condition):
         deadline = time.monotonic() + TIMEOUT
+        pause = 0.02
         while not condition():
             assert time.monotonic() < deadline, self.screen
-            await asyncio.sleep(0.04)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.2)  # each look paints the screen
 
     async def sees(self, *texts):
         def shows_all():
@@ -106,15 +108,18 @@ class User:
         return shlex.split(command)
 
 
+def forked_server(*arguments):
+    return forked("refserver", *arguments)
+
+
 @contextmanager
-def rare_collections():
-    """As the command has it. By default, collecting takes a quarter of a test's time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
+def forked_child(*arguments):
+    """The inspector's own server, started through the fork server."""
+    with (
+        mock.patch("inspector.client.child.own_server", forked_server),
+        ChildServer(0, list(arguments)) as child,
+    ):
+        yield child
 
 
 def drive(script, size=MEDIUM, **arguments):
@@ -128,5 +133,6 @@ def drive(script, size=MEDIUM, **arguments):
     no_painting = mock.patch.object(Compositor, "render_update", lambda *_, **__: None)
     # The footer is rebuilt at each change of focus. The snapshots cover it.
     no_footer = mock.patch.object(Footer, "bindings_changed", lambda *_: None)
-    with rare_collections(), no_painting, no_footer:
+    forking = mock.patch("inspector.ui.servers.own_server", forked_server)
+    with no_painting, no_footer, forking:
         asyncio.run(main())

@@ -22,14 +22,13 @@ from inspector.capture.follow import read_whole
 from inspector.capture.reader import CaptureReader
 from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.capture.watches import StdioWatch
-from inspector.client.child import ChildServer
 from inspector.ui.app import Inspector
 from inspector.wire.layout import compact
 from refserver.events.capture import Capture, is_live
 from refserver.protocol.framing import RawFrame
 from tests.inspector.capture.test_captures import HOSTILE, LINES, SAMPLE
 from tests.inspector.commands.running import refinspect
-from tests.inspector.ui.driving import LARGE, SMALL, User, drive, rare_collections
+from tests.inspector.ui.driving import LARGE, SMALL, User, drive, forked_child
 from tests.support import (
     LEGACY,
     MODERN,
@@ -46,7 +45,7 @@ from tests.support import (
 
 @pytest.fixture
 def child():
-    with ChildServer(0, []) as server:
+    with forked_child() as server:
         yield server
 
 
@@ -138,8 +137,10 @@ def test_what_is_sent_is_what_is_shown_and_overrides_hold(child, captures):
     drive(script, child=child)
 
 
-@pytest.mark.parametrize("target", [0, 1], ids=["http", "stdio"])
-@pytest.mark.parametrize("revision", [LEGACY, MODERN])
+# Modern HTTP cancels by disconnecting. The other three cancel with a notification.
+@pytest.mark.parametrize(
+    ("target", "revision"), [(0, MODERN), (1, LEGACY)], ids=["modern-http", "legacy-stdio"]
+)
 def test_a_question_is_answered_and_a_call_cancelled_by_hand(target, revision, child):
     async def script(user):
         await user.composes("tool ask", '"ask"')
@@ -387,8 +388,7 @@ def test_the_main_screens(name, snap_compare, utc):
 
     app = Inspector(file=CaptureReader(SAMPLE))
     app.animation_level = "none"
-    with rare_collections():
-        assert snap_compare(app, terminal_size=size, run_before=prepare)
+    assert snap_compare(app, terminal_size=size, run_before=prepare)
 
 
 def test_the_scrollbar_shows_where_a_list_is_that_scrolled_before_it_had_one():

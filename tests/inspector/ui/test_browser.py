@@ -8,20 +8,17 @@ import pytest
 
 from inspector.capture.reader import CaptureReader
 from inspector.client.child import ChildServer
-from inspector.client.target import Target, own_server
+from inspector.client.target import Target
 from inspector.composer.history import History
 from inspector.ui.viewer import rows
 from tests.inspector.capture.test_captures import SAMPLE
-from tests.inspector.ui.driving import SMALL, drive
+from tests.inspector.ui.driving import SMALL, drive, forked_child, forked_server
 from tests.support import events_in
 
 
 def app(name):
-    return [
-        Target(
-            command=own_server("stdio", "--no-capture", "--app", f"tests.inspector.ui.apps:{name}")
-        )
-    ]
+    options = ["--no-capture", "--page-size", 100, "--app", f"tests.inspector.ui.apps:{name}"]
+    return [Target(command=forked_server("stdio", *options))]
 
 
 async def opens(user, name, era="modern"):
@@ -78,7 +75,9 @@ def test_a_question_is_answered_in_place_and_a_call_is_cancelled(era):
         )
 
     # The one is captured by the server, and the other by the inspector.
-    drive(script, targets=[Target(command=own_server("stdio", "--no-capture"))] * (era == "legacy"))
+    drive(
+        script, targets=[Target(command=forked_server("stdio", "--no-capture"))] * (era == "legacy")
+    )
 
 
 def test_the_server_completes_and_a_task_is_followed():
@@ -101,7 +100,7 @@ def test_every_page_is_listed_and_kept_current():
     async def script(user):
         await opens(user, "grow")
         await user.press("ctrl+s", "escape")
-        await user.until(lambda: len(user.app.browser.connection.offers) == 2002)
+        await user.until(lambda: len(user.app.browser.connection.offers) == 252)
         await user.types("newc")
         await user.sees("newcomer()")
 
@@ -255,7 +254,7 @@ def test_history_outlasts_the_run_without_credentials(tmp_path):
         await user.press("ctrl+s")
         await user.receives("result")
 
-    with ChildServer(0, []) as child:
+    with forked_child() as child:
         drive(script, child=child)
     stored = (tmp_path / "state/mcp-refserver/history.json").read_text()
     assert (

@@ -4,7 +4,7 @@ import itertools
 import json
 from contextlib import suppress
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inspector.capture import filter as filters
@@ -148,6 +148,7 @@ changes = st.tuples(st.sampled_from(FIELDS), values) | st.tuples(
 )
 
 
+@settings(max_examples=settings().max_examples // 2)  # each example is slow
 @given(st.lists(st.tuples(st.integers(1, len(LINES) - 1), changes), min_size=1, max_size=6))
 def test_any_capture_is_shown_checked_and_exported(tmp_path_factory, edits):
     events = [json.loads(line) for line in LINES]

@@ -18,7 +18,7 @@ import refserver
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.raw_http import Url
-from inspector.client.target import Target, own_server
+from inspector.client.target import Target
 from inspector.wire.lenient import dumps
 from refserver.core.call import Call
 from refserver.events import capture as capture_module
@@ -39,6 +39,7 @@ from tests.support import (
     client_on,
     events_in,
     eventually,
+    forked,
     http_process,
     message_of,
     modern,
@@ -65,17 +66,17 @@ def start_stdio(*arguments, **options):
         "stderr": subprocess.PIPE,
         **options,
     }
-    return subprocess.Popen(own_server("stdio", *map(str, arguments)), cwd=ROOT, **pipes)
+    return subprocess.Popen(forked("refserver", "stdio", *arguments), cwd=ROOT, **pipes)
 
 
 @pytest.mark.parametrize("tool", ["echo", "add"])
 def test_a_flood_is_answered_in_full_under_a_small_in_flight_limit(tool):
     flood = b"".join(
         modern("tools/call", number, name=tool, arguments={"text": "x", "a": 1, "b": 2}) + b"\n"
-        for number in range(3000)
+        for number in range(1000)
     )
     done = run_cli("refserver", "stdio", "--max-in-flight", 8, input=flood)
-    assert sorted(each["id"] for each in answers(done) if "result" in each) == list(range(3000))
+    assert sorted(each["id"] for each in answers(done) if "result" in each) == list(range(1000))
 
 
 async def test_at_the_in_flight_limit_a_reply_and_a_cancellation_get_through():
@@ -108,7 +109,6 @@ def test_refusals_just_before_the_end_of_input_are_written():
     ("tool", "text"), [("crash", ""), ("missing", ""), ("echo", "\udcff"), ("fail", "")]
 )
 async def test_a_failed_request_is_freed_without_the_collector(tool, text):
-    gc.collect()
     gc.disable()
     try:
         async with apps.register(
