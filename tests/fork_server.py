@@ -19,8 +19,10 @@ import threading
 from contextlib import suppress
 
 from inspector.checks import shapes
+from inspector.commands import options
 from inspector.probe import catalogue as server_catalogue
 from inspector.probe.clients import catalogue as client_catalogue
+from refserver.events.masking import masker_for_this_process
 
 # The screens take long to import, and only a few tests start them in a process.
 NOT_PRELOADED = ("inspector.ui", "inspector.__main__", "refserver.__main__")
@@ -147,6 +149,9 @@ def run_module(directory, environment, module, arguments):
     os.environ.update(environment)
     sys.path[0] = directory
     sys.argv[1:] = arguments
+    # It was made at import, from the fork server's own environment and arguments.
+    options.MASKER.seen = masker_for_this_process().seen
+
     try:
         runpy.run_module(module, run_name="__main__", alter_sys=True)
     except SystemExit as stop:

@@ -42,7 +42,7 @@ def forked(module, *arguments):
     """A command like `python -m MODULE` that starts ten times faster: see fork_server.py.
 
     The process that it starts is a stand-in. To test imports, memory, process ids or process
-    groups, use `own_server` or `REFINSPECT`.
+    groups, or to set resource limits, use `own_server` or `REFINSPECT`.
     """
     address = os.environ.get(FORK_SERVER_VARIABLE)
     if address is None:  # a script that runs outside pytest
@@ -51,7 +51,7 @@ def forked(module, *arguments):
     return sys.executable, "-IS", client, address, module, *map(str, arguments)
 
 
-def new_showcase(reports=None):
+def new_showcase(reports=None, parts=showcase.PARTS):
     """A showcase of the test's own. Calls of its reporter are appended to `reports`."""
     reported = [] if reports is None else reports
 
@@ -59,7 +59,7 @@ def new_showcase(reports=None):
         reported.append((exception, context))
 
     server = Server("test", "1", exception_reporter=report)
-    for part in showcase.PARTS:
+    for part in parts:
         part.register(server)
     return server
 
@@ -68,6 +68,12 @@ def new_showcase(reports=None):
 def _showcase_of_this_process():
     reports = []
     return new_showcase(reports), reports
+
+
+@cache
+def _default_showcase():
+    """For tests that give no server, and so cannot change it."""
+    return new_showcase()
 
 
 def shared_showcase():
@@ -148,7 +154,7 @@ def http_process(*arguments, **options):
 async def http_target(server=None, **settings):
     async with trio.open_nursery() as nursery:
         url = await nursery.start(
-            partial(serve_http, server or new_showcase(), Settings(**settings), port=0)
+            partial(serve_http, server or _default_showcase(), Settings(**settings), port=0)
         )
         yield Target(Url.parse(url))
         nursery.cancel_scope.cancel()
@@ -198,7 +204,7 @@ async def link_on(path, server=None, *, app=None, **settings):
             yield link
     elif path == "in-process":
         async with (
-            (server or new_showcase()).connect(Settings(**settings)) as connection,
+            (server or _default_showcase()).connect(Settings(**settings)) as connection,
             trio.open_nursery() as nursery,
         ):
             yield InProcessLink(connection, nursery)

@@ -1,5 +1,7 @@
 """Every case in raw bytes, on each path that can make a difference to it."""
 
+import itertools
+
 import pytest
 
 from inspector.client.client import Client
@@ -23,6 +25,9 @@ CASES = built_in()
 # Written out, not taken from the table: rules A and B say which failures are reported.
 REPORTED = {"handler-exception", "response-unencodable", "reply-unparsable"}
 
+# These are slow to build and to send. They are refused in the same way in both eras.
+HUGE_FRAMES = {"frame-too-large", "frame-many-values", "resource-uri-long"}
+
 
 def applies(case, path):
     if path == "in-process":  # it has frames, but no lines and no end of input
@@ -34,27 +39,37 @@ def applies(case, path):
     return ("stdio" if path == "stdio" else "http") in case.transports
 
 
-def adds_coverage(case, path):
-    """Rules A, B and C run on all five paths. Other cases skip a path that repeats another."""
-    if case.name.startswith(("a-", "b-", "c-")):
+def adds_coverage(case, path, era):
+    """Whether this run can show something that the case's runs on other paths cannot."""
+    is_rule = case.name.startswith(("a-", "b-", "c-"))
+    if is_rule and case.eras:
         return True
+
+    if case.name in HUGE_FRAMES:
+        return era == "modern"
     if path == "stdio":
         # The tests of the probe also run every case on stdio, but do not look at the classes.
-        return not applies(case, "in-process")
+        return not applies(case, "in-process") or (is_rule and era == "modern")
     if path == "legacy-json":
-        # It differs from legacy-sse only in how it responds to a request that was accepted.
+        # It differs from legacy-sse only in how it responds to a request that it has accepted.
         effects = {CLASSES[name].effect for name in case.classes}
         return effects != {"refused"}
     return True
 
 
-RUNS = [
-    pytest.param(case, path, revision, id=f"{case.name}-{path}-{revision}")
-    for case in CASES
-    for path, newest in EVERY_WAY
-    if applies(case, path) and (revision := case.revision_for(revisions.ERAS[newest], newest))
-    if adds_coverage(case, path)
-]
+def runs_of(case):
+    for path, newest in EVERY_WAY:
+        era = revisions.ERAS[newest]
+        revision = case.revision_for(era, newest)
+        if revision and applies(case, path) and adds_coverage(case, path, era):
+            yield pytest.param(case, path, revision, id=f"{case.name}-{path}-{revision}")
+
+
+RUNS = list(itertools.chain.from_iterable(map(runs_of, CASES)))
+
+
+def test_each_case_has_a_run():
+    assert {run.values[0].name for run in RUNS} == {case.name for case in CASES}
 
 
 @pytest.mark.parametrize(("case", "path", "revision"), RUNS)

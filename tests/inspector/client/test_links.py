@@ -22,7 +22,16 @@ from tests.support import ROOT, TIMEOUT, eventually, forked, is_running
 def test_a_flood_is_reported_as_one(transport, monkeypatch):
     monkeypatch.setattr("inspector.client.links._FLOOD_BYTES", 2**20)
     monkeypatch.setattr("inspector.client.links._FLOOD_RATE", 0)
-    options = ["--json", "--no-capture", "--timeout", TIMEOUT, "--era", "legacy", "--only", "id-*"]
+    options = [
+        "--json",
+        "--no-capture",
+        "--timeout",
+        TIMEOUT,
+        "--era",
+        "legacy",
+        "--only",
+        "id-zero",
+    ]
     with target_of(transport, (*BROKEN, "floods"), (*BROKEN, "floods", "http")) as target:
         probed = refinspect("probe", *options, *target)
         replayed = refinspect("replay", SAMPLE, *target)

@@ -121,7 +121,7 @@ def test_replay_ignores_only_what_a_server_makes_up(recorded, now, path, tmp_pat
         lines = "".join(f'{{"jsonrpc":"2.0","id":1,"result":{{{each}}}}}\n' for each in results)
         return (
             sys.executable,
-            "-c",
+            "-Sc",
             f"import sys; input(); print({lines!r}, flush=True); sys.stdin.read()",
         )
 

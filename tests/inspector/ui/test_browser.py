@@ -99,7 +99,9 @@ def test_the_server_completes_and_a_task_is_followed():
 def test_every_page_is_listed_and_kept_current():
     async def script(user):
         await opens(user, "grow")
-        await user.press("ctrl+s", "escape")
+        await user.press("ctrl+s")
+        await user.sees("grown")  # leaving sooner would cancel the call
+        await user.press("escape")
         await user.until(lambda: len(user.app.browser.connection.offers) == 252)
         await user.types("newc")
         await user.sees("newcomer()")

@@ -20,6 +20,7 @@ import trio
 from pydantic import AnyUrl, BaseModel, Field
 
 from refserver import Content, Context, ResourceNotFound, RpcError, ToolError, ToolResult
+from refserver.showcase import basics
 from tests.refserver.features.test_features import eras, quiet
 from tests.support import (
     MODERN,
@@ -206,7 +207,8 @@ async def test_what_has_a_json_form_is_returned(revision, value, texts):
 async def test_what_is_built_wrongly_stays_off_the_wire_and_is_reported(
     revision, handler, reported
 ):
-    server = new_showcase(reports := [])
+    reports = []
+    server = new_showcase(reports, parts=[basics])
 
     @server.tool
     def t(context: Context):
@@ -354,7 +356,8 @@ async def test_a_handler_sets_meta_on_listings_and_results(revision):
     ],
 )
 async def test_an_exception_means_the_same_inside_a_nursery(revision, is_nested, raised, codes):
-    server = new_showcase(reports := [])
+    reports = []
+    server = new_showcase(reports, parts=[basics])
 
     @server.resource("a://b")
     async def failing():
