@@ -45,7 +45,7 @@ def findings_in(traffic: Traffic) -> list[PlacedFinding]:
 def _findings_of_run(exchanges: list[CapturedExchange]) -> Iterator[Finding]:
     steps = [(place, exchange) for exchange in exchanges for place in exchange.places]
     steps.sort(key=lambda step: step[0].offset)
-    not_mcp = {each for each in exchanges if any(note.name in _NOT_MCP for note in each.notes)}
+    not_mcp = set(filter(_is_not_mcp, exchanges))
 
     source = steps[0][0].reader.header.source if steps else ""
     checker = Checker(SCRIPTED_SIDES.get(source))
@@ -74,6 +74,10 @@ def _findings_of_run(exchanges: list[CapturedExchange]) -> Iterator[Finding]:
 
     already_found = {(finding.exchange, finding.name) for finding in checked}
     yield from (each for each in recorded if (each.exchange, each.name) not in already_found)
+
+
+def _is_not_mcp(exchange: CapturedExchange) -> bool:
+    return any(note.name in _NOT_MCP and not note.is_inferred for note in exchange.notes)
 
 
 def _is_worth_reporting(recorded: Finding) -> bool:

@@ -62,8 +62,8 @@ def _harmless(method: Callable[Concatenate[W, P], None]) -> Callable[Concatenate
     return guarded
 
 
-def _era_fields(route: Route) -> dict[str, Any]:
-    if not route.reason:
+def _era_fields(route: Route | None) -> dict[str, Any]:
+    if route is None or not route.reason:
         return {}
     return {
         "era": route.era,
@@ -113,15 +113,19 @@ class StdioWatch(_Watch):
         number = self.latest_exchange = next(self.recorder.numbers)
         value = loads(line.data)
         messages = messages_in(value)
-        route = self._conversation.route_of(value or UNREAD)
+
+        # Pairing finds the route of a lone request. Any other frame is routed before it is paired.
+        is_lone_request = isinstance(value, dict) and is_request(value) and not is_response(value)
+        route = None if is_lone_request else self._conversation.route_of(value or UNREAD)
 
         parent = None
         for message in messages:
             relation, request = self._conversation.client_sent(message, number)
             if relation is not Relation.REQUEST and request:
                 parent = request.exchange
-            elif is_request(message):
+            elif request and is_request(message):
                 self._open[number] = None
+                route = route or request.route
 
         if not messages or not all("method" in each or is_response(each) for each in messages):
             self._unreadable[number] = None

@@ -41,7 +41,8 @@ def _check_unknown_id(seen: Seen, request_id: object) -> Iterator[Finding]:
 
     conversation = seen.conversation
     has_seen_every_request = conversation.client_requests.is_complete
-    if conversation.revision and has_seen_every_request and not seen.notes.has_had_unreadable_frame:
+    has_seen_opening = conversation.revision or "modern" in seen.server.capabilities
+    if has_seen_opening and has_seen_every_request and not seen.notes.has_had_unreadable_frame:
         detail = f"the client has sent no request with id {quote(request_id)}"
         yield Finding("cancel-unknown-request", detail)
 
@@ -57,11 +58,16 @@ def check_from_server(seen: Seen, pairing: Pairing, revision: str | None) -> Ite
     elif request and pairing.relation is Relation.CANCELLATION and not ends_subscription:
         yield from questions.check_given_up(seen, request)
 
+    if request and ends_subscription and pairing.relation is Relation.CANCELLATION:
+        request.was_ended_by_server = True
+
 
 def check_message_about(seen: Seen, request: Request, message: Json) -> Iterator[Finding]:
     """The server has sent a response or a notification for this request. Was it cancelled?"""
     if request.cancelled_at is None or request.is_ambiguous or request.became_task:
         return
+    if request.was_ended_by_server:
+        return  # the rule is for the side that receives the cancellation
     if request.method == "initialize" or seen.frame.status:
         return  # a POST that is served as JSON has to end with some body
 
@@ -100,6 +106,6 @@ def _cannot_have_crossed(seen: Seen, request: Request) -> bool:
     # If a later request is waiting too, the server has not read that far. That is blocking.
     newest = workload.newest_sent
     if newest and newest.exchange > request.cancelled_in and not newest.has_response:
-        if now - newest.sent_at >= _SECONDS_TO_STOP:
+        if not newest.is_acknowledged and now - newest.sent_at >= _SECONDS_TO_STOP:
             return False
     return now - request.cancelled_at >= CROSSING_SECONDS

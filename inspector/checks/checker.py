@@ -86,6 +86,7 @@ class _OneServer:
     def feed(self, frame: Frame) -> list[Finding]:
         self._latest_time = max(self._latest_time, frame.time)
         seen = self._seen(frame, self.transcript.exchange_of(frame))
+        seen.notes.last_frame_at = frame.time
 
         if frame.direction == "to-client":
             return self._completed(seen, server.check_frame(seen))

@@ -125,8 +125,8 @@ def check_given_up(seen: Seen, request: Request) -> Iterator[Finding]:
     if request.is_excused or not seen.conversation.revision:
         return
 
-    # What was sent after the client had left cannot have reached it.
-    waited_until = seen.frame.time
+    # A client that has left owes nothing, however long other clients keep the capture going.
+    waited_until = seen.notes.last_frame_at
     if seen.notes.delete_sent_at is not None:
         waited_until = seen.notes.delete_sent_at
     silence = waited_until - request.sent_at

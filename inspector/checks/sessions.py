@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from inspector.checks import waiting
 from inspector.checks.finding import Finding
 from inspector.checks.state import Seen
+from inspector.wire.lenient import is_request, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.text import quote
 
@@ -37,21 +39,34 @@ def check_request(seen: Seen) -> Iterator[Finding]:
 
     if exchange.http_method == "DELETE":
         notes.delete_sent_at = notes.delete_sent_at or seen.frame.time
-        for request in seen.conversation.client_requests.open_requests():
-            request.is_excused = True
+        yield from _check_open_requests(seen)
         return
 
     session_id = exchange.header(headers.SESSION)
     refusal = notes.refusal
     if session_id is None or refusal is None or exchange.http_method != "POST":
         return
-    if b'"id"' not in seen.frame.data or b'"method"' not in seen.frame.data:
+
+    methods = [each["method"] for each in messages_in(loads(seen.frame.data)) if is_request(each)]
+    if not methods:
         return  # a late cancellation or response belongs to the old session
 
     is_late = seen.frame.time - refusal.first_at >= _IN_FLIGHT_SECONDS
-    if (is_late or refusal.in_a_row > _MOST_QUICK_RETRIES) and notes.first_time("not-restarted"):
+    has_read_404 = is_late or refusal.in_a_row > _MOST_QUICK_RETRIES or "initialize" in methods
+    if has_read_404 and notes.first_time("not-restarted"):
         detail = f"the session {quote(session_id)} got HTTP 404, but the client goes on using it"
         yield Finding("session-not-restarted", detail)
+
+
+def _check_open_requests(seen: Seen) -> Iterator[Finding]:
+    """The client ends the session. No response is due from now on, but one may be overdue."""
+    for request in seen.conversation.client_requests.open_requests():
+        exchange = seen.transcript.exchange_numbered(request.exchange)
+        is_left_to_client = exchange is not None and exchange.is_resumable and exchange.ending
+
+        if request.is_owed_a_response and not is_left_to_client:
+            yield from waiting.check_given_up(seen, request)
+        request.is_excused = True
 
 
 def note_not_found(seen: Seen) -> None:

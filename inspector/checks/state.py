@@ -107,6 +107,7 @@ class ConversationNotes:
     # The client's latest frame that a server may refuse.
     last_faulty: Exchange | None = None
     last_client_response_at: float = 0
+    last_frame_at: float = 0
 
     is_initialized: bool = False
     # The first request that was sent over HTTP before `notifications/initialized`.

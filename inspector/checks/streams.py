@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import CROSSING_SECONDS, Seen
+from inspector.wire.lenient import dig, loads, messages_in
 from inspector.wire.pairing import Request
+from inspector.wire.transcript import Exchange
 from refserver.protocol import revisions
-from refserver.protocol.messages import Message
+from refserver.protocol.messages import Message, is_response
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
@@ -33,10 +35,17 @@ def read_event(seen: Seen) -> EventReading:
         exchange.has_message = True
     if frame.retry_ms is not None:
         seen.notes.retry_delays[exchange.stream.number] = (frame.retry_ms / 1000, frame.time)
-    if frame.event_id is None:
-        return EventReading([])
 
-    earlier = seen.transcript.add_event(exchange, frame.event_id, frame.data)
+    earlier = None
+    if frame.event_id is not None:
+        earlier = seen.transcript.add_event(exchange, frame.event_id, frame.data)
+
+    repeated = _request_with_replayed_response(seen)
+    if repeated:
+        return EventReading(list(check_response(seen, repeated)), was_checked_before=True)
+    if _is_question_sent_again(seen):
+        return EventReading([], was_checked_before=True)
+
     if earlier is None or not frame.data or exchange.revision in revisions.MODERN:
         return EventReading([])
 
@@ -46,10 +55,53 @@ def read_event(seen: Seen) -> EventReading:
         detail = f"the event id {quote(frame.event_id)} was already used"
         return EventReading([Finding("wrong-stream", detail, _RESUMPTION)])
 
-    if exchange.resumes and earlier.stream is not exchange.resumes:
+    if _resumes_known_stream(exchange) and earlier.stream is not exchange.resumes:
         detail = f"the event {quote(frame.event_id)} belongs to another stream, and was replayed"
         return EventReading([Finding("replayed-other-stream", detail)], was_checked_before=True)
-    return EventReading([], was_checked_before=exchange.http_method == "GET")
+
+    is_resumption = exchange.header("last-event-id") is not None
+    is_sent_again = is_resumption or _is_lost(earlier.stream)
+    is_on_same_stream = earlier.stream is exchange.stream
+    is_replay = exchange.http_method == "GET" and (is_sent_again or is_on_same_stream)
+    return EventReading([], was_checked_before=is_replay)
+
+
+def _resumes_known_stream(exchange: Exchange) -> bool:
+    """Whether the chain of resumptions leads back to the request that opened the stream."""
+    return exchange.resumes is not None and exchange.resumes.header("last-event-id") is None
+
+
+def _is_lost(stream: Exchange) -> bool:
+    """Whether the server has reason to think that what it sent there was not received."""
+    if stream.http_method == "GET":
+        return stream.ending is not None
+    return stream.ending not in (None, "complete")
+
+
+def _is_question_sent_again(seen: Seen) -> bool:
+    """Whether a plain GET repeats a request that is still open, and whose first stream was lost."""
+    exchange = seen.exchange
+    if exchange.http_method != "GET" or exchange.header("last-event-id") is not None:
+        return False
+
+    carrier = seen.notes.carried_by.get(hash(seen.frame.data))
+    if carrier is None or not _is_lost(carrier):
+        return False
+
+    question = seen.conversation.server_requests.with_id(dig(loads(seen.frame.data), "id"))
+    return question is not None and not question.has_response
+
+
+def _request_with_replayed_response(seen: Seen) -> Request | None:
+    """The request of another stream whose response this event repeats, under any event id."""
+    if not _resumes_known_stream(seen.exchange) or seen.frame.ending:
+        return None
+
+    for response in filter(is_response, messages_in(loads(seen.frame.data))):
+        request = seen.conversation.client_requests.with_id(response.get("id"))
+        if request and request.has_response and request.exchange != seen.exchange.stream.number:
+            return request
+    return None
 
 
 def check_response(seen: Seen, request: Request) -> Iterator[Finding]:
@@ -59,7 +111,7 @@ def check_response(seen: Seen, request: Request) -> Iterator[Finding]:
         return
 
     named = f"the response to id {quote(request.id)}"
-    if exchange.resumes:
+    if _resumes_known_stream(exchange):
         detail = f"{named} was sent on the resumption of another request's stream"
         yield Finding("replayed-other-stream", detail)
     elif exchange.http_method == "POST":
@@ -79,7 +131,7 @@ def is_broadcast(seen: Seen, message: Message) -> bool:
     carrier = seen.notes.carried_by.get(key)
     seen.notes.carried_by[key] = seen.exchange
 
-    if carrier is None or carrier is seen.exchange:
+    if carrier is None or carrier is seen.exchange or _is_lost(carrier):
         return False
     return "GET" in (carrier.http_method, seen.exchange.http_method)
 

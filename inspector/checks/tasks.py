@@ -1,5 +1,6 @@
 """Tasks: those of 2025-11-25, and the extension of 2026-07-28."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -66,9 +67,7 @@ def check_creation(seen: Seen, request: Request, result: Json, revision: str) ->
         rule = _EXTENSION if is_modern else must(f"{_LEGACY_PAGE}#task-id-requirements")
         yield Finding("task-misbehaves", f"the task id {quote(task_id)} was already used", rule)
 
-    ttl = dig(state, "ttlMs" if is_modern else "ttl")
-    ttl_seconds = ttl / 1000 if isinstance(ttl, int | float) and ttl < 2**53 else None
-    task = TaskNotes(request.params.get("name"), request.sent_at, ttl_seconds)
+    task = TaskNotes(request.params.get("name"), request.sent_at, _ttl_seconds(state, is_modern))
     seen.server_notes.tasks[task_id] = task
     request.params["taskId"] = task_id  # so that its progress leads to the task
     note_status(seen, state)
@@ -85,6 +84,13 @@ def check_creation(seen: Seen, request: Request, result: Json, revision: str) ->
             yield Finding("invalid-result-type", detail, _EXTENSION)
 
 
+def _ttl_seconds(state: Any, is_modern: bool) -> float | None:
+    ttl = dig(state, "ttlMs" if is_modern else "ttl")
+    if isinstance(ttl, int | float) and abs(ttl) < 2**53:
+        return ttl / 1000
+    return None
+
+
 def note_status(seen: Seen, state: Any) -> None:
     task = _task_of(seen, dig(state, "taskId"))
     status = dig(state, "status")
@@ -99,6 +105,13 @@ def check_result(seen: Seen, request: Request, result: Json, revision: str) -> I
     is_modern = revision in revisions.MODERN
 
     if request.method == "tasks/get":
+        if task is None:
+            # It is older than the capture, so any time to live may have passed.
+            task = TaskNotes(
+                None, created_at=-math.inf, ttl_seconds=_ttl_seconds(result, is_modern)
+            )
+            seen.server_notes.tasks[str(request.params.get("taskId"))] = task
+
         yield from _check_status(seen, request, task, result, is_modern)
         yield from _check_outcome(seen, task, result.get("result"), revision)
 

@@ -3,10 +3,9 @@
 from weakref import WeakValueDictionary
 
 from inspector.client.sent import Inbox, PairedResponse, Sent
-from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import loads, messages_in
-from inspector.wire.pairing import Relation, Request
-from refserver.protocol.messages import Json
+from inspector.wire.pairing import Request, RequestIndex
+from refserver.protocol.messages import Json, is_response
 
 
 class Delivery:
@@ -15,7 +14,7 @@ class Delivery:
     def __init__(self, inbox: Inbox, *, is_http: bool = False) -> None:
         self.inbox = inbox
         self._is_http = is_http
-        self._conversation = Conversation()
+        self._requests = RequestIndex()
         # A `Sent` that nobody holds any longer needs no response.
         self._senders = WeakValueDictionary[Request, Sent]()
 
@@ -25,9 +24,11 @@ class Delivery:
 
         for frame in frames:
             for message in messages_in(loads(frame)):
-                pairing = self._conversation.client_sent(message)
-                if pairing.relation is Relation.REQUEST and pairing.request:
-                    self._senders[pairing.request] = sent
+                # Even with no method, a message with an id may get a response.
+                if "id" in message and not is_response(message):
+                    request = Request(message["id"], str(message.get("method")))
+                    self._requests.add(request)
+                    self._senders[request] = sent
 
     def deliver(self, frame: bytes, messages: list[Json]) -> None:
         for message in messages:
@@ -36,8 +37,7 @@ class Delivery:
         self.inbox.add(frame, messages)
 
     def _deliver_response(self, response: Json, frame: bytes) -> None:
-        requests = self._conversation.client_requests
-        relation, request = requests.pair_response(response.get("id"), moment=0)
+        relation, request = self._requests.pair_response(response.get("id"), moment=0)
 
         # The HTTP response to one request is about that request, whatever id it has.
         is_rpc = "result" in response or "error" in response

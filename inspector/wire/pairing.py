@@ -59,6 +59,8 @@ class Request:
     # Its result was `input_required`.
     asked_for_input: bool = False
     is_acknowledged: bool = False
+    # It is a subscription, and the cancellation was the server's.
+    was_ended_by_server: bool = False
     progress: float | None = None
     # The error classes that have been found about it, where one finding of each is enough.
     reported: tuple[str, ...] = ()
@@ -118,10 +120,14 @@ class RequestIndex:
 
     def add(self, request: Request) -> None:
         key = id_key(request.id)
-        if key in self._open:
-            self._open[key][-1].is_ambiguous = True
+        with_same_id = self._open.get(key)
+        if with_same_id and with_same_id[-1].was_refused:
+            with_same_id.pop()  # it never ran, and this is its retry
+
+        if with_same_id:
+            with_same_id[-1].is_ambiguous = True
             request.is_ambiguous = True
-            self._open[key].append(request)
+            with_same_id.append(request)
         else:
             self._open[key] = [request]
 

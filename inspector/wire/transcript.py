@@ -37,6 +37,8 @@ class Exchange:
     resumes: "Exchange | None" = None
     # Whether an event has had an id, from which a client can resume.
     is_resumable: bool = False
+    # How its HTTP response ended, if it has.
+    ending: str | None = None
 
     # The checks set the rest.
     has_message: bool = False
@@ -88,21 +90,27 @@ class Transcript:
     def __init__(self) -> None:
         self._conversations: Recent[str, Conversation] = Recent()
         self._exchanges: Recent[int, Exchange] = Recent()
+        # A stream may stay open for longer than its exchange would be kept.
+        self._open_streams: Recent[int, Exchange] = Recent()
         self._events: Recent[tuple[Conversation, str], StreamEvent] = Recent()
         self._stateless_server = ServerFacts()
 
     def exchange_of(self, frame: Frame) -> Exchange:
         """The exchange that a frame belongs to. Call it for each frame, in order."""
-        exchange = self._exchanges.get(frame.exchange)
-        if exchange is None:
-            exchange = self._begin_exchange(frame)
+        exchange = self.exchange_numbered(frame.exchange) or self._begin_exchange(frame)
+
+        if exchange.is_http and frame.final:
+            exchange.ending = frame.ending or "complete"
+            self._open_streams.pop(exchange.number, None)
+        elif exchange.is_http and frame.status:
+            self._open_streams[exchange.number] = exchange
 
         if frame.direction == "to-client" and frame.session:
             self._name_session(exchange, frame.session)
         return exchange
 
     def exchange_numbered(self, number: int) -> Exchange | None:
-        return self._exchanges.get(number)
+        return self._exchanges.get(number) or self._open_streams.get(number)
 
     def exchanges(self) -> list[Exchange]:
         return list(self._exchanges.values())

@@ -1,4 +1,7 @@
-"""Conversations as scripts: ">" is from the client, "<" from the server, a number is seconds."""
+"""Conversations as scripts: ">" is from the client, "<" from the server, a number is seconds.
+
+`Player.take` has the other steps.
+"""
 
 import pytest
 
@@ -9,7 +12,9 @@ from inspector.commands.check import findings_in
 from inspector.wire.lenient import dumps
 from inspector.wire.requests import initialize_params, override, protocol_headers
 from refserver.events.capture import Capture
+from refserver.protocol import envelope
 from refserver.protocol.framing import RawFrame
+from refserver.protocol.headers import JSON, SSE
 from tests.support import LEGACY, MODERN
 
 INFO = {"name": "s", "version": "1"}
@@ -40,6 +45,10 @@ def session(revision=LEGACY, client=None, server=None):
     ]
 
 
+def cancel(request_id=1, **params):
+    return note("cancelled", requestId=request_id, **params)
+
+
 def as_bytes(frame):
     return frame if isinstance(frame, bytes) else dumps(frame)
 
@@ -59,40 +68,150 @@ def http(
     return as_bytes(body), status, as_bytes(answer), changes or {}, method, stream, ending, received
 
 
-def play(script, path):
-    """The findings of `refinspect check`."""
-    recorder = TrafficRecorder(Capture("test", path))
-    recorder.moment, watch = 1000.0, StdioWatch(recorder, "test")
-    for step in script:
+class Player:
+    """Plays the steps of a script to a recorder. Each step takes a millisecond."""
+
+    def __init__(self, recorder):
+        self.recorder = recorder
+        self.stdio = StdioWatch(recorder, "test")
+        # The watches of HTTP exchanges, by the name that the script has given each.
+        self.exchanges = {}
+
+    def take(self, step):
+        self.recorder.moment += 0.001
+
         if isinstance(step, int | float):
-            recorder.moment += step
+            self.recorder.moment += step
+        elif callable(step):
+            step(self)
         elif step == "exit":
-            watch.end("it exited", True)
+            self.stdio.end("it exited with status 1")
+        elif step == "killed":
+            self.stdio.end("it was killed by SIGSEGV", has_failed=True)
+        elif step == "end of input":
+            self.stdio.from_client(b"")
+        elif step in ("timed out", "flood"):
+            self.stdio.stop_waiting(self.stdio.latest_exchange, step)
         elif len(step) > 2:
-            _play_http(recorder, *step)
+            self._play_whole_exchange(*step)
         elif step[0] == ">":
-            watch.from_client(as_bytes(step[1]) + b"\n")
+            self.stdio.from_client(as_bytes(step[1]) + b"\n")
         else:
-            watch.from_server(RawFrame.of(as_bytes(step[1])))
+            self.stdio.from_server(RawFrame.of(as_bytes(step[1])))
+
+    def begin(self, method, body, changes, path="/mcp", case=None):
+        sent = override(protocol_headers(body, _revision_of(body)), changes)
+        return HttpWatch(self.recorder, "test", method, path, sent, body, case=case)
+
+    def _play_whole_exchange(self, body, status, answer, changes, method, stream, ending, received):
+        watch = self.begin(method, body, changes, received.get("path", "/mcp"))
+
+        head = [("Content-Type", received.get("kind", JSON if stream is None else SSE))]
+        if "session" in received:
+            head.append(("Mcp-Session-Id", received["session"]))
+
+        watch.head(status, head)
+        watch.stream(stream or b"")
+        watch.body(answer)
+        watch.end(ending)
+
+
+def _revision_of(body):
+    return MODERN if envelope.VERSION.encode() in body else LEGACY
+
+
+def play(script, path, source="test"):
+    """The findings of `refinspect check`. `source` is the command that wrote the capture."""
+    recorder = TrafficRecorder(Capture(source, path))
+    recorder.moment = 1000.0
+
+    player = Player(recorder)
+    for step in script:
+        player.take(step)
+
     recorder.capture.close()
     assert not recorder.is_broken
     return findings_in(read_whole(path)[0])
 
 
-def _play_http(recorder, body, status, answer, changes, method, stream, ending, received):
-    sent = override(protocol_headers(body, MODERN if b"_meta" in body else LEGACY), changes)
-    watch = HttpWatch(recorder, "test", method, received.get("path", "/mcp"), sent, body)
-    kind = received.get("kind", "application/json" if stream is None else "text/event-stream")
-    watch.head(
-        status,
-        [
-            ("Content-Type", kind),
-            *[("Mcp-Session-Id", received.get("session"))] * ("session" in received),
-        ],
-    )
-    watch.stream(stream or b"")
-    watch.body(answer)
-    watch.end(ending)
+# A legacy HTTP session, whose id is "s".
+
+IN_SESSION = {"Mcp-Session-Id": "s"}
+
+
+def http_session(session_id="s", **capabilities):
+    opening, opened, initialized = [frame for _, frame in session(**capabilities)]
+    return [
+        http(opening, answer=opened, session=session_id),
+        http(initialized, 202, changes={"Mcp-Session-Id": session_id}),
+    ]
+
+
+def posted(body, status=202, answer=b""):
+    return http(body, status, answer, IN_SESSION)
+
+
+def deleted(status=200):
+    return http(b"", status, changes=IN_SESSION, method="DELETE")
+
+
+# Steps for HTTP exchanges that overlap. The script gives each exchange a name.
+
+
+def begin(name, body=b"", changes=IN_SESSION, method="POST", case=None):
+    """Send the request, and get nothing back yet."""
+
+    def step(player):
+        player.exchanges[name] = player.begin(method, as_bytes(body), changes, case=case)
+
+    return step
+
+
+def respond(name, status, body=b""):
+    def step(player):
+        watch = player.exchanges[name]
+        watch.head(status, [("Content-Type", JSON)])
+        watch.body(as_bytes(body))
+        watch.end("complete")
+
+    return step
+
+
+def post_stream(name, body, changes=IN_SESSION, method="POST"):
+    """Send the request, and get the head of an event stream."""
+
+    def step(player):
+        begin(name, body, changes, method)(player)
+        player.exchanges[name].head(200, [("Content-Type", SSE)])
+
+    return step
+
+
+def get_stream(name, last_event_id=None):
+    return post_stream(name, b"", {**IN_SESSION, "Last-Event-ID": last_event_id}, "GET")
+
+
+def event(name, message=b"", event_id=None, retry_ms=None):
+    lines = b""
+    if event_id is not None:
+        lines += f"id: {event_id}\n".encode()
+    if retry_ms is not None:
+        lines += f"retry: {retry_ms}\n".encode()
+    lines += b"data: %s\n\n" % as_bytes(message)
+
+    return lambda player: player.exchanges[name].stream(lines)
+
+
+def end(name, ending="complete"):
+    return lambda player: player.exchanges[name].end(ending)
+
+
+def time_out(name):
+    def step(player):
+        watch = player.exchanges[name]
+        watch.stop_waiting(watch.number, "timed out")
+
+    return step
 
 
 def classes(script, path):

@@ -89,7 +89,7 @@ ROWS = [
     (
         "invalid-notification",
         [*session(), (">", note("cancelled", requestId=[]))],
-        [*session(), (">", note("cancelled", requestId=7))],
+        [*session(), PING, (">", note("cancelled", requestId=1))],
     ),
     ("batch-removed", [*session("2025-06-18"), *BATCH], [*session("2025-03-26"), *BATCH]),
     (
@@ -108,7 +108,7 @@ ROWS = [
     (
         "initialize-cancelled",
         [OPEN, (">", note("cancelled", requestId=0))],
-        [OPEN, OPENED, (">", note("cancelled", requestId=1))],
+        [OPEN, OPENED, PING, (">", note("cancelled", requestId=1))],
     ),
     ("initialized-missing", [*session(server=TOOLS)[:2], *LISTING], [OPEN, OPENED, PING, PONG]),
     (

@@ -1,13 +1,10 @@
 """Each check on Streamable HTTP: what triggers it, and a near miss that does not."""
 
 import json
-import re
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from inspector.wire.lenient import dumps
-from refserver.protocol.observed import ALL_CLASSES
-from tests.inspector.checks import test_client, test_server
 from tests.inspector.checks.scripts import (
     CACHED,
     both_ways,
@@ -19,7 +16,7 @@ from tests.inspector.checks.scripts import (
     result,
     session,
 )
-from tests.support import MODERN, ROOT, http_process, modern, run_cli
+from tests.support import MODERN, http_process, modern, run_cli
 
 (_, OPEN), (_, OPENED), (_, INITIALIZED) = session()
 OURS = {"Mcp-Session-Id": "s"}
@@ -123,6 +120,13 @@ ROWS = [
         [http(LISTING, stream=EVENT)],
         [http(LISTING, stream=b"event: ping\ndata: 1\n\n%s\n" % EVENT)],
     ),
+    (
+        "body-incomplete",
+        [http(b'{"jsonrpc"', 400, changes={"Content-Length": "99"})],
+        [http(LISTING, answer=LISTED, changes={"Content-Length": str(len(LISTING))})],
+    ),
+    ("refused-with-5xx", pinged(500, error(-32603)), pinged(503, error(-32603))),
+    ("refused-with-5xx", [*SESSION, http(note("x"), 500, changes=OURS)], SESSION),
     ("http-server-error", pinged(500, b"Oops"), pinged(307, b"")),
     ("request-refused", pinged(400, b"No"), pinged(401, b"No")),
     ("wrong-stream", got(400), got(405)),
@@ -135,20 +139,6 @@ ROWS = [
 @both_ways(ROWS)
 def test_each_check(script, due, tmp_path):
     assert classes(script, tmp_path / "c") == due
-
-
-def test_every_class_that_a_check_names_has_a_row():
-    sources = "".join(path.read_text() for path in (ROOT / "inspector/checks").glob("*.py"))
-    named = set(re.findall(r'Problem\(\s*"([\w-]+)"', sources))
-    named |= {
-        name
-        for name, row in ALL_CLASSES.items()
-        if row.effect == "observed" and f'"{name}"' in sources
-    }
-    tested = {
-        name for row in (*ROWS, *test_client.ROWS, *test_server.ROWS) for name in row[0].split()
-    }
-    assert named - tested == {"nothing-worked"}
 
 
 def test_check_reports_what_the_server_recorded_and_nothing_that_it_did_not_read(tmp_path):

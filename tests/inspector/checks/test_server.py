@@ -260,7 +260,7 @@ ROWS = [
         polled(1, status="completed", result={"content": []}),
     ),
     (
-        "task-misbehaves",
+        "task-restarted",
         polled(1, status="cancelled") + polled(2),
         polled(1) + polled(2, status="cancelled"),
     ),
