@@ -91,6 +91,7 @@ ROWS = [
         [*session(), (">", note("cancelled", requestId=[]))],
         [*session(), PING, (">", note("cancelled", requestId=1))],
     ),
+    ("invalid-batch", sent(b"[%s]" % modern("tools/list")), listed()),
     ("batch-removed", [*session("2025-06-18"), *BATCH], [*session("2025-03-26"), *BATCH]),
     (
         "id-in-flight",
