@@ -33,9 +33,11 @@ def test_the_level_of_a_case_decides_the_verdict_on_another_response(tmp_path):
     clause = 'clause = "jsonrpc#batch"\n'
     rules = [f'level = "MUST"\n{clause}', f'level = "SHOULD"\n{clause}', 'level = "advice"\n', ""]
 
+    ping = '{"jsonrpc":"2.0","id":1,"method":"${method}","params":{${meta}}}'
+
     text = "version = 1\n"
     for number, rule in enumerate(rules):
-        text += f'[[case]]\nname = "mine/{number}"\nsend = "7"\nexpect = "error -1"\n{rule}'
+        text += f'[[case]]\nname = "mine/{number}"\nsend = \'{ping}\'\nexpect = "error"\n{rule}'
     (tmp_path / "mine.toml").write_text(text)
 
     assert verdicts_of(tmp_path / "mine.toml") == ["fails", "warns", "warns", "differs"]

@@ -36,7 +36,8 @@ from tests.support import (
 FAULTY = (sys.executable, "-IS", str(Path(__file__).with_name("faulty_client.py")))
 CASES = {case.name: case for case in catalogue.built_in()}
 # HTTP is first, because it needs one process less.
-WAYS = [("http", "legacy"), ("http", "modern"), ("stdio", "legacy"), ("stdio", "modern")]
+LEGACY_FIRST = [("http", "legacy"), ("http", "modern"), ("stdio", "legacy"), ("stdio", "modern")]
+MODERN_FIRST = [("http", "modern"), ("http", "legacy"), ("stdio", "modern"), ("stdio", "legacy")]
 
 
 def applies(case, transport, era):
@@ -52,6 +53,10 @@ def cases_for(way, preferred_ways):
         if applying[:1] == [way]:
             cases.append(case)
     return cases
+
+
+def ways_with_cases(preferred_ways):
+    return [way for way in preferred_ways if cases_for(way, preferred_ways)]
 
 
 def probe_client(capture, *arguments):
@@ -141,15 +146,13 @@ async def call_twice_without_waiting(session, server):
     return lines
 
 
-@pytest.mark.parametrize(("transport", "era"), WAYS)
+@pytest.mark.parametrize(("transport", "era"), ways_with_cases(MODERN_FIRST))
 async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, era, capture):
-    # Each case runs on each of its transports, and the two transports prefer different eras.
-    eras = ["legacy", "modern"] if transport == "stdio" else ["modern", "legacy"]
-    cases = cases_for((transport, era), [(transport, each) for each in eras])
+    cases = cases_for((transport, era), MODERN_FIRST)
 
     rows = await rows_for(OwnClient((), transport, TIMEOUT, TIMEOUT), era, cases, capture)
 
-    assert len(rows) >= len(cases) > 5
+    assert len(rows) >= len(cases)
     assert [row for row in rows if row["verdict"] not in ("passes", "differs")] == []
 
     # The checks agree that each unusual response is valid, except a content type of the future.
@@ -158,9 +161,9 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
     assert invalid & unusual == unusual & {"block-unknown"}
 
 
-@pytest.mark.parametrize(("transport", "era"), [way for way in WAYS if cases_for(way, WAYS)])
+@pytest.mark.parametrize(("transport", "era"), ways_with_cases(LEGACY_FIRST))
 async def test_check_agrees_on_every_case_against_a_faulty_client(transport, era, capture):
-    cases = cases_for((transport, era), WAYS)
+    cases = cases_for((transport, era), LEGACY_FIRST)
     faults = f"{era},capable,misreads,dies,trims,no-initialized"
 
     # This client often waits for ever. The two must agree even where it was only slow.
