@@ -25,6 +25,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Tests outside its directory import this module before its own conftest.py is read.
+pytest.register_assert_rewrite("tests.inspector.probe.agreement")
+
 # Hundreds of processes are started, and none should have to compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -79,7 +82,7 @@ def stop_fork_server(server):
 
 def pytest_xdist_auto_num_workers():
     """Many tests wait for another process, so use more workers than there are cores."""
-    return (os.cpu_count() or 1) + 1
+    return (os.cpu_count() or 1) + 2
 
 
 @pytest.fixture(autouse=True)

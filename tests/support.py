@@ -41,8 +41,8 @@ def need(is_there, reason):
 def forked(module, *arguments):
     """A command like `python -m MODULE` that starts ten times faster: see fork_server.py.
 
-    The process that it starts is a stand-in. To test imports, memory, process ids or process
-    groups, or to set resource limits, use `own_server` or `REFINSPECT`.
+    The process that it starts is a stand-in. To test imports, memory, resource limits, process ids
+    or process groups, use `own_server` or `REFINSPECT`.
     """
     address = os.environ.get(FORK_SERVER_VARIABLE)
     if address is None:  # a script that runs outside pytest

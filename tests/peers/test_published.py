@@ -42,26 +42,25 @@ def peers_are_there():
     ],
     ids=["everything", "filesystem", "old memory"],
 )
-def test_a_session_has_no_finding_and_the_probe_only_the_true_one(
-    command, tool, arguments, tmp_path
-):
+def test_a_session_has_no_finding(command, tool, arguments, tmp_path):
     async def use():
-        async with SdkClient(
-            spawned(*forked("inspector"), "tap", "--capture", str(tmp_path / "c"), "--", *command)
-        ) as client:
+        tap = forked("inspector", "tap", "--capture", tmp_path / "c", "--", *command)
+        async with SdkClient(spawned(*tap)) as client:
             await client.list_tools()
             assert not (await client.call_tool(tool, arguments)).is_error
 
     asyncio.run(use())
-    assert (
-        json.loads(run_cli("refinspect", "check", "--json", tmp_path / "c").stdout)["findings"]
-        == []
-    )
+    checked = run_cli("refinspect", "check", "--json", tmp_path / "c")
+    assert json.loads(checked.stdout)["findings"] == []
+
+
+# The filesystem server is left out: it has the same SDK as the everything server.
+@pytest.mark.parametrize("command", [EVERYTHING, OLD_MEMORY], ids=["everything", "old memory"])
+def test_the_probe_has_only_the_true_finding(command):
     _, report = probe("--quick", "--timeout", 4, "--era", "legacy", "--", *command)
+    accused = [each["case"] for each in report["findings"] if each["verdict"] in ("fails", "warns")]
     # They give no response to a request whose _meta is not an object.
-    assert [
-        each["case"] for each in report["findings"] if each["verdict"] in ("fails", "warns")
-    ] == ["c-meta-string"]
+    assert accused == ["c-meta-string"]
 
 
 @pytest.mark.parametrize(

@@ -50,11 +50,18 @@ def adds_coverage(case, path, era):
     if path == "stdio":
         # The tests of the probe also run every case on stdio, but do not look at the classes.
         return not applies(case, "in-process") or (is_rule and era == "modern")
+
+    effects = {CLASSES[name].effect for name in case.classes}
+    if effects != {"refused"}:
+        return True
+
     if path == "legacy-json":
-        # It differs from legacy-sse only in how it responds to a request that it has accepted.
-        effects = {CLASSES[name].effect for name in case.classes}
-        return effects != {"refused"}
-    return True
+        return False  # it differs from legacy-sse only for a request that it has accepted
+    if is_rule or case.eras or case.revisions or len(case.transports) == 1:
+        return True
+
+    # One run in each era and on each transport. The tests of the probe have the other two pairs.
+    return (path, era) in (("in-process", "legacy"), ("modern-http", "modern"))
 
 
 def runs_of(case):
