@@ -261,6 +261,8 @@ def _check_request(
         yield from rounds.check_retry(seen, message, request)
     elif message.method == "initialize":
         revision = seen.conversation.offered_revision
+        if seen.conversation.revision:  # a server may refuse a second one in any way
+            seen.notes.last_faulty = seen.exchange
         yield from lifecycle.check_initialize_request(seen)
     else:
         yield from _check_legacy_request(seen, request)
@@ -314,6 +316,10 @@ def _check_legacy_request(seen: Seen, request: Request) -> Iterator[Finding]:
     lacks_session_id = exchange.is_http and exchange.header(headers.SESSION) is None
     if lacks_session_id and seen.endpoint.gives_sessions:
         raise Problem("session-missing", "Mcp-Session-Id is missing, but this server uses sessions")
+
+    # It may be before `initialize`, or the capture may have begun later. So there is no finding.
+    if request.revision is None and request.method != "ping" and not exchange.is_http:
+        seen.notes.last_faulty = exchange
 
     yield from lifecycle.check_legacy_request(seen, request)
 

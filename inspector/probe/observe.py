@@ -197,6 +197,10 @@ class _Observer:
         """Any response shows that the server is alive. The case may have ended the session."""
         client = self._client
         timeout = self._timeout + len(seen.sent.body) / _SLOWEST_BYTES_A_SECOND
+
+        # If the case itself was `initialize`, finish the handshake, as a real client would.
+        if self._has_opened_session() and not self._is_http:
+            await client.tell(client.build("notifications/initialized"))
         response, sent = await client.call(self._harmless_method(), timeout=timeout)
 
         # A server need not respond to anything before `initialize`.
@@ -217,6 +221,12 @@ class _Observer:
 
         seen.is_unchanged = response is not None and "result" in response
         sent.hang_up()
+
+    def _has_opened_session(self) -> bool:
+        if self._case.handshake != "none":
+            return False
+        responses = _responses(self._watched[0])
+        return any(dig(response, "result", "protocolVersion") for response in responses)
 
     def _collect(self, seen: Observation, sent: Sent) -> None:
         for watched in self._watched:

@@ -24,6 +24,7 @@ from inspector.probe.verdict import Judgement, judge
 from inspector.wire.lenient import dig, dumps
 from refserver.events.capture import Capture
 from refserver.protocol import revisions
+from refserver.protocol.messages import Json
 from refserver.protocol.oauth import is_loopback
 from refserver.protocol.revisions import Era
 
@@ -91,12 +92,14 @@ class Probe:
     async def find_eras(self, wanted: tuple[Era, ...] = ("modern", "legacy")) -> None:
         """Raises `Unreachable`, with a diagnosis, if the server supports none of them."""
         complaints: dict[Era, str] = {}
+        # Some servers list a tool that asks only to a client that can answer.
+        declared: Json = {"elicitation": {}} if "ask" in self._tools else {}
         openings = {era: trio.CancelScope() for era in wanted}
 
         async def try_era(era: Era) -> None:
             is_last_resort = era == wanted[-1]
             async with self._open_links, open_link(self._target, self._recorder) as link:
-                client = Client(link, revisions.NEWEST[era])
+                client = Client(link, revisions.NEWEST[era], declared)
                 link.resumes = True
                 link.case = f"{listing.NAME}@{era}"
 
