@@ -125,6 +125,7 @@ class StdioWatch(_Watch):
                 parent = request.exchange
             elif request and is_request(message):
                 self._open[number] = None
+                self._open.trim()
                 route = route or request.route
 
         if not messages or not all("method" in each or is_response(each) for each in messages):

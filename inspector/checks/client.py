@@ -72,6 +72,7 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
         yield from _check_message(seen, item)
 
     if is_batch or tolerated or _is_past_some_parsers_limits(seen.frame.data, value):
+        exchange.may_be_refused = not is_batch
         _excuse_frame(seen)
 
 

@@ -105,7 +105,13 @@ class Finding:
 
 
 def worst_first(findings: list[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    """Of equally severe findings, those that break a clause come first."""
+
+    def rank(finding: Finding) -> tuple[int, bool]:
+        breaks_a_clause = finding.rule.level in ("MUST", "SHOULD")
+        return SEVERITIES.index(finding.severity), not breaks_a_clause
+
+    return sorted(findings, key=rank)
 
 
 def first_time(request: Request, class_name: str) -> bool:

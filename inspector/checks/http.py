@@ -113,6 +113,12 @@ def check_response_head(seen: Seen) -> Iterator[Finding]:
 
 def _check_accepted_post(seen: Seen, status: int, media_type: str) -> Iterator[Finding]:
     exchange = seen.exchange
+
+    # A server that could have refused the frame has opened a stream for it, so a response is due.
+    if exchange.may_be_refused and status == 200 and media_type == SSE:
+        for request in exchange.requests:
+            request.is_excused = request.fault is not None
+
     is_response_due = any(request.is_owed_a_response for request in exchange.requests)
 
     if exchange.is_one_way and status != 202 and not seen.frame.data:

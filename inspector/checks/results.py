@@ -77,7 +77,9 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
         yield from paging.check_page(seen, request, result, revision)
 
     if method == "tools/list":
-        yield from tools.check_listing(result.get("tools"), revision)
+        for finding in tools.check_listing(result.get("tools"), revision):
+            finding.detail = f"{method}: {finding.detail}"
+            yield finding
     elif method == "tools/call":
         tool = seen.server.tools.get(str(request.params.get("name")))
         yield from tools.check_outcome(tool, result, revision)

@@ -116,7 +116,7 @@ def _check_timed_out(seen: Seen, request: Request) -> Iterator[Finding]:
     elif request.method == "subscriptions/listen":
         if not request.is_acknowledged:
             yield Finding("subscription-unacknowledged", f"nothing was sent for it in {waited}")
-    elif _is_era_detection(seen, request) or _has_open_question(seen):
+    elif _is_era_detection(seen, request) or _has_open_question(seen, request):
         return
     elif follows_faulty_frame(seen) and seen.notes.last_faulty is not seen.exchange:
         detail = f"after a faulty frame, {quote(request.method)} got no response for {waited}"
@@ -140,6 +140,8 @@ def _check_exit(seen: Seen, owed: list[Request]) -> Iterator[Finding]:
         request.is_excused = True
         if request.method == "subscriptions/listen" or _is_era_detection(seen, request):
             continue
+        if _is_probes_own_opening(seen, request):
+            continue  # the process could not start, and the probe reports the case as skipped
 
         # No clause says that a server must survive a faulty frame. But the session is lost.
         if not follows_faulty_frame(seen):
@@ -158,6 +160,13 @@ def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Fin
         if seen.exchange.status is None and _has_faulty_headers(seen):
             return  # a web server may hang up on a request that it cannot read
         yield Finding("stream-cut", "the stream broke off before the JSON-RPC response")
+
+        # The server may be dying of an earlier frame, which no clause forbids.
+        is_after_fault = follows_faulty_frame(seen) and seen.notes.last_faulty is not seen.exchange
+        if seen.exchange.status is None and is_after_fault:
+            for request in owed:
+                request.is_excused = True
+            return
 
     for request in owed:
         request.is_excused = True
@@ -188,7 +197,7 @@ def check_given_up(seen: Seen, request: Request, *, is_at_end: bool = False) -> 
     limit = _HUNG_AT_WORK_SECONDS if request.method in _DOES_WORK else _HUNG_SECONDS
     exchange = seen.transcript.exchange_numbered(request.exchange)
     may_be_resumed = is_at_end and exchange is not None and exchange.is_resumable
-    is_hung = silence >= limit and not may_be_resumed and not _has_open_question(seen)
+    is_hung = silence >= limit and not may_be_resumed and not _has_open_question(seen, request)
 
     detail = f"{_named(request)}, got no response for {silence:.1f} s"
     yield Finding("request-hung" if is_hung else "request-abandoned", detail, about=request)
@@ -205,9 +214,12 @@ def _named(request: Request) -> str:
     return f"{quote(request.method)}, id {quote(request.id)}"
 
 
-def _has_open_question(seen: Seen) -> bool:
-    """Whether the server is, or was, waiting for the client."""
-    return any(True for _ in seen.conversation.server_requests.open_requests())
+def _has_open_question(seen: Seen, request: Request) -> bool:
+    """Whether the server has been waiting for the client while this request was open."""
+    for question in seen.conversation.server_requests.open_requests():
+        if question.cancelled_at is None or question.cancelled_at >= request.sent_at:
+            return True
+    return False
 
 
 def follows_faulty_frame(seen: Seen) -> bool:
@@ -218,6 +230,11 @@ def follows_faulty_frame(seen: Seen) -> bool:
 
     newest = seen.workload.newest_responded
     return newest is None or newest.exchange <= faulty.number
+
+
+def _is_probes_own_opening(seen: Seen, request: Request) -> bool:
+    is_opening = request.method in ("initialize", "server/discover")
+    return bool(seen.frame.case) and is_opening and request.id == "refinspect-1"
 
 
 def _is_era_detection(seen: Seen, request: Request) -> bool:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 
 import trio
@@ -29,6 +29,7 @@ from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol import headers, revisions
 from refserver.protocol.framing import LineSplitter
 from refserver.protocol.messages import Json, is_response
+from refserver.transports.outbox import Outbox
 
 LARGEST_FRAME = 64 * 2**20
 # The flood limit for traffic other than responses: a burst in bytes, and a rate in bytes a second.
@@ -36,6 +37,7 @@ LARGEST_FRAME = 64 * 2**20
 _FLOOD_BYTES, _FLOOD_RATE = 16 * 2**20, 2**20
 _FLOOD = f"the server sent a flood: over {_FLOOD_BYTES // 2**20} MiB that no request asked for"
 _STOP_SECONDS = 1
+_LAST_WRITE_SECONDS = 0.1
 _MOST_REDIRECTS = 5
 
 
@@ -280,7 +282,12 @@ class StdioLink(Link):
         self.stderr_tail = b""
         self._delivery = Delivery(Inbox())
         self._listening: weakref.WeakSet[Sent] = weakref.WeakSet()
-        self._writing, self._reading_stderr = trio.StrictFIFOLock(), trio.Lock()
+        self._reading_stderr = trio.Lock()
+
+        # Frames wait here, since a server that has stopped reading must not stop its client.
+        assert process.stdin
+        self._outbox = Outbox(process.stdin.send_all)
+        nursery.start_soon(self._outbox.run)
         nursery.start_soon(self._read)
 
     async def send(self, outgoing: Outgoing) -> Sent:
@@ -295,10 +302,13 @@ class StdioLink(Link):
         data = outgoing.body + b"\n" if outgoing.newline else outgoing.body
         self._record(sent, data)
 
-        # In a task, since a server that has stopped reading must not stop its client.
-        turn_taken = trio.Event()
-        self._nursery.start_soon(self._write, data, outgoing.end_input, turn_taken)
-        await turn_taken.wait()
+        self._outbox.put(data)
+        if outgoing.end_input:
+            self._nursery.start_soon(self._end_input)
+
+        # A burst goes out in a few large writes. Other tasks get a turn before each of those.
+        if self._outbox.is_full:
+            await trio.lowlevel.checkpoint()
         return sent
 
     def _record(self, sent: Sent, data: bytes) -> None:
@@ -314,15 +324,10 @@ class StdioLink(Link):
         if sent.exchange:
             self._watch.stop_waiting(sent.exchange, "timed out")
 
-    async def _write(self, data: bytes, ends_input: bool, turn_taken: trio.Event) -> None:
+    async def _end_input(self) -> None:
         assert self.process.stdin
-        turn_taken.set()
-
-        async with self._writing:
-            with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-                await self.process.stdin.send_all(data)
-            if ends_input:
-                await self.process.stdin.aclose()
+        await self._outbox.flush()
+        await self.process.stdin.aclose()
 
     async def _read(self) -> None:
         assert self.process.stdout
@@ -381,6 +386,8 @@ class StdioLink(Link):
         """Close its input, then send TERM, then KILL, as the specification says."""
         assert self.process.stdin
         self._watch.client_leaves()
+        with trio.move_on_after(_LAST_WRITE_SECONDS):
+            await self._outbox.flush()
         await self.process.stdin.aclose()
         with trio.move_on_after(_STOP_SECONDS):
             await self.process.wait()

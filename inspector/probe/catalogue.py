@@ -38,6 +38,7 @@ QUICK = [
     "shape-empty-object",
     "shape-no-params",
     "method-unknown",
+    "method-unknown-stdio",
     "method-unknown-legacy",
     "id-zero",
     "id-digits-as-string",

@@ -130,9 +130,11 @@ class RequestIndex:
             with_same_id.append(request)
         else:
             self._open[key] = [request]
+            self._open.trim()
 
         if request.progress_token is not None:
             self._open_by_token[id_key(request.progress_token)] = request
+            self._open_by_token.trim()
         if type(request.id) is int and abs(request.id) > LARGEST_SAFE_INTEGER:
             self._by_rounded_id[_rounded(request.id)] = request
 

@@ -21,7 +21,16 @@ class Recent(OrderedDict[K, V]):
             self.has_forgotten = True
 
 
-class Pending(Recent[K, V]):
-    """For what is removed when it ends. The limit is far above any burst, and only stops a leak."""
+class Pending(OrderedDict[K, V]):
+    """For what is removed when it ends. The limit is far above any burst, and only stops a leak.
+
+    Call `trim` after adding. Unlike `Recent`, setting a key runs no Python code.
+    """
 
     limit = 500_000
+    has_forgotten = False
+
+    def trim(self) -> None:
+        if len(self) > self.limit:
+            self.popitem(last=False)
+            self.has_forgotten = True

@@ -46,6 +46,8 @@ class Exchange:
     # It holds only notifications and responses, so no response is due.
     is_one_way: bool = False
     has_client_fault: bool = False
+    # It is one request that some parsers refuse, and others read.
+    may_be_refused: bool = False
     # The tap or a probe responded in the server's place.
     is_spoiled: bool = False
 

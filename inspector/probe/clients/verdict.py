@@ -167,6 +167,11 @@ class Trial:
         if is_about_script and case.family == "unusual" and case.level in ("MUST", "SHOULD"):
             return self._by_the_case(why)
 
+        # The second call may have failed because the client left out what the clause requires.
+        missing = self._missing_message()
+        if missing and case.level in ("MUST", "SHOULD") and self._run.server.called("second"):
+            return self._by_the_case(missing)
+
         if symptom == STALLS and case.expect == "wait":  # nothing tells it which call has failed
             return Judgement(difference=why)
         if symptom == GIVES_UP and case.on != "tools/call":  # it may refuse such a server
