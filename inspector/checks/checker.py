@@ -94,7 +94,7 @@ class _OneServer:
         findings = self._completed(seen, client.check_frame(seen))
         if any(_is_faulty_frame(finding) for finding in findings):
             seen.exchange.has_client_fault = True
-            seen.notes.last_faulty = seen.exchange
+            seen.workload.last_faulty = seen.exchange
         return findings
 
     def finish(self) -> list[Finding]:

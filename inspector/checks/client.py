@@ -118,7 +118,7 @@ def _excuse_frame(seen: Seen) -> None:
 
 def _note_unreadable(seen: Seen) -> None:
     seen.notes.has_had_unreadable_frame = True
-    seen.notes.last_faulty = seen.exchange
+    seen.workload.last_faulty = seen.exchange
 
 
 def _is_one_way(value: Any) -> bool:
@@ -263,7 +263,7 @@ def _check_request(
     elif message.method == "initialize":
         revision = seen.conversation.offered_revision
         if seen.conversation.revision:  # a server may refuse a second one in any way
-            seen.notes.last_faulty = seen.exchange
+            seen.workload.last_faulty = seen.exchange
         yield from lifecycle.check_initialize_request(seen)
     else:
         yield from _check_legacy_request(seen, request)
@@ -320,7 +320,7 @@ def _check_legacy_request(seen: Seen, request: Request) -> Iterator[Finding]:
 
     # It may be before `initialize`, or the capture may have begun later. So there is no finding.
     if request.revision is None and request.method != "ping" and not exchange.is_http:
-        seen.notes.last_faulty = exchange
+        seen.workload.last_faulty = exchange
 
     yield from lifecycle.check_legacy_request(seen, request)
 

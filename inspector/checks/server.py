@@ -319,9 +319,10 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
 
 def _close_malformed_request(seen: Seen) -> bool:
     """Take an error with no id for the response to the latest faulty frame, if that needs one."""
-    faulty = seen.notes.last_faulty
-    if seen.exchange.is_http and faulty is not seen.exchange:
-        return False
+    faulty = seen.workload.last_faulty
+    if seen.exchange.is_http:
+        is_faulty = seen.exchange.has_client_fault or seen.exchange.may_be_refused
+        faulty = seen.exchange if is_faulty else None
 
     for request in faulty.requests if faulty else ():
         if request.is_owed_a_response:

@@ -75,7 +75,7 @@ class ServerNotes:
 
 @dataclass
 class Workload:
-    """The evidence of whether a server works on one request at a time."""
+    """How far one server process has got with what it was sent."""
 
     # The tool calls that no later request has overtaken, oldest first.
     calls: deque[Request] = field(default_factory=lambda: deque(maxlen=1000))
@@ -83,6 +83,8 @@ class Workload:
     newest_sent: Request | None = None
     newest_responded: Request | None = None
     last_finished_call: Request | None = None
+    # The client's latest frame that a server may refuse.
+    last_faulty: Exchange | None = None
 
 
 @dataclass
@@ -104,8 +106,6 @@ class ConversationNotes:
     # Whether the client has sent a frame that may rightly get an error with no id.
     has_had_unreadable_frame: bool = False
     has_had_notification: bool = False
-    # The client's latest frame that a server may refuse.
-    last_faulty: Exchange | None = None
     last_client_response_at: float = 0
     last_frame_at: float = 0
 

@@ -118,7 +118,7 @@ def _check_timed_out(seen: Seen, request: Request) -> Iterator[Finding]:
             yield Finding("subscription-unacknowledged", f"nothing was sent for it in {waited}")
     elif _is_era_detection(seen, request) or _has_open_question(seen, request):
         return
-    elif follows_faulty_frame(seen) and seen.notes.last_faulty is not seen.exchange:
+    elif follows_faulty_frame(seen) and not seen.exchange.has_client_fault:
         detail = f"after a faulty frame, {quote(request.method)} got no response for {waited}"
         yield Finding("request-hung", detail)
     else:
@@ -162,7 +162,7 @@ def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Fin
         yield Finding("stream-cut", "the stream broke off before the JSON-RPC response")
 
         # The server may be dying of an earlier frame, which no clause forbids.
-        is_after_fault = follows_faulty_frame(seen) and seen.notes.last_faulty is not seen.exchange
+        is_after_fault = follows_faulty_frame(seen) and not seen.exchange.has_client_fault
         if seen.exchange.status is None and is_after_fault:
             for request in owed:
                 request.is_excused = True
@@ -224,7 +224,7 @@ def _has_open_question(seen: Seen, request: Request) -> bool:
 
 def follows_faulty_frame(seen: Seen) -> bool:
     """Whether the server has responded to nothing that was sent after the latest faulty frame."""
-    faulty = seen.notes.last_faulty
+    faulty = seen.workload.last_faulty
     if faulty is None:
         return False
 

@@ -123,7 +123,7 @@ class _Tap:
                 thread.join(0.05)
         if self.was_signalled:
             self._watch.client_leaves()
-        self._watch.end(describe_exit(status), has_failed=status < 0)
+        self._watch.end(describe_exit(status), status < 0)
         return status
 
     def _chunks(

@@ -98,7 +98,7 @@ def test_a_fault_fails(faults, transport, case, symptom, class_name, level, capt
 def test_a_stream_that_ends_with_no_response_is_reported(fault, symptom, capture):
     row = row_for(fault, "http", "b-echo-surrogate", capture)
 
-    assert (row["verdict"], row["symptom"]) == ("warns", symptom)
+    assert (row["verdict"], row["symptom"]) == ("fails", symptom)
 
 
 def test_an_http_server_that_dies_of_an_invalid_frame_fails_with_no_level(capture):
