@@ -177,8 +177,8 @@ async def _run(item: Call | EncodedResponse) -> EncodedResponse | None:
     try:
         result = await item.run()
     except BaseException as exception:
-        problem = as_problem(exception)  # Ctrl-C, or a cancellation of the nursery, passes through
-    else:
+        problem = as_problem(exception)  # it re-raises Ctrl-C, and a cancellation of the nursery
+    else:  # nothing was raised
         return responses.for_result(item, result)  # rule B
     return responses.for_failure(item, problem)
 

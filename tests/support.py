@@ -17,7 +17,8 @@ import trio.testing
 
 from inspector.client.client import Client
 from inspector.client.delivery import Delivery
-from inspector.client.links import Link, open_link
+from inspector.client.link import Link
+from inspector.client.links import open_link
 from inspector.client.raw_http import Url
 from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target

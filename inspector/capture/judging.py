@@ -5,22 +5,12 @@ from typing import NamedTuple
 
 from inspector.capture.model import CapturedExchange, Traffic
 from inspector.checks.checker import SCRIPTED_SIDES, Checker
-from inspector.checks.finding import Finding
+from inspector.checks.finding import FOUND_BY_A_CASE, Finding
 from refserver.events.types import Classification, Frame
 from refserver.protocol.observed import ALL_CLASSES
 
 # What refserver refused unread, or at a path where it serves nothing, is not MCP traffic.
 _NOT_MCP = {"unknown-path", "no-metadata", "malformed-http", "body-incomplete"}
-
-# Only a probe's case can find these, so they are taken from the capture.
-_FOUND_BY_A_CASE = {
-    "unexpected-response",
-    "unadvisable-response",
-    "server-does-not-exit",
-    "list-unreadable",
-    "client-died",
-    "client-mishandles-response",
-}
 
 
 class PlacedFinding(NamedTuple):
@@ -83,7 +73,7 @@ def _is_not_mcp(exchange: CapturedExchange) -> bool:
 def _is_worth_reporting(recorded: Finding) -> bool:
     """A server records much that is nobody's fault. Only a broken clause, or a failure, counts."""
     error_class = recorded.error_class
-    if error_class.fails or error_class.name in _FOUND_BY_A_CASE:
+    if error_class.fails or error_class.name in FOUND_BY_A_CASE:
         return True
 
     binds_the_client = error_class.party == "client" and not error_class.binds

@@ -340,9 +340,9 @@ class HttpWatch(_Watch):
             self._body += chunk
 
     @_harmless
-    def stop_waiting(self, exchange: int, ending: str) -> None:
-        """The client no longer waits for this exchange, because it has `timed out`."""
-        self._record("to-client", b"", ending=ending)
+    def time_out(self) -> None:
+        """The client has waited for the response as long as it would."""
+        self._record("to-client", b"", ending="timed out")
 
     @_harmless
     def end(self, ending: str, refusal: tuple[Problem, int, bytes] | None = None) -> None:

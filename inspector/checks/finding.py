@@ -16,6 +16,16 @@ SEVERITIES: tuple[Severity, ...] = ("fails", "warns", "differs")
 NO_CLAUSE = Rule("none", None)
 ADVICE = Rule("advice", None)
 
+# Only a probe's case can find these, so `check` takes them from the capture.
+FOUND_BY_A_CASE = {
+    "unexpected-response",
+    "unadvisable-response",
+    "server-does-not-exit",
+    "list-unreadable",
+    "client-died",
+    "client-mishandles-response",
+}
+
 
 def must(clause: str) -> Rule:
     return Rule("MUST", clause)

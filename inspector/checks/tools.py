@@ -4,29 +4,43 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 
 from inspector.checks.finding import Finding
-from inspector.wire.lenient import dig, messages_in
+from inspector.wire.lenient import messages_in
 from refserver.protocol import header_marks, revisions
 from refserver.protocol.messages import Json
-from refserver.protocol.text import quote, shorten, visible
+from refserver.protocol.text import as_detail, path_text, quote
 
+_DEFAULT_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 # Other dialects are not checked, because they would have to be fetched.
-_DIALECT = re.compile(
+_KNOWN_DIALECT = re.compile(
     r"https?://json-schema\.org/(draft-0[467]|draft/(?:2019-09|2020-12))/schema#?"
 )
-_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
-_HOLDS_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
-_IS_SCHEMA = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+_OUTPUT_SCHEMAS_SINCE = "2025-06-18"
+
+# The keywords whose value maps names to schemas, and those whose value is one schema or a list.
+_HOLDS_NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
+_HOLDS_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
+
+
+class _Compiled(NamedTuple):
+    """A validator, or the schema's fault. Neither, if it is unknown whose fault the failure is."""
+
+    validator: jsonschema_rs.Validator | None = None
+    fault_class: str | None = None
+    # It continues the name of the schema, as in `inputSchema` + `.type: …`.
+    fault: str = ""
 
 
 def check_listing(tools: Any, revision: str) -> Iterator[Finding]:
     names = set()
     for tool in messages_in(tools):
-        if isinstance(name := tool.get("name"), str):
+        name = tool.get("name")
+        if isinstance(name, str):
             if name in names:
                 yield Finding("bad-tool-name", f"tool {quote(name)} is listed twice")
             names.add(name)
@@ -34,117 +48,126 @@ def check_listing(tools: Any, revision: str) -> Iterator[Finding]:
 
 
 def check_tool(tool: Json, revision: str) -> Iterator[Finding]:
-    which = f"tool {quote(name := tool.get('name'))}"
-    if isinstance(name, str) and not _NAME.fullmatch(name):
-        yield Finding("bad-tool-name", f"{which} has a name that some hosts refuse")
-    for key in ("inputSchema", "outputSchema") if revision >= "2025-06-18" else ("inputSchema",):
-        if isinstance(tool.get(key), dict) and isinstance(
-            fault := _compiled(json.dumps(tool[key])), tuple
-        ):
-            yield Finding(fault[0], visible(shorten(f"{which}: {key}{fault[1]}", 300)))
-    if not isinstance(schema := tool.get("inputSchema"), dict):
-        return
-    if root := next(
-        (keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema), None
-    ):
-        yield Finding("schema-not-portable", f"{which}: inputSchema has {root} at its root")
-    if path := next(_bare_arrays(schema, "inputSchema"), None):
-        yield Finding(
-            "schema-not-portable",
-            visible(shorten(f"{which}: {path} is an array with no items", 300)),
-        )
-    try:
-        if revision in revisions.MODERN:
+    name = tool.get("name")
+    named = f"tool {quote(name)}"
+    if isinstance(name, str) and not _TOOL_NAME.fullmatch(name):
+        yield Finding("bad-tool-name", f"{named} has a name that some hosts refuse")
+
+    schema_keys = ["inputSchema"]
+    if revision >= _OUTPUT_SCHEMAS_SINCE:
+        schema_keys.append("outputSchema")
+
+    for key in schema_keys:
+        compiled = _compile(tool.get(key))
+        if compiled.fault_class:
+            yield Finding(compiled.fault_class, as_detail(f"{named}: {key}{compiled.fault}"))
+
+    if isinstance(tool.get("inputSchema"), dict):
+        yield from _check_input_schema(named, tool["inputSchema"], revision)
+
+
+def _check_input_schema(named: str, schema: Json, revision: str) -> Iterator[Finding]:
+    at_root = [keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema]
+    if at_root:
+        yield Finding("schema-not-portable", f"{named}: inputSchema has {at_root[0]} at its root")
+
+    path = next(_arrays_without_items(schema, "inputSchema"), None)
+    if path:
+        detail = as_detail(f"{named}: {path} is an array with no items")
+        yield Finding("schema-not-portable", detail)
+
+    if revision in revisions.MODERN:
+        try:
             header_marks.mirrored_arguments(schema)
-    except ValueError as error:
-        yield Finding("invalid-header-mark", visible(shorten(f"{which}: {error}", 300)))
+        except ValueError as error:
+            yield Finding("invalid-header-mark", as_detail(f"{named}: {error}"))
 
 
 def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Finding]:
-    if revision < "2025-06-18" or result.get("isError") is True:
+    if revision < _OUTPUT_SCHEMAS_SINCE or result.get("isError") is True:
         return
-    if tool and isinstance(schema := tool.get("outputSchema"), dict):
-        which = f"tool {quote(tool.get('name'))}"
-        if "structuredContent" not in result:
-            yield Finding(
-                "output-breaks-schema",
-                f"{which} has an outputSchema, but its result has no structuredContent",
-            )
-        elif wrong := misfit(schema, result["structuredContent"], "structuredContent"):
-            yield Finding("output-breaks-schema", f"{which}: {wrong}")
-    blocks = messages_in(result.get("content"))
-    if result.get("structuredContent") is not None and not any(
-        block.get("type") == "text" for block in blocks
-    ):
-        yield Finding(
-            "structured-without-text", "the result has structuredContent and no text block"
-        )
+
+    if tool and isinstance(tool.get("outputSchema"), dict):
+        yield from _check_structured_content(tool, result)
+
+    has_text = any(block.get("type") == "text" for block in messages_in(result.get("content")))
+    if result.get("structuredContent") is not None and not has_text:
+        detail = "the result has structuredContent and no text block"
+        yield Finding("structured-without-text", detail)
+
+
+def _check_structured_content(tool: Json, result: Json) -> Iterator[Finding]:
+    named = f"tool {quote(tool.get('name'))}"
+    if "structuredContent" not in result:
+        detail = f"{named} has an outputSchema, but its result has no structuredContent"
+        yield Finding("output-breaks-schema", detail)
+        return
+
+    fault = misfit(tool["outputSchema"], result["structuredContent"], "structuredContent")
+    if fault:
+        yield Finding("output-breaks-schema", f"{named}: {fault}")
 
 
 def misfit(schema: Any, value: Any, root: str) -> str | None:
     """Where the value breaks the schema. None if it fits, or if the schema cannot be used."""
-    validator = _compiled(json.dumps(schema)) if isinstance(schema, dict) else None
+    validator = _compile(schema).validator
+    if validator is None:
+        return None
+
     try:
-        if validator is not None and not isinstance(validator, tuple):
-            validator.validate(value)
+        validator.validate(value)
     except jsonschema_rs.ValidationError as error:
-        return visible(shorten(f"{root}{_path(error)}: {error.message}", 250))
+        return as_detail(f"{root}{path_text(error.instance_path)}: {error.message}")
     except ValueError:
         pass  # invalid text, which has classes of its own
     return None
 
 
+def _compile(schema: Any) -> _Compiled:
+    if not isinstance(schema, dict):
+        return _Compiled()
+    return _compile_source(json.dumps(schema))
+
+
 @lru_cache(maxsize=4096)
-def _compiled(source: str) -> Any:
-    """A validator, or the class and place of the schema's fault, or None if that is unknown."""
+def _compile_source(source: str) -> _Compiled:
     schema = json.loads(source)
-    dialect = _DIALECT.fullmatch(
-        str(schema.get("$schema", "https://json-schema.org/draft/2020-12/schema"))
-    )
+    dialect = _KNOWN_DIALECT.fullmatch(str(schema.get("$schema", _DEFAULT_DIALECT)))
     if dialect is None:
-        return (
-            "schema-not-portable",
-            f".$schema is {quote(schema['$schema'])}, a dialect that few clients know",
-        )
+        fault = f".$schema is {quote(schema['$schema'])}, a dialect that few clients know"
+        return _Compiled(None, "schema-not-portable", fault)
+
     try:
         jsonschema_rs.meta.validate(schema)
     except jsonschema_rs.ValidationError as error:
-        return (
-            "invalid-schema",
-            f"{_path(error)}: {error.message}, in {dialect[1].removeprefix('draft/')}",
-        )
+        dialect_name = dialect[1].removeprefix("draft/")
+        fault = f"{path_text(error.instance_path)}: {error.message}, in {dialect_name}"
+        return _Compiled(None, "invalid-schema", fault)
     except (ValueError, jsonschema_rs.ReferencingError):
-        return None
+        return _Compiled()
+
     try:
-        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+        return _Compiled(jsonschema_rs.validator_for(schema, offline=True, validate_formats=False))
     except (ValueError, jsonschema_rs.ReferencingError) as error:
-        is_reference = isinstance(
-            getattr(error, "kind", None), jsonschema_rs.ValidationErrorKind.Referencing
-        )
-        # Otherwise it may be a pattern that JavaScript knows and this validator does not.
-        return (
-            (
-                "schema-not-portable",
-                f" has a reference that cannot be resolved: {str(error).splitlines()[0]}",
-            )
-            if is_reference
-            else None
-        )
+        kind = getattr(error, "kind", None)
+        if not isinstance(kind, jsonschema_rs.ValidationErrorKind.Referencing):
+            return _Compiled()  # it may be a pattern that JavaScript knows, and this library not
+
+        first_line = str(error).splitlines()[0]
+        fault = f" has a reference that cannot be resolved: {first_line}"
+        return _Compiled(None, "schema-not-portable", fault)
 
 
-def _path(error: jsonschema_rs.ValidationError) -> str:
-    return "".join(
-        f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path
-    )
-
-
-def _bare_arrays(schema: Any, path: str) -> Iterator[str]:
-    if dig(schema, "type") == "array" and not {"items", "prefixItems"} & schema.keys():
+def _arrays_without_items(schema: Any, path: str) -> Iterator[str]:
+    if not isinstance(schema, dict):
+        return
+    if schema.get("type") == "array" and "items" not in schema and "prefixItems" not in schema:
         yield path
-    for key, inner in schema.items() if isinstance(schema, dict) else ():
-        if key in _HOLDS_SCHEMAS and isinstance(inner, dict):
+
+    for keyword, inner in schema.items():
+        if keyword in _HOLDS_NAMED_SCHEMAS and isinstance(inner, dict):
             for name, field in inner.items():
-                yield from _bare_arrays(field, f"{path}.{key}.{name}")
-        elif key in _IS_SCHEMA:
-            for each in messages_in(inner):
-                yield from _bare_arrays(each, f"{path}.{key}")
+                yield from _arrays_without_items(field, f"{path}.{keyword}.{name}")
+        elif keyword in _HOLDS_SCHEMAS:
+            for member in messages_in(inner):
+                yield from _arrays_without_items(member, f"{path}.{keyword}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from inspector.client.links import Link
+from inspector.client.link import Link
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.wire.conversation import Conversation

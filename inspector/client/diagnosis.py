@@ -5,8 +5,11 @@ from collections.abc import Callable
 import trio
 
 from inspector.client.client import Client, HandshakeFailed, framed
-from inspector.client.links import HttpLink, Link, StdioLink, open_link
+from inspector.client.http_link import HttpLink
+from inspector.client.link import Link
+from inspector.client.links import open_link
 from inspector.client.sent import Outgoing
+from inspector.client.stdio_link import StdioLink
 from inspector.client.target import Target
 from inspector.wire.lenient import dig, dumps, loads
 from inspector.wire.requests import initialize_params

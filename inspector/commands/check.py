@@ -55,38 +55,37 @@ def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path 
     """Check a capture against the specification. Exits 1 on a broken MUST or a failed session."""
     options.check_is_no_input(output, file)
     traffic = read_capture(file)
-    findings = [
-        each
-        for each in findings_in(traffic)
-        if party in (None, each["party"]) or (each["party"] == "nobody" and each["fails"])
-    ]
-    broken = [each for each in findings if each["level"] == "MUST"]
-    lines = [
-        f"{each['level'] or ('failed' if each['fails'] else 'note'):<6} {each['party']:<6} "
-        f"{each['class']}: {each['detail']} ({each['title']})"
-        for each in findings
-    ]
-    summary = (
-        f"{len(traffic.exchanges)} exchanges, {len(findings)} findings, "
-        f"{len(broken)} against a MUST"
-    )
+    findings = [row for row in findings_in(traffic) if _concerns(party, row)]
+
+    exchanges = len(traffic.exchanges)
+    broken = sum(row["level"] == "MUST" for row in findings)
+    summary = f"{exchanges} exchanges, {len(findings)} findings, {broken} against a MUST"
+
     if as_json or kind == "json":
-        text = json.dumps(
-            {"exchanges": len(traffic.exchanges), "broken": len(broken), "findings": findings},
-            indent=2,
-        )
+        report = {"exchanges": exchanges, "broken": broken, "findings": findings}
+        text = json.dumps(report, indent=2)
     elif kind == "junit":
-        tests = [
-            junit.Test(
-                f"{each['class']} {each['title']}",
-                "failure" if each["fails"] else None,
-                str(each["detail"]),
-                line,
-            )
-            for each, line in zip(findings, lines, strict=True)
-        ]
-        text = junit.document(str(file), tests or [junit.Test("traffic", None, "", summary)])
+        tests = [_as_test(row) for row in findings] or [junit.Test("traffic", None, "", summary)]
+        text = junit.document(str(file), tests)
     else:
-        text = "\n".join([*map(visible, lines), summary])
+        lines = [visible(_as_line(row)) for row in findings]
+        text = "\n".join([*lines, summary])
+
     options.write(text, output)
-    return 1 if any(each["fails"] for each in findings) else 0
+    return 1 if any(row["fails"] for row in findings) else 0
+
+
+def _concerns(party: str | None, row: dict[str, object]) -> bool:
+    """A failed session concerns every party, even if nobody can be blamed for it."""
+    is_failure_of_nobody = row["party"] == "nobody" and bool(row["fails"])
+    return party is None or row["party"] == party or is_failure_of_nobody
+
+
+def _as_line(row: dict[str, object]) -> str:
+    word = row["level"] or ("failed" if row["fails"] else "note")
+    return f"{word:<6} {row['party']:<6} {row['class']}: {row['detail']} ({row['title']})"
+
+
+def _as_test(row: dict[str, object]) -> junit.Test:
+    outcome = "failure" if row["fails"] else None
+    return junit.Test(f"{row['class']} {row['title']}", outcome, str(row["detail"]), _as_line(row))

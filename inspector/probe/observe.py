@@ -22,6 +22,8 @@ from refserver.protocol.text import shorten
 _SETTLE_SECONDS = 0.05
 # More seconds for a process that has not yet shown that it is up.
 _START_SECONDS = 5
+# More seconds for a process to exit. On a busy machine, an interpreter takes some to shut down.
+_EXIT_SECONDS = 5
 # Two connections keep no order, so the first frame gets this long to be accepted.
 _HEAD_START_SECONDS = 0.2
 # A server that is still reading a large frame at this rate does not hang.
@@ -34,8 +36,8 @@ _FRAMES_KEPT = 2
 @dataclass
 class Observation:
     sent: Outgoing
-    # The number of the case's exchange in the capture.
-    exchange: int | None = None
+    # The numbers of the case's one or two exchanges in the capture.
+    exchanges: list[int | None] = field(default_factory=list)
     responses: list[Json] = field(default_factory=list)
     # The last few frames from the server.
     frames: list[RawFrame] = field(default_factory=list)
@@ -120,11 +122,15 @@ class _Observer:
         if first and self._is_http:
             self._watched.append(sent)
 
-        with trio.move_on_after(self._timeout + case.patience) as waiting:
+        seconds = self._timeout + case.patience
+        if case.end_input and not self._is_http:
+            seconds += _EXIT_SECONDS
+        with trio.move_on_after(seconds) as waiting:
             await self._wait_for_responses(sent)
         has_timed_out = waiting.cancelled_caught and not case.end_input
 
-        seen = Observation(sent.outgoing, sent.exchange, status=sent.status)
+        exchanges = [each.exchange for each in (first, sent) if each]
+        seen = Observation(sent.outgoing, exchanges, status=sent.status)
         if case.end_input and not self._is_http:
             seen.symptom = "no exit" if sent.ending is None else None
         else:

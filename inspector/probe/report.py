@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from inspector.checks.finding import worst_first
+from inspector.checks.finding import FOUND_BY_A_CASE, worst_first
 from inspector.export import junit
 from inspector.export.markdown import code_block, inline
 from inspector.probe.result import VERDICTS, CaseResult
@@ -89,7 +89,9 @@ def _cause_key(result: CaseResult) -> tuple[object, ...]:
     got = re.sub(r" id=\S+", "", result.facts["came"])
     if cause is None:
         return result.difference, got
-    return result.has_valid_input, cause.name, cause.rule, got
+    if cause.name in FOUND_BY_A_CASE:  # such a class is broad, so the response tells them apart
+        return result.has_valid_input, cause.name, cause.rule, got
+    return result.has_valid_input, cause.name, cause.rule
 
 
 def _rank(group: list[CaseResult]) -> tuple[object, ...]:

@@ -12,8 +12,9 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.checks.finding import Finding
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import START_SECONDS, diagnose, report_slow_start
-from inspector.client.links import StdioLink, hold_link, open_link
+from inspector.client.links import hold_link, open_link
 from inspector.client.raw_http import Unreachable
+from inspector.client.stdio_link import StdioLink
 from inspector.client.target import Target
 from inspector.probe import evidence, listing
 from inspector.probe.catalogue import Case, Tools
@@ -308,7 +309,7 @@ class Probe:
 
         finding = judgement.finding
         if finding and not self._is_explained_by_the_checks(finding, result.name, seen):
-            finding.exchange = seen.exchange or 0
+            finding.exchange = seen.exchanges[-1] or 0
             self._ledger.add(finding, result.name, result.revision)
         elif finding:
             result.difference = ""
@@ -320,8 +321,8 @@ class Probe:
         if seen.symptom in _NOT_SERVING and checked:
             return True
 
-        on_this_exchange = [each for each in checked if each.exchange == seen.exchange]
-        return any(each.severity in ("fails", finding.severity) for each in on_this_exchange)
+        on_its_frames = [each for each in checked if each.exchange in seen.exchanges]
+        return any(each.severity in ("fails", finding.severity) for each in on_its_frames)
 
     def _kind_of_session(self, case: Case, revision: str) -> str | None:
         """Cases of one kind may share a process. Only a legacy server has state: its handshake."""

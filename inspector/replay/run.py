@@ -14,7 +14,8 @@ import trio
 from inspector.capture.model import CapturedExchange
 from inspector.checks.checker import OTHER_HTTP
 from inspector.client.client import Client, framed
-from inspector.client.links import Link, hold_link
+from inspector.client.link import Link
+from inspector.client.links import hold_link
 from inspector.client.raw_http import Unreachable
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target

@@ -10,7 +10,7 @@ import trio
 
 from inspector.capture.watches import HttpWatch
 from inspector.client import raw_http
-from inspector.client.links import LARGEST_FRAME
+from inspector.client.link import LARGEST_FRAME
 from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
 from inspector.client.target import Target

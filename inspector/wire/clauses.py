@@ -10,25 +10,24 @@ from refserver.protocol import revisions
 from refserver.protocol.errors import clause_url
 from refserver.protocol.observed import ALL_CLASSES
 
-# A modern clause, and its legacy equivalent. The first match is used.
-_MOVED = [
-    ("basic/transports/stdio#shutdown", "basic/lifecycle#stdio"),
-    ("basic/transports/stdio", "basic/transports#stdio"),
-    ("basic/transports/streamable-http#security--endpoint", "basic/transports#security-warning"),
-    (
-        "basic/transports/streamable-http#sending-messages",
-        "basic/transports#sending-messages-to-the-server",
-    ),
-    ("basic/transports/index#messages", "basic/transports"),
-    ("basic/patterns/", "basic/utilities/"),
-    *(
-        (f"basic/authorization/{page}", "basic/authorization")
-        for page in ("index", "authorization-server-discovery", "security-considerations")
-    ),
-    ("basic/index#error-codes", "basic/index#responses"),
-]
-# What the older revisions lack, before which revision, and what stands there in its place.
-_OLDER = [
+_HTTP_PAGE = "basic/transports/streamable-http"
+
+# The start of a modern clause, and where the legacy revisions have it. The first match is used.
+_LEGACY_PLACES = {
+    "basic/transports/stdio#shutdown": "basic/lifecycle#stdio",
+    "basic/transports/stdio": "basic/transports#stdio",
+    f"{_HTTP_PAGE}#security--endpoint": "basic/transports#security-warning",
+    f"{_HTTP_PAGE}#sending-messages": "basic/transports#sending-messages-to-the-server",
+    "basic/transports/index#messages": "basic/transports",
+    "basic/patterns/": "basic/utilities/",
+    "basic/authorization/index": "basic/authorization",
+    "basic/authorization/authorization-server-discovery": "basic/authorization",
+    "basic/authorization/security-considerations": "basic/authorization",
+    "basic/index#error-codes": "basic/index#responses",
+}
+
+# A page, the revision that added it, and what stands in its place before that. Applied in order.
+_OLDER_PLACES = [
     ("basic/index#meta", "2025-06-18", "schema"),
     ("schema", "2025-06-18", "basic/index#schema"),
     ("basic/index#schema-validation", "2025-11-25", "server/tools#tool"),
@@ -39,12 +38,13 @@ _OLDER = [
         "client/elicitation#security-considerations",
     ),
     ("basic/index#messages", "2025-03-26", "basic/messages"),
-    *(
-        (f"basic/index#{kind}", "2025-03-26", f"basic/messages#{kind}")
-        for kind in ("requests", "responses", "notifications")
-    ),
+    ("basic/index#requests", "2025-03-26", "basic/messages#requests"),
+    ("basic/index#responses", "2025-03-26", "basic/messages#responses"),
+    ("basic/index#notifications", "2025-03-26", "basic/messages#notifications"),
     ("basic/lifecycle#timeouts", "2025-03-26", "basic/lifecycle#error-handling"),
 ]
+
+_STREAMABLE_HTTP_SINCE = "2025-03-26"
 
 
 class Rule(NamedTuple):
@@ -54,45 +54,70 @@ class Rule(NamedTuple):
     def __str__(self) -> str:
         if self.level == "advice":
             return "advice: our own policy, which no clause requires"
-        return f"{self.level}, {clause_url(self.clause)}" if self.clause else "spec silent"
+        if self.clause is None:
+            return "spec silent"
+        return f"{self.level}, {clause_url(self.clause)}"
 
 
 def clause_in(clause: str | None, revision: str | None) -> str | None:
-    cited, _, page = (clause or "").partition("/")
-    is_about_both_eras = "changelog" in page or page.endswith("#backward-compatibility")
-    if revision not in revisions.LEGACY or cited not in revisions.ALL or is_about_both_eras:
+    """The same clause, at the place that it has in this revision."""
+    if clause is None or revision is None or revision not in revisions.LEGACY:
         return clause
-    for modern, legacy in _MOVED if cited in revisions.MODERN else ():
+
+    cited_revision, _, page = clause.partition("/")
+    is_about_both_eras = "changelog" in page or page.endswith("#backward-compatibility")
+    if cited_revision not in revisions.ALL or is_about_both_eras:
+        return clause
+
+    if cited_revision in revisions.MODERN:
+        page = _legacy_place_of(page)
+    for newer_page, added_in, older_page in _OLDER_PLACES:
+        if page == newer_page and revision < added_in:
+            page = older_page
+    return f"{_revision_with(page, revision)}/{page}"
+
+
+def _legacy_place_of(page: str) -> str:
+    for modern, legacy in _LEGACY_PLACES.items():
         if page.startswith(modern):
-            page = legacy + page.removeprefix(modern)
-            break
-    for newer, since, older in _OLDER:
-        page = older if page == newer and revision < since else page
+            return legacy + page.removeprefix(modern)
+    return page
+
+
+def _revision_with(page: str, revision: str) -> str:
+    """The revision whose text governs. It is not always the one that the session agreed to."""
     if page.startswith("basic/authorization"):
-        revision = revisions.NEWEST["legacy"]  # a sign-in comes before the revision is settled
-    if (
-        revision < "2025-03-26"
-        and page.startswith("basic/transports#")
-        and not page.endswith(("stdio", "warning"))
-    ):
-        revision = "2025-03-26"  # Streamable HTTP begins there, whichever revision travels on it
-    return f"{revision}/{page}"
+        return revisions.NEWEST["legacy"]  # a sign-in comes before the revision is settled
+
+    is_about_http = page.startswith("basic/transports#") and not page.endswith(("stdio", "warning"))
+    if is_about_http:
+        return max(revision, _STREAMABLE_HTTP_SINCE)
+    return revision
 
 
 def rule_in(class_name: str, revision: str | None) -> Rule:
-    row = ALL_CLASSES[class_name]
-    is_before = row.before is not None and revision is not None and revision < row.before[0]
-    level = row.before[1] if row.before and is_before else row.level
-    clause = row.modern_clause if row.modern_clause and revision in revisions.MODERN else row.clause
-    return Rule(level, None if level == "advice" else clause_in(clause, revision))
+    error_class = ALL_CLASSES[class_name]
+
+    level: str | None = error_class.level
+    if error_class.before and revision:
+        changed_in, earlier_level = error_class.before
+        if revision < changed_in:
+            level = earlier_level
+    if level == "advice":
+        return Rule(level, None)
+
+    clause = error_class.clause
+    if error_class.modern_clause and revision in revisions.MODERN:
+        clause = error_class.modern_clause
+    return Rule(level, clause_in(clause, revision))
 
 
 def rule_of(event: Classification, revision: str | None = None) -> Rule:
-    """The event's own, if it has one. `revision` is that of its exchange."""
+    """The event's own rule, or else that of its class. `revision` is that of its exchange."""
+    if event.level == "none":
+        return Rule(None, event.clause)
     if event.level:
-        return Rule(event.level if event.level != "none" else None, event.clause)
-    return (
-        rule_in(event.name, event.revision or revision)
-        if event.name in ALL_CLASSES
-        else Rule(None, None)
-    )
+        return Rule(event.level, event.clause)
+    if event.name in ALL_CLASSES:
+        return rule_in(event.name, event.revision or revision)
+    return Rule(None, None)

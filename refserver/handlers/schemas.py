@@ -9,7 +9,7 @@ import jsonschema_rs
 
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
-from refserver.protocol.text import as_detail, describe
+from refserver.protocol.text import as_detail, describe, path_text
 
 # A code point that UTF-8 cannot encode.
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -51,9 +51,7 @@ def _without_surrogates(value: Any) -> Any:
 
 def mismatch(class_name: str, root: str, path: Iterable[str | int], reason: str) -> Problem:
     """A Problem that says where a value is invalid, as in `arguments.items[2]: reason`."""
-    location = root
-    for step in path:
-        location += f"[{step}]" if isinstance(step, int) else f".{step}"
+    location = root + path_text(path)
     return Problem(class_name, as_detail(f"{location}: {reason}"))
 
 

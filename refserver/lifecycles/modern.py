@@ -142,7 +142,7 @@ class ModernCall(Call):
     def _end_round(self, interruption: BaseException) -> Json:
         # A handler that asks several questions at once raises a group. A real failure in it wins.
         if isinstance(interruption, BaseExceptionGroup):
-            _, failures = interruption.split((_InputRequired, BecomeTask))
+            _matching, failures = interruption.split((_InputRequired, BecomeTask))
             if failures:
                 raise failures
 

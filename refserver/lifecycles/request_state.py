@@ -1,8 +1,8 @@
 """`requestState`: the answers so far, which a modern client carries from one round to the next.
 
-The client could alter it. So it is signed, it expires, and it is bound to the method, the params
-and the caller. It is not encrypted: it holds only what the client itself sent, and a digest of each
-question that the client was shown.
+The client could alter it. So it is signed, it expires, and it is bound to the method, to the name
+or URI and the arguments, and to the caller. It is not encrypted: it holds only what the client
+itself sent, and a digest of each question that the client was shown.
 """
 
 import base64
@@ -18,6 +18,8 @@ from refserver.protocol.params import Params, read_as
 
 
 class _RetryParams(Params):
+    """`Params` spells its fields in camel case on the wire."""
+
     input_responses: dict[str, Json] | None = None
     request_state: str | None = None
 

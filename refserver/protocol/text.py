@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 _UNSAFE_CHARACTERS = (
     "\x00-\x08\x0b-\x1f\x7f-\x9f"  # control characters, except tab and newline
@@ -81,6 +82,14 @@ def quote(value: object) -> str:
     if isinstance(value, dict | list):
         return json_type(value)
     return shorten(json.dumps(value), _QUOTE_LENGTH)
+
+
+def path_text(steps: Iterable[str | int]) -> str:
+    """A place in a JSON value, such as `.content[0].text`."""
+    text = ""
+    for step in steps:
+        text += f"[{step}]" if isinstance(step, int) else f".{step}"
+    return text
 
 
 def is_uri(text: str) -> bool:

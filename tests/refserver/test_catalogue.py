@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from inspector.client.client import Client
-from inspector.client.links import StdioLink
+from inspector.client.stdio_link import StdioLink
 from inspector.probe.catalogue import OWN_TOOLS, built_in
 from inspector.probe.observe import observe, prepare
 from inspector.probe.verdict import judge

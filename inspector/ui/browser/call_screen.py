@@ -256,17 +256,12 @@ class CallScreen(Screen[str]):
         async def call() -> Json | None:
             with scope:
                 session, offer = await connection.ready(), self._offer
-                connection.on_notification, connection.on_question = (
-                    self._receive_notification,
-                    self._ask,
-                )
-                try:
+                connection.on_notification = self._receive_notification
+                with connection.asking_user(self._ask):
                     as_typed = typed if offer.kind in ("tool", "prompt") else None
                     return await session.request(
                         offer.method, offer.params(loads(typed)), as_typed, math.inf
                     )
-                finally:
-                    connection.on_question = None
             return None
 
         palette, started = Palette.of(self.app), time.monotonic()
@@ -340,6 +335,8 @@ class CallScreen(Screen[str]):
         palette = Palette.of(self.app)
         if received.line:
             return self._show_news(safe(shorten(received.line, 200), palette.muted))
+        if received.question and self._call_scope is None:
+            return None  # the call has ended meanwhile, and its outcome must stay on the screen
         self._question = received.question
         if not received.question:
             self._lines = [line for line in self._lines if not line.plain.startswith(_ASKS)]

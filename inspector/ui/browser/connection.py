@@ -1,7 +1,7 @@
 """The browser's session with one server. Its coroutines run in the trio thread."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import trio
 
@@ -36,7 +36,8 @@ class Connection:
         self.state, self.trouble = "connecting…", ""
         # Set by the screen of a call, while it runs.
         self.on_notification: Callable[[Json], object] = lambda notification: None
-        self.on_question: Callable[[Json], Awaitable[Json]] | None = None
+        self._ask_user: Callable[[Json], Awaitable[Json]] | None = None
+        self._open_questions: set[trio.CancelScope] = set()
         self._scope, self._is_stale = trio.CancelScope(), trio.Event()
         self._is_settled, self._has_ended = trio.Event(), trio.Event()
 
@@ -108,7 +109,26 @@ class Connection:
             self._is_stale.set()
         self.on_notification(notification)
 
+    @contextmanager
+    def asking_user(self, ask: Callable[[Json], Awaitable[Json]]) -> Iterator[None]:
+        """During a call, questions go to the user. One that outlives the call is withdrawn."""
+        self._ask_user = ask
+        try:
+            yield
+        finally:
+            self._ask_user = None
+            for scope in self._open_questions:
+                scope.cancel()
+
     async def _answer(self, question: Json) -> Json:
-        if self.on_question:
-            return await self.on_question(question)
-        return {"roots": []} if question.get("method") == "roots/list" else {"action": "cancel"}
+        if self._ask_user:
+            with trio.CancelScope() as scope:
+                self._open_questions.add(scope)
+                try:
+                    return await self._ask_user(question)
+                finally:
+                    self._open_questions.remove(scope)
+
+        if question.get("method") == "roots/list":
+            return {"roots": []}
+        return {"action": "cancel"}

@@ -17,7 +17,7 @@ from textual.widgets import Checkbox, Footer, Select, Static, TextArea
 
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
-from inspector.client.links import Link
+from inspector.client.link import Link
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
 from inspector.composer.draft import (

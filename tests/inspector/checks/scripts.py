@@ -209,7 +209,7 @@ def end(name, ending="complete"):
 def time_out(name):
     def step(player):
         watch = player.exchanges[name]
-        watch.stop_waiting(watch.number, "timed out")
+        watch.time_out()
 
     return step
 

@@ -1,0 +1,270 @@
+"""A link over Streamable HTTP. Each frame has a connection of its own."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import trio
+
+from inspector.capture.recorder import TrafficRecorder
+from inspector.capture.watches import HttpWatch
+from inspector.client import raw_http
+from inspector.client.delivery import Delivery
+from inspector.client.link import FLOOD, LARGEST_FRAME, Flood, Link
+from inspector.client.oauth.sign_in import Attempt, SignIn, SignInFailed, is_challenge
+from inspector.client.raw_http import Cut, HttpResponse, Unreachable
+from inspector.client.sent import Outgoing, Sent
+from inspector.client.target import Target
+from inspector.wire.requests import override
+from inspector.wire.sse import SseParser
+from refserver.protocol import headers, revisions
+from refserver.protocol.headers import Headers
+from refserver.protocol.messages import is_response
+
+_MOST_REDIRECTS = 5
+
+
+class _Outcome(NamedTuple):
+    """How one HTTP request ended."""
+
+    ending: str
+    why: str = ""
+    # The path to send it to instead, after a 307 or a 308.
+    moved_to: str | None = None
+    # The response that asks for a sign-in.
+    challenge: HttpResponse | None = None
+
+
+class HttpLink(Link):
+    def __init__(
+        self, target: Target, nursery: trio.Nursery, recorder: TrafficRecorder | None
+    ) -> None:
+        super().__init__(target, nursery, recorder)
+        assert target.url
+        self._url = target.url
+        # The endpoint's path. A redirect changes it for all later frames.
+        self._endpoint = target.url.target
+        # Whether the server has ever accepted a connection.
+        self.has_connected = False
+
+        # For each frame: what delivers its responses, and the watch of its latest POST.
+        self._deliveries = WeakKeyDictionary[Sent, Delivery]()
+        self._watches = WeakKeyDictionary[Sent, HttpWatch]()
+
+    async def send(self, outgoing: Outgoing) -> Sent:
+        sent = Sent(outgoing)
+        self._deliveries[sent] = Delivery(sent.inbox, is_http=True)
+        self._deliveries[sent].note_sent(sent)
+        self._responses_expected += 1
+
+        await trio.lowlevel.checkpoint()
+        self._nursery.start_soon(self._exchange, sent)
+        return sent
+
+    def time_out(self, sent: Sent) -> None:
+        watch = self._watches.get(sent)
+        if watch:
+            watch.time_out()
+
+    async def _exchange(self, sent: Sent) -> None:
+        outcome = _Outcome("hung up")
+        try:
+            with sent.scope:
+                outcome = await self._request_until_served(sent, sent.outgoing)
+
+                while outcome.ending in ("complete", "cut") and self._can_resume(sent):
+                    outcome = _Outcome("hung up")
+                    await trio.sleep(sent.retry_seconds)
+                    outcome = await self._request_until_served(sent, _resumption_of(sent))
+        finally:
+            # `why` is already set if the stream ended inside an event.
+            if sent.why and outcome.ending == "complete":
+                sent.end("cut", sent.why)
+            else:
+                sent.end(outcome.ending, outcome.why or sent.why)
+        self.on_change(sent)
+
+    def _can_resume(self, sent: Sent) -> bool:
+        if not self.resumes or not sent.last_event_id or _has_any_response(sent):
+            return False
+
+        version = headers.combine(sent.outgoing.headers).get(headers.VERSION)
+        return sent.outgoing.method == "POST" and version not in revisions.MODERN
+
+    async def _request_until_served(self, sent: Sent, outgoing: Outgoing) -> _Outcome:
+        """Send a request, and repeat it after a redirect or a sign-in."""
+        path = outgoing.target or self._endpoint
+        redirects_left = _MOST_REDIRECTS
+
+        has_own_token = "authorization" in headers.combine(outgoing.headers)
+        sign_in = None if has_own_token else self.target.sign_in
+        attempt = Attempt()
+
+        while True:
+            request_headers = outgoing.headers
+            if sign_in:
+                request_headers = override(request_headers, sign_in.header_for(attempt))
+
+            # Ending a session is not worth a sign-in.
+            may_sign_in = sign_in is not None and outgoing.method != "DELETE"
+            outcome = await self._request(
+                sent, outgoing, path, request_headers, redirects_left > 0, may_sign_in
+            )
+
+            if outcome.moved_to:
+                path = outcome.moved_to
+                redirects_left -= 1
+                if not outgoing.target:
+                    self._endpoint = path
+            elif sign_in and outcome.challenge:
+                failure = await self._sign_in(sent, sign_in, attempt, outcome.challenge)
+                if failure:
+                    return _Outcome("refused", failure)
+            else:
+                return outcome
+
+    async def _request(
+        self,
+        sent: Sent,
+        outgoing: Outgoing,
+        path: str,
+        request_headers: Headers,
+        may_redirect: bool,
+        may_sign_in: bool,
+    ) -> _Outcome:
+        url = self._url
+        method = outgoing.method
+        watch = HttpWatch(
+            self._recorder,
+            url.authority,
+            method,
+            path,
+            request_headers,
+            outgoing.body,
+            is_tls=url.is_tls,
+            case=self.case,
+        )
+        if outgoing is sent.outgoing:
+            self._watches[sent] = watch
+            sent.exchange = watch.number or None
+
+        outcome = _Outcome("hung up")
+        moved = None
+        challenge = None
+        try:
+            async with raw_http.request(
+                url, method, path, request_headers, outgoing.body, half_close=outgoing.end_input
+            ) as response:
+                watch.head(response.status, response.headers)
+                if may_redirect and response.status in (307, 308):
+                    moved = url.follow(headers.combine(response.headers).get("location", ""))
+
+                if may_sign_in and is_challenge(response):
+                    challenge = response
+                    watch.body(await response.read_some())
+                elif moved is None:
+                    await self._read_response(response, sent, watch)
+            outcome = _Outcome("complete")
+        except Flood:
+            outcome = _Outcome("flood", FLOOD)
+        except Cut as error:
+            outcome = _Outcome("cut", str(error))
+        except Unreachable as error:
+            outcome = _Outcome("unreachable", str(error))
+        finally:
+            if outcome.ending in ("complete", "cut"):
+                self.has_connected = True
+            watch.end(outcome.ending)
+
+        return outcome._replace(moved_to=moved.target if moved else None, challenge=challenge)
+
+    async def _sign_in(
+        self, sent: Sent, sign_in: SignIn, attempt: Attempt, challenge: HttpResponse
+    ) -> str | None:
+        """Return why the sign-in failed, or None if it worked."""
+        self.signing_in += 1
+        try:
+            with sent.signing_in():
+                await sign_in.renew(attempt, challenge, self._recorder)
+        except SignInFailed as failure:
+            sent.status = challenge.status
+            sent.headers = challenge.headers
+            return str(failure)
+        finally:
+            self.signing_in -= 1
+        return None
+
+    async def _read_response(self, response: HttpResponse, sent: Sent, watch: HttpWatch) -> None:
+        is_resumption = sent.status is not None
+        if not is_resumption:
+            sent.status = response.status
+            sent.headers = response.headers
+            sent.touch()
+            self.on_change(sent)
+        elif response.status != 200:
+            sent.last_event_id = None  # the stream cannot be resumed
+            return
+
+        if response.media_type == headers.SSE:
+            await self._read_events(response, sent, watch, is_resumption)
+        else:
+            await self._read_body(response, sent, watch)
+
+    async def _read_body(self, response: HttpResponse, sent: Sent, watch: HttpWatch) -> None:
+        body = bytearray()
+        while True:
+            chunk = await response.read_some()
+            if not chunk:
+                break
+            body += chunk
+            self._check_size(len(body))
+
+        if body:
+            watch.body(bytes(body))
+            self._deliver(sent, bytes(body))
+
+    async def _read_events(
+        self, response: HttpResponse, sent: Sent, watch: HttpWatch, is_resumption: bool
+    ) -> None:
+        parser = SseParser()
+        while True:
+            chunk = await response.read_some()
+            if not chunk:
+                break
+            watch.stream(chunk)
+
+            for event in parser.feed(chunk):
+                sent.last_event_id = event.id or sent.last_event_id
+                if event.retry_ms is not None:
+                    sent.retry_seconds = event.retry_ms / 1000
+                if event.data.strip() and event.name in ("message", "endpoint"):
+                    self._deliver(sent, event.data)
+
+            self._check_size(parser.buffered)
+            if is_resumption and _has_any_response(sent):
+                return  # a resumed stream may stay open after the response
+
+        if parser.unfinished:
+            sent.why = "the stream ended inside an event"
+
+    def _check_size(self, size: int) -> None:
+        if size > LARGEST_FRAME:
+            self.is_flooded = True
+            raise Flood
+
+    def _deliver(self, sent: Sent, frame: bytes) -> None:
+        self._deliveries[sent].deliver(frame, self._read_frame(frame))
+        self.on_frame(frame)
+
+
+def _has_any_response(sent: Sent) -> bool:
+    return any(is_response(message) for message in sent.messages)
+
+
+def _resumption_of(sent: Sent) -> Outgoing:
+    changes = {"Last-Event-ID": sent.last_event_id, "Content-Length": None, "Content-Type": None}
+
+    # The stream of `initialize` is resumed in the session that it has just opened.
+    session_id = headers.combine(sent.headers).get(headers.SESSION)
+    if session_id:
+        changes["Mcp-Session-Id"] = session_id
+    return Outgoing(b"", override(sent.outgoing.headers, changes), "GET")

@@ -1,0 +1,193 @@
+"""A link to a server that runs as a child process."""
+
+import math
+import signal
+import subprocess
+from weakref import WeakSet
+
+import trio
+
+from inspector import system
+from inspector.capture.watches import StdioWatch
+from inspector.client.delivery import Delivery
+from inspector.client.link import FLOOD, LARGEST_FRAME, Flood, Link
+from inspector.client.processes import cannot_start, describe_exit
+from inspector.client.raw_http import Unreachable
+from inspector.client.sent import Inbox, Outgoing, Sent
+from inspector.client.target import Target
+from inspector.wire.stderr import QUIET_SECONDS
+from refserver.protocol.framing import LineSplitter
+from refserver.transports.outbox import Outbox
+
+# How long each step of stopping a server may take.
+_STOP_SECONDS = 1
+_LAST_WRITE_SECONDS = 0.1
+_LAST_STDERR_SECONDS = 0.2
+
+_KEPT_STDERR_BYTES = 2000
+
+
+async def start_process(target: Target) -> trio.Process:
+    try:
+        return await trio.lowlevel.open_process(
+            system.runnable(target.command, dict(target.env).get("PATH")),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=target.environment,
+            cwd=target.cwd,
+            **system.OWN_GROUP,
+        )
+    except OSError as error:
+        raise Unreachable(cannot_start(target.command, error)) from None
+
+
+class StdioLink(Link):
+    def __init__(
+        self, target: Target, nursery: trio.Nursery, process: trio.Process, watch: StdioWatch
+    ) -> None:
+        super().__init__(target, nursery, watch.recorder)
+        assert process.stdin and process.stdout and process.stderr
+        self.process = process
+        self._stdin = process.stdin
+        self._stdout = process.stdout
+        self._stderr = process.stderr
+        self._watch = watch
+
+        self.stderr_tail = b""
+        self._reading_stderr = trio.Lock()
+        self._delivery = Delivery(Inbox())
+        # The frames to end when the process does.
+        self._in_use: WeakSet[Sent] = WeakSet()
+        # Frames wait here, since a server that has stopped reading must not stop its client.
+        self._outbox = Outbox(process.stdin.send_all)
+
+        nursery.start_soon(self._outbox.run)
+        nursery.start_soon(self._read)
+
+    # Sending
+
+    async def send(self, outgoing: Outgoing) -> Sent:
+        sent = Sent(outgoing, self._delivery.inbox)
+        self._delivery.note_sent(sent)
+        self._in_use.add(sent)
+        self._responses_expected += 1
+        if self.exit:
+            self._end(sent)
+
+        data = outgoing.body + b"\n" if outgoing.newline else outgoing.body
+        self._record(sent, data)
+        self._outbox.put(data)
+        if outgoing.end_input:
+            self._nursery.start_soon(self._end_input)
+
+        # A burst goes out in a few large writes. Other tasks get a turn before each of those.
+        if self._outbox.is_full:
+            await trio.lowlevel.checkpoint()
+        return sent
+
+    def time_out(self, sent: Sent) -> None:
+        if sent.exchange:
+            self._watch.stop_waiting(sent.exchange, "timed out")
+
+    def _record(self, sent: Sent, data: bytes) -> None:
+        self._watch.case = self.case
+        self._watch.from_client(data)
+        if sent.outgoing.end_input:
+            self._watch.from_client(b"")
+
+        sent.exchange = self._watch.latest_exchange
+        if self.exit and sent.exchange and not self.is_flooded:
+            self._watch.stop_waiting(sent.exchange, "exit")
+
+    async def _end_input(self) -> None:
+        await self._outbox.flush()
+        await self._stdin.aclose()
+
+    # Reading
+
+    async def _read(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._read_stderr)
+            try:
+                await self._read_frames()
+                with trio.move_on_after(_STOP_SECONDS):
+                    await self.process.wait()
+            except Flood:
+                if self._watch.latest_exchange:
+                    self._watch.stop_waiting(self._watch.latest_exchange, "flood")
+                self._watch.client_leaves()
+                await self._stdout.aclose()
+            nursery.cancel_scope.deadline = trio.current_time() + _LAST_STDERR_SECONDS
+
+        status = self.process.returncode
+        if self.is_flooded:
+            self.exit = FLOOD
+        elif status is None:
+            self.exit = "it closed stdout"
+        else:
+            self.exit = describe_exit(status)
+
+        was_killed = status is not None and status < 0
+        self._watch.end(self.exit, was_killed)
+        for sent in list(self._in_use):
+            self._end(sent)
+        self.is_over.set()
+
+    def _end(self, sent: Sent) -> None:
+        sent.end("flood" if self.is_flooded else "exit", self.exit or "")
+
+    async def _read_frames(self) -> None:
+        splitter = LineSplitter(LARGEST_FRAME)
+        while True:
+            chunk = bytes(await self._stdout.receive_some())
+            for line in splitter.feed(chunk):
+                self._watch.from_server(line)
+                self._delivery.deliver(line.data, self._read_frame(line.data))
+                self.on_frame(line.data)
+            if not chunk:
+                return
+
+    async def _read_stderr(self) -> None:
+        """The watch groups lines, such as those of a traceback, until stderr has gone quiet."""
+        seconds_until_quiet = math.inf
+        async with self._reading_stderr:
+            while True:
+                with trio.move_on_after(seconds_until_quiet) as waiting:
+                    chunk = bytes(await self._stderr.receive_some())
+
+                if waiting.cancelled_caught:
+                    self._watch.stderr(b"")
+                    seconds_until_quiet = math.inf
+                    continue
+
+                self.stderr_tail = (self.stderr_tail + chunk)[-_KEPT_STDERR_BYTES:]
+                self._watch.stderr(chunk)
+                if not chunk:
+                    return
+                seconds_until_quiet = QUIET_SECONDS
+
+    # Stopping
+
+    async def stop(self) -> None:
+        """Close its input, then send TERM, then KILL, as the specification says."""
+        self._watch.client_leaves()
+        with trio.move_on_after(_LAST_WRITE_SECONDS):
+            await self._outbox.flush()
+
+        await self._stdin.aclose()
+        with trio.move_on_after(_STOP_SECONDS):
+            await self.process.wait()
+
+        # Signal the whole group, since a launcher such as npx has children.
+        pid = self.process.pid
+        if system.signal_group(pid, signal.SIGTERM):
+            with trio.move_on_after(_STOP_SECONDS):
+                while self.process.poll() is None or system.signal_group(pid, 0):
+                    await trio.sleep(0.01)
+            system.signal_group(pid, system.KILL)
+        await self.process.wait()
+
+        # If the reader was cancelled with its owner, the server's last lines are still in the pipe.
+        with trio.move_on_after(_STOP_SECONDS):
+            await self._read_stderr()
