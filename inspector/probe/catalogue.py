@@ -38,7 +38,6 @@ QUICK = [
     "shape-empty-object",
     "shape-no-params",
     "method-unknown",
-    "method-unknown-stdio",
     "method-unknown-legacy",
     "id-zero",
     "id-digits-as-string",

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-import msgspec
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
@@ -21,12 +20,11 @@ from inspector.probe.catalogue import Case, Tools
 from inspector.probe.ledger import Ledger
 from inspector.probe.observe import Observation, observe, prepare
 from inspector.probe.result import CaseResult
-from inspector.probe.verdict import Judgement, judge
+from inspector.probe.verdict import Judgement, as_it_binds, judge
 from inspector.wire.lenient import dig, dumps
 from refserver.events.capture import Capture
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
-from refserver.protocol.oauth import is_loopback
 from refserver.protocol.revisions import Era
 
 NO_SESSION = "no session could be opened"
@@ -290,14 +288,8 @@ class Probe:
             self._idle[kind].append(client)
         else:
             client.link.released.set()
-        return seen, judge(self._as_it_binds(case), client.revision, self._target.transport, seen)
-
-    def _as_it_binds(self, case: Case) -> Case:
-        """A foreign Origin is invalid for a local server. A public one decides that by itself."""
-        url = self._target.url
-        if url and "Origin" in case.headers and case.level and not is_loopback(url.host):
-            return msgspec.structs.replace(case, level="advice", clause=None)
-        return case
+        case = as_it_binds(case, self._target.url)
+        return seen, judge(case, client.revision, self._target.transport, seen)
 
     def _concluded(
         self, result: CaseResult, case: Case, seen: Observation, judgement: Judgement

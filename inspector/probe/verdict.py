@@ -5,8 +5,11 @@ Whether the server died, hung, sent something invalid, or owed a response at all
 
 from typing import NamedTuple
 
+import msgspec
+
 from inspector.checks.checker import Checker
 from inspector.checks.finding import Finding
+from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
 from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
@@ -17,6 +20,7 @@ from inspector.wire.lenient import dig
 from refserver.events.types import Frame
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES, MESSAGES
+from refserver.protocol.oauth import is_loopback
 
 # A server may give these to any request.
 _ACCESS_DENIED = (401, 403, 429)
@@ -31,6 +35,19 @@ class Judgement(NamedTuple):
     finding: Finding | None = None
     # Why a different response is allowed. It may be empty.
     difference: str | None = None
+
+
+def as_it_binds(case: Case, url: Url | None) -> Case:
+    """The case, as mere advice where its clause does not bind this server. On stdio, no URL."""
+    if url is None:
+        binds = "/streamable-http" not in (case.clause or "")
+    else:
+        # A foreign Origin is invalid for a local server. A public one decides that by itself.
+        binds = "Origin" not in case.headers or is_loopback(url.host)
+
+    if case.level and not binds:
+        return msgspec.structs.replace(case, level="advice", clause=None)
+    return case
 
 
 def judge(case: Case, revision: str, transport: str, seen: Observation) -> Judgement:

@@ -5,7 +5,7 @@ so the client's actions keep their order relative to the server's.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -23,6 +23,7 @@ from inspector.replay.rebinding import Rebinding, without_volatile
 from inspector.wire.conversation import Conversation, ServerFacts
 from inspector.wire.difference import brief, differences
 from inspector.wire.lenient import dig, dumps, id_key, is_request, loads, messages_in
+from inspector.wire.pairing import Request, RequestIndex
 from inspector.wire.requests import override, protocol_headers
 from refserver.events.types import Classification, Event, Frame
 from refserver.protocol import headers, revisions
@@ -327,29 +328,44 @@ class Replay:
     async def _close(self, scope: str, done: list[Replayed]) -> None:
         """A message that the capture lacks is a difference, unless the client had given up."""
         await trio.sleep(_SETTLE)
-        by_id = {each.exchange.id: each for each in done if each.exchange.method != "reply"}
+        requests = _requests_of(done)
         for replayed in done:
-            sent, replayed.sent = replayed.sent, None
-            for message in sent.messages if sent and (sent.status or 200) < 400 else ():
-                if (
-                    _TAKEN not in message
-                    and (is_response(message) or is_request(message))
-                    and not _is_unprompted(message)
-                ):
-                    owner = (
-                        by_id.get(str(message.get("id")), replayed)
-                        if is_response(message)
-                        else replayed
-                    )
-                    if owner.exchange.outcome not in _GIVEN_UP and not owner.exchange.is_pending:
-                        owner.differences.append(("response", "none", brief(message)))
-                    message[_TAKEN] = True
+            for message in _unexpected_messages(replayed):
+                request = requests.with_id(message.get("id")) if is_response(message) else None
+                owner = done[request.exchange] if request else replayed
+                if owner.exchange.outcome not in _GIVEN_UP and not owner.exchange.is_pending:
+                    owner.differences.append(("response", "none", brief(message)))
+                message[_TAKEN] = True
+            replayed.sent = None
+
         if scope in self._links:
             if self._links[scope].is_flooded:
                 done[-1].differences.append(("traffic", "an end", "a flood, which was cut off"))
             self._links.pop(scope).released.set()
         for replayed in done:
             self._tell_of(replayed)
+
+
+def _requests_of(done: list[Replayed]) -> RequestIndex:
+    """The requests that were sent. Each has its position in `done` as its exchange."""
+    requests = RequestIndex()
+    for position, replayed in enumerate(done):
+        if replayed.sent is None:
+            continue
+        for message in filter(is_request, messages_in(loads(replayed.sent.outgoing.body))):
+            requests.add(Request(message["id"], message["method"], position))
+    return requests
+
+
+def _unexpected_messages(replayed: Replayed) -> Iterator[Json]:
+    """The requests and responses that have arrived, and stand for no recorded one."""
+    sent = replayed.sent
+    if sent is None or (sent.status or 200) >= 400:
+        return
+    for message in sent.messages:
+        is_compared = is_response(message) or (is_request(message) and not _is_unprompted(message))
+        if is_compared and _TAKEN not in message:
+            yield message
 
 
 def _is_unprompted(message: Json) -> bool:

@@ -1,4 +1,4 @@
-"""Pairing responses with requests. Nothing else in the inspector compares their ids."""
+"""Pairing responses with requests. The client, the checks and the screens all go by this."""
 
 import re
 from collections.abc import Iterator

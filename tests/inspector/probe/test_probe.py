@@ -105,7 +105,7 @@ def test_an_http_server_that_dies_of_era_detection_is_not_told_to_use_https():
 
 
 def test_a_report_has_no_placeholder_and_no_none():
-    cases = only("method-unknown-legacy", "initialize-twice", "cancel-running-http")
+    cases = only("method-unknown-legacy", "initialize-twice", "cancel-running")
     with broken("no-code,sessions", "http") as target:
         text = run_probe(*cases, "--slow-tool", "sleep", *target).stdout.decode()
 

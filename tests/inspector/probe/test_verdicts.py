@@ -2,10 +2,11 @@
 
 import pytest
 
+from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
 from inspector.probe import catalogue
 from inspector.probe.observe import Observation
-from inspector.probe.verdict import judge
+from inspector.probe.verdict import as_it_binds, judge
 from tests.inspector.probe.running import (
     BROKEN,
     HANG_TIMEOUT,
@@ -216,11 +217,19 @@ def test_a_response_that_the_specification_allows_only_differs(case, responses, 
 
 
 @pytest.mark.parametrize(
-    ("case", "status", "level"),
-    [("method-unknown", 200, "MUST"), ("method-unknown-stdio", None, "advice")],
+    ("case", "url", "level"),
+    [
+        # Only the page on HTTP requires the code for an unknown method.
+        ("method-unknown", "http://127.0.0.1/mcp", "MUST"),
+        ("method-unknown", None, "advice"),
+        ("origin-foreign", "http://127.0.0.1/mcp", "MUST"),
+        ("origin-foreign", "https://example.com/mcp", "advice"),
+    ],
 )
-def test_only_http_requires_the_code_for_an_unknown_method(case, status, level):
-    seen = Observation(Outgoing(b""), responses=[error(-32603)], status=status)
-    [transport] = CASES[case].transports
+def test_a_clause_that_does_not_bind_this_server_is_advice(case, url, level):
+    binding = as_it_binds(CASES[case], Url.parse(url) if url else None)
+    seen = Observation(Outgoing(b""), responses=[error(-32603)], status=200 if url else None)
 
-    assert judge(CASES[case], MODERN, transport, seen).finding.rule.level == level
+    finding = judge(binding, MODERN, "http" if url else "stdio", seen).finding
+
+    assert finding.rule.level == level
