@@ -220,8 +220,9 @@ class StdioWatch(_Watch):
         self.stderr(b"")
 
         left_at = self._client_left_at
-        if left_at is None and not has_failed:
-            left_at = self._input_ended_at
+        if left_at or not has_failed:
+            # The time that the server took to go is not time that the client waited.
+            left_at = self._input_ended_at or left_at
         ending = "hung up" if left_at else "exit"
 
         for number in list(self._open):

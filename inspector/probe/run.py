@@ -34,6 +34,8 @@ _STAGGER_SECONDS = 0.1
 # Two processes of one server are ready within this time of each other.
 _START_SKEW_SECONDS = 1
 _LIST_SECONDS = 10
+# Other cases keep an HTTP server busy, so a handshake may take this many timeouts.
+_TIMEOUTS_FOR_A_HANDSHAKE = 5
 _MOST_AT_ONCE = {"stdio": 8, "http": 48}
 
 # These say that the server stopped serving. A wrong response is then beside the point.
@@ -336,12 +338,19 @@ class Probe:
             link.case = f"{case.name}@{client.era}"
 
             is_process = isinstance(link, StdioLink)
+            timeout = self._timeout * _TIMEOUTS_FOR_A_HANDSHAKE
+            if is_process:
+                timeout = self._start_timeout
+
             try:
                 if is_process and client.era == "modern":
                     # Wait until it is up, so that its start is not taken for silence.
-                    await client.handshake(self._start_timeout)
-                await prepare(case, client, self._start_timeout if is_process else self._timeout)
-            except HandshakeFailed:
+                    await client.handshake(timeout)
+                await prepare(case, client, timeout)
+            except HandshakeFailed as failure:
+                is_silent = failure.sent.status is None and failure.sent.ending in (None, "hung up")
+                if is_silent and not is_process:
+                    self._stopped = self._stopped or f"{NO_SESSION}: {failure}"
                 link.released.set()
                 raise
         return client

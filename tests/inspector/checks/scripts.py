@@ -88,6 +88,9 @@ class Player:
             self.stdio.end("it exited with status 1")
         elif step == "killed":
             self.stdio.end("it was killed by SIGSEGV", has_failed=True)
+        elif step == "stopped":
+            self.stdio.client_leaves()
+            self.stdio.end("it was killed by SIGTERM", has_failed=True)
         elif step == "end of input":
             self.stdio.from_client(b"")
         elif step in ("timed out", "flood"):

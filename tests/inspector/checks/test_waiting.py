@@ -46,6 +46,11 @@ ROWS = [
         [*OPEN, PING, "end of input", 3, "exit"],
     ),
     (
+        "request-hung",
+        [*OPEN, SLOW_CALL, 12, "stopped"],
+        [*OPEN, SLOW_CALL, "end of input", 12, "stopped"],
+    ),
+    (
         "request-unanswered",
         [*OPEN, PING, 5, "timed out"],
         [(">", modern("server/discover")), 5, "timed out"],
