@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from inspector.checks import questions, waiting
 from inspector.checks.finding import Finding, first_time, must, should
 from inspector.checks.state import CROSSING_SECONDS, Seen
-from inspector.wire.lenient import dig
+from inspector.wire.lenient import dig, messages_in
 from inspector.wire.pairing import Pairing, Relation, Request
 from refserver.protocol import messages, revisions
 from refserver.protocol.messages import Json
@@ -72,7 +72,7 @@ def check_message_about(seen: Seen, request: Request, message: Json) -> Iterator
         return  # a POST that is served as JSON has to end with some body
 
     # An error that says so proves that the server has read the cancellation.
-    says_cancelled = bool(_SAYS_CANCELLED.search(str(dig(message, "error", "message") or "")))
+    says_cancelled = bool(_SAYS_CANCELLED.search(_error_text(message)))
     if not says_cancelled and not _cannot_have_crossed(seen, request):
         return
     if not first_time(request, "sent-after-cancel"):
@@ -89,6 +89,14 @@ def check_message_about(seen: Seen, request: Request, message: Json) -> Iterator
     else:
         # A legacy server MAY ignore the cancellation of a request that it cannot stop.
         yield Finding("cancellation-ignored", detail, about=request)
+
+
+def _error_text(message: Json) -> str:
+    """The words of a JSON-RPC error, or of a tool error."""
+    if dig(message, "result", "isError") is True:
+        blocks = messages_in(dig(message, "result", "content"))
+        return " ".join(str(block.get("text")) for block in blocks)
+    return str(dig(message, "error", "message") or "")
 
 
 def _cannot_have_crossed(seen: Seen, request: Request) -> bool:

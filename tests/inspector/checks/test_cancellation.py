@@ -28,6 +28,12 @@ DISCOVERED = [
 ]
 SECOND_CALL = (">", modern("tools/call", 2, name="t"))
 
+
+def tool_error(text):
+    content = [{"type": "text", "text": text}]
+    return ("<", result(content=content, isError=True, resultType="complete"))
+
+
 ROWS = [
     ("sent-after-cancel", [CALL, CANCEL, 3, DONE], [CALL, 3, CANCEL, 1, DONE]),
     (
@@ -53,6 +59,11 @@ ROWS = [
         [SECOND_CALL, (">", cancel(2)), LISTEN, 3, ("<", error(-32603, 2)), ACK],
     ),
     ("sent-after-cancel", [CALL, CANCEL, SAYS_CANCELLED], [CALL, CANCEL, ("<", error(-32603))]),
+    (
+        "sent-after-cancel",
+        [CALL, CANCEL, tool_error("context canceled")],
+        [CALL, CANCEL, tool_error("no such file")],
+    ),
     # The id may be used again.
     ("sent-after-cancel", [CALL, CANCEL, 60, DONE], [CALL, CANCEL, 60, CALL, DONE]),
     # A server that ends a subscription itself has not been told to stop.
