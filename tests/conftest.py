@@ -1,4 +1,5 @@
 import gc
+import itertools
 import os
 import signal
 import socket
@@ -11,6 +12,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import BROWSER, FORK_SERVER_VARIABLE, ROOT
+
+TEST_NUMBERS = itertools.count()
 
 settings.register_profile(
     "seeded",
@@ -83,6 +86,14 @@ def stop_fork_server(server):
 def pytest_xdist_auto_num_workers():
     """Many tests wait for another process, so use more workers than there are cores."""
     return (os.cpu_count() or 1) + 2
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Every test needs one, and pytest's own fixture lists all earlier ones to number the next."""
+    path = tmp_path_factory.getbasetemp() / f"test-{next(TEST_NUMBERS)}"
+    path.mkdir()
+    return path
 
 
 @pytest.fixture(autouse=True)

@@ -4,10 +4,11 @@ import asyncio
 import json
 
 import pytest
+import trio
 from mcp.client.client import Client as SdkClient
 
 from inspector.client.target import Target
-from tests.inspector.probe.test_probe import probe
+from inspector.probe import catalogue, report, run
 from tests.inspector.ui.driving import LARGE, SMALL, drive
 from tests.inspector.ui.test_browser import opens
 from tests.peers.node import PEERS, REASON, has_peers
@@ -56,9 +57,20 @@ def test_a_session_has_no_finding(command, tool, arguments, tmp_path):
 
 # The filesystem server is left out: it has the same SDK as the everything server.
 @pytest.mark.parametrize("command", [EVERYTHING, OLD_MEMORY], ids=["everything", "old memory"])
-def test_the_probe_has_only_the_true_finding(command):
-    _, report = probe("--quick", "--timeout", 4, "--era", "legacy", "--", *command)
-    accused = [each["case"] for each in report["findings"] if each["verdict"] in ("fails", "warns")]
+def test_the_probe_has_only_the_true_finding(command, monkeypatch):
+    # Each case that runs beside another needs its own process, and Node is slow to start.
+    monkeypatch.setitem(run._MOST_AT_ONCE, "stdio", 2)
+    cases = [case for case in catalogue.built_in() if case.name in catalogue.QUICK]
+
+    async def run_cases():
+        probe = run.Probe(Target(command=command), {}, timeout=4)
+        await probe.find_eras(("legacy",))
+        await probe.run(probe.plan(cases), lambda: None)
+        return json.loads(report.as_json("server", probe.eras, probe.results()))
+
+    rows = trio.run(run_cases)["findings"]
+
+    accused = [row["case"] for row in rows if row["verdict"] in ("fails", "warns")]
     # They give no response to a request whose _meta is not an object.
     assert accused == ["c-meta-string"]
 

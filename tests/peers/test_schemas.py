@@ -59,10 +59,11 @@ def checker(revision):
     directory = os.environ["MCP_SCHEMA_DIR"]
     schema = json.loads(Path(directory, revision, "schema.json").read_text())
     section = "$defs" if "$defs" in schema else "definitions"
+    closed_schema = closed(schema)
 
     @cache
     def validator(name, is_closed):
-        root = closed(schema) if is_closed else schema
+        root = closed_schema if is_closed else schema
         return jsonschema_rs.validator_for({**root, "$ref": f"#/{section}/{name}"}, offline=True)
 
     def errors(name, value, *, is_closed=False):

@@ -53,7 +53,8 @@ def adds_coverage(case, path, era):
 
     effects = {CLASSES[name].effect for name in case.classes}
     if effects != {"refused"}:
-        return True
+        # legacy-json shows the classes, and the tests of the probe show the response on legacy-sse.
+        return is_rule or path != "legacy-sse"
 
     if path == "legacy-json":
         return False  # it differs from legacy-sse only for a request that it has accepted

@@ -4,10 +4,11 @@ A second argument selects HTTP.
 """
 
 import fcntl
-import json
 import os
 import sys
 import time
+
+from quick_json import dumps, loads
 
 FAULTS = set(sys.argv[1].split(","))
 EXCLUSIVE = {"exclusive", "exclusive-until-refused"}
@@ -25,7 +26,7 @@ def notification(method, **params):
 
 
 def encode(message):
-    return json.dumps(message, ensure_ascii=not FAULTS & {"rule-b", "cut"}).encode()
+    return dumps(message, ensure_ascii=not FAULTS & {"rule-b", "cut"}).encode()
 
 
 def take_lock():
@@ -63,7 +64,7 @@ def respond(frame):
     """The messages to send for this frame."""
     stop_if_fatal(frame)
     try:
-        message = json.loads(frame.decode())
+        message = loads(frame.decode())
         request_id = message.get("id")
         method = str(message["method"])
         params = dict(message.get("params") or {})

@@ -4,10 +4,12 @@ Two of the names are no faults: `modern` selects the era, and `capable` makes it
 that a case may need. It never answers a question.
 """
 
-import json
+import _socket  # `socket` is slow to import
 import os
 import sys
 import time
+
+from quick_json import dumps, loads
 
 FAULTS = set(sys.argv[1].split(","))
 TARGET = sys.argv[2:]
@@ -37,7 +39,7 @@ class Stdio:
 
     def send(self, message):
         """Return the frames that follow."""
-        self.to_server.write(json.dumps(message).encode() + b"\n")
+        self.to_server.write(dumps(message).encode() + b"\n")
         self.to_server.flush()
         return self.from_server
 
@@ -49,18 +51,16 @@ class Http:
         self.session = None
 
     def send(self, message):
-        import socket
-
         authority = TARGET[0].split("/")[2]
         host, port = authority.split(":")
-        body = json.dumps(message).encode()
+        body = dumps(message).encode()
         head = ["POST /mcp HTTP/1.0", f"Host: {authority}", f"Content-Length: {len(body)}"]
         head += self.headers_for(message)
 
-        with socket.socket() as connection:
-            connection.connect((host, int(port)))
-            connection.sendall("\r\n".join(head).encode() + b"\r\n\r\n" + body)
-            received = connection.makefile("rb")
+        connection = _socket.socket()
+        connection.connect((host.encode(), int(port)))
+        connection.sendall("\r\n".join(head).encode() + b"\r\n\r\n" + body)
+        with open(connection.detach(), "rb") as received:
             self.read_head(received)
             lines = received.read().splitlines()
         return [line.removeprefix(b"data:") for line in lines if b"{" in line]
@@ -99,7 +99,7 @@ def ask(number, method, **params):
 
     for frame in server.send({"jsonrpc": "2.0", "id": number, "method": method, "params": params}):
         try:
-            message = json.loads(frame)
+            message = loads(frame)
         except ValueError:
             return after_bad_json()
 
@@ -163,7 +163,7 @@ def echo(number, text):
     if "joins" in FAULTS:
         response = "".join(block["text"] for block in response["result"]["content"])
     if "any-line" not in FAULTS:
-        print(json.dumps(response), flush=True)
+        print(dumps(response), flush=True)
 
 
 if "stalls" in FAULTS:

@@ -15,7 +15,7 @@ from refserver.events.capture import Capture
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.support import TIMEOUT, listening, run_cli
 
-BROKEN = (sys.executable, "-IS", str(Path(__file__).with_name("broken_server.py")))
+BROKEN = (sys.executable, "-ES", str(Path(__file__).with_name("broken_server.py")))
 
 # A server that hangs does so for ever, so any timeout shows it.
 HANG_TIMEOUT = 0.2

@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 import trio
 
@@ -33,7 +34,7 @@ from tests.support import (
     run_cli,
 )
 
-FAULTY = (sys.executable, "-IS", str(Path(__file__).with_name("faulty_client.py")))
+FAULTY = (sys.executable, "-ES", str(Path(__file__).with_name("faulty_client.py")))
 CASES = {case.name: case for case in catalogue.built_in()}
 # HTTP is first, because it needs one process less.
 LEGACY_FIRST = [("http", "legacy"), ("http", "modern"), ("stdio", "legacy"), ("stdio", "modern")]
@@ -57,6 +58,18 @@ def cases_for(way, preferred_ways):
 
 def ways_with_cases(preferred_ways):
     return [way for way in preferred_ways if cases_for(way, preferred_ways)]
+
+
+def shortened(case):
+    """Length makes no difference to the faulty client. The inspector's own gets the full length."""
+    if case.name not in ("result-12-mb", "blocks-many"):
+        return case
+
+    frames = []
+    for frame in case.frames:
+        frame = frame.replace("${repeat:12000000:", "${repeat:1200000:")
+        frames.append(frame.replace("${repeat:5000:,", "${repeat:50:,"))
+    return msgspec.structs.replace(case, send=frames)
 
 
 def probe_client(capture, *arguments):
@@ -163,7 +176,7 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
 
 @pytest.mark.parametrize(("transport", "era"), ways_with_cases(LEGACY_FIRST))
 async def test_check_agrees_on_every_case_against_a_faulty_client(transport, era, capture):
-    cases = cases_for((transport, era), LEGACY_FIRST)
+    cases = [shortened(case) for case in cases_for((transport, era), LEGACY_FIRST)]
     faults = f"{era},capable,misreads,dies,trims,no-initialized"
 
     # This client often waits for ever. The two must agree even where it was only slow.

@@ -20,12 +20,22 @@ from tests.support import LEGACY, MODERN, TIMEOUT, forked
 
 CASES = {case.name: case for case in catalogue.built_in()}
 # This frame costs a second of CPU each time. tests/refserver sends it to refserver on every path.
-ALL_BUT_THE_LARGEST = only("lists", *(CASES.keys() - {"frame-too-large"}))
+ALL_BUT_THE_LARGEST = CASES.keys() - {"frame-too-large"}
+MODERN_ONLY = {name for name, case in CASES.items() if not case.revision_for("legacy", LEGACY)}
 TOOLS = ["--echo-tool", "echo", "--slow-tool", "sleep"]
 
 
-@pytest.mark.parametrize("transport", ["stdio", "http"])
-def test_refserver_passes_every_case(transport, capture):
+@pytest.mark.parametrize(
+    ("transport", "options", "eras", "fewest"),
+    [
+        ("stdio", only("lists", *ALL_BUT_THE_LARGEST), {"modern": MODERN, "legacy": LEGACY}, 150),
+        # On HTTP, each case runs in one era. tests/refserver runs them all in the modern one.
+        ("http", ["--era=legacy", *only("lists", *ALL_BUT_THE_LARGEST)], {"legacy": LEGACY}, 150),
+        ("http", only("lists", *MODERN_ONLY), {"modern": MODERN, "legacy": LEGACY}, 30),
+    ],
+    ids=["stdio", "http-legacy", "http-modern"],
+)
+def test_refserver_passes_every_case(transport, options, eras, fewest, capture):
     tools = []
     for kind, (name, _) in catalogue.OWN_TOOLS.items():
         tools += [f"--{kind}-tool", name]
@@ -33,12 +43,12 @@ def test_refserver_passes_every_case(transport, capture):
     stdio = forked("refserver", "stdio")
     http = forked("refserver", "http", "--port", "0")
     with target_of(transport, stdio, http) as target:
-        status, report = probe(*tools, *ALL_BUT_THE_LARGEST, *target, capture=capture)
+        status, report = probe(*tools, *options, *target, capture=capture)
 
     assert [row for row in report["findings"] if row["verdict"] != "passes"] == []
     assert status == 0
-    assert report["eras"] == {"modern": MODERN, "legacy": LEGACY}
-    assert report["summary"]["passes"] > 150
+    assert report["eras"] == eras
+    assert report["summary"]["passes"] > fewest
 
 
 MANY_FAULTS = "rule-a,rule-b,rule-c,rounds-ids,echoes-version,progress-backwards,cursor-cycle"
@@ -58,8 +68,11 @@ def test_check_agrees_on_every_case_against_a_server_with_many_faults(
     for kind in catalogue.OWN_TOOLS:
         tools += [f"--{kind}-tool", "echo"]
 
+    # The largest frame goes over one transport only.
+    cases = only("lists", *ALL_BUT_THE_LARGEST) if transport == "http" else []
+
     with broken(f"{MANY_FAULTS},{more_faults}", transport) as target:
-        status, report = probe(*tools, *target, timeout=TIMEOUT / 2, capture=capture)
+        status, report = probe(*tools, *cases, *target, timeout=TIMEOUT / 2, capture=capture)
 
     classes = set()
     for row in report["findings"]:

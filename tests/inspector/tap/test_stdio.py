@@ -132,7 +132,7 @@ def test_checks_that_fall_behind_are_put_off_and_that_is_said(tmp_path, capfd):
 def test_a_signal_ends_the_tap_though_output_is_unread(number, stream):
     code = f"import os, signal; signal.signal({number:d}, signal.SIG_DFL)"
     code += f"; os.write({stream}, b'x' * 2**20); signal.pause()"
-    with tapping(code) as tap:
+    with tapping(code, program=forked("inspector")) as tap:
         assert (tap.stdout, tap.stderr)[stream - 1].read(1) == b"x"
         tap.send_signal(number)
         assert tap.wait(TIMEOUT) == -number
@@ -143,7 +143,7 @@ def test_what_a_server_writes_on_a_signal_still_arrives():
         "import signal, sys; signal.signal(15, lambda *_: sys.exit(print('x' * 2**20))); "
         "print(flush=True); input()"
     )
-    with tapping(code) as tap:
+    with tapping(code, program=forked("inspector")) as tap:
         tap.stdout.readline()
         tap.terminate()
         assert (len(tap.stdout.read()), tap.wait(TIMEOUT)) == (2**20 + 1, 0)
