@@ -92,8 +92,9 @@ class StdioWatch(_Watch):
         self._stderr = StderrGrouper()
 
         self._conversation = Conversation()
-        # The exchanges that wait for a response, and those that may get an error with no id.
-        self._open: Pending[int, None] = Pending()
+        # The exchanges that wait for a response, each with the probe's case that sent it.
+        self._open: Pending[int, str | None] = Pending()
+        # The exchanges that may get an error with no id.
         self._unreadable: Recent[int, None] = Recent()
 
         # When the client ended its input, and when it began to end the server by force.
@@ -124,7 +125,7 @@ class StdioWatch(_Watch):
             if relation is not Relation.REQUEST and request:
                 parent = request.exchange
             elif request and is_request(message):
-                self._open[number] = None
+                self._open[number] = self.case
                 self._open.trim()
                 route = route or request.route
 
@@ -188,7 +189,9 @@ class StdioWatch(_Watch):
         # stdio does not say which call these belong to, unless only one is running.
         is_log = message.get("method") == "notifications/message"
         if (has_no_id or is_log or relation is Relation.REQUEST) and len(self._open) == 1:
-            return next(iter(self._open))
+            [(number, case)] = self._open.items()
+            if case == self.case:
+                return number
         return None
 
     @_harmless

@@ -227,8 +227,14 @@ def _check_id(seen: Seen, value: Json) -> Iterator[Finding]:
             yield Finding("id-reused", f"the previous round also used the id {shown_id}")
 
     elif seen.conversation.revision and not earlier.fault:
-        if earlier.revision not in revisions.MODERN:
+        if earlier.revision not in revisions.MODERN and not _is_of_another_case(seen, earlier):
             yield Finding("id-reused", f"the id {shown_id} was already used in this session")
+
+
+def _is_of_another_case(seen: Seen, request: Request) -> bool:
+    """A probe's cases share a session, and their ids, only if the server has served a reused id."""
+    exchange = seen.transcript.exchange_numbered(request.exchange)
+    return exchange is not None and exchange.case != seen.exchange.case
 
 
 def _check_notification(seen: Seen, value: Json, message: Message) -> Iterator[Finding]:

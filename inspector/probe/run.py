@@ -322,6 +322,8 @@ class Probe:
         """Cases of one kind may share a process. Only a legacy server has state: its handshake."""
         if self._is_serial or self._target.url:
             return None
+        if case.first:
+            return None  # an earlier case may have left a request with the same id open
         if revision in revisions.MODERN:
             return revision
 
@@ -357,7 +359,7 @@ class Probe:
 
 
 def _leaves_process_clean(case: Case, seen: Observation) -> bool:
-    if not seen.is_unchanged or seen.symptom not in (None, "silence") or case.first:
+    if not seen.is_unchanged or seen.symptom not in (None, "silence"):
         return False
     if case.patience and not seen.responses:
         return False  # the response may still come

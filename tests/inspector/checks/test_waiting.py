@@ -122,3 +122,17 @@ def test_in_the_capture_of_a_probe_only_the_probed_side_is_judged(tmp_path):
 
     assert [each["class"] for each in of_a_server] == ["stray-output"]
     assert [each["class"] for each in of_a_client] == ["invalid-json"]
+
+
+def in_case(label):
+    return lambda player: setattr(player.stdio, "case", label)
+
+
+def test_a_log_message_belongs_to_the_running_case_not_to_an_unanswered_one(tmp_path):
+    params = {"level": "error", "data": "x"}
+    log = ("<", {"jsonrpc": "2.0", "method": "notifications/message", "params": params})
+
+    script = [*OPEN, in_case("earlier"), PING, in_case("later"), log]
+    findings = play(script, tmp_path / "capture.jsonl")
+
+    assert [each.case for each in findings if each.name == "log-undeclared"] == ["later"]

@@ -57,7 +57,7 @@ MANY_FAULTS = "rule-a,rule-b,rule-c,rounds-ids,echoes-version,progress-backwards
 @pytest.mark.parametrize(
     ("transport", "more_faults", "more_classes"),
     [
-        ("stdio", "dies,dies-of-space,exits-1", {"server-died"}),
+        ("stdio", "dies,dies-of-space,exits-1", {"server-died", "request-unanswered"}),
         ("http", "ended-400", {"ended-session-not-404"}),
     ],
 )
@@ -82,9 +82,9 @@ def test_check_agrees_on_every_case_against_a_server_with_many_faults(
     assert classes >= {"cursor-loop", "progress-not-growing", "unadvisable-response", *more_classes}
 
     if "dies-of-space" in more_faults:
-        # Its class depends on which cases have shared its process. The next test runs it alone.
+        # Other cases have shared its process, and used its id.
         [row] = [row for row in report["findings"] if row["case"] == "json-whitespace"]
-        assert (row["verdict"], row["symptom"]) == ("fails", "exit")
+        assert (row["verdict"], row["level"], row["valid_input"]) == ("fails", "MUST", True)
 
 
 @pytest.mark.parametrize(
