@@ -135,4 +135,4 @@ def test_a_log_message_belongs_to_the_running_case_not_to_an_unanswered_one(tmp_
     script = [*OPEN, in_case("earlier"), PING, in_case("later"), log]
     findings = play(script, tmp_path / "capture.jsonl")
 
-    assert [each.case for each in findings if each.name == "log-undeclared"] == ["later"]
+    assert [each["case"] for each in findings if each["class"] == "log-undeclared"] == ["later"]
