@@ -225,7 +225,10 @@ class Probe:
 
         # All cases share one HTTP server. If a slow call blocks it, only the last cases suffer.
         slow = [index for index in indexes if "slow" in planned[index][0].needs]
-        return [[index for index in indexes if index not in slow], slow]
+        # A large frame keeps the server busy, and another case would take that for silence.
+        large = [index for index in indexes if index not in slow and _is_large(planned[index][0])]
+        ordinary = [index for index in indexes if index not in slow and index not in large]
+        return [ordinary, *([index] for index in large), slow]
 
     async def _run_case(self, case: Case, revision: str, processes: trio.Nursery) -> CaseResult:
         result = CaseResult(case.name, case.about, revision, self._target.transport)
@@ -356,6 +359,10 @@ class Probe:
                 link.released.set()
                 raise
         return client
+
+
+def _is_large(case: Case) -> bool:
+    return "${repeat:" in case.send and case.patience > 0
 
 
 def _leaves_process_clean(case: Case, seen: Observation) -> bool:

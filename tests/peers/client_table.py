@@ -1,4 +1,4 @@
-"""Probes the official clients, and prints the table in docs/probe.md.
+"""Probes the official clients, and prints their verdicts and failures.
 
 python -m tests.peers.client_table [DIRECTORY for the full reports]
 """

@@ -1,4 +1,4 @@
-"""Probes echo servers on the official SDKs, and prints the table in docs/probe.md.
+"""Probes echo servers on the official SDKs, and prints their verdicts and failures.
 
 python -m tests.peers.probe_table [DIRECTORY for the full reports]
 """
