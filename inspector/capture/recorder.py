@@ -83,7 +83,6 @@ class TrafficRecorder:
 
     def add_finding(self, finding: Finding) -> None:
         """Record what a probe's case has found, so that `check` reports it too."""
-        finding.time = self.now()
         self._write(finding.as_event(inferred=False))
         self.on_finding(finding)
 

@@ -23,6 +23,8 @@ _LEGACY_RULE = should("2025-11-25/basic/utilities/cancellation#behavior-requirem
 
 def check_from_client(seen: Seen, params: Json, pairing: Pairing) -> Iterator[Finding]:
     request = pairing.request
+    seen.notes.last_cancellation = (params.get("requestId"), seen.frame.time)
+
     if request is None:
         yield from _check_unknown_id(seen, params.get("requestId"))
     elif request.method == "initialize":
@@ -103,6 +105,8 @@ def _cannot_have_crossed(seen: Seen, request: Request) -> bool:
     assert request.cancelled_at is not None and request.cancelled_in is not None
     now = seen.frame.time
     workload = seen.workload
+    if _may_have_overtaken(seen, request, request.cancelled_at):
+        return False
 
     # A response to a later request shows that the server has read past the cancellation.
     later = workload.newest_responded
@@ -117,3 +121,13 @@ def _cannot_have_crossed(seen: Seen, request: Request) -> bool:
         if not newest.is_acknowledged and now - newest.sent_at >= _SECONDS_TO_STOP:
             return False
     return now - request.cancelled_at >= CROSSING_SECONDS
+
+
+def _may_have_overtaken(seen: Seen, request: Request, cancelled_at: float) -> bool:
+    """Over HTTP, the server may have read the cancellation before the request, and ignored it."""
+    exchange = seen.transcript.exchange_numbered(request.exchange)
+    if exchange is None or not exchange.is_http:
+        return False
+
+    was_accepted = exchange.status_at is not None and exchange.status_at <= cancelled_at
+    return not was_accepted and cancelled_at - request.sent_at < _SECONDS_TO_STOP

@@ -24,6 +24,21 @@ FOUND_BY_A_CASE = {
     "list-unreadable",
     "client-died",
     "client-mishandles-response",
+    "server-misses-step",
+    "client-misses-step",
+    "valid-request-failed",
+    "response-mixed-up",
+    "calls-serialized",
+    "subscription-silent",
+    "notified-after-unsubscribe",
+    "task-stuck",
+    "cursor-unstable",
+    "resumption-incomplete",
+    "stream-not-reopened",
+    "stalled-stream-blocks",
+    "stream-outlives-session",
+    "round-state-reused",
+    "client-resumes-wrongly",
 }
 
 

@@ -62,7 +62,8 @@ def _check_progress(seen: Seen, params: Json, request: Request | None) -> Iterat
         could_be_found = exchange.http_method != "GET" or seen.conversation.revision
         if could_be_found and seen.conversation.client_requests.is_complete:
             token = quote(params.get("progressToken"))
-            yield Finding("progress-unknown-token", f"no request has the token {token}")
+            detail = f"progress was sent, but no request has the token {token}"
+            yield Finding("progress-unknown-token", detail)
         return
     if request.fault == "progress-token-in-use" or request.is_ambiguous:
         return
@@ -156,4 +157,5 @@ def _check_subscription_wants(
     elif subscription.has_response:
         yield Finding("not-subscribed", f"{method} was sent after {named} had ended")
     elif not dig(subscription.params, "notifications", _FILTER_FIELDS[method]):
-        yield Finding("not-subscribed", f"{named} did not ask for {_FILTER_FIELDS[method]}")
+        detail = f"{method} was sent, but {named} did not ask for {_FILTER_FIELDS[method]}"
+        yield Finding("not-subscribed", detail)

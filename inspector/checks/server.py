@@ -7,6 +7,7 @@ from inspector.checks import (
     cancellation,
     errors,
     http,
+    interleaving,
     notifications,
     questions,
     results,
@@ -40,6 +41,7 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
 
     if frame.status and exchange.is_http:
         exchange.status = frame.status
+        exchange.status_at = frame.time
         seen.endpoint.has_responded = True
         yield from sessions.check_status(seen)
         yield from http.check_response_head(seen)
@@ -96,6 +98,9 @@ def _check_body(seen: Seen) -> Iterator[Finding]:
     try:
         value, faults = codec.decode(data, json_limits.DEEPEST)
     except Problem as problem:
+        if interleaving.is_mixed(seen, problem):
+            yield from interleaving.check(seen, problem)
+            return
         yield from _check_json(seen, problem)
         _close_request_of_unreadable(seen, data)
         return

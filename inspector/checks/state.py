@@ -106,6 +106,10 @@ class ConversationNotes:
     # Whether the client has sent a frame that may rightly get an error with no id.
     has_had_unreadable_frame: bool = False
     has_had_notification: bool = False
+    # How many messages have been mixed into others, and are still to end in a line of their own.
+    loose_ends: int = 0
+    # The id that the client's latest cancellation has named, and its time.
+    last_cancellation: tuple[Any, float] | None = None
     last_client_response_at: float = 0
     last_frame_at: float = 0
 

@@ -59,6 +59,13 @@ def read_event(seen: Seen) -> EventReading:
         detail = f"the event {quote(frame.event_id)} belongs to another stream, and was replayed"
         return EventReading([Finding("replayed-other-stream", detail)], was_checked_before=True)
 
+    if earlier.stream is exchange.resumes and earlier.position <= exchange.resumes_after:
+        detail = (
+            f"the client resumed after the event {quote(exchange.header('last-event-id'))}, "
+            f"but got the event {quote(frame.event_id)} again"
+        )
+        return EventReading([Finding("replayed-received-event", detail)], was_checked_before=True)
+
     is_resumption = exchange.header("last-event-id") is not None
     is_sent_again = is_resumption or _is_lost(earlier.stream)
     is_on_same_stream = earlier.stream is exchange.stream

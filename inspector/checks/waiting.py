@@ -18,6 +18,8 @@ _HUNG_AT_WORK_SECONDS = 10
 # A quick request was blocked if it took this long, and ended this soon after an earlier call.
 _BLOCKED_SECONDS = 0.8
 _RIGHT_AFTER_SECONDS = 0.3
+# A process that ends this soon after a cancellation may have died of it.
+_SOON_AFTER_SECONDS = 5
 
 _DOES_WORK = ("initialize", "server/discover", "tools/call", "prompts/get", "resources/read")
 _STAYS_OPEN = ("subscriptions/listen", "tasks/result")
@@ -145,10 +147,21 @@ def _check_exit(seen: Seen, owed: list[Request]) -> Iterator[Finding]:
 
         # No clause says that a server must survive a faulty frame. But the session is lost.
         if not follows_faulty_frame(seen):
-            detail = f"the process ended with no response to {_named(request)}"
+            detail = f"the process ended{_after_what(seen)} with no response to {_named(request)}"
             yield Finding("request-unanswered", detail)
         elif seen.notes.first_time("server-died"):
             yield Finding("server-died", "the process ended after a frame that it could refuse")
+
+
+def _after_what(seen: Seen) -> str:
+    """Names a cancellation, if that has just come. Many a server dies of one."""
+    if seen.notes.last_cancellation is None:
+        return ""
+
+    cancelled_id, cancelled_at = seen.notes.last_cancellation
+    if seen.frame.time - cancelled_at > _SOON_AFTER_SECONDS:
+        return ""
+    return f" after the cancellation of id {quote(cancelled_id)},"
 
 
 def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Finding]:

@@ -53,6 +53,8 @@ class Client:
         self.link, self._offered, self.capabilities = link, revision, capabilities or {}
         self.era = revisions.ERAS[revision]
         self.conversation = Conversation()
+        # The methods whose lists have had more than one page.
+        self.paged_lists: set[str] = set()
 
     @property
     def revision(self) -> str:
@@ -124,6 +126,7 @@ class Client:
             if cursor in cursors:
                 return items, f"{method} returned the same nextCursor twice"
             cursors.add(cursor)
+            self.paged_lists.add(method)
             params = {"cursor": cursor}
         return items, f"{method} has more than {_MOST_PAGES:,} pages"
 

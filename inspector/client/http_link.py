@@ -87,8 +87,9 @@ class HttpLink(Link):
         if not self.resumes or not sent.last_event_id or _has_any_response(sent):
             return False
 
-        version = headers.combine(sent.outgoing.headers).get(headers.VERSION)
-        return sent.outgoing.method == "POST" and version not in revisions.MODERN
+        request_headers = headers.combine(sent.outgoing.headers)
+        may_carry_a_response = sent.outgoing.method == "POST" or "last-event-id" in request_headers
+        return may_carry_a_response and request_headers.get(headers.VERSION) not in revisions.MODERN
 
     async def _request_until_served(self, sent: Sent, outgoing: Outgoing) -> _Outcome:
         """Send a request, and repeat it after a redirect or a sign-in."""
@@ -152,7 +153,14 @@ class HttpLink(Link):
         challenge = None
         try:
             async with raw_http.request(
-                url, method, path, request_headers, outgoing.body, half_close=outgoing.end_input
+                url,
+                method,
+                path,
+                request_headers,
+                outgoing.body,
+                half_close=outgoing.end_input,
+                piece_size=outgoing.piece_size,
+                pause=outgoing.pause,
             ) as response:
                 watch.head(response.status, response.headers)
                 if may_redirect and response.status in (307, 308):
@@ -212,6 +220,7 @@ class HttpLink(Link):
     async def _read_body(self, response: HttpResponse, sent: Sent, watch: HttpWatch) -> None:
         body = bytearray()
         while True:
+            await sent.inbox.wait_until_wanted()
             chunk = await response.read_some()
             if not chunk:
                 break
@@ -227,13 +236,16 @@ class HttpLink(Link):
     ) -> None:
         parser = SseParser()
         while True:
+            await sent.inbox.wait_until_wanted()
             chunk = await response.read_some()
             if not chunk:
                 break
             watch.stream(chunk)
 
             for event in parser.feed(chunk):
-                sent.last_event_id = event.id or sent.last_event_id
+                if event.id:
+                    sent.last_event_id = event.id
+                    sent.inbox.changed.unpark_all()
                 if event.retry_ms is not None:
                     sent.retry_seconds = event.retry_ms / 1000
                 if event.data.strip() and event.name in ("message", "endpoint"):

@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 import h11
 import trio
 
+from inspector.client.sent import pieces_of
 from refserver.protocol import headers as mcp_headers
 from refserver.protocol.headers import Headers
 from refserver.protocol.oauth import is_loopback
@@ -256,10 +257,13 @@ async def request(
     *,
     half_close: bool = False,
     addresses: Sequence[str] = (),
+    piece_size: int = 0,
+    pause: float = 0,
 ) -> AsyncIterator[HttpResponse]:
     """Send one request with exactly these headers, on a new connection that closes on exit.
 
-    With `addresses`, the host's name is not looked up again.
+    With `addresses`, the host's name is not looked up again. With `piece_size`, the body goes out
+    in writes of that size, `pause` seconds apart.
     """
     if (proxy := proxy_for(url)) and not url.is_tls:
         target, headers = f"http://{url.authority}{target}", [*headers, *proxy[1]]
@@ -267,7 +271,12 @@ async def request(
     try:
         # A server may refuse before it has read the body, and its response can still be read.
         with suppress(trio.BrokenResourceError):
-            await stream.send_all(_head(method, target, headers) + body)
+            first_piece, *later_pieces = pieces_of(body, piece_size)
+            await stream.send_all(_head(method, target, headers) + first_piece)
+            for piece in later_pieces:
+                await trio.sleep(pause)
+                await stream.send_all(piece)
+
             if half_close and isinstance(stream, trio.SocketStream):
                 await stream.send_eof()
         response = HttpResponse(stream, method)

@@ -34,6 +34,15 @@ class Outgoing:
     target: str | None = None
     newline: bool = True
     end_input: bool = False
+    # Bytes of the body in each write, and seconds between two writes. Zero sends it whole.
+    piece_size: int = 0
+    pause: float = 0
+
+
+def pieces_of(data: bytes, size: int) -> list[bytes]:
+    if not size or not data:
+        return [data]
+    return [data[start : start + size] for start in range(0, len(data), size)]
 
 
 class Arrival(NamedTuple):
@@ -51,6 +60,20 @@ class Inbox:
 
         self._arrivals: deque[Arrival] = deque()
         self._bytes = 0
+        # While it is not set, the link reads nothing from the stream.
+        self._reading = trio.Event()
+        self._reading.set()
+
+    def pause(self) -> None:
+        if self._reading.is_set():
+            self._reading = trio.Event()
+
+    def resume(self) -> None:
+        self._reading.set()
+
+    async def wait_until_wanted(self) -> None:
+        if not self._reading.is_set():
+            await self._reading.wait()
 
     def add(self, frame: bytes, messages: list[Json]) -> None:
         self._arrivals.append(Arrival(frame, messages))
@@ -86,7 +109,8 @@ class Sent:
     def __init__(self, outgoing: Outgoing, inbox: Inbox | None = None) -> None:
         self.outgoing = outgoing
         self.inbox = inbox or Inbox()
-        self._start = self.inbox.count
+        # How many frames its stream had carried before.
+        self.start = self.inbox.count
         # The number of its exchange in the capture, once it has been recorded.
         self.exchange: int | None = None
 
@@ -110,12 +134,12 @@ class Sent:
 
     @property
     def frames(self) -> list[bytes]:
-        return [arrival.frame for arrival in self.inbox.since(self._start)]
+        return [arrival.frame for arrival in self.inbox.since(self.start)]
 
     @property
     def messages(self) -> list[Json]:
         messages = []
-        for arrival in self.inbox.since(self._start):
+        for arrival in self.inbox.since(self.start):
             messages += arrival.messages
         return messages
 

@@ -13,7 +13,7 @@ from inspector.client.delivery import Delivery
 from inspector.client.link import FLOOD, LARGEST_FRAME, Flood, Link
 from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.raw_http import Unreachable
-from inspector.client.sent import Inbox, Outgoing, Sent
+from inspector.client.sent import Inbox, Outgoing, Sent, pieces_of
 from inspector.client.target import Target
 from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol.framing import LineSplitter
@@ -61,6 +61,8 @@ class StdioLink(Link):
         self._in_use: WeakSet[Sent] = WeakSet()
         # Frames wait here, since a server that has stopped reading must not stop its client.
         self._outbox = Outbox(process.stdin.send_all)
+        # No other frame may get between the pieces of one.
+        self._writing_pieces = trio.StrictFIFOLock()
 
         nursery.start_soon(self._outbox.run)
         nursery.start_soon(self._read)
@@ -77,7 +79,10 @@ class StdioLink(Link):
 
         data = outgoing.body + b"\n" if outgoing.newline else outgoing.body
         self._record(sent, data)
-        self._outbox.put(data)
+        if outgoing.piece_size or self._writing_pieces.locked():
+            await self._write_in_pieces(data, outgoing)
+        else:
+            self._outbox.put(data)
         if outgoing.end_input:
             self._nursery.start_soon(self._end_input)
 
@@ -85,6 +90,13 @@ class StdioLink(Link):
         if self._outbox.is_full:
             await trio.lowlevel.checkpoint()
         return sent
+
+    async def _write_in_pieces(self, data: bytes, outgoing: Outgoing) -> None:
+        async with self._writing_pieces:
+            for index, piece in enumerate(pieces_of(data, outgoing.piece_size)):
+                if index:
+                    await trio.sleep(outgoing.pause)
+                self._outbox.put(piece)
 
     def time_out(self, sent: Sent) -> None:
         if sent.exchange:
@@ -140,6 +152,7 @@ class StdioLink(Link):
     async def _read_frames(self) -> None:
         splitter = LineSplitter(LARGEST_FRAME)
         while True:
+            await self._delivery.inbox.wait_until_wanted()
             chunk = bytes(await self._stdout.receive_some())
             for line in splitter.feed(chunk):
                 self._watch.from_server(line)

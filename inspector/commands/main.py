@@ -18,6 +18,7 @@ from refserver.cli.plumbing import Mistake
 from refserver.version import __version__
 
 if TYPE_CHECKING:
+    from inspector.capture.model import CapturedExchange, Traffic
     from inspector.client.target import Target
 
 # Each subcommand, and the module and function here that are it.
@@ -26,7 +27,7 @@ _SUBCOMMANDS = {
     "sign-out": "sign_in.sign_out",
     "list": "call.list_command",
     "call": "call.call",
-    "cases": "probe.cases",
+    "cases": "cases.cases",
     "check": "check.check",
     "export": "export.export",
     "probe": "probe.probe",
@@ -217,8 +218,11 @@ def _folder_of(app: str) -> Path:
 
 @refinspect.command("open")
 @click.argument("file", type=click.Path(path_type=Path), required=False)
+@click.option(
+    "--case", metavar="NAME[@ERA]", help="Start with the sequence picture of this case of a probe."
+)
 @options.redact_option
-def open_command(file: Path | None, redact: tuple[str, ...]) -> None:
+def open_command(file: Path | None, case: str | None, redact: tuple[str, ...]) -> None:
     """Show a capture, and follow it as it grows. With no FILE, choose a recent one."""
     from inspector.capture.reader import CaptureReader, NotACapture
 
@@ -236,8 +240,23 @@ def open_command(file: Path | None, redact: tuple[str, ...]) -> None:
         reader = CaptureReader(file)
     except NotACapture as error:
         raise Mistake(str(error)) from None
+
+    picture = _case_in(file, case) if case else None
     _check_terminal()
-    _show(file=reader, redact=redact)
+    _show(file=reader, redact=redact, picture=picture)
+
+
+def _case_in(file: Path, name: str) -> tuple["Traffic", "CapturedExchange"]:
+    """The capture, and an exchange of the case. With no era, that of a run with a finding."""
+    from inspector.capture.follow import read_whole
+
+    traffic, _ = read_whole(file)
+    own = [each for each in traffic.exchanges if name in (each.case, each.case.partition("@")[0])]
+    if not own:
+        raise Mistake(f"--case: {file} has no frames of the case {name!r}")
+
+    with_findings = [exchange for exchange in own if exchange.notes]
+    return traffic, (with_findings or own)[0]
 
 
 def _check_terminal() -> None:

@@ -10,18 +10,21 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.commands import options, reports, targets
 from inspector.probe.case_files import CaseFileError
 from inspector.probe.clients import catalogue
-from inspector.probe.clients.catalogue import ClientCase
+from inspector.probe.clients.catalogue import AnyClientCase
 from inspector.probe.clients.driver import Driver
 from inspector.probe.clients.run import SENDS, ClientProbe
 from inspector.probe.clients.scripted_server import ScriptedServer
-from inspector.probe.clients.serving import ScriptedApp, serve_stdio
 from inspector.probe.result import CaseResult
+from inspector.scenario.serving import HttpApp, serve_stdio
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
 from refserver.protocol.credentials import Masker
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
 from refserver.transports import pipes
+
+# With --serve, a person may be behind the client, and a step waits this long.
+_SECONDS_FOR_A_PERSON = 300
 
 
 @click.command("probe-client")
@@ -72,84 +75,90 @@ def probe_client(
     on stdio the server's command. It must connect, list the tools, call echo with the text
     "first", call echo with "second" even if the first call failed, and exit.
     """
-    try:
-        known = catalogue.load(files, catalogue.built_in())
-    except CaseFileError as error:
-        raise Mistake(str(error)) from None
-    only = tuple(catalogue.PLAIN.name if each.startswith(f"{SENDS}/") else each for each in only)
-    names = reports.chosen_names(
-        [case.name for case in known], (serve,) if serve else only, "refinspect probe-client --list"
-    )
-    cases = [case for case in known if case.name in names]
     if lists + bool(serve) + bool(command) != 1:
         raise Mistake("give one of -- COMMAND, --serve CASE and --list")
+
+    cases = _chosen(files, (serve,) if serve else only)
     if lists:
-        options.write(
-            "\n".join(
-                visible(f"{each.name:<34}{each.family:<8}{each.level or '-':<7}{each.about}")
-                for each in cases
-            ),
-            None,
-        )
+        options.write("\n".join(_line_of(case) for case in cases), None)
         return 0
+
     reporting = reports.Reporting.taken_from(rest, capture, files)
     reporting.verbose |= bool(only)
     captured = open_capture("refinspect probe-client", capture, no_capture, may_number=bool(serve))
+    capture_path = captured.path if captured else None
     if serve:
         return _serve(cases, transport, era, port, TrafficRecorder(captured, scripted="server"))
+
     run = ClientProbe(Driver(command, transport, timeout, start_timeout), captured, serial)
 
     async def run_all() -> None:
         await run.find_eras((era,) if era else ("modern", "legacy"))
-        with reports.progress(len(planned := run.plan(cases))) as step:
+        planned = run.plan(cases)
+        with reports.progress(len(planned)) as step:
             await run.run(planned, step)
 
-    def again(result: CaseResult) -> str:
-        words = ["--transport", transport, "--only", result.case_name, "--era", result.era]
+    def commands(result: CaseResult) -> dict[str, str]:
+        words = ["refinspect", "probe-client", "--transport", transport]
+        words += ["--only", result.case_name, "--era", result.era]
         for file in files:
             words += ["--cases", str(file)]
-        return system.join_command(
-            Masker().command(["refinspect", "probe-client", *words, "--", *command])
-        )
+
+        again = system.join_command(Masker().command([*words, "--", *command]))
+        return {"again": again, **reports.picture_command(result, capture_path)}
 
     target = system.join_command(Masker().command(command))
-    return reporting.run(
-        run_all,
-        run,
-        target,
-        transport,
-        run.results,
-        again,
-        captured.path if captured else None,
-    )
+    return reporting.run(run_all, run, target, transport, run.results, commands, capture_path)
+
+
+def _chosen(files: tuple[Path, ...], only: tuple[str, ...]) -> list[AnyClientCase]:
+    try:
+        known = catalogue.load(files, catalogue.built_in())
+    except CaseFileError as error:
+        raise Mistake(str(error)) from None
+
+    # A result such as `sends/initialized-missing` is repeated by the plain session.
+    patterns = [catalogue.PLAIN.name if each.startswith(f"{SENDS}/") else each for each in only]
+    all_names = [case.name for case in known]
+    names = reports.chosen_names(all_names, tuple(patterns), "refinspect probe-client --list")
+    return [case for case in known if case.name in names]
+
+
+def _line_of(case: AnyClientCase) -> str:
+    return visible(f"{case.name:<40}{case.family:<8}{case.level or '-':<7}{case.about}")
 
 
 def _serve(
-    cases: list[ClientCase], transport: str, era: Era | None, port: int, recorder: TrafficRecorder
+    cases: list[AnyClientCase],
+    transport: str,
+    era: Era | None,
+    port: int,
+    recorder: TrafficRecorder,
 ) -> int:
     [case, *others] = cases
     if others:
         raise Mistake(f"--serve takes one case, such as {case.name}")
     if transport not in case.transports:
         raise Mistake(f"{case.name} needs --transport {case.transports[0]}")
-    eras = (
-        [era]
-        if era
-        else case.eras
-        or [revisions.ERAS[each] for each in case.revisions or revisions.NEWEST.values()]
-    )
-    scripted = ScriptedServer(case, tuple(eras), repeats=True)
+
+    usual_eras = [revisions.ERAS[each] for each in case.revisions or revisions.NEWEST.values()]
+    eras = [era] if era else case.eras or usual_eras
+    scripted = ScriptedServer(case, tuple(eras), _SECONDS_FOR_A_PERSON, repeats=True)
 
     async def over_http() -> None:
         server = await targets.listen(port)
         options.tell(f"listening on {server.address}/mcp with the case {case.name}")
-        await server.run(ScriptedApp(scripted, recorder, case.name))
+        async with scripted.running():
+            await server.run(HttpApp(scripted, recorder, case.name))
+
+    async def on_stdio() -> None:
+        async with scripted.running():
+            await serve_stdio(scripted, stdin, stdout.send_all, recorder, case.name)
 
     if transport == "http":
         targets.run_until_signal(over_http)
         return 0
+
     with pipes.take_standard_streams() as (stdin, stdout):
-        targets.run_until_signal(
-            lambda: serve_stdio(scripted, stdin, stdout.send_all, recorder, case.name)
-        )
-    return int(scripted.is_delivered and case.then != "goes on")
+        targets.run_until_signal(on_stdio)
+    return int(scripted.is_delivered and case.ends_the_connection)

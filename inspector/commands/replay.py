@@ -7,7 +7,8 @@ import click
 from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.commands.captures import read_capture, title_of
-from inspector.replay.run import Replay, Replayed
+from inspector.replay.run import Replay
+from inspector.replay.script import Replayed
 
 _SHOWN_DIFFERENCES = 8
 

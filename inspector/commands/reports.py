@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import click
 
+from inspector import system
 from inspector.commands import options, targets
 from inspector.probe import report
 from inspector.probe.result import CaseResult
@@ -106,8 +107,17 @@ def progress(total: int) -> Iterator[Callable[[], None]]:
         yield step
 
 
+def picture_command(result: CaseResult, capture: Path | None) -> dict[str, str]:
+    """The command that opens the sequence picture on a scenario's finding, under its label."""
+    if capture is None or not result.proof:
+        return {}
+    words = ["refinspect", "open", str(capture), "--case", result.name]
+    return {"picture": system.join_command(words)}
+
+
 class _Probe(Protocol):
-    eras: dict[Era, str]
+    @property
+    def eras(self) -> dict[Era, str]: ...
 
 
 @dataclass
@@ -139,6 +149,10 @@ class Reporting:
             ) from None
         self._known = {line.partition("#")[0].strip() for line in lines} - {""}
 
+    @property
+    def is_text(self) -> bool:
+        return self.kind == "text" and not self.as_json
+
     def run(
         self,
         run_all: Callable[[], Awaitable[None]],
@@ -146,7 +160,7 @@ class Reporting:
         target: str,
         transport: str,
         results: Callable[[], list[CaseResult]],
-        again: Callable[[CaseResult], str],
+        commands: report.Commands,
         capture: Path | None,
     ) -> int:
         """Run, report, and return the exit status. After Ctrl-C, report what has run."""
@@ -161,7 +175,7 @@ class Reporting:
             f"{target} over {transport}, {' and '.join(probe.eras.values())}"
             + ", interrupted" * is_interrupted
         )
-        status = self._write(target, title, probe.eras, results(), again, capture)
+        status = self._write(target, title, probe.eras, results(), commands, capture)
         if is_interrupted:
             raise click.Abort
         return status
@@ -172,7 +186,7 @@ class Reporting:
         title: str,
         eras: dict[Any, str],
         results: list[CaseResult],
-        again: Callable[[CaseResult], str],
+        commands: report.Commands,
         capture: Path | None,
     ) -> int:
         failed = [result for result in results if result.verdict == "fails"]
@@ -182,10 +196,10 @@ class Reporting:
             result.is_known = self._is_in_baseline(result)
 
         formats = {
-            "text": lambda: report.as_text(title, results, again, verbose=self.verbose),
+            "text": lambda: report.as_text(title, results, commands, verbose=self.verbose),
             "json": lambda: report.as_json(target, eras, results),
             "junit": lambda: report.as_junit(title, results),
-            "markdown": lambda: report.as_markdown(title, results, again),
+            "markdown": lambda: report.as_markdown(title, results, commands),
         }
         options.write(formats["json" if self.as_json else self.kind](), self.output)
         if mended := [
@@ -194,7 +208,7 @@ class Reporting:
             if each.name in self._known and each.verdict not in ("known", "skipped")
         ]:
             click.echo(f"No longer failing, but in the baseline: {', '.join(mended)}", err=True)
-        if capture and self.kind == "text" and not self.as_json:
+        if capture and self.is_text:
             click.echo(visible(f"See the run: refinspect open {capture}"), err=True)
         return int(any(result.verdict == "fails" for result in results))
 

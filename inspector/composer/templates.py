@@ -77,7 +77,7 @@ def templates(
         methods |= {
             method: {"uri": first.name} for method in methods if method.endswith("subscribe")
         }
-    cases = {case.name: case for case in catalogue.built_in()}
+    cases = {case.name: case for case in catalogue.single_frames()}
     return [
         *(
             Template(label, cases[name].about.partition(": ")[2], case=cases[name])

@@ -12,7 +12,7 @@ from inspector.wire.lenient import dig, loads, messages_in
 from refserver.events.types import Classification, Frame, Report
 from refserver.protocol import headers, oauth
 from refserver.protocol.messages import Json
-from refserver.protocol.text import shorten, visible
+from refserver.protocol.text import quote, shorten, visible
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Arrow:
     notes: list[Classification | Report] = field(default_factory=list)
 
 
-def arrows_of(groups: Iterable[Group]) -> Iterator[Arrow]:
+def arrows_of(groups: Iterable[Group], *, with_ids: bool = False) -> Iterator[Arrow]:
     """In the order of time. A classification stands with the frame of the party at fault."""
     arrows: list[Arrow] = []
     for group in groups:
@@ -44,7 +44,7 @@ def arrows_of(groups: Iterable[Group]) -> Iterator[Arrow]:
         is_issuer = isinstance(group[0], Frame) and _is_for_the_issuer(group[0])
         for event in group:
             if isinstance(event, Frame):
-                if arrow := _arrow(event, "issuer" if is_issuer else "server"):
+                if arrow := _arrow(event, "issuer" if is_issuer else "server", with_ids):
                     if not arrow.is_outgoing:
                         arrow.notes, early = early, []
                     drawn.append(arrow)
@@ -64,7 +64,7 @@ def _is_for_the_issuer(frame: Frame) -> bool:
     return frame.transport == OTHER_HTTP and "oauth-protected-resource" not in (frame.path or "")
 
 
-def _arrow(frame: Frame, lane: str) -> Arrow | None:
+def _arrow(frame: Frame, lane: str, with_ids: bool) -> Arrow | None:
     is_outgoing, value = frame.direction == "to-server", loads(frame.data) if frame.data else None
     [message, *_] = (messages_in(value) if frame.transport != OTHER_HTTP else []) or [{}]
     is_error = (
@@ -74,6 +74,8 @@ def _arrow(frame: Frame, lane: str) -> Arrow | None:
     )
     if message:
         label = f"batch of {len(value)}" if isinstance(value, list) else _label(message)
+        if with_ids:
+            label += _ids_of(message)
         label += f", HTTP {frame.status}" * ((frame.status or 0) >= 400)
     elif frame.method and (
         frame.method != "POST" or frame.transport == OTHER_HTTP or not frame.data
@@ -89,6 +91,15 @@ def _arrow(frame: Frame, lane: str) -> Arrow | None:
         return None
     is_response = "method" not in message and ("id" in message or not is_outgoing)
     return Arrow(frame.time, lane, is_outgoing, shorten(label, 120), is_response, is_error)
+
+
+def _ids_of(message: Json) -> str:
+    """What tells the messages of several requests at once apart."""
+    named = {
+        "id": message.get("id", dig(message, "params", "requestId")),
+        "token": dig(message, "params", "progressToken"),
+    }
+    return "".join(f", {key} {quote(value)}" for key, value in named.items() if value is not None)
 
 
 def _label(message: Json) -> str:

@@ -1,4 +1,4 @@
-"""Reads case files for servers and for clients. docs/probe.md describes the format."""
+"""Reads case files for servers and for clients. docs/cases.md describes the format."""
 
 import tomllib
 from collections.abc import Callable, Iterable
@@ -10,9 +10,14 @@ import msgspec
 from inspector.wire.lenient import dig, read_json_with_comments
 from refserver.protocol import revisions
 
-FORMAT_VERSION = 1
+# Format 2 is format 1, and cases that have `steps`.
+SINGLE_FRAME_VERSION = 1
+FORMAT_VERSION = 2
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]+\Z")]
+Row = dict[str, Any]
+
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 class CaseFileError(Exception):
@@ -35,48 +40,63 @@ C = TypeVar("C", bound=_AnyCase)
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     version: int
-    case: list[dict[str, Any]]
+    case: list[Row]
 
 
-def load(
-    paths: Iterable[Path], known: Iterable[C], kind: type[C], check: Callable[[C], None]
-) -> list[C]:
-    """`check` raises ValueError for a case that is wrong."""
+def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C]) -> list[C]:
+    """The known cases, and then those of the files. `read_case` may raise ValueError."""
     cases = {case.name: case for case in known}
+
     for path in paths:
-        for number, row in enumerate(_rows(path), 1):
+        file = _read_file(path)
+        for number, row in enumerate(file.case, 1):
             try:
-                check(case := msgspec.convert(row, kind))
-                if unknown := set(case.revisions or ()) - set(revisions.ALL):
-                    raise ValueError(f"there is no revision {min(unknown)!r}")
-                if case.level in ("MUST", "SHOULD") and not case.clause:
-                    raise ValueError(f"a {case.level} needs its clause")
+                if "steps" in row and file.version < FORMAT_VERSION:
+                    raise ValueError(f"steps need `version = {FORMAT_VERSION}` at the top")
+                case = read_case(row)
+                _check(case)
             except ValueError as error:
                 raise CaseFileError(f"{path}: case {row.get('name', number)!r}: {error}") from None
-            if cases.setdefault(case.name, case) is not case:
+
+            if case.name in cases:
                 raise CaseFileError(f"{path}: the name {case.name!r} is already taken")
+            cases[case.name] = case
     return list(cases.values())
 
 
-def _rows(path: Path) -> list[dict[str, Any]]:
+def _check(case: _AnyCase) -> None:
+    unknown = set(case.revisions or ()) - set(revisions.ALL)
+    if unknown:
+        raise ValueError(f"there is no revision {min(unknown)!r}")
+    if case.level in ("MUST", "SHOULD") and not case.clause:
+        raise ValueError(f"a {case.level} needs its clause")
+
+
+def _read_file(path: Path) -> _File:
     try:
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        is_json = path.suffix.lower() in (".json", ".jsonc") or text.lstrip().startswith(
-            ("{", "//", "/*")
-        )
-        content = read_json_with_comments(text) if is_json else tomllib.loads(text)
-        if type(version := dig(content, "version")) is int and version > FORMAT_VERSION:
+        content = _parse(path)
+        version = dig(content, "version")
+        if type(version) is int and version > FORMAT_VERSION:
             raise ValueError(
                 f"format version {version} is newer than this refinspect, "
                 f"which reads {FORMAT_VERSION}; upgrade refinspect"
             )
-        return msgspec.convert(content, _File).case
+        return msgspec.convert(content, _File)
+
     except OSError as error:
         raise CaseFileError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        raise CaseFileError(
-            f"{path}: byte {error.start} is not UTF-8; write such a byte as \\xNN"
-        ) from None
+        message = f"{path}: byte {error.start} is not UTF-8; write such a byte as \\xNN"
+        raise CaseFileError(message) from None
     except (ValueError, RecursionError) as error:
         raise CaseFileError(f"{path}: {error}") from None
+
+
+def _parse(path: Path) -> Any:
+    data = path.read_bytes()
+    text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+
+    has_json_suffix = path.suffix.lower() in (".json", ".jsonc")
+    if has_json_suffix or text.lstrip().startswith(("{", "//", "/*")):
+        return read_json_with_comments(text)
+    return tomllib.loads(text)

@@ -1,34 +1,24 @@
-"""Wire cases as data. The built-in ones are in cases/, and docs/probe.md describes the format."""
+"""The cases for a server. The built-in ones are in cases/ and scenarios/: see docs/cases.md."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from inspector.client.client import Client
-from inspector.client.sent import Outgoing
 from inspector.probe import case_files
 from inspector.probe.expectation import Expectation
+from inspector.probe.named_tools import OWN_TOOLS
+from inspector.probe.sequences import Scenario, ServerCase, check_path
+from inspector.scenario.as_client import Tools
+from inspector.scenario.steps import Send
 from inspector.wire.lenient import dumps
-from inspector.wire.placeholders import check, fill, names_in
-from inspector.wire.requests import CLIENT_INFO, envelope_for, override
+from inspector.wire.placeholders import check, names_in
+from inspector.wire.requests import CLIENT_INFO, envelope_for
 from refserver.protocol import revisions
 from refserver.protocol.errors import Level
 from refserver.protocol.observed import ALL_CLASSES
-from refserver.protocol.revisions import Era
-
-# The kinds of tool that a case may call, each with refserver's tool name and main argument.
-Tools = Mapping[str, tuple[str, str]]
-OWN_TOOLS: Tools = {
-    "echo": ("echo", "text"),
-    "slow": ("sleep", "seconds"),
-    "ask": ("ask", ""),
-    "crash": ("crash", ""),
-    "fail": ("fail", ""),
-    "unencodable": ("unencodable", "kind"),
-}
 
 # One or two of each kind of fault, for `--quick`.
 QUICK = [
@@ -54,17 +44,21 @@ QUICK = [
     "origin-foreign",
     "session-version-invalid",
     "end-of-input",
+    "concurrency/ping-during-call",
+    "concurrency/large-responses",
+    "concurrency/two-clients",
+    "cancellation/running-call",
+    "progress/two-calls",
+    "questions/two-at-once",
+    "subscriptions/delivers",
+    "tasks/completes",
+    "resumption/two-streams",
 ]
 
 
-class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    name: case_files.Name
-    about: str = ""
-    eras: list[Era] | None = None
-    revisions: list[str] | None = None
-    transports: tuple[Literal["stdio", "http"], ...] = ("stdio", "http")
-    handshake: Literal["full", "initialize", "none"] = "full"
-    capabilities: dict[str, Any] = {}
+class Case(ServerCase, kw_only=True):
+    """A case of one frame, as format 1 has it."""
+
     first: str | None = None
     first_until: Literal["sent", "question", "answer"] = "sent"
     send: str
@@ -86,37 +80,78 @@ class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaul
         named = {name.partition(".")[0] for name in names_in(self.send + (self.first or ""))}
         return [kind for kind in OWN_TOOLS if kind in named]
 
-    def revision_for(self, era: Era, default: str) -> str | None:
-        """The revision in which to run in this era, or None if the case does not apply."""
-        if self.eras and era not in self.eras:
-            return None
-        if not self.revisions or default in self.revisions:
-            return default
-        return next(
-            (each for each in self.revisions if (each in revisions.MODERN) == (era == "modern")),
-            None,
+    @property
+    def is_large(self) -> bool:
+        return "${repeat:" in self.send and self.patience > 0
+
+    def as_step(self) -> Send:
+        return Send(
+            self.send,
+            name="frame",
+            headers=self.headers,
+            newline=self.newline,
+            method=self.method,
+            path=self.path,
+            end_input=self.end_input,
         )
 
 
+AnyCase = Case | Scenario
+
+
 @cache
-def built_in() -> list[Case]:
-    return load(sorted(Path(__file__).with_name("cases").glob("*.toml")))
+def built_in() -> list[AnyCase]:
+    return [*single_frames(), *scenarios()]
 
 
-def load(paths: Iterable[Path], known: Iterable[Case] = ()) -> list[Case]:
-    return case_files.load(paths, known, Case, _check)
+@cache
+def single_frames() -> list[Case]:
+    return case_files.load(_files_in("cases"), [], _read_single_frame)
 
 
-def _check(case: Case) -> None:
+@cache
+def scenarios() -> list[Scenario]:
+    """No clause forbids a server to fail a valid request. So their plain misses are advice."""
+    return case_files.load(
+        _files_in("scenarios"), [], lambda row: _read_scenario({"level": "advice", **row})
+    )
+
+
+def _files_in(folder: str) -> list[Path]:
+    return sorted(Path(__file__).with_name(folder).glob("*.toml"))
+
+
+def load(paths: Iterable[Path], known: Iterable[AnyCase] = ()) -> list[AnyCase]:
+    def read_case(row: case_files.Row) -> AnyCase:
+        return _read_scenario(row) if "steps" in row else _read_single_frame(row)
+
+    return case_files.load(paths, known, read_case)
+
+
+def _read_scenario(row: case_files.Row) -> Scenario:
+    scenario = msgspec.convert(row, Scenario)
+    scenario.check(_all_placeholders())
+    return scenario
+
+
+def _read_single_frame(row: case_files.Row) -> Case:
+    case = msgspec.convert(row, Case)
+
     for text in (case.expect, *case.also):
         Expectation.parse(text, "legacy")
-    values = placeholders(revisions.MODERN[0], {}, OWN_TOOLS)
     for template in (case.send, case.first, case.path, *case.headers.values()):
-        check(template or "", values)
-    if unknown := set(case.classes) - set(ALL_CLASSES):
+        check(template or "", _all_placeholders())
+    check_path(case.path)
+
+    unknown = set(case.classes) - set(ALL_CLASSES)
+    if unknown:
         raise ValueError(f"there is no error class {min(unknown)!r}")
-    if case.path and not case.path.startswith(("/", "${path}")):
-        raise ValueError("path must start with / or ${path}")
+    return case
+
+
+@cache
+def _all_placeholders() -> dict[str, str]:
+    return placeholders(revisions.MODERN[0], {}, OWN_TOOLS)
 
 
 def placeholders(revision: str, capabilities: dict[str, Any], tools: Tools) -> dict[str, str]:
@@ -143,18 +178,3 @@ def placeholders(revision: str, capabilities: dict[str, Any], tools: Tools) -> d
             f"{kind}.argument": dumps(argument).decode()[1:-1],
         }
     return values
-
-
-def outgoing(case: Case, client: Client, values: Mapping[str, str]) -> Outgoing:
-    """The case's frame, with a correct client's headers unless the case overrides them."""
-    body, values = fill(case.send, values), {**values, "session": client.session or ""}
-    changes = {
-        name: None if text is False else fill(text, values).decode("latin-1")
-        for name, text in case.headers.items()
-    }
-    path = None
-    if case.path and client.link.target.url:
-        own = client.link.target.url.target.partition("?")[0]
-        path = fill(case.path, {**values, "path": own.rstrip("/")}).decode("latin-1")
-    headers = override(client.headers_for(body), changes) if client.link.target.url else []
-    return Outgoing(body, headers, case.method, path, case.newline, case.end_input)

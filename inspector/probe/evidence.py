@@ -1,9 +1,10 @@
 """What a report shows of one server case: the frames that were sent, and those that came back."""
 
 from inspector.probe import catalogue
-from inspector.probe.catalogue import Case, Tools
+from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
-from inspector.probe.observe import Observation
+from inspector.probe.observation import Observation
+from inspector.scenario.as_client import Tools
 from inspector.wire import placeholders
 from inspector.wire.escapes import to_text
 from refserver.protocol import revisions

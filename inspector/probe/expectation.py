@@ -1,10 +1,11 @@
-"""Notation for expected responses, such as `error -32700 id=none @400`. See docs/probe.md."""
+"""Notation for expected responses, such as `error -32700 id=none @400`. See docs/cases.md."""
 
 import re
 from typing import Any
 
 import msgspec
 
+from inspector.scenario.mailbox import kind_of
 from inspector.wire.lenient import dig, id_key, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
@@ -86,14 +87,6 @@ def _at(value: Any, path: str) -> Any:
         is_index = isinstance(value, list) and step.isdecimal() and int(step) < len(value)
         value = value[int(step)] if is_index else dig(value, step)
     return value
-
-
-def kind_of(response: Json) -> str:
-    if "error" in response:
-        return "error"
-    if dig(response, "result", "resultType") == "input_required":
-        return "input-required"
-    return "tool-error" if dig(response, "result", "isError") is True else "result"
 
 
 def _for_era(pair: str, era: Era) -> str:

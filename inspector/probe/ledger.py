@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.checks.finding import Finding
+from inspector.probe.proof import FrameLog
 from inspector.probe.result import CaseResult
 from refserver.events.types import Frame
 
@@ -23,6 +24,16 @@ class Ledger:
         self._findings: defaultdict[str | None, list[Finding]] = defaultdict(list)
         self._has_faulty_stimulus: set[str | None] = set()
         self._latest_exchange: dict[str | None, int] = {}
+        self._frame_logs: dict[str | None, FrameLog] = {}
+
+    def keep_frames_of(self, label: str) -> None:
+        """So that a finding of this case can show the frames that prove it."""
+        self._frame_logs[label] = FrameLog()
+
+    def forget(self, label: str) -> None:
+        self._findings.pop(label, None)
+        self._frame_logs.pop(label, None)
+        self._latest_exchange.pop(label, None)
 
     def _note_finding(self, finding: Finding) -> None:
         if not finding.is_stimulus:
@@ -33,6 +44,11 @@ class Ledger:
     def _note_frame(self, frame: Frame) -> None:
         if frame.direction == "to-server":
             self._latest_exchange[frame.case] = frame.exchange
+        if frame.case in self._frame_logs:
+            self._frame_logs[frame.case].add(frame)
+
+    def has_found(self, class_name: str) -> bool:
+        return any(each.name == class_name for found in self._findings.values() for each in found)
 
     def findings_of(self, label: str) -> list[Finding]:
         return self._findings[label]
@@ -40,8 +56,9 @@ class Ledger:
     def has_valid_input(self, label: str) -> bool:
         return label not in self._has_faulty_stimulus
 
-    def add(self, finding: Finding, label: str, revision: str) -> None:
-        """Add what a case has found itself. It goes into the capture too."""
+    def add(self, finding: Finding, label: str, revision: str, time: float | None = None) -> None:
+        """Add what a case has found itself, at that time or now. It goes into the capture too."""
+        finding.time = time or self._recorder.now()
         finding.case = label
         finding.revision = revision
         finding.exchange = finding.exchange or self._latest_exchange.get(label, 0)
@@ -60,7 +77,11 @@ class Ledger:
         findings = self._findings[result.name]
         own = [finding for finding in findings if _signature(finding) not in common]
         is_valid = result.has_valid_input and self.has_valid_input(result.name)
-        return replace(result, findings=own, has_valid_input=is_valid)
+        filled = replace(result, findings=own, has_valid_input=is_valid)
+
+        if filled.cause and result.name in self._frame_logs:
+            filled.proof = self._frame_logs[result.name].proof_of(filled.cause)
+        return filled
 
     def by_class(self, label: str, prefix: str, revision: str, transport: str) -> list[CaseResult]:
         """A result named `PREFIX/CLASS` for each class of finding under the label."""

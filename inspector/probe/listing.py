@@ -4,7 +4,7 @@ from inspector.checks.finding import Finding
 from inspector.client.client import LISTS, Client
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
-from inspector.wire.lenient import dig
+from refserver.protocol.messages import Json
 
 NAME = "lists"
 _ABOUT = "The handshake, and all that the server lists."
@@ -13,24 +13,24 @@ _ABOUT = "The handshake, and all that the server lists."
 _INCOMPLETE = "list-unreadable"
 
 
-async def read_lists(client: Client, ledger: Ledger, timeout: float) -> bool:
-    """Return whether the list of tools has been read whole."""
+async def read_lists(client: Client, ledger: Ledger, timeout: float) -> dict[str, list[Json]]:
+    """Return the items of each list that has been read whole, by its method."""
     label = f"{NAME}@{client.era}"
-    has_all_tools = False
+    whole_lists = {}
 
     for method in LISTS:
         if not client.offers(method):
             continue
 
-        _, why_it_stopped = await client.list_all(method, timeout)
-        if method == "tools/list":
-            has_all_tools = why_it_stopped is None
+        items, why_it_stopped = await client.list_all(method, timeout)
+        if why_it_stopped is None:
+            whole_lists[method] = items
 
         # Resource templates are optional. A list that stops needs only one finding.
         is_explained = any(each.severity == "fails" for each in ledger.findings_of(label))
         if why_it_stopped and method != "resources/templates/list" and not is_explained:
             ledger.add(Finding(_INCOMPLETE, why_it_stopped), label, client.revision)
-    return has_all_tools
+    return whole_lists
 
 
 def results_of(ledger: Ledger, era: str, revision: str, transport: str) -> list[CaseResult]:
@@ -39,8 +39,3 @@ def results_of(ledger: Ledger, era: str, revision: str, transport: str) -> list[
     for result in results:
         result.case_name = result.case_name.replace(_INCOMPLETE, "incomplete")
     return results or [CaseResult(NAME, _ABOUT, revision, transport)]
-
-
-def needs_a_task(client: Client, name: str) -> bool:
-    tool = client.conversation.server.tools.get(name)
-    return bool(dig(tool, "execution", "taskSupport") == "required")

@@ -14,8 +14,8 @@ from inspector.export.markdown import code_block, inline
 from inspector.probe.result import VERDICTS, CaseResult
 from refserver.protocol.text import shorten, visible
 
-# Gives the command that repeats a case.
-Again = Callable[[CaseResult], str]
+# Gives the commands to show with a result, such as the one that repeats it, by their labels.
+Commands = Callable[[CaseResult], dict[str, str]]
 
 _COLOURS = {"fails": "red", "warns": "yellow", "differs": "cyan", "passes": "green"}
 # Text reports use these in place of the JSON report's keys.
@@ -27,7 +27,7 @@ _FATAL_SYMPTOMS = ("exit", "dies", "hang", "flood")
 
 _DETAILS_SHOWN = 5
 _NAMES_IN_SUMMARY = 6
-_REASONS_IN_SUMMARY = 8
+_REASONS_IN_SUMMARY = 20
 
 
 def details(result: CaseResult) -> dict[str, str]:
@@ -39,7 +39,7 @@ def details(result: CaseResult) -> dict[str, str]:
     cause = result.cause
     if cause:
         what_happened = _joined_details(result)
-        if "came" in lines:
+        if "came" in lines or result.is_scenario:
             lines["why"] = what_happened
         else:
             lines["came"] = what_happened
@@ -49,7 +49,13 @@ def details(result: CaseResult) -> dict[str, str]:
 
 
 def _joined_details(result: CaseResult) -> str:
-    all_details = [finding.detail for finding in worst_first(result.findings)]
+    findings = worst_first(result.findings)
+    if result.is_scenario:
+        # One sentence for each class. A burst may break the same rule forty times.
+        first_of_class = {finding.name: finding for finding in reversed(findings)}
+        findings = [finding for finding in findings if first_of_class[finding.name] is finding]
+
+    all_details = [finding.detail for finding in findings]
     distinct = list(dict.fromkeys(all_details))
 
     text = "; ".join(distinct[:_DETAILS_SHOWN])
@@ -79,6 +85,8 @@ def _is_fatal(result: CaseResult) -> bool:
 def _cause_key(result: CaseResult) -> tuple[object, ...]:
     """Results with the same key are reported together."""
     cause = result.cause
+    if result.is_scenario:
+        return "scenario", cause and (cause.name, cause.rule), result.difference
     if "came" not in result.facts:  # it stands for a class of finding, and is a group already
         return (result.case_name,)
     if _is_fatal(result):
@@ -105,7 +113,7 @@ def _rank(group: list[CaseResult]) -> tuple[object, ...]:
         first.is_batch and not _is_fatal(first),
         not first.has_valid_input,
         not _is_fatal(first),
-        "came" in first.facts,
+        "came" in first.facts or first.is_scenario,
         -len(group),
     )
 
@@ -118,16 +126,21 @@ def by_cause(results: list[CaseResult]) -> list[list[CaseResult]]:
 
 
 def _block(result: CaseResult) -> str:
-    lines = [f"  {_LABELS.get(key, key):<9}{text}" for key, text in details(result).items()]
+    lines = []
+    for key, text in details(result).items():
+        lines.append(f"  {_LABELS.get(key, key):<9}{text}")
+        if key == "why":
+            lines += [f"  {'':<9}{visible(line)}" for line in result.proof]
     return "\n".join(lines)
 
 
-def _group_block(group: list[CaseResult], again: Again) -> str:
+def _group_block(group: list[CaseResult], commands: Commands) -> str:
     first, *others = group
     lines = [_block(first)]
     if others:
         lines.append(f"  {'the same':<9}{', '.join(result.name for result in others)}")
-    lines.append(f"  {'again':<9}{visible(again(first))}")
+    for label, command in commands(first).items():
+        lines.append(f"  {label:<9}{visible(command)}")
     return "\n".join(lines)
 
 
@@ -142,7 +155,7 @@ def _after_the_name(group: list[CaseResult]) -> str:
 # The formats.
 
 
-def as_text(title: str, results: list[CaseResult], again: Again, *, verbose: bool) -> str:
+def as_text(title: str, results: list[CaseResult], commands: Commands, *, verbose: bool) -> str:
     """One result of each cause in full, and then a summary."""
     shown_verdicts = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
     shown = [each for each in results if each.verdict in shown_verdicts or _is_advice(each)]
@@ -152,7 +165,11 @@ def as_text(title: str, results: list[CaseResult], again: Again, *, verbose: boo
         first = group[0]
         word = "advice" if _is_advice(first) else first.verdict
         heading = click.style(word, _COLOURS.get(word), bold=True)
-        lines += [f"{heading} {first.name}{_after_the_name(group)}", _group_block(group, again), ""]
+        lines += [
+            f"{heading} {first.name}{_after_the_name(group)}",
+            _group_block(group, commands),
+            "",
+        ]
 
     lines.append(click.style(visible(title), bold=True))
     lines += _summary(results)
@@ -209,6 +226,7 @@ def _json_row(result: CaseResult) -> dict[str, Any]:
         "classes": list(dict.fromkeys(classes)),
         "valid_input": result.has_valid_input,
         **details(result),
+        **({"proof": [visible(line) for line in result.proof]} if result.proof else {}),
     }
 
 
@@ -223,7 +241,7 @@ def as_junit(title: str, results: list[CaseResult]) -> str:
     return junit.document(title, tests)
 
 
-def as_markdown(title: str, results: list[CaseResult], again: Again) -> str:
+def as_markdown(title: str, results: list[CaseResult], commands: Commands) -> str:
     totals = counts(results)
     lines = [
         f"# Probe of {inline(title)}",
@@ -236,7 +254,7 @@ def as_markdown(title: str, results: list[CaseResult], again: Again) -> str:
     notable = [result for result in results if result.verdict not in ("passes", "skipped")]
     for group in by_cause(notable):
         heading = f"## {group[0].verdict}: {inline(group[0].name)}{_after_the_name(group)}"
-        lines += ["", heading, "", code_block(_group_block(group, again))]
+        lines += ["", heading, "", code_block(_group_block(group, commands))]
 
     skipped = [result for result in results if result.verdict == "skipped"]
     if skipped:

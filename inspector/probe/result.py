@@ -34,6 +34,10 @@ class CaseResult:
     has_valid_input: bool = True
     is_batch: bool = False
 
+    is_scenario: bool = False
+    # For a scenario: the frames that prove its worst finding, a line each.
+    proof: list[str] = field(default_factory=list)
+
     @property
     def name(self) -> str:
         return f"{self.case_name}@{self.era}"

@@ -13,7 +13,7 @@ from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
 from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
-from inspector.probe.observe import Observation
+from inspector.probe.observation import Observation
 from inspector.probe.result import CaseResult, Verdict
 from inspector.wire.clauses import Rule
 from inspector.wire.lenient import dig

@@ -1,44 +1,35 @@
-"""Sends the client side of a capture again, and compares the responses.
-
-Frames are handled in capture order. A client's frame is sent, and a server's is waited for,
-so the client's actions keep their order relative to the server's.
-"""
+"""Sends the client side of a capture again, and compares the responses."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 
 import trio
 
 from inspector.capture.model import CapturedExchange
-from inspector.checks.checker import OTHER_HTTP
 from inspector.client.client import Client, framed
 from inspector.client.link import Link
 from inspector.client.links import hold_link
 from inspector.client.raw_http import Unreachable
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
+from inspector.replay import script
 from inspector.replay.rebinding import Rebinding, without_volatile
+from inspector.replay.script import Replayed
+from inspector.scenario import runner
+from inspector.scenario.mailbox import Arrival, Mailbox
+from inspector.scenario.steps import Expect, Step
+from inspector.scenario.values import Values
 from inspector.wire.conversation import Conversation, ServerFacts
 from inspector.wire.difference import brief, differences
 from inspector.wire.lenient import dig, dumps, id_key, is_request, loads, messages_in
 from inspector.wire.pairing import Request, RequestIndex
 from inspector.wire.requests import override, protocol_headers
-from refserver.events.types import Classification, Event, Frame
+from refserver.events.types import Frame
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import Json, is_response
-from refserver.protocol.observed import ALL_CLASSES
 
-_CANNOT_BE_SENT = {
-    "frame-too-large",
-    "malformed-http",
-    "body-incomplete",
-    "unknown-path",
-    "unauthorized",
-}
-_FORBIDDEN = ("host-forbidden", "origin-forbidden")
 _NOT_FROM_THE_CAPTURE = ("host", "content-length", "transfer-encoding", "accept-encoding", "expect")
 # Marks a message that is paired with a recorded one. On stdio, many exchanges see each message.
 _TAKEN = "\0taken"
@@ -50,21 +41,11 @@ _UNPROMPTED: dict[str, Json] = {"roots/list": {"roots": []}, "ping": {}}
 _SETTLE = 0.1
 
 
-@dataclass
-class Replayed:
-    exchange: CapturedExchange
-    skipped: str | None = None
-    differences: list[tuple[str, str, str]] = field(default_factory=list)
-    scope: str = ""
-    sent: Sent | None = None
-    # For a GET that resumes a stream: the exchange whose stream that is.
-    resumes: "Replayed | None" = None
-    # How many of its differences have been reported.
-    told: int = 0
-
-
 class Replay:
-    """`tell` is called as soon as an exchange is skipped or has new differences."""
+    """The endpoint of a capture's script.
+
+    `tell` is called as soon as an exchange is skipped or has new differences.
+    """
 
     def __init__(
         self,
@@ -73,68 +54,55 @@ class Replay:
         ignored: Collection[str],
         tell: Callable[[Replayed], None],
     ) -> None:
+        self.mailbox = Mailbox()
+        self._target = target
+        self._timeout = timeout
+        self._ignored = {_TAKEN, *ignored}
         self._tell = tell
-        self._event_ids: dict[tuple[str, str], Replayed] = {}
+
         # The recorded results for each session's unprompted requests, by method.
         self._stock: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
-        self._target, self._timeout, self._ignored = target, timeout, {_TAKEN, *ignored}
         self._rebinding = Rebinding()
+        self._has_had_response = False
+        self._recorded_bytes = 0
+
+        # For each session: its link, its first exchange, and what the server has said on it.
         self._links: dict[str, Link] = {}
         self._first: dict[str, Replayed] = {}
-        self._has_had_response, self._recorded_bytes = False, 0
         server = ServerFacts()
         self._conversations: defaultdict[str, Conversation] = defaultdict(
             lambda: Conversation(server)
         )
 
     async def run(self, exchanges: list[CapturedExchange]) -> list[Replayed]:
-        results = {exchange: self._plan(exchange) for exchange in exchanges}
-        self._collect_recorded_responses(list(results.values()))
-        for replayed in results.values():
+        planned = [script.plan(exchange, self._target.transport) for exchange in exchanges]
+        self._collect_recorded_responses(planned)
+
+        for replayed in planned:
             if replayed.skipped:
                 self._tell(replayed)
-        steps = [
-            (place, results[each])
-            for each in exchanges
-            if results[each].scope
-            for place in each.places
-        ]
-        self._recorded_bytes = sum(place.length for place, _ in steps)
-        steps.sort(key=lambda step: step[0].offset)
-        by_scope: dict[str, list[Replayed]] = {}
-        for replayed in results.values():
-            by_scope.setdefault(replayed.scope, []).append(replayed)
-        last_steps = {replayed.scope: index for index, (_, replayed) in enumerate(steps)}
-        async with trio.open_nursery() as nursery:
-            for index, (place, replayed) in enumerate(steps):
-                await self._step(replayed, place.load(), nursery)
-                if last_steps[replayed.scope] == index:
-                    nursery.start_soon(self._close, replayed.scope, by_scope[replayed.scope])
-        return list(results.values())
+            if replayed.scope:
+                self._recorded_bytes += sum(place.length for place in replayed.exchange.places)
 
-    async def _step(self, replayed: Replayed, event: Event | None, nursery: trio.Nursery) -> None:
-        if isinstance(event, Frame) and event.direction == "to-server":
-            if (
-                resumed := headers.combine(event.headers or []).get("last-event-id")
-                if replayed.skipped
-                else None
-            ):
-                replayed.resumes = self._event_ids.get((replayed.scope, resumed))
-            elif not replayed.skipped:
-                await self._send(replayed, event, await self._link_for(replayed.scope, nursery))
-        elif isinstance(event, Frame) and not event.injected:
-            # Messages on a resumed stream belong to the original request, and count once.
-            owner, is_new = (
-                replayed.resumes or replayed,
-                (replayed.scope, event.event_id) not in self._event_ids,
-            )
-            if event.event_id:
-                self._event_ids.setdefault((replayed.scope, event.event_id), owner)
-            if owner is replayed or (is_new and event.data):
-                await self._expect(owner, event)
-                self._tell_of(owner)
-        elif isinstance(event, Classification) and event.name == "cancelled" and replayed.sent:
-            await self._cancel(replayed, replayed.sent)
+        async with trio.open_nursery() as self._nursery:
+            await runner.run(script.steps_of(planned), self, Values({}), self._timeout)
+        return planned
+
+    async def perform(self, step: Step, values: Values) -> None:
+        match step:
+            case script.SendRecorded(replayed, frame):
+                link = await self._link_for(replayed.scope, self._nursery)
+                await self._send(replayed, frame, link)
+            case script.AwaitRecorded(replayed, frame):
+                await self._expect(replayed, frame)
+                self._tell_of(replayed)
+            case script.CancelRecorded(replayed) if replayed.sent:
+                await self._cancel(replayed, replayed.sent)
+            case script.CloseSession(scope, session):
+                self._nursery.start_soon(self._close, scope, session)
+
+    def take(self, step: Expect, arrival: Arrival | None) -> None:
+        pass
 
     def _tell_of(self, replayed: Replayed) -> None:
         if len(replayed.differences) > replayed.told:
@@ -165,32 +133,6 @@ class Replay:
             body = dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})
             due = protocol_headers(body, live.revision or revisions.LEGACY[0], live.session_id)
             nursery.start_soon(link.send, Outgoing(body, framed(self._target, body, due)))
-
-    def _plan(self, exchange: CapturedExchange) -> Replayed:
-        first = exchange.places[0].load()
-        classes = {note.name for note in exchange.notes}
-        if not isinstance(first, Frame) or first.direction != "to-server":
-            return Replayed(exchange, "it was not sent by the client")
-        if first.transport == OTHER_HTTP:
-            return Replayed(exchange, "it did not go to the MCP endpoint")
-        scope = f"{exchange.run} {exchange.client.name if exchange.client else ''}"
-        if "last-event-id" in headers.combine(first.headers or []) and exchange.status == 200:
-            return Replayed(
-                exchange, "it resumes a stream, which the replay does by itself", scope=scope
-            )
-        if exchange.status == 401 or (exchange.status == 403 and classes.isdisjoint(_FORBIDDEN)):
-            return Replayed(exchange, "it was refused for its credentials")
-        if (
-            first.size
-            or classes & _CANNOT_BE_SENT
-            or (first.transport == "http+sse" and first.method == "GET")
-        ):
-            return Replayed(exchange, "the capture holds only part of it")
-        if not self._is_same_transport(first):
-            is_about_transport = any(_is_about_transport(name) for name in classes)
-            if first.method not in (None, "POST") or is_about_transport:
-                return Replayed(exchange, f"it does not apply to {self._target.transport}")
-        return Replayed(exchange, scope=scope)
 
     def _is_same_transport(self, recorded: Frame | CapturedExchange) -> bool:
         return (recorded.transport == "http") == (self._target.url is not None)
@@ -393,9 +335,3 @@ def _counterpart(sent: Sent, recorded: Json) -> Json | None:
 
 def _took(exchange: CapturedExchange) -> float:
     return min((exchange.ended or exchange.time) - exchange.time, 600)
-
-
-def _is_about_transport(class_name: str) -> bool:
-    row = ALL_CLASSES.get(class_name)
-    is_cited = row is not None and row.effect == "refused" and "transports" in (row.clause or "")
-    return is_cited or class_name in ("no-lifecycle", "content-type-not-json", "shutting-down")

@@ -13,7 +13,7 @@ from textual.screen import Screen
 
 from inspector import system
 from inspector.capture.follow import Follower
-from inspector.capture.model import Traffic
+from inspector.capture.model import CapturedExchange, Traffic
 from inspector.capture.reader import CaptureReader
 from inspector.client import demo as tour
 from inspector.client.child import ChildServer
@@ -23,6 +23,7 @@ from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.screen import Browser
 from inspector.ui.composer.screen import Composer
 from inspector.ui.overview.screen import Overview
+from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
 from refserver.events.capture import default_directory, is_live
@@ -49,8 +50,12 @@ class Inspector(App[None]):
         redact: Iterable[str] = (),
         watched: Path | None = None,
         sign_in: Options | None = None,
+        picture: tuple[Traffic, CapturedExchange] | None = None,
     ) -> None:
+        """With `picture`, it starts on the sequence picture of that exchange."""
         super().__init__()
+        self._picture = picture
+        self._redact_in_picture = tuple(redact)
         self._wants_demo, self._watched = demo, watched
         sign_in = dataclasses.replace(sign_in or Options(), prompt=self._prompt_for_sign_in)
         self.servers, traffic = Servers(child, targets, unusable, sign_in), Traffic()
@@ -73,6 +78,8 @@ class Inspector(App[None]):
     def on_mount(self) -> None:
         if not self.is_headless:
             system.on_termination(self.exit)  # leave as `q` does, with the terminal restored
+        if self._picture:
+            self.push_screen(Sequence(*self._picture, self._redact_in_picture))
         if self._wants_demo:
             self._run_demo()
         if self._watched:

@@ -33,8 +33,17 @@ def fill_exactly(text: str, values: Mapping[str, bytes]) -> bytes:
     return b"".join([*pieces, to_bytes(text[start:])])
 
 
+def fill_text(text: str, values: Mapping[str, str]) -> str:
+    def value_of(found: re.Match[str]) -> str:
+        if found[2]:
+            return found[3] * int(found[2])
+        return values[found[1]]
+
+    return _PLACEHOLDER.sub(value_of, text)
+
+
 def fill(text: str, values: Mapping[str, str]) -> bytes:
-    return to_bytes(_PLACEHOLDER.sub(lambda m: m[3] * int(m[2]) if m[2] else values[m[1]], text))
+    return to_bytes(fill_text(text, values))
 
 
 def parts(text: str, values: Mapping[str, str]) -> list[tuple[bytes, int]]:

@@ -6,6 +6,7 @@ Transcript
     └── Exchange    by number. Over HTTP, each is a stream.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -33,8 +34,11 @@ class Exchange:
     http_method: str | None = None
     path: str = ""
     status: int | None = None
+    status_at: float | None = None
     # For a GET with Last-Event-ID: the exchange that first opened the stream.
     resumes: "Exchange | None" = None
+    # And the position of the event that it names.
+    resumes_after: int = -1
     # Whether an event has had an id, from which a client can resume.
     is_resumable: bool = False
     # How its HTTP response ended, if it has.
@@ -86,6 +90,8 @@ class StreamEvent:
 
     stream: Exchange
     data_hash: int
+    # Later events have higher positions.
+    position: int
 
 
 class Transcript:
@@ -95,6 +101,7 @@ class Transcript:
         # A stream may stay open for longer than its exchange would be kept.
         self._open_streams: Recent[int, Exchange] = Recent()
         self._events: Recent[tuple[Conversation, str], StreamEvent] = Recent()
+        self._positions = itertools.count()
         self._stateless_server = ServerFacts()
 
     def exchange_of(self, frame: Frame) -> Exchange:
@@ -129,7 +136,7 @@ class Transcript:
 
         earlier = self._events.get(key)
         if earlier is None or (data and earlier.data_hash != hash(data)):
-            self._events[key] = StreamEvent(exchange.stream, hash(data))
+            self._events[key] = StreamEvent(exchange.stream, hash(data), next(self._positions))
         return earlier
 
     def _begin_exchange(self, frame: Frame) -> Exchange:
@@ -146,7 +153,9 @@ class Transcript:
         last_event_id = exchange.headers.get("last-event-id")
         if frame.method == "GET" and last_event_id is not None:
             last_event = self._events.get((exchange.conversation, last_event_id))
-            exchange.resumes = last_event.stream if last_event else None
+            if last_event:
+                exchange.resumes = last_event.stream
+                exchange.resumes_after = last_event.position
         return exchange
 
     def _conversation_of(self, frame: Frame) -> Conversation:

@@ -50,6 +50,21 @@ def register(server: Server) -> None:
         server.resource_updated(uri)
         return "Announced."
 
+    bumps = 0
+
+    @server.tool
+    async def bump() -> str:
+        """Add one to the resource counter://value, and tell those who watch it."""
+        nonlocal bumps
+        bumps += 1
+        server.resource_updated("counter://value")
+        return f"The counter is at {bumps}."
+
+    @server.resource("counter://value", mime_type="text/plain")
+    async def counter() -> str:
+        """How often the tool bump has been called."""
+        return str(bumps)
+
     @server.tool
     async def whoami(context: Context) -> str:
         """Say who has signed in."""

@@ -6,8 +6,10 @@ import pytest
 
 from inspector.client.client import Client
 from inspector.client.stdio_link import StdioLink
-from inspector.probe.catalogue import OWN_TOOLS, built_in
-from inspector.probe.observe import observe, prepare
+from inspector.probe.catalogue import single_frames
+from inspector.probe.named_tools import OWN_TOOLS
+from inspector.probe.run import prepare
+from inspector.probe.single_frame import play
 from inspector.probe.verdict import judge
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES
@@ -21,7 +23,7 @@ from tests.support import (
     shared_showcase,
 )
 
-CASES = built_in()
+CASES = single_frames()
 # Written out, not taken from the table: rules A and B say which failures are reported.
 REPORTED = {"handler-exception", "response-unencodable", "reply-unparsable"}
 
@@ -91,7 +93,7 @@ async def test_case(case, path, revision, tmp_path):
             await client.handshake()
         await prepare(case, client, TIMEOUT)
         # It also checks that the next request is served.
-        seen = await observe(case, client, OWN_TOOLS, TIMEOUT)
+        seen = await play(case, client, OWN_TOOLS, TIMEOUT)
         assert judge(case, revision, link.target.transport, seen) == (None, None), seen.describe()
         assert seen.symptom not in ("exit", "hang")
 
@@ -148,7 +150,7 @@ async def test_strict_refuses_what_is_tolerated(case, path, revision):
     async with link_on(path, server, strict=True) as link:
         client = Client(link, revision, case.capabilities)
         await prepare(case, client, TIMEOUT)
-        seen = await observe(case, client, OWN_TOOLS, TIMEOUT)
+        seen = await play(case, client, OWN_TOOLS, TIMEOUT)
     [error] = [each["error"] for each in seen.responses if "error" in each]
     assert error["data"]["class"] == case.classes[0]
     if case.name.startswith("request-state"):

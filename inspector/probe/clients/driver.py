@@ -13,7 +13,7 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.client.processes import cannot_start
 from inspector.client.raw_http import Unreachable
 from inspector.probe.clients.scripted_server import ScriptedServer
-from inspector.probe.clients.serving import ScriptedApp, serve_stdio
+from inspector.scenario.serving import HttpApp, serve_stdio
 from inspector.system import killed_with_us, signal_group
 from inspector.wire.lenient import dig, loads, strings_in
 from refserver.protocol.credentials import Masker
@@ -68,11 +68,9 @@ class Driver:
         async def serve_relay(stream: trio.SocketStream) -> None:
             await serve_stdio(server, stream, stream.send_all, recorder, label)
 
-        async with trio.open_nursery() as nursery:
+        async with server.running() as nursery:
             if self.transport == "http":
-                nursery.start_soon(
-                    HttpServer(listeners, 30).run, ScriptedApp(server, recorder, label)
-                )
+                nursery.start_soon(HttpServer(listeners, 30).run, HttpApp(server, recorder, label))
                 server_words = [f"http://127.0.0.1:{port}/mcp"]
             else:
                 nursery.start_soon(trio.serve_listeners, serve_relay, listeners)
@@ -83,7 +81,7 @@ class Driver:
                     str(port),
                 ]
             run = await self._run_process(server, server_words, on_idle)
-            nursery.cancel_scope.cancel()
+            await server.finish()
         return run
 
     async def _run_process(
@@ -135,7 +133,7 @@ class Driver:
             if not await until(has_gone_on, 0.3):
                 on_idle()
             if await until(has_gone_on, seconds) or (
-                server.case.then != "goes on" and self.transport == "stdio"
+                server.case.ends_the_connection and self.transport == "stdio"
             ):
                 await trio.sleep(0.3)
                 on_idle()

@@ -8,12 +8,14 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.processes import describe_exit
 from inspector.client.raw_http import Unreachable
-from inspector.probe.clients.catalogue import PLAIN, ClientCase
+from inspector.probe import misses
+from inspector.probe.clients.catalogue import PLAIN, AnyClientCase, ClientScenario
 from inspector.probe.clients.driver import Driver, Run
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.probe.clients.verdict import Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
+from inspector.scenario.steps import SKIP, Expect
 from inspector.wire.lenient import dig
 from refserver.events.capture import Capture
 from refserver.protocol import envelope, revisions
@@ -23,6 +25,7 @@ from refserver.protocol.revisions import Era
 SENDS = "sends"
 
 _MOST_AT_ONCE = 12
+_TIMEOUTS_FOR_A_STEP = 2
 # What a client does if it has each need of a case. For any other need, it declares a capability.
 _NEEDS = {
     "discover": "open with server/discover",
@@ -81,19 +84,24 @@ class ClientProbe:
             message += f"; stderr: {run.stderr}"
         raise Unreachable(message)
 
-    def plan(self, cases: list[ClientCase]) -> list[tuple[ClientCase, Era]]:
+    def plan(self, cases: list[AnyClientCase]) -> list[tuple[AnyClientCase, Era]]:
         transport = self._driver.transport
-        # On stdio, to save time, a case that names no era runs in one.
-        usual_eras = list(self.eras)[:1] if transport == "stdio" else list(self.eras)
 
         planned = []
         for case in cases:
+            # On stdio, to save time, a single response that names no era is sent in one.
+            usual_eras = list(self.eras)
+            if transport == "stdio" and not isinstance(case, ClientScenario):
+                usual_eras = usual_eras[:1]
+
             if transport in case.transports:
                 eras = _eras_of(case) or usual_eras
                 planned += [(case, era) for era in eras if era in self._plain]
         return planned
 
-    async def run(self, planned: list[tuple[ClientCase, Era]], on_done: Callable[[], None]) -> None:
+    async def run(
+        self, planned: list[tuple[AnyClientCase, Era]], on_done: Callable[[], None]
+    ) -> None:
         room = trio.Semaphore(1 if self._is_serial else _MOST_AT_ONCE)
 
         async def run_one(index: int) -> None:
@@ -108,7 +116,7 @@ class ClientProbe:
                 nursery.start_soon(run_one, index)
         self._recorder.finish()
 
-    async def _run_case(self, case: ClientCase, era: Era) -> CaseResult:
+    async def _run_case(self, case: AnyClientCase, era: Era) -> CaseResult:
         usual_revision = self.eras.get(era, revisions.NEWEST[era])
         revision = case.revisions[0] if case.revisions else usual_revision
 
@@ -117,6 +125,10 @@ class ClientProbe:
         result.skipped = self._why_skip(case, era, revision)
         if result.skipped:
             return result
+
+        if isinstance(case, ClientScenario):
+            result.is_scenario = True
+            self._ledger.keep_frames_of(result.name)
 
         run = self._plain[era] if case is PLAIN else await self._run_driver(case, era)
         result.skipped = self._why_it_did_not_apply(run, era, revision)
@@ -130,11 +142,44 @@ class ClientProbe:
 
         checked = self._ledger.findings_of(result.name)
         is_explained = case.follows and any(each.severity == "fails" for each in checked)
+        if result.is_scenario and misses.is_explained_by(checked):
+            return result
+        if result.is_scenario and self._conclude_from_miss(run, result):
+            return result
+
         if finding and not is_explained:
             self._ledger.add(finding, result.name, revision)
         return result
 
-    def _why_skip(self, case: ClientCase, era: Era, revision: str) -> str | None:
+    def _conclude_from_miss(self, run: Run, result: CaseResult) -> bool:
+        """Return whether a missed step says what there is to say."""
+        server = run.server
+        miss = server.miss
+        if miss is None:
+            return False
+
+        step = miss.step
+        if isinstance(step, Expect) and step.otherwise != SKIP:
+            # A client that has ended, or has left the call behind, misses any step. Unless the
+            # step says what that means, the client's behaviour is the better description.
+            has_moved_on = server.was_early or miss.has_peer_gone
+            is_described = bool(step.says) and not (server.was_early and step.tests_content)
+            if has_moved_on and not is_described:
+                return False
+
+            # The checks judge a missing response, once the client has had time to send it.
+            if step.about and miss.arrival is None and not miss.has_peer_gone:
+                result.skipped = "a response did not come in time; raise --timeout"
+                return True
+
+        meaning = misses.meaning_of(miss, server.case.level, server.case.clause, "client")
+        result.skipped = meaning.skipped
+        result.difference = meaning.difference
+        if meaning.finding:
+            self._ledger.add(meaning.finding, result.name, result.revision, server.missed_at)
+        return True
+
+    def _why_skip(self, case: AnyClientCase, era: Era, revision: str) -> str | None:
         if era not in self.eras:
             return f"the client does not support the {era} era"
         if revision > self.eras[era]:
@@ -156,7 +201,7 @@ class ClientProbe:
             return f"the client does not support {revision}"
         return None
 
-    async def _run_driver(self, case: ClientCase, era: Era) -> Run:
+    async def _run_driver(self, case: AnyClientCase, era: Era) -> Run:
         holds_a_core = True
 
         def release_core() -> None:
@@ -167,7 +212,7 @@ class ClientProbe:
 
         await self._cores.acquire()
         try:
-            server = ScriptedServer(case, (era,))
+            server = ScriptedServer(case, (era,), self._driver.timeout * _TIMEOUTS_FOR_A_STEP)
             return await self._driver.run(
                 server, self._recorder, f"{case.name}@{era}", release_core
             )
@@ -175,7 +220,7 @@ class ClientProbe:
             release_core()
 
 
-def _eras_of(case: ClientCase) -> list[Era] | None:
+def _eras_of(case: AnyClientCase) -> list[Era] | None:
     if case.revisions:
         return [revisions.ERAS[revision] for revision in case.revisions]
     return case.eras

@@ -1,70 +1,87 @@
-"""An echo server that sends one scripted response, and records the client's messages. No I/O."""
+"""The echo server, with one case's script played beside it. It notes what the client sends."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import trio
 
-from inspector.probe.clients.catalogue import ClientCase
-from inspector.wire import spoiling
-from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import dig, dumps, is_request
-from inspector.wire.pairing import Request
-from refserver.protocol import envelope, revisions
-from refserver.protocol.errors import MESSAGES
-from refserver.protocol.messages import Json, is_response
-from refserver.protocol.observed import ALL_CLASSES
+from inspector.probe.clients.catalogue import AnyClientCase, ClientCase
+from inspector.probe.clients.echo_server import EchoServer, refusal
+from inspector.scenario import runner
+from inspector.scenario.as_server import ServerEndpoint, kinds_of_incoming
+from inspector.scenario.mailbox import kind_of
+from inspector.scenario.runner import Miss
+from inspector.scenario.serving import ENDPOINT, Incoming, Response
+from inspector.scenario.values import Values
+from inspector.wire.lenient import dig, loads
+from refserver.protocol import headers
+from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
-from refserver.version import __version__
 
-_ECHO = {
-    "name": "echo",
-    "description": "Return the text unchanged.",
-    "inputSchema": {
-        "type": "object",
-        "properties": {"text": {"type": "string"}},
-        "required": ["text"],
-    },
-}
-_INFO = {"name": "refinspect probe-client", "version": __version__}
-_CACHED = {"ttlMs": 0, "cacheScope": "private"}
 _MOST_MESSAGES = 500
+_SHOWN_BYTES = 2000
+_SECONDS_TO_FINISH = 2
+# Only a later page or a later round has one of these.
+_LATER_PARAMS = ("cursor", "requestState", "inputResponses")
 
 
-@dataclass
-class Response:
-    frames: list[bytes]
-    status: int = 200
-    # The case, if this is its scripted response; and the bodies that it spells out.
-    case: ClientCase | None = None
-    stream: bytes | None = None
-    resumed: bytes | None = None
-    opens_session: bool = False
-    stays_open: bool = False
-
-
-@dataclass
 class ScriptedServer:
-    """With `repeats`, every matching request gets the script, unless its text is `second`."""
+    """With `repeats`, the script starts again for each request that it could start with."""
 
-    case: ClientCase
-    eras: tuple[Era, ...]
-    repeats: bool = False
-    # The client's messages, each with any HTTP "headers", and how many had arrived when the
-    # scripted response began.
-    received: list[Json] = field(default_factory=list)
-    scripted_at: int | None = None
-    # Its bytes, in short; and whether all of them have gone out.
-    sent: bytes = b""
-    is_delivered: bool = False
-    # The second call arrived before the response to the first was sent.
-    was_early: bool = False
-    changed: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
-    _conversation: Conversation = field(default_factory=Conversation)
+    largest_frame = 2**20
+
+    def __init__(
+        self, case: AnyClientCase, eras: tuple[Era, ...], timeout: float, *, repeats: bool = False
+    ) -> None:
+        self.case = case
+        self.eras = eras
+        self._timeout = timeout
+        self._repeats = repeats
+        self._echo = EchoServer(eras, case.revisions[0] if case.revisions else None)
+
+        # The client's messages, each with any HTTP "headers".
+        self.received: deque[Json] = deque(maxlen=_MOST_MESSAGES + 1)
+        # How many of them had arrived when the script began.
+        self.scripted_at: int | None = None
+        # Whether the response that the case is about has gone out.
+        self.is_delivered = False
+        # The second call arrived before that.
+        self.was_early = False
+        # The step at which the script stopped, and when.
+        self.miss: Miss | None = None
+        self.missed_at: float | None = None
+        self.changed = trio.lowlevel.ParkingLot()
+
+        self._playing: list[ServerEndpoint] = []
+        self._latest: ServerEndpoint | None = None
+        self._ended_sessions: set[str | None] = set()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[trio.Nursery]:
+        """It can take messages inside this block. At its end, the nursery is cancelled."""
+        async with trio.open_nursery() as self._nursery:
+            yield self._nursery
+            self._nursery.cancel_scope.cancel()
+
+    async def finish(self) -> None:
+        """The client has gone. A step that waits for it is missed."""
+        for endpoint in self._playing:
+            endpoint.mailbox.close()
+
+        with trio.move_on_after(_SECONDS_TO_FINISH):
+            while self._playing:
+                await self.changed.park()
 
     @property
     def is_flooded(self) -> bool:
-        return len(self.received) > _MOST_MESSAGES and not self.repeats
+        return len(self.received) > _MOST_MESSAGES and not self._repeats
+
+    @property
+    def sent(self) -> bytes:
+        """The start of what the script has sent."""
+        return b"\n".join(self._latest.written if self._latest else ())[:_SHOWN_BYTES]
 
     def called(self, text: str) -> Json | None:
         return next(iter(self._calls(text)), None)
@@ -73,118 +90,97 @@ class ScriptedServer:
         return len(self._calls(text))
 
     def _calls(self, text: str) -> list[Json]:
-        calls = (each for each in self.received if each.get("method") == "tools/call")
-        return [each for each in calls if dig(each, "params", "arguments", "text") == text]
+        calls = [each for each in self.received if each.get("method") == "tools/call"]
+        return [each for each in calls if _text_of(each) == text]
 
-    def ask(self, question: Json) -> Request | None:
-        """Note a request that a case sends. What this returns shows when it has its response."""
-        return self._conversation.server_sent(question).request
+    # Taking a message.
 
-    def note(self, message: Json, headers: dict[str, str] | None = None) -> None:
-        if is_response(message):
-            self._conversation.client_sent(message)
-        self.received = [*self.received[-_MOST_MESSAGES:], {**message, "headers": headers or {}}]
-        self.was_early |= (
-            self.scripted_at is not None
-            and not self.is_delivered
-            and self.called("second") is not None
-        )
+    def take(self, incoming: Incoming) -> None:
+        self._note(incoming)
+        if self.is_flooded and not incoming.is_http:
+            return
+
+        session = incoming.headers.get(headers.SESSION)
+        if session and session in self._ended_sessions:
+            gone = refusal("session-unknown", incoming.message, 404)
+            self._nursery.start_soon(incoming.respond, gone)
+            return
+
+        plain = self._echo.response_to(incoming)
+        may_take = self._may_script(incoming, plain)
+        if may_take and self._starts_the_script(incoming):
+            self._start_script()
+
+        for endpoint in self._playing:
+            if endpoint.offer(incoming, may_take=may_take):
+                return
+        self._nursery.start_soon(incoming.respond, plain)
+
+    def _note(self, incoming: Incoming) -> None:
+        self.received.append({**incoming.message, "headers": incoming.headers})
+
+        is_under_way = self.scripted_at is not None and not self.is_delivered
+        is_about_the_call = isinstance(self.case, ClientCase) or self.case.on == "tools/call"
+        if is_under_way and is_about_the_call and _text_of(incoming.message) == "second":
+            self.was_early = True
         self.changed.unpark_all()
 
-    def delivered(self) -> None:
+    def _may_script(self, incoming: Incoming, plain: Response) -> bool:
+        """A request in an era that the server lacks is refused. Only era detection is scripted."""
+        if incoming.path != ENDPOINT:
+            return False
+        if incoming.http_method != "POST" or incoming.message.get("method") == "server/discover":
+            return True
+        return plain.status == 200
+
+    def _starts_the_script(self, incoming: Incoming) -> bool:
+        if self.case.on not in kinds_of_incoming(incoming):
+            return False
+        if self.scripted_at is not None and not self._repeats:
+            return False
+        if any(endpoint.wants(incoming) for endpoint in self._playing):
+            return False
+
+        request = incoming.message
+        is_later = any(dig(request, "params", key) is not None for key in _LATER_PARAMS)
+        is_notification = incoming.http_method == "POST" and "id" not in request
+        return not is_later and not is_notification and _text_of(request) != "second"
+
+    # Playing the script.
+
+    def _start_script(self) -> None:
+        endpoint = ServerEndpoint(self.case.compiled, self._echo, self._note_last_bytes)
+        self.scripted_at = len(self.received)
+        self._latest = endpoint
+        self._playing.append(endpoint)
+        self._nursery.start_soon(self._play, endpoint)
+
+    async def _play(self, endpoint: ServerEndpoint) -> None:
+        self.miss = await runner.run(
+            self.case.compiled, endpoint, Values({"$": "$"}), self._timeout
+        )
+        self.missed_at = time.time()
+        self._playing.remove(endpoint)
+        self._deliver()
+
+        for incoming in endpoint.close():
+            await incoming.respond(self._echo.response_to(incoming))
+
+    def _note_last_bytes(self, incoming: Incoming, response: bytes) -> None:
+        if incoming.status == 404 and incoming.http_method == "POST":
+            self._ended_sessions.add(incoming.headers.get(headers.SESSION))
+
+        # A scenario's first call is over with its last round.
+        if isinstance(self.case, ClientCase):
+            self._deliver()
+        elif _text_of(incoming.message) == "first" or incoming.http_method == "GET":
+            if kind_of(loads(response) or {}) != "input-required":
+                self._deliver()
+
+    def _deliver(self) -> None:
         self.is_delivered = True
         self.changed.unpark_all()
 
-    def respond_to(self, message: Json) -> Response | None:
-        if not is_request(message):
-            return None
-        plain, params = self._plain(message), message.get("params")
-        is_later = any(
-            dig(params, key) is not None for key in ("cursor", "requestState", "inputResponses")
-        )
-        is_due = message["method"] == self.case.on and (self.repeats or self.scripted_at is None)
-        is_served = plain.status == 200 or self.case.on == "server/discover"
-        if not is_due or not is_served or is_later or dig(params, "arguments", "text") == "second":
-            return plain
-        case, is_modern = self.case, envelope.is_in(message)
-        more = {
-            "complete": b'"resultType":"complete",' * is_modern,
-            "cached": (dumps(_CACHED)[1:-1] + b",") * is_modern,
-            "block": dumps({"type": "text", "text": dig(params, "arguments", "text")}),
-            "tool": dumps(_ECHO),
-            "token": dumps(envelope.meta_of(message).get("progressToken")),
-        }
-        *frames, stream, resumed = spoiling.spoil(
-            [*case.frames, case.stream or "", case.resumed or ""], plain.frames[0], more
-        )
-        self.scripted_at, self.sent = len(self.received), (stream or b"\n".join(frames))[:2000]
-        body = None if case.stream is None else stream
-        return Response(
-            frames, case.status or plain.status, case, body, resumed or None, plain.opens_session
-        )
 
-    def _plain(self, message: Json) -> Response:
-        method, params = str(message["method"]), message.get("params")
-        era: Era = "modern" if envelope.is_in(message) else "legacy"
-        if era not in self.eras and era == "modern":
-            return refusal("method-not-found", message, 400)
-        stated = envelope.meta_of(message).get(envelope.VERSION) or dig(params, "protocolVersion")
-        if era not in self.eras or (era == "modern" and stated not in revisions.MODERN):
-            return refusal(
-                "unsupported-version",
-                message,
-                400,
-                {"supported": revisions.MODERN, "requested": str(stated)},
-            )
-        # The second page is empty. Asking for it shows that the client follows cursors.
-        page = (
-            {"tools": [_ECHO], "nextCursor": "page-2"}
-            if dig(params, "cursor") is None
-            else {"tools": []}
-        )
-        results: dict[str, Any] = {
-            "tools/list": page | (_CACHED if era == "modern" else {}),
-            "tools/call": {
-                "content": [{"type": "text", "text": str(dig(params, "arguments", "text"))}]
-            },
-        }
-        if era == "modern":
-            results["server/discover"] = {
-                "supportedVersions": revisions.MODERN,
-                "capabilities": {"tools": {}},
-                **_CACHED,
-            }
-        else:
-            chosen = next(iter(self.case.revisions or ()), revisions.negotiate(stated))
-            capabilities = {"tools": {"listChanged": True}, "logging": {}}
-            results["initialize"] = {
-                "protocolVersion": chosen,
-                "capabilities": capabilities,
-                "serverInfo": _INFO,
-            }
-            results |= {"ping": {}, "logging/setLevel": {}}
-        if method == "subscriptions/listen" and era == "modern":
-            tagged = {"notifications": {}, "_meta": {envelope.SUBSCRIPTION_ID: message["id"]}}
-            acknowledged = {
-                "jsonrpc": "2.0",
-                "method": "notifications/subscriptions/acknowledged",
-                "params": tagged,
-            }
-            return Response([dumps(acknowledged)], stays_open=True)
-        if method not in results:
-            return refusal(
-                "method-not-found", message, ALL_CLASSES["method-not-found"].status_in(era) or 200
-            )
-        result = (
-            {"resultType": "complete", **results[method]} if era == "modern" else results[method]
-        )
-        return Response(
-            [dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})],
-            opens_session=method == "initialize",
-        )
-
-
-def refusal(class_name: str, request: Json, status: int, data: Json | None = None) -> Response:
-    code = ALL_CLASSES[class_name].code_in("modern") or 0
-    error = {"code": code, "message": MESSAGES[code], **({"data": data} if data else {})}
-    return Response([dumps({"jsonrpc": "2.0", "id": request.get("id"), "error": error})], status)
+def _text_of(message: Json) -> object:
+    return dig(message, "params", "arguments", "text")

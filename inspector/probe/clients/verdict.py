@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from inspector.checks.finding import Finding
 from inspector.client.processes import describe_exit
+from inspector.probe.clients.catalogue import ClientCase
 from inspector.probe.clients.driver import Run
 from inspector.probe.verdict import Judgement
 from inspector.wire.clauses import Rule
@@ -56,16 +57,17 @@ class Trial:
 
     def facts(self) -> dict[str, str]:
         run = self._run
+        output = {
+            "printed": " ".join(line.start for line in run.printed[:2]),
+            "stderr": run.stderr if self.behaviour.symptom != RECOVERS else "",
+        }
+        if not isinstance(self._case, ClientCase):
+            return output  # a scenario shows its frames as proof
+
         sent = shorten(to_text(run.server.sent, multiline=False), _SHOWN_CHARACTERS)
         if self._case.status and self._transport == "http":
             sent = f"HTTP {self._case.status} {sent}"
-
-        return {
-            "sent": sent,
-            "printed": " ".join(line.start for line in run.printed[:2]),
-            "stderr": run.stderr if self.behaviour.symptom != RECOVERS else "",
-            "came": self.behaviour.symptom,
-        }
+        return {"sent": sent, **output, "came": self.behaviour.symptom}
 
     # What the client did.
 
@@ -112,7 +114,7 @@ class Trial:
             return Behaviour(STALLS, why, is_about_script=self._first is None)
 
         # Its server is gone, so it cannot go on.
-        if case.then != "goes on" and self._transport == "stdio":
+        if case.ends_the_connection and self._transport == "stdio":
             if self._first in (Outcome.RIGHT, Outcome.WRONG):
                 return Behaviour(MISREADS, "it printed a result that the server never sent")
             return Behaviour(RECOVERS, "")
@@ -219,7 +221,7 @@ class Trial:
         """Describes the message that the client should have sent, if it did not."""
         due = self._case.follows
         server = self._run.server
-        later_messages = server.received[server.scripted_at or 0 :]
+        later_messages = list(server.received)[server.scripted_at or 0 :]
 
         if not due or any(_has_values(message, due) for message in later_messages):
             return None

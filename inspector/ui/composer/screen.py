@@ -32,6 +32,8 @@ from inspector.composer.history import History
 from inspector.composer.sessions import OpenSession, SessionPool, in_revision
 from inspector.composer.templates import Template, templates
 from inspector.probe import catalogue
+from inspector.probe.named_tools import OWN_TOOLS
+from inspector.scenario.as_client import outgoing
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.servers import Servers
 from inspector.ui.widgets.json_editor import JsonEditor
@@ -278,7 +280,7 @@ class Composer(Screen[None]):
                     template.method, template.params, next(self._ids) if is_request else None
                 )
             )
-        values = catalogue.placeholders(self.revision, case.capabilities, catalogue.OWN_TOOLS)
+        values = catalogue.placeholders(self.revision, case.capabilities, OWN_TOOLS)
         draft = Draft(
             "",
             placeholders.fill_but_repeats(case.send, values),
@@ -290,7 +292,7 @@ class Composer(Screen[None]):
             self._second_frame = draft
             self._note("This case has two frames. Send this one, then press ctrl+n for the next.")
             return self._load(Draft("", placeholders.fill_but_repeats(case.first, values)))
-        out = catalogue.outgoing(case, client, values)
+        out = outgoing(case.as_step(), client, values)
         changes = {name: dict(out.headers).get(name) for name in case.headers}
         return self._load(
             draft,

@@ -1,5 +1,6 @@
-"""The screen that draws a call or a session as lanes and arrows."""
+"""The screen that draws a call, a probe's case or a session as lanes and arrows."""
 
+import textwrap
 from itertools import zip_longest
 
 from textual import work
@@ -9,14 +10,16 @@ from textual.screen import Screen
 from textual.widgets import Footer
 
 from inspector.capture.model import CapturedExchange, Traffic
-from inspector.export.sequence import arrows_of
+from inspector.checks.checker import OTHER_HTTP
+from inspector.export.sequence import Arrow, arrows_of, note_text
 from inspector.ui.sequence.drawing import draw
 from inspector.ui.widgets.exporting import export_by_hand
-from inspector.ui.widgets.look import Palette
+from inspector.ui.widgets.look import Palette, cell
 from inspector.ui.widgets.row_list import Cells, RowList
 
 _MOST_EXCHANGES = 500
 _SIGN_IN_SECONDS = 300
+_FINDINGS_IN_FULL = 3
 
 
 class _Picture(RowList[Cells]):
@@ -36,9 +39,11 @@ class Sequence(Screen[None]):
         self, traffic: Traffic, selected: CapturedExchange, redact: tuple[str, ...]
     ) -> None:
         super().__init__()
-        self._traffic, self._redact = traffic, redact
+        self._traffic = traffic
+        self._redact = redact
+        # One for each column.
         self._calls = [selected.root or selected]
-        self._is_session = selected.transport == "http-other"
+        self._is_session = selected.transport == OTHER_HTTP
         self._picture = _Picture("Sequence", [], "no frames", "picture")
 
     def compose(self) -> ComposeResult:
@@ -46,41 +51,53 @@ class Sequence(Screen[None]):
         yield Footer(compact=True, show_command_palette=False)
 
     def on_resize(self) -> None:
-        palette, width = Palette.of(self.app), (self.size.width - 4) // len(self._calls)
-        columns = []
-        for call in self._calls:
-            what = "its session" if self._is_session else f"{call.method} {call.target}"
-            arrows = list(
-                arrows_of(events for each in self._exchanges(call) if (events := each.events()))
-            )
-            columns.append(
-                draw(f"{call.era} {call.transport}: {what}".strip(), arrows, width, palette)
-            )
+        width = (self.size.width - 4) // len(self._calls)
+        columns = [self._column(call, width) for call in self._calls]
+
         blank: Cells = [(" " * width, None)]
-        self._picture.rows[:] = [
-            [each for part in parts for each in part]
-            for parts in zip_longest(*columns, fillvalue=blank)
-        ]
-        self._picture.show(None, reveal=0)
+        rows = []
+        for parts in zip_longest(*columns, fillvalue=blank):
+            rows.append([each for part in parts for each in part])
+        self._picture.rows[:] = rows
+
+        # A case opens on its first finding.
+        noted = [at for at, row in enumerate(rows) if any("! " in text[:3] for text, _ in row)]
+        self._picture.show(None, reveal=noted[0] if noted and self._is_case(self._calls[0]) else 0)
+
+    def _is_case(self, call: CapturedExchange) -> bool:
+        """The frames of a probe's case belong together, in whichever call or session."""
+        return bool(call.case) and not self._is_session
+
+    def _column(self, call: CapturedExchange, width: int) -> list[Cells]:
+        palette = Palette.of(self.app)
+        groups = [exchange.events() for exchange in self._exchanges(call)]
+        arrows = list(arrows_of(filter(None, groups), with_ids=self._is_case(call)))
+
+        what = f"{call.method} {call.target}"
+        if self._is_session:
+            what = "its session"
+        elif self._is_case(call):
+            what = f"the case {call.case}"
+
+        rows = draw(f"{call.era} {call.transport}: {what}".strip(), arrows, width, palette)
+        if self._is_case(call):
+            rows[1:1] = _findings_in_full(arrows, width, palette)
+        return rows
 
     def _exchanges(self, call: CapturedExchange) -> list[CapturedExchange]:
-        if not self._is_session:
+        everything = self._traffic.exchanges
+        if self._is_case(call):
+            related = [
+                each for each in everything if (each.run, each.case) == (call.run, call.case)
+            ]
+        elif self._is_session:
+            related = [each for each in everything if _is_in_session_of(call, each)]
+        else:
             return call.whole_call()
 
-        def belongs(each: CapturedExchange) -> bool:
-            # A sign-in, and the refusal that set it off, come before any session.
-            is_sign_in = (
-                each.transport == "http-other"
-                or each.status in (401, 403)
-                or call.transport == "http-other"
-            )
-            return each.client is call.client or (
-                is_sign_in and abs(each.time - call.time) < _SIGN_IN_SECONDS
-            )
-
-        session = list(filter(belongs, self._traffic.exchanges))
-        start = max(0, sum(each.serial < call.serial for each in session) - _MOST_EXCHANGES // 2)
-        return session[start : start + _MOST_EXCHANGES]
+        earlier = sum(each.serial < call.serial for each in related)
+        start = max(0, earlier - _MOST_EXCHANGES // 2)
+        return related[start : start + _MOST_EXCHANGES]
 
     def action_session(self) -> None:
         self._is_session = not self._is_session
@@ -89,21 +106,15 @@ class Sequence(Screen[None]):
     def action_eras(self) -> None:
         """Beside it, the nearest call of the same thing in the other era."""
         call = self._calls[0]
-        others = [
-            each
-            for each in self._traffic.exchanges
-            if (each.method, each.target, each.root) == (call.method, call.target, None)
-            and each.era not in (call.era, "")
-        ]
-        if self._calls[1:]:
+        others = [each for each in self._traffic.exchanges if _is_counterpart(call, each)]
+
+        def distance(other: CapturedExchange) -> tuple[bool, float]:
+            return other.transport != call.transport, abs(other.time - call.time)
+
+        if len(self._calls) > 1:
             del self._calls[1:]
         elif others:
-            self._calls.append(
-                min(
-                    others,
-                    key=lambda each: (each.transport != call.transport, abs(each.time - call.time)),
-                )
-            )
+            self._calls.append(min(others, key=distance))
         else:
             self.notify(
                 "This call was not sent in the other era. In the browser, ctrl+g changes the era."
@@ -114,3 +125,30 @@ class Sequence(Screen[None]):
     async def action_mermaid(self) -> None:
         shown = [each for call in self._calls for each in self._exchanges(call)]
         await export_by_hand(self.app, shown, self._redact, kind="mermaid")
+
+
+def _is_in_session_of(call: CapturedExchange, other: CapturedExchange) -> bool:
+    if other.client is call.client:
+        return True
+
+    # A sign-in, and the refusal that set it off, come before any session.
+    is_sign_in = OTHER_HTTP in (call.transport, other.transport) or other.status in (401, 403)
+    return is_sign_in and abs(other.time - call.time) < _SIGN_IN_SECONDS
+
+
+def _is_counterpart(call: CapturedExchange, other: CapturedExchange) -> bool:
+    if other.root is not None or other.era in (call.era, ""):
+        return False
+    if call.case:
+        return other.case.partition("@")[0] == call.case.partition("@")[0]
+    return (other.method, other.target) == (call.method, call.target)
+
+
+def _findings_in_full(arrows: list[Arrow], width: int, palette: Palette) -> list[Cells]:
+    """Beside its arrow, a finding is cut to fit."""
+    texts = dict.fromkeys(note_text(note) for arrow in arrows for note in arrow.notes)
+
+    rows: list[Cells] = []
+    for text in list(texts)[:_FINDINGS_IN_FULL]:
+        rows += [[(cell(line, width), palette.bad)] for line in textwrap.wrap(text, max(20, width))]
+    return rows

@@ -12,6 +12,7 @@ from inspector.client.target import Target
 from inspector.commands.check import findings_in
 from inspector.probe import catalogue
 from inspector.probe.run import Probe
+from inspector.probe.setup import Setup
 from refserver.events.capture import Capture
 from tests.inspector.client.odd_http import odd_server
 from tests.inspector.commands.running import refinspect
@@ -25,7 +26,7 @@ def odd():
 
 
 async def probed(url, capture=None):
-    probe = Probe(Target(Url.parse(url)), {}, TIMEOUT, capture)
+    probe = Probe(Setup(Target(Url.parse(url)), {}, TIMEOUT), capture)
     await probe.find_eras(("legacy",))
     await probe.run(
         probe.plan([case for case in catalogue.built_in() if case.name == "id-zero"]),
@@ -132,5 +133,5 @@ def test_why_there_is_no_connection_over_stdio(code, cause):
 async def test_a_slow_start_shows_progress_and_names_its_flag(mock_clock):
     told, mock_clock.rate = [], 100
     with pytest.raises(Unreachable, match=r"no response within 60 s.*--start-timeout"):
-        await Probe(Target(command=("sleep", "60")), {}, tell=told.append).find_eras()
+        await Probe(Setup(Target(command=("sleep", "60")), {}), tell=told.append).find_eras()
     assert told[0].startswith("waiting for sleep 60 to respond")

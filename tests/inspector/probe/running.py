@@ -11,6 +11,7 @@ from inspector.client.raw_http import Url
 from inspector.client.target import Target
 from inspector.probe import catalogue, report
 from inspector.probe.run import Probe
+from inspector.probe.setup import Setup
 from refserver.events.capture import Capture
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.support import TIMEOUT, listening, run_cli
@@ -43,7 +44,7 @@ def row_for(faults, transport, name, capture, timeout=TIMEOUT):
     tools = {"echo": ("echo", "text"), "slow": ("sleep", "seconds")}
 
     async def run_case(target):
-        one_run = Probe(target, tools, timeout, Capture("refinspect probe", capture))
+        one_run = Probe(Setup(target, tools, timeout), Capture("refinspect probe", capture))
         await one_run.find_eras(("legacy",))
         await one_run.run(one_run.plan(cases), lambda: None)
         return json.loads(report.as_json(str(target), one_run.eras, one_run.results()))

@@ -1,11 +1,11 @@
 """The verdicts of the probe for servers. `check` must agree with each of them."""
 
 import pytest
+from inspector.probe.observe import Observation
 
 from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
 from inspector.probe import catalogue
-from inspector.probe.observe import Observation
 from inspector.probe.verdict import as_it_binds, judge
 from tests.inspector.probe.running import (
     BROKEN,

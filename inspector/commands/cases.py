@@ -1,0 +1,70 @@
+"""The `cases` subcommand."""
+
+import json
+from pathlib import Path
+
+import click
+import msgspec
+
+from inspector.commands import case_options, options
+from inspector.probe import case_files, expanding, named_tools
+from inspector.probe.catalogue import AnyCase, Case
+from inspector.probe.sequences import Scenario
+from refserver.cli.plumbing import Mistake
+from refserver.protocol.text import visible
+
+
+@click.command()
+@case_options.catalogue_options
+@click.option("--scenarios", is_flag=True, help="Only the cases that have steps.")
+@click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    help="Write the single frames, or the --scenarios, as a case file in JSON.",
+)
+@click.option(
+    "--expand",
+    is_flag=True,
+    help="Write the single frames as JSON with exact bytes and headers, for another SDK's tests.",
+)
+@options.output_option
+def cases(
+    only: tuple[str, ...],
+    files: tuple[Path, ...],
+    scenarios: bool,
+    as_json: bool,
+    expand: bool,
+    output: Path | None,
+    **tool_flags: str | None,
+) -> None:
+    """List the cases for a server, or write them out."""
+    options.check_is_no_input(output, *files)
+    if scenarios and expand:
+        raise Mistake("--expand writes single frames, so it cannot be used with --scenarios")
+
+    chosen, _ = case_options.chosen(files, only)
+    with_steps = [case for case in chosen if isinstance(case, Scenario)]
+    single_frames = [case for case in chosen if isinstance(case, Case)]
+    if (as_json or expand) and not scenarios and with_steps and not single_frames:
+        raise Mistake("these cases have steps; write them with --scenarios --json")
+
+    if expand:
+        tools = {**named_tools.OWN_TOOLS, **named_tools.from_flags(tool_flags)}
+        text = _as_json(case_files.SINGLE_FRAME_VERSION, runs=expanding.runs(single_frames, tools))
+    elif as_json and scenarios:
+        text = _as_json(case_files.FORMAT_VERSION, case=msgspec.to_builtins(with_steps))
+    elif as_json:
+        text = _as_json(case_files.SINGLE_FRAME_VERSION, case=msgspec.to_builtins(single_frames))
+    else:
+        text = "\n".join(_line_of(case) for case in (with_steps if scenarios else chosen))
+    options.write(text, output)
+
+
+def _as_json(version: int, **content: object) -> str:
+    return json.dumps({"version": version, **content}, indent=1)
+
+
+def _line_of(case: AnyCase) -> str:
+    level = "steps" if isinstance(case, Scenario) else case.level or "-"
+    return visible(f"{case.name:<42}{level:<7}{case.about}")

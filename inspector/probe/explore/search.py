@@ -1,0 +1,257 @@
+"""Runs random sequences for a time, and shrinks each new kind of failure.
+
+Hypothesis shrinks by running a test hundreds of times, one after the other, and gives up on one
+that does not always fail. A sequence takes seconds and may depend on a race. So this removes moves
+itself, and tries several shorter sequences at the same time.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import trio
+
+from inspector.checks.finding import Finding
+from inspector.export import case_text
+from inspector.probe.explore import moves, writing
+from inspector.probe.explore.moves import Ground, Move
+from inspector.probe.result import CaseResult
+from inspector.probe.run import NO_SESSION, Probe
+from inspector.probe.sequences import Scenario
+from inspector.probe.setup import Setup
+from refserver.protocol.revisions import Era
+
+_AT_ONCE = 6
+# Shrinking may go on for this long after the time is up.
+_SECONDS_TO_FINISH = 30
+# A race need not show in each run, so a shrunk sequence gets this many to fail in the capture.
+_RUNS_FOR_THE_CAPTURE = 3
+
+
+@dataclass
+class _Find:
+    """One class of finding in one era, and the shortest sequence so far that shows it."""
+
+    class_name: str
+    ground: Ground
+    number: int
+    moves: list[Move]
+    result: CaseResult
+
+    @property
+    def case_name(self) -> str:
+        return f"explored/{self.class_name}-{self.ground.era}"
+
+
+class Explorer:
+    """`probe` has the capture. It runs only what has been found, to keep the capture small."""
+
+    def __init__(self, probe: Probe, setup: Setup, seed: int, tell: Callable[[str], None]) -> None:
+        self._probe = probe
+        self._scout = Probe(setup)
+        self._is_http = setup.target.url is not None
+        self._seed = seed
+        self._tell = tell
+
+        self._room = trio.CapacityLimiter(1 if setup.is_serial else _AT_ONCE)
+        self._shrinking = trio.Lock()
+        self._labels = itertools.count(1)
+        self._finds: dict[tuple[str, Era], _Find] = {}
+
+        self.sequences_run = 0
+        self.case_file: Path | None = None
+        # The names of the results whose frames are in the capture.
+        self.in_capture: set[str] = set()
+
+    def results(self) -> list[CaseResult]:
+        found = [replace(find.result, case_name=find.case_name) for find in self._finds.values()]
+        return self._probe.results_of_lists() + found
+
+    def case_named(self, name: str) -> Scenario | None:
+        scenarios = [self._scenario_of(find) for find in self._finds.values()]
+        return next((scenario for scenario in scenarios if scenario.name == name), None)
+
+    def summary(self) -> str:
+        text = f"ran {self.sequences_run:,} sequences with --seed {self._seed}"
+        if self._scout.stopped:
+            text += f", and stopped early: {self._scout.stopped}"
+        if self.case_file:
+            text += f"; those that fail are in {self.case_file}"
+        return text
+
+    async def explore(self, wanted: tuple[Era, ...], seconds: float) -> None:
+        await self._probe.find_eras(wanted)
+        await self._scout.find_eras(tuple(self._probe.eras))
+        grounds = [self._ground_of(era) for era in self._scout.eras]
+        if not any(ground.tools for ground in grounds):
+            self._tell("no tool is named, so only pings and lists are explored; see --help")
+
+        deadline = trio.current_time() + seconds
+        async with trio.open_nursery() as processes:
+            with trio.move_on_at(deadline + _SECONDS_TO_FINISH):
+                await self._search(grounds, deadline, processes)
+            for find in self._finds.values():
+                await self._run_for_the_capture(find, processes)
+            processes.cancel_scope.cancel()
+
+    def _ground_of(self, era: Era) -> Ground:
+        """A tool counts if a case that calls it would not be skipped."""
+        scout = self._scout
+        usable = set()
+        for kind in scout.survey.tools[era]:
+            scenario = Scenario(name=kind, steps=[{"call": kind}])
+            if scout.why_skip(scenario, scout.eras[era]) is None:
+                usable.add(kind)
+        return Ground(era, self._is_http, usable, era in scout.survey.eras_with_pages)
+
+    async def _search(
+        self, grounds: list[Ground], deadline: float, processes: trio.Nursery
+    ) -> None:
+        numbers = itertools.count(1)
+
+        async def keep_trying() -> None:
+            while trio.current_time() < deadline and not self._scout.stopped:
+                number = next(numbers)
+                ground = grounds[number % len(grounds)]
+                sequence = moves.generate(self._seed, number, ground)
+
+                result = await self._run(sequence, ground, processes)
+                self.sequences_run += 1
+                find = self._note(result, sequence, ground, number)
+                if find:
+                    nursery.start_soon(self._shrink, find, processes)
+
+        async with trio.open_nursery() as nursery:
+            for _ in range(int(self._room.total_tokens)):
+                nursery.start_soon(keep_trying)
+
+    async def _run(
+        self, sequence: list[Move], ground: Ground, processes: trio.Nursery
+    ) -> CaseResult:
+        scenario = writing.scenario_of(sequence, ground, f"sequence-{next(self._labels)}")
+        async with self._room:
+            result = await _run_once(self._scout, scenario, ground, processes)
+
+        self._scout.ledger.forget(result.name)
+        if (result.skipped or "").startswith(NO_SESSION):
+            self._scout.stopped = self._scout.stopped or result.skipped or ""
+        return result
+
+    def _note(
+        self, result: CaseResult, sequence: list[Move], ground: Ground, number: int
+    ) -> _Find | None:
+        """Keep the sequence if its worst finding is of a new class."""
+        cause = _cause_of(result)
+        if cause is None or (cause.name, ground.era) in self._finds:
+            return None
+
+        find = _Find(cause.name, ground, number, sequence, result)
+        self._finds[cause.name, ground.era] = find
+        self._tell(f"sequence {number} shows {cause.name} in the {ground.era} era; shrinking it")
+        self._save()
+        return find
+
+    async def _shrink(self, find: _Find, processes: trio.Nursery) -> None:
+        """Remove half of the moves, then a quarter, and so on, until no single move can go."""
+        async with self._shrinking:
+            size = max(1, len(find.moves) // 2)
+            while not self._scout.stopped:
+                if await self._try_each(find, _without_parts(find.moves, size), processes):
+                    size = min(size, max(1, len(find.moves) // 2))
+                elif size > 1:
+                    size //= 2
+                elif not await self._try_each(find, _plainer(find.moves), processes):
+                    return
+
+    async def _try_each(
+        self, find: _Find, candidates: list[list[Move]], processes: trio.Nursery
+    ) -> bool:
+        """Keep the first candidate that fails in the same way. Return whether there was one."""
+        failing: dict[int, CaseResult] = {}
+
+        async def try_one(index: int) -> None:
+            result = await self._run(candidates[index], find.ground, processes)
+            cause = _cause_of(result)
+            if cause and cause.name == find.class_name:
+                failing[index] = result
+
+        for start in range(0, len(candidates), _AT_ONCE):
+            async with trio.open_nursery() as nursery:
+                for index in range(start, min(start + _AT_ONCE, len(candidates))):
+                    nursery.start_soon(try_one, index)
+
+            if failing:
+                find.moves = candidates[min(failing)]
+                find.result = failing[min(failing)]
+                self._save()
+                return True
+        return False
+
+    async def _run_for_the_capture(self, find: _Find, processes: trio.Nursery) -> None:
+        scenario = self._scenario_of(find)
+        find.result.about = scenario.about
+
+        for _ in range(0 if self._scout.stopped else _RUNS_FOR_THE_CAPTURE):
+            result = await _run_once(self._probe, scenario, find.ground, processes)
+            if _cause_of(result):
+                find.result = result
+                self.in_capture.add(result.name)
+                return
+
+    def _scenario_of(self, find: _Find) -> Scenario:
+        about = f"Sequence {find.number} of --seed {self._seed}, which shows {find.class_name}."
+        return writing.scenario_of(find.moves, find.ground, find.case_name, about)
+
+    def _save(self) -> None:
+        """After each change, so that nothing is lost if the run is interrupted."""
+        scenarios = [self._scenario_of(find) for find in self._finds.values()]
+        text = case_text.as_toml(msgspec.to_builtins(scenarios))
+
+        try:
+            self.case_file = self.case_file or _new_file(f"explored-{self._seed}")
+            self.case_file.write_text(text, encoding="utf-8")
+        except OSError as error:
+            self._tell(f"the sequences cannot be saved: {error.strerror}; here they are")
+            self._tell(text)
+
+
+async def _run_once(
+    probe: Probe, scenario: Scenario, ground: Ground, processes: trio.Nursery
+) -> CaseResult:
+    result = await probe.run_case(scenario, probe.eras[ground.era], processes)
+    return probe.ledger.filled(result, probe.results_of_lists())
+
+
+def _cause_of(result: CaseResult) -> Finding | None:
+    return result.cause if result.verdict in ("fails", "warns") else None
+
+
+def _without_parts(sequence: list[Move], size: int) -> list[list[Move]]:
+    starts = range(0, len(sequence), size)
+    shorter = [sequence[:start] + sequence[start + size :] for start in starts]
+    return [candidate for candidate in shorter if candidate]
+
+
+def _plainer(sequence: list[Move]) -> list[list[Move]]:
+    """The sequence with one odd id, token or second client less."""
+    candidates = []
+    for index, move in enumerate(sequence):
+        plainer = (replace(move, id=None), replace(move, token=None), replace(move, by_other=False))
+        for each in plainer:
+            if each != move:
+                candidates.append([*sequence[:index], each, *sequence[index + 1 :]])
+    return candidates
+
+
+def _new_file(stem: str) -> Path:
+    """Create an empty file in the current folder. One that exists is never written over."""
+    for number in itertools.count(1):
+        path = Path(f"{stem}.toml" if number == 1 else f"{stem}-{number}.toml")
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        return path
+    raise AssertionError

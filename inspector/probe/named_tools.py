@@ -1,0 +1,118 @@
+"""The tools that a probe may call, and which of a server's tools could serve as each."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from inspector.scenario.as_client import Tools
+from inspector.wire.lenient import dig
+from refserver.protocol.messages import Json
+
+# Each kind of tool, with refserver's tool of that kind and its argument.
+OWN_TOOLS: Tools = {
+    "echo": ("echo", "text"),
+    "slow": ("sleep", "seconds"),
+    "ask": ("ask", ""),
+    "crash": ("crash", ""),
+    "fail": ("fail", ""),
+    "unencodable": ("unencodable", "kind"),
+    "change": ("bump", "counter://value"),
+    "task": ("slow_compute", "seconds"),
+}
+
+# The official conformance suite's fixtures that can serve as each kind. The first is the best.
+_FIXTURES = {
+    "slow": [("slow_compute", "seconds")],
+    "ask": [
+        ("test_input_required_result_elicitation", ""),
+        ("test_elicitation_sep1034_defaults", ""),
+    ],
+    "fail": [("test_error_handling", "")],
+    "change": [("test_trigger_tool_change", "")],
+    "task": [("slow_compute", "seconds")],
+}
+
+# The words in the name of a tool that may be of each kind.
+_WORDS = {
+    "echo": "echo",
+    "slow": "sleep|slow|wait|delay|long.?running",
+    "ask": "ask|elicit(ation)?",
+    "crash": "crash|raise|throw|panic",
+    "fail": "fail",
+    "unencodable": "unencodable",
+    "change": "bump|change",
+    "task": "task|slow.?compute",
+}
+_SECONDS = re.compile("seconds?|secs?|duration", re.IGNORECASE)
+
+
+def from_flags(flags: Mapping[str, str | None]) -> Tools:
+    """`flags` has the value of `--KIND-tool` for each kind."""
+    tools = {}
+    for kind, text in flags.items():
+        if text:
+            name, _, argument = text.partition(":")
+            usual_argument = "" if kind == "change" else OWN_TOOLS[kind][1]
+            tools[kind] = (name, argument or usual_argument)
+    return tools
+
+
+def as_flags(tools: Tools) -> list[str]:
+    """The words of a command line that name these tools."""
+    words = []
+    for kind, (name, argument) in tools.items():
+        is_implied = not argument or (kind != "change" and argument == OWN_TOOLS[kind][1])
+        words += [f"--{kind}-tool", name if is_implied else f"{name}:{argument}"]
+    return words
+
+
+def fixtures_among(listed: Mapping[str, Json], era: str) -> Tools:
+    tools = {}
+    for kind, candidates in _FIXTURES.items():
+        for name, argument in candidates:
+            is_of_other_era = era == "legacy" and "input_required" in name
+            if name in listed and kind not in tools and not is_of_other_era:
+                tools[kind] = (name, argument)
+    return tools
+
+
+def suggest(kinds: Iterable[str], listed: Mapping[str, Json], uris: Iterable[str]) -> Tools:
+    """Guesses from names and schemas. The user decides whether a tool is safe to call."""
+    suggested = {}
+    # Of two that fit, the shorter name is more likely to be the plain tool.
+    names = sorted(listed, key=len)
+
+    for kind in kinds:
+        word = re.compile(rf"(^|[^a-z])({_WORDS[kind]})($|[^a-z])", re.IGNORECASE)
+        for name in filter(word.search, names):
+            argument = _argument_for(kind, listed[name], uris)
+            if argument is not None and not dig(listed[name], "annotations", "destructiveHint"):
+                suggested[kind] = (name, argument)
+                break
+    return suggested
+
+
+def _argument_for(kind: str, tool: Json, uris: Iterable[str]) -> str | None:
+    """What follows the colon in the flag, or None if the tool cannot be called as this kind."""
+    properties = dig(tool, "inputSchema", "properties")
+    required = dig(tool, "inputSchema", "required")
+    if not isinstance(properties, dict):
+        properties = {}
+    if not isinstance(required, list):
+        required = []
+
+    if kind in ("echo", "unencodable"):
+        candidates = [name for name, field in properties.items() if dig(field, "type") != "number"]
+    elif kind in ("slow", "task"):
+        candidates = [name for name in properties if _SECONDS.fullmatch(name)]
+    elif required:
+        return None
+    else:
+        mentioned = [
+            uri for uri in uris if kind == "change" and uri in str(tool.get("description"))
+        ]
+        return mentioned[0] if mentioned else ""
+
+    for name in candidates:
+        if required in ([], [name]):
+            return str(name)
+    return None

@@ -1,0 +1,147 @@
+"""The few frames that prove a finding, in order and with their times."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from inspector.checks.finding import Finding
+from inspector.wire.escapes import to_text
+from inspector.wire.lenient import dig, dumps, loads, messages_in
+from refserver.events.types import Frame
+from refserver.protocol import envelope, headers
+from refserver.protocol.messages import Json
+from refserver.protocol.text import shorten
+
+_MOST_LINES = 10
+_KEPT_LINES = 500
+_LINE_LENGTH = 96
+_VALUE_LENGTH = 60
+
+
+@dataclass(eq=False)
+class _Line:
+    time: float
+    exchange: int
+    is_from_client: bool
+    session: str | None
+    text: str
+    # It belongs to the probe's own handshake, or to its last look at the server.
+    is_housekeeping: bool
+
+
+class FrameLog:
+    """The latest frames of one case, each as a short line."""
+
+    def __init__(self) -> None:
+        self._lines: deque[_Line] = deque(maxlen=_KEPT_LINES)
+        self._housekeeping: set[int] = set()
+
+    def add(self, frame: Frame) -> None:
+        value = loads(frame.data) if frame.data else None
+        [message, *_] = messages_in(value) or [{}]
+        is_from_client = frame.direction == "to-server"
+
+        is_own = str(message.get("id")).startswith("refinspect-")
+        if is_from_client and (is_own or message.get("method") == "notifications/initialized"):
+            self._housekeeping.add(frame.exchange)
+
+        text = _describe(frame, message)
+        if text:
+            is_housekeeping = frame.exchange in self._housekeeping
+            session = frame.session if frame.transport == "http" else None
+            line = _Line(frame.time, frame.exchange, is_from_client, session, text, is_housekeeping)
+            self._lines.append(line)
+
+    def proof_of(self, finding: Finding) -> list[str]:
+        lines = [line for line in self._lines if line.time <= finding.time]
+        lines = [each for each in lines if not each.is_housekeeping or _is_about(each, finding)]
+        if not lines:
+            return []
+
+        chosen = _most_telling(lines, finding)
+        shown = [line for line in lines if line in chosen]
+        sessions = list(dict.fromkeys(line.session for line in shown if line.session))
+        return [_format(line, shown[0].time, sessions) for line in shown]
+
+
+def _is_about(line: _Line, finding: Finding) -> bool:
+    return line.exchange == finding.exchange
+
+
+def _most_telling(lines: list[_Line], finding: Finding) -> set[_Line]:
+    """Both ends of the finding's exchange, what the client did last, and then the latest frames."""
+    own = [line for line in lines if _is_about(line, finding)]
+    newest_first = lines[::-1]
+    from_client = [line for line in newest_first if line.is_from_client]
+
+    in_order_of_worth = [*newest_first[:1], *own[:1], *own[-2:], *from_client[:4], *newest_first]
+    return set(list(dict.fromkeys(in_order_of_worth))[:_MOST_LINES])
+
+
+def _format(line: _Line, start: float, sessions: list[str]) -> str:
+    arrow = "→" if line.is_from_client else "←"
+    session = ""
+    if len(sessions) > 1 and line.session:
+        session = f"[session {sessions.index(line.session) + 1}] "
+    return f"{line.time - start:6.3f} s {arrow} {session}{line.text}"
+
+
+def _describe(frame: Frame, message: Json) -> str:
+    """Empty for a frame that shows nothing, such as an HTTP 202."""
+    if frame.ending in ("hung up", "timed out", "exit", "cut", "unreachable") and not frame.data:
+        endings = {"hung up": "the client disconnects", "exit": "the process exits"}
+        return f"({endings.get(frame.ending, frame.ending)})"
+
+    if frame.method in ("GET", "DELETE"):
+        last_event_id = headers.combine(frame.headers or []).get("last-event-id")
+        return f"GET, Last-Event-ID: {last_event_id}" if last_event_id else frame.method
+
+    is_readable = bool(message) and frame.data.rstrip().endswith((b"}", b"]"))
+    words = []
+    if (frame.status or 0) > 202:
+        words.append(f"HTTP {frame.status}")
+    if frame.event_id:
+        words.append(f"event {shorten(frame.event_id, 20)}:")
+
+    if is_readable:
+        words += _words_for(message)
+    elif frame.data:
+        words.append(to_text(frame.data[:_VALUE_LENGTH], multiline=False))
+    elif frame.event_id:
+        words.append("(empty)")
+
+    text = shorten(" ".join(words), _LINE_LENGTH)
+    if len(frame.data) > 10_000:
+        text += f" ({len(frame.data):,} bytes)"
+    return text
+
+
+def _words_for(message: Json) -> list[str]:
+    words = [f"id={_short(message['id'])}"] if "id" in message else []
+
+    if "method" not in message:
+        outcome = "error" if "error" in message else "result"
+        texts = [block.get("text") for block in messages_in(dig(message, "result", "content"))]
+        return [outcome, *words, _short(texts[0] if texts else _plain(message.get(outcome)))]
+
+    words.insert(0, str(message["method"]).removeprefix("notifications/"))
+    token = envelope.meta_of(message).get("progressToken")
+    if token is not None:
+        words.append(f"token={_short(token)}")
+
+    params = _plain(message.get("params"))
+    if message["method"] == "tools/call" and isinstance(params, dict):
+        words.append(str(params.pop("name", "")))
+        params = params.pop("arguments", None) or params
+    return [*words, _short(params)] if params else words
+
+
+def _plain(value: Any) -> Any:
+    """Without the members that every message has."""
+    if not isinstance(value, dict):
+        return value
+    return {key: item for key, item in value.items() if key != "_meta" and item != "complete"}
+
+
+def _short(value: Any) -> str:
+    return shorten(dumps(value)[: 4 * _VALUE_LENGTH].decode(errors="replace"), _VALUE_LENGTH)

@@ -1,0 +1,54 @@
+"""Which cases of a probe run, and which of them may run at the same time."""
+
+from inspector.probe.catalogue import AnyCase, Case
+from inspector.probe.sequences import Scenario
+from refserver.protocol.revisions import Era
+
+# Each case, with the revision to run it in.
+Plan = list[tuple[AnyCase, str]]
+
+
+def plan(cases: list[AnyCase], eras: dict[Era, str], transport: str) -> Plan:
+    planned: Plan = []
+    for case in cases:
+        if transport not in case.transports:
+            continue
+
+        candidates = [case.revision_for(era, newest) for era, newest in eras.items()]
+        applying = [revision for revision in candidates if revision]
+
+        # On stdio, to save time, a single frame that names no era is sent in one.
+        names_no_era = not case.eras and not case.revisions
+        if transport == "stdio" and names_no_era and isinstance(case, Case):
+            applying = applying[:1]
+        planned += [(case, revision) for revision in applying]
+    return planned
+
+
+def phases(planned: Plan, transport: str) -> list[list[int]]:
+    """Groups of positions in the plan. One group ends before the next begins."""
+    frames = {at: case for at, (case, _) in enumerate(planned) if isinstance(case, Case)}
+    scenarios = {at: case for at, (case, _) in enumerate(planned) if isinstance(case, Scenario)}
+    most_patient_first = sorted(frames, key=lambda at: -frames[at].patience)
+
+    if transport == "stdio":
+        return [[*most_patient_first, *scenarios]]
+
+    # All cases share one HTTP server. If a slow call blocks it, only the last cases suffer.
+    slow = [at for at in most_patient_first if "slow" in frames[at].needs]
+    others = [at for at in most_patient_first if at not in slow]
+
+    # A large frame keeps the server busy, and another case would take that for silence.
+    large = [at for at in others if frames[at].is_large]
+    large_scenarios = [at for at in scenarios if scenarios[at].is_large]
+    # A change to the list of tools must not fall between two of its pages.
+    changing = [at for at in scenarios if "change" in scenarios[at].needs]
+
+    return [
+        [at for at in others if at not in large],
+        *([at] for at in large),
+        slow,
+        [at for at in scenarios if at not in large_scenarios and at not in changing],
+        [at for at in changing if at not in large_scenarios],
+        *([at] for at in large_scenarios),
+    ]

@@ -1,0 +1,154 @@
+"""What a probe learns of a server before the cases: its eras, its lists and its tools."""
+
+from collections.abc import Callable
+
+import trio
+
+from inspector.capture.recorder import TrafficRecorder
+from inspector.client.client import Client, HandshakeFailed
+from inspector.client.diagnosis import diagnose, report_slow_start
+from inspector.client.links import open_link
+from inspector.client.raw_http import Unreachable
+from inspector.client.stdio_link import StdioLink
+from inspector.probe import listing, named_tools
+from inspector.probe.ledger import Ledger
+from inspector.probe.setup import Setup
+from inspector.scenario.as_client import Tools
+from inspector.wire.lenient import dig
+from refserver.protocol import revisions
+from refserver.protocol.messages import Json
+from refserver.protocol.revisions import Era
+
+# Two processes of one server are ready within this time of each other.
+_START_SKEW_SECONDS = 1
+_LIST_SECONDS = 10
+
+
+class Survey:
+    def __init__(
+        self,
+        setup: Setup,
+        recorder: TrafficRecorder,
+        ledger: Ledger,
+        open_links: trio.Semaphore,
+        tell: Callable[[str], None],
+    ) -> None:
+        self._setup = setup
+        self._recorder = recorder
+        self._ledger = ledger
+        self._open_links = open_links
+        self._tell = tell
+
+        # The newest revision that the server supports in each of its eras.
+        self.eras: dict[Era, str] = {}
+        # The tools that may be called in each era, and all that it lists.
+        self.tools: dict[Era, Tools] = {}
+        self.listed_tools: dict[Era, dict[str, Json]] = {}
+        self.uris: list[str] = []
+        # The eras in which the list of tools has more than one page.
+        self.eras_with_pages: set[Era] = set()
+        # Whether cases may use one legacy session on stdio, one after the other.
+        self.may_share_sessions = False
+
+    def task_support(self, era: Era, kind: str) -> str:
+        """Whether a named tool may run as a task of 2025-11-25: forbidden, optional or required."""
+        name, _ = self.tools[era][kind]
+        tool = self.listed_tools[era].get(name)
+        return str(dig(tool, "execution", "taskSupport") or "forbidden")
+
+    async def find_eras(self, wanted: tuple[Era, ...]) -> None:
+        """Raises `Unreachable`, with a diagnosis, if the server supports none of them."""
+        setup = self._setup
+        complaints: dict[Era, str] = {}
+        openings = {era: trio.CancelScope() for era in wanted}
+
+        # Some servers list a tool that asks only to a client that can answer.
+        may_ask = "ask" in setup.tools or setup.uses_fixtures
+        declared: Json = {"elicitation": {}} if may_ask else {}
+
+        async def try_era(era: Era) -> None:
+            is_last_resort = era == wanted[-1]
+            async with self._open_links, open_link(setup.target, self._recorder) as link:
+                client = Client(link, revisions.NEWEST[era], declared)
+                link.resumes = True
+                link.case = f"{listing.NAME}@{era}"
+
+                with openings[era]:
+                    failure = await self._shake_hands(client, tells=is_last_resort)
+                    if failure is None:
+                        self.eras[era] = client.revision
+                    elif is_last_resort or dig(failure.response, "error", "data", "supported"):
+                        complaints[era] = await diagnose(link, failure, setup.start_timeout)
+
+                if era in self.eras:
+                    self._limit_other_openings(list(openings.values()))
+                    await self._look_around(client)
+
+        async with trio.open_nursery() as nursery:
+            for era in wanted:
+                nursery.start_soon(try_era, era)
+
+        if not self.eras:
+            raise Unreachable(complaints.get(wanted[0]) or complaints[wanted[-1]])
+        self.eras = {era: self.eras[era] for era in wanted if era in self.eras}
+
+        if setup.uses_fixtures and not any(self._fixtures_in(era) for era in self.eras):
+            raise Unreachable("--conformance-tools: the server lists none of the suite's tools")
+
+    def _limit_other_openings(self, openings: list[trio.CancelScope]) -> None:
+        """The server is up. A legacy one may ignore the other era's first request for ever."""
+        if not self._setup.is_serial:
+            for scope in openings:
+                scope.deadline = trio.current_time() + self._setup.timeout + _START_SKEW_SECONDS
+
+    async def _shake_hands(self, client: Client, *, tells: bool) -> HandshakeFailed | None:
+        def tell(text: str) -> None:
+            if tells and not self.eras:
+                self._tell(text)
+
+        failure = None
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(report_slow_start, client.link, tell)
+            try:
+                await client.handshake(self._setup.start_timeout)
+            except HandshakeFailed as raised:
+                failure = raised
+            nursery.cancel_scope.cancel()
+        return failure
+
+    async def _look_around(self, client: Client) -> None:
+        setup = self._setup
+        era = client.era
+        timeout = max(setup.timeout, _LIST_SECONDS)
+
+        lists = await listing.read_lists(client, self._ledger, timeout)
+        if "tools/list" in client.paged_lists:
+            self.eras_with_pages.add(era)
+        self.listed_tools[era] = dict(client.conversation.server.tools)
+        self.uris += [str(each.get("uri")) for each in lists.get("resources/list", ())]
+
+        for kind, (name, _) in setup.tools.items():
+            # A misspelt name is the user's mistake, and must not be blamed on the server.
+            if "tools/list" in lists and name not in self.listed_tools[era]:
+                raise Unreachable(f"--{kind}-tool: the server lists no tool {name!r}")
+
+        fixtures = self._fixtures_in(era) if setup.uses_fixtures else {}
+        self.tools[era] = {**fixtures, **setup.tools}
+
+        if era == "legacy" and isinstance(client.link, StdioLink):
+            self.may_share_sessions = await self._serves_a_repeated_id(client)
+        await client.end_session()
+
+    def _fixtures_in(self, era: Era) -> Tools:
+        return named_tools.fixtures_among(self.listed_tools[era], era)
+
+    async def _serves_a_repeated_id(self, client: Client) -> bool:
+        """Cases use the same ids, so they can share a session only if the server allows that."""
+        client.link.case = "id-used-again@legacy"
+        for _ in range(2):
+            sent = await client.send(client.build("ping", {}, 1))
+            await sent.wait_for_response(1, self._setup.timeout)
+            if dig(sent.response_to(1), "result") is None:
+                await client.cancel(sent)
+                return False
+        return True

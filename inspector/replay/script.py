@@ -1,0 +1,155 @@
+"""A capture as a script: which of its exchanges can be sent again, and in which order.
+
+A client's frame is sent, and a server's is waited for. So the client's actions keep their order
+relative to the server's.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from inspector.capture.model import CapturedExchange
+from inspector.checks.checker import OTHER_HTTP
+from inspector.client.sent import Sent
+from inspector.scenario.steps import Step
+from refserver.events.types import Classification, Frame
+from refserver.protocol import headers
+from refserver.protocol.observed import ALL_CLASSES
+
+_CANNOT_BE_SENT = {
+    "frame-too-large",
+    "malformed-http",
+    "body-incomplete",
+    "unknown-path",
+    "unauthorized",
+}
+_FORBIDDEN = ("host-forbidden", "origin-forbidden")
+
+
+@dataclass
+class Replayed:
+    exchange: CapturedExchange
+    skipped: str | None = None
+    differences: list[tuple[str, str, str]] = field(default_factory=list)
+    # The name of its session. It is empty if the exchange has no steps.
+    scope: str = ""
+    sent: Sent | None = None
+    # How many of its differences have been reported.
+    told: int = 0
+
+
+class SendRecorded(Step):
+    replayed: Replayed
+    frame: Frame
+
+
+class AwaitRecorded(Step):
+    """Wait for what stands in the place of this frame of the server's."""
+
+    replayed: Replayed
+    frame: Frame
+
+
+class CancelRecorded(Step):
+    replayed: Replayed
+
+
+class CloseSession(Step):
+    scope: str
+    replayed: list[Replayed]
+
+
+def plan(exchange: CapturedExchange, transport: str) -> Replayed:
+    """`transport` is that of the server which the capture is sent to."""
+    first = exchange.places[0].load()
+    if not isinstance(first, Frame) or first.direction != "to-server":
+        return Replayed(exchange, "it was not sent by the client")
+    if first.transport == OTHER_HTTP:
+        return Replayed(exchange, "it did not go to the MCP endpoint")
+
+    scope = f"{exchange.run} {exchange.client.name if exchange.client else ''}"
+    if _last_event_id(first) is not None and exchange.status == 200:
+        why = "it resumes a stream, which the replay does by itself"
+        return Replayed(exchange, why, scope=scope)
+
+    why_not = _why_not_sent(exchange, first, transport)
+    return Replayed(exchange, why_not) if why_not else Replayed(exchange, scope=scope)
+
+
+def _why_not_sent(exchange: CapturedExchange, first: Frame, transport: str) -> str | None:
+    classes = {note.name for note in exchange.notes}
+    if exchange.status == 401 or (exchange.status == 403 and classes.isdisjoint(_FORBIDDEN)):
+        return "it was refused for its credentials"
+
+    is_old_stream = first.transport == "http+sse" and first.method == "GET"
+    if first.size or classes & _CANNOT_BE_SENT or is_old_stream:
+        return "the capture holds only part of it"
+
+    if (first.transport == "http") != (transport == "http"):
+        is_about_transport = any(_is_about_transport(name) for name in classes)
+        if first.method not in (None, "POST") or is_about_transport:
+            return f"it does not apply to {transport}"
+    return None
+
+
+def _is_about_transport(class_name: str) -> bool:
+    row = ALL_CLASSES.get(class_name)
+    is_cited = row is not None and row.effect == "refused" and "transports" in (row.clause or "")
+    return is_cited or class_name in ("no-lifecycle", "content-type-not-json", "shutting-down")
+
+
+def _last_event_id(frame: Frame) -> str | None:
+    return headers.combine(frame.headers or []).get("last-event-id")
+
+
+def steps_of(planned: list[Replayed]) -> Iterator[Step]:
+    """Each frame is read from the capture only when its step is due."""
+    sessions: dict[str, list[Replayed]] = {}
+    for replayed in planned:
+        if replayed.scope:
+            sessions.setdefault(replayed.scope, []).append(replayed)
+
+    places = [(place, each) for each in planned if each.scope for place in each.exchange.places]
+    places.sort(key=lambda pair: pair[0].offset)
+    last_place_of = {replayed.scope: place for place, replayed in places}
+
+    streams = _Streams()
+    for place, replayed in places:
+        event = place.load()
+        if isinstance(event, Frame):
+            yield from streams.steps_of(event, replayed)
+        elif isinstance(event, Classification) and event.name == "cancelled":
+            yield CancelRecorded(replayed)
+
+        if place is last_place_of[replayed.scope]:
+            yield CloseSession(replayed.scope, sessions[replayed.scope])
+
+
+class _Streams:
+    """The messages on a resumed stream belong to the request that opened it, and count once."""
+
+    def __init__(self) -> None:
+        # By session and event id.
+        self._owner_of_event: dict[tuple[str, str], Replayed] = {}
+        # For each GET that resumes a stream.
+        self._resumed_by: dict[CapturedExchange, Replayed] = {}
+
+    def steps_of(self, frame: Frame, replayed: Replayed) -> Iterator[Step]:
+        if frame.direction == "to-client":
+            if not frame.injected:
+                yield from self._await(frame, replayed)
+        elif not replayed.skipped:
+            yield SendRecorded(replayed, frame)
+        else:
+            owner = self._owner_of_event.get((replayed.scope, _last_event_id(frame) or ""))
+            if owner:
+                self._resumed_by[replayed.exchange] = owner
+
+    def _await(self, frame: Frame, replayed: Replayed) -> Iterator[Step]:
+        owner = self._resumed_by.get(replayed.exchange, replayed)
+        key = (replayed.scope, frame.event_id or "")
+        is_new = key not in self._owner_of_event
+
+        if frame.event_id and is_new:
+            self._owner_of_event[key] = owner
+        if owner is replayed or (is_new and frame.data):
+            yield AwaitRecorded(owner, frame)

@@ -1,0 +1,10 @@
+"""Scripts of steps, and the one runner that plays them, as a client or as a server.
+
+steps.py     what a script can say
+script.py    reading a script from a case file
+mailbox.py   what has arrived, and which step it fits
+runner.py    plays the steps in order, through an endpoint
+as_client.py, as_server.py    the two endpoints
+
+Nothing here judges. The checks judge the traffic, and a probe judges a step that was missed.
+"""

@@ -1,0 +1,109 @@
+"""Telling a server that will never respond from one that is slow, and from one that has died."""
+
+from typing import NamedTuple
+
+import trio
+
+from inspector.client.client import Client, is_own_id
+from inspector.client.sent import Sent
+from inspector.scenario.steps import Gather, StillServes
+from inspector.wire.requests import initialize_params
+from refserver.protocol.messages import Json, is_response
+
+# Seconds for a late or extra response, after a later request has had its response.
+SETTLE_SECONDS = 0.05
+# Seconds for a process to exit. On a busy machine, an interpreter takes some to shut down.
+EXIT_SECONDS = 5
+# A server that is still reading a large frame at this rate does not hang.
+_SLOWEST_BYTES_A_SECOND = 2**20
+
+
+class Health(NamedTuple):
+    # "exit" or "hang", or None if the server still serves.
+    symptom: str | None = None
+    why: str = ""
+    # Whether the next request got a result. A live server may have switched to another era.
+    is_unchanged: bool = False
+
+
+def harmless_method(client: Client) -> str:
+    return "server/discover" if client.era == "modern" else "ping"
+
+
+def responses_on(sent: Sent) -> list[Json]:
+    """The responses on its stream, except those to our own housekeeping."""
+    return [each for each in sent.messages if is_response(each) and not is_own_id(each.get("id"))]
+
+
+def streams_of(client: Client, sent: Sent, earlier: Sent | None) -> list[Sent]:
+    """The frames whose streams hold the responses to both. On stdio, the earlier one sees all."""
+    if earlier is None:
+        return [sent]
+    return [earlier, sent] if client.link.target.url else [earlier]
+
+
+async def gather(
+    step: Gather, client: Client, sent: Sent, earlier: Sent | None, timeout: float
+) -> bool:
+    """Return whether the time ran out."""
+    streams = streams_of(client, sent, earlier)
+    is_http = client.link.target.url is not None
+    outgoing = sent.outgoing
+
+    def has_all() -> bool:
+        return sum(len(responses_on(stream)) for stream in streams) >= step.count
+
+    async def wait_on_http() -> None:
+        if outgoing.method == "GET":
+            await sent.wait(lambda: sent.status == 200)
+        else:
+            await sent.wait()
+        await streams[0].wait(has_all)
+
+    async def wait_on_stdio(stream: Sent) -> None:
+        # Silence where a response is owed is a failure, so it gets the whole timeout.
+        await stream.wait(lambda: not client.link.is_response_owed(sent))
+        if await stream.wait(has_all, SETTLE_SECONDS) or stream.ending:
+            return
+
+        # Other silence is slow to prove. Once a later request has its response, the wait is short.
+        later_id = client.own_id()
+        later = await client.send(client.build(harmless_method(client), {}, later_id))
+        await stream.wait(lambda: has_all() or later.response_to(later_id))
+        await stream.wait(has_all, timeout / 4 + step.patience)
+
+    seconds = timeout + step.patience
+    if outgoing.end_input and not is_http:
+        await sent.wait(timeout=seconds + EXIT_SECONDS)
+        return False
+
+    with trio.move_on_after(seconds) as waiting:
+        if is_http:
+            await wait_on_http()
+        elif step.count:
+            await wait_on_stdio(streams[0])
+    return waiting.cancelled_caught and not outgoing.end_input
+
+
+async def health_of(step: StillServes, client: Client, timeout: float) -> Health:
+    """Any response shows that the server is alive. The case may have ended the session."""
+    timeout += step.backlog / _SLOWEST_BYTES_A_SECOND
+    response, sent = await client.call(harmless_method(client), timeout=timeout)
+
+    # A server need not respond to anything before `initialize`.
+    is_silent = response is None and not sent.status and sent.ending is None
+    if is_silent and not step.has_handshake:
+        await client.cancel(sent)
+        params = initialize_params(client.revision, {})
+        response, sent = await client.call("initialize", params, timeout)
+
+    if response is not None or sent.status:
+        health = Health(is_unchanged=response is not None and "result" in response)
+    elif sent.ending in ("exit", "unreachable", "cut"):
+        health = Health("exit", sent.why)
+    else:
+        health = Health("hang", "the next request got no response")
+        client.link.time_out(sent)
+
+    sent.hang_up()
+    return health

@@ -1,0 +1,250 @@
+"""The steps of a script. In a case file, each is a table whose first key is its verb."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+Seconds = Annotated[float, Meta(ge=0, le=600)]
+Status = Annotated[int, Meta(ge=200, le=599)]
+HeaderChanges = dict[str, str | Literal[False]]
+
+# What `otherwise` may be, besides the name of an error class.
+SKIP = "skip"
+GO_ON = "go on"
+
+
+class Step(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+# Sending, in either role.
+
+
+class Sending(Step, kw_only=True):
+    # Later steps refer to it by this name.
+    name: str = field(name="as", default="")
+    # As a client: the connection. As a server: the request whose stream carries the frame.
+    on: str = ""
+    # Bytes in each write, and seconds between two writes. Zero sends it whole.
+    pieces: Annotated[int, Meta(ge=0)] = 0
+    pause: Seconds = 0.002
+
+
+class Send(Sending):
+    """Exact bytes."""
+
+    send: str
+    headers: HeaderChanges = {}
+    newline: bool = True
+    # Only a client has these.
+    method: str = "POST"
+    path: str | None = None
+    end_input: bool = False
+    # Only a server has these.
+    status: Status | None = None
+    # The bytes are a part of an event stream, with its field names and blank lines.
+    stream: bool = False
+    # The response ends with it. With `cut`, the connection breaks off or the process ends.
+    last: bool = False
+    cut: bool = False
+
+
+class Requesting(Sending, kw_only=True):
+    params: dict[str, Any] = {}
+    # If it is left out, the requests are numbered.
+    id: int | str | None = None
+    # A progress token.
+    progress: int | str | None = None
+    # What a modern request declares, in place of the case's capabilities.
+    capabilities: dict[str, Any] | None = None
+
+
+class Request(Requesting):
+    request: str
+
+
+class Notify(Sending):
+    notify: str
+    params: dict[str, Any] = {}
+
+
+class Cancel(Step):
+    """Cancel a request or a subscription, in the way of its era and its transport."""
+
+    cancel: str
+
+
+class Disconnect(Step):
+    """Close the HTTP connection of a request. A server on stdio exits."""
+
+    disconnect: str
+
+
+# As a client.
+
+
+class Call(Requesting):
+    """Call a tool that the user has named, by its kind."""
+
+    call: str
+    argument: Any = field(name="with", default=None)
+
+
+class Again(Step):
+    """Send a request again, with a new id."""
+
+    again: str
+
+
+class Answer(Step):
+    """Answer the question that a call has asked, in the way of its era."""
+
+    answer: str
+    text: str = field(name="with", default="text")
+    action: Literal["accept", "decline", "cancel", "error"] = "accept"
+
+
+class Subscribe(Step):
+    """Subscribe to what the change tool changes, in the way of the era."""
+
+    subscribe: str
+    on: str = ""
+    id: int | str | None = None
+
+
+class Listen(Step):
+    """Open the GET stream of a legacy session."""
+
+    listen: str
+    on: str = ""
+
+
+class Resume(Step):
+    """Open a stream again, from its last event."""
+
+    resume: str
+
+
+class Connect(Step):
+    """Start another client of the same HTTP server."""
+
+    connect: str
+    revision: str | None = None
+    capabilities: dict[str, Any] | None = None
+
+
+class End(Step):
+    """Close the input of a process, or delete a session."""
+
+    end: Literal["input", "session"]
+    on: str = ""
+
+
+class StopReading(Step):
+    """Leave the response to a request unread. On stdio, that stops all reading."""
+
+    stop_reading: str
+
+
+class ResumeReading(Step):
+    resume_reading: str
+
+
+# As a server.
+
+
+class Respond(Step):
+    """Respond to a request of the client's. With no result or error, as the plain server would."""
+
+    respond: str
+    result: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+    status: Status | None = None
+
+
+class Finish(Step):
+    """End the HTTP response to a request properly, whatever it has carried."""
+
+    finish: str
+    status: Status | None = None
+    headers: HeaderChanges = {}
+
+
+# Waiting, in either role.
+
+
+class Waiting(Step, kw_only=True):
+    # The request that the message is about.
+    about: str = field(name="for", default="")
+    # What a miss means: an error class, SKIP or GO_ON. `says` is the report's sentence.
+    otherwise: str = ""
+    says: str = ""
+
+
+class Expect(Waiting):
+    """Wait for the next message of a kind. mailbox.py lists the kinds."""
+
+    expect: str
+    name: str = field(name="as", default="")
+    within: Seconds | None = None
+
+    # What it must hold: values by their paths, paths that are absent, and text in any string.
+    has: dict[str, Any] = {}
+    without: list[str] = []
+    contains: str | None = None
+    lacks: str | None = None
+
+    # Send the request again until its response fits.
+    poll: bool = False
+    # For each name, the path of the value that `${name}` then stands for.
+    save: dict[str, str] = {}
+
+    @property
+    def tests_content(self) -> bool:
+        return bool(self.has or self.without or self.contains or self.lacks or self.save)
+
+
+class Quiet(Waiting):
+    """See that no message of a kind comes for a time."""
+
+    quiet: str
+    seconds: Seconds = 0.5
+
+
+class Delay(Step):
+    delay: Seconds
+
+
+class Parallel(Step):
+    """Play several scripts at the same time."""
+
+    parallel: list[list[Any]]
+
+
+# A case file cannot spell these. Cases of format 1 are compiled to them.
+
+
+class Gather(Step):
+    """Wait for a number of responses to a frame, or for proof that they will not come."""
+
+    gather: str
+    count: int
+    patience: float
+    # An earlier frame, whose responses count too.
+    after: str = ""
+
+
+class StillServes(Step):
+    """See that the server responds to a harmless request. Every case for a server ends so."""
+
+    # Bytes that the server may still be reading.
+    backlog: int = 0
+    has_handshake: bool = True
+
+
+class Spoil(Step):
+    """Record that the response which follows is broken on purpose."""
+
+    fault: str
+    frames: list[str]
+    status: Status | None = None

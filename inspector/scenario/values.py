@@ -1,0 +1,89 @@
+"""The values that a script's placeholders stand for."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from inspector.scenario.steps import Send, Spoil, Step
+from inspector.wire import placeholders
+from inspector.wire.lenient import dumps
+
+S = TypeVar("S", bound=Step)
+
+_ONE_PLACEHOLDER = re.compile(r"\$\{([\w.]+)\}")
+
+ABSENT = object()
+
+
+class Values:
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts = texts
+        # What `save` has taken from messages. These are JSON values.
+        self.saved: dict[str, Any] = {}
+
+    def as_json(self) -> dict[str, str]:
+        """For exact bytes, in which a saved value is written as JSON."""
+        encoded = {name: _as_json(value) for name, value in self.saved.items()}
+        return {**self._texts, **encoded}
+
+    def fill(self, step: S) -> S:
+        """The step with its placeholders filled. Those in exact bytes are left to the endpoint."""
+        if isinstance(step, Send | Spoil):
+            return step
+
+        fields = msgspec.structs.asdict(step)
+        return type(step)(**{name: self._filled(value) for name, value in fields.items()})
+
+    def _filled(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._filled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._filled(item) for item in value]
+        if not isinstance(value, str) or "${" not in value:
+            return value
+
+        # A string that is one saved value becomes that value, whatever its type.
+        alone = _ONE_PLACEHOLDER.fullmatch(value)
+        if alone and alone[1] in self.saved:
+            return self.saved[alone[1]]
+
+        strings = {name: item for name, item in self.saved.items() if isinstance(item, str)}
+        return placeholders.fill_text(value, {**self.as_json(), **strings})
+
+    def save_absent(self, names: list[str]) -> None:
+        """The message did not come, and the script goes on. Each name keeps any value it had."""
+        for name in names:
+            if name not in self._texts:
+                self.saved.setdefault(name, None)
+
+
+def _as_json(value: Any) -> str:
+    return dumps(value).decode(errors="replace")
+
+
+def value_at(message: Any, path: str) -> Any:
+    """The value at a path such as `result.content.0.text`, or ABSENT.
+
+    `a|b` is whichever of two paths is present. A key may have dots, as those of `_meta` do.
+    """
+    for alternative in path.split("|"):
+        found = _follow(message, alternative)
+        if found is not ABSENT:
+            return found
+    return ABSENT
+
+
+def _follow(value: Any, path: str) -> Any:
+    if isinstance(value, list):
+        value = {str(index): item for index, item in enumerate(value)}
+    if not isinstance(value, dict):
+        return ABSENT
+    if path in value:
+        return value[path]
+
+    for key, item in value.items():
+        if path.startswith(f"{key}."):
+            return _follow(item, path.removeprefix(f"{key}."))
+    return ABSENT
