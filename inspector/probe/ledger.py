@@ -79,9 +79,14 @@ class Ledger:
         is_valid = result.has_valid_input and self.has_valid_input(result.name)
         filled = replace(result, findings=own, has_valid_input=is_valid)
 
-        if filled.cause and result.name in self._frame_logs:
-            filled.proof = self._frame_logs[result.name].proof_of(filled.cause)
+        if filled.cause:
+            filled.proof = self.proof_of(filled.cause)
         return filled
+
+    def proof_of(self, finding: Finding) -> list[str]:
+        """Empty unless the frames of its case have been kept."""
+        log = self._frame_logs.get(finding.case)
+        return log.proof_of(finding) if log else []
 
     def by_class(self, label: str, prefix: str, revision: str, transport: str) -> list[CaseResult]:
         """A result named `PREFIX/CLASS` for each class of finding under the label."""

@@ -46,7 +46,8 @@ class FrameLog:
             self._housekeeping.add(frame.exchange)
 
         text = _describe(frame, message)
-        if text:
+        is_same_exit = frame.ending == "exit" and any(each.text == text for each in self._lines)
+        if text and not is_same_exit:
             is_housekeeping = frame.exchange in self._housekeeping
             session = frame.session if frame.transport == "http" else None
             line = _Line(frame.time, frame.exchange, is_from_client, session, text, is_housekeeping)

@@ -13,7 +13,6 @@ from pathlib import Path
 import msgspec
 import trio
 
-from inspector.checks.finding import Finding
 from inspector.export import case_text
 from inspector.probe.explore import moves, writing
 from inspector.probe.explore.moves import Ground, Move
@@ -23,11 +22,14 @@ from inspector.probe.sequences import Scenario
 from inspector.probe.setup import Setup
 from refserver.protocol.revisions import Era
 
-_AT_ONCE = 6
+_AT_ONCE = 10
 # Shrinking may go on for this long after the time is up.
 _SECONDS_TO_FINISH = 30
 # A race need not show in each run, so a shrunk sequence gets this many to fail in the capture.
 _RUNS_FOR_THE_CAPTURE = 3
+
+# For each class that one run has found: a result that has only the first finding of that class.
+_Failures = dict[str, CaseResult]
 
 
 @dataclass
@@ -66,8 +68,11 @@ class Explorer:
         self.in_capture: set[str] = set()
 
     def results(self) -> list[CaseResult]:
-        found = [replace(find.result, case_name=find.case_name) for find in self._finds.values()]
-        return self._probe.results_of_lists() + found
+        results = self._probe.results_of_lists()
+        for find in self._finds.values():
+            about = self._scenario_of(find).about
+            results.append(replace(find.result, case_name=find.case_name, about=about))
+        return results
 
     def case_named(self, name: str) -> Scenario | None:
         scenarios = [self._scenario_of(find) for find in self._finds.values()]
@@ -117,11 +122,13 @@ class Explorer:
                 ground = grounds[number % len(grounds)]
                 sequence = moves.generate(self._seed, number, ground)
 
-                result = await self._run(sequence, ground, processes)
+                failures = await self._run(sequence, ground, processes)
                 self.sequences_run += 1
-                find = self._note(result, sequence, ground, number)
-                if find:
-                    nursery.start_soon(self._shrink, find, processes)
+
+                for class_name, result in failures.items():
+                    find = _Find(class_name, ground, number, sequence, result)
+                    if self._is_new(find):
+                        nursery.start_soon(self._shrink, find, processes)
 
         async with trio.open_nursery() as nursery:
             for _ in range(int(self._room.total_tokens)):
@@ -129,29 +136,27 @@ class Explorer:
 
     async def _run(
         self, sequence: list[Move], ground: Ground, processes: trio.Nursery
-    ) -> CaseResult:
+    ) -> _Failures:
+        scout = self._scout
         scenario = writing.scenario_of(sequence, ground, f"sequence-{next(self._labels)}")
         async with self._room:
-            result = await _run_once(self._scout, scenario, ground, processes)
+            result = await scout.run_case(scenario, scout.eras[ground.era], processes)
 
-        self._scout.ledger.forget(result.name)
         if (result.skipped or "").startswith(NO_SESSION):
-            self._scout.stopped = self._scout.stopped or result.skipped or ""
-        return result
+            scout.stopped = scout.stopped or result.skipped or ""
+        failures = _failures_in(result, scout)
+        scout.ledger.forget(result.name)
+        return failures
 
-    def _note(
-        self, result: CaseResult, sequence: list[Move], ground: Ground, number: int
-    ) -> _Find | None:
-        """Keep the sequence if its worst finding is of a new class."""
-        cause = _cause_of(result)
-        if cause is None or (cause.name, ground.era) in self._finds:
-            return None
+    def _is_new(self, find: _Find) -> bool:
+        """Keep it if it is the first of its class in its era."""
+        era = find.ground.era
+        if self._finds.setdefault((find.class_name, era), find) is not find:
+            return False
 
-        find = _Find(cause.name, ground, number, sequence, result)
-        self._finds[cause.name, ground.era] = find
-        self._tell(f"sequence {number} shows {cause.name} in the {ground.era} era; shrinking it")
         self._save()
-        return find
+        self._tell(f"sequence {find.number} shows {find.class_name} in the {era} era; shrinking it")
+        return True
 
     async def _shrink(self, find: _Find, processes: trio.Nursery) -> None:
         """Remove half of the moves, then a quarter, and so on, until no single move can go."""
@@ -172,10 +177,9 @@ class Explorer:
         failing: dict[int, CaseResult] = {}
 
         async def try_one(index: int) -> None:
-            result = await self._run(candidates[index], find.ground, processes)
-            cause = _cause_of(result)
-            if cause and cause.name == find.class_name:
-                failing[index] = result
+            failures = await self._run(candidates[index], find.ground, processes)
+            if find.class_name in failures:
+                failing[index] = failures[find.class_name]
 
         for start in range(0, len(candidates), _AT_ONCE):
             async with trio.open_nursery() as nursery:
@@ -190,13 +194,14 @@ class Explorer:
         return False
 
     async def _run_for_the_capture(self, find: _Find, processes: trio.Nursery) -> None:
+        probe = self._probe
         scenario = self._scenario_of(find)
-        find.result.about = scenario.about
 
         for _ in range(0 if self._scout.stopped else _RUNS_FOR_THE_CAPTURE):
-            result = await _run_once(self._probe, scenario, find.ground, processes)
-            if _cause_of(result):
-                find.result = result
+            result = await probe.run_case(scenario, probe.eras[find.ground.era], processes)
+            failures = _failures_in(result, probe)
+            if find.class_name in failures:
+                find.result = failures[find.class_name]
                 self.in_capture.add(result.name)
                 return
 
@@ -217,15 +222,15 @@ class Explorer:
             self._tell(text)
 
 
-async def _run_once(
-    probe: Probe, scenario: Scenario, ground: Ground, processes: trio.Nursery
-) -> CaseResult:
-    result = await probe.run_case(scenario, probe.eras[ground.era], processes)
-    return probe.ledger.filled(result, probe.results_of_lists())
+def _failures_in(result: CaseResult, probe: Probe) -> _Failures:
+    whole = probe.ledger.filled(result, probe.results_of_lists())
 
-
-def _cause_of(result: CaseResult) -> Finding | None:
-    return result.cause if result.verdict in ("fails", "warns") else None
+    failures = {}
+    for finding in whole.findings:
+        if finding.severity != "differs" and finding.name not in failures:
+            proof = probe.ledger.proof_of(finding)
+            failures[finding.name] = replace(whole, findings=[finding], proof=proof)
+    return failures
 
 
 def _without_parts(sequence: list[Move], size: int) -> list[list[Move]]:

@@ -104,6 +104,7 @@ forgets-a-finished-stream http legacy resumption/after-the-call resumption-incom
 resumes-once http legacy resumption/twice resumption-incomplete
 replays-other-streams http legacy resumption/two-streams replayed-other-stream
 new-call-drops-old-events http legacy resumption/two-streams resumption-incomplete
+one-store-of-events http legacy resumption/two-sessions response-mixed-up
 get-stream-never-freed http legacy resumption/get-stream-again stream-not-reopened
 
 drops-when-full stdio modern back-pressure/slow-reader request-unanswered

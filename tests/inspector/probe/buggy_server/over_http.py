@@ -1,7 +1,6 @@
 """Streamable HTTP, with sessions and resumption. Each connection carries one request."""
 
 import asyncio
-import itertools
 import json
 import secrets
 import socket
@@ -16,6 +15,7 @@ SESSIONS = {}
 WRITE_LOCK = asyncio.Lock()
 MODERN_STATUSES = {-32601: 404, -32021: 400, -32022: 400}
 senders_by_id = {}
+events_of_all = []
 
 
 class Connection:
@@ -62,15 +62,16 @@ class Connection:
 class Stream:
     """The events of one legacy request, or of a session's GET."""
 
-    def __init__(self, session):
+    def __init__(self, session, request_id=None):
         self.session = session
+        self.request_id = request_id
         self.connection = None
         self.is_over = False
         self.times_resumed = 0
 
     async def send(self, message):
         """An empty message primes the stream."""
-        event_id = str(next(self.session.event_ids))
+        event_id = str(len(self.session.events) + 1)
         event = b"id: %s\ndata: %s\n\n" % (event_id.encode(), encode(message) if message else b"")
         self.session.events.append((event_id, self, event))
 
@@ -96,8 +97,7 @@ class Stream:
 class Session(Peer):
     def __init__(self):
         self.id = secrets.token_hex(8)
-        self.events = []
-        self.event_ids = itertools.count(1)
+        self.events = events_of_all if bug("one-store-of-events") else []
         self.get_stream = Stream(self)
         self.streams = [self.get_stream]
         self.has_had_get = False
@@ -141,7 +141,7 @@ async def serve_post(connection, session, message):
             if stream.connection is None:
                 stream.send = Stream(session).send
 
-    stream = Stream(session)
+    stream = Stream(session, message["id"])
     session.streams.append(stream)
     connection.head(200, "text/event-stream", session.id)
     stream.connection = connection
@@ -192,7 +192,7 @@ async def serve_resumption(connection, session, last_event_id):
 
     start = 0 if bug("replays-from-the-start") else position + 1
     for _, owner, event in session.events[start:]:
-        if owner is stream or bug("replays-other-streams"):
+        if owner.request_id == stream.request_id or bug("replays-other-streams"):
             connection.writer.write(event)
     if not stream.is_over:
         await stream.attach(connection)
