@@ -15,6 +15,7 @@ from inspector.client.links import open_link
 from inspector.issuer import grants
 from inspector.probe import catalogue
 from inspector.probe.clients import catalogue as client_catalogue
+from inspector.scenario import mailbox, script
 from inspector.tap.faults import FAULTS
 from refserver import Settings
 from refserver.events import types
@@ -85,14 +86,13 @@ def test_the_in_process_example_prints_what_it_says(greeter):
     assert printed.strip() == re.search(r"# prints (.*)", example)[1]
 
 
-def test_the_example_case_loads(tmp_path):
-    (tmp_path / "mine.toml").write_text(blocks("probe.md", "toml")[0])
-    assert (
-        len(catalogue.load([tmp_path / "mine.toml"], catalogue.built_in()))
-        == len(catalogue.built_in()) + 1
-    )
-    (tmp_path / "mine.toml").write_text(blocks("probe.md", "toml")[1])
-    assert len(client_catalogue.load([tmp_path / "mine.toml"], [])) == 1
+@pytest.mark.parametrize("number", range(4))
+def test_the_example_case_loads(number, tmp_path):
+    """The examples are for a server and for a client in turn."""
+    (tmp_path / "mine.toml").write_text(blocks("cases.md", "toml")[number])
+    reader = client_catalogue if number % 2 else catalogue
+
+    assert len(reader.load([tmp_path / "mine.toml"], [])) == 1
 
 
 @pytest.mark.parametrize(
@@ -108,8 +108,18 @@ def test_the_example_case_loads(tmp_path):
         ),
         ("tap.md", list(FAULTS)),
         ("authorization.md", list(grants.FAULTS)),
-        ("probe.md", client_catalogue.ClientCase.__struct_fields__),
-        ("probe.md", catalogue.Case.__struct_fields__),
+        ("cases.md", client_catalogue.ClientCase.__struct_fields__),
+        ("cases.md", catalogue.Case.__struct_fields__),
+        ("cases.md", mailbox.KINDS),
+        (
+            "cases.md",
+            [
+                name
+                for verbs in script.VERBS.values()
+                for step in verbs.values()
+                for name in step.__struct_encode_fields__
+            ],
+        ),
         (
             "captures.md",
             [

@@ -45,6 +45,7 @@ QUICK = [
     "session-version-invalid",
     "end-of-input",
     "concurrency/ping-during-call",
+    "concurrency/quick-call-overtakes",
     "concurrency/large-responses",
     "concurrency/two-clients",
     "cancellation/running-call",

@@ -135,11 +135,12 @@ class Probe:
     def _most_at_once(self, cases: list[AnyCase]) -> int:
         if not any(isinstance(case, Scenario) for case in cases):
             return _MOST_AT_ONCE[self._target.transport]
+        return 1 if self.is_blocked_by_calls() else _MOST_SCENARIOS_AT_ONCE
 
-        # Behind other scenarios' slow calls, a server that blocks would seem to be silent.
-        if self._target.url and self.ledger.has_found("requests-blocked"):
-            return 1
-        return _MOST_SCENARIOS_AT_ONCE
+    def is_blocked_by_calls(self) -> bool:
+        """Behind another scenario's slow calls, such an HTTP server would seem to be silent."""
+        has_blocked = any(map(self.ledger.has_found, ("requests-blocked", "calls-serialized")))
+        return has_blocked and self._target.url is not None
 
     async def run_case(self, case: AnyCase, revision: str, processes: trio.Nursery) -> CaseResult:
         """The result has no findings yet. `ledger.filled` adds them."""

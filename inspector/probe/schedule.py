@@ -7,6 +7,9 @@ from refserver.protocol.revisions import Era
 # Each case, with the revision to run it in.
 Plan = list[tuple[AnyCase, str]]
 
+# This scenario shows whether an HTTP server can run several others at the same time.
+SHOWS_BLOCKING = "concurrency/quick-call-overtakes"
+
 
 def plan(cases: list[AnyCase], eras: dict[Era, str], transport: str) -> Plan:
     planned: Plan = []
@@ -44,11 +47,15 @@ def phases(planned: Plan, transport: str) -> list[list[int]]:
     # A change to the list of tools must not fall between two of its pages.
     changing = [at for at in scenarios if "change" in scenarios[at].needs]
 
+    first = [at for at in scenarios if scenarios[at].name == SHOWS_BLOCKING][:1]
+    apart = {*first, *large_scenarios, *changing}
+
     return [
         [at for at in others if at not in large],
         *([at] for at in large),
         slow,
-        [at for at in scenarios if at not in large_scenarios and at not in changing],
+        first,
+        [at for at in scenarios if at not in apart],
         [at for at in changing if at not in large_scenarios],
         *([at] for at in large_scenarios),
     ]

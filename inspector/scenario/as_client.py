@@ -87,6 +87,8 @@ class ClientEndpoint:
         self._tools = tools
         self._timeout = timeout
         self._connections = {"": Connection(client)}
+        # When the slow calls so far would end, one after the other.
+        self._busy_until = 0.0
 
     async def perform(self, step: Step, values: Values) -> None:
         match step:
@@ -209,8 +211,11 @@ class ClientEndpoint:
             await self._have_get_stream(step, connection)
 
         await self._request(step, "tools/call", {**params, **step.params})
+
+        # A server that runs one call at a time is slow, but it is not silent.
         if step.call == "slow" and isinstance(step.argument, int | float):
-            self.mailbox.due_at[step.name] = trio.current_time() + step.argument
+            self._busy_until = max(self._busy_until, trio.current_time()) + step.argument
+        self.mailbox.due_at[step.name] = self._busy_until
 
     async def _send_again(self, flight: Flight, params: Json | None = None) -> None:
         if flight.sent.outgoing.method == "GET":
@@ -403,7 +408,7 @@ class ClientEndpoint:
 
     async def _resume(self, step: steps.Resume, flight: Flight) -> None:
         await self._disconnect(flight)
-        if flight.request and flight.sent.response_to(flight.request.id):
+        if silence.responses_on(flight.sent):
             raise NotApplicable("the response came before the stream could be resumed")
         if not flight.sent.last_event_id and not flight.resumed_from:
             raise NotApplicable("the server's events have no ids")

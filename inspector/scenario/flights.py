@@ -118,8 +118,8 @@ class Flights:
         content_type = headers.combine(sent.headers).get("content-type", "")
         is_stream = sent.status == 200 and headers.media_type(content_type) == headers.SSE
 
-        if is_stream and status_before is None:
-            self._put(flight, Arrival({"stream"}))
+        if sent.status and status_before is None:
+            self._put(flight, Arrival({"status", "stream"} if is_stream else {"status"}))
         if sent.last_event_id != id_before:
             self._put(flight, Arrival({"event-id"}))
 

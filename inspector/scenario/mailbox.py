@@ -15,7 +15,7 @@ from refserver.protocol.text import quote
 KINDS = (
     *("response", "result", "tool-error", "input-required", "task", "error"),
     *("request", "question", "notification", "progress", "change"),
-    *("stream", "event-id", "end", "exit", "GET", "resumption", "DELETE"),
+    *("status", "stream", "event-id", "end", "exit", "GET", "resumption", "DELETE"),
 )
 
 _QUESTIONS = ("elicitation/create", "sampling/createMessage", "roots/list")
@@ -100,7 +100,7 @@ class Mailbox:
     def __init__(self) -> None:
         # How many have arrived.
         self.count = 0
-        # For a request that asks for a wait: the time at which its response is due.
+        # For a request that may have to wait: the time at which its response is due.
         self.due_at: dict[str, float] = {}
         # Set when the peer has gone, and nothing more can arrive.
         self.is_closed = False

@@ -14,6 +14,7 @@ import msgspec
 import trio
 
 from inspector.export import case_text
+from inspector.probe import catalogue, schedule
 from inspector.probe.explore import moves, writing
 from inspector.probe.explore.moves import Ground, Move
 from inspector.probe.result import CaseResult
@@ -95,11 +96,22 @@ class Explorer:
 
         deadline = trio.current_time() + seconds
         async with trio.open_nursery() as processes:
+            await self._see_whether_calls_block(processes)
             with trio.move_on_at(deadline + _SECONDS_TO_FINISH):
                 await self._search(grounds, deadline, processes)
             for find in self._finds.values():
                 await self._run_for_the_capture(find, processes)
             processes.cancel_scope.cancel()
+
+    async def _see_whether_calls_block(self, processes: trio.Nursery) -> None:
+        if not self._is_http:
+            return
+
+        [test] = [case for case in catalogue.scenarios() if case.name == schedule.SHOWS_BLOCKING]
+        await self._scout.run_case(test, next(iter(self._scout.eras.values())), processes)
+        if self._scout.is_blocked_by_calls():
+            self._tell("the server runs one call at a time, so the sequences run one at a time too")
+            self._room.total_tokens = 1
 
     def _ground_of(self, era: Era) -> Ground:
         """A tool counts if a case that calls it would not be skipped."""

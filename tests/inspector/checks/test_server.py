@@ -103,9 +103,25 @@ def paged(cursor):
     return in_session("tools/list", result(tools=[], nextCursor=cursor), cursor="a")
 
 
+TWO_PINGS = [PING, (">", request("ping", 2))]
+FIRST_HALF = b'{"jsonrpc":"2.0","id":1,"result":{"a":"aaaa'
+SECOND_HALF = b'{"jsonrpc":"2.0","id":2,"result":{"b":"bbbb'
+
 ROWS = [
     ("stray-output", [("<", b"Listening!")], [LOG]),
     ("stray-output", [("<", b'{"level":30}')], []),
+    # The rest of the second message, and the two lost responses, get no findings of their own.
+    (
+        "frames-interleaved",
+        [*TWO_PINGS, ("<", FIRST_HALF + SECOND_HALF + b'a"}}'), ("<", b'b"}}'), 3, LOG],
+        [*TWO_PINGS, ("<", result(1, a=SECOND_HALF.decode())), ("<", result(2))],
+    ),
+    (
+        "frames-interleaved",
+        [*TWO_PINGS, ("<", FIRST_HALF + b'"}}' + SECOND_HALF + b'"}}')],
+        [*TWO_PINGS, ("<", FIRST_HALF + b'"}}'), ("<", SECOND_HALF + b'"}}')],
+    ),
+    ("stray-output", [PING, ("<", b"Listening! " + FIRST_HALF + b'"}}')], []),
     ("output-not-utf8", [PING, ("<", result(a="\udcff"))], [PING, ("<", result(a="é"))]),
     (
         "output-unpaired-surrogate",

@@ -27,6 +27,8 @@ BOTH = [*OPEN, *FIRST, *SECOND]
 BOTH_DROPPED = [*BOTH, end("a", "hung up"), end("b", "hung up")]
 FIRST_RESUMED = [get_stream("get", "a0"), event("get", result(1), "a1")]
 SECOND_SERVED = [*BOTH, end("a", "cut"), event("b", result(2), "b1"), end("b")]
+LOGGED_AND_DROPPED = [*OPEN, *FIRST, event("a", LOG, "a1"), end("a", "hung up")]
+ENDS_ON_GET = [event("get", result(1), "a2")]
 
 TRACKED = [
     *OPEN,
@@ -46,6 +48,11 @@ def reconnected(times, *on_each_stream):
 
 
 ROWS = [
+    (
+        "replayed-received-event",
+        [*LOGGED_AND_DROPPED, get_stream("get", "a1"), event("get", LOG, "a1"), *ENDS_ON_GET],
+        [*LOGGED_AND_DROPPED, get_stream("get", "a0"), event("get", LOG, "a1"), *ENDS_ON_GET],
+    ),
     (
         "replayed-other-stream",
         [*SECOND_SERVED, *FIRST_RESUMED, event("get", result(2), "b1")],

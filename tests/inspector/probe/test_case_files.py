@@ -8,21 +8,51 @@ import pytest
 
 from inspector.probe import case_files, catalogue
 from inspector.probe.clients import catalogue as client_catalogue
+from inspector.probe.named_tools import OWN_TOOLS, as_flags
+from tests.inspector.probe.bugs import BUGGY_CLIENT
 from tests.inspector.probe.running import only, probe
 from tests.support import ROOT, forked, run_cli
 
 CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
+NESTED_REPEATS = "{ repeat = 9999, steps = [{ repeat = 9999, steps = [{ delay = 0 }] }] }"
+
+
+def with_steps(steps):
+    return f'version = 2\n[[case]]\nname = "x"\nsteps = [{steps}]\n'
 
 
 def verdicts_of(path):
     server = forked("refserver", "stdio")
-    _, report = probe("--cases", path, "--only", "mine/", "--", *server)
+    _, report = probe("--cases", path, "--only", "mine/", *as_flags(OWN_TOOLS), "--", *server)
     return [row["verdict"] for row in report["findings"]]
 
 
-@pytest.mark.parametrize("sample", ["cases-v1.toml", "cases-v1.json"])
-def test_a_case_file_of_each_released_version_runs(sample):
-    assert verdicts_of(ROOT / "tests/samples" / sample) == ["passes"] * 3
+@pytest.mark.parametrize(
+    ("sample", "runs"), [("cases-v1.toml", 3), ("cases-v1.json", 3), ("cases-v2.toml", 4)]
+)
+def test_a_case_file_of_each_released_version_runs(sample, runs):
+    assert verdicts_of(ROOT / "tests/samples" / sample) == ["passes"] * runs
+
+
+def test_the_sample_of_format_2_for_clients_runs():
+    options = ["--cases", ROOT / "tests/samples/client-cases-v2.toml", "--only", "mine/", "--json"]
+
+    done = run_cli("refinspect", "probe-client", *options, "--", *BUGGY_CLIENT, "none")
+
+    assert [row["verdict"] for row in json.loads(done.stdout)["findings"]] == ["passes"]
+
+
+def test_the_level_of_a_scenario_decides_the_verdict_on_a_missed_step(tmp_path):
+    clause = 'clause = "jsonrpc#batch"'
+    rules = ["", f'level = "MUST"\n{clause}', 'level = "advice"', 'level = "MAY"']
+    steps = '[{ request = "${method}", as = "a" }, { expect = "error", for = "a" }]'
+
+    text = "version = 2\n"
+    for number, rule in enumerate(rules):
+        text += f'[[case]]\nname = "mine/{number}"\neras = ["modern"]\nsteps = {steps}\n{rule}\n'
+    (tmp_path / "mine.toml").write_text(text)
+
+    assert verdicts_of(tmp_path / "mine.toml") == ["fails", "fails", "warns", "differs"]
 
 
 def test_the_released_sample_for_clients_loads():
@@ -60,7 +90,20 @@ def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_arra
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CASE.replace("1", "2"), "newer"),
+        (CASE.replace("1", "3"), "newer"),
+        (with_steps("{ delay = 1 }").replace("2", "1"), "steps need `version = 2`"),
+        (with_steps(""), "steps is empty"),
+        (with_steps("{ delay = 1 }, { dealy = 1 }"), "step 2: it needs one of send,"),
+        (with_steps('{ delay = 1, cancel = "a" }'), "but has delay, cancel"),
+        (with_steps("{ delay = 601 }"), "<= 600"),
+        (with_steps('{ cancel = "a" }'), "no earlier step gives a request the name 'a'"),
+        (with_steps('{ request = "ping", on = "b" }'), "gives a connection the name 'b'"),
+        (with_steps('{ call = "rm" }'), "call takes a kind of tool"),
+        (with_steps('{ expect = "reslt" }'), "'reslt' is neither a method nor"),
+        (with_steps('{ expect = "exit", otherwise = "fail" }'), "otherwise must be one of"),
+        (with_steps('{ request = "a", params = { b = "${c}" } }'), "${c} is not a placeholder"),
+        (with_steps('{ send = "{}", status = 500 }'), "plays the client cannot use `status`"),
+        (with_steps(NESTED_REPEATS), "may have 10,000 steps"),
         (CASE + "snd = 1", "unknown field `snd`"),
         (CASE.replace("nothing", "sucess"), "'sucess' is not a response"),
         (CASE.replace("{}", "${nope}"), "${nope} is not a placeholder"),
@@ -78,8 +121,11 @@ def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
 
 def test_the_catalogue_is_written_out_whole(tmp_path):
     run_cli("refinspect", "cases", "--json", "-o", tmp_path / "all.json")
+    run_cli("refinspect", "cases", "--json", "--scenarios", "-o", tmp_path / "scenarios.json")
 
-    assert catalogue.load([tmp_path / "all.json"]) == catalogue.built_in()
+    assert json.loads((tmp_path / "all.json").read_text())["version"] == 1
+    loaded = catalogue.load([tmp_path / "all.json", tmp_path / "scenarios.json"])
+    assert loaded == catalogue.built_in()
 
 
 def test_expanded_cases_have_exact_bytes_and_say_what_silence_is():

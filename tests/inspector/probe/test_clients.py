@@ -176,7 +176,8 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
 
 @pytest.mark.parametrize(("transport", "era"), ways_with_cases(LEGACY_FIRST))
 async def test_check_agrees_on_every_case_against_a_faulty_client(transport, era, capture):
-    cases = [shortened(case) for case in cases_for((transport, era), LEGACY_FIRST)]
+    cases = cases_for((transport, era), LEGACY_FIRST)
+    cases = [shortened(case) for case in cases if isinstance(case, catalogue.ClientCase)]
     faults = f"{era},capable,misreads,dies,trims,no-initialized"
 
     # This client often waits for ever. The two must agree even where it was only slow.
@@ -281,7 +282,7 @@ def test_one_case_is_served_until_stopped():
 def test_the_drivers_in_the_docs_run(program, name, transport, era, capture):
     need(program != "node" or has_peers(), REASON)
     script = PEERS / "drivers" / name
-    assert script.read_text() in (ROOT / "docs/probe.md").read_text()
+    assert script.read_text() in (ROOT / "docs/probe-client.md").read_text()
 
     options = ["--transport", transport, "--era", era, "--only", "plain"]
     _, rows = probe_client(capture, *options, "--", program, script)

@@ -7,16 +7,22 @@ from contextlib import ExitStack
 import pytest
 import trio
 
+from inspector.capture.reader import CaptureReader
 from inspector.client.raw_http import Url
 from inspector.client.target import Target
-from inspector.probe import catalogue, report, run
+from inspector.commands.main import _case_in
+from inspector.probe import catalogue, report, run, schedule
+from inspector.probe.named_tools import OWN_TOOLS
 from inspector.probe.setup import Setup
 from refserver.events.capture import Capture
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.inspector.probe.bugs import BUGGY_SERVER, HERE, SERVER_BUGS, TOOLS
-from tests.support import TIMEOUT, listening
+from tests.inspector.probe.running import run_probe
+from tests.inspector.ui.driving import drive
+from tests.support import MODERN, TIMEOUT, forked, http_process, listening
 
 CASES = {case.name: case for case in catalogue.built_in()}
+BOTH_ERAS = ("modern", "legacy")
 # The bugs wait for most of their time, so many run at once.
 BATCHES = 4
 # A bug that loses a response does so for ever, so a short timeout shows it.
@@ -30,8 +36,8 @@ def target_with(bug, transport, servers):
     return Target(Url.parse(server.url))
 
 
-async def report_of(target, cases, eras, timeout, capture):
-    probe = run.Probe(Setup(target, TOOLS, timeout), Capture("refinspect probe", capture))
+async def report_of(target, cases, eras, timeout, capture, tools=TOOLS):
+    probe = run.Probe(Setup(target, tools, timeout), Capture("refinspect probe", capture))
     await probe.find_eras(eras)
     await probe.run(probe.plan(cases), lambda: None)
     return json.loads(report.as_json(str(target), probe.eras, probe.results()))
@@ -70,15 +76,74 @@ async def test_each_bug_is_named(batch, tmp_path):
     assert misnamed == []
 
 
-@pytest.mark.parametrize("transport", ["stdio", "http"])
-async def test_with_no_bug_every_scenario_passes(transport, capture, monkeypatch):
+@pytest.fixture
+def many_at_once(monkeypatch):
     monkeypatch.setattr(run, "_MOST_SCENARIOS_AT_ONCE", 40)
     monkeypatch.setattr(run, "_STAGGER_SECONDS", 0.02)
 
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_with_no_bug_every_scenario_passes(transport, capture, many_at_once):
     with ExitStack() as servers:
         target = target_with("none", transport, servers)
-        eras = ("modern", "legacy")
-        whole = await report_of(target, catalogue.scenarios(), eras, TIMEOUT, capture)
+        whole = await report_of(target, catalogue.scenarios(), BOTH_ERAS, TIMEOUT, capture)
 
     assert_check_agrees(whole, capture)
     assert [row for row in whole["findings"] if row["verdict"] != "passes"] == []
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_refserver_passes_every_scenario(transport, capture, many_at_once):
+    with ExitStack() as servers:
+        target = Target(command=forked("refserver", "stdio", "--page-size", 20, "--no-capture"))
+        if transport == "http":
+            server = servers.enter_context(http_process("--page-size", 20, "--no-capture"))
+            target = Target(Url.parse(server.url))
+        cases = catalogue.scenarios()
+        whole = await report_of(target, cases, BOTH_ERAS, TIMEOUT, capture, OWN_TOOLS)
+
+    assert [row for row in whole["findings"] if row["verdict"] != "passes"] == []
+
+
+def test_a_finding_is_one_sentence_with_the_frames_that_prove_it(capture):
+    options = ["--only", "cancellation/id-zero", "--era", "modern", "--capture", capture]
+
+    done = run_probe(*options, "--slow-tool", "sleep", "--", *BUGGY_SERVER, "cancel-of-id-zero")
+
+    text = done.stdout.decode()
+    assert re.search(r"why +notifications/progress for id 0 was sent .* its cancellation\n", text)
+    assert f"refinspect open {capture} --case cancellation/id-zero@modern" in text
+
+    proof = re.findall(r"^ +(\d+\.\d+) s ([→←] \S+)", text, re.MULTILINE)
+    times = [float(time) for time, _ in proof]
+    frames = [frame for _, frame in proof]
+    assert times == sorted(times)
+    assert (frames[0], frames[-1]) == ("→ tools/call", "← progress")
+    assert "→ cancelled" in frames
+    assert len(frames) <= 10
+
+    async def see_the_picture(user):
+        await user.sees("the case cancellation/id-zero@modern", "sent-after-cancel:", "id 0")
+
+    picture = _case_in(capture, "cancellation/id-zero")
+    drive(see_the_picture, file=CaptureReader(capture), picture=picture)
+
+
+async def test_a_tool_that_refuses_a_call_by_itself_is_not_blamed_for_the_sequence(capture):
+    wrong_argument = {"slow": ("sleep", "minutes")}
+    target = Target(command=(*BUGGY_SERVER, "none"))
+    cases = [CASES["concurrency/finish-together"]]
+
+    whole = await report_of(target, cases, ("modern",), TIMEOUT, capture, wrong_argument)
+
+    assert whole["findings"][-1]["skipped"] == "the --slow-tool fails this call by itself too"
+
+
+def test_over_http_a_large_frame_runs_alone_and_a_change_runs_apart_from_the_pages():
+    planned = schedule.plan(catalogue.built_in(), {"modern": MODERN}, "http")
+    groups = [{planned[at][0].name for at in phase} for phase in schedule.phases(planned, "http")]
+
+    assert sum(len(group) for group in groups) == len(planned)
+    for name in ("frame-too-large", "concurrency/large-responses"):
+        assert {name} in groups
+    assert not any({"paging/cursor-twice", "subscriptions/delivers"} <= group for group in groups)

@@ -1,11 +1,12 @@
 """The verdicts of the probe for servers. `check` must agree with each of them."""
 
 import pytest
-from inspector.probe.observe import Observation
 
 from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
 from inspector.probe import catalogue
+from inspector.probe.named_tools import OWN_TOOLS, as_flags
+from inspector.probe.observation import Observation
 from inspector.probe.verdict import as_it_binds, judge
 from tests.inspector.probe.running import (
     BROKEN,
@@ -18,7 +19,7 @@ from tests.inspector.probe.running import (
 )
 from tests.support import LEGACY, MODERN, TIMEOUT, forked
 
-CASES = {case.name: case for case in catalogue.built_in()}
+CASES = {case.name: case for case in catalogue.single_frames()}
 # This frame costs a second of CPU each time. tests/refserver sends it to refserver on every path.
 ALL_BUT_THE_LARGEST = CASES.keys() - {"frame-too-large"}
 MODERN_ONLY = {name for name, case in CASES.items() if not case.revision_for("legacy", LEGACY)}
@@ -36,10 +37,7 @@ TOOLS = ["--echo-tool", "echo", "--slow-tool", "sleep"]
     ids=["stdio", "http-legacy", "http-modern"],
 )
 def test_refserver_passes_every_case(transport, options, eras, fewest, capture):
-    tools = []
-    for kind, (name, _) in catalogue.OWN_TOOLS.items():
-        tools += [f"--{kind}-tool", name]
-
+    tools = as_flags(OWN_TOOLS)
     stdio = forked("refserver", "stdio")
     http = forked("refserver", "http", "--port", "0")
     with target_of(transport, stdio, http) as target:
@@ -65,11 +63,11 @@ def test_check_agrees_on_every_case_against_a_server_with_many_faults(
     transport, more_faults, more_classes, capture
 ):
     tools = []
-    for kind in catalogue.OWN_TOOLS:
+    for kind in OWN_TOOLS:
         tools += [f"--{kind}-tool", "echo"]
 
     # The largest frame goes over one transport only.
-    cases = only("lists", *ALL_BUT_THE_LARGEST) if transport == "http" else []
+    cases = only("lists", *(ALL_BUT_THE_LARGEST if transport == "http" else CASES))
 
     with broken(f"{MANY_FAULTS},{more_faults}", transport) as target:
         status, report = probe(*tools, *cases, *target, timeout=TIMEOUT / 2, capture=capture)

@@ -38,7 +38,7 @@ def take(peer, message, send):
     elif message["method"] == "notifications/cancelled":
         take_cancellation(peer, message["params"]["requestId"])
     elif message["method"] == "notifications/initialized" and bug("initialized-late"):
-        asyncio.get_running_loop().call_later(0.1, setattr, peer, "is_initialized", True)
+        asyncio.get_running_loop().call_later(0.15, setattr, peer, "is_initialized", True)
     elif message["method"] == "notifications/initialized":
         peer.is_initialized = True
     return None
@@ -52,7 +52,7 @@ def start(call):
         call.peer.calls[key_of(call.id)] = call
 
     if bug("registers-late"):
-        asyncio.get_running_loop().call_later(0.1, register)
+        asyncio.get_running_loop().call_later(0.15, register)
     else:
         register()
 
@@ -100,7 +100,7 @@ async def respond(call, response):
         if is_writing:
             return
         is_writing = True
-        await asyncio.sleep(0.05 * (call.method == "tools/call"))
+        await asyncio.sleep(0.3 * (call.method == "tools/call"))
         is_writing = False
 
     if not bug("ids-as-strings"):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+import time
 
 import dispatch
 import tools
@@ -17,6 +18,7 @@ class Output(asyncio.Protocol):
         self.has_room = asyncio.Event()
         self.has_room.set()
         self.transport = None
+        self.writes = 0
 
     def connection_made(self, transport):
         self.transport = transport
@@ -36,11 +38,22 @@ class Output(asyncio.Protocol):
         if bug("progress-waits-for-room") and is_full and "method" in message:
             dispatch.in_background(self.send_when_there_is_room(data))
         elif bug("unlocked-writes"):
-            for start in range(0, len(data), PIECE):
-                self.transport.write(data[start : start + PIECE])
-                await asyncio.sleep(0.05)
+            await self.send_in_pieces(data)
         else:
             self.transport.write(data)
+
+    async def send_in_pieces(self, data):
+        """After the first piece it waits for another write, so that the race is always lost."""
+        self.writes += 1
+        self.transport.write(data[:PIECE])
+
+        if len(data) > PIECE:
+            before = self.writes
+            deadline = time.monotonic() + 2
+            while self.writes == before and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
+            self.writes += 1
+            self.transport.write(data[PIECE:])
 
     async def send_when_there_is_room(self, data):
         await self.has_room.wait()
