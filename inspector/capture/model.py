@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from inspector.capture.reader import Place
-from inspector.wire.conversation import Conversation
+from inspector.wire.conversation import Conversation, name_and_version, server_info_in
 from inspector.wire.lenient import dig, dumps, loads
 from inspector.wire.recent import Recent
 from refserver.events.types import Classification, Event, Frame, Report
@@ -32,6 +32,8 @@ class ClientSummary:
     name: str
     transport: str
     conversation: Conversation = field(default_factory=Conversation)
+    # Empty unless the inspector has started the server.
+    server_command: str = ""
     exchanges: int = 0
     last_seen: float = 0
     has_ended: bool = False
@@ -40,12 +42,9 @@ class ClientSummary:
 
     def describe(self) -> str:
         known = self.conversation
-        name = dig(known.client_info, "name") or ""
-        version = dig(known.client_info, "version") or ""
-        client = f"{name} {version}".strip()
         declared = known.client_capabilities
         facts = [
-            _label(client),
+            name_and_version(known.client_info),
             known.revision or known.latest_revision,
             "1 exchange" if self.exchanges == 1 else f"{self.exchanges:,} exchanges",
             "ended" * self.has_ended,
@@ -277,6 +276,8 @@ class Traffic:
             exchange.outcome, exchange.is_error = _label(said or "error"), True
         elif isinstance(value, dict) and isinstance(result := value.get("result"), dict):
             exchange.outcome = _outcome_of(result)
+            if exchange.client and exchange.client.conversation.server.info is None:
+                exchange.client.conversation.server.info = server_info_in(result)
             exchange.is_error = exchange.outcome in ("tool error", "failed")
             if isinstance(
                 handle := result.get("requestState")
@@ -320,6 +321,7 @@ class Traffic:
             )
         exchange.client, client.last_seen = client, frame.time
         client.exchanges += 1
+        client.server_command = frame.command or client.server_command
         client.has_ended = client.has_ended or frame.method == "DELETE"
         if (
             exchange.method in ("initialize", "notifications/initialized")

@@ -7,6 +7,8 @@ from inspector.capture.recorder import TrafficRecorder
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
 
+OUTPUT_SOURCE = "refinspect output"
+
 _REPORTED = re.compile(r"refserver: [\w-]+ in ")
 
 
@@ -18,10 +20,10 @@ class OutputRecorder(TrafficRecorder):
         pass
 
     def classify(self, exchange: int, problem: Problem) -> None:
-        self.capture = self.capture or Capture("refinspect output")
+        self.capture = self.capture or Capture(OUTPUT_SOURCE)
         super().classify(exchange, problem)
 
     def report(self, class_name: str, summary: str, text: str = "") -> None:
         if class_name == "server-stderr" and not _REPORTED.match(text):
-            self.capture = self.capture or Capture("refinspect output")
+            self.capture = self.capture or Capture(OUTPUT_SOURCE)
             super().report(class_name, summary, text)

@@ -63,7 +63,7 @@ class CaptureReader:
             raise NotACapture(f"{path}: {error.strerror or error}") from None
         except UnicodeError:
             raise NotACapture(f"{path} is not a capture: it is not UTF-8") from None
-        self._position = self._file.tell()
+        self._position = self._first_position = self._file.tell()
         # Exchange numbers are shared by the parts of one run.
         self.run = self.header.run or str(path)
 
@@ -94,6 +94,11 @@ class CaptureReader:
                 self.header, self.run = event, event.run or f"{self.path}:{self._line_number}"
             else:
                 yield event, Place(self, offset, len(line), event.time)
+
+    def from_the_start(self) -> "CaptureReader":
+        """The same reader, set to give its events again. A pipe could not be opened twice."""
+        self._position = self._first_position
+        return self
 
     def read_at(self, offset: int, length: int) -> bytes:
         with self._seeking:

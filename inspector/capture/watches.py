@@ -1,10 +1,11 @@
 """A watch turns the bytes of one process, or of one HTTP request, into frames for a recorder."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import urljoin, urlsplit
 
+from inspector import system
 from inspector.capture.recorder import LARGEST_RECORDED, TrafficRecorder
 from inspector.checks.checker import OTHER_HTTP
 from inspector.wire.conversation import Conversation
@@ -16,6 +17,7 @@ from inspector.wire.stderr import StderrGrouper, headline
 from refserver.events.capture import warn
 from refserver.events.types import Direction
 from refserver.protocol import headers
+from refserver.protocol.credentials import Masker
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import LineSplitter, RawFrame
 from refserver.protocol.messages import Json, is_response
@@ -79,13 +81,18 @@ class StdioWatch(_Watch):
     """
 
     def __init__(
-        self, recorder: TrafficRecorder | None, connection: str, transport: str = "stdio"
+        self,
+        recorder: TrafficRecorder | None,
+        connection: str,
+        transport: str = "stdio",
+        command: Sequence[str] = (),
     ) -> None:
         self.recorder = recorder
         # The exchange of the client's latest frame.
         self.latest_exchange: int | None = None
         self._connection = connection
         self._transport = transport
+        self._command = command
 
         self._input = LineSplitter(LARGEST_RECORDED)
         self._output = LineSplitter(LARGEST_RECORDED)
@@ -111,6 +118,9 @@ class StdioWatch(_Watch):
 
     def client_frame(self, line: RawFrame, **fields: Any) -> None:
         assert self.recorder
+        if self.latest_exchange is None and self._command:
+            fields["command"] = system.join_command(Masker().command(self._command))
+
         number = self.latest_exchange = next(self.recorder.numbers)
         value = loads(line.data)
         messages = messages_in(value)

@@ -34,7 +34,8 @@ async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> 
 
     with killed_with_us(process.pid):
         async with trio.open_nursery() as nursery:
-            link = StdioLink(target, nursery, process, StdioWatch(recorder, f"stdio-{process.pid}"))
+            watch = StdioWatch(recorder, f"stdio-{process.pid}", command=target.command)
+            link = StdioLink(target, nursery, process, watch)
             try:
                 yield link
             finally:

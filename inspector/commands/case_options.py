@@ -1,16 +1,13 @@
 """The options that `probe` and `cases` share: which cases, and which tools they may call."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
-from inspector.commands import reports
+from inspector.commands.selecting import Selection, selection_options
 from inspector.probe import catalogue, listing
-from inspector.probe.case_files import CaseFileError
 from inspector.probe.catalogue import AnyCase
-from refserver.cli.plumbing import Mistake
 
 # For each kind of tool: what follows its flag, and what the tool must do.
 _TOOL_HELP = {
@@ -35,18 +32,13 @@ def catalogue_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for kind, (metavar, text) in reversed(_TOOL_HELP.items()):
         option = click.option(f"--{kind}-tool", kind, metavar=metavar, help=f"A tool that {text}.")
         command = option(command)
-    return reports.only_option(reports.cases_option(command))
+    return selection_options(command)
 
 
-def chosen(files: tuple[Path, ...], only: tuple[str, ...]) -> tuple[list[AnyCase], bool]:
+def chosen(selection: Selection) -> tuple[list[AnyCase], bool]:
     """The cases, and whether the look at the server's lists is among them."""
-    try:
-        cases = catalogue.load(files, catalogue.built_in())
-    except CaseFileError as error:
-        raise Mistake(str(error)) from None
+    cases = selection.load(catalogue.load, catalogue.built_in())
 
-    # A result such as `lists/invalid-schema` is repeated by looking at the lists again.
-    patterns = [listing.NAME if each.startswith(f"{listing.NAME}/") else each for each in only]
     all_names = [listing.NAME, *(case.name for case in cases)]
-    names = reports.chosen_names(all_names, tuple(patterns), "refinspect cases")
+    names = selection.chosen_names(all_names, "refinspect cases", listing.NAME, listing.NAME)
     return [case for case in cases if case.name in names], listing.NAME in names

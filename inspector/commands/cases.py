@@ -2,11 +2,13 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
 
 from inspector.commands import case_options, options
+from inspector.commands.selecting import Selection, pin_option
 from inspector.probe import case_files, expanding, named_tools
 from inspector.probe.catalogue import AnyCase, Case
 from inspector.probe.sequences import Scenario
@@ -28,29 +30,32 @@ from refserver.protocol.text import visible
     is_flag=True,
     help="Write the single frames as JSON with exact bytes and headers, for another SDK's tests.",
 )
+@pin_option
 @options.output_option
 def cases(
-    only: tuple[str, ...],
-    files: tuple[Path, ...],
+    pin: bool,
     scenarios: bool,
     as_json: bool,
     expand: bool,
     output: Path | None,
-    **tool_flags: str | None,
+    **rest: Any,
 ) -> None:
     """List the cases for a server, or write them out."""
-    options.check_is_no_input(output, *files)
+    selection = Selection.taken_from(rest)
+    options.check_is_no_input(output, *selection.inputs)
     if scenarios and expand:
         raise Mistake("--expand writes single frames, so it cannot be used with --scenarios")
 
-    chosen, _ = case_options.chosen(files, only)
+    chosen, _ = case_options.chosen(selection)
     with_steps = [case for case in chosen if isinstance(case, Scenario)]
     single_frames = [case for case in chosen if isinstance(case, Case)]
     if (as_json or expand) and not scenarios and with_steps and not single_frames:
         raise Mistake("these cases have steps; write them with --scenarios --json")
 
-    if expand:
-        tools = {**named_tools.OWN_TOOLS, **named_tools.from_flags(tool_flags)}
+    if pin:
+        text = case_files.as_pinned(with_steps if scenarios else chosen)
+    elif expand:
+        tools = {**named_tools.OWN_TOOLS, **named_tools.from_flags(rest)}
         text = _as_json(case_files.SINGLE_FRAME_VERSION, runs=expanding.runs(single_frames, tools))
     elif as_json and scenarios:
         text = _as_json(case_files.FORMAT_VERSION, case=msgspec.to_builtins(with_steps))

@@ -33,6 +33,6 @@ def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: P
         holds = filters.parse(query)
     except filters.BadFilter as error:
         raise Mistake(f"--filter: {error}") from None
-    options.write_pieces(
-        export_text(filter(holds, read_capture(file).exchanges), kind, redact), output
-    )
+
+    everything = read_capture(file).exchanges
+    options.write_pieces(export_text(filter(holds, everything), kind, redact, everything), output)

@@ -29,18 +29,21 @@ _SUBCOMMANDS = {
     "call": "call.call",
     "cases": "cases.cases",
     "check": "check.check",
+    "diff": "diff.diff",
     "export": "export.export",
     "probe": "probe.probe",
     "probe-client": "probe_client.probe_client",
     "replay": "replay.replay",
+    "report": "report.report",
+    "serve": "serve.serve",
     "tap": "tap.tap",
 }
 _JOBS = {
     "Watch traffic": ["tap", "open"],
     "Use a server": ["list", "call"],
-    "Test a server": ["probe", "cases"],
+    "Test a server": ["probe", "cases", "report"],
     "Test a client": ["probe-client", "issuer"],
-    "Work with a capture": ["check", "export", "replay"],
+    "Work with a capture": ["check", "export", "replay", "serve", "diff"],
     "Sign-ins": ["sign-out"],
 }
 

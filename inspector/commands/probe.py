@@ -9,13 +9,16 @@ import click
 from inspector import system
 from inspector.client.target import Target
 from inspector.commands import case_options, options, reports, targets
-from inspector.probe import catalogue, named_tools
+from inspector.commands.selecting import Selection
+from inspector.probe import catalogue, listing, named_tools
 from inspector.probe.catalogue import AnyCase
 from inspector.probe.explore.search import Explorer
+from inspector.probe.report import About
 from inspector.probe.result import CaseResult
 from inspector.probe.run import NO_SESSION, Probe
 from inspector.probe.setup import Setup
 from refserver.cli.plumbing import Mistake, open_capture
+from refserver.protocol import revisions
 from refserver.protocol.credentials import Masker
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
@@ -52,8 +55,6 @@ _LONGEST_EXPLORATION = 86_400
 @options.capture_options
 def probe(
     target: Target,
-    only: tuple[str, ...],
-    files: tuple[Path, ...],
     conformance_tools: bool,
     quick: bool,
     explore: float | None,
@@ -69,17 +70,18 @@ def probe(
     """Check a server's lists, and run the cases. It calls only the tools that you name."""
     if explore is None and seed is not None:
         raise Mistake("--seed needs --explore")
-    if explore is not None and (only or files or quick):
-        raise Mistake("--explore makes its own cases, so it takes no --only, --cases or --quick")
+    selection = Selection.taken_from(rest)
+    if explore is not None and (selection.only or selection.skip or selection.inputs or quick):
+        raise Mistake("--explore makes its own cases, so it takes no flag that chooses cases")
 
-    cases, has_lists = case_options.chosen(files, only)
-    built_in_names = {case.name for case in catalogue.built_in()}
+    cases, has_lists = case_options.chosen(selection)
+    built_in = {case.name: case for case in catalogue.built_in()}
     if quick:
-        left_out = built_in_names - set(catalogue.QUICK)
+        left_out = built_in.keys() - set(catalogue.QUICK)
         cases = [case for case in cases if case.name not in left_out]
 
-    reporting = reports.Reporting.taken_from(rest, capture, files)
-    reporting.verbose |= bool(only)
+    reporting = reports.Reporting.taken_from(rest, capture, selection)
+    reporting.is_whole_run &= not quick and explore is None
     captured = open_capture("refinspect probe", capture, no_capture)
     capture_path = captured.path if captured else None
 
@@ -95,21 +97,27 @@ def probe(
 
     async def run_all() -> None:
         await run.find_eras(wanted)
-        planned = run.plan(cases)
+        planned = [
+            (case, revision)
+            for case, revision in run.plan(cases)
+            if selection.runs(case.name, revisions.ERAS[revision])
+        ]
         with reports.progress(len(planned)) as step:
             await run.run(planned, step)
 
+    by_name = {case.name: case for case in cases}
+
     def commands(result: CaseResult) -> dict[str, str]:
-        case = next((case for case in cases if case.name == result.case_name), None)
-        is_own = case is not None and case.name not in built_in_names
-        return _commands(result, run, case, files if is_own else (), capture_path)
+        case = by_name.get(result.case_name)
+        is_own = case is not None and case is not built_in.get(case.name)
+        return _commands(result, run, case, selection.as_flags() if is_own else [], capture_path)
 
     def results() -> list[CaseResult]:
-        return run.results(with_lists=has_lists)
+        found = run.results(with_lists=has_lists)
+        return [each for each in found if selection.runs(_case_of(each), each.era)]
 
-    status = reporting.run(
-        run_all, run, str(target), target.transport, results, commands, capture_path
-    )
+    about = About(str(target), target.transport)
+    status = reporting.run(run_all, run, about, results, commands, capture_path)
     if reporting.is_text:
         _suggest_tools(run, cases)
 
@@ -122,6 +130,11 @@ def probe(
     return status
 
 
+def _case_of(result: CaseResult) -> str:
+    is_of_the_lists = result.case_name.startswith(f"{listing.NAME}/")
+    return listing.NAME if is_of_the_lists else result.case_name
+
+
 def _explore(
     explorer: Explorer,
     run: Probe,
@@ -132,18 +145,17 @@ def _explore(
     capture_path: Path | None,
 ) -> int:
     def commands(result: CaseResult) -> dict[str, str]:
-        files = (explorer.case_file,) if explorer.case_file else ()
+        files = ["--cases", str(explorer.case_file)] if explorer.case_file else []
         case = explorer.case_named(result.case_name)
         path = capture_path if result.name in explorer.in_capture else None
-        return _commands(result, run, case, files if case else (), path)
+        return _commands(result, run, case, files if case else [], path)
 
     async def run_all() -> None:
         await explorer.explore(wanted, seconds)
 
     try:
-        return reporting.run(
-            run_all, run, str(target), target.transport, explorer.results, commands, capture_path
-        )
+        about = About(str(target), target.transport)
+        return reporting.run(run_all, run, about, explorer.results, commands, capture_path)
     finally:
         if run.eras:
             options.tell(explorer.summary())
@@ -153,7 +165,7 @@ def _commands(
     result: CaseResult,
     run: Probe,
     case: AnyCase | None,
-    files: tuple[Path, ...],
+    file_flags: list[str],
     capture_path: Path | None,
 ) -> dict[str, str]:
     """The command that repeats a result, and for a scenario the one that draws it."""
@@ -162,8 +174,7 @@ def _commands(
     tools = run.survey.tools[result.era]
     needed = {kind: tools[kind] for kind in (case.needs if case else ()) if kind in tools}
     words += named_tools.as_flags(needed)
-    for file in files:
-        words += ["--cases", str(file)]
+    words += file_flags
 
     again = system.join_command(Masker().command([*words, *targets.target_words()]))
     return {"again": again, **reports.picture_command(result, capture_path)}

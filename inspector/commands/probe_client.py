@@ -8,12 +8,14 @@ import click
 from inspector import system
 from inspector.capture.recorder import TrafficRecorder
 from inspector.commands import options, reports, targets
-from inspector.probe.case_files import CaseFileError
+from inspector.commands.selecting import Selection, pin_option, selection_options
+from inspector.probe import case_files
 from inspector.probe.clients import catalogue
 from inspector.probe.clients.catalogue import AnyClientCase
 from inspector.probe.clients.driver import Driver
 from inspector.probe.clients.run import SENDS, ClientProbe
 from inspector.probe.clients.scripted_server import ScriptedServer
+from inspector.probe.report import About
 from inspector.probe.result import CaseResult
 from inspector.scenario.serving import HttpApp, serve_stdio
 from refserver.cli.plumbing import Mistake, open_capture
@@ -32,8 +34,8 @@ _SECONDS_FOR_A_PERSON = 300
 @click.option(
     "--transport", type=click.Choice(["http", "stdio"]), default="http", show_default=True
 )
-@reports.only_option
-@reports.cases_option
+@selection_options
+@pin_option
 @click.option("--list", "lists", is_flag=True, help="List the cases, and run none.")
 @click.option(
     "--serve",
@@ -56,8 +58,7 @@ _SECONDS_FOR_A_PERSON = 300
 def probe_client(
     command: tuple[str, ...],
     transport: str,
-    only: tuple[str, ...],
-    files: tuple[Path, ...],
+    pin: bool,
     lists: bool,
     serve: str | None,
     port: int,
@@ -75,16 +76,22 @@ def probe_client(
     on stdio the server's command. It must connect, list the tools, call echo with the text
     "first", call echo with "second" even if the first call failed, and exit.
     """
-    if lists + bool(serve) + bool(command) != 1:
-        raise Mistake("give one of -- COMMAND, --serve CASE and --list")
+    if lists + pin + bool(serve) + bool(command) != 1:
+        raise Mistake("give one of -- COMMAND, --serve CASE, --list and --pin")
 
-    cases = _chosen(files, (serve,) if serve else only)
+    selection = Selection.taken_from(rest)
+    selection.only = (serve,) if serve else selection.only
+    cases = _chosen(selection)
+    reporting = reports.Reporting.taken_from(rest, capture, selection)
+
     if lists:
-        options.write("\n".join(_line_of(case) for case in cases), None)
+        options.write("\n".join(_line_of(case) for case in cases), reporting.output)
+        return 0
+    if pin:
+        own_cases = [case for case in cases if case is not catalogue.PLAIN]
+        options.write(case_files.as_pinned(own_cases), reporting.output)
         return 0
 
-    reporting = reports.Reporting.taken_from(rest, capture, files)
-    reporting.verbose |= bool(only)
     captured = open_capture("refinspect probe-client", capture, no_capture, may_number=bool(serve))
     capture_path = captured.path if captured else None
     if serve:
@@ -94,33 +101,30 @@ def probe_client(
 
     async def run_all() -> None:
         await run.find_eras((era,) if era else ("modern", "legacy"))
-        planned = run.plan(cases)
+        planned = [(case, era) for case, era in run.plan(cases) if selection.runs(case.name, era)]
         with reports.progress(len(planned)) as step:
             await run.run(planned, step)
 
     def commands(result: CaseResult) -> dict[str, str]:
         words = ["refinspect", "probe-client", "--transport", transport]
         words += ["--only", result.case_name, "--era", result.era]
-        for file in files:
-            words += ["--cases", str(file)]
+        words += selection.as_flags()
 
         again = system.join_command(Masker().command([*words, "--", *command]))
         return {"again": again, **reports.picture_command(result, capture_path)}
 
-    target = system.join_command(Masker().command(command))
-    return reporting.run(run_all, run, target, transport, run.results, commands, capture_path)
+    about = About(system.join_command(Masker().command(command)), transport)
+    return reporting.run(run_all, run, about, run.results, commands, capture_path)
 
 
-def _chosen(files: tuple[Path, ...], only: tuple[str, ...]) -> list[AnyClientCase]:
-    try:
-        known = catalogue.load(files, catalogue.built_in())
-    except CaseFileError as error:
-        raise Mistake(str(error)) from None
+def _chosen(selection: Selection) -> list[AnyClientCase]:
+    known = selection.load(catalogue.load, catalogue.built_in())
+    if selection.pinned:
+        known.insert(0, catalogue.PLAIN)
 
-    # A result such as `sends/initialized-missing` is repeated by the plain session.
-    patterns = [catalogue.PLAIN.name if each.startswith(f"{SENDS}/") else each for each in only]
     all_names = [case.name for case in known]
-    names = reports.chosen_names(all_names, tuple(patterns), "refinspect probe-client --list")
+    lister = "refinspect probe-client --list"
+    names = selection.chosen_names(all_names, lister, SENDS, catalogue.PLAIN.name)
     return [case for case in known if case.name in names]
 
 

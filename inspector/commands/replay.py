@@ -1,62 +1,103 @@
 """The `replay` subcommand."""
 
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
+from inspector.capture.reader import CaptureReader
+from inspector.capture.recorder import TrafficRecorder
+from inspector.capture.recording import Recording
 from inspector.client.target import Target
-from inspector.commands import options, targets
+from inspector.commands import comparing, options, targets
 from inspector.commands.captures import read_capture, title_of
+from inspector.replay.diff import Compared, Diff
+from inspector.replay.report import Report
 from inspector.replay.run import Replay
 from inspector.replay.script import Replayed
+from inspector.wire.ignoring import Ignoring
+from refserver.cli.plumbing import open_capture
+from refserver.events.capture import Capture
 
-_SHOWN_DIFFERENCES = 8
+_SOURCE = "refinspect replay"
 
 
 @click.command()
 @options.file_argument
 @targets.command_argument
 @targets.target_options
-@click.option(
-    "--ignore",
-    multiple=True,
-    metavar="KEY|PATH",
-    help="Do not compare this path, such as result.content[*].text. Repeatable.",
-)
+@comparing.comparing_options
 @options.timeout_option(10.0)
+@options.capture_options
 def replay(
     file: Path,
     target: Target,
     ignore: tuple[str, ...],
+    ignore_text: tuple[str, ...],
+    notifications: bool,
+    kind: str,
+    as_json: bool,
+    verbose: bool,
+    output: Path | None,
     timeout: float,
+    capture: Path | None,
+    no_capture: bool,
 ) -> int:
     """Send a capture's requests to a server, and show where the responses differ."""
+    options.check_is_no_input(output, file, capture)
+    ignoring = comparing.ignoring_of(ignore, ignore_text)
     exchanges = read_capture(file).exchanges
-    results = targets.run_until_signal(
-        lambda: Replay(target, timeout, ignore, _tell).run(exchanges)
+
+    kind = "json" if as_json else kind
+    report = Report(
+        f"{file} against {target}", "exchanges replayed", ("recorded", "now"), [], verbose
     )
-    sent, differing = (
-        sum(not each.skipped for each in results),
-        sum(bool(each.differences) for each in results),
-    )
-    options.write(
-        f"{sent} exchanges replayed, {f'{differing} differ' if differing else 'no difference'}",
-        None,
-    )
-    return 1 if differing else 0
+    # On a terminal, each difference is shown as soon as it is known.
+    is_live = kind == "text" and output is None
+
+    def tell(replayed: Replayed) -> None:
+        block = report.block_of(_compared(replayed, first=replayed.told))
+        if is_live and block:
+            options.write(block, None)
+
+    with ExitStack() as stack:
+        captured = open_capture(_SOURCE, capture, no_capture)
+        if captured is None and notifications:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            captured = Capture(_SOURCE, Path(folder, "replay.jsonl"))
+
+        recorder = TrafficRecorder(captured) if captured else None
+        run = Replay(target, timeout, ignoring, tell, recorder)
+        results = targets.run_until_signal(lambda: run.run(exchanges))
+        if captured and notifications:
+            _compare_notifications(results, captured, ignoring)
+
+    for replayed in results:
+        is_untold = len(replayed.differences) > replayed.told
+        if is_untold or not (replayed.differences or replayed.skipped):
+            tell(replayed)
+
+    report.results = [_compared(replayed) for replayed in results]
+    options.write(report.summary() if is_live else report.in_format(kind), output)
+    if captured and not no_capture and is_live and report.differing:
+        options.tell(f"see the run with: refinspect open {captured.path}")
+    return 1 if report.differing else 0
 
 
-def _tell(result: Replayed) -> None:
-    if result.skipped and not result.differences:
-        if result.skipped != "not the client's":
-            options.write(f"skipped {title_of(result.exchange)}: {result.skipped}", None)
+def _compared(replayed: Replayed, first: int = 0) -> Compared:
+    return Compared(title_of(replayed.exchange), replayed.differences[first:], replayed.skipped)
+
+
+def _compare_notifications(results: list[Replayed], captured: Capture, ignoring: Ignoring) -> None:
+    """Which call a notification belongs to shows only in the whole traffic, so `diff` does this."""
+    if not results:
         return
-    lines, new = (
-        [f"{click.style('differs', 'red', bold=True)} {title_of(result.exchange)}"],
-        result.differences[result.told :],
-    )
-    for path, recorded, now in new[:_SHOWN_DIFFERENCES]:
-        lines += [f"  {path}", f"    recorded {recorded}", f"    now      {now}"]
-    if (more := len(new) - _SHOWN_DIFFERENCES) > 0:
-        lines.append(f"  and {more} more")
-    options.write("\n".join(lines), None)
+
+    by_offset = {replayed.exchange.places[0].offset: replayed for replayed in results}
+    recorded = Recording([results[0].exchange.places[0].reader.from_the_start()], ignoring)
+    now = Recording(map(CaptureReader, captured.parts()), ignoring)
+
+    for call, found in Diff(recorded, now, ignoring).of_notifications():
+        if call.place.offset in by_offset:
+            by_offset[call.place.offset].differences += found

@@ -1,11 +1,11 @@
-"""Shared by `probe` and `probe-client`: case selection, baseline, report and exit status."""
+"""Shared by `probe` and `probe-client`: running to the end, the report and the exit status."""
 
-import fnmatch
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,7 +13,10 @@ import click
 
 from inspector import system
 from inspector.commands import options, targets
+from inspector.commands.selecting import Selection
 from inspector.probe import report
+from inspector.probe.gate import Gate, read_baseline
+from inspector.probe.report import About
 from inspector.probe.result import CaseResult
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.revisions import Era
@@ -21,89 +24,64 @@ from refserver.protocol.text import visible
 
 _PROGRESS_SECONDS = 10
 
-only_option = click.option(
-    "--only",
-    multiple=True,
-    metavar="PATTERN",
-    help="Run only the cases whose name contains this text or matches this glob.",
-)
-cases_option = click.option(
-    "--cases",
-    "files",
-    multiple=True,
-    metavar="FILE",
-    type=Path,
-    help="Add the cases in this file. Repeatable.",
+_OPTIONS = (
+    click.option(
+        "--baseline",
+        metavar="FILE",
+        type=Path,
+        help="A file of known failures, one name on each line. They do not exit 1.",
+    ),
+    click.option(
+        "--write-baseline",
+        metavar="FILE",
+        type=Path,
+        help="Write this run's failures as a baseline.",
+    ),
+    click.option(
+        "--fail-on",
+        multiple=True,
+        type=click.Choice(["warns", "stale"]),
+        help="Also exit 1 on a warning, or on a line of the baseline that now passes. Repeatable.",
+    ),
+    click.option(
+        "--format",
+        "kind",
+        type=click.Choice(["text", "json", "junit", "markdown", "html"]),
+        default="text",
+        show_default=True,
+    ),
+    click.option("--json", "as_json", is_flag=True, help="The same as --format json."),
+    click.option(
+        "-v", "--verbose", is_flag=True, help="Also show the allowed differences from refserver."
+    ),
+    options.output_option,
 )
 
 
 def report_options(command: options.F) -> options.F:
-    for option in (
-        options.output_option,
-        click.option(
-            "-v",
-            "--verbose",
-            is_flag=True,
-            help="Also show the allowed differences from refserver.",
-        ),
-        click.option("--json", "as_json", is_flag=True, help="The same as --format json."),
-        click.option(
-            "--format",
-            "kind",
-            type=click.Choice(["text", "json", "junit", "markdown"]),
-            default="text",
-            show_default=True,
-        ),
-        click.option(
-            "--write-baseline",
-            metavar="FILE",
-            type=Path,
-            help="Write this run's failures as a baseline.",
-        ),
-        click.option(
-            "--baseline",
-            metavar="FILE",
-            type=Path,
-            help="A file of known failures, one name on each line. They do not exit 1.",
-        ),
-    ):
+    for option in reversed(_OPTIONS):
         command = option(command)
     return command
-
-
-def chosen_names(names: Iterable[str], only: tuple[str, ...], lister: str) -> set[str]:
-    chosen, known = set[str](), set(names)
-    for pattern in (each.partition("@")[0] for each in only):
-        found = known & {pattern} or {
-            name for name in known if pattern in name or fnmatch.fnmatchcase(name, pattern)
-        }
-        if not found:
-            raise Mistake(f"--only {pattern!r} matches no case; see `{lister}`")
-        chosen |= found
-    return chosen if only else known
 
 
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[], None]]:
     """A bar on a terminal. In a log, a line now and then."""
-    told = time.monotonic()
+    is_log = not sys.stderr.isatty()
+    told_at = time.monotonic()
+    done = 0
+
+    def step() -> None:
+        nonlocal told_at, done
+        bar.update(1)
+        done += 1
+        if is_log and time.monotonic() > told_at + _PROGRESS_SECONDS:
+            click.echo(f"probing: {done} of {total} cases", err=True)
+            told_at = time.monotonic()
+
     with click.progressbar(
-        length=total,
-        label="probing",
-        show_pos=True,
-        file=sys.stderr,
-        hidden=not sys.stderr.isatty(),
+        length=total, label="probing", show_pos=True, file=sys.stderr, hidden=is_log
     ) as bar:
-        done = 0
-
-        def step() -> None:
-            nonlocal told, done
-            bar.update(1)
-            done += 1
-            if bar.hidden and time.monotonic() > told + _PROGRESS_SECONDS:
-                click.echo(f"probing: {done} of {total} cases", err=True)
-                told = time.monotonic()
-
         yield step
 
 
@@ -118,12 +96,15 @@ def picture_command(result: CaseResult, capture: Path | None) -> dict[str, str]:
 class _Probe(Protocol):
     @property
     def eras(self) -> dict[Era, str]: ...
+    @property
+    def peer_info(self) -> Any: ...
 
 
 @dataclass
 class Reporting:
     baseline: Path | None
     write_baseline: Path | None
+    fail_on: tuple[str, ...]
     kind: str
     as_json: bool
     verbose: bool
@@ -131,95 +112,99 @@ class Reporting:
 
     @classmethod
     def taken_from(
-        cls, given: dict[str, Any], capture: Path | None, files: tuple[Path, ...]
+        cls, given: dict[str, Any], capture: Path | None, selection: Selection
     ) -> "Reporting":
-        made = cls(**{name: given.pop(name) for name in cls.__dataclass_fields__})
-        options.check_is_no_input(made.output, made.baseline, capture, *files)
-        options.check_is_no_input(made.write_baseline, *files)
+        made = cls(**{each.name: given.pop(each.name) for each in fields(cls)})
+        options.check_is_no_input(made.output, made.baseline, capture, *selection.inputs)
+        options.check_is_no_input(made.write_baseline, *selection.inputs)
+
+        made.verbose |= bool(selection.only)
+        made.is_whole_run = not (selection.only or selection.skip)
+        made._gate.pinned_classes = selection.pinned_classes()
         return made
 
     def __post_init__(self) -> None:
+        if "stale" in self.fail_on and not self.baseline:
+            raise Mistake("--fail-on stale needs --baseline")
+
+        self.kind = "json" if self.as_json else self.kind
+        self.is_whole_run = True
+        self._gate = Gate(self._read_baseline(), "warns" in self.fail_on, "stale" in self.fail_on)
+
+    def _read_baseline(self) -> set[str]:
+        if self.baseline is None:
+            return set()
         try:
-            lines = (
-                self.baseline.read_text(encoding="utf-8-sig").split("\n") if self.baseline else []
-            )
-        except (OSError, UnicodeError) as error:
-            raise Mistake(
-                f"--baseline {self.baseline}: {getattr(error, 'strerror', 'it is not UTF-8')}"
-            ) from None
-        self._known = {line.partition("#")[0].strip() for line in lines} - {""}
+            return read_baseline(self.baseline.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise Mistake(f"--baseline {self.baseline}: {error.strerror}") from None
+        except UnicodeError:
+            raise Mistake(f"--baseline {self.baseline}: it is not UTF-8") from None
 
     @property
     def is_text(self) -> bool:
-        return self.kind == "text" and not self.as_json
+        return self.kind == "text"
 
     def run(
         self,
         run_all: Callable[[], Awaitable[None]],
         probe: _Probe,
-        target: str,
-        transport: str,
+        about: About,
         results: Callable[[], list[CaseResult]],
         commands: report.Commands,
         capture: Path | None,
     ) -> int:
         """Run, report, and return the exit status. After Ctrl-C, report what has run."""
-        is_interrupted = False
+        about.date = datetime.now(UTC).isoformat(timespec="seconds")
+        about.command = system.join_command(options.MASKER.command(["refinspect", *sys.argv[1:]]))
+        began = time.monotonic()
+
         try:
             targets.run_until_signal(run_all)
         except click.Abort:
             if not probe.eras:
                 raise
-            is_interrupted, self.write_baseline = True, None
-        title = (
-            f"{target} over {transport}, {' and '.join(probe.eras.values())}"
-            + ", interrupted" * is_interrupted
-        )
-        status = self._write(target, title, probe.eras, results(), commands, capture)
-        if is_interrupted:
+            about.is_interrupted = True
+
+        about.seconds = time.monotonic() - began
+        about.eras = probe.eras
+        about.peer_info = probe.peer_info
+        status = self._report(about, results(), commands)
+
+        if capture and self.is_text:
+            click.echo(visible(f"See the run: refinspect open {capture}"), err=True)
+        if about.is_interrupted:
             raise click.Abort
         return status
 
-    def _write(
-        self,
-        target: str,
-        title: str,
-        eras: dict[Any, str],
-        results: list[CaseResult],
-        commands: report.Commands,
-        capture: Path | None,
-    ) -> int:
-        failed = [result for result in results if result.verdict == "fails"]
-        if self.write_baseline:
-            options.write("".join(f"{result.name}\n" for result in failed), self.write_baseline)
-        for result in failed:
-            result.is_known = self._is_in_baseline(result)
+    def _report(self, about: About, results: list[CaseResult], commands: report.Commands) -> int:
+        gate = self._gate
+        if self.write_baseline and not about.is_interrupted:
+            names = [result.name for result in gate.red_results(results)]
+            options.write("\n".join(names), self.write_baseline)
 
-        formats = {
-            "text": lambda: report.as_text(title, results, commands, verbose=self.verbose),
-            "json": lambda: report.as_json(target, eras, results),
-            "junit": lambda: report.as_junit(title, results),
-            "markdown": lambda: report.as_markdown(title, results, commands),
-        }
-        options.write(formats["json" if self.as_json else self.kind](), self.output)
-        if mended := [
-            each.name
-            for each in results
-            if each.name in self._known and each.verdict not in ("known", "skipped")
-        ]:
-            click.echo(f"No longer failing, but in the baseline: {', '.join(mended)}", err=True)
-        if capture and self.is_text:
-            click.echo(visible(f"See the run: refinspect open {capture}"), err=True)
-        return int(any(result.verdict == "fails" for result in results))
+        gate.mark_known(results)
+        is_whole_run = self.is_whole_run and not about.is_interrupted
+        about.stale = gate.stale_entries(results, is_whole_run=is_whole_run)
+        options.write(self._text_of(about, results, commands), self.output)
 
-    def _is_in_baseline(self, result: CaseResult) -> bool:
-        if result.name in self._known or result.case_name in self._known:
-            return True
+        if about.stale:
+            stale = visible(", ".join(about.stale))
+            click.echo(f"No longer failing, but in the baseline: {stale}", err=True)
+        return int(bool(gate.red_results(results) or (gate.fails_on_stale and about.stale)))
 
-        # A line such as `sends/CLASS` or `lists/CLASS` covers that class in every case too.
-        for finding in result.findings:
-            names = {f"{prefix}/{finding.name}" for prefix in ("lists", "sends")}
-            names |= {f"{name}@{result.era}" for name in names}
-            if finding.severity == "fails" and not names & self._known:
-                return False
-        return True
+    def _text_of(self, about: About, results: list[CaseResult], commands: report.Commands) -> str:
+        match self.kind:
+            case "json":
+                return report.as_json(about, results, commands)
+            case "junit":
+                return report.as_junit(about, results, self._gate)
+            case "markdown":
+                return report.as_markdown(about, results, commands)
+            case "html":
+                from inspector.probe.page import render, saved  # Jinja is slow to import
+
+                # Masked first, since escaping would hide a credential from the masker.
+                as_json = options.MASKER.echoes(report.as_json(about, results, commands))
+                return render.page_of([saved.read(as_json)])
+        return report.as_text(about, results, commands, verbose=self.verbose)

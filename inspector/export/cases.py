@@ -1,9 +1,11 @@
-"""The client's frames as a case file. Each case expects the response that was recorded."""
+"""A capture as a case file: a case for each of the client's frames, and then the scenarios."""
 
 import json
 import re
 from collections.abc import Iterator
 
+from inspector.checks.checker import OTHER_HTTP
+from inspector.export.scenarios import scenarios_of
 from inspector.export.selection import Group, Selection
 from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dig, loads, messages_in, replace_members
@@ -13,77 +15,82 @@ from refserver.protocol.messages import Json, is_id, is_response
 from refserver.protocol.text import as_sent
 
 _HANDSHAKE = ("initialize", "notifications/initialized")
+_LONGEST_NAME = 60
 
 
 def as_cases(selection: Selection) -> Iterator[str]:
-    # The probe makes its own handshake, so that is kept only where it is all that was chosen.
-    keeps_handshake = all(exchange.method in _HANDSHAKE for exchange in selection.exchanges)
-    yield '{"version": 1, "case": ['
-    cases = (
-        case for number, group in enumerate(selection.groups(), 1) if (case := _case(number, group))
-    )
-    for index, case in enumerate(
-        case for case in cases if keeps_handshake or "handshake" not in case
-    ):
-        yield ("," if index else "") + "\n" + json.dumps(case, indent=2)
+    yield '{"version": 2, "case": ['
+    for index, case in enumerate(_cases_of(selection)):
+        separator = "," if index else ""
+        yield f"{separator}\n{json.dumps(case, indent=2)}"
     yield "\n]}\n"
 
 
-def _case(number: int, group: Group) -> Json | None:
-    if not isinstance(sent := group[0], Frame):
+def _cases_of(selection: Selection) -> Iterator[Json]:
+    # The probe makes its own handshake, so that is kept only where it is all that was chosen.
+    keeps_handshake = all(exchange.method in _HANDSHAKE for exchange in selection.exchanges)
+
+    for number, group in enumerate(selection.groups(), 1):
+        case = _single_frame(number, group)
+        if case and (keeps_handshake or "handshake" not in case):
+            yield case
+    yield from scenarios_of(selection)
+
+
+def _single_frame(number: int, group: Group) -> Json | None:
+    sent = group[0]
+    if not isinstance(sent, Frame) or sent.direction != "to-server":
         return None
-    later = [event for event in group[1:] if isinstance(event, Frame)]
-    if (
-        sent.direction != "to-server"
-        or not sent.data
-        or sent.size
-        or sent.transport == "http-other"
-    ):
-        return None
+
     message = loads(sent.data)
-    if isinstance(message, dict) and is_response(message):
+    if not sent.data or sent.size or sent.transport == OTHER_HTTP or is_response(message):
         return None
-    body, is_renumbered = sent.data.decode(errors="surrogateescape"), is_id(dig(message, "id"))
-    body = (
-        replace_members(body, frozenset({"id"}), lambda _: "1", top_level=True)
-        if is_renumbered
-        else body
-    )
-    values = [loads(frame.data) for frame in later if frame.data]
-    responses = [
-        _expectation(each, is_renumbered)
-        for value in values
-        for each in messages_in(value)
-        if is_response(each)
-    ]
-    expected = (
-        f"[{', '.join(responses)}]"
-        if any(isinstance(each, list) for each in values)
-        else ", ".join(responses)
-    )
-    status = next((frame.status for frame in later if frame.status), None)
-    title = re.sub(
-        r"[^\w.-]+",
-        "-",
-        f"{dig(message, 'method') or 'frame'} {dig(message, 'params', 'name') or ''}".strip(),
-    )
+
+    body = sent.data.decode(errors="surrogateescape")
+    is_renumbered = is_id(dig(message, "id"))
+    if is_renumbered:
+        body = replace_members(body, frozenset({"id"}), lambda _: "1", top_level=True)
+
+    method = dig(message, "method")
+    title = f"{method or 'frame'} {dig(message, 'params', 'name') or ''}".strip()
+    name = re.sub(r"[^\w.-]+", "-", title)[:_LONGEST_NAME]
+    later_frames = [event for event in group[1:] if isinstance(event, Frame)]
+
     case: Json = {
-        "name": f"mine/{number}-{title[:60]}",
+        "name": f"mine/{number}-{name}",
         "eras": ["modern" if sent.era == "modern" else "legacy"],
         "send": to_text(as_sent(body)).replace("${", "${$}{"),
-        "expect": (expected or "nothing") + (f" @{status}" if status else ""),
+        "expect": _expectation(later_frames, is_renumbered),
     }
-    case |= {"revisions": [sent.revision]} if sent.revision in revisions.ALL else {}
-    if (method := dig(message, "method")) in _HANDSHAKE:
+    if sent.revision in revisions.ALL:
+        case["revisions"] = [sent.revision]
+    if method in _HANDSHAKE:
         case["handshake"] = "none" if method == "initialize" else "initialize"
     return case
 
 
-def _expectation(response: Json, is_renumbered: bool) -> str:
-    code, result = dig(response, "error", "code"), response.get("result")
+def _expectation(frames: list[Frame], is_renumbered: bool) -> str:
+    values = [loads(frame.data) for frame in frames if frame.data]
+    responses = [each for value in values for each in messages_in(value) if is_response(each)]
+
+    text = ", ".join(_expected_response(each, is_renumbered) for each in responses)
+    if any(isinstance(value, list) for value in values):
+        text = f"[{text}]"
+    text = text or "nothing"
+
+    status = next((frame.status for frame in frames if frame.status), None)
+    return f"{text} @{status}" if status else text
+
+
+def _expected_response(response: Json, is_renumbered: bool) -> str:
+    code = dig(response, "error", "code")
     if "error" in response:
         kind = f"error {code}" if type(code) is int else "error"
+    elif dig(response, "result", "resultType") == "input_required":
+        kind = "input-required"
     else:
-        kind = "tool-error" if dig(result, "isError") is True else "result"
-        kind = "input-required" if dig(result, "resultType") == "input_required" else kind
-    return kind + (" id=none" if response.get("id") is None else "" if is_renumbered else " id=any")
+        kind = "tool-error" if dig(response, "result", "isError") is True else "result"
+
+    if response.get("id") is None:
+        return f"{kind} id=none"
+    return kind if is_renumbered else f"{kind} id=any"

@@ -30,7 +30,7 @@ class Redactor:
         )
 
     def redact(self, event: Event) -> None:
-        hide = self._hide
+        hide = self.hide
         if isinstance(event, Frame):
             self._mask_at_keys(event, lambda values: None)
             if (hidden := hide(text := _text(event))) != text:
@@ -45,12 +45,12 @@ class Redactor:
         else:
             event.exception, event.traceback = hide(event.exception), hide(event.traceback)
 
-    def _hide(self, text: str) -> str:
+    def hide(self, text: str) -> str:
         """Encoders escape different characters, and JSON inside a string is escaped twice."""
 
         def hide_unescaped(found: re.Match[str]) -> str:
             plain = text_of(f'"{found[0]}"')
-            if plain == found[0] or (hidden := self._hide(plain)) == plain:
+            if plain == found[0] or (hidden := self.hide(plain)) == plain:
                 return found[0]
             return json.dumps(hidden, ensure_ascii=False)[1:-1]
 

@@ -1,102 +1,181 @@
-"""Markdown that is ready for an issue."""
+"""Markdown that can be filed as an issue. It leads with the causes, and folds the evidence."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from inspector.export.markdown import code_block, inline
+from inspector.export.markdown import code_block, folded, folded_pieces, inline
 from inspector.export.selection import Group, Selection
+from inspector.export.sequence import arrows_of
+from inspector.wire import results
 from inspector.wire.clauses import rule_of
 from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dig, loads
-from refserver.events.types import Classification, Frame, Report
+from refserver.events.types import Classification, Event, Frame, Report
 from refserver.protocol.errors import clause_url
 from refserver.protocol.messages import is_response
 from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import shorten
 from refserver.version import __version__
 
+PRINTED = "server-stderr"
+
 _LONGEST_FRAME = 20_000
+_LONGEST_TITLE = 80
+_LONGEST_FAILURE = 300
+# A longer list of messages is folded too.
+_MOST_UNFOLDED_LINES = 20
+# A capture is outside text, so only a clause that looks like one becomes a link.
+_CLAUSE = re.compile(r"[\w/#.-]+")
 
 
 def as_markdown(selection: Selection) -> Iterator[str]:
-    began = datetime.fromtimestamp(
-        selection.exchanges[0].time if selection.exchanges else time.time(), UTC
-    )
-    yield (
-        f"# MCP traffic\n\nCaptured on {began:%Y-%m-%d at %H:%M} UTC, "
-        f"and exported by refinspect {__version__}.\n"
-    )
-    yield "In a frame, `\\xNN` stands for that byte.\n"
+    began = selection.exchanges[0].time if selection.exchanges else time.time()
+
+    yield "# MCP traffic\n"
     for group in selection.groups():
-        parts = [_heading(group)]
-        for event in group:
-            if isinstance(event, Frame):
-                parts += _frame(event)
-        for event in group:
-            if isinstance(event, Classification):
-                parts += _classification(event, getattr(group[0], "revision", None))
-            elif isinstance(event, Report):
-                parts += [
-                    f"**Exception reporter:** {inline(event.exception)}",
-                    code_block(event.traceback),
-                ]
-        yield "".join(f"\n{part}\n" for part in parts)
+        for part in _causes_in(group):
+            yield f"\n{part}\n"
+
+    yield f"\n## What happened\n\n{_circumstances(selection, began)}\n"
+    yield f"\n{_order_of_messages(selection, began)}\n"
+
+    reports = (event for event in selection.in_order_of_time() if isinstance(event, Report))
+    printed = [report.traceback or report.exception for report in reports if report.name == PRINTED]
+    if printed:
+        lines = "\n".join(text.rstrip("\n") for text in printed)
+        yield f"\n{folded('What the server printed meanwhile', code_block(lines))}\n"
+
+    yield "\n"
+    yield from folded_pieces("The frames", _frames_of(selection, began))
+    yield "\n"
 
 
-def _heading(group: Group) -> str:
+# The causes.
+
+
+def _causes_in(group: Group) -> Iterator[str]:
+    notes = [each for each in group if not isinstance(each, Frame) and each.name != PRINTED]
+    failures = [text for text in map(_failure_in, group) if text]
+    if not notes and not failures:
+        return
+
     first = group[0]
+    revision = first.revision if isinstance(first, Frame) else None
+    yield _heading(first, notes[0].name if notes else "an error")
+
+    for failure in failures:
+        yield f"**Response:** {inline(failure)}"
+    for note in notes:
+        if isinstance(note, Classification):
+            yield from _classification(note, revision)
+        else:
+            yield f"**Exception reporter:** {inline(note.exception)}"
+            if note.traceback:
+                yield folded("The traceback", code_block(note.traceback))
+
+
+def _failure_in(event: Event) -> str | None:
+    if not isinstance(event, Frame) or event.direction != "to-client":
+        return None
+
+    message = loads(event.data)
+    error = dig(message, "error")
+    if isinstance(error, dict):
+        return shorten(f"error {error.get('code')}: {error.get('message')}", _LONGEST_FAILURE)
+    if dig(message, "result", "isError") is True:
+        return shorten(f"tool error: {results.as_text(message['result'])}", _LONGEST_FAILURE)
+    return f"HTTP {event.status}" if (event.status or 0) >= 400 else None
+
+
+def _heading(first: Event, what: str) -> str:
     if not isinstance(first, Frame):
-        return f"## {first.exchange}. {inline(first.name)}"
+        return f"## {inline(what)}"
+
     message = loads(first.data)
-    responds = isinstance(message, dict) and is_response(message)
-    words = [
-        dig(message, "method") or ("response" if responds else first.method or "frame"),
-        dig(message, "params", "name"),
-    ]
-    title = shorten(" ".join(str(word) for word in words if word), 80)
+    fallback = "response" if is_response(message) else first.method or "frame"
+    words = [dig(message, "method") or fallback, dig(message, "params", "name")]
+    title = shorten(" ".join(str(word) for word in words if word), _LONGEST_TITLE)
+
     how = " ".join(filter(None, [first.transport, first.era, first.revision]))
-    return f"## {first.exchange}. {inline(title)} over {inline(how)}"
+    return f"## {inline(what)} in {inline(title)}, over {inline(how)}"
 
 
-def _frame(frame: Frame) -> list[str]:
-    head = (
-        [f"{frame.method} {frame.path}"]
-        if frame.method
-        else [f"HTTP {frame.status}"]
-        if frame.status
-        else []
+def _classification(event: Classification, revision: str | None) -> Iterator[str]:
+    yield f"**Classification** {inline(event.name)}: {inline(event.detail)}"
+
+    inferred = " (inferred)" if event.inferred else ""
+    facts = [f"- At fault: {inline(event.party)}; effect: {inline(event.effect)}{inferred}"]
+
+    if event.name in ALL_CLASSES:
+        rule = rule_of(event, revision)
+        if rule.level in ("MUST", "SHOULD", "MAY") and _CLAUSE.fullmatch(rule.clause or ""):
+            facts.append(f"- Clause: [{rule.level}]({clause_url(rule.clause or '')})")
+        else:
+            facts.append(f"- Clause: {inline(str(rule))}")
+        facts.append(f"- Remedy: {ALL_CLASSES[event.name].remedy}")
+    yield "\n".join(facts)
+
+
+# The evidence.
+
+
+def _circumstances(selection: Selection, began: float) -> str:
+    lines = [f"- {label}: {inline(text)}" for label, text in selection.parties()]
+    date = datetime.fromtimestamp(began, UTC)
+    lines.append(
+        f"- Captured on {date:%Y-%m-%d at %H:%M:%S} UTC; exported by refinspect {__version__}"
     )
-    head += [f"{name}: {value}" for name, value in frame.headers or ()]
-    data, size = frame.data, frame.size or len(frame.data)
-    body = to_text(data[:_LONGEST_FRAME]) + (
-        f"… ({size:,} bytes in all)" if size > min(len(data), _LONGEST_FRAME) else ""
-    )
-    if not head and not body:
-        return []
-    who = "Client" if frame.direction == "to-server" else "Server"
+    return "\n".join(lines)
+
+
+def _order_of_messages(selection: Selection, began: float) -> str:
+    lines = []
+    for arrow in arrows_of(selection.groups(), with_ids=True):
+        sign = "→" if arrow.is_outgoing else "←"
+        classes = dict.fromkeys(note.name for note in arrow.notes)
+        marks = "".join(f"  ! {name}" for name in classes)
+        lines.append(f"{arrow.time - began:8.3f} s {sign} {arrow.label}{marks}")
+
+    block = code_block("\n".join(lines))
+    return folded("The order", block) if len(lines) > _MOST_UNFOLDED_LINES else block
+
+
+def _frames_of(selection: Selection, began: float) -> Iterable[str]:
+    yield "In a frame, `\\xNN` stands for that byte."
+
+    for event in selection.in_order_of_time():
+        if not isinstance(event, Frame):
+            continue
+
+        head = _head_of(event)
+        text = "\n\n".join(filter(None, [head, _body_of(event)]))
+        if text:
+            yield f"{_sender_of(event)}, at {event.time - began:.3f} s:"
+            yield code_block(text, "http" if head else "json")
+
+
+def _head_of(frame: Frame) -> str:
+    lines = []
+    if frame.method:
+        lines.append(f"{frame.method} {frame.path}")
+    elif frame.status:
+        lines.append(f"HTTP {frame.status}")
+
+    lines += [f"{name}: {value}" for name, value in frame.headers or ()]
+    return "\n".join(lines)
+
+
+def _body_of(frame: Frame) -> str:
+    shown = frame.data[:_LONGEST_FRAME]
+    size = frame.size or len(frame.data)
+    rest = f"… ({size:,} bytes in all)" if size > len(shown) else ""
+    return to_text(shown) + rest
+
+
+def _sender_of(frame: Frame) -> str:
     if frame.injected:
         injector = "probe-client" if frame.case else "Tap"
-        who = f"{injector}, injecting {inline(frame.injected)}"
-    text = "\n\n".join(filter(None, ["\n".join(head), body]))
-    return [f"{who}:", code_block(text, "http" if head else "json")]
-
-
-def _classification(event: Classification, revision: str | None) -> list[str]:
-    facts = [
-        f"- At fault: {inline(event.party)}; effect: {inline(event.effect)}"
-        + " (inferred)" * event.inferred
-    ]
-    if row := ALL_CLASSES.get(event.name):
-        level, clause = rule = rule_of(event, revision)
-        is_known = clause and re.fullmatch(
-            r"[\w/#.-]+ (MUST|SHOULD|MAY)", f"{clause} {level}"
-        )  # a capture is outside text
-        facts.append(
-            f"- Clause: [{level}]({clause_url(clause or '')})"
-            if is_known
-            else f"- Clause: {inline(str(rule))}"
-        )
-        facts.append(f"- Remedy: {row.remedy}")
-    return [f"**Classification** {inline(event.name)}: {inline(event.detail)}", "\n".join(facts)]
+        return f"{injector}, injecting {inline(frame.injected)}"
+    return "Client" if frame.direction == "to-server" else "Server"

@@ -1,7 +1,8 @@
 """Reads case files for servers and for clients. docs/cases.md describes the format."""
 
+import json
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Protocol, TypeVar
 
@@ -9,6 +10,7 @@ import msgspec
 
 from inspector.wire.lenient import dig, read_json_with_comments
 from refserver.protocol import revisions
+from refserver.protocol.observed import ALL_CLASSES
 
 # Format 2 is format 1, and cases that have `steps`.
 SINGLE_FRAME_VERSION = 1
@@ -24,7 +26,7 @@ class CaseFileError(Exception):
     pass
 
 
-class _AnyCase(Protocol):
+class AnyCase(Protocol):
     @property
     def name(self) -> str: ...
     @property
@@ -35,17 +37,23 @@ class _AnyCase(Protocol):
     def clause(self) -> str | None: ...
 
 
-C = TypeVar("C", bound=_AnyCase)
+C = TypeVar("C", bound=AnyCase)
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     version: int
     case: list[Row]
+    # In a file of pinned cases: the error classes of the release that wrote it.
+    classes: list[str] | None = None
 
 
 def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C]) -> list[C]:
-    """The known cases, and then those of the files. `read_case` may raise ValueError."""
+    """The known cases, and then those of the files. `read_case` may raise ValueError.
+
+    A case in a file takes the place of a known one with its name.
+    """
     cases = {case.name: case for case in known}
+    sources: dict[str, Path] = {}
 
     for path in paths:
         file = _read_file(path)
@@ -58,13 +66,32 @@ def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C
             except ValueError as error:
                 raise CaseFileError(f"{path}: case {row.get('name', number)!r}: {error}") from None
 
-            if case.name in cases:
-                raise CaseFileError(f"{path}: the name {case.name!r} is already taken")
+            if case.name in sources:
+                first = sources[case.name]
+                raise CaseFileError(f"{path}: the name {case.name!r} is already taken, in {first}")
             cases[case.name] = case
+            sources[case.name] = path
     return list(cases.values())
 
 
-def _check(case: _AnyCase) -> None:
+def as_pinned(cases: Sequence[msgspec.Struct]) -> str:
+    """A file for `--pinned`."""
+    pinned = _File(FORMAT_VERSION, msgspec.to_builtins(cases), sorted(ALL_CLASSES))
+    return json.dumps(msgspec.to_builtins(pinned), indent=1)
+
+
+def pinned_classes(path: Path) -> set[str] | None:
+    classes = _read_file(path).classes
+    return None if classes is None else set(classes)
+
+
+def names_by_family(folder: Path) -> dict[str, str]:
+    """For each case in a folder of built-in files, the name of its file."""
+    files = {path.stem: _read_file(path) for path in folder.glob("*.toml")}
+    return {row["name"]: family for family, file in files.items() for row in file.case}
+
+
+def _check(case: AnyCase) -> None:
     unknown = set(case.revisions or ()) - set(revisions.ALL)
     if unknown:
         raise ValueError(f"there is no revision {min(unknown)!r}")

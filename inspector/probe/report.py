@@ -4,15 +4,21 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
 from inspector.checks.finding import FOUND_BY_A_CASE, worst_first
 from inspector.export import junit
-from inspector.export.markdown import code_block, inline
+from inspector.export.markdown import code_block, folded, inline
+from inspector.probe.gate import Gate
 from inspector.probe.result import VERDICTS, CaseResult
+from inspector.wire.conversation import name_and_version
+from inspector.wire.lenient import dig
+from refserver.protocol.revisions import Era
 from refserver.protocol.text import shorten, visible
+from refserver.version import __version__
 
 # Gives the commands to show with a result, such as the one that repeats it, by their labels.
 Commands = Callable[[CaseResult], dict[str, str]]
@@ -28,6 +34,33 @@ _FATAL_SYMPTOMS = ("exit", "dies", "hang", "flood")
 _DETAILS_SHOWN = 5
 _NAMES_IN_SUMMARY = 6
 _REASONS_IN_SUMMARY = 20
+
+
+@dataclass
+class About:
+    """What a report says of the run as a whole."""
+
+    target: str
+    transport: str
+    eras: dict[Era, str] = field(default_factory=dict)
+    # The `serverInfo` of the server that was probed, or the `clientInfo` of the client.
+    peer_info: Any = None
+    date: str = ""
+    command: str = ""
+    seconds: float = 0
+    is_interrupted: bool = False
+    # The lines of the baseline that are no longer needed.
+    stale: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        title = f"{self.target} over {self.transport}, {' and '.join(self.eras.values())}"
+        return f"{title}, interrupted" if self.is_interrupted else title
+
+    @property
+    def provenance(self) -> str:
+        peer = name_and_version(self.peer_info) or "a peer with no name"
+        return f"{peer}, probed on {self.date} by refinspect {__version__}, in {self.seconds:.1f} s"
 
 
 def details(result: CaseResult) -> dict[str, str]:
@@ -155,7 +188,7 @@ def _after_the_name(group: list[CaseResult]) -> str:
 # The formats.
 
 
-def as_text(title: str, results: list[CaseResult], commands: Commands, *, verbose: bool) -> str:
+def as_text(about: About, results: list[CaseResult], commands: Commands, *, verbose: bool) -> str:
     """One result of each cause in full, and then a summary."""
     shown_verdicts = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
     shown = [each for each in results if each.verdict in shown_verdicts or _is_advice(each)]
@@ -171,7 +204,8 @@ def as_text(title: str, results: list[CaseResult], commands: Commands, *, verbos
             "",
         ]
 
-    lines.append(click.style(visible(title), bold=True))
+    lines.append(click.style(visible(about.title), bold=True))
+    lines.append(visible(about.provenance))
     lines += _summary(results)
     if not verbose and counts(results)["differs"]:
         lines.append("--verbose shows each difference.")
@@ -203,19 +237,34 @@ def _summary(results: list[CaseResult]) -> list[str]:
     return lines
 
 
-def as_json(target: str, eras: dict[Any, str], results: list[CaseResult]) -> str:
+def as_json(about: About, results: list[CaseResult], commands: Commands) -> str:
+    rows = {result.name: _json_row(result, commands) for result in results}
+
+    with_a_cause = [result for result in results if result.verdict not in ("passes", "skipped")]
+    for number, group in enumerate(by_cause(with_a_cause), 1):
+        for result in group:
+            rows[result.name]["cause"] = number
+
+    peer = {key: visible(str(dig(about.peer_info, key) or "")) for key in ("name", "version")}
     report = {
-        "target": target,
-        "eras": eras,
+        "target": about.target,
+        "peer": peer,
+        "eras": about.eras,
+        "date": about.date,
+        "refinspect": __version__,
+        "command": about.command,
+        "seconds": round(about.seconds, 3),
+        "interrupted": about.is_interrupted,
         "summary": counts(results),
-        "findings": [_json_row(result) for result in results],
+        "stale": about.stale,
+        "findings": list(rows.values()),
     }
     return json.dumps(report, indent=2)
 
 
-def _json_row(result: CaseResult) -> dict[str, Any]:
+def _json_row(result: CaseResult, commands: Commands) -> dict[str, Any]:
     classes = [finding.name for finding in worst_first(result.findings)]
-    return {
+    row: dict[str, Any] = {
         "name": result.name,
         "case": result.case_name,
         "revision": result.revision,
@@ -226,38 +275,80 @@ def _json_row(result: CaseResult) -> dict[str, Any]:
         "classes": list(dict.fromkeys(classes)),
         "valid_input": result.has_valid_input,
         **details(result),
-        **({"proof": [visible(line) for line in result.proof]} if result.proof else {}),
     }
 
+    if result.proof:
+        row["proof"] = [visible(line) for line in result.proof]
+    if result.verdict != "skipped":
+        row["again"] = visible(commands(result)["again"])
+        row["seconds"] = result.seconds and round(result.seconds, 3)
+    return row
 
-def as_junit(title: str, results: list[CaseResult]) -> str:
-    outcomes = {"fails": "failure", "skipped": "skipped", "known": "skipped"}
+
+def as_junit(about: About, results: list[CaseResult], gate: Gate) -> str:
+    red_names = {result.name for result in gate.red_results(results)}
 
     tests = []
     for result in results:
+        outcome = "skipped" if result.verdict in ("skipped", "known") else None
+        if result.name in red_names:
+            outcome = "failure"
+
         reason = result.cause.detail if result.cause else result.skipped or result.about
         message = f"{result.verdict}: {reason}"
-        tests.append(junit.Test(result.name, outcomes.get(result.verdict), message, _block(result)))
-    return junit.document(title, tests)
+        tests.append(junit.Test(result.name, outcome, message, _block(result), result.seconds))
+
+    for entry in about.stale if gate.fails_on_stale else ():
+        message = "it no longer fails; remove it from the baseline"
+        tests.append(junit.Test(f"baseline: {entry}", "failure", message, ""))
+
+    properties = {"run": about.provenance, "command": about.command}
+    return junit.document(about.title, tests, properties)
 
 
-def as_markdown(title: str, results: list[CaseResult], commands: Commands) -> str:
+def as_markdown(about: About, results: list[CaseResult], commands: Commands) -> str:
+    """For an issue. The failures come first, and all else is folded."""
+    groups = by_cause([each for each in results if each.verdict not in ("passes", "skipped")])
+    lead_verdict = groups[0][0].verdict if groups else None
+
+    parts = [f"# Probe of {inline(name_and_version(about.peer_info) or about.target)}"]
+    for verdict in ("fails", "known", "warns", "differs"):
+        own = [group for group in groups if group[0].verdict == verdict]
+        if verdict == lead_verdict and verdict in ("fails", "warns"):
+            parts += [_markdown_cause(group, commands) for group in own]
+        elif own:
+            lines = [_markdown_line(group) for group in own]
+            parts.append(folded(f"{verdict}: {sum(map(len, own))}", "\n".join(lines)))
+
+    reasons = Counter(each.skipped or "" for each in results if each.verdict == "skipped")
+    if reasons:
+        lines = [f"- {count}: {inline(reason)}" for reason, count in reasons.most_common()]
+        parts.append(folded(f"skipped: {reasons.total()}", "\n".join(lines)))
+
     totals = counts(results)
-    lines = [
-        f"# Probe of {inline(title)}",
-        "",
+    table = [
         f"| {' | '.join(totals)} |",
         "|---" * len(totals) + "|",
         f"| {' | '.join(str(count) for count in totals.values())} |",
     ]
+    run = code_block(f"{about.title}\n{about.provenance}\n{about.command}")
+    return "\n\n".join([*parts, "\n".join(table), run])
 
-    notable = [result for result in results if result.verdict not in ("passes", "skipped")]
-    for group in by_cause(notable):
-        heading = f"## {group[0].verdict}: {inline(group[0].name)}{_after_the_name(group)}"
-        lines += ["", heading, "", code_block(_group_block(group, commands))]
 
-    skipped = [result for result in results if result.verdict == "skipped"]
-    if skipped:
-        lines += ["", "## Skipped", ""]
-        lines += [f"- {inline(each.name)}: {inline(each.skipped or '')}" for each in skipped]
-    return "\n".join(lines)
+def _markdown_cause(group: list[CaseResult], commands: Commands) -> str:
+    first = group[0]
+    heading = f"## {first.verdict}: {inline(first.name)}{_after_the_name(group)}"
+    evidence = folded(
+        "The frames, the clause and the command", code_block(_group_block(group, commands))
+    )
+    return "\n\n".join([heading, inline(_sentence_of(first)), evidence])
+
+
+def _markdown_line(group: list[CaseResult]) -> str:
+    first = group[0]
+    return f"- {inline(first.name)}{_after_the_name(group)}: {inline(_sentence_of(first))}"
+
+
+def _sentence_of(result: CaseResult) -> str:
+    lines = details(result)
+    return lines.get("why") or lines.get("came") or result.about

@@ -23,8 +23,10 @@ class CaseResult:
     skipped: str | None = None
     # How the peer differs from the reference without breaking a rule, or None if it does not.
     difference: str | None = None
-    # It fails, but the baseline lists it.
+    # It would turn the gate red, but the baseline lists it, or the pinned cases are older than it.
     is_known: bool = False
+    # How long it ran, or None if it did not run by itself.
+    seconds: float | None = None
 
     # What was seen, in a word or two, such as "silence" or "stalls".
     symptom: str | None = None
@@ -54,8 +56,7 @@ class CaseResult:
     @property
     def verdict(self) -> Verdict:
         if self.cause is not None:
-            severity = self.cause.severity
-            return "known" if severity == "fails" and self.is_known else severity
+            return "known" if self.is_known else self.cause.severity
         if self.skipped is not None:
             return "skipped"
         return "passes" if self.difference is None else "differs"

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import trio
 
@@ -87,6 +88,10 @@ class Probe:
     def eras(self) -> dict[Era, str]:
         return self.survey.eras
 
+    @property
+    def peer_info(self) -> Any:
+        return self.survey.server_info
+
     async def find_eras(self, wanted: tuple[Era, ...] = ("modern", "legacy")) -> None:
         await self.survey.find_eras(wanted)
 
@@ -108,7 +113,9 @@ class Probe:
     async def run(self, planned: Plan, on_done: Callable[[], None]) -> None:
         async def run_one(index: int, room: trio.Semaphore, done: trio.Event) -> None:
             case, revision = planned[index]
+            began = trio.current_time()
             self._results[index] = await self.run_case(case, revision, processes)
+            self._results[index].seconds = trio.current_time() - began
             on_done()
             room.release()
             done.set()

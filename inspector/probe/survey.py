@@ -1,6 +1,7 @@
 """What a probe learns of a server before the cases: its eras, its lists and its tools."""
 
 from collections.abc import Callable
+from typing import Any
 
 import trio
 
@@ -45,6 +46,7 @@ class Survey:
         self.tools: dict[Era, Tools] = {}
         self.listed_tools: dict[Era, dict[str, Json]] = {}
         self.uris: list[str] = []
+        self.server_info: Any = None
         # The eras in which the list of tools has more than one page.
         self.eras_with_pages: set[Era] = set()
         # Whether cases may use one legacy session on stdio, one after the other.
@@ -121,6 +123,7 @@ class Survey:
         era = client.era
         timeout = max(setup.timeout, _LIST_SECONDS)
 
+        self.server_info = self.server_info or client.conversation.server.info
         lists = await listing.read_lists(client, self._ledger, timeout)
         if "tools/list" in client.paged_lists:
             self.eras_with_pages.add(era)

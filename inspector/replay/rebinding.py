@@ -1,6 +1,8 @@
-"""Maps the server-generated values in a capture to those of the current server."""
+"""Maps the server-generated values in a capture to those of the current server.
 
-from functools import partial
+Frames are edited as bytes, so that all else about a malformed one stays as it was.
+"""
+
 from typing import Any
 
 from inspector.wire.lenient import (
@@ -11,76 +13,53 @@ from inspector.wire.lenient import (
     replace_members,
     replace_strings,
 )
-from refserver.protocol import envelope
+from inspector.wire.matching import SENT_BACK, handles_in
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
 
-# The keys of a result whose values a client sends back, and the keys under which it does.
-_HANDLES = ("requestState", "taskId", "nextCursor")
-_SENT_BACK = frozenset({"requestState", "taskId", "taskIds", "cursor"})
-
-# Values that differ between any two runs or servers. Only their presence is compared.
-_VOLATILE = {
-    "result": (*_HANDLES, "createdAt", "lastUpdatedAt", "serverInfo"),
-    "params": ("elicitationId",),
-}
-
-
-def without_volatile(message: Json) -> Json:
-    copy = dict(message)
-    for member, keys in _VOLATILE.items():
-        if isinstance(fields := copy.get(member), dict):
-            fields = copy[member] = {
-                key: "…" if key in keys else value for key, value in fields.items()
-            }
-            if isinstance(meta := fields.pop("_meta", None), dict) and meta.keys() - {
-                envelope.SERVER_INFO
-            }:
-                fields["_meta"] = {
-                    key: value for key, value in meta.items() if key != envelope.SERVER_INFO
-                }
-    return copy
+_KEYS_WITH_HANDLES = frozenset({*SENT_BACK, "taskIds"})
+# A shorter value could be found in any text.
+_SHORTEST_QUOTED = 16
 
 
 class Rebinding:
     def __init__(self) -> None:
+        # Each maps a recorded value to the current one.
         self.handles: dict[str, str] = {}
         self.sessions: dict[str, str] = {}
-        self.questions: dict[tuple[str, str], Any] = {}
+        # By session and recorded id.
+        self._question_ids: dict[tuple[str, str], Any] = {}
 
     def learn(self, scope: str, recorded: Json, received: Json) -> None:
         if is_request(recorded):
-            self.questions[scope, id_key(recorded["id"])] = received["id"]
-        one, other = recorded.get("result"), received.get("result")
-        if isinstance(one, dict) and isinstance(other, dict):
-            for key in _HANDLES:
-                if isinstance(one.get(key), str) and isinstance(other.get(key), str):
-                    self.handles[one[key]] = other[key]
+            self._question_ids[scope, id_key(recorded["id"])] = received["id"]
+
+        current = handles_in(received.get("result"))
+        for path, handle in handles_in(recorded.get("result")).items():
+            if path in current:
+                self.handles[handle] = current[path]
 
     def in_request(self, body: bytes) -> bytes:
-        """Edited as bytes, so that all else about a malformed frame stays as it was."""
-        change = partial(replace_strings, change=lambda text: self.handles.get(text, text))
-        return as_sent(replace_members(body.decode(errors="surrogateescape"), _SENT_BACK, change))
+        def rebind(source: str) -> str:
+            return replace_strings(source, lambda text: self.handles.get(text, text))
+
+        text = body.decode(errors="surrogateescape")
+        return as_sent(replace_members(text, _KEYS_WITH_HANDLES, rebind))
 
     def in_response(self, scope: str, body: bytes) -> bytes:
         def rebind(source: str) -> str:
             key = scope, id_key(loads(source))
-            return (
-                dumps(self.questions[key]).decode(errors="surrogateescape")
-                if key in self.questions
-                else source
-            )
+            if key not in self._question_ids:
+                return source
+            return dumps(self._question_ids[key]).decode(errors="surrogateescape")
 
-        return as_sent(
-            replace_members(
-                body.decode(errors="surrogateescape"), frozenset({"id"}), rebind, top_level=True
-            )
-        )
+        text = body.decode(errors="surrogateescape")
+        return as_sent(replace_members(text, frozenset({"id"}), rebind, top_level=True))
 
     def as_recorded(self, value: Any) -> Any:
         """A response with the new values changed back, since an error may quote them."""
         text = dumps(value)
         for old, new in (*self.sessions.items(), *self.handles.items()):
-            if len(new) >= 16:
+            if len(new) >= _SHORTEST_QUOTED:
                 text = text.replace(dumps(new)[1:-1], dumps(old)[1:-1])
         return loads(text)

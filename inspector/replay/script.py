@@ -11,6 +11,7 @@ from inspector.capture.model import CapturedExchange
 from inspector.checks.checker import OTHER_HTTP
 from inspector.client.sent import Sent
 from inspector.scenario.steps import Step
+from inspector.wire.difference import Difference
 from refserver.events.types import Classification, Frame
 from refserver.protocol import headers
 from refserver.protocol.observed import ALL_CLASSES
@@ -29,7 +30,7 @@ _FORBIDDEN = ("host-forbidden", "origin-forbidden")
 class Replayed:
     exchange: CapturedExchange
     skipped: str | None = None
-    differences: list[tuple[str, str, str]] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
     # The name of its session. It is empty if the exchange has no steps.
     scope: str = ""
     sent: Sent | None = None
@@ -58,11 +59,17 @@ class CloseSession(Step):
     replayed: list[Replayed]
 
 
-def plan(exchange: CapturedExchange, transport: str) -> Replayed:
-    """`transport` is that of the server which the capture is sent to."""
-    first = exchange.places[0].load()
-    if not isinstance(first, Frame) or first.direction != "to-server":
-        return Replayed(exchange, "it was not sent by the client")
+def plan(exchanges: list[CapturedExchange], transport: str) -> list[Replayed]:
+    """The client's exchanges. `transport` is that of the server which they are sent to."""
+    planned = []
+    for exchange in exchanges:
+        first = exchange.places[0].load()
+        if isinstance(first, Frame) and first.direction == "to-server":
+            planned.append(_plan_one(exchange, first, transport))
+    return planned
+
+
+def _plan_one(exchange: CapturedExchange, first: Frame, transport: str) -> Replayed:
     if first.transport == OTHER_HTTP:
         return Replayed(exchange, "it did not go to the MCP endpoint")
 

@@ -7,6 +7,7 @@ import trio
 
 from inspector.scenario.steps import Expect
 from inspector.scenario.values import ABSENT, value_at
+from inspector.wire.difference import differences
 from inspector.wire.lenient import dig, dumps, is_request, messages_in
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import quote
@@ -156,9 +157,9 @@ def misfit(step: Expect, arrival: Arrival) -> str | None:
         if found is ABSENT:
             return f"{path} is missing"
         if not _is_same(found, wanted):
-            if isinstance(wanted, dict | list):
-                return f"{path} is not as expected"
-            return f"{path} is {quote(found)}, not {quote(wanted)}"
+            for first in differences(wanted, found, path=path)[:1]:
+                return f"{first.path} is {first.after}, not {first.before}"
+            return f"{path} has its items in another order"
 
     for path in step.without:
         if value_at(message, path) not in (ABSENT, None):

@@ -51,6 +51,8 @@ class Writing:
     pause: float = 0
     # Called just before the write after which the client has all that it needs.
     on_last_piece: Callable[[], None] = lambda: None
+    # In an event stream, each line of the frame gets a `data` field of its own.
+    keeps_lines: bool = False
 
 
 class Incoming:
@@ -67,6 +69,7 @@ class Incoming:
         # That of the response, once it has begun.
         self.status: int | None = None
         self.has_ended = False
+        self.ended = trio.Event()
         # The capture has the broken frames already, marked as ours.
         self._is_spoiled = False
 
@@ -167,9 +170,18 @@ class _StdioIncoming(Incoming):
 
 
 async def serve_stdio(
-    handler: Handler, source: _Input, write: _Write, recorder: TrafficRecorder, label: str | None
+    handler: Handler,
+    source: _Input,
+    write: _Write,
+    recorder: TrafficRecorder,
+    label: str | None,
+    *,
+    whole_frames: bool = False,
 ) -> None:
-    """Until the input ends, or the handler cuts the connection."""
+    """Until the input ends, or the handler cuts the connection.
+
+    With `whole_frames`, the handler takes each frame once, as over HTTP, and not each message.
+    """
     watch = StdioWatch(recorder, f"stdio-{next(recorder.numbers)}")
     watch.case = label
     splitter = LineSplitter(handler.largest_frame)
@@ -183,7 +195,10 @@ async def serve_stdio(
 
             watch.from_client(chunk)
             for line in splitter.feed(chunk):
-                for message in messages_in(loads(line.data)):
+                messages = messages_in(loads(line.data))
+                if whole_frames:
+                    messages = messages[:1] or [{}]
+                for message in messages:
                     handler.take(_StdioIncoming(line.data, message, pipe))
 
 
@@ -201,7 +216,6 @@ class _HttpIncoming(Incoming):
 
         # complete, cut or hung up.
         self.ending = "hung up"
-        self.ended = trio.Event()
         self._request = request
         self._watch = watch
         self._is_stream = False
@@ -224,6 +238,8 @@ class _HttpIncoming(Incoming):
         if self.has_ended:
             return
 
+        if self._is_stream and writing.keeps_lines:
+            frame = b"\ndata: ".join(frame.splitlines())
         data = sse_event(frame) if self._is_stream and not writing.is_framed else frame
         if self._is_stream and not self._is_spoiled:
             self._watch.stream(data)

@@ -52,7 +52,8 @@ def run(target: Target, recorder_process: RecorderProcess, faults: Faults) -> in
     except OSError as error:
         recorder_process.finish()
         raise Unreachable(cannot_start(target.command, error)) from None
-    tap = _Tap(process, recorder_process.watch(StdioWatch, f"stdio-{process.pid}"), faults)
+    watch = recorder_process.watch(StdioWatch, f"stdio-{process.pid}", "stdio", target.command)
+    tap = _Tap(process, watch, faults)
     for number in _TO_THE_GROUP + _TO_THE_SERVER:
         signal.signal(number, lambda number, _: tap.pass_signal(number))
     with killed_with_us(process.pid):

@@ -16,7 +16,9 @@ from refserver.protocol.headers import Headers, Mirrored
 from refserver.protocol.messages import CANCELLED, Json, is_response
 from refserver.protocol.revisions import Era
 from refserver.protocol.routing import Evidence, Route
+from refserver.protocol.text import shorten
 
+_LONGEST_NAME = 120
 _KEPT_PARAMS = ("name", "cursor", "task", "taskId", "notifications", "protocolVersion")
 
 
@@ -25,6 +27,7 @@ class ServerFacts:
     """What a server has said about itself. Stateless requests share this, and nothing else."""
 
     capabilities: dict[Era, Json] = field(default_factory=dict)
+    info: Any = None
     # Each tool as it was listed, until the list changes.
     tools: Recent[str, Json] = field(default_factory=Recent)
     # The Mcp-Param-* headers that each tool asks for.
@@ -163,6 +166,7 @@ class Conversation:
             self._settle_revision(result.get("protocolVersion"))
 
         if method in ("initialize", "server/discover"):
+            self.server.info = server_info_in(result)
             era: Era = "legacy" if method == "initialize" else "modern"
             if isinstance(result.get("capabilities"), dict):
                 self.server.capabilities[era] = result["capabilities"]
@@ -213,6 +217,16 @@ class Conversation:
             request.revision = self.revision or self.offered_revision or in_header
             request.capabilities = self.session_capabilities
             self.latest_revision = self.revision or self.latest_revision
+
+
+def server_info_in(result: Json) -> Any:
+    return result.get("serverInfo") or dig(result, "_meta", envelope.SERVER_INFO)
+
+
+def name_and_version(info: Any) -> str:
+    """From a `clientInfo` or a `serverInfo`. Empty if it has neither."""
+    words = [dig(info, "name"), dig(info, "version")]
+    return shorten(" ".join(str(word) for word in words if word), _LONGEST_NAME)
 
 
 def _new_request(message: Json, exchange: int, moment: float) -> Request:

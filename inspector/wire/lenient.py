@@ -39,6 +39,15 @@ def loads(data: bytes | str) -> Any:
     return skimming.skim(raw[:_SKIMMED])
 
 
+def is_json(data: bytes) -> bool:
+    """Whether its syntax is right, so that `loads` has not had to guess."""
+    try:
+        msgspec.json.decode(data, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def is_too_dense(data: bytes) -> bool:
     """Whether parsing it would take gigabytes."""
     return len(data) > _MOST_VALUES and json_limits.has_more_values_than(_MOST_VALUES, data)

@@ -121,6 +121,9 @@ class Transcript:
     def exchange_numbered(self, number: int) -> Exchange | None:
         return self._exchanges.get(number) or self._open_streams.get(number)
 
+    def is_stateless(self, conversation: Conversation) -> bool:
+        return conversation.server is self._stateless_server
+
     def exchanges(self) -> list[Exchange]:
         return list(self._exchanges.values())
 
@@ -173,7 +176,7 @@ class Transcript:
     def _name_session(self, exchange: Exchange, session_id: str) -> None:
         """The response to `initialize` has given a stateless request's conversation an id."""
         conversation = exchange.conversation
-        if conversation.server is not self._stateless_server:
+        if not self.is_stateless(conversation):
             return
         if exchange.revision in revisions.MODERN or exchange.header(headers.SESSION) is not None:
             return

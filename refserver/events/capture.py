@@ -125,6 +125,12 @@ class Capture:
         except OSError as error:
             self._give_up(error)
 
+    def parts(self) -> list[Path]:
+        """The files that it has written, and that are still there."""
+        if self._run:
+            return sorted(default_directory().glob(f"{self._run}-*.jsonl"))
+        return [self.path] if self.path else []
+
     def close(self) -> None:
         self.flush()
         if self._file is not None:

@@ -80,6 +80,8 @@ class Frame(_Line, kw_only=True):
     scheme: str | None = None
     # The probe case that the frame belongs to.
     case: str | None = None
+    # On the first frame to a process: the command that started it, with credentials masked.
+    command: str | None = None
 
     @property
     def data(self) -> bytes:

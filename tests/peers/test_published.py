@@ -8,8 +8,9 @@ import trio
 from mcp.client.client import Client as SdkClient
 
 from inspector.client.target import Target
-from inspector.probe import catalogue, report, run
+from inspector.probe import catalogue, run
 from inspector.probe.setup import Setup
+from tests.inspector.probe.running import as_report
 from tests.inspector.ui.driving import LARGE, SMALL, drive
 from tests.inspector.ui.test_browser import opens
 from tests.peers.node import PEERS, REASON, has_peers
@@ -67,7 +68,7 @@ def test_the_probe_has_only_the_true_finding(command, monkeypatch):
         probe = run.Probe(Setup(Target(command=command), {}, timeout=4))
         await probe.find_eras(("legacy",))
         await probe.run(probe.plan(cases), lambda: None)
-        return json.loads(report.as_json("server", probe.eras, probe.results()))
+        return as_report(probe)
 
     rows = trio.run(run_cases)["findings"]
 

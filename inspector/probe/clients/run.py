@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 import trio
 
@@ -16,6 +17,7 @@ from inspector.probe.clients.verdict import Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
 from inspector.scenario.steps import SKIP, Expect
+from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import dig
 from refserver.events.capture import Capture
 from refserver.protocol import envelope, revisions
@@ -49,6 +51,15 @@ class ClientProbe:
         self._results: dict[int, CaseResult] = {}
         # A driver holds a core while it starts and works, and not while it is only waited for.
         self._cores = trio.Semaphore(1 if is_serial else os.cpu_count() or 1)
+
+    @property
+    def peer_info(self) -> Any:
+        """The `clientInfo` that the client has sent in a plain session."""
+        conversation = Conversation()
+        for run in self._plain.values():
+            for message in run.server.received:
+                conversation.introduce(message)
+        return conversation.client_info
 
     def results(self) -> list[CaseResult]:
         """The results so far. Those about the plain session's own frames come first."""
@@ -105,7 +116,9 @@ class ClientProbe:
         room = trio.Semaphore(1 if self._is_serial else _MOST_AT_ONCE)
 
         async def run_one(index: int) -> None:
+            began = trio.current_time()
             self._results[index] = await self._run_case(*planned[index])
+            self._results[index].seconds = trio.current_time() - began
             on_done()
             room.release()
 

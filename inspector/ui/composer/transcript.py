@@ -41,11 +41,12 @@ class Transcript(VerticalScroll):
         self._append(entry)
 
     def add_comparison(self, drawn: dict[str, Json]) -> None:
-        palette, found = Palette.of(self.app), list(differences(drawn["legacy"], drawn["modern"]))
+        palette = Palette.of(self.app)
+        found = differences(drawn["legacy"], drawn["modern"])
         lines = [
             Text("The eras differ here:" if found else "Both eras gave the same response.", "bold")
         ]
-        for path, legacy, modern in found[:30]:
+        for path, legacy, modern, *_ in found[:30]:
             lines += [
                 safe(path, palette.accent),
                 safe(f"  legacy {legacy}"),

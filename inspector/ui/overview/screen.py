@@ -416,7 +416,8 @@ class Overview(Screen[None]):
     def action_copy(self, kind: str) -> None:
         url = self._url
         if self.selected:
-            text = "".join(export(self.selected.whole_call(), kind, self._redact))
+            call = self.selected.whole_call()
+            text = "".join(export(call, kind, self._redact, self.traffic.exchanges))
         else:
             text = (
                 welcome.curl_line(url) if url and kind == "markdown" else welcome.config_entry(url)
@@ -435,6 +436,7 @@ class Overview(Screen[None]):
             [step for call in calls for step in call.whole_call()],
             self._redact,
             self._url,
+            everything=self.traffic.exchanges,
         )
 
     @property

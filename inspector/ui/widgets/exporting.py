@@ -21,7 +21,7 @@ from inspector.ui.widgets.picker import Picker
 
 _LARGEST_COPIED = 2**20
 _ABOUT = {
-    "markdown": "a bug report: frames, classification, clause, traceback",
+    "markdown": "a bug report: the cause, the order, the frames",
     "curl": "a shell script that sends the same bytes",
     "capture": "a smaller capture, to open or to replay",
     "har": "HAR 1.2, for a browser's network panel",
@@ -36,13 +36,16 @@ async def export_by_hand(
     redact: Iterable[str],
     url: str | None = None,
     kind: str | None = None,
+    everything: Iterable[CapturedExchange] = (),
 ) -> None:
     title = f"Export {len(exchanges):,} exchange{'s' * (len(exchanges) != 1)}"
     if kind is None:
         if (choice := await app.push_screen_wait(Picker(title, list(_ABOUT.items())))) is None:
             return
         kind = list(_ABOUT)[choice]
-    data = (piece.encode(errors="backslashreplace") for piece in export(exchanges, kind, redact))
+
+    pieces = export(exchanges, kind, redact, everything)
+    data = (piece.encode(errors="backslashreplace") for piece in pieces)
     try:
         path = await asyncio.to_thread(write_new, data, FORMATS[kind][0])
     except OSError as error:

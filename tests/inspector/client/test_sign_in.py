@@ -278,6 +278,9 @@ def test_the_browser_signs_in_and_the_issuer_has_a_lane(monkeypatch):
         await user.sees("You may.")
         await user.press("escape", "escape")
         await user.sees("insufficient-scope", "POST /token")
+        # The two processes' captures are read in any order, so either may have the last row.
+        await user.press("slash", *"tool:admin", "enter")
+        await user.until(lambda: "POST /token" not in user.screen)
         await user.press("d", "s")
         await user.sees("issuer", "GET /authorize", "HTTP 401")
         assert "introspect" not in user.screen

@@ -171,7 +171,9 @@ def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):
     _, report = probe(
         "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *forked("refserver", "stdio")
     )
-    assert [each["verdict"] for each in report["findings"]] == ["passes"] * 7
+    single_frames = [each for each in report["findings"] if "conversation" not in each["name"]]
+    assert [each["verdict"] for each in single_frames] == ["passes"] * 7
+    assert {each["verdict"] for each in report["findings"]} == {"passes"}
 
 
 def test_an_era_that_is_a_guess_is_marked(captures):

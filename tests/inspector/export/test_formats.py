@@ -1,10 +1,10 @@
 import base64
 import copy
-import itertools
 import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from markdown_it import MarkdownIt
@@ -176,9 +176,18 @@ def test_redaction_follows_each_of_many_values(tmp_path):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_an_export_holds_one_exchange_at_a_time(kind, monkeypatch):
-    exchanges, loads, load = read_whole(SAMPLE)[0].exchanges, [], Place.load
-    monkeypatch.setattr(Place, "load", lambda place: loads.append(place) or load(place))
-    counts = [len(loads) for _ in export(exchanges, kind)]
-    assert (
-        max(after - before for before, after in itertools.pairwise([0, *counts])) < 20 < counts[-1]
-    )
+    exchanges = read_whole(SAMPLE)[0].exchanges
+    real_load = Place.load
+    loaded = []
+    held_counts = []
+
+    def load(place):
+        # The list, the loop and the call each have a reference. Any other is the export's.
+        held_counts.append(sum(sys.getrefcount(event) > 3 for event in loaded))
+        loaded.append(real_load(place))
+        return loaded[-1]
+
+    monkeypatch.setattr(Place, "load", load)
+    for _ in export(exchanges, kind):
+        pass
+    assert 0 < max(held_counts) < 30 < len(loaded)

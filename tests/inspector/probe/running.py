@@ -38,6 +38,12 @@ def probe(*arguments, timeout=TIMEOUT, capture=None):
     return done.returncode, whole
 
 
+def as_report(one_run, target=""):
+    """The JSON report of a probe that has run in this process."""
+    about = report.About(target, "", one_run.eras)
+    return json.loads(report.as_json(about, one_run.results(), lambda result: {"again": ""}))
+
+
 def row_for(faults, transport, name, capture, timeout=TIMEOUT):
     """Run one case against the broken server, without the cost of starting the command."""
     cases = [case for case in catalogue.built_in() if case.name == name]
@@ -47,7 +53,7 @@ def row_for(faults, transport, name, capture, timeout=TIMEOUT):
         one_run = Probe(Setup(target, tools, timeout), Capture("refinspect probe", capture))
         await one_run.find_eras(("legacy",))
         await one_run.run(one_run.plan(cases), lambda: None)
-        return json.loads(report.as_json(str(target), one_run.eras, one_run.results()))
+        return as_report(one_run, str(target))
 
     if transport == "stdio":
         whole = trio.run(run_case, Target(command=(*BROKEN, faults)))

@@ -107,7 +107,7 @@ def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_arra
         (CASE + "snd = 1", "unknown field `snd`"),
         (CASE.replace("nothing", "sucess"), "'sucess' is not a response"),
         (CASE.replace("{}", "${nope}"), "${nope} is not a placeholder"),
-        (CASE.replace('"x"', '"id-zero"'), "already taken"),
+        (CASE + CASE.partition("\n")[2], "already taken"),
         (CASE + 'level = "MUST"', "needs its clause"),
         (CASE + "= =", "line 6"),
         ("", "version"),

@@ -1,18 +1,17 @@
 """Every scenario finds a bug of the buggy client, and none accuses it when it has no bug."""
 
-import json
 import re
 
 import pytest
 import trio
 
-from inspector.probe import report
 from inspector.probe.clients import catalogue
 from inspector.probe.clients.driver import Driver
 from inspector.probe.clients.run import ClientProbe
 from refserver.events.capture import Capture
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.inspector.probe.bugs import BUGGY_CLIENT, CLIENT_BUGS, HERE
+from tests.inspector.probe.running import as_report
 from tests.support import TIMEOUT
 
 SCENARIOS = {
@@ -30,7 +29,7 @@ async def report_of(bug, transport, cases, eras, timeout, capture):
 
     driver.timeout = timeout
     await probe.run(probe.plan(cases), lambda: None)
-    return json.loads(report.as_json(bug, probe.eras, probe.results()))
+    return as_report(probe)
 
 
 def test_every_scenario_and_every_bug_has_a_row():

@@ -12,7 +12,6 @@ from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.raw_http import Unreachable, Url
 from inspector.client.session import CallFailed, open_session
 from inspector.client.target import Target
-from inspector.probe import report
 from inspector.probe.clients import catalogue, driver
 from inspector.probe.clients.run import ClientProbe
 from inspector.wire.examples import answer_to
@@ -20,7 +19,7 @@ from refserver.events.capture import Capture
 from refserver.handlers.exceptions import leaves
 from refserver.protocol import revisions
 from tests.inspector.probe.agreement import assert_check_agrees
-from tests.inspector.probe.running import only
+from tests.inspector.probe.running import as_report, only
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.support import (
     ROOT,
@@ -88,7 +87,7 @@ async def rows_for(client, era, cases, capture):
     await probe.find_eras((era,))
     await probe.run(probe.plan(cases), lambda: None)
 
-    whole = json.loads(report.as_json("client", probe.eras, probe.results()))
+    whole = as_report(probe)
     assert_check_agrees(whole, capture)
     return whole["findings"]
 

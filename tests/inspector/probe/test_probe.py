@@ -44,7 +44,7 @@ def test_a_baseline_and_each_format(tmp_path):
 
     excused = run("--baseline", tmp_path / "known", "--format", "markdown")
     assert excused.returncode == 0
-    assert b"## known: `json-whitespace@legacy`" in excused.stdout
+    assert b"known: 1</summary>\n\n- `json-whitespace@legacy`" in excused.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Every scenario finds a bug of the buggy server, and none accuses it when it has no bug."""
 
-import json
 import re
 from contextlib import ExitStack
 
@@ -11,13 +10,13 @@ from inspector.capture.reader import CaptureReader
 from inspector.client.raw_http import Url
 from inspector.client.target import Target
 from inspector.commands.main import _case_in
-from inspector.probe import catalogue, report, run, schedule
+from inspector.probe import catalogue, run, schedule
 from inspector.probe.named_tools import OWN_TOOLS
 from inspector.probe.setup import Setup
 from refserver.events.capture import Capture
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.inspector.probe.bugs import BUGGY_SERVER, HERE, SERVER_BUGS, TOOLS
-from tests.inspector.probe.running import run_probe
+from tests.inspector.probe.running import as_report, run_probe
 from tests.inspector.ui.driving import drive
 from tests.support import MODERN, TIMEOUT, forked, http_process, listening
 
@@ -40,7 +39,7 @@ async def report_of(target, cases, eras, timeout, capture, tools=TOOLS):
     probe = run.Probe(Setup(target, tools, timeout), Capture("refinspect probe", capture))
     await probe.find_eras(eras)
     await probe.run(probe.plan(cases), lambda: None)
-    return json.loads(report.as_json(str(target), probe.eras, probe.results()))
+    return as_report(probe)
 
 
 def test_every_scenario_and_every_bug_has_a_row():

@@ -1,0 +1,318 @@
+"""A capture as calls: each frame of the client's, with all that the server sent because of it.
+
+`serve` plays these, and `diff` compares them. The frames stay on disk.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from inspector.capture.reader import CaptureReader, Place
+from inspector.checks.checker import OTHER_HTTP
+from inspector.wire.conversation import Conversation, server_info_in
+from inspector.wire.ignoring import Ignoring
+from inspector.wire.lenient import dig, id_key, is_request, loads, messages_in
+from inspector.wire.matching import Matcher
+from inspector.wire.recent import Recent
+from inspector.wire.transcript import Exchange, Transcript
+from refserver.events.types import Frame
+from refserver.protocol import envelope, headers, revisions
+from refserver.protocol.credentials import MASK
+from refserver.protocol.messages import CANCELLED, is_response
+from refserver.protocol.text import shorten
+
+Kind = Literal["response", "question", "notification", "unreadable"]
+
+_LONGEST_LABEL = 120
+# A redirect or a refusal of credentials. The client then sends the request again.
+_RETRIED_STATUSES = (301, 302, 303, 307, 308, 401, 403)
+_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+_ASKED_BY_A_CALL = ("elicitation/create", "sampling/createMessage", "notifications/message")
+
+
+def frame_at(place: Place) -> Frame:
+    event = place.load()
+    if not isinstance(event, Frame):
+        raise OSError(f"{place.reader.path} has changed since it was read")
+    return event
+
+
+class Part(msgspec.Struct, gc=False):
+    """A frame of the server's."""
+
+    place: Place
+    kind: Kind
+    # It went on a stream that outlasts the call: a GET stream, a subscription or stdout.
+    is_aside: bool = False
+    # For a question: the client responded before the call went on.
+    was_answered: bool = False
+    # On a subscription's stream: the key of the request that opened it.
+    subscription: bytes | None = None
+
+
+class RecordedCall(msgspec.Struct, eq=False, gc=False):
+    place: Place
+    key: bytes
+    era: str
+    number: int
+    method: str
+    # The name or URI that it is about.
+    target: str
+    # The probe's case that it belongs to.
+    case: str | None
+
+    parts: list[Part] = []
+    # These are set only if it was recorded over HTTP.
+    status: int | None = None
+    content_type: str | None = None
+
+    expects_response: bool = False
+    has_response: bool = False
+    has_result: bool = False
+    # How its stream or its process ended, if it did.
+    ending: str | None = None
+    next_page: "RecordedCall | None" = None
+    is_later_page: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.method} {self.target}".strip()
+
+    @property
+    def is_subscription(self) -> bool:
+        """Whether it is a subscription that the server has accepted."""
+        is_accepted = any(part.kind == "notification" for part in self.parts[:1])
+        return self.method == "subscriptions/listen" and is_accepted
+
+    def frames_of(self, *kinds: Kind) -> list[Frame]:
+        return [frame_at(part.place) for part in self.parts if part.kind in kinds]
+
+
+@dataclass
+class _Thread:
+    """What is needed to tell which call a frame of one conversation belongs to."""
+
+    latest: RecordedCall | None = None
+    # Oldest first.
+    open_calls: dict[RecordedCall, None] = field(default_factory=dict)
+    by_id: Recent[str, RecordedCall] = field(default_factory=Recent)
+    # What the server sent before the client's first frame.
+    early: list[Part] = field(default_factory=list)
+    # The questions with no response yet, by id.
+    questions: dict[str, tuple[Part, RecordedCall]] = field(default_factory=dict)
+    event_ids: set[str] = field(default_factory=set)
+
+
+class Recording:
+    """Where the tap has broken a response on purpose, this holds what the client got."""
+
+    def __init__(self, parts: Iterable[CaptureReader], ignoring: Ignoring | None = None) -> None:
+        self.matcher = Matcher(ignoring)
+        self.calls: list[RecordedCall] = []
+        # The eras in which some request has had a result.
+        self.eras: set[str] = set()
+        self.server_info: Any = None
+        # How many frames are not as they were on the wire.
+        self.masked = 0
+        self.cut = 0
+
+        run = None
+        for reader in parts:
+            for event, place in reader.events(is_complete=True):
+                if reader.run != run:  # captures may be joined with `cat`
+                    run = reader.run
+                    self._start_run()
+                if isinstance(event, Frame) and event.transport != OTHER_HTTP:
+                    self._add(event, place)
+
+        self._start_run()  # which frees the index
+        self.calls = [call for call in self.calls if call.status not in _RETRIED_STATUSES]
+
+    def _start_run(self) -> None:
+        self._transcript = Transcript()
+        self._by_number: dict[int, RecordedCall] = {}
+        self._threads: dict[Conversation | None, _Thread] = {}
+        self._by_next_cursor: dict[tuple[str, str], RecordedCall] = {}
+        self._spoiled: set[RecordedCall] = set()
+
+    def _add(self, frame: Frame, place: Place) -> None:
+        self.masked += MASK in (frame.text or "")
+        self.cut += frame.size is not None
+
+        exchange = self._transcript.exchange_of(frame)
+        data = frame.data
+        value = loads(data) if data else None
+        thread = self._thread_of(exchange)
+
+        if frame.direction == "to-client":
+            self._add_server_frame(frame, place, value, exchange, thread)
+        elif is_response(value):
+            self._note_answer(value, thread)
+        elif data:
+            era = era_of(value, exchange.header(headers.VERSION))
+            self._add_call(frame, place, value, era, thread)
+
+    def _thread_of(self, exchange: Exchange) -> _Thread:
+        """All stateless requests share one."""
+        conversation = exchange.conversation
+        is_stateless = self._transcript.is_stateless(conversation)
+        name = None if is_stateless else conversation
+        if name not in self._threads:
+            self._threads[name] = _Thread()
+        return self._threads[name]
+
+    # The client's frames.
+
+    def _add_call(self, frame: Frame, place: Place, value: Any, era: str, thread: _Thread) -> None:
+        method = dig(value, "method")
+        if method == CANCELLED:
+            cancelled = thread.by_id.get(id_key(dig(value, "params", "requestId")))
+            if cancelled:
+                thread.open_calls.pop(cancelled, None)
+            return
+
+        params = dig(value, "params")
+        target = dig(params, "name") or dig(params, "uri") or ""
+        call = RecordedCall(
+            place,
+            self.matcher.key_of(frame.data, value),
+            era,
+            frame.exchange,
+            shorten(str(method or _what_is(value)), _LONGEST_LABEL),
+            shorten(str(target), _LONGEST_LABEL),
+            frame.case,
+            parts=thread.early,
+            expects_response=any(map(is_request, messages_in(value))),
+        )
+        self.calls.append(call)
+        self._by_number[frame.exchange] = call
+
+        thread.early = []
+        thread.latest = call
+        if call.expects_response and method != "subscriptions/listen":
+            thread.open_calls[call] = None
+            thread.by_id[id_key(dig(value, "id"))] = call
+
+        cursor = dig(params, "cursor")
+        earlier_page = self._by_next_cursor.pop((call.method, str(cursor)), None)
+        if earlier_page and isinstance(cursor, str):
+            earlier_page.next_page = call
+            call.is_later_page = True
+
+    def _note_answer(self, response: Any, thread: _Thread) -> None:
+        asked = thread.questions.pop(id_key(response.get("id")), None)
+        if asked:
+            question, call = asked
+            question.was_answered = not call.has_response
+
+    # The server's frames.
+
+    def _add_server_frame(
+        self, frame: Frame, place: Place, value: Any, exchange: Exchange, thread: _Thread
+    ) -> None:
+        call = self._by_number.get(exchange.stream.number)
+        if call:
+            self._note_transport(frame, call, thread, is_resumed=exchange.resumes is not None)
+
+        is_replayed = exchange.resumes is not None and frame.event_id in thread.event_ids
+        if frame.event_id:
+            self._transcript.add_event(exchange, frame.event_id, b"")
+            thread.event_ids.add(frame.event_id)
+        if is_replayed or not (frame.text or frame.base64):
+            return
+
+        part = Part(place, _kind_of(value))
+        owner = _owner_of(part, value, call, thread)
+        if owner is None:
+            thread.early.append(part)
+            return
+
+        owner.parts.append(part)
+        if part.kind == "question":
+            thread.questions[id_key(value["id"])] = part, owner
+        if part.kind == "response" and not part.is_aside:
+            self._note_response(owner, value, thread)
+
+    def _note_transport(
+        self, frame: Frame, call: RecordedCall, thread: _Thread, *, is_resumed: bool
+    ) -> None:
+        if frame.injected and call not in self._spoiled:
+            self._spoiled.add(call)
+            call.parts = [part for part in call.parts if part.kind != "response"]
+            call.has_response = False
+
+        if frame.status and frame.transport == "http" and not is_resumed:
+            call.status = frame.status
+            call.content_type = _content_type_of(frame) or call.content_type
+
+        if frame.final:
+            thread.open_calls.pop(call, None)
+            call.ending = frame.ending or "complete"
+
+    def _note_response(self, call: RecordedCall, response: Any, thread: _Thread) -> None:
+        call.has_response = True
+        thread.open_calls.pop(call, None)
+
+        result = dig(response, "result")
+        if not isinstance(result, dict):
+            return
+
+        call.has_result = True
+        self.eras.add(call.era)
+        self.matcher.learn(call.key, result)
+        if self.server_info is None:
+            self.server_info = server_info_in(result)
+        if isinstance(result.get("nextCursor"), str):
+            self._by_next_cursor[call.method, result["nextCursor"]] = call
+
+
+def era_of(value: Any, version_header: str | None = None) -> str:
+    has_envelope = any(envelope.is_in(message) for message in messages_in(value))
+    return "modern" if has_envelope or version_header in revisions.MODERN else "legacy"
+
+
+def pages_of(call: RecordedCall) -> Iterator[RecordedCall]:
+    page: RecordedCall | None = call
+    while page:
+        yield page
+        page = page.next_page
+
+
+def _what_is(value: Any) -> str:
+    return f"batch of {len(value)}" if isinstance(value, list) else "(unreadable)"
+
+
+def _content_type_of(frame: Frame) -> str | None:
+    return headers.combine(frame.headers or []).get("content-type")
+
+
+def _kind_of(value: Any) -> Kind:
+    if isinstance(value, dict) and "method" in value:
+        return "question" if "id" in value else "notification"
+    if any("id" in message or is_response(message) for message in messages_in(value)):
+        return "response"
+    return "unreadable"
+
+
+def _owner_of(
+    part: Part, value: Any, call: RecordedCall | None, thread: _Thread
+) -> RecordedCall | None:
+    """The call that a frame belongs to. `call` is the one whose stream carried it, if any."""
+    method = dig(value, "method")
+
+    if call and call.method == "subscriptions/listen" and part.kind == "notification":
+        # A change is the effect of a later call, and is sent when that call is made.
+        if method != _ACKNOWLEDGED and thread.latest is not call:
+            part.is_aside = True
+            part.subscription = call.key
+            return thread.latest
+    if call:
+        return call
+
+    # Nothing on the wire says which call this is for. The newest open one is the best guess.
+    newest_open = next(reversed(thread.open_calls), None)
+    is_for_a_call = method in _ASKED_BY_A_CALL or method is None
+    part.is_aside = not (newest_open and is_for_a_call)
+    return newest_open or thread.latest

@@ -1,0 +1,27 @@
+"""The `report` subcommand."""
+
+from pathlib import Path
+
+import click
+
+from inspector.commands import options
+from inspector.probe.page import render, saved
+from refserver.cli.plumbing import Mistake
+
+
+@click.command()
+@click.argument("results", nargs=-1, required=True, metavar="RESULT.json...", type=Path)
+@options.output_option
+def report(results: tuple[Path, ...], output: Path | None) -> None:
+    """Turn the JSON reports of probes into one HTML page, with a column for each."""
+    options.check_is_no_input(output, *results)
+    options.write(render.page_of([_read(path) for path in results]), output)
+
+
+def _read(path: Path) -> saved.Saved:
+    try:
+        return saved.read(path.read_bytes())
+    except OSError as error:
+        raise Mistake(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise Mistake(f"{path}: {error}") from None

@@ -1,0 +1,1 @@
+"""The results of one or more probes as one HTML page."""

@@ -1,0 +1,73 @@
+"""Reads a probe's JSON report, from any release. What older ones lack has a default."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from inspector.probe.result import Verdict
+
+
+class Row(msgspec.Struct):
+    name: str
+    case: str
+    verdict: Verdict
+    revision: str = ""
+    transport: str = ""
+    level: str | None = None
+    symptom: str | None = None
+    classes: list[str] = []
+    # Rows with one cause share this number.
+    cause: int | None = None
+    seconds: float | None = None
+
+    about: str = ""
+    first: str = ""
+    sent: str = ""
+    headers: str = ""
+    expected: str = ""
+    came: str = ""
+    frames: str = ""
+    stderr: str = ""
+    why: str = ""
+    proof: list[str] = []
+    remedy: str = ""
+    clause: str = ""
+    skipped: str = ""
+    again: str = ""
+
+    @property
+    def era(self) -> str:
+        return self.name.partition("@")[2]
+
+
+class Peer(msgspec.Struct):
+    name: str = ""
+    version: str = ""
+
+
+class Saved(msgspec.Struct):
+    target: str
+    eras: dict[str, str]
+    findings: list[Row]
+    peer: Peer = msgspec.field(default_factory=Peer)
+    date: str = ""
+    refinspect: str = ""
+    command: str = ""
+    seconds: float | None = None
+    interrupted: bool = False
+
+
+def read(text: str | bytes) -> Saved:
+    """Raises ValueError."""
+    try:
+        content: Any = json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError as error:
+        raise ValueError(f"it is not JSON: {error}") from None
+
+    try:
+        return msgspec.convert(content, Saved)
+    except ValueError as error:
+        raise ValueError(f"it is not the JSON report of a probe: {error}") from None
