@@ -13,7 +13,7 @@ from inspector.capture.reader import CaptureReader, Place
 from inspector.checks.checker import OTHER_HTTP
 from inspector.wire.conversation import Conversation, server_info_in
 from inspector.wire.ignoring import Ignoring
-from inspector.wire.lenient import dig, id_key, is_request, loads, messages_in
+from inspector.wire.lenient import dig, id_key, is_json, is_request, loads, messages_in
 from inspector.wire.matching import Matcher
 from inspector.wire.recent import Recent
 from inspector.wire.transcript import Exchange, Transcript
@@ -71,6 +71,8 @@ class RecordedCall(msgspec.Struct, eq=False, gc=False):
     expects_response: bool = False
     has_response: bool = False
     has_result: bool = False
+    # A hash of its response without the id. Equal responses then need no second reading.
+    fingerprint: int | None = None
     # How its stream or its process ended, if it did.
     ending: str | None = None
     next_page: "RecordedCall | None" = None
@@ -234,6 +236,8 @@ class Recording:
             thread.questions[id_key(value["id"])] = part, owner
         if part.kind == "response" and not part.is_aside:
             self._note_response(owner, value, thread)
+            if isinstance(value, dict) and "id" in value and is_json(frame.data):
+                owner.fingerprint = hash(repr({**value, "id": value["id"] is None}))
 
     def _note_transport(
         self, frame: Frame, call: RecordedCall, thread: _Thread, *, is_resumed: bool

@@ -84,7 +84,10 @@ class Diff:
         if old.status and new.status and old.status != new.status:
             found.append(Difference("HTTP status", str(old.status), str(new.status)))
 
-        if len(old.parts) > 1 or len(new.parts) > 1 or not (old.has_response and new.has_response):
+        is_plain = _is_one_response(old) and _is_one_response(new)
+        if is_plain and old.fingerprint == new.fingerprint:
+            return found
+        if not is_plain:
             found += self._differences(_questions_of(old), _questions_of(new), "questions")
             found += self._differences(_unreadable_of(old), _unreadable_of(new), "unreadable")
 
@@ -131,6 +134,10 @@ class Diff:
             for tool in messages_in(result.get("tools")):
                 tool.pop("execution", None)  # only the legacy era has this
         return responses
+
+
+def _is_one_response(call: RecordedCall) -> bool:
+    return len(call.parts) == 1 and call.fingerprint is not None and call.next_page is None
 
 
 def _repeats_in_turn(old: _Calls, new: _Calls) -> Iterator[tuple[RecordedCall, RecordedCall]]:

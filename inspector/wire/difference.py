@@ -90,9 +90,13 @@ class _Comparison:
 
     def _is_ignored(self, path: _Path, key: str | None = None) -> bool:
         ignoring = self._ignoring
-        if key in ignoring.keys:
-            return True
-        return ignoring.has_path(path.named) or ignoring.has_path(path.numbered)
+        if not ignoring.keys:
+            return False
+        return (
+            key in ignoring.keys
+            or ignoring.has_path(path.named)
+            or ignoring.has_path(path.numbered)
+        )
 
     def of_values(self, before: Any, after: Any, path: _Path) -> Iterator[Difference]:
         if self._is_ignored(path):
@@ -109,12 +113,15 @@ class _Comparison:
             yield _difference(path, before, after)
 
     def _of_member(self, before: Json, after: Json, key: str, path: _Path) -> Iterator[Difference]:
+        old = before.get(key, _ABSENT)
+        new = after.get(key, _ABSENT)
+        if isinstance(old, str) and old == new:
+            return
+
         inner = path.at_key(key)
         if self._is_ignored(inner, key):
             return
 
-        old = before.get(key, _ABSENT)
-        new = after.get(key, _ABSENT)
         if key in _SCHEMAS and path.named.startswith("result.tools["):
             yield from self._of_schemas(old, new, inner, _SCHEMAS[key])
         elif key == "arguments" and path.named.startswith("result.prompts["):

@@ -53,7 +53,7 @@ def _changed_ranges(old: list[str], new: list[str]) -> Iterator[tuple[range, ran
     old_range = range(start, len(old) - shared_end)
     new_range = range(start, len(new) - shared_end)
 
-    if max(len(old_range), len(new_range)) > _MOST_ALIGNED_LINES:
+    if not 1 < max(len(old_range), len(new_range)) <= _MOST_ALIGNED_LINES:
         yield old_range, new_range
         return
 
