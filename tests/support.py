@@ -129,7 +129,9 @@ def listening(*command, **options):
     """A process that prints `listening on URL`. Yields it, with `url` set."""
     process = subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, cwd=ROOT, **options)
     try:
+        process.said_before = []
         for line in process.stderr:
+            process.said_before.append(line)
             if found := re.search(rb"listening on (\S+)", line):
                 process.url = found[1].decode()
                 break

@@ -13,6 +13,7 @@ from inspector.capture.output import OutputRecorder
 from inspector.capture.watches import StdioWatch
 from inspector.client.raw_http import Url
 from inspector.client.target import Target, own_server
+from inspector.private import environment_for_a_server
 from refserver.cli.plumbing import LIFELINE_VARIABLE
 
 _DEFAULT_PORT = 8000
@@ -20,7 +21,7 @@ _PORTS_TRIED = 20
 _READ_SIZE = 2**16
 _HTTP_ONLY = re.compile(
     r"--(json-response|no-auth)"
-    r"|--(allow-\w+|host|max-sessions|issuer|resource|scope|resume-bytes|session-idle"
+    r"|--(allow-\w+|host|max-sessions|issuer|resource|audience|scope|resume-bytes|session-idle"
     r"|body-timeout|capture)(=.*)?"
 )
 
@@ -75,6 +76,10 @@ class ChildServer:
                 self._start(self.http.url.port)
 
     @property
+    def is_protected(self) -> bool:
+        return any(word.partition("=")[0] == "--issuer" for word in self._arguments)
+
+    @property
     def trouble(self) -> str | None:
         if self._restarting.locked() or (status := self.process.poll()) is None:
             return None
@@ -99,7 +104,7 @@ class ChildServer:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env={**os.environ, **dict(self._env), LIFELINE_VARIABLE: "1"},
+            env={**environment_for_a_server(), **dict(self._env), LIFELINE_VARIABLE: "1"},
             **system.OWN_GROUP,
         )
         assert self.process.stdout

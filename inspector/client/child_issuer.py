@@ -1,6 +1,5 @@
 """The `refinspect issuer` that `--oauth` starts."""
 
-import os
 import re
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 
 from inspector import system
 from inspector.client.child import StartFailed
+from inspector.private import environment_for_a_browser
 from refserver.cli.plumbing import LIFELINE_VARIABLE
 
 
@@ -21,7 +21,7 @@ def child_issuer(server_port: int, arguments: list[str]) -> Iterator[str]:
         for word in ("--resource", f"http://{host}:{server_port}/mcp")
     ]
     command = [sys.executable, "-m", "inspector", "issuer", "--port", "0", *resources, *arguments]
-    pipe, env = subprocess.PIPE, {**os.environ, LIFELINE_VARIABLE: "1"}
+    pipe, env = subprocess.PIPE, {**environment_for_a_browser(), LIFELINE_VARIABLE: "1"}
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=env, **system.OWN_GROUP
     ) as process:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from inspector.client.oauth.options import Options
 from inspector.client.raw_http import Url
 from inspector.client.target import Target, checked_headers
 from inspector.wire.lenient import dig, messages_in, read_json_with_comments
@@ -14,6 +15,14 @@ from inspector.wire.lenient import dig, messages_in, read_json_with_comments
 _LARGEST = 64 * 2**20
 _VARIABLE = re.compile(r"\$\{(?:(env|input):)?([^}:]+)(?::-([^}]*))?\}")
 _Value = str | int | float | bool | None
+
+
+class _OAuth(msgspec.Struct, rename="camel"):
+    client_id: _Value = None
+    client_secret: str | None = None
+    callback_port: int | None = None
+    redirect_uri: str | None = None
+    scopes: str | list[str] = ""
 
 
 class _Entry(msgspec.Struct, rename="camel"):
@@ -25,6 +34,7 @@ class _Entry(msgspec.Struct, rename="camel"):
     cwd: str = ""
     url: str = ""
     headers: dict[str, _Value] | None = None
+    oauth: _OAuth | bool | None = None
 
 
 class Config:
@@ -77,7 +87,9 @@ class Config:
             headers = checked_headers(
                 [(key, fill(value)) for key, value in (entry.headers or {}).items()]
             )
-            return Target(Url.parse(fill(entry.url)), headers=headers, name=name)
+            return Target(
+                Url.parse(fill(entry.url)), headers=headers, name=name, oauth=self._oauth(entry)
+            )
         if not entry.command:
             raise ValueError('it has neither "command" nor "url"')
         env = {}
@@ -96,6 +108,18 @@ class Config:
         return Target(
             command=command, name=name, env=tuple(env.items()), cwd=str(cwd) if cwd else None
         )
+
+    def _oauth(self, entry: _Entry) -> Options | None:
+        given = entry.oauth
+        if not isinstance(given, _OAuth):
+            return None
+
+        options = Options()
+        if given.client_id:
+            options.client_id = self._fill(given.client_id)
+        if given.callback_port:
+            options.redirect_uri = f"http://localhost:{given.callback_port}/callback"
+        return options
 
     @property
     def _is_in_a_project(self) -> bool:

@@ -1,5 +1,6 @@
 """Why there is no connection, and what to do about it."""
 
+import re
 from collections.abc import Callable
 
 import trio
@@ -8,7 +9,9 @@ from inspector.client.client import Client, HandshakeFailed, framed
 from inspector.client.http_link import HttpLink
 from inspector.client.link import Link
 from inspector.client.links import open_link
-from inspector.client.sent import Outgoing
+from inspector.client.oauth.challenge import bearer_fields
+from inspector.client.oauth.fetch import reason_in
+from inspector.client.sent import Outgoing, Sent
 from inspector.client.stdio_link import StdioLink
 from inspector.client.target import Target
 from inspector.wire.lenient import dig, dumps, loads
@@ -21,6 +24,7 @@ START_SECONDS = 60.0
 _SECOND_LOOK_SECONDS = 2
 _SECONDS_TO_DIE = 0.2
 _STDERR_LINES = 6
+_LOGIN_PAGE = re.compile(r"log-?in|sign[-_]?in|authorize|\bsso\b", re.IGNORECASE)
 
 
 def stderr_of(link: Link, count: int = _STDERR_LINES) -> str:
@@ -116,8 +120,15 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
         return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
     if status == 401 or (status == 403 and "www-authenticate" in received):
         return (
-            f"sign-in is needed (HTTP {status}): the server refused the credentials; "
+            f"sign-in is needed: the server refused the credentials with {_refusal_of(sent)}; "
             "remove the Authorization header to let refinspect sign in"
+        )
+    location = received.get("location", "")
+    if 300 <= status < 400 and _LOGIN_PAGE.search(location):
+        return (
+            f"it redirects to a login page, {quote(location.partition('?')[0])} (HTTP {status}), "
+            "which no MCP client can use; have the gateway respond with 401, "
+            "or send its credentials with -H"
         )
     if 300 <= status < 400:
         return (
@@ -135,6 +146,14 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
     if failure.response or dig(loads(sent.frames[-1]) if sent.frames else None, "error"):
         return f"it refused the handshake: {failure}"
     return f"{failure}; read the server's log"
+
+
+def _refusal_of(sent: Sent) -> str:
+    fields = bearer_fields(headers.combine(sent.headers).get("www-authenticate", ""))
+    body = sent.frames[-1].decode(errors="replace") if sent.frames else ""
+
+    said = [f"HTTP {sent.status}", fields.get("error_description") or reason_in(body)]
+    return visible(shorten(", ".join(filter(None, said)), 400))
 
 
 async def _why_it_hung_up(link: Link, why: str) -> str:

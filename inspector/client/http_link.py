@@ -10,7 +10,8 @@ from inspector.capture.watches import HttpWatch
 from inspector.client import raw_http
 from inspector.client.delivery import Delivery
 from inspector.client.link import FLOOD, LARGEST_FRAME, Flood, Link
-from inspector.client.oauth.sign_in import Attempt, SignIn, SignInFailed, is_challenge
+from inspector.client.oauth.challenge import Challenge
+from inspector.client.oauth.sign_in import Attempt, SignIn, SignInFailed
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
@@ -31,7 +32,7 @@ class _Outcome(NamedTuple):
     # The path to send it to instead, after a 307 or a 308.
     moved_to: str | None = None
     # The response that asks for a sign-in.
-    challenge: HttpResponse | None = None
+    challenge: Challenge | None = None
 
 
 class HttpLink(Link):
@@ -166,9 +167,11 @@ class HttpLink(Link):
                 if may_redirect and response.status in (307, 308):
                     moved = url.follow(headers.combine(response.headers).get("location", ""))
 
-                if may_sign_in and is_challenge(response):
-                    challenge = response
-                    watch.body(await response.read_some())
+                if may_sign_in:
+                    challenge = await Challenge.read(response, request_headers)
+
+                if challenge:
+                    watch.body(challenge.body)
                 elif moved is None:
                     await self._read_response(response, sent, watch)
             outcome = _Outcome("complete")
@@ -186,7 +189,7 @@ class HttpLink(Link):
         return outcome._replace(moved_to=moved.target if moved else None, challenge=challenge)
 
     async def _sign_in(
-        self, sent: Sent, sign_in: SignIn, attempt: Attempt, challenge: HttpResponse
+        self, sent: Sent, sign_in: SignIn, attempt: Attempt, challenge: Challenge
     ) -> str | None:
         """Return why the sign-in failed, or None if it worked."""
         self.signing_in += 1
@@ -194,8 +197,8 @@ class HttpLink(Link):
             with sent.signing_in():
                 await sign_in.renew(attempt, challenge, self._recorder)
         except SignInFailed as failure:
-            sent.status = challenge.status
-            sent.headers = challenge.headers
+            sent.status = challenge.response.status
+            sent.headers = challenge.response.headers
             return str(failure)
         finally:
             self.signing_in -= 1

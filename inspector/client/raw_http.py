@@ -61,6 +61,11 @@ class Url:
         return self.is_tls, self.host, self.port
 
     @property
+    def root(self) -> str:
+        """Its origin as text."""
+        return f"{'https' if self.is_tls else 'http'}://{self.authority}"
+
+    @property
     def is_loopback(self) -> bool:
         return is_loopback(self.host)
 
@@ -131,6 +136,13 @@ class HttpResponse:
                     return data
         except zlib.error as error:
             raise Cut(f"the body cannot be decompressed: {error}") from None
+
+    async def read_up_to(self, size: int) -> bytes:
+        """The body, or its start if it is longer."""
+        body = bytearray()
+        while len(body) < size and (chunk := await self.read_some()):
+            body += chunk
+        return bytes(body[:size])
 
     async def _read_raw(self) -> bytes:
         while isinstance(event := await self._next_event(), h11.Data):

@@ -47,6 +47,10 @@ class CallFailed(Exception):
         self.error = error
 
 
+class NotSignedIn(CallFailed):
+    """The request needed a sign-in, and that has failed."""
+
+
 async def _decline(question: Json) -> Json:
     return {"action": "cancel"}
 
@@ -230,6 +234,8 @@ class Session:
                 if self.client.session == session:
                     await self._renew()
             response, sent = await self._send_and_wait(method, params, timeout, typed)
+        if sent.ending == "refused":
+            raise NotSignedIn(sent.why)
         self.client.conversation.learn(method, dig(response, "result"))
         return response, sent
 

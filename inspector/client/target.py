@@ -1,14 +1,14 @@
 """A server to talk to: a URL, or a command that speaks stdio."""
 
-import os
 import re
 import sys
 from dataclasses import dataclass, field, replace
 
 from inspector import system
-from inspector.client.oauth.flow import Options
+from inspector.client.oauth.options import Options
 from inspector.client.oauth.sign_in import SignIn
 from inspector.client.raw_http import Url
+from inspector.private import environment_for_a_server
 from refserver.protocol.credentials import Masker, is_credential
 
 
@@ -22,6 +22,7 @@ class Target:
     name: str = ""
     env: tuple[tuple[str, str], ...] = ()
     cwd: str | None = None
+    oauth: Options | None = field(default=None, compare=False)
     sign_in: SignIn | None = field(default=None, compare=False)
 
     @property
@@ -30,17 +31,21 @@ class Target:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {**os.environ, **dict(self.env)}
+        return {**environment_for_a_server(), **dict(self.env)}
 
     def signing_in(self, options: Options) -> "Target":
         """A copy that signs in when challenged, unless it has an Authorization header."""
         if not self.url or any(name.lower() == "authorization" for name, _ in self.headers):
             return self
+        if self.oauth:
+            options = options.or_else(self.oauth)
         return replace(self, sign_in=SignIn(self.url, options))
 
     def teach(self, masker: Masker) -> Masker:
         """Have the masker remember this target's credentials, which its server may echo."""
         masker.command(self.command)
+        if self.oauth and self.oauth.client_secret:
+            masker.remember(self.oauth.client_secret)
         for name, value in (*self.env, *self.headers):
             if is_credential(name):
                 masker.remember(value)

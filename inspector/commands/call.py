@@ -14,7 +14,7 @@ from inspector.client.client import LISTS
 from inspector.client.contact import Contact
 from inspector.client.diagnosis import stderr_of
 from inspector.client.offers import KINDS, Offer
-from inspector.client.session import CallFailed, Session, open_session
+from inspector.client.session import CallFailed, NotSignedIn, Session, open_session
 from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.wire import results
@@ -59,6 +59,8 @@ def _use(
         async with open_session(contact, timeout) as session:
             try:
                 return await use(session)
+            except NotSignedIn as failure:
+                raise Mistake(f"{target}: {failure}") from None
             except CallFailed as failure:
                 options.tell(str(failure))
                 outcome, link = failure, session.client.link
@@ -86,6 +88,8 @@ def list_command(as_json: bool, **rest: Any) -> int:
         for kind, (method, *_) in KINDS.items():
             try:
                 found[kind] = await session.listed(method)
+            except NotSignedIn:
+                raise
             except CallFailed as failure:
                 options.tell(str(failure))
                 is_whole = False

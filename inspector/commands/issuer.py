@@ -13,6 +13,7 @@ from inspector.issuer.clients import Client
 from inspector.issuer.grants import FAULTS, parse_faults
 from refserver.cli.plumbing import Mistake, open_capture, watch_parent
 from refserver.events.capture import warn
+from refserver.protocol.text import visible
 
 _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FAULTS.items())
 
@@ -41,6 +42,12 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
 @click.option(
     "--fault", multiple=True, metavar="NAME", help="Inject this fault on purpose. Repeatable."
 )
+@click.option(
+    "--allow-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    help="Allow a client in a browser to call from this origin. Repeatable.",
+)
 @options.capture_options
 def issuer(
     port: int,
@@ -48,6 +55,7 @@ def issuer(
     client: tuple[str, ...],
     resource: tuple[str, ...],
     fault: tuple[str, ...],
+    allow_origin: tuple[str, ...],
     capture: Path | None,
     no_capture: bool,
 ) -> None:
@@ -56,18 +64,30 @@ def issuer(
         faults = parse_faults(fault)
     except ValueError as error:
         raise Mistake(str(error)) from None
-    clients = [
-        Client(name, secret or None) for name, _, secret in (each.partition(":") for each in client)
-    ]
+
+    clients = [_client_of(text) for text in client]
     recorder = TrafficRecorder(open_capture("refinspect issuer", capture, no_capture))
     watch_parent(partial(os._exit, 0))
 
     async def serve() -> None:
         server = await targets.listen(port)
-        warn(
-            f"refinspect: listening on {server.address} "
-            "as an issuer for development, not for production"
-        )
-        await server.run(Issuer(server.address, recorder, clients, resource, faults, approve))
+        url = server.address
+        try:
+            app = Issuer(url, recorder, clients, resource, faults, approve, allow_origin, _tell)
+        except ValueError as error:
+            raise Mistake(f"--allow-origin: {error}") from None
+
+        _tell(f"listening on {url} as an issuer for development, not for production")
+        await server.run(app)
 
     targets.run_until_signal(serve)
+
+
+def _client_of(text: str) -> Client:
+    client_id, _, secret = text.partition(":")
+    return Client(client_id, secret or None)
+
+
+def _tell(text: str) -> None:
+    """Nobody may be reading, so this never blocks."""
+    warn(f"refinspect: {visible(options.MASKER.echoes(text))}")

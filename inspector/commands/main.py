@@ -180,6 +180,7 @@ def refinspect(
     try:
         with ExitStack() as children:
             if oauth:  # each of the two must know the other's URL
+                for_the_issuer += _origin_flags_among(arguments)
                 port = first_free_port() if port is None else port or free_port()
                 arguments += [
                     "--issuer",
@@ -193,6 +194,12 @@ def refinspect(
             )
     except StartFailed as error:
         raise Mistake(str(error)) from None
+
+
+def _origin_flags_among(words: list[str]) -> list[str]:
+    """A client in a browser calls the issuer from the same origin as the server."""
+    joined = " ".join(words)
+    return [f"--allow-origin={origin}" for origin in re.findall(r"--allow-origin[= ](\S+)", joined)]
 
 
 def _configured(path: Path, name: str | None) -> tuple[list["Target"], list[str]]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from inspector.private import private
+from inspector.private import CLIENT_SECRET_VARIABLE, private
 from refserver.cli.plumbing import Mistake
 from refserver.events.masking import masker_for_this_process
 from refserver.protocol.text import visible
@@ -53,6 +53,22 @@ def sign_in_options(command: F) -> F:
             help="Seconds to wait for the user to sign in.",
         ),
         click.option(
+            "--lenient",
+            is_flag=True,
+            help="Go on if the issuer does not advertise PKCE, or its name differs by a slash.",
+        ),
+        click.option(
+            "--scope",
+            multiple=True,
+            metavar="SCOPE",
+            help="Ask for this scope, in place of those that the server names. Repeatable.",
+        ),
+        click.option(
+            "--redirect-uri",
+            metavar="URI",
+            help="The redirect URI, for an issuer that takes only some.",
+        ),
+        click.option(
             "--redirect-port",
             default=0,
             type=click.IntRange(0, 65535),
@@ -66,7 +82,7 @@ def sign_in_options(command: F) -> F:
         ),
         click.option(
             "--client-secret",
-            envvar="REFINSPECT_CLIENT_SECRET",
+            envvar=CLIENT_SECRET_VARIABLE,
             show_envvar=True,
             metavar="SECRET",
             help="The secret for --client-id.",

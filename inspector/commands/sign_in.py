@@ -8,19 +8,42 @@ import trio
 
 from inspector import system
 from inspector.client.oauth import store
-from inspector.client.oauth.flow import Options
+from inspector.client.oauth.options import Options
+from inspector.client.target import Target
+from inspector.commands.options import tell
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.text import visible
 
 
 def options_from(given: dict[str, Any]) -> Options:
     """Takes them out of a command's arguments."""
-    names = ("client_id", "client_secret", "client_credentials", "redirect_port", "sign_in_timeout")
-    options = Options(*(given.pop(name) for name in names))
-    options.prompt = _prompt
-    if options.client_credentials and not (options.client_id and options.client_secret):
-        raise Mistake("--client-credentials needs --client-id and --client-secret")
+    options = Options(
+        client_id=given.pop("client_id"),
+        client_secret=given.pop("client_secret"),
+        client_credentials=given.pop("client_credentials"),
+        redirect_port=given.pop("redirect_port"),
+        redirect_uri=given.pop("redirect_uri"),
+        timeout=given.pop("sign_in_timeout"),
+        scopes=tuple(" ".join(given.pop("scope")).split()),
+        is_lenient=given.pop("lenient"),
+        prompt=_prompt,
+        tell=tell,
+    )
+    if options.redirect_uri and options.redirect_port:
+        raise Mistake("--redirect-uri and --redirect-port exclude each other")
+
+    try:
+        options.check()
+    except ValueError as error:
+        raise Mistake(str(error)) from None
     return options
+
+
+def check_credentials(target: Target) -> None:
+    """The id and the secret may be from a config."""
+    options = target.sign_in.options if target.sign_in else None
+    if options and options.client_credentials and not (options.client_id and options.client_secret):
+        raise Mistake("--client-credentials needs --client-id and --client-secret")
 
 
 async def _prompt(words: str, url: str) -> str:

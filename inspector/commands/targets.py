@@ -15,7 +15,7 @@ from inspector.client.config import Config
 from inspector.client.raw_http import Unreachable, Url
 from inspector.client.target import Target, checked_headers
 from inspector.commands import options
-from inspector.commands.sign_in import options_from
+from inspector.commands.sign_in import check_credentials, options_from
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.core.settings import Settings
 from refserver.handlers.exceptions import leaves
@@ -64,6 +64,7 @@ def target_options(function: options.F) -> options.F:
             raise Mistake(str(error)) from None
         target.teach(options.MASKER)
         target = target.signing_in(options_from(rest))
+        check_credentials(target)
         return function(target=target, **rest)
 
     decorated = options.config_options(options.sign_in_options(with_target))
@@ -112,9 +113,11 @@ def target_words() -> list[str]:
     """The target as it was given, for a command that repeats this one."""
     given = click.get_current_context().params
     words = [word for each in given["header"] for word in ("-H", each)]
-    for name in ("url", "config", "server", "client_id", "redirect_port"):
+    for name in ("url", "config", "server", "client_id", "redirect_port", "redirect_uri"):
         words += [f"--{name.replace('_', '-')}", str(given[name])] if given[name] else []
+    words += [word for scope in given["scope"] for word in ("--scope", scope)]
     words += ["--client-credentials"] * given["client_credentials"]
+    words += ["--lenient"] * given["lenient"]
     return [*words, "--", *given["command"]] if given["command"] else words
 
 

@@ -16,7 +16,7 @@ Group = list[Event]
 class Selection:
     def __init__(self, exchanges: Iterable[CapturedExchange], keys: Iterable[str]) -> None:
         """`keys` are those of `--redact`."""
-        self.exchanges = sorted(exchanges, key=lambda exchange: exchange.serial)
+        self.exchanges = sorted(exchanges, key=lambda exchange: (exchange.time, exchange.serial))
 
         # Exchanges of several processes may share a number.
         numbered = enumerate(self.exchanges, 1)

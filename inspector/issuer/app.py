@@ -1,17 +1,20 @@
 """The issuer's endpoints. Each request is captured, and each refusal classified."""
 
-import re
-import secrets
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from inspector.capture.recorder import SignInStep, TrafficRecorder
-from inspector.issuer import pages
-from inspector.issuer.clients import AUTH_METHODS, Client, Clients, Refusal
-from inspector.issuer.grants import Grant, Grants
+from inspector.client.oauth.discovery import strings_of
+from inspector.client.oauth.fetch import FORM
+from inspector.issuer import consents, pages, redirects
+from inspector.issuer.clients import AUTH_METHODS, Client, Clients
+from inspector.issuer.consents import DEFAULT_USER, Consent, Consents
+from inspector.issuer.grants import Grants
+from inspector.issuer.refusal import Refusal
+from inspector.issuer.resources import Resources
 from inspector.wire.lenient import dumps, loads
-from inspector.wire.recent import Recent
 from refserver.protocol import headers, oauth
 from refserver.protocol.errors import Problem
 from refserver.protocol.headers import JSON, Headers
@@ -19,11 +22,14 @@ from refserver.protocol.messages import Json, present
 from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 from refserver.transports.http.asgi import HttpRequest
-from refserver.transports.http.guard import Guard
+from refserver.transports.http.guard import Guard, is_preflight
 from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnection
 
-_LARGEST_BODY, _BODY_SECONDS = 2**16, 30
-_FORM = "application/x-www-form-urlencoded"
+_LARGEST_BODY = 2**16
+_BODY_SECONDS = 30
+# A user reads the responses of these.
+_PAGES = ("/authorize", "/consent")
+_DENIED = {"error": "access_denied"}
 
 
 @dataclass
@@ -38,32 +44,35 @@ def _json(value: Json, status: int = 200, problem: Problem | None = None) -> _Re
     return _Response(status, [("Content-Type", JSON)], dumps(value), problem)
 
 
-def _error(refusal: Refusal) -> Json:
-    # RFC 6749 allows only plain ASCII, with no quote or backslash.
-    return {
-        "error": refusal.code,
-        "error_description": re.sub(r"[^ !#-\[\]-~]", "?", refusal.problem.detail),
-    }
+def _page(text: str, status: int = 200, problem: Problem | None = None) -> _Response:
+    return _Response(status, list(pages.HEADERS), text.encode(errors="replace"), problem)
 
 
 def _fields(text: str) -> dict[str, str]:
     pairs = parse_qsl(text)
-    if len(fields := dict(pairs)) < len(pairs):
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
         raise Refusal("invalid_request", "oauth-request-invalid", "a parameter is repeated")
     return fields
 
 
 def _form(request: HttpRequest) -> dict[str, str]:
-    if headers.media_type(kind := request.headers.get("content-type", "")) != _FORM:
-        raise Refusal(
-            "invalid_request",
-            "oauth-request-invalid",
-            f"Content-Type is {quote(kind)}, not {_FORM}",
-        )
+    content_type = request.headers.get("content-type", "")
+    if headers.media_type(content_type) != FORM:
+        detail = f"Content-Type is {quote(content_type)}, not {FORM}"
+        raise Refusal("invalid_request", "oauth-request-invalid", detail)
     return _fields(request.body.data.decode(errors="replace"))
 
 
 class Issuer:
+    """Raises ValueError for an origin that is malformed.
+
+    Args:
+        approves: Whether to skip the consent page.
+        origins: Those from which a client in a browser may call.
+        tell: Called with a line about each mistake of a client.
+    """
+
     def __init__(
         self,
         url: str,
@@ -72,10 +81,19 @@ class Issuer:
         resources: tuple[str, ...],
         faults: dict[str, int],
         approves: bool,
+        origins: Iterable[str] = (),
+        tell: Callable[[str], None] = lambda text: None,
     ) -> None:
-        self._url, self._recorder, self._faults, self._approves = url, recorder, faults, approves
-        self._clients, self._grants = Clients(clients), Grants(url, resources, faults)
-        self._waiting, self._guard = Recent[str, Grant](), Guard("127.0.0.1", no_auth=True)
+        self._url = url
+        self._recorder = recorder
+        self._faults = faults
+        self._approves = approves
+        self._tell = tell
+
+        self._guard = Guard("127.0.0.1", origins, no_auth=True)
+        self._clients = Clients(clients)
+        self._grants = Grants(url, Resources(url, resources, tell), faults)
+        self._consents = Consents()
 
     def connection_failed(
         self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
@@ -87,73 +105,70 @@ class Issuer:
     ) -> None:
         request = HttpRequest(connection, scope, receive, send)
         step = SignInStep("issuer", request.method, request.target, request.raw_headers)
+
+        response = await self._response_or_refusal(request)
+        length = str(len(response.body))
+        head = [*response.head, ("Cache-Control", "no-store"), ("Content-Length", length)]
+
+        step.body = request.body.data
+        step.status = response.status
+        step.received = [*head, *request.extra_headers]
+        step.response_body = response.body
+        self._recorder.sign_in_step(step)
+
+        if response.problem:
+            row = response.problem.error_class
+            self._recorder.classify_sign_in(response.problem)
+            self._tell(f"{request.path}: {response.problem.detail} [{row.name}]. {row.remedy}")
+        await request.respond(response.status, head, response.body)
+
+    async def _response_or_refusal(self, request: HttpRequest) -> _Response:
         try:
             self._guard.check(request)
             await request.read_body(_LARGEST_BODY, _BODY_SECONDS)
             if request.body.is_oversized:
-                raise ObservedProblem(
-                    "frame-too-large", f"the body is larger than {_LARGEST_BODY} bytes"
-                )
-            response = await self._respond(request)
+                detail = f"the body is larger than {_LARGEST_BODY} bytes"
+                raise ObservedProblem("frame-too-large", detail)
+            return await self._respond(request)
+
         except Problem as problem:
-            response = _json(
-                {"error": "invalid_request"},
-                problem.error_class.status_in("legacy") or 400,
-                problem,
-            )
+            status = problem.error_class.status_in("legacy") or 400
+            return _json({"error": "invalid_request"}, status, problem)
+
         except Refusal as refusal:
-            response = _json(
-                _error(refusal), 401 if refusal.code == "invalid_client" else 400, refusal.problem
-            )
-            if request.path in ("/authorize", "/consent"):  # a user reads these
-                response = _Response(
-                    400, pages.HEADERS, pages.refusal(refusal.problem), refusal.problem
-                )
-        head = [
-            *response.head,
-            ("Cache-Control", "no-store"),
-            ("Content-Length", str(len(response.body))),
-        ]
-        step.body, step.status, step.received, step.response_body = (
-            request.body.data,
-            response.status,
-            head,
-            response.body,
-        )
-        self._recorder.sign_in_step(step)
-        if response.problem:
-            self._recorder.classify_sign_in(response.problem)
-        await request.respond(response.status, head, response.body)
+            if request.path in _PAGES:
+                return _page(pages.refusal(refusal.problem), 400, refusal.problem)
+            status = 401 if refusal.code == "invalid_client" else 400
+            return _json(refusal.as_error(), status, refusal.problem)
 
     async def _respond(self, request: HttpRequest) -> _Response:
+        if request.path in _PAGES:
+            request.extra_headers.clear()  # no script may read a consent page, from any origin
+
         match request.method, request.path:
+            case "OPTIONS", _ if is_preflight(request):
+                return _preflight(request)
             case "GET", oauth.ISSUER_METADATA:
                 return _json(self._metadata())
             case "POST", "/register":
-                return _json(self._clients.register(loads(request.body.data)), 201)
+                return self._register(request)
             case "GET", "/authorize":
-                return await self._authorize(_fields(request.query))
+                return await self._authorize(request)
             case "POST", "/consent":
-                return self._consent(_form(request))
+                return self._decide(_form(request))
             case "POST", "/token":
-                client = await self._clients.authenticate(
-                    form := _form(request), request.headers.get("authorization", "")
-                )
-                return _json(self._grants.exchange(client, form))
+                return await self._token(request)
             case "POST", "/introspect":
                 return _json(self._grants.introspect(_form(request).get("token", "")))
         return _json({"error": "not_found"}, 404)
 
     def _metadata(self) -> Json:
-        paths = {
-            "authorization": "authorize",
-            "token": "token",
-            "registration": "register",
-            "introspection": "introspect",
-        }
         return {
             "issuer": self._url,
-            **{f"{name}_endpoint": f"{self._url}/{path}" for name, path in paths.items()},
+            "authorization_endpoint": f"{self._url}/authorize",
+            "token_endpoint": f"{self._url}/token",
+            "registration_endpoint": f"{self._url}/register",
+            "introspection_endpoint": f"{self._url}/introspect",
             "response_types_supported": ["code"],
             "grant_types_supported": ["authorization_code", "refresh_token", "client_credentials"],
             "code_challenge_methods_supported": ["S256"],
@@ -162,49 +177,101 @@ class Issuer:
             "authorization_response_iss_parameter_supported": True,
         }
 
-    async def _authorize(self, query: dict[str, str]) -> _Response:
-        # Until both are known to be good, nobody is redirected.
-        client = await self._clients.find(query.get("client_id", ""))
-        only = client.redirects[0] if client.redirects and not client.redirects[1:] else ""
-        client.check_redirect(redirect := query.setdefault("redirect_uri", only))
-        try:
-            grant = self._grants.requested(client, query)
-        except Refusal as refusal:
-            return self._redirect(redirect, query.get("state"), _error(refusal), refusal.problem)
-        user = query.get("login_hint", "developer")
-        if self._approves:
-            return self._redirect(
-                redirect, grant.state, {"code": self._grants.approve(grant, user)}
-            )
-        self._waiting[handle := secrets.token_urlsafe(16)] = grant
-        return _Response(200, pages.HEADERS, pages.consent(grant, handle, user))
+    def _register(self, request: HttpRequest) -> _Response:
+        registered = self._clients.register(loads(request.body.data))
+        return _json(registered, 201, _private_scheme_among(registered.get("redirect_uris")))
 
-    def _consent(self, form: dict[str, str]) -> _Response:
-        if (grant := self._waiting.pop(form.get("request", ""), None)) is None:
-            raise Refusal(
-                "invalid_request",
-                "grant-invalid",
-                "this consent request is unknown, or was already decided",
-            )
-        if form.get("decision") != "approve":
-            return self._redirect(grant.redirect, grant.state, {"error": "access_denied"})
-        return self._redirect(
-            grant.redirect,
-            grant.state,
-            {"code": self._grants.approve(grant, form.get("user", "developer"))},
-        )
+    async def _token(self, request: HttpRequest) -> _Response:
+        form = _form(request)
+        client = await self._clients.authenticate(form, request.headers.get("authorization", ""))
+        return _json(await self._grants.exchange(client, form))
+
+    # The user's part.
+
+    async def _authorize(self, request: HttpRequest) -> _Response:
+        query = _fields(request.query)
+
+        # Until both the client and its redirect URI are known to be good, nobody is redirected.
+        client = await self._clients.find(query.get("client_id", ""))
+        if client.redirects and len(client.redirects) == 1:
+            query.setdefault("redirect_uri", client.redirects[0])
+        redirect = query.get("redirect_uri", "")
+        redirects.check_registered(redirect, client.redirects)
+
+        try:
+            grant = await self._grants.requested(client, query)
+        except Refusal as refusal:
+            return self._redirect(redirect, query.get("state"), refusal.as_error(), refusal.problem)
+
+        if self._approves:
+            code = self._grants.approve(grant, query.get("login_hint", DEFAULT_USER))
+            return self._redirect(redirect, grant.state, {"code": code})
+
+        browser = consents.browser_of(request.headers.get("cookie", ""))
+        consent = self._consents.ask(grant, browser, request.query)
+        response = _page(self._page_of(consent, query.get("login_hint")))
+        response.head.append(consents.cookie_for(browser))
+        return response
+
+    def _page_of(self, consent: Consent, login_hint: str | None) -> str:
+        if consent.is_approved is not None:
+            return pages.already_decided(consent.grant, consent.is_approved)
+        if consent.has_client_gone:
+            return pages.client_has_gone(consent.grant)
+
+        user = login_hint or self._consents.usual_user(consent)
+        return pages.consent(consent.grant, consent.handle, user)
+
+    def _decide(self, form: dict[str, str]) -> _Response:
+        consent = self._consents.with_handle(form.get("request", ""))
+        if consent is None:
+            raise Refusal("invalid_request", "grant-invalid", "this consent request is unknown")
+
+        grant = consent.grant
+        approves = form.get("decision") == "approve"
+
+        if consent.is_approved is None:
+            if consent.has_client_gone:
+                return _page(pages.client_has_gone(grant))
+            consent.is_approved = approves
+            if approves:
+                user = form.get("user", DEFAULT_USER)
+                consent.code = self._grants.approve(grant, user)
+                self._consents.remember_user(consent, user)
+
+        # A double click sends the form twice, and the browser follows only the second response.
+        is_code_used = consent.code is not None and consent.code != grant.next_use
+        if approves != consent.is_approved or is_code_used or consent.has_client_gone:
+            return _page(pages.already_decided(grant, consent.is_approved))
+
+        fields = {"code": consent.code} if approves else _DENIED
+        return self._redirect(grant.redirect, grant.state, fields)
 
     def _redirect(
         self, uri: str, state: str | None, fields: Json, problem: Problem | None = None
     ) -> _Response:
         issuer = self._url
         if "wrong-iss" in self._faults:
-            issuer, problem = (
-                "https://issuer.invalid",
-                problem
-                or ObservedProblem("fault-injected", "the issuer injected the fault wrong-iss"),
-            )
+            issuer = "https://issuer.invalid"
+            injected = ObservedProblem("fault-injected", "the issuer injected the fault wrong-iss")
+            problem = problem or injected
+
+        separator = "&" if "?" in uri else "?"
         query = urlencode(present(**fields, state=state, iss=issuer))
-        return _Response(
-            302, [("Location", f"{uri}{'&' if '?' in uri else '?'}{query}")], b"", problem
-        )
+        return _Response(302, [("Location", f"{uri}{separator}{query}")], b"", problem)
+
+
+def _preflight(request: HttpRequest) -> _Response:
+    if request.extra_headers:
+        return _Response(200)
+
+    origin = quote(request.headers.get("origin"))
+    problem = ObservedProblem("origin-forbidden", f"Origin is {origin}, which gets no CORS headers")
+    return _Response(403, problem=problem)
+
+
+def _private_scheme_among(uris: Any) -> Problem | None:
+    for uri in filter(redirects.has_private_scheme, strings_of(uris)):
+        detail = f"the redirect URI {quote(uri)} is neither https nor on loopback, but is accepted"
+        return ObservedProblem("redirect-private-scheme", detail)
+    return None

@@ -7,7 +7,10 @@ import time
 from dataclasses import dataclass
 
 from inspector.client.oauth.flow import s256
-from inspector.issuer.clients import Client, Refusal
+from inspector.issuer import redirects
+from inspector.issuer.clients import Client
+from inspector.issuer.refusal import Refusal
+from inspector.issuer.resources import Resources
 from inspector.wire.recent import Recent
 from refserver.protocol import oauth
 from refserver.protocol.messages import Json, present
@@ -19,19 +22,29 @@ FAULTS = {
     "step-up": "a client's first token lacks the scopes that it asked for",
     "wrong-iss": "the redirect names another issuer",
 }
-_CODE_SECONDS, _TOKEN_SECONDS, _SHORT_SECONDS = 120, 3600, 5
+
+_CODE_SECONDS = 120
+_TOKEN_SECONDS = 3600
+_SHORT_TOKEN_SECONDS = 5
+
+_SHORT_TOKEN = re.compile(r"short-token=([1-9]\d{0,5})")
+# RFC 7636, 4.1 and 4.2.
+_VERIFIER = re.compile(r"[\w.~-]{43,128}", re.ASCII)
+_S256_CHALLENGE = re.compile(r"[\w-]{43}", re.ASCII)
 
 
 def parse_faults(texts: tuple[str, ...]) -> dict[str, int]:
     """Each name, and for short-token the seconds."""
-    found = [
-        re.fullmatch(r"short-token=([1-9]\d{0,5})|" + "|".join(FAULTS), text) for text in texts
-    ]
-    if None in found:
-        raise ValueError(
-            f"unknown fault {texts[found.index(None)]!r}; the faults are {', '.join(FAULTS)}"
-        )
-    return {each[0].partition("=")[0]: int(each[1] or _SHORT_SECONDS) for each in found if each}
+    faults = {}
+    for text in texts:
+        with_seconds = _SHORT_TOKEN.fullmatch(text)
+        if with_seconds:
+            faults["short-token"] = int(with_seconds[1])
+        elif text in FAULTS:
+            faults[text] = _SHORT_TOKEN_SECONDS
+        else:
+            raise ValueError(f"unknown fault {text!r}; the faults are {', '.join(FAULTS)}")
+    return faults
 
 
 @dataclass
@@ -40,179 +53,139 @@ class Grant:
     resource: str
     scopes: list[str]
     subject: str = ""
-    # Of its authorization request.
+
+    # These are from its authorization request.
     redirect: str = ""
     challenge: str = ""
     state: str | None = None
+
     # The one code or refresh token that is still good.
     next_use: str = ""
-    approved: float = 0
+    approved_at: float = 0
     is_revoked: bool = False
 
 
+def _invalid_grant(class_name: str, detail: str) -> Refusal:
+    return Refusal("invalid_grant", class_name, detail)
+
+
 class Grants:
-    """With `resources`, a token is given for those alone."""
+    def __init__(self, issuer: str, resources: Resources, faults: dict[str, int]) -> None:
+        self._issuer = issuer
+        self._resources = resources
+        self._faults = faults
 
-    def __init__(self, issuer: str, resources: tuple[str, ...], faults: dict[str, int]) -> None:
-        self._issuer, self._resources, self._faults = issuer, resources, faults
-        self._by_code, self._by_refresh_token = Recent[str, Grant](), Recent[str, Grant]()
-        self._tokens, self._stepped_up = Recent[str, tuple[Grant, Json]](), Recent[str, None]()
+        self._by_code: Recent[str, Grant] = Recent()
+        self._by_refresh_token: Recent[str, Grant] = Recent()
+        # Each access token, with its grant and its claims.
+        self._tokens: Recent[str, tuple[Grant, Json]] = Recent()
+        # For the fault step-up: the clients that have had their first token.
+        self._stepped_up: Recent[str, None] = Recent()
 
-    def requested(self, client: Client, query: dict[str, str]) -> Grant:
-        if query.get("response_type") != "code":
-            raise Refusal(
-                "unsupported_response_type",
-                "oauth-request-invalid",
-                f"response_type is {quote(query.get('response_type'))}, not code",
-            )
-        challenge, method = query.get("code_challenge"), query.get("code_challenge_method")
-        if not challenge or method != "S256":
-            raise Refusal(
-                "invalid_request",
-                "pkce-missing",
-                f"code_challenge_method is {quote(method)}, not S256"
-                if challenge
-                else "code_challenge is missing",
-            )
-        scopes = query.get("scope", "").split()
+    async def requested(self, client: Client, query: dict[str, str]) -> Grant:
+        response_type = query.get("response_type")
+        if response_type != "code":
+            detail = f"response_type is {quote(response_type)}, not code"
+            raise Refusal("unsupported_response_type", "oauth-request-invalid", detail)
+
+        challenge = _challenge_in(query)
         return Grant(
             client,
-            self._resource_in(query),
-            scopes,
-            "",
-            query["redirect_uri"],
-            challenge,
-            query.get("state"),
+            await self._resources.named_in(query),
+            query.get("scope", "").split(),
+            redirect=query["redirect_uri"],
+            challenge=challenge,
+            state=query.get("state"),
         )
 
     def approve(self, grant: Grant, subject: str) -> str:
-        grant.subject, grant.approved, grant.next_use = (
-            subject,
-            time.time(),
-            secrets.token_urlsafe(24),
-        )
+        """Returns the code."""
+        grant.subject = subject
+        grant.approved_at = time.time()
+        grant.next_use = secrets.token_urlsafe(24)
         self._by_code[grant.next_use] = grant
         return grant.next_use
 
-    def exchange(self, client: Client, form: dict[str, str]) -> Json:
-        match form.get("grant_type"):
-            case "authorization_code":
-                grant = self._use(self._by_code, form.get("code", ""), client, "code")
-                self._check_code(grant, form)
-            case "refresh_token" if "refuse-refresh" in self._faults:
-                raise Refusal(
-                    "invalid_grant",
-                    "fault-injected",
-                    "the issuer injected the fault refuse-refresh",
-                )
-            case "refresh_token":
-                grant = self._use(
-                    self._by_refresh_token, form.get("refresh_token", ""), client, "refresh token"
-                )
-            case "client_credentials" if client.secret:
-                return self._issue(
-                    Grant(
-                        client, self._resource_in(form), form.get("scope", "").split(), client.id
-                    ),
-                    None,
-                )
-            case "client_credentials":
-                raise Refusal(
-                    "unauthorized_client",
-                    "client-unknown",
-                    "client_credentials needs a client with a secret",
-                )
-            case other:
-                raise Refusal(
-                    "unsupported_grant_type",
-                    "oauth-request-invalid",
-                    f"grant_type is {quote(other)}",
-                )
-        if oauth.canonical(resource := self._resource_in(form)) != oauth.canonical(grant.resource):
-            raise Refusal(
-                "invalid_target",
-                "resource-wrong",
-                f"resource is {quote(resource)}, but {quote(grant.resource)} was authorized",
-            )
+    async def exchange(self, client: Client, form: dict[str, str]) -> Json:
+        """Returns the body of the token response."""
+        grant_type = form.get("grant_type")
+        if grant_type not in ("authorization_code", "refresh_token", "client_credentials"):
+            detail = f"grant_type is {quote(grant_type)}"
+            raise Refusal("unsupported_grant_type", "oauth-request-invalid", detail)
+
+        # This is the only wait, so two requests cannot both use one code or refresh token.
+        resource = await self._resources.named_in(form)
+
+        if grant_type == "client_credentials":
+            return self._for_the_client_itself(client, resource, form)
+        if grant_type == "authorization_code":
+            grant = self._use_code(client, form)
+        else:
+            grant = self._use_refresh_token(client, form)
+
+        if oauth.canonical(resource) != oauth.canonical(grant.resource):
+            detail = f"resource is {quote(resource)}, but {quote(grant.resource)} was authorized"
+            raise Refusal("invalid_target", "resource-wrong", detail)
+
         grant.next_use = secrets.token_urlsafe(24)
         self._by_refresh_token[grant.next_use] = grant
         return self._issue(grant, grant.next_use)
 
     def introspect(self, token: str) -> Json:
         grant, claims = self._tokens.get(token, (None, {}))
-        return (
-            {"active": True, **claims}
-            if grant and not grant.is_revoked and claims["exp"] > time.time()
-            else {"active": False}
-        )
+        if grant is None or grant.is_revoked or claims["exp"] <= time.time():
+            return {"active": False}
+        return {"active": True, **claims}
 
-    def _resource_in(self, fields: dict[str, str]) -> str:
-        if not (resource := fields.get("resource")):
-            raise Refusal("invalid_target", "resource-missing", "resource is missing")
-        is_known = not self._resources or oauth.canonical(resource) in map(
-            oauth.canonical, self._resources
-        )
-        if not is_known or not re.fullmatch(r"(?i)https?://[^\s#/]+[^\s#]*", resource):
-            expected = self._resources[0] if self._resources else "a URL with no fragment"
-            raise Refusal(
-                "invalid_target", "resource-wrong", f"resource is {quote(resource)}, not {expected}"
-            )
-        return resource
+    def _for_the_client_itself(self, client: Client, resource: str, form: dict[str, str]) -> Json:
+        if not client.secret:
+            detail = "client_credentials needs a client with a secret"
+            raise Refusal("unauthorized_client", "client-unknown", detail)
 
-    def _use(self, known: Recent[str, Grant], secret: str, client: Client, what: str) -> Grant:
-        if (grant := known.get(secret)) is None or grant.client.id != client.id:
-            raise Refusal(
-                "invalid_grant", "grant-invalid", f"the {what} was not issued to this client"
-            )
-        if grant.next_use != secret:
-            grant.is_revoked = True  # someone else may have it
-            raise Refusal(
-                "invalid_grant",
-                "code-reused" if what == "code" else "refresh-token-reused",
-                f"the {what} was already used",
-            )
-        if grant.is_revoked:
-            raise Refusal("invalid_grant", "grant-invalid", f"the {what} has been revoked")
-        return grant
+        grant = Grant(client, resource, form.get("scope", "").split(), subject=client.id)
+        return self._issue(grant, None)
 
-    def _check_code(self, grant: Grant, form: dict[str, str]) -> None:
+    def _use_refresh_token(self, client: Client, form: dict[str, str]) -> Grant:
+        if "refuse-refresh" in self._faults:
+            raise _invalid_grant("fault-injected", "the issuer injected the fault refuse-refresh")
+
+        token = form.get("refresh_token", "")
+        return _use(self._by_refresh_token.get(token), token, client, "refresh token")
+
+    def _use_code(self, client: Client, form: dict[str, str]) -> Grant:
+        code = form.get("code", "")
+        grant = _use(self._by_code.get(code), code, client, "code")
         grant.next_use = ""
-        if time.time() > grant.approved + _CODE_SECONDS:
-            raise Refusal(
-                "invalid_grant", "grant-invalid", f"the code expired after {_CODE_SECONDS} s"
-            )
-        # OAuth 2.1 lets a client leave it out here.
-        if (redirect := form.get("redirect_uri", grant.redirect)) != grant.redirect:
-            raise Refusal(
-                "invalid_grant",
-                "redirect-mismatch",
-                f"redirect_uri is {quote(redirect)}, but {quote(grant.redirect)} was authorized",
-            )
-        if s256(verifier := form.get("code_verifier", "")) != grant.challenge:
-            raise Refusal(
-                "invalid_grant",
-                "pkce-mismatch",
-                "code_verifier does not match code_challenge"
-                if verifier
-                else "code_verifier is missing",
-            )
+
+        if time.time() > grant.approved_at + _CODE_SECONDS:
+            raise _invalid_grant("grant-invalid", f"the code expired after {_CODE_SECONDS} s")
+
+        redirect = form.get("redirect_uri", grant.redirect)  # OAuth 2.1 lets a client leave it out
+        if redirect != grant.redirect:
+            detail = redirects.mismatch(redirect, grant.redirect, "authorized")
+            raise _invalid_grant("redirect-mismatch", detail)
+
+        _check_verifier(form.get("code_verifier", ""), grant.challenge)
+        return grant
 
     def _issue(self, grant: Grant, refresh_token: str | None) -> Json:
         if "step-up" in self._faults and grant.client.id not in self._stepped_up:
-            self._stepped_up[grant.client.id], grant.scopes = None, ["too-little"]
-        seconds, token, scope = (
-            self._faults.get("short-token", _TOKEN_SECONDS),
-            secrets.token_urlsafe(24),
-            " ".join(grant.scopes),
-        )
+            self._stepped_up[grant.client.id] = None
+            grant.scopes = ["too-little"]
+
+        seconds = self._faults.get("short-token", _TOKEN_SECONDS)
+        scope = " ".join(grant.scopes)
         claims = {
             "iss": self._issuer,
             "sub": grant.subject,
             "client_id": grant.client.id,
             "aud": grant.resource,
             "scope": scope,
+            "exp": math.ceil(time.time() + seconds),
         }
-        self._tokens[token] = grant, {**claims, "exp": math.ceil(time.time() + seconds)}
+
+        token = secrets.token_urlsafe(24)
+        self._tokens[token] = grant, claims
         return present(
             access_token=token,
             token_type="Bearer",
@@ -220,3 +193,43 @@ class Grants:
             scope=scope or None,
             refresh_token=refresh_token,
         )
+
+
+def _challenge_in(query: dict[str, str]) -> str:
+    challenge = query.get("code_challenge")
+    method = query.get("code_challenge_method")
+
+    if not challenge:
+        raise Refusal("invalid_request", "pkce-missing", "code_challenge is missing")
+    if method != "S256":
+        detail = f"code_challenge_method is {quote(method)}, not S256"
+        raise Refusal("invalid_request", "pkce-missing", detail)
+
+    if not _S256_CHALLENGE.fullmatch(challenge):
+        fault = "has padding" if challenge.endswith("=") else "is not 43 characters of base64url"
+        raise Refusal("invalid_request", "pkce-mismatch", f"code_challenge {fault}")
+    return challenge
+
+
+def _check_verifier(verifier: str, challenge: str) -> None:
+    if not verifier:
+        raise _invalid_grant("pkce-mismatch", "code_verifier is missing")
+    if s256(verifier) != challenge:
+        raise _invalid_grant("pkce-mismatch", "code_verifier does not match code_challenge")
+    if not _VERIFIER.fullmatch(verifier):
+        detail = "code_verifier is not 43 to 128 letters, digits, or any of -._~"
+        raise _invalid_grant("pkce-mismatch", detail)
+
+
+def _use(grant: Grant | None, secret: str, client: Client, what: str) -> Grant:
+    if grant is None or grant.client.id != client.id:
+        raise _invalid_grant("grant-invalid", f"the {what} was not issued to this client")
+
+    if grant.next_use != secret:
+        grant.is_revoked = True  # someone else may have it
+        class_name = "code-reused" if what == "code" else "refresh-token-reused"
+        raise _invalid_grant(class_name, f"the {what} was already used")
+
+    if grant.is_revoked:
+        raise _invalid_grant("grant-invalid", f"the {what} has been revoked")
+    return grant

@@ -11,7 +11,8 @@ import trio
 from inspector.capture.watches import HttpWatch
 from inspector.client import raw_http
 from inspector.client.link import LARGEST_FRAME
-from inspector.client.oauth.sign_in import Attempt, SignInFailed, is_challenge
+from inspector.client.oauth.challenge import Challenge
+from inspector.client.oauth.sign_in import Attempt, SignInFailed
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
 from inspector.client.target import Target
 from inspector.tap.faults import Faults
@@ -237,7 +238,8 @@ class _Passage:
             async with raw_http.request(
                 url, request.method, target, head, request.body.data
             ) as response:
-                if not sign_in or not is_challenge(response):
+                challenge = await Challenge.read(response, head) if sign_in else None
+                if not sign_in or not challenge:
                     self.is_challenged = (
                         response.status == 401 and "authorization" not in headers.combine(head)
                     )
@@ -247,7 +249,7 @@ class _Passage:
                         if response.media_type == SSE
                         else self._pass_body(response)
                     )
-            await sign_in.renew(attempt, response, self._recorder_process.recorder)
+            await sign_in.renew(attempt, challenge, self._recorder_process.recorder)
 
     async def _start(self, response: HttpResponse, length: int | None = None) -> None:
         dropped = {"date", *(name for name, _ in self._request.extra_headers)}

@@ -17,7 +17,7 @@ from inspector.capture.model import CapturedExchange, Traffic
 from inspector.capture.reader import CaptureReader
 from inspector.client import demo as tour
 from inspector.client.child import ChildServer
-from inspector.client.oauth.flow import Options
+from inspector.client.oauth.options import Options
 from inspector.client.target import Target
 from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.screen import Browser
@@ -57,7 +57,9 @@ class Inspector(App[None]):
         self._picture = picture
         self._redact_in_picture = tuple(redact)
         self._wants_demo, self._watched = demo, watched
-        sign_in = dataclasses.replace(sign_in or Options(), prompt=self._prompt_for_sign_in)
+        sign_in = dataclasses.replace(
+            sign_in or Options(), prompt=self._prompt_for_sign_in, tell=self._warn_of_sign_in
+        )
         self.servers, traffic = Servers(child, targets, unusable, sign_in), Traffic()
         follower = Follower(traffic, [file]) if file else Follower(traffic, [], default_directory())
         follows = not file or is_live(file.path)
@@ -105,6 +107,9 @@ class Inspector(App[None]):
             for each in super().get_system_commands(screen)
             if each.title in ("Theme", "Quit", "Screenshot")
         )
+
+    def _warn_of_sign_in(self, text: str) -> None:
+        self.notify(visible(text), severity="warning", markup=False, timeout=10)
 
     async def _prompt_for_sign_in(self, words: str, url: str) -> str:
         """It runs in the trio thread."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from inspector.capture.output import OutputRecorder
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.child import ChildServer
-from inspector.client.oauth.flow import Options
+from inspector.client.oauth.options import Options
 from inspector.client.target import Target, own_server, parse_target
 from inspector.ui.trio_thread import TrioThread
 from refserver.events.capture import Capture

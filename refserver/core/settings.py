@@ -55,6 +55,9 @@ class Settings:
 
     issuer: str = _flag("", "Require an OAuth token from this issuer.", http=True)
     resource: str = _flag("", "With --issuer: the URL that clients connect to.", http=True)
+    audience: tuple[str, ...] = _flag(
+        (), "With --issuer: also accept tokens with this audience. Repeatable.", http=True
+    )
     scope: tuple[str, ...] = _flag(
         (), "With --issuer: require this scope for every request. Repeatable.", http=True
     )
@@ -120,9 +123,11 @@ class Settings:
     def _check_oauth(self) -> None:
         oauth.check_scopes(self.scope)
 
-        needs_issuer = self.resource or self.scope or self.verify_token
+        needs_issuer = self.resource or self.audience or self.scope or self.verify_token
         if needs_issuer and not self.issuer:
-            raise ValueError("issuer is needed for a resource, a scope or verify_token")
+            raise ValueError(
+                "issuer is needed for a resource, an audience, a scope or verify_token"
+            )
 
         _check_url("issuer", self.issuer)
         _check_url("resource", self.resource)

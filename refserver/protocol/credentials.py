@@ -93,6 +93,9 @@ _FORM_START = re.compile(r"\w+=")
 # would also match unrelated text.
 _COMMON_VALUE = re.compile(r".{0,7}|[A-Z]?[a-z_]{0,15}", re.DOTALL)
 
+# A word such as `invalid_redirect_uri`. Many issuers have that under `code` in an error.
+_ERROR_CODE = re.compile(r"[a-z]{2,15}([_-][a-z]{2,15})*|[A-Z]{2,15}(_[A-Z]{2,15})*")
+
 # A value that has already been replaced by a mask with a fingerprint.
 _FINGERPRINTED_MASK = re.compile(rf"{re.escape(MASK)}~\w{{{_FINGERPRINT_DIGITS}}}")
 
@@ -215,7 +218,8 @@ class Masker:
 
     def _mask_body_field(self, match: re.Match[str]) -> str:
         before_value, name, value = match.groups()
-        if name == "code" or is_credential(name):
+        is_oauth_code = name == "code" and not _ERROR_CODE.fullmatch(value)
+        if is_oauth_code or is_credential(name):
             return before_value + self.remember(value)
         return match[0]
 

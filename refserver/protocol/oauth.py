@@ -1,9 +1,10 @@
 """The rules for OAuth's URLs and scopes that the server and the inspector share."""
 
+import base64
 import ipaddress
 import re
 from collections.abc import Collection
-from urllib.parse import urlsplit
+from urllib.parse import quote_plus, urlsplit
 
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 ISSUER_METADATA = "/.well-known/oauth-authorization-server"
@@ -63,6 +64,12 @@ def issuer_metadata_urls(issuer: str) -> list[str]:
     if appended not in urls:
         urls.append(appended)
     return urls
+
+
+def basic(client_id: str, secret: str) -> str:
+    """The Authorization header of a client. Both parts are form-encoded first (RFC 6749, 2.3.1)."""
+    parts = [quote_plus(part, errors="surrogateescape") for part in (client_id, secret)]
+    return f"Basic {base64.b64encode(':'.join(parts).encode()).decode()}"
 
 
 def check_scopes(scopes: Collection[str]) -> None:

@@ -7,7 +7,7 @@ import sys
 import trio
 
 from inspector.client.contact import CAPABILITIES, Contact
-from inspector.client.oauth.flow import Options
+from inspector.client.oauth.options import Options
 from inspector.client.offers import KINDS, Offer
 from inspector.client.raw_http import Url
 from inspector.client.session import open_session

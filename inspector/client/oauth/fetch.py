@@ -1,9 +1,7 @@
 """Requests to the URLs that a server or an issuer names, which are not to be trusted."""
 
-import ipaddress
-import socket
+import re
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,6 +9,7 @@ import trio
 
 from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.client import raw_http
+from inspector.client.oauth.reach import Reach, addresses_of
 from inspector.client.raw_http import Cut, Unreachable, Url
 from inspector.wire.lenient import dig, dumps, loads
 from refserver.protocol import headers, oauth
@@ -20,62 +19,62 @@ from refserver.protocol.messages import Json
 from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote, shorten
 
-_TIMEOUT_SECONDS, _LARGEST_RESPONSE, _MOST_REDIRECTS = 15, 2**20, 3
-_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+FORM = "application/x-www-form-urlencoded"
+
+_TIMEOUT_SECONDS = 15
+_LARGEST_RESPONSE = 2**20
+_MOST_REDIRECTS = 3
+_LONGEST_REASON = 300
+_TITLE = re.compile(r"<title[^>]{0,100}>([^<]{0,200})", re.IGNORECASE)
 
 
-class Reach(IntEnum):
-    """How public an address is. No server may send us to one that is less public than itself."""
+def is_a_page(body: str) -> bool:
+    return body.lstrip().startswith("<")
 
-    RESERVED = 0
-    LOOPBACK = 1
-    PRIVATE = 2
-    PUBLIC = 3
 
-    @classmethod
-    def of(cls, text: str) -> "Reach":
-        address = ipaddress.ip_address(text.partition("%")[0])
-        if isinstance(address, ipaddress.IPv6Address):
-            translated = ipaddress.IPv4Address(int(address) % 2**32) if address in _NAT64 else None
-            address = address.ipv4_mapped or address.sixtofour or translated or address
-        if address.is_link_local or address.is_unspecified or address.is_multicast:
-            return cls.RESERVED
-        return (
-            cls.LOOPBACK
-            if address.is_loopback
-            else cls.PUBLIC
-            if address.is_global
-            else cls.PRIVATE
-        )
+def reason_in(body: str) -> str:
+    """What an error's body says. Issuers use many shapes besides that of RFC 6749."""
+    value = loads(body)
+    parts = [dig(value, "error"), dig(value, "error_description")]
+
+    if all(isinstance(part, str) for part in parts):
+        text = ": ".join(parts)
+    elif is_a_page(body):
+        title = _TITLE.search(body)
+        text = f"a web page titled {title[1].strip()!r}" if title else "a web page"
+    else:
+        text = Masker().sign_in_body(body[: 4 * _LONGEST_REASON])
+    return shorten(" ".join(text.split()), _LONGEST_REASON)
 
 
 @dataclass
 class Fetched:
     url: str
     status: int | None = None
-    value: Any = None
+    body: str = ""
+    # Why there is no response, or none that can be used.
     failure: str = ""
 
     @property
     def json(self) -> Json | None:
-        return (
-            self.value
-            if self.status in (200, 201) and isinstance(self.value, dict) and self.value
-            else None
-        )
+        """The object that a success has brought."""
+        value = loads(self.body)
+        is_success = self.status in (200, 201)
+        return value if is_success and isinstance(value, dict) and value else None
+
+    @property
+    def reason(self) -> str:
+        return reason_in(self.body)
 
     @property
     def is_unavailable(self) -> bool:
         return self.status is None or self.status >= 500 or self.status == 429
 
     def __str__(self) -> str:
-        said = ": ".join(
-            str(each) for key in ("error", "error_description") if (each := dig(self.value, key))
-        )
-        how = self.failure or f"HTTP {self.status}" + (
-            f", {said}" if said else " with no JSON object" * (self.status == 200 and not self.json)
-        )
-        return shorten(f"{self.url.partition('?')[0]}: {how}", 400)
+        where = shorten(self.url.partition("?")[0], 200)
+        if self.failure:
+            return f"{where}: {self.failure}"
+        return f"{where}: HTTP {self.status}, {self.reason or 'with no body'}"
 
 
 @dataclass
@@ -85,108 +84,107 @@ class Fetcher:
     recorder: TrafficRecorder | None = None
     # It knows the secrets that have been sent, which an error may repeat.
     masker: Masker = field(default_factory=Masker)
+    # Set if the server's reach is only assumed, because this proxy hides its address.
+    hiding_proxy: str | None = None
 
-    async def checked(self, text: Any, what: str) -> tuple[Url, list[str]]:
+    async def checked(self, text: Any, step: str) -> tuple[Url, list[str]]:
         """The URL, and the addresses at which it may be reached."""
-        try:
-            url = Url.parse(str(text))
-        except ValueError:
-            url = None
-        if (
-            url is None
-            or not oauth.is_secure(url.text)
-            or not url.text.isprintable()
-            or "\\" in url.text
-        ):
-            raise ObservedProblem("endpoint-unsafe", f"{what}: {quote(text)} is not an https URL")
-        try:
-            found = await trio.socket.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
-        except OSError:
-            return url, []  # only a proxy can find it
-        addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
-        if unsafe := next((each for each in addresses if Reach.of(each) < self.reach), None):
-            reason = f"less public than the server's {self.reach.name.lower()} address"
-            raise ObservedProblem(
-                "endpoint-unsafe", f"{what}: {url.host} is at {unsafe}, which is {reason}"
-            )
-        return url, addresses
+        url = _secure_url(text)
+        if url is None:
+            raise ObservedProblem("endpoint-unsafe", f"{step}: {quote(text)} is not an https URL")
 
-    async def get(self, url: Any, what: str) -> Fetched:
-        return await self._request("GET", url, what, [], b"")
+        addresses = await addresses_of(url)
+        unsafe = [address for address in addresses if Reach.of(address) < self.reach]
+        if not unsafe:
+            return url, addresses
 
-    async def post(
-        self,
-        url: Any,
-        what: str,
-        fields: Json,
-        more: Headers | None = None,
-        *,
-        as_json: bool = False,
-    ) -> Fetched:
-        self.masker.fields(urlencode(fields))
-        kind, body = (
-            (JSON, dumps(fields))
-            if as_json
-            else ("application/x-www-form-urlencoded", urlencode(fields).encode())
-        )
-        return await self._request(
-            "POST",
-            url,
-            what,
-            [("Content-Type", kind), ("Content-Length", str(len(body))), *(more or [])],
-            body,
-        )
+        where = f"{step}: {url.host} is at {unsafe[0]}"
+        if self.hiding_proxy and Reach.of(unsafe[0]) is Reach.PRIVATE:
+            reason = f"only the proxy {self.hiding_proxy} knows whether the server is private too"
+            raise ObservedProblem("proxy-hides-address", f"{where}, and {reason}")
 
-    def _read(self, step: SignInStep) -> Any:
-        is_error = step.status not in (200, 201) or b'"error"' in step.response_body
-        return loads(
-            self.masker.echoes(step.response_body.decode(errors="replace"))
-            if is_error
-            else step.response_body
-        )
+        reason = f"less public than the server's {self.reach.name.lower()} address"
+        raise ObservedProblem("endpoint-unsafe", f"{where}, which is {reason}")
+
+    async def get(self, url: Any, step: str) -> Fetched:
+        return await self._request("GET", url, step, [], b"")
+
+    async def post_form(self, url: Any, step: str, fields: Json, more: Headers) -> Fetched:
+        form = urlencode(fields)
+        self.masker.fields(form)  # which remembers the secrets in it
+        return await self._post(url, step, [("Content-Type", FORM), *more], form.encode())
+
+    async def post_json(self, url: Any, step: str, value: Json) -> Fetched:
+        return await self._post(url, step, [("Content-Type", JSON)], dumps(value))
+
+    async def _post(self, url: Any, step: str, more: Headers, body: bytes) -> Fetched:
+        length = ("Content-Length", str(len(body)))
+        return await self._request("POST", url, step, [*more, length], body)
 
     async def _request(
-        self, method: str, text: Any, what: str, more: Headers, body: bytes
+        self, method: str, text: Any, step: str, more: Headers, body: bytes
     ) -> Fetched:
-        fetched = Fetched(str(text), failure=f"no response in {_TIMEOUT_SECONDS} s")
         with trio.move_on_after(_TIMEOUT_SECONDS):
-            url, addresses = await self.checked(text, what)
+            url, addresses = await self.checked(text, step)
             if not addresses and not raw_http.proxy_for(url):
                 return Fetched(url.text, failure=f"no address for {url.host}")
-            for _ in range(_MOST_REDIRECTS + 1):
-                sent = [
-                    ("Host", url.authority),
-                    ("Accept", JSON),
-                    ("User-Agent", "refinspect"),
-                    *more,
-                ]
-                step = SignInStep(url.authority, method, url.target, sent, body, url.is_tls)
-                try:
-                    await _send(url, addresses, step)
-                except (Cut, Unreachable) as error:
-                    return Fetched(url.text, failure=f"no response: {error}")
-                finally:
-                    if self.recorder:
-                        self.recorder.sign_in_step(step)
-                is_moved = step.status in (
-                    (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
-                )
-                if not is_moved or not (
-                    moved := url.follow(headers.combine(step.received).get("location", ""))
-                ):
-                    failure = "a redirect to another origin, which is not followed" * is_moved
-                    return Fetched(url.text, step.status, self._read(step), failure)
-                url = moved
-            fetched.failure = "too many redirects"
-        return fetched
+
+            try:
+                return await self._follow(method, url, addresses, more, body)
+            except (Cut, Unreachable) as error:
+                return Fetched(url.text, failure=f"no response: {error}")
+        return Fetched(str(text), failure=f"no response in {_TIMEOUT_SECONDS} s")
+
+    async def _follow(
+        self, method: str, url: Url, addresses: list[str], more: Headers, body: bytes
+    ) -> Fetched:
+        redirects = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
+
+        for _ in range(_MOST_REDIRECTS + 1):
+            sent = [("Host", url.authority), ("Accept", JSON), ("User-Agent", "refinspect"), *more]
+            exchange = SignInStep(url.authority, method, url.target, sent, body, url.is_tls)
+            try:
+                await _send(url, addresses, exchange)
+            finally:
+                if self.recorder:
+                    self.recorder.sign_in_step(exchange)
+
+            if exchange.status not in redirects:
+                return Fetched(url.text, exchange.status, self._body_of(exchange))
+
+            location = headers.combine(exchange.received).get("location", "")
+            moved = url.follow(location)
+            if moved is None:
+                other = quote(location.partition("?")[0])
+                failure = f"a redirect to {other}, on another origin, which is not followed"
+                return Fetched(url.text, exchange.status, failure=failure)
+            url = moved
+        return Fetched(url.text, failure="too many redirects")
+
+    def _body_of(self, exchange: SignInStep) -> str:
+        text = exchange.response_body.decode(errors="replace")
+        is_error = exchange.status not in (200, 201) or '"error"' in text
+        return self.masker.echoes(text) if is_error else text
 
 
-async def _send(url: Url, addresses: list[str], step: SignInStep) -> None:
+def _secure_url(text: Any) -> Url | None:
+    try:
+        url = Url.parse(str(text))
+    except ValueError:
+        return None
+
+    # A browser reads a backslash as a slash, and so would see another host.
+    is_plain = url.text.isprintable() and "\\" not in url.text
+    return url if is_plain and oauth.is_secure(url.text) else None
+
+
+async def _send(url: Url, addresses: list[str], exchange: SignInStep) -> None:
     async with raw_http.request(
-        url, step.method, step.path, step.sent, step.body, addresses=addresses
+        url, exchange.method, exchange.path, exchange.sent, exchange.body, addresses=addresses
     ) as response:
-        step.status, step.received = response.status, response.headers
-        while chunk := await response.read_some():
-            if len(step.response_body) > _LARGEST_RESPONSE:
-                raise Cut(f"the body is larger than {_LARGEST_RESPONSE} bytes")
-            step.response_body += chunk
+        exchange.status = response.status
+        exchange.received = response.headers
+        exchange.response_body = await response.read_up_to(_LARGEST_RESPONSE + 1)
+
+    if len(exchange.response_body) > _LARGEST_RESPONSE:
+        raise Cut(f"the body is larger than {_LARGEST_RESPONSE} bytes")

@@ -5,34 +5,38 @@ from dataclasses import dataclass, field
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.oauth import store
-from inspector.client.oauth.discovery import bearer_challenge, discover
-from inspector.client.oauth.fetch import Fetcher, Reach
-from inspector.client.oauth.flow import Flow, Options
-from inspector.client.raw_http import HttpResponse, Url
+from inspector.client import raw_http
+from inspector.client.oauth import causes, discovery, store
+from inspector.client.oauth.challenge import RENAMED_HEADER, Challenge
+from inspector.client.oauth.discovery import Resource
+from inspector.client.oauth.fetch import Fetcher
+from inspector.client.oauth.flow import Flow
+from inspector.client.oauth.options import Options
+from inspector.client.oauth.reach import Reach, reach_behind_a_proxy
+from inspector.client.raw_http import Url
 from inspector.wire.clauses import rule_in
-from refserver.protocol import headers, oauth
+from refserver.protocol import oauth
 from refserver.protocol.errors import Problem, clause_url
 from refserver.protocol.observed import ObservedProblem
-from refserver.protocol.text import quote, shorten, visible
+from refserver.protocol.text import quote, visible
 
 # For one request.
 _MOST_SIGN_INS = 3
+_MOST_ISSUERS = 5
+# For this long after a failure, other requests get the same one, and open no browser.
 _FAILURE_SECONDS = 10
 
 
 class SignInFailed(Exception):
     def __init__(self, problem: Problem) -> None:
-        row, self.moment = problem.error_class, trio.current_time()
+        self.moment = trio.current_time()
+        row = problem.error_class
         level, clause = problem.rule or rule_in(row.name, None)
-        blame = (
-            f" That is the {row.party}'s fault ({level}, {clause_url(clause)})."
-            if clause and row.party != "nobody"
-            else ""
-        )
-        super().__init__(
-            visible(f"sign-in is needed, but failed while {problem.detail}.{blame} {row.remedy}")
-        )
+
+        sentences = [f"sign-in is needed, but failed while {problem.detail} [{row.name}]."]
+        if clause and row.party != "nobody":
+            sentences.append(f"That is the {row.party}'s fault ({level}, {clause_url(clause)}).")
+        super().__init__(visible(" ".join([*sentences, row.remedy])))
 
 
 @dataclass
@@ -41,133 +45,225 @@ class Attempt:
 
     # The one that it was last sent with.
     token: str | None = None
+    # It has been sent with a token that another process had stored meanwhile.
+    has_borrowed: bool = False
     has_refreshed: bool = False
     # The issuer of each sign-in that it has caused.
     sign_ins: list[str] = field(default_factory=list)
 
 
-def is_challenge(response: HttpResponse) -> bool:
-    return response.status == 401 or (
-        response.status == 403 and _challenge_of(response).get("error") == "insufficient_scope"
-    )
-
-
-def _challenge_of(response: HttpResponse) -> dict[str, str]:
-    return bearer_challenge(headers.combine(response.headers).get("www-authenticate", ""))
-
-
 class SignIn:
     def __init__(self, url: Url, options: Options) -> None:
-        self._url, self.options = url, options
-        self._stored = store.load(url.text)
-        if self._stored.given != options.client_id:  # another client's tokens are not this one's
-            self._stored = store.Stored()
+        self.options = options
+        self._url = url
+        self._own_client = options.client_id if options.client_credentials else None
+        self._stored = self._load()
+
         self._lock = trio.Lock()
-        # Recent failures by required scope, so that later requests do not each open a browser.
+        # The recent failures, by the scope that was required.
         self.failures: dict[str, SignInFailed] = {}
+        # The classes of the faults that it has gone on from.
+        self._noted: set[str] = set()
+        self._recorder: TrafficRecorder | None = None
 
     def header_for(self, attempt: Attempt) -> dict[str, str | None]:
         attempt.token = self._stored.access_token
         return {"Authorization": f"Bearer {attempt.token}"} if attempt.token else {}
 
     async def renew(
-        self, attempt: Attempt, refusal: HttpResponse, recorder: TrafficRecorder | None
+        self, attempt: Attempt, challenge: Challenge, recorder: TrafficRecorder | None
     ) -> None:
         """Returns when the request is worth sending again. Raises `SignInFailed`."""
-        challenge = _challenge_of(refusal)
-        key = challenge.get("scope", "-") if refusal.status == 403 else ""
+        key = challenge.fields.get("scope", "-") if challenge.is_step_up else ""
+
         async with self._lock:
             if self._stored.access_token != attempt.token:
                 return  # another request has done it
-            if (
-                key not in self.failures
-                or trio.current_time() > self.failures[key].moment + _FAILURE_SECONDS
-            ):
-                self.failures.pop(key, None)
-                try:
-                    await self._renew(attempt, refusal, challenge, recorder)
-                except Problem as problem:
-                    self.failures[key] = SignInFailed(problem)
-                    if recorder:
-                        recorder.classify_sign_in(problem)
-                if self._stored.issuer:
-                    store.save(self._url.text, self._stored)
-            if key in self.failures:
-                raise self.failures[key]
 
-    async def _renew(
-        self,
-        attempt: Attempt,
-        refusal: HttpResponse,
-        challenge: dict[str, str],
-        recorder: TrafficRecorder | None,
-    ) -> None:
+            failure = self.failures.get(key)
+            if failure and trio.current_time() < failure.moment + _FAILURE_SECONDS:
+                raise failure
+
+            self._recorder = recorder
+            self.failures.pop(key, None)
+            try:
+                await self._renew(attempt, challenge)
+            except Problem as problem:
+                self._record(problem)
+                self.failures[key] = SignInFailed(problem)
+                raise self.failures[key] from None
+
+    # What is stored.
+
+    def _load(self) -> store.Stored:
+        options = self.options
+        stored = store.load(self._url.text, self._own_client)
+
+        # A client's secret stays bound to its issuer, whichever way it has signed in.
+        if self._own_client and not stored.issuer:
+            of_the_user = store.load(self._url.text)
+            stored = store.Stored(of_the_user.issuer, of_the_user.given)
+
+        if stored.given != options.client_id:
+            return store.Stored()  # another client's tokens are not this one's
+        if not set(options.scopes) <= {*stored.asked, *stored.scopes}:
+            return store.Stored(stored.issuer, stored.given, stored.client)
+        return stored
+
+    def _save(self) -> None:
+        store.save(self._url.text, self._stored, self._own_client)
+
+    # Faults that do not stop it.
+
+    def _record(self, problem: Problem) -> None:
+        for each in (problem, causes.general_problem_of(problem)):
+            if self._recorder and each:
+                self._recorder.classify_sign_in(each)
+
+    def _note(self, problem: Problem) -> None:
+        name = problem.error_class.name
+        if name not in self._noted:
+            self._noted.add(name)
+            self._record(problem)
+            self.options.tell(f"going on, despite a fault in {problem.detail} [{name}]")
+
+    def _waive(self, problem: Problem) -> None:
+        if not self.options.is_lenient:
+            raise problem
+        self._note(problem)
+
+    def _note_faults_of(self, challenge: Challenge) -> None:
+        step = "reading the challenge"
+        if challenge.is_renamed:
+            self._note(ObservedProblem("challenge-renamed", f"{step}: it is in {RENAMED_HEADER}"))
+        if challenge.response.status == 403 and not challenge.is_step_up:
+            detail = f"{step}: a request with no token got HTTP 403"
+            self._note(ObservedProblem("challenge-not-401", detail))
+
+    # Getting a token.
+
+    async def _renew(self, attempt: Attempt, challenge: Challenge) -> None:
         if not oauth.is_secure(self._url.text):
-            raise ObservedProblem(
-                "endpoint-unsafe",
-                f"sending a token: {self._url.authority} uses plain HTTP, not https",
-            )
-        fetcher = Fetcher(Reach.of(refusal.peer) if refusal.peer else Reach.PUBLIC, recorder)
+            detail = f"sending a token: {self._url.authority} uses plain HTTP, not https"
+            raise ObservedProblem("endpoint-unsafe", detail)
+
+        self._note_faults_of(challenge)
+        fetcher = await self._fetcher_for(challenge)
         for secret in filter(None, (attempt.token, self.options.client_secret)):
             fetcher.masker.remember(secret)
-        found = await discover(fetcher, self._url, challenge)
-        kept = store.load(self._url.text)  # another process may have used the refresh token up
-        if (
-            kept.issuer == found.issuer
-            and kept.given == self.options.client_id
-            and kept.access_token
-        ):
-            is_newer, self._stored = kept.access_token != attempt.token, kept
-            if is_newer and not attempt.has_refreshed and not attempt.sign_ins:
-                attempt.has_refreshed = True
-                return
-        if self._stored.issuer != found.issuer:
-            if (
-                self._stored.issuer
-                and (given := self.options.client_id)
-                and not given.startswith("https://")
-            ):
-                change = f"the issuer changed from {self._stored.issuer} to {quote(found.issuer)}"
-                raise ObservedProblem(
-                    "registration-failed",
-                    f"choosing the client: {change}; "
-                    "if the client is registered there too, run `refinspect sign-out`",
-                )
-            self._stored = store.Stored(found.issuer, self.options.client_id)
-        flow = Flow(fetcher, found, self.options, self._stored)
-        if (
-            refusal.status == 401
-            and self._stored.refresh_token
-            and not attempt.has_refreshed
-            and not attempt.sign_ins
-        ):
-            attempt.has_refreshed = True
-            if (refused := await flow.refresh()) is None:
-                return
-            if recorder:
-                recorder.classify_sign_in(refused)
-        required = challenge.get("scope", "").split() or found.scopes
-        scopes = list(
-            dict.fromkeys([*(self._stored.scopes if refusal.status == 403 else ()), *required])
-        )
-        is_granted = refusal.status == 401 or set(required) <= set(self._stored.scopes)
+
+        resource = await discovery.find_resource(fetcher, self._url, challenge)
+        problems: list[Problem] = []
+
+        for name in self._issuers_to_try(resource):
+            flow = None
+            try:
+                flow = await self._flow_at(name, resource, fetcher)
+                return await self._use(flow, attempt, challenge, resource)
+            except Problem as problem:
+                if flow and flow.has_asked_the_user:
+                    raise
+                problems.append(problem)
+
+        for later in problems[1:]:
+            self._record(later)
+        raise problems[0]
+
+    async def _fetcher_for(self, challenge: Challenge) -> Fetcher:
+        peer = challenge.response.peer
+        proxy = None if peer else raw_http.proxy_for(self._url)
+        if proxy is None:
+            return Fetcher(Reach.of(peer) if peer else Reach.PUBLIC, self._recorder)
+
+        reach = await reach_behind_a_proxy(self._url)
+        if reach is None:
+            return Fetcher(Reach.PUBLIC, self._recorder, hiding_proxy=proxy[0].authority)
+        return Fetcher(reach, self._recorder)
+
+    def _issuers_to_try(self, resource: Resource) -> list[str]:
+        """One that has signed us in before is kept to, so that an outage loses no refresh token."""
+        if self._stored.access_token:
+            for name in resource.issuers:
+                if name.removesuffix("/") == self._stored.issuer.removesuffix("/"):
+                    return [name]
+        return resource.issuers[:_MOST_ISSUERS]
+
+    async def _flow_at(self, name: str, resource: Resource, fetcher: Fetcher) -> Flow:
+        issuer = await discovery.find_issuer(fetcher, name, resource, self._waive)
+        given = self.options.client_id
+        earlier = self._stored.issuer
+
+        if earlier == issuer.name:
+            return Flow(fetcher, issuer, resource.url, self.options, self._stored, self._waive)
+
+        if earlier and given and not given.startswith("https://"):
+            change = f"the issuer changed from {earlier} to {quote(issuer.name)}"
+            raise ObservedProblem("issuer-changed", f"choosing the client: {change}")
+
+        stored = store.Stored(issuer.name, given)
+        return Flow(fetcher, issuer, resource.url, self.options, stored, self._waive)
+
+    async def _use(
+        self, flow: Flow, attempt: Attempt, challenge: Challenge, resource: Resource
+    ) -> None:
+        if not attempt.sign_ins and await self._renew_without_the_user(flow, attempt, challenge):
+            return
+
+        stored = flow.stored
+        required = challenge.scopes or resource.scopes
+        scopes = list(self.options.scopes) or required
+        if challenge.is_step_up:
+            scopes = list(dict.fromkeys([*stored.asked, *stored.scopes, *required]))
+
+        # The same request for the same scopes would get the same token.
+        is_futile = not challenge.is_step_up or set(required) <= set(stored.scopes)
         if len(attempt.sign_ins) >= _MOST_SIGN_INS or (
-            is_granted and found.issuer in attempt.sign_ins
+            is_futile and stored.issuer in attempt.sign_ins
         ):
-            said = ", ".join(
-                f"{name}={text}" for name, text in challenge.items() if name != "resource_metadata"
-            )
-            reason = shorten(fetcher.masker.echoes(said), 300)
-            status = f"HTTP {refusal.status} {reason}".strip()
-            raise ObservedProblem(
-                "new-token-refused",
-                f"using the new token: the server refused it with {status}",
-            )
-        attempt.sign_ins.append(found.issuer)
+            raise _why_refused(flow, attempt, challenge)
+
         try:
             await flow.sign_in(scopes)
         except Problem:
-            self._stored.client = (
-                self._stored.client if self._stored.refresh_token else None
-            )  # the issuer may have forgotten it
+            # An issuer that has forgotten the client shows an error, and sends nobody back.
+            if flow.has_asked_the_user and stored.client and not stored.refresh_token:
+                stored.client = None
+                self._save()
             raise
+
+        attempt.sign_ins.append(stored.issuer)
+        self._stored = stored
+        self._save()
+
+    async def _renew_without_the_user(
+        self, flow: Flow, attempt: Attempt, challenge: Challenge
+    ) -> bool:
+        """Take a token that another process has stored, or refresh. Returns whether it did."""
+        async with store.locked(self._url.text):
+            kept = self._load()
+            if kept.issuer == flow.issuer.name and kept.access_token:
+                self._stored = flow.stored = kept
+                if kept.access_token != attempt.token and not attempt.has_borrowed:
+                    attempt.has_borrowed = True
+                    return True
+
+            if challenge.is_step_up or attempt.has_refreshed or not flow.stored.refresh_token:
+                return False
+
+            attempt.has_refreshed = True
+            refusal = await flow.refresh()
+            self._save()
+
+        if refusal:
+            self._record(refusal)
+        return refusal is None
+
+
+def _why_refused(flow: Flow, attempt: Attempt, challenge: Challenge) -> Problem:
+    cause, shown_by_token = causes.of_refused_token(challenge, attempt.token or "", flow.resource)
+    if cause == "scope-not-granted":
+        shown_by_token = f"the issuer has granted {quote(' '.join(flow.stored.scopes))}"
+
+    said = flow.fetcher.masker.echoes(str(challenge))
+    detail = f"using the new token: the server refused it with {said}"
+    return ObservedProblem(cause, f"{detail}; {shown_by_token}" if shown_by_token else detail)

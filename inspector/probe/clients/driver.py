@@ -12,6 +12,7 @@ from inspector import system
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.processes import cannot_start
 from inspector.client.raw_http import Unreachable
+from inspector.private import environment_for_a_server
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.scenario.serving import HttpApp, serve_stdio
 from inspector.system import killed_with_us, signal_group
@@ -92,6 +93,7 @@ class Driver:
             with trio.CancelScope(shield=True):  # or a process could start, and have no owner
                 process = await trio.lowlevel.open_process(
                     system.runnable([*self.command, *server_words]),
+                    env=environment_for_a_server(),
                     stdin=subprocess.DEVNULL,
                     stdout=pipe,
                     stderr=pipe,

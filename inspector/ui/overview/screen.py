@@ -226,9 +226,10 @@ class Overview(Screen[None]):
                 "Detail", Text("Nothing matches the filter. Press escape to clear it.")
             )
         else:
-            self.detail.show_text(
-                "How to connect", welcome.welcome(self._url, Palette.of(self.app))
-            )
+            child = self._servers.child
+            is_protected = child is not None and child.is_protected
+            text = welcome.welcome(self._url, Palette.of(self.app), is_protected=is_protected)
+            self.detail.show_text("How to connect", text)
 
     def _draw_status(self) -> None:
         total, shown = len(self.traffic.exchanges), len(self.view.exchanges)

@@ -24,6 +24,8 @@ class StatusLines(Static):
             if others
             else child and str(child.http)
         )
+        if source and child and child.is_protected and not others:
+            source += " with OAuth"
         counted = f"  {count} exchange{'s' * (count != '1')} · "
         room = max(12, self.app.size.width - len(counted) - len(state) - 14)
         title = safe(shorten(self._file_name or source or "every live capture", room), "bold")

@@ -8,6 +8,11 @@ from rich.text import Text
 
 from inspector.ui.widgets.look import Palette, safe
 
+_ABOUT_OAUTH = (
+    "OAuth is on: a client gets 401, and must sign in at the issuer. Each step shows here, "
+    "and d draws them. The tool admin needs a step-up."
+)
+
 
 def curl_line(url: str) -> str:
     params = {
@@ -32,11 +37,13 @@ def config_entry(url: str | None) -> str:
     return json.dumps({"mcpServers": {"refserver": entry}})
 
 
-def welcome(url: str | None, palette: Palette) -> Text:
+def welcome(url: str | None, palette: Palette, *, is_protected: bool = False) -> Text:
     def step(key: str, text: str) -> Text:
         return Text.assemble((f" {key} ", "bold reverse"), f" {text}")
 
     lines = [step("b", "lists a server's tools, resources and prompts, and calls them.")]
+    if is_protected:
+        lines.insert(0, Text(_ABOUT_OAUTH, palette.accent))
     lines.append(step("c", "sends a request by hand. Rules A, B and C are its first templates."))
     if url:
         lines += [step("y", "copies this curl line:"), safe(curl_line(url), palette.good)]

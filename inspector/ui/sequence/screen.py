@@ -95,7 +95,9 @@ class Sequence(Screen[None]):
         else:
             return call.whole_call()
 
-        earlier = sum(each.serial < call.serial for each in related)
+        # The captures of several processes are read one after the other.
+        related.sort(key=lambda exchange: exchange.time)
+        earlier = sum(each.time < call.time for each in related)
         start = max(0, earlier - _MOST_EXCHANGES // 2)
         return related[start : start + _MOST_EXCHANGES]
 

@@ -11,15 +11,21 @@ from urllib.parse import parse_qs, urlsplit
 from refserver.core.caller import Caller
 from refserver.core.invoke import invoke
 from refserver.core.settings import Settings
+from refserver.events.capture import warn
 from refserver.protocol import oauth
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, present
-from refserver.protocol.text import describe, quote
+from refserver.protocol.text import describe, quote, visible
 from refserver.transports.http.asgi import HttpRequest
-from refserver.transports.http.introspection import Introspection
+from refserver.transports.http.introspection import Introspection, IssuerUnusable
 
 # An Authorization header with a bearer token (RFC 6750, 2.1).
 _BEARER = re.compile(r"bearer +(?P<token>[\w.~+/-]+=*) *", re.IGNORECASE | re.ASCII)
+
+# RFC 6750, 3.
+_NOT_IN_A_DESCRIPTION = re.compile(r"[^ !#-\[\]-~]")
+
+_MOST_NAMED = 3
 
 _Claims = Mapping[str, Any]
 
@@ -36,12 +42,23 @@ class ResourceServer:
 
     def __init__(self, settings: Settings, url: str) -> None:
         self._settings = settings
-        self._verify = settings.verify_token or Introspection(settings.issuer).verify
+        self._introspection = Introspection(settings.issuer)
+        self._verify = settings.verify_token or self._introspection.verify
+        self._has_warned_of_audience = False
         # The URLs that identify this server. The first is the default.
         self._resources = _resource_urls(settings, url)
 
         metadata_url = oauth.well_known(self._resources[0], oauth.RESOURCE_METADATA)
         self.metadata_paths = [oauth.RESOURCE_METADATA, urlsplit(metadata_url).path]
+
+    async def warn_if_unusable(self) -> None:
+        """Only a warning, since the issuer may be started, or mended, later."""
+        if self._settings.verify_token:
+            return
+        try:
+            await self._introspection.check()
+        except IssuerUnusable as error:
+            warn(f"refserver: every token will get 503, because {visible(str(error))}")
 
     def metadata(self, request: HttpRequest) -> Json:
         """The protected resource metadata (RFC 9728)."""
@@ -61,7 +78,8 @@ class ResourceServer:
                 # A request with no token gets no error code (RFC 6750, 3.1).
                 has_token = problem.error_class.name != "token-missing"
                 error = "invalid_token" if has_token else None
-                self._add_challenge(request, error, self._settings.scope)
+                description = problem.detail if has_token else None
+                self._add_challenge(request, error, self._settings.scope, description)
             raise
 
         self.require(request, caller, scopes=())
@@ -105,6 +123,9 @@ class ResourceServer:
             if claims is None or isinstance(claims, Mapping):
                 return claims
             raise TypeError(f"verify_token returns the claims or None, not {type(claims).__name__}")
+        except IssuerUnusable as error:
+            message = f"The token cannot be verified: {error}"
+            raise Problem("token-unverifiable", str(error), message=message, cause=error) from None
         except Exception as error:
             raise Problem("token-unverifiable", describe(error), cause=error) from None
 
@@ -112,11 +133,16 @@ class ResourceServer:
         audience = claims.get("aud")
         intended = [oauth.canonical(url) for url in _strings_in(audience)]
 
-        for resource in self._resources:
-            if oauth.canonical(resource) in intended:
+        for accepted in (*self._resources, *self._settings.audience):
+            if oauth.canonical(accepted) in intended:
                 return
 
-        detail = f"its audience is {quote(audience)}, not {self._resource_for(request)}"
+        named = " and ".join(map(quote, _strings_in(audience)[:_MOST_NAMED])) or "missing"
+        detail = f"its audience is {named}, not {self._resource_for(request)}"
+        if not self._has_warned_of_audience:
+            self._has_warned_of_audience = True
+            remedy = "if the issuer means this server by that, pass it as --audience"
+            warn(f"refserver: a token was refused, because {visible(detail)}; {remedy}")
         raise Problem("token-for-another-resource", detail)
 
     def _resource_for(self, request: HttpRequest) -> str:
@@ -128,11 +154,17 @@ class ResourceServer:
         return self._resources[0]
 
     def _add_challenge(
-        self, request: HttpRequest, error: str | None, scopes: tuple[str, ...]
+        self,
+        request: HttpRequest,
+        error: str | None,
+        scopes: tuple[str, ...],
+        description: str | None = None,
     ) -> None:
         metadata_url = oauth.well_known(self._resource_for(request), oauth.RESOURCE_METADATA)
         scope = " ".join(scopes) or None
         fields = present(error=error, scope=scope, resource_metadata=metadata_url)
+        if description:
+            fields["error_description"] = _NOT_IN_A_DESCRIPTION.sub("?", description)
 
         parameters = ", ".join(f'{name}="{value}"' for name, value in fields.items())
         request.extra_headers.append(("www-authenticate", f"Bearer {parameters}"))

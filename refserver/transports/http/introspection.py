@@ -1,6 +1,5 @@
 """Token introspection (RFC 7662): asking the issuer whether a token is valid."""
 
-import base64
 import hashlib
 import json
 import os
@@ -13,6 +12,7 @@ import trio
 
 from refserver.protocol import oauth
 from refserver.protocol.messages import Json
+from refserver.protocol.text import quote
 
 # Holds `ID:SECRET`, for an issuer that requires the server to authenticate.
 CLIENT_VARIABLE = "REFSERVER_ISSUER_CLIENT"
@@ -23,10 +23,15 @@ _MAX_CACHED = 10_000
 _LOCK_COUNT = 16
 
 _TIMEOUT_SECONDS = 5
+_SECONDS_TO_CHECK = 3
 _MAX_RESPONSE_BYTES = 2**20
 
 # The claims in which various issuers state the type of a token.
 _TOKEN_TYPE_CLAIMS = ("token_use", "token_type", "typ")
+
+
+class IssuerUnusable(Exception):
+    """Its message has the cause and the remedy, and nothing that a client must not see."""
 
 
 class _Cached(NamedTuple):
@@ -58,6 +63,13 @@ class Introspection:
             return None
         return claims
 
+    async def check(self) -> None:
+        """Ask about a made-up token. Raises IssuerUnusable if no token could be verified."""
+        with trio.move_on_after(_SECONDS_TO_CHECK) as scope:
+            await trio.to_thread.run_sync(self._ask, "start-up-check", abandon_on_cancel=True)
+        if scope.cancelled_caught:
+            raise self._unreachable("no response")
+
     def _is_fresh(self, key: bytes) -> bool:
         cached = self._cache.get(key)
         return cached is not None and cached.expires > trio.current_time()
@@ -83,29 +95,65 @@ class Introspection:
         headers = {}
         credentials = os.environ.get(CLIENT_VARIABLE)
         if credentials:
-            encoded = base64.b64encode(os.fsencode(credentials)).decode()
-            headers["Authorization"] = f"Basic {encoded}"
+            client_id, _, secret = credentials.partition(":")
+            headers["Authorization"] = oauth.basic(client_id, secret)
 
         form = urlencode({"token": token, "token_type_hint": "access_token"})
-        return _fetch_json(self._endpoint, form=form.encode(), headers=headers)
+        try:
+            return _fetch_json(self._endpoint, form=form.encode(), headers=headers)
+        except HTTPError as error:
+            raise _refusal_of_introspection(
+                error.code, has_credentials=bool(credentials)
+            ) from error
+        except ValueError as error:
+            raise IssuerUnusable(f"{self._endpoint} returns no JSON object") from error
+        except OSError as error:
+            raise self._unreachable(str(error)) from error
 
     def _discover_endpoint(self) -> str:
+        metadata = self._fetch_metadata()
+
+        issuer = metadata.get("issuer")
+        if issuer != self._issuer:
+            raise IssuerUnusable(
+                f"the metadata of {self._issuer} names the issuer {quote(issuer)}; "
+                "pass exactly that as --issuer"
+            )
+
+        endpoint = str(metadata.get("introspection_endpoint"))
+        if not oauth.is_secure(endpoint):
+            raise IssuerUnusable(
+                f"{self._issuer} has no https introspection_endpoint; turn introspection on, "
+                "or verify its JWTs with Settings.verify_token, as docs/library.md shows"
+            )
+        return endpoint
+
+    def _fetch_metadata(self) -> Json:
         for url in oauth.issuer_metadata_urls(self._issuer):
             try:
-                metadata = _fetch_json(url, form=None, headers={})
-            except HTTPError:
+                return _fetch_json(url, form=None, headers={})
+            except (HTTPError, ValueError):
                 continue
+            except OSError as error:
+                raise self._unreachable(str(error)) from error
 
-            issuer = metadata.get("issuer")
-            if issuer != self._issuer:
-                raise ValueError(f"{url} names the issuer {issuer!r}, not {self._issuer!r}")
+        raise IssuerUnusable(f"{self._issuer} serves no metadata; check --issuer")
 
-            endpoint = str(metadata.get("introspection_endpoint"))
-            if not oauth.is_secure(endpoint):
-                raise ValueError(f"{url} names no https introspection_endpoint")
-            return endpoint
+    def _unreachable(self, why: str) -> IssuerUnusable:
+        return IssuerUnusable(
+            f"{self._issuer} cannot be reached ({why}); start it, or check --issuer"
+        )
 
-        raise ValueError(f"{self._issuer} serves no metadata")
+
+def _refusal_of_introspection(status: int, *, has_credentials: bool) -> IssuerUnusable:
+    cause = f"the issuer refuses introspection with HTTP {status}"
+    if status not in (400, 401, 403):
+        return IssuerUnusable(f"{cause}; read its log")
+    if has_credentials:
+        return IssuerUnusable(f"{cause}; check the ID:SECRET in {CLIENT_VARIABLE}")
+    return IssuerUnusable(
+        f"{cause}; give this server a client there, as {CLIENT_VARIABLE}=ID:SECRET"
+    )
 
 
 def _is_refresh_token(claims: Json) -> bool:
@@ -134,4 +182,8 @@ def _fetch_json(url: str, *, form: bytes | None, headers: dict[str, str]) -> Jso
 
     with opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
         body = response.read(_MAX_RESPONSE_BYTES)
-    return dict(json.loads(body))
+
+    value = json.loads(body)
+    if not isinstance(value, dict):
+        raise ValueError("it is not an object")
+    return value

@@ -34,6 +34,8 @@ async def serve(
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(server.run, app)
+        if oauth:
+            await oauth.warn_if_unusable()
         started(url)
 
         await runtime.closing.wait()

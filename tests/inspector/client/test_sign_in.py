@@ -15,9 +15,10 @@ from inspector.capture.follow import read_whole
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.contact import Contact
 from inspector.client.oauth import store
-from inspector.client.oauth.discovery import bearer_challenge
-from inspector.client.oauth.fetch import Fetcher, Reach
-from inspector.client.oauth.flow import Options
+from inspector.client.oauth.challenge import bearer_fields
+from inspector.client.oauth.fetch import Fetcher
+from inspector.client.oauth.options import Options
+from inspector.client.oauth.reach import Reach
 from inspector.client.raw_http import Unreachable
 from inspector.client.session import open_session
 from inspector.commands.check import findings_in
@@ -88,7 +89,7 @@ async def test_a_whole_flow_with_a_refresh_and_a_step_up_leaves_no_secret(tmp_pa
     assert [
         paths_in(tmp_path / "issuer").count(path)
         for path in ("/register", "/authorize", "/token", "/introspect")
-    ] == [1, 2, 3, 3]
+    ] == [1, 2, 3, 4]  # the server asks once at its start
     traffic = [read_whole(tmp_path / name)[0] for name in ("client", "server", "issuer")]
     texts = [(tmp_path / name).read_text() for name in ("client", "server", "issuer")]
     texts += ["".join(export(each.exchanges, kind)) for each in traffic for kind in FORMATS]
@@ -361,8 +362,8 @@ async def test_a_post_follows_no_redirect_to_another_origin():
     port = listeners[0].socket.getsockname()[1]
     async with trio.open_nursery() as nursery:
         nursery.start_soon(trio.serve_listeners, redirect, listeners)
-        response = await Fetcher(Reach.LOOPBACK).post(
-            f"http://127.0.0.1:{port}/", "a step", {"code": "a"}
+        response = await Fetcher(Reach.LOOPBACK).post_form(
+            f"http://127.0.0.1:{port}/", "a step", {"code": "a"}, []
         )
         nursery.cancel_scope.cancel()
     assert len(received) == 1 and "another origin" in str(response)
@@ -372,7 +373,7 @@ def test_the_bearer_challenge_is_found_among_others():
     header = (
         'Basic realm="a, Bearer b=c", bearer scope="a b",error=x, note="\\"" , DPoP algs="ES256"'
     )
-    assert bearer_challenge(header) == {"scope": "a b", "error": "x", "note": '"'}
+    assert bearer_fields(header) == {"scope": "a b", "error": "x", "note": '"'}
 
 
 def test_an_older_captures_secrets_are_masked_on_export(tmp_path):

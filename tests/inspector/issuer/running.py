@@ -15,7 +15,7 @@ from tests.support import http_target
 
 
 @asynccontextmanager
-async def protected(directory, *faults, approves=True):
+async def protected(directory, *faults, approves=True, **options):
     async with trio.open_nursery() as nursery:
         server, recorder = await listen(0), TrafficRecorder(Capture("test", directory / "issuer"))
         issuer = Issuer(
@@ -25,6 +25,7 @@ async def protected(directory, *faults, approves=True):
             (),
             parse_faults(faults),
             approves,
+            **options,
         )
         nursery.start_soon(server.run, issuer)
         async with http_target(

@@ -24,10 +24,8 @@ async def send(url, form=None, body=None):
         ("Content-Length", str(len(data))),
     ]
     async with raw_http.request(url, "POST" if data else "GET", url.target, head, data) as response:
-        text, location = (
-            (await response.read_some()).decode(),
-            dict(response.headers).get("Location", ""),
-        )
+        text = (await response.read_up_to(2**16)).decode()
+        location = dict(response.headers).get("Location", "")
     return (
         dict(parse_qsl(location.partition("?")[2]))
         if location
@@ -70,6 +68,10 @@ async def exchange(both, /, **changes):
     [
         ({"code_challenge": None}, None, "pkce-missing"),
         ({"code_challenge_method": "plain"}, None, "pkce-missing"),
+        ({"code_challenge": s256("v" * 43) + "="}, None, "pkce-mismatch"),
+        ({"code_challenge": s256("short")}, {"code_verifier": "short"}, "pkce-mismatch"),
+        ({"redirect_uri": "http://127.0.0.1:abc/back"}, None, "redirect-mismatch"),
+        ({"redirect_uri": "http://127.0.0.1:99999/back"}, None, "redirect-mismatch"),
         ({"resource": None}, None, "resource-missing"),
         ({"resource": "http://127.0.0.1/mcp#a"}, None, "resource-wrong"),
         ({"redirect_uri": "https://example.com/"}, None, "redirect-mismatch"),
@@ -146,7 +148,7 @@ async def test_the_consent_page_escapes_a_clients_words_and_decides_once(tmp_pat
             "state": "s",
             "iss": both.issuer,
         }
-        assert "grant-invalid" in await send(
+        assert "was denied" in await send(
             f"{both.issuer}/consent", {**decision, "decision": "approve"}
         )
 
@@ -168,3 +170,51 @@ async def test_a_client_metadata_document(path, is_taken, tmp_path):
         nursery.start_soon(trio.serve_listeners, serve, listeners)
         assert isinstance(await authorize(both, client_id=origin + path), dict) == is_taken
         nursery.cancel_scope.cancel()
+
+
+async def test_a_resource_is_checked_with_the_server_that_it_names(tmp_path):
+    async with protected(tmp_path) as both:
+        # Until one server has named this issuer, nothing shows that another URL is wrong.
+        assert "code" in await authorize(both, resource="https://other.example/mcp")
+
+        origin = both.resource.removesuffix("/mcp")
+        assert both.resource in (await authorize(both, resource=origin))["error_description"]
+        assert "code" in await authorize(both)
+        assert "error" in await authorize(both, resource="https://other.example/mcp")
+    assert classes_in(tmp_path / "issuer") == ["resource-wrong"] * 2
+
+
+@pytest.mark.parametrize(
+    ("uri", "name"),
+    [
+        ("cursor://anysphere.cursor-mcp/oauth/callback", "redirect-private-scheme"),
+        ("com.example.app:/back", "redirect-private-scheme"),
+        ("javascript:alert(1)", "redirect-mismatch"),
+        ("DATA:text/html,x", "redirect-mismatch"),
+        ("http://example.com/back", "redirect-mismatch"),
+    ],
+)
+async def test_a_private_scheme_is_taken_and_noted(uri, name, tmp_path):
+    async with protected(tmp_path) as both:
+        client = await send(f"{both.issuer}/register", body={"redirect_uris": [uri]})
+        if name == "redirect-private-scheme":
+            assert "code" in await authorize(both, client_id=client["client_id"], redirect_uri=uri)
+        else:
+            assert client["error"] == "invalid_redirect_uri"
+    assert classes_in(tmp_path / "issuer") == [name]
+
+
+async def test_a_mistake_comes_with_its_remedy_also_in_the_terminal(tmp_path):
+    registered = f"{REDIRECT}/{'long/' * 30}one"
+    told = []
+
+    async with protected(tmp_path, tell=told.append) as both:
+        no_pkce = await authorize(both, code_challenge=None)
+        client = await send(f"{both.issuer}/register", body={"redirect_uris": [registered]})
+        sent = registered.replace("one", "two")
+        page = await authorize(both, client_id=client["client_id"], redirect_uri=sent)
+
+    assert "Send code_challenge" in no_pkce["error_description"]
+    assert "Send `code_challenge`" in told[0]
+    for text in (page, told[1]):
+        assert sent in text and registered in text and "Use the same URI" in text
