@@ -1,6 +1,9 @@
 """Keeping files and secrets from those who do not need them."""
 
 import os
+import shutil
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 CLIENT_SECRET_VARIABLE = "REFINSPECT_CLIENT_SECRET"
@@ -25,9 +28,25 @@ def private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:
+    """A reader sees the old content or the new, never a part. A new file is private."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
+        with open(path, "wb") as device:
+            device.writelines(pieces)
+        return
+
+    target = Path(os.path.realpath(path))  # a link stays a link
+    descriptor, temporary = tempfile.mkstemp(prefix=".refinspect-", dir=target.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines(pieces)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
 def write_privately(path: Path, data: bytes) -> None:
-    """A reader sees the old content or the new, never a part."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(new := path.with_suffix(f".{os.getpid()}"), "wb", opener=private) as file:
-        file.write(data)
-    new.replace(path)
+    write_atomically(path, [data])

@@ -10,6 +10,11 @@ from inspector.capture.reader import CaptureReader, NotACapture
 from refserver.events.capture import is_live
 
 _SCAN_INTERVAL = 0.2
+# A directory's time may be this coarse, so one that has changed this recently is listed again.
+_SETTLING_SECONDS = 2.5
+# Between two looks at the clock.
+_EVENTS_AT_ONCE = 64
+_LARGE_EVENT = 2**16
 
 
 class Follower:
@@ -18,29 +23,43 @@ class Follower:
     def __init__(
         self, traffic: Traffic, readers: list[CaptureReader], directory: Path | None = None
     ) -> None:
-        self._traffic, self._directory = traffic, directory
-        self._readers = readers
+        # What has been skipped in each file, by its name.
         self.damage: dict[str, str] = {}
-        self._known = {path.name for path in self._listing() if not is_live(path)}
-        self._scanned = 0.0
+        self._traffic = traffic
+        self._readers = readers
+        self._directory = directory
+
+        self._known = {name for name in self._names() if not is_live(self._path_of(name))}
+        self._scanned_at = 0.0
+        # The directory's time when it was last listed, once that has settled.
+        self._listed_version: float | None = None
 
     def read(self, seconds: float) -> bool:
         """Read for about this long at most. Returns whether more is waiting."""
         deadline = time.monotonic() + seconds
-        if time.monotonic() > self._scanned + _SCAN_INTERVAL:
+        if time.monotonic() > self._scanned_at + _SCAN_INTERVAL:
             self.scan()
+
         for reader in list(self._readers):
             is_complete = not is_live(reader.path)
-            for count, (event, place) in enumerate(reader.events(is_complete=is_complete)):
-                self._traffic.add(event, place)
-                if (count % 64 == 63 or place.length > 2**16) and time.monotonic() > deadline:
-                    # To the back of the queue, with the later parts of its run still behind it.
-                    self._readers.sort(key=lambda each: each.run == reader.run)
-                    return True
+            if self._read_until(reader, is_complete, deadline):
+                # To the back of the queue, with the later parts of its run still behind it.
+                self._readers.sort(key=lambda each: each.run == reader.run)
+                return True
+
             if reader.damage:
                 self.damage[reader.path.name] = reader.damage
             if is_complete:
                 self._finish(reader)
+        return False
+
+    def _read_until(self, reader: CaptureReader, is_complete: bool, deadline: float) -> bool:
+        """Returns whether the time ran out."""
+        for count, (event, place) in enumerate(reader.events(is_complete=is_complete), 1):
+            self._traffic.add(event, place)
+            is_time_to_look = count % _EVENTS_AT_ONCE == 0 or place.length > _LARGE_EVENT
+            if is_time_to_look and time.monotonic() > deadline:
+                return True
         return False
 
     def _finish(self, reader: CaptureReader) -> None:
@@ -49,29 +68,43 @@ class Follower:
         if all(each.run != reader.run for each in self._readers):
             self._traffic.end_run(reader.run)
 
-    def _listing(self) -> list[Path]:
-        with suppress(OSError):
-            if self._directory:
-                return [
-                    self._directory / name
-                    for name in sorted(os.listdir(self._directory))
-                    if name.endswith(".jsonl")
-                ]
-        return []
-
     def scan(self) -> None:
         """Open the captures that have appeared, before they can be pruned."""
-        self._scanned, listing = time.monotonic(), self._listing()
-        self._known &= {path.name for path in listing}
-        for path in listing:
-            if path.name not in self._known:
-                with suppress(NotACapture):  # its header may be on its way
-                    self._readers.append(CaptureReader(path))
-                    self._known.add(path.name)
+        self._scanned_at = time.monotonic()
+        version = self._version()
+        if version is None or version == self._listed_version:
+            return
+
+        names = self._names()
+        self._known &= names
+        for name in sorted(names - self._known):
+            with suppress(NotACapture):  # its header may be on its way
+                self._readers.append(CaptureReader(self._path_of(name)))
+                self._known.add(name)
+
+        if abs(time.time() - version) > _SETTLING_SECONDS:
+            self._listed_version = version
+
+    def _version(self) -> float | None:
+        with suppress(OSError):
+            if self._directory:
+                return self._directory.stat().st_mtime
+        return None
+
+    def _names(self) -> set[str]:
+        with suppress(OSError):
+            if self._directory:
+                return {name for name in os.listdir(self._directory) if name.endswith(".jsonl")}
+        return set()
+
+    def _path_of(self, name: str) -> Path:
+        assert self._directory
+        return self._directory / name
 
 
 def read_whole(path: Path) -> tuple[Traffic, CaptureReader]:
-    traffic, reader = Traffic(keep_all=True), CaptureReader(path)
+    traffic = Traffic(keep_all=True)
+    reader = CaptureReader(path)
     for event, place in reader.events(is_complete=True):
         traffic.add(event, place)
     return traffic, reader

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from inspector.capture.reader import Place
+from inspector.wire import stderr
 from inspector.wire.conversation import Conversation, name_and_version, server_info_in
 from inspector.wire.lenient import dig, dumps, loads
 from inspector.wire.recent import Recent
@@ -157,6 +158,9 @@ class Traffic:
         self.changed.add(exchange)
         if isinstance(event, Frame):
             self._add_frame(exchange, event)
+        elif isinstance(event, Report) and stderr.is_ordinary(event):
+            exchange.method = exchange.method or sys.intern(f"({event.name})")
+            exchange.target = exchange.target or _label(event.exception)
         elif len(exchange.notes) < MOST_EVENTS_OF_ONE:
             self._add_note(exchange, event)
 

@@ -10,6 +10,7 @@ import jsonschema_rs
 
 from inspector.checks.finding import Finding
 from inspector.wire.lenient import messages_in
+from inspector.wire.schemas import repeated_visits
 from refserver.protocol import header_marks, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_detail, path_text, quote
@@ -21,6 +22,7 @@ _KNOWN_DIALECT = re.compile(
 )
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _OUTPUT_SCHEMAS_SINCE = "2025-06-18"
+_MOST_REPEATED_VISITS = 2000
 
 # The keywords whose value maps names to schemas, and those whose value is one schema or a list.
 _HOLDS_NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
@@ -115,12 +117,26 @@ def misfit(schema: Any, value: Any, root: str) -> str | None:
         return None
 
     try:
+        if validator.is_valid(value):
+            return None
+        if not _can_be_explained(schema, value):
+            limit = f"{_MOST_REPEATED_VISITS:,} ways through it"
+            return (
+                f"{root}: it does not fit the schema, which has over {limit}, too many to say where"
+            )
         validator.validate(value)
     except jsonschema_rs.ValidationError as error:
         return as_detail(f"{root}{path_text(error.instance_path)}: {error.message}")
     except ValueError:
         pass  # invalid text, which has classes of its own
     return None
+
+
+def _can_be_explained(schema: Json, value: Any) -> bool:
+    try:
+        return repeated_visits(schema, value) <= _MOST_REPEATED_VISITS
+    except RecursionError:
+        return False
 
 
 def _compile(schema: Any) -> _Compiled:

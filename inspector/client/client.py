@@ -1,6 +1,9 @@
 """One client of one revision on a link: the handshake, calls, and cancelling."""
 
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+import trio
 
 from inspector.client.link import Link
 from inspector.client.sent import Outgoing, Sent
@@ -13,24 +16,34 @@ from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
-# Each list: the key of its items, and the capability that offers it.
+
+class ListOf(NamedTuple):
+    items_key: str
+    # The capability that offers it.
+    capability: str
+
+
 LISTS = {
-    "tools/list": ("tools", "tools"),
-    "resources/list": ("resources", "resources"),
-    "resources/templates/list": ("resourceTemplates", "resources"),
-    "prompts/list": ("prompts", "prompts"),
+    "tools/list": ListOf("tools", "tools"),
+    "resources/list": ListOf("resources", "resources"),
+    "resources/templates/list": ListOf("resourceTemplates", "resources"),
+    "prompts/list": ListOf("prompts", "prompts"),
 }
 
 RequestFunction = Callable[[str, Json, float], Awaitable[tuple[Json | None, Sent]]]
 
 _OWN_ID_PREFIX = "refinspect-"
-_MOST_PAGES = 10_000
+# Each of the first pages of a list has the whole timeout. The later ones share one.
+_PAGES_WITH_OWN_TIMEOUT = 100
+_LONGEST_QUOTED_FRAME = 300
 
 
 class HandshakeFailed(Exception):
     def __init__(self, method: str, sent: Sent, response: Json | None) -> None:
         super().__init__(f"{method} {describe_outcome(sent)}")
-        self.method, self.sent, self.response = method, sent, response
+        self.method = method
+        self.sent = sent
+        self.response = response
 
 
 def is_own_id(request_id: object) -> bool:
@@ -42,28 +55,39 @@ def framed(target: Target, body: bytes, mcp_headers: Headers) -> Headers:
     """With what HTTP itself needs, and the user's own headers."""
     if target.url is None:
         return []
-    return override(
-        [("Host", target.url.authority), *mcp_headers, ("Content-Length", str(len(body)))],
-        dict(target.headers),
-    )
+    due = [("Host", target.url.authority), *mcp_headers, ("Content-Length", str(len(body)))]
+    return override(due, dict(target.headers))
 
 
 class Client:
     def __init__(self, link: Link, revision: str, capabilities: Json | None = None) -> None:
-        self.link, self._offered, self.capabilities = link, revision, capabilities or {}
+        self.link = link
+        self.capabilities = capabilities or {}
         self.era = revisions.ERAS[revision]
         self.conversation = Conversation()
         # The methods whose lists have had more than one page.
         self.paged_lists: set[str] = set()
+        self._offered = revision
 
     @property
     def revision(self) -> str:
         """The one that was offered, until a legacy server has chosen."""
-        return (self.era == "legacy" and self.conversation.revision) or self._offered
+        if self.era == "legacy" and self.conversation.revision:
+            return self.conversation.revision
+        return self._offered
 
     @property
     def session(self) -> str | None:
         return self.conversation.session_id
+
+    def declared(self, *path: str) -> object:
+        """What the server has at this path of its capabilities, or None."""
+        return dig(self.conversation.server.capabilities.get(self.era), *path)
+
+    def offers(self, method: str) -> bool:
+        return self.declared(LISTS[method].capability) not in (None, False)
+
+    # Sending.
 
     def own_id(self) -> str:
         """An id for housekeeping, apart from the numbers that users and cases write."""
@@ -72,25 +96,25 @@ class Client:
     def build(
         self, method: str, params: Json | None = None, request_id: str | int | None = None
     ) -> Json:
+        """With no id, a notification."""
         params = dict(params or {})
         if request_id is None:
             return messages.notification(method, params)
+
         if self.era == "modern":
-            params["_meta"] = {
-                **params.get("_meta", {}),
-                **envelope_for(self.revision, self.capabilities),
-            }
+            own_meta = params.get("_meta", {})
+            params["_meta"] = {**own_meta, **envelope_for(self.revision, self.capabilities)}
         return messages.request(request_id, method, params)
 
     def headers_for(self, body: bytes) -> Headers:
-        mcp_headers = protocol_headers(
-            body, self.revision, self.session, self.conversation.server.mirrored
-        )
+        mirrored = self.conversation.server.mirrored
+        mcp_headers = protocol_headers(body, self.revision, self.session, mirrored)
         return framed(self.link.target, body, mcp_headers)
 
     async def send(
         self, message: Json | list[Json] | bytes, changes: dict[str, str | None] | None = None
     ) -> Sent:
+        """`changes` are to its HTTP headers."""
         body = message if isinstance(message, bytes) else dumps(message)
         return await self.link.send(Outgoing(body, override(self.headers_for(body), changes or {})))
 
@@ -107,34 +131,10 @@ class Client:
         request_id = self.own_id()
         sent = await self.send(self.build(method, params, request_id))
         await sent.wait_for_response(request_id, timeout)
+
         response = sent.response_to(request_id)
         self.conversation.learn(method, dig(response, "result"), sent.headers)
         return response, sent
-
-    async def list_all(
-        self, method: str, timeout: float = 10, call: RequestFunction | None = None
-    ) -> tuple[list[Json], str | None]:
-        """The items of every page, and why the list stops short, if it does."""
-        items, cursors, params = list[Json](), set[str](), Json()
-        while len(cursors) < _MOST_PAGES:
-            response, sent = await (call or self.call)(method, params, timeout)
-            if not isinstance(page := dig(response, "result", LISTS[method][0]), list):
-                return items, f"{method} {describe_outcome(sent)}"
-            items += messages_in(page)
-            if not isinstance(cursor := dig(response, "result", "nextCursor"), str):
-                return items, None
-            if cursor in cursors:
-                return items, f"{method} returned the same nextCursor twice"
-            cursors.add(cursor)
-            self.paged_lists.add(method)
-            params = {"cursor": cursor}
-        return items, f"{method} has more than {_MOST_PAGES:,} pages"
-
-    def offers(self, method: str) -> bool:
-        return dig(self.conversation.server.capabilities.get(self.era), LISTS[method][1]) not in (
-            None,
-            False,
-        )
 
     async def cancel(self, sent: Sent, reason: str | None = None) -> Sent | None:
         """Disconnect a modern HTTP request. For any other, send a notification and return it."""
@@ -142,24 +142,70 @@ class Client:
             sent.hang_up()
             await sent.wait()
             return None
+
         params = messages.present(requestId=dig(loads(sent.outgoing.body), "id"), reason=reason)
         return await self.tell(self.build(messages.CANCELLED, params))
 
+    # Lists.
+
+    async def list_all(
+        self, method: str, timeout: float = 10, call: RequestFunction | None = None
+    ) -> tuple[list[Json], str | None]:
+        """The items of every page, and why the list stops short, if it does."""
+        limits = self.link.target.limits
+        items: list[Json] = []
+        cursors: set[str] = set()
+        params: Json = {}
+        size = 0
+        deadline = 0.0
+
+        while True:
+            response, sent = await (call or self.call)(method, params, timeout)
+            page = dig(response, "result", LISTS[method].items_key)
+            if not isinstance(page, list):
+                return items, f"{method} {describe_outcome(sent)}"
+
+            items += messages_in(page)
+            size += sum(len(each.frame) for each in sent.responses)
+            cursor = dig(response, "result", "nextCursor")
+            if not isinstance(cursor, str):
+                return items, None
+            if cursor in cursors:
+                return items, f"{method} returned the same nextCursor twice"
+
+            cursors.add(cursor)
+            self.paged_lists.add(method)
+            params = {"cursor": cursor}
+            if len(cursors) <= _PAGES_WITH_OWN_TIMEOUT:
+                deadline = trio.current_time() + timeout
+
+            past = f"{method} goes on past refinspect's limit of"
+            if len(cursors) >= limits.pages:
+                return items, f"{past} {limits.pages:,} pages (--max-pages)"
+            if size > limits.list_bytes:
+                return items, f"{past} {limits.list_bytes:,} bytes (--max-list-bytes)"
+            if trio.current_time() > deadline:
+                return items, f"{past} {timeout:g} s for a long list (--timeout)"
+
+    # The start and the end.
+
     async def handshake(self, timeout: float = 20) -> None:
         """Send `initialize` or `server/discover`, and adopt the revision the server chooses."""
-        is_legacy = self.era == "legacy"
-        method = "initialize" if is_legacy else "server/discover"
-        params = initialize_params(self.revision, self.capabilities) if is_legacy else {}
-        response, sent = await self.call(method, params, timeout)
-        chosen = dig(response, "result", "protocolVersion" if is_legacy else "supportedVersions")
-        if not (
-            chosen in revisions.LEGACY
-            if is_legacy
-            else isinstance(chosen, list) and self.revision in chosen
-        ):
+        if self.era == "legacy":
+            method = "initialize"
+            params = initialize_params(self.revision, self.capabilities)
+            response, sent = await self.call(method, params, timeout)
+            is_agreed = dig(response, "result", "protocolVersion") in revisions.LEGACY
+        else:
+            method = "server/discover"
+            response, sent = await self.call(method, {}, timeout)
+            supported = dig(response, "result", "supportedVersions")
+            is_agreed = isinstance(supported, list) and self.revision in supported
+
+        if not is_agreed:
             sent.hang_up()
             raise HandshakeFailed(method, sent, response)
-        if is_legacy:
+        if self.era == "legacy":
             await self.tell(self.build("notifications/initialized"), timeout)
 
     async def end_session(self) -> None:
@@ -171,8 +217,11 @@ class Client:
 def describe_outcome(sent: Sent) -> str:
     if sent.ending == "refused":
         return f"got HTTP {sent.status}: {sent.why}"
+
     status = f" (HTTP {sent.status})" if sent.status else ""
-    if sent.frames:
-        text = sent.frames[-1][:400].decode(errors="backslashreplace")
-        return f"got {shorten(text, 300)}{status}"
-    return f"got no response{status}" + (f": {sent.why}" if sent.why else "")
+    if sent.frames and sent.ending != "flood":
+        text = sent.frames[-1][: 2 * _LONGEST_QUOTED_FRAME].decode(errors="backslashreplace")
+        return f"got {shorten(text, _LONGEST_QUOTED_FRAME)}{status}"
+
+    why = f": {sent.why}" if sent.why else ""
+    return f"got no response{status}{why}"

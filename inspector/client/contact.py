@@ -1,13 +1,13 @@
-"""First contact: finding a server's era, as 2026-07-28 has a client of both eras do it."""
+"""First contact: finding a server's era and its transport, as 2026-07-28 has a client do it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed
-from inspector.client.diagnosis import START_SECONDS, diagnose, report_slow_start
+from inspector.client.diagnosis import START_SECONDS, diagnose, is_http_sse, report_slow_start
 from inspector.client.link import Link
 from inspector.client.links import hold_link
 from inspector.client.raw_http import Unreachable
@@ -29,6 +29,9 @@ CAPABILITIES: Json = {
 # After this time, both eras are tried.
 _ERA_DETECTION_SECONDS = 2
 
+# Gets each client before it is used.
+Prepare = Callable[[Client], None]
+
 
 @dataclass
 class Contact:
@@ -41,66 +44,68 @@ class Contact:
     # Called with a progress message while the server is slow to start.
     tell: Callable[[str], None] = lambda text: None
 
-    async def open(self, nursery: trio.Nursery, prepare: Callable[[Client], None]) -> Client:
-        """Raises `Unreachable` with a diagnosis. `prepare` gets each client before it is used."""
-        for era in (self.era, "legacy"):
-            link = await hold_link(nursery, self.target, self.recorder)
-            link.resumes, outcome = True, None
-            try:
-                async with trio.open_nursery() as waiting:
-                    waiting.start_soon(report_slow_start, link, self.tell)
-                    outcome = await self._shake_hands(link, era, prepare)
-                    waiting.cancel_scope.cancel()
-                if isinstance(outcome, Client):
-                    return outcome
-                if (
-                    era or not link.exit
-                ):  # else it may be a legacy server that died of the other era's opening
-                    raise Unreachable(await diagnose(link, outcome, self.start_timeout))
-            finally:
-                if not isinstance(outcome, Client):
-                    link.released.set()
-        raise AssertionError
+    async def open(self, nursery: trio.Nursery, prepare: Prepare) -> Client:
+        """Raises `Unreachable` with a diagnosis."""
+        link = await hold_link(nursery, self.target, self.recorder)
+        link.resumes = True
 
-    async def _shake_hands(
-        self, link: Link, era: Era | None, prepare: Callable[[Client], None]
-    ) -> Client | HandshakeFailed:
-        outcomes: dict[Era, Client | HandshakeFailed] = {}
-        modern_failed = trio.Event()
+        outcome = None
+        try:
+            outcome = await self._shake_hands(link, prepare)
+            if isinstance(outcome, Client):
+                return outcome
+            second_try = await self._second_try(link, outcome)
+        finally:
+            if not isinstance(outcome, Client):
+                link.released.set()
+        return await second_try.open(nursery, prepare)
+
+    async def _second_try(self, link: Link, failure: HandshakeFailed) -> "Contact":
+        target = self.target
+
+        # It may be a legacy server that has died of the other era's first request.
+        if self.era is None and link.exit and target.command:
+            return replace(self, era="legacy")
+
+        is_refused_post = failure.sent.status in (400, 404, 405) and failure.response is None
+        if target.url and is_refused_post and self.era != "modern" and await is_http_sse(link):
+            return replace(self, target=replace(target, url=None, sse_url=target.url))
+
+        raise Unreachable(await diagnose(link, failure, self.start_timeout))
+
+    async def _shake_hands(self, link: Link, prepare: Prepare) -> Client | HandshakeFailed:
+        # HTTP+SSE is older than the modern era.
+        only_era = self.era or ("legacy" if self.target.sse_url else None)
+        outcomes: list[Client | HandshakeFailed] = []
+        has_modern_failed = trio.Event()
 
         async def try_era(era: Era) -> None:
-            # Extensions begin with the modern revisions.
-            declared = {
-                key: value
-                for key, value in self.capabilities.items()
-                if era == "modern" or key != "extensions"
-            }
-            prepare(client := Client(link, revisions.NEWEST[era], declared))
+            client = Client(link, revisions.NEWEST[era], self._declared_in(era))
+            prepare(client)
             try:
                 await self._negotiate(client)
-            except HandshakeFailed as failure:
-                outcomes[era] = failure
-                modern_failed.set()
-                if era == "modern" and not failure.sent.is_refused:
-                    return
-            else:
-                outcomes[era] = client
+                outcomes.append(client)
                 prepare(client)
+            except HandshakeFailed as failure:
+                outcomes.append(failure)
+                has_modern_failed.set()
+                if era == "modern" and only_era is None and not failure.sent.is_refused:
+                    return
             attempts.cancel_scope.cancel()
 
         async with trio.open_nursery() as attempts:
-            attempts.start_soon(try_era, era or "modern")
-            if era is None:
-                while not modern_failed.is_set():
-                    with trio.move_on_after(_ERA_DETECTION_SECONDS):
-                        await modern_failed.wait()
-                    if not link.signing_in:
-                        break
-                await trio.lowlevel.checkpoint()
+            attempts.start_soon(report_slow_start, link, self.tell)
+            attempts.start_soon(try_era, only_era or "modern")
+            if only_era is None:
+                await _wait_for_modern(link, has_modern_failed)
                 attempts.start_soon(try_era, "legacy")
-        opened = [each for each in outcomes.values() if isinstance(each, Client)]
-        failures = [each for each in outcomes.values() if isinstance(each, HandshakeFailed)]
-        return opened[0] if opened else next(filter(_supported, failures), failures[-1])
+        return _best_of(outcomes)
+
+    def _declared_in(self, era: Era) -> Json:
+        """Extensions begin with the modern revisions."""
+        if era == "modern":
+            return self.capabilities
+        return {key: value for key, value in self.capabilities.items() if key != "extensions"}
 
     async def _negotiate(self, client: Client) -> None:
         try:
@@ -108,9 +113,28 @@ class Contact:
         except HandshakeFailed as failure:
             if client.era == "legacy" or client.revision not in _supported(failure):
                 raise
-            await client.handshake(
-                self.start_timeout
-            )  # it has refused the revision, and then offered it
+            # It has refused the revision, and then offered it.
+            await client.handshake(self.start_timeout)
+
+
+async def _wait_for_modern(link: Link, has_failed: trio.Event) -> None:
+    """The time of a sign-in does not count."""
+    while not has_failed.is_set():
+        with trio.move_on_after(_ERA_DETECTION_SECONDS):
+            await has_failed.wait()
+        if not link.signing_in:
+            break
+    await trio.lowlevel.checkpoint()
+
+
+def _best_of(outcomes: list[Client | HandshakeFailed]) -> Client | HandshakeFailed:
+    """A client, or else the failure that names the server's revisions, or else the last."""
+    for outcome in outcomes:
+        if isinstance(outcome, Client):
+            return outcome
+
+    failures = [each for each in outcomes if isinstance(each, HandshakeFailed)]
+    return next(filter(_supported, failures), failures[-1])
 
 
 def _supported(failure: HandshakeFailed) -> list[object]:

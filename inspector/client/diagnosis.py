@@ -68,9 +68,11 @@ async def diagnose(link: Link, failure: HandshakeFailed, waited: float) -> str:
         )
     elif link.target.url:
         cause = await _over_http(link, failure, waited)
+    elif link.target.sse_url:
+        cause = failure.sent.why or str(failure)
     else:
         cause = await _over_stdio(link, failure, waited)
-    return f"{link.target}: {cause}"
+    return link.target.masked(f"{link.target}: {cause}")
 
 
 async def _over_stdio(link: Link, failure: HandshakeFailed, waited: float) -> str:
@@ -112,7 +114,7 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
     kind, status = headers.media_type(received.get("content-type", "")), sent.status
     if sent.ending == "unreachable" and isinstance(link, HttpLink) and link.has_connected:
         return "it accepted the first request, and then stopped listening; read the server's log"
-    if sent.ending in ("unreachable", "refused"):
+    if sent.ending in ("unreachable", "refused", "flood"):
         return sent.why
     if status is None and sent.ending == "cut":
         return await _why_it_hung_up(link, sent.why)
@@ -134,10 +136,10 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
         return (
             f"it redirects to {quote(received.get('location', ''))} (HTTP {status}); use that URL"
         )
-    if failure.response is None and await _is_http_sse(link):
+    if failure.response is None and await is_http_sse(link):
         return (
             "it serves only the deprecated HTTP+SSE transport; "
-            "watch it with `refinspect tap`, or try the path /mcp"
+            "call it with `refinspect call`, watch it with `refinspect tap`, or try the path /mcp"
         )
     if status in (404, 405) and failure.response is None:
         return f"this path does not accept POST (HTTP {status}); try the path /mcp"
@@ -170,7 +172,7 @@ async def _why_it_hung_up(link: Link, why: str) -> str:
     return f"{why}; if the server uses TLS, use https://"
 
 
-async def _is_http_sse(link: Link) -> bool:
+async def is_http_sse(link: Link) -> bool:
     """Its stream opens with the address to post to."""
     sent = await link.send(
         Outgoing(b"", framed(link.target, b"", [("Accept", headers.SSE)]), "GET")

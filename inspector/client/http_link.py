@@ -9,7 +9,7 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.watches import HttpWatch
 from inspector.client import raw_http
 from inspector.client.delivery import Delivery
-from inspector.client.link import FLOOD, LARGEST_FRAME, Flood, Link
+from inspector.client.link import Flood, Link
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.sign_in import Attempt, SignIn, SignInFailed
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
@@ -163,6 +163,7 @@ class HttpLink(Link):
                 piece_size=outgoing.piece_size,
                 pause=outgoing.pause,
             ) as response:
+                response.most_inflated = self.target.limits.frame_bytes
                 watch.head(response.status, response.headers)
                 if may_redirect and response.status in (307, 308):
                     moved = url.follow(headers.combine(response.headers).get("location", ""))
@@ -175,8 +176,8 @@ class HttpLink(Link):
                 elif moved is None:
                     await self._read_response(response, sent, watch)
             outcome = _Outcome("complete")
-        except Flood:
-            outcome = _Outcome("flood", FLOOD)
+        except Flood as flood:
+            outcome = _Outcome("flood", str(flood))
         except Cut as error:
             outcome = _Outcome("cut", str(error))
         except Unreachable as error:
@@ -253,6 +254,8 @@ class HttpLink(Link):
                     sent.retry_seconds = event.retry_ms / 1000
                 if event.data.strip() and event.name in ("message", "endpoint"):
                     self._deliver(sent, event.data)
+                else:
+                    self._count_unasked(len(event.raw))
 
             self._check_size(parser.buffered)
             if is_resumption and _has_any_response(sent):
@@ -260,11 +263,6 @@ class HttpLink(Link):
 
         if parser.unfinished:
             sent.why = "the stream ended inside an event"
-
-    def _check_size(self, size: int) -> None:
-        if size > LARGEST_FRAME:
-            self.is_flooded = True
-            raise Flood
 
     def _deliver(self, sent: Sent, frame: bytes) -> None:
         self._deliveries[sent].deliver(frame, self._read_frame(frame))

@@ -11,16 +11,16 @@ from inspector.client.target import Target
 from inspector.wire.lenient import loads, messages_in
 from refserver.protocol.messages import Json, is_response
 
-LARGEST_FRAME = 64 * 2**20
-
 # Traffic that no request asked for is a flood once it runs this far ahead of this rate.
 _FLOOD_BYTES = 16 * 2**20
 _FLOOD_BYTES_A_SECOND = 2**20
-FLOOD = f"the server sent a flood: over {_FLOOD_BYTES // 2**20} MiB that no request asked for"
+# So that a flood of empty events counts too.
+_LEAST_BYTES_COUNTED = 64
+_FLOOD = f"the server sent a flood: over {_FLOOD_BYTES // 2**20} MiB that no request asked for"
 
 
 class Flood(Exception):
-    pass
+    """The server has sent more than the inspector takes. The message says which limit."""
 
 
 class Link:
@@ -50,6 +50,8 @@ class Link:
         self.is_over = trio.Event()
         self.exit: str | None = None
         self.is_flooded = False
+        # Its output has ended in the middle of a frame.
+        self.has_ended_inside_a_frame = False
         # How many of its requests are waiting for a sign-in.
         self.signing_in = 0
 
@@ -75,17 +77,25 @@ class Link:
         messages = messages_in(loads(frame))
         if self._responses_expected and any(is_response(message) for message in messages):
             self._responses_expected -= 1
-            return messages
+        else:
+            self._count_unasked(len(frame))
+        return messages
 
+    def _check_size(self, size: int) -> None:
+        """Raises `Flood` if a frame, or what has arrived of one, is too large."""
+        if size > self.target.limits.frame_bytes:
+            self.is_flooded = True
+            raise Flood(self.target.limits.frame_refusal)
+
+    def _count_unasked(self, size: int) -> None:
         now = trio.current_time()
         drained = (now - self._excess_measured_at) * _FLOOD_BYTES_A_SECOND
         self._excess_measured_at = now
 
         # One frame counts for a quarter of the limit at most, so a single large one is no flood.
-        counted = min(len(frame), _FLOOD_BYTES // 4)
+        counted = min(max(size, _LEAST_BYTES_COUNTED), _FLOOD_BYTES // 4)
         self._excess_bytes = max(0, self._excess_bytes - drained) + counted
 
         if self._excess_bytes > _FLOOD_BYTES + self.allowance:
             self.is_flooded = True
-            raise Flood
-        return messages
+            raise Flood(_FLOOD)

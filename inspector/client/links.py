@@ -9,6 +9,7 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.watches import StdioWatch
 from inspector.client.http_link import HttpLink
 from inspector.client.link import Link
+from inspector.client.sse_link import SseLink
 from inspector.client.stdio_link import StdioLink, start_process
 from inspector.client.target import Target
 from inspector.system import killed_with_us
@@ -19,9 +20,10 @@ _SECONDS_FOR_LAST_FRAMES = 1
 @asynccontextmanager
 async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> AsyncIterator[Link]:
     """When the block ends, each open response is hung up on, or the process is stopped."""
-    if target.url:
+    if target.address:
         async with trio.open_nursery() as nursery:
-            yield HttpLink(target, nursery, recorder)
+            kind = HttpLink if target.url else SseLink
+            yield kind(target, nursery, recorder)
             nursery.cancel_scope.cancel()
         return
 

@@ -1,24 +1,49 @@
 """A server's tools, resources, templates and prompts in one form: a name and a schema."""
 
+import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.checks import shapes, tools
+from inspector.checks.finding import Finding
 from inspector.client.client import LISTS
-from inspector.wire.lenient import dig, dumps, messages_in
+from inspector.wire.lenient import dumps, messages_in
+from inspector.wire.schemas import Schema, type_of
+from refserver.protocol import codec, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.observed import ObservedProblem
+from refserver.protocol.text import as_sent
 
-# Each kind: the method that lists it, the one that uses it, and the key of its name.
+
+class Kind(NamedTuple):
+    list_method: str
+    use_method: str
+    # The key of an entry's name.
+    name_key: str
+
+
 KINDS = {
-    "tool": ("tools/list", "tools/call", "name"),
-    "resource": ("resources/list", "resources/read", "uri"),
-    "template": ("resources/templates/list", "resources/read", "uriTemplate"),
-    "prompt": ("prompts/list", "prompts/get", "name"),
+    "tool": Kind("tools/list", "tools/call", "name"),
+    "resource": Kind("resources/list", "resources/read", "uri"),
+    "template": Kind("resources/templates/list", "resources/read", "uriTemplate"),
+    "prompt": Kind("prompts/list", "prompts/get", "name"),
 }
+
+_EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
+# In RFC 6570 only a length may follow a colon. Servers also write a router's `{id:int}`.
+_CONVERTER = re.compile(r":(?![1-9][0-9]{0,3}(?:,|$))[^,]*")
+
+
+def as_json(text: str) -> bytes | None:
+    """The text's own bytes if it is JSON, on one line. Otherwise None."""
+    try:
+        codec.decode(as_sent(text), json_limits.DEEPEST)
+    except Problem:
+        return None
+    return as_sent(text).replace(b"\r", b" ").replace(b"\n", b" ")
 
 
 @dataclass(eq=False)
@@ -27,75 +52,123 @@ class Offer:
     # As the server listed it.
     entry: Json
 
+    @classmethod
+    def of_form(cls, requested_schema: Any) -> "Offer":
+        """The form of a question is filled in as the arguments of a tool are."""
+        return cls("tool", {"inputSchema": requested_schema})
+
     @cached_property
     def name(self) -> str:
-        return str(self.entry.get(KINDS[self.kind][2], ""))
+        return str(self.entry.get(KINDS[self.kind].name_key, ""))
 
     @property
     def method(self) -> str:
-        return KINDS[self.kind][1]
+        return KINDS[self.kind].use_method
 
     @cached_property
     def about(self) -> str:
-        fallback = self.entry.get("title") or (
-            self.entry.get("name") if self.kind in ("resource", "template") else ""
-        )
-        return str(self.entry.get("description") or fallback or "").strip()
-
-    @cached_property
-    def schema(self) -> Json:
-        if self.kind == "tool":
-            return schema if isinstance(schema := self.entry.get("inputSchema"), dict) else {}
-        arguments = messages_in(self.entry.get("arguments")) if self.kind == "prompt" else []
-        for operator, names in (
-            re.findall(r"\{([+#./;?&]?)([^{}]*)\}", self.name) if self.kind == "template" else ()
-        ):
-            arguments += [
-                {"name": re.split("[*:]", name)[0], "required": operator in "+"}
-                for name in names.split(",")
-            ]
-        return {
-            "type": "object",
-            "properties": {
-                str(each.get("name")): {
-                    "type": "string",
-                    "description": each.get("description") or "",
-                }
-                for each in arguments
-            },
-            "required": [str(each.get("name")) for each in arguments if each.get("required")],
-        }
-
-    @property
-    def fields(self) -> Json:
-        return fields if isinstance(fields := self.schema.get("properties"), dict) else {}
-
-    @property
-    def required(self) -> list[str]:
-        return (
-            list(map(str, names)) if isinstance(names := self.schema.get("required"), list) else []
-        )
+        # A resource is listed under its URI, so its name says something too.
+        own_name = self.entry.get("name") if self.kind in ("resource", "template") else ""
+        text = self.entry.get("description") or self.entry.get("title") or own_name or ""
+        return str(text).strip()
 
     @property
     def signature(self) -> str:
-        names = ", ".join(name + "?" * (name not in self.required) for name in self.fields)
-        return f"{self.name}({names})" if self.kind in ("tool", "prompt") else self.name
+        if self.kind not in ("tool", "prompt"):
+            return self.name
+        names = [name if name in self.required else f"{name}?" for name in self.fields]
+        return f"{self.name}({', '.join(names)})"
+
+    # Its arguments.
+
+    @cached_property
+    def schema(self) -> Schema:
+        if self.kind == "tool":
+            return Schema(self.entry.get("inputSchema"))
+
+        arguments = messages_in(self.entry.get("arguments")) if self.kind == "prompt" else []
+        if self.kind == "template":
+            arguments = _variables_of(self._template)
+
+        properties = {}
+        for argument in arguments:
+            about = argument.get("description") or ""
+            properties[str(argument.get("name"))] = {"type": "string", "description": about}
+
+        required = [str(each.get("name")) for each in arguments if each.get("required")]
+        return Schema({"type": "object", "properties": properties, "required": required})
+
+    @cached_property
+    def fields(self) -> Json:
+        return self.schema.fields_of(self.schema.root)
+
+    @cached_property
+    def required(self) -> dict[str, None]:
+        return self.schema.required_of(self.schema.root)
+
+    def field(self, name: str) -> Json:
+        """Its schema, with a reference followed."""
+        return self.schema.resolved(self._schema_of(name))
+
+    def _schema_of(self, name: str) -> Any:
+        if name in self.fields:
+            return self.fields[name]
+        return self.schema.resolved(self.schema.root).get("additionalProperties", {})
+
+    def typed(self, name: str, text: str) -> bytes:
+        """The JSON for a value as typed: a string, unless only another type will do."""
+        source = as_json(text)
+        if source is None or text.lstrip().startswith('"'):
+            return dumps(text)
+
+        field = self._schema_of(name)
+        types = self.schema.types_of(field)
+        value = json.loads(text, strict=False)
+
+        if "string" not in types:
+            return source
+        if type_of(value) in types and not self.schema.allows(field, text):
+            if self.schema.allows(field, value):
+                return source
+        return dumps(text)
+
+    def misfit(self, arguments: Any) -> str | None:
+        fault = tools.misfit(self.schema.root, arguments, "")
+        return fault and fault.removeprefix(".").removeprefix(": ")
+
+    # Using it.
 
     def params(self, arguments: Any) -> Json:
         if self.kind == "template":
-            import uritemplate
+            return {"uri": self._expanded(arguments if isinstance(arguments, dict) else {})}
+        if self.kind == "resource":
+            return {"uri": self.name}
+        return {"name": self.name, "arguments": arguments}
 
-            values = arguments.items() if isinstance(arguments, dict) else ()
-            texts: Json = {
-                name: each if isinstance(each, str | list) else dumps(each).decode()
-                for name, each in values
-            }
-            return {"uri": uritemplate.expand(self.name, texts)}
-        return (
-            {"uri": self.name}
-            if self.kind == "resource"
-            else {"name": self.name, "arguments": arguments}
-        )
+    @cached_property
+    def _template(self) -> str:
+        """Its URI template, as RFC 6570 would have it."""
+
+        def standard(expression: re.Match[str]) -> str:
+            operator, variables = expression.groups()
+            if not operator and variables.endswith(":path"):
+                operator = "+"  # it keeps its slashes
+            return f"{{{operator}{_CONVERTER.sub('', variables)}}}"
+
+        return _EXPRESSION.sub(standard, self.name)
+
+    def _expanded(self, arguments: Json) -> str:
+        import uritemplate  # slow to import
+
+        values = {name: _as_variable(value) for name, value in arguments.items()}
+
+        def expand(expression: re.Match[str]) -> str:
+            try:
+                return uritemplate.expand(expression[0], values)
+            except (ValueError, TypeError, IndexError):
+                return expression[0]  # the server then says what it makes of that
+
+        return _EXPRESSION.sub(expand, self._template)
 
     @property
     def reference(self) -> Json | None:
@@ -106,20 +179,30 @@ class Offer:
         }
         return references.get(self.kind)
 
-    def findings(self, revision: str) -> list[Problem]:
-        method = KINDS[self.kind][0]
-        page = {LISTS[method][0]: [self.entry], "ttlMs": 0, "cacheScope": "public"}
-        wrong = shapes.misfit("server-results", method, revision, page, "result")
-        found = (
-            [ObservedProblem("wrong-for-revision", re.sub(r"^result\.\w+\[0\]\.?", "", wrong))]
-            if wrong
-            else []
-        )
-        return [*found, *(tools.check_tool(self.entry, revision) if self.kind == "tool" else ())]
+    def findings(self, revision: str) -> list[Problem | Finding]:
+        method = KINDS[self.kind].list_method
+        page = {LISTS[method].items_key: [self.entry], "ttlMs": 0, "cacheScope": "public"}
 
-    def field(self, name: str) -> Json:
-        """Its schema, with a local reference followed."""
-        schema = self.fields.get(name)
-        if isinstance(reference := dig(schema, "$ref"), str):
-            schema = dig(self.schema, *reference.split("/")[1:])
-        return schema if isinstance(schema, dict) else {}
+        found: list[Problem | Finding] = []
+        fault = shapes.misfit("server-results", method, revision, page, "result")
+        if fault:
+            within_entry = re.sub(r"^result\.\w+\[0\]\.?", "", fault)
+            found.append(ObservedProblem("wrong-for-revision", within_entry))
+        if self.kind == "tool":
+            found += tools.check_tool(self.entry, revision)
+        return found
+
+
+def _variables_of(template: str) -> list[Json]:
+    variables = []
+    for operator, names in _EXPRESSION.findall(template):
+        for name in names.split(","):
+            plain_name = re.split("[*:]", name)[0]
+            variables.append({"name": plain_name, "required": operator in ("", "+")})
+    return variables
+
+
+def _as_variable(value: Any) -> Any:
+    if isinstance(value, list):
+        return [each if isinstance(each, str) else dumps(each).decode() for each in value]
+    return value if isinstance(value, str) else dumps(value).decode(errors="replace")

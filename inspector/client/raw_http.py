@@ -13,12 +13,14 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 import h11
 import trio
 
+from inspector.client.limits import Limits
 from inspector.client.sent import pieces_of
 from refserver.protocol import headers as mcp_headers
 from refserver.protocol.headers import Headers
 from refserver.protocol.oauth import is_loopback
 
 _INFLATED_AT_ONCE = 2**18
+_MOST_INFLATION = 100
 
 
 class Unreachable(Exception):
@@ -84,6 +86,10 @@ class HttpResponse:
         # The address that responded, unless a proxy did.
         self.peer: str | None = None
         self.headers: Headers = []
+        # A compressed body may grow to this size, and beyond it only in proportion.
+        self.most_inflated = Limits.frame_bytes
+        self._raw_bytes = 0
+        self._inflated_bytes = 0
         self._inflater: zlib._Decompress | None = None
         # h11 needs to have seen a request of the same kind, to know whether a body follows.
         self._parser = h11.Connection(h11.CLIENT)
@@ -123,19 +129,32 @@ class HttpResponse:
         """Empty at the end of the body."""
         if self._inflater is None:
             return await self._read_raw()
+
         try:
-            while True:
-                # A piece at a time, since a small body may inflate to gigabytes.
-                if data := self._inflater.decompress(
-                    self._inflater.unconsumed_tail, _INFLATED_AT_ONCE
-                ):
-                    return data
-                if not (raw := await self._read_raw()):
-                    return b""
-                if data := self._inflater.decompress(raw, _INFLATED_AT_ONCE):
-                    return data
+            return await self._inflate_some(self._inflater)
         except zlib.error as error:
             raise Cut(f"the body cannot be decompressed: {error}") from None
+
+    async def _inflate_some(self, inflater: "zlib._Decompress") -> bytes:
+        """A piece at a time, since a small body may inflate to gigabytes."""
+        await trio.lowlevel.checkpoint()
+        data = inflater.decompress(inflater.unconsumed_tail, _INFLATED_AT_ONCE)
+
+        # What follows the end of the compressed data would pile up unread.
+        while not data and not inflater.eof and (raw := await self._read_raw()):
+            self._raw_bytes += len(raw)
+            data = inflater.decompress(raw, _INFLATED_AT_ONCE)
+            if not data and self._raw_bytes > self.most_inflated + self._inflated_bytes:
+                raise Cut(self._too_large("goes on with no content"))
+
+        self._inflated_bytes += len(data)
+        if self._inflated_bytes > max(self.most_inflated, _MOST_INFLATION * self._raw_bytes):
+            raise Cut(self._too_large(f"inflates over {_MOST_INFLATION} times"))
+        return data
+
+    def _too_large(self, how: str) -> str:
+        limit = f"refinspect's limit of {self.most_inflated:,} bytes (--max-frame-bytes)"
+        return f"a compressed body {how}, past {limit}"
 
     async def read_up_to(self, size: int) -> bytes:
         """The body, or its start if it is longer."""

@@ -1,54 +1,34 @@
 """A full client: it answers the server's questions, and follows rounds and tasks."""
 
 import itertools
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any
 
 import trio
 
-from inspector.client.client import LISTS, Client, HandshakeFailed, describe_outcome
+from inspector.client import responses
+from inspector.client.client import LISTS, Client, HandshakeFailed
 from inspector.client.contact import Contact
-from inspector.client.diagnosis import stderr_of
+from inspector.client.failures import CallFailed, NotSignedIn
+from inspector.client.questions import Answer, Questions
 from inspector.client.sent import Outgoing, Sent
 from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
-from inspector.wire.pairing import Relation
 from inspector.wire.requests import override
-from refserver.protocol import (
-    codec,
-    envelope,
-    header_marks,
-    headers,
-    json_limits,
-    messages,
-    revisions,
-)
-from refserver.protocol.errors import MESSAGES, Problem
-from refserver.protocol.messages import Json, is_response
-from refserver.protocol.observed import ALL_CLASSES, ObservedProblem
-from refserver.protocol.text import quote, shorten
+from refserver.protocol import envelope, header_marks, headers, messages, revisions
+from refserver.protocol.messages import Json
+from refserver.protocol.text import quote
 
-_QUESTIONS = {
-    "elicitation/create": "elicitation",
-    "sampling/createMessage": "sampling",
-    "roots/list": "roots",
-}
 _LISTS_IN_A_RESULT = ("content", "contents", "messages")
-_MOST_ROUNDS, _MOST_TIMEOUTS = 50, 60
-_POLL_SECONDS = 0.5
+_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+_MOST_ROUNDS = 50
+_MOST_TIMEOUTS = 60
 
-
-class CallFailed(Exception):
-    """There is no result. `error` is the server's, if it sent one."""
-
-    def __init__(self, why: str, error: Json | None = None) -> None:
-        super().__init__(why)
-        self.error = error
-
-
-class NotSignedIn(CallFailed):
-    """The request needed a sign-in, and that has failed."""
+_USUAL_POLL_SECONDS = 0.5
+_SHORTEST_POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 60
+# For a cancellation or a stream's head, neither of which is worth a long wait.
+_BRIEF_SECONDS = 1
 
 
 async def _decline(question: Json) -> Json:
@@ -61,18 +41,23 @@ class Session:
     client: Client
 
     def __init__(self, nursery: trio.Nursery, contact: Contact, timeout: float) -> None:
-        self._nursery, self._contact, self.timeout = nursery, contact, timeout
-        # Gives the result for a question of the server's. It is cancelled when the question lapses.
-        self.answer: Callable[[Json], Awaitable[Json]] = _decline
+        self.timeout = timeout
+        self.answer: Answer = _decline
         # Called with each notification, and with each task state as a notification.
         self.on_notification: Callable[[Json], None] = lambda notification: None
-        self._questions: dict[str, trio.CancelScope] = {}
-        # Counts the responses sent to the server, and the progress reports for each token.
-        self._responses_sent, self._progress = 0, dict[str, int]()
-        self._is_watching = False
-        self._tokens = itertools.count(1)
-        self._log_level: str | None = None
+
+        self._nursery = nursery
+        self._contact = contact
+        self._questions = Questions(contact.capabilities, lambda question: self.answer(question))
         self._renewing = trio.Lock()
+        self._is_watching = False
+        self._log_level: str | None = None
+
+        self._tokens = itertools.count(1)
+        # How many progress reports each running request has had, by its token.
+        self._progress: dict[str, int] = {}
+        # The modern subscriptions to resources, by URI.
+        self._subscriptions: dict[str, Sent] = {}
 
     async def open(self) -> None:
         """Raises `Unreachable`."""
@@ -87,13 +72,16 @@ class Session:
             await self.client.end_session()
         self.client.link.released.set()
 
+    # What the server offers.
+
     async def listed(self, method: str) -> list[Json]:
         """The items of every page. Templates are optional beside resources."""
         if not self.client.offers(method):
             return []
+
         items, why = await self.client.list_all(method, self.timeout, self._exchange)
         if why and (items or method != "resources/templates/list"):
-            raise CallFailed(why)
+            raise CallFailed(self._contact.target.masked(why), items=items)
         return items
 
     def must_leave_out(self, tool: Json) -> str | None:
@@ -107,145 +95,168 @@ class Session:
 
     @property
     def completes(self) -> bool:
-        declared = dig(
-            self.client.conversation.server.capabilities.get(self.client.era), "completions"
-        )
-        return (
-            declared is not None
-            or self.client.revision < revisions.FIELDS_SINCE["capabilities"]["completions"]
-        )
+        declared_since = revisions.FIELDS_SINCE["capabilities"]["completions"]
+        is_declared = self.client.declared("completions") is not None
+        return is_declared or self.client.revision < declared_since
 
     async def ask_for_logs(self, level: str) -> None:
-        if (
-            dig(self.client.conversation.server.capabilities.get(self.client.era), "logging")
-            is not None
-        ):
-            self._log_level = level
-            if self.client.era == "legacy":
-                await self._exchange("logging/setLevel", {"level": level}, self.timeout)
+        if self.client.declared("logging") is None:
+            return
+
+        self._log_level = level
+        if self.client.era == "legacy":
+            await self._exchange("logging/setLevel", {"level": level}, self.timeout)
+
+    # Subscriptions.
 
     async def watch(self) -> None:
         """Subscribe to list changes, and over HTTP to all that belongs to no request."""
-        client, self._is_watching = self.client, True
-        declared = client.conversation.server.capabilities.get(client.era)
-        changing = {
-            f"{kind}ListChanged": True
-            for _, kind in LISTS.values()
-            if dig(declared, kind, "listChanged")
-        }
+        client = self.client
+        self._is_watching = True
+
+        capabilities = [each.capability for each in LISTS.values()]
+        changing = [name for name in capabilities if client.declared(name, "listChanged")]
+
         if client.era == "modern" and changing:
-            await client.send(
-                client.build("subscriptions/listen", {"notifications": changing}, client.own_id())
-            )
+            await self._listen({f"{name}ListChanged": True for name in changing})
         elif client.era == "legacy" and client.link.target.url:
             changes = {"Accept": headers.SSE, "Content-Type": None, "Content-Length": None}
-            sent = await client.link.send(
-                Outgoing(b"", override(client.headers_for(b""), changes), "GET")
-            )
-            await sent.wait(lambda: sent.status, 1)
+            request_headers = override(client.headers_for(b""), changes)
+            sent = await client.link.send(Outgoing(b"", request_headers, "GET"))
+            await sent.wait(lambda: sent.status, _BRIEF_SECONDS)
+
+    async def subscribe(self, uri: str) -> None:
+        """Its updates then go to `on_notification`. Raises `CallFailed`."""
+        if not self.client.declared("resources", "subscribe"):
+            raise CallFailed("the server does not declare resources.subscribe")
+        if self.client.era == "legacy":
+            await self.once("resources/subscribe", {"uri": uri})
+            return
+
+        sent = await self._listen({"resourceSubscriptions": [uri]})
+        self._subscriptions[uri] = sent
+
+        def accepted() -> list[Json]:
+            acknowledgements = [
+                each for each in sent.messages if each.get("method") == _ACKNOWLEDGED
+            ]
+            return acknowledgements or [each.message for each in sent.responses]
+
+        found = await sent.wait(accepted, self.timeout)
+        granted = (
+            dig(found[0], "params", "notifications", "resourceSubscriptions") if found else None
+        )
+        if not isinstance(granted, list) or uri not in granted:
+            await self.unsubscribe(uri)
+            raise CallFailed("the server has not accepted the subscription")
+
+    async def unsubscribe(self, uri: str) -> None:
+        if self.client.era == "legacy":
+            await self.once("resources/unsubscribe", {"uri": uri})
+        elif uri in self._subscriptions:
+            await self.client.cancel(self._subscriptions.pop(uri))
+
+    async def _listen(self, wanted: Json) -> Sent:
+        params = {"notifications": wanted}
+        request = self.client.build("subscriptions/listen", params, self.client.own_id())
+        return await self.client.send(request)
+
+    # Requests.
 
     async def request(
         self, method: str, params: Json, typed: bytes | None = None, timeout: float | None = None
     ) -> Json:
         """The result after all rounds or polls. `typed` is JSON arguments to send unchanged.
 
-        Cancelling it cancels the request, or its task.
+        Cancelling it cancels the request, or its task. Raises `CallFailed`.
         """
-        is_modern, tool = (
-            self.client.era == "modern",
-            self.client.conversation.server.tools.get(str(params.get("name"))),
-        )
-        if (
-            method == "tools/call"
-            and not is_modern
-            and dig(tool, "execution", "taskSupport") == "required"
-        ):
-            params = {**params, "task": {}}
-        if method == "tools/call" and tool and (why := self.must_leave_out(tool)):
-            raise CallFailed(f"a client must not call this tool over HTTP: {why}")
-        more: Json = {}
+        if method == "tools/call":
+            params = self._for_the_tool(params)
+
+        is_modern = self.client.era == "modern"
+        of_the_round: Json = {}
+
         for _ in range(_MOST_ROUNDS):
-            meta = {"progressToken": f"progress-{next(self._tokens)}"}
-            meta |= {envelope.LOG_LEVEL: self._log_level} if is_modern and self._log_level else {}
-            result = await self.once(method, {**params, **more, "_meta": meta}, typed, timeout)
+            sent_params = {**params, **of_the_round, "_meta": self._new_meta()}
+            result = await self.once(method, sent_params, typed, timeout)
             kind = result.get("resultType", "complete") if is_modern else "complete"
-            if kind == "task" or ("task" in params and isinstance(result.get("task"), dict)):
-                return await self._follow(result if is_modern else result["task"])
-            if wrong := next(
-                (key for key in _LISTS_IN_A_RESULT if not isinstance(result.get(key, []), list)),
-                None,
-            ):
-                raise CallFailed(
-                    f"the response to {method} is invalid: its {wrong} is {quote(result[wrong])}"
-                )
+
+            if kind == "task":
+                return await self._follow(result)
+            if "task" in params and isinstance(result.get("task"), dict):
+                return await self._follow(result["task"])
+
+            _check_lists(method, result)
             if kind == "complete":
                 return result
             if kind != "input_required":
                 raise CallFailed(f"the resultType {quote(kind)} is unknown")
-            more = messages.present(
-                inputResponses=await self._answers(result) or None,
-                requestState=result.get("requestState"),
-            )
-            if not more:
-                raise CallFailed("input_required has neither inputRequests nor requestState")
+            of_the_round = await self._next_round(result)
+
         raise CallFailed(f"the server still asks for input after {_MOST_ROUNDS} rounds")
+
+    def _for_the_tool(self, params: Json) -> Json:
+        tool = self.client.conversation.server.tools.get(str(params.get("name")))
+
+        why_not = self.must_leave_out(tool) if tool else None
+        if why_not:
+            raise CallFailed(f"a client must not call this tool over HTTP: {why_not}")
+
+        needs_a_task = dig(tool, "execution", "taskSupport") == "required"
+        return {**params, "task": {}} if needs_a_task and self.client.era == "legacy" else params
+
+    def _new_meta(self) -> Json:
+        meta = {"progressToken": f"progress-{next(self._tokens)}"}
+        if self.client.era == "modern" and self._log_level:
+            meta[envelope.LOG_LEVEL] = self._log_level
+        return meta
+
+    async def _next_round(self, result: Json) -> Json:
+        answers = await self._questions.answers_to(result.get("inputRequests"))
+        state = result.get("requestState")
+
+        params = messages.present(inputResponses=answers or None, requestState=state)
+        if not params:
+            raise CallFailed("input_required has neither inputRequests nor requestState")
+        return params
 
     async def once(
         self, method: str, params: Json, typed: bytes | None = None, timeout: float | None = None
     ) -> Json:
-        """One request's result."""
+        """One request's result. Raises `CallFailed`."""
         response, sent = await self._exchange(method, params, timeout or self.timeout, typed)
-        if response is None:
-            said = stderr_of(self.client.link, 2) if sent.ending == "exit" else ""
-            raise CallFailed(f"{method} {self._why_none(sent)}" + (said and f"; stderr: {said}"))
         try:
-            codec.decode(_frame_of(response, sent), json_limits.DEEPEST)
-            parsed = messages.read_response({**response, "id": 0})
-            if not is_response(response) or not isinstance(
-                dig(parsed.result, "_meta"), dict | None
-            ):
-                raise ObservedProblem(
-                    "invalid-reply",
-                    "its _meta is not an object" if parsed.result else "it has no result",
-                )
-        except Problem as problem:
-            raise CallFailed(f"the response to {method} is invalid: {problem.detail}") from None
-        if parsed.error:
-            raise CallFailed(
-                f"error {parsed.error['code']}: {shorten(parsed.error['message'], 2000)}",
-                parsed.error,
-            )
-        return parsed.result or {}
-
-    def _why_none(self, sent: Sent) -> str:
-        if sent.ending is None:
-            return f"got no response for {self.timeout:g} s"
-        return (
-            describe_outcome(sent) if sent.status else f"got no response: {sent.why or sent.ending}"
-        )
+            return await responses.result_of(method, response, sent, self.client.link, self.timeout)
+        except CallFailed as failure:
+            raise CallFailed(self._contact.target.masked(str(failure)), failure.error) from None
 
     async def _exchange(
         self, method: str, params: Json, timeout: float, typed: bytes | None = None
     ) -> tuple[Json | None, Sent]:
         session = self.client.session
         response, sent = await self._send_and_wait(method, params, timeout, typed)
-        if sent.status == 404 and session:  # it has expired, and the request did not run
+
+        # The session has expired, and the request did not run.
+        if sent.status == 404 and session:
             async with self._renewing:
                 if self.client.session == session:
                     await self._renew()
             response, sent = await self._send_and_wait(method, params, timeout, typed)
+
         if sent.ending == "refused":
             raise NotSignedIn(sent.why)
         self.client.conversation.learn(method, dig(response, "result"))
         return response, sent
 
     async def _renew(self) -> None:
-        known = self.client.conversation
-        expired, known.session_id = known.session_id, None
+        conversation = self.client.conversation
+        expired = conversation.session_id
+        conversation.session_id = None
+
         try:
             await self.client.handshake(self.timeout)
         except HandshakeFailed as failure:
-            known.session_id = expired
+            conversation.session_id = expired
             raise CallFailed(f"the session has expired, and {failure}") from None
         if self._is_watching:
             await self.watch()
@@ -254,141 +265,119 @@ class Session:
         self, method: str, params: Json, timeout: float, typed: bytes | None
     ) -> tuple[Json | None, Sent]:
         client = self.client
-        body = dumps(
-            client.build(
-                method,
-                {**params, "arguments": None} if typed else params,
-                number := client.own_id(),
-            )
-        )
-        sent = await client.send(
-            body.replace(b'"arguments":null', b'"arguments":' + typed, 1) if typed else body
-        )
-        response, token = None, str(dig(params, "_meta", "progressToken") or number)
+        request_id = client.own_id()
+
+        if typed:
+            body = dumps(client.build(method, {**params, "arguments": None}, request_id))
+            body = body.replace(b'"arguments":null', b'"arguments":' + typed, 1)
+        else:
+            body = dumps(client.build(method, params, request_id))
+
+        token = str(dig(params, "_meta", "progressToken") or request_id)
         self._progress[token] = 0
+        sent = await client.send(body)
+        response = None
         try:
-            for _ in range(_MOST_TIMEOUTS):
-                signs = self._progress[token], self._responses_sent
-                await sent.wait_for_response(number, timeout)
-                response = _response_in(sent, number)
-                if (
-                    response
-                    or sent.ending
-                    or (
-                        signs == (self._progress[token], self._responses_sent)
-                        and not self._questions
-                    )
-                ):
-                    break
+            response = await self._wait_while_active(sent, request_id, token, timeout)
         finally:
             del self._progress[token]
             if not response and not sent.ending:
-                with trio.move_on_after(1, shield=True):
+                with trio.move_on_after(_BRIEF_SECONDS, shield=True):
                     await client.cancel(sent, "given up")
         return response, sent
 
-    async def _answers(self, result: Json) -> Json:
-        asked = result.get("inputRequests")
-        questions = asked.items() if isinstance(asked, dict) else ()
-        if unknown := [question for _, question in questions if not self._can_answer(question)]:
-            raise CallFailed(
-                f"the server asks for {quote(dig(unknown[0], 'method'))}, "
-                "which this client has not declared"
-            )
-        return {key: await self.answer(question) for key, question in questions}
+    async def _wait_while_active(
+        self, sent: Sent, request_id: str, token: str, timeout: float
+    ) -> Json | None:
+        def activity() -> tuple[int, int]:
+            return self._progress[token], self._questions.answered
 
-    def _can_answer(self, question: Any) -> bool:
-        return _QUESTIONS.get(str(dig(question, "method"))) in self._contact.capabilities
+        for _ in range(_MOST_TIMEOUTS):
+            before = activity()
+            await sent.wait_for_response(request_id, timeout)
+
+            is_active = activity() != before or self._questions.are_open
+            if sent.apparent_response_to(request_id) or sent.ending or not is_active:
+                break
+        return responses.response_in(sent, request_id)
+
+    # Tasks.
 
     async def _follow(self, task: Json) -> Json:
-        about, is_modern, answered = (
-            {"taskId": task.get("taskId")},
-            self.client.era == "modern",
-            set[str](),
-        )
+        about = {"taskId": task.get("taskId")}
+        answered: set[str] = set()
         try:
             while True:
                 self.on_notification(messages.notification("notifications/tasks", task))
-                if (status := task.get("status")) == "input_required" and isinstance(
-                    asked := task.get("inputRequests"), dict
-                ):
-                    if new := {
-                        key: question for key, question in asked.items() if key not in answered
-                    }:
-                        answers = await self._answers({"inputRequests": new})
-                        await self.once("tasks/update", {**about, "inputResponses": answers})
-                        answered |= set(new)
-                elif status != "working" and not is_modern:
-                    return await self.once("tasks/result", about)
-                elif status == "completed" and isinstance(result := task.get("result"), dict):
+                result = await self._act_on(task, about, answered)
+                if result is not None:
                     return result
-                elif (
-                    status not in ("working", "input_required") and task.get("resultType") != "task"
-                ):
-                    why = dig(task, "error", "message") or task.get("statusMessage")
-                    raise CallFailed(
-                        f"the task ended with the status {quote(status)}"
-                        + (f": {why}" if why else "")
-                    )
-                pause = task.get("pollIntervalMs" if is_modern else "pollInterval")
-                await trio.sleep(
-                    min(60, max(0.05, pause / 1000))
-                    if isinstance(pause, int | float)
-                    else _POLL_SECONDS
-                )
+
+                await trio.sleep(_seconds_until_poll(task))
                 task = await self.once("tasks/get", about)
         except trio.Cancelled:
-            with trio.move_on_after(1, shield=True), suppress(CallFailed):
+            with trio.move_on_after(_BRIEF_SECONDS, shield=True), suppress(CallFailed):
                 await self.once("tasks/cancel", about)
             raise
 
+    async def _act_on(self, task: Json, about: Json, answered: set[str]) -> Json | None:
+        """Returns the task's result, or None if it is to be polled again."""
+        status = task.get("status")
+        asked = task.get("inputRequests")
+
+        if status == "input_required" and isinstance(asked, dict):
+            new = {key: question for key, question in asked.items() if key not in answered}
+            if new:
+                answers = await self._questions.answers_to(new)
+                await self.once("tasks/update", {**about, "inputResponses": answers})
+                answered.update(new)
+            return None
+
+        if self.client.era == "legacy":
+            return None if status == "working" else await self.once("tasks/result", about)
+        if status == "completed" and isinstance(task.get("result"), dict):
+            return dict(task["result"])
+        if status in ("working", "input_required") or task.get("resultType") == "task":
+            return None
+
+        why = dig(task, "error", "message") or task.get("statusMessage")
+        ended = f"the task ended with the status {quote(status)}"
+        raise CallFailed(f"{ended}: {why}" if why else ended)
+
+    # What the server sends by itself.
+
     def _take(self, client: Client, frame: bytes) -> None:
+        if b'"method"' not in frame and b"\\u" not in frame:
+            return  # a response, which may be large
+
         for message in messages_in(loads(frame)):
-            method = message.get("method")
             if is_request(message) and messages.is_id(message["id"]):
-                self._nursery.start_soon(self._respond, client, message)
-            elif isinstance(method, str):
-                if (token := str(dig(message, "params", "progressToken"))) in self._progress:
-                    self._progress[token] += 1
-                if method == messages.CANCELLED and (
-                    scope := self._questions.get(repr(dig(message, "params", "requestId")))
-                ):
-                    scope.cancel()
-                self.on_notification(message)
+                self._nursery.start_soon(self._questions.respond, client, message)
+            elif isinstance(message.get("method"), str):
+                self._take_notification(message)
 
-    async def _respond(self, client: Client, question: Json) -> None:
-        code = ALL_CLASSES["method-not-found"].code_in("legacy") or 0
-        outcome: Json = (
-            {"result": {}}
-            if question["method"] == "ping"
-            else {"error": {"code": code, "message": MESSAGES[code]}}
-        )
-        if self._can_answer(question):
-            with trio.CancelScope() as self._questions[repr(question["id"])]:
-                outcome = {"result": await self.answer(question)}
-            self._responses_sent += 1
-            if (
-                scope := self._questions.pop(repr(question["id"]), None)
-            ) and scope.cancelled_caught:
-                return
-        if client.era == "legacy":  # a modern server sends no requests, and takes no responses
-            await client.tell({"jsonrpc": "2.0", "id": question["id"], **outcome})
+    def _take_notification(self, notification: Json) -> None:
+        token = str(dig(notification, "params", "progressToken"))
+        if token in self._progress:
+            self._progress[token] += 1
+        if notification["method"] == messages.CANCELLED:
+            self._questions.withdraw(dig(notification, "params", "requestId"))
+        self.on_notification(notification)
 
 
-def _response_in(sent: Sent, request_id: str) -> Json | None:
-    """The response, even a malformed one. Over HTTP, an error with no id counts too."""
-    paired = sent.apparent_response_to(request_id)
-    if paired is None:
-        return None
-
-    is_error_without_id = "error" in paired.message and paired.message.get("id") is None
-    if paired.relation is Relation.RESPONSE or is_error_without_id:
-        return paired.message
-    return None
+def _check_lists(method: str, result: Json) -> None:
+    for key in _LISTS_IN_A_RESULT:
+        if not isinstance(result.get(key, []), list):
+            raise CallFailed(
+                f"the response to {method} is invalid: its {key} is {quote(result[key])}"
+            )
 
 
-def _frame_of(response: Json, sent: Sent) -> bytes:
-    return next(each.frame for each in sent.responses if each.message is response)
+def _seconds_until_poll(task: Json) -> float:
+    milliseconds = task.get("pollIntervalMs", task.get("pollInterval"))
+    if not isinstance(milliseconds, int | float):
+        return _USUAL_POLL_SECONDS
+    return max(_SHORTEST_POLL_SECONDS, min(milliseconds, _LONGEST_POLL_SECONDS * 1000) / 1000)
 
 
 @asynccontextmanager

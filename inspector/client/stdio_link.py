@@ -10,11 +10,12 @@ import trio
 from inspector import system
 from inspector.capture.watches import StdioWatch
 from inspector.client.delivery import Delivery
-from inspector.client.link import FLOOD, LARGEST_FRAME, Flood, Link
+from inspector.client.link import Flood, Link
 from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.raw_http import Unreachable
 from inspector.client.sent import Inbox, Outgoing, Sent, pieces_of
 from inspector.client.target import Target
+from inspector.wire.lenient import is_json
 from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol.framing import LineSplitter
 from refserver.transports.outbox import Outbox
@@ -119,13 +120,15 @@ class StdioLink(Link):
     # Reading
 
     async def _read(self) -> None:
+        refusal = None
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._read_stderr)
             try:
                 await self._read_frames()
                 with trio.move_on_after(_STOP_SECONDS):
                     await self.process.wait()
-            except Flood:
+            except Flood as flood:
+                refusal = str(flood)
                 if self._watch.latest_exchange:
                     self._watch.stop_waiting(self._watch.latest_exchange, "flood")
                 self._watch.client_leaves()
@@ -133,8 +136,8 @@ class StdioLink(Link):
             nursery.cancel_scope.deadline = trio.current_time() + _LAST_STDERR_SECONDS
 
         status = self.process.returncode
-        if self.is_flooded:
-            self.exit = FLOOD
+        if refusal:
+            self.exit = refusal
         elif status is None:
             self.exit = "it closed stdout"
         else:
@@ -150,14 +153,18 @@ class StdioLink(Link):
         sent.end("flood" if self.is_flooded else "exit", self.exit or "")
 
     async def _read_frames(self) -> None:
-        splitter = LineSplitter(LARGEST_FRAME)
+        splitter = LineSplitter(self.target.limits.frame_bytes)
         while True:
             await self._delivery.inbox.wait_until_wanted()
             chunk = bytes(await self._stdout.receive_some())
             for line in splitter.feed(chunk):
+                self._check_size(line.size)
+                self.has_ended_inside_a_frame = not chunk and not is_json(line.data)
                 self._watch.from_server(line)
                 self._delivery.deliver(line.data, self._read_frame(line.data))
                 self.on_frame(line.data)
+
+            self._check_size(splitter.unfinished_size)
             if not chunk:
                 return
 

@@ -5,29 +5,45 @@ import sys
 from dataclasses import dataclass, field, replace
 
 from inspector import system
+from inspector.client.limits import Limits
 from inspector.client.oauth.options import Options
 from inspector.client.oauth.sign_in import SignIn
 from inspector.client.raw_http import Url
 from inspector.private import environment_for_a_server
 from refserver.protocol.credentials import Masker, is_credential
 
+_HEADER_NAME = re.compile(r"[!-9;-~]+")
+_HOST_AND_PORT = re.compile(r"[\w.-]+:\d+(/|$)")
+
 
 @dataclass(frozen=True)
 class Target:
+    # A Streamable HTTP endpoint.
     url: Url | None = None
     command: tuple[str, ...] = ()
     # Sent with each HTTP request, such as Authorization.
     headers: tuple[tuple[str, str], ...] = ()
-    # From a client's config: its name there, and what the command's process gets.
+
+    # From a client's config: its name there, what the command's process gets, and how to sign in.
     name: str = ""
     env: tuple[tuple[str, str], ...] = ()
     cwd: str | None = None
     oauth: Options | None = field(default=None, compare=False)
+
     sign_in: SignIn | None = field(default=None, compare=False)
+    # In place of `url`, for the deprecated HTTP+SSE. It has one stream, so it is used as stdio is.
+    sse_url: Url | None = None
+    limits: Limits = field(default_factory=Limits, compare=False)
 
     @property
     def transport(self) -> str:
+        if self.sse_url:
+            return "http+sse"
         return "http" if self.url else "stdio"
+
+    @property
+    def address(self) -> Url | None:
+        return self.url or self.sse_url
 
     @property
     def environment(self) -> dict[str, str]:
@@ -35,28 +51,37 @@ class Target:
 
     def signing_in(self, options: Options) -> "Target":
         """A copy that signs in when challenged, unless it has an Authorization header."""
-        if not self.url or any(name.lower() == "authorization" for name, _ in self.headers):
+        has_own_token = any(name.lower() == "authorization" for name, _ in self.headers)
+        if self.address is None or has_own_token:
             return self
+
         if self.oauth:
             options = options.or_else(self.oauth)
-        return replace(self, sign_in=SignIn(self.url, options))
+        return replace(self, sign_in=SignIn(self.address, options))
 
     def teach(self, masker: Masker) -> Masker:
         """Have the masker remember this target's credentials, which its server may echo."""
         masker.command(self.command)
+        if self.address:
+            masker.fields(self.address.text)
         if self.oauth and self.oauth.client_secret:
             masker.remember(self.oauth.client_secret)
+
         for name, value in (*self.env, *self.headers):
             if is_credential(name):
                 masker.remember(value)
         return masker
 
+    def masked(self, text: str) -> str:
+        """For a message that quotes the server."""
+        return self.teach(Masker()).echoes(text)
+
     def __str__(self) -> str:
-        return self.name or (
-            self.url.text.partition("?")[0]
-            if self.url
-            else system.join_command(Masker().command(self.command))
-        )
+        if self.name:
+            return self.name
+        if self.address:
+            return self.address.text.partition("?")[0]
+        return system.join_command(Masker().command(self.command))
 
 
 def own_server(*arguments: str) -> tuple[str, ...]:
@@ -64,18 +89,22 @@ def own_server(*arguments: str) -> tuple[str, ...]:
 
 
 def parse_target(text: str) -> Target:
-    """A URL, or a command line."""
-    if "://" in text.strip().partition(" ")[0]:
-        return Target(Url.parse(text.strip()))
-    if re.match(r"[\w.-]+:\d+(/|$)", text.strip()):
-        raise ValueError(f"the URL has no scheme; write http://{text.strip()}")
-    if not (command := tuple(system.split_command(text))):
+    """A URL, or a command line. Raises ValueError."""
+    text = text.strip()
+    first_word = text.partition(" ")[0]
+    if "://" in first_word:
+        return Target(Url.parse(text))
+    if _HOST_AND_PORT.match(text):
+        raise ValueError(f"the URL has no scheme; write http://{text}")
+
+    command = tuple(system.split_command(text))
+    if not command:
         raise ValueError("the target is empty; give a URL or a command")
     return Target(command=command)
 
 
 def checked_headers(pairs: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
     for name, value in pairs:
-        if not re.fullmatch(r"[!-9;-~]+", name) or not (value.isascii() and value.isprintable()):
+        if not _HEADER_NAME.fullmatch(name) or not (value.isascii() and value.isprintable()):
             raise ValueError("the header is invalid; write 'NAME: VALUE', in ASCII")
     return tuple(pairs)

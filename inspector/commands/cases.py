@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from inspector.commands import case_options, options
+from inspector.commands.output import check_paths, write
 from inspector.commands.selecting import Selection, pin_option
 from inspector.probe import case_files, expanding, named_tools
 from inspector.probe.catalogue import AnyCase, Case
@@ -42,7 +43,7 @@ def cases(
 ) -> None:
     """List the cases for a server, or write them out."""
     selection = Selection.taken_from(rest)
-    options.check_is_no_input(output, *selection.inputs)
+    check_paths()
     if scenarios and expand:
         raise Mistake("--expand writes single frames, so it cannot be used with --scenarios")
 
@@ -63,7 +64,7 @@ def cases(
         text = _as_json(case_files.SINGLE_FRAME_VERSION, case=msgspec.to_builtins(single_frames))
     else:
         text = "\n".join(_line_of(case) for case in (with_steps if scenarios else chosen))
-    options.write(text, output)
+    write(text, output)
 
 
 def _as_json(version: int, **content: object) -> str:

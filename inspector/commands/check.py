@@ -10,6 +10,7 @@ from inspector.capture.judging import PlacedFinding
 from inspector.capture.model import Traffic
 from inspector.commands import options
 from inspector.commands.captures import read_capture, title_of
+from inspector.commands.output import check_paths, write
 from inspector.export import junit
 from refserver.protocol.text import visible
 
@@ -53,7 +54,7 @@ def _row(placed: PlacedFinding) -> dict[str, object]:
 @options.output_option
 def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path | None) -> int:
     """Check a capture against the specification. Exits 1 on a broken MUST or a failed session."""
-    options.check_is_no_input(output, file)
+    check_paths()
     traffic = read_capture(file)
     findings = [row for row in findings_in(traffic) if _concerns(party, row)]
 
@@ -71,7 +72,7 @@ def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path 
         lines = [visible(_as_line(row)) for row in findings]
         text = "\n".join([*lines, summary])
 
-    options.write(text, output)
+    write(text, output)
     return 1 if any(row["fails"] for row in findings) else 0
 
 

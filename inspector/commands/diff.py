@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from inspector.capture.recording import Recording
-from inspector.commands import comparing, options
+from inspector.commands import comparing
 from inspector.commands.captures import read_recording
+from inspector.commands.output import check_paths, write
 from inspector.replay.diff import Diff
 from inspector.replay.report import Report
 from inspector.wire.conversation import name_and_version
@@ -29,7 +30,7 @@ def diff(
     output: Path | None,
 ) -> int:
     """Show where the responses of two captures differ. Exits 1 if they do."""
-    options.check_is_no_input(output, before, after)
+    check_paths()
     ignoring = comparing.ignoring_of(ignore, ignore_text)
     old = read_recording(before, ignoring)
     new = read_recording(after, ignoring)
@@ -38,7 +39,7 @@ def diff(
     title = f"{_name_of(before, old)} against {_name_of(after, new)}"
     report = Report(title, "requests compared", ("before", "after"), results, verbose)
 
-    options.write(report.in_format("json" if as_json else kind), output)
+    write(report.in_format("json" if as_json else kind), output)
     return 1 if report.differing else 0
 
 

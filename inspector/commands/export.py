@@ -7,6 +7,7 @@ import click
 from inspector.capture import filter as filters
 from inspector.commands import options
 from inspector.commands.captures import read_capture
+from inspector.commands.output import check_paths, write_pieces
 from inspector.export.formats import FORMATS
 from inspector.export.formats import export as export_text
 from refserver.cli.plumbing import Mistake
@@ -28,11 +29,11 @@ from refserver.cli.plumbing import Mistake
 @options.output_option
 def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: Path | None) -> None:
     """Turn a capture into a bug report, a script, a diagram, cases, HAR or a smaller capture."""
-    options.check_is_no_input(output, file)
+    check_paths()
     try:
         holds = filters.parse(query)
     except filters.BadFilter as error:
         raise Mistake(f"--filter: {error}") from None
 
     everything = read_capture(file).exchanges
-    options.write_pieces(export_text(filter(holds, everything), kind, redact, everything), output)
+    write_pieces(export_text(filter(holds, everything), kind, redact, everything), output)

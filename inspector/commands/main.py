@@ -14,6 +14,7 @@ import click
 
 from inspector import system
 from inspector.commands import options
+from inspector.commands.output import MASKER
 from refserver.cli.plumbing import Mistake
 from refserver.version import __version__
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _SUBCOMMANDS = {
     "issuer": "issuer.issuer",
     "sign-out": "sign_in.sign_out",
-    "list": "call.list_command",
+    "list": "listing.list_command",
     "call": "call.call",
     "cases": "cases.cases",
     "check": "check.check",
@@ -63,6 +64,13 @@ class _LazyGroup(click.Group):
                         if command
                     ]
                 )
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except Mistake as mistake:
+            # It may quote a server, which may have echoed a credential.
+            raise Mistake(MASKER.echoes(mistake.message)) from None
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in _SUBCOMMANDS:
@@ -117,6 +125,7 @@ class _LazyGroup(click.Group):
 )
 @options.config_options
 @options.sign_in_options
+@options.limit_options
 @options.redact_option
 @click.version_option(__version__, "-V", "--version", prog_name="refinspect")
 @click.pass_context
@@ -174,6 +183,7 @@ def refinspect(
         "unusable": unusable,
         "redact": redact,
         "sign_in": options_from(rest),
+        "limits": options.limits_from(rest),
     }
     if no_server:
         return _show(**shown)
@@ -204,7 +214,7 @@ def _origin_flags_among(words: list[str]) -> list[str]:
 
 def _configured(path: Path, name: str | None) -> tuple[list["Target"], list[str]]:
     """The servers of a config, and why the others cannot be used."""
-    from inspector.client.config import Config
+    from inspector.client.config.file import Config
 
     config, targets, unusable = Config(path), [], []
     for each in [name] if name else config.entries:

@@ -1,22 +1,16 @@
-"""Options and helpers that several subcommands share."""
+"""Options that several subcommands share."""
 
-import os
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from inspector.private import CLIENT_SECRET_VARIABLE, private
+from inspector.client.limits import Limits
+from inspector.private import CLIENT_SECRET_VARIABLE
 from refserver.cli.plumbing import Mistake
-from refserver.events.masking import masker_for_this_process
-from refserver.protocol.text import visible
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-# It knows the credentials that this command was given.
-MASKER = masker_for_this_process()
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
 output_option = click.option(
@@ -101,7 +95,7 @@ def config_options(command: F) -> F:
     command = click.option(
         "--server", metavar="NAME", help="The server's name in the --config file."
     )(command)
-    text = "The MCP config of Claude Desktop, Claude Code, Cursor or VS Code."
+    text = "The MCP config of a client, such as Claude, Cursor, VS Code, Gemini, Codex or opencode."
     return click.option("--config", metavar="FILE", type=Path, help=text)(command)
 
 
@@ -110,38 +104,6 @@ def capture_options(command: F) -> F:
     return click.option("--capture", metavar="FILE", type=Path, help="Capture into this new file.")(
         command
     )
-
-
-def check_is_no_input(output: Path | None, *inputs: Path | None) -> None:
-    for each in inputs:
-        if (
-            output
-            and each
-            and (output.samefile(each) if output.exists() and each.exists() else output == each)
-        ):
-            raise Mistake(f"{output} is in use by this command; choose another output file")
-
-
-def write(text: str, output: Path | None) -> None:
-    """A report. A server may have echoed a credential of this command's into it."""
-    text = MASKER.echoes(text if text.endswith("\n") else text + "\n")
-    if output is None or str(output) == "-":
-        click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
-    else:
-        write_pieces([click.unstyle(text)], output)
-
-
-def write_pieces(pieces: Iterable[str], output: Path | None) -> None:
-    """A file is as private as the capture that it was made from."""
-    data = (piece.encode(errors="backslashreplace") for piece in pieces)
-    if output is None or str(output) == "-":
-        sys.stdout.buffer.writelines(data)
-        return
-    try:
-        with open(output, "wb", opener=private) as file:
-            file.writelines(data)
-    except OSError as error:
-        raise Mistake(f"cannot write {output}: {error.strerror}") from None
 
 
 start_timeout_option = click.option(
@@ -154,6 +116,21 @@ start_timeout_option = click.option(
 )
 
 
-def tell(text: str) -> None:
-    """A line on stderr about how things are going."""
-    click.echo(f"refinspect: {visible(MASKER.prose(text))}", err=True)
+def _limit(flag: str, default: int, text: str) -> Callable[[F], F]:
+    kind = click.IntRange(min=1)
+    return click.option(flag, default=default, show_default=True, type=kind, metavar="N", help=text)
+
+
+def limit_options(command: F) -> F:
+    for option in (
+        _limit("--max-pages", Limits.pages, "The most pages of one list."),
+        _limit("--max-list-bytes", Limits.list_bytes, "The most bytes in the pages of one list."),
+        _limit("--max-frame-bytes", Limits.frame_bytes, "The largest frame from the server."),
+    ):
+        command = option(command)
+    return command
+
+
+def limits_from(given: dict[str, Any]) -> Limits:
+    """Takes them out of a command's arguments."""
+    return Limits(given.pop("max_frame_bytes"), given.pop("max_list_bytes"), given.pop("max_pages"))

@@ -9,6 +9,7 @@ import click
 from inspector import system
 from inspector.client.target import Target
 from inspector.commands import case_options, options, reports, targets
+from inspector.commands.output import tell
 from inspector.commands.selecting import Selection
 from inspector.probe import catalogue, listing, named_tools
 from inspector.probe.catalogue import AnyCase
@@ -68,6 +69,7 @@ def probe(
     **rest: Any,
 ) -> int:
     """Check a server's lists, and run the cases. It calls only the tools that you name."""
+    targets.refuse_http_sse(target, "the probe has no cases for that")
     if explore is None and seed is not None:
         raise Mistake("--seed needs --explore")
     selection = Selection.taken_from(rest)
@@ -80,19 +82,19 @@ def probe(
         left_out = built_in.keys() - set(catalogue.QUICK)
         cases = [case for case in cases if case.name not in left_out]
 
-    reporting = reports.Reporting.taken_from(rest, capture, selection)
+    reporting = reports.Reporting.taken_from(rest, selection)
     reporting.is_whole_run &= not quick and explore is None
     captured = open_capture("refinspect probe", capture, no_capture)
     capture_path = captured.path if captured else None
 
     tools = named_tools.from_flags(rest)
     setup = Setup(target, tools, timeout, serial, start_timeout, conformance_tools)
-    run = Probe(setup, captured, options.tell)
+    run = Probe(setup, captured, tell)
     wanted: tuple[Era, ...] = (era,) if era else ("modern", "legacy")
 
     if explore is not None:
         seed = secrets.randbelow(10**6) if seed is None else seed
-        explorer = Explorer(run, setup, seed, options.tell)
+        explorer = Explorer(run, setup, seed, tell)
         return _explore(explorer, run, target, explore, wanted, reporting, capture_path)
 
     async def run_all() -> None:
@@ -158,7 +160,7 @@ def _explore(
         return reporting.run(run_all, run, about, explorer.results, commands, capture_path)
     finally:
         if run.eras:
-            options.tell(explorer.summary())
+            tell(explorer.summary())
 
 
 def _commands(

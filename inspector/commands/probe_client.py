@@ -8,6 +8,7 @@ import click
 from inspector import system
 from inspector.capture.recorder import TrafficRecorder
 from inspector.commands import options, reports, targets
+from inspector.commands.output import tell, write
 from inspector.commands.selecting import Selection, pin_option, selection_options
 from inspector.probe import case_files
 from inspector.probe.clients import catalogue
@@ -82,14 +83,14 @@ def probe_client(
     selection = Selection.taken_from(rest)
     selection.only = (serve,) if serve else selection.only
     cases = _chosen(selection)
-    reporting = reports.Reporting.taken_from(rest, capture, selection)
+    reporting = reports.Reporting.taken_from(rest, selection)
 
     if lists:
-        options.write("\n".join(_line_of(case) for case in cases), reporting.output)
+        write("\n".join(_line_of(case) for case in cases), reporting.output)
         return 0
     if pin:
         own_cases = [case for case in cases if case is not catalogue.PLAIN]
-        options.write(case_files.as_pinned(own_cases), reporting.output)
+        write(case_files.as_pinned(own_cases), reporting.output)
         return 0
 
     captured = open_capture("refinspect probe-client", capture, no_capture, may_number=bool(serve))
@@ -151,7 +152,7 @@ def _serve(
 
     async def over_http() -> None:
         server = await targets.listen(port)
-        options.tell(f"listening on {server.address}/mcp with the case {case.name}")
+        tell(f"listening on {server.address}/mcp with the case {case.name}")
         async with scripted.running():
             await server.run(HttpApp(scripted, recorder, case.name))
 

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import click
 
+from inspector.capture.model import CapturedExchange
 from inspector.capture.reader import CaptureReader
 from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.recording import Recording
+from inspector.checks.checker import OTHER_HTTP
 from inspector.client.target import Target
 from inspector.commands import comparing, options, targets
 from inspector.commands.captures import read_capture, title_of
+from inspector.commands.output import check_paths, tell, write
 from inspector.replay.diff import Compared, Diff
 from inspector.replay.report import Report
 from inspector.replay.run import Replay
@@ -19,6 +22,9 @@ from inspector.replay.script import Replayed
 from inspector.wire.ignoring import Ignoring
 from refserver.cli.plumbing import open_capture
 from refserver.events.capture import Capture
+from refserver.events.types import Frame
+from refserver.protocol.credentials import MASK
+from refserver.protocol.text import shorten
 
 _SOURCE = "refinspect replay"
 
@@ -45,9 +51,10 @@ def replay(
     no_capture: bool,
 ) -> int:
     """Send a capture's requests to a server, and show where the responses differ."""
-    options.check_is_no_input(output, file, capture)
+    check_paths()
     ignoring = comparing.ignoring_of(ignore, ignore_text)
     exchanges = read_capture(file).exchanges
+    _warn_of_masks(exchanges)
 
     kind = "json" if as_json else kind
     report = Report(
@@ -56,10 +63,10 @@ def replay(
     # On a terminal, each difference is shown as soon as it is known.
     is_live = kind == "text" and output is None
 
-    def tell(replayed: Replayed) -> None:
+    def show(replayed: Replayed) -> None:
         block = report.block_of(_compared(replayed, first=replayed.told))
         if is_live and block:
-            options.write(block, None)
+            write(block, None)
 
     with ExitStack() as stack:
         captured = open_capture(_SOURCE, capture, no_capture)
@@ -68,7 +75,7 @@ def replay(
             captured = Capture(_SOURCE, Path(folder, "replay.jsonl"))
 
         recorder = TrafficRecorder(captured) if captured else None
-        run = Replay(target, timeout, ignoring, tell, recorder)
+        run = Replay(target, timeout, ignoring, show, recorder)
         results = targets.run_until_signal(lambda: run.run(exchanges))
         if captured and notifications:
             _compare_notifications(results, captured, ignoring)
@@ -76,13 +83,27 @@ def replay(
     for replayed in results:
         is_untold = len(replayed.differences) > replayed.told
         if is_untold or not (replayed.differences or replayed.skipped):
-            tell(replayed)
+            show(replayed)
 
     report.results = [_compared(replayed) for replayed in results]
-    options.write(report.summary() if is_live else report.in_format(kind), output)
+    write(report.summary() if is_live else report.in_format(kind), output)
     if captured and not no_capture and is_live and report.differing:
-        options.tell(f"see the run with: refinspect open {captured.path}")
+        tell(f"see the run with: refinspect open {captured.path}")
     return 1 if report.differing else 0
+
+
+def _warn_of_masks(exchanges: list[CapturedExchange]) -> None:
+    masked = []
+    for exchange in exchanges:
+        first = exchange.places[0].load()
+        if not isinstance(first, Frame) or first.transport == OTHER_HTTP:
+            continue
+        if first.direction == "to-server" and MASK.encode() in first.data:
+            masked.append(title_of(exchange))
+
+    if masked:
+        titles = shorten(", ".join(masked), 300)
+        tell(f"a value was masked in the capture, and is sent as {MASK}, in {titles}")
 
 
 def _compared(replayed: Replayed, first: int = 0) -> Compared:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from inspector.commands import options
+from inspector.commands.output import check_paths, write
 from inspector.probe.page import render, saved
 from refserver.cli.plumbing import Mistake
 
@@ -14,8 +15,8 @@ from refserver.cli.plumbing import Mistake
 @options.output_option
 def report(results: tuple[Path, ...], output: Path | None) -> None:
     """Turn the JSON reports of probes into one HTML page, with a column for each."""
-    options.check_is_no_input(output, *results)
-    options.write(render.page_of([_read(path) for path in results]), output)
+    check_paths()
+    write(render.page_of([_read(path) for path in results]), output)
 
 
 def _read(path: Path) -> saved.Saved:

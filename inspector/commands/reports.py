@@ -13,6 +13,7 @@ import click
 
 from inspector import system
 from inspector.commands import options, targets
+from inspector.commands.output import MASKER, check_paths, write
 from inspector.commands.selecting import Selection
 from inspector.probe import report
 from inspector.probe.gate import Gate, read_baseline
@@ -111,12 +112,9 @@ class Reporting:
     output: Path | None
 
     @classmethod
-    def taken_from(
-        cls, given: dict[str, Any], capture: Path | None, selection: Selection
-    ) -> "Reporting":
+    def taken_from(cls, given: dict[str, Any], selection: Selection) -> "Reporting":
         made = cls(**{each.name: given.pop(each.name) for each in fields(cls)})
-        options.check_is_no_input(made.output, made.baseline, capture, *selection.inputs)
-        options.check_is_no_input(made.write_baseline, *selection.inputs)
+        check_paths(click.get_current_context().params.get("command", ()))
 
         made.verbose |= bool(selection.only)
         made.is_whole_run = not (selection.only or selection.skip)
@@ -156,7 +154,7 @@ class Reporting:
     ) -> int:
         """Run, report, and return the exit status. After Ctrl-C, report what has run."""
         about.date = datetime.now(UTC).isoformat(timespec="seconds")
-        about.command = system.join_command(options.MASKER.command(["refinspect", *sys.argv[1:]]))
+        about.command = system.join_command(MASKER.command(["refinspect", *sys.argv[1:]]))
         began = time.monotonic()
 
         try:
@@ -179,14 +177,14 @@ class Reporting:
 
     def _report(self, about: About, results: list[CaseResult], commands: report.Commands) -> int:
         gate = self._gate
-        if self.write_baseline and not about.is_interrupted:
-            names = [result.name for result in gate.red_results(results)]
-            options.write("\n".join(names), self.write_baseline)
+        red_names = [result.name for result in gate.red_results(results)]
 
         gate.mark_known(results)
         is_whole_run = self.is_whole_run and not about.is_interrupted
         about.stale = gate.stale_entries(results, is_whole_run=is_whole_run)
-        options.write(self._text_of(about, results, commands), self.output)
+        write(self._text_of(about, results, commands), self.output)
+        if self.write_baseline and not about.is_interrupted:
+            write("\n".join(red_names), self.write_baseline)
 
         if about.stale:
             stale = visible(", ".join(about.stale))
@@ -205,6 +203,6 @@ class Reporting:
                 from inspector.probe.page import render, saved  # Jinja is slow to import
 
                 # Masked first, since escaping would hide a credential from the masker.
-                as_json = options.MASKER.echoes(report.as_json(about, results, commands))
+                as_json = MASKER.echoes(report.as_json(about, results, commands))
                 return render.page_of([saved.read(as_json)])
         return report.as_text(about, results, commands, verbose=self.verbose)

@@ -8,6 +8,7 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.recording import Recording
 from inspector.commands import options, targets
 from inspector.commands.captures import read_recording
+from inspector.commands.output import check_paths, tell
 from inspector.replay.server import RecordedServer
 from inspector.scenario.serving import ENDPOINT, HttpApp, serve_stdio
 from inspector.wire.conversation import name_and_version
@@ -26,17 +27,17 @@ from refserver.transports import pipes
 @options.capture_options
 def serve(file: Path, port: int | None, capture: Path | None, no_capture: bool) -> int:
     """Play the server that a capture has recorded, for any client."""
-    options.check_is_no_input(capture, file)
+    check_paths()
     recording = read_recording(file)
     _introduce(recording)
 
-    server = RecordedServer(recording, options.tell)
+    server = RecordedServer(recording, tell)
     opened = open_capture("refinspect serve", capture, no_capture, may_number=port is None)
     recorder = TrafficRecorder(opened)
 
     async def over_http() -> None:
         listener = await targets.listen(port or 0)
-        options.tell(f"listening on {listener.address}{ENDPOINT}")
+        tell(f"listening on {listener.address}{ENDPOINT}")
         async with server.running():
             await listener.run(HttpApp(server, recorder, None))
 
@@ -57,11 +58,9 @@ def _introduce(recording: Recording) -> None:
     requests = sum(call.expects_response for call in recording.calls)
     server = name_and_version(recording.server_info) or "a server"
     eras = " and ".join(sorted(recording.eras)) or "with no result"
-    options.tell(f"serving {requests:,} recorded requests of {server}, {eras}")
+    tell(f"serving {requests:,} recorded requests of {server}, {eras}")
 
     if recording.masked:
-        options.tell(
-            f"masked frames: {recording.masked}; they are matched and served with the mask"
-        )
+        tell(f"masked frames: {recording.masked}; they are matched and served with the mask")
     if recording.cut:
-        options.tell(f"cut frames: {recording.cut}; the capture holds only the start of each")
+        tell(f"cut frames: {recording.cut}; the capture holds only the start of each")

@@ -1,16 +1,15 @@
 """Signing in from a shell, and the `sign-out` subcommand."""
 
-import math
 from typing import Any
 
 import click
 import trio
 
-from inspector import system
 from inspector.client.oauth import store
 from inspector.client.oauth.options import Options
 from inspector.client.target import Target
-from inspector.commands.options import tell
+from inspector.commands.asking import Terminal
+from inspector.commands.output import tell
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.text import visible
 
@@ -50,13 +49,14 @@ async def _prompt(words: str, url: str) -> str:
     lines = [words, f"  {visible(url)}"]
     lines.append("If the browser is on another machine, paste its final address here.")
     click.echo("\n".join(lines), err=True)
-    line = b""
-    while not line.strip() or not line.endswith(b"\n"):
-        if not (more := await system.read_input()):
-            await trio.sleep(0 if line.strip() else math.inf)
-            break
-        line += more
-    return line.decode(errors="replace")
+
+    terminal = Terminal()
+    try:
+        while not (line := await terminal.read_line()).strip():
+            pass
+    except EOFError:
+        await trio.sleep_forever()  # the redirect may still come by itself
+    return line
 
 
 @click.command("sign-out")

@@ -57,6 +57,8 @@ def tap(
     no_capture: bool,
 ) -> int:
     """Forward traffic between a client and any server, and capture it."""
+    if target.sse_url:  # the tap passes any HTTP on
+        target = dataclasses.replace(target, url=target.sse_url, sse_url=None)
     if (port is None) == bool(target.url):
         raise Mistake("--url and --port must be used together")
     if sign_in and not target.sign_in:

@@ -11,10 +11,11 @@ import trio
 
 from inspector import system
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.config import Config
+from inspector.client.config.file import Config
 from inspector.client.raw_http import Unreachable, Url
 from inspector.client.target import Target, checked_headers
 from inspector.commands import options
+from inspector.commands.output import MASKER, check_paths
 from inspector.commands.sign_in import check_credentials, options_from
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.core.settings import Settings
@@ -62,12 +63,15 @@ def target_options(function: options.F) -> options.F:
             target = _target_of(url, header, config, server, command)
         except ValueError as error:
             raise Mistake(str(error)) from None
-        target.teach(options.MASKER)
+
+        target.teach(MASKER)
+        check_paths(target.command)
+        target = dataclasses.replace(target, limits=options.limits_from(rest))
         target = target.signing_in(options_from(rest))
         check_credentials(target)
         return function(target=target, **rest)
 
-    decorated = options.config_options(options.sign_in_options(with_target))
+    decorated = options.config_options(options.sign_in_options(options.limit_options(with_target)))
     decorated = click.option(
         "-H",
         "--header",
@@ -95,7 +99,7 @@ def _target_of(
         if config
         else Target(Url.parse(url) if url else None, command)
     )
-    if header and not target.url:
+    if header and not target.address:
         raise Mistake("--header needs --url")
     parts = [each.partition(":") for each in header]
     given = checked_headers(
@@ -121,6 +125,11 @@ def target_words() -> list[str]:
     return [*words, "--", *given["command"]] if given["command"] else words
 
 
+def refuse_http_sse(target: Target, remedy: str) -> None:
+    if target.sse_url:
+        raise Mistake(f"{target} is on the deprecated HTTP+SSE transport; {remedy}")
+
+
 async def listen(port: int) -> "HttpServer":
     from refserver.transports.http.hypercorn_fixes import HttpServer  # slow to import
 
@@ -135,10 +144,6 @@ async def listen(port: int) -> "HttpServer":
 def recorder_of(source: str, capture: Path | None, no_capture: bool) -> TrafficRecorder | None:
     opened = open_capture(source, capture, no_capture)
     return TrafficRecorder(opened) if opened else None
-
-
-def path_of(recorder: TrafficRecorder | None) -> Path | None:
-    return recorder.capture.path if recorder and recorder.capture else None
 
 
 def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
@@ -168,6 +173,8 @@ def run(function: Callable[[], Awaitable[T]]) -> T:
                 raise error from None
             if isinstance(error, Unreachable):
                 raise Mistake(str(error)) from None
+            if isinstance(error, BrokenPipeError):
+                raise error from None  # click then ends the command quietly
             if isinstance(error, KeyboardInterrupt):
                 raise click.Abort from None
         raise

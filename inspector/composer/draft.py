@@ -6,10 +6,12 @@ from inspector.client.sent import Outgoing
 from inspector.wire import placeholders
 from inspector.wire.escapes import to_bytes, to_text
 from inspector.wire.layout import compact, indented
+from inspector.wire.lenient import dumps
 from refserver.events.types import Frame
 from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
+from refserver.protocol.text import as_sent
 
 _FILLED_IN = ("host", "content-length", "mcp-session-id", "transfer-encoding")
 
@@ -69,6 +71,18 @@ def message_text(message: Json) -> str:
     ]
     lines = ",\n".join(members).replace("\n", "\n  ")
     return body_text(f'{opening[:-1]}, "{key}": {{\n  {lines}\n}}}}'.encode())
+
+
+def draft_with_arguments(message: Json, arguments: str) -> Draft:
+    """The message has null for its arguments. They are put in exactly as the browser sends them."""
+    typed = as_sent(compact(arguments.strip()))
+    exact = dumps(message).replace(b'"arguments":null', b'"arguments":' + typed, 1)
+
+    lines = body_text(as_sent(arguments.strip())).replace("\n", "\n  ")
+    readable = Draft(
+        "", message_text(message).replace('"arguments": null', f'"arguments": {lines}', 1)
+    )
+    return readable if readable.data == exact else Draft("", body_text(exact), is_compact=False)
 
 
 def changes_to_resend(frame: Frame, defaults: Headers) -> dict[str, str | None]:

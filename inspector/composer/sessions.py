@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from weakref import WeakSet
 
+import msgspec
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
@@ -221,6 +223,14 @@ async def _list_offers(client: Client) -> list[Offer]:
     ]
 
 
+class _Params(msgspec.Struct):
+    arguments: msgspec.Raw
+
+
+class _Call(msgspec.Struct):
+    params: _Params
+
+
 def in_revision(body: bytes, revision: str) -> bytes:
     """The same request with the envelope added or removed.
 
@@ -247,4 +257,11 @@ def in_revision(body: bytes, revision: str) -> bytes:
     }
     if meta or is_modern:
         params["_meta"] = meta | envelope_for(revision, CAPABILITIES) if is_modern else meta
+
+    # The arguments keep their own bytes, so that 1.50 does not become 1.5.
+    with suppress(ValueError):
+        if "arguments" in params:
+            source = bytes(msgspec.json.decode(body, type=_Call).params.arguments)
+            params["arguments"] = None
+            return dumps(message).replace(b'"arguments":null', b'"arguments":' + source, 1)
     return dumps(message)

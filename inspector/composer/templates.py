@@ -56,10 +56,12 @@ class Template:
     method: str = ""
     params: Json | None = None
     case: catalogue.Case | None = None
+    # The text that stands in `params` for its `arguments`, which need not be valid JSON.
+    arguments: str | None = None
 
 
 def _params(offer: Offer) -> Json:
-    return offer.params(example(offer.schema)) | (
+    return offer.params(example(offer.schema.root)) | (
         {"_meta": _TRACKED} if offer.kind == "tool" else {}
     )
 

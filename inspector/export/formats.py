@@ -9,6 +9,7 @@ from inspector.capture.model import CapturedExchange
 from inspector.capture.output import OUTPUT_SOURCE
 from inspector.export import cases, curl, har, report, sequence
 from inspector.export.selection import Selection
+from inspector.wire.stderr import STDERR
 from refserver.events.types import FORMAT_VERSION, Header
 
 # A server's output is recorded once it has gone quiet, so it may come after the response.
@@ -69,7 +70,7 @@ def _printed_during(
 
     printed = set()
     for exchange in everything:
-        if exchange.method == f"({report.PRINTED})" and start <= exchange.time <= end:
+        if exchange.method == f"({STDERR})" and start <= exchange.time <= end:
             # The output of the inspector's own server is in a capture of its own.
             sources = {place.reader.header.source for place in exchange.places}
             if exchange.run in runs or OUTPUT_SOURCE in sources:

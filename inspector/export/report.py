@@ -12,14 +12,13 @@ from inspector.wire import results
 from inspector.wire.clauses import rule_of
 from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dig, loads
+from inspector.wire.stderr import STDERR, is_ordinary
 from refserver.events.types import Classification, Event, Frame, Report
 from refserver.protocol.errors import clause_url
 from refserver.protocol.messages import is_response
 from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import shorten
 from refserver.version import __version__
-
-PRINTED = "server-stderr"
 
 _LONGEST_FRAME = 20_000
 _LONGEST_TITLE = 80
@@ -42,7 +41,7 @@ def as_markdown(selection: Selection) -> Iterator[str]:
     yield f"\n{_order_of_messages(selection, began)}\n"
 
     reports = (event for event in selection.in_order_of_time() if isinstance(event, Report))
-    printed = [report.traceback or report.exception for report in reports if report.name == PRINTED]
+    printed = [report.traceback or report.exception for report in reports if report.name == STDERR]
     if printed:
         lines = "\n".join(text.rstrip("\n") for text in printed)
         yield f"\n{folded('What the server printed meanwhile', code_block(lines))}\n"
@@ -56,7 +55,7 @@ def as_markdown(selection: Selection) -> Iterator[str]:
 
 
 def _causes_in(group: Group) -> Iterator[str]:
-    notes = [each for each in group if not isinstance(each, Frame) and each.name != PRINTED]
+    notes = [each for each in group if not isinstance(each, Frame) and not _is_output(each)]
     failures = [text for text in map(_failure_in, group) if text]
     if not notes and not failures:
         return
@@ -74,6 +73,10 @@ def _causes_in(group: Group) -> Iterator[str]:
             yield f"**Exception reporter:** {inline(note.exception)}"
             if note.traceback:
                 yield folded("The traceback", code_block(note.traceback))
+
+
+def _is_output(event: Classification | Report) -> bool:
+    return isinstance(event, Report) and (event.name == STDERR or is_ordinary(event))
 
 
 def _failure_in(event: Event) -> str | None:

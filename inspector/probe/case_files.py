@@ -8,7 +8,8 @@ from typing import Annotated, Any, Protocol, TypeVar
 
 import msgspec
 
-from inspector.wire.lenient import dig, read_json_with_comments
+from inspector.wire.hand_edited import read_json_with_comments
+from inspector.wire.lenient import dig
 from refserver.protocol import revisions
 from refserver.protocol.observed import ALL_CLASSES
 
@@ -125,5 +126,5 @@ def _parse(path: Path) -> Any:
 
     has_json_suffix = path.suffix.lower() in (".json", ".jsonc")
     if has_json_suffix or text.lstrip().startswith(("{", "//", "/*")):
-        return read_json_with_comments(text)
+        return read_json_with_comments(text, has_byte_escapes=True)
     return tomllib.loads(text)

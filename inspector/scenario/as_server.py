@@ -134,7 +134,7 @@ class ServerEndpoint:
                 incoming = self._request_named(step.finish)
                 await self._begin(incoming, step.status, step.headers, None)
                 self._on_last_bytes(incoming, b"")
-                incoming.end()
+                incoming.end(is_cut=step.cut)
             case steps.Disconnect():
                 incoming = self._request_named(step.disconnect)
                 await self._begin(incoming, None, {}, headers.SSE)

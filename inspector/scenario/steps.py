@@ -163,11 +163,12 @@ class Respond(Step):
 
 
 class Finish(Step):
-    """End the HTTP response to a request properly, whatever it has carried."""
+    """End the HTTP response to a request, whatever it has carried. With `cut`, break it off."""
 
     finish: str
     status: Status | None = None
     headers: HeaderChanges = {}
+    cut: bool = False
 
 
 # Waiting, in either role.

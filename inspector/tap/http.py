@@ -10,7 +10,6 @@ import trio
 
 from inspector.capture.watches import HttpWatch
 from inspector.client import raw_http
-from inspector.client.link import LARGEST_FRAME
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.sign_in import Attempt, SignInFailed
 from inspector.client.raw_http import Cut, HttpResponse, Unreachable
@@ -103,13 +102,12 @@ class _Proxy:
                 raise ObservedProblem(
                     "unknown-path", f"the tap serves one upstream, not {quote(request.target)}"
                 )
-            await request.read_body(LARGEST_FRAME, _LIMITS.body_timeout)
+            await request.read_body(self._upstream.limits.frame_bytes, _LIMITS.body_timeout)
             if request.body.is_oversized:
                 size = request.body.size
-                raise ObservedProblem(
-                    "frame-too-large",
-                    f"the frame has at least {size} bytes; the tap's limit is {LARGEST_FRAME}",
-                )
+                limit = f"{self._upstream.limits.frame_bytes} (--max-frame-bytes)"
+                detail = f"the frame has at least {size} bytes; the tap's limit is {limit}"
+                raise ObservedProblem("frame-too-large", detail)
         except Problem as problem:
             refusal = problem
         assert self._upstream.url
@@ -315,7 +313,9 @@ class _Passage:
                 self._watch.stream(chunk)
                 await self._request.write(chunk)
             for event in (
-                parser.feed(chunk) if self._may_spoil and parser.buffered <= LARGEST_FRAME else ()
+                parser.feed(chunk)
+                if self._may_spoil and parser.buffered <= self._upstream.limits.frame_bytes
+                else ()
             ):
                 self._watch.event(event)
                 await self._pass_event(event)

@@ -1,4 +1,3 @@
-import asyncio
 import dataclasses
 import math
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ import trio
 from textual import work
 from textual.app import App, SystemCommand
 from textual.binding import Binding
+from textual.events import Event, Key, Paste
 from textual.screen import Screen
 
 from inspector import system
@@ -17,6 +17,7 @@ from inspector.capture.model import CapturedExchange, Traffic
 from inspector.capture.reader import CaptureReader
 from inspector.client import demo as tour
 from inspector.client.child import ChildServer
+from inspector.client.limits import Limits
 from inspector.client.oauth.options import Options
 from inspector.client.target import Target
 from inspector.ui.browser.call_screen import CallScreen
@@ -25,6 +26,7 @@ from inspector.ui.composer.screen import Composer
 from inspector.ui.overview.screen import Overview
 from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
+from inspector.ui.typing_ahead import TypingAhead
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
 from refserver.events.capture import default_directory, is_live
 from refserver.protocol.text import describe, visible
@@ -50,6 +52,7 @@ class Inspector(App[None]):
         redact: Iterable[str] = (),
         watched: Path | None = None,
         sign_in: Options | None = None,
+        limits: Limits | None = None,
         picture: tuple[Traffic, CapturedExchange] | None = None,
     ) -> None:
         """With `picture`, it starts on the sequence picture of that exchange."""
@@ -60,7 +63,10 @@ class Inspector(App[None]):
         sign_in = dataclasses.replace(
             sign_in or Options(), prompt=self._prompt_for_sign_in, tell=self._warn_of_sign_in
         )
-        self.servers, traffic = Servers(child, targets, unusable, sign_in), Traffic()
+        self.servers = Servers(child, targets, unusable, sign_in, limits or Limits())
+        self.typing_ahead = TypingAhead(self, super().on_event)
+
+        traffic = Traffic()
         follower = Follower(traffic, [file]) if file else Follower(traffic, [], default_directory())
         follows = not file or is_live(file.path)
         self.overview = Overview(
@@ -76,6 +82,12 @@ class Inspector(App[None]):
 
     def get_default_screen(self) -> Screen[None]:
         return self.overview
+
+    async def on_event(self, event: Event) -> None:
+        if isinstance(event, Key | Paste) and not event.is_forwarded:
+            await self.typing_ahead.take(event)
+        else:
+            await super().on_event(event)
 
     def on_mount(self) -> None:
         if not self.is_headless:
@@ -160,9 +172,12 @@ class Inspector(App[None]):
     @work(group="restart")
     async def action_restart(self) -> None:
         """The child server, and each process or session that the browser and the composer hold."""
-        if self.servers.child:
-            await asyncio.to_thread(self.servers.child.restart)
-        if trouble := self.servers.child and self.servers.child.trouble:
+        child = self.servers.child
+        if child and not await self.servers.trio_thread.run(partial(_restart, child)):
+            return  # a later restart has taken over
+
+        trouble = child.trouble if child else None
+        if trouble:
             self.notify(visible(trouble), severity="error", markup=False, timeout=8)
         else:
             self.clear_notifications()
@@ -178,7 +193,7 @@ class Inspector(App[None]):
         async for _ in watchfiles.awatch(
             folder, watch_filter=watchfiles.PythonFilter(), ignore_permission_denied=True
         ):
-            await self.action_restart().wait()
+            self.action_restart()
 
     @work
     async def _run_demo(self) -> None:
@@ -191,3 +206,8 @@ class Inspector(App[None]):
                 f"The demo stopped: {describe(error)}", severity="error", markup=False, timeout=20
             )
         self.overview.closing_caption = tour.CLOSING
+
+
+async def _restart(child: ChildServer) -> bool:
+    """The app's import may block, and that must not keep the inspector from ending."""
+    return await trio.to_thread.run_sync(child.restart, abandon_on_cancel=True)

@@ -1,11 +1,13 @@
 """The servers that the screens can talk to."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 from inspector.capture.output import OutputRecorder
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.child import ChildServer
+from inspector.client.limits import Limits
 from inspector.client.oauth.options import Options
 from inspector.client.target import Target, own_server, parse_target
 from inspector.ui.trio_thread import TrioThread
@@ -21,11 +23,13 @@ class Servers:
         others: Iterable[Target],
         unusable: Iterable[str],
         sign_in: Options,
+        limits: Limits,
     ) -> None:
+        self._limits = limits
         self.child, self.unusable, self._sign_in = child, list(unusable), sign_in
-        self.others = [target.signing_in(sign_in) for target in others]
+        self.others = [self._prepared(target) for target in others]
         self.own = (
-            [child.http.signing_in(sign_in), child.stdio]
+            [self._prepared(child.http), self._prepared(child.stdio)]
             if child
             else [Target(command=own_server("stdio"))]
         )
@@ -37,8 +41,12 @@ class Servers:
         return [*self.others, *self.own]
 
     def add(self, text: str) -> Target:
-        self.others.append(target := parse_target(text).signing_in(self._sign_in))
+        target = self._prepared(parse_target(text))
+        self.others.append(target)
         return target
+
+    def _prepared(self, target: Target) -> Target:
+        return replace(target, limits=self._limits).signing_in(self._sign_in)
 
     def allow_another_sign_in(self) -> None:
         for target in self.all:

@@ -3,15 +3,16 @@
 from typing import Any
 
 from inspector.wire.lenient import dig
+from inspector.wire.schemas import Schema
 from refserver.protocol.messages import Json
 
-_BY_TYPE: dict[str, Any] = {
-    "string": "text",
-    "integer": 1,
-    "number": 1,
-    "boolean": True,
-    "null": None,
-}
+# A recursive schema has no end, so an example stops at these.
+_DEEPEST = 6
+_MOST_VALUES = 200
+# Only above this depth are optional properties filled in.
+_DEPTH_OF_OPTIONAL = 2
+
+_BY_TYPE: dict[str, Any] = {"string": "text", "boolean": True, "null": None}
 _BY_FORMAT = {
     "uri": "https://example.com/",
     "email": "user@example.com",
@@ -20,53 +21,104 @@ _BY_FORMAT = {
 }
 
 
-def example(schema: Any, root: Any = None, depth: int = 0) -> Any:
-    """A value that fits a schema, as far as the usual keywords go."""
-    root = root or schema
-    if not isinstance(schema, dict) or depth > 6:
-        return {} if depth == 0 else None
-    if isinstance(reference := schema.get("$ref"), str):
-        return example(dig(root, *reference.split("/")[1:]), root, depth + 1)
-    for key in ("const", "default"):
-        if schema.get(key) is not None:
-            return schema[key]
-    for key in ("examples", "enum", "anyOf", "oneOf"):
-        if isinstance(choices := schema.get(key), list) and choices and "properties" not in schema:
-            return (
-                choices[0] if key in ("examples", "enum") else example(choices[0], root, depth + 1)
-            )
-    kind = schema.get("type", "object" if "properties" in schema or depth == 0 else "string")
-    kind = str(kind[0] if isinstance(kind, list) and kind else kind)
-    if kind == "object":
-        fields = schema.get("properties")
-        fields = list(fields.items())[:50] if isinstance(fields, dict) else []
-        required = schema["required"] if isinstance(schema.get("required"), list) else []
-        return {
-            name: example(field, root, depth + 1)
-            for name, field in fields
-            if depth < 2 or name in required
-        }
-    if kind == "array":
-        return [example(schema.get("items"), root, depth + 1)] if "items" in schema else []
-    if kind in ("integer", "number"):
-        low, high = (
-            schema[key] if isinstance(schema.get(key), int | float) else 1
-            for key in ("minimum", "maximum")
-        )
-        return low if low > 1 else min(1, high)
-    return _BY_FORMAT.get(str(schema.get("format")), _BY_TYPE.get(kind))
+def example(root: Any) -> Any:
+    """An object that fits the schema, as far as the usual keywords go."""
+    schema = Schema(root)
+    return _Example(schema).of(schema.root, depth=0)
+
+
+def example_of_part(schema: Schema, part: Any) -> Any:
+    """The same for a part of a schema, with only what is required."""
+    return _Example(schema).of(part, _DEPTH_OF_OPTIONAL)
+
+
+class _Example:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._values_left = _MOST_VALUES
+        # The references that lead to the part in hand.
+        self._entered: list[str] = []
+
+    def of(self, part: Any, depth: int) -> Any:
+        self._values_left -= 1
+        if not isinstance(part, dict) or depth > _DEEPEST:
+            return None
+
+        reference = part.get("$ref")
+        if reference is not None and reference in self._entered:
+            return {}
+
+        self._entered.append(str(reference))
+        value = self._of_resolved(self._schema.resolved(part), depth)
+        self._entered.pop()
+        return value
+
+    def _of_resolved(self, part: Json, depth: int) -> Any:
+        for key in ("const", "default"):
+            if part.get(key) is not None:
+                return part[key]
+
+        has_fields = depth == 0 or "properties" in part
+        for key in ("examples", "enum", "anyOf", "oneOf", "allOf"):
+            choices = part.get(key)
+            if isinstance(choices, list) and choices and not has_fields:
+                return choices[0] if key in ("examples", "enum") else self.of(choices[0], depth + 1)
+
+        kind = part.get("type", "object" if has_fields else "string")
+        if isinstance(kind, list) and kind:
+            kind = kind[0]
+
+        if kind == "object":
+            return self._of_object(part, depth)
+        if kind == "array":
+            return [self.of(part["items"], depth + 1)] if "items" in part else []
+        if kind in ("integer", "number"):
+            return _number_in(part)
+        return _BY_FORMAT.get(str(part.get("format")), _BY_TYPE.get(str(kind)))
+
+    def _of_object(self, part: Json, depth: int) -> Json:
+        if self._values_left <= 0:
+            return {}
+
+        required = self._schema.required_of(part)
+        value = {}
+        for name, field in self._schema.fields_of(part).items():
+            if self._values_left > 0 and (depth < _DEPTH_OF_OPTIONAL or name in required):
+                value[name] = self.of(field, depth + 1)
+        return value
+
+
+def _number_in(part: Json) -> float:
+    lowest = part.get("minimum")
+    highest = part.get("maximum")
+    if isinstance(lowest, int | float) and lowest > 1:
+        return lowest
+    if isinstance(highest, int | float) and highest < 1:
+        return highest
+    return 1
 
 
 def answer_to(question: Any) -> Json:
     """A result for a request of the server's, to be edited."""
-    if dig(question, "method") == "roots/list":
+    method = dig(question, "method")
+    form = dig(question, "params", "requestedSchema")
+
+    if method == "roots/list":
         return {"roots": [{"uri": "file:///project", "name": "project"}]}
-    if dig(question, "method") == "sampling/createMessage":
-        return {
-            "role": "assistant",
-            "model": "by-hand",
-            "content": {"type": "text", "text": "text"},
-        }
-    if (form := dig(question, "params", "requestedSchema")) is not None:
-        return {"action": "accept", "content": example(form)}
-    return {"action": "accept"} if dig(question, "method") == "elicitation/create" else {}
+    if method == "sampling/createMessage":
+        content = {"type": "text", "text": "text"}
+        return {"role": "assistant", "model": "by-hand", "content": content}
+    if form is not None:
+        return {"action": "accept", "content": _filled_in(Schema(form))}
+    return {"action": "accept"} if method == "elicitation/create" else {}
+
+
+def _filled_in(form: Schema) -> Json:
+    """An optional field is left out, unless the server has given it a default."""
+    required = form.required_of(form.root)
+
+    content = {}
+    for name, field in form.fields_of(form.root).items():
+        if name in required or dig(field, "default") is not None:
+            content[name] = example_of_part(form, field)
+    return content

@@ -16,7 +16,7 @@ from refserver.protocol.text import as_sent
 _DECODER = msgspec.json.Decoder()
 _SKIMMED = 64 * 1024
 _DEEPEST = 300
-_MOST_VALUES = 2_000_000
+MOST_VALUES = 2_000_000
 
 
 def loads(data: bytes | str) -> Any:
@@ -50,7 +50,7 @@ def is_json(data: bytes) -> bool:
 
 def is_too_dense(data: bytes) -> bool:
     """Whether parsing it would take gigabytes."""
-    return len(data) > _MOST_VALUES and json_limits.has_more_values_than(_MOST_VALUES, data)
+    return len(data) > MOST_VALUES and json_limits.has_more_values_than(MOST_VALUES, data)
 
 
 def dumps(value: Any, *, indent: int | None = None) -> bytes:
@@ -169,17 +169,3 @@ def replace_members(
         ]
         position = end
     return "".join([*kept, source[position:]])
-
-
-def read_json_with_comments(text: str) -> Any:
-    """Read a hand-edited file, with comments and trailing commas. May raise ValueError."""
-    import pyjson5
-
-    try:
-        return pyjson5.decode(text)
-    except pyjson5.Json5Exception as error:
-        at = re.search(r"near (\d+)", what := str(error.args[0]))
-        line = f", on line {text.count(chr(10), 0, int(at[1])) + 1}" if at else ""
-        what = re.sub(r" near \d+|\bb(?=')", "", what.replace("b'JSON5Value'", "a value"))
-        what = re.sub(r"U\+(\w+)", lambda code: repr(chr(int(code[1], 16))), what)
-        raise ValueError(f"it is not JSON{line}: {what}") from None

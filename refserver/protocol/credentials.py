@@ -40,9 +40,18 @@ _CREDENTIAL_NAME = re.compile(f"(?i:{_FRAGMENTS})|{_WORD_START}(?i:{_WORDS}){_WO
 
 # Names that describe a credential but do not hold one, such as `token_endpoint`.
 _METADATA_NAME = re.compile(
-    r"_(endpoint|supported|servers|type|type_hint|auth_method|expires_at)$|^www-authenticate$",
+    r"_(endpoint|supported|servers|type|type_hint|auth_method|expires_at)$|^www-authenticate$"
+    r"|^(progress_?token|tokenizer|(primary|foreign|sort|partition|cache|public)[_-]?key)$",
     re.IGNORECASE,
 )
+
+# `key` by itself is an everyday word. It names a credential after one of these, or in a URL.
+_BEFORE_A_SECRET_KEY = re.compile(
+    r"(?:(?:api|access|secret|private|signing|auth|licen[cs]e|encryption) |[?&])$", re.IGNORECASE
+)
+# A parser's word, as in `Unexpected token: }`.
+_BEFORE_A_SYNTAX_TOKEN = re.compile(r"(?:unexpected|expected) $", re.IGNORECASE)
+_LONGEST_LEAD = 12
 
 # Places where a value can be
 
@@ -67,6 +76,11 @@ _LABEL = re.compile(
 # The value after it: a quoted string, or the rest of the line.
 _LABELLED_VALUE = re.compile(rf"{_QUOTED}|[^\r\n]*")
 
+# After a name in quotes, as in JSON: a string, or a number. An object's members are found in turn.
+_MEMBER_VALUE = re.compile(
+    rf"""{_QUOTED}|\\"[^"\\\n]*+\\"|(?:\[[ \t]*+)(?:{_QUOTED}|[ ,])*+\]|[^\s,{{}}\[\]]*"""
+)
+
 # Credentials that have no name.
 _UNNAMED_VALUE = re.compile(
     r"(?<=://)[^\s/?#@\"']++(?=@)"  # `user:password` in a URL
@@ -84,6 +98,10 @@ _HEADER_LINE = re.compile(r"^([ \t]*+[\w-]++)([: \t]++)(.*+(?:\n[ \t].*+)*+)", r
 # An argument that is `NAME=value` or `Name: value`: the name, the separator, and the value.
 _NAMED_ARGUMENT = re.compile(r"([\w-]+)(=|: +)(.*)", re.DOTALL)
 
+# The flags whose value is a header, which may have no space after its colon.
+_HEADER_FLAGS = ("-H", "--header")
+_ATTACHED_HEADER = re.compile(r"(-H|--header=)(.+)", re.DOTALL)
+
 # The start of a URL-encoded form.
 _FORM_START = re.compile(r"\w+=")
 
@@ -92,6 +110,13 @@ _FORM_START = re.compile(r"\w+=")
 # A short value or an ordinary word, as in AUTH_MODE=required. It is not remembered, because it
 # would also match unrelated text.
 _COMMON_VALUE = re.compile(r".{0,7}|[A-Z]?[a-z_]{0,15}", re.DOTALL)
+
+# A count, as in `input tokens: 512`.
+_COUNT = re.compile(r"\d{1,9}(?![\w/+-])")
+# A word that is too random for anything but a secret.
+_RANDOM_WORD = re.compile(r"""["']?(?=[\w.+/=-]*\d)(?=[\w.+/=-]*[A-Za-z])[\w.+/=-]{16,}|["']?sk-""")
+# So many characters at the start of a credential are masked too, where a text is cut after them.
+_SHORTEST_CUT_ECHO = 4
 
 # A word such as `invalid_redirect_uri`. Many issuers have that under `code` in an error.
 _ERROR_CODE = re.compile(r"[a-z]{2,15}([_-][a-z]{2,15})*|[A-Z]{2,15}(_[A-Z]{2,15})*")
@@ -143,6 +168,18 @@ class Masker:
         for value, mask in self.seen.items():
             if value in text:
                 text = text.replace(value, mask)
+
+        if self.seen and "…" in text:
+            *cut_pieces, last_piece = text.split("…")
+            text = "…".join([*map(self._without_cut_echo, cut_pieces), last_piece])
+        return text
+
+    def _without_cut_echo(self, text: str) -> str:
+        """A quotation may have been shortened in the middle of a credential."""
+        for value in self.seen:
+            start = text.rfind(value[:_SHORTEST_CUT_ECHO], max(0, len(text) - len(value)))
+            if start >= 0 and value.startswith(text[start:]) and " " not in value:
+                return text[:start] + MASK
         return text
 
     def fields(self, text: str) -> str:
@@ -198,16 +235,26 @@ class Masker:
         for word in words:
             if _is_credential_flag(previous) and not word.startswith("--"):
                 masked.append(self.remember(word))
+            elif previous in _HEADER_FLAGS:
+                masked.append(self._mask_header_argument(word))
+            elif attached := _ATTACHED_HEADER.fullmatch(word):
+                masked.append(attached[1] + self._mask_header_argument(attached[2]))
             else:
                 masked.append(self._mask_argument(word))
             previous = word
         return masked
 
+    def _mask_header_argument(self, word: str) -> str:
+        name, colon, value = word.partition(":")
+        if not colon or not is_credential(name):
+            return self._mask_argument(word)
+        return word[: len(word) - len(value.lstrip())] + self.remember(value.strip())
+
     def _mask_argument(self, word: str) -> str:
         named = _NAMED_ARGUMENT.fullmatch(word)
         if named:
             name, separator, value = named.groups()
-            if is_credential(name):
+            if is_credential(name) and not _is_harmless(name, "", value):
                 return name + separator + self.remember(value)
 
         word = self.prose(self.fields(word))
@@ -240,19 +287,42 @@ class Masker:
             if not is_credential(name[1]) and not _is_oauth_code(name):
                 continue
 
-            match = values.match(text, name.end())
-            if not match or not match[0]:
+            is_member = names is _LABEL and name[0].rstrip(": \t").endswith(('"', "'"))
+            match = (_MEMBER_VALUE if is_member else values).match(text, name.end())
+            lead = text[max(0, name.start() - _LONGEST_LEAD) : name.start()]
+            if not match or not match[0] or _is_harmless(name[1], lead, match[0]):
                 continue
 
-            value = match[0]
-            quote_mark = value[0] if value[0] in "\"'" else ""
-            mask = self.remember(value.strip(quote_mark))
-
-            pieces += [text[copied_until : name.end()], quote_mark, mask, quote_mark]
+            pieces += [text[copied_until : name.end()], self._masked_value(match[0], is_member)]
             copied_until = match.end()
 
         pieces.append(text[copied_until:])
         return "".join(pieces)
+
+    def _masked_value(self, value: str, is_member: bool) -> str:
+        """JSON stays JSON."""
+        if is_member and value.startswith("["):
+            return re.sub(_QUOTED, lambda item: self._masked_value(item[0], False), value)
+
+        for quote_mark in ('"', "'", '\\"'):
+            if value.startswith(quote_mark):
+                inner = value.removeprefix(quote_mark).removesuffix(quote_mark)
+                return quote_mark + self.remember(inner) + quote_mark
+
+        mask = self.remember(value)
+        return f'"{mask}"' if is_member else mask
+
+
+def _is_harmless(name: str, lead: str, value: str) -> bool:
+    """Whether a name that may be a credential's is none here. `lead` is the text before it."""
+    if "token" in name.lower() and _COUNT.match(value) and name.lower() != "token":
+        return True
+    if _RANDOM_WORD.match(value):
+        return False
+
+    if name in ("key", "Key"):
+        return not _BEFORE_A_SECRET_KEY.search(lead)
+    return name == "token" and _BEFORE_A_SYNTAX_TOKEN.search(lead) is not None
 
 
 def _is_oauth_code(name: re.Match[str]) -> bool:
@@ -266,7 +336,10 @@ def _is_oauth_code(name: re.Match[str]) -> bool:
 
 def _is_credential_flag(word: str) -> bool:
     """Whether this is a flag such as `--token`, whose value is the next argument."""
-    return word.startswith("-") and "=" not in word and is_credential(word)
+    is_count = word.endswith("-tokens")
+    return (
+        word.startswith("-") and not set(word) & set("=:") and is_credential(word) and not is_count
+    )
 
 
 def _variants_of(value: str) -> list[str]:

@@ -47,7 +47,7 @@ class LineSplitter:
         self._limit = limit
         # The start of a line whose end has not arrived, and how many bytes it has had so far.
         self._unfinished = bytearray()
-        self._unfinished_size = 0
+        self.unfinished_size = 0
 
     def feed(self, chunk: bytes) -> list[RawFrame]:
         """Return the lines that this chunk completes. An empty chunk means the end of input."""
@@ -65,19 +65,19 @@ class LineSplitter:
         return lines
 
     def _finish_line(self, line_end: bytes) -> RawFrame:
-        if not self._unfinished_size:
+        if not self.unfinished_size:
             return RawFrame.of(line_end, self._limit)
 
         self._extend_line(line_end)
-        line = RawFrame(bytes(self._unfinished), self._unfinished_size)
+        line = RawFrame(bytes(self._unfinished), self.unfinished_size)
         self._unfinished = bytearray()
-        self._unfinished_size = 0
+        self.unfinished_size = 0
         return line
 
     def _extend_line(self, piece: bytes) -> None:
         self._unfinished += piece
-        self._unfinished_size += len(piece)
+        self.unfinished_size += len(piece)
 
-        if self._unfinished_size > self._limit:
+        if self.unfinished_size > self._limit:
             kept = min(KEPT_OF_OVERSIZED, self._limit)
             del self._unfinished[kept:]

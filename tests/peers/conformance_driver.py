@@ -41,7 +41,7 @@ async def main(url):
             await session.request("tools/call", params)
         for offer in offers if "toolCalls" not in CONTEXT else ():
             if not session.must_leave_out(offer.entry):
-                await session.request(offer.method, offer.params(example(offer.schema)))
+                await session.request(offer.method, offer.params(example(offer.schema.root)))
 
 
 trio.run(main, sys.argv[1])

@@ -74,10 +74,9 @@ class ClientCase(_Common, kw_only=True):
         for number, frame in enumerate(frames, 1):
             compiled += self._steps_of_frame(frame, number, is_last=number == len(frames))
 
-        if not frames and self.ends_the_connection:
-            compiled.append(steps.Disconnect("request"))
-        elif not frames:
-            compiled.append(steps.Finish("request", self.status, self.headers))
+        if not frames:
+            is_cut = self.ends_the_connection
+            compiled.append(steps.Finish("request", self.status, self.headers, is_cut))
 
         if self.resumed:
             compiled.append(steps.Expect("resumption", within=_SECONDS_FOR_A_RESUMPTION))
@@ -119,7 +118,9 @@ class ClientScenario(_Common, kw_only=True):
 
 
 def _cuts(step: Step) -> bool:
-    return isinstance(step, steps.Disconnect) or (isinstance(step, steps.Send) and step.cut)
+    return isinstance(step, steps.Disconnect) or (
+        isinstance(step, steps.Send | steps.Finish) and step.cut
+    )
 
 
 AnyClientCase = ClientCase | ClientScenario

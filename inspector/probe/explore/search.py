@@ -14,6 +14,7 @@ import msgspec
 import trio
 
 from inspector.export import case_text
+from inspector.private import write_atomically
 from inspector.probe import catalogue, schedule
 from inspector.probe.explore import moves, writing
 from inspector.probe.explore.moves import Ground, Move
@@ -228,7 +229,7 @@ class Explorer:
 
         try:
             self.case_file = self.case_file or _new_file(f"explored-{self._seed}")
-            self.case_file.write_text(text, encoding="utf-8")
+            write_atomically(self.case_file, [text.encode()])
         except OSError as error:
             self._tell(f"the sequences cannot be saved: {error.strerror}; here they are")
             self._tell(text)

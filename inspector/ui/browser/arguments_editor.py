@@ -1,27 +1,45 @@
+"""The editor for a call's arguments."""
+
 import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from textual.widgets.text_area import Selection
 
-from inspector.checks import tools
 from inspector.client.offers import Offer
 from inspector.ui.widgets.json_editor import JsonEditor
-from inspector.wire.examples import example
+from inspector.wire.examples import example_of_part
 from inspector.wire.layout import compact, indented
-from inspector.wire.lenient import text_of
+from inspector.wire.lenient import pieces, text_of
 from refserver.protocol import codec, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.text import as_sent
 
-_MEMBER = re.compile(r' *("(?:[^"\\]|\\.)*"): *(?:"((?:[^"\\]|\\.)*)"?|([^,{\[\s]*))')
+# A line with a plain value: a member of an object, or an item of an array.
+_LINE = re.compile(
+    r' *(?:(?P<name>"(?:[^"\\]|\\.)*"): *)?'
+    r'(?:"(?P<string>(?:[^"\\]|\\.)*)"?|(?P<other>[^,{}\[\]\s]*))'
+)
 
 
 def required_only(offer: Offer) -> str:
     """A start that adds nothing the user did not ask for."""
-    return indented({name: example(offer.field(name), offer.schema, 2) for name in offer.required})
+    fields = offer.fields
+    return indented(
+        {name: example_of_part(offer.schema, fields.get(name, {})) for name in offer.required}
+    )
+
+
+class Array(NamedTuple):
+    # The keys that lead to it. None stands for an item of another array.
+    path: tuple[str | None, ...]
+    # The positions of its brackets in the text.
+    start: int
+    end: int
 
 
 class ArgumentsEditor(JsonEditor):
-    """JSON with a member on each line. It sends what is typed, less the indentation."""
+    """JSON with a value on each line. It sends what is typed, less the indentation."""
 
     def start(self, text: str) -> None:
         self.text = text
@@ -31,52 +49,94 @@ class ArgumentsEditor(JsonEditor):
     def typed(self) -> bytes:
         return as_sent(compact(self.text.strip()))
 
-    def fault(self, schema: object) -> tuple[str, bool] | None:
-        """What is wrong, and whether it can be sent all the same."""
+    def parsed(self) -> Any:
+        """Raises ValueError with the line and the fault."""
+        data = as_sent(self.text)
         try:
-            value, _ = codec.decode(as_sent(self.text), json_limits.DEEPEST)
+            value, _ = codec.decode(data, json_limits.DEEPEST)
         except Problem as problem:
-            line = as_sent(self.text).count(b"\n", 0, problem.offset or 0) + 1
-            return f"line {line}: {problem.detail}", False
-        return (
-            (wrong.removeprefix(".").removeprefix(": "), True)
-            if (wrong := tools.misfit(schema, value, ""))
-            else None
-        )
+            line = data.count(b"\n", 0, problem.offset or 0) + 1
+            raise ValueError(f"line {line}: {problem.detail}") from None
+        return value
 
     def select_value(self, first_line: int) -> None:
         """The first plain value from that line on, so that typing replaces it."""
-        for row in (
-            each % self.document.line_count
-            for each in range(first_line, first_line + self.document.line_count)
-        ):
-            if (found := _MEMBER.match(self.document[row])) and (found[2] is not None or found[3]):
-                start, end = found.span(2 if found[2] is not None else 3)
+        count = self.document.line_count
+        for line in range(first_line, first_line + count):
+            row = line % count
+            found = _LINE.match(self.document[row])
+            if found and (found["string"] is not None or found["other"]):
+                start, end = found.span("other" if found["string"] is None else "string")
                 self.selection = Selection((row, start), (row, end))
                 return
 
     @property
     def member(self) -> tuple[str, str] | None:
         """The name on the cursor's line, and what has been typed of its string value."""
-        found = _MEMBER.match(self.document[self.cursor_location[0]])
-        return found and (
-            text_of(found[1]),
-            "" if self.selected_text else text_of(f'"{found[2] or ""}"'),
-        )
+        found = _LINE.match(self.document[self.cursor_location[0]])
+        if found is None or found["name"] is None:
+            return None
+
+        typed = "" if self.selected_text else text_of(f'"{found["string"] or ""}"')
+        return text_of(found["name"]), typed
 
     def complete(self, value: str) -> None:
-        if (found := _MEMBER.match(self.document[row := self.cursor_location[0]])) and found[
-            2
-        ] is not None:
-            self.replace(
-                indented(value)[1:-1],
-                (row, found.start(2)),
-                (row, found.end(2)),
-                maintain_selection_offset=False,
-            )
+        row = self.cursor_location[0]
+        found = _LINE.match(self.document[row])
+        if found and found["string"] is not None:
+            start, end = found.span("string")
+            source = indented(value)[1:-1]
+            self.replace(source, (row, start), (row, end), maintain_selection_offset=False)
 
     def add(self, name: str, value: object) -> None:
-        before = self.text.rstrip().removesuffix("}").rstrip()
-        member = f"{indented(name)}: {indented(value)}".replace("\n", "\n  ")
-        self.text = f"{before}{',' * (not before.endswith('{'))}\n  {member}\n}}"
+        """A member at the end of the whole object."""
+        end = self.text.rfind("}")
+        self._insert(f"{indented(name)}: {indented(value)}", 0, end if end >= 0 else len(self.text))
+
+    def add_item(self, array: Array, value: object) -> None:
+        self._insert(indented(value), array.start, array.end)
+
+    def _insert(self, source: str, start: int, end: int) -> None:
+        """Before the closing bracket at `end`, of the value that opens at `start`."""
+        text = self.text
+        opening_line = text[text.rfind("\n", 0, start) + 1 :]
+        indent = " " * (len(opening_line) - len(opening_line.lstrip(" ")))
+
+        before = text[:end].rstrip()
+        comma = "" if before.endswith(("{", "[", ",")) else ","
+        lines = f"\n{source}".replace("\n", f"\n{indent}  ")
+
+        self.text = f"{before}{comma}{lines}\n{indent}{text[end:]}"
         self.select_value(before.count("\n") + 1)
+
+    def nearest_array(self) -> Array | None:
+        """The innermost one that has the cursor's line, or else the next one, or else the first."""
+        row = self.cursor_location[0]
+        line_start = sum(len(line) + 1 for line in self.text.split("\n")[:row])
+        line_end = line_start + len(self.document[row])
+
+        arrays = sorted(_arrays_in(self.text), key=lambda array: array.start)
+        around = [each for each in arrays if each.start <= line_end and each.end >= line_start]
+        later = [each for each in arrays if each.start > line_end]
+        return next(iter(around[::-1] or later or arrays), None)
+
+
+def _arrays_in(text: str) -> Iterator[Array]:
+    # For each open bracket: its position, and the key of the value that is being read in it.
+    starts: list[int] = []
+    keys: list[str | None] = []
+    latest_string = ""
+
+    for position, word in pieces(text):
+        if word in ("{", "["):
+            starts.append(position)
+            keys.append(None)
+        elif word in ("}", "]") and starts:
+            keys.pop()
+            start = starts.pop()
+            if word == "]":
+                yield Array(tuple(keys), start, position)
+        elif word == ":" and keys:
+            keys[-1] = text_of(latest_string)
+        elif word.startswith('"'):
+            latest_string = word

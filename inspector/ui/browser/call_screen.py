@@ -1,55 +1,61 @@
 """The screen on which one tool is called, one resource read, or one prompt got."""
 
-import asyncio
 import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any, NamedTuple
 
 import trio
 from rich.text import Text
-from textual import on, work
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Container, Vertical
+from textual.containers import Container
 from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Footer, Static, TextArea
+from textual.widgets import Footer, Static
 
+from inspector.client.failures import CallFailed
 from inspector.client.offers import Offer
-from inspector.client.session import CallFailed
 from inspector.client.target import Target
 from inspector.composer.templates import Template
-from inspector.ui.browser.arguments_editor import ArgumentsEditor, required_only
+from inspector.ui.browser.arguments_editor import required_only
+from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.connection import Connection
-from inspector.ui.browser.offer_text import argument_line
+from inspector.ui.browser.question_form import QuestionForm, has_a_form
+from inspector.ui.browser.result_pane import ResultPane
 from inspector.ui.servers import Servers
-from inspector.ui.viewer.pane import FramePane
 from inspector.ui.viewer.screen import Document, Viewer
-from inspector.ui.widgets.look import Palette, safe
-from inspector.ui.widgets.picker import Picker
+from inspector.ui.widgets.look import Palette, clock, safe
 from inspector.wire import results
-from inspector.wire.examples import answer_to, example
+from inspector.wire.examples import answer_to
 from inspector.wire.layout import indented
-from inspector.wire.lenient import dig, dumps, loads
+from inspector.wire.lenient import dig, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
-_LINES_OF_NEWS = 4
-_ABOUT_A_RESULT = ("resultType", "ttlMs", "cacheScope", "_meta")
-_ASKS = "The server asks: "
-_TYPING_SECONDS = 0.15
+_LONGEST_TITLE = 300
+_LONGEST_NEWS = 200
+
+
+class _Question(NamedTuple):
+    request: Json
+    # Call it in the trio thread.
+    answer: Callable[[Json], None]
 
 
 class CallScreen(Screen[str]):
     """It closes with the arguments as they were typed."""
 
     BINDINGS = [
-        # No priority, or it would overtake the keys that were typed just before it.
         Binding("ctrl+s,f5", "send", "Send"),
         Binding("ctrl+k", "cancel", "Cancel", priority=True),
-        Binding("ctrl+t", "add", "Optional", priority=True),
+        Binding("ctrl+t", "add_argument", "Optional", priority=True),
+        Binding("ctrl+n", "add_item", "Item", priority=True),
+        Binding("ctrl+u", "subscribe", "Subscribe", priority=True),
+        Binding("ctrl+x", "decline", priority=True, show=False),
         Binding("tab", "next", "Next", show=False),
         Binding("ctrl+f", "view", "View", priority=True),
         Binding("ctrl+e", "carry", "Composer", priority=True),
@@ -61,16 +67,21 @@ class CallScreen(Screen[str]):
     class Carried(Message):
         def __init__(self, target: Target, revision: str, template: Template) -> None:
             super().__init__()
-            self.target, self.revision, self.template = target, revision, template
+            self.target = target
+            self.revision = revision
+            self.template = template
 
-    class Received(Message):
-        """A status line, or a question with its answer callback. Neither: the question ended."""
-
-        def __init__(
-            self, line: str = "", question: tuple[Json, Callable[[Json], None]] | None = None
-        ) -> None:
+    class Notified(Message):
+        def __init__(self, notification: Json) -> None:
             super().__init__()
-            self.line, self.question = line, question
+            self.notification = notification
+
+    class Asked(Message):
+        """With None, the question has ended."""
+
+        def __init__(self, question: _Question | None) -> None:
+            super().__init__()
+            self.question = question
 
     def __init__(
         self,
@@ -80,300 +91,310 @@ class CallScreen(Screen[str]):
         typed: str | None,
     ) -> None:
         super().__init__()
-        self._trio_thread, self._connection, self._offer = servers.trio_thread, connection, offer
         self._servers = servers
+        self._trio_thread = servers.trio_thread
+        self._connection = connection
+        self._offer = offer
+        # The arguments. The editor has them too, unless it is in use for an answer.
         self._arguments = typed or required_only(offer)
-        self.editor, self.output = ArgumentsEditor("arguments"), FramePane("output", "ctrl+s sends")
-        self._hint, self._news = Static(id="hint", markup=False), Static(id="news", markup=False)
-        self._lines: list[Text] = []
-        self._completions: list[str] = []
-        self._asking = trio.Lock()  # one question at a time
+
+        self._pane = ArgumentsPane(offer, self._complete)
+        self._result = ResultPane()
+        self.editor = self._pane.editor
+        self.output = self._result.output
+
         self._call_scope: trio.CancelScope | None = None
-        self._question: tuple[Json, Callable[[Json], None]] | None = None
+        self._asking = trio.Lock()  # one question at a time
+        self._question: _Question | None = None
+        self._form: QuestionForm | None = None
+
+        # The URI that is subscribed to, and whether it has changed since it was last read.
+        self._subscribed: str | None = None
+        self._is_stale = False
 
     def compose(self) -> ComposeResult:
-        title = shorten(f" {self._offer.signature}", 300)
-        about = safe(
-            shorten(f"  {' '.join(self._offer.about.split())}", 300), Palette.of(self.app).muted
-        )
-        yield Static(
-            Text.assemble((f" {self._offer.kind} ", "bold reverse"), safe(title, "bold"), about),
-            id="title",
-        )
-        with Container(id="halves"):
-            yield Vertical(self.editor, self._hint, id="asking")
-            yield Vertical(self._news, self.output, id="hearing")
+        offer = self._offer
+        signature = safe(shorten(f" {offer.signature}", _LONGEST_TITLE), "bold")
+        about = shorten(f"  {' '.join(offer.about.split())}", _LONGEST_TITLE)
+        kind = (f" {offer.kind} ", "bold reverse")
+
+        yield Static(Text.assemble(kind, signature, safe(about, self._palette.muted)), id="title")
+        yield Container(self._pane, self._result, id="halves")
         yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
-        self.output.border_title = "Result"
-        self._edit("Arguments", self._arguments)
+        self._edit_arguments()
         if self._offer.kind == "resource":
-            self.query_one("#asking").display = False
             self.action_send()
 
-    def _edit(self, title: str, text: str) -> None:
-        self.editor.border_title = title
-        self.editor.start(text)
-        self.query_one("#asking").display = True
-        self.editor.focus()
+    @property
+    def _palette(self) -> Palette:
+        return Palette.of(self.app)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        kind = self._offer.kind
+        is_editing = self._question is None and kind != "resource"
+        applies = {
+            "add_argument": is_editing,
+            "add_item": is_editing and kind == "tool",
+            "subscribe": self._question is None and kind in ("resource", "template"),
+            "decline": self._form is not None,
+        }
+        return applies.get(action, True)
 
     # Typing.
 
-    @property
-    def _form(self) -> Offer:
-        """What is being filled in: the arguments, or the answer to a question."""
-        if not self._question:
-            return self._offer
-        content = dig(self._question[0], "params", "requestedSchema") or {}
-        return Offer("tool", {"inputSchema": {"properties": {"content": content}}})
+    def _edit_arguments(self) -> None:
+        self._pane.edit("Arguments", self._arguments, self._offer)
+        if self._offer.kind == "resource":
+            self._pane.display = False
+            self.output.focus()
 
-    @on(TextArea.Changed)
-    @on(TextArea.SelectionChanged)
-    def _typed(self) -> None:
-        self._completions = []
-        self._draw_hint()
-        self._complete()
+    async def _complete(self, params: Json) -> Any:
+        connection = self._connection()
+        session = connection.session if connection else None
+        if session is None or not session.completes:
+            return None
 
-    def _draw_hint(self) -> None:
-        palette, form, member = Palette.of(self.app), self._form, self.editor.member
-        if fault := self.editor.fault(form.schema):
-            lines = [
-                safe(
-                    f"! {fault[0]}; you can still send it" if fault[1] else f"✗ {fault[0]}",
-                    palette.warning if fault[1] else palette.bad,
-                )
-            ]
-        else:
-            lines = [Text("✓ matches the schema", palette.good)]
-        if self._completions:
-            lines.append(
-                safe(
-                    shorten(f"tab completes: {' · '.join(self._completions)}", 300), palette.accent
-                )
+        try:
+            result = await self._trio_thread.run(
+                partial(session.once, "completion/complete", params)
             )
-        elif member and member[0] in form.fields:
-            lines.append(argument_line(form, member[0], palette))
-        elif not self._question and (optional := self._left_out()):
-            lines.append(safe(shorten(f"ctrl+t adds {', '.join(optional)}", 300), palette.muted))
-        self._hint.update(Text("\n").join(lines))
-
-    @work(group="completion", exclusive=True)
-    async def _complete(self) -> None:
-        if (
-            self._question
-            or not (member := self.editor.member)
-            or not (connection := self._connection())
-        ):
-            return
-        name, value = member
-        found = self._offer.field(name).get("enum")
-        found = (
-            [each for each in found if str(each).startswith(value)]
-            if isinstance(found, list)
-            else None
-        )
-        if (
-            (reference := self._offer.reference)
-            and (session := connection.session)
-            and session.completes
-        ):
-            await asyncio.sleep(_TYPING_SECONDS)
-            others = typed if isinstance(typed := loads(self.editor.typed), dict) else {}
-            params = {"ref": reference, "argument": {"name": name, "value": value}}
-            params["context"] = {
-                "arguments": {
-                    key: each
-                    for key, each in others.items()
-                    if key != name and isinstance(each, str)
-                }
-            }
-            with suppress(CallFailed):
-                result = await self._trio_thread.run(
-                    partial(session.once, "completion/complete", params)
-                )
-                found = dig(result, "completion", "values")
-        self._completions = (
-            [
-                each
-                for each in found
-                if isinstance(each, str) and each not in (value, self.editor.selected_text)
-            ]
-            if isinstance(found, list)
-            else []
-        )
-        self._draw_hint()
+        except CallFailed:
+            return None
+        return dig(result, "completion", "values")
 
     def action_next(self) -> None:
         if self.focused is not self.editor:
             self.focus_next()
-        elif self._completions:
-            self.editor.complete(self._completions[0])
-        else:
-            before = self.editor.cursor_location[0]
-            self.editor.select_value(before + 1)
-            if self.editor.cursor_location[0] <= before and self.output.rows:
-                self.output.focus()
+        elif not self._pane.go_on() and self.output.rows:
+            self.output.focus()
 
-    def _left_out(self) -> list[str]:
-        typed = loads(self.editor.typed)
-        return [
-            name for name in self._offer.fields if not isinstance(typed, dict) or name not in typed
-        ]
+    def action_add_argument(self) -> None:
+        self._pane.add_argument()
 
-    @work
-    async def action_add(self) -> None:
-        names = [] if self._question else self._left_out()
-        labels = [(name, str(self._offer.field(name).get("description") or "")) for name in names]
-        if (
-            names
-            and (index := await self.app.push_screen_wait(Picker("Add an argument", labels)))
-            is not None
-        ):
-            self.editor.add(
-                names[index], example(self._offer.field(names[index]), self._offer.schema, 2)
-            )
+    def action_add_item(self) -> None:
+        self._pane.add_item()
 
     # Calling.
 
     def action_send(self) -> None:
-        if (fault := self.editor.fault({})) and not fault[1]:
+        if self._form:
+            self._form.answer("accept")
+            return
+
+        try:
+            value = self.editor.parsed()
+        except ValueError:
             self.notify("That is not JSON. To send it anyway, press ctrl+e.", timeout=3)
-        elif self._question:
-            self._trio_thread.call_soon(partial(self._question[1], loads(self.editor.typed)))
+            return
+
+        connection = self._connection()
+        if self._question:
+            self._trio_thread.call_soon(partial(self._question.answer, value))
         elif self._call_scope:
             self.notify("It is still running; ctrl+k cancels it.", timeout=2)
-        elif connection := self._connection():
-            self._call_scope, self._arguments, self._lines = (
-                trio.CancelScope(),
-                self.editor.text,
-                [],
-            )
-            self._call(connection, self._call_scope, self.editor.typed)
+        elif connection:
+            self._arguments = self.editor.text
+            self._result.clear_news()
+            self._start_call(connection, self._offer.params(value))
+
+    def _start_call(self, connection: Connection, params: Json) -> None:
+        self._call_scope = trio.CancelScope()
+        self._is_stale = False
+        self._result.show(Text("… running", self._palette.accent), None)
+
+        typed = self.editor.typed if self._offer.kind in ("tool", "prompt") else None
+        self._call(connection, self._call_scope, params, typed)
 
     @work(group="call")
-    async def _call(self, connection: Connection, scope: trio.CancelScope, typed: bytes) -> None:
+    async def _call(
+        self, connection: Connection, scope: trio.CancelScope, params: Json, typed: bytes | None
+    ) -> None:
         async def call() -> Json | None:
             with scope:
-                session, offer = await connection.ready(), self._offer
-                connection.on_notification = self._receive_notification
+                session = await connection.ready()
+                connection.on_notification = self._receive
                 with connection.asking_user(self._ask):
-                    as_typed = typed if offer.kind in ("tool", "prompt") else None
-                    return await session.request(
-                        offer.method, offer.params(loads(typed)), as_typed, math.inf
-                    )
+                    return await session.request(self._offer.method, params, typed, math.inf)
             return None
 
-        palette, started = Palette.of(self.app), time.monotonic()
-        self._show_news()
-        self._show_outcome(Text("… running", palette.accent), None)
+        began = time.monotonic()
         try:
             result = await self._trio_thread.run(call)
         except CallFailed as failure:
-            child = self._servers.child
-            trouble = child.trouble if child and connection.target == child.http else None
-            self._show_news(
-                safe(f"{trouble}; ctrl+r restarts it" if trouble else str(failure), palette.bad)
-            )
-            self._show_outcome(
-                Text("✗ failed · press esc twice to see why", palette.bad), failure.error
-            )
+            self._show_failure(failure, connection)
         else:
-            self._show_news(
-                *[Text("task cancelled", palette.muted)] * (result is None and self._is_task)
-            )
-            title = (
-                ("· cancelled", palette.muted)
-                if result is None
-                else ("✗ tool error", palette.bad)
-                if result.get("isError") is True
-                else ("✓ result", palette.good)
-            )
-            self._show_outcome(
-                Text.assemble(title, f" · {(time.monotonic() - started) * 1000:,.0f} ms"), result
-            )
+            self._show_result(result, time.monotonic() - began)
+
         self._call_scope = None
+        if self._is_stale:
+            self._read_again()
 
-    @property
-    def _is_task(self) -> bool:
-        return any(line.plain.startswith("task ") for line in self._lines)
+    def _show_failure(self, failure: CallFailed, connection: Connection) -> None:
+        child = self._servers.child
+        why = str(failure)
+        if child and connection.target == child.http and child.trouble:
+            why = f"{child.trouble}; ctrl+r restarts it"
 
-    def _show_outcome(self, title: Text, value: Json | None) -> None:
-        self.output.border_title, self.output.empty = title, ""
-        # What was asked for comes first.
-        ordered = value and {
-            key: value[key] for key in sorted(value, key=lambda key: key in _ABOUT_A_RESULT)
-        }
-        self.output.load(b"" if ordered is None else dumps(ordered))
+        bad = self._palette.bad
+        self._result.add_news(safe(why, bad))
+        self._result.show(Text("✗ failed · press esc twice to see why", bad), failure.error)
 
-    def _show_news(self, *lines: Text) -> None:
-        for line in lines:
-            is_update = self._lines and line.plain.split()[0] == self._lines[-1].plain.split()[
-                0
-            ] in (
-                "progress",
-                "task",
-            )
-            self._lines = [*self._lines[: -1 if is_update else None], line][-_LINES_OF_NEWS:]
-        self._news.display = bool(self._lines)
-        self._news.update(Text("\n").join(self._lines))
+    def _show_result(self, result: Json | None, seconds: float) -> None:
+        palette = self._palette
+        if result is None:
+            title = Text("· cancelled", palette.muted)
+        elif result.get("isError") is True:
+            title = Text("✗ tool error", palette.bad)
+        else:
+            title = Text("✓ result", palette.good)
 
-    def _receive_notification(self, notification: Json) -> None:
-        if line := results.as_line(notification):
-            self.post_message(self.Received(line))
-
-    async def _ask(self, question: Json) -> Json:
-        answers, answered = trio.open_memory_channel[Json](math.inf)
-        async with self._asking:
-            self.post_message(self.Received(question=(question, answers.send_nowait)))
-            try:
-                return await answered.receive()
-            finally:
-                self.post_message(self.Received())
-
-    def on_call_screen_received(self, received: Received) -> None:
-        palette = Palette.of(self.app)
-        if received.line:
-            return self._show_news(safe(shorten(received.line, 200), palette.muted))
-        if received.question and self._call_scope is None:
-            return None  # the call has ended meanwhile, and its outcome must stay on the screen
-        self._question = received.question
-        if not received.question:
-            self._lines = [line for line in self._lines if not line.plain.startswith(_ASKS)]
-            self._show_news()
-            return self._edit("Arguments", self._arguments)
-        question = received.question[0]
-        said = [
-            dig(question, "params", "message") or question.get("method"),
-            dig(question, "params", "url"),
-        ]
-        self._show_news(
-            safe(shorten(_ASKS + " ".join(str(each) for each in said if each), 600), palette.accent)
-        )
-        self._show_outcome(Text("? waiting for your answer", palette.accent), question)
-        self._edit("Your answer", indented(answer_to(question)))
-        return self.editor.select_value(2)
+        if result is None and self._result.is_of_a_task:
+            self._result.add_news(Text("task cancelled", palette.muted))
+        self._result.show(Text.assemble(title, f" · {seconds * 1000:,.0f} ms"), result)
 
     def action_cancel(self) -> None:
         if self._call_scope:
             self._trio_thread.call_soon(self._call_scope.cancel)
 
+    # Notifications and subscriptions.
+
+    def _receive(self, notification: Json) -> None:
+        self.post_message(self.Notified(notification))
+
+    def on_call_screen_notified(self, event: Notified) -> None:
+        line = results.as_line(event.notification)
+        if line:
+            self._result.add_news(safe(shorten(line, _LONGEST_NEWS), self._palette.muted))
+
+        if event.notification["method"] == "notifications/resources/updated" and self._subscribed:
+            self._result.add_news(Text(f"updated at {clock(time.time())}", self._palette.accent))
+            self._is_stale = True
+            self._read_again()
+
+    def _read_again(self) -> None:
+        connection = self._connection()
+        if connection and self._subscribed and not self._call_scope:
+            self._start_call(connection, {"uri": self._subscribed})
+
+    @work(group="subscription")
+    async def action_subscribe(self) -> None:
+        connection = self._connection()
+        if connection is None:
+            return
+        if self._subscribed:
+            self._unsubscribe()
+            self._result.add_news(Text("unsubscribed", self._palette.muted))
+            return
+
+        uri = self._offer.params(loads(self.editor.typed))["uri"]
+
+        async def subscribe() -> None:
+            session = await connection.ready()
+            connection.on_notification = self._receive
+            await session.subscribe(uri)
+
+        try:
+            await self._trio_thread.run(subscribe)
+        except CallFailed as failure:
+            self._result.add_news(safe(f"not subscribed: {failure}", self._palette.warning))
+        else:
+            self._subscribed = uri
+            self._result.add_news(Text("subscribed; ctrl+u ends it", self._palette.good))
+
+    def _unsubscribe(self) -> None:
+        connection = self._connection()
+        session = connection.session if connection else None
+        uri = self._subscribed
+        self._subscribed = None
+
+        async def unsubscribe() -> None:
+            with suppress(CallFailed):
+                if session and uri:
+                    await session.unsubscribe(uri)
+
+        # The app's worker outlasts this screen.
+        self.app.run_worker(self._trio_thread.run(unsubscribe))
+
+    # Questions.
+
+    async def _ask(self, request: Json) -> Json:
+        answers, answered = trio.open_memory_channel[Json](math.inf)
+        async with self._asking:
+            self.post_message(self.Asked(_Question(request, answers.send_nowait)))
+            try:
+                return await answered.receive()
+            finally:
+                self.post_message(self.Asked(None))
+
+    async def on_call_screen_asked(self, event: Asked) -> None:
+        if event.question and self._call_scope is None:
+            return  # the call has ended meanwhile, and its outcome must stay on the screen
+
+        if self._form:
+            await self._form.remove()
+            self._form = None
+
+        self._question = event.question
+        if event.question:
+            await self._show_question(event.question.request)
+        else:
+            self._edit_arguments()
+        self.set_class(self._form is not None, "asked")
+        self.refresh_bindings()
+
+    async def _show_question(self, request: Json) -> None:
+        accent = self._palette.accent
+        self._result.show(Text("? waiting for your answer", accent), request)
+
+        if has_a_form(request):
+            self._form = QuestionForm(request)
+            self._pane.display = False
+            await self.query_one("#halves").mount(self._form, before=0)
+        else:
+            self._result.add_news(safe(f"The server asks: {request.get('method')}", accent))
+            self._pane.edit("Your answer", indented(answer_to(request)), Offer.of_form(None))
+            self.editor.select_value(2)
+
+    def on_question_form_answered(self, event: QuestionForm.Answered) -> None:
+        if self._question:
+            self._trio_thread.call_soon(partial(self._question.answer, event.answer))
+
+    def action_decline(self) -> None:
+        if self._form:
+            self._form.answer("decline")
+
+    # Leaving.
+
     def action_view(self) -> None:
         if self.output.data:
             self.app.push_screen(Viewer([Document("Result", self.output.data)]))
 
+    @property
+    def _arguments_as_typed(self) -> str:
+        return self._arguments if self._question else self.editor.text
+
     def action_carry(self) -> None:
-        if (connection := self._connection()) and connection.session:
-            template = Template(
-                "",
-                "",
-                self._offer.method,
-                self._offer.params(loads(self._arguments if self._question else self.editor.text)),
-            )
-            self.post_message(
-                self.Carried(connection.target, connection.session.client.revision, template)
-            )
+        connection = self._connection()
+        if connection is None or connection.session is None:
+            return
+
+        offer = self._offer
+        typed = self._arguments_as_typed
+        if offer.kind in ("tool", "prompt"):
+            template = Template("", method=offer.method, params=offer.params(None), arguments=typed)
+        else:
+            template = Template("", method=offer.method, params=offer.params(loads(typed)))
+
+        revision = connection.session.client.revision
+        self.post_message(self.Carried(connection.target, revision, template))
 
     def action_back(self) -> None:
+        if self._form:
+            self._form.answer("cancel")
+            return
+
         self.action_cancel()
-        self.dismiss(self._arguments if self._question else self.editor.text)
+        self._unsubscribe()
+        self.dismiss(self._arguments_as_typed)

@@ -1,21 +1,24 @@
 """The browser's session with one server. Its coroutines run in the trio thread."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import trio
 
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.diagnosis import stderr_of
+from inspector.client.failures import CallFailed
 from inspector.client.offers import KINDS, Offer
+from inspector.client.questions import Answer
 from inspector.client.raw_http import Unreachable
-from inspector.client.session import CallFailed, Session
+from inspector.client.session import Session
 from inspector.client.target import Target
 from inspector.ui.servers import Servers
 from refserver.handlers.exceptions import leaves
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
+_CONNECTING = "connecting…"
 _LIST_SECONDS = 30
 # Changes often come in a burst.
 _GATHER_SECONDS = 0.2
@@ -27,19 +30,28 @@ class Connection:
     def __init__(
         self, servers: Servers, target: Target, era: Era | None, changed: Callable[[], object]
     ) -> None:
-        self.target, self._changed = target, changed
-        self._contact = Contact(
-            target, servers.recorder_for(target), CAPABILITIES, era, tell=self._tell
-        )
+        self.target = target
         self.session: Session | None = None
         self.offers: list[Offer] = []
-        self.state, self.trouble = "connecting…", ""
-        # Set by the screen of a call, while it runs.
+        self.state = _CONNECTING
+        self.trouble = ""
+        # Set by the screen of a call.
         self.on_notification: Callable[[Json], object] = lambda notification: None
-        self._ask_user: Callable[[Json], Awaitable[Json]] | None = None
+
+        self._changed = changed
+        recorder = servers.recorder_for(target)
+        self._contact = Contact(target, recorder, CAPABILITIES, era, tell=self._tell)
+        self._ask_user: Answer | None = None
         self._open_questions: set[trio.CancelScope] = set()
-        self._scope, self._is_stale = trio.CancelScope(), trio.Event()
-        self._is_settled, self._has_ended = trio.Event(), trio.Event()
+
+        self._scope = trio.CancelScope()
+        self._is_stale = trio.Event()
+        self._is_settled = trio.Event()
+        self._has_ended = trio.Event()
+
+    @property
+    def is_connecting(self) -> bool:
+        return self.state == _CONNECTING
 
     async def run(self) -> None:
         """Until it is closed, or the server is gone."""
@@ -51,7 +63,8 @@ class Connection:
         except* Unreachable as raised:
             self.trouble = str(leaves(raised)[0])
         finally:
-            self.session, self.state = None, "not connected"
+            self.session = None
+            self.state = "not connected"
             self._is_settled.set()
             self._has_ended.set()
             self._changed()
@@ -68,37 +81,51 @@ class Connection:
 
     async def _hold(self, nursery: trio.Nursery) -> None:
         session = Session(nursery, self._contact, _LIST_SECONDS)
-        session.on_notification, session.answer = self._receive_notification, self._answer
+        session.on_notification = self._receive_notification
+        session.answer = self._answer
         await session.open()
+
         try:
-            self.session, link = session, session.client.link
+            self.session = session
             nursery.start_soon(self._keep_current, session)
+
+            link = session.client.link
             await link.is_over.wait()
             said = stderr_of(link)
-            self.trouble = f"{self.target} has ended: {link.exit}" + (said and f"; stderr: {said}")
+            stderr = f"; stderr: {said}" if said else ""
+            self.trouble = f"{self.target} has ended: {link.exit}{stderr}"
         finally:
             await session.close()
 
     async def _keep_current(self, session: Session) -> None:
-        is_first = True
+        await self._read_lists(session)
+        with suppress(CallFailed):
+            await session.watch()
+            await session.ask_for_logs("debug")
+        self._is_settled.set()
+
         while True:
-            self._is_stale, offers, troubles = trio.Event(), list[Offer](), list[str]()
-            for kind, (method, *_) in KINDS.items():
-                try:
-                    offers += [Offer(kind, entry) for entry in await session.listed(method)]
-                except CallFailed as failure:
-                    troubles.append(str(failure))
-            self.offers, self.trouble = offers, "; ".join(troubles)
-            self.state = f"{session.client.era} {session.client.revision}"
-            self._changed()
-            if is_first:
-                with suppress(CallFailed):
-                    await session.watch()
-                    await session.ask_for_logs("debug")
-                self._is_settled.set()
-            is_first = False
             await self._is_stale.wait()
             await trio.sleep(_GATHER_SECONDS)
+            await self._read_lists(session)
+
+    async def _read_lists(self, session: Session) -> None:
+        self._is_stale = trio.Event()
+        offers = []
+        troubles = []
+
+        for kind in KINDS:
+            try:
+                entries = await session.listed(KINDS[kind].list_method)
+            except CallFailed as failure:
+                entries = failure.items
+                troubles.append(str(failure))
+            offers += [Offer(kind, entry) for entry in entries]
+
+        self.offers = offers
+        self.trouble = "; ".join(dict.fromkeys(troubles))
+        self.state = f"{session.client.era} {session.client.revision}"
+        self._changed()
 
     def _tell(self, text: str) -> None:
         self.trouble = text
@@ -110,7 +137,7 @@ class Connection:
         self.on_notification(notification)
 
     @contextmanager
-    def asking_user(self, ask: Callable[[Json], Awaitable[Json]]) -> Iterator[None]:
+    def asking_user(self, ask: Answer) -> Iterator[None]:
         """During a call, questions go to the user. One that outlives the call is withdrawn."""
         self._ask_user = ask
         try:

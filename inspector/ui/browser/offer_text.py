@@ -1,16 +1,22 @@
 """All that a server says of one tool, resource, template or prompt, and the findings against it."""
 
+from itertools import islice
+from typing import Any
+
 from rich.text import Text
 
 from inspector.client.offers import Offer
 from inspector.ui.widgets.frame_text import frame_text
 from inspector.ui.widgets.look import Palette, safe
 from inspector.wire.clauses import rule_in
+from inspector.wire.forms import choices_of
 from inspector.wire.lenient import dumps, messages_in
-from refserver.protocol.messages import Json
+from inspector.wire.schemas import Schema
 from refserver.protocol.text import shorten
 
 _SHOWN_BYTES = 6000
+_SHOWN_ARGUMENTS = 100
+_SHOWN_BRANCHES = 8
 _SHOWN_ALREADY = ("name", "description", "uri", "uriTemplate", "arguments")
 
 
@@ -19,37 +25,52 @@ def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
         safe(shorten(offer.signature, 400), "bold"),
         safe(shorten(offer.about, _SHOWN_BYTES), multiline=True),
     ]
+
     for problem in offer.findings(revision):
-        level = rule_in(problem.error_class.name, revision).level
+        name = problem.error_class.name
+        level = rule_in(name, revision).level
         style = palette.bad if level == "MUST" else palette.warning
-        lines.append(safe(f"! {problem.error_class.name} ({level}): {problem.detail}", style))
-    lines += [argument_line(offer, name, palette) for name in list(offer.fields)[:100]]
+        lines.append(safe(f"! {name} ({level}): {problem.detail}", style))
+
+    for name in islice(offer.fields, _SHOWN_ARGUMENTS):
+        lines.append(argument_line(offer, name, palette))
+
     for key, value in offer.entry.items():
         if key not in _SHOWN_ALREADY:
-            shown = frame_text(
-                dumps(value), palette, pretty=key.endswith("Schema"), limit=_SHOWN_BYTES
-            )
+            is_schema = key.endswith("Schema")
+            shown = frame_text(dumps(value), palette, pretty=is_schema, limit=_SHOWN_BYTES)
             lines.append(Text.assemble(safe(shorten(f"{key} ", 80), palette.muted), shown))
     return Text("\n").join(line for line in lines if line)
 
 
-def _kind_of(schema: Json) -> str:
-    if isinstance(choices := schema.get("enum") or schema.get("type"), list):
-        return " | ".join(map(str, choices))
-    members = messages_in(schema.get("anyOf") or schema.get("oneOf"))
-    named = (
-        schema.get("type")
-        or schema.get("const")
-        or str(schema.get("$ref", "any")).rpartition("/")[2]
-    )
-    return " | ".join(map(_kind_of, members)) or str(named)
-
-
 def argument_line(offer: Offer, name: str, palette: Palette) -> Text:
     field = offer.field(name)
-    kind = _kind_of(field)
-    facts = shorten(f" {kind}{'' if name in offer.required else ', optional'}  ", 200)
-    about = shorten(str(field.get("description") or ""), 500)
+    facts = _kind_of(offer.schema, field)
+    if name not in offer.required:
+        facts += ", optional"
+
     return Text.assemble(
-        safe(shorten(f"  {name}", 100), palette.accent), safe(facts, palette.muted), safe(about)
+        safe(shorten(f"  {name}", 100), palette.accent),
+        safe(shorten(f" {facts}  ", 200), palette.muted),
+        safe(shorten(str(field.get("description") or ""), 500)),
     )
+
+
+def _kind_of(schema: Schema, part: Any) -> str:
+    field = schema.resolved(part)
+    branches = messages_in(field.get("anyOf") or field.get("oneOf"))[:_SHOWN_BRANCHES]
+    kinds = [_plain_kind_of(schema, branch) for branch in branches or [field]]
+    return " | ".join(dict.fromkeys(kinds))
+
+
+def _plain_kind_of(schema: Schema, part: Any) -> str:
+    field = schema.resolved(part)
+    stated = field.get("type")
+
+    if choices_of(field):
+        return " | ".join(str(value) for _, value in choices_of(field))
+    if "const" in field:
+        return str(field["const"])
+    if isinstance(stated, list):
+        return " | ".join(map(str, stated))
+    return str(stated or "any")

@@ -17,24 +17,50 @@ from inspector.ui.browser.offer_text import offer_text
 from inspector.ui.servers import Servers
 from inspector.ui.viewer.screen import Document, Viewer
 from inspector.ui.widgets.look import Palette, cell, safe
+from inspector.ui.widgets.names import told_apart
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.row_list import Cells, RowList
 from inspector.ui.widgets.target_prompt import TargetPrompt
 from inspector.wire.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
-from refserver.protocol.text import shorten
+from refserver.protocol.text import shorten, visible
+
+_KIND_WIDTH = 9
+_USUAL_NAME_WIDTH = 26
+_LONGEST_ABOUT = 200
 
 
 class OfferList(RowList[Offer], can_focus=False):
+    def __init__(self) -> None:
+        super().__init__("Offered", [], "", "offers")
+        # The shortened names, and the width of the list that they were made for.
+        self._names: dict[str, str] = {}
+        self._name_width = 0
+        self._list_width: int | None = None
+
+    def set_rows(self, offers: list[Offer]) -> None:
+        self.rows[:] = offers
+        self._list_width = None
+
     def cells(self, row: Offer, line: int, width: int, palette: Palette) -> Cells:
-        room = min(width - 9, max(28, len(row.name) + 2))
-        about = cell(row.about[:200].partition("\n")[0], width - 9 - room)
+        if width != self._list_width:
+            self._shorten_names(width)
+
+        about = row.about[:_LONGEST_ABOUT].partition("\n")[0]
         return [
-            (cell(row.kind, 9), palette.muted),
-            (cell(row.name[:400], room), None),
-            (about, palette.muted),
+            (cell(row.kind, _KIND_WIDTH), palette.muted),
+            (cell(self._names[row.name], self._name_width) + "  ", None),
+            (cell(about, width - _KIND_WIDTH - self._name_width - 2), palette.muted),
         ]
+
+    def _shorten_names(self, width: int) -> None:
+        names = [offer.name for offer in self.rows]
+        room = (width - _KIND_WIDTH) * 3 // 5
+
+        self._list_width = width
+        self._name_width = max(_USUAL_NAME_WIDTH, min(room, max(map(len, names))))
+        self._names = told_apart(names, self._name_width)
 
 
 class Browser(Screen[None]):
@@ -44,11 +70,11 @@ class Browser(Screen[None]):
         Binding("ctrl+g", "other_era", "Other era", priority=True),
         Binding("ctrl+o", "other_server", "Server", priority=True),
         Binding("ctrl+r", "app.restart", "Restart", priority=True),
-        Binding("escape", "app.pop_screen", "Back"),
-        *(
-            Binding(key, f"move({by})", show=False)
-            for key, by in (("up", -1), ("down", 1), ("pageup", -10), ("pagedown", 10))
-        ),
+        Binding("escape", "back", "Back"),
+        Binding("up", "move(-1)", show=False),
+        Binding("down", "move(1)", show=False),
+        Binding("pageup", "move(-10)", show=False),
+        Binding("pagedown", "move(10)", show=False),
     ]
     AUTO_FOCUS = "#filter"
 
@@ -57,12 +83,16 @@ class Browser(Screen[None]):
 
     def __init__(self, servers: Servers) -> None:
         super().__init__()
-        self._servers = servers
         self.connection: Connection | None = None
+        self.offers = OfferList()
+        # Enter was pressed before the list had arrived. See typing_ahead.py.
+        self.is_opening = False
+
+        self._servers = servers
         self._era: Era | None = None
-        self._status, self._about = Static(id="status", markup=False), Static(markup=False)
+        self._status = Static(id="status", markup=False)
+        self._about = Static(markup=False)
         self._search = Input(placeholder="Type to search; enter calls", compact=True, id="filter")
-        self.offers = OfferList("Offered", [], "", "offers")
         # What was last typed for each, so that a call can be tried again.
         self._typed: dict[tuple[Target, str, str], str] = {}
 
@@ -76,43 +106,57 @@ class Browser(Screen[None]):
         yield Footer(compact=True, show_command_palette=False)
 
     def on_screen_resume(self) -> None:
-        if self.connection is None and not any(worker.group == "server" for worker in self.workers):
-            if len(self._servers.others) > 1 or self._servers.unusable:
-                self.action_other_server()
-            else:
-                self._connect(self._servers.all[0])
-        self._search.select_all()
+        is_choosing = any(worker.group == "server" for worker in self.workers)
+        if self.connection or is_choosing:
+            return
+
+        if len(self._servers.others) > 1 or self._servers.unusable:
+            self.action_other_server()
+        else:
+            self._connect(self._servers.all[0])
+
+    def action_back(self) -> None:
+        self.is_opening = False
+        self._clear_search()
+        self.app.pop_screen()
 
     # The server.
 
     @work(group="server")
     async def action_other_server(self) -> None:
-        known, unusable = self._servers.all, self._servers.unusable
-        choices = [(self._servers.label(each), "") for each in known]
-        choices += [
-            ("another server…", "a URL or a command"),
-            *(("unusable", why) for why in unusable),
-        ]
-        index = await self.app.push_screen_wait(Picker("Server", choices))
-        target = known[index] if index is not None and index < len(known) else None
-        if index == len(known) and (text := await self.app.push_screen_wait(TargetPrompt())):
-            target = self._servers.add(text)
-        elif index is not None and index > len(known):
-            self.notify(
-                safe(unusable[index - len(known) - 1]).plain,
-                severity="error",
-                markup=False,
-                timeout=10,
-            )
+        target = await self._choose_a_server()
         if target:
             self._era = None
+            self._clear_search()
             self._connect(target)
         elif self.connection is None:
             self.app.pop_screen()
 
+    async def _choose_a_server(self) -> Target | None:
+        known = self._servers.all
+        unusable = self._servers.unusable
+
+        choices = [(self._servers.label(target), "") for target in known]
+        choices.append(("another server…", "a URL or a command"))
+        choices += [("unusable", why) for why in unusable]
+        index = await self.app.push_screen_wait(Picker("Server", choices))
+
+        if index is None:
+            return None
+        if index < len(known):
+            return known[index]
+        if index == len(known):
+            text = await self.app.push_screen_wait(TargetPrompt())
+            return self._servers.add(text) if text else None
+
+        why = unusable[index - len(known) - 1]
+        self.notify(visible(why), severity="error", markup=False, timeout=10)
+        return None
+
     def action_other_era(self) -> None:
         if self.connection:
-            era = self.connection.session.client.era if self.connection.session else self._era
+            session = self.connection.session
+            era = session.client.era if session else self._era
             self._era = "modern" if era == "legacy" else "legacy"
             self.reconnect()
 
@@ -123,10 +167,11 @@ class Browser(Screen[None]):
     def _connect(self, target: Target) -> None:
         earlier = self.connection
         self._servers.allow_another_sign_in()
-        self.connection = connection = Connection(
-            self._servers, target, self._era, lambda: self.post_message(self.Changed())
-        )
-        connection.offers = earlier.offers if earlier and earlier.target == target else []
+
+        connection = Connection(self._servers, target, self._era, self._note_change)
+        if earlier and earlier.target == target:
+            connection.offers = earlier.offers
+        self.connection = connection
 
         async def take_over() -> None:
             if earlier:
@@ -136,68 +181,65 @@ class Browser(Screen[None]):
         self.run_worker(self._servers.trio_thread.run(take_over), group="connection")
         self.on_browser_changed()
 
+    def _note_change(self) -> None:
+        self.post_message(self.Changed())
+
     def on_browser_changed(self) -> None:
-        assert self.connection
-        palette, label = (
-            Palette.of(self.app),
-            shorten(self._servers.label(self.connection.target), max(20, self.app.size.width - 32)),
-        )
-        title = Text.assemble(
-            (" browse ", "bold reverse"),
-            safe(f" {label}", "bold"),
-            (f"  {self.connection.state}", palette.muted),
-        )
-        trouble = (
-            [safe(f" {self.connection.trouble}", palette.warning)]
-            if self.connection.trouble
-            else []
-        )
-        self._status.update(Text("\n").join([title, *trouble]))
+        connection = self.connection
+        assert connection
+        palette = Palette.of(self.app)
+
+        label = shorten(self._servers.label(connection.target), max(20, self.app.size.width - 32))
+        state = (f"  {connection.state}", palette.muted)
+        lines = [Text.assemble((" browse ", "bold reverse"), safe(f" {label}", "bold"), state)]
+        if connection.trouble:
+            lines.append(safe(f" {connection.trouble}", palette.warning))
+        self._status.update(Text("\n").join(lines))
+
         self._narrow(self.selected)
+        if self.is_opening and not connection.is_connecting:
+            self.is_opening = False
+            self.action_choose()
 
     # The list.
 
     @property
     def selected(self) -> Offer | None:
-        return self.offers.rows[self.offers.cursor] if self.offers.cursor is not None else None
+        cursor = self.offers.cursor
+        return None if cursor is None else self.offers.rows[cursor]
 
     def on_input_changed(self) -> None:
         self._narrow(None)
 
+    def _clear_search(self) -> None:
+        with self._search.prevent(Input.Changed):
+            self._search.value = ""
+        self._narrow(self.selected)
+
     def _narrow(self, kept: Offer | None) -> None:
-        typed = self._search.value.lower().strip()
-        found = [
-            offer
-            for offer in (self.connection.offers if self.connection else ())
-            if all(
-                word in f"{offer.kind} {offer.name} {offer.about}".lower() for word in typed.split()
-            )
-        ]
-        found.sort(
-            key=lambda each: (
-                (name := each.name.lower()) != typed,
-                not name.startswith(typed),
-                typed not in name,
-            )
-        )
-        self.offers.rows[:] = found
-        same = (
-            at
-            for at, each in enumerate(found)
-            if kept and (each.kind, each.name) == (kept.kind, kept.name)
-        )
-        self.offers.show(at := next(same, 0) if found else None, reveal=at)
+        """The cursor stays on `kept`, if that is still in the list."""
+        offers = self.connection.offers if self.connection else []
+        found = _matching(offers, self._search.value.lower().strip())
+
+        keys = [(offer.kind, offer.name) for offer in found]
+        cursor = 0 if found else None
+        if kept and (kept.kind, kept.name) in keys:
+            cursor = keys.index((kept.kind, kept.name))
+
+        self.offers.empty = "nothing matches" if offers else ""
+        self.offers.set_rows(found)
+        self.offers.show(cursor, reveal=cursor)
         self.on_row_list_chosen()
 
     def action_move(self, by: int) -> None:
         self.offers.action_step(by)
 
     def on_row_list_chosen(self) -> None:
-        session = self.connection and self.connection.session
+        session = self.connection.session if self.connection else None
         revision = session.client.revision if session else revisions.LEGACY[0]
-        self._about.update(
-            offer_text(self.selected, revision, Palette.of(self.app)) if self.selected else ""
-        )
+
+        offer = self.selected
+        self._about.update(offer_text(offer, revision, Palette.of(self.app)) if offer else "")
 
     def action_view(self) -> None:
         if self.selected:
@@ -205,7 +247,32 @@ class Browser(Screen[None]):
 
     @on(Input.Submitted)
     def action_choose(self) -> None:
-        if (offer := self.selected) and self.connection:
-            key = self.connection.target, offer.kind, offer.name
-            screen = CallScreen(self._servers, lambda: self.connection, offer, self._typed.get(key))
-            self.app.push_screen(screen, lambda typed: self._typed.update({key: typed or ""}))
+        offer = self.selected
+        if self.connection is None:
+            return
+        if offer is None:
+            self.is_opening = self.connection.is_connecting
+            return
+
+        key = self.connection.target, offer.kind, offer.name
+
+        def keep(typed: str | None) -> None:
+            self._typed[key] = typed or ""
+            self._clear_search()
+
+        screen = CallScreen(self._servers, lambda: self.connection, offer, self._typed.get(key))
+        self.app.push_screen(screen, keep)
+
+
+def _matching(offers: list[Offer], typed: str) -> list[Offer]:
+    """Those that have every word, with the best matches of a name first."""
+
+    def has_every_word(offer: Offer) -> bool:
+        text = f"{offer.kind} {offer.name} {offer.about}".lower()
+        return all(word in text for word in typed.split())
+
+    def rank(offer: Offer) -> tuple[bool, bool, bool]:
+        name = offer.name.lower()
+        return name != typed, not name.startswith(typed), typed not in name
+
+    return sorted(filter(has_every_word, offers), key=rank)

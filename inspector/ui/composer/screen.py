@@ -24,6 +24,7 @@ from inspector.composer.draft import (
     Draft,
     body_text,
     changes_to_resend,
+    draft_with_arguments,
     header_line,
     message_text,
     refill,
@@ -275,11 +276,11 @@ class Composer(Screen[None]):
         self._template, self._second_frame = template, None
         if case is None:
             is_request = not template.method.startswith("notifications/")
-            return self._load_message(
-                client.build(
-                    template.method, template.params, next(self._ids) if is_request else None
-                )
-            )
+            request_id = next(self._ids) if is_request else None
+            message = client.build(template.method, template.params, request_id)
+            if template.arguments is None:
+                return self._load_message(message)
+            return self._load(draft_with_arguments(message, template.arguments))
         values = catalogue.placeholders(self.revision, case.capabilities, OWN_TOOLS)
         draft = Draft(
             "",

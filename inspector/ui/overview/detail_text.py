@@ -10,6 +10,7 @@ from inspector.checks.checker import OTHER_HTTP
 from inspector.ui.widgets.frame_text import excerpt, frame_text, kind_of
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
 from inspector.wire.clauses import rule_of
+from inspector.wire.stderr import is_ordinary
 from refserver.events.types import Classification, Direction, Event, Frame, Report
 from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import shorten
@@ -194,7 +195,8 @@ def reports(events: list[Event], palette: Palette) -> Text:
         if isinstance(event, Report):
             trace = event.traceback or event.exception
             trace = trace if len(trace) <= _TRACEBACK else "…" + trace[-_TRACEBACK:]
-            parts += [Text("Exception reporter", "bold"), safe(trace.rstrip(), multiline=True)]
+            title = "From the server's process" if is_ordinary(event) else "Exception reporter"
+            parts += [Text(title, "bold"), safe(trace.rstrip(), multiline=True)]
     return Text("\n").join(parts)
 
 

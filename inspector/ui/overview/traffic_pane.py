@@ -4,6 +4,7 @@ from inspector.capture.model import CapturedExchange
 from inspector.checks.checker import OTHER_HTTP
 from inspector.ui.widgets.look import Palette, cell, clock, duration_of, state_of
 from inspector.ui.widgets.row_list import Cells, RowList
+from inspector.wire.stderr import STDERR
 
 _WIDTHS = {
     "time": 8,
@@ -43,6 +44,9 @@ def _end_of(text: str, width: int) -> str:
 
 
 def _request(exchange: CapturedExchange, width: int) -> str:
+    if exchange.method == f"({STDERR})" and exchange.target:
+        return f"stderr: {exchange.target}"
+
     prefix = "↳ " if exchange.root else ""
     method = exchange.shown_method
     text = f"{prefix}{method} {exchange.target}".rstrip()

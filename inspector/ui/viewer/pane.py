@@ -1,3 +1,8 @@
+"""The pane that shows one frame whole."""
+
+from collections.abc import Iterator
+from itertools import islice
+
 from rich.text import Text
 from textual.binding import Binding
 
@@ -7,25 +12,50 @@ from inspector.ui.widgets.look import Palette
 from inspector.ui.widgets.row_list import Cells, RowList
 
 _ROWS_AFTER_A_MATCH = 8
+# A large frame shows its start at once, and gets the rest between keys.
+_ROWS_AT_ONCE = 20_000
+_SECONDS_BETWEEN = 0.02
 
 
 class FramePane(RowList[str]):
-    """One frame, whole. It is laid out afresh when its width changes."""
+    """It is laid out afresh when its width changes."""
 
     BINDINGS = [Binding("enter,space", "fold", "Fold")]
 
     def __init__(self, name: str, empty: str = "") -> None:
         super().__init__("", [], empty, name)
-        self.data, self.is_raw, self.is_json, self.needle = b"", False, True, ""
+        self.data = b""
+        self.is_raw = False
+        self.is_json = True
+        self.needle = ""
+
         self._width = 0
+        self._later_rows: Iterator[str] = iter(())
 
     def load(self, data: bytes, *, is_json: bool = True) -> None:
-        self.data, self.is_json, self._width = data, is_json, self.size.width
-        is_raw = self.is_raw or not is_json
-        self.rows[:] = (
-            layout.rows_of(data, self._width - 2, is_raw=is_raw) if data and self._width else []
-        )
+        self.data = data
+        self.is_json = is_json
+        self._width = self.size.width
+
+        self._later_rows = iter(())
+        if data and self._width:
+            is_raw = self.is_raw or not is_json
+            self._later_rows = layout.rows_of(data, self._width - 2, is_raw=is_raw)
+
+        self.rows.clear()
+        self._lay_out_more()
         self.show(0 if self.rows else None, reveal=0)
+
+    def _lay_out_more(self) -> None:
+        more = list(islice(self._later_rows, _ROWS_AT_ONCE))
+        self.rows += more
+        self.show(self.cursor if self.rows else None)
+        if len(more) == _ROWS_AT_ONCE:
+            self.set_timer(_SECONDS_BETWEEN, self._lay_out_more)
+
+    def all_rows(self) -> list[str]:
+        self.rows += self._later_rows
+        return self.rows
 
     def on_resize(self) -> None:
         if self.size.width != self._width:
@@ -37,18 +67,29 @@ class FramePane(RowList[str]):
             text.stylize(palette.muted, 0, row.index(layout.TEXT) + 1)
         elif self.is_json:
             colour(text, palette)
+
         if self.needle:
             text.highlight_words([self.needle], palette.mark, case_sensitive=False)
         return [(piece.text, piece.style) for piece in text.render(self.app.console)]
 
+    def action_step(self, by: int) -> None:
+        if (self.cursor or 0) + by >= len(self.rows):
+            self.all_rows()
+        super().action_step(by)
+
     def action_fold(self) -> None:
         if self.cursor is not None and self.rows:
-            self.show(at := layout.toggle_fold(self.rows, self.cursor), reveal=at)
+            index = layout.toggle_fold(self.all_rows(), self.cursor)
+            self.show(index, reveal=index)
 
     def find(self, step: int) -> bool:
-        self.rows[:] = layout.unfolded(self.rows)
+        self.rows[:] = layout.unfolded(self.all_rows())
         self.show(self.cursor)
-        at = layout.find(self.rows, self.needle, self.cursor or 0, step)
-        for row in () if at is None else (min(at + _ROWS_AFTER_A_MATCH, len(self.rows) - 1), at):
-            self.show(at, reveal=row)
-        return at is not None
+
+        index = layout.find(self.rows, self.needle, self.cursor or 0, step)
+        if index is None:
+            return False
+
+        self.show(index, reveal=min(index + _ROWS_AFTER_A_MATCH, len(self.rows) - 1))
+        self.show(index, reveal=index)
+        return True

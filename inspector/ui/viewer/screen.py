@@ -137,7 +137,7 @@ class Viewer(Screen[None]):
             self.notify(visible(f"Not saved: {error}"), severity="error", markup=False)
 
     def action_pager(self) -> None:
-        self._outside(partial(click.echo_via_pager, "\n".join(unfolded(self.pane.rows))))
+        self._outside(partial(click.echo_via_pager, "\n".join(unfolded(self.pane.all_rows()))))
 
     def action_images(self) -> None:
         self._outside(partial(_show_images, images_in(loads(self.pane.data))[:_MOST_IMAGES]))

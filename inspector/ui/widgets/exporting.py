@@ -14,7 +14,7 @@ from textual.app import App
 from inspector import system
 from inspector.capture.model import CapturedExchange
 from inspector.export.formats import FORMATS, export
-from inspector.private import private
+from inspector.private import write_atomically
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
@@ -78,6 +78,5 @@ def write_new(pieces: Iterable[bytes], extension: str) -> Path:
     stem = f"mcp-{time.strftime('%Y%m%d-%H%M%S')}"
     names = (Path(f"{stem}{f'-{count}' * bool(count)}.{extension}") for count in itertools.count())
     path = next(name for name in names if not os.path.lexists(name))
-    with open(path, "xb", opener=private) as file:
-        file.writelines(pieces)
+    write_atomically(path, pieces)
     return path

@@ -1,3 +1,5 @@
+"""A dialog that chooses one of a list."""
+
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -6,7 +8,12 @@ from textual.widgets import Input, OptionList
 from textual.widgets.option_list import Option
 
 from inspector.ui.widgets.look import Palette, cell, safe
-from refserver.protocol.text import shorten
+from inspector.ui.widgets.names import told_apart
+from refserver.protocol.text import shorten, visible
+
+_MOST_SHOWN = 500
+_LONGEST_ABOUT = 700
+_WIDEST_DIALOG = 120
 
 
 class Picker(ModalScreen[int | None]):
@@ -24,11 +31,13 @@ class Picker(ModalScreen[int | None]):
         self, title: str, choices: list[tuple[str, str]], classes: str | None = None
     ) -> None:
         super().__init__(classes=classes)
-        self._title, self._choices = title, choices
+        self._title = title
+        self._choices = [(visible(label), about) for label, about in choices]
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
-            box.border_title, box.border_subtitle = self._title, "↑↓ enter esc"
+            box.border_title = self._title
+            box.border_subtitle = "↑↓ enter esc"
             yield Input(placeholder="Type to search", compact=True)
             yield OptionList(compact=True, markup=False)
 
@@ -50,23 +59,31 @@ class Picker(ModalScreen[int | None]):
         await self.query_one(OptionList).run_action(action)
 
     def _narrow(self, typed: str) -> None:
-        found = [
-            (
-                f" {typed} " not in f" {label.lower()} ",
-                not label.lower().startswith(typed),
-                typed not in label.lower(),
-                index,
-            )
-            for index, (label, about) in enumerate(self._choices)
-            if all(word in f"{label} {about}".lower() for word in typed.split())
-        ]
-        width = min(36, max((len(label) for label, _ in self._choices), default=0))
+        def rank(index: int) -> tuple[bool, bool, bool]:
+            label = self._choices[index][0].lower()
+            return f" {typed} " not in f" {label} ", not label.startswith(typed), typed not in label
+
+        found = []
+        for index, (label, about) in enumerate(self._choices):
+            if all(word in f"{label} {about}".lower() for word in typed.split()):
+                found.append(index)
+        shown = sorted(found, key=rank)[:_MOST_SHOWN]
+
+        labels = [label for label, _ in self._choices]
+        width = min(self._room_for_labels(), max(map(len, labels), default=0))
+        short_labels = told_apart([labels[index] for index in shown], width)
+
         options = []
-        for *_, index in sorted(found)[:500]:
+        for index in shown:
             label, about = self._choices[index]
-            prompt = safe(cell(label, width)).append(
-                safe(f"  {shorten(about, 700)}", Palette.of(self.app).muted)
-            )
+            prompt = safe(cell(short_labels[label], width))
+            prompt.append(safe(f"  {shorten(about, _LONGEST_ABOUT)}", Palette.of(self.app).muted))
             options.append(Option(prompt, id=str(index)))
+
         listed = self.query_one(OptionList).set_options(options)
         listed.highlighted = 0 if options else None
+
+    def _room_for_labels(self) -> int:
+        dialog_width = min(self.app.size.width, _WIDEST_DIALOG) - 10
+        described = sum(bool(about) for _, about in self._choices)
+        return dialog_width // 2 if described > len(self._choices) // 2 else dialog_width * 3 // 4

@@ -14,11 +14,12 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.client import raw_http
 from inspector.client.child import free_port
 from inspector.client.contact import Contact
+from inspector.client.failures import NotSignedIn
 from inspector.client.oauth import sign_in, store
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.options import Options
 from inspector.client.raw_http import Unreachable, Url
-from inspector.client.session import NotSignedIn, open_session
+from inspector.client.session import open_session
 from inspector.client.target import Target
 from refserver.events.capture import Capture, state_directory
 from refserver.handlers.exceptions import leaves

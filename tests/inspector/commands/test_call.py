@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from inspector.capture.follow import read_whole
-from inspector.client.config import Config
+from inspector.client.config.file import Config
 from inspector.client.contact import Contact
 from inspector.client.session import open_session
 from inspector.client.target import Target
-from inspector.wire.lenient import read_json_with_comments
+from inspector.wire.hand_edited import read_json_with_comments
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
 from tests.inspector.probe.test_probe import BROKEN, probe

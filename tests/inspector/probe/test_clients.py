@@ -9,8 +9,9 @@ import pytest
 import trio
 
 from inspector.client.contact import CAPABILITIES, Contact
+from inspector.client.failures import CallFailed
 from inspector.client.raw_http import Unreachable, Url
-from inspector.client.session import CallFailed, open_session
+from inspector.client.session import open_session
 from inspector.client.target import Target
 from inspector.probe.clients import catalogue, driver
 from inspector.probe.clients.run import ClientProbe

@@ -202,9 +202,8 @@ def test_the_viewer_searches_folds_and_saves(tmp_path, monkeypatch):
 
 
 def test_text_is_laid_out_as_text_and_found_across_rows():
-    laid = rows.rows_of(
-        json.dumps({"text": "one\ntwo " + "x" * 30 + "needle\x1b", "n": 1}).encode(), 40
-    )
+    frame = json.dumps({"text": "one\ntwo " + "x" * 30 + "needle\x1b", "n": 1}).encode()
+    laid = list(rows.rows_of(frame, 40))
     assert (
         laid[1:4] == ['  "text": ↓', "    │ one", "    │ two " + "x" * 30]
         and laid[4] == "    │ needle\\x1b"
@@ -220,7 +219,7 @@ def test_text_is_laid_out_as_text_and_found_across_rows():
     )
     folded = list(laid)
     assert rows.toggle_fold(folded, 3) == 1 and len(folded) == 4 and rows.unfolded(folded) == laid
-    assert rows.rows_of(b'{"\xff', 40) == ['{"\\xff']
+    assert list(rows.rows_of(b'{"\xff', 40)) == ['{"\\xff']
 
 
 def test_a_question_is_drawn_in_both_eras_and_exported(tmp_path, monkeypatch):

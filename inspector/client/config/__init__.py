@@ -1,0 +1,1 @@
+"""The servers in the config files of MCP clients. docs/calling.md lists the clients."""

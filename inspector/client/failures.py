@@ -1,0 +1,18 @@
+"""Why a request has no result."""
+
+from refserver.protocol.messages import Json
+
+
+class CallFailed(Exception):
+    """`error` is the server's, if it sent one. `items` is the start of a list that stops short."""
+
+    def __init__(
+        self, why: str, error: Json | None = None, items: list[Json] | None = None
+    ) -> None:
+        super().__init__(why)
+        self.error = error
+        self.items = items or []
+
+
+class NotSignedIn(CallFailed):
+    """The request needed a sign-in, and that has failed."""

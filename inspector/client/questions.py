@@ -1,0 +1,78 @@
+"""A client's side of the server's questions: legacy requests, and those of a modern round."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import trio
+
+from inspector.client.client import Client
+from inspector.client.failures import CallFailed
+from inspector.wire.lenient import dig, id_key
+from refserver.protocol.errors import CLASSES, MESSAGES
+from refserver.protocol.messages import Json
+from refserver.protocol.text import quote
+
+# Gives the result for a question. It is cancelled when the question lapses.
+Answer = Callable[[Json], Awaitable[Json]]
+
+# Each method, and the capability that a client declares for it.
+_CAPABILITIES = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+    "roots/list": "roots",
+}
+_METHOD_NOT_FOUND = CLASSES["method-not-found"].code_in("legacy") or 0
+
+
+class Questions:
+    def __init__(self, capabilities: Json, answer: Answer) -> None:
+        self._capabilities = capabilities
+        self._answer = answer
+        # The legacy questions that are being answered, by id.
+        self._open: dict[str, trio.CancelScope] = {}
+        self.answered = 0
+
+    @property
+    def are_open(self) -> bool:
+        return bool(self._open)
+
+    def _can_answer(self, question: Any) -> bool:
+        return _CAPABILITIES.get(str(dig(question, "method"))) in self._capabilities
+
+    async def answers_to(self, asked: Any) -> Json:
+        """The `inputResponses` for a round's `inputRequests`."""
+        questions = asked if isinstance(asked, dict) else {}
+        for question in questions.values():
+            if not self._can_answer(question):
+                method = quote(dig(question, "method"))
+                raise CallFailed(
+                    f"the server asks for {method}, which this client has not declared"
+                )
+        return {key: await self._answer(question) for key, question in questions.items()}
+
+    def withdraw(self, request_id: Any) -> None:
+        scope = self._open.get(id_key(request_id))
+        if scope:
+            scope.cancel()
+
+    async def respond(self, client: Client, request: Json) -> None:
+        outcome: Json = {
+            "error": {"code": _METHOD_NOT_FOUND, "message": MESSAGES[_METHOD_NOT_FOUND]}
+        }
+        if request["method"] == "ping":
+            outcome = {"result": {}}
+
+        if self._can_answer(request):
+            key = id_key(request["id"])
+            with trio.CancelScope() as scope:
+                self._open[key] = scope
+                outcome = {"result": await self._answer(request)}
+
+            self.answered += 1
+            self._open.pop(key, None)
+            if scope.cancelled_caught:
+                return
+
+        # A modern server sends no requests, and takes no responses.
+        if client.era == "legacy":
+            await client.tell({"jsonrpc": "2.0", "id": request["id"], **outcome})

@@ -1,0 +1,164 @@
+"""A link over the deprecated HTTP+SSE transport: one stream from the server, and a POST each."""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from weakref import WeakSet
+
+import trio
+
+from inspector.capture.recorder import TrafficRecorder
+from inspector.capture.watches import HttpWatch
+from inspector.client import raw_http
+from inspector.client.delivery import Delivery
+from inspector.client.link import Flood, Link
+from inspector.client.oauth.challenge import Challenge
+from inspector.client.oauth.sign_in import Attempt, SignInFailed
+from inspector.client.raw_http import Cut, HttpResponse, Unreachable, Url
+from inspector.client.sent import Inbox, Outgoing, Sent
+from inspector.client.target import Target
+from inspector.wire.requests import override
+from inspector.wire.sse import SseEvent, SseParser
+from refserver.protocol import headers
+from refserver.protocol.headers import Headers
+from refserver.protocol.text import quote
+
+# Frames keep their order, unless a server takes longer than this to accept one.
+_SECONDS_TO_ACCEPT = 1
+
+
+class SseLink(Link):
+    def __init__(
+        self, target: Target, nursery: trio.Nursery, recorder: TrafficRecorder | None
+    ) -> None:
+        super().__init__(target, nursery, recorder)
+        assert target.sse_url
+        self._delivery = Delivery(Inbox())
+        self._in_use: WeakSet[Sent] = WeakSet()
+        self._posting = trio.StrictFIFOLock()
+
+        # Where the server has said to post.
+        self._endpoint: Url | None = None
+        self._has_endpoint = trio.Event()
+        self._ending = "exit"
+        nursery.start_soon(self._hold_stream, target.sse_url)
+
+    async def send(self, outgoing: Outgoing) -> Sent:
+        sent = Sent(outgoing, self._delivery.inbox)
+        self._delivery.note_sent(sent)
+        self._in_use.add(sent)
+        self._responses_expected += 1
+
+        self._nursery.start_soon(self._post_in_turn, sent)
+        await trio.lowlevel.checkpoint()
+        return sent
+
+    async def _post_in_turn(self, sent: Sent) -> None:
+        is_accepted = trio.Event()
+        async with self._posting:
+            await self._has_endpoint.wait()
+            self._nursery.start_soon(self._post, sent, is_accepted)
+            with trio.move_on_after(_SECONDS_TO_ACCEPT):
+                await is_accepted.wait()
+
+    async def _post(self, sent: Sent, is_accepted: trio.Event) -> None:
+        body = sent.outgoing.body
+        more = [("Content-Type", headers.JSON), ("Content-Length", str(len(body)))]
+        try:
+            if self._endpoint is None or self.exit:
+                sent.end(self._ending, self.exit or "")
+                return
+
+            async with self._request(self._endpoint, "POST", more, body) as (response, _):
+                if response.status >= 300:
+                    sent.status = response.status
+                    sent.end("complete", "the POST was refused")
+        except SignInFailed as failure:
+            sent.end("refused", str(failure))
+        except (Cut, Unreachable) as error:
+            sent.end("cut", str(error))
+        finally:
+            is_accepted.set()
+
+    async def _hold_stream(self, url: Url) -> None:
+        why = "the server has ended its stream"
+        try:
+            async with self._request(url, "GET", [("Accept", headers.SSE)], b"") as (
+                response,
+                watch,
+            ):
+                if response.status != 200 or response.media_type != headers.SSE:
+                    raise Cut(f"its GET got HTTP {response.status}, and no event stream")
+                await self._read_events(url, response, watch)
+        except SignInFailed as failure:
+            self._ending = "refused"
+            why = str(failure)
+        except (Cut, Unreachable, Flood) as error:
+            why = str(error)
+
+        self.exit = why
+        self._has_endpoint.set()
+        for sent in list(self._in_use):
+            sent.end(self._ending, why)
+        self.is_over.set()
+
+    async def _read_events(self, url: Url, response: HttpResponse, watch: HttpWatch) -> None:
+        parser = SseParser()
+        while chunk := await response.read_some():
+            watch.stream(chunk)
+            for event in parser.feed(chunk):
+                self._take(url, event)
+            self._check_size(parser.buffered)
+
+    def _take(self, url: Url, event: SseEvent) -> None:
+        if event.name == "message" and event.data:
+            self._delivery.deliver(event.data, self._read_frame(event.data))
+            self.on_frame(event.data)
+        elif event.name == "endpoint" and self._endpoint is None:
+            named = event.data.decode(errors="replace").strip()
+            self._endpoint = url.follow(named)
+            if self._endpoint is None:
+                raise Cut(f"it asks for posts to {quote(named)}, which is on another origin")
+            self._has_endpoint.set()
+        else:
+            self._count_unasked(len(event.raw))
+
+    @asynccontextmanager
+    async def _request(
+        self, url: Url, method: str, more: Headers, body: bytes
+    ) -> AsyncIterator[tuple[HttpResponse, HttpWatch]]:
+        """Send a request, and send it again after a sign-in."""
+        sign_in = self.target.sign_in
+        attempt = Attempt()
+
+        while True:
+            head = override([("Host", url.authority), *more], dict(self.target.headers))
+            if sign_in:
+                head = override(head, sign_in.header_for(attempt))
+
+            watch = HttpWatch(self._recorder, url.authority, method, url.target, head, body)
+            ending = "hung up"
+            try:
+                async with raw_http.request(url, method, url.target, head, body) as response:
+                    watch.head(response.status, response.headers)
+                    challenge = await Challenge.read(response, head) if sign_in else None
+                    if challenge is None:
+                        yield response, watch
+                ending = "complete"
+            finally:
+                watch.end(ending)
+
+            if challenge is None or sign_in is None:
+                return
+            await self._sign_in(attempt, challenge)
+
+    async def _sign_in(self, attempt: Attempt, challenge: Challenge) -> None:
+        assert self.target.sign_in
+        self.signing_in += 1
+        try:
+            # The time that this takes is not the server's.
+            with ExitStack() as stack:
+                for sent in list(self._in_use):
+                    stack.enter_context(sent.signing_in())
+                await self.target.sign_in.renew(attempt, challenge, self._recorder)
+        finally:
+            self.signing_in -= 1

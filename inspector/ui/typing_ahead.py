@@ -1,0 +1,107 @@
+"""Keys that are typed quickly take effect in order.
+
+Textual sends each key to the focused widget at once. A key with a binding acts only after it has
+bubbled up again, and by then the later keys have gone to a widget that should have lost the focus.
+So each key is held here until the one before it has had its effect.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from textual.app import App
+from textual.events import Event, Key
+from textual.message_pump import MessagePump
+from textual.widgets import Input, TextArea
+
+# No key waits longer than these: for a widget, and for a screen that is loading.
+_SECONDS_FOR_A_WIDGET = 2
+_SECONDS_FOR_A_SCREEN = 20
+_POLL_SECONDS = 0.02
+# An action may post a message, whose handler starts a worker, which opens a screen.
+_ROUNDS = 3
+
+
+class TypingAhead:
+    def __init__(self, app: App[Any], deliver: Callable[[Event], Awaitable[None]]) -> None:
+        self._app = app
+        self._deliver = deliver
+        self._held: deque[Event] = deque()
+        # It runs while a key has yet to have its effect.
+        self._feeding: asyncio.Task[None] | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._feeding is not None
+
+    async def take(self, event: Event) -> None:
+        if self._feeding:
+            self._held.append(event)
+            return
+
+        is_text = self._is_text(event)
+        await self._deliver(event)
+        self._feeding = asyncio.create_task(self._feed(is_text))
+
+    def _is_text(self, event: Event) -> bool:
+        is_printable = isinstance(event, Key) and event.is_printable
+        return is_printable and isinstance(self._app.focused, Input | TextArea)
+
+    async def _feed(self, was_text: bool) -> None:
+        try:
+            while True:
+                # Characters for one editor keep their order by themselves.
+                if not (was_text and self._held and self._is_text(self._held[0])):
+                    await self._settle()
+                await self._wait_while_loading()
+                if not self._held or not self._app.is_running:
+                    return
+
+                event = self._held.popleft()
+                was_text = self._is_text(event)
+                await _in_turn(self._app, self._deliver, event)
+        finally:
+            self._feeding = None
+
+    async def _settle(self) -> None:
+        app = self._app
+        for _ in range(_ROUNDS):
+            if not app.screen_stack:
+                return
+            for node in (app.focused or app.screen).ancestors_with_self:
+                await _in_turn(node, lambda: None)
+
+    async def _wait_while_loading(self) -> None:
+        """A screen sets `is_opening` while it waits to act on an earlier key. Escape ends that."""
+        deadline = time.monotonic() + _SECONDS_FOR_A_SCREEN
+        has_waited = False
+
+        while self._app.screen_stack and getattr(self._app.screen, "is_opening", False):
+            has_escape = any(isinstance(each, Key) and each.key == "escape" for each in self._held)
+            if has_escape or time.monotonic() > deadline:
+                return
+            has_waited = True
+            await asyncio.sleep(_POLL_SECONDS)
+
+        if has_waited:
+            await self._settle()
+
+
+async def _in_turn(node: MessagePump, callback: Callable[..., Any], *arguments: Any) -> None:
+    """Have the node run the callback after the messages that it has now, and wait for that."""
+    done = asyncio.Event()
+    if node.call_later(callback, *arguments) and node.call_later(done.set):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_FOR_A_WIDGET):
+                # A widget that is being removed drops its messages.
+                while not done.is_set() and node.is_attached:
+                    await _briefly(done)
+
+
+async def _briefly(event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_POLL_SECONDS):
+            await event.wait()
