@@ -15,6 +15,7 @@ __all__ = [
     "Content",
     "Context",
     "Declined",
+    "InvalidParams",
     "ReportContext",
     "ResourceNotFound",
     "RpcError",
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from refserver.handlers.exceptions import (
         ClientError,
         Declined,
+        InvalidParams,
         ResourceNotFound,
         RpcError,
         ToolError,
@@ -53,6 +55,7 @@ else:
         "Context": "handlers.context",
         "ClientError": "handlers.exceptions",
         "Declined": "handlers.exceptions",
+        "InvalidParams": "handlers.exceptions",
         "ResourceNotFound": "handlers.exceptions",
         "RpcError": "handlers.exceptions",
         "ToolError": "handlers.exceptions",

@@ -11,7 +11,7 @@ from refserver.core.changes import ELICITATION_COMPLETE, LISTS, RESOURCE_UPDATED
 from refserver.core.settings import Settings
 from refserver.events.reporter import ExceptionReporter, log_to_stderr
 from refserver.features import prompts, resources, tool_definition
-from refserver.features.registry import Completers, Offer, Registry
+from refserver.features.registry import Completers, CustomMethod, Offer, Registry
 from refserver.handlers.signature import Signature, unwrap
 from refserver.lifecycles import legacy, modern
 from refserver.protocol import codec, oauth, shapes
@@ -20,6 +20,7 @@ from refserver.protocol.messages import CANCELLED, Json, present
 from refserver.transports import in_process, pipes, stdio
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 
 class _Display(TypedDict, total=False):
@@ -49,6 +50,7 @@ class _PromptOptions(_Options, total=False):
 class _ResourceOptions(_PromptOptions, total=False):
     mime_type: str | None
     guard_paths: bool
+    contents_meta: Json | None
     annotations: Json | None
 
 
@@ -113,24 +115,53 @@ class Server:
         """Offer a resource, or a template if the URI holds `{name}`.
 
         The handler returns `str`, `bytes` or JSON. A URI is not found if one of its values would
-        lead out of a folder when joined to it, unless `guard_paths` is False.
+        lead out of a folder when joined to it, unless `guard_paths` is False. `meta` is the `_meta`
+        of its listing, and `contents_meta` that of what a read returns.
         """
         _check_is_text("resource", uri)
         return self._offering(
             "resource", self._registry.resources, resources.define, {"uri": uri, **options}
         )
 
-    def method(self, name: str) -> Callable[[F], F]:
+    def method(
+        self,
+        name: str,
+        *,
+        paged: str | None = None,
+        cache_scope: Literal["public", "private"] | None = None,
+    ) -> Callable[[F], F]:
         """Serve a method of your own.
 
         The params fill the handler's parameters. It returns a dict, a record or None.
+
+        Args:
+            paged: The key of a list in the result. The handler returns the whole list, in the same
+                order each time, and the server cuts it into pages.
+            cache_scope: Gives a modern result its `ttlMs` and this `cacheScope`.
         """
+        if cache_scope not in (None, "public", "private"):
+            raise ValueError(f'method {name!r}: cache_scope is "public" or "private"')
+
+        def define(function: Callable[..., Any]) -> CustomMethod:
+            return CustomMethod(Signature(function), paged, cache_scope)
+
         reserved = {*legacy.METHODS, *modern.METHODS}
-        return _custom("method", name, self._registry.methods, reserved)
+        return _custom("method", name, self._registry.methods, reserved, define)
 
     def notification(self, name: str) -> Callable[[F], F]:
         """Handle a notification, your own or the protocol's. Params fill the parameters."""
-        return _custom("notification", name, self._registry.notifications, {CANCELLED})
+        return _custom("notification", name, self._registry.notifications, {CANCELLED}, Signature)
+
+    def extension(self, name: str, settings: Json | None = None) -> None:
+        """Declare an extension to modern clients, under `capabilities.extensions`."""
+        with _registering("extension", name, registered={}):
+            if "/" not in name:
+                raise ValueError("its name needs a prefix, as in com.example/notes")
+            if not isinstance(settings, dict | None):
+                raise ValueError("its settings must be a dict")
+            codec.encode({name: settings})  # fail now, and not in each response
+
+        self._registry.extensions[name] = settings or {}
 
     def remove_tool(self, name: str) -> None:
         del self._registry.tools[name]
@@ -260,7 +291,11 @@ async def serve_http(
 
 
 def _custom(
-    kind: str, name: str, handlers: dict[str, Signature], reserved: set[str]
+    kind: str,
+    name: str,
+    handlers: dict[str, T],
+    reserved: set[str],
+    define: Callable[[Callable[..., Any]], T],
 ) -> Callable[[F], F]:
     _check_is_text(kind, name)
 
@@ -268,7 +303,7 @@ def _custom(
         with _registering(kind, name, handlers):
             if name in reserved or name.startswith("rpc."):
                 raise ValueError("the protocol reserves this name")
-            handlers[name] = Signature(function)
+            handlers[name] = define(function)
         return function
 
     return register

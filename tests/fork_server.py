@@ -19,7 +19,7 @@ import threading
 from contextlib import suppress
 
 from inspector.checks import shapes
-from inspector.commands import options
+from inspector.commands import output
 from inspector.probe import catalogue as server_catalogue
 from inspector.probe.clients import catalogue as client_catalogue
 from refserver.events.masking import masker_for_this_process
@@ -150,7 +150,7 @@ def run_module(directory, environment, module, arguments):
     sys.path[0] = directory
     sys.argv[1:] = arguments
     # It was made at import, from the fork server's own environment and arguments.
-    options.MASKER.seen = masker_for_this_process().seen
+    output.MASKER.seen = masker_for_this_process().seen
 
     try:
         runpy.run_module(module, run_name="__main__", alter_sys=True)

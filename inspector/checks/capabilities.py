@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from inspector.checks.finding import Finding
+from inspector.checks.finding import Finding, must
 from inspector.checks.state import Seen
+from inspector.wire.extensions import DIRECTORY_READ, SKILLS, SKILLS_SPECIFICATION
 from inspector.wire.lenient import dig
 from inspector.wire.pairing import Request
 from refserver.protocol import envelope, revisions
@@ -22,6 +23,11 @@ _SERVER_CAPABILITY = {
     "resources/subscribe": ("resources", "subscribe"),
     "completion/complete": ("completions",),
     "logging/setLevel": ("logging",),
+}
+_EXTENSION_SETTING = {
+    "skills/list": ("extensions", SKILLS),
+    "skills/get": ("extensions", SKILLS),
+    DIRECTORY_READ: ("extensions", SKILLS, "directoryRead"),
 }
 # The capability that the client must have declared, for each kind of question.
 _CLIENT_CAPABILITY = {
@@ -45,6 +51,16 @@ def check_legacy_request(seen: Seen, request: Request, revision: str) -> Iterato
     has_completions_capability = revision >= revisions.FIELDS_SINCE["capabilities"]["completions"]
     if needed != ("completions",) or has_completions_capability:
         yield Finding("server-capability-undeclared", f"{request.method} needs {'.'.join(needed)}")
+
+
+def check_directory_read(seen: Seen, request: Request) -> Iterator[Finding]:
+    declared = seen.server.capabilities.get("modern")
+    if request.method != DIRECTORY_READ or declared is None:
+        return
+
+    if not is_declared(declared, _EXTENSION_SETTING[DIRECTORY_READ]):
+        rule = must(f"{SKILLS_SPECIFICATION}#capability-negotiation")
+        yield Finding("server-capability-undeclared", f"{DIRECTORY_READ} needs directoryRead", rule)
 
 
 def check_question(
@@ -73,7 +89,7 @@ def _part_needed(method: str, params: Any) -> tuple[str, ...]:
 
 def check_method_not_found(seen: Seen, request: Request, era: Era) -> Iterator[Finding]:
     """The request got -32601. Had a capability promised its method?"""
-    needed = _SERVER_CAPABILITY.get(request.method)
+    needed = _SERVER_CAPABILITY.get(request.method) or _EXTENSION_SETTING.get(request.method)
     if needed is None or not is_declared(seen.server.capabilities.get(era), needed):
         return
     if era == "modern" and request.method in ("logging/setLevel", "resources/subscribe"):
@@ -89,4 +105,6 @@ def check_method_not_found(seen: Seen, request: Request, era: Era) -> Iterator[F
             return
 
     detail = f"{request.method} got -32601, though {'.'.join(needed)} is advertised"
-    yield Finding("capability-refused", detail)
+    is_of_an_extension = request.method in _EXTENSION_SETTING
+    rule = must(f"{SKILLS_SPECIFICATION}#capability-negotiation") if is_of_an_extension else None
+    yield Finding("capability-refused", detail, rule)

@@ -266,6 +266,7 @@ def _check_request(
         _check_envelope_and_headers(seen, message, meta, request)
         yield from lifecycle.check_modern_request(seen, meta)
         yield from rounds.check_retry(seen, message, request)
+        yield from capabilities.check_directory_read(seen, request)
     elif message.method == "initialize":
         revision = seen.conversation.offered_revision
         if seen.conversation.revision:  # a server may refuse a second one in any way

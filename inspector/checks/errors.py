@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspector.checks import capabilities, lifecycle, shapes, tasks
+from inspector.checks import apps, capabilities, lifecycle, shapes, skills, tasks
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import Seen
 from inspector.wire.pairing import Request
@@ -48,6 +48,9 @@ def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
     if revision is None:
         return
 
+    if "uri" in request.params:
+        yield from apps.check_error(seen, request, code)
+        yield from skills.check_error(seen, request, code)
     if code == _METHOD_NOT_FOUND:
         yield from capabilities.check_method_not_found(seen, request, era)
 

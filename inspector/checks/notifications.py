@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from inspector.checks import cancellation, capabilities, tasks
+from inspector.checks import cancellation, capabilities, skills, tasks
 from inspector.checks.finding import ADVICE, Finding, first_time, must
 from inspector.checks.state import CROSSING_SECONDS, Seen
 from inspector.wire.lenient import dig
@@ -38,6 +38,9 @@ def check_notification(
     seen: Seen, message: Message, pairing: Pairing, revision: str | None
 ) -> Iterator[Finding]:
     method = message.method
+    if method.startswith("notifications/resources/"):
+        skills.note_change(seen)
+
     if method == CANCELLED:
         yield from cancellation.check_from_server(seen, pairing, revision)
         return

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from inspector.checks import errors, lifecycle, paging, rounds, shapes, tasks, tools
+from inspector.checks import apps, errors, lifecycle, paging, rounds, shapes, skills, tasks, tools
 from inspector.checks.finding import Finding
 from inspector.checks.meta import bad_meta_key
 from inspector.checks.state import Seen
@@ -76,13 +76,20 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
     if method.endswith("/list"):
         yield from paging.check_page(seen, request, result, revision)
 
+    if skills.is_declared(seen):
+        yield from skills.check_result(seen, request, result, revision)
+
     if method == "tools/list":
+        apps.note_tools(seen, result.get("tools"))
         for finding in tools.check_listing(result.get("tools"), revision):
             finding.detail = f"{method}: {finding.detail}"
             yield finding
     elif method == "tools/call":
         tool = seen.server.tools.get(str(request.params.get("name")))
         yield from tools.check_outcome(tool, result, revision)
+        yield from apps.check_outcome(tool, result)
+    elif method == "resources/read":
+        yield from apps.check_read(seen, request, result, revision)
     elif method == "completion/complete":
         yield from _check_completion(result)
     elif method.startswith("tasks/") and revision >= "2025-11-25":

@@ -15,7 +15,9 @@ import jsonschema_rs
 from refserver.protocol.json_faults import is_encodable
 from refserver.protocol.text import path_text, quote, shorten, visible
 
-Table = Literal["client-params", "client-results", "server-params", "server-results", "error-data"]
+Table = Literal[
+    "client-params", "client-results", "server-params", "server-results", "error-data", "extensions"
+]
 
 # A type in the table, such as "Audio | Link since 2025-06-18".
 _TYPES_AND_REVISIONS = re.compile(

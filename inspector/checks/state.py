@@ -9,6 +9,7 @@ from inspector.wire.pairing import Request
 from inspector.wire.recent import Recent
 from inspector.wire.transcript import Exchange, Transcript
 from refserver.events.types import Frame
+from refserver.protocol.messages import Json
 
 # Two frames that are less than this many seconds apart may have crossed on the wire.
 CROSSING_SECONDS = 2.0
@@ -52,6 +53,17 @@ class RoundNotes:
 
 
 @dataclass
+class HeldSkill:
+    """A skill's entry, as a host would hold it."""
+
+    entry: Json
+    # Its files, by their URIs.
+    manifest: dict[str, Json]
+    given_at: float
+    is_known_incomplete: bool = False
+
+
+@dataclass
 class ServerNotes:
     """Notes that go with one `ServerFacts`: a process, a session, or all stateless requests."""
 
@@ -66,6 +78,13 @@ class ServerNotes:
     lists: dict[str, tuple[int, int]] = field(default_factory=dict)
     changed_lists: set[str] = field(default_factory=set)
     last_call_at: float | None = None
+
+    # By the URI of the skill's directory. These URIs have no percent-encoding.
+    skills: Recent[str, HeldSkill] = field(default_factory=Recent)
+    # When each file was last seen to be served.
+    served_files: Recent[str, float] = field(default_factory=Recent)
+    # For each app's URI: a tool that names it.
+    apps: Recent[str, str] = field(default_factory=Recent)
 
     # How many requests in a row have had each revision refused.
     refused_versions: Counter[str] = field(default_factory=Counter)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jsonschema_rs
 
+from inspector.checks import apps
 from inspector.checks.finding import Finding
 from inspector.wire.lenient import messages_in
 from inspector.wire.schemas import repeated_visits
@@ -52,6 +53,8 @@ def check_listing(tools: Any, revision: str) -> Iterator[Finding]:
 def check_tool(tool: Json, revision: str) -> Iterator[Finding]:
     name = tool.get("name")
     named = f"tool {quote(name)}"
+    yield from apps.check_tool(tool, revision)
+
     if isinstance(name, str) and not _TOOL_NAME.fullmatch(name):
         yield Finding("bad-tool-name", f"{named} has a name that some hosts refuse")
 

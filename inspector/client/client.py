@@ -9,6 +9,7 @@ from inspector.client.link import Link
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.wire.conversation import Conversation
+from inspector.wire.extensions import SKILLS
 from inspector.wire.lenient import dig, dumps, loads, messages_in
 from inspector.wire.requests import envelope_for, initialize_params, override, protocol_headers
 from refserver.protocol import messages, revisions
@@ -19,15 +20,16 @@ from refserver.protocol.text import shorten
 
 class ListOf(NamedTuple):
     items_key: str
-    # The capability that offers it.
-    capability: str
+    # The path of the capability that offers it.
+    capability: tuple[str, ...]
 
 
 LISTS = {
-    "tools/list": ListOf("tools", "tools"),
-    "resources/list": ListOf("resources", "resources"),
-    "resources/templates/list": ListOf("resourceTemplates", "resources"),
-    "prompts/list": ListOf("prompts", "prompts"),
+    "tools/list": ListOf("tools", ("tools",)),
+    "resources/list": ListOf("resources", ("resources",)),
+    "resources/templates/list": ListOf("resourceTemplates", ("resources",)),
+    "prompts/list": ListOf("prompts", ("prompts",)),
+    "skills/list": ListOf("skills", ("extensions", SKILLS)),
 }
 
 RequestFunction = Callable[[str, Json, float], Awaitable[tuple[Json | None, Sent]]]
@@ -85,7 +87,7 @@ class Client:
         return dig(self.conversation.server.capabilities.get(self.era), *path)
 
     def offers(self, method: str) -> bool:
-        return self.declared(LISTS[method].capability) not in (None, False)
+        return self.declared(*LISTS[method].capability) not in (None, False)
 
     # Sending.
 

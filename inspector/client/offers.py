@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from inspector.checks import shapes, tools
 from inspector.checks.finding import Finding
+from inspector.checks.skill_entries import check_entry
 from inspector.client.client import LISTS
-from inspector.wire.lenient import dumps, messages_in
+from inspector.wire.extensions import app_of
+from inspector.wire.lenient import dig, dumps, messages_in
 from inspector.wire.schemas import Schema, type_of
 from refserver.protocol import codec, json_limits
 from refserver.protocol.errors import Problem
@@ -30,6 +32,7 @@ KINDS = {
     "resource": Kind("resources/list", "resources/read", "uri"),
     "template": Kind("resources/templates/list", "resources/read", "uriTemplate"),
     "prompt": Kind("prompts/list", "prompts/get", "name"),
+    "skill": Kind("skills/list", "resources/read", "uri"),
 }
 
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
@@ -51,6 +54,8 @@ class Offer:
     kind: str
     # As the server listed it.
     entry: Json
+    # What a resource is to an extension: "file", of a skill, or "app".
+    role: str = ""
 
     @classmethod
     def of_form(cls, requested_schema: Any) -> "Offer":
@@ -65,8 +70,16 @@ class Offer:
     def method(self) -> str:
         return KINDS[self.kind].use_method
 
+    @property
+    def is_read_at_once(self) -> bool:
+        """It takes no arguments."""
+        return self.kind in ("resource", "skill")
+
     @cached_property
     def about(self) -> str:
+        if self.kind == "skill":
+            return str(dig(self.entry, "frontmatter", "description") or "").strip()
+
         # A resource is listed under its URI, so its name says something too.
         own_name = self.entry.get("name") if self.kind in ("resource", "template") else ""
         text = self.entry.get("description") or self.entry.get("title") or own_name or ""
@@ -141,7 +154,7 @@ class Offer:
     def params(self, arguments: Any) -> Json:
         if self.kind == "template":
             return {"uri": self._expanded(arguments if isinstance(arguments, dict) else {})}
-        if self.kind == "resource":
+        if self.is_read_at_once:
             return {"uri": self.name}
         return {"name": self.name, "arguments": arguments}
 
@@ -180,6 +193,9 @@ class Offer:
         return references.get(self.kind)
 
     def findings(self, revision: str) -> list[Problem | Finding]:
+        if self.kind == "skill":
+            return list(check_entry(self.entry, revision))
+
         method = KINDS[self.kind].list_method
         page = {LISTS[method].items_key: [self.entry], "ttlMs": 0, "cacheScope": "public"}
 
@@ -191,6 +207,29 @@ class Offer:
         if self.kind == "tool":
             found += tools.check_tool(self.entry, revision)
         return found
+
+
+def with_files_and_apps(offers: list[Offer]) -> list[Offer]:
+    """Each skill is followed by its files. Apps are added, since a server need not list them."""
+    listed = {offer.name: offer.entry for offer in offers if offer.kind == "resource"}
+    added: dict[str, Offer] = {}
+
+    for skill in (offer for offer in offers if offer.kind == "skill"):
+        added.pop(skill.name, None)  # a nested skill is also a file of the one around it
+        added[skill.name] = skill
+        for file in messages_in(skill.entry.get("resources")):
+            uri = str(file.get("uri"))
+            entry = {"name": uri.rpartition("/")[2], **listed.get(uri, {}), **file}
+            added.setdefault(uri, Offer("resource", entry, role="file"))
+
+    for tool in (offer for offer in offers if offer.kind == "tool"):
+        app_uri = app_of(tool.entry)
+        if app_uri:
+            entry = {"uri": app_uri, "name": f"the app of {tool.name}", **listed.get(app_uri, {})}
+            added.setdefault(app_uri, Offer("resource", entry, role="app"))
+
+    others = [offer for offer in offers if not offer.is_read_at_once or offer.name not in added]
+    return [*others, *added.values()]
 
 
 def _variables_of(template: str) -> list[Json]:

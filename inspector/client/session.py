@@ -7,8 +7,8 @@ from functools import partial
 
 import trio
 
-from inspector.client import responses
-from inspector.client.client import LISTS, Client, HandshakeFailed
+from inspector.client import responses, skills
+from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import Contact
 from inspector.client.failures import CallFailed, NotSignedIn
 from inspector.client.questions import Answer, Questions
@@ -20,6 +20,7 @@ from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
 _LISTS_IN_A_RESULT = ("content", "contents", "messages")
+_CHANGING_LISTS = ("tools", "resources", "prompts")
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 _MOST_ROUNDS = 50
 _MOST_TIMEOUTS = 60
@@ -58,6 +59,8 @@ class Session:
         self._progress: dict[str, int] = {}
         # The modern subscriptions to resources, by URI.
         self._subscriptions: dict[str, Sent] = {}
+        # The entries of skills, as they were last listed.
+        self._skills: list[Json] = []
 
     async def open(self) -> None:
         """Raises `Unreachable`."""
@@ -80,6 +83,8 @@ class Session:
             return []
 
         items, why = await self.client.list_all(method, self.timeout, self._exchange)
+        if method == "skills/list":
+            self._skills = items
         if why and (items or method != "resources/templates/list"):
             raise CallFailed(self._contact.target.masked(why), items=items)
         return items
@@ -114,8 +119,7 @@ class Session:
         client = self.client
         self._is_watching = True
 
-        capabilities = [each.capability for each in LISTS.values()]
-        changing = [name for name in capabilities if client.declared(name, "listChanged")]
+        changing = [name for name in _CHANGING_LISTS if client.declared(name, "listChanged")]
 
         if client.era == "modern" and changing:
             await self._listen({f"{name}ListChanged": True for name in changing})
@@ -187,6 +191,9 @@ class Session:
                 return await self._follow(result["task"])
 
             _check_lists(method, result)
+            if kind == "complete" and method == "resources/read":
+                get_skill = partial(self.once, "skills/get")
+                await skills.verify(self._skills, str(params.get("uri")), result, get_skill)
             if kind == "complete":
                 return result
             if kind != "input_required":

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import click
@@ -80,6 +81,9 @@ def _parse(word: str) -> _Argument:
 async def _find(session: Session, kind: str, name: str) -> Offer:
     """A tool's entry gives the types of its arguments, and those that go into headers too."""
     unlisted = Offer(kind, {KINDS[kind].name_key: name})
+    if unlisted.method == "resources/read":
+        with suppress(CallFailed):
+            await session.listed("skills/list")  # a skill's file is checked against its entry
     if kind != "tool":
         return unlisted
 

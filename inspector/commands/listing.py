@@ -11,6 +11,7 @@ from inspector.client.offers import KINDS, Offer
 from inspector.client.session import Session
 from inspector.commands import targets, using
 from inspector.commands.output import tell, write
+from inspector.wire.lenient import messages_in
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten, visible
 
@@ -21,7 +22,7 @@ _LONGEST_ABOUT = 100
 @click.option("--json", "as_json", is_flag=True, help="Print the full entries as JSON.")
 @using.session_options
 def list_command(as_json: bool, **rest: Any) -> int:
-    """Show a server's tools, resources, templates and prompts."""
+    """Show a server's tools, resources, templates, prompts and skills."""
     found: dict[str, list[Json]] = {kind: [] for kind in KINDS}
     incomplete: set[str] = set()
 
@@ -66,4 +67,18 @@ def _as_text(found: dict[str, list[Json]], incomplete: set[str]) -> str:
             lines.append(f"  {visible(offer.signature)}")
             if about:
                 lines.append(click.style(f"      {visible(about)}", dim=True))
+            if kind == "skill":
+                lines += _files_of(entry)
     return "\n".join(lines) or "The server offers nothing."
+
+
+def _files_of(skill: Json) -> list[str]:
+    if skill.get("resources") == "dynamic":
+        return ["      its files are generated"]
+
+    root = str(skill.get("uri")).rpartition("/")[0]
+    lines = []
+    for file in messages_in(skill.get("resources")):
+        path = str(file.get("uri")).removeprefix(f"{root}/")
+        lines.append(visible(f"      {path} ({file.get('size')} bytes)"))
+    return lines

@@ -23,6 +23,7 @@ _CAUSES = {
     *("client-id-changed", "question-unanswered", "cursor-altered", "retry-ignored"),
     *("request-state-missing", "invalid-request-state", "input-responses-missing"),
     *("fallback-after-modern-error", "sent-after-cancel", "version-list-contradicted"),
+    *("capability-refused", "skill-part-missing"),
 }
 
 

@@ -108,7 +108,12 @@ class Probe:
         return listed
 
     def plan(self, cases: list[AnyCase]) -> Plan:
-        return schedule.plan(cases, self.eras, self._target.transport)
+        planned = schedule.plan(cases, self.eras, self._target.transport)
+        return [each for each in planned if self._has_extension_for(*each)]
+
+    def _has_extension_for(self, case: AnyCase, revision: str) -> bool:
+        needed = case.extension if isinstance(case, Scenario) else None
+        return needed is None or needed in self.survey.extensions[revisions.ERAS[revision]]
 
     async def run(self, planned: Plan, on_done: Callable[[], None]) -> None:
         async def run_one(index: int, room: trio.Semaphore, done: trio.Event) -> None:

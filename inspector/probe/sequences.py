@@ -54,6 +54,8 @@ class ServerCase(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_
 class Scenario(ServerCase, kw_only=True, dict=True):
     level: Level | None = None
     clause: str | None = None
+    # It applies only to a server that declares this extension.
+    extension: str | None = None
     # As the file has them.
     steps: list[script.Row]
 

@@ -12,9 +12,11 @@ from inspector.client.links import open_link
 from inspector.client.raw_http import Unreachable
 from inspector.client.stdio_link import StdioLink
 from inspector.probe import listing, named_tools
+from inspector.probe.extensions import read_extensions
 from inspector.probe.ledger import Ledger
 from inspector.probe.setup import Setup
 from inspector.scenario.as_client import Tools
+from inspector.wire.extensions import SHOWS_APPS
 from inspector.wire.lenient import dig
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
@@ -46,6 +48,8 @@ class Survey:
         self.tools: dict[Era, Tools] = {}
         self.listed_tools: dict[Era, dict[str, Json]] = {}
         self.uris: list[str] = []
+        # The names of the extensions that it declares in each era.
+        self.extensions: dict[Era, set[str]] = {}
         self.server_info: Any = None
         # The eras in which the list of tools has more than one page.
         self.eras_with_pages: set[Era] = set()
@@ -67,6 +71,7 @@ class Survey:
         # Some servers list a tool that asks only to a client that can answer.
         may_ask = "ask" in setup.tools or setup.uses_fixtures
         declared: Json = {"elicitation": {}} if may_ask else {}
+        declared["extensions"] = SHOWS_APPS
 
         async def try_era(era: Era) -> None:
             is_last_resort = era == wanted[-1]
@@ -125,6 +130,10 @@ class Survey:
 
         self.server_info = self.server_info or client.conversation.server.info
         lists = await listing.read_lists(client, self._ledger, timeout)
+        await read_extensions(client, lists, timeout)
+        extensions = client.declared("extensions")
+        self.extensions[era] = set(extensions) if isinstance(extensions, dict) else set()
+
         if "tools/list" in client.paged_lists:
             self.eras_with_pages.add(era)
         self.listed_tools[era] = dict(client.conversation.server.tools)

@@ -19,7 +19,7 @@ from refserver.protocol.routing import Evidence, Route
 from refserver.protocol.text import shorten
 
 _LONGEST_NAME = 120
-_KEPT_PARAMS = ("name", "cursor", "task", "taskId", "notifications", "protocolVersion")
+_KEPT_PARAMS = ("name", "uri", "cursor", "task", "taskId", "notifications", "protocolVersion")
 
 
 @dataclass(eq=False)

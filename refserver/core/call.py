@@ -46,6 +46,8 @@ class Call(Job, ABC):
 
         # What the handler adds to the `_meta` of its result.
         self.result_meta: Json = {}
+        # Who may share a cached result, if a user's own method says so.
+        self.cache_scope: str | None = None
         self.has_ended = False
 
     @abstractmethod

@@ -18,13 +18,12 @@ from refserver.protocol.revisions import Era
 from refserver.protocol.text import quote
 
 # All are declared, even while a list is empty, since handlers may be added while the server runs.
-CAPABILITIES: Json = {
+_CAPABILITIES: Json = {
     "tools": {"listChanged": True},
     "prompts": {"listChanged": True},
     "resources": {"listChanged": True, "subscribe": True},
     "completions": {},
     "logging": {},
-    "extensions": {envelope.TASKS: {}},
 }
 
 SHARED: dict[str, Method] = {
@@ -37,6 +36,11 @@ SHARED: dict[str, Method] = {
     "resources/read": resources.read_resource,
     "completion/complete": completion.complete,
 }
+
+
+def capabilities_of(registry: Registry) -> Json:
+    extensions = {envelope.TASKS: {}, **registry.extensions}
+    return {**_CAPABILITIES, "extensions": extensions}
 
 
 def for_request(registry: Registry, method: str, era: Era, built_in: Mapping[str, Method]) -> Serve:

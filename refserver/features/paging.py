@@ -57,7 +57,7 @@ def _position_in(cursor: str, key: str) -> int:
     except ValueError:
         text = ""
 
-    match = re.fullmatch(key + r":([0-9]{1,18})", text)
+    match = re.fullmatch(re.escape(key) + r":([0-9]{1,18})", text)
     if match is None:
         raise Problem("invalid-cursor", f"{quote(cursor)} is not a cursor of {key}")
     return int(match[1])

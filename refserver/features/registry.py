@@ -51,6 +51,19 @@ class Tool(Offer):
 class Resource(Offer):
     # None for a resource with one fixed URI.
     template: Template | None
+    # The `_meta` of what a read returns.
+    contents_meta: Json | None = None
+
+
+@dataclass
+class CustomMethod:
+    """A method that the user has added."""
+
+    signature: Signature
+    # The key of the list in its result that is cut into pages, if it has one.
+    paged: str | None
+    # Who may share a cached result. None if it has no cache hints.
+    cache_scope: str | None
 
 
 class Registry:
@@ -67,8 +80,11 @@ class Registry:
         self.positions = itertools.count()
 
         # The user's own methods and notifications.
-        self.methods: dict[str, Signature] = {}
+        self.methods: dict[str, CustomMethod] = {}
         self.notifications: dict[str, Signature] = {}
+
+        # The settings of each extension that the user has declared, by its name.
+        self.extensions: dict[str, Json] = {}
 
         # One server may be served several times at once, as on stdio and on HTTP.
         self._runtimes: set[Runtime] = set()

@@ -30,7 +30,12 @@ def define(
     annotations: Json | None = None,
     complete: Completers | None = None,
     guard_paths: bool = True,
+    contents_meta: Json | None = None,
 ) -> Resource:
+    if not isinstance(contents_meta, dict | None):
+        raise ValueError("contents_meta must be a dict")
+    codec.encode(contents_meta)  # fail now, and not in each response
+
     template = Template(uri, guards_paths=guard_paths)
     completers = complete or {}
 
@@ -46,6 +51,7 @@ def define(
         signature=signature,
         completers=completers,
         template=template if has_variables else None,
+        contents_meta=contents_meta,
     )
 
 
@@ -75,7 +81,10 @@ async def read_resource(registry: Registry, call: Call) -> Json:
             raise _not_found(uri) from None
         raise
 
-    return {"contents": [_contents_of(uri, returned, resource.listing.get("mimeType"))]}
+    contents = _contents_of(uri, returned, resource.listing.get("mimeType"))
+    if resource.contents_meta:
+        contents["_meta"] = resource.contents_meta
+    return {"contents": [contents]}
 
 
 def _contents_of(uri: str, returned: object, mime_type: str | None) -> Json:

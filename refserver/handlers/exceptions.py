@@ -6,7 +6,7 @@ import trio
 
 from refserver.protocol.errors import RESERVED_CODES, RETIRED_CODES, Problem
 from refserver.protocol.messages import present
-from refserver.protocol.text import describe, quote
+from refserver.protocol.text import describe, quote, visible
 
 
 class ToolError(Exception):
@@ -29,6 +29,10 @@ class ResourceNotFound(Exception):
     """Raised by a template's handler if the URI matches, but there is no such resource."""
 
 
+class InvalidParams(Exception):
+    """Refuses a request whose params have the right types, but a wrong value. It says why."""
+
+
 class RpcError(Exception):
     """Responds with exactly this JSON-RPC error."""
 
@@ -45,7 +49,7 @@ class RpcError(Exception):
 
 
 # A handler may raise these on purpose. Any other exception is a bug, and is reported.
-_EXPECTED = (Problem, RpcError, ToolError, ClientError)
+_EXPECTED = (Problem, InvalidParams, RpcError, ToolError, ClientError)
 
 
 def leaves(exception: BaseException) -> list[BaseException]:
@@ -81,6 +85,9 @@ def as_problem(exception: BaseException) -> Problem:
     error = raised[0]
     if isinstance(error, Problem):
         return error
+    if isinstance(error, InvalidParams):
+        detail = visible(str(error))
+        return Problem("invalid-params", detail, message=f"Invalid params: {detail}")
     if isinstance(error, RpcError):
         detail = f"the handler raised {error.code} {quote(error.message)}"
         exact = present(code=error.code, message=error.message, data=error.data)

@@ -317,7 +317,7 @@ def _client_of(session: Session | None) -> ClientProfile:
 async def _initialize(registry: Registry, call: Call) -> Json:
     return present(
         protocolVersion=call.client.revision,
-        capabilities=methods.CAPABILITIES | {"tasks": session_tasks.CAPABILITY},
+        capabilities=methods.capabilities_of(registry) | {"tasks": session_tasks.CAPABILITY},
         serverInfo=registry.info,
         instructions=registry.instructions,
     )

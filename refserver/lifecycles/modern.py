@@ -101,8 +101,9 @@ class ModernCall(Call):
 
         try:
             result = {"resultType": "complete", **await methods.result_of(self, METHODS)}
-            if self.method in _CACHE_SCOPES:
-                result.update(self._cache_hints())
+            scope = _CACHE_SCOPES.get(self.method, self.cache_scope)
+            if scope:
+                result.update(self._cache_hints(scope))
         except (_InputRequired, BecomeTask, BaseExceptionGroup) as interruption:
             result = self._end_round(interruption)
 
@@ -157,12 +158,11 @@ class ModernCall(Call):
             "requestState": request_state.seal(self, questions, self._used_answers),
         }
 
-    def _cache_hints(self) -> Json:
+    def _cache_hints(self, scope: str) -> Json:
         seconds = self.exchange.settings.cache_ttl
         if self._answers:
             seconds = 0  # a result that depends on the client's answers MUST NOT be cached
 
-        scope = _CACHE_SCOPES[self.method]
         if self.exchange.caller:
             scope = "private"
         return {"ttlMs": round(seconds * 1000), "cacheScope": scope}
@@ -216,7 +216,7 @@ def _unsupported_version(exchange: Exchange, requested: object) -> Problem:
 async def _discover(registry: Registry, call: Call) -> Json:
     return present(
         supportedVersions=list(revisions.SERVED[call.exchange.settings.era]),
-        capabilities=methods.CAPABILITIES,
+        capabilities=methods.capabilities_of(registry),
         instructions=registry.instructions,
     )
 

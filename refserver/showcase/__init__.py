@@ -1,7 +1,7 @@
 """The server that the commands serve by default. It uses only the public API."""
 
 from refserver import Server, __version__
-from refserver.showcase import basics, conformance, conformance_questions, features
+from refserver.showcase import app, basics, conformance, conformance_questions, features
 
 server = Server(
     "mcp-refserver",
@@ -14,6 +14,6 @@ server = Server(
 )
 
 # Each module has a function `register(server)`.
-PARTS = (basics, conformance, conformance_questions, features)
+PARTS = (basics, conformance, conformance_questions, features, app)
 for part in PARTS:
     part.register(server)

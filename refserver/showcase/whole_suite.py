@@ -1,12 +1,14 @@
-"""The showcase, with `allOf` at the root of one tool's schema.
+"""The showcase, with all that the conformance suite's unscored scenarios need.
 
-One unscored scenario of the conformance suite requires this. Some hosts reject such a schema, so
-it is not the default. Serve it with `--app refserver.showcase.whole_suite:server`.
+It has skills, which take time to load, and `allOf` at the root of one tool's schema, which some
+hosts reject. So it is not the default. Serve it with `--app refserver.showcase.whole_suite:server`.
 """
 
+from pathlib import Path
 from typing import Any
 
 from refserver import Server, __version__
+from refserver.extensions.skills import serve_skills
 from refserver.showcase import PARTS
 from refserver.showcase.conformance import CONTACT_SCHEMA
 
@@ -18,6 +20,8 @@ _SCHEMA_WITH_ALL_OF = {
 server = Server("mcp-refserver", __version__)
 for part in PARTS:
     part.register(server)
+serve_skills(server, Path(__file__).with_name("skills"))
+
 server.remove_tool("json_schema_2020_12_tool")
 
 

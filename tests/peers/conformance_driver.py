@@ -37,6 +37,9 @@ async def main(url):
             for kind in ("tool", "resource", "prompt")
             for entry in await session.listed(KINDS[kind][0])
         ]
+        for skill in await session.listed("skills/list"):
+            for file in skill["resources"]:  # a file that fails its check ends the run
+                await session.request("resources/read", {"uri": file["uri"]})
         for params in CONTEXT.get("toolCalls", ()):
             await session.request("tools/call", params)
         for offer in offers if "toolCalls" not in CONTEXT else ():

@@ -116,7 +116,7 @@ class CallScreen(Screen[str]):
         offer = self._offer
         signature = safe(shorten(f" {offer.signature}", _LONGEST_TITLE), "bold")
         about = shorten(f"  {' '.join(offer.about.split())}", _LONGEST_TITLE)
-        kind = (f" {offer.kind} ", "bold reverse")
+        kind = (f" {offer.role or offer.kind} ", "bold reverse")
 
         yield Static(Text.assemble(kind, signature, safe(about, self._palette.muted)), id="title")
         yield Container(self._pane, self._result, id="halves")
@@ -124,7 +124,7 @@ class CallScreen(Screen[str]):
 
     def on_mount(self) -> None:
         self._edit_arguments()
-        if self._offer.kind == "resource":
+        if self._offer.is_read_at_once:
             self.action_send()
 
     @property
@@ -133,11 +133,11 @@ class CallScreen(Screen[str]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         kind = self._offer.kind
-        is_editing = self._question is None and kind != "resource"
+        is_editing = self._question is None and not self._offer.is_read_at_once
         applies = {
             "add_argument": is_editing,
             "add_item": is_editing and kind == "tool",
-            "subscribe": self._question is None and kind in ("resource", "template"),
+            "subscribe": self._question is None and self._offer.method == "resources/read",
             "decline": self._form is not None,
         }
         return applies.get(action, True)
@@ -146,7 +146,7 @@ class CallScreen(Screen[str]):
 
     def _edit_arguments(self) -> None:
         self._pane.edit("Arguments", self._arguments, self._offer)
-        if self._offer.kind == "resource":
+        if self._offer.is_read_at_once:
             self._pane.display = False
             self.output.focus()
 

@@ -8,17 +8,20 @@ import trio
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.diagnosis import stderr_of
 from inspector.client.failures import CallFailed
-from inspector.client.offers import KINDS, Offer
+from inspector.client.offers import KINDS, Offer, with_files_and_apps
 from inspector.client.questions import Answer
 from inspector.client.raw_http import Unreachable
 from inspector.client.session import Session
 from inspector.client.target import Target
 from inspector.ui.servers import Servers
+from inspector.wire.extensions import SHOWS_APPS
 from refserver.handlers.exceptions import leaves
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
 _CONNECTING = "connecting…"
+# The browser shows an app's HTML as text, and never runs it.
+_DECLARED = {**CAPABILITIES, "extensions": {**CAPABILITIES["extensions"], **SHOWS_APPS}}
 _LIST_SECONDS = 30
 # Changes often come in a burst.
 _GATHER_SECONDS = 0.2
@@ -40,7 +43,7 @@ class Connection:
 
         self._changed = changed
         recorder = servers.recorder_for(target)
-        self._contact = Contact(target, recorder, CAPABILITIES, era, tell=self._tell)
+        self._contact = Contact(target, recorder, _DECLARED, era, tell=self._tell)
         self._ask_user: Answer | None = None
         self._open_questions: set[trio.CancelScope] = set()
 
@@ -122,7 +125,7 @@ class Connection:
                 troubles.append(str(failure))
             offers += [Offer(kind, entry) for entry in entries]
 
-        self.offers = offers
+        self.offers = with_files_and_apps(offers)
         self.trouble = "; ".join(dict.fromkeys(troubles))
         self.state = f"{session.client.era} {session.client.revision}"
         self._changed()

@@ -37,8 +37,8 @@ def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
 
     for key, value in offer.entry.items():
         if key not in _SHOWN_ALREADY:
-            is_schema = key.endswith("Schema")
-            shown = frame_text(dumps(value), palette, pretty=is_schema, limit=_SHOWN_BYTES)
+            is_nested = key.endswith("Schema") or key in ("frontmatter", "resources")
+            shown = frame_text(dumps(value), palette, pretty=is_nested, limit=_SHOWN_BYTES)
             lines.append(Text.assemble(safe(shorten(f"{key} ", 80), palette.muted), shown))
     return Text("\n").join(line for line in lines if line)
 

@@ -49,7 +49,7 @@ class OfferList(RowList[Offer], can_focus=False):
 
         about = row.about[:_LONGEST_ABOUT].partition("\n")[0]
         return [
-            (cell(row.kind, _KIND_WIDTH), palette.muted),
+            (cell(row.role or row.kind, _KIND_WIDTH), palette.muted),
             (cell(self._names[row.name], self._name_width) + "  ", None),
             (cell(about, width - _KIND_WIDTH - self._name_width - 2), palette.muted),
         ]
@@ -268,7 +268,7 @@ def _matching(offers: list[Offer], typed: str) -> list[Offer]:
     """Those that have every word, with the best matches of a name first."""
 
     def has_every_word(offer: Offer) -> bool:
-        text = f"{offer.kind} {offer.name} {offer.about}".lower()
+        text = f"{offer.kind} {offer.role} {offer.name} {offer.about}".lower()
         return all(word in text for word in typed.split())
 
     def rank(offer: Offer) -> tuple[bool, bool, bool]:

@@ -1,4 +1,4 @@
-"""`list` and `call`, and the config files of real clients."""
+"""`list` and `call`."""
 
 import json
 import sys
@@ -6,13 +6,12 @@ import sys
 import pytest
 
 from inspector.capture.follow import read_whole
-from inspector.client.config.file import Config
 from inspector.client.contact import Contact
 from inspector.client.session import open_session
 from inspector.client.target import Target
-from inspector.wire.hand_edited import read_json_with_comments
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
+from tests.inspector.commands.test_limits import UNRULY
 from tests.inspector.probe.test_probe import BROKEN, probe
 from tests.support import (
     LEGACY,
@@ -34,9 +33,9 @@ def url():
 
 def test_list_has_every_page_of_all_four(url):
     listed = json.loads(refinspect("list", "--json", "--url", url).stdout)
-    assert list(listed) == ["tools", "resources", "resourceTemplates", "prompts"] and all(
-        listed.values()
-    )
+    assert listed.pop("skills") == []
+    assert list(listed) == ["tools", "resources", "resourceTemplates", "prompts"]
+    assert all(listed.values())
     assert len(listed["tools"]) > 40 and b"  add(a, b)\n" in refinspect("list", "--url", url).stdout
 
 
@@ -103,41 +102,6 @@ def test_a_config_gives_the_command_its_env_and_a_secret_is_not_written(tmp_path
     assert b"mine, other" in refinspect("probe", "--config", path).stderr
 
 
-VS_CODE = """\ufeff{
-  // Mine
-  "inputs": [{"id": "api-key", "type": "promptString"}],
-  "servers": {
-    "local": {"type": "stdio", "command": "node", "args": ["${workspaceFolder}/a.js"],
-              "envFile": ".env",},
-    "remote": {"type": "http", "url": "${env:BASE}/mcp", "headers": {"X-Key": "${input:api-key}"}},
-    "old": {"type": "sse", "url": "http://127.0.0.1/sse"},
-    "default": {"command": "${NOT_SET:-node}"},
-  },
-}"""
-
-
-def test_the_variables_and_comments_of_real_configs(tmp_path, monkeypatch):
-    (tmp_path / ".vscode").mkdir()
-    (tmp_path / ".env").write_text("A='b c'")
-    (path := tmp_path / ".vscode/mcp.json").write_text(VS_CODE)
-    local = (config := Config(path)).target("local")
-    assert (local.command[1], local.env, local.cwd) == (
-        f"{tmp_path}/a.js",
-        (("A", "b c"),),
-        str(tmp_path),
-    )
-    assert config.target("default").command == ("node",)
-    for name, cause in (("remote", "set API_KEY"), ("old", "HTTP.SSE")):
-        with pytest.raises(ValueError, match=cause):
-            config.target(name)
-    monkeypatch.setenv("API_KEY", "k")
-    monkeypatch.setenv("BASE", "http://127.0.0.1:1")
-    assert (config.target("remote").url.port, config.target("remote").headers) == (
-        1,
-        (("X-Key", "k"),),
-    )
-
-
 def test_an_internal_error_comes_with_the_servers_stderr():
     done = refinspect("call", "crash", "--", *forked("refserver", "stdio"))
     assert (
@@ -186,15 +150,16 @@ def test_an_era_that_is_a_guess_is_marked(captures):
     ]
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("```json\n{}", "on line 1: Expected a value, found '`'"),
-        ('{\n"a":1\n"b":2}', "on line 3: Expected 'comma' or '}', found '\"'"),
-        ('{"a":\n“x”}', "on line 2: Expected a value, found '“'"),
-    ],
-)
-def test_a_config_that_is_not_json_is_refused_in_plain_words(text, cause):
-    with pytest.raises(ValueError, match="not JSON") as raised:
-        read_json_with_comments(text)
-    assert str(raised.value).endswith(cause)
+def test_an_argument_named_key_is_replayed_as_it_was_and_a_mask_is_warned_of(tmp_path):
+    def replayed(argument):
+        capture = tmp_path / f"{argument[:3]}.jsonl"
+        refinspect("call", "t0", argument, "--capture", capture, "--", *UNRULY, "none")
+        return refinspect("replay", capture, "--", *UNRULY, "none"), capture.read_text()
+
+    done, recorded = replayed("key=customer-42")
+    assert done.returncode == 0
+    assert "masked" not in recorded
+
+    done, recorded = replayed("api_key=zq8-41jd0-7731")
+    assert "zq8" not in recorded
+    assert b"masked" in done.stderr

@@ -33,6 +33,15 @@ def rows_of(table):
 
 
 SERVER_BUGS = rows_of("""
+changes-line-ends stdio modern lists skill-content-differs
+drops-a-field stdio modern lists skill-front-matter-differs
+lists-only-the-main-file http modern lists skill-manifest-incomplete
+get-has-fewer-fields stdio modern skills/get-listed skill-front-matter-differs
+unknown-skill-crashes stdio modern skills/get-unknown unexpected-response
+unknown-file-is-empty stdio modern skills/read-unknown-file unexpected-response
+unknown-directory-is-empty stdio modern skills/directory-unknown unexpected-response
+file-is-a-directory http modern skills/directory-is-a-file unexpected-response
+
 one-at-a-time stdio legacy concurrency/ping-during-call requests-blocked
 tool-lock http modern concurrency/quick-call-overtakes calls-serialized
 shared-argument stdio modern concurrency/burst response-mixed-up

@@ -55,7 +55,7 @@ async def test_each_bug_is_named(batch, tmp_path):
     reports = {}
 
     async def try_bug(row, target):
-        cases = [CASES[row.case]]
+        cases = [] if row.case == "lists" else [CASES[row.case]]
         reports[row] = await report_of(target, cases, (row.era,), SHORT_TIMEOUT, captures[row])
 
     with ExitStack() as servers:
@@ -94,9 +94,11 @@ async def test_with_no_bug_every_scenario_passes(transport, capture, many_at_onc
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_refserver_passes_every_scenario(transport, capture, many_at_once):
     with ExitStack() as servers:
-        target = Target(command=forked("refserver", "stdio", "--page-size", 20, "--no-capture"))
+        app = "refserver.showcase.whole_suite:server"
+        options = ["--page-size", 20, "--no-capture", "--app", app]
+        target = Target(command=forked("refserver", "stdio", *options))
         if transport == "http":
-            server = servers.enter_context(http_process("--page-size", 20, "--no-capture"))
+            server = servers.enter_context(http_process(*options))
             target = Target(Url.parse(server.url))
         cases = catalogue.scenarios()
         whole = await report_of(target, cases, BOTH_ERAS, TIMEOUT, capture, OWN_TOOLS)

@@ -1,5 +1,7 @@
 """Servers to browse."""
 
+import json
+
 from refserver import Context, Server
 
 HOSTILE = "[/x][red]\x1b[31m\x9b\u202e"
@@ -28,3 +30,34 @@ async def nasty(context: Context) -> str:
     await context.log("error", HOSTILE)
     await context.elicit("q", HOSTILE, FORM)
     return f"{HOSTILE} at last"
+
+
+forms = Server("forms", "1")
+
+ORDER = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "title": "Your name"},
+        "size": {
+            "type": "string",
+            "oneOf": [{"const": "s", "title": "Small"}, {"const": "l", "title": "Large"}],
+            "default": "l",
+        },
+        "agree": {"type": "boolean"},
+    },
+    "required": ["name"],
+}
+
+
+@forms.tool
+async def order(context: Context) -> str:
+    return f"got {json.dumps(await context.elicit('q', 'What will it be?', ORDER))}"
+
+
+@forms.tool
+def total(numbers: list[int], label: str) -> str:
+    return f"{label}={sum(numbers)}"
+
+
+for ending in ("first", "second"):
+    forms.tool(name=f"{'very_long_' * 5}{ending}{'_and_on' * 5}")(lambda: "done")

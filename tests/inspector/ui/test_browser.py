@@ -90,7 +90,7 @@ def test_the_server_completes_and_a_task_is_followed():
         await opens(user, "confirm_delete")
         await user.press("ctrl+s")
         await user.sees("Your answer")
-        await user.press("ctrl+s")
+        await user.press("enter", "down", "enter", "ctrl+s")
         await user.sees("task completed", "Would delete")
 
     drive(script)
@@ -166,10 +166,9 @@ def test_a_handler_is_mended_under_reload_by_way_of_a_syntax_error(tmp_path, mon
         await user.press("ctrl+s")
         await user.sees("✗ failed")
         await user.press("escape", "escape")
-        await user.sees("halving 1")
         await user.press("n")
         await user.sees("ZeroDivisionError", "mine.py:7 in half  return str(n // 0)")
-        assert len(user.overview.view.reports) == 2
+        assert len(user.overview.view.reports) == 1  # what it printed is no exception
         source.write_text(APP + "def")
         await user.sees("failed to start", "SyntaxError")
         source.write_text(APP.replace("// 0", "/ 2"))

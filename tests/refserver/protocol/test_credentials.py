@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from refserver.protocol.credentials import Masker, is_credential
@@ -69,3 +71,24 @@ def test_only_what_is_surely_a_credential_is_followed_into_messages():
         masker.echoes("tools/call required 2026-07-28 hunter-2000")
         == "tools/call required 2026-07-28 [masked]"
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Missing required key: city",
+        "input tokens: 512",
+        '{"max_tokens": 100, "progressToken": "p1"}',
+        "Unexpected token: }",
+        "key=customer-42",
+    ],
+)
+def test_what_is_no_secret_keeps_its_value(text):
+    assert Masker().prose(text) == text
+
+
+@pytest.mark.parametrize("value", [12345678, "a,b", ["one", "two"], {"password": "inner"}])
+def test_masked_json_is_still_json(value):
+    masked = json.loads(Masker().prose(json.dumps({"secret": value, "n": 1})))
+    assert masked["n"] == 1
+    assert "[masked]" in json.dumps(masked["secret"])

@@ -4,12 +4,19 @@ import asyncio
 from contextlib import nullcontext
 
 import lifecycle
+import skills
 import subscriptions
 import tasks
 import tools
 from basics import Call, Refusal, bug, die, error_response
 
-METHODS = {**lifecycle.METHODS, **subscriptions.METHODS, **tasks.METHODS, **tools.METHODS}
+METHODS = {
+    **lifecycle.METHODS,
+    **skills.METHODS,
+    **subscriptions.METHODS,
+    **tasks.METHODS,
+    **tools.METHODS,
+}
 
 ALL_CALLS = set()
 # The transports' own tasks, which asyncio would otherwise collect.

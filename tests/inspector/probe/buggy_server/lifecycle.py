@@ -53,7 +53,8 @@ async def initialize(call):
 
 
 async def discover(call):
-    offered = {**OFFERED, "extensions": {PREFIX + "tasks": {}}}
+    extensions = {PREFIX + "tasks": {}, PREFIX + "skills": {"directoryRead": True}}
+    offered = {**OFFERED, "extensions": extensions}
     return {"supportedVersions": [MODERN], "capabilities": offered, **CACHED}
 
 

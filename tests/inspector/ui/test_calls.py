@@ -1,0 +1,136 @@
+"""The browser's forms, subscriptions and keys."""
+
+import subprocess
+
+import pytest
+import trio
+
+from inspector.capture.recent import recent_captures
+from inspector.client.child import ChildServer
+from inspector.client.target import Target
+from tests.inspector.commands.running import refinspect
+from tests.inspector.ui.driving import SMALL, drive, forked_child, forked_server
+from tests.inspector.ui.test_browser import app, opens
+from tests.support import events_in, eventually, forked, is_running
+
+
+def sent_in(captures):
+    return "".join(frame.get("text", "") for frame in events_in(captures, "frame"))
+
+
+def test_a_question_is_a_form_that_sends_only_what_was_given():
+    async def script(user):
+        await opens(user, "order")
+        for keys, shown in (
+            ([*"Ada", "ctrl+s"], 'got {\\"name\\": \\"Ada\\", \\"size\\": \\"l\\"}'),
+            (["ctrl+x"], "chose to decline"),
+            (["escape"], "chose to cancel"),
+        ):
+            await user.press("ctrl+s")
+            await user.sees("What will it be?", "Your name", "Large", "Accept", "Decline", "Cancel")
+            await user.types(keys)
+            await user.sees(shown)
+
+    drive(script, SMALL, targets=app("forms"))
+
+
+def test_keys_typed_ahead_are_kept_and_an_item_is_added(captures):
+    async def script(user):
+        keys = ["b", *"total", "enter", "ctrl+n", "4", "ctrl+n", "5", "tab", *"sum", "ctrl+s"]
+        await user.types(keys)
+        await user.sees("sum=9")
+
+        await user.press("escape")
+        await user.sees("Type to search", "order", "first", "second")
+
+    drive(script, SMALL, targets=app("forms"))
+
+
+def test_the_composer_gets_the_arguments_byte_for_byte(captures):
+    typed = '{"text":1.50,"text":1e400,"big":12345678901234567890123,"e":"\\u00e9"}'
+
+    async def script(user):
+        await opens(user, "total")
+        user.app.screen.editor.text = typed
+        await user.press("ctrl+e")
+        await user.sees("Body")
+        await user.settles()
+        await user.press("ctrl+s")
+        await user.until(lambda: typed in sent_in(captures))
+
+    drive(script, targets=app("forms"))
+
+
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_a_subscribed_resource_is_read_again_when_it_changes(era):
+    async def script(user):
+        await opens(user, "counter://value", era)
+        await user.sees('"text": "0"')
+        await user.press("ctrl+u")
+        await user.sees("subscribed")
+
+        bump = [*forked("inspector", "call", "bump", "--no-capture"), "--url", str(child.http.url)]
+        subprocess.run(bump, check=True, capture_output=True)
+        await user.sees("updated at", '"text": "1"')
+
+    with forked_child() as child:
+        drive(script, child=child)
+
+
+def test_a_skills_files_and_an_app_are_shown_as_text():
+    async def script(user):
+        await opens(user, "skill://three-rules/SKILL.md")
+        await user.sees(" skill ", "# Three rules")
+        await user.press("escape")
+        await opens(user, "references/rules.md")
+        await user.sees(" file ", "is a parse error")
+        await user.press("escape")
+        await opens(user, "ui://")
+        await user.sees(" app ", "<!DOCTYPE html>")
+
+    options = ["--no-capture", "--app", "refserver.showcase.whole_suite:server"]
+    drive(script, targets=[Target(command=forked_server("stdio", *options))])
+
+
+STARTS_A_HELPER = """
+import os, subprocess
+from refserver import Server
+helper = subprocess.Popen(["sleep", "600"])
+with open("pids", "a") as pids:
+    pids.write(f"{os.getpid()} {helper.pid} ")
+server = Server("mine", "1")
+"""
+
+
+def test_reloading_goes_on_after_an_import_that_blocks_and_leaves_no_process(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = tmp_path / "mine.py"
+    source.write_text(STARTS_A_HELPER)
+
+    def pids():
+        return (tmp_path / "pids").read_text().split()
+
+    async def save(user, text):
+        before = len(pids())
+        source.write_text(text)
+        await user.until(lambda: len(pids()) > before)
+
+    async def script(user):
+        await user.press("b")
+        await user.sees("modern 2026")
+        await save(user, STARTS_A_HELPER + "helper.wait()")
+        await save(user, STARTS_A_HELPER)
+        await save(user, STARTS_A_HELPER + "helper.wait()")
+
+    with ChildServer(0, ["--app", "mine:server"], may_fail=True) as child:
+        drive(script, child=child, watched=tmp_path)
+    trio.run(eventually, lambda: not any(map(is_running, pids())))
+
+
+def test_recent_captures_are_told_apart():
+    for tool in ("echo", "fail"):
+        refinspect("call", tool, "text=a", "--", *forked_server("stdio", "--no-capture"))
+
+    newer, older = [about for _, about in recent_captures().values()]
+    assert newer.startswith("call fail")
+    assert older.startswith("call echo")
