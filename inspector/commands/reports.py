@@ -160,7 +160,7 @@ class Reporting:
         try:
             targets.run_until_signal(run_all)
         except click.Abort:
-            if not probe.eras:
+            if self.is_text and not probe.eras:
                 raise
             about.is_interrupted = True
 

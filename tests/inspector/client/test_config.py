@@ -95,7 +95,7 @@ def test_each_clients_config(name, text, saved, config, monkeypatch):
 
     monkeypatch.setenv("VALUE", "k")
     remote = read.target("remote")
-    assert str(remote.url) == URL
+    assert remote.url.text == URL
     assert remote.headers == (("X-Key", "k"),)
 
 

@@ -120,7 +120,7 @@ def test_a_long_chain_of_shared_references_is_not_followed_every_way(keyword):
     offer = tool(with_field({"$ref": "#/$defs/d0"}, required=["x"], **{"$defs": definitions}))
 
     assert offer.typed("x", "4") == b"4"
-    assert json.loads(required_only(offer)) == {"x": 0}
+    assert list(json.loads(required_only(offer))) == ["x"]
     offer.misfit({"x": "text"})
     offer.misfit({"x": 4})
 

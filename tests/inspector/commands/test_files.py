@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 
+from inspector.probe import catalogue
+from inspector.wire import placeholders
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
 from tests.inspector.commands.test_limits import UNRULY
@@ -85,9 +87,10 @@ def test_a_closed_pipe_ends_a_command_quietly(words):
     assert done.stderr == b""
 
 
-def test_a_case_file_with_an_escape_that_json_lacks_is_refused(tmp_path):
+def test_a_byte_escape_in_a_json_case_file_is_that_byte(tmp_path):
     path = tmp_path / "cases.json"
-    path.write_text(r'{"version": 1, "case": [{"name": "mine/a", "send": "caf\xe9"}]}')
-    done = refinspect("cases", "--cases", path)
-    assert done.returncode == 2
-    assert rb"\x" in done.stderr
+    case = r'{"name": "mine/a", "send": "caf\xe9", "expect": "-32700"}'
+    path.write_text(f'{{"version": 1, "case": [{case}]}}')
+
+    [case] = [each for each in catalogue.load([path]) if each.name == "mine/a"]
+    assert placeholders.fill(case.send, {}) == b"caf\xe9"

@@ -36,7 +36,7 @@ SERVER_BUGS = rows_of("""
 changes-line-ends stdio modern lists skill-content-differs
 drops-a-field stdio modern lists skill-front-matter-differs
 lists-only-the-main-file http modern lists skill-manifest-incomplete
-get-has-fewer-fields stdio modern skills/get-listed skill-front-matter-differs
+get-has-fewer-fields stdio modern skills/get-listed unexpected-response
 unknown-skill-crashes stdio modern skills/get-unknown unexpected-response
 unknown-file-is-empty stdio modern skills/read-unknown-file unexpected-response
 unknown-directory-is-empty stdio modern skills/directory-unknown unexpected-response

@@ -31,7 +31,7 @@ async def opens(user, name, era="modern"):
     await user.types(name)
     await user.until(lambda: user.app.browser.selected and name in user.app.browser.selected.name)
     await user.press("enter")
-    await user.sees("Result")
+    await user.sees("esult")  # a resource is read at once, and then the title is "✓ result"
 
 
 def test_a_tool_is_found_called_and_read_in_three_keys_and_what_is_typed_is_sent(captures):

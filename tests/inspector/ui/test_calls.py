@@ -22,7 +22,7 @@ def test_a_question_is_a_form_that_sends_only_what_was_given():
     async def script(user):
         await opens(user, "order")
         for keys, shown in (
-            ([*"Ada", "ctrl+s"], 'got {\\"name\\": \\"Ada\\", \\"size\\": \\"l\\"}'),
+            ([*"Ada", "ctrl+s"], 'got {"name": "Ada", "size": "l"}'),
             (["ctrl+x"], "chose to decline"),
             (["escape"], "chose to cancel"),
         ):
@@ -36,7 +36,7 @@ def test_a_question_is_a_form_that_sends_only_what_was_given():
 
 def test_keys_typed_ahead_are_kept_and_an_item_is_added(captures):
     async def script(user):
-        keys = ["b", *"total", "enter", "ctrl+n", "4", "ctrl+n", "5", "tab", *"sum", "ctrl+s"]
+        keys = ["b", *"total", "enter", "4", "ctrl+n", "5", "tab", *"sum", "ctrl+s"]
         await user.types(keys)
         await user.sees("sum=9")
 
@@ -69,7 +69,7 @@ def test_a_subscribed_resource_is_read_again_when_it_changes(era):
         await user.press("ctrl+u")
         await user.sees("subscribed")
 
-        bump = [*forked("inspector", "call", "bump", "--no-capture"), "--url", str(child.http.url)]
+        bump = [*forked("inspector", "call", "bump", "--no-capture"), "--url", child.http.url.text]
         subprocess.run(bump, check=True, capture_output=True)
         await user.sees("updated at", '"text": "1"')
 

@@ -339,7 +339,7 @@ def test_codes_are_spelled_in_the_table_alone_and_each_class_named_is_in_it():
 
 def test_the_public_names_are_those_that_were_released():
     names = (
-        "ClientError Connection Content Context Declined ReportContext "
+        "ClientError Connection Content Context Declined InvalidParams ReportContext "
         "ResourceNotFound RpcError Server Settings"
     )
     assert [getattr(refserver, name).__name__ for name in refserver.__all__] == refserver.__all__

@@ -168,8 +168,13 @@ async def test_the_front_matter_is_read_as_yaml_1_2(folder):
         [skill] = (await ask(client, "skills/list"))["result"]["skills"]
     assert skill["uri"] == "skill://notes/SKILL.md"
     assert skill["frontmatter"]["metadata"] == {
-        "a": "no", "b": "2026-01-26", "c": 12, "d": 1000,
-        "e": "1.0", "1": True, "f": None,
+        "a": "no",
+        "b": "2026-01-26",
+        "c": 12,
+        "d": 1000,
+        "e": "1.0",
+        "1": True,
+        "f": None,
     }
 
 
