@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 
@@ -57,6 +58,8 @@ async def test_the_library_examples_serve(revision, greeter):
             == 2
         )
         assert (await ask(client, "example/half", number=4))["result"]["half"] == 2
+        assert (await ask(client, "days/list"))["result"]["days"] == [{"name": "monday"}]
+        assert (await ask(client, "days/list", week=0))["error"]["code"] == -32602
 
 
 async def test_the_jwt_example_verifies(greeter):
@@ -135,7 +138,24 @@ def test_each_flag_fault_and_field_is_documented(page, names):
     assert [name for name in names if f"`{name}" not in text] == []
 
 
+async def test_the_examples_of_extensions_serve(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "refserver/showcase/skills", tmp_path / "skills")
+    (tmp_path / "helper.py").write_text("\n".join(blocks("extensions.md", "python")))
+    monkeypatch.chdir(tmp_path)
+
+    async with client_on("stdio", MODERN, app="helper:server") as client:
+        assert len((await ask(client, "skills/list"))["result"]["skills"]) == 2
+        assert text_of(await call(client, "now")) == "It is noon."
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
 @pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_in(target)
