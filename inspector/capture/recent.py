@@ -19,6 +19,8 @@ _MOST_NAMED = 3
 def recent_captures() -> dict[Path, tuple[str, str]]:
     """When each began and what it holds, newest first. One with no event is left out."""
     found: dict[Path, tuple[str, str]] = {}
+    start_times: dict[Path, float] = {}
+
     for path in sorted(default_directory().glob("*.jsonl"), reverse=True):
         with suppress(NotACapture, OSError, ValueError, OverflowError):
             reader = CaptureReader(path)
@@ -26,10 +28,13 @@ def recent_captures() -> dict[Path, tuple[str, str]]:
             if traffic.exchanges:
                 began = time.strftime("%m-%d %H:%M:%S", time.localtime(reader.header.time))
                 found[path] = began, _describe(reader, traffic)
+                start_times[path] = reader.header.time
 
         if len(found) == _MOST_CAPTURES:
             break
-    return found
+
+    # A file's name has its time only to the second.
+    return {path: found[path] for path in sorted(found, key=start_times.__getitem__, reverse=True)}
 
 
 def _start_of(reader: CaptureReader) -> Traffic:

@@ -13,8 +13,8 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 import h11
 import trio
 
-from inspector.client.limits import Limits
 from inspector.client.sent import pieces_of
+from inspector.wire.limits import Limits
 from refserver.protocol import headers as mcp_headers
 from refserver.protocol.headers import Headers
 from refserver.protocol.oauth import is_loopback

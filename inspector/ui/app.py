@@ -17,7 +17,6 @@ from inspector.capture.model import CapturedExchange, Traffic
 from inspector.capture.reader import CaptureReader
 from inspector.client import demo as tour
 from inspector.client.child import ChildServer
-from inspector.client.limits import Limits
 from inspector.client.oauth.options import Options
 from inspector.client.target import Target
 from inspector.ui.browser.call_screen import CallScreen
@@ -28,6 +27,7 @@ from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import TypingAhead
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
+from inspector.wire.limits import Limits
 from refserver.events.capture import default_directory, is_live
 from refserver.protocol.text import describe, visible
 

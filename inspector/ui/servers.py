@@ -7,10 +7,10 @@ from functools import cached_property
 from inspector.capture.output import OutputRecorder
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.child import ChildServer
-from inspector.client.limits import Limits
 from inspector.client.oauth.options import Options
 from inspector.client.target import Target, own_server, parse_target
 from inspector.ui.trio_thread import TrioThread
+from inspector.wire.limits import Limits
 from refserver.events.capture import Capture
 
 

@@ -13,6 +13,7 @@ from inspector.probe.setup import Setup
 from tests.inspector.probe.running import as_report
 from tests.inspector.ui.driving import LARGE, SMALL, drive
 from tests.inspector.ui.test_browser import opens
+from tests.peers import served
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.peers.test_official import spawned
 from tests.support import forked, need, run_cli
@@ -94,3 +95,12 @@ def test_a_tool_is_called_in_three_keys(command, size, tool, typed, shown):
         await user.sees("✓ result", shown)
 
     drive(script, size, targets=[Target(command=command)])
+
+
+def test_a_capture_is_served_to_another_client_in_another_order(tmp_path):
+    server, calls = served.SERVERS["filesystem"]
+    capture = tmp_path / "capture.jsonl"
+
+    served.record(server, calls, "legacy", capture)
+    real = served.outcomes_of("TypeScript", "legacy", calls, *server)
+    assert served.served_outcomes(capture, "TypeScript", "legacy", calls, "http") == real

@@ -163,3 +163,11 @@ def test_an_argument_named_key_is_replayed_as_it_was_and_a_mask_is_warned_of(tmp
     done, recorded = replayed("api_key=zq8-41jd0-7731")
     assert "zq8" not in recorded
     assert b"masked" in done.stderr
+
+
+def test_an_entry_on_the_deprecated_transport_is_called(url, tmp_path):
+    entry = {"type": "sse", "url": url.replace("/mcp", "/sse")}
+    (tmp_path / "c.json").write_text(json.dumps({"mcpServers": {"old": entry}}))
+
+    assert refinspect("call", "echo", "text=hi", "--config", tmp_path / "c.json").stdout == b"hi\n"
+    assert refinspect("call", "echo", "text=hi", "--url", entry["url"]).stdout == b"hi\n"

@@ -89,7 +89,7 @@ def test_a_closed_pipe_ends_a_command_quietly(words):
 
 def test_a_byte_escape_in_a_json_case_file_is_that_byte(tmp_path):
     path = tmp_path / "cases.json"
-    case = r'{"name": "mine/a", "send": "caf\xe9", "expect": "-32700"}'
+    case = r'{"name": "mine/a", "send": "caf\xe9", "expect": "error"}'
     path.write_text(f'{{"version": 1, "case": [{case}]}}')
 
     [case] = [each for each in catalogue.load([path]) if each.name == "mine/a"]

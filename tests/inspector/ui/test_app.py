@@ -218,7 +218,7 @@ def test_a_send_takes_what_was_shown_and_a_change_of_server_keeps_the_bytes(chil
 def test_a_task_is_carried_through_to_its_result(child):
     async def script(user):
         await user.composes("tool confirm_delete", "confirm_delete")
-        for text in ("working", "input_required", "→ tasks/update", "Would delete"):
+        for text in ("working", "input_required", "→ tasks/update", "Would keep"):
             await user.press("ctrl+s")
             await user.receives(text)
             await user.press("ctrl+n")

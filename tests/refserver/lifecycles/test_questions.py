@@ -184,7 +184,7 @@ async def test_two_processes_with_one_key_serve_alternate_rounds(monkeypatch):
     async with able(MODERN, "stdio") as one, able(MODERN, "stdio") as other:
         monkeypatch.delenv("REFSERVER_STATE_KEY")
         second = (await next_round(other, (await call(one, ROUNDS))["result"], ROUNDS))["result"]
-        assert text_of(await next_round(one, second, ROUNDS)) == "text likes text."
+        assert text_of(await next_round(one, second, ROUNDS)) == "text likes no colour."
         async with able(MODERN, "stdio") as stranger:
             assert class_of(await next_round(stranger, second, ROUNDS)) == "invalid-request-state"
 
