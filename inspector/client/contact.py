@@ -12,6 +12,7 @@ from inspector.client.link import Link
 from inspector.client.links import hold_link
 from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
+from inspector.wire.extensions import APPS, SHOWS_APPS
 from inspector.wire.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import Json
@@ -102,10 +103,14 @@ class Contact:
         return _best_of(outcomes)
 
     def _declared_in(self, era: Era) -> Json:
-        """Extensions begin with the modern revisions."""
+        """Extensions begin with the modern revisions. Only that of apps is declared before them."""
         if era == "modern":
             return self.capabilities
-        return {key: value for key, value in self.capabilities.items() if key != "extensions"}
+
+        declared = {key: value for key, value in self.capabilities.items() if key != "extensions"}
+        if dig(self.capabilities, "extensions", APPS):
+            declared["extensions"] = SHOWS_APPS
+        return declared
 
     async def _negotiate(self, client: Client) -> None:
         try:

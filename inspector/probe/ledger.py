@@ -81,6 +81,8 @@ class Ledger:
 
         if filled.cause:
             filled.proof = self.proof_of(filled.cause)
+        elif filled.is_cut_short:
+            filled.skipped = "it stopped after a fault that every session has"
         return filled
 
     def proof_of(self, finding: Finding) -> list[str]:

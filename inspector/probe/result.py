@@ -37,6 +37,8 @@ class CaseResult:
     is_batch: bool = False
 
     is_scenario: bool = False
+    # The scenario stopped after a fault that the checks have found, so it cannot pass.
+    is_cut_short: bool = False
     # For a scenario: the frames that prove its worst finding, a line each.
     proof: list[str] = field(default_factory=list)
 

@@ -283,7 +283,10 @@ class Probe:
         result.facts = {"stderr": outcome.stderr}
 
         miss = outcome.miss
-        if miss is None or misses.is_explained_by(self.ledger.findings_of(result.name)):
+        if miss is None:
+            return
+        if misses.is_explained_by(self.ledger.findings_of(result.name)):
+            result.is_cut_short = True
             return
 
         meaning = misses.meaning_of(miss, scenario.level, scenario.clause, "server")

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from inspector.wire import text_difference
-from inspector.wire.compatibility import BREAKS, Effect, Side, consequence, effect_of
+from inspector.wire.compatibility import BREAKS, MAY_BREAK, Effect, Side, consequence, effect_of
 from inspector.wire.ignoring import Ignoring
 from inspector.wire.lenient import dumps
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten, visible
 
 _ABSENT = object()
+_BRINGING_IN = ("$ref", "allOf", "anyOf", "oneOf")
 _LONGEST_VALUE = 160
 _LONGEST_WORDS = 40
 
@@ -193,6 +194,15 @@ class _Comparison:
                 yield found._replace(consequence=harm)
             return
 
+        # Rules that have moved into a branch or behind a reference may still hold there.
+        has_moved = any((key in before) != (key in after) for key in _BRINGING_IN)
+        for found in self._of_keywords(before, after, path, side):
+            is_unsure = has_moved and found.consequence == BREAKS
+            yield found._replace(consequence=MAY_BREAK) if is_unsure else found
+
+    def _of_keywords(
+        self, before: Json, after: Json, path: _Path, side: Side
+    ) -> Iterator[Difference]:
         keywords = {**before, **after}
         if _has_plain_properties(before) and _has_plain_properties(after):
             yield from self._of_properties(before, after, path, side)

@@ -12,7 +12,8 @@ _MOST_VALUES = 200
 # Only above this depth are optional properties filled in.
 _DEPTH_OF_OPTIONAL = 2
 
-_BY_TYPE: dict[str, Any] = {"string": "text", "boolean": True, "null": None}
+PLACEHOLDER = "text"
+_BY_TYPE: dict[str, Any] = {"string": PLACEHOLDER, "boolean": True, "null": None}
 _BY_FORMAT = {
     "uri": "https://example.com/",
     "email": "user@example.com",

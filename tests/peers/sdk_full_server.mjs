@@ -1,5 +1,6 @@
 // A server on the official TypeScript SDK with each kind of tool that the scenarios call.
 // It serves stdio, or HTTP with sessions and resumable streams if given `http`.
+import peers from "./package.json" with { type: "json" };
 import { randomUUID } from "node:crypto";
 import { setTimeout as wait } from "node:timers/promises";
 import * as sdk from "@modelcontextprotocol/server";
@@ -30,7 +31,7 @@ function ask({ mcpReq }) {
 }
 
 function build(announce) {
-  const server = new sdk.McpServer({ name: "typescript-sdk", version: "1" });
+  const server = new sdk.McpServer({ name: "typescript-sdk", version: peers.dependencies["@modelcontextprotocol/server"] });
   server.registerTool("echo", { inputSchema: z.object({ text: z.string() }) }, ({ text }) => say(text));
   server.registerTool("sleep", { inputSchema: z.object({ seconds: z.number() }) }, sleep);
   server.registerTool("ask", {}, ask);

@@ -6,6 +6,7 @@ It serves stdio, or HTTP with resumable streams if given `http`.
 import math
 import socket
 import sys
+from importlib.metadata import version
 from typing import Annotated
 
 import anyio
@@ -17,7 +18,7 @@ from pydantic import BaseModel
 
 STEP_SECONDS = 0.2
 
-server = MCPServer("python-sdk", log_level="CRITICAL")
+server = MCPServer("python-sdk", version=version("mcp"), log_level="CRITICAL")
 
 
 @server.tool(structured_output=False)

@@ -156,6 +156,7 @@ class ClientProbe:
         checked = self._ledger.findings_of(result.name)
         is_explained = case.follows and any(each.severity == "fails" for each in checked)
         if result.is_scenario and misses.is_explained_by(checked):
+            result.is_cut_short = True
             return result
         if result.is_scenario and self._conclude_from_miss(run, result):
             return result

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from rich.text import Text
@@ -15,12 +16,13 @@ from inspector.ui.browser.arguments_editor import ArgumentsEditor
 from inspector.ui.browser.offer_text import argument_line
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
-from inspector.wire.examples import example_of_part
+from inspector.wire.examples import PLACEHOLDER, example_of_part
 from inspector.wire.lenient import loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
 _TYPING_SECONDS = 0.15
+_COMPLETION_SECONDS = 1
 _LONGEST_HINT = 300
 
 # Asks the server, with the params of `completion/complete`. It gives None if the server cannot.
@@ -83,6 +85,9 @@ class ArgumentsPane(Vertical):
         if member and member[0] in self._offer.fields:
             return argument_line(self._offer, member[0], palette)
 
+        if member is None and self.editor.nearest_array():
+            return Text("ctrl+n adds an item", palette.muted)
+
         left_out = self._left_out()
         if left_out:
             return safe(shorten(f"ctrl+t adds {', '.join(left_out)}", _LONGEST_HINT), palette.muted)
@@ -92,18 +97,22 @@ class ArgumentsPane(Vertical):
 
     def _offer_completions(self, values: list[Any]) -> None:
         member = self.editor.member
-        current = (member[1] if member else "", self.editor.selected_text)
-        self._completions = [
-            each for each in values if isinstance(each, str) and each not in current
-        ]
+        texts = [each for each in values if isinstance(each, str)]
+
+        # A value that is one of them is complete.
+        is_complete = member is not None and member[1] in texts
+        self._completions = [] if is_complete else texts
         self._draw_hint()
 
     @work(group="completion", exclusive=True)
     async def _ask_for_completions(self) -> None:
+        await asyncio.sleep(_TYPING_SECONDS)
+        await self._fetch_completions()
+
+    async def _fetch_completions(self) -> None:
         member = self.editor.member
         if member is None or self._offer.reference is None:
             return
-        await asyncio.sleep(_TYPING_SECONDS)
 
         name, value = member
         typed = loads(self.editor.typed)
@@ -119,11 +128,18 @@ class ArgumentsPane(Vertical):
         if isinstance(values, list):
             self._offer_completions(values)
 
-    def go_on(self) -> bool:
+    async def go_on(self) -> bool:
         """Take the first completion, or go to the next value. Returns False after the last."""
-        member = self.editor.member
-        has_begun_to_type = member is not None and not self.editor.selected_text
-        if self._completions and (has_begun_to_type or self._offer.reference):
+        selected = self.editor.selected_text
+        is_placeholder = selected == PLACEHOLDER and self._offer.reference is not None
+        wants_completion = self.editor.member is not None and (is_placeholder or not selected)
+
+        # The key may have come sooner than the server's completions.
+        if wants_completion and not self._completions:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._fetch_completions(), _COMPLETION_SECONDS)
+
+        if wants_completion and self._completions:
             self.editor.complete(self._completions[0])
             return True
 

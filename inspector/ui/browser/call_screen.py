@@ -164,10 +164,10 @@ class CallScreen(Screen[str]):
             return None
         return dig(result, "completion", "values")
 
-    def action_next(self) -> None:
+    async def action_next(self) -> None:
         if self.focused is not self.editor:
             self.focus_next()
-        elif not self._pane.go_on() and self.output.rows:
+        elif not await self._pane.go_on() and self.output.rows:
             self.output.focus()
 
     def action_add_argument(self) -> None:
@@ -215,7 +215,7 @@ class CallScreen(Screen[str]):
             with scope:
                 session = await connection.ready()
                 connection.on_notification = self._receive
-                with connection.asking_user(self._ask):
+                with connection.calling(self._ask):
                     return await session.request(self._offer.method, params, typed, math.inf)
             return None
 
@@ -265,6 +265,8 @@ class CallScreen(Screen[str]):
 
     def on_call_screen_notified(self, event: Notified) -> None:
         line = results.as_line(event.notification)
+        if line and self._call_scope is None and line.startswith("progress"):
+            line += " (after the call has ended)"
         if line:
             self._result.add_news(safe(shorten(line, _LONGEST_NEWS), self._palette.muted))
 
@@ -354,8 +356,11 @@ class CallScreen(Screen[str]):
             await self.query_one("#halves").mount(self._form, before=0)
         else:
             self._result.add_news(safe(f"The server asks: {request.get('method')}", accent))
-            self._pane.edit("Your answer", indented(answer_to(request)), Offer.of_form(None))
-            self.editor.select_value(2)
+            draft = indented(answer_to(request))
+            self._pane.edit("Your answer", draft, Offer.of_form(None))
+
+            # In a model's message, the text is what a user wants to write.
+            self.editor.select_value(draft.count("\n", 0, max(0, draft.find('"text":'))))
 
     def on_question_form_answered(self, event: QuestionForm.Answered) -> None:
         if self._question:

@@ -47,6 +47,9 @@ class Connection:
         self._ask_user: Answer | None = None
         self._open_questions: set[trio.CancelScope] = set()
 
+        self._call_scope: trio.CancelScope | None = None
+        self._call_has_ended = trio.Event()
+
         self._scope = trio.CancelScope()
         self._is_stale = trio.Event()
         self._is_settled = trio.Event()
@@ -65,6 +68,8 @@ class Connection:
                     nursery.cancel_scope.cancel()
         except* Unreachable as raised:
             self.trouble = str(leaves(raised)[0])
+            if self._contact.era:
+                self.trouble = f"no {self._contact.era} era here; ctrl+g goes back. {self.trouble}"
         finally:
             self.session = None
             self.state = "not connected"
@@ -73,6 +78,11 @@ class Connection:
             self._changed()
 
     async def close(self) -> None:
+        # A call is cancelled first, while the server can still be told.
+        if self._call_scope:
+            self._call_scope.cancel()
+            await self._call_has_ended.wait()
+
         self._scope.cancel()
         await self._has_ended.wait()
 
@@ -140,15 +150,25 @@ class Connection:
         self.on_notification(notification)
 
     @contextmanager
-    def asking_user(self, ask: Answer) -> Iterator[None]:
+    def calling(self, ask: Answer) -> Iterator[None]:
         """During a call, questions go to the user. One that outlives the call is withdrawn."""
+        scope = self._call_scope = trio.CancelScope()
+        has_ended = self._call_has_ended = trio.Event()
         self._ask_user = ask
+
         try:
-            yield
+            with scope:
+                yield
         finally:
-            self._ask_user = None
-            for scope in self._open_questions:
-                scope.cancel()
+            has_ended.set()
+            if self._call_scope is scope:
+                self._call_scope = None
+                self._ask_user = None
+                for question in self._open_questions:
+                    question.cancel()
+
+        if scope.cancelled_caught:
+            raise CallFailed("the call was cancelled, since the connection was opened again")
 
     async def _answer(self, question: Json) -> Json:
         if self._ask_user:

@@ -3,11 +3,14 @@
 import json
 from typing import Any
 
+import jsonschema_rs
+from rich.segment import Segment
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.message import Message
+from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Button, Input, Select, SelectionList, Static
 
@@ -22,6 +25,7 @@ _MOST_FIELDS = 100
 _MOST_CHOICES = 1000
 _LONGEST_TEXT = 2000
 _YES_OR_NO = [("yes", True), ("no", False)]
+_FORMATS = ("email", "uri", "date", "date-time")
 _LEFT_OUT = object()
 
 
@@ -29,6 +33,18 @@ def has_a_form(question: Json) -> bool:
     """Any other question is answered in JSON."""
     form = Offer.of_form(dig(question, "params", "requestedSchema"))
     return question.get("method") == "elicitation/create" and len(form.fields) <= _MOST_FIELDS
+
+
+class _Choices(SelectionList[int]):
+    def render_line(self, y: int) -> Strip:
+        """Textual marks every item with an X, and tells the chosen ones only by their colour."""
+        line = super().render_line(y)
+        index = self.scroll_offset.y + y
+        if index in self.selected or index >= self.option_count:
+            return line
+
+        left_edge, mark, *rest = line
+        return Strip([left_edge, Segment(" ", mark.style), *rest])
 
 
 class _Field:
@@ -55,7 +71,7 @@ class _Field:
         if is_list and values:
             chosen = default if isinstance(default, list) else []
             rows = [(title, at, values[at] in chosen) for at, title in enumerate(titles)]
-            return SelectionList(*rows, compact=True)
+            return _Choices(*rows, compact=True)
 
         if values:
             index = values.index(default) if default in values else Select.NULL
@@ -75,10 +91,23 @@ class _Field:
         facts = ["required" if self.name in self._form.required else "optional"]
         if isinstance(self.widget, Input):
             facts.insert(0, str(self._schema.get("format") or self._schema.get("type") or "text"))
+        for keyword, word in (("minimum", "from"), ("maximum", "up to")):
+            if keyword in self._schema:
+                facts.append(f"{word} {self._schema[keyword]}")
 
         title = safe(shorten(label_of(self.name, self._schema), 200), "bold")
         about = f"  {', '.join(facts)}  {self._schema.get('description') or ''}"
         return Text.assemble(title, safe(shorten(about.rstrip(), 400), palette.muted))
+
+    @property
+    def format_fault(self) -> str | None:
+        """In JSON Schema a format is only a note, but a form's server may well enforce it."""
+        wanted = self._schema.get("format")
+        if wanted not in _FORMATS or not isinstance(self.value, str):
+            return None
+
+        fits = jsonschema_rs.is_valid({"format": wanted}, self.value, validate_formats=True)
+        return None if fits else f"{self.name}: it is not of the format {wanted}"
 
     @property
     def value(self) -> Any:
@@ -158,12 +187,20 @@ class QuestionForm(Vertical):
 
         values = {field.name: field.value for field in self._fields}
         content = {name: value for name, value in values.items() if value is not _LEFT_OUT}
-        fault = self._form.misfit(content)
+        format_faults = (field.format_fault for field in self._fields)
+        fault = self._form.misfit(content) or next(filter(None, format_faults), None)
 
         if fault and content != self._warned_of:
             self._warned_of = content
             text = f"! {fault}; accept again to send it anyway"
             self._fault.update(safe(text, Palette.of(self.app).warning))
             self._fault.display = True
+            self._focus_field_of(fault)
         else:
             self.post_message(self.Answered({"action": action, "content": content}))
+
+    def _focus_field_of(self, fault: str) -> None:
+        for field in self._fields:
+            if fault.startswith((f"{field.name}:", f'"{field.name}" is')):
+                field.widget.focus()
+                self.call_after_refresh(field.widget.scroll_visible)

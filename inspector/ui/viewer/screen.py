@@ -1,30 +1,26 @@
 """The screen on which frames are read whole, one at a time."""
 
-import base64
-import io
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
-from rich.console import Console
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding
 from textual.screen import Screen
 from textual.widgets import Footer, Input
 
+from inspector.ui.viewer.images import images_in, show_images
 from inspector.ui.viewer.pane import FramePane
 from inspector.ui.viewer.rows import unfolded
 from inspector.ui.widgets.exporting import write_new
 from inspector.ui.widgets.frame_text import kind_of
 from inspector.ui.widgets.look import safe
-from inspector.wire.lenient import dig, loads
+from inspector.wire.lenient import loads
 from refserver.events.types import Event, Frame, Report
 from refserver.protocol.text import as_sent, visible
-
-_MOST_IMAGES = 10
 
 
 class Document(NamedTuple):
@@ -34,29 +30,17 @@ class Document(NamedTuple):
 
 
 def documents_of(events: list[Event]) -> list[Document]:
-    reports = [
-        Document("Report", as_sent(each.traceback or each.exception), False)
-        for each in events
-        if isinstance(each, Report)
-    ]
-    frames = [each for each in events if isinstance(each, Frame) and (each.text or each.base64)]
-    return [
-        *(
-            Document(f"{'→' if each.direction == 'to-server' else '←'} {kind_of(each)}", each.data)
-            for each in frames
-        ),
-        *reports,
-    ]
+    frames = []
+    reports = []
 
-
-def images_in(value: Any) -> list[str]:
-    """In base64."""
-    if str(dig(value, "mimeType")).startswith("image/") and isinstance(
-        data := value.get("data") or value.get("blob"), str
-    ):
-        return [data]
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [image for each in inner for image in images_in(each)]
+    for event in events:
+        if isinstance(event, Report):
+            text = event.traceback or event.exception
+            reports.append(Document("Report", as_sent(text), is_json=False))
+        elif isinstance(event, Frame) and (event.text or event.base64):
+            arrow = "→" if event.direction == "to-server" else "←"
+            frames.append(Document(f"{arrow} {kind_of(event)}", event.data))
+    return frames + reports
 
 
 class Viewer(Screen[None]):
@@ -76,7 +60,8 @@ class Viewer(Screen[None]):
 
     def __init__(self, documents: list[Document]) -> None:
         super().__init__()
-        self._documents, self._at = documents, len(documents) - 1
+        self._documents = documents
+        self._at = len(documents) - 1
         self.pane = FramePane("frame")
         self._search = Input(placeholder="Search", compact=True, id="filter")
 
@@ -128,11 +113,10 @@ class Viewer(Screen[None]):
             self.dismiss()
 
     def action_save(self) -> None:
+        extension = "json" if self.pane.is_json else "txt"
         try:
-            self.notify(
-                f"Saved as {write_new([self.pane.data], 'json' if self.pane.is_json else 'txt')}",
-                markup=False,
-            )
+            path = write_new([self.pane.data], extension)
+            self.notify(f"Saved as {path}", markup=False)
         except OSError as error:
             self.notify(visible(f"Not saved: {error}"), severity="error", markup=False)
 
@@ -140,7 +124,7 @@ class Viewer(Screen[None]):
         self._outside(partial(click.echo_via_pager, "\n".join(unfolded(self.pane.all_rows()))))
 
     def action_images(self) -> None:
-        self._outside(partial(_show_images, images_in(loads(self.pane.data))[:_MOST_IMAGES]))
+        self._outside(partial(show_images, images_in(loads(self.pane.data))))
 
     def _outside(self, use_terminal: Callable[[], None]) -> None:
         try:
@@ -148,28 +132,3 @@ class Viewer(Screen[None]):
                 use_terminal()
         except SuspendNotSupported:
             self.notify("This terminal cannot do that; s saves the frame.")
-
-
-def _show_images(images: list[str]) -> None:
-    # The import queries the terminal's graphics, which works only while suspended.
-    from PIL import Image, ImageFile
-    from textual_image import renderable
-
-    ImageFile.LOAD_TRUNCATED_IMAGES = True  # as browsers do, it then overlooks a damaged side chunk
-    (console := Console()).clear()
-    for data in images:
-        try:
-            picture = Image.open(
-                io.BytesIO(base64.b64decode(data)), formats=["PNG", "JPEG", "GIF", "WEBP"]
-            )
-            console.print(
-                f"{picture.format}, {picture.width} by {picture.height}",
-                renderable.Image(
-                    picture, "auto", min(console.height - 3, max(2, picture.height // 8))
-                ),
-            )
-        except (OSError, ValueError, Image.DecompressionBombError) as error:
-            console.print(
-                f"This is not a readable PNG, JPEG, GIF or WebP image ({type(error).__name__})."
-            )
-    click.pause("Press any key to go back.")

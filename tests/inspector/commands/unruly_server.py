@@ -59,6 +59,9 @@ for line in sys.stdin.buffer:
     except (ValueError, KeyError, TypeError):
         continue
 
+    if WAY == "chatters":
+        print("Working", flush=True)
+
     if f"hangs-at-{method}" == WAY:
         hang()
     elif method == "initialize":

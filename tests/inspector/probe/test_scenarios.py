@@ -14,6 +14,7 @@ from inspector.probe import catalogue, run, schedule
 from inspector.probe.named_tools import OWN_TOOLS
 from inspector.probe.setup import Setup
 from refserver.events.capture import Capture
+from tests.inspector.commands.test_limits import UNRULY
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.inspector.probe.bugs import BUGGY_SERVER, HERE, SERVER_BUGS, TOOLS
 from tests.inspector.probe.running import as_report, run_probe
@@ -150,3 +151,13 @@ def test_over_http_a_large_frame_runs_alone_and_a_change_runs_apart_from_the_pag
     for name in ("frame-too-large", "concurrency/large-responses"):
         assert {name} in groups
     assert not any({"paging/cursor-twice", "subscriptions/delivers"} <= group for group in groups)
+
+
+async def test_a_scenario_that_stops_after_a_fault_of_every_session_does_not_pass(capture):
+    target = Target(command=(*UNRULY, "chatters"))
+    cases = [CASES["progress/two-calls"]]
+    tools = {"slow": ("t0", "seconds")}
+
+    whole = await report_of(target, cases, ("legacy",), SHORT_TIMEOUT, capture, tools)
+
+    assert [row["verdict"] for row in whole["findings"]] == ["fails", "skipped"]

@@ -61,3 +61,30 @@ def total(numbers: list[int], label: str) -> str:
 
 for ending in ("first", "second"):
     forms.tool(name=f"{'very_long_' * 5}{ending}{'_and_on' * 5}")(lambda: "done")
+
+
+SURVEY = {
+    "type": "object",
+    "properties": {
+        "mail": {"type": "string", "format": "email"},
+        "tools": {
+            "type": "array",
+            "items": {"type": "string", "enum": ["saw", "drill"]},
+            "default": ["drill"],
+        },
+    },
+}
+
+
+@forms.tool
+async def survey(context: Context) -> str:
+    return json.dumps(await context.elicit("q", "Tell us.", SURVEY))
+
+
+def starting_with(typed, others):
+    return [name for name in ("Engineering", "Sales") if name.startswith(typed)]
+
+
+@forms.prompt(complete={"team": starting_with})
+def welcome(team: str, name: str) -> str:
+    return f"{name} joins {team}"

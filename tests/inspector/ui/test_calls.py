@@ -34,6 +34,34 @@ def test_a_question_is_a_form_that_sends_only_what_was_given():
     drive(script, SMALL, targets=app("forms"))
 
 
+def test_a_form_marks_what_is_chosen_and_a_restart_ends_its_call():
+    async def script(user):
+        await opens(user, "survey")
+        await user.press("ctrl+s")
+        await user.sees("▐ ▌ saw", "▐X▌ drill")
+
+        await user.types([*"nobody", "ctrl+s"])
+        await user.sees("mail: it is not of the format email")
+        await user.press("ctrl+r")
+        await user.sees("✗ failed", "opened again")
+
+    drive(script, SMALL, targets=app("forms"))
+
+
+def test_tab_completes_what_is_typed_and_keeps_what_is_complete():
+    async def script(user):
+        await opens(user, "welcome")
+        await user.types(["S", "tab", "tab", *"Ada", "ctrl+s"])
+        await user.sees("Ada joins Sales")
+
+        await user.press("escape")
+        await opens(user, "welcome")
+        await user.types(["tab", *"Bo", "ctrl+s"])
+        await user.sees("Bo joins Sales")
+
+    drive(script, targets=app("forms"))
+
+
 def test_keys_typed_ahead_are_kept_and_an_item_is_added(captures):
     async def script(user):
         keys = ["b", *"total", "enter", "4", "ctrl+n", "5", "tab", *"sum", "ctrl+s"]

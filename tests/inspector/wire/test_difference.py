@@ -134,3 +134,9 @@ def test_texts_that_differ_never_look_the_same(one, other, padding):
 def test_true_is_not_one():
     assert differences({"a": True}, {"a": 1})
     assert differences({"a": 1.0}, {"a": 1}) == []
+
+
+def test_a_rule_that_has_moved_into_a_branch_only_may_break_callers():
+    before = tool("a", text={"anyOf": [STRING]})
+    found = differences(listed(before), listed(tool("a", text=STRING)))
+    assert [each.consequence for each in found] == [MAY_BREAK, MAY_BREAK]
