@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from rich.text import Text
 from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Container, Horizontal, Vertical
+from textual.containers import Container, Vertical
 from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Checkbox, Footer, Select, Static, TextArea
@@ -35,6 +34,7 @@ from inspector.composer.templates import Template, templates
 from inspector.probe import catalogue
 from inspector.probe.named_tools import OWN_TOOLS
 from inspector.scenario.as_client import outgoing
+from inspector.ui.composer.choice_bar import Choice, ChoiceBar
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.servers import Servers
 from inspector.ui.widgets.json_editor import JsonEditor
@@ -49,12 +49,15 @@ from refserver.events.types import Frame
 from refserver.protocol import revisions
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
-from refserver.protocol.text import shorten
 
 T = TypeVar("T")
 
-_ANOTHER = -1
 _LARGEST_DRAFT = 200_000
+_PREVIEW_BYTES = 600
+_LONGEST_HISTORY_LABEL = 400
+
+# In the second frame of a case, this stands for the id of the server's request.
+_SERVER_REQUEST_ID = '"server-1"'
 
 
 class Composer(Screen[None]):
@@ -75,142 +78,152 @@ class Composer(Screen[None]):
     class Received(Message):
         def __init__(self, kind: str, data: bytes) -> None:
             super().__init__()
-            self.kind, self.data = kind, data
+            self.kind = kind
+            self.data = data
 
     def __init__(self, servers: Servers) -> None:
         super().__init__()
-        self._servers, self._trio_thread, self._targets = servers, servers.trio_thread, servers.all
+        self._servers = servers
+        self._trio_thread = servers.trio_thread
         self._pool = SessionPool(self._trio_thread.nursery, servers.recorder_for, self._receive)
-        self._target = Select(
-            self._target_choices(), value=0, allow_blank=False, compact=True, id="target"
-        )
-        choices = [(f"{revisions.ERAS[each]} {each}", each) for each in revisions.ALL]
-        self._revision = Select(
-            choices, value=revisions.MODERN[0], allow_blank=False, compact=True, id="revision"
-        )
-        self._handshake = Checkbox("handshake: on", True, compact=True)
-        self._compact = Checkbox("compact", True, compact=True, id="compact")
-        self.head, self.body = (
-            TextArea(id="head", classes="pane", highlight_cursor_line=False),
-            JsonEditor("body"),
-        )
-        self._bytes = Static(id="bytes", markup=False)
+        self._history = History()
+        self._request_ids = itertools.count(1)
+
+        self._bar = ChoiceBar(servers)
+        self.head = TextArea(id="head", classes="pane", highlight_cursor_line=False)
+        self.body = JsonEditor("body")
+        self._preview = Static(id="bytes", markup=False)
         self.transcript = Transcript()
+
+        # The choice that was last connected to, and its session if that succeeded.
+        self._chosen: Choice | None = None
         self._session: OpenSession | None = None
-        self._chosen: tuple[Target, str, bool] | None = None
+
+        # What was filled in automatically. Whatever differs from it is the user's edit.
         self._filled: Headers = []
         self._request_line = ""
+
+        # The draft as it was loaded, and the template that it was made from.
         self._draft = Draft("", "")
-        # The template that the body is, for as long as it is unedited.
         self._template: Template | None = None
         self._second_frame: Draft | None = None
-        self._history = History()
-        self._ids = itertools.count(1)
 
     def compose(self) -> ComposeResult:
-        self.head.border_title, self.body.border_title = "Headers", r"Body (\xNN is any byte)"
-        yield Horizontal(self._target, self._revision, self._handshake, self._compact, id="choices")
-        yield Container(
-            Vertical(self.head, self.body, self._bytes, id="editors"), self.transcript, id="split"
-        )
+        self.head.border_title = "Headers"
+        self.body.border_title = r"Body (\xNN is any byte)"
+        editors = Vertical(self.head, self.body, self._preview, id="editors")
+
+        yield self._bar
+        yield Container(editors, self.transcript, id="split")
         yield Footer(compact=True, show_command_palette=False)
 
     @property
     def target(self) -> Target:
-        return self._targets[max(0, self._target.selection or 0)]
+        return self._bar.target
 
     @property
     def revision(self) -> str:
-        return self._revision.selection or revisions.MODERN[0]
+        return self._bar.revision
 
     @property
-    def _choice(self) -> tuple[Target, str, bool]:
-        return self.target, self.revision, self._handshake.value
-
-    @property
-    def _shown(self) -> Draft:
+    def _edited_draft(self) -> Draft:
         return dataclasses.replace(
-            self._draft, head=self.head.text, body=self.body.text, is_compact=self._compact.value
+            self._draft,
+            head=self.head.text,
+            body=self.body.text,
+            is_compact=self._bar.compact_box.value,
         )
 
     def start_from_call(self, target: Target, revision: str, template: Template) -> None:
-        self._targets += [target] * (target not in self._targets)
-        with self.prevent(Select.Changed):
-            self._target.set_options(self._target_choices())
-            self._target.value, self._revision.value = self._targets.index(target), revision
+        self._bar.choose_target(target, revision)
         self._load_template(template)
 
     def start_from(self, frame: Frame | None) -> None:
         """Open on the request of an exchange, or else on what was last here."""
-        if frame is not None and len(frame.data) > _LARGEST_DRAFT:
+        if frame is None:
+            if not self.body.text:
+                self._load_template(self._first_template())
+        elif len(frame.data) > _LARGEST_DRAFT:
             self._note(
                 f"That request is too large to edit ({len(frame.data):,} bytes). "
                 "Export and replay it."
             )
-        elif frame is not None:
+        else:
             self._load_frame(frame)
-        elif not self.body.text:
-            self._load_template(
-                Template("", "", "tools/call", {"name": "echo", "arguments": {"text": "hello"}})
-                if self._servers.is_showcase(self.target)
-                else Template("", "", "tools/list")
-            )
 
-    # Choosing where to send.
+    def _first_template(self) -> Template:
+        if self._servers.is_showcase(self.target):
+            params = {"name": "echo", "arguments": {"text": "hello"}}
+            return Template("", method="tools/call", params=params)
+        return Template("", method="tools/list")
 
-    def _target_choices(self) -> list[tuple[Text, int]]:
-        labels = map(self._servers.label, self._targets)
-        return [
-            *((safe(shorten(label, 60)), index) for index, label in enumerate(labels)),
-            (safe("another server…"), _ANOTHER),
-        ]
+    # Connecting.
 
     @on(Select.Changed)
     @on(Checkbox.Changed)
     @work(group="choice")
     async def _choice_changed(self) -> None:
-        if self._target.selection == _ANOTHER:
-            text = await self.app.push_screen_wait(TargetPrompt())
-            self._targets += [self._servers.add(text)] if text else []
-            self._target.set_options(self._target_choices())
-            earlier = self._targets.index(self._chosen[0]) if self._chosen else 0
-            self._target.value = len(self._targets) - 1 if text else earlier
-        elif self._chosen not in (None, self._choice):
-            if self._template and self.body.text == self._draft.body:
-                self._load_template(self._template, choose=False)
-            else:
-                body = self._shown.data
-                is_other_era = (
-                    self._chosen
-                    and revisions.ERAS[self._chosen[1]] != revisions.ERAS[self.revision]
-                )
-                changed = in_revision(body, self.revision) if is_other_era else body
-                if changed != body and "${repeat:" not in self.body.text:
-                    self.body.text = body_text(changed)
-                await self._connect()
+        if self._bar.wants_another_server:
+            await self._ask_for_server()
+            return
+        if self._chosen is None or self._chosen == self._bar.choice:
+            return
+
+        is_unedited = self.body.text == self._draft.body
+        if self._template and is_unedited:
+            self._load_template(self._template, choose=False)
+            return
+
+        if revisions.ERAS[self._chosen.revision] != revisions.ERAS[self.revision]:
+            self._convert_body_to_era()
+        await self._connect()
+
+    async def _ask_for_server(self) -> None:
+        text = await self.app.push_screen_wait(TargetPrompt())
+        if text:
+            self._bar.add_server(text)
+        else:
+            self._bar.go_back_to(self._chosen)
+
+    def _convert_body_to_era(self) -> None:
+        body = self._edited_draft.data
+        converted = in_revision(body, self.revision)
+
+        # The converted body has its repeats expanded, so it may be too large to edit.
+        has_repeats = "${repeat:" in self.body.text
+        if converted != body and not has_repeats:
+            self.body.text = body_text(converted)
 
     async def _connect(self) -> Client:
         """Connect as chosen. On failure, say why, and still return a client to build with."""
-        self._session = self._session if self._chosen == self._choice else None
-        self._chosen = chosen = self._choice
+        choice = self._bar.choice
+        if choice != self._chosen:
+            self._session = None
+        self._chosen = choice
+
         self.head.display = self.target.url is not None
-        self._handshake.label = f"handshake: {'on' if self._handshake.value else 'off'}"
+        self._bar.update_handshake_label()
         self.transcript.border_subtitle = "connecting…"
-        session = await self._attempt(partial(self._pool.session, *chosen))
-        if chosen == self._choice:  # the user may have moved on meanwhile
-            self._session, self.transcript.border_subtitle = session, ""
+
+        session = await self._attempt(partial(self._pool.session, *choice))
+
+        # The user may have chosen something else meanwhile.
+        if choice == self._bar.choice:
+            self._session = session
+            self.transcript.border_subtitle = ""
             self._refill()
         return self._client
 
     @property
     def _client(self) -> Client:
-        return (
-            self._session.client
-            if self._session
-            else Client(Link(self.target, self._trio_thread.nursery), self.revision, CAPABILITIES)
-        )
+        if self._session:
+            return self._session.client
+
+        link = Link(self.target, self._trio_thread.nursery)
+        return Client(link, self.revision, CAPABILITIES)
 
     async def _attempt(self, function: Callable[[], Awaitable[T]]) -> T | None:
+        """Run it in the trio thread. If it cannot connect, show why and return None."""
         target = self.target
         try:
             return await self._trio_thread.run(function)
@@ -220,48 +233,75 @@ class Composer(Screen[None]):
             self._note(f"{target}: {error}. Turn the handshake off to send anyway.")
         return None
 
-    # Filling the editors.
+    # Keeping the rest of the screen in step with the body.
 
     @on(TextArea.Changed, "#body")
     @on(Checkbox.Changed, "#compact")
     def _refill(self) -> None:
-        body = self._shown.data
-        self._bytes.update(
-            safe(f"sends:{to_text(body[:600], multiline=False)}", Palette.of(self.app).muted)
-        )
-        before, self._filled = self._filled, self._client.headers_for(body)
-        start = f"POST {self.target.url.target}" if self.target.url else ""
-        first, newline, rest = self.head.text.partition("\n") if before else (start, "", "")
-        head = (start if first == self._request_line else first) + newline + rest
-        self._request_line = start
-        if (head := refill(head, before, self._filled)) != self.head.text:
+        body = self._edited_draft.data
+
+        preview = to_text(body[:_PREVIEW_BYTES], multiline=False)
+        self._preview.update(safe(f"sends:{preview}", Palette.of(self.app).muted))
+
+        self._refill_head(body)
+        self.body.border_subtitle = self._describe_body(body)
+
+    def _refill_head(self, body: bytes) -> None:
+        """Update the lines that were filled in automatically, and keep the user's edits."""
+        filled_before = self._filled
+        self._filled = self._client.headers_for(body)
+
+        url = self.target.url
+        request_line = f"POST {url.target}" if url else ""
+
+        if filled_before:
+            first_line, newline, headers = self.head.text.partition("\n")
+            if first_line == self._request_line:
+                first_line = request_line
+            head = first_line + newline + headers
+        else:
+            head = request_line
+        self._request_line = request_line
+
+        head = refill(head, filled_before, self._filled)
+        if head != self.head.text:
             self.head.text = head
-        facts = [f"{len(body):,} bytes", "then the input ends" * self._draft.end_input]
+
+    def _describe_body(self, body: bytes) -> str:
+        facts = [f"{len(body):,} bytes"]
+
+        # On stdio, a newline ends a frame.
         if not self.target.url:
             lines = body.count(b"\n") + 1
-            facts.insert(
-                1,
-                f"{lines} lines, so {lines} frames"
-                if lines > 1
-                else "and a newline" * self._draft.newline,
-            )
-        self.body.border_subtitle = ", ".join(filter(None, facts))
+            if lines > 1:
+                facts.append(f"{lines} lines, so {lines} frames")
+            elif self._draft.newline:
+                facts.append("and a newline")
+
+        if self._draft.end_input:
+            facts.append("then the input ends")
+        return ", ".join(facts)
+
+    # Loading a draft into the editors.
 
     def _load(
-        self, draft: Draft, changes: dict[str, str | None] | None = None, start: str | None = None
+        self,
+        draft: Draft,
+        header_changes: dict[str, str | None] | None = None,
+        request_line: str | None = None,
     ) -> None:
-        self._draft, self._filled, self.body.text, self._compact.value = (
-            draft,
-            [],
-            draft.body,
-            draft.is_compact,
-        )
+        self._draft = draft
+        self._filled = []
+        self.body.text = draft.body
+        self._bar.compact_box.value = draft.is_compact
         self._refill()
-        if changes or start:
-            lines = [
-                header_line(name, value) for name, value in override(self._filled, changes or {})
-            ]
-            self.head.text = "\n".join([start or self.head.text.partition("\n")[0], *lines])
+
+        if header_changes or request_line:
+            first_line = request_line or self.head.text.partition("\n")[0]
+            headers = override(self._filled, header_changes or {})
+            lines = [header_line(name, value) for name, value in headers]
+            self.head.text = "\n".join([first_line, *lines])
+
         self.query_one("#editors").display = True
         self.body.focus()
 
@@ -270,132 +310,149 @@ class Composer(Screen[None]):
 
     @work(group="choice")
     async def _load_template(self, template: Template, *, choose: bool = True) -> None:
-        if (case := template.case) and choose:
-            self._choose_for(case)
+        """With `choose`, a case may change the target, the revision and the handshake."""
+        if template.case and choose:
+            self._bar.choose_for_case(template.case)
+
         client = await self._connect()
-        self._template, self._second_frame = template, None
-        if case is None:
-            is_request = not template.method.startswith("notifications/")
-            request_id = next(self._ids) if is_request else None
-            message = client.build(template.method, template.params, request_id)
-            if template.arguments is None:
-                return self._load_message(message)
-            return self._load(draft_with_arguments(message, template.arguments))
+        self._template = template
+        self._second_frame = None
+
+        if template.case is None:
+            self._load_method(template, client)
+        else:
+            self._load_case(template.case, client)
+
+    def _load_method(self, template: Template, client: Client) -> None:
+        is_notification = template.method.startswith("notifications/")
+        request_id = None if is_notification else next(self._request_ids)
+        message = client.build(template.method, template.params, request_id)
+
+        if template.arguments is None:
+            self._load_message(message)
+        else:
+            self._load(draft_with_arguments(message, template.arguments))
+
+    def _load_case(self, case: catalogue.Case, client: Client) -> None:
         values = catalogue.placeholders(self.revision, case.capabilities, OWN_TOOLS)
-        draft = Draft(
-            "",
-            placeholders.fill_but_repeats(case.send, values),
-            case.newline,
-            case.end_input,
-            False,
-        )
+        body = placeholders.fill_but_repeats(case.send, values)
+        draft = Draft("", body, newline=case.newline, end_input=case.end_input, is_compact=False)
+
         if case.first:
             self._second_frame = draft
             self._note("This case has two frames. Send this one, then press ctrl+n for the next.")
-            return self._load(Draft("", placeholders.fill_but_repeats(case.first, values)))
-        out = outgoing(case.as_step(), client, values)
-        changes = {name: dict(out.headers).get(name) for name in case.headers}
-        return self._load(
-            draft,
-            changes,
-            f"{out.method} {out.target or self.target.url.target}" if self.target.url else None,
-        )
+            first_body = placeholders.fill_but_repeats(case.first, values)
+            self._load(Draft("", first_body))
+            return
 
-    def _choose_for(self, case: catalogue.Case) -> None:
-        """Move to a transport and revision that the case applies to."""
-        with self.prevent(Select.Changed, Checkbox.Changed):
-            fitting = [
-                index
-                for index, each in enumerate(self._targets)
-                if each.transport in case.transports
-            ]
-            if fitting and self.target.transport not in case.transports:
-                self._target.value = fitting[0]
-            self._revision.value = next(
-                found
-                for each in (self.revision, *revisions.ALL)
-                if (found := case.revision_for(revisions.ERAS[each], each))
-            )
-            self._handshake.value = case.handshake == "full"
+        request = outgoing(case.as_step(), client, values)
+        headers = dict(request.headers)
+        header_changes = {name: headers.get(name) for name in case.headers}
+
+        url = self.target.url
+        request_line = f"{request.method} {request.target or url.target}" if url else None
+        self._load(draft, header_changes, request_line)
 
     @work(group="choice")
     async def _load_frame(self, frame: Frame) -> None:
-        with self.prevent(Select.Changed, Checkbox.Changed):
-            same = [
-                index
-                for index, each in enumerate(self._targets)
-                if each.transport == frame.transport
-            ]
-            self._target.value = (
-                same[0] if same and self.target.transport != frame.transport else self._target.value
-            )
-            newest = (revisions.MODERN if frame.era == "modern" else revisions.LEGACY)[0]
-            self._revision.value = frame.revision if frame.revision in revisions.ALL else newest
-            self._handshake.value = b'"initialize"' not in frame.data or frame.era == "modern"
-        client, self._template = await self._connect(), None
-        changes = changes_to_resend(frame, client.headers_for(frame.data))
-        start = (
-            f"{frame.method} {self.target.url.target}"
-            if self.target.url and frame.method in ("GET", "DELETE")
-            else None
-        )
-        self._load(Draft("", body_text(frame.data), is_compact=False), changes, start)
+        self._bar.choose_for_frame(frame)
+        client = await self._connect()
+        self._template = None
 
-    # Actions.
+        request_line = None
+        if self.target.url and frame.method in ("GET", "DELETE"):
+            request_line = f"{frame.method} {self.target.url.target}"
+
+        header_changes = changes_to_resend(frame, client.headers_for(frame.data))
+        draft = Draft("", body_text(frame.data), is_compact=False)
+        self._load(draft, header_changes, request_line)
 
     def action_template(self) -> None:
+        era = revisions.ERAS[self.revision]
         offers = self._session.offers if self._session else []
-        choices = templates(
-            revisions.ERAS[self.revision], self.revision, CAPABILITIES, offers, self._pool.task_id
-        )
+        choices = templates(era, self.revision, CAPABILITIES, offers, self._pool.task_id)
+        labels = [(template.name, template.about) for template in choices]
 
         def load(index: int | None) -> None:
             if index is not None:
                 self._load_template(choices[index])
 
-        self.app.push_screen(
-            Picker("Template", [(each.name, each.about) for each in choices]), load
-        )
-
-    def action_send(self) -> None:
-        """Takes what is on the screen now, however long connecting then takes."""
-        self._refill()
-        self._history.add(draft := self._shown, self._filled)
-        self._send(draft, self._filled, self._choice)
-
-    @work(group="choice")
-    async def _send(self, draft: Draft, filled: Headers, choice: tuple[Target, str, bool]) -> None:
-        if session := await self._attempt(partial(self._pool.session, *choice)):
-            if session is not self._session and choice == self._choice:
-                self._session = session
-                self._refill()
-            # A session that has only now been opened fills in its id, as it does on the screen.
-            defaults = session.client.headers_for(draft.data)
-            try:
-                outgoing = dataclasses.replace(
-                    draft, head=refill(draft.head, filled, defaults)
-                ).outgoing(bool(choice[0].url))
-            except ValueError as error:
-                self._note(f"Not sent: {error}")
-            else:
-                await self._attempt(partial(self._pool.send, session.client, outgoing))
+        self.app.push_screen(Picker("Template", labels), load)
 
     def action_answer(self) -> None:
-        awaited, self._template = self._pool.awaited.get(self._client), None
+        """Draft the next message: a case's second frame, or what the server is waiting for."""
+        awaited = self._pool.awaited.get(self._client)
+        self._template = None
+
         if self._second_frame:
-            asked = dumps(awaited["id"]).decode() if awaited else '"server-1"'
-            self._load(
-                dataclasses.replace(
-                    self._second_frame, body=self._second_frame.body.replace('"server-1"', asked)
-                )
-            )
+            self._load_second_frame(self._second_frame, awaited)
             self._second_frame = None
-        elif awaited:
-            self._load_message(
-                {**awaited, "id": next(self._ids)} if "method" in awaited else awaited
-            )
-        else:
+        elif not awaited:
             self._note("The server is not waiting for anything.")
+        elif "method" in awaited:
+            self._load_message({**awaited, "id": next(self._request_ids)})
+        else:
+            self._load_message(awaited)
+
+    def _load_second_frame(self, draft: Draft, awaited: Json | None) -> None:
+        if awaited:
+            real_id = dumps(awaited["id"]).decode()
+            body = draft.body.replace(_SERVER_REQUEST_ID, real_id)
+            draft = dataclasses.replace(draft, body=body)
+        self._load(draft)
+
+    @work(group="choice")
+    async def action_history(self) -> None:
+        newest_first = self._history.entries[::-1]
+
+        labels = []
+        for age, (draft, _) in enumerate(newest_first):
+            number = len(newest_first) - age
+            words = draft.body[:_LONGEST_HISTORY_LABEL].split()
+            labels.append((str(number), " ".join(words)))
+
+        index = await self.app.push_screen_wait(Picker("History", labels))
+        if index is None:
+            return
+
+        self._draft, self._filled = newest_first[index]
+        self._template = None
+        self._second_frame = None
+
+        self.head.text = self._draft.head
+        self.body.text = self._draft.body
+        self._bar.compact_box.value = self._draft.is_compact
+        self._refill()
+
+    # Sending.
+
+    def action_send(self) -> None:
+        """Send what is on the screen now, however long connecting then takes."""
+        self._refill()
+        draft = self._edited_draft
+        self._history.add(draft, self._filled)
+        self._send(draft, self._filled, self._bar.choice)
+
+    @work(group="choice")
+    async def _send(self, draft: Draft, filled: Headers, choice: Choice) -> None:
+        session = await self._attempt(partial(self._pool.session, *choice))
+        if session is None:
+            return
+
+        if session is not self._session and choice == self._bar.choice:
+            self._session = session
+            self._refill()
+
+        # A session that has only now been opened fills in its id, as it does on the screen.
+        defaults = session.client.headers_for(draft.data)
+        try:
+            draft = dataclasses.replace(draft, head=refill(draft.head, filled, defaults))
+            request = draft.outgoing(is_http=bool(choice.target.url))
+        except ValueError as error:
+            self._note(f"Not sent: {error}")
+            return
+
+        await self._attempt(partial(self._pool.send, session.client, request))
 
     @work(group="choice")
     async def action_cancel(self) -> None:
@@ -404,58 +461,49 @@ class Composer(Screen[None]):
     @work(group="choice")
     async def action_both_eras(self) -> None:
         legacy = self.revision if self.revision in revisions.LEGACY else revisions.LEGACY[0]
-        if drawn := await self._attempt(
-            partial(self._pool.in_both_eras, self.target, legacy, self._shown.data)
-        ):
-            self.transcript.add_comparison(drawn)
+        body = self._edited_draft.data
 
-    @work(group="choice")
-    async def action_history(self) -> None:
-        earlier = self._history.entries[::-1]
-        labels = [
-            (f"{len(earlier) - index}", " ".join(draft.body[:400].split()))
-            for index, (draft, _) in enumerate(earlier)
-        ]
-        if (index := await self.app.push_screen_wait(Picker("History", labels))) is not None:
-            self._draft, self._filled = earlier[index]
-            self._template = self._second_frame = None
-            self.head.text, self.body.text, self._compact.value = (
-                self._draft.head,
-                self._draft.body,
-                self._draft.is_compact,
-            )
-            self._refill()
+        responses = await self._attempt(partial(self._pool.in_both_eras, self.target, legacy, body))
+        if responses:
+            self.transcript.add_comparison(responses)
 
     @work(group="choice")
     async def action_new_session(self) -> None:
         self._servers.allow_another_sign_in()
         await self._attempt(self._pool.reset)
         await self._connect()
-        self._note(
-            "The sessions have ended" + (", and a new one has begun." if self._session else ".")
-        )
+
+        if self._session:
+            self._note("The sessions have ended, and a new one has begun.")
+        else:
+            self._note("The sessions have ended.")
 
     def reconnect(self) -> None:
         self.action_new_session()
 
+    # Responses.
+
     def action_zoom(self) -> None:
         editors = self.query_one("#editors")
         editors.display = not editors.display
-        (self.body if editors.display else self.transcript).focus()
 
-    # Responses.
+        if editors.display:
+            self.body.focus()
+        else:
+            self.transcript.focus()
 
     def _receive(self, kind: str, data: bytes) -> None:
+        """Called in the trio thread, which must not touch a widget."""
         self.post_message(self.Received(kind, data))
 
     def on_composer_received(self, received: Received) -> None:
         self.transcript.add(received.kind, received.data)
-        is_awaited = self._client in self._pool.awaited
-        self.transcript.border_subtitle = (
-            "the server is waiting: ctrl+n drafts the next message"
-            if is_awaited
-            else "ctrl+l enlarges"
-        )
+
+        if self._client in self._pool.awaited:
+            hint = "the server is waiting: ctrl+n drafts the next message"
+        else:
+            hint = "ctrl+l enlarges"
+        self.transcript.border_subtitle = hint
 
     def _note(self, text: str) -> None:
         self.transcript.add("note", text.encode(errors="backslashreplace"))

@@ -1,3 +1,5 @@
+"""The composer's pane of responses."""
+
 from rich.text import Text
 from textual.containers import VerticalScroll
 from textual.widgets import Static
@@ -9,11 +11,19 @@ from inspector.wire.lenient import dig, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
-_KEPT = 40
+_MOST_ENTRIES = 40
+_MOST_DIFFERENCES = 30
+_LONGEST_SENT_LINE = 200
+_FRAME_BYTES = 4000
+
+# In a pane of this height or less, frames are not indented.
+_LOW_PANE = 16
+# A notification's method is looked for in this many bytes at the start of a frame.
+_METHOD_WITHIN = 60
 
 
 class Transcript(VerticalScroll):
-    """What the composer has sent and got."""
+    """What the composer has sent and received."""
 
     def __init__(self) -> None:
         super().__init__(id="transcript", classes="pane")
@@ -22,36 +32,31 @@ class Transcript(VerticalScroll):
 
     def add(self, kind: str, data: bytes) -> None:
         palette = Palette.of(self.app)
+
         if kind == "sent":
-            message = loads(data)
-            words = [
-                dig(message, "method") or (data.decode() if data.isalpha() else "frame"),
-                dig(message, "params", "name"),
-                f"({len(data):,} bytes)",
-            ]
-            entry = safe(shorten("→ " + " ".join(str(word) for word in words if word), 200), "bold")
+            entry = _sent_line(data)
         elif kind == "received":
-            is_roomy = self.size.height > 16 and b'"notifications/' not in data[:60]
-            entry = frame_text(data, palette, pretty=is_roomy, limit=4000)
+            is_notification = b'"notifications/' in data[:_METHOD_WITHIN]
+            pretty = self.size.height > _LOW_PANE and not is_notification
+            entry = frame_text(data, palette, pretty=pretty, limit=_FRAME_BYTES)
         else:
-            entry = safe(
-                data.decode(errors="surrogateescape"),
-                palette.warning if kind == "note" else palette.muted,
-            )
+            style = palette.warning if kind == "note" else palette.muted
+            entry = safe(data.decode(errors="surrogateescape"), style)
+
         self._append(entry)
 
-    def add_comparison(self, drawn: dict[str, Json]) -> None:
+    def add_comparison(self, responses: dict[str, Json]) -> None:
+        """`responses` has the response of each era."""
         palette = Palette.of(self.app)
-        found = differences(drawn["legacy"], drawn["modern"])
-        lines = [
-            Text("The eras differ here:" if found else "Both eras gave the same response.", "bold")
-        ]
-        for path, legacy, modern, *_ in found[:30]:
-            lines += [
-                safe(path, palette.accent),
-                safe(f"  legacy {legacy}"),
-                safe(f"  modern {modern}"),
-            ]
+        found = differences(responses["legacy"], responses["modern"])
+
+        title = "The eras differ here:" if found else "Both eras gave the same response."
+        lines = [Text(title, "bold")]
+        for path, legacy, modern, *_ in found[:_MOST_DIFFERENCES]:
+            lines.append(safe(path, palette.accent))
+            lines.append(safe(f"  legacy {legacy}"))
+            lines.append(safe(f"  modern {modern}"))
+
         self._append(Text("\n").join(lines))
 
     @property
@@ -59,9 +64,27 @@ class Transcript(VerticalScroll):
         return "\n".join(entry.plain for entry in self._entries)
 
     def _append(self, entry: Text) -> None:
-        self._entries = [*self._entries[1 - _KEPT :], entry]
-        for old in self.children[: 1 - _KEPT]:
+        kept = _MOST_ENTRIES - 1
+        self._entries = [*self._entries[-kept:], entry]
+        for old in self.children[:-kept]:
             old.remove()
-        self.mount(shown := Static(entry, markup=False))
-        # To its start: a response may be longer than the pane.
-        self.call_after_refresh(self.scroll_to_widget, shown, animate=False, top=True)
+
+        widget = Static(entry, markup=False)
+        self.mount(widget)
+
+        # Scroll to its start, because a response may be longer than the pane.
+        self.call_after_refresh(self.scroll_to_widget, widget, animate=False, top=True)
+
+
+def _sent_line(data: bytes) -> Text:
+    message = loads(data)
+
+    method = dig(message, "method")
+    if not method:
+        # A request with no body is given as its HTTP method, such as GET.
+        method = data.decode() if data.isalpha() else "frame"
+
+    name = dig(message, "params", "name")
+    title = f"{method} {name}" if name else str(method)
+    line = f"→ {title} ({len(data):,} bytes)"
+    return safe(shorten(line, _LONGEST_SENT_LINE), "bold")
