@@ -1,4 +1,7 @@
-from inspector.capture.model import Note
+"""The list that is used for classifications, and for the exception reporter."""
+
+from inspector.capture.model import CapturedExchange, Note
+from inspector.capture.view import position
 from inspector.ui.widgets.look import Palette, cell
 from inspector.ui.widgets.row_list import Cells, RowList
 
@@ -15,20 +18,43 @@ def _party(note: Note, room: int) -> str:
 
 
 class NotePane(RowList[Note]):
-    """Classifications, or reports: the class, and under it what happened."""
+    """Each row has two lines: the class, and under it what happened."""
 
     row_height = 2
+
+    def cursor_for(self, exchange: CapturedExchange | None, chosen: Note | None) -> int | None:
+        """The index of one of the exchange's notes, if this pane has any.
+
+        The chosen note is preferred, and then the note that the cursor is already on.
+        """
+        if exchange is None:
+            return None
+
+        candidates = [chosen] if chosen else []
+        if self.cursor is not None and self.cursor < len(self.rows):
+            candidates.append(self.rows[self.cursor])
+        candidates += exchange.notes
+
+        for note in candidates:
+            if note.exchange is exchange:
+                index = position(self.rows, note)
+                if index is not None:
+                    return index
+        return None
 
     def cells(self, row: Note, line: int, width: int, palette: Palette) -> Cells:
         if line == 1:
             return [(cell(row.text, width), None)]
+
         if row.is_report:
             aside = row.exchange.target
             style = palette.muted if row.name.startswith("server-") else palette.bad
         else:
-            aside = _party(row, width - len(row.name) - 2)
+            aside = _party(row, room=width - len(row.name) - 2)
             style = palette.of_party(row.party, row.effect)
-        aside = f" {aside}" if len(row.name) + len(aside) < width else ""
+
+        both_fit = len(row.name) + len(aside) < width
+        aside = f" {aside}" if both_fit else ""
         return [
             (cell(row.name, width - len(aside)), style),
             (cell(aside, len(aside)), palette.muted),

@@ -34,11 +34,20 @@ from inspector.ui.widgets.row_list import RowList
 from refserver.events.types import Frame
 from refserver.protocol.observed import ALL_CLASSES
 
-# In seconds: the polling interval, the longest read, and the detail's redraw interval.
-_TICK = 0.1
-_READING = 0.025
+# These are in seconds.
+_POLL_INTERVAL = 0.1
+_POLL_INTERVAL_IN_FLOOD = 0.3
+_POLL_INTERVAL_WHILE_LOADING = 0.001
+_LONGEST_READ = 0.025
 _DETAIL_INTERVAL = 0.5
+_FILTER_DELAY = 0.15
+
+# When more exchanges than this change between two polls, the traffic is a flood.
+_FLOOD = 100
+# How many of the latest exchanges are considered when following.
 _LOOK_BACK = 6
+_MOST_DAMAGE_WARNINGS = 2
+_LONGEST_CLIENT_NAME = 20
 
 
 class Overview(Screen[None]):
@@ -112,32 +121,44 @@ class Overview(Screen[None]):
         follows: bool,
     ):
         super().__init__()
-        self.traffic, self.view, self._follower = traffic, View(traffic), follower
-        self._servers, self._redact = servers, tuple(redact)
-        self._status = StatusLines(file_name, servers)
-        # For the demo.
+        self.traffic = traffic
+        self.view = View(traffic)
+        self._follower = follower
+        self._servers = servers
+        self._redact = tuple(redact)
+
+        self.selected: CapturedExchange | None = None
+        self.is_following = follows
+        self.is_paused = False
+        self.is_loading = False
+
+        # The demo sets these.
         self.caption_of: Callable[[CapturedExchange], str] = lambda exchange: ""
         self.closing_caption = ""
-        self.selected: CapturedExchange | None = None
-        self.is_following, self.is_paused, self.is_loading = follows, False, False
+
+        self._status = StatusLines(file_name, servers)
         self.exchanges = TrafficPane("Traffic", self.view.exchanges, "no exchanges", "traffic")
         self.classifications = NotePane(
             "Classifications", self.view.classifications, "none", "classifications"
         )
         self.reports = NotePane("Exception reporter", self.view.reports, "none", "reports")
+
         self.detail = DetailPane()
+        self._detail_drawn_at = 0.0
+        self._is_detail_stale = True
+
         self._filter = Input(
             placeholder=filters.HELP, compact=True, id="filter", select_on_focus=False
         )
-        self._applied = self._filter_error = ""
-        self._detail_drawn, self._is_detail_stale = 0.0, True
+        self._applied_filter = ""
+        self._filter_error = ""
 
     def compose(self) -> ComposeResult:
+        notes = Container(self.classifications, self.reports, id="notes")
+
         yield self._status
         yield self._filter
-        yield Horizontal(
-            self.exchanges, Container(self.classifications, self.reports, id="notes"), id="panes"
-        )
+        yield Horizontal(self.exchanges, notes, id="panes")
         yield self.detail
         yield Footer(compact=True)
 
@@ -156,35 +177,64 @@ class Overview(Screen[None]):
     # Keeping up with the traffic.
 
     def _tick(self) -> None:
-        if self.is_paused:
-            self._follower.scan()
-        self.is_loading = not self.is_paused and self._follower.read(_READING)
+        self._read_captures()
         changed = self.view.update()
-        rows, has_moved = self.view.exchanges, False
-        if rows and (self.is_following or self.selected is None):
-            wanted = self._newest if self.is_following else rows[0]
-            has_moved, self.selected = wanted is not self.selected, wanted
-        self._is_detail_stale |= has_moved or self.selected in changed
-        is_due = time.monotonic() > self._detail_drawn + _DETAIL_INTERVAL
+        has_moved = self._update_selection()
+
+        if has_moved or self.selected in changed:
+            self._is_detail_stale = True
+        is_detail_due = time.monotonic() > self._detail_drawn_at + _DETAIL_INTERVAL
+
         if changed or has_moved:
             self._show_rows(reveal=self.is_following)
         elif any(row.is_pending for row in self.exchanges.rows_in_sight):
+            # A pending row shows a running time.
             self.exchanges.refresh()
-        if self._is_detail_stale and (is_due or not changed) and self.is_current:
-            self._draw_detail()
-        self._draw_status()
-        # In a flood, draw less often: the rows cannot be read anyway, and keys stay responsive.
-        self.set_timer(
-            0.001 if self.is_loading else _TICK * (3 if len(changed) > 100 else 1), self._tick
-        )
 
-    @property
-    def _newest(self) -> CapturedExchange:
+        # The detail is slow to draw, so it is drawn less often while traffic keeps arriving.
+        may_draw_detail = is_detail_due or not changed
+        if self._is_detail_stale and may_draw_detail and self.is_current:
+            self._draw_detail()
+
+        self._draw_status()
+        self.set_timer(self._poll_interval(len(changed)), self._tick)
+
+    def _read_captures(self) -> None:
+        if self.is_paused:
+            self._follower.scan()
+            self.is_loading = False
+        else:
+            self.is_loading = self._follower.read(_LONGEST_READ)
+
+    def _poll_interval(self, changed_count: int) -> float:
+        if self.is_loading:
+            return _POLL_INTERVAL_WHILE_LOADING
+
+        # In a flood, draw less often: the rows cannot be read anyway, and keys stay responsive.
+        if changed_count > _FLOOD:
+            return _POLL_INTERVAL_IN_FLOOD
+        return _POLL_INTERVAL
+
+    def _update_selection(self) -> bool:
+        """Return whether the selection has moved."""
+        rows = self.view.exchanges
+        if not rows:
+            return False
+
+        before = self.selected
+        if self.is_following:
+            self.selected = self._exchange_to_follow()
+        elif self.selected is None:
+            self.selected = rows[0]
+        return self.selected is not before
+
+    def _exchange_to_follow(self) -> CapturedExchange:
         """Prefer a recent frame from a client, so that a server's log does not hide the call."""
-        latest = self.view.exchanges[: -_LOOK_BACK - 1 : -1]
-        return next(
-            (each for each in latest if each.era or each.status or each.is_problem), latest[0]
-        )
+        latest = self.view.exchanges[-_LOOK_BACK:]
+        for exchange in reversed(latest):
+            if exchange.era or exchange.status or exchange.is_problem:
+                return exchange
+        return latest[-1]
 
     def _select(self, exchange: CapturedExchange | None, note: Note | None = None) -> None:
         self.selected = exchange
@@ -192,39 +242,51 @@ class Overview(Screen[None]):
         self._draw_detail()
         self._draw_status()
 
+    def on_row_list_chosen(self, event: RowList.Chosen) -> None:
+        self.is_following = False
+        if isinstance(event.row, Note):
+            self._select(event.row.exchange, event.row)
+        else:
+            self._select(event.row)
+
+    # Drawing.
+
     def _show_rows(self, chosen: Note | None = None, *, reveal: bool) -> None:
-        selected = self.selected
-        row = selected and (selected.root if self.view.folds_calls and selected.root else selected)
+        """Put each list's cursor on the selection. With `reveal`, scroll to it too."""
+        row = self.selected
+        if row and row.root and self.view.folds_calls:
+            row = row.root
+
         cursor = position(self.view.exchanges, row) if row else None
         self.exchanges.show(cursor, reveal=cursor if reveal else None)
+
         # An empty pane stays in sight, and gives its width to Traffic.
-        self.set_class(not (self.classifications.rows and self.reports.rows), "stacked")
-        for pane in (self.classifications, self.reports):
-            pane.set_class(not pane.rows, "empty")
-            at = (
-                pane.rows[pane.cursor]
-                if pane.cursor is not None and pane.cursor < len(pane.rows)
-                else None
-            )
-            notes = [
-                note
-                for note in (chosen, at, *(selected.notes if selected else ()))
-                if note and note.exchange is selected
-            ]
-            cursor = next(
-                (found for note in notes if (found := position(pane.rows, note)) is not None), None
-            )
-            newest = len(pane.rows) - 1 if self.is_following and pane.rows else None
-            pane.show(cursor, reveal=(cursor if newest is None else newest) if reveal else None)
+        both_have_rows = self.classifications.rows and self.reports.rows
+        self.set_class(not both_have_rows, "stacked")
+
+        self._show_notes(self.classifications, chosen, reveal=reveal)
+        self._show_notes(self.reports, chosen, reveal=reveal)
+
+    def _show_notes(self, pane: NotePane, chosen: Note | None, *, reveal: bool) -> None:
+        pane.set_class(not pane.rows, "empty")
+        cursor = pane.cursor_for(self.selected, chosen)
+
+        if not reveal:
+            pane.show(cursor)
+        elif self.is_following and pane.rows:
+            pane.show(cursor, reveal=len(pane.rows) - 1)
+        else:
+            pane.show(cursor, reveal=cursor)
 
     def _draw_detail(self) -> None:
-        self._detail_drawn, self._is_detail_stale = time.monotonic(), False
+        self._detail_drawn_at = time.monotonic()
+        self._is_detail_stale = False
+
         if self.selected:
             self.detail.show(self.selected)
         elif self.traffic.exchanges:
-            self.detail.show_text(
-                "Detail", Text("Nothing matches the filter. Press escape to clear it.")
-            )
+            text = Text("Nothing matches the filter. Press escape to clear it.")
+            self.detail.show_text("Detail", text)
         else:
             child = self._servers.child
             is_protected = child is not None and child.is_protected
@@ -232,35 +294,46 @@ class Overview(Screen[None]):
             self.detail.show_text("How to connect", text)
 
     def _draw_status(self) -> None:
-        total, shown = len(self.traffic.exchanges), len(self.view.exchanges)
-        states = {
-            "PAUSED": self.is_paused,
-            "loading": self.is_loading,
-            "following": self.is_following,
-            "press f to follow": True,
-        }
-        warnings = [
-            self._filter_error,
-            *(f"{damage} in {name}" for name, damage in list(self._follower.damage.items())[-2:]),
-            f"the oldest {self.traffic.dropped:,} exchanges are no longer shown"
-            if self.traffic.dropped
-            else "",
-        ]
-        caption = (self.is_following and self.closing_caption) or (
-            self.caption_of(self.selected) if self.selected else ""
-        )
-        count = f"{shown:,} of {total:,}" if shown != total else f"{total:,}"
-        self._status.show(count, next(filter(states.get, states)), warnings, caption)
+        total = len(self.traffic.exchanges)
+        shown = len(self.view.exchanges)
+        count = f"{total:,}" if shown == total else f"{shown:,} of {total:,}"
 
-    def on_row_list_chosen(self, event: RowList.Chosen) -> None:
-        note = event.row if isinstance(event.row, Note) else None
-        self.is_following = False
-        self._select(note.exchange if note else event.row, note)
+        self._status.show(count, self._status_word(), self._warnings(), self._caption())
 
-    # Finding.
+    def _status_word(self) -> str:
+        if self.is_paused:
+            return "PAUSED"
+        if self.is_loading:
+            return "loading"
+        if self.is_following:
+            return "following"
+        return "press f to follow"
+
+    def _warnings(self) -> list[str]:
+        warnings = []
+        if self._filter_error:
+            warnings.append(self._filter_error)
+
+        damaged = list(self._follower.damage.items())
+        for name, damage in damaged[-_MOST_DAMAGE_WARNINGS:]:
+            warnings.append(f"{damage} in {name}")
+
+        if self.traffic.dropped:
+            warnings.append(f"the oldest {self.traffic.dropped:,} exchanges are no longer shown")
+        return warnings
+
+    def _caption(self) -> str:
+        if self.is_following and self.closing_caption:
+            return self.closing_caption
+        return self.caption_of(self.selected) if self.selected else ""
+
+    # Filtering and finding.
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "filter" or self.focused is not self._filter  # there, / is a character
+        # Inside the filter, a slash is an ordinary character.
+        if action == "filter":
+            return self.focused is not self._filter
+        return True
 
     def action_filter(self) -> None:
         self._filter.display = True
@@ -268,11 +341,11 @@ class Overview(Screen[None]):
 
     @on(Input.Changed, "#filter")
     def _filter_changed(self, event: Input.Changed) -> None:
-        def apply() -> None:
+        def apply_if_typing_has_stopped() -> None:
             if self._filter.value == event.value:
                 self._apply_filter()
 
-        self.set_timer(0.15, apply)
+        self.set_timer(_FILTER_DELAY, apply_if_typing_has_stopped)
 
     @on(Input.Submitted, "#filter")
     def _filter_submitted(self) -> None:
@@ -282,15 +355,18 @@ class Overview(Screen[None]):
             self.exchanges.focus()
 
     def _apply_filter(self) -> None:
-        if self._filter.value == self._applied:
+        text = self._filter.value
+        if text == self._applied_filter:
             return
-        self._applied = self._filter.value
+        self._applied_filter = text
+
         try:
-            self.view.holds, self._filter_error = filters.parse(self._filter.value), ""
+            self.view.holds = filters.parse(text)
         except filters.BadFilter as error:
             self._filter_error = f"Filter: {error}"
             self._draw_status()
         else:
+            self._filter_error = ""
             self._rebuild()
 
     def _set_filter(self, text: str) -> None:
@@ -300,12 +376,15 @@ class Overview(Screen[None]):
     def _rebuild(self) -> None:
         self.view.rebuild()
         rows = self.view.exchanges
-        stays = (
-            self.selected and not self.is_following and position(rows, self.selected) is not None
-        )
-        self._select(
-            self.selected if stays else rows[-1 if self.is_following else 0] if rows else None
-        )
+
+        if not rows:
+            self._select(None)
+        elif self.is_following:
+            self._select(rows[-1])
+        elif self.selected and position(rows, self.selected) is not None:
+            self._select(self.selected)
+        else:
+            self._select(rows[0])
 
     def action_back(self) -> None:
         if self.has_class("zoomed"):
@@ -314,40 +393,45 @@ class Overview(Screen[None]):
             self._set_filter("")
 
     def action_problem(self, step: int) -> None:
-        rows, start = self.view.exchanges, self.exchanges.cursor or 0
-        order = (
-            rows[(start + step * distance) % len(rows)] for distance in range(1, len(rows) + 1)
-        )
-        if found := next((row for row in order if row.is_problem), None):
-            self.is_following = False
-            self._select(found)
-        else:
-            self.notify("No exchange here has a problem.", timeout=2)
+        """Select the next problem, or with a step of -1 the previous. The search wraps around."""
+        rows = self.view.exchanges
+        start = self.exchanges.cursor or 0
+
+        for distance in range(1, len(rows) + 1):
+            row = rows[(start + step * distance) % len(rows)]
+            if row.is_problem:
+                self.is_following = False
+                self._select(row)
+                return
+
+        self.notify("No exchange here has a problem.", timeout=2)
 
     @work
     async def action_counts(self) -> None:
         counted = self.traffic.class_counts.most_common()
-        labels = [
-            (f"{count:>6,} {name}", ALL_CLASSES[name].summary if name in ALL_CLASSES else "")
-            for name, count in counted
-        ]
-        if (
-            index := await self.app.push_screen_wait(
-                Picker("Classes: choose one to filter by", labels)
-            )
-        ) is not None:
-            self._set_filter(f"class:{counted[index][0]}")
+
+        labels = []
+        for name, count in counted:
+            summary = ALL_CLASSES[name].summary if name in ALL_CLASSES else ""
+            labels.append((f"{count:>6,} {name}", summary))
+
+        picker = Picker("Classes: choose one to filter by", labels)
+        index = await self.app.push_screen_wait(picker)
+        if index is not None:
+            name, _ = counted[index]
+            self._set_filter(f"class:{name}")
 
     @work
     async def action_sessions(self) -> None:
         clients = sorted(self.traffic.clients.values(), key=lambda client: -client.last_seen)
         labels = [
-            (f"{client.transport} {client.name[:20]}", client.describe()) for client in clients
+            (f"{client.transport} {client.name[:_LONGEST_CLIENT_NAME]}", client.describe())
+            for client in clients
         ]
-        picker = Picker(
-            "Connections and sessions: choose one to filter by", labels, classes="wrapping"
-        )
-        if (index := await self.app.push_screen_wait(picker)) is not None:
+
+        title = "Connections and sessions: choose one to filter by"
+        index = await self.app.push_screen_wait(Picker(title, labels, classes="wrapping"))
+        if index is not None:
             self._set_filter(f'session:"{clients[index].name}"')
 
     # The view.
@@ -357,14 +441,21 @@ class Overview(Screen[None]):
         self._draw_status()
 
     def action_follow(self) -> None:
-        self.is_following, self.is_paused = not self.is_following, False
-        self._select(
-            self.view.exchanges[-1] if self.is_following and self.view.exchanges else self.selected
-        )
+        self.is_following = not self.is_following
+        self.is_paused = False
+
+        if self.is_following and self.view.exchanges:
+            self._select(self.view.exchanges[-1])
+        else:
+            self._select(self.selected)
 
     def action_fold(self) -> None:
-        self.view.folds_calls = self.exchanges.folds_calls = not self.view.folds_calls
-        self.selected = self.selected and (self.selected.root or self.selected)
+        folds_calls = not self.view.folds_calls
+        self.view.folds_calls = folds_calls
+        self.exchanges.folds_calls = folds_calls
+
+        if self.selected and self.selected.root:
+            self.selected = self.selected.root
         self._rebuild()
 
     def action_clear(self) -> None:
@@ -378,69 +469,85 @@ class Overview(Screen[None]):
 
     def action_zoom(self) -> None:
         panes = (self.exchanges, self.classifications, self.reports, self.detail)
-        zoomed = (
-            None
-            if self.has_class("zoomed")
-            else next((pane for pane in panes if pane.has_focus_within), self.detail)
-        )
+
+        zoomed = None
+        if not self.has_class("zoomed"):
+            focused = (pane for pane in panes if pane.has_focus_within)
+            zoomed = next(focused, self.detail)
+
         self.set_class(zoomed is not None, "zoomed")
         for pane in panes:
-            pane.display = zoomed in (None, pane)
+            pane.display = zoomed is None or pane is zoomed
         self.query_one("#panes").display = zoomed is not self.detail
         self.query_one("#notes").display = zoomed is not self.exchanges
         self.on_resize()
+
+    # Opening other screens.
 
     def action_help(self) -> None:
         self.app.push_screen(Notice("Keys and marks", help_text(Palette.of(self.app))))
 
     def action_view(self) -> None:
-        if self.selected and (documents := documents_of(self.selected.events())):
+        if not self.selected:
+            return
+
+        documents = documents_of(self.selected.events())
+        if documents:
             self.app.push_screen(Viewer(documents))
 
     def action_diagram(self) -> None:
         if self.selected:
             self.app.push_screen(Sequence(self.traffic, self.selected, self._redact))
 
-    # Leaving with something.
-
     def action_compose(self, from_selection: bool) -> None:
-        first = (
-            next(iter(self.selected.events()), None) if from_selection and self.selected else None
-        )
+        request = self._selected_request() if from_selection else None
         self.is_following = True
-        self.post_message(
-            self.Compose(
-                first if isinstance(first, Frame) and first.direction == "to-server" else None
-            )
-        )
+        self.post_message(self.Compose(request))
+
+    def _selected_request(self) -> Frame | None:
+        if not self.selected:
+            return None
+
+        first = next(iter(self.selected.events()), None)
+        if isinstance(first, Frame) and first.direction == "to-server":
+            return first
+        return None
+
+    # Copying and exporting.
 
     def action_copy(self, kind: str) -> None:
+        """With nothing selected, copy what the welcome text shows."""
         url = self._url
         if self.selected:
             call = self.selected.whole_call()
             text = "".join(export(call, kind, self._redact, self.traffic.exchanges))
+        elif url and kind == "markdown":
+            text = welcome.curl_line(url)
         else:
-            text = (
-                welcome.curl_line(url) if url and kind == "markdown" else welcome.config_entry(url)
-            )
+            text = welcome.config_entry(url)
+
         self.app.copy_to_clipboard(text)
         self.notify("Copied, if the terminal allows it (OSC 52).", timeout=2)
 
     @work
     async def action_export(self, whole_view: bool) -> None:
-        chosen = self.view.exchanges if whole_view else [self.selected] if self.selected else []
+        selection = [self.selected] if self.selected else []
+        chosen = self.view.exchanges if whole_view else selection
         if not chosen:
-            return self.notify("There is nothing to export.", timeout=2)
-        calls = dict.fromkeys(each.root or each for each in chosen)
-        return await export_by_hand(
-            self.app,
-            [step for call in calls for step in call.whole_call()],
-            self._redact,
-            self._url,
-            everything=self.traffic.exchanges,
+            self.notify("There is nothing to export.", timeout=2)
+            return
+
+        # Each call is exported whole, and once, however many of its steps are chosen.
+        calls = dict.fromkeys(exchange.root or exchange for exchange in chosen)
+        steps = [step for call in calls for step in call.whole_call()]
+        await export_by_hand(
+            self.app, steps, self._redact, self._url, everything=self.traffic.exchanges
         )
 
     @property
     def _url(self) -> str | None:
+        """The URL of the server that the inspector started, if that server is working."""
         child = self._servers.child
-        return str(child.http) if child and not child.trouble else None
+        if child and not child.trouble:
+            return str(child.http)
+        return None

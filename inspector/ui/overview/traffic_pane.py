@@ -1,4 +1,7 @@
+"""The list of exchanges."""
+
 from functools import cache
+from http import HTTPStatus
 
 from inspector.capture.model import CapturedExchange
 from inspector.checks.checker import OTHER_HTTP
@@ -10,28 +13,37 @@ _WIDTHS = {
     "time": 8,
     "via": 8,
     "era": 7,
-    "request": 0,
+    "request": 0,  # it gets the room that is left
     "id": 4,
     "HTTP": 4,
     "outcome": 11,
     "took": 6,
 }
-# As the pane narrows, columns go in this order. The detail pane has them all.
+# As the pane narrows, columns are hidden in this order. The detail pane has them all.
 _FIRST_TO_GO = ("id", "time", "HTTP", "via", "took", "era")
 _ROOM_FOR_REQUEST = 20
+_MARK_WIDTH = 1
 
 
 @cache
 def _columns(width: int) -> dict[str, int]:
+    """The columns that fit, each with its width."""
     columns = dict(_WIDTHS)
-
-    def room() -> int:
-        return width - 1 - sum(each + 1 for each in columns.values())
-
     for name in _FIRST_TO_GO:
-        if room() < _ROOM_FOR_REQUEST:
+        if _room_left(width, columns) < _ROOM_FOR_REQUEST:
             del columns[name]
-    return {**columns, "request": max(1, room())}
+
+    columns["request"] = max(1, _room_left(width, columns))
+    return columns
+
+
+def _room_left(width: int, columns: dict[str, int]) -> int:
+    spaces = len(columns)
+    return width - _MARK_WIDTH - spaces - sum(columns.values())
+
+
+def _aligned(column: str, text: str, width: int) -> str:
+    return cell(text, width, right=column == "took")
 
 
 def _end_of(text: str, width: int) -> str:
@@ -63,35 +75,37 @@ class TrafficPane(RowList[CapturedExchange]):
     folds_calls = False
 
     def header(self, width: int) -> str:
-        return "  " + " ".join(
-            cell(name, size, right=name == "took") for name, size in _columns(width).items()
-        )
+        titles = [_aligned(name, name, size) for name, size in _columns(width).items()]
+        return "  " + " ".join(titles)
 
     def cells(self, row: CapturedExchange, line: int, width: int, palette: Palette) -> Cells:
         columns = _columns(width)
-        mark, outcome, style = state_of(row, palette)
-        if len(outcome) > columns["outcome"]:
+
+        mark, outcome, state_style = state_of(row, palette)
+        if row.is_pending and "took" not in columns:
+            outcome = duration_of(row)
+        elif len(outcome) > columns["outcome"]:
+            # Of "asks→result", keep how the call ended.
             outcome = outcome.rpartition("→")[2]
+
+        transport = "not MCP" if row.transport == OTHER_HTTP else row.transport
+        era = f"{row.era}?" if row.is_era_guessed else row.era
+        is_http_error = (row.status or 0) >= HTTPStatus.BAD_REQUEST
+        took = duration_of(row, whole_call=self.folds_calls)
+
         values = {
             "time": (clock(row.time), palette.muted),
-            "via": ("not MCP" if row.transport == OTHER_HTTP else row.transport, palette.muted),
-            "era": (f"{row.era}?" if row.is_era_guessed else row.era, palette.muted),
+            "via": (transport, palette.muted),
+            "era": (era, palette.muted),
             "request": (_request(row, columns["request"]), None),
             "id": (_end_of(row.id, _WIDTHS["id"]), palette.muted),
-            "HTTP": (
-                str(row.status or ""),
-                palette.bad if (row.status or 0) >= 400 else palette.muted,
-            ),
-            "outcome": (
-                duration_of(row) if row.is_pending and "took" not in columns else outcome,
-                style,
-            ),
-            "took": (
-                duration_of(row, whole_call=self.folds_calls),
-                palette.accent if row.is_pending else palette.muted,
-            ),
+            "HTTP": (str(row.status or ""), palette.bad if is_http_error else palette.muted),
+            "outcome": (outcome, state_style),
+            "took": (took, palette.accent if row.is_pending else palette.muted),
         }
-        return [(mark, style)] + [
-            (" " + cell(values[name][0], size, right=name == "took"), values[name][1])
-            for name, size in columns.items()
-        ]
+
+        cells: Cells = [(mark, state_style)]
+        for name, size in columns.items():
+            text, style = values[name]
+            cells.append((" " + _aligned(name, text, size), style))
+        return cells

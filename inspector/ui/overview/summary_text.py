@@ -1,0 +1,236 @@
+"""The top of the detail pane: how an exchange ended, and why."""
+
+import re
+from pathlib import PureWindowsPath
+
+from rich.text import Text
+
+from inspector.capture.model import CapturedExchange
+from inspector.checks.checker import OTHER_HTTP
+from inspector.ui.widgets.frame_text import excerpt, frame_text
+from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
+from inspector.wire.clauses import rule_of
+from refserver.events.types import Classification, Event, Frame, Report
+from refserver.protocol.observed import ALL_CLASSES
+from refserver.protocol.text import shorten
+
+# What is shown has limits, so that no frame or stream can freeze the screen.
+LONGEST_TRACEBACK = 8000
+_MOST_STACK_FRAMES = 3
+_LONGEST_STACK_TEXT = 200
+_STEPS_AT_EACH_END = 6
+_PREVIEW_BYTES = 2000
+_LONGEST_CONTEXT = 300
+_LONGEST_CLASS_NAME = 80
+_LONGEST_VERDICT = 120
+_LONGEST_FACT = 1000
+_SESSION_PREFIX = 8
+
+# A preview starts at the first of these keys, because what precedes them says little.
+_PAYLOAD_KEYS = (b'"params"', b'"result"', b'"error"')
+
+_STACK_FRAME = re.compile(
+    r'File "(?P<path>[^"\n]*)", line (?P<line>\d+), in (?P<function>\S+)'
+    r'(?:\n[ |]{4,}(?!File ")(?P<code>\S.*))?'
+)
+_LIBRARY_PATH = re.compile(
+    r"-packages[/\\]"  # an installed package
+    r"|[/\\](lib[/\\]python[\d.]+|Lib)[/\\]"  # the standard library
+    r"|^<"  # no file, such as <frozen runpy>
+    r"|[/\\]refserver[/\\](?!showcase)"
+)
+
+
+def summary(
+    exchange: CapturedExchange, events: list[Event], palette: Palette, narrow_width: int | None
+) -> Text:
+    """`narrow_width` is the width of the text on a narrow screen, and None on a wide one."""
+    lines = [_headline(exchange, palette)]
+
+    for event in events:
+        if isinstance(event, Report):
+            lines += _where_it_raised(event, palette)
+
+    # On a narrow screen the frames are far below, so a line of each comes first.
+    if narrow_width:
+        lines += _previews(events, narrow_width, palette)
+
+    revision = None
+    if events and isinstance(events[0], Frame):
+        revision = events[0].revision
+        context = shorten(_context(events[0]), narrow_width or _LONGEST_CONTEXT)
+        lines.append(safe(context, palette.muted))
+
+    lines += _classifications(exchange, events, revision, palette)
+    lines += _steps(exchange, palette)
+    return Text("\n").join(lines)
+
+
+def _headline(exchange: CapturedExchange, palette: Palette) -> Text:
+    mark, outcome, style = state_of(exchange, palette)
+    title = f"{exchange.shown_method} {exchange.target}".strip()
+
+    facts = []
+    if exchange.id:
+        facts.append(f"id {exchange.id}")
+    if exchange.status:
+        facts.append(f"HTTP {exchange.status}")
+    facts.append(duration_of(exchange))
+    aside = "".join(f" · {fact}" for fact in facts if fact)
+
+    return Text.assemble(
+        (f"{mark} ", style),
+        safe(title, "bold"),
+        safe(f"  {outcome}".rstrip(), style),
+        safe(aside, palette.muted),
+    )
+
+
+def _where_it_raised(report: Report, palette: Palette) -> list[Text]:
+    """The exception and the user's own stack frames, innermost first."""
+    stack = list(_STACK_FRAME.finditer(report.traceback[-LONGEST_TRACEBACK:]))
+    if not stack:
+        return []
+
+    own = [entry for entry in stack if not _LIBRARY_PATH.search(entry["path"])]
+    innermost_first = own[::-1] if own else [stack[-1]]
+
+    lines = [safe(report.exception, palette.bad)]
+    for entry in innermost_first[:_MOST_STACK_FRAMES]:
+        # A Windows path accepts both kinds of slash.
+        file_name = PureWindowsPath(entry["path"]).name
+        place = shorten(
+            f"  {file_name}:{entry['line']} in {entry['function']}", _LONGEST_STACK_TEXT
+        )
+        code = shorten(f"  {entry['code'] or ''}", _LONGEST_STACK_TEXT)
+        lines.append(Text.assemble(safe(place, palette.accent), safe(code)))
+    return lines
+
+
+def _previews(events: list[Event], width: int, palette: Palette) -> list[Text]:
+    """One line each for the first and the last frame that has a body."""
+    frames = [event for event in events if isinstance(event, Frame)]
+    with_body = [frame for frame in frames if frame.text or frame.base64]
+    if len(with_body) > 2:
+        with_body = [with_body[0], with_body[-1]]
+
+    return [_preview(frame, width, palette) for frame in with_body]
+
+
+def _preview(frame: Frame, width: int, palette: Palette) -> Text:
+    data = frame.data[:_PREVIEW_BYTES]
+    start = min((data.find(key) for key in _PAYLOAD_KEYS if key in data), default=0)
+    payload = data[start:].replace(b"\n", b" ")
+
+    prefix = Text("→ " if frame.direction == "to-server" else "← ", "bold")
+    if start:
+        prefix.append("…", palette.muted)
+
+    line = Text.assemble(prefix, frame_text(payload, palette, pretty=False, limit=_PREVIEW_BYTES))
+    line.truncate(width, overflow="ellipsis")
+    return line
+
+
+def _context(frame: Frame) -> str:
+    """How and when the frame was sent."""
+    transport = "HTTP, not MCP" if frame.transport == OTHER_HTTP else frame.transport
+
+    facts = [_era(frame), frame.revision, transport]
+    if frame.session:
+        facts.append(f"session {frame.session[:_SESSION_PREFIX]}")
+    if frame.case:
+        facts.append(f"case {frame.case}")
+    facts.append(clock(frame.time))
+
+    return " · ".join(fact for fact in facts if fact)
+
+
+def _era(frame: Frame) -> str | None:
+    if not frame.era:
+        return None
+
+    text = f"probably {frame.era} era" if frame.era_guessed else f"{frame.era} era"
+
+    # A recorder marks the reasons that it infers from the traffic.
+    reason = (frame.era_reason or "").removeprefix("inferred").removeprefix(": ")
+    return f"{text}, because {reason}" if reason else text
+
+
+def _classifications(
+    exchange: CapturedExchange, events: list[Event], revision: str | None, palette: Palette
+) -> list[Text]:
+    lines = []
+
+    # A classification is about the frame that precedes it.
+    last_frame = None
+    last_classification = None
+    for event in events:
+        if isinstance(event, Frame):
+            last_frame = event
+        elif isinstance(event, Classification):
+            last_classification = event
+            lines += _classification(event, last_frame, revision, palette)
+
+    if last_classification and not exchange.is_reported:
+        reason = _why_not_reported(last_classification)
+        lines.append(_fact("reporter", f"not reported, because {reason}", palette))
+    return lines
+
+
+def _classification(
+    event: Classification, frame: Frame | None, revision: str | None, palette: Palette
+) -> list[Text]:
+    fault = "nobody's fault" if event.party == "nobody" else f"the {event.party}'s fault"
+    how = "inferred from the traffic" if event.inferred else event.effect
+
+    style = palette.of_party(event.party, event.effect)
+    name = safe(shorten(event.name, _LONGEST_CLASS_NAME), style)
+    verdict = safe(shorten(f" · {fault} · {how}", _LONGEST_VERDICT), palette.muted)
+    lines = [Text.assemble(name, verdict), _fact("problem", event.detail, palette)]
+
+    if frame and event.offset is not None:
+        where = _fact("where", "", palette)
+        where.append(excerpt(frame.data, event.offset, palette))
+        lines.append(where)
+
+    known_class = ALL_CLASSES.get(event.name)
+    if known_class:
+        lines.append(_fact("remedy", known_class.remedy, palette))
+        lines.append(_fact("clause", str(rule_of(event, revision)), palette))
+    return lines
+
+
+def _fact(name: str, text: str, palette: Palette) -> Text:
+    return Text.assemble((f"  {name:<9}", palette.muted), safe(shorten(text, _LONGEST_FACT)))
+
+
+def _why_not_reported(event: Classification) -> str:
+    if event.inferred:
+        return "only the server's stderr can be seen from outside"
+    if event.party == "client":
+        return "a client's mistake is not a server failure"
+    return "nothing was hidden from the client"
+
+
+def _steps(exchange: CapturedExchange, palette: Palette) -> list[Text]:
+    """The steps of the call that the exchange is part of, if there are several."""
+    call = exchange.whole_call()
+    count = len(call)
+    if count == 1:
+        return []
+
+    def line_for(index: int) -> Text:
+        step = call[index]
+        pointer = "▸" if step is exchange else " "
+        seconds = step.time - call[0].time
+        prefix = f"{pointer} {index + 1:>2}. +{seconds:.2f}s "
+        return Text.assemble((prefix, palette.muted), safe(f"{step.shown_method} {step.outcome}"))
+
+    lines = [Text(f"One call in {count} steps", "bold")]
+    if count <= 2 * _STEPS_AT_EACH_END:
+        lines += [line_for(index) for index in range(count)]
+    else:
+        lines += [line_for(index) for index in range(_STEPS_AT_EACH_END)]
+        lines.append(Text("    …", palette.muted))
+        lines += [line_for(index) for index in range(count - _STEPS_AT_EACH_END, count)]
+    return lines
