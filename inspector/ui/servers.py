@@ -15,7 +15,10 @@ from refserver.events.capture import Capture
 
 
 class Servers:
-    """`unusable` is why each entry of a config that is no target is none."""
+    """`own` are the inspector's own refserver, and `others` are the servers that the user named.
+
+    `unusable` has the reason for each entry of a config file that cannot be used as a target.
+    """
 
     def __init__(
         self,
@@ -26,13 +29,16 @@ class Servers:
         limits: Limits,
     ) -> None:
         self._limits = limits
-        self.child, self.unusable, self._sign_in = child, list(unusable), sign_in
+        self._sign_in = sign_in
+        self.child = child
+        self.unusable = list(unusable)
+
         self.others = [self._prepared(target) for target in others]
-        self.own = (
-            [self._prepared(child.http), self._prepared(child.stdio)]
-            if child
-            else [Target(command=own_server("stdio"))]
-        )
+        if child:
+            self.own = [self._prepared(child.http), self._prepared(child.stdio)]
+        else:
+            self.own = [Target(command=own_server("stdio"))]
+
         self.trio_thread = TrioThread()
         self._output = OutputRecorder()
 
@@ -54,12 +60,16 @@ class Servers:
                 target.sign_in.failures.clear()
 
     def is_showcase(self, target: Target) -> bool:
-        return target in self.own and not any(
-            word.startswith("--app") for word in self.own[-1].command
-        )
+        """Whether it is refserver with its built-in tools, and not with the user's app."""
+        if target not in self.own:
+            return False
+
+        stdio_command = self.own[-1].command
+        return not any(word.startswith("--app") for word in stdio_command)
 
     def label(self, target: Target) -> str:
-        return f"{target.transport} {'refserver' if target in self.own else target}"
+        name = "refserver" if target in self.own else str(target)
+        return f"{target.transport} {name}"
 
     def recorder_for(self, target: Target) -> TrafficRecorder:
         """refserver captures its own traffic. Any other server's traffic is recorded here."""

@@ -12,6 +12,15 @@ from textual.app import App
 from inspector.capture.model import CapturedExchange
 from refserver.protocol.text import visible
 
+# These are in seconds.
+_MINUTE = 60
+_HOUR = 3600
+# From here on, a time in milliseconds would be rounded to four digits.
+_ALMOST_A_SECOND = 0.9995
+
+# A request with one of these methods is meant to stay open.
+_STREAM_METHODS = ("GET", "subscriptions/listen")
+
 
 def safe(text: str, style: Style | str = "", *, multiline: bool = False) -> Text:
     """`Text` is never read as markup, and `visible` spells out what a terminal would act on."""
@@ -19,10 +28,16 @@ def safe(text: str, style: Style | str = "", *, multiline: bool = False) -> Text
 
 
 def cell(text: str, width: int, *, right: bool = False) -> str:
+    """The text, escaped, and cut or padded to exactly `width` columns."""
     text = visible(text)
-    if cell_len(text) > width:
-        return set_cell_size(text, width - 1) + "…" if width > 0 else ""
-    padding = " " * (width - cell_len(text))
+    length = cell_len(text)
+
+    if length > width:
+        if width <= 0:
+            return ""
+        return set_cell_size(text, width - 1) + "…"
+
+    padding = " " * (width - length)
     return padding + text if right else text + padding
 
 
@@ -33,6 +48,7 @@ class Palette:
     good: Style
     accent: Style
     muted: Style
+    # For the offending bytes of a frame.
     mark: Style
 
     @classmethod
@@ -45,27 +61,39 @@ class Palette:
         return self.warning if effect == "tolerated" else self.bad
 
 
-def _palette(*colours: str) -> Palette:
-    bad, warning, good, accent, muted = (Style(color=colour) for colour in colours)
-    return Palette(bad, warning, good, accent, muted, bad + Style(bold=True, reverse=True))
+def _palette(*, bad: str, warning: str, good: str, accent: str, muted: str) -> Palette:
+    return Palette(
+        bad=Style(color=bad),
+        warning=Style(color=warning),
+        good=Style(color=good),
+        accent=Style(color=accent),
+        muted=Style(color=muted),
+        mark=Style(color=bad, bold=True, reverse=True),
+    )
 
 
-_DARK = _palette("#ff8787", "#ffc861", "#87d7a0", "#7cc4ff", "#9aa0a6")
-_LIGHT = _palette("#b3141f", "#845400", "#17692f", "#0550ae", "#5c636b")
+_DARK = _palette(
+    bad="#ff8787", warning="#ffc861", good="#87d7a0", accent="#7cc4ff", muted="#9aa0a6"
+)
+_LIGHT = _palette(
+    bad="#b3141f", warning="#845400", good="#17692f", accent="#0550ae", muted="#5c636b"
+)
 
 
 def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, Style]:
     """A mark, a word and a colour. The state is clear without the colour."""
     outcome = exchange.outcome
-    last = next((each for each in reversed(exchange.followers or ()) if each.outcome), None)
-    if outcome in ("asks", "task") and last:
-        exchange, outcome = last, f"{outcome}→{last.outcome}"
+
+    # A call of several steps has the state of its latest step.
+    if outcome in ("asks", "task"):
+        latest = _latest_step_with_outcome(exchange)
+        if latest:
+            outcome = f"{outcome}→{latest.outcome}"
+            exchange = latest
+
     if exchange.is_pending:
-        return (
-            "…",
-            "open" if exchange.method in ("GET", "subscriptions/listen") else "pending",
-            palette.accent,
-        )
+        word = "open" if exchange.method in _STREAM_METHODS else "pending"
+        return "…", word, palette.accent
     if exchange.is_injected:
         return "*", "injected", palette.warning
     if exchange.is_error or outcome in ("no response", "cut", "unreachable"):
@@ -79,24 +107,42 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
     return "✓", outcome, palette.good
 
 
+def _latest_step_with_outcome(exchange: CapturedExchange) -> CapturedExchange | None:
+    for step in reversed(exchange.followers or ()):
+        if step.outcome:
+            return step
+    return None
+
+
 def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(moment))
 
 
 def duration_of(exchange: CapturedExchange, *, whole_call: bool = False) -> str:
+    """How long it took, or has taken so far. Empty if no time was measured."""
     steps = exchange.whole_call() if whole_call else [exchange]
-    is_pending = any(step.is_pending for step in steps)
-    seconds = max(
-        0.0, (time.time() if is_pending else max(step.ended or 0 for step in steps)) - exchange.time
-    )
-    if not seconds and not is_pending:
+
+    if any(step.is_pending for step in steps):
+        return _in_seconds_or_more(max(0.0, time.time() - exchange.time))
+
+    ended = max(step.ended or 0 for step in steps)
+    seconds = max(0.0, ended - exchange.time)
+    if not seconds:
         return ""
-    if seconds < 0.9995 and not is_pending:
-        return f"{seconds * 1000:.1f}ms" if seconds < 0.01 else f"{seconds * 1000:.0f}ms"
-    return (
-        f"{seconds:.1f}s"
-        if seconds < 100
-        else f"{seconds / 60:.0f}min"
-        if seconds < 6000
-        else f"{seconds / 3600:.0f}h"
-    )
+    if seconds < _ALMOST_A_SECOND:
+        return _in_milliseconds(seconds)
+    return _in_seconds_or_more(seconds)
+
+
+def _in_milliseconds(seconds: float) -> str:
+    milliseconds = seconds * 1000
+    return f"{milliseconds:.1f}ms" if milliseconds < 10 else f"{milliseconds:.0f}ms"
+
+
+def _in_seconds_or_more(seconds: float) -> str:
+    """A unit is used up to 100, so that the text fits a narrow column."""
+    if seconds < 100:
+        return f"{seconds:.1f}s"
+    if seconds < 100 * _MINUTE:
+        return f"{seconds / _MINUTE:.0f}min"
+    return f"{seconds / _HOUR:.0f}h"
