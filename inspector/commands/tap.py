@@ -57,31 +57,55 @@ def tap(
     no_capture: bool,
 ) -> int:
     """Forward traffic between a client and any server, and capture it."""
-    if target.sse_url:  # the tap passes any HTTP on
+    if target.sse_url:
+        # The tap passes any HTTP on, so HTTP+SSE needs nothing of its own.
         target = dataclasses.replace(target, url=target.sse_url, sse_url=None)
-    if (port is None) == bool(target.url):
+
+    has_port = port is not None
+    if has_port != bool(target.url):
         raise Mistake("--url and --port must be used together")
+
     if sign_in and not target.sign_in:
         raise Mistake("--sign-in needs --url, and cannot be used with an Authorization header")
-    target = target if sign_in else dataclasses.replace(target, sign_in=None)
-    try:
-        faults = Faults([Fault.parse(each, target.transport) for each in fault])
-    except ValueError as error:
-        raise Mistake(str(error)) from None
-    if opened := open_capture("refinspect tap", capture, no_capture, may_number=port is None):
+    if not sign_in:
+        target = dataclasses.replace(target, sign_in=None)
+
+    faults = _parse_faults(fault, target.transport)
+
+    opened = open_capture("refinspect tap", capture, no_capture, may_number=not has_port)
+    if opened:
         target.teach(opened.masker)
     recorder_process = RecorderProcess(opened)
-    if port is not None:
-        return _tap_http(target, port, allow_origin, recorder_process, faults)
+
+    if port is None:
+        return _tap_stdio(target, recorder_process, faults)
+    return _tap_http(target, port, allow_origin, recorder_process, faults)
+
+
+def _parse_faults(texts: tuple[str, ...], transport: str) -> Faults:
+    try:
+        return Faults([Fault.parse(text, transport) for text in texts])
+    except ValueError as error:
+        raise Mistake(str(error)) from None
+
+
+def _tap_stdio(target: Target, recorder_process: RecorderProcess, faults: Faults) -> int:
     try:
         status = stdio.run(target, recorder_process, faults)
     except Unreachable as error:
         raise Mistake(str(error)) from None
-    if status < 0:  # end as the server did
-        with suppress(OSError):
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
+
+    if status < 0:
+        _end_by_signal(-status)
     return status
+
+
+def _end_by_signal(number: int) -> None:
+    """End as the server did, so that the client sees the same exit status."""
+    # The handler of SIGKILL cannot be set.
+    with suppress(OSError):
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
 
 
 def _tap_http(
@@ -91,7 +115,7 @@ def _tap_http(
     recorder_process: RecorderProcess,
     faults: Faults,
 ) -> int:
-    from inspector.tap import http
+    from inspector.tap import http  # slow to import, and the stdio tap must start fast
 
     def started(address: str) -> None:
         warn(f"refinspect: listening on {address} for {target}")
@@ -114,9 +138,8 @@ def _tap_http(
     try:
         targets.run(serve)
     except* OSError as group:
-        raise Mistake(
-            f"cannot listen on port {port}: {getattr(group.exceptions[0], 'strerror', '')}"
-        ) from None
+        why = getattr(group.exceptions[0], "strerror", "")
+        raise Mistake(f"cannot listen on port {port}: {why}") from None
     except* ValueError as group:
         raise Mistake(str(group.exceptions[0])) from None
     finally:

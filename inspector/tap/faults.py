@@ -24,12 +24,19 @@ FAULTS = {
     "probe-null-id": "respond to modern requests with an error whose id is null",
     "probe-silence": "do not respond to modern requests",
 }
+
+# NAME[=SECONDS][:METHOD]
+_SYNTAX = re.compile(r"([a-z0-9-]+)(?:=(\d{1,5}(?:\.\d+)?))?(?::(.+))?")
+# The faults that work on one transport only.
 _ONLY_ON = {"banner": "stdio", "expire-session": "http"}
+
+# The class of the error with which each of these faults responds.
 _PROBE_CLASSES = {
     "probe-32601": "method-not-found",
     "probe-32602": "invalid-params",
     "probe-null-id": "invalid-message",
 }
+
 # The frames that go in the place of each frame.
 _FRAMES = {
     "delay": ["${answer}"],
@@ -51,19 +58,29 @@ class Fault:
 
     @classmethod
     def parse(cls, text: str, transport: str) -> "Fault":
-        found = re.fullmatch(r"([a-z0-9-]+)(?:=(\d{1,5}(?:\.\d+)?))?(?::(.+))?", text)
-        if not found or found[1] not in FAULTS or (found[2] and found[1] != "delay"):
-            raise ValueError(f"there is no fault {text!r}; the faults are {', '.join(FAULTS)}")
-        if _ONLY_ON.get(found[1], transport) != transport:
-            raise ValueError(f"the fault {found[1]} needs {_ONLY_ON[found[1]]}")
-        return cls(found[1], found[3], float(found[2] or cls.seconds))
+        unknown = f"there is no fault {text!r}; the faults are {', '.join(FAULTS)}"
+        found = _SYNTAX.fullmatch(text)
+        if not found:
+            raise ValueError(unknown)
+
+        name, seconds, method = found.groups()
+        if name not in FAULTS or (seconds and name != "delay"):
+            raise ValueError(unknown)
+
+        needed_transport = _ONLY_ON.get(name, transport)
+        if needed_transport != transport:
+            raise ValueError(f"the fault {name} needs {needed_transport}")
+
+        return cls(name, method, float(seconds or cls.seconds))
 
 
 class Faults:
+    """The faults of one tap. It is false if there are none."""
+
     def __init__(self, faults: list[Fault]) -> None:
         self._faults = faults
         self._has_shown_banner = False
-        self._expired: set[str] = set()
+        self._expired_sessions: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._faults)
@@ -71,25 +88,16 @@ class Faults:
     def intercept(self, request: Json, session: str | None = None) -> Spoiled | None:
         """The response to send without asking the server, if a fault requires one."""
         method = request.get("method")
+        has_id = "id" in request
+
         for fault in self._matching(method):
-            if (
-                fault.name.startswith("probe-")
-                and "id" in request
-                and (envelope.is_in(request) or method == "server/discover")
-            ):
-                if fault.name == "probe-silence":
-                    return Spoiled(fault.name, [])
-                response_id = None if fault.name == "probe-null-id" else request["id"]
-                return Spoiled(
-                    fault.name, [_error(_PROBE_CLASSES[fault.name], response_id)], status=400
-                )
-            if fault.name == "expire-session" and session and method and "id" in request:
-                self._expired.add(session)
-        if session in self._expired:
-            status = ALL_CLASSES["session-unknown"].status_in("legacy")
-            return Spoiled(
-                "expire-session", [_error("session-unknown", request.get("id"))], status=status
-            )
+            if fault.name.startswith("probe-") and has_id and _is_modern(request):
+                return _reject_modern_request(fault.name, request["id"])
+            if fault.name == "expire-session" and session and method and has_id:
+                self._expired_sessions.add(session)
+
+        if session in self._expired_sessions:
+            return _reject_expired_session(request.get("id"))
         return None
 
     def may_spoil(self, method: object) -> bool:
@@ -97,27 +105,66 @@ class Faults:
 
     def spoil(self, method: object, response: bytes) -> Spoiled | None:
         """Apply the matching faults, in the order given, to a response for this method."""
-        faults = [fault for fault in self._matching(method) if fault.name in _FRAMES]
-        faults = [fault for fault in faults if fault.name != "banner" or not self._has_shown_banner]
-        names, frames = [fault.name for fault in faults], [response]
+        faults = [fault for fault in self._matching(method) if self._changes_responses(fault)]
+        if not faults:
+            return None
+
+        names = [fault.name for fault in faults]
+        frames = [response]
         for name in names:
-            frames = [spoiled for frame in frames for spoiled in spoil(_FRAMES[name], frame)]
-        frames = frames[:1] if "cut" in names else frames
+            frames = _replace_each(frames, _FRAMES[name])
+
+        is_cut = "cut" in names
+        if is_cut:
+            frames = frames[:1]
         if "banner" in names:
-            frames, self._has_shown_banner = [_BANNER, *frames], True
+            frames = [_BANNER, *frames]
+            self._has_shown_banner = True
+
         delay = sum(fault.seconds for fault in faults if fault.name == "delay")
-        return Spoiled("+".join(names), frames, delay, is_cut="cut" in names) if names else None
+        return Spoiled("+".join(names), frames, delay, is_cut=is_cut)
 
     def _matching(self, method: object) -> list[Fault]:
         return [fault for fault in self._faults if fault.method in (None, method)]
 
+    def _changes_responses(self, fault: Fault) -> bool:
+        if fault.name == "banner":
+            return not self._has_shown_banner
+        return fault.name in _FRAMES
 
-def _error(class_name: str, request_id: object) -> bytes:
-    row = ALL_CLASSES[class_name]
-    code = row.code_in("legacy") or 0
-    return dumps(
-        {
-            **error_response(None, {"code": code, "message": row.message or MESSAGES[code]}, None),
-            "id": request_id,
-        }
-    )
+
+def _replace_each(frames: list[bytes], templates: list[str]) -> list[bytes]:
+    replacements = []
+    for frame in frames:
+        replacements += spoil(templates, frame)
+    return replacements
+
+
+def _is_modern(request: Json) -> bool:
+    return envelope.is_in(request) or request.get("method") == "server/discover"
+
+
+def _reject_modern_request(fault_name: str, request_id: object) -> Spoiled:
+    if fault_name == "probe-silence":
+        return Spoiled(fault_name, [])
+
+    response_id = None if fault_name == "probe-null-id" else request_id
+    frame = _error_frame(_PROBE_CLASSES[fault_name], response_id)
+    return Spoiled(fault_name, [frame], status=400)
+
+
+def _reject_expired_session(request_id: object) -> Spoiled:
+    status = ALL_CLASSES["session-unknown"].status_in("legacy")
+    frame = _error_frame("session-unknown", request_id)
+    return Spoiled("expire-session", [frame], status=status)
+
+
+def _error_frame(class_name: str, request_id: object) -> bytes:
+    error_class = ALL_CLASSES[class_name]
+    code = error_class.code_in("legacy") or 0
+    error = {"code": code, "message": error_class.message or MESSAGES[code]}
+
+    # The id is set afterwards, since it may be any JSON value, and not only a valid id.
+    response = error_response(None, error, None)
+    response["id"] = request_id
+    return dumps(response)

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from inspector import system
 from inspector.capture.recorder import TrafficRecorder
@@ -21,12 +21,27 @@ from refserver.protocol.errors import Problem
 from refserver.protocol.observed import ObservedProblem
 
 W = TypeVar("W")
+
 # The time, the number of the watch, the method to call or class to create, and the arguments.
 _Step = tuple[float, int, Any, tuple[Any, ...]]
+# The recorder itself is addressed like a watch, by this number.
+_RECORDER_NUMBER = 0
 
+# A batch gathers steps for this long, unless it is already this large.
 _GATHER_SECONDS = 0.02
-# Past the first two limits, checks are postponed. Past the last, traffic waits for the recorder.
-_MOST_LAG_SECONDS, _MOST_UNCHECKED_BYTES, _MOST_BYTES = 10, 64 * 2**20, 256 * 2**20
+_FULL_BATCH_BYTES = 2**20
+# Roughly the memory that a step takes, apart from its data.
+_STEP_OVERHEAD_BYTES = 200
+
+# Past either of these limits, checks are postponed.
+_MOST_LAG_SECONDS = 10
+_MOST_UNCHECKED_BYTES = 64 * 2**20
+# Past this limit, traffic waits for the recorder.
+_MOST_BYTES = 256 * 2**20
+
+# How long even a hurried tap waits for the capture to be complete.
+_LEAST_WAIT_SECONDS = 1
+_POLL_SECONDS = 0.1
 
 
 def _pickle_problem(problem: Problem) -> tuple[Any, tuple[str, str]]:
@@ -37,127 +52,180 @@ copyreg.pickle(Problem, _pickle_problem)
 copyreg.pickle(ObservedProblem, _pickle_problem)
 
 
+def _size_of(step: _Step | None) -> int:
+    if step is None:
+        return _STEP_OVERHEAD_BYTES
+
+    _, _, _, arguments = step
+    data_bytes = sum(len(argument) for argument in arguments if isinstance(argument, bytes))
+    return _STEP_OVERHEAD_BYTES + data_bytes
+
+
 class _Backlog:
     """Steps on their way from one thread to another. None is the last."""
 
     def __init__(self) -> None:
+        self.size = 0
         self._steps: list[_Step | None] = []
         self._changed = threading.Condition()
-        self.size = 0
 
     def put(self, step: _Step | None) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self.size < _MOST_BYTES)
             self._steps.append(step)
-            self.size += 200 + sum(
-                len(each) for each in (step[3] if step else ()) if isinstance(each, bytes)
-            )
+            self.size += _size_of(step)
+
+            # The reader waits only while the backlog is empty.
             if len(self._steps) == 1:
                 self._changed.notify_all()
 
     def batches(self) -> Iterator[list[_Step]]:
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._steps)
-            if self._steps[-1] is not None and self.size < 2**20:
-                time.sleep(
-                    _GATHER_SECONDS
-                )  # waking for each frame would slow the traffic's own threads
-            with self._changed:
-                steps, self._steps, self.size = self._steps, [], 0
-                self._changed.notify_all()
-            yield [step for step in steps if step]
+            self._wait_for_batch()
+            steps = self._take_all()
+
+            yield [step for step in steps if step is not None]
             if None in steps:
                 return
+
+    def _wait_for_batch(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._steps)
+
+        # Waking for each frame would slow the traffic's own threads.
+        has_ended = self._steps[-1] is None
+        if not has_ended and self.size < _FULL_BATCH_BYTES:
+            time.sleep(_GATHER_SECONDS)
+
+    def _take_all(self) -> list[_Step | None]:
+        with self._changed:
+            steps = self._steps
+            self._steps = []
+            self.size = 0
+            self._changed.notify_all()
+        return steps
 
 
 class _StandIn:
     """Stands in for a watch: each method call becomes a step."""
 
     def __init__(self, put: Callable[[_Step], None], number: int) -> None:
-        self._put, self._number = put, number
+        self._put = put
+        self._number = number
 
     def __getattr__(self, method: str) -> Callable[..., None]:
-        return lambda *arguments: self._put((time.time(), self._number, method, arguments))
+        def put_step(*arguments: Any) -> None:
+            self._put((time.time(), self._number, method, arguments))
+
+        return put_step
+
+
+def _discard(step: _Step) -> None:
+    """With no capture, nothing is recorded."""
 
 
 class RecorderProcess:
     """Make it before any thread, socket or child process: it forks."""
 
     def __init__(self, capture: Capture | None) -> None:
-        self._backlog, self._numbers = _Backlog(), itertools.count(1)
-        self._put: Callable[[_Step], None] = self._backlog.put if capture else lambda step: None
-        self.recorder = cast(TrafficRecorder, _StandIn(self._put, 0))
-        self._thread = threading.Thread(
-            target=self._start(capture) if capture else None, daemon=True
-        )
+        self._backlog = _Backlog()
+        self._numbers = itertools.count(_RECORDER_NUMBER + 1)
+        self._put: Callable[[_Step], None] = self._backlog.put if capture else _discard
+        self.recorder = cast(TrafficRecorder, _StandIn(self._put, _RECORDER_NUMBER))
+
+        empty_the_backlog = self._fork(capture) if capture else None
+        self._thread = threading.Thread(target=empty_the_backlog, daemon=True)
         self._thread.start()
 
     def watch(self, kind: type[W], *arguments: Any) -> W:
         """A proxy for `kind(recorder, *arguments)`. Methods take no keywords and return None."""
-        self._put((time.time(), number := next(self._numbers), kind, arguments))
+        number = next(self._numbers)
+        self._put((time.time(), number, kind, arguments))
         return cast(W, _StandIn(self._put, number))
 
     def finish(self, is_hurried: Callable[[], bool] = lambda: False) -> None:
         """Wait until the capture is whole. If hurried, the other process completes it by itself."""
         self._backlog.put(None)
-        self._thread.join(1)
-        while self._thread.is_alive() and not is_hurried():
-            self._thread.join(0.1)
 
-    def _start(self, capture: Capture) -> Callable[[], None]:
+        self._thread.join(_LEAST_WAIT_SECONDS)
+        while self._thread.is_alive() and not is_hurried():
+            self._thread.join(_POLL_SECONDS)
+
+    def _fork(self, capture: Capture) -> Callable[[], None]:
+        """Start the other process. Returns the job for this process's thread."""
         reading, writing = os.pipe()
-        if (child := system.fork()) is None:  # a thread has to do
+        child = system.fork()
+        if child is None:
+            # This system cannot fork, so the thread does the recording.
             return lambda: _record(self._backlog, capture)
-        if child:
-            os.close(reading)
-            capture.close()
-            return lambda: self._hand_over(writing, child)
+
+        if child == 0:
+            self._run_as_child(capture, reading, writing)
+
+        os.close(reading)
+        capture.close()
+        return lambda: self._send_steps(writing, child)
+
+    def _run_as_child(self, capture: Capture, reading: int, writing: int) -> NoReturn:
         try:
-            os.close(writing)  # the end of the pipe ends this process
-            with open(os.devnull, "r+b") as nothing:
-                for number in (0, 1):
-                    os.dup2(nothing.fileno(), number)
-            threading.Thread(target=self._take_over, args=[reading], daemon=True).start()
+            # This process ends when the pipe does, so it must not hold the pipe open itself.
+            os.close(writing)
+            _release_stdin_and_stdout()
+
+            threading.Thread(target=self._receive_steps, args=[reading], daemon=True).start()
             _record(self._backlog, capture)
         finally:
             os._exit(0)
 
-    def _hand_over(self, pipe: int, child: int) -> None:
+    def _send_steps(self, pipe: int, child: int) -> None:
         batches = self._backlog.batches()
         with suppress(OSError), open(pipe, "wb") as file:
             for steps in batches:
                 pickle.dump(steps, file)
                 file.flush()
-        for _ in batches:  # the other process is gone, and the traffic goes on
+
+        # If the other process is gone, the rest is discarded, so that the traffic goes on.
+        for _ in batches:
             pass
         os.waitpid(child, 0)
 
-    def _take_over(self, pipe: int) -> None:
+    def _receive_steps(self, pipe: int) -> None:
         try:
             with suppress(EOFError, pickle.UnpicklingError), open(pipe, "rb") as file:
                 while True:
                     for step in pickle.load(file):
                         self._backlog.put(step)
         finally:
-            self._backlog.put(None)  # or the tap would wait for this process for ever
+            # Without this last step, the tap would wait for this process for ever.
+            self._backlog.put(None)
+
+
+def _release_stdin_and_stdout() -> None:
+    """They are the client's pipes, which must close when the tap closes them."""
+    with open(os.devnull, "r+b") as nothing:
+        for descriptor in (0, 1):
+            os.dup2(nothing.fileno(), descriptor)
 
 
 def _record(backlog: _Backlog, capture: Capture) -> None:
+    """Carry out each step on the real recorder and watches."""
     recorder = TrafficRecorder(capture)
-    watches: dict[int, Any] = {0: recorder}
+    watches: dict[int, Any] = {_RECORDER_NUMBER: recorder}
     shapes.load_table()
+
     for steps in backlog.batches():
-        for recorder.moment, number, action, arguments in steps:
-            if (
-                time.time() > recorder.moment + _MOST_LAG_SECONDS
-                or backlog.size > _MOST_UNCHECKED_BYTES
-            ):
+        for moment, number, action, arguments in steps:
+            recorder.moment = moment
+            is_late = time.time() > moment + _MOST_LAG_SECONDS
+            if is_late or backlog.size > _MOST_UNCHECKED_BYTES:
                 recorder.put_off_checks()
+
             if not isinstance(action, str):
                 watches[number] = action(recorder, *arguments)
             elif number in watches:
-                getattr(watches.pop(number) if action == "end" else watches[number], action)(
-                    *arguments
-                )
+                method = getattr(watches[number], action)
+                method(*arguments)
+                if action == "end":
+                    del watches[number]
+
     capture.close()

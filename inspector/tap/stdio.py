@@ -28,46 +28,63 @@ from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol.framing import RawFrame
 from refserver.protocol.messages import is_response
 
-_READ_SIZE = 64 * 1024
+_STDIN = 0
+_STDOUT = 1
+_STDERR = 2
+
+_CHUNK_SIZE = 64 * 1024
 # After a signal ends the server: seconds that the tap waits for the client to read more output.
 _UNREAD_SECONDS = 1
-_TO_THE_GROUP, _TO_THE_SERVER = system.ENDING_SIGNALS + system.QUIT_SIGNALS, system.USER_SIGNALS
+_POLL_SECONDS = 0.05
+
+_SIGNALS_FOR_THE_GROUP = system.ENDING_SIGNALS + system.QUIT_SIGNALS
+_SIGNALS_FOR_THE_SERVER = system.USER_SIGNALS
 
 
 def run(target: Target, recorder_process: RecorderProcess, faults: Faults) -> int:
     """Returns the server's exit status: negative if a signal ended it."""
-    pipe = subprocess.PIPE
     try:
-        # In a group of its own, so that Ctrl-C reaches it once: through the tap.
-        process = subprocess.Popen(
-            system.runnable(target.command, dict(target.env).get("PATH")),
-            env=target.environment,
-            cwd=target.cwd,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            bufsize=0,
-            **system.OWN_GROUP,
-        )
+        process = _start_server(target)
     except OSError as error:
         recorder_process.finish()
         raise Unreachable(cannot_start(target.command, error)) from None
+
     watch = recorder_process.watch(StdioWatch, f"stdio-{process.pid}", "stdio", target.command)
     tap = _Tap(process, watch, faults)
-    for number in _TO_THE_GROUP + _TO_THE_SERVER:
-        signal.signal(number, lambda number, _: tap.pass_signal(number))
+    for number in _SIGNALS_FOR_THE_GROUP + _SIGNALS_FOR_THE_SERVER:
+        signal.signal(number, lambda received, _: tap.pass_signal(received))
+
     with killed_with_us(process.pid):
         status = tap.pass_all()
-    recorder_process.finish(lambda: tap.was_signalled)
+
+    recorder_process.finish(is_hurried=lambda: tap.was_signalled)
     return status
 
 
+def _start_server(target: Target) -> subprocess.Popen[bytes]:
+    search_path = dict(target.env).get("PATH")
+
+    # In a group of its own, so that Ctrl-C reaches it once: through the tap.
+    return subprocess.Popen(
+        system.runnable(target.command, search_path),
+        env=target.environment,
+        cwd=target.cwd,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+        **system.OWN_GROUP,
+    )
+
+
 def _write(descriptor: int, data: bytes) -> None:
-    view = memoryview(data)
-    while view:
+    unwritten = memoryview(data)
+    while unwritten:
         try:
-            view = view[os.write(descriptor, view[:_READ_SIZE]) :]
-        except BlockingIOError:  # a client may hand over a descriptor that does not block
+            count = os.write(descriptor, unwritten[:_CHUNK_SIZE])
+            unwritten = unwritten[count:]
+        except BlockingIOError:
+            # A client may hand over a descriptor that does not block.
             system.wait_until_ready(descriptor, None, to_write=True)
 
 
@@ -80,6 +97,7 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
             end = rest.rfind(b"\n") + 1
             yield from io.BytesIO(rest[:end])
             del rest[:end]
+
     if rest:
         yield bytes(rest)
 
@@ -87,45 +105,59 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 class _Tap:
     def __init__(self, process: subprocess.Popen[bytes], watch: StdioWatch, faults: Faults) -> None:
         assert process.stdin and process.stdout and process.stderr
-        self._process, self._watch, self._faults = process, watch, faults
-        self._to_server, self._from_server, self._stderr = (
-            process.stdin,
-            process.stdout,
-            process.stderr,
-        )
         self.was_signalled = False
+
+        self._process = process
+        self._to_server = process.stdin
+        self._from_server = process.stdout
+        self._stderr = process.stderr
+        self._watch = watch
+        # When output last went to the client.
         self._last_passed = 0.0
+
+        self._faults = faults
         self._conversation = Conversation()
+        self._delayed: list[threading.Timer] = []
         # Only faults make more than one thread write to the client.
-        self._writing, self._delayed = threading.Lock(), list[threading.Timer]()
+        self._writing = threading.Lock()
 
     def pass_signal(self, number: int) -> None:
-        if number in _TO_THE_SERVER:
+        if number in _SIGNALS_FOR_THE_SERVER:
             self._process.send_signal(number)
         else:
             self.was_signalled = True
             signal_group(self._process.pid, number)
 
     def pass_all(self) -> int:
-        jobs = (self._pass_input, self._pass_output, self._pass_stderr)
-        _, *outputs = threads = [threading.Thread(target=job, daemon=True) for job in jobs]
-        for thread in threads:
+        """Copy the three streams until the server has exited. Returns its status."""
+        input_thread = threading.Thread(target=self._pass_input, daemon=True)
+        output_thread = threading.Thread(target=self._pass_output, daemon=True)
+        stderr_thread = threading.Thread(target=self._pass_stderr, daemon=True)
+        for thread in (input_thread, output_thread, stderr_thread):
             thread.start()
-        status = None
-        while status is None:
-            with suppress(subprocess.TimeoutExpired):
-                status = self._process.wait(system.LONGEST_WAIT)
+
+        status = self._wait_for_exit()
         system.release_pipes(self._process.pid)
+
         self._last_passed = time.monotonic()
-        for thread in outputs:
-            while thread.is_alive() and not (
-                self.was_signalled and time.monotonic() > self._last_passed + _UNREAD_SECONDS
-            ):
-                thread.join(0.05)
+        for thread in (output_thread, stderr_thread):
+            while thread.is_alive() and not self._should_abandon_output():
+                thread.join(_POLL_SECONDS)
+
         if self.was_signalled:
             self._watch.client_leaves()
-        self._watch.end(describe_exit(status), status < 0)
+        was_killed = status < 0
+        self._watch.end(describe_exit(status), was_killed)
         return status
+
+    def _wait_for_exit(self) -> int:
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return self._process.wait(system.LONGEST_WAIT)
+
+    def _should_abandon_output(self) -> bool:
+        """A client that has sent a signal may never read the rest."""
+        return self.was_signalled and time.monotonic() > self._last_passed + _UNREAD_SECONDS
 
     def _chunks(
         self, descriptor: int, on_quiet: Callable[[], None] = lambda: None
@@ -134,7 +166,8 @@ class _Tap:
         while True:
             had_exited = self._process.returncode is not None
             if system.wait_until_ready(descriptor, QUIET_SECONDS):
-                if not (chunk := os.read(descriptor, _READ_SIZE)):
+                chunk = os.read(descriptor, _CHUNK_SIZE)
+                if not chunk:
                     return
                 yield chunk
             elif had_exited:
@@ -142,90 +175,122 @@ class _Tap:
             else:
                 on_quiet()
 
+    def _read(self, descriptor: int) -> Iterator[bytes]:
+        """Faults need whole lines. Without faults, bytes go on as soon as they arrive."""
+        chunks = self._chunks(descriptor)
+        return _whole_lines(chunks) if self._faults else chunks
+
+    # From the client to the server.
+
     def _pass_input(self) -> None:
         with suppress(OSError), self._to_server:
-            for data in _whole_lines(self._chunks(0)) if self._faults else self._chunks(0):
+            for data in self._read(_STDIN):
                 self._watch.from_client(data)
-                if not (self._faults and self._intercept(data)):
-                    _write(self._to_server.fileno(), data)
+                if self._faults and self._intercept(data):
+                    continue
+                _write(self._to_server.fileno(), data)
+
             self._watch.from_client(b"")
 
     def _intercept(self, line: bytes) -> bool:
-        requests = [each for each in messages_in(loads(line)) if is_request(each)]
-        if spoiled := self._faults.intercept(requests[0]) if requests else None:
+        """Returns whether a fault has taken the line, which the server must then not get."""
+        requests = [message for message in messages_in(loads(line)) if is_request(message)]
+        if not requests:
+            return False
+
+        spoiled = self._faults.intercept(requests[0])
+        if spoiled:
             self._watch.from_server(RawFrame(b"", 0), spoiled.fault, spoiled.frames)
             self._write_spoiled(spoiled)
             return True
+
         for request in requests:
             self._conversation.client_sent(request)
         return False
 
+    # From the server to the client.
+
     def _pass_output(self) -> None:
-        chunks = self._chunks(self._from_server.fileno())
+        output = self._read(self._from_server.fileno())
         try:
-            for data in _whole_lines(chunks) if self._faults else chunks:
-                if not (self._faults and self._spoil(data)):
-                    self._watch.server_wrote(data)
-                    self._to_client(data)
+            for data in output:
+                if self._faults and self._spoil(data):
+                    continue
+                self._watch.server_wrote(data)
+                self._write_to_client(data)
         except OSError:
             self._watch.client_leaves()
-        self._from_server.close()  # if the client has closed its end, the server now finds that too
+
+        # If the client has closed its end, the server now finds that too.
+        self._from_server.close()
         self._watch.server_wrote(b"")
+
         for timer in self._delayed:
             timer.join()
         self._end_output()
 
     def _spoil(self, line: bytes) -> bool:
+        """Returns whether a fault has taken the line, which the client must then not get."""
         data = line.removesuffix(b"\n")
-        [message, *_] = messages_in(loads(data)) or [{}]
-        relation, request = self._conversation.server_sent(message)
+        messages = messages_in(loads(data))
+        message = messages[0] if messages else {}
 
-        spoiled = None
-        if request and relation is Relation.RESPONSE and is_response(message):
-            spoiled = self._faults.spoil(request.method, data)
-        if spoiled:
-            self._watch.from_server(RawFrame.of(data), spoiled.fault, spoiled.frames)
-            if spoiled.delay:
-                self._delayed = [timer for timer in self._delayed if timer.is_alive()]
-                self._delayed.append(
-                    timer := threading.Timer(spoiled.delay, self._write_spoiled, [spoiled])
-                )
-                timer.start()
-            else:
-                self._write_spoiled(spoiled)
-        return spoiled is not None
+        relation, request = self._conversation.server_sent(message)
+        if not request or relation is not Relation.RESPONSE or not is_response(message):
+            return False
+
+        spoiled = self._faults.spoil(request.method, data)
+        if spoiled is None:
+            return False
+
+        self._watch.from_server(RawFrame.of(data), spoiled.fault, spoiled.frames)
+        if spoiled.delay:
+            self._write_spoiled_later(spoiled)
+        else:
+            self._write_spoiled(spoiled)
+        return True
+
+    def _write_spoiled_later(self, spoiled: Spoiled) -> None:
+        self._delayed = [timer for timer in self._delayed if timer.is_alive()]
+
+        timer = threading.Timer(spoiled.delay, self._write_spoiled, [spoiled])
+        self._delayed.append(timer)
+        timer.start()
 
     def _write_spoiled(self, spoiled: Spoiled) -> None:
+        line_end = b"" if spoiled.is_cut else b"\n"
+        data = b"".join(frame + line_end for frame in spoiled.frames)
         with suppress(OSError):
-            self._to_client(
-                b"".join(frame + b"\n" * (not spoiled.is_cut) for frame in spoiled.frames)
-            )
+            self._write_to_client(data)
+
         if spoiled.is_cut:
             self._watch.client_leaves()
             self._end_output()
 
-    def _to_client(self, data: bytes) -> None:
+    def _write_to_client(self, data: bytes) -> None:
         with self._writing:
-            _write(1, data)
+            _write(_STDOUT, data)
         self._last_passed = time.monotonic()
 
     def _end_output(self) -> None:
         """Let the client see the end. Whatever is written later is discarded."""
         with open(os.devnull, "wb") as nothing:
-            os.dup2(nothing.fileno(), 1)
+            os.dup2(nothing.fileno(), _STDOUT)
 
     def _pass_stderr(self) -> None:
-        has_unreported = False
+        has_unflushed = False
 
-        def report() -> None:
-            nonlocal has_unreported
-            if has_unreported:
+        def flush_watch() -> None:
+            """The watch groups related lines. An empty chunk tells it that the group is over."""
+            nonlocal has_unflushed
+            if has_unflushed:
                 self._watch.stderr(b"")
-            has_unreported = False
+            has_unflushed = False
 
-        for chunk in self._chunks(self._stderr.fileno(), report):
-            has_unreported = True
+        for chunk in self._chunks(self._stderr.fileno(), on_quiet=flush_watch):
+            has_unflushed = True
             self._watch.stderr(chunk)
+
             with suppress(OSError):
-                _write(2, chunk)
+                _write(_STDERR, chunk)
             self._last_passed = time.monotonic()

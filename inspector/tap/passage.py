@@ -1,0 +1,346 @@
+"""One request on its way through the HTTP tap, and its response on the way back."""
+
+import re
+from functools import cached_property
+
+import trio
+
+from inspector.capture.watches import HttpWatch
+from inspector.client import raw_http
+from inspector.client.oauth.challenge import Challenge
+from inspector.client.oauth.sign_in import Attempt, SignInFailed
+from inspector.client.raw_http import Cut, HttpResponse, Unreachable, Url
+from inspector.client.target import Target
+from inspector.tap.faults import Faults
+from inspector.tap.recorder_process import RecorderProcess
+from inspector.wire.lenient import loads, messages_in
+from inspector.wire.requests import override
+from inspector.wire.spoiling import Spoiled
+from inspector.wire.sse import SseEvent, SseParser
+from refserver.protocol import codec, headers, messages, revisions
+from refserver.protocol.errors import Problem
+from refserver.protocol.framing import sse_event
+from refserver.protocol.headers import JSON, SSE, Headers
+from refserver.protocol.messages import is_response
+from refserver.protocol.observed import ObservedProblem
+from refserver.transports.http.asgi import HttpRequest
+from refserver.transports.http.guard import is_preflight
+
+_HOP_BY_HOP = {
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+}
+# Accept-Encoding is removed, so that responses are not compressed.
+_SET_BY_THE_TAP = {"host", "content-length", "accept-encoding", "expect"}
+
+
+def path_of(url: Url) -> str:
+    """Its target without the query."""
+    return url.target.partition("?")[0]
+
+
+def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
+    """The headers that a proxy passes on, less those in `dropped`."""
+    connection = headers.combine(sent).get("connection", "")
+    named_in_connection = {name.strip().lower() for name in connection.split(",")}
+
+    left_out = _HOP_BY_HOP | named_in_connection | dropped
+    return [(name, value) for name, value in sent if name.lower() not in left_out]
+
+
+def _json_headers(body: bytes) -> Headers:
+    return [("content-type", JSON), ("content-length", str(len(body)))]
+
+
+class Passage:
+    def __init__(
+        self,
+        request: HttpRequest,
+        watch: HttpWatch,
+        upstream: Target,
+        faults: Faults,
+        recorder_process: RecorderProcess,
+    ) -> None:
+        assert upstream.url
+        # Whether the server responded with 401 to a request that had no credentials.
+        self.is_challenged = False
+
+        self._request = request
+        self._watch = watch
+        self._upstream = upstream
+        self._url = upstream.url
+        self._faults = faults
+        self._recorder_process = recorder_process
+
+        self._has_started = False
+        self._may_spoil = False
+        if faults and "id" in self._message:
+            self._may_spoil = faults.may_spoil(self._message.get("method"))
+
+    @cached_property
+    def _message(self) -> messages.Json:
+        """Parsed only for a fault or a refusal, since a large body would delay other traffic."""
+        found = messages_in(loads(self._request.body.data))
+        return found[0] if found else {}
+
+    async def refuse(self, problem: Problem, ending: str = "refused") -> None:
+        """Respond with an error, in the server's place."""
+        version = self._request.headers.get(headers.VERSION)
+        revision = version if version in revisions.ALL else None
+        request_id = messages.id_for_error(self._message)
+        error = problem.error("legacy") or {}
+
+        body = codec.encode(messages.error_response(request_id, error, revision))
+        status = problem.error_class.status_in("legacy") or 400
+        self._watch.end(ending, (problem, status, body))
+        await self._request.respond(status, _json_headers(body), body)
+
+    async def run(self) -> None:
+        if is_preflight(self._request) and self._request.extra_headers:
+            self._watch.end("complete")
+            await self._request.respond(204, [])
+            return
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._cancel_on_disconnect, nursery.cancel_scope)
+            await self._pass_and_end()
+
+    async def _cancel_on_disconnect(self, scope: trio.CancelScope) -> None:
+        await self._request.wait_until_closed(keep_alive=False)
+        scope.cancel()
+
+    async def _pass_and_end(self) -> None:
+        """However the exchange ends, the watch is told once."""
+        try:
+            await self._pass_request()
+        except SignInFailed as failure:
+            await self.refuse(ObservedProblem("tap-not-signed-in", str(failure)))
+        except (Cut, Unreachable) as error:
+            await self._report_upstream_failure(error)
+        except BaseException:
+            self._watch.end("hung up")
+            raise
+        else:
+            self._watch.end("complete")
+            await self._request.end()
+
+    async def _report_upstream_failure(self, error: Cut | Unreachable) -> None:
+        ending = "cut" if isinstance(error, Cut) else "unreachable"
+        if self._has_started:
+            self._watch.end(ending)
+            await self._cut()
+        else:
+            await self.refuse(ObservedProblem("upstream-unreachable", str(error)), ending)
+
+    # From the client to the server.
+
+    async def _pass_request(self) -> None:
+        spoiled = None
+        if self._faults:
+            session = self._request.headers.get(headers.SESSION)
+            spoiled = self._faults.intercept(self._message, session)
+
+        if spoiled:
+            await self._respond_with_fault(spoiled)
+        else:
+            await self._send_upstream()
+
+    async def _respond_with_fault(self, spoiled: Spoiled) -> None:
+        self._watch.fault(spoiled.fault, spoiled.frames, spoiled.status)
+        if not spoiled.frames:
+            await trio.sleep_forever()
+
+        body = spoiled.frames[0]
+        await self._request.start(spoiled.status or 200, _json_headers(body))
+        await self._request.write(body)
+
+    async def _send_upstream(self) -> None:
+        """Send the request, and send it again after a sign-in."""
+        method = self._request.method
+        target = self._upstream_target()
+        body = self._request.body.data
+        usual_head = self._upstream_headers()
+        sign_in = self._upstream.sign_in
+        attempt = Attempt()
+
+        while True:
+            head = usual_head
+            if sign_in:
+                head = override(head, {"Authorization": None, **sign_in.header_for(attempt)})
+
+            async with raw_http.request(self._url, method, target, head, body) as response:
+                challenge = await Challenge.read(response, head) if sign_in else None
+                if not sign_in or not challenge:
+                    await self._pass_response(response, head)
+                    return
+
+            await sign_in.renew(attempt, challenge, self._recorder_process.recorder)
+
+    def _upstream_target(self) -> str:
+        # A query in --url, such as a key, goes with each request to that path.
+        if self._request.target == path_of(self._url):
+            return self._url.target
+        return self._request.target
+
+    def _upstream_headers(self) -> Headers:
+        request = self._request
+        configured = dict(self._upstream.headers)
+        replaced = _SET_BY_THE_TAP | {name.lower() for name in configured}
+
+        head = [("Host", self._url.authority)]
+        head += _end_to_end(request.raw_headers, replaced)
+        head += configured.items()
+        if request.body.data or "content-length" in request.headers:
+            head.append(("Content-Length", str(request.body.size)))
+        return head
+
+    # From the server to the client.
+
+    async def _pass_response(self, response: HttpResponse, request_head: Headers) -> None:
+        if response.status == 401:
+            self.is_challenged = "authorization" not in headers.combine(request_head)
+        self._watch.head(response.status, response.headers)
+
+        if response.media_type == SSE:
+            await self._pass_stream(response)
+        elif self._may_spoil:
+            await self._pass_body_with_faults(response)
+        else:
+            await self._pass_body(response)
+
+    async def _start(self, response: HttpResponse, length: int | None = None) -> None:
+        """Send the status and the headers to the client."""
+        dropped = {"date"} | {name for name, _ in self._request.extra_headers}
+        if response.is_compressed:
+            dropped |= {"content-encoding", "content-length"}
+        if self._may_spoil:
+            dropped.add("content-length")
+
+        head: Headers = []
+        for name, value in _end_to_end(response.headers, dropped):
+            if name.lower() == "location":
+                value = self._rewrite_location(value)
+            head.append((name, value))
+        if length is not None:
+            head.append(("content-length", str(length)))
+
+        self._has_started = True
+        await self._request.start(response.status, head)
+
+    def _rewrite_location(self, location: str) -> str:
+        """Rewrite Location, so that a redirect does not bypass the tap."""
+        authority = re.escape(self._url.authority)
+        found = re.fullmatch(rf"https?://{authority}(?P<target>/.*)", location)
+        if not found:
+            return location
+
+        own_authority = self._request.headers["host"]
+        return f"http://{own_authority}{found['target']}"
+
+    def _rewrite_endpoint(self, chunk: bytes) -> bytes:
+        """Make an HTTP+SSE endpoint relative, since a full URL would bypass the tap."""
+        authority = re.escape(self._url.authority.encode())
+        pattern = rb"(event: ?endpoint\s+data: ?)https?://%s/" % authority
+        return re.sub(pattern, rb"\1/", chunk)
+
+    async def _pass_body(self, response: HttpResponse) -> None:
+        await self._start(response)
+        while chunk := await response.read_some():
+            self._watch.body(chunk)
+            await self._request.write(chunk)
+
+    async def _pass_body_with_faults(self, response: HttpResponse) -> None:
+        """A fault needs the whole body, so nothing is sent until all of it has arrived."""
+        received = bytearray()
+        while chunk := await response.read_some():
+            self._watch.body(chunk)
+            received += chunk
+        body = bytes(received)
+
+        spoiled = await self._spoil(body)
+        if spoiled:
+            await self._send_spoiled_body(response, spoiled, len(body))
+        else:
+            await self._start(response, len(body))
+            await self._request.write(body)
+
+    async def _send_spoiled_body(
+        self, response: HttpResponse, spoiled: Spoiled, original_length: int
+    ) -> None:
+        frames = spoiled.frames
+        if len(frames) > 1:
+            # A JSON body cannot hold two responses, but a stream can.
+            other_headers = _end_to_end(response.headers, {"content-type"})
+            response.headers = [*other_headers, ("content-type", SSE)]
+            frames = [sse_event(frame) for frame in frames]
+
+        data = b"".join(frames)
+        if not data:
+            await trio.sleep_forever()
+
+        # A cut body announces its full length, so that the client can tell that some is missing.
+        length = original_length if spoiled.is_cut else len(data)
+        await self._start(response, length)
+        await self._request.write(data)
+        if spoiled.is_cut:
+            await self._cut()
+
+    async def _pass_stream(self, response: HttpResponse) -> None:
+        await self._start(response)
+        parser = SseParser()
+        is_first = True
+
+        while chunk := await response.read_some():
+            if is_first:
+                chunk = self._rewrite_endpoint(chunk)
+                is_first = False
+
+            if not self._may_spoil:
+                self._watch.stream(chunk)
+                await self._request.write(chunk)
+            elif parser.buffered <= self._upstream.limits.frame_bytes:
+                for event in parser.feed(chunk):
+                    self._watch.event(event)
+                    await self._pass_event(event)
+
+    async def _pass_event(self, event: SseEvent) -> None:
+        spoiled = await self._spoil(event.data)
+        if not spoiled:
+            await self._request.write(event.raw)
+            return
+
+        if not spoiled.frames:
+            # A stream that ended would spare the client its timeout.
+            await trio.sleep_forever()
+
+        lines = [re.sub(rb"[\r\n]", b" ", frame) for frame in spoiled.frames]
+        data = b"".join(sse_event(line, event_id=event.id) for line in lines)
+        if spoiled.is_cut:
+            await self._request.write(data.rstrip(b"\n"))
+            await self._cut()
+        else:
+            await self._request.write(data)
+
+    async def _spoil(self, frame: bytes) -> Spoiled | None:
+        """Apply the faults, and wait out their delay. None if the frame is to pass unchanged."""
+        has_response = any(is_response(message) for message in messages_in(loads(frame)))
+        if not has_response:
+            return None
+
+        spoiled = self._faults.spoil(self._message.get("method"), frame)
+        if spoiled:
+            self._watch.fault(spoiled.fault, spoiled.frames)
+            await trio.sleep(spoiled.delay)
+        return spoiled
+
+    async def _cut(self) -> None:
+        """Close the connection in the middle of the response."""
+        await self._request.connection.outbox.flush()
+        self._request.connection.cut()
+        await trio.lowlevel.checkpoint()
