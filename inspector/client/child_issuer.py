@@ -15,19 +15,31 @@ from refserver.cli.plumbing import LIFELINE_VARIABLE
 @contextmanager
 def child_issuer(server_port: int, arguments: list[str]) -> Iterator[str]:
     """Yields its URL. It ends when its stdin does, so it cannot outlive the inspector."""
-    resources = [
-        word
-        for host in ("127.0.0.1", "localhost")
-        for word in ("--resource", f"http://{host}:{server_port}/mcp")
-    ]
-    command = [sys.executable, "-m", "inspector", "issuer", "--port", "0", *resources, *arguments]
-    pipe, env = subprocess.PIPE, {**environment_for_a_browser(), LIFELINE_VARIABLE: "1"}
     with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=env, **system.OWN_GROUP
+        _command(server_port, arguments),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={**environment_for_a_browser(), LIFELINE_VARIABLE: "1"},
+        **system.OWN_GROUP,
     ) as process:
         assert process.stdout
-        said = process.stdout.readline().decode(errors="replace").strip()
-        if not (found := re.search(r"listening on (\S+)", said)):
+        first_line = process.stdout.readline().decode(errors="replace").strip()
+
+        found = re.search(r"listening on (?P<url>\S+)", first_line)
+        if not found:
             process.kill()
-            raise StartFailed(f"the issuer failed to start: {said.removeprefix('refinspect: ')}")
-        yield found[1]
+            why = first_line.removeprefix("refinspect: ")
+            raise StartFailed(f"the issuer failed to start: {why}")
+
+        yield found["url"]
+
+
+def _command(server_port: int, arguments: list[str]) -> list[str]:
+    command = [sys.executable, "-m", "inspector", "issuer", "--port", "0"]
+
+    # A client may reach the server by either name.
+    for host in ("127.0.0.1", "localhost"):
+        command += ["--resource", f"http://{host}:{server_port}/mcp"]
+
+    return [*command, *arguments]

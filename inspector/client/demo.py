@@ -13,8 +13,12 @@ from refserver.protocol.messages import Json
 
 _ANSWER = {"action": "accept", "content": {"name": "Ada"}}
 _TIMEOUT = 20
+# The modern era's ids start after this one, so that the two eras share none.
+_MODERN_ID_BASE = 100
+_PAUSES_BEFORE_CANCELLING = 4
 
 CLOSING = "The demo has ended. ↑ shows each step, b calls tools, c sends any bytes."
+
 # By class, or else by method and target.
 _CAPTIONS = {
     "handler-exception": "The tool raised. The client sees only -32603; the traceback is below.",
@@ -35,67 +39,97 @@ _CAPTIONS = {
 
 
 def caption_of(exchange: CapturedExchange) -> str:
-    keys = [*(note.name for note in exchange.notes), f"{exchange.method} {exchange.target}".strip()]
-    return next((_CAPTIONS[key] for key in keys if key in _CAPTIONS), "")
+    keys = [note.name for note in exchange.notes]
+    keys.append(f"{exchange.method} {exchange.target}".strip())
+
+    for key in keys:
+        if key in _CAPTIONS:
+            return _CAPTIONS[key]
+    return ""
 
 
 async def tour(target: Target, pause: float = 0) -> None:
+    """`pause` is the seconds between steps, for someone who watches."""
     async with open_link(target) as link:
         for revision in (revisions.LEGACY[0], revisions.MODERN[0]):
-            await _Tour(Client(link, revision, {"elicitation": {}}), pause).run()
+            client = Client(link, revision, {"elicitation": {}})
+            await _Tour(client, pause).run()
 
 
 class _Tour:
+    """The steps of the tour, in one era."""
+
     def __init__(self, client: Client, pause: float) -> None:
-        self._client, self._pause = client, pause
-        self._id = 0 if client.era == "legacy" else 100
+        self._client = client
+        self._pause = pause
+        self._last_id = 0 if client.era == "legacy" else _MODERN_ID_BASE
 
     async def run(self) -> None:
         await self._client.handshake()
         await self._send(self._request("tools/list", {}))
         await self._send(self._call("echo", text="hello"))
-        await self._elicitation()
-        await self._cancellation()
-        await self._send(self._call("crash"))
-        rule_c = self._call("echo", text="rule C")
-        rule_c["params"]["_meta"] = []
-        await self._send(rule_c)
-        await self._send(self._call("echo", **{"text": "rule A", "\udcff": 1}))
-        await self._send(self._call("echo", text="rule B \udcff"))
+
+        await self._show_elicitation()
+        await self._show_cancellation()
+        await self._show_errors()
         await self._client.end_session()
 
-    async def _elicitation(self) -> None:
+    async def _show_elicitation(self) -> None:
         sent = await self._send(self._call("ask"))
-        if question := sent.first_question():
+
+        question = sent.first_question()
+        if question:
+            # A legacy server sends a request of its own, and the call stays open.
             await self._client.tell({"jsonrpc": "2.0", "id": question["id"], "result": _ANSWER})
-            await sent.wait(lambda: sent.response_to(self._id), _TIMEOUT)
+            await sent.wait(lambda: sent.response_to(self._last_id), _TIMEOUT)
         else:
+            # A modern server ends the call, and the client repeats it with the answer.
             state = sent.messages[-1]["result"]["requestState"]
             retry = self._call("ask")
             retry["params"] |= {"inputResponses": {"name": _ANSWER}, "requestState": state}
             await self._send(retry)
 
-    async def _cancellation(self) -> None:
+    async def _show_cancellation(self) -> None:
         call = self._call("sleep", seconds=60)
-        call["params"].setdefault("_meta", {})["progressToken"] = f"nap-{self._id}"
+        meta = call["params"].setdefault("_meta", {})
+        meta["progressToken"] = f"nap-{self._last_id}"
         sent = await self._send(call)
-        await trio.sleep(4 * self._pause)
+
+        await trio.sleep(_PAUSES_BEFORE_CANCELLING * self._pause)
         await self._client.cancel(sent, "the user lost patience")
 
+    async def _show_errors(self) -> None:
+        await self._send(self._call("crash"))
+
+        meta_not_object = self._call("echo", text="rule C")
+        meta_not_object["params"]["_meta"] = []
+        await self._send(meta_not_object)
+
+        # The surrogate is sent as the byte 0xFF, which is not UTF-8.
+        key_not_utf8 = self._call("echo", **{"text": "rule A", "\udcff": 1})
+        await self._send(key_not_utf8)
+
+        response_unencodable = self._call("echo", text="rule B \udcff")
+        await self._send(response_unencodable)
+
     def _request(self, method: str, params: Json) -> Json:
-        self._id += 1
-        return self._client.build(method, params, self._id)
+        self._last_id += 1
+        return self._client.build(method, params, self._last_id)
 
     def _call(self, tool: str, **arguments: object) -> Json:
         return self._request("tools/call", {"name": tool, "arguments": arguments})
 
-    async def _send(self, message: Json) -> Sent:
+    async def _send(self, request: Json) -> Sent:
         """Wait for the first message back, ignoring the progress of an earlier call."""
         await trio.sleep(self._pause)
-        sent = await self._client.send(dumps(message))
-        is_slow = "progressToken" in (message["params"].get("_meta") or ())
-        await sent.wait(
-            lambda: any(is_slow or "method" not in each or "id" in each for each in sent.messages),
-            _TIMEOUT,
-        )
+        sent = await self._client.send(dumps(request))
+
+        meta = request["params"].get("_meta") or {}
+        expects_progress = "progressToken" in meta
+
+        def is_awaited(message: Json) -> bool:
+            is_notification = "method" in message and "id" not in message
+            return expects_progress or not is_notification
+
+        await sent.wait(lambda: any(is_awaited(message) for message in sent.messages), _TIMEOUT)
         return sent

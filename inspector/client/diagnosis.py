@@ -21,141 +21,196 @@ from refserver.protocol.credentials import Masker
 from refserver.protocol.text import quote, shorten, visible
 
 START_SECONDS = 60.0
+# When the user is first told that the start is slow, and how often after that.
+_FIRST_REPORT_SECONDS = 3
+_NEXT_REPORT_SECONDS = 10
+# The wait for a response to a request that is sent only to find the cause.
 _SECOND_LOOK_SECONDS = 2
 _SECONDS_TO_DIE = 0.2
+
 _STDERR_LINES = 6
+# In characters, for text that a message quotes from the server.
+_LONGEST_QUOTE = 200
+_LONGEST_REFUSAL = 400
+
 _LOGIN_PAGE = re.compile(r"log-?in|sign[-_]?in|authorize|\bsso\b", re.IGNORECASE)
+_JSON_OPENINGS = (b"{", b"[")
 
 
 def stderr_of(link: Link, count: int = _STDERR_LINES) -> str:
-    """Its last lines, on one."""
+    """The last lines of the server's stderr, joined into one, with secrets masked."""
     tail = link.stderr_tail.decode(errors="replace") if isinstance(link, StdioLink) else ""
-    lines = link.target.teach(Masker()).prose(tail).split("\n")
-    said = [line.strip() for line in lines if line.strip()][-count:]
-    return visible(" | ".join(shorten(line, 200) for line in said))
+    masked = link.target.teach(Masker()).prose(tail)
+
+    lines = [line.strip() for line in masked.split("\n") if line.strip()]
+    last_lines = [shorten(line, _LONGEST_QUOTE) for line in lines[-count:]]
+    return visible(" | ".join(last_lines))
+
+
+def _stderr_note(link: Link, count: int = _STDERR_LINES) -> str:
+    """Text to append to a message. Empty if the server wrote nothing."""
+    stderr = stderr_of(link, count)
+    return f"; stderr: {stderr}" if stderr else ""
 
 
 async def report_slow_start(link: Link, tell: Callable[[str], None]) -> None:
     """Runs until it is cancelled."""
-    started, pause = trio.current_time(), 3
+    started = trio.current_time()
+    await trio.sleep(_FIRST_REPORT_SECONDS)
+
     while True:
-        await trio.sleep(pause)
-        said, pause = stderr_of(link, 1), 10
-        if link.signing_in:
-            continue
-        tell(
-            f"waiting for {link.target} to respond, {trio.current_time() - started:.0f} s"
-            + (said and f"; stderr: {said}")
-        )
+        if not link.signing_in:
+            waited = trio.current_time() - started
+            stderr = _stderr_note(link, count=1)
+            tell(f"waiting for {link.target} to respond, {waited:.0f} s{stderr}")
+        await trio.sleep(_NEXT_REPORT_SECONDS)
 
 
 async def diagnose(link: Link, failure: HandshakeFailed, waited: float) -> str:
-    error, result = dig(failure.response, "error"), dig(failure.response, "result")
-    offered = (
-        dig(error, "data", "supported")
-        or dig(result, "supportedVersions")
-        or dig(result, "protocolVersion")
-    )
+    offered = _offered_revisions(failure.response)
     if offered:
-        theirs = visible(
-            shorten(
-                ", ".join(map(str, offered)) if isinstance(offered, list) else str(offered), 200
-            )
-        )
-        cause = (
-            f"no revision in common: {failure.method} offers {theirs}; "
-            "check --era, or upgrade the older side"
-        )
+        cause = _no_common_revision(failure.method, offered)
     elif link.target.url:
         cause = await _over_http(link, failure, waited)
     elif link.target.sse_url:
         cause = failure.sent.why or str(failure)
     else:
         cause = await _over_stdio(link, failure, waited)
+
     return link.target.masked(f"{link.target}: {cause}")
 
 
+def _offered_revisions(response: object) -> object:
+    return (
+        dig(response, "error", "data", "supported")
+        or dig(response, "result", "supportedVersions")
+        or dig(response, "result", "protocolVersion")
+    )
+
+
+def _no_common_revision(method: str, offered: object) -> str:
+    offers = offered if isinstance(offered, list) else [offered]
+    listed = ", ".join(str(offer) for offer in offers)
+    shown = visible(shorten(listed, _LONGEST_QUOTE))
+    return f"no revision in common: {method} offers {shown}; check --era, or upgrade the older side"
+
+
 async def _over_stdio(link: Link, failure: HandshakeFailed, waited: float) -> str:
-    sent, said = failure.sent, stderr_of(link)
-    stderr = f"; stderr: {said}" if said else ""
+    sent = failure.sent
+    stderr = _stderr_note(link)
     if failure.response:
         return f"it refused the handshake: {failure}{stderr}"
-    if any(frame.strip() in (b"{", b"[") for frame in sent.frames):
+
+    if any(frame.strip() in _JSON_OPENINGS for frame in sent.frames):
         return "it wrote a message on several lines; MCP needs each message on one line"
-    is_lsp = any(frame.lower().startswith(b"content-length:") for frame in sent.frames)
-    if is_lsp or (not sent.frames and not sent.ending and await _uses_content_length(link.target)):
+
+    # A server that frames as LSP does may stay silent until it gets such a frame.
+    is_silent = not sent.frames and not sent.ending
+    if _has_content_length(sent) or (is_silent and await _uses_content_length(link.target)):
         return "it writes Content-Length headers, as in LSP; MCP needs each message on one line"
-    printed = f"; stdout: {quote(sent.frames[-1].decode(errors='replace'))}" if sent.frames else ""
+
     if sent.ending == "flood":
         return sent.why
+
+    stdout = f"; stdout: {quote(_last_frame_text(sent))}" if sent.frames else ""
     if sent.ending:
         remedy = "run the command by itself to see why"
-        return f"it ended during startup: {sent.why}{printed}{stderr}; {remedy}"
+        return f"it ended during startup: {sent.why}{stdout}{stderr}; {remedy}"
+
     remedy = "if it is slow to start, raise --start-timeout; if it serves HTTP, use --url"
-    return f"no response within {waited:g} s{printed}{stderr}; {remedy}"
+    return f"no response within {waited:g} s{stdout}{stderr}; {remedy}"
+
+
+def _last_frame_text(sent: Sent) -> str:
+    return sent.frames[-1].decode(errors="replace") if sent.frames else ""
+
+
+def _has_content_length(sent: Sent) -> bool:
+    return any(frame.lower().startswith(b"content-length:") for frame in sent.frames)
 
 
 async def _uses_content_length(target: Target) -> bool:
+    """Start the server again, and send it `initialize` framed as in LSP."""
+    revision = revisions.LEGACY[0]
     async with open_link(target) as link:
-        body = dumps(
-            Client(link, revisions.LEGACY[0]).build(
-                "initialize", initialize_params(revisions.LEGACY[0], {}), 1
-            )
-        )
-        sent = await link.send(
-            Outgoing(b"Content-Length: %d\r\n\r\n%s" % (len(body), body), newline=False)
-        )
+        request = Client(link, revision).build("initialize", initialize_params(revision, {}), 1)
+        body = dumps(request)
+        frame = b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+        sent = await link.send(Outgoing(frame, newline=False))
         await sent.wait(lambda: sent.frames, _SECOND_LOOK_SECONDS)
-        return any(frame.lower().startswith(b"content-length:") for frame in sent.frames)
+        return _has_content_length(sent)
 
 
 async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str:
-    sent, received = failure.sent, headers.combine(failure.sent.headers)
-    kind, status = headers.media_type(received.get("content-type", "")), sent.status
+    sent = failure.sent
     if sent.ending == "unreachable" and isinstance(link, HttpLink) and link.has_connected:
         return "it accepted the first request, and then stopped listening; read the server's log"
     if sent.ending in ("unreachable", "refused", "flood"):
         return sent.why
-    if status is None and sent.ending == "cut":
+
+    if sent.status is not None:
+        return await _explain_status(link, failure, sent.status)
+    if sent.ending == "cut":
         return await _why_it_hung_up(link, sent.why)
-    if status is None:
-        return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
+    return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
+
+
+async def _explain_status(link: Link, failure: HandshakeFailed, status: int) -> str:
+    sent = failure.sent
+    received = headers.combine(sent.headers)
     if status == 401 or (status == 403 and "www-authenticate" in received):
         return (
             f"sign-in is needed: the server refused the credentials with {_refusal_of(sent)}; "
             "remove the Authorization header to let refinspect sign in"
         )
-    location = received.get("location", "")
-    if 300 <= status < 400 and _LOGIN_PAGE.search(location):
-        return (
-            f"it redirects to a login page, {quote(location.partition('?')[0])} (HTTP {status}), "
-            "which no MCP client can use; have the gateway respond with 401, "
-            "or send its credentials with -H"
-        )
     if 300 <= status < 400:
-        return (
-            f"it redirects to {quote(received.get('location', ''))} (HTTP {status}); use that URL"
-        )
-    if failure.response is None and await is_http_sse(link):
-        return (
-            "it serves only the deprecated HTTP+SSE transport; "
-            "call it with `refinspect call`, watch it with `refinspect tap`, or try the path /mcp"
-        )
-    if status in (404, 405) and failure.response is None:
-        return f"this path does not accept POST (HTTP {status}); try the path /mcp"
-    if kind == "text/html" and status < 400:
+        return _explain_redirect(status, received.get("location", ""))
+
+    if failure.response is None:
+        if await is_http_sse(link):
+            return (
+                "it serves only the deprecated HTTP+SSE transport; call it with "
+                "`refinspect call`, watch it with `refinspect tap`, or try the path /mcp"
+            )
+        if status in (404, 405):
+            return f"this path does not accept POST (HTTP {status}); try the path /mcp"
+
+    if _media_type_of(sent) == "text/html" and status < 400:
         return "it is a web page, not an MCP endpoint; try the path /mcp"
-    if failure.response or dig(loads(sent.frames[-1]) if sent.frames else None, "error"):
+
+    last_message = loads(sent.frames[-1]) if sent.frames else None
+    if failure.response or dig(last_message, "error"):
         return f"it refused the handshake: {failure}"
     return f"{failure}; read the server's log"
 
 
-def _refusal_of(sent: Sent) -> str:
-    fields = bearer_fields(headers.combine(sent.headers).get("www-authenticate", ""))
-    body = sent.frames[-1].decode(errors="replace") if sent.frames else ""
+def _explain_redirect(status: int, location: str) -> str:
+    if not _LOGIN_PAGE.search(location):
+        return f"it redirects to {quote(location)} (HTTP {status}); use that URL"
 
-    said = [f"HTTP {sent.status}", fields.get("error_description") or reason_in(body)]
-    return visible(shorten(", ".join(filter(None, said)), 400))
+    page = location.partition("?")[0]
+    return (
+        f"it redirects to a login page, {quote(page)} (HTTP {status}), "
+        "which no MCP client can use; have the gateway respond with 401, "
+        "or send its credentials with -H"
+    )
+
+
+def _media_type_of(sent: Sent) -> str:
+    content_type = headers.combine(sent.headers).get("content-type", "")
+    return headers.media_type(content_type)
+
+
+def _refusal_of(sent: Sent) -> str:
+    challenge = headers.combine(sent.headers).get("www-authenticate", "")
+    description = bearer_fields(challenge).get("error_description")
+    reason = description or reason_in(_last_frame_text(sent))
+
+    refusal = f"HTTP {sent.status}"
+    if reason:
+        refusal += f", {reason}"
+    return visible(shorten(refusal, _LONGEST_REFUSAL))
 
 
 async def _why_it_hung_up(link: Link, why: str) -> str:
@@ -174,12 +229,11 @@ async def _why_it_hung_up(link: Link, why: str) -> str:
 
 async def is_http_sse(link: Link) -> bool:
     """Its stream opens with the address to post to."""
-    sent = await link.send(
-        Outgoing(b"", framed(link.target, b"", [("Accept", headers.SSE)]), "GET")
-    )
+    head = framed(link.target, b"", [("Accept", headers.SSE)])
+    sent = await link.send(Outgoing(b"", head, "GET"))
     await sent.wait(lambda: sent.frames, _SECOND_LOOK_SECONDS)
     sent.hang_up()
-    is_stream = (
-        headers.media_type(headers.combine(sent.headers).get("content-type", "")) == headers.SSE
-    )
-    return is_stream and bool(sent.frames) and not sent.frames[0].lstrip().startswith((b"{", b"["))
+
+    if _media_type_of(sent) != headers.SSE or not sent.frames:
+        return False
+    return not sent.frames[0].lstrip().startswith(_JSON_OPENINGS)

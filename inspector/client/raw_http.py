@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import h11
@@ -19,8 +20,18 @@ from refserver.protocol import headers as mcp_headers
 from refserver.protocol.headers import Headers
 from refserver.protocol.oauth import is_loopback
 
+# The characters that need no percent-encoding in a request's target.
+_SAFE_IN_A_TARGET = "%/?:@!$&'()*+,;="
+
+_COMPRESSED_ENCODINGS = ("gzip", "x-gzip", "deflate")
+# With this flag, zlib accepts both a gzip header and a zlib header.
+_DETECT_HEADER = 32
 _INFLATED_AT_ONCE = 2**18
 _MOST_INFLATION = 100
+
+_CONNECT_SECONDS = 10
+# How long to try one address, if there is another to try after it.
+_SECONDS_PER_ADDRESS = 2
 
 
 class Unreachable(Exception):
@@ -37,26 +48,44 @@ class Url:
     is_tls: bool
     host: str
     port: int
+    # The value of a Host header.
     authority: str
+    # The path and the query, percent-encoded.
     target: str
 
     @classmethod
     def parse(cls, text: str) -> "Url":
         try:
             parts = urlsplit(text)
-            port, host = parts.port, (parts.hostname or "").encode("idna").decode()
+            given_port = parts.port
+            host = (parts.hostname or "").encode("idna").decode()
         except ValueError as error:
             raise ValueError(f"{text!r} is not a URL: {error}") from None
+
         if parts.scheme not in ("http", "https") or not host:
             raise ValueError(f"{text!r} is not an http:// or https:// URL")
         if parts.username is not None:
             raise ValueError("the URL contains credentials; send them in a header instead")
+
         is_tls = parts.scheme == "https"
-        target = quote(
-            (parts.path or "/") + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;="
+        default_port = 443 if is_tls else 80
+
+        authority = _bracket_ipv6(host)
+        if given_port:
+            authority += f":{given_port}"
+
+        target = parts.path or "/"
+        if parts.query:
+            target += f"?{parts.query}"
+
+        return cls(
+            text=text,
+            is_tls=is_tls,
+            host=host,
+            port=given_port or default_port,
+            authority=authority,
+            target=quote(target, safe=_SAFE_IN_A_TARGET),
         )
-        authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
-        return cls(text, is_tls, host, port or (443 if is_tls else 80), authority, target)
 
     @property
     def origin(self) -> tuple[bool, str, int]:
@@ -65,7 +94,8 @@ class Url:
     @property
     def root(self) -> str:
         """Its origin as text."""
-        return f"{'https' if self.is_tls else 'http'}://{self.authority}"
+        scheme = "https" if self.is_tls else "http"
+        return f"{scheme}://{self.authority}"
 
     @property
     def is_loopback(self) -> bool:
@@ -73,57 +103,72 @@ class Url:
 
     def follow(self, location: str) -> "Url | None":
         """The redirect's target if it has the same origin. Credentials must not go elsewhere."""
-        with suppress(ValueError):
-            if (moved := Url.parse(urljoin(self.text, location))).origin == self.origin:
-                return moved
-        return None
+        try:
+            moved = Url.parse(urljoin(self.text, location))
+        except ValueError:
+            return None
+        return moved if moved.origin == self.origin else None
+
+
+def _bracket_ipv6(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def _response_parser(method: str) -> h11.Connection:
+    """h11 needs to have seen a request of the same kind, to know whether a body follows."""
+    similar_method = "HEAD" if method == "HEAD" else "GET"
+
+    parser = h11.Connection(h11.CLIENT)
+    parser.send(h11.Request(method=similar_method, target="/", headers=[("host", "_")]))
+    parser.send(h11.EndOfMessage())
+    return parser
 
 
 class HttpResponse:
     def __init__(self, stream: trio.abc.Stream, method: str) -> None:
-        self._stream, self.method = stream, method
+        self.method = method
+        # Zero until the head has been read.
         self.status = 0
+        self.headers: Headers = []
         # The address that responded, unless a proxy did.
         self.peer: str | None = None
-        self.headers: Headers = []
         # A compressed body may grow to this size, and beyond it only in proportion.
         self.most_inflated = Limits.frame_bytes
+
+        self._stream = stream
+        self._parser = _response_parser(method)
+
+        self._inflater: zlib._Decompress | None = None
         self._raw_bytes = 0
         self._inflated_bytes = 0
-        self._inflater: zlib._Decompress | None = None
-        # h11 needs to have seen a request of the same kind, to know whether a body follows.
-        self._parser = h11.Connection(h11.CLIENT)
-        self._parser.send(
-            h11.Request(
-                method="HEAD" if method == "HEAD" else "GET", target="/", headers=[("host", "_")]
-            )
-        )
-        self._parser.send(h11.EndOfMessage())
 
     @property
     def media_type(self) -> str:
-        return mcp_headers.media_type(mcp_headers.combine(self.headers).get("content-type", ""))
+        return mcp_headers.media_type(self._header("content-type"))
 
     @property
     def is_compressed(self) -> bool:
-        """Then `read_some` gives the body as it was before."""
+        """If it is, `read_some` returns the body decompressed."""
         return self._inflater is not None
 
+    def _header(self, name: str) -> str:
+        return mcp_headers.combine(self.headers).get(name, "")
+
     async def read_head(self) -> None:
-        while not isinstance(event := await self._next_event(), h11.Response):
-            pass
+        # Interim responses, such as 100 Continue, are skipped.
+        event = await self._next_event()
+        while not isinstance(event, h11.Response):
+            event = await self._next_event()
+
         self.status = event.status_code
         self.headers = [
             (name.decode("latin-1"), text.decode("latin-1"))
             for name, text in event.headers.raw_items()
         ]
+
         # A request with no Accept-Encoding allows any (RFC 9110, 12.5.3).
-        if mcp_headers.combine(self.headers).get("content-encoding", "").lower() in (
-            "gzip",
-            "x-gzip",
-            "deflate",
-        ):
-            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        if self._header("content-encoding").lower() in _COMPRESSED_ENCODINGS:
+            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | _DETECT_HEADER)
 
     async def read_some(self) -> bytes:
         """Empty at the end of the body."""
@@ -141,7 +186,11 @@ class HttpResponse:
         data = inflater.decompress(inflater.unconsumed_tail, _INFLATED_AT_ONCE)
 
         # What follows the end of the compressed data would pile up unread.
-        while not data and not inflater.eof and (raw := await self._read_raw()):
+        while not data and not inflater.eof:
+            raw = await self._read_raw()
+            if not raw:
+                break
+
             self._raw_bytes += len(raw)
             data = inflater.decompress(raw, _INFLATED_AT_ONCE)
             if not data and self._raw_bytes > self.most_inflated + self._inflated_bytes:
@@ -159,25 +208,41 @@ class HttpResponse:
     async def read_up_to(self, size: int) -> bytes:
         """The body, or its start if it is longer."""
         body = bytearray()
-        while len(body) < size and (chunk := await self.read_some()):
+        while len(body) < size:
+            chunk = await self.read_some()
+            if not chunk:
+                break
             body += chunk
         return bytes(body[:size])
 
     async def _read_raw(self) -> bytes:
-        while isinstance(event := await self._next_event(), h11.Data):
+        while True:
+            event = await self._next_event()
+            if not isinstance(event, h11.Data):
+                return b""
             if event.data:
                 return bytes(event.data)
-        return b""
 
     async def _next_event(self) -> object:
         try:
-            while (event := self._parser.next_event()) is h11.NEED_DATA:
-                self._parser.receive_data(bytes(await self._stream.receive_some()))
+            while True:
+                event = self._parser.next_event()
+                if event is not h11.NEED_DATA:
+                    return event
+
+                received = await self._stream.receive_some()
+                self._parser.receive_data(bytes(received))
         except (h11.RemoteProtocolError, trio.BrokenResourceError) as error:
-            raise Cut(
-                str(error) if self.status else "the connection closed with no HTTP response"
-            ) from None
-        return event
+            why = str(error) if self.status else "the connection closed with no HTTP response"
+            raise Cut(why) from None
+
+
+class Proxy(NamedTuple):
+    url: Url
+    credentials: Headers
+
+
+_Stream = trio.SocketStream | trio.SSLStream[trio.SocketStream]
 
 
 @cache
@@ -185,85 +250,115 @@ def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-def proxy_for(url: Url) -> tuple[Url, Headers] | None:
-    """The proxy and its credentials, from the *_PROXY variables. Never for loopback."""
+def proxy_for(url: Url) -> Proxy | None:
+    """The proxy that the *_PROXY variables name. Never for loopback."""
     if url.is_loopback:
         return None
+
     from urllib.request import getproxies, proxy_bypass  # slow to import
 
     proxies = getproxies()
-    named = proxies.get("https" if url.is_tls else "http") or proxies.get("all")
+    scheme = "https" if url.is_tls else "http"
+    named = proxies.get(scheme) or proxies.get("all")
     if not named or proxy_bypass(url.authority):
         return None
-    parts = urlsplit(named if "://" in named else f"http://{named}")
-    user, _, authority = parts.netloc.rpartition("@")
+    return _parse_proxy(named)
+
+
+def _parse_proxy(text: str) -> Proxy:
+    if "://" not in text:
+        text = f"http://{text}"
+
+    parts = urlsplit(text)
     if parts.scheme != "http":
         raise Unreachable(
             f"the proxy variables name a {parts.scheme}:// proxy; only http:// ones are supported"
         )
-    secret = base64.b64encode(unquote(user).encode()).decode()
+
+    user_and_password, _, authority = parts.netloc.rpartition("@")
+    credentials: Headers = []
+    if user_and_password:
+        secret = base64.b64encode(unquote(user_and_password).encode()).decode()
+        credentials.append(("Proxy-Authorization", f"Basic {secret}"))
+
     try:
-        return Url.parse(f"http://{authority}"), [
-            ("Proxy-Authorization", f"Basic {secret}")
-        ] if user else []
+        return Proxy(Url.parse(f"http://{authority}"), credentials)
     except ValueError as error:
         raise Unreachable(f"the proxy variables: {error}") from None
 
 
 def _head(method: str, target: str, headers: Headers) -> bytes:
-    return "\r\n".join(
-        [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in headers), "", ""]
-    ).encode("latin-1")
+    lines = [f"{method} {target} HTTP/1.1"]
+    lines += [f"{name}: {value}" for name, value in headers]
+
+    text = "\r\n".join(lines) + "\r\n\r\n"
+    return text.encode("latin-1")
 
 
-async def _connect(
-    url: Url, proxy: tuple[Url, Headers] | None, addresses: Sequence[str]
-) -> trio.SocketStream | trio.SSLStream[trio.SocketStream]:
-    first = proxy[0] if proxy else url
+async def _connect(url: Url, proxy: Proxy | None, addresses: Sequence[str]) -> _Stream:
     try:
-        with trio.fail_after(10):
-            stream = await _open_any(
-                [first.host] if proxy or not addresses else addresses, first.port
-            )
-            if not url.is_tls:
-                return stream
-            try:
-                if proxy:
-                    await _tunnel(stream, url, proxy[1])
-                secured = trio.SSLStream(
-                    stream, _tls(), server_hostname=url.host, https_compatible=True
-                )
-                await secured.do_handshake()
-            except BaseException:
-                stream.socket.close()
-                raise
-            return secured
+        with trio.fail_after(_CONNECT_SECONDS):
+            if proxy:
+                stream = await _open_any([proxy.url.host], proxy.url.port)
+            else:
+                stream = await _open_any(addresses or [url.host], url.port)
+
+            if url.is_tls:
+                return await _start_tls(stream, url, proxy)
+            return stream
     except (OSError, Cut, trio.BrokenResourceError, trio.TooSlowError) as error:
-        via = f" through the proxy {first.authority}" if proxy else ""
-        raise Unreachable(
-            f"cannot reach {url.authority}{via}: {_cause_and_remedy(error)}"
-        ) from None
+        via = f" through the proxy {proxy.url.authority}" if proxy else ""
+        why = _cause_and_remedy(error)
+        raise Unreachable(f"cannot reach {url.authority}{via}: {why}") from None
 
 
 async def _open_any(hosts: Sequence[str], port: int) -> trio.SocketStream:
+    """Try each host in turn. If all fail, the last one's error is raised."""
     for host in hosts[:-1]:
-        with suppress(OSError), trio.move_on_after(2):
+        with suppress(OSError), trio.move_on_after(_SECONDS_PER_ADDRESS):
             return await trio.open_tcp_stream(host, port)
     return await trio.open_tcp_stream(hosts[-1], port)
 
 
+async def _start_tls(stream: trio.SocketStream, url: Url, proxy: Proxy | None) -> _Stream:
+    """If this fails or is cancelled, the stream is closed."""
+    try:
+        if proxy:
+            await _tunnel(stream, url, proxy.credentials)
+
+        secured = trio.SSLStream(stream, _tls(), server_hostname=url.host, https_compatible=True)
+        await secured.do_handshake()
+    except BaseException:
+        stream.socket.close()
+        raise
+    return secured
+
+
 async def _tunnel(stream: trio.SocketStream, url: Url, credentials: Headers) -> None:
-    where = f"[{url.host}]:{url.port}" if ":" in url.host else f"{url.host}:{url.port}"
+    where = f"{_bracket_ipv6(url.host)}:{url.port}"
     await stream.send_all(_head("CONNECT", where, [("Host", where), *credentials]))
-    await (response := HttpResponse(stream, "HEAD")).read_head()
+
+    # As with HEAD, the response has no body.
+    response = HttpResponse(stream, "HEAD")
+    await response.read_head()
     if response.status != 200:
         raise Cut(f"it responded with HTTP {response.status}; check HTTPS_PROXY and NO_PROXY")
+
+
+def _peer_address(stream: _Stream) -> str | None:
+    plain = stream if isinstance(stream, trio.SocketStream) else stream.transport_stream
+    try:
+        address: str = plain.socket.getpeername()[0]
+    except OSError:
+        return None
+    return address
 
 
 def _cause_and_remedy(error: BaseException) -> str:
     cause = error.__cause__ or error
     while isinstance(cause, BaseExceptionGroup):
         cause = cause.exceptions[0]
+
     if isinstance(cause, ConnectionRefusedError):
         return "connection refused; start the server, or check the port"
     if isinstance(cause, ssl.SSLCertVerificationError):
@@ -296,8 +391,12 @@ async def request(
     With `addresses`, the host's name is not looked up again. With `piece_size`, the body goes out
     in writes of that size, `pause` seconds apart.
     """
-    if (proxy := proxy_for(url)) and not url.is_tls:
-        target, headers = f"http://{url.authority}{target}", [*headers, *proxy[1]]
+    proxy = proxy_for(url)
+    if proxy and not url.is_tls:
+        # Plain HTTP needs no tunnel: the proxy reads the request, and takes the host from it.
+        target = f"http://{url.authority}{target}"
+        headers = [*headers, *proxy.credentials]
+
     stream = await _connect(url, proxy, addresses)
     try:
         # A server may refuse before it has read the body, and its response can still be read.
@@ -310,10 +409,10 @@ async def request(
 
             if half_close and isinstance(stream, trio.SocketStream):
                 await stream.send_eof()
+
         response = HttpResponse(stream, method)
-        with suppress(OSError):
-            plain = stream if isinstance(stream, trio.SocketStream) else stream.transport_stream
-            response.peer = None if proxy else plain.socket.getpeername()[0]
+        if not proxy:
+            response.peer = _peer_address(stream)
         await response.read_head()
         yield response
     finally:
