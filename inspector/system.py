@@ -9,90 +9,121 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+_STDIN = 0
 _READ_SIZE = 4096
 
 
 def _signals(*names: str) -> list[signal.Signals]:
+    """Those of these signals that this system has."""
     return [getattr(signal, name) for name in names if hasattr(signal, name)]
 
 
 ENDING_SIGNALS = _signals("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
-QUIT_SIGNALS, USER_SIGNALS = _signals("SIGQUIT"), _signals("SIGUSR1", "SIGUSR2")
+QUIT_SIGNALS = _signals("SIGQUIT")
+USER_SIGNALS = _signals("SIGUSR1", "SIGUSR2")
 
 
 def split_windows(text: str) -> list[str]:
     """A backslash is part of a path, and so is an apostrophe."""
     reader = shlex.shlex(text, posix=True)
-    reader.whitespace_split, reader.escape, reader.commenters, reader.quotes = True, "", "", '"'
+    reader.whitespace_split = True
+    reader.escape = ""
+    reader.commenters = ""
+    reader.quotes = '"'
     return list(reader)
 
 
 def batch_line(script: str, arguments: Sequence[str]) -> str:
     """cmd.exe runs a .cmd file, such as npx. Within quotes it leaves & and | alone."""
-    words = [
-        word.replace('"', '""') + "\\" * (len(word) - len(word.rstrip("\\")))
-        for word in (script, *arguments)
-    ]
-    return 'cmd.exe /d /s /c "{}"'.format(" ".join(f'"{word}"' for word in words))
+    line = " ".join(_quote_for_cmd(word) for word in (script, *arguments))
+    return f'cmd.exe /d /s /c "{line}"'
+
+
+def _quote_for_cmd(word: str) -> str:
+    escaped = word.replace('"', '""')
+
+    # Backslashes at the end are doubled, so that they do not escape the closing quote.
+    trailing_backslashes = len(word) - len(word.rstrip("\\"))
+    escaped += "\\" * trailing_backslashes
+    return f'"{escaped}"'
 
 
 if sys.platform == "win32":
     import ctypes
     import shutil
 
-    split_command, join_command = split_windows, subprocess.list2cmdline
+    split_command = split_windows
+    join_command = subprocess.list2cmdline
+
     OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     KILL = 9
     # A signal's handler cannot run during a wait.
     LONGEST_WAIT: float | None = 0.2
 
     _kernel = ctypes.WinDLL("kernel32")
-    _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
-    # The class of JOBOBJECT_EXTENDED_LIMIT_INFORMATION, and the flag that kills the job
-    # when its last handle closes.
-    _LIMITS, _KILL_ON_CLOSE = 9, 0x2000
+    _kernel.CreateJobObjectW.restype = ctypes.c_void_p
+    _kernel.OpenProcess.restype = ctypes.c_void_p
+
+    # JOBOBJECT_EXTENDED_LIMIT_INFORMATION: its class, its size in 32-bit words,
+    # and the word that holds its flags.
+    _LIMITS_CLASS = 9
+    _LIMITS_WORDS = 36 if sys.maxsize > 2**32 else 28
+    _FLAGS_WORD = 4
+    # The flag that kills the job when its last handle closes.
+    _KILL_ON_CLOSE = 0x2000
+    # The access rights that are needed to put a process into a job.
     _SET_QUOTA_AND_TERMINATE = 0x0101
+    _KILLED_STATUS = 1
 
     def runnable(command: Sequence[str], path: str | None = None) -> Any:
         program = shutil.which(command[0], path=path) or command[0]
+        arguments = command[1:]
+
         is_batch = program.lower().endswith((".cmd", ".bat")) and os.path.exists(program)
-        return batch_line(program, command[1:]) if is_batch else [program, *command[1:]]
+        if is_batch:
+            return batch_line(program, arguments)
+        return [program, *arguments]
 
     @contextmanager
     def _job(leader: int) -> Iterator[ctypes.c_void_p]:
         """A job holds a process and all that it starts. The same name gives the same job."""
-        job = ctypes.c_void_p(_kernel.CreateJobObjectW(None, f"refinspect-{os.getpid()}-{leader}"))
+        name = f"refinspect-{os.getpid()}-{leader}"
+        job = ctypes.c_void_p(_kernel.CreateJobObjectW(None, name))
         try:
             yield job
         finally:
             _kernel.CloseHandle(job)
 
+    def _terminate_job(leader: int) -> None:
+        with _job(leader) as job:
+            _kernel.TerminateJobObject(job, _KILLED_STATUS)
+
     def signal_group(leader: int, number: int) -> bool:
         if number in (KILL, signal.SIGTERM):
-            with _job(leader) as job:
-                _kernel.TerminateJobObject(job, 1)
-        if number:
-            with suppress(OSError):  # Ctrl-Break is all that can be sent to a group
-                os.kill(
-                    leader,
-                    signal.SIGTERM if number in (KILL, signal.SIGTERM) else signal.CTRL_BREAK_EVENT,
-                )
+            _terminate_job(leader)
+            with suppress(OSError):
+                os.kill(leader, signal.SIGTERM)
+        elif number:
+            # Ctrl-Break is all that can be sent to a group.
+            with suppress(OSError):
+                os.kill(leader, signal.CTRL_BREAK_EVENT)
         return False
 
     @contextmanager
     def killed_with_us(leader: int) -> Iterator[None]:
-        limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))(0, 0, 0, 0, _KILL_ON_CLOSE)
+        limits = (ctypes.c_uint32 * _LIMITS_WORDS)()
+        limits[_FLAGS_WORD] = _KILL_ON_CLOSE
         process = ctypes.c_void_p(_kernel.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, leader))
+
         with _job(leader) as job:
-            _kernel.SetInformationJobObject(job, _LIMITS, limits, ctypes.sizeof(limits))
+            _kernel.SetInformationJobObject(job, _LIMITS_CLASS, limits, ctypes.sizeof(limits))
             _kernel.AssignProcessToJobObject(job, process)
             _kernel.CloseHandle(process)
             yield
 
     def release_pipes(leader: int) -> None:
         """A read of a pipe cannot be given up, so whatever still holds the other end is ended."""
-        with _job(leader) as job:
-            _kernel.TerminateJobObject(job, 1)
+        _terminate_job(leader)
 
     def wait_until_ready(descriptor: int, seconds: float | None, *, to_write: bool = False) -> bool:
         return True
@@ -100,7 +131,7 @@ if sys.platform == "win32":
     async def read_input() -> bytes:
         import trio
 
-        return await trio.to_thread.run_sync(os.read, 0, _READ_SIZE, abandon_on_cancel=True)
+        return await trio.to_thread.run_sync(os.read, _STDIN, _READ_SIZE, abandon_on_cancel=True)
 
     def fork() -> int | None:
         return None
@@ -111,7 +142,9 @@ if sys.platform == "win32":
 else:
     import select
 
-    split_command, join_command = shlex.split, shlex.join
+    split_command = shlex.split
+    join_command = shlex.join
+
     OWN_GROUP: dict[str, Any] = {"start_new_session": True}
     KILL = signal.SIGKILL
     LONGEST_WAIT: float | None = None
@@ -135,23 +168,29 @@ else:
     @contextmanager
     def killed_with_us(leader: int) -> Iterator[None]:
         """If this process dies inside the block, the group is killed."""
-        nothing, command = subprocess.DEVNULL, ["/bin/sh", "-c", _WATCHDOG, str(leader)]
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=nothing, stderr=nothing, **OWN_GROUP
-        ) as dog:
+            ["/bin/sh", "-c", _WATCHDOG, str(leader)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            **OWN_GROUP,
+        ) as watchdog:
             try:
                 yield
             finally:
                 with suppress(OSError):
-                    dog.communicate(b"\n")
+                    watchdog.communicate(b"\n")
 
     def release_pipes(leader: int) -> None:
         pass
 
     def wait_until_ready(descriptor: int, seconds: float | None, *, to_write: bool = False) -> bool:
-        return any(
-            select.select([descriptor] * (not to_write), [descriptor] * to_write, [], seconds)
-        )
+        """Returns False if the time ran out first."""
+        if to_write:
+            _, ready, _ = select.select([], [descriptor], [], seconds)
+        else:
+            ready, _, _ = select.select([descriptor], [], [], seconds)
+        return bool(ready)
 
     async def read_input() -> bytes:
         """Empty at the end. If it is cancelled, it has taken nothing from a later reader."""
@@ -159,14 +198,15 @@ else:
 
         try:
             with suppress(PermissionError):  # a file cannot be polled, and is always ready
-                await trio.lowlevel.wait_readable(0)
-            return os.read(0, _READ_SIZE)
+                await trio.lowlevel.wait_readable(_STDIN)
+            return os.read(_STDIN, _READ_SIZE)
         except OSError:
             return b""
 
     def fork() -> int | None:
         """Like `os.fork`, or None without one. The child leaves the parent's process group."""
-        if not (child := os.fork()):
+        child = os.fork()
+        if child == 0:
             os.setsid()
         return child
 

@@ -1,4 +1,4 @@
-"""For the subcommands that talk to a server."""
+"""What the subcommands that talk to a server share: its options, and running under trio."""
 
 import dataclasses
 import functools
@@ -31,10 +31,14 @@ class TakesCommand(click.Command):
     """What follows `--` is the command, whatever arguments stand before."""
 
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
-        at = words.index("--") if "--" in words else len(words)
-        context.meta["command"] = tuple(words[at + 1 :])
+        separator = words.index("--") if "--" in words else len(words)
+        own_words = words[:separator]
+        context.meta["command"] = tuple(words[separator + 1 :])
+
+        # Extra arguments are let through click, so that the error can say what to do.
         context.allow_extra_args = True
-        if extra := super().parse_args(context, words[:at]):
+        extra = super().parse_args(context, own_words)
+        if extra:
             raise Mistake(f"unexpected argument {extra[0]!r}; put a server's command after --")
         return []
 
@@ -44,6 +48,14 @@ class TakesCommand(click.Command):
 
 command_argument = click.argument(
     "command", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED
+)
+_url_option = click.option("--url", metavar="URL", help="A Streamable HTTP endpoint.")
+_header_option = click.option(
+    "-H",
+    "--header",
+    multiple=True,
+    metavar="'NAME: VALUE'",
+    help="Add this header to each HTTP request.",
 )
 
 
@@ -58,6 +70,7 @@ def target_options(function: options.F) -> options.F:
         server: str | None,
         **rest: Any,
     ) -> Any:
+        # The command comes from `command_argument`, or else from `TakesCommand`.
         command = rest.pop("command", None) or click.get_current_context().meta.get("command", ())
         try:
             target = _target_of(url, header, config, server, command)
@@ -66,23 +79,19 @@ def target_options(function: options.F) -> options.F:
 
         target.teach(MASKER)
         check_paths(target.command)
+
         target = dataclasses.replace(target, limits=options.limits_from(rest))
         target = target.signing_in(options_from(rest))
         check_credentials(target)
         return function(target=target, **rest)
 
-    decorated = options.config_options(options.sign_in_options(options.limit_options(with_target)))
-    decorated = click.option(
-        "-H",
-        "--header",
-        multiple=True,
-        metavar="'NAME: VALUE'",
-        help="Add this header to each HTTP request.",
-    )(decorated)
-    return cast(
-        options.F,
-        click.option("--url", metavar="URL", help="A Streamable HTTP endpoint.")(decorated),
-    )
+    # The help lists these in the opposite order.
+    decorated = options.limit_options(with_target)
+    decorated = options.sign_in_options(decorated)
+    decorated = options.config_options(decorated)
+    decorated = _header_option(decorated)
+    decorated = _url_option(decorated)
+    return cast(options.F, decorated)
 
 
 def _target_of(
@@ -92,37 +101,62 @@ def _target_of(
     server: str | None,
     command: tuple[str, ...],
 ) -> Target:
-    if bool(url) + bool(command) + bool(config) != 1 or (server and not config):
+    named = [way for way in (url, command, config) if way]
+    if len(named) != 1 or (server and not config):
         raise Mistake("name one target: --url URL, --config FILE --server NAME, or -- COMMAND")
-    target = (
-        Config(config).target(server)
-        if config
-        else Target(Url.parse(url) if url else None, command)
-    )
+
+    if config:
+        target = Config(config).target(server)
+    elif url:
+        target = Target(Url.parse(url), command)
+    else:
+        target = Target(None, command)
+
     if header and not target.address:
         raise Mistake("--header needs --url")
-    parts = [each.partition(":") for each in header]
-    given = checked_headers(
-        [(name.strip() if colon else "", value.strip()) for name, colon, value in parts]
-    )
-    kept = [
-        pair
-        for pair in target.headers
-        if pair[0].lower() not in {name.lower() for name, _ in given}
-    ]
+    return _with_headers(target, header)
+
+
+def _with_headers(target: Target, lines: tuple[str, ...]) -> Target:
+    """A header from the command line replaces one of the same name from a config file."""
+    given = checked_headers([_split_header(line) for line in lines])
+    given_names = {name.lower() for name, _ in given}
+
+    kept = [(name, value) for name, value in target.headers if name.lower() not in given_names]
     return dataclasses.replace(target, headers=(*kept, *given))
+
+
+def _split_header(line: str) -> tuple[str, str]:
+    """A line with no colon gets an empty name, which `checked_headers` refuses."""
+    name, colon, value = line.partition(":")
+    if not colon:
+        return "", ""
+    return name.strip(), value.strip()
 
 
 def target_words() -> list[str]:
     """The target as it was given, for a command that repeats this one."""
     given = click.get_current_context().params
-    words = [word for each in given["header"] for word in ("-H", each)]
+    words = []
+
+    for header in given["header"]:
+        words += ["-H", header]
+
     for name in ("url", "config", "server", "client_id", "redirect_port", "redirect_uri"):
-        words += [f"--{name.replace('_', '-')}", str(given[name])] if given[name] else []
-    words += [word for scope in given["scope"] for word in ("--scope", scope)]
-    words += ["--client-credentials"] * given["client_credentials"]
-    words += ["--lenient"] * given["lenient"]
-    return [*words, "--", *given["command"]] if given["command"] else words
+        if given[name]:
+            option = "--" + name.replace("_", "-")
+            words += [option, str(given[name])]
+
+    for scope in given["scope"]:
+        words += ["--scope", scope]
+
+    if given["client_credentials"]:
+        words.append("--client-credentials")
+    if given["lenient"]:
+        words.append("--lenient")
+    if given["command"]:
+        words += ["--", *given["command"]]
+    return words
 
 
 def refuse_http_sse(target: Target, remedy: str) -> None:
@@ -134,9 +168,8 @@ async def listen(port: int) -> "HttpServer":
     from refserver.transports.http.hypercorn_fixes import HttpServer  # slow to import
 
     try:
-        return HttpServer(
-            await trio.open_tcp_listeners(port, host="127.0.0.1"), Settings.write_timeout
-        )
+        listeners = await trio.open_tcp_listeners(port, host="127.0.0.1")
+        return HttpServer(listeners, Settings.write_timeout)
     except OSError as error:
         raise Mistake(f"cannot listen on port {port}: {error.strerror}") from None
 
@@ -165,6 +198,7 @@ def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
 
 
 def run(function: Callable[[], Awaitable[T]]) -> T:
+    """Like `trio.run`, but an expected failure is raised in a form that click can report."""
     try:
         return trio.run(function)
     except (Unreachable, BaseExceptionGroup) as raised:

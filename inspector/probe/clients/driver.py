@@ -22,9 +22,28 @@ from refserver.protocol.framing import LineSplitter
 from refserver.protocol.text import shorten, visible
 from refserver.transports.http.hypercorn_fixes import HttpServer
 
-_LONGEST_LINE, _MOST_OUTPUT = 2**26, 2**27
-# Seconds for a driver that has had its second response to exit.
-_TO_EXIT = 6
+_RELAY = Path(__file__).with_name("relay.py")
+
+_WRITE_TIMEOUT_SECONDS = 30
+# A driver that has made no move for this long is taken to be idle.
+_IDLE_SECONDS = 0.3
+# For a driver that has had its second response to exit.
+_EXIT_SECONDS = 6
+# For the output that is still in the pipes after the driver has ended.
+_DRAIN_SECONDS = 1
+
+_LONGEST_LINE_BYTES = 2**26
+# More output than this on either stream is a flood.
+_MOST_OUTPUT_BYTES = 2**27
+# Until the driver makes its first call, output beyond this is not parsed.
+_MOST_EARLY_BYTES = 2**16
+_ENOUGH_PRINTED_LINES = 10
+
+# How much of the output is kept for the report.
+_SHOWN_LINE_BYTES = 400
+_SHOWN_LINE_CHARACTERS = 200
+_SHOWN_STDERR_BYTES = 2000
+_SHOWN_STDERR_LINES = 4
 
 
 @dataclass
@@ -33,7 +52,7 @@ class Printed:
 
     start: str
     is_failure: bool
-    # How many of its strings hold each of the two texts.
+    # How many of its strings hold the text "first", and how many the text "second".
     counts: tuple[int, int]
     is_garbled: bool
 
@@ -71,16 +90,13 @@ class Driver:
 
         async with server.running() as nursery:
             if self.transport == "http":
-                nursery.start_soon(HttpServer(listeners, 30).run, HttpApp(server, recorder, label))
+                http_server = HttpServer(listeners, _WRITE_TIMEOUT_SECONDS)
+                nursery.start_soon(http_server.run, HttpApp(server, recorder, label))
                 server_words = [f"http://127.0.0.1:{port}/mcp"]
             else:
                 nursery.start_soon(trio.serve_listeners, serve_relay, listeners)
-                server_words = [
-                    sys.executable,
-                    "-IS",
-                    str(Path(__file__).with_name("relay.py")),
-                    str(port),
-                ]
+                server_words = [sys.executable, "-IS", str(_RELAY), str(port)]
+
             run = await self._run_process(server, server_words, on_idle)
             await server.finish()
         return run
@@ -88,19 +104,9 @@ class Driver:
     async def _run_process(
         self, server: ScriptedServer, server_words: list[str], on_idle: Callable[[], None]
     ) -> Run:
-        run, pipe = Run(server), subprocess.PIPE
-        try:
-            with trio.CancelScope(shield=True):  # or a process could start, and have no owner
-                process = await trio.lowlevel.open_process(
-                    system.runnable([*self.command, *server_words]),
-                    env=environment_for_a_server(),
-                    stdin=subprocess.DEVNULL,
-                    stdout=pipe,
-                    stderr=pipe,
-                    **system.OWN_GROUP,
-                )
-        except OSError as error:
-            raise Unreachable(cannot_start(self.command, error)) from None
+        run = Run(server)
+        process = await self._start_process(server_words)
+
         with killed_with_us(process.pid):
             async with trio.open_nursery() as readers:
                 try:
@@ -108,90 +114,163 @@ class Driver:
                         readers.start_soon(_read_output, process, run, waiting.cancel_scope)
                         readers.start_soon(_read_stderr, process, run, waiting.cancel_scope)
                         waiting.start_soon(self._time_out, server, waiting.cancel_scope, on_idle)
+
                         run.status = await process.wait()
                         waiting.cancel_scope.cancel()
                 finally:
-                    signal_group(process.pid, system.KILL)
-                    with trio.CancelScope(shield=True):
-                        await process.wait()
-                readers.cancel_scope.deadline = trio.current_time() + 1
-        run.floods |= server.is_flooded
+                    await _kill(process)
+
+                readers.cancel_scope.deadline = trio.current_time() + _DRAIN_SECONDS
+
+        if server.is_flooded:
+            run.floods = True
         return run
+
+    async def _start_process(self, server_words: list[str]) -> trio.Process:
+        try:
+            # Without the shield, a cancellation could leave a process that has no owner.
+            with trio.CancelScope(shield=True):
+                process = await trio.lowlevel.open_process(
+                    system.runnable([*self.command, *server_words]),
+                    env=environment_for_a_server(),
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    **system.OWN_GROUP,
+                )
+        except OSError as error:
+            raise Unreachable(cannot_start(self.command, error)) from None
+        return process
 
     async def _time_out(
         self, server: ScriptedServer, scope: trio.CancelScope, on_idle: Callable[[], None]
     ) -> None:
-        async def until(condition: Callable[[], object], seconds: float) -> bool:
-            with trio.move_on_after(seconds):
-                while not condition() and not server.is_flooded:
-                    await server.changed.park()
-            return bool(condition())
+        await self._allow_time(server, on_idle)
+        scope.cancel()
 
-        def has_gone_on() -> object:
+    async def _allow_time(self, server: ScriptedServer, on_idle: Callable[[], None]) -> None:
+        """Returns once the driver has had all the time that it may take."""
+
+        def has_made_second_call() -> object:
             return server.called("second")
 
-        if await until(lambda: server.is_delivered or has_gone_on(), self.start_timeout):
-            seconds = self.timeout + server.case.patience
-            if not await until(has_gone_on, 0.3):
-                on_idle()
-            if await until(has_gone_on, seconds) or (
-                server.case.ends_the_connection and self.transport == "stdio"
-            ):
-                await trio.sleep(0.3)
-                on_idle()
-                await until(lambda: False, max(seconds, _TO_EXIT))
-        scope.cancel()
+        def has_started() -> object:
+            return server.is_delivered or has_made_second_call()
+
+        if not await _wait_until(server, has_started, self.start_timeout):
+            return
+
+        seconds = self.timeout + server.case.patience
+        if not await _wait_until(server, has_made_second_call, _IDLE_SECONDS):
+            on_idle()
+        has_gone_on = await _wait_until(server, has_made_second_call, seconds)
+
+        # If a case ends a stdio connection, the driver cannot make a second call.
+        cannot_go_on = server.case.ends_the_connection and self.transport == "stdio"
+        if has_gone_on or cannot_go_on:
+            await trio.sleep(_IDLE_SECONDS)
+            on_idle()
+            await _wait_until(server, lambda: False, max(seconds, _EXIT_SECONDS))
+
+
+async def _wait_until(
+    server: ScriptedServer, condition: Callable[[], object], seconds: float
+) -> bool:
+    """Returns whether the condition holds. A flood ends the wait early."""
+    with trio.move_on_after(seconds):
+        while not condition() and not server.is_flooded:
+            await server.changed.park()
+    return bool(condition())
+
+
+async def _kill(process: trio.Process) -> None:
+    signal_group(process.pid, system.KILL)
+    with trio.CancelScope(shield=True):
+        await process.wait()
 
 
 async def _read_output(process: trio.Process, run: Run, waiting: trio.CancelScope) -> None:
     assert process.stdout
-    splitter, size = LineSplitter(_LONGEST_LINE), 0
+    splitter = LineSplitter(_LONGEST_LINE_BYTES)
+    size = 0
+
     async with process.stdout:
         while True:
             chunk = bytes(await process.stdout.receive_some())
-            if (size := size + len(chunk)) > _MOST_OUTPUT:
+            size += len(chunk)
+            if size > _MOST_OUTPUT_BYTES:
                 run.floods = True
-                return waiting.cancel()
-            if len(run.printed) < 10 and (size < 2**16 or run.server.called("first")):
+                waiting.cancel()
+                return
+
+            if _is_worth_parsing(run, size):
                 lines = [line.data.strip() for line in splitter.feed(chunk)]
-                run.printed += [
-                    _printed(line) for line in lines if line[:1] in b'{["' and _is_json(line)
-                ][:10]
+                json_lines = [line for line in lines if _is_json(line)]
+                run.printed += [_printed(line) for line in json_lines[:_ENOUGH_PRINTED_LINES]]
+
             if not chunk:
-                return None
+                return
+
+
+def _is_worth_parsing(run: Run, output_size: int) -> bool:
+    if len(run.printed) >= _ENOUGH_PRINTED_LINES:
+        return False
+    return output_size < _MOST_EARLY_BYTES or bool(run.server.called("first"))
 
 
 def _is_json(line: bytes) -> bool:
-    return isinstance(value := loads(line), str | list) or bool(value) or line == b"{}"
+    """Whether it is an object, an array or a string."""
+    if not line.startswith((b"{", b"[", b'"')):
+        return False
+
+    value = loads(line)
+    return isinstance(value, str | list) or bool(value) or line == b"{}"
 
 
 def _printed(line: bytes) -> Printed:
-    value, strings = loads(line), strings_in(line.decode(errors="replace"))
-    is_failure = dig(value, "error") is not None or dig(value, "ok") is False
-    is_failure = is_failure or True in (dig(value, "isError"), dig(value, "result", "isError"))
-    counts = sum("first" in each for each in strings), sum("second" in each for each in strings)
+    strings = strings_in(line.decode(errors="replace"))
+    with_first = sum("first" in string for string in strings)
+    with_second = sum("second" in string for string in strings)
+
+    start = line[:_SHOWN_LINE_BYTES].decode(errors="replace")
     return Printed(
-        shorten(line[:400].decode(errors="replace"), 200),
-        is_failure,
-        counts,
-        any("\ufffd" in each for each in strings),
+        start=shorten(start, _SHOWN_LINE_CHARACTERS),
+        is_failure=_is_failure(loads(line)),
+        counts=(with_first, with_second),
+        is_garbled=any("\N{REPLACEMENT CHARACTER}" in string for string in strings),
     )
+
+
+def _is_failure(value: object) -> bool:
+    if dig(value, "error") is not None or dig(value, "ok") is False:
+        return True
+
+    error_flags = (dig(value, "isError"), dig(value, "result", "isError"))
+    return True in error_flags
 
 
 async def _read_stderr(process: trio.Process, run: Run, waiting: trio.CancelScope) -> None:
     assert process.stderr
-    tail, size = b"", 0
+    tail = b""
+    size = 0
+
     try:
         async with process.stderr:
             async for chunk in process.stderr:
-                tail, size = (tail + chunk)[-2000:], size + len(chunk)
-                if size > _MOST_OUTPUT:
+                tail = (tail + chunk)[-_SHOWN_STDERR_BYTES:]
+                size += len(chunk)
+                if size > _MOST_OUTPUT_BYTES:
                     run.floods = True
-                    return waiting.cancel()
+                    waiting.cancel()
+                    return
     finally:
-        lines = [
-            line.strip()
-            for line in Masker().prose(tail.decode(errors="replace")).split("\n")
-            if line.strip()
-        ]
-        run.stderr = visible(" | ".join(shorten(line, 200) for line in lines[-4:]))
+        run.stderr = _last_lines(tail)
+
+
+def _last_lines(stderr: bytes) -> str:
+    """Joined into one line, with secrets masked."""
+    masked = Masker().prose(stderr.decode(errors="replace"))
+    lines = [line.strip() for line in masked.split("\n") if line.strip()]
+
+    shown = [shorten(line, _SHOWN_LINE_CHARACTERS) for line in lines[-_SHOWN_STDERR_LINES:]]
+    return visible(" | ".join(shown))
