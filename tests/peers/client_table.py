@@ -7,57 +7,61 @@ import json
 import subprocess
 import sys
 import time
-from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
 from tests.peers.node import PEERS
 from tests.support import REFINSPECT
 
-TYPESCRIPT = json.loads((PEERS / "package.json").read_text())["dependencies"][
-    "@modelcontextprotocol/client"
-]
+DEPENDENCIES = json.loads((PEERS / "package.json").read_text())["dependencies"]
+TYPESCRIPT_VERSION = DEPENDENCIES["@modelcontextprotocol/client"]
+
 DRIVERS = {
     f"Python SDK {version('mcp')}": (sys.executable, PEERS / "drivers/driver.py"),
-    f"TypeScript SDK {TYPESCRIPT}": ("node", PEERS / "drivers/driver.mjs"),
+    f"TypeScript SDK {TYPESCRIPT_VERSION}": ("node", PEERS / "drivers/driver.mjs"),
 }
+
+VERDICTS = ("fails", "warns", "differs", "passes", "skipped")
+COLUMNS = ("Client", "Transport", *(verdict.title() for verdict in VERDICTS), "Stalls", "Took")
+
+
+def print_row(cells):
+    line = " | ".join(str(cell) for cell in cells)
+    print(f"| {line} |", flush=True)
+
+
+def probe(name, transport, driver):
+    """Print the client's row. Returns a line for each of its failures."""
+    start = time.monotonic()
+    command = [*REFINSPECT, "probe-client", "--json", "--no-capture", "--transport", transport]
+    output = subprocess.run([*command, "--", *driver], capture_output=True).stdout
+    for directory in sys.argv[1:]:
+        Path(directory).mkdir(exist_ok=True)
+        Path(directory, f"{name} {transport}.json").write_bytes(output)
+
+    report = json.loads(output)
+    findings = report["findings"]
+    counts = [report["summary"][verdict] for verdict in VERDICTS]
+    stalls = sum(finding["symptom"] == "stalls" for finding in findings)
+    seconds = time.monotonic() - start
+    print_row([name, transport, *counts, stalls, f"{seconds:.0f} s"])
+
+    return [
+        f"- {name}, {transport}: {finding['name']}: {finding['came']}"
+        for finding in findings
+        if finding["verdict"] == "fails"
+    ]
 
 
 def main():
-    print(
-        "| Client | Transport | Fails | Warns | Differs | Passes | Skipped | Stalls | Took |\n"
-        + "|---" * 9
-        + "|"
-    )
+    print_row(COLUMNS)
+    print("|---" * len(COLUMNS) + "|")
+
     failures = []
     for name, driver in DRIVERS.items():
         for transport in ("stdio", "http"):
-            start, command = (
-                time.monotonic(),
-                [*REFINSPECT, "probe-client", "--json", "--no-capture", "--transport", transport],
-            )
-            output = subprocess.run([*command, "--", *driver], capture_output=True).stdout
-            for directory in sys.argv[1:]:
-                Path(directory).mkdir(exist_ok=True)
-                Path(directory, f"{name} {transport}.json").write_bytes(output)
-            report = json.loads(output)
-            counts = [
-                report["summary"][each]
-                for each in ("fails", "warns", "differs", "passes", "skipped")
-            ]
-            counts.append(Counter(each["symptom"] for each in report["findings"])["stalls"])
-            print(
-                (
-                    f"| {name} | {transport} | {' | '.join(map(str, counts))} | "
-                    f"{time.monotonic() - start:.0f} s |"
-                ),
-                flush=True,
-            )
-            failures += [
-                f"- {name}, {transport}: {each['name']}: {each['came']}"
-                for each in report["findings"]
-                if each["verdict"] == "fails"
-            ]
+            failures += probe(name, transport, driver)
+
     print("\n".join(failures))
 
 
