@@ -13,7 +13,19 @@ Predicate = Callable[[CapturedExchange], bool]
 
 HELP = "Words, or method: tool: id: era: class: status: code: is:problem (- negates)"
 
-_TERM = re.compile(r'\s*([-!]?)(?:([A-Za-z]+):(?!//))?(?:"([^"]*)"(?!\S)|(\S*))')
+_TERM = re.compile(
+    r"""
+    \s*
+    ([-!]?)                       # the negation
+    (?:([A-Za-z]+):(?!//))?       # the key, but not the scheme of a URL
+    (?:"([^"]*)"(?!\S) | (\S*))   # the value, quoted or bare
+    """,
+    re.VERBOSE,
+)
+_JSON_RPC_CODE = re.compile(r"32\d{3}")
+_STATUS = re.compile(r"[1-5][0-9x]{2}")
+_ALL_STATUSES = range(100, 600)
+
 _STATES: dict[str, Predicate] = {
     "pending": lambda exchange: exchange.is_pending,
     "reported": lambda exchange: exchange.is_reported,
@@ -46,25 +58,19 @@ class BadFilter(Exception):
 
 def parse(text: str) -> Predicate | None:
     """None for a filter that lets all through."""
-    terms: list[tuple[bool, Predicate]] = []
+    # Each predicate, and the result that it must have.
+    terms: list[tuple[Predicate, bool]] = []
+
     for found in _TERM.finditer(text.strip()):
-        negation, key, quoted, bare = found.groups()
-        if bare and bare.count('"') == 1 and bare.startswith('"'):
-            raise BadFilter("a quote is not closed")
-        value = bare if quoted is None else quoted
-        if negation == "-" and not key and re.fullmatch(r"32\d{3}", value):
-            negation, value = "", f"-{value}"  # an error code, not a negation
-        if (key or negation) and not value:
-            raise BadFilter(f"{found[0].strip()} needs a value")
-        if value:
-            # Tokens first: they are cheap, and a word may have to read frames from disk.
-            terms.insert(
-                0 if key else len(terms),
-                (not negation, _token(key.lower(), value) if key else _word(value)),
-            )
+        is_negated, key, value = _read_term(found)
+        if key:
+            # Tokens go first: they are cheap, and a word may have to read frames from disk.
+            terms.insert(0, (_token(key.lower(), value), not is_negated))
+        elif value:
+            terms.append((_word(value), not is_negated))
 
     def holds(exchange: CapturedExchange) -> bool:
-        for wanted, predicate in terms:  # noqa: SIM110
+        for predicate, wanted in terms:  # noqa: SIM110
             if predicate(exchange) != wanted:
                 return False
         return True
@@ -72,18 +78,32 @@ def parse(text: str) -> Predicate | None:
     return holds if terms else None
 
 
+def _read_term(found: re.Match[str]) -> tuple[bool, str | None, str]:
+    """Returns whether the term is negated, its key, and its value."""
+    negation, key, quoted, bare = found.groups()
+    if bare and bare.startswith('"') and bare.count('"') == 1:
+        raise BadFilter("a quote is not closed")
+
+    value = bare if quoted is None else quoted
+    if (key or negation) and not value:
+        raise BadFilter(f"{found[0].strip()} needs a value")
+
+    is_error_code = negation == "-" and not key and _JSON_RPC_CODE.fullmatch(value)
+    if is_error_code:
+        return False, None, f"-{value}"
+    return bool(negation), key, value
+
+
 def _token(key: str, value: str) -> Predicate:
     lower = value.lower()
     if key in _CHOICES and lower not in _CHOICES[key]:
         raise BadFilter(f"{key}: takes {', '.join(_CHOICES[key])}, not {value}")
+
     match key:
         case "method":
             return lambda exchange: exchange.has_in_method(lower)
         case "tool":
-            return lambda exchange: (
-                (exchange.root or exchange).method == "tools/call"
-                and lower in exchange.target.lower()
-            )
+            return lambda exchange: _calls_tool(exchange, lower)
         case "case":
             return lambda exchange: lower in exchange.case.lower()
         case "id":
@@ -93,36 +113,63 @@ def _token(key: str, value: str) -> Predicate:
         case "transport":
             return lambda exchange: exchange.transport == lower
         case "session":
-            return lambda exchange: (
-                exchange.client is not None and lower in exchange.client.name.lower()
-            )
+            return lambda exchange: _is_in_session(exchange, lower)
         case "is":
             return _STATES[lower]
         case "class":
-            if not any(lower in name for name in ALL_CLASSES):
-                raise BadFilter(
-                    f"no class has {value} in its name{_suggestion(lower, list(ALL_CLASSES))}"
-                )
-            is_whole = lower in ALL_CLASSES
-            return lambda exchange: any(
-                note.name == lower if is_whole else lower in note.name for note in exchange.notes
-            )
-        case "status" if re.fullmatch(r"[1-5][0-9x]{2}", lower):
-            statuses = {
-                each for each in range(100, 600) if re.fullmatch(lower.replace("x", "."), str(each))
-            }
-            return lambda exchange: exchange.status in statuses
-        case "code" | "status" if re.fullmatch(r"-?[0-9]+" if key == "code" else r"-[0-9]+", value):
-            return lambda exchange: exchange.outcome.lstrip("-") == value.lstrip("-")
-        case "status" | "code":
-            raise BadFilter(
-                f"{key}: takes a number such as {'404 or 4xx' if key == 'status' else '-32602'}, "
-                f"not {value}"
-            )
+            return _class_token(value)
+        case "status":
+            return _status_token(value)
+        case "code":
+            return _code_token(value)
+
     raise BadFilter(
         f'unknown filter key "{key}:"{_suggestion(key, list(_KEYS))} '
         f'(to search for the text, quote it: "{key}:…")'
     )
+
+
+def _calls_tool(exchange: CapturedExchange, part_of_name: str) -> bool:
+    root = exchange.root or exchange
+    return root.method == "tools/call" and part_of_name in exchange.target.lower()
+
+
+def _is_in_session(exchange: CapturedExchange, part_of_name: str) -> bool:
+    return exchange.client is not None and part_of_name in exchange.client.name.lower()
+
+
+def _class_token(value: str) -> Predicate:
+    """The whole name of a class matches only that class. A part matches all that have it."""
+    lower = value.lower()
+    if lower in ALL_CLASSES:
+        return lambda exchange: any(note.name == lower for note in exchange.notes)
+
+    if not any(lower in name for name in ALL_CLASSES):
+        raise BadFilter(f"no class has {value} in its name{_suggestion(lower, list(ALL_CLASSES))}")
+    return lambda exchange: any(lower in note.name for note in exchange.notes)
+
+
+def _status_token(value: str) -> Predicate:
+    """An HTTP status. A negative number is taken as a JSON-RPC error code."""
+    if re.fullmatch(r"-[0-9]+", value):
+        return _code_token(value)
+
+    lower = value.lower()
+    if not _STATUS.fullmatch(lower):
+        raise BadFilter(f"status: takes a number such as 404 or 4xx, not {value}")
+
+    pattern = lower.replace("x", ".")
+    statuses = {status for status in _ALL_STATUSES if re.fullmatch(pattern, str(status))}
+    return lambda exchange: exchange.status in statuses
+
+
+def _code_token(value: str) -> Predicate:
+    """A JSON-RPC error code, with or without its minus sign."""
+    if not re.fullmatch(r"-?[0-9]+", value):
+        raise BadFilter(f"code: takes a number such as -32602, not {value}")
+
+    digits = value.lstrip("-")
+    return lambda exchange: exchange.outcome.lstrip("-") == digits
 
 
 def _suggestion(word: str, known: list[str]) -> str:
@@ -131,20 +178,26 @@ def _suggestion(word: str, known: list[str]) -> str:
 
 
 def _word(value: str) -> Predicate:
-    lower, needle = value.lower(), fold(to_bytes(value))
+    """A word is looked for in the frames, the outcome, the method and the notes."""
+    lower = value.lower()
+    needle = fold(to_bytes(value))
 
     def is_in(exchange: CapturedExchange) -> bool:
-        if exchange.text is not None:
-            if needle in exchange.text:
-                return True
-        elif any(
-            isinstance(event, Frame) and needle in fold(event.data) for event in exchange.events()
-        ):
+        if exchange.text is None:
+            is_in_frames = _is_in_frames_on_disk(exchange, needle)
+        else:
+            is_in_frames = needle in exchange.text
+
+        if is_in_frames or lower in exchange.outcome or exchange.has_in_method(lower):
             return True
-        if lower in exchange.outcome or exchange.has_in_method(lower):
-            return True
-        return bool(exchange.notes) and any(
-            lower in note.name or lower in note.text.lower() for note in exchange.notes
-        )
+
+        if not exchange.notes:  # the usual case, so it is kept cheap
+            return False
+        return any(lower in note.name or lower in note.text.lower() for note in exchange.notes)
 
     return is_in
+
+
+def _is_in_frames_on_disk(exchange: CapturedExchange, needle: bytes) -> bool:
+    frames = (event for event in exchange.events() if isinstance(event, Frame))
+    return any(needle in fold(frame.data) for frame in frames)

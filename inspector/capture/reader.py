@@ -20,7 +20,9 @@ _DECODER: msgspec.json.Decoder[Event | Header] = msgspec.json.Decoder(
 )
 _KINDS = ("header", "frame", "classification", "report")
 _LONGEST_HEADER = 64 * 1024
+# In seconds since 1970. A later time is taken as damage.
 _LATEST_TIME = 2**36
+# How many damaged lines are listed by number.
 _NOTED_LINES = 5
 
 
@@ -48,12 +50,15 @@ class Place(msgspec.Struct, gc=False):
 class CaptureReader:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.skipped = 0
-        self._skipped_lines: list[int] = []
-        self._unknown = 0
-        self._has_cut_end = False
         self._line_number = 0
         self._seeking = threading.Lock()  # an export reads from a thread of its own
+
+        # What could not be read.
+        self.skipped = 0
+        self._skipped_lines: list[int] = []
+        self._unknown_count = 0
+        self._has_cut_end = False
+
         try:
             # Kept open for as long as a `Place` needs it, even if the file is pruned.
             self._file = _open(path)
@@ -63,7 +68,9 @@ class CaptureReader:
             raise NotACapture(f"{path}: {error.strerror or error}") from None
         except UnicodeError:
             raise NotACapture(f"{path} is not a capture: it is not UTF-8") from None
-        self._position = self._first_position = self._file.tell()
+
+        self._first_position = self._file.tell()
+        self._position = self._first_position
         # Exchange numbers are shared by the parts of one run.
         self.run = self.header.run or str(path)
 
@@ -76,22 +83,28 @@ class CaptureReader:
             with self._seeking:
                 self._file.seek(self._position)
                 line = self._file.readline()
+
             is_whole = line.endswith(b"\n")
             if not line or (not is_whole and not is_complete):
                 return
-            offset, self._position = self._position, self._position + len(line)
+
+            offset = self._position
+            self._position += len(line)
             self._line_number += 1
+
             try:
                 event = _DECODER.decode(line)
                 if not 0 <= event.time < _LATEST_TIME:
                     raise ValueError("the time is out of range")
                 if isinstance(event, Frame) and event.base64 is not None:
-                    event.data  # noqa: B018
+                    _ = event.data  # raises if the base64 is invalid
             except (ValueError, RecursionError):
                 self._skip(line.removeprefix(codecs.BOM_UTF8), is_whole)
                 continue
+
             if isinstance(event, Header):  # captures that were joined with `cat`
-                self.header, self.run = event, event.run or f"{self.path}:{self._line_number}"
+                self.header = event
+                self.run = event.run or f"{self.path}:{self._line_number}"
             else:
                 yield event, Place(self, offset, len(line), event.time)
 
@@ -108,56 +121,68 @@ class CaptureReader:
     @property
     def damage(self) -> str | None:
         """What was skipped, in a few words."""
-        notes = ["the last line is cut short"] * self._has_cut_end
-        if self._unknown:
-            notes.insert(0, f"skipped {self._unknown} of an unknown kind")
+        notes = []
         if self.skipped:
-            numbers = ", ".join(map(str, self._skipped_lines)) + ", …" * (
-                self.skipped > _NOTED_LINES
-            )
-            notes.insert(
-                0, f"skipped {self.skipped} damaged line{'s' * (self.skipped > 1)} ({numbers})"
-            )
+            noun = "line" if self.skipped == 1 else "lines"
+            numbers = ", ".join(map(str, self._skipped_lines))
+            if self.skipped > _NOTED_LINES:
+                numbers += ", …"
+            notes.append(f"skipped {self.skipped} damaged {noun} ({numbers})")
+
+        if self._unknown_count:
+            notes.append(f"skipped {self._unknown_count} of an unknown kind")
+        if self._has_cut_end:
+            notes.append("the last line is cut short")
         return "; ".join(notes) or None
 
     def _skip(self, line: bytes, is_whole: bool) -> None:
-        kind = dig(loads(line), "kind")
         if not line.strip():
-            return
-        if is_whole and isinstance(kind, str) and kind not in _KINDS:
-            self._unknown += 1  # from a later release, perhaps
             return
         if not is_whole:
             self._has_cut_end = True
             return
-        self.skipped += 1
-        self._skipped_lines = [*self._skipped_lines, self._line_number][:_NOTED_LINES]
 
-    def _read_header(self) -> Header:
+        kind = dig(loads(line), "kind")
+        if isinstance(kind, str) and kind not in _KINDS:
+            self._unknown_count += 1  # from a later release, perhaps
+            return
+
+        self.skipped += 1
+        if len(self._skipped_lines) < _NOTED_LINES:
+            self._skipped_lines.append(self._line_number)
+
+    def _read_first_line(self) -> bytes:
+        """The first line that is not blank."""
         while line := self._file.readline(_LONGEST_HEADER):
             self._line_number += 1
-            if line.removeprefix(codecs.BOM_UTF8).strip():
-                break
-        else:
-            raise NotACapture(f"{self.path} is not a capture: it is empty")
+            line = line.removeprefix(codecs.BOM_UTF8)
+            if line.strip():
+                return line
+        raise NotACapture(f"{self.path} is not a capture: it is empty")
+
+    def _read_header(self) -> Header:
+        line = self._read_first_line()
         try:
-            found = msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8))
+            found = msgspec.json.decode(line)
         except (ValueError, RecursionError):
             found = None
-        version = dig(found, "version")
-        if dig(found, "kind") == "header" and type(version) is not int:
-            raise NotACapture(
-                f"{self.path}: the header's version is {quote(version)}, not an integer"
-            )
+
         if dig(found, "kind") != "header":
             raise NotACapture(
                 f"{self.path} is not a capture: its first line is not a capture's header"
+            )
+
+        version = dig(found, "version")
+        if type(version) is not int:
+            raise NotACapture(
+                f"{self.path}: the header's version is {quote(version)}, not an integer"
             )
         if version > FORMAT_VERSION:
             raise NotACapture(
                 f"{self.path} has format version {version}, but this refinspect reads version "
                 f"{FORMAT_VERSION}; upgrade refinspect"
             )
+
         try:
             return msgspec.convert({"time": 0, **found}, Header)
         except ValueError:
@@ -170,6 +195,7 @@ def _open(path: Path) -> IO[bytes]:
     is_utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     if file.seekable() and not is_utf16:
         return file
+
     copy = tempfile.TemporaryFile()  # noqa: SIM115
     with file:
         if is_utf16:

@@ -14,7 +14,9 @@ _SERIAL = attrgetter("serial")
 
 def position(rows: list[Row], row: Row) -> int | None:
     index = bisect_left(rows, row.serial, key=_SERIAL)
-    return index if index < len(rows) and rows[index] is row else None
+    if index < len(rows) and rows[index] is row:
+        return index
+    return None
 
 
 class View:
@@ -25,41 +27,69 @@ class View:
         self.exchanges: list[CapturedExchange] = []
         self.classifications: list[Note] = []
         self.reports: list[Note] = []
+
+        # The filter. None lets all through.
         self.holds: Predicate | None = None
         # Whether later rounds, responses and polls are hidden behind the start of their call.
         self.folds_calls = False
 
     def rebuild(self) -> None:
+        """Go over all the traffic again, as is needed when the filter has changed."""
         self._traffic.changed.clear()
         passing = list(filter(self.holds, self._traffic.exchanges))
-        self.exchanges[:] = (
-            [each for each in passing if each.root is None] if self.folds_calls else passing
-        )
-        notes = sorted((note for each in passing for note in each.notes), key=_SERIAL)
+
+        if self.folds_calls:
+            self.exchanges[:] = [exchange for exchange in passing if exchange.root is None]
+        else:
+            self.exchanges[:] = passing
+
+        notes = [note for exchange in passing for note in exchange.notes]
+        notes.sort(key=_SERIAL)
         self.classifications[:] = [note for note in notes if not note.is_report]
         self.reports[:] = [note for note in notes if note.is_report]
 
     def update(self) -> set[CapturedExchange]:
-        """Take in what has changed, and return that."""
-        changed, self._traffic.changed = self._traffic.changed, set()
+        """Bring the rows up to date. Returns the exchanges that have changed."""
+        changed = self._traffic.changed
+        self._traffic.changed = set()
+
         if self._traffic.trim():
-            oldest = self._traffic.exchanges[0].serial if self._traffic.exchanges else float("inf")
-            del self.exchanges[: bisect_left(self.exchanges, oldest, key=_SERIAL)]
-            for notes in (self.classifications, self.reports):
-                notes[:] = [note for note in notes if note.exchange.serial >= oldest]
-            changed = {each for each in changed if each.serial >= oldest}
+            remaining = self._traffic.exchanges
+            oldest = remaining[0].serial if remaining else float("inf")
+            self._drop_rows_before(oldest)
+            changed = {exchange for exchange in changed if exchange.serial >= oldest}
+
         for exchange in sorted(changed, key=_SERIAL):
-            passes = self.holds is None or self.holds(exchange)
-            _place(self.exchanges, exchange, passes and not (self.folds_calls and exchange.root))
-            for note in exchange.notes:
-                _place(self.reports if note.is_report else self.classifications, note, passes)
+            self._update_rows_of(exchange)
         return changed
 
+    def _drop_rows_before(self, serial: float) -> None:
+        count = bisect_left(self.exchanges, serial, key=_SERIAL)
+        del self.exchanges[:count]
 
-def _place(rows: list[Row], row: Row, is_shown: bool) -> None:
+        for notes in (self.classifications, self.reports):
+            notes[:] = [note for note in notes if note.exchange.serial >= serial]
+
+    def _update_rows_of(self, exchange: CapturedExchange) -> None:
+        passes = self.holds is None or self.holds(exchange)
+        is_folded = self.folds_calls and exchange.root is not None
+        _show_or_hide(self.exchanges, exchange, is_shown=passes and not is_folded)
+
+        for note in exchange.notes:
+            rows = self.reports if note.is_report else self.classifications
+            _show_or_hide(rows, note, is_shown=passes)
+
+
+def _show_or_hide(rows: list[Row], row: Row, is_shown: bool) -> None:
+    # Most rows are new, and need no search.
     is_newest = not rows or rows[-1].serial < row.serial
-    index = len(rows) if is_newest else bisect_left(rows, row.serial, key=_SERIAL)
-    is_there = not is_newest and rows[index] is row
+    if is_newest:
+        if is_shown:
+            rows.append(row)
+        return
+
+    index = bisect_left(rows, row.serial, key=_SERIAL)
+    is_there = rows[index] is row
     if is_shown and not is_there:
         rows.insert(index, row)
     elif is_there and not is_shown:
