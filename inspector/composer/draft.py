@@ -13,6 +13,7 @@ from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
 
+# Headers that belong to one connection, and so are never copied from a captured frame.
 _FILLED_IN = ("host", "content-length", "mcp-session-id", "transfer-encoding")
 
 
@@ -27,98 +28,132 @@ class Draft:
 
     @property
     def data(self) -> bytes:
-        return placeholders.fill_repeats(compact(self.body) if self.is_compact else self.body)
+        text = compact(self.body) if self.is_compact else self.body
+        return placeholders.fill_repeats(text)
 
     def outgoing(self, is_http: bool) -> Outgoing:
-        """Raises ValueError, naming the line, if the head is none."""
+        """Raises ValueError, naming the line, if the head is malformed."""
         body = self.data
         if not is_http:
             return Outgoing(body, newline=self.newline, end_input=self.end_input)
-        first, *lines = [line for line in self.head.split("\n") if line.strip()] or [""]
-        method, _, path = first.strip().partition(" ")
-        if not path or method.endswith(":"):
-            raise ValueError(
-                "the first line of the headers must be a method and a path, such as POST /mcp"
-            )
-        pairs = []
-        for line in lines:
-            name, colon, value = line.partition(":")
-            if not colon:
-                raise ValueError(f"this header has no colon: {line}")
-            pairs.append((_raw(name), _raw(value.removeprefix(" "))))
-        return Outgoing(body, pairs, _raw(method), _raw(path), end_input=self.end_input)
+
+        lines = [line for line in self.head.split("\n") if line.strip()]
+        method, path = _parse_request_line(lines[0] if lines else "")
+        headers = [_parse_header(line) for line in lines[1:]]
+        return Outgoing(body, headers, _raw(method), _raw(path), end_input=self.end_input)
+
+
+def _parse_request_line(line: str) -> tuple[str, str]:
+    method, _, path = line.strip().partition(" ")
+    if not path or method.endswith(":"):
+        raise ValueError(
+            "the first line of the headers must be a method and a path, such as POST /mcp"
+        )
+    return method, path
+
+
+def _parse_header(line: str) -> tuple[str, str]:
+    name, colon, value = line.partition(":")
+    if not colon:
+        raise ValueError(f"this header has no colon: {line}")
+    return _raw(name), _raw(value.removeprefix(" "))
 
 
 def _raw(text: str) -> str:
+    """The bytes that the text stands for, as one character for each byte."""
     return to_bytes(text).decode("latin-1")
 
 
+# The body.
+
+
 def body_text(data: bytes) -> str:
+    """A `${repeat:` in the bytes is escaped, so that it is sent again as it is."""
     return to_text(data).replace("${repeat:", "$\\x7brepeat:")
 
 
 def message_text(message: Json) -> str:
     """Indent, but keep rarely edited parts on one line, so that the arguments stay in view."""
-    [(key, inner)] = [pair for pair in message.items() if pair[0] in ("params", "result")] or [
-        ("", None)
-    ]
-    opening = indented({name: value for name, value in message.items() if name != key}, None)
-    if not isinstance(inner, dict):
-        return body_text(opening.encode())
-    members = [
-        f"{indented(name)}: {indented(value, None if name == '_meta' else 2)}"
-        for name, value in inner.items()
-    ]
+    main_key = next((key for key in message if key in ("params", "result")), "")
+    others = {key: value for key, value in message.items() if key != main_key}
+    first_line = indented(others, None)
+
+    if not main_key or not isinstance(message[main_key], dict):
+        return body_text(first_line.encode())
+
+    members = []
+    for name, value in message[main_key].items():
+        indent = None if name == "_meta" else 2
+        members.append(f"{indented(name)}: {indented(value, indent)}")
     lines = ",\n".join(members).replace("\n", "\n  ")
-    return body_text(f'{opening[:-1]}, "{key}": {{\n  {lines}\n}}}}'.encode())
+
+    opening = first_line.removesuffix("}")
+    text = f'{opening}, "{main_key}": {{\n  {lines}\n}}}}'
+    return body_text(text.encode())
 
 
 def draft_with_arguments(message: Json, arguments: str) -> Draft:
     """The message has null for its arguments. They are put in exactly as the browser sends them."""
-    typed = as_sent(compact(arguments.strip()))
+    arguments = arguments.strip()
+
+    typed = as_sent(compact(arguments))
     exact = dumps(message).replace(b'"arguments":null', b'"arguments":' + typed, 1)
 
-    lines = body_text(as_sent(arguments.strip())).replace("\n", "\n  ")
-    readable = Draft(
-        "", message_text(message).replace('"arguments": null', f'"arguments": {lines}', 1)
-    )
-    return readable if readable.data == exact else Draft("", body_text(exact), is_compact=False)
+    lines = body_text(as_sent(arguments)).replace("\n", "\n  ")
+    text = message_text(message).replace('"arguments": null', f'"arguments": {lines}', 1)
+    readable = Draft("", text)
+
+    if readable.data == exact:
+        return readable
+    return Draft("", body_text(exact), is_compact=False)
+
+
+# The head.
 
 
 def changes_to_resend(frame: Frame, defaults: Headers) -> dict[str, str | None]:
-    """What turns the default headers into those that the frame had."""
+    """What turns the default headers into those that the frame had. None removes a header."""
     if frame.transport != "http" or not frame.headers:
         return {}
-    removed = {
-        name: None for name, _ in defaults if name.lower() not in (*_FILLED_IN, "authorization")
-    }
-    return {
-        **removed,
-        **{
-            name: value
-            for name, value in frame.headers
-            if name.lower() not in _FILLED_IN and MASK not in value
-        },
-    }
+
+    changes: dict[str, str | None] = {}
+    for name, _ in defaults:
+        if name.lower() not in (*_FILLED_IN, "authorization"):
+            changes[name] = None
+
+    for name, value in frame.headers:
+        if name.lower() not in _FILLED_IN and MASK not in value:
+            changes[name] = value
+    return changes
 
 
 def header_line(name: str, value: str) -> str:
-    return to_text(f"{name}: {value}".encode("latin-1", errors="backslashreplace"), multiline=False)
+    line = f"{name}: {value}".encode("latin-1", errors="backslashreplace")
+    return to_text(line, multiline=False)
 
 
 def refill(head: str, before: Headers, now: Headers) -> str:
     """Bring the filled-in headers up to date. One that the user has changed or removed stays so."""
-    old, new = (
-        {name.lower(): header_line(name, value) for name, value in each} for each in (before, now)
-    )
+    old = _lines_by_name(before)
+    new = _lines_by_name(now)
+
     lines = []
     for line in head.split("\n"):
-        name = line.partition(":")[0].lower()
-        if old.get(name) != line:
+        name = _name_in(line)
+        is_the_users = old.get(name) != line
+        if is_the_users:
             lines.append(line)
         elif name in new:
             lines.append(new[name])
-    named = {line.partition(":")[0].lower() for line in lines}
-    return "\n".join(
-        lines + [line for name, line in new.items() if name not in old and name not in named]
-    )
+
+    present = {_name_in(line) for line in lines}
+    added = [line for name, line in new.items() if name not in old and name not in present]
+    return "\n".join(lines + added)
+
+
+def _lines_by_name(headers: Headers) -> dict[str, str]:
+    return {name.lower(): header_line(name, value) for name, value in headers}
+
+
+def _name_in(line: str) -> str:
+    return line.partition(":")[0].lower()

@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from weakref import WeakSet
 
-import msgspec
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
@@ -18,15 +16,19 @@ from inspector.client.links import hold_link
 from inspector.client.offers import KINDS, Offer
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
+from inspector.composer.eras import in_revision
 from inspector.wire.examples import answer_to
 from inspector.wire.lenient import dig, dumps, is_request, loads
-from inspector.wire.requests import envelope_for
-from refserver.protocol import codec, envelope, headers, json_limits, revisions
-from refserver.protocol.errors import Problem
+from refserver.protocol import headers, revisions
 from refserver.protocol.messages import Json, is_id, is_response
 
-_OF_A_ROUND = ("inputResponses", "requestState")
-_TIMEOUT = 15
+# The params that each round of a call replaces.
+_ROUND_PARAMS = ("inputResponses", "requestState")
+_EARLIER_FRAMES_KEPT = 50
+
+_TIMEOUT_SECONDS = 15
+_LIST_TIMEOUT_SECONDS = 3
+_HANG_UP_SECONDS = 0.1
 
 
 @dataclass
@@ -50,12 +52,20 @@ class SessionPool:
         recorder_for: Callable[[Target], TrafficRecorder],
         show: Callable[[str, bytes], None],
     ) -> None:
-        self._nursery, self._recorder_for, self._show = nursery, recorder_for, show
+        self._nursery = nursery
+        self._recorder_for = recorder_for
+        self._show = show
+
+        # By target, revision, and whether there was a handshake.
         self._sessions: dict[tuple[Target, str, bool], OpenSession] = {}
+        # A lock for each session, so that a silent server holds up no other.
+        self._opening: defaultdict[object, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
+
+        # The frames that the user has sent lately, oldest first.
         self._sent: list[tuple[Client, Sent]] = []
         self._cancelled: WeakSet[Sent] = WeakSet()
-        # A lock for each, so that a silent server holds up no other.
-        self._opening: defaultdict[object, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
+
+        # The id of the latest task that any server has named.
         self.task_id = ""
         # For each connection, the response, next round or poll that its server is waiting for.
         self.awaited: dict[Client, Json] = {}
@@ -67,201 +77,213 @@ class SessionPool:
             session = self._sessions.get(key)
             if session and session.is_alive:
                 return session
-            client = Client(
-                await hold_link(self._nursery, target, self._recorder_for(target)),
-                revision,
-                CAPABILITIES,
-            )
-            try:
-                if handshake:
-                    await client.handshake(_TIMEOUT)
-            except HandshakeFailed:
-                client.link.released.set()
-                raise
-            session = self._sessions[key] = OpenSession(
-                client, await _list_offers(client) if handshake else []
-            )
-            self._listen(client)
+
+            session = await self._open(target, revision, handshake)
+            self._sessions[key] = session
+            self._listen(session.client)
             return session
+
+    async def _open(self, target: Target, revision: str, handshake: bool) -> OpenSession:
+        link = await hold_link(self._nursery, target, self._recorder_for(target))
+        client = Client(link, revision, CAPABILITIES)
+        if not handshake:
+            return OpenSession(client, offers=[])
+
+        try:
+            await client.handshake(_TIMEOUT_SECONDS)
+        except HandshakeFailed:
+            client.link.released.set()
+            raise
+        return OpenSession(client, await _list_offers(client))
 
     async def reset(self) -> None:
         """End every session, so that the next send starts afresh."""
-        sessions, self._sessions = self._sessions, {}
+        sessions = self._sessions
+        self._sessions = {}
+
         for session in sessions.values():
             await session.client.end_session()
             session.client.link.released.set()
 
+    # Sending.
+
     async def send(self, client: Client, outgoing: Outgoing) -> None:
         self._show("sent", outgoing.body or outgoing.method.encode())
         self.awaited.pop(client, None)
-        if dig(message := loads(outgoing.body), "method") == "tasks/update":
-            self.awaited[client] = client.build(
-                "tasks/get", {"taskId": dig(message, "params", "taskId")}, 0
-            )
-        self._sent = [*self._sent[-50:], (client, await client.link.send(outgoing))]
+
+        message = loads(outgoing.body)
+        if dig(message, "method") == "tasks/update":
+            task_id = dig(message, "params", "taskId")
+            self.awaited[client] = client.build("tasks/get", {"taskId": task_id}, 0)
+
+        earlier = self._sent[-_EARLIER_FRAMES_KEPT:]
+        sent = await client.link.send(outgoing)
+        self._sent = [*earlier, (client, sent)]
 
     async def cancel(self, current: Client) -> None:
-        """Cancel the latest request that has no response, as its era and transport require."""
+        """Cancel the latest request that has no response, or else the current client's task."""
         for client, sent in reversed(self._sent):
-            message = loads(sent.outgoing.body)
-            if (
-                sent.ending is None
-                and sent not in self._cancelled
-                and dig(message, "method")
-                and is_id(message.get("id"))
-                and not sent.response_to(message["id"])
-            ):
-                self._cancelled.add(sent)
-                self.awaited.pop(client, None)
-                if told := await client.cancel(sent):
-                    self._show("sent", told.outgoing.body)
-                return None
-        if (task_id := dig(self.awaited.get(current), "params", "taskId")) is not None:
-            cancel = dumps(current.build("tasks/cancel", {"taskId": task_id}, current.own_id()))
-            return await self.send(current, Outgoing(cancel, current.headers_for(cancel)))
-        return self._show("note", b"No request is pending.")
+            if sent not in self._cancelled and _is_pending(sent):
+                await self._cancel_request(client, sent)
+                return
+
+        task_id = dig(self.awaited.get(current), "params", "taskId")
+        if task_id is None:
+            self._show("note", b"No request is pending.")
+            return
+
+        request = current.build("tasks/cancel", {"taskId": task_id}, current.own_id())
+        body = dumps(request)
+        await self.send(current, Outgoing(body, current.headers_for(body)))
+
+    async def _cancel_request(self, client: Client, sent: Sent) -> None:
+        self._cancelled.add(sent)
+        self.awaited.pop(client, None)
+
+        # Whether this takes a notification depends on the era and the transport.
+        notification = await client.cancel(sent)
+        if notification:
+            self._show("sent", notification.outgoing.body)
+
+    # Comparing the eras.
 
     async def in_both_eras(
         self, target: Target, legacy_revision: str, body: bytes
     ) -> dict[str, Json]:
-        """For each era, what the same request drew."""
-        drawn: dict[str, Json] = {}
+        """For each era, what the server sends back for the same request."""
+        outcomes: dict[str, Json] = {}
         for revision in (legacy_revision, revisions.MODERN[0]):
-            client = (await self.session(target, revision, True)).client
-            client.link.on_frame, client.link.on_change = lambda frame: None, lambda sent: None
-            try:
-                sent = await client.send(in_revision(body, revision))
-                first = await sent.wait(partial(_first_word, sent), _TIMEOUT)
-                if first and is_request(first):
-                    await client.cancel(sent)
-                sent.hang_up()
-                await sent.wait(timeout=0.1 if target.url else 0)
-            finally:
-                self._listen(client)
-            drawn[client.era] = {
-                **({"HTTP": sent.status} if sent.status else {}),
-                **(first or {"response": None}),
-            }
-        return drawn
+            session = await self.session(target, revision, handshake=True)
+            client = session.client
+            outcomes[client.era] = await self._send_unseen(
+                client, in_revision(body, revision), is_http=bool(target.url)
+            )
+        return outcomes
+
+    async def _send_unseen(self, client: Client, body: bytes, *, is_http: bool) -> Json:
+        """Returns the HTTP status and the first request or response. Nothing is shown."""
+        client.link.on_frame = lambda frame: None
+        client.link.on_change = lambda sent: None
+        try:
+            sent = await client.send(body)
+            first = await sent.wait(partial(_first_request_or_response, sent), _TIMEOUT_SECONDS)
+            if first and is_request(first):
+                await client.cancel(sent)
+
+            sent.hang_up()
+            await sent.wait(timeout=_HANG_UP_SECONDS if is_http else 0)
+        finally:
+            self._listen(client)
+
+        outcome: Json = {"HTTP": sent.status} if sent.status else {}
+        outcome.update(first or {"response": None})
+        return outcome
+
+    # Receiving.
 
     def _listen(self, client: Client) -> None:
-        def on_frame(frame: bytes) -> None:
-            message = loads(frame)
-            response_id = str(dig(message, "id"))
-            if not is_own_id(response_id) or any(
-                dig(loads(each.outgoing.body), "id") == response_id for _, each in self._sent
-            ):
-                self._note_what_is_awaited(client, message)
-                self._show("received", frame)
+        client.link.on_frame = partial(self._on_frame, client)
+        client.link.on_change = partial(self._on_change, client)
 
-        def on_change(sent: Sent) -> None:
-            if not any(each is sent for _, each in self._sent):
-                return
-            if sent.ending is None:
-                client.conversation.session_id = (
-                    headers.combine(sent.headers).get(headers.SESSION) or client.session
-                )
-                self._show("status", f"HTTP {sent.status}".encode())
-            elif sent.ending != "complete":
-                self._show(
-                    "note",
-                    f"The request ended: {sent.why or sent.ending}.".encode(errors="replace"),
-                )
+    def _on_frame(self, client: Client, frame: bytes) -> None:
+        message = loads(frame)
 
-        client.link.on_frame, client.link.on_change = on_frame, on_change
+        # Hide the responses to requests that the client made by itself.
+        message_id = str(dig(message, "id"))
+        if is_own_id(message_id) and not self._has_sent_id(message_id):
+            return
+
+        self._note_what_is_awaited(client, message)
+        self._show("received", frame)
+
+    def _has_sent_id(self, message_id: str) -> bool:
+        return any(dig(loads(sent.outgoing.body), "id") == message_id for _, sent in self._sent)
+
+    def _on_change(self, client: Client, sent: Sent) -> None:
+        is_from_the_user = any(each is sent for _, each in self._sent)
+        if not is_from_the_user:
+            return
+
+        if sent.ending is None:
+            session_id = headers.combine(sent.headers).get(headers.SESSION)
+            client.conversation.session_id = session_id or client.session
+            self._show("status", f"HTTP {sent.status}".encode())
+        elif sent.ending != "complete":
+            note = f"The request ended: {sent.why or sent.ending}."
+            self._show("note", note.encode(errors="replace"))
 
     def _note_what_is_awaited(self, client: Client, message: Any) -> None:
-        result, asked = dig(message, "result"), dig(message, "result", "inputRequests")
-        answers = (
-            {key: answer_to(question) for key, question in asked.items()}
-            if isinstance(asked, dict)
-            else {}
-        )
+        result = dig(message, "result")
+
         if isinstance(message, dict) and is_request(message):
-            self.awaited[client] = {
-                "jsonrpc": "2.0",
-                "id": message["id"],
-                "result": answer_to(message),
-            }
-        elif isinstance(task_id := dig(result, "taskId"), str):
-            self.task_id = task_id
-            if answers:
-                self.awaited[client] = client.build(
-                    "tasks/update", {"taskId": task_id, "inputResponses": answers}, 0
-                )
-            elif dig(result, "status") == "working":
-                self.awaited[client] = client.build("tasks/get", {"taskId": task_id}, 0)
+            response = {"jsonrpc": "2.0", "id": message["id"], "result": answer_to(message)}
+            self.awaited[client] = response
+        elif isinstance(dig(result, "taskId"), str):
+            self._note_task(client, result)
         elif dig(result, "resultType") == "input_required":
-            for sent in (each for sender, each in self._sent if sender is client):
-                if dig(request := loads(sent.outgoing.body), "id") == message.get(
-                    "id"
-                ) and isinstance(dig(request, "params"), dict):
-                    state = (
-                        {"requestState": result["requestState"]} if "requestState" in result else {}
-                    )
-                    kept = {
-                        key: value
-                        for key, value in request["params"].items()
-                        if key not in _OF_A_ROUND
-                    }
-                    self.awaited[client] = {
-                        **request,
-                        "params": {"inputResponses": answers, **kept, **state},
-                    }
+            self._note_next_round(client, message)
+
+    def _note_task(self, client: Client, task: Json) -> None:
+        self.task_id = task["taskId"]
+        answers = _example_answers(task)
+
+        if answers:
+            params = {"taskId": self.task_id, "inputResponses": answers}
+            self.awaited[client] = client.build("tasks/update", params, 0)
+        elif task.get("status") == "working":
+            self.awaited[client] = client.build("tasks/get", {"taskId": self.task_id}, 0)
+
+    def _note_next_round(self, client: Client, response: Json) -> None:
+        for sender, sent in self._sent:
+            if sender is not client:
+                continue
+
+            request = loads(sent.outgoing.body)
+            has_params = isinstance(dig(request, "params"), dict)
+            if has_params and request.get("id") == response.get("id"):
+                self.awaited[client] = _next_round(request, response["result"])
 
 
-def _first_word(sent: Sent) -> Json | None:
-    return next((each for each in sent.messages if is_request(each) or is_response(each)), None)
+def _example_answers(result: Json) -> Json:
+    questions = result.get("inputRequests")
+    if not isinstance(questions, dict):
+        return {}
+    return {key: answer_to(question) for key, question in questions.items()}
+
+
+def _next_round(request: Json, result: Json) -> Json:
+    """The request again, with answers to the questions in its result."""
+    kept = {key: value for key, value in request["params"].items() if key not in _ROUND_PARAMS}
+
+    params = {"inputResponses": _example_answers(result), **kept}
+    if "requestState" in result:
+        params["requestState"] = result["requestState"]
+    return {**request, "params": params}
+
+
+def _is_pending(sent: Sent) -> bool:
+    """Whether it is a request that is still waiting for its response."""
+    if sent.ending is not None:
+        return False
+
+    message = loads(sent.outgoing.body)
+    if not dig(message, "method") or not is_id(message.get("id")):
+        return False
+    return not sent.response_to(message["id"])
+
+
+def _first_request_or_response(sent: Sent) -> Json | None:
+    for message in sent.messages:
+        if is_request(message) or is_response(message):
+            return message
+    return None
 
 
 async def _list_offers(client: Client) -> list[Offer]:
-    offered = [(kind, method) for kind, (method, *_) in KINDS.items() if client.offers(method)]
-    return [
-        Offer(kind, entry)
-        for kind, method in offered
-        for entry in (await client.list_all(method, 3))[0]
-    ]
+    offered = {name: kind for name, kind in KINDS.items() if client.offers(kind.list_method)}
 
-
-class _Params(msgspec.Struct):
-    arguments: msgspec.Raw
-
-
-class _Call(msgspec.Struct):
-    params: _Params
-
-
-def in_revision(body: bytes, revision: str) -> bytes:
-    """The same request with the envelope added or removed.
-
-    A body that needs no change, or that parsing would alter, is left as it is.
-    """
-    try:
-        message, tolerated = codec.decode(body, json_limits.DEEPEST)
-    except Problem:
-        return body
-    is_kept_whole = all(problem.error_class.name == "value-not-utf8" for problem in tolerated)
-    if not is_kept_whole or not isinstance(message, dict) or not is_request(message):
-        return body
-    params, is_modern = message.setdefault("params", {}), revision in revisions.MODERN
-    if (
-        not isinstance(params, dict)
-        or not isinstance(params.get("_meta", {}), dict)
-        or envelope.is_in(message) == is_modern
-    ):
-        return body
-    meta = {
-        key: value
-        for key, value in params.pop("_meta", {}).items()
-        if key not in envelope_for(revision, {})
-    }
-    if meta or is_modern:
-        params["_meta"] = meta | envelope_for(revision, CAPABILITIES) if is_modern else meta
-
-    # The arguments keep their own bytes, so that 1.50 does not become 1.5.
-    with suppress(ValueError):
-        if "arguments" in params:
-            source = bytes(msgspec.json.decode(body, type=_Call).params.arguments)
-            params["arguments"] = None
-            return dumps(message).replace(b'"arguments":null', b'"arguments":' + source, 1)
-    return dumps(message)
+    offers = []
+    for name, kind in offered.items():
+        entries, _ = await client.list_all(kind.list_method, _LIST_TIMEOUT_SECONDS)
+        offers += [Offer(name, entry) for entry in entries]
+    return offers

@@ -10,10 +10,12 @@ from refserver.protocol.messages import Json
 
 _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")
 _URI = {"uri": "test://static-text"}
-_TRACKED = {"progressToken": "p"}
-_SHARED: dict[str, Json] = {
+_WITH_PROGRESS = {"progressToken": "p"}
+
+# Example params for each method.
+_IN_BOTH_ERAS: dict[str, Json] = {
     **{method: {} for method in _LISTS},
-    "tools/call": {"name": "echo", "arguments": {"text": "hello"}, "_meta": _TRACKED},
+    "tools/call": {"name": "echo", "arguments": {"text": "hello"}, "_meta": _WITH_PROGRESS},
     "prompts/get": {"name": "test_simple_prompt", "arguments": {}},
     "resources/read": _URI,
     "completion/complete": {
@@ -44,6 +46,8 @@ _BY_ERA: dict[str, dict[str, Json]] = {
         "tasks/cancel": {"taskId": ""},
     },
 }
+
+# The cases that are listed first, and their labels.
 _RULES = {"a-key-in-params": "rule A", "b-echo-bytes": "rule B", "c-meta-empty-array": "rule C"}
 
 
@@ -60,40 +64,60 @@ class Template:
     arguments: str | None = None
 
 
-def _params(offer: Offer) -> Json:
-    return offer.params(example(offer.schema.root)) | (
-        {"_meta": _TRACKED} if offer.kind == "tool" else {}
-    )
-
-
 def templates(
     era: str, revision: str, capabilities: Json, offers: list[Offer], task_id: str
 ) -> list[Template]:
-    methods = {**_SHARED, **_BY_ERA[era]}
-    if era == "legacy":
-        methods["initialize"] = initialize_params(revision, capabilities)
-    for kind in ("resource", "prompt"):  # the server's own, where it has any
-        if first := next((offer for offer in offers if offer.kind == kind), None):
-            methods[first.method] = _params(first)
-    if first := next((offer for offer in offers if offer.kind == "resource"), None):
-        methods |= {
-            method: {"uri": first.name} for method in methods if method.endswith("subscribe")
-        }
+    """In the order shown: the rules, the methods, the server's offers, and the cases."""
     cases = {case.name: case for case in catalogue.single_frames()}
-    return [
-        *(
-            Template(label, cases[name].about.partition(": ")[2], case=cases[name])
-            for name, label in _RULES.items()
-        ),
-        *(
-            Template(
-                name, "", name, {**params, "taskId": task_id} if "taskId" in params else params
-            )
-            for name, params in methods.items()
-        ),
-        *(
-            Template(f"{offer.kind} {offer.name}", offer.about, offer.method, _params(offer))
-            for offer in offers
-        ),
-        *(Template(f"case {name}", case.about, case=case) for name, case in cases.items()),
-    ]
+    listed = []
+
+    for name, label in _RULES.items():
+        about = cases[name].about.partition(": ")[2]
+        listed.append(Template(label, about, case=cases[name]))
+
+    for method, params in _params_by_method(era, revision, capabilities, offers).items():
+        if "taskId" in params:
+            params = {**params, "taskId": task_id}
+        listed.append(Template(method, method=method, params=params))
+
+    for offer in offers:
+        name = f"{offer.kind} {offer.name}"
+        listed.append(Template(name, offer.about, offer.method, _example_params(offer)))
+
+    for name, case in cases.items():
+        listed.append(Template(f"case {name}", case.about, case=case))
+
+    return listed
+
+
+def _params_by_method(
+    era: str, revision: str, capabilities: Json, offers: list[Offer]
+) -> dict[str, Json]:
+    """The examples name the server's own resource and prompt, if it has any."""
+    by_method = {**_IN_BOTH_ERAS, **_BY_ERA[era]}
+    if era == "legacy":
+        by_method["initialize"] = initialize_params(revision, capabilities)
+
+    resource = _first_of_kind("resource", offers)
+    if resource:
+        by_method[resource.method] = _example_params(resource)
+        for method in by_method:
+            if method.endswith("subscribe"):
+                by_method[method] = {"uri": resource.name}
+
+    prompt = _first_of_kind("prompt", offers)
+    if prompt:
+        by_method[prompt.method] = _example_params(prompt)
+
+    return by_method
+
+
+def _first_of_kind(kind: str, offers: list[Offer]) -> Offer | None:
+    return next((offer for offer in offers if offer.kind == kind), None)
+
+
+def _example_params(offer: Offer) -> Json:
+    params = offer.params(example(offer.schema.root))
+    if offer.kind == "tool":
+        params["_meta"] = _WITH_PROGRESS
+    return params

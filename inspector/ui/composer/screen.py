@@ -28,8 +28,9 @@ from inspector.composer.draft import (
     message_text,
     refill,
 )
+from inspector.composer.eras import in_revision
 from inspector.composer.history import History
-from inspector.composer.sessions import OpenSession, SessionPool, in_revision
+from inspector.composer.sessions import OpenSession, SessionPool
 from inspector.composer.templates import Template, templates
 from inspector.probe import catalogue
 from inspector.probe.named_tools import OWN_TOOLS
