@@ -11,121 +11,195 @@ from inspector.wire.requests import protocol_headers
 from refserver.events.types import Classification, Frame
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import MASK
+from refserver.protocol.headers import Headers
 
 _DEFAULT_SERVER = "http://127.0.0.1:8000"
 _AUTHORITY = re.compile(r"[\w.:\[\]-]+", re.ASCII)
-_CURLS_OWN = ("accept", "content-type", "user-agent")
+_NEEDS_AN_ESCAPE = re.compile(rb"[^ -~]|[\\%']|^-")
+
+# curl adds these headers unless it is told not to.
+_CURL_DEFAULTS = ("accept", "content-type", "user-agent")
 _LEFT_TO_CURL = ("content-length", "transfer-encoding", "connection", "accept-encoding", "expect")
+
+_FIND_SESSION_ID = "tr -d '\\r' | sed -n 's/^[Mm][Cc][Pp]-[Ss]ession-[Ii][Dd]: *//p'"
+
+# The name of the shell variable that holds each captured session's new id.
+_SessionVariables = dict[str, str]
 
 
 def as_script(selection: Selection) -> Iterator[str]:
-    def requests() -> Iterator[tuple[Frame, Group]]:
-        for group in selection.groups():
-            if isinstance(group[0], Frame) and group[0].direction == "to-server":
-                yield group[0], group
-
-    allowed = (frame for frame, group in requests() if not _has(group, "host-forbidden"))
-    hosts = (
-        (frame.scheme == "https", headers.combine(frame.headers or []).get("host", ""))
-        for frame in allowed
-    )
-    server = next(
-        (f"http{'s' * is_tls}://{host}" for is_tls, host in hosts if _AUTHORITY.fullmatch(host)),
-        _DEFAULT_SERVER,
-    )
-    lines = [
-        "#!/bin/sh",
+    server = shlex.quote(_server_of(selection))
+    yield (
+        "#!/bin/sh\n"
         "# Sends the captured requests again, byte for byte. "
-        "Set MCP_SERVER to send them elsewhere.",
-        f"server=${{MCP_SERVER:-{shlex.quote(server)}}}",
-        "server=${server%/mcp}",
-    ]
-    yield "\n".join(lines) + "\n"
-    sessions: dict[str, str] = {}
-    for frame, group in requests():
-        yield "".join(f"\n{line}" for line in _command(frame, group, sessions)) + "\n"
+        "Set MCP_SERVER to send them elsewhere.\n"
+        f"server=${{MCP_SERVER:-{server}}}\n"
+        "server=${server%/mcp}\n"
+    )
+
+    variables: _SessionVariables = {}
+    for frame, group in _requests(selection):
+        lines = _lines_for(frame, group, variables)
+        yield "\n" + "\n".join(lines) + "\n"
+
     yield "wait\n"
 
 
-def _has(group: Group, class_name: str) -> bool:
+def _requests(selection: Selection) -> Iterator[tuple[Frame, Group]]:
+    for group in selection.groups():
+        first = group[0]
+        if isinstance(first, Frame) and first.direction == "to-server":
+            yield first, group
+
+
+def _server_of(selection: Selection) -> str:
+    """The origin of the first request with a Host that the server accepted."""
+    for frame, group in _requests(selection):
+        if _has_class(group, "host-forbidden"):
+            continue
+
+        host = headers.combine(frame.headers or []).get("host", "")
+        if _AUTHORITY.fullmatch(host):
+            scheme = "https" if frame.scheme == "https" else "http"
+            return f"{scheme}://{host}"
+    return _DEFAULT_SERVER
+
+
+def _has_class(group: Group, class_name: str) -> bool:
     return any(isinstance(event, Classification) and event.name == class_name for event in group)
 
 
-def _printf(data: bytes) -> str:
-    """Octal escapes are the one way that every shell has to write any byte."""
-    spelled = re.sub(rb"[^ -~]|[\\%']|^-", lambda match: b"\\%03o" % match[0][0], data).decode()
-    return f"printf '{spelled}'"
+# One request.
 
 
-def _word(text: str) -> str:
-    if text.isascii() and text.isprintable():
-        return shlex.quote(text)
-    return f'"$({_printf(text.encode("latin-1", errors="backslashreplace"))})"'
-
-
-def _command(frame: Frame, group: Group, sessions: dict[str, str]) -> list[str]:
-    if (
-        frame.size
-        or _has(group, "frame-too-large")
-        or (frame.transport == "http" and not frame.method)
-    ):
+def _lines_for(frame: Frame, group: Group, variables: _SessionVariables) -> list[str]:
+    is_partial = frame.size or _has_class(group, "frame-too-large")
+    is_malformed_http = frame.transport == "http" and not frame.method
+    if is_partial or is_malformed_http:
         return ["# Left out: the capture holds only a part of this request, or it was not HTTP."]
+
     frames = [event for event in group if isinstance(event, Frame)]
-    session = (
-        next((each.session for each in frames if each.session), None) or frame.connection or ""
-    )
-    is_http = frame.transport in ("http", OTHER_HTTP)
-    notes = (
-        []
-        if is_http
-        else ["# This was not captured on Streamable HTTP, so the usual headers are added."]
-    )
-    sent = (frame.headers or []) if is_http else _default_headers(frame, session)
-    path = frame.path if is_http and frame.path and frame.path.startswith("/") else "/mcp"
-    is_stream = frame.method == "GET" or dig(loads(frame.data), "method") == "subscriptions/listen"
-    words = [
-        "curl -sS -i -g -N --path-as-is" + " --max-time 5" * (is_stream or _has(group, "cancelled"))
-    ]
-    words[0] += f' -X {_word(frame.method or "POST")} "$server"{_word(path)}'
-    for name, value in sent:
-        if name.lower() == headers.SESSION and value in sessions:
-            words.append(f'-H "Mcp-Session-Id: ${sessions[value]}"')
-        elif value.startswith(MASK):
-            notes.append("# A masked header is left out: add your own credentials.")
-        elif name.lower() not in _LEFT_TO_CURL and (
-            name.lower() != "host" or _has(group, "host-forbidden")
-        ):
-            # A leading @ would make curl read the headers from a file.
-            words.append(
-                f"-H {_word(f'{name}: {value}'.lstrip('@') if value else f'{name};'.lstrip('@'))}"
-            )
-    words += [f"-H '{name}:'" for name in _CURLS_OWN if name not in headers.combine(sent)]
-    if frame.data or frame.method in ("POST", None):
-        words[0] = f"{_printf(frame.data)} |\n  {words[0]}"
-        words.append("--data-binary @-")
-    command = " \\\n    ".join(words)
-    if dig(loads(frame.data), "method") == "initialize":
-        variable = sessions[session] = f"session{len(sessions) + 1}"
-        find_id = "tr -d '\\r' | sed -n 's/^[Mm][Cc][Pp]-[Ss]ession-[Ii][Dd]: *//p'"
+    session = _session_of(frames)
+
+    comments = []
+    if _is_http(frame):
+        sent_headers = frame.headers or []
+    else:
+        sent_headers = _default_headers(frame, session)
+        comments.append(
+            "# This was not captured on Streamable HTTP, so the usual headers are added."
+        )
+
+    keeps_host = _has_class(group, "host-forbidden")
+    options, header_comments = _header_options(sent_headers, variables, keeps_host=keeps_host)
+    comments += header_comments
+
+    method = dig(loads(frame.data), "method")
+    is_stream = frame.method == "GET" or method == "subscriptions/listen"
+    may_never_end = is_stream or _has_class(group, "cancelled")
+    command = _curl_command(frame, options, has_time_limit=may_never_end)
+
+    if method == "initialize":
+        variable = f"session{len(variables) + 1}"
+        variables[session] = variable
         return [
-            *notes,
+            *comments,
             f"response=$({command})",
             "printf '%s\\n' \"$response\"",
-            f"{variable}=$(printf '%s\\n' \"$response\" | {find_id})",
+            f"{variable}=$(printf '%s\\n' \"$response\" | {_FIND_SESSION_ID})",
         ]
-    asks = any(
-        dig(loads(each.data), "method") and dig(loads(each.data), "id") is not None
-        for each in frames[1:]
-    )
-    # A later command responds to or cancels this one, so it must not wait.
-    return [
-        *notes,
-        command + (" &\nsleep 1" if asks or is_stream or _has(group, "cancelled") else "\necho"),
-    ]
+
+    # A later command responds to or cancels this one, so it runs in the background.
+    if may_never_end or any(_holds_request(later) for later in frames[1:]):
+        return [*comments, f"{command} &", "sleep 1"]
+    return [*comments, command, "echo"]
 
 
-def _default_headers(frame: Frame, session: str) -> list[tuple[str, str]]:
-    default = (revisions.MODERN if frame.era == "modern" else revisions.LEGACY)[0]
-    return protocol_headers(
-        frame.data, frame.revision if frame.revision in revisions.ALL else default, session
-    )
+def _is_http(frame: Frame) -> bool:
+    return frame.transport in ("http", OTHER_HTTP)
+
+
+def _session_of(frames: list[Frame]) -> str:
+    for frame in frames:
+        if frame.session:
+            return frame.session
+    return frames[0].connection or ""
+
+
+def _holds_request(frame: Frame) -> bool:
+    message = loads(frame.data)
+    return bool(dig(message, "method")) and dig(message, "id") is not None
+
+
+def _default_headers(frame: Frame, session: str) -> Headers:
+    if frame.revision in revisions.ALL:
+        revision = frame.revision
+    elif frame.era == "modern":
+        revision = revisions.MODERN[0]
+    else:
+        revision = revisions.LEGACY[0]
+    return protocol_headers(frame.data, revision, session)
+
+
+def _header_options(
+    sent_headers: Headers, variables: _SessionVariables, *, keeps_host: bool
+) -> tuple[list[str], list[str]]:
+    """Returns curl's options, and a comment for each masked header."""
+    left_out = _LEFT_TO_CURL if keeps_host else (*_LEFT_TO_CURL, "host")
+    options = []
+    comments = []
+
+    for name, value in sent_headers:
+        if name.lower() == headers.SESSION and value in variables:
+            options.append(f'-H "Mcp-Session-Id: ${variables[value]}"')
+        elif value.startswith(MASK):
+            comments.append("# A masked header is left out: add your own credentials.")
+        elif name.lower() not in left_out:
+            options.append(_header_option(name, value))
+
+    present = headers.combine(sent_headers)
+    options += [f"-H '{name}:'" for name in _CURL_DEFAULTS if name not in present]
+    return options, comments
+
+
+def _header_option(name: str, value: str) -> str:
+    # To curl, `Name;` is an empty header, and `Name:` is no header at all.
+    header = f"{name}: {value}" if value else f"{name};"
+    # A leading @ would make curl read the headers from a file.
+    header = header.lstrip("@")
+    return f"-H {_quoted(header)}"
+
+
+def _curl_command(frame: Frame, options: list[str], *, has_time_limit: bool) -> str:
+    path = "/mcp"
+    if _is_http(frame) and frame.path and frame.path.startswith("/"):
+        path = frame.path
+
+    start = "curl -sS -i -g -N --path-as-is"
+    if has_time_limit:
+        start += " --max-time 5"
+    start += f' -X {_quoted(frame.method or "POST")} "$server"{_quoted(path)}'
+
+    has_body = frame.data or frame.method in ("POST", None)
+    if has_body:
+        start = f"{_printf(frame.data)} |\n  {start}"
+        options = [*options, "--data-binary @-"]
+
+    return " \\\n    ".join([start, *options])
+
+
+# Quoting for the shell.
+
+
+def _printf(data: bytes) -> str:
+    """A command that prints the bytes. Octal escapes are the only kind that every shell has."""
+    escaped = _NEEDS_AN_ESCAPE.sub(lambda found: b"\\%03o" % ord(found[0]), data)
+    return f"printf '{escaped.decode()}'"
+
+
+def _quoted(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return shlex.quote(text)
+
+    data = text.encode("latin-1", errors="backslashreplace")
+    return f'"$({_printf(data)})"'

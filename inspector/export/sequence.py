@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from typing import Any
 
 from inspector.checks.checker import OTHER_HTTP
@@ -13,6 +14,10 @@ from refserver.events.types import Classification, Frame, Report
 from refserver.protocol import headers, oauth
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote, shorten, visible
+
+_LONGEST_LABEL = 120
+_LONGEST_MERMAID_NOTE = 100
+_NOT_PLAIN = re.compile(r"[^A-Za-z0-9 _/.,+-]")
 
 
 @dataclass
@@ -28,73 +33,118 @@ class Arrow:
 
 
 def arrows_of(groups: Iterable[Group], *, with_ids: bool = False) -> Iterator[Arrow]:
-    """In the order of time. A classification stands with the frame of the party at fault."""
-    arrows: list[Arrow] = []
+    """The arrows of all the exchanges, in the order of time."""
+    waiting: list[Arrow] = []
     for group in groups:
-        if (
-            headers.combine(getattr(group[0], "headers", None) or []).get("user-agent")
-            == oauth.SERVER_AGENT
-        ):
+        if _is_from_the_server(group):
             continue
+
         # No later exchange has an arrow before this one's start.
-        yield from (each for each in arrows if each.time <= group[0].time)
-        arrows = [each for each in arrows if each.time > group[0].time]
-        drawn: list[Arrow] = []
-        early: list[Classification | Report] = []
-        is_issuer = isinstance(group[0], Frame) and _is_for_the_issuer(group[0])
-        for event in group:
-            if isinstance(event, Frame):
-                if arrow := _arrow(event, "issuer" if is_issuer else "server", with_ids):
-                    if not arrow.is_outgoing:
-                        arrow.notes, early = early, []
-                    drawn.append(arrow)
-            elif drawn and (
-                getattr(event, "party", "server") != "server" or getattr(event, "inferred", False)
-            ):
-                drawn[0 if getattr(event, "party", "") == "client" else -1].notes.append(event)
-            else:  # the server records its own fault before the response that shows it
-                early.append(event)
-        if drawn:
-            drawn[-1].notes += early
-        arrows = sorted(arrows + drawn, key=lambda arrow: arrow.time)
-    yield from arrows
+        start = group[0].time
+        yield from (arrow for arrow in waiting if arrow.time <= start)
+        waiting = [arrow for arrow in waiting if arrow.time > start]
+
+        waiting += _arrows_of_exchange(group, with_ids)
+        waiting.sort(key=lambda arrow: arrow.time)
+    yield from waiting
 
 
-def _is_for_the_issuer(frame: Frame) -> bool:
-    return frame.transport == OTHER_HTTP and "oauth-protected-resource" not in (frame.path or "")
+def _is_from_the_server(group: Group) -> bool:
+    """Whether it is the server's own request to an issuer, in which the client has no part."""
+    first = group[0]
+    if not isinstance(first, Frame):
+        return False
+    return headers.combine(first.headers or []).get("user-agent") == oauth.SERVER_AGENT
+
+
+def _lane_of(group: Group) -> str:
+    first = group[0]
+    if not isinstance(first, Frame) or first.transport != OTHER_HTTP:
+        return "server"
+    return "server" if "oauth-protected-resource" in (first.path or "") else "issuer"
+
+
+def _arrows_of_exchange(group: Group, with_ids: bool) -> list[Arrow]:
+    """A classification is attached to the frame of the party at fault."""
+    lane = _lane_of(group)
+    arrows: list[Arrow] = []
+    # These wait for the next frame to the client.
+    early_notes: list[Classification | Report] = []
+
+    for event in group:
+        if isinstance(event, Frame):
+            arrow = _arrow(event, lane, with_ids)
+            if arrow is None:
+                continue
+            if not arrow.is_outgoing:
+                arrow.notes = early_notes
+                early_notes = []
+            arrows.append(arrow)
+        elif not arrows or _precedes_its_frame(event):
+            early_notes.append(event)
+        elif isinstance(event, Classification) and event.party == "client":
+            arrows[0].notes.append(event)
+        else:
+            arrows[-1].notes.append(event)
+
+    if arrows:
+        arrows[-1].notes += early_notes
+    return arrows
+
+
+def _precedes_its_frame(note: Classification | Report) -> bool:
+    """The server records its own fault before the response that shows it."""
+    if isinstance(note, Report):
+        return True
+    return note.party == "server" and not note.inferred
 
 
 def _arrow(frame: Frame, lane: str, with_ids: bool) -> Arrow | None:
-    is_outgoing, value = frame.direction == "to-server", loads(frame.data) if frame.data else None
-    [message, *_] = (messages_in(value) if frame.transport != OTHER_HTTP else []) or [{}]
-    is_error = (
-        (frame.status or 0) >= 400
-        or "error" in message
-        or dig(message, "result", "isError") is True
-    )
+    """None for a frame that shows nothing, such as the head of a stream."""
+    value = loads(frame.data) if frame.data else None
+    messages = [] if frame.transport == OTHER_HTTP else messages_in(value)
+    message = messages[0] if messages else {}
+
+    is_outgoing = frame.direction == "to-server"
+    is_refused = (frame.status or 0) >= HTTPStatus.BAD_REQUEST
+
     if message:
         label = f"batch of {len(value)}" if isinstance(value, list) else _label(message)
         if with_ids:
             label += _ids_of(message)
-        label += f", HTTP {frame.status}" * ((frame.status or 0) >= 400)
-    elif frame.method and (
-        frame.method != "POST" or frame.transport == OTHER_HTTP or not frame.data
-    ):
-        label = f"{frame.method} {(frame.path or '').partition('?')[0]}"
-    elif frame.status and (frame.data or frame.status > 202):
-        label = f"HTTP {frame.status} {dig(value, 'error') or ''}".strip()
-    elif frame.data:
-        label = "(unreadable)"
-    elif frame.ending not in (None, "complete"):
-        label, is_outgoing = f"({frame.ending})", frame.ending == "hung up"
+        if is_refused:
+            label += f", HTTP {frame.status}"
     else:
-        return None
+        label = _label_without_message(frame, value)
+
+    if not message and not label:
+        if frame.ending in (None, "complete"):
+            return None
+        label = f"({frame.ending})"
+        is_outgoing = frame.ending == "hung up"
+
     is_response = "method" not in message and ("id" in message or not is_outgoing)
-    return Arrow(frame.time, lane, is_outgoing, shorten(label, 120), is_response, is_error)
+    is_error = is_refused or "error" in message or dig(message, "result", "isError") is True
+    label = shorten(label, _LONGEST_LABEL)
+    return Arrow(frame.time, lane, is_outgoing, label, is_response, is_error)
+
+
+def _label_without_message(frame: Frame, value: Any) -> str:
+    """Empty if the frame has no body, and its HTTP head says nothing of interest."""
+    is_mcp_post = frame.method == "POST" and frame.transport != OTHER_HTTP and frame.data
+    if frame.method and not is_mcp_post:
+        path_without_query = (frame.path or "").partition("?")[0]
+        return f"{frame.method} {path_without_query}"
+
+    if frame.status and (frame.data or frame.status > HTTPStatus.ACCEPTED):
+        error = dig(value, "error") or ""
+        return f"HTTP {frame.status} {error}".strip()
+
+    return "(unreadable)" if frame.data else ""
 
 
 def _ids_of(message: Json) -> str:
-    """What tells the messages of several requests at once apart."""
+    """The id and the progress token, which tell concurrent requests apart."""
     named = {
         "id": message.get("id", dig(message, "params", "requestId")),
         "token": dig(message, "params", "progressToken"),
@@ -103,48 +153,61 @@ def _ids_of(message: Json) -> str:
 
 
 def _label(message: Json) -> str:
-    params, result = message.get("params"), message.get("result")
-    words: list[Any]
     if "method" in message:
-        words = [
-            results.as_line(message) or message["method"],
-            dig(params, "name") or dig(params, "uri"),
-        ]
-        words.append("+ answers" if dig(params, "inputResponses") else None)
+        words = _words_for_request(message)
     elif "error" in message:
         words = ["error", dig(message, "error", "code")]
-    elif isinstance(asked := dig(result, "inputRequests"), dict):
-        words = ["input_required:", *(dig(question, "method") for question in asked.values())]
     else:
-        kind = "tool error" if dig(result, "isError") is True else dig(result, "resultType")
-        words = [
-            "result" if kind in (None, "complete") else kind,
-            dig(result, "action") or dig(result, "status"),
-        ]
+        words = _words_for_result(message.get("result"))
     return " ".join(str(word) for word in words if word)
 
 
+def _words_for_request(message: Json) -> list[Any]:
+    params = message.get("params")
+    target = dig(params, "name") or dig(params, "uri")
+
+    words = [results.as_line(message) or message["method"], target]
+    if dig(params, "inputResponses"):
+        words.append("+ answers")
+    return words
+
+
+def _words_for_result(result: Any) -> list[Any]:
+    questions = dig(result, "inputRequests")
+    if isinstance(questions, dict):
+        methods = [dig(question, "method") for question in questions.values()]
+        return ["input_required:", *methods]
+
+    kind = dig(result, "resultType")
+    if dig(result, "isError") is True:
+        kind = "tool error"
+    elif kind in (None, "complete"):
+        kind = "result"
+    return [kind, dig(result, "action") or dig(result, "status")]
+
+
 def note_text(event: Classification | Report) -> str:
-    return (
-        f"{event.name}: {event.detail}"
-        if isinstance(event, Classification)
-        else f"reported: {event.exception}"
-    )
+    if isinstance(event, Classification):
+        return f"{event.name}: {event.detail}"
+    return f"reported: {event.exception}"
 
 
 def as_mermaid(selection: Selection) -> Iterator[str]:
     yield "sequenceDiagram\n    participant Client\n    participant Server\n"
+
     for arrow in arrows_of(selection.groups()):
-        ends = ["Client", arrow.lane.title()][:: 1 if arrow.is_outgoing else -1]
-        moment = f"+{(arrow.time - selection.exchanges[0].time) * 1000:.0f} ms"
+        peer = arrow.lane.title()
+        sender = "Client" if arrow.is_outgoing else peer
+        receiver = peer if arrow.is_outgoing else "Client"
         line = "-->>" if arrow.is_response else "->>"
-        yield f"    {ends[0]}{line}{ends[1]}: {_inert(arrow.label)} ({moment})\n"
-        yield from (
-            f"    Note over {ends[0]}: {_inert(shorten(note_text(note), 100))}\n"
-            for note in arrow.notes
-        )
+        elapsed_ms = (arrow.time - selection.exchanges[0].time) * 1000
+        yield f"    {sender}{line}{receiver}: {_escaped(arrow.label)} (+{elapsed_ms:.0f} ms)\n"
+
+        for note in arrow.notes:
+            text = shorten(note_text(note), _LONGEST_MERMAID_NOTE)
+            yield f"    Note over {sender}: {_escaped(text)}\n"
 
 
-def _inert(text: str) -> str:
+def _escaped(text: str) -> str:
     """Mermaid reads `;`, `#`, `%%` and HTML, so all but plain characters go as its entity codes."""
-    return re.sub(r"[^A-Za-z0-9 _/.,+-]", lambda found: f"#{ord(found[0])};", visible(text))
+    return _NOT_PLAIN.sub(lambda found: f"#{ord(found[0])};", visible(text))

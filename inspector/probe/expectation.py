@@ -10,7 +10,8 @@ from inspector.wire.lenient import dig, id_key, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
-_WHOLE = re.compile(r"(?P<answers>.*?)\s*(?:@(?P<status>\d[\dx]{2}(?:/\d[\dx]{2})?))?", re.DOTALL)
+# A status or a code may be a pair, such as `400/404`: one for each era, the legacy one first.
+_WHOLE = re.compile(r"(?P<responses>.*?)\s*(?:@(?P<status>\d[\dx]{2}(?:/\d[\dx]{2})?))?", re.DOTALL)
 _RESPONSE = re.compile(
     r"(?P<kind>result|tool-error|input-required|error|response)(?: (?P<code>-?\d+(?:/-?\d+)?))?"
     r'(?: id=(?P<id>none|any|-?\d+|"[^",]*"))?'
@@ -27,16 +28,30 @@ class ExpectedResponse(msgspec.Struct, omit_defaults=True):
     value: Any = None
 
     def fits(self, response: Json) -> bool:
-        found = response.get("id")
-        id_fits = self.id == "any" or id_key(found) == id_key(
-            None if self.id == "none" else loads(self.id)
-        )
         return (
-            id_fits
+            self._id_fits(response.get("id"))
             and self.kind in ("response", kind_of(response))
             and self.code in (None, dig(response, "error", "code"))
-            and (self.path is None or _at(response, self.path) == self.value)
+            and (self.path is None or _value_at(response, self.path) == self.value)
         )
+
+    def _id_fits(self, response_id: Any) -> bool:
+        if self.id == "any":
+            return True
+
+        expected_id = None if self.id == "none" else loads(self.id)
+        return id_key(response_id) == id_key(expected_id)
+
+    def describe(self) -> str:
+        words = [self.kind]
+        if self.code:
+            words.append(str(self.code))
+        words.append(f"id={self.id}")
+
+        if self.path:
+            value = msgspec.json.encode(self.value).decode()
+            words.append(f"{self.path}={value}")
+        return " ".join(words)
 
 
 class Expectation(msgspec.Struct, omit_defaults=True):
@@ -49,39 +64,46 @@ class Expectation(msgspec.Struct, omit_defaults=True):
     def parse(cls, text: str, era: Era) -> "Expectation":
         whole = _WHOLE.fullmatch(text.strip())
         assert whole
-        body, status = whole["answers"], whole["status"] and _for_era(whole["status"], era)
-        if not body and status:
+
+        body = whole["responses"]
+        status = _for_era(whole["status"], era) if whole["status"] else None
+        if status and not body:
             return cls(None, status=status)
+        if body == "nothing":
+            return cls([], status=status)
+
         is_batch = body.startswith("[") and body.endswith("]")
-        parts = [] if body == "nothing" else (body[1:-1] if is_batch else body).split(",")
-        return cls([_parse_response(part.strip(), era) for part in parts], is_batch, status)
+        if is_batch:
+            body = body[1:-1]
+
+        expected = [_parse_response(part.strip(), era) for part in body.split(",")]
+        return cls(expected, is_batch, status)
 
     def fits(self, responses: list[Json], is_batch: bool, status: int | None) -> bool:
         """`status` is None on stdio, where a status that is expected does not count."""
-        if status and self.status and not re.fullmatch(self.status.replace("x", "."), str(status)):
-            return False
+        if status and self.status:
+            pattern = self.status.replace("x", ".")
+            if not re.fullmatch(pattern, str(status)):
+                return False
+
         if self.answers is None:
             return status is not None
         return is_batch == self.batch and _can_pair(self.answers, responses)
 
     def describe(self, transport: str) -> str:
-        parts = [
-            expected.kind
-            + (f" {expected.code}" if expected.code else "")
-            + f" id={expected.id}"
-            + (
-                f" {expected.path}={msgspec.json.encode(expected.value).decode()}"
-                if expected.path
-                else ""
-            )
-            for expected in self.answers or ()
-        ]
-        text = f"[{', '.join(parts)}]" if self.batch else ", ".join(parts) or "nothing"
         status = f"@{self.status}" if self.status and transport == "http" else ""
-        return status if self.answers is None else f"{text} {status}".strip()
+        if self.answers is None:
+            return status
+
+        text = ", ".join(expected.describe() for expected in self.answers)
+        if self.batch:
+            text = f"[{text}]"
+        elif not text:
+            text = "nothing"
+        return f"{text} {status}".strip()
 
 
-def _at(value: Any, path: str) -> Any:
+def _value_at(value: Any, path: str) -> Any:
     """`content[0].text` and `content.0.text` are the same."""
     for step in re.findall(r"\w+", path):
         is_index = isinstance(value, list) and step.isdecimal() and int(step) < len(value)
@@ -89,18 +111,23 @@ def _at(value: Any, path: str) -> Any:
     return value
 
 
-def _for_era(pair: str, era: Era) -> str:
-    return pair.split("/")[-1 if era == "modern" else 0]
+def _for_era(one_or_pair: str, era: Era) -> str:
+    choices = one_or_pair.split("/")
+    return choices[-1] if era == "modern" else choices[0]
 
 
 def _parse_response(text: str, era: Era) -> ExpectedResponse:
-    if not (found := _RESPONSE.fullmatch(text)):
+    found = _RESPONSE.fullmatch(text)
+    if not found:
         raise ValueError(
             f"{text!r} is not a response such as `result`, `error -32600 id=none` or `nothing`"
         )
+
     code = int(_for_era(found["code"], era)) if found["code"] else None
     value = msgspec.json.decode(found["value"]) if found["path"] else None
-    return ExpectedResponse(found["kind"], found["id"] or "1", code, found["path"], value)
+    return ExpectedResponse(
+        kind=found["kind"], id=found["id"] or "1", code=code, path=found["path"], value=value
+    )
 
 
 def _can_pair(expected: list[ExpectedResponse], responses: list[Json]) -> bool:
