@@ -8,7 +8,8 @@ from inspector.checks.checker import OTHER_HTTP
 from inspector.export.scenarios import scenarios_of
 from inspector.export.selection import Group, Selection
 from inspector.wire.escapes import to_text
-from inspector.wire.lenient import dig, loads, messages_in, replace_members
+from inspector.wire.json_source import replace_members
+from inspector.wire.lenient import dig, loads, messages_in
 from refserver.events.types import Frame
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json, is_id, is_response

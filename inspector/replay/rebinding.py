@@ -5,14 +5,8 @@ Frames are edited as bytes, so that all else about a malformed one stays as it w
 
 from typing import Any
 
-from inspector.wire.lenient import (
-    dumps,
-    id_key,
-    is_request,
-    loads,
-    replace_members,
-    replace_strings,
-)
+from inspector.wire.json_source import replace_members, replace_strings
+from inspector.wire.lenient import dumps, id_key, is_request, loads
 from inspector.wire.matching import SENT_BACK, handles_in
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent

@@ -5,7 +5,8 @@ Frames are edited as bytes, so that all else about a broken one stays as it was.
 
 from typing import Any
 
-from inspector.wire.lenient import dig, dumps, id_key, loads, messages_in, replace_members
+from inspector.wire.json_source import replace_members
+from inspector.wire.lenient import dig, dumps, id_key, loads, messages_in
 from refserver.protocol import envelope
 from refserver.protocol.messages import CANCELLED, Json
 from refserver.protocol.text import as_sent

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from inspector.wire.lenient import pieces
+from inspector.wire.json_source import pieces
 from refserver.protocol.text import visible
 
 _MAY_BE_HIDDEN = re.compile(r"[^ -~\n]")

@@ -10,7 +10,8 @@ from collections import Counter
 from typing import Any
 
 from inspector.wire.ignoring import Ignoring
-from inspector.wire.lenient import dig, is_json, replace_members
+from inspector.wire.json_source import replace_members
+from inspector.wire.lenient import dig, is_json
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from inspector.wire import placeholders
-from inspector.wire.lenient import dumps, loads, replace_members
+from inspector.wire.json_source import replace_members
+from inspector.wire.lenient import dumps, loads
 from refserver.protocol.text import as_sent
 
 PARTS = ("$", "answer", "members", "half", "id", "result", "retyped")

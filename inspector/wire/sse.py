@@ -1,7 +1,10 @@
 """Reading Server-Sent Events, as bytes."""
 
+import codecs
 import re
 from typing import NamedTuple
+
+_RETRY = re.compile("[0-9]{1,9}")
 
 
 class SseEvent(NamedTuple):
@@ -15,21 +18,27 @@ class SseEvent(NamedTuple):
 
 class SseParser:
     def __init__(self) -> None:
-        self._line, self._raw = bytearray(), bytearray()
+        # The line that has begun, without its line ending.
+        self._line = bytearray()
+        self._is_first_line = True
+        self._last_chunk_ended_in_cr = False
+
+        # The event that has begun: all its bytes, its data lines, and its other fields.
+        self._raw = bytearray()
         self._data: list[bytes] = []
         self._fields: dict[bytes, str] = {}
-        self._after_cr = False
-        self._is_first_line = True
 
     @property
     def unfinished(self) -> bytes:
         """The data of a message that has begun and not ended."""
-        last = [bytes(self._line[5:]).removeprefix(b" ")] if self._line.startswith(b"data:") else []
-        return (
-            b"\n".join(self._data + last)
-            if self._fields.get(b"event", "message") == "message"
-            else b""
-        )
+        if self._fields.get(b"event", "message") != "message":
+            return b""
+
+        lines = list(self._data)
+        if self._line.startswith(b"data:"):
+            value = bytes(self._line).removeprefix(b"data:")
+            lines.append(value.removeprefix(b" "))
+        return b"\n".join(lines)
 
     @property
     def buffered(self) -> int:
@@ -37,36 +46,57 @@ class SseParser:
 
     def feed(self, chunk: bytes) -> list[SseEvent]:
         """Each block that this chunk completes. A comment or a priming event has empty data."""
+        if not chunk:
+            return []
+
+        # A CRLF that is split between two chunks ends one line, not two.
+        if self._last_chunk_ended_in_cr and chunk.startswith(b"\n"):
+            self._raw += b"\n"
+            chunk = chunk[1:]
+        self._last_chunk_ended_in_cr = chunk.endswith(b"\r")
+
         events = []
-        start = 1 if self._after_cr and chunk.startswith(b"\n") else 0
-        self._raw += chunk[:start]
-        for piece in chunk[start:].splitlines(keepends=True):
+        for piece in chunk.splitlines(keepends=True):
             self._line += piece.rstrip(b"\r\n")
             self._raw += piece
-            if piece.endswith((b"\r", b"\n")) and (event := self._end_line()):
-                events.append(event)
-        self._after_cr = chunk.endswith(b"\r") if chunk else self._after_cr
+
+            if piece.endswith((b"\r", b"\n")):
+                line = self._take_line()
+                if line:
+                    self._read_field(line)
+                else:
+                    events.append(self._take_event())
         return events
 
-    def _end_line(self) -> SseEvent | None:
-        line, self._line = bytes(self._line), bytearray()
+    def _take_line(self) -> bytes:
+        line = bytes(self._line)
+        self._line = bytearray()
+
         if self._is_first_line:
-            line, self._is_first_line = line.removeprefix(b"\xef\xbb\xbf"), False
-        if line:
-            field, _, value = line.partition(b":")
-            if field == b"data":
-                self._data.append(value.removeprefix(b" "))
-            elif field in (b"event", b"id", b"retry"):
-                self._fields[field] = value.removeprefix(b" ").decode("latin-1")
-            return None
-        name, event_id = self._fields.get(b"event") or "message", self._fields.get(b"id")
-        retry = re.fullmatch("[0-9]{1,9}", self._fields.get(b"retry", ""))
+            self._is_first_line = False
+            return line.removeprefix(codecs.BOM_UTF8)
+        return line
+
+    def _read_field(self, line: bytes) -> None:
+        name, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
+
+        if name == b"data":
+            self._data.append(value)
+        elif name in (b"event", b"id", b"retry"):
+            self._fields[name] = value.decode("latin-1")
+
+    def _take_event(self) -> SseEvent:
+        retry = self._fields.get(b"retry", "")
         event = SseEvent(
-            b"\n".join(self._data),
-            name,
-            event_id,
-            bytes(self._raw),
-            int(retry[0]) if retry else None,
+            data=b"\n".join(self._data),
+            name=self._fields.get(b"event") or "message",
+            id=self._fields.get(b"id"),
+            raw=bytes(self._raw),
+            retry_ms=int(retry) if _RETRY.fullmatch(retry) else None,
         )
-        self._data, self._fields, self._raw = [], {}, bytearray()
+
+        self._raw = bytearray()
+        self._data = []
+        self._fields = {}
         return event

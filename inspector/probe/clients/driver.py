@@ -16,7 +16,8 @@ from inspector.private import environment_for_a_server
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.scenario.serving import HttpApp, serve_stdio
 from inspector.system import killed_with_us, signal_group
-from inspector.wire.lenient import dig, loads, strings_in
+from inspector.wire.json_source import strings_in
+from inspector.wire.lenient import dig, loads
 from refserver.protocol.credentials import Masker
 from refserver.protocol.framing import LineSplitter
 from refserver.protocol.text import shorten, visible

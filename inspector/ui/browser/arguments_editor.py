@@ -9,8 +9,8 @@ from textual.widgets.text_area import Selection
 from inspector.client.offers import Offer
 from inspector.ui.widgets.json_editor import JsonEditor
 from inspector.wire.examples import example_of_part
+from inspector.wire.json_source import pieces, text_of
 from inspector.wire.layout import compact, indented
-from inspector.wire.lenient import pieces, text_of
 from refserver.protocol import codec, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.text import as_sent

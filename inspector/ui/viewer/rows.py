@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from inspector.wire.lenient import text_of
+from inspector.wire.json_source import text_of
 from refserver.protocol.text import visible
 
 # Starts a row of text, after its indent.

@@ -6,7 +6,8 @@ from rich.style import Style
 from rich.text import Text
 
 from inspector.ui.widgets.look import Palette, safe
-from inspector.wire.lenient import loads, pieces
+from inspector.wire.json_source import pieces
+from inspector.wire.lenient import loads
 from refserver.events.types import Frame
 
 # Decoding with "surrogateescape" turns each byte that is not UTF-8 into one of these.
