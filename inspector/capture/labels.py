@@ -19,6 +19,8 @@ _LONGEST_KEYWORD = 20
 def label(value: Any) -> str:
     """Any JSON value as a short text."""
     if isinstance(value, str):
+        if len(value) <= _LONGEST_LABEL:  # the usual case, which saves a call for each frame
+            return value
         text = value
     elif type(value) is int:
         text = str(value)

@@ -1,9 +1,8 @@
 """Groups events into the exchanges that the panes list. The frames themselves stay on disk."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from http import HTTPStatus
 from typing import Any
 
 import msgspec
@@ -30,6 +29,7 @@ _LARGEST_INTRODUCTION = 16_384
 _LONGEST_CAPABILITIES = 500
 _LONGEST_NOTE = 200
 
+_FIRST_ERROR_STATUS = 400
 _HANDSHAKE = ("initialize", "notifications/initialized")
 _PARTIES_AT_FAULT = ("client", "server", "issuer")
 
@@ -164,14 +164,20 @@ class Traffic:
 
         self._most_of_one = sys.maxsize if keep_all else MOST_EVENTS_OF_ONE
         # The exchanges of each run, by their number.
-        self._by_number: dict[str, dict[int, CapturedExchange]] = {}
+        self._by_number: defaultdict[str, dict[int, CapturedExchange]] = defaultdict(dict)
         # The exchange that returned a request state or a task id, by the hash of that handle.
         self._by_handle: Recent[int, CapturedExchange] = Recent()
         self._serial = 0
         self._event_count = 0
 
     def add(self, event: Event, place: Place) -> None:
-        exchange = self._exchange_for(event, place.reader.run)
+        run = place.reader.run
+        exchange = self._by_number[run].get(event.exchange)
+        if exchange is None:
+            self._serial += 1
+            exchange = CapturedExchange(self._serial, run, event.exchange, event.time)
+            self._by_number[run][event.exchange] = exchange
+            self.exchanges.append(exchange)
         self.changed.add(exchange)
 
         if len(exchange.places) < self._most_of_one:
@@ -189,20 +195,6 @@ class Traffic:
             exchange.target = exchange.target or label(event.exception)
         elif len(exchange.notes) < MOST_EVENTS_OF_ONE:
             self._add_note(exchange, event)
-
-    def _exchange_for(self, event: Event, run: str) -> CapturedExchange:
-        """The exchange that the event belongs to. Its first event creates it."""
-        of_run = self._by_number.get(run)
-        if of_run is None:
-            of_run = self._by_number[run] = {}
-
-        exchange = of_run.get(event.exchange)
-        if exchange is None:
-            self._serial += 1
-            exchange = CapturedExchange(self._serial, run, event.exchange, event.time)
-            of_run[event.exchange] = exchange
-            self.exchanges.append(exchange)
-        return exchange
 
     def end_run(self, run: str) -> None:
         """Its process has ended, so no pending request will get a response."""
@@ -234,7 +226,10 @@ class Traffic:
         oldest = self.exchanges[0].serial if self.exchanges else self._serial + 1
         self.notes = [note for note in self.notes if note.exchange.serial >= oldest]
         self.class_counts = Counter(note.name for note in self.notes if not note.is_report)
-        self._by_number = {run: of_run for run, of_run in self._by_number.items() if of_run}
+
+        for run in list(self._by_number):
+            if not self._by_number[run]:
+                del self._by_number[run]
         return True
 
     def _release(self, exchange: CapturedExchange) -> None:
@@ -440,7 +435,7 @@ def _name_without_method(exchange: CapturedExchange, frame: Frame, value: Any) -
 
 def _read_status_or_ending(exchange: CapturedExchange, frame: Frame) -> None:
     """Fill in the outcome for a frame that has no JSON-RPC response."""
-    if frame.status and frame.status >= HTTPStatus.BAD_REQUEST:
+    if frame.status and frame.status >= _FIRST_ERROR_STATUS:
         exchange.outcome = "refused"
         exchange.is_error = True
     elif frame.status and frame.transport == "http-other":
