@@ -14,7 +14,9 @@ from inspector.wire import stderr
 from inspector.wire.conversation import Conversation, name_and_version, server_info_in
 from inspector.wire.lenient import dig, dumps, loads
 from inspector.wire.recent import Recent
+from inspector.wire.requests import OWN_ID_PREFIX
 from refserver.events.types import Classification, Event, Frame, Report
+from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import CANCELLED, Json
 from refserver.protocol.text import shorten
 
@@ -28,6 +30,8 @@ _SEARCHABLE_IN_MEMORY = 768
 _LARGEST_INTRODUCTION = 16_384
 _LONGEST_CAPABILITIES = 500
 _LONGEST_NOTE = 200
+
+OTHER_ERA = "other era"
 
 _FIRST_ERROR_STATUS = 400
 _HANDSHAKE = ("initialize", "notifications/initialized")
@@ -50,10 +54,17 @@ class ClientSummary:
     # `initialize` and `notifications/initialized`, which an export needs in order to run.
     handshake: list["CapturedExchange"] = field(default_factory=list)
 
+    @property
+    def parties(self) -> str:
+        """The client and the server, as far as each has named itself."""
+        client = name_and_version(self.conversation.client_info)
+        server = name_and_version(self.conversation.server.info)
+        return f"{client} → {server}".strip() if server else client
+
     def describe(self) -> str:
         conversation = self.conversation
         facts = [
-            name_and_version(conversation.client_info),
+            self.parties,
             conversation.revision or conversation.latest_revision,
             "1 exchange" if self.exchanges == 1 else f"{self.exchanges:,} exchanges",
         ]
@@ -314,8 +325,9 @@ class Traffic:
             exchange.outcome = f"{failed} failed" if failed else "ok"
             exchange.is_error = failed > 0
         elif isinstance(value, dict) and "error" in value:
-            exchange.outcome = labels.outcome_of_error(value["error"])
-            exchange.is_error = True
+            exchange.is_error = not _is_era_detection(exchange, dig(value, "error", "code"))
+            outcome = labels.outcome_of_error(value["error"])
+            exchange.outcome = outcome if exchange.is_error else OTHER_ERA
         elif isinstance(value, dict) and isinstance(value.get("result"), dict):
             self._read_result(exchange, value["result"])
         else:
@@ -417,6 +429,15 @@ class Traffic:
         exchange.era = exchange.era or keyword(event.era or "")
         if note.effect == "dropped":
             _mark_dropped(exchange, note)
+
+
+def _is_era_detection(exchange: CapturedExchange, code: Any) -> bool:
+    """The inspector itself has tried an era, and this error only says that the server lacks it."""
+    if exchange.case or OWN_ID_PREFIX not in exchange.id:
+        return False
+    if exchange.method == "initialize":
+        return bool(code == CLASSES["unsupported-version"].code_in("modern"))
+    return exchange.method == "server/discover" and code != CLASSES["handler-exception"].code
 
 
 def _name_without_method(exchange: CapturedExchange, frame: Frame, value: Any) -> None:

@@ -11,7 +11,13 @@ from inspector.client.target import Target
 from inspector.wire.conversation import Conversation
 from inspector.wire.extensions import SKILLS
 from inspector.wire.lenient import dig, dumps, loads, messages_in
-from inspector.wire.requests import envelope_for, initialize_params, override, protocol_headers
+from inspector.wire.requests import (
+    OWN_ID_PREFIX,
+    envelope_for,
+    initialize_params,
+    override,
+    protocol_headers,
+)
 from refserver.protocol import messages, revisions
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
@@ -34,7 +40,6 @@ LISTS = {
 
 RequestFunction = Callable[[str, Json, float], Awaitable[tuple[Json | None, Sent]]]
 
-_OWN_ID_PREFIX = "refinspect-"
 # Each of the first pages of a list has the whole timeout. The later ones share one.
 _PAGES_WITH_OWN_TIMEOUT = 100
 _LONGEST_QUOTED_FRAME = 300
@@ -50,7 +55,7 @@ class HandshakeFailed(Exception):
 
 def is_own_id(request_id: object) -> bool:
     """Whether `Client.own_id` made it."""
-    return str(request_id).startswith(_OWN_ID_PREFIX)
+    return str(request_id).startswith(OWN_ID_PREFIX)
 
 
 def framed(target: Target, body: bytes, mcp_headers: Headers) -> Headers:
@@ -93,7 +98,7 @@ class Client:
 
     def own_id(self) -> str:
         """An id for housekeeping, apart from the numbers that users and cases write."""
-        return f"{_OWN_ID_PREFIX}{next(self.link.ids)}"
+        return f"{OWN_ID_PREFIX}{next(self.link.ids)}"
 
     def build(
         self, method: str, params: Json | None = None, request_id: str | int | None = None

@@ -109,9 +109,13 @@ class SessionPool:
 
     async def send(self, client: Client, outgoing: Outgoing) -> None:
         self._show("sent", outgoing.body or outgoing.method.encode())
-        self.awaited.pop(client, None)
-
         message = loads(outgoing.body)
+
+        # A request of the server's stays open while the user sends requests of their own.
+        is_question_open = "result" in self.awaited.get(client, {})
+        if not (is_question_open and dig(message, "method")):
+            self.awaited.pop(client, None)
+
         if dig(message, "method") == "tasks/update":
             task_id = dig(message, "params", "taskId")
             self.awaited[client] = client.build("tasks/get", {"taskId": task_id}, 0)

@@ -13,6 +13,8 @@ from refserver.protocol.revisions import Feature
 from refserver.protocol.text import as_sent
 from refserver.version import __version__
 
+# The ids of the requests that the inspector makes by itself start with this.
+OWN_ID_PREFIX = "refinspect-"
 CLIENT_INFO = {"name": "refinspect", "version": __version__}
 
 # Printable ASCII, with no space at either end.

@@ -45,7 +45,7 @@ class ChoiceBar(Horizontal):
             id="revision",
         )
         self._handshake = Checkbox("handshake: on", True, compact=True)
-        self.compact_box = Checkbox("compact", True, compact=True, id="compact")
+        self.compact_box = Checkbox("compact: on", True, compact=True, id="compact")
 
         super().__init__(
             self._target, self._revision, self._handshake, self.compact_box, id="choices"
@@ -67,6 +67,9 @@ class ChoiceBar(Horizontal):
     @property
     def wants_another_server(self) -> bool:
         return self._target.selection == _ANOTHER_SERVER
+
+    def on_checkbox_changed(self) -> None:
+        self.compact_box.label = "compact: on" if self.compact_box.value else "compact: off"
 
     def update_handshake_label(self) -> None:
         self._handshake.label = "handshake: on" if self._handshake.value else "handshake: off"

@@ -10,6 +10,7 @@ from inspector.checks.checker import OTHER_HTTP
 from inspector.ui.widgets.frame_text import excerpt, frame_text
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
 from inspector.wire.clauses import rule_of
+from inspector.wire.conversation import name_and_version
 from refserver.events.types import Classification, Event, Frame, Report
 from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import shorten
@@ -76,6 +77,8 @@ def _headline(exchange: CapturedExchange, palette: Palette) -> Text:
     if exchange.status:
         facts.append(f"HTTP {exchange.status}")
     facts.append(duration_of(exchange))
+    if exchange.client:
+        facts.append(shorten(name_and_version(exchange.client.conversation.server.info), 40))
     aside = "".join(f" · {fact}" for fact in facts if fact)
 
     return Text.assemble(

@@ -9,7 +9,7 @@ from rich.style import Style
 from rich.text import Text
 from textual.app import App
 
-from inspector.capture.model import CapturedExchange
+from inspector.capture.model import OTHER_ERA, CapturedExchange
 from refserver.protocol.text import visible
 
 # These are in seconds.
@@ -102,7 +102,7 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
         return "!", outcome or "warning", palette.warning
     if exchange.outcome in ("asks", "task", "working"):
         return "?", outcome, palette.accent
-    if not outcome or outcome in ("cancelled", "dropped", "hung up"):
+    if not outcome or outcome in ("cancelled", "dropped", "hung up", OTHER_ERA):
         return "·", outcome, palette.muted
     return "✓", outcome, palette.good
 

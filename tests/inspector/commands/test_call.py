@@ -171,3 +171,12 @@ def test_an_entry_on_the_deprecated_transport_is_called(url, tmp_path):
 
     assert refinspect("call", "echo", "text=hi", "--config", tmp_path / "c.json").stdout == b"hi\n"
     assert refinspect("call", "echo", "text=hi", "--url", entry["url"]).stdout == b"hi\n"
+
+
+def test_the_inspectors_own_era_detection_is_not_shown_as_a_problem(captures):
+    refinspect("call", "t0", "--", *UNRULY, "none")
+    traffic, _ = read_whole(next(captures.iterdir()))
+
+    assert traffic.exchanges[0].outcome == "other era"
+    assert not any(exchange.is_problem for exchange in traffic.exchanges)
+    assert "→ unruly 1" in traffic.exchanges[0].client.describe()
