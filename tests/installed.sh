@@ -18,6 +18,12 @@ refinspect probe --timeout 20 --no-capture -- refserver stdio --no-capture
 echo '{"jsonrpc":"2.0","id":1,"method":"ping"}' | refinspect tap --capture tapped.jsonl -- refserver stdio | grep '"result"'
 refinspect check tapped.jsonl
 
+refinspect probe --json -o result.json --only cancellation/running-call --only skills/ --slow-tool sleep --timeout 20 \
+    -- refserver stdio --app refserver.showcase.whole_suite:server
+refinspect report result.json | grep -c cancellation/running-call
+refinspect call show_bytes text=é --capture called.jsonl -- refserver stdio
+refinspect call show_bytes text=é -- refinspect serve called.jsonl | grep 'c3 a9'
+
 python - <<'PYTHON'
 import os, pty, signal, termios
 
