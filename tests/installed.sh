@@ -47,9 +47,9 @@ def drive(arguments, *steps):
     except OSError:
         pass
     assert os.waitpid(pid, 0)[1] == 0
-    print(arguments[0], "ran")
+    print(arguments[0], "ran", flush=True)
 
 
-drive(["--demo"], (b"That was the tour", b"q"))
-drive(["--oauth", "--issuer-options", "--approve"], (b"Exception reporter", b"b"), (b"echo(text)", b"\x11"))
+drive(["--demo"], (b"The demo has ended", b"q"))
+drive(["--oauth", "--issuer-options", "--approve"], (b"OAuth is on", b"b"), (b"echo(text)", b"\x11"))
 PYTHON

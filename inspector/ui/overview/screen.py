@@ -39,6 +39,7 @@ _POLL_INTERVAL = 0.1
 _POLL_INTERVAL_IN_FLOOD = 0.3
 _POLL_INTERVAL_WHILE_LOADING = 0.001
 _LONGEST_READ = 0.025
+_CHECKS_OF_THE_ISSUER = 2
 _DETAIL_INTERVAL = 0.5
 _FILTER_DELAY = 0.15
 
@@ -222,6 +223,8 @@ class Overview(Screen[None]):
             return False
 
         before = self.selected
+        if self.is_following and self._has_only_checked_the_issuer():
+            return False
         if self.is_following:
             self.selected = self._exchange_to_follow()
         elif self.selected is None:
@@ -235,6 +238,18 @@ class Overview(Screen[None]):
             if exchange.era or exchange.status or exchange.is_problem:
                 return exchange
         return latest[-1]
+
+    @property
+    def _is_protected(self) -> bool:
+        child = self._servers.child
+        return child is not None and child.is_protected
+
+    def _has_only_checked_the_issuer(self) -> bool:
+        """A protected server does that when it starts. The welcome text then stays."""
+        exchanges = self.traffic.exchanges
+        if not self._is_protected or len(exchanges) > _CHECKS_OF_THE_ISSUER:
+            return False
+        return not any(exchange.era or exchange.is_problem for exchange in exchanges)
 
     def _select(self, exchange: CapturedExchange | None, note: Note | None = None) -> None:
         self.selected = exchange
@@ -284,13 +299,11 @@ class Overview(Screen[None]):
 
         if self.selected:
             self.detail.show(self.selected)
-        elif self.traffic.exchanges:
+        elif self.traffic.exchanges and not self._has_only_checked_the_issuer():
             text = Text("Nothing matches the filter. Press escape to clear it.")
             self.detail.show_text("Detail", text)
         else:
-            child = self._servers.child
-            is_protected = child is not None and child.is_protected
-            text = welcome.welcome(self._url, Palette.of(self.app), is_protected=is_protected)
+            text = welcome.welcome(self._url, Palette.of(self.app), is_protected=self._is_protected)
             self.detail.show_text("How to connect", text)
 
     def _draw_status(self) -> None:
