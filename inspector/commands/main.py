@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from inspector.capture.model import CapturedExchange, Traffic
     from inspector.client.target import Target
 
-# Each subcommand, and the module and function here that are it.
+# For each subcommand: its module in this package, and its function.
 _SUBCOMMANDS = {
     "issuer": "issuer.issuer",
     "sign-out": "sign_in.sign_out",
@@ -47,23 +47,25 @@ _JOBS = {
     "Work with a capture": ["check", "export", "replay", "serve", "diff"],
     "Sign-ins": ["sign-out"],
 }
+_LONGEST_SUMMARY = 90
 
 
 class _LazyGroup(click.Group):
+    """Imports a subcommand only when it is used, so that each starts quickly."""
+
     def list_commands(self, context: click.Context) -> list[str]:
         return sorted([*self.commands, *_SUBCOMMANDS])
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         for job, names in _JOBS.items():
-            commands = [(name, self.get_command(context, name)) for name in names]
+            rows = []
+            for name in names:
+                command = self.get_command(context, name)
+                assert command
+                rows.append((name, command.get_short_help_str(_LONGEST_SUMMARY)))
+
             with formatter.section(job):
-                formatter.write_dl(
-                    [
-                        (name, command.get_short_help_str(90))
-                        for name, command in commands
-                        if command
-                    ]
-                )
+                formatter.write_dl(rows)
 
     def invoke(self, context: click.Context) -> Any:
         try:
@@ -75,10 +77,10 @@ class _LazyGroup(click.Group):
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in _SUBCOMMANDS:
             return self.commands.get(name)
-        module, function = _SUBCOMMANDS[name].split(".")
-        command: click.Command = getattr(
-            importlib.import_module(f"inspector.commands.{module}"), function
-        )
+
+        module_name, function_name = _SUBCOMMANDS[name].split(".")
+        module = importlib.import_module(f"inspector.commands.{module_name}")
+        command: click.Command = getattr(module, function_name)
         return command
 
 
@@ -151,32 +153,34 @@ def refinspect(
     With no command, it starts `refserver http` and follows every live capture.
     """
     if context.invoked_subcommand:
-        return None
-    from inspector.client.child import ChildServer, StartFailed, first_free_port, free_port
-    from inspector.client.child_issuer import child_issuer
+        return
+
+    from inspector.client.child import ChildServer, StartFailed
     from inspector.client.target import parse_target
     from inspector.commands.sign_in import options_from
 
     if no_server and (demo or app or oauth or port is not None or server_options):
-        raise Mistake(
-            "--no-server cannot be used with --demo, --app, --oauth, --port or --server-options"
-        )
+        others = "--demo, --app, --oauth, --port or --server-options"
+        raise Mistake(f"--no-server cannot be used with {others}")
     if demo and app:
         raise Mistake("--demo needs the built-in server, so it cannot be used with --app")
-    for flag, is_missing in (
-        ("--reload needs --app", reload and not app),
-        ("--server needs --config", server and not config),
-        ("--issuer-options needs --oauth", issuer_options and not oauth),
-    ):
-        if is_missing:
-            raise Mistake(flag)
+    if reload and not app:
+        raise Mistake("--reload needs --app")
+    if server and not config:
+        raise Mistake("--server needs --config")
+    if issuer_options and not oauth:
+        raise Mistake("--issuer-options needs --oauth")
+
     try:
         targets, unusable = _configured(config, server) if config else ([], [])
         targets += map(parse_target, target)
-        arguments = [*(["--app", app] if app else []), *system.split_command(server_options)]
-        for_the_issuer = system.split_command(issuer_options)
+        server_words = system.split_command(server_options)
+        issuer_words = system.split_command(issuer_options)
     except ValueError as error:
         raise Mistake(str(error)) from None
+    if app:
+        server_words = ["--app", app, *server_words]
+
     _check_terminal()
     shown = {
         "targets": targets,
@@ -186,24 +190,33 @@ def refinspect(
         "limits": options.limits_from(rest),
     }
     if no_server:
-        return _show(**shown)
+        _show(**shown)
+        return
+
+    watched = _folder_of(app) if app and reload else None
     try:
         with ExitStack() as children:
-            if oauth:  # each of the two must know the other's URL
-                for_the_issuer += _origin_flags_among(arguments)
-                port = first_free_port() if port is None else port or free_port()
-                arguments += [
-                    "--issuer",
-                    children.enter_context(child_issuer(port, for_the_issuer)),
-                    "--scope",
-                    "mcp",
-                ]
-            child = children.enter_context(ChildServer(port, arguments, may_fail=reload))
-            return _show(
-                **shown, child=child, demo=demo, watched=_folder_of(app) if app and reload else None
-            )
+            if oauth:
+                issuer_words += _origin_flags_among(server_words)
+                port, issuer_url = _start_issuer(children, port, issuer_words)
+                server_words += ["--issuer", issuer_url, "--scope", "mcp"]
+
+            child = children.enter_context(ChildServer(port, server_words, may_fail=reload))
+            _show(**shown, child=child, demo=demo, watched=watched)
     except StartFailed as error:
         raise Mistake(str(error)) from None
+
+
+def _start_issuer(children: ExitStack, port: int | None, words: list[str]) -> tuple[int, str]:
+    """Each of the two must know the other's URL, so this settles the server's port too."""
+    from inspector.client.child import first_free_port, free_port
+    from inspector.client.child_issuer import child_issuer
+
+    if port is None:
+        port = first_free_port()
+    elif port == 0:
+        port = free_port()
+    return port, children.enter_context(child_issuer(port, words))
 
 
 def _origin_flags_among(words: list[str]) -> list[str]:
@@ -216,7 +229,10 @@ def _configured(path: Path, name: str | None) -> tuple[list["Target"], list[str]
     """The servers of a config, and why the others cannot be used."""
     from inspector.client.config.file import Config
 
-    config, targets, unusable = Config(path), [], []
+    config = Config(path)
+    targets = []
+    unusable = []
+
     for each in [name] if name else config.entries:
         try:
             targets.append(config.target(each))
@@ -229,10 +245,11 @@ def _configured(path: Path, name: str | None) -> tuple[list["Target"], list[str]
 
 def _folder_of(app: str) -> Path:
     """That of the app's package, or the one that holds its module. Nothing is imported."""
-    found = importlib.machinery.PathFinder.find_spec(
-        top := re.split("[.:]", app)[0], ["", *sys.path]
-    )
-    found = found or (importlib.util.find_spec(top) if top else None)
+    top_name = re.split("[.:]", app)[0]
+
+    found = importlib.machinery.PathFinder.find_spec(top_name, ["", *sys.path])
+    if found is None and top_name:
+        found = importlib.util.find_spec(top_name)
     return Path(found.origin).parent if found and found.origin else Path.cwd()
 
 
@@ -246,16 +263,10 @@ def open_command(file: Path | None, case: str | None, redact: tuple[str, ...]) -
     """Show a capture, and follow it as it grows. With no FILE, choose a recent one."""
     from inspector.capture.reader import CaptureReader, NotACapture
 
+    file = file or _choose_a_recent_capture()
     if file is None:
-        from inspector.capture.recent import recent_captures
-        from inspector.ui.chooser import Chooser
+        return
 
-        if not (recent := recent_captures()):
-            raise Mistake("there is no capture yet; name a FILE")
-        _check_terminal()
-        if (index := Chooser("Recent captures", list(recent.values())).run()) is None:
-            return
-        file = list(recent)[index]
     try:
         reader = CaptureReader(file)
     except NotACapture as error:
@@ -264,6 +275,19 @@ def open_command(file: Path | None, case: str | None, redact: tuple[str, ...]) -
     picture = _case_in(file, case) if case else None
     _check_terminal()
     _show(file=reader, redact=redact, picture=picture)
+
+
+def _choose_a_recent_capture() -> Path | None:
+    from inspector.capture.recent import recent_captures
+    from inspector.ui.chooser import Chooser
+
+    recent = recent_captures()
+    if not recent:
+        raise Mistake("there is no capture yet; name a FILE")
+
+    _check_terminal()
+    index = Chooser("Recent captures", list(recent.values())).run()
+    return None if index is None else list(recent)[index]
 
 
 def _case_in(file: Path, name: str) -> tuple["Traffic", "CapturedExchange"]:

@@ -13,20 +13,25 @@ from refserver.events.masking import masker_for_this_process
 from refserver.protocol.credentials import MASK, is_credential
 from refserver.protocol.headers import Headers
 
-_KEPT, _LARGEST_KEPT = 200, 20_000
+_KEPT = 200
+_LARGEST_KEPT = 20_000
+_LONGEST_KEY = 100
+
 # A draft, and the headers that had been filled in for it.
 Entry = tuple[Draft, Headers]
 
 
 class History:
     def __init__(self) -> None:
-        self._path, self._masker = state_directory() / "history.json", masker_for_this_process()
+        self._path = state_directory() / "history.json"
+        self._masker = masker_for_this_process()
         self.entries = self._stored()
 
     def add(self, draft: Draft, filled: Headers) -> None:
         self.entries = [*self.entries[1 - _KEPT :], (draft, filled)]
         if len(draft.body) > _LARGEST_KEPT:
             return
+
         # The file is read again, since another inspector may have added to it.
         stored = [*self._stored()[1 - _KEPT :], self._without_credentials(draft, filled)]
         with suppress(OSError):
@@ -39,23 +44,25 @@ class History:
             return []
 
     def _without_credentials(self, draft: Draft, filled: Headers) -> Entry:
-        def is_kept(name: str, value: str) -> bool:
-            return name.lower() != "mcp-session-id" and self._masker.header(name, value) == value
+        request_line, *header_lines = draft.head.split("\n")
 
-        first, *lines = draft.head.split("\n")
-        kept = [
-            line
-            for line in lines
-            if is_kept(line.partition(":")[0], line.partition(":")[2].strip())
-        ]
-        names = {
-            text_of(word)
-            for _, word in pieces(draft.body)
-            if word.startswith('"') and len(word) < 100
-        }
-        keys = frozenset(name for name in names if is_credential(name) and name != "progressToken")
-        body = replace_members(draft.body, keys, lambda _: f'"{MASK}"') if keys else draft.body
-        head = "\n".join([self._masker.fields(first), *kept])
-        return dataclasses.replace(draft, head=head, body=self._masker.fields(body)), [
-            pair for pair in filled if is_kept(*pair)
-        ]
+        head_lines = [self._masker.fields(request_line)]
+        for line in header_lines:
+            name, _, value = line.partition(":")
+            if self._may_be_kept(name, value.strip()):
+                head_lines.append(line)
+
+        body = self._masker.fields(_with_masked_members(draft.body))
+        kept_draft = dataclasses.replace(draft, head="\n".join(head_lines), body=body)
+        return kept_draft, [header for header in filled if self._may_be_kept(*header)]
+
+    def _may_be_kept(self, name: str, value: str) -> bool:
+        return name.lower() != "mcp-session-id" and self._masker.header(name, value) == value
+
+
+def _with_masked_members(body: str) -> str:
+    strings = [word for _, word in pieces(body) if word.startswith('"')]
+    names = {text_of(string) for string in strings if len(string) < _LONGEST_KEY}
+
+    keys = frozenset(filter(is_credential, names))
+    return replace_members(body, keys, lambda _: f'"{MASK}"') if keys else body

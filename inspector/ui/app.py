@@ -59,7 +59,9 @@ class Inspector(App[None]):
         super().__init__()
         self._picture = picture
         self._redact_in_picture = tuple(redact)
-        self._wants_demo, self._watched = demo, watched
+        self._wants_demo = demo
+        self._watched = watched
+
         sign_in = dataclasses.replace(
             sign_in or Options(), prompt=self._prompt_for_sign_in, tell=self._warn_of_sign_in
         )

@@ -24,18 +24,20 @@ class Spoiled:
 
 def parts_of(response: bytes) -> dict[str, bytes]:
     """Each part keeps the response's exact bytes."""
-    text, found = response.decode(errors="surrogateescape"), {}
+    text = response.decode(errors="surrogateescape")
+    found = {}
 
-    def keep(key: str, source: str) -> str:
-        found[key] = source
+    def keep_result(source: str) -> str:
+        found["result"] = source
         return source
 
-    replace_members(
-        text, frozenset({"result"}), lambda source: keep("result", source), top_level=True
-    )
-    retyped = replace_members(
-        text, frozenset({"id"}), lambda source: _retyped(keep("id", source)), top_level=True
-    )
+    def keep_and_retype_id(source: str) -> str:
+        found["id"] = source
+        return _retyped(source)
+
+    replace_members(text, frozenset({"result"}), keep_result, top_level=True)
+    retyped = replace_members(text, frozenset({"id"}), keep_and_retype_id, top_level=True)
+
     return {
         "$": b"$",
         "answer": response,
@@ -55,6 +57,8 @@ def spoil(
 
 
 def _retyped(source: str) -> str:
-    if not isinstance(found := loads(source), str):
+    """A number as a string, or a string as a number."""
+    request_id = loads(source)
+    if not isinstance(request_id, str):
         return dumps(source).decode(errors="surrogateescape")
-    return str(int(found)) if re.fullmatch(r"-?[0-9]{1,18}", found) else "0"
+    return str(int(request_id)) if re.fullmatch(r"-?[0-9]{1,18}", request_id) else "0"

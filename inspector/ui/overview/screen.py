@@ -34,12 +34,14 @@ from inspector.ui.widgets.row_list import RowList
 from refserver.events.types import Frame
 from refserver.protocol.observed import ALL_CLASSES
 
+# A protected server reads the issuer's metadata, and tries its introspection.
+_CHECKS_OF_THE_ISSUER = 2
+
 # These are in seconds.
 _POLL_INTERVAL = 0.1
 _POLL_INTERVAL_IN_FLOOD = 0.3
 _POLL_INTERVAL_WHILE_LOADING = 0.001
 _LONGEST_READ = 0.025
-_CHECKS_OF_THE_ISSUER = 2
 _DETAIL_INTERVAL = 0.5
 _FILTER_DELAY = 0.15
 

@@ -16,14 +16,14 @@ class Notice(ModalScreen[None]):
 
     def __init__(self, title: str, text: Text, to_copy: str | None = None) -> None:
         super().__init__()
-        self._title, self.text, self._to_copy = title, text, to_copy
+        self.text = text
+        self._title = title
+        self._to_copy = to_copy
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog") as box:
-            box.border_title, box.border_subtitle = (
-                self._title,
-                "y copies it · esc" if self._to_copy else "esc",
-            )
+            box.border_title = self._title
+            box.border_subtitle = "y copies it · esc" if self._to_copy else "esc"
             yield Static(self.text, markup=False)
 
     def action_copy(self) -> None:

@@ -19,12 +19,15 @@ class SignInPrompt(ModalScreen[None]):
 
     def __init__(self, words: str, url: str, pasted: Callable[[str], None]) -> None:
         super().__init__()
-        self._words, self._url, self._pasted = words, url, pasted
+        self._words = words
+        self._url = url
+        self._pasted = pasted
         self.is_over = False
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
-            box.border_title, box.border_subtitle = "Sign in", "ctrl+y copies the address · esc"
+            box.border_title = "Sign in"
+            box.border_subtitle = "ctrl+y copies the address · esc"
             yield Static(self._words)
             yield Static(safe(self._url, Palette.of(self.app).accent))
             yield Static("If the browser is on another machine, paste its final address here:")

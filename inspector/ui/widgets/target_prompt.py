@@ -15,7 +15,8 @@ class TargetPrompt(ModalScreen[str | None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
-            box.border_title, box.border_subtitle = "Another server", "enter esc"
+            box.border_title = "Another server"
+            box.border_subtitle = "enter esc"
             yield Input(placeholder="http://127.0.0.1:3000/mcp, or a command", compact=True)
             yield Static("A URL, such as a tap's, or a command that speaks stdio.", markup=False)
 
