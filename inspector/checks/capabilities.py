@@ -24,6 +24,7 @@ _SERVER_CAPABILITY = {
     "completion/complete": ("completions",),
     "logging/setLevel": ("logging",),
 }
+_SKILLS_RULE = must(f"{SKILLS_SPECIFICATION}#capability-negotiation")
 _EXTENSION_SETTING = {
     "skills/list": ("extensions", SKILLS),
     "skills/get": ("extensions", SKILLS),
@@ -59,8 +60,8 @@ def check_directory_read(seen: Seen, request: Request) -> Iterator[Finding]:
         return
 
     if not is_declared(declared, _EXTENSION_SETTING[DIRECTORY_READ]):
-        rule = must(f"{SKILLS_SPECIFICATION}#capability-negotiation")
-        yield Finding("server-capability-undeclared", f"{DIRECTORY_READ} needs directoryRead", rule)
+        detail = f"{DIRECTORY_READ} needs directoryRead"
+        yield Finding("server-capability-undeclared", detail, _SKILLS_RULE)
 
 
 def check_question(
@@ -105,6 +106,5 @@ def check_method_not_found(seen: Seen, request: Request, era: Era) -> Iterator[F
             return
 
     detail = f"{request.method} got -32601, though {'.'.join(needed)} is advertised"
-    is_of_an_extension = request.method in _EXTENSION_SETTING
-    rule = must(f"{SKILLS_SPECIFICATION}#capability-negotiation") if is_of_an_extension else None
+    rule = _SKILLS_RULE if request.method in _EXTENSION_SETTING else None
     yield Finding("capability-refused", detail, rule)

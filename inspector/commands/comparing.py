@@ -31,9 +31,7 @@ _OPTIONS = (
 
 
 def comparing_options(command: options.F) -> options.F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return options.with_all(_OPTIONS, command)
 
 
 def ignoring_of(places: tuple[str, ...], patterns: tuple[str, ...]) -> Ignoring:

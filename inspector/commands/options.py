@@ -1,6 +1,6 @@
 """Options that several subcommands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +11,14 @@ from inspector.wire.limits import Limits
 from refserver.cli.plumbing import Mistake
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def with_all(options: Sequence[Callable[[Any], Any]], command: F) -> F:
+    """Add the options to the command, so that its help lists them in this order."""
+    for option in reversed(options):
+        command = option(command)
+    return command
+
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
 output_option = click.option(

@@ -60,9 +60,7 @@ _OPTIONS = (
 
 
 def report_options(command: options.F) -> options.F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return options.with_all(_OPTIONS, command)
 
 
 @contextmanager

@@ -49,9 +49,7 @@ pin_option = click.option(
 
 
 def selection_options(command: options.F) -> options.F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return options.with_all(_OPTIONS, command)
 
 
 @dataclass

@@ -32,9 +32,7 @@ _OPTIONS = (
 
 
 def session_options(command: options.F) -> options.F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return options.with_all(_OPTIONS, command)
 
 
 def with_session(
