@@ -99,7 +99,10 @@ class Contact:
             attempts.start_soon(try_era, only_era or "modern")
             if only_era is None:
                 await _wait_for_modern(link, has_modern_failed)
-                attempts.start_soon(try_era, "legacy")
+                if link.exit and outcomes:
+                    attempts.cancel_scope.cancel()  # a process that has ended can answer nothing
+                else:
+                    attempts.start_soon(try_era, "legacy")
         return _best_of(outcomes)
 
     def _declared_in(self, era: Era) -> Json:

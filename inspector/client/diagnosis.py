@@ -16,6 +16,7 @@ from inspector.client.stdio_link import StdioLink
 from inspector.client.target import Target
 from inspector.wire.lenient import dig, dumps, loads
 from inspector.wire.requests import initialize_params
+from inspector.wire.stderr import without_frames
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import Masker
 from refserver.protocol.text import quote, shorten, visible
@@ -38,11 +39,11 @@ _JSON_OPENINGS = (b"{", b"[")
 
 
 def stderr_of(link: Link, count: int = _STDERR_LINES) -> str:
-    """The last lines of the server's stderr, joined into one, with secrets masked."""
+    """The end of the server's stderr on one line, with secrets masked and no stack frames."""
     tail = link.stderr_tail.decode(errors="replace") if isinstance(link, StdioLink) else ""
     masked = link.target.teach(Masker()).prose(tail)
 
-    lines = [line.strip() for line in masked.split("\n") if line.strip()]
+    lines = [line.strip() for line in without_frames(masked).split("\n") if line.strip()]
     last_lines = [shorten(line, _LONGEST_QUOTE) for line in lines[-count:]]
     return visible(" | ".join(last_lines))
 

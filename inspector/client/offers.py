@@ -119,6 +119,16 @@ class Offer:
     def required(self) -> dict[str, None]:
         return self.schema.required_of(self.schema.root)
 
+    @property
+    def has_optional_arguments(self) -> bool:
+        return not self.fields.keys() <= self.required.keys()
+
+    @cached_property
+    def takes_arrays(self) -> bool:
+        """An object may have one inside."""
+        types = (self.schema.types_of(field) for field in self.fields.values())
+        return any(each & {"array", "object"} for each in types)
+
     def field(self, name: str) -> Json:
         """Its schema, with a reference followed."""
         return self.schema.resolved(self._schema_of(name))

@@ -55,6 +55,7 @@ class Session:
         self._log_level: str | None = None
 
         self._tokens = itertools.count(1)
+        self._latest_token = ""
         # How many progress reports each running request has had, by its token.
         self._progress: dict[str, int] = {}
         # The modern subscriptions to resources, by URI.
@@ -213,7 +214,8 @@ class Session:
         return {**params, "task": {}} if needs_a_task and self.client.era == "legacy" else params
 
     def _new_meta(self) -> Json:
-        meta = {"progressToken": f"progress-{next(self._tokens)}"}
+        self._latest_token = f"progress-{next(self._tokens)}"
+        meta = {"progressToken": self._latest_token}
         if self.client.era == "modern" and self._log_level:
             meta[envelope.LOG_LEVEL] = self._log_level
         return meta
@@ -352,6 +354,11 @@ class Session:
         raise CallFailed(f"{ended}: {why}" if why else ended)
 
     # What the server sends by itself.
+
+    def is_about_an_earlier_call(self, notification: Json) -> bool:
+        """A server may go on reporting the progress of a call that was cancelled."""
+        token = dig(notification, "params", "progressToken")
+        return token is not None and token != self._latest_token
 
     def _take(self, client: Client, frame: bytes) -> None:
         if b'"method"' not in frame and b"\\u" not in frame:

@@ -25,6 +25,14 @@ _POLL_SECONDS = 0.02
 _ROUNDS = 3
 
 
+class HoldsKeys:
+    """A screen that may wait for what an earlier key has asked for."""
+
+    # It ends the wait.
+    IMPATIENT_KEY = "escape"
+    is_holding_keys = False
+
+
 class TypingAhead:
     def __init__(self, app: App[Any], deliver: Callable[[Event], Awaitable[None]]) -> None:
         self._app = app
@@ -36,6 +44,17 @@ class TypingAhead:
     @property
     def is_busy(self) -> bool:
         return self._feeding is not None
+
+    @property
+    def is_waiting(self) -> bool:
+        screen = self._app.screen if self._app.screen_stack else None
+        return isinstance(screen, HoldsKeys) and screen.is_holding_keys
+
+    def _is_impatient(self) -> bool:
+        screen = self._app.screen
+        assert isinstance(screen, HoldsKeys)
+        keys = (each.key for each in self._held if isinstance(each, Key))
+        return any(key in (screen.IMPATIENT_KEY, "ctrl+q") for key in keys)
 
     async def take(self, event: Event) -> None:
         if self._feeding:
@@ -75,13 +94,11 @@ class TypingAhead:
                 await _in_turn(node, lambda: None)
 
     async def _wait_while_loading(self) -> None:
-        """A screen sets `is_opening` while it waits to act on an earlier key. Escape ends that."""
         deadline = time.monotonic() + _SECONDS_FOR_A_SCREEN
         has_waited = False
 
-        while self._app.screen_stack and getattr(self._app.screen, "is_opening", False):
-            has_escape = any(isinstance(each, Key) and each.key == "escape" for each in self._held)
-            if has_escape or time.monotonic() > deadline:
+        while self.is_waiting:
+            if self._is_impatient() or time.monotonic() > deadline:
                 return
             has_waited = True
             await asyncio.sleep(_POLL_SECONDS)

@@ -30,6 +30,9 @@ _EXCEPTION = re.compile(
 )
 _SEARCHED_LENGTH = 4000
 
+# A stack frame of Python's, with the source under it, or one of JavaScript's or Java's.
+_FRAME = re.compile(r'^([ |]*)File ".*\n(?:\1  .*\n)*|^[ \t]+at \S.*\n', re.MULTILINE)
+
 
 class StderrGrouper:
     """An entry is a line with the indented lines under it, or a whole traceback."""
@@ -76,6 +79,10 @@ def headline(entry: str) -> str:
     lines = [line for line in entry.split("\n") if line.strip()]
     ends_with_exception = any(map(_TRACEBACK.match, lines)) and not lines[-1][0].isspace()
     return (lines[-1] if ends_with_exception else lines[0]).strip()
+
+
+def without_frames(text: str) -> str:
+    return _FRAME.sub("", text)
 
 
 def is_ordinary(report: Report) -> bool:

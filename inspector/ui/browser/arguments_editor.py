@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from textual.events import Paste
 from textual.widgets.text_area import Selection
 
 from inspector.client.offers import Offer
 from inspector.ui.widgets.json_editor import JsonEditor
-from inspector.wire.examples import example_of_part
+from inspector.wire.examples import PLACEHOLDER, example_of_part
 from inspector.wire.json_source import pieces, text_of
 from inspector.wire.layout import compact, indented
 from refserver.protocol import codec, json_limits
@@ -71,6 +72,22 @@ class ArgumentsEditor(JsonEditor):
                 return
 
     @property
+    def is_on_placeholder(self) -> bool:
+        return self.selected_text == PLACEHOLDER
+
+    def on_paste(self, event: Paste) -> None:
+        """A paste into a string is text, so its quotes, backslashes and lines are escaped."""
+        (row, start), (end_row, end) = sorted(self.selection)
+        found = _LINE.match(self.document[row])
+        if found is None or found["string"] is None or end_row != row:
+            return
+
+        if found.start("string") <= start and end <= found.end("string"):
+            # A terminal pastes each line end as a carriage return.
+            text = re.sub(r"\r\n?", "\n", event.text)
+            event.text = _within_quotes(text)
+
+    @property
     def member(self) -> tuple[str, str] | None:
         """The name on the cursor's line, and what has been typed of its string value."""
         found = _LINE.match(self.document[self.cursor_location[0]])
@@ -85,7 +102,7 @@ class ArgumentsEditor(JsonEditor):
         found = _LINE.match(self.document[row])
         if found and found["string"] is not None:
             start, end = found.span("string")
-            source = indented(value)[1:-1]
+            source = _within_quotes(value)
             self.replace(source, (row, start), (row, end), maintain_selection_offset=False)
 
     def add(self, name: str, value: object) -> None:
@@ -94,7 +111,12 @@ class ArgumentsEditor(JsonEditor):
         self._insert(f"{indented(name)}: {indented(value)}", 0, end if end >= 0 else len(self.text))
 
     def add_item(self, array: Array, value: object) -> None:
-        self._insert(indented(value), array.start, array.end)
+        """A last item that is still the placeholder is selected instead."""
+        items = self.text[: array.end].rstrip()
+        if items.endswith(f' "{PLACEHOLDER}"'):
+            self.select_value(items.count("\n"))
+        else:
+            self._insert(indented(value), array.start, array.end)
 
     def _insert(self, source: str, start: int, end: int) -> None:
         """Before the closing bracket at `end`, of the value that opens at `start`."""
@@ -119,6 +141,10 @@ class ArgumentsEditor(JsonEditor):
         around = [each for each in arrays if each.start <= line_end and each.end >= line_start]
         later = [each for each in arrays if each.start > line_end]
         return next(iter(around[::-1] or later or arrays), None)
+
+
+def _within_quotes(text: str) -> str:
+    return indented(text)[1:-1]
 
 
 def _arrays_in(text: str) -> Iterator[Array]:

@@ -8,6 +8,7 @@ from typing import Any
 from rich.text import Text
 from textual import on, work
 from textual.app import ComposeResult
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Static, TextArea
 
@@ -30,11 +31,24 @@ Complete = Callable[[Json], Awaitable[Any]]
 
 
 class ArgumentsPane(Vertical):
-    def __init__(self, offer: Offer, complete: Complete) -> None:
+    BINDINGS = [Binding("tab", "go_on", show=False)]
+
+    def __init__(
+        self,
+        title: str,
+        offer: Offer,
+        text: str,
+        complete: Complete | None = None,
+        last_sent: dict[str, str] | None = None,
+    ) -> None:
         super().__init__(id="asking")
         self.editor = ArgumentsEditor("arguments")
+        self.editor.border_title = title
+        self._text_at_start = text
         self._offer = offer
         self._complete = complete
+        self._last_sent = {} if last_sent is None else last_sent
+
         self._hint = Static(id="hint", markup=False)
         self._completions: list[str] = []
 
@@ -42,12 +56,15 @@ class ArgumentsPane(Vertical):
         yield self.editor
         yield self._hint
 
-    def edit(self, title: str, text: str, offer: Offer) -> None:
-        self._offer = offer
-        self.editor.border_title = title
-        self.editor.start(text)
-        self.display = True
-        self.editor.focus()
+    def on_mount(self) -> None:
+        self.editor.start(self._text_at_start)
+
+    def note_sent(self, arguments: Any) -> None:
+        """Many of a server's tools take the same path or id, so the latest is offered again."""
+        members = arguments.items() if isinstance(arguments, dict) else ()
+        for name, value in members:
+            if isinstance(value, str) and value != PLACEHOLDER:
+                self._last_sent[name] = value
 
     @on(TextArea.Changed)
     @on(TextArea.SelectionChanged)
@@ -56,6 +73,8 @@ class ArgumentsPane(Vertical):
         choices = self._offer.field(member[0]).get("enum") if member else None
         if member and isinstance(choices, list):
             self._offer_completions([each for each in choices if str(each).startswith(member[1])])
+        elif member and member[0] in self._last_sent and self.editor.is_on_placeholder:
+            self._offer_completions([self._last_sent[member[0]]])
         else:
             self._offer_completions([])
         self._ask_for_completions()
@@ -86,7 +105,7 @@ class ArgumentsPane(Vertical):
             return argument_line(self._offer, member[0], palette)
 
         if member is None and self.editor.nearest_array():
-            return Text("ctrl+n adds an item", palette.muted)
+            return Text("ctrl+n adds another item", palette.muted)
 
         left_out = self._left_out()
         if left_out:
@@ -111,7 +130,7 @@ class ArgumentsPane(Vertical):
 
     async def _fetch_completions(self) -> None:
         member = self.editor.member
-        if member is None or self._offer.reference is None:
+        if member is None or self._offer.reference is None or self._complete is None:
             return
 
         name, value = member
@@ -125,14 +144,13 @@ class ArgumentsPane(Vertical):
             "context": {"arguments": others},
         }
         values = await self._complete(params)
-        if isinstance(values, list):
+        if isinstance(values, list) and values:
             self._offer_completions(values)
 
-    async def go_on(self) -> bool:
-        """Take the first completion, or go to the next value. Returns False after the last."""
-        selected = self.editor.selected_text
-        is_placeholder = selected == PLACEHOLDER and self._offer.reference is not None
-        wants_completion = self.editor.member is not None and (is_placeholder or not selected)
+    async def action_go_on(self) -> None:
+        """Take the first completion, or go to the next value, or else to the next pane."""
+        is_open = self.editor.is_on_placeholder or not self.editor.selected_text
+        wants_completion = self.editor.member is not None and is_open
 
         # The key may have come sooner than the server's completions.
         if wants_completion and not self._completions:
@@ -141,11 +159,12 @@ class ArgumentsPane(Vertical):
 
         if wants_completion and self._completions:
             self.editor.complete(self._completions[0])
-            return True
+            return
 
         row = self.editor.cursor_location[0]
         self.editor.select_value(row + 1)
-        return self.editor.cursor_location[0] > row
+        if self.editor.cursor_location[0] <= row:
+            self.screen.focus_next()
 
     # Adding.
 

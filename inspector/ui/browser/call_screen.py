@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import trio
 from rich.text import Text
@@ -14,7 +14,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
 from textual.message import Message
-from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from inspector.client.failures import CallFailed
@@ -24,45 +23,45 @@ from inspector.composer.templates import Template
 from inspector.ui.browser.arguments_editor import required_only
 from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.connection import Connection
-from inspector.ui.browser.question_form import QuestionForm, has_a_form
+from inspector.ui.browser.question_pane import QuestionPane
 from inspector.ui.browser.result_pane import ResultPane
 from inspector.ui.servers import Servers
+from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.viewer.screen import Document, Viewer
 from inspector.ui.widgets.look import Palette, clock, safe
+from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.wire import results
-from inspector.wire.examples import answer_to
-from inspector.wire.layout import indented
 from inspector.wire.lenient import dig, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
 _LONGEST_TITLE = 300
 _LONGEST_NEWS = 200
+# Keys that are typed after ctrl+s wait this long for a question or the result.
+_SECONDS_FOR_A_QUICK_CALL = 1
 
 
-class _Question(NamedTuple):
-    request: Json
-    # Call it in the trio thread.
-    answer: Callable[[Json], None]
-
-
-class CallScreen(Screen[str]):
+class CallScreen(SteadyKeys[str], HoldsKeys):
     """It closes with the arguments as they were typed."""
 
+    # Of those with the same key, `check_action` allows one at a time.
     BINDINGS = [
         Binding("ctrl+s,f5", "send", "Send"),
-        Binding("ctrl+k", "cancel", "Cancel", priority=True),
+        Binding("ctrl+s,f5", "answer('accept')", "Answer"),
+        Binding("ctrl+x", "refuse('decline')", "Decline", priority=True),
+        Binding("ctrl+k", "cancel", "Cancel call", priority=True),
         Binding("ctrl+t", "add_argument", "Optional", priority=True),
         Binding("ctrl+n", "add_item", "Item", priority=True),
         Binding("ctrl+u", "subscribe", "Subscribe", priority=True),
-        Binding("ctrl+x", "decline", priority=True, show=False),
-        Binding("tab", "next", "Next", show=False),
+        Binding("ctrl+u", "unsubscribe", "Unsubscribe", priority=True),
         Binding("ctrl+f", "view", "View", priority=True),
         Binding("ctrl+e", "carry", "Composer", priority=True),
         Binding("ctrl+r", "app.restart", "Restart", priority=True, show=False),
+        Binding("escape", "refuse('cancel')", "Cancel"),
         Binding("escape", "back", "Back"),
     ]
     AUTO_FOCUS = "#arguments"
+    IMPATIENT_KEY = "ctrl+k"
 
     class Carried(Message):
         def __init__(self, target: Target, revision: str, template: Template) -> None:
@@ -76,38 +75,29 @@ class CallScreen(Screen[str]):
             super().__init__()
             self.notification = notification
 
-    class Asked(Message):
-        """With None, the question has ended."""
-
-        def __init__(self, question: _Question | None) -> None:
-            super().__init__()
-            self.question = question
-
     def __init__(
         self,
         servers: Servers,
         connection: Callable[[], Connection | None],
         offer: Offer,
         typed: str | None,
+        last_sent: dict[str, str],
     ) -> None:
+        """`last_sent` has the latest text that this server got for each name of an argument."""
         super().__init__()
         self._servers = servers
         self._trio_thread = servers.trio_thread
         self._connection = connection
         self._offer = offer
-        # The arguments. The editor has them too, unless it is in use for an answer.
-        self._arguments = typed or required_only(offer)
 
-        self._pane = ArgumentsPane(offer, self._complete)
+        arguments = typed or required_only(offer)
+        self._pane = ArgumentsPane("Arguments", offer, arguments, self._complete, last_sent)
+        self._questions = QuestionPane(self._trio_thread, self.post_message)
         self._result = ResultPane()
         self.editor = self._pane.editor
         self.output = self._result.output
 
         self._call_scope: trio.CancelScope | None = None
-        self._asking = trio.Lock()  # one question at a time
-        self._question: _Question | None = None
-        self._form: QuestionForm | None = None
-
         # The URI that is subscribed to, and whether it has changed since it was last read.
         self._subscribed: str | None = None
         self._is_stale = False
@@ -119,36 +109,40 @@ class CallScreen(Screen[str]):
         kind = (f" {offer.role or offer.kind} ", "bold reverse")
 
         yield Static(Text.assemble(kind, signature, safe(about, self._palette.muted)), id="title")
-        yield Container(self._pane, self._result, id="halves")
+        yield Container(self._pane, self._questions, self._result, id="halves")
         yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
-        self._edit_arguments()
         if self._offer.is_read_at_once:
             self.action_send()
+        self._edit_arguments()
 
     @property
     def _palette(self) -> Palette:
         return Palette.of(self.app)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        kind = self._offer.kind
-        is_editing = self._question is None and not self._offer.is_read_at_once
+        is_asked = self._questions.question is not None
+        has_a_form = self._questions.form is not None
+        may_subscribe = self._offer.method == "resources/read" and not is_asked
+
         applies = {
-            "add_argument": is_editing,
-            "add_item": is_editing and kind == "tool",
-            "subscribe": self._question is None and self._offer.method == "resources/read",
-            "decline": self._form is not None,
+            "send": not is_asked,
+            "answer": is_asked,
+            "refuse": has_a_form,
+            "back": not has_a_form,
+            "add_argument": self._offer.has_optional_arguments and not is_asked,
+            "add_item": self._offer.takes_arrays and not is_asked,
+            "subscribe": may_subscribe and not self._subscribed,
+            "unsubscribe": may_subscribe and bool(self._subscribed),
         }
         return applies.get(action, True)
 
     # Typing.
 
     def _edit_arguments(self) -> None:
-        self._pane.edit("Arguments", self._arguments, self._offer)
-        if self._offer.is_read_at_once:
-            self._pane.display = False
-            self.output.focus()
+        self._pane.display = not self._offer.is_read_at_once
+        self.set_focus(self.output if self._offer.is_read_at_once else self.editor)
 
     async def _complete(self, params: Json) -> Any:
         connection = self._connection()
@@ -164,12 +158,6 @@ class CallScreen(Screen[str]):
             return None
         return dig(result, "completion", "values")
 
-    async def action_next(self) -> None:
-        if self.focused is not self.editor:
-            self.focus_next()
-        elif not await self._pane.go_on() and self.output.rows:
-            self.output.focus()
-
     def action_add_argument(self) -> None:
         self._pane.add_argument()
 
@@ -179,10 +167,6 @@ class CallScreen(Screen[str]):
     # Calling.
 
     def action_send(self) -> None:
-        if self._form:
-            self._form.answer("accept")
-            return
-
         try:
             value = self.editor.parsed()
         except ValueError:
@@ -190,14 +174,23 @@ class CallScreen(Screen[str]):
             return
 
         connection = self._connection()
-        if self._question:
-            self._trio_thread.call_soon(partial(self._question.answer, value))
-        elif self._call_scope:
+        if self._call_scope:
             self.notify("It is still running; ctrl+k cancels it.", timeout=2)
         elif connection:
-            self._arguments = self.editor.text
+            self._pane.note_sent(value)
             self._result.clear_news()
             self._start_call(connection, self._offer.params(value))
+            self._hold_keys()
+
+    def _hold_keys(self) -> None:
+        call = self._call_scope
+
+        def let_go() -> None:
+            if self._call_scope is call:
+                self.is_holding_keys = False
+
+        self.is_holding_keys = True
+        self.set_timer(_SECONDS_FOR_A_QUICK_CALL, let_go)
 
     def _start_call(self, connection: Connection, params: Json) -> None:
         self._call_scope = trio.CancelScope()
@@ -215,7 +208,7 @@ class CallScreen(Screen[str]):
             with scope:
                 session = await connection.ready()
                 connection.on_notification = self._receive
-                with connection.calling(self._ask):
+                with connection.calling(self._questions.ask):
                     return await session.request(self._offer.method, params, typed, math.inf)
             return None
 
@@ -228,6 +221,7 @@ class CallScreen(Screen[str]):
             self._show_result(result, time.monotonic() - began)
 
         self._call_scope = None
+        self.is_holding_keys = False
         if self._is_stale:
             self._read_again()
 
@@ -239,7 +233,7 @@ class CallScreen(Screen[str]):
 
         bad = self._palette.bad
         self._result.add_news(safe(why, bad))
-        self._result.show(Text("✗ failed · press esc twice to see why", bad), failure.error)
+        self._result.show(Text("✗ failed · esc twice shows the traffic", bad), failure.error)
 
     def _show_result(self, result: Json | None, seconds: float) -> None:
         palette = self._palette
@@ -285,10 +279,6 @@ class CallScreen(Screen[str]):
         connection = self._connection()
         if connection is None:
             return
-        if self._subscribed:
-            self._unsubscribe()
-            self._result.add_news(Text("unsubscribed", self._palette.muted))
-            return
 
         uri = self._offer.params(loads(self.editor.typed))["uri"]
 
@@ -303,7 +293,13 @@ class CallScreen(Screen[str]):
             self._result.add_news(safe(f"not subscribed: {failure}", self._palette.warning))
         else:
             self._subscribed = uri
-            self._result.add_news(Text("subscribed; ctrl+u ends it", self._palette.good))
+            self._result.add_news(Text("subscribed", self._palette.good))
+            self.refresh_bindings()
+
+    def action_unsubscribe(self) -> None:
+        self._unsubscribe()
+        self._result.add_news(Text("unsubscribed", self._palette.muted))
+        self.refresh_bindings()
 
     def _unsubscribe(self) -> None:
         connection = self._connection()
@@ -321,54 +317,31 @@ class CallScreen(Screen[str]):
 
     # Questions.
 
-    async def _ask(self, request: Json) -> Json:
-        answers, answered = trio.open_memory_channel[Json](math.inf)
-        async with self._asking:
-            self.post_message(self.Asked(_Question(request, answers.send_nowait)))
-            try:
-                return await answered.receive()
-            finally:
-                self.post_message(self.Asked(None))
-
-    async def on_call_screen_asked(self, event: Asked) -> None:
-        if event.question and self._call_scope is None:
+    async def on_question_pane_asked(self, event: QuestionPane.Asked) -> None:
+        question = event.question
+        if question and self._call_scope is None:
             return  # the call has ended meanwhile, and its outcome must stay on the screen
 
-        if self._form:
-            await self._form.remove()
-            self._form = None
+        if question:
+            waiting = Text("? the server waits for your answer", self._palette.accent)
+            self._result.show(waiting, question.request)
+            self._pane.display = False
+        elif self._call_scope:
+            self._result.show(Text("… running", self._palette.accent), None)
 
-        self._question = event.question
-        if event.question:
-            await self._show_question(event.question.request)
+        await self._questions.show(question)
+        if question:
+            self.is_holding_keys = False
         else:
             self._edit_arguments()
-        self.set_class(self._form is not None, "asked")
+
+        self.set_class(self._questions.form is not None, "asked")
         self.refresh_bindings()
 
-    async def _show_question(self, request: Json) -> None:
-        accent = self._palette.accent
-        self._result.show(Text("? waiting for your answer", accent), request)
+    def action_answer(self, action: str) -> None:
+        self._questions.answer(action)
 
-        if has_a_form(request):
-            self._form = QuestionForm(request)
-            self._pane.display = False
-            await self.query_one("#halves").mount(self._form, before=0)
-        else:
-            self._result.add_news(safe(f"The server asks: {request.get('method')}", accent))
-            draft = indented(answer_to(request))
-            self._pane.edit("Your answer", draft, Offer.of_form(None))
-
-            # In a model's message, the text is what a user wants to write.
-            self.editor.select_value(draft.count("\n", 0, max(0, draft.find('"text":'))))
-
-    def on_question_form_answered(self, event: QuestionForm.Answered) -> None:
-        if self._question:
-            self._trio_thread.call_soon(partial(self._question.answer, event.answer))
-
-    def action_decline(self) -> None:
-        if self._form:
-            self._form.answer("decline")
+    action_refuse = action_answer
 
     # Leaving.
 
@@ -376,17 +349,13 @@ class CallScreen(Screen[str]):
         if self.output.data:
             self.app.push_screen(Viewer([Document("Result", self.output.data)]))
 
-    @property
-    def _arguments_as_typed(self) -> str:
-        return self._arguments if self._question else self.editor.text
-
     def action_carry(self) -> None:
         connection = self._connection()
         if connection is None or connection.session is None:
             return
 
         offer = self._offer
-        typed = self._arguments_as_typed
+        typed = self.editor.text
         if offer.kind in ("tool", "prompt"):
             template = Template("", method=offer.method, params=offer.params(None), arguments=typed)
         else:
@@ -396,10 +365,6 @@ class CallScreen(Screen[str]):
         self.post_message(self.Carried(connection.target, revision, template))
 
     def action_back(self) -> None:
-        if self._form:
-            self._form.answer("cancel")
-            return
-
         self.action_cancel()
         self._unsubscribe()
-        self.dismiss(self._arguments_as_typed)
+        self.dismiss(self.editor.text)

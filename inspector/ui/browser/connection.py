@@ -147,7 +147,8 @@ class Connection:
     def _receive_notification(self, notification: Json) -> None:
         if notification["method"].endswith("/list_changed"):
             self._is_stale.set()
-        self.on_notification(notification)
+        if self.session and not self.session.is_about_an_earlier_call(notification):
+            self.on_notification(notification)
 
     @contextmanager
     def calling(self, ask: Answer) -> Iterator[None]:

@@ -8,12 +8,14 @@ from rich.segment import Segment
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.containers import Horizontal, Vertical, VerticalGroup, VerticalScroll
+from textual.events import DescendantFocus, Key
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Button, Input, Select, SelectionList, Static
 
+from inspector.checks.tools import misfit
 from inspector.client.offers import Offer
 from inspector.ui.widgets.look import Palette, safe
 from inspector.wire.forms import choices_of, label_of
@@ -24,6 +26,7 @@ from refserver.protocol.text import shorten, visible
 _MOST_FIELDS = 100
 _MOST_CHOICES = 1000
 _LONGEST_TEXT = 2000
+_LONGEST_SUMMARY = 200
 _YES_OR_NO = [("yes", True), ("no", False)]
 _FORMATS = ("email", "uri", "date", "date-time")
 _LEFT_OUT = object()
@@ -47,6 +50,26 @@ class _Choices(SelectionList[int]):
         return Strip([left_edge, Segment(" ", mark.style), *rest])
 
 
+class _Choice(Select[int]):
+    """A letter takes the next choice that starts with it, as `y` and `n` do for yes and no."""
+
+    def __init__(self, titles: list[Text], chosen: int | None) -> None:
+        options = [(title, at) for at, title in enumerate(titles)]
+        value = Select.NULL if chosen is None else chosen
+        super().__init__(options, prompt="(not chosen)", value=value, compact=True)
+        self._initials = [title.plain[:1].lower() for title in titles]
+
+    def on_key(self, event: Key) -> None:
+        letter = (event.character or "").lower()
+        matches = [at for at, initial in enumerate(self._initials) if initial == letter]
+        if self.expanded or not matches or not letter.strip():
+            return
+
+        event.stop()
+        later = [at for at in matches if self.selection is not None and at > self.selection]
+        self.value = (later or matches)[0]
+
+
 class _Field:
     """One field's widget. A choice is kept by its index, since outside values may be anything."""
 
@@ -56,6 +79,8 @@ class _Field:
         self._schema = form.field(name)
         self._choices: list[tuple[str, Any]] = []
         self.widget = self._new_widget()
+        self.warning = Static(markup=False, classes="warning")
+        self.warning.display = False
 
     def _new_widget(self) -> Widget:
         schema = self._schema
@@ -74,9 +99,7 @@ class _Field:
             return _Choices(*rows, compact=True)
 
         if values:
-            index = values.index(default) if default in values else Select.NULL
-            options = [(title, at) for at, title in enumerate(titles)]
-            return Select(options, prompt="(not chosen)", value=index, compact=True)
+            return _Choice(titles, values.index(default) if default in values else None)
 
         return Input(visible(self._text_of_default), compact=True)
 
@@ -100,14 +123,19 @@ class _Field:
         return Text.assemble(title, safe(shorten(about.rstrip(), 400), palette.muted))
 
     @property
-    def format_fault(self) -> str | None:
-        """In JSON Schema a format is only a note, but a form's server may well enforce it."""
-        wanted = self._schema.get("format")
-        if wanted not in _FORMATS or not isinstance(self.value, str):
-            return None
+    def fault(self) -> str | None:
+        value = self.value
+        if value is _LEFT_OUT:
+            return "it is required" if self.name in self._form.required else None
 
-        fits = jsonschema_rs.is_valid({"format": wanted}, self.value, validate_formats=True)
-        return None if fits else f"{self.name}: it is not of the format {wanted}"
+        # In JSON Schema a format is only a note, but a form's server may well enforce it.
+        wanted = self._schema.get("format")
+        if wanted in _FORMATS:
+            if not jsonschema_rs.is_valid({"format": wanted}, value, validate_formats=True):
+                return f"it is not of the format {wanted}"
+
+        fault = misfit(self._schema, value, "")
+        return fault and fault.removeprefix(": ")
 
     @property
     def value(self) -> Any:
@@ -158,8 +186,8 @@ class QuestionForm(Vertical):
             if url:
                 yield Static(safe(shorten(f"Accept, if you will open {url}", _LONGEST_TEXT)))
             for field in self._fields:
-                yield Static(field.label(palette))
-                yield field.widget
+                label = Static(field.label(palette))
+                yield VerticalGroup(label, field.widget, field.warning)
 
         yield self._fault
         with Horizontal(id="actions"):
@@ -187,20 +215,40 @@ class QuestionForm(Vertical):
 
         values = {field.name: field.value for field in self._fields}
         content = {name: value for name, value in values.items() if value is not _LEFT_OUT}
-        format_faults = (field.format_fault for field in self._fields)
-        fault = self._form.misfit(content) or next(filter(None, format_faults), None)
-
-        if fault and content != self._warned_of:
+        if content != self._warned_of and self._warn_of_faults(content):
             self._warned_of = content
-            text = f"! {fault}; accept again to send it anyway"
-            self._fault.update(safe(text, Palette.of(self.app).warning))
-            self._fault.display = True
-            self._focus_field_of(fault)
         else:
             self.post_message(self.Answered({"action": action, "content": content}))
 
-    def _focus_field_of(self, fault: str) -> None:
+    def _warn_of_faults(self, content: Json) -> bool:
+        """Each field's fault goes under it. Returns whether there is any."""
+        style = Palette.of(self.app).warning
+        faulty = []
         for field in self._fields:
-            if fault.startswith((f"{field.name}:", f'"{field.name}" is')):
-                field.widget.focus()
-                self.call_after_refresh(field.widget.scroll_visible)
+            fault = field.fault
+            field.warning.update(safe(f"! {fault}", style))
+            field.warning.display = fault is not None
+            if fault:
+                faulty.append(field)
+
+        names = ", ".join(field.name for field in faulty)
+        summary = f"see {names}" if faulty else self._form.misfit(content)
+        if summary is None:
+            return False
+
+        text = f"! {shorten(summary, _LONGEST_SUMMARY)}; accept again to send it anyway"
+        self._fault.update(safe(text, style))
+        self._fault.display = True
+        if faulty:
+            faulty[0].widget.focus()
+            self.call_after_refresh(_reveal, faulty[0].widget)
+        return True
+
+    def on_descendant_focus(self, event: DescendantFocus) -> None:
+        self.call_after_refresh(_reveal, event.widget)
+
+
+def _reveal(widget: Widget) -> None:
+    """A field is scrolled into sight together with its label and its warning."""
+    if isinstance(widget.parent, VerticalGroup):
+        widget.parent.scroll_visible(animate=False)

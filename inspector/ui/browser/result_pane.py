@@ -20,6 +20,7 @@ class ResultPane(Vertical):
         super().__init__(id="hearing")
         self.output = FramePane("output", "ctrl+s sends")
         self.output.border_title = "Result"
+        self.output.can_focus = False
         self._news = Static(id="news", markup=False)
         self._lines: list[Text] = []
 
@@ -33,6 +34,7 @@ class ResultPane(Vertical):
 
     def show(self, title: Text, value: Json | None) -> None:
         self.output.border_title = title
+        self.output.can_focus = True
         self.output.empty = ""
         if value is None:
             self.output.load(b"")

@@ -1,12 +1,13 @@
 """The screen that lists what a server offers."""
 
+from collections import defaultdict
+
 from rich.text import Text
-from textual import on, work
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, VerticalScroll
 from textual.message import Message
-from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
 from inspector.client.offers import Offer
@@ -15,11 +16,13 @@ from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.connection import Connection
 from inspector.ui.browser.offer_text import offer_text
 from inspector.ui.servers import Servers
+from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.viewer.screen import Document, Viewer
 from inspector.ui.widgets.look import Palette, cell, safe
 from inspector.ui.widgets.names import told_apart
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.row_list import Cells, RowList
+from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.ui.widgets.target_prompt import TargetPrompt
 from inspector.wire.lenient import dumps
 from refserver.protocol import revisions
@@ -63,9 +66,9 @@ class OfferList(RowList[Offer], can_focus=False):
         self._names = told_apart(names, self._name_width)
 
 
-class Browser(Screen[None]):
+class Browser(SteadyKeys[None], HoldsKeys):
     BINDINGS = [
-        Binding("enter", "choose", "Call"),
+        Binding("enter", "choose", "Call", priority=True),
         Binding("ctrl+f", "view", "View", priority=True),
         Binding("ctrl+g", "other_era", "Other era", priority=True),
         Binding("ctrl+o", "other_server", "Server", priority=True),
@@ -85,8 +88,6 @@ class Browser(Screen[None]):
         super().__init__()
         self.connection: Connection | None = None
         self.offers = OfferList()
-        # Enter was pressed before the list had arrived. See typing_ahead.py.
-        self.is_opening = False
 
         self._servers = servers
         self._era: Era | None = None
@@ -95,6 +96,7 @@ class Browser(Screen[None]):
         self._search = Input(placeholder="Type to search; enter calls", compact=True, id="filter")
         # What was last typed for each, so that a call can be tried again.
         self._typed: dict[tuple[Target, str, str], str] = {}
+        self._last_sent: defaultdict[Target, dict[str, str]] = defaultdict(dict)
 
     def compose(self) -> ComposeResult:
         yield self._status
@@ -116,7 +118,7 @@ class Browser(Screen[None]):
             self._connect(self._servers.all[0])
 
     def action_back(self) -> None:
-        self.is_opening = False
+        self.is_holding_keys = False
         self._clear_search()
         self.app.pop_screen()
 
@@ -197,8 +199,8 @@ class Browser(Screen[None]):
         self._status.update(Text("\n").join(lines))
 
         self._narrow(self.selected)
-        if self.is_opening and not connection.is_connecting:
-            self.is_opening = False
+        if self.is_holding_keys and not connection.is_connecting:
+            self.is_holding_keys = False
             self.action_choose()
 
     # The list.
@@ -245,13 +247,13 @@ class Browser(Screen[None]):
         if self.selected:
             self.app.push_screen(Viewer([Document(self.selected.kind, dumps(self.selected.entry))]))
 
-    @on(Input.Submitted)
     def action_choose(self) -> None:
         offer = self.selected
         if self.connection is None:
             return
         if offer is None:
-            self.is_opening = self.connection.is_connecting
+            # It is chosen once the list has arrived.
+            self.is_holding_keys = self.connection.is_connecting
             return
 
         key = self.connection.target, offer.kind, offer.name
@@ -260,7 +262,9 @@ class Browser(Screen[None]):
             self._typed[key] = typed or ""
             self._clear_search()
 
-        screen = CallScreen(self._servers, lambda: self.connection, offer, self._typed.get(key))
+        typed = self._typed.get(key)
+        last_sent = self._last_sent[self.connection.target]
+        screen = CallScreen(self._servers, lambda: self.connection, offer, typed, last_sent)
         self.app.push_screen(screen, keep)
 
 

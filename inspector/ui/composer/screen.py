@@ -11,7 +11,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Vertical
 from textual.message import Message
-from textual.screen import Screen
 from textual.widgets import Checkbox, Footer, Select, Static, TextArea
 
 from inspector.client.client import Client, HandshakeFailed
@@ -41,6 +40,7 @@ from inspector.ui.servers import Servers
 from inspector.ui.widgets.json_editor import JsonEditor
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
+from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.ui.widgets.target_prompt import TargetPrompt
 from inspector.wire import placeholders
 from inspector.wire.escapes import to_text
@@ -61,7 +61,7 @@ _LONGEST_HISTORY_LABEL = 400
 _SERVER_REQUEST_ID = '"server-1"'
 
 
-class Composer(Screen[None]):
+class Composer(SteadyKeys[None]):
     BINDINGS = [
         # No priority, or it would overtake the keys that were typed just before it.
         Binding("ctrl+s,f5", "send", "Send"),

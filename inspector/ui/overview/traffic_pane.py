@@ -7,7 +7,7 @@ from inspector.capture.model import CapturedExchange
 from inspector.checks.checker import OTHER_HTTP
 from inspector.ui.widgets.look import Palette, cell, clock, duration_of, state_of
 from inspector.ui.widgets.row_list import Cells, RowList
-from inspector.wire.stderr import STDERR
+from inspector.wire.stderr import EXIT, STDERR
 
 _WIDTHS = {
     "time": 8,
@@ -23,6 +23,9 @@ _WIDTHS = {
 _FIRST_TO_GO = ("id", "time", "HTTP", "via", "took", "era")
 _ROOM_FOR_REQUEST = 20
 _MARK_WIDTH = 1
+
+# The start of a row that is no message.
+_FROM_THE_PROCESS = {f"({STDERR})": "stderr: ", f"({EXIT})": ""}
 
 
 @cache
@@ -56,8 +59,9 @@ def _end_of(text: str, width: int) -> str:
 
 
 def _request(exchange: CapturedExchange, width: int) -> str:
-    if exchange.method == f"({STDERR})" and exchange.target:
-        return f"stderr: {exchange.target}"
+    if exchange.method in _FROM_THE_PROCESS:
+        said = exchange.target or next((note.text for note in exchange.notes), "")
+        return f"{_FROM_THE_PROCESS[exchange.method]}{said}"
 
     prefix = "↳ " if exchange.root else ""
     method = exchange.shown_method
@@ -65,8 +69,9 @@ def _request(exchange: CapturedExchange, width: int) -> str:
     if len(text) <= width:
         return text
 
-    # The end of a method says more than its start.
-    method = method.partition("/")[2] or method
+    # Beside a target, the end of a method says enough. A bare `create` or `list` does not.
+    if exchange.target or method.startswith("notifications/"):
+        method = method.partition("/")[2] or method
     return f"{prefix}{method} {exchange.target}".rstrip()
 
 

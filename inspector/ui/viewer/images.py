@@ -1,11 +1,12 @@
 """The images in a frame, drawn in the terminal while the app is suspended."""
 
-import base64
 import io
-from typing import Any
+from itertools import islice
 
 import click
 from rich.console import Console
+
+from inspector.ui.viewer.contents import Content
 
 _MOST_IMAGES = 10
 _FORMATS = ["PNG", "JPEG", "GIF", "WEBP"]
@@ -13,30 +14,22 @@ _PIXELS_IN_A_ROW = 8
 _ROWS_FOR_TEXT = 3
 
 
-def images_in(value: Any) -> list[str]:
-    """In base64."""
-    if isinstance(value, list):
-        return [image for item in value for image in images_in(item)]
-    if not isinstance(value, dict):
-        return []
-
-    data = value.get("data") or value.get("blob")
-    if str(value.get("mimeType")).startswith("image/") and isinstance(data, str):
-        return [data]
-    return images_in(list(value.values()))
-
-
-def show_images(images: list[str]) -> None:
+def show_images(contents: list[Content]) -> None:
     console = Console()
     console.clear()
-    for data in images[:_MOST_IMAGES]:
+
+    # Structured content often repeats an image.
+    images = dict.fromkeys(each.data for each in contents if each.media_type.startswith("image/"))
+    for data in islice(images, _MOST_IMAGES):
         _show(console, data)
+    if not images:
+        console.print("This frame has no image in valid base64.")
 
     click.pause("Press any key to go back.")
     console.clear()
 
 
-def _show(console: Console, data: str) -> None:
+def _show(console: Console, data: bytes) -> None:
     # The import queries the terminal's graphics, which works only while the app is suspended.
     from PIL import Image, ImageFile
     from textual_image import renderable
@@ -45,7 +38,7 @@ def _show(console: Console, data: str) -> None:
     ImageFile.LOAD_TRUNCATED_IMAGES = True
 
     try:
-        picture = Image.open(io.BytesIO(base64.b64decode(data)), formats=_FORMATS)
+        picture = Image.open(io.BytesIO(data), formats=_FORMATS)
         wanted_rows = max(2, picture.height // _PIXELS_IN_A_ROW)
         rows = min(console.height - _ROWS_FOR_TEXT, wanted_rows)
 

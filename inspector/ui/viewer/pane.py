@@ -83,7 +83,7 @@ class FramePane(RowList[str]):
             self.show(index, reveal=index)
 
     def find(self, step: int) -> bool:
-        self.rows[:] = layout.unfolded(self.all_rows())
+        self.rows[:] = layout.unfolded(self.all_rows(), self.needle)
         self.show(self.cursor)
 
         index = layout.find(self.rows, self.needle, self.cursor or 0, step)

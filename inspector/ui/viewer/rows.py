@@ -4,8 +4,10 @@ import io
 import re
 import textwrap
 from collections.abc import Iterator
+from itertools import chain
 
 import msgspec
+from rich.cells import cell_len, chop_cells
 
 from inspector.wire.json_source import text_of
 from refserver.protocol.text import visible
@@ -20,9 +22,21 @@ _NARROWEST = 20
 _LARGEST_WRAPPED_BY_WORDS = 200_000
 _PIECE_LENGTH = 50_000
 
+_KEYS_OF_BASE64 = ('"data": ', '"blob": ')
+_SHORTEST_FOLDED = 400
+_BASE64 = re.compile(r"[A-Za-z0-9+/=]+")
+
 
 class Folded(str):
+    """A row that stands for several."""
+
     hidden: list[str]
+
+    @classmethod
+    def of(cls, text: str, hidden: list[str]) -> "Folded":
+        row = cls(text)
+        row.hidden = hidden
+        return row
 
 
 def rows_of(data: bytes, width: int, *, is_raw: bool = False) -> Iterator[str]:
@@ -63,30 +77,55 @@ def _rows_of_string(member: re.Match[str], width: int, by_words: bool) -> Iterat
         return
 
     indent = member["indent"][: width // 2]
-    yield from _wrapped(f"{indent}{member['key'] or ''}↓", width, by_words)
+    text = text_of(member["value"])
+    heading = f"{indent}{member['key'] or ''}"
 
+    rows = chain(
+        _wrapped(f"{heading}↓", width, by_words), _text_rows(text, indent, width, by_words)
+    )
+    is_long_data = member["key"] in _KEYS_OF_BASE64 and len(text) > _SHORTEST_FOLDED
+    if is_long_data and _BASE64.fullmatch(text):
+        yield Folded.of(f"{heading}… {len(text):,} characters of base64", list(rows))
+    else:
+        yield from rows
+
+
+def _text_rows(text: str, indent: str, width: int, by_words: bool) -> Iterator[str]:
     room = width - len(indent) - 4
-    for line in _lines_in(text_of(member["value"])):
+    for line in _lines_in(text):
         for part in _wrapped(line.expandtabs(4), room, by_words):
             yield f"{indent}  {TEXT}{part}"
 
 
 def _wrapped(line: str, width: int, by_words: bool) -> Iterator[str]:
-    if by_words:
-        shown = visible(line)
-        if len(shown) > width and " " in shown.strip():
-            yield from textwrap.wrap(shown, width, drop_whitespace=False, break_on_hyphens=False)
-            return
+    return _wrapped_by_words(visible(line), width) if by_words else _cut(line, width)
 
-    # A piece at a time, so that the first row of a very long line does not wait for the rest.
+
+def _wrapped_by_words(line: str, width: int) -> Iterator[str]:
+    columns = cell_len(line)
+    if columns <= width:
+        yield line
+        return
+
+    # `textwrap` counts characters, and some of them take two columns.
+    characters = min(width, width * len(line) // columns)
+    for row in textwrap.wrap(line, characters, drop_whitespace=False, break_on_hyphens=False):
+        yield from chop_cells(row, width)
+
+
+def _cut(line: str, width: int) -> Iterator[str]:
+    """A piece at a time, so that the first row of a very long line does not wait for the rest."""
     rest = ""
     for start in range(0, len(line), _PIECE_LENGTH):
         piece = line[start : start + _PIECE_LENGTH]
         rest += piece if _is_plain(piece) else visible(piece)
 
-        whole_rows = (len(rest) - 1) // width
-        yield from (rest[row * width : (row + 1) * width] for row in range(whole_rows))
-        rest = rest[whole_rows * width :]
+        has_wide_characters = not rest.isascii() and cell_len(rest) > len(rest)
+        length = width // 2 if has_wide_characters else width
+
+        whole_rows = (len(rest) - 1) // length
+        yield from (rest[row * length : (row + 1) * length] for row in range(whole_rows))
+        rest = rest[whole_rows * length :]
     yield rest
 
 
@@ -111,19 +150,22 @@ def toggle_fold(rows: list[str], index: int) -> int:
     end = next(outside, len(rows))
 
     if end > index + 1:
-        folded = Folded(f"{rows[index]} … {end - index - 1:,} rows")
-        folded.hidden = rows[index:end]
-        rows[index:end] = [folded]
+        rows[index:end] = [Folded.of(f"{rows[index]} … {end - index - 1:,} rows", rows[index:end])]
     return index
 
 
-def unfolded(rows: list[str]) -> list[str]:
+def unfolded(rows: list[str], needle: str = "") -> list[str]:
+    """With a needle, only the folds that have a match are opened."""
     if Folded not in map(type, rows):
         return rows
 
     result = []
     for row in rows:
-        result += unfolded(row.hidden) if isinstance(row, Folded) else [row]
+        inner = unfolded(row.hidden) if isinstance(row, Folded) else []
+        if inner and (not needle or find(inner, needle, 0, 1) is not None):
+            result += inner
+        else:
+            result.append(row)
     return result
 
 

@@ -7,20 +7,26 @@ from functools import partial
 from typing import NamedTuple
 
 import click
+from textual import work
 from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding
 from textual.screen import Screen
 from textual.widgets import Footer, Input
 
-from inspector.ui.viewer.images import images_in, show_images
+from inspector.ui.viewer.contents import Content, contents_in
+from inspector.ui.viewer.images import show_images
 from inspector.ui.viewer.pane import FramePane
 from inspector.ui.viewer.rows import unfolded
 from inspector.ui.widgets.exporting import write_new
 from inspector.ui.widgets.frame_text import kind_of
 from inspector.ui.widgets.look import safe
+from inspector.ui.widgets.picker import Picker
 from inspector.wire.lenient import loads
 from refserver.events.types import Event, Frame, Report
 from refserver.protocol.text import as_sent, visible
+
+# In bytes.
+_SLOW_TO_SEARCH = 1_000_000
 
 
 class Document(NamedTuple):
@@ -77,6 +83,8 @@ class Viewer(Screen[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "images":
             return b'"image/' in self.pane.data or b'"image\\/' in self.pane.data
+        if action == "turn" and len(self._documents) == 1:
+            return False
         return action == "back" or self.focused is not self._search
 
     def action_turn(self, step: int) -> None:
@@ -102,8 +110,19 @@ class Viewer(Screen[None]):
         self.action_find(1)
 
     def action_find(self, step: int) -> None:
-        if self.pane.needle and not self.pane.find(step):
+        if not self.pane.needle:
+            return
+
+        if len(self.pane.data) > _SLOW_TO_SEARCH:
+            self.pane.border_subtitle = "searching…"
+            self.call_after_refresh(self._find, step)
+        else:
+            self._find(step)
+
+    def _find(self, step: int) -> None:
+        if not self.pane.find(step):
             self.notify("No match in this frame.", timeout=2)
+        self.pane.show_count()
 
     def action_back(self) -> None:
         if self._search.display:
@@ -112,10 +131,25 @@ class Viewer(Screen[None]):
         else:
             self.dismiss()
 
-    def action_save(self) -> None:
-        extension = "json" if self.pane.is_json else "txt"
+    @property
+    def _contents(self) -> list[Content]:
+        return list(dict.fromkeys(contents_in(loads(self.pane.data))))
+
+    @work
+    async def action_save(self) -> None:
+        frame_type = "application/json" if self.pane.is_json else "text/plain"
+        frame = Content(frame_type, self.pane.data, "the whole frame, byte for byte")
+        contents = [*self._contents, frame]
+
+        index: int | None = 0
+        if len(contents) > 1:
+            choices = [(each.media_type, _size_and_name(each)) for each in contents]
+            index = await self.app.push_screen_wait(Picker("Save", choices))
+        if index is None:
+            return
+
         try:
-            path = write_new([self.pane.data], extension)
+            path = write_new([contents[index].data], contents[index].extension)
             self.notify(f"Saved as {path}", markup=False)
         except OSError as error:
             self.notify(visible(f"Not saved: {error}"), severity="error", markup=False)
@@ -124,7 +158,7 @@ class Viewer(Screen[None]):
         self._outside(partial(click.echo_via_pager, "\n".join(unfolded(self.pane.all_rows()))))
 
     def action_images(self) -> None:
-        self._outside(partial(show_images, images_in(loads(self.pane.data))))
+        self._outside(partial(show_images, self._contents))
 
     def _outside(self, use_terminal: Callable[[], None]) -> None:
         try:
@@ -132,3 +166,7 @@ class Viewer(Screen[None]):
                 use_terminal()
         except SuspendNotSupported:
             self.notify("This terminal cannot do that; s saves the frame.")
+
+
+def _size_and_name(content: Content) -> str:
+    return f"{len(content.data):,} bytes  {content.uri}"

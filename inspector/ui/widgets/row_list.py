@@ -67,11 +67,14 @@ class RowList(ScrollView, Generic[T], can_focus=True):
         height = len(self.rows) * self.row_height + self.header_height
         if height != self.virtual_size.height:
             self.virtual_size = Size(0, height)
-            self.border_subtitle = f"{len(self.rows):,}" if self.rows else ""
+            self.show_count()
 
         if reveal is not None:
             self._reveal_row(reveal)
         self.refresh()
+
+    def show_count(self) -> None:
+        self.border_subtitle = f"{len(self.rows):,}" if self.rows else ""
 
     def _reveal_row(self, index: int) -> None:
         """Scroll as little as brings the row into sight."""

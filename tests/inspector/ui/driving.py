@@ -30,10 +30,6 @@ class User:
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
-    @property
-    def is_opening(self):
-        return getattr(self.app.screen, "is_opening", False)
-
     async def until(self, condition):
         deadline = time.monotonic() + TIMEOUT
         pause = 0.02
@@ -74,7 +70,7 @@ class User:
             await self.pilot._wait_for_screen()
             nodes = [self.app, *self.app.screen.walk_children(with_self=True)]
             is_busy = any(node.message_queue_size for node in nodes)
-            is_busy |= self.app.typing_ahead.is_busy and not self.is_opening
+            is_busy |= self.app.typing_ahead.is_busy and not self.app.typing_ahead.is_waiting
             quiet_rounds = 0 if is_busy else quiet_rounds + 1
 
         await self.pilot.pause(0)  # lays the screen out

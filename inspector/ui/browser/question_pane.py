@@ -1,0 +1,97 @@
+"""The pane in which the user answers a server's question."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import trio
+from textual.containers import Vertical
+from textual.message import Message
+
+from inspector.client.offers import Offer
+from inspector.ui.browser.arguments_pane import ArgumentsPane
+from inspector.ui.browser.question_form import QuestionForm, has_a_form
+from inspector.ui.trio_thread import TrioThread
+from inspector.wire.examples import answer_to
+from inspector.wire.layout import indented
+from refserver.protocol.messages import Json
+
+
+class Question(NamedTuple):
+    request: Json
+    # Call it in the trio thread.
+    answer: Callable[[Json], None]
+
+
+class QuestionPane(Vertical):
+    """It has a form for an elicitation, and an editor of JSON for any other question."""
+
+    class Asked(Message):
+        """With None, the question has ended."""
+
+        def __init__(self, question: Question | None) -> None:
+            super().__init__()
+            self.question = question
+
+    def __init__(self, trio_thread: TrioThread, tell: Callable[[Asked], object]) -> None:
+        """`tell` must be thread-safe. Its owner passes each question on to `show`."""
+        super().__init__(id="answering")
+        self.display = False
+        self.question: Question | None = None
+        self.form: QuestionForm | None = None
+
+        self._draft: ArgumentsPane | None = None
+        self._trio_thread = trio_thread
+        self._tell = tell
+        self._asking = trio.Lock()  # one question at a time
+
+    async def ask(self, request: Json) -> Json:
+        """It runs in the trio thread."""
+        answers, answered = trio.open_memory_channel[Json](math.inf)
+        async with self._asking:
+            self._tell(self.Asked(Question(request, answers.send_nowait)))
+            try:
+                return await answered.receive()
+            finally:
+                self._tell(self.Asked(None))
+
+    async def show(self, question: Question | None) -> None:
+        await self.remove_children()
+        self.question = question
+        self.form = None
+        self._draft = None
+        self.display = question is not None
+
+        if question and has_a_form(question.request):
+            self.form = QuestionForm(question.request)
+            await self.mount(self.form)
+        elif question:
+            await self._show_draft(question.request)
+
+    async def _show_draft(self, request: Json) -> None:
+        text = indented(answer_to(request))
+        self._draft = ArgumentsPane("Your answer", Offer.of_form(None), text)
+        await self.mount(self._draft)
+
+        # In a model's message, the text is what a user wants to write.
+        before_the_text = text.partition('"text":')[0] if '"text":' in text else ""
+        self._draft.editor.select_value(before_the_text.count("\n"))
+        self._draft.editor.focus()
+
+    def answer(self, action: str) -> None:
+        """An answer in JSON has no action."""
+        if self.form:
+            self.form.answer(action)
+        elif self._draft:
+            try:
+                self._send(self._draft.editor.parsed())
+            except ValueError:
+                self.notify("That is not JSON.", timeout=3)
+
+    def on_question_form_answered(self, event: QuestionForm.Answered) -> None:
+        self._send(event.answer)
+
+    def _send(self, answer: Json) -> None:
+        if self.question:
+            self._trio_thread.call_soon(partial(self.question.answer, answer))
