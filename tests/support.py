@@ -19,9 +19,9 @@ from inspector.client.client import Client
 from inspector.client.delivery import Delivery
 from inspector.client.link import Link
 from inspector.client.links import open_link
-from inspector.client.raw_http import Url
 from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.wire.lenient import dumps, loads, messages_in
 from refserver import Server, Settings, serve_http, showcase
 

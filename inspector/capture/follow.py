@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from inspector.capture.model import Traffic
 from inspector.capture.reader import CaptureReader, NotACapture
+from inspector.capture.traffic import Traffic
 from refserver.events.capture import is_live
 
 _SCAN_INTERVAL = 0.2

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from inspector.capture.model import CapturedExchange, Traffic
+from inspector.capture.model import CapturedExchange
+from inspector.capture.traffic import Traffic
 from inspector.checks.checker import SCRIPTED_SIDES, Checker
 from inspector.checks.finding import FOUND_BY_A_CASE, Finding
 from refserver.events.types import Classification, Frame

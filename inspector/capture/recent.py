@@ -5,8 +5,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from inspector.capture.model import Traffic
 from inspector.capture.reader import CaptureReader, NotACapture
+from inspector.capture.traffic import Traffic
 from inspector.wire.conversation import name_and_version
 from refserver.events.capture import default_directory, is_live
 

@@ -1,6 +1,6 @@
 """Writing traffic that is seen from outside to a capture, and running the checks on it.
 
-`watches.py` turns the bytes of each transport into the frames that this takes.
+A watch turns the bytes of each transport into the frames that this takes.
 """
 
 import itertools
@@ -50,6 +50,9 @@ class TrafficRecorder:
         self.numbers = itertools.count(1)
         # The watch of each open HTTP+SSE session, by the path and query to which its client posts.
         self.sse_sessions: Recent[str, Any] = Recent()
+        # Over HTTP, the exchange that each side's latest requests are in, by session and id.
+        self.client_requests: Recent[tuple[str, str], int] = Recent()
+        self.server_requests: Recent[tuple[str, str], int] = Recent()
         # When the frames now being recorded passed, if that was earlier than now.
         self.moment: float | None = None
         self.is_broken = False

@@ -5,7 +5,8 @@ from operator import attrgetter
 from typing import TypeVar
 
 from inspector.capture.filter import Predicate
-from inspector.capture.model import CapturedExchange, Note, Traffic
+from inspector.capture.model import CapturedExchange, Note
+from inspector.capture.traffic import Traffic
 
 Row = TypeVar("Row", CapturedExchange, Note)
 

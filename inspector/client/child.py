@@ -12,9 +12,9 @@ from contextlib import ExitStack, suppress
 
 from inspector import system
 from inspector.capture.output import OutputRecorder
-from inspector.capture.watches import StdioWatch
-from inspector.client.raw_http import Url
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.target import Target, own_server
+from inspector.client.url import Url
 from inspector.private import environment_for_a_server
 from refserver.cli.plumbing import LIFELINE_VARIABLE
 

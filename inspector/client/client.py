@@ -220,6 +220,14 @@ class Client:
             sent = await self.link.send(Outgoing(b"", self.headers_for(b""), "DELETE"))
             await sent.wait(timeout=1)
 
+    async def close(self) -> None:
+        """End the session, even if the caller is cancelled, and release the link."""
+        try:
+            with trio.CancelScope(shield=True):
+                await self.end_session()
+        finally:
+            self.link.released.set()
+
 
 def describe_outcome(sent: Sent) -> str:
     if sent.ending == "refused":

@@ -8,9 +8,9 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import START_SECONDS, diagnose, is_http_sse, report_slow_start
+from inspector.client.failures import Unreachable
 from inspector.client.link import Link
 from inspector.client.links import hold_link
-from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
 from inspector.wire.extensions import APPS, SHOWS_APPS
 from inspector.wire.lenient import dig

@@ -3,6 +3,10 @@
 from refserver.protocol.messages import Json
 
 
+class Unreachable(Exception):
+    """The target cannot be reached or started."""
+
+
 class CallFailed(Exception):
     """`error` is the server's, if it sent one. `items` is the start of a list that stops short."""
 

@@ -44,6 +44,8 @@ class Link:
         # Shared by the clients on this link, whose own ids must differ.
         self.ids = itertools.count(1)
 
+        # Shield it, and a link from `hold_link` outlasts a cancellation until it is released.
+        self.holding = trio.CancelScope()
         # The user of a link from `hold_link` sets this when it is done.
         self.released = trio.Event()
         # Set when a stdio server has ended. `exit` then says how.

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, nullcontext
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.capture.watches import StdioWatch
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.http_link import HttpLink
 from inspector.client.link import Link
 from inspector.client.sse_link import SseLink
@@ -58,9 +58,11 @@ async def hold_link(
     """Open a link that lasts until `link.released` is set. It holds one of the `slots`."""
 
     async def hold(task_status: trio.TaskStatus[Link]) -> None:
-        async with slots or nullcontext(), open_link(target, recorder) as link:
-            task_status.started(link)
-            await link.released.wait()
+        with trio.CancelScope() as holding:
+            async with slots or nullcontext(), open_link(target, recorder) as link:
+                link.holding = holding
+                task_status.started(link)
+                await link.released.wait()
 
     held: Link = await nursery.start(hold)
     return held

@@ -1,245 +1,23 @@
 """HTTP/1.1 with the request written byte for byte, since h11 refuses to send a bad one."""
 
-import base64
 import socket
 import ssl
-import zlib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
-from urllib.parse import quote, unquote, urljoin, urlsplit
 
-import h11
 import trio
 
+from inspector.client.failures import Unreachable
+from inspector.client.http_response import Cut, HttpResponse
+from inspector.client.proxy import Proxy, proxy_for
 from inspector.client.sent import pieces_of
-from inspector.wire.limits import Limits
-from refserver.protocol import headers as mcp_headers
+from inspector.client.url import Url, bracket_ipv6
 from refserver.protocol.headers import Headers
-from refserver.protocol.oauth import is_loopback
-
-# The characters that need no percent-encoding in a request's target.
-_SAFE_IN_A_TARGET = "%/?:@!$&'()*+,;="
-
-_COMPRESSED_ENCODINGS = ("gzip", "x-gzip", "deflate")
-# With this flag, zlib accepts both a gzip header and a zlib header.
-_DETECT_HEADER = 32
-_INFLATED_AT_ONCE = 2**18
-_MOST_INFLATION = 100
 
 _CONNECT_SECONDS = 10
 # How long to try one address, if there is another to try after it.
 _SECONDS_PER_ADDRESS = 2
-
-
-class Unreachable(Exception):
-    """The target cannot be reached or started."""
-
-
-class Cut(Exception):
-    """The response broke off, or never began."""
-
-
-@dataclass(frozen=True)
-class Url:
-    text: str
-    is_tls: bool
-    host: str
-    port: int
-    # The value of a Host header.
-    authority: str
-    # The path and the query, percent-encoded.
-    target: str
-
-    @classmethod
-    def parse(cls, text: str) -> "Url":
-        try:
-            parts = urlsplit(text)
-            given_port = parts.port
-            host = (parts.hostname or "").encode("idna").decode()
-        except ValueError as error:
-            raise ValueError(f"{text!r} is not a URL: {error}") from None
-
-        if parts.scheme not in ("http", "https") or not host:
-            raise ValueError(f"{text!r} is not an http:// or https:// URL")
-        if parts.username is not None:
-            raise ValueError("the URL contains credentials; send them in a header instead")
-
-        is_tls = parts.scheme == "https"
-        default_port = 443 if is_tls else 80
-
-        authority = _bracket_ipv6(host)
-        if given_port:
-            authority += f":{given_port}"
-
-        target = parts.path or "/"
-        if parts.query:
-            target += f"?{parts.query}"
-
-        return cls(
-            text=text,
-            is_tls=is_tls,
-            host=host,
-            port=given_port or default_port,
-            authority=authority,
-            target=quote(target, safe=_SAFE_IN_A_TARGET),
-        )
-
-    @property
-    def origin(self) -> tuple[bool, str, int]:
-        return self.is_tls, self.host, self.port
-
-    @property
-    def root(self) -> str:
-        """Its origin as text."""
-        scheme = "https" if self.is_tls else "http"
-        return f"{scheme}://{self.authority}"
-
-    @property
-    def is_loopback(self) -> bool:
-        return is_loopback(self.host)
-
-    def follow(self, location: str) -> "Url | None":
-        """The redirect's target if it has the same origin. Credentials must not go elsewhere."""
-        try:
-            moved = Url.parse(urljoin(self.text, location))
-        except ValueError:
-            return None
-        return moved if moved.origin == self.origin else None
-
-
-def _bracket_ipv6(host: str) -> str:
-    return f"[{host}]" if ":" in host else host
-
-
-def _response_parser(method: str) -> h11.Connection:
-    """h11 needs to have seen a request of the same kind, to know whether a body follows."""
-    similar_method = "HEAD" if method == "HEAD" else "GET"
-
-    parser = h11.Connection(h11.CLIENT)
-    parser.send(h11.Request(method=similar_method, target="/", headers=[("host", "_")]))
-    parser.send(h11.EndOfMessage())
-    return parser
-
-
-class HttpResponse:
-    def __init__(self, stream: trio.abc.Stream, method: str) -> None:
-        self.method = method
-        # Zero until the head has been read.
-        self.status = 0
-        self.headers: Headers = []
-        # The address that responded, unless a proxy did.
-        self.peer: str | None = None
-        # A compressed body may grow to this size, and beyond it only in proportion.
-        self.most_inflated = Limits.frame_bytes
-
-        self._stream = stream
-        self._parser = _response_parser(method)
-
-        self._inflater: zlib._Decompress | None = None
-        self._raw_bytes = 0
-        self._inflated_bytes = 0
-
-    @property
-    def media_type(self) -> str:
-        return mcp_headers.media_type(self._header("content-type"))
-
-    @property
-    def is_compressed(self) -> bool:
-        """If it is, `read_some` returns the body decompressed."""
-        return self._inflater is not None
-
-    def _header(self, name: str) -> str:
-        return mcp_headers.combine(self.headers).get(name, "")
-
-    async def read_head(self) -> None:
-        # Interim responses, such as 100 Continue, are skipped.
-        event = await self._next_event()
-        while not isinstance(event, h11.Response):
-            event = await self._next_event()
-
-        self.status = event.status_code
-        self.headers = [
-            (name.decode("latin-1"), text.decode("latin-1"))
-            for name, text in event.headers.raw_items()
-        ]
-
-        # A request with no Accept-Encoding allows any (RFC 9110, 12.5.3).
-        if self._header("content-encoding").lower() in _COMPRESSED_ENCODINGS:
-            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | _DETECT_HEADER)
-
-    async def read_some(self) -> bytes:
-        """Empty at the end of the body."""
-        if self._inflater is None:
-            return await self._read_raw()
-
-        try:
-            return await self._inflate_some(self._inflater)
-        except zlib.error as error:
-            raise Cut(f"the body cannot be decompressed: {error}") from None
-
-    async def _inflate_some(self, inflater: "zlib._Decompress") -> bytes:
-        """A piece at a time, since a small body may inflate to gigabytes."""
-        await trio.lowlevel.checkpoint()
-        data = inflater.decompress(inflater.unconsumed_tail, _INFLATED_AT_ONCE)
-
-        # What follows the end of the compressed data would pile up unread.
-        while not data and not inflater.eof:
-            raw = await self._read_raw()
-            if not raw:
-                break
-
-            self._raw_bytes += len(raw)
-            data = inflater.decompress(raw, _INFLATED_AT_ONCE)
-            if not data and self._raw_bytes > self.most_inflated + self._inflated_bytes:
-                raise Cut(self._too_large("goes on with no content"))
-
-        self._inflated_bytes += len(data)
-        if self._inflated_bytes > max(self.most_inflated, _MOST_INFLATION * self._raw_bytes):
-            raise Cut(self._too_large(f"inflates over {_MOST_INFLATION} times"))
-        return data
-
-    def _too_large(self, how: str) -> str:
-        limit = f"refinspect's limit of {self.most_inflated:,} bytes (--max-frame-bytes)"
-        return f"a compressed body {how}, past {limit}"
-
-    async def read_up_to(self, size: int) -> bytes:
-        """The body, or its start if it is longer."""
-        body = bytearray()
-        while len(body) < size:
-            chunk = await self.read_some()
-            if not chunk:
-                break
-            body += chunk
-        return bytes(body[:size])
-
-    async def _read_raw(self) -> bytes:
-        while True:
-            event = await self._next_event()
-            if not isinstance(event, h11.Data):
-                return b""
-            if event.data:
-                return bytes(event.data)
-
-    async def _next_event(self) -> object:
-        try:
-            while True:
-                event = self._parser.next_event()
-                if event is not h11.NEED_DATA:
-                    return event
-
-                received = await self._stream.receive_some()
-                self._parser.receive_data(bytes(received))
-        except (h11.RemoteProtocolError, trio.BrokenResourceError) as error:
-            why = str(error) if self.status else "the connection closed with no HTTP response"
-            raise Cut(why) from None
-
-
-class Proxy(NamedTuple):
-    url: Url
-    credentials: Headers
 
 
 _Stream = trio.SocketStream | trio.SSLStream[trio.SocketStream]
@@ -248,43 +26,6 @@ _Stream = trio.SocketStream | trio.SSLStream[trio.SocketStream]
 @cache
 def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
-
-
-def proxy_for(url: Url) -> Proxy | None:
-    """The proxy that the *_PROXY variables name. Never for loopback."""
-    if url.is_loopback:
-        return None
-
-    from urllib.request import getproxies, proxy_bypass  # slow to import
-
-    proxies = getproxies()
-    scheme = "https" if url.is_tls else "http"
-    named = proxies.get(scheme) or proxies.get("all")
-    if not named or proxy_bypass(url.authority):
-        return None
-    return _parse_proxy(named)
-
-
-def _parse_proxy(text: str) -> Proxy:
-    if "://" not in text:
-        text = f"http://{text}"
-
-    parts = urlsplit(text)
-    if parts.scheme != "http":
-        raise Unreachable(
-            f"the proxy variables name a {parts.scheme}:// proxy; only http:// ones are supported"
-        )
-
-    user_and_password, _, authority = parts.netloc.rpartition("@")
-    credentials: Headers = []
-    if user_and_password:
-        secret = base64.b64encode(unquote(user_and_password).encode()).decode()
-        credentials.append(("Proxy-Authorization", f"Basic {secret}"))
-
-    try:
-        return Proxy(Url.parse(f"http://{authority}"), credentials)
-    except ValueError as error:
-        raise Unreachable(f"the proxy variables: {error}") from None
 
 
 def _head(method: str, target: str, headers: Headers) -> bytes:
@@ -335,7 +76,7 @@ async def _start_tls(stream: trio.SocketStream, url: Url, proxy: Proxy | None) -
 
 
 async def _tunnel(stream: trio.SocketStream, url: Url, credentials: Headers) -> None:
-    where = f"{_bracket_ipv6(url.host)}:{url.port}"
+    where = f"{bracket_ipv6(url.host)}:{url.port}"
     await stream.send_all(_head("CONNECT", where, [("Host", where), *credentials]))
 
     # As with HEAD, the response has no body.

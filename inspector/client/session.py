@@ -64,17 +64,17 @@ class Session:
         self._skills: list[Json] = []
 
     async def open(self) -> None:
-        """Raises `Unreachable`."""
+        """Raises `Unreachable`. If it does not, `close` must be called."""
 
         def listen(client: Client) -> None:
             client.link.on_frame = partial(self._take, client)
 
         self.client = await self._contact.open(self._nursery, listen)
+        # After Ctrl-C it has yet to carry a call's cancellation, and the end of the session.
+        self.client.link.holding.shield = True
 
     async def close(self) -> None:
-        with trio.CancelScope(shield=True):
-            await self.client.end_session()
-        self.client.link.released.set()
+        await self.client.close()
 
     # What the server offers.
 

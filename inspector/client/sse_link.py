@@ -6,16 +6,18 @@ from weakref import WeakSet
 
 import trio
 
+from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
-from inspector.capture.watches import HttpWatch
 from inspector.client import raw_http
 from inspector.client.delivery import Delivery
+from inspector.client.failures import Unreachable
+from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.link import Flood, Link
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.sign_in import Attempt, SignInFailed
-from inspector.client.raw_http import Cut, HttpResponse, Unreachable, Url
 from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.wire.requests import override
 from inspector.wire.sse import SseEvent, SseParser
 from refserver.protocol import headers

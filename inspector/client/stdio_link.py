@@ -8,11 +8,11 @@ from weakref import WeakSet
 import trio
 
 from inspector import system
-from inspector.capture.watches import StdioWatch
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.delivery import Delivery
+from inspector.client.failures import Unreachable
 from inspector.client.link import Flood, Link
 from inspector.client.processes import cannot_start, describe_exit
-from inspector.client.raw_http import Unreachable
 from inspector.client.sent import Inbox, Outgoing, Sent, pieces_of
 from inspector.client.target import Target
 from inspector.wire.lenient import is_json

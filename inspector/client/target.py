@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from inspector import system
 from inspector.client.oauth.options import Options
 from inspector.client.oauth.sign_in import SignIn
-from inspector.client.raw_http import Url
+from inspector.client.url import Url
 from inspector.private import environment_for_a_server
 from inspector.wire.limits import Limits
 from refserver.protocol.credentials import Masker, is_credential

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from inspector.capture.follow import read_whole
-from inspector.capture.model import CapturedExchange, Traffic
+from inspector.capture.model import CapturedExchange
 from inspector.capture.reader import CaptureReader, NotACapture
 from inspector.capture.recording import Recording
+from inspector.capture.traffic import Traffic
 from inspector.wire.ignoring import Ignoring
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.text import visible

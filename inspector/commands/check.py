@@ -7,7 +7,7 @@ import click
 
 from inspector.capture import judging
 from inspector.capture.judging import PlacedFinding
-from inspector.capture.model import Traffic
+from inspector.capture.traffic import Traffic
 from inspector.commands import options
 from inspector.commands.captures import read_capture, title_of
 from inspector.commands.output import check_paths, write

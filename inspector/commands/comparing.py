@@ -1,8 +1,12 @@
 """The options that `diff` and `replay` share."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
 import click
 
 from inspector.commands import options
+from inspector.commands.output import check_paths
 from inspector.replay.report import FORMATS
 from inspector.wire.ignoring import Ignoring
 from refserver.cli.plumbing import Mistake
@@ -34,8 +38,22 @@ def comparing_options(command: options.F) -> options.F:
     return options.with_all(_OPTIONS, command)
 
 
-def ignoring_of(places: tuple[str, ...], patterns: tuple[str, ...]) -> Ignoring:
-    try:
-        return Ignoring(places, patterns)
-    except ValueError as error:
-        raise Mistake(f"--ignore-text: {error}") from None
+@dataclass
+class Comparing:
+    """The values of those options."""
+
+    ignore: tuple[str, ...]
+    ignore_text: tuple[str, ...]
+    notifications: bool
+    kind: str
+    as_json: bool
+    verbose: bool
+    output: Path | None
+
+    def __post_init__(self) -> None:
+        check_paths()
+        self.kind = "json" if self.as_json else self.kind
+        try:
+            self.ignoring = Ignoring(self.ignore, self.ignore_text)
+        except ValueError as error:
+            raise Mistake(f"--ignore-text: {error}") from None

@@ -1,13 +1,14 @@
 """The `diff` subcommand."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from inspector.capture.recording import Recording
-from inspector.commands import comparing
 from inspector.commands.captures import read_recording
-from inspector.commands.output import check_paths, write
+from inspector.commands.comparing import Comparing, comparing_options
+from inspector.commands.output import write
 from inspector.replay.diff import Diff
 from inspector.replay.report import Report
 from inspector.wire.conversation import name_and_version
@@ -17,29 +18,19 @@ from refserver.protocol.text import visible
 @click.command()
 @click.argument("before", type=click.Path(path_type=Path))
 @click.argument("after", type=click.Path(path_type=Path))
-@comparing.comparing_options
-def diff(
-    before: Path,
-    after: Path,
-    ignore: tuple[str, ...],
-    ignore_text: tuple[str, ...],
-    notifications: bool,
-    kind: str,
-    as_json: bool,
-    verbose: bool,
-    output: Path | None,
-) -> int:
+@comparing_options
+def diff(before: Path, after: Path, **given: Any) -> int:
     """Show where the responses of two captures differ. Exits 1 if they do."""
-    check_paths()
-    ignoring = comparing.ignoring_of(ignore, ignore_text)
+    how = Comparing(**given)
+    ignoring = how.ignoring
     old = read_recording(before, ignoring)
     new = read_recording(after, ignoring)
 
-    results = list(Diff(old, new, ignoring).of_everything(with_notifications=notifications))
+    compared = Diff(old, new, ignoring).of_everything(with_notifications=how.notifications)
     title = f"{_name_of(before, old)} against {_name_of(after, new)}"
-    report = Report(title, "requests compared", ("before", "after"), results, verbose)
+    report = Report(title, "requests compared", ("before", "after"), list(compared), how.verbose)
 
-    write(report.in_format("json" if as_json else kind), output)
+    write(report.in_format(how.kind), how.output)
     return 1 if report.differing else 0
 
 

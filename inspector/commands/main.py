@@ -19,7 +19,8 @@ from refserver.cli.plumbing import Mistake
 from refserver.version import __version__
 
 if TYPE_CHECKING:
-    from inspector.capture.model import CapturedExchange, Traffic
+    from inspector.capture.model import CapturedExchange
+    from inspector.capture.traffic import Traffic
     from inspector.client.target import Target
 
 # For each subcommand: its module in this package, and its function.

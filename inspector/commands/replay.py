@@ -3,6 +3,7 @@
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,9 +13,10 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.recording import Recording
 from inspector.checks.checker import OTHER_HTTP
 from inspector.client.target import Target
-from inspector.commands import comparing, options, targets
+from inspector.commands import options, targets
 from inspector.commands.captures import read_capture, title_of
-from inspector.commands.output import check_paths, tell, write
+from inspector.commands.comparing import Comparing, comparing_options
+from inspector.commands.output import tell, write
 from inspector.replay.diff import Compared, Diff
 from inspector.replay.report import Report
 from inspector.replay.run import Replay
@@ -33,35 +35,27 @@ _SOURCE = "refinspect replay"
 @options.file_argument
 @targets.command_argument
 @targets.target_options
-@comparing.comparing_options
+@comparing_options
 @options.timeout_option(10.0)
 @options.capture_options
 def replay(
     file: Path,
     target: Target,
-    ignore: tuple[str, ...],
-    ignore_text: tuple[str, ...],
-    notifications: bool,
-    kind: str,
-    as_json: bool,
-    verbose: bool,
-    output: Path | None,
     timeout: float,
     capture: Path | None,
     no_capture: bool,
+    **given: Any,
 ) -> int:
     """Send a capture's requests to a server, and show where the responses differ."""
-    check_paths()
-    ignoring = comparing.ignoring_of(ignore, ignore_text)
+    how = Comparing(**given)
     exchanges = read_capture(file).exchanges
     _warn_of_masks(exchanges)
 
-    kind = "json" if as_json else kind
     report = Report(
-        f"{file} against {target}", "exchanges replayed", ("recorded", "now"), [], verbose
+        f"{file} against {target}", "exchanges replayed", ("recorded", "now"), [], how.verbose
     )
     # On a terminal, each difference is shown as soon as it is known.
-    is_live = kind == "text" and output is None
+    is_live = how.kind == "text" and how.output is None
 
     def show(replayed: Replayed) -> None:
         block = report.block_of(_compared(replayed, first=replayed.told))
@@ -70,15 +64,15 @@ def replay(
 
     with ExitStack() as stack:
         captured = open_capture(_SOURCE, capture, no_capture)
-        if captured is None and notifications:
+        if captured is None and how.notifications:
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             captured = Capture(_SOURCE, Path(folder, "replay.jsonl"))
 
         recorder = TrafficRecorder(captured) if captured else None
-        run = Replay(target, timeout, ignoring, show, recorder)
+        run = Replay(target, timeout, how.ignoring, show, recorder)
         results = targets.run_until_signal(lambda: run.run(exchanges))
-        if captured and notifications:
-            _compare_notifications(results, captured, ignoring)
+        if captured and how.notifications:
+            _compare_notifications(results, captured, how.ignoring)
 
     for replayed in results:
         is_untold = len(replayed.differences) > replayed.told
@@ -86,7 +80,7 @@ def replay(
             show(replayed)
 
     report.results = [_compared(replayed) for replayed in results]
-    write(report.summary() if is_live else report.in_format(kind), output)
+    write(report.summary() if is_live else report.in_format(how.kind), how.output)
     if captured and not no_capture and is_live and report.differing:
         tell(f"see the run with: refinspect open {captured.path}")
     return 1 if report.differing else 0

@@ -10,7 +10,7 @@ import click
 import trio
 
 from inspector import system
-from inspector.client.raw_http import Unreachable
+from inspector.client.failures import Unreachable
 from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.tap import stdio

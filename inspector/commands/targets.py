@@ -12,8 +12,9 @@ import trio
 from inspector import system
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.config.file import Config
-from inspector.client.raw_http import Unreachable, Url
+from inspector.client.failures import Unreachable
 from inspector.client.target import Target, checked_headers
+from inspector.client.url import Url
 from inspector.commands import options
 from inspector.commands.output import MASKER, check_paths
 from inspector.commands.sign_in import check_credentials, options_from

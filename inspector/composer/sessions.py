@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed, is_own_id
 from inspector.client.contact import CAPABILITIES
+from inspector.client.failures import Unreachable
 from inspector.client.links import hold_link
 from inspector.client.offers import KINDS, Offer
 from inspector.client.sent import Outgoing, Sent
@@ -21,6 +23,7 @@ from inspector.wire.examples import answer_to
 from inspector.wire.lenient import dig, dumps, is_request, loads
 from refserver.protocol import headers, revisions
 from refserver.protocol.messages import Json, is_id, is_response
+from refserver.protocol.revisions import Era
 
 # The params that each round of a call replaces.
 _ROUND_PARAMS = ("inputResponses", "requestState")
@@ -81,7 +84,17 @@ class SessionPool:
             session = await self._open(target, revision, handshake)
             self._sessions[key] = session
             self._listen(session.client)
+            self._nursery.start_soon(self._close_at_the_end, session.client)
             return session
+
+    async def revision_for(self, target: Target, preferred: str) -> str:
+        """The preferred one, unless the server has only the other era. Raises `Unreachable`."""
+        other_era: Era = "modern" if preferred in revisions.LEGACY else "legacy"
+        for revision in (preferred, revisions.NEWEST[other_era]):
+            with suppress(HandshakeFailed):
+                await self.session(target, revision, handshake=True)
+                return revision
+        return preferred
 
     async def _open(self, target: Target, revision: str, handshake: bool) -> OpenSession:
         link = await hold_link(self._nursery, target, self._recorder_for(target))
@@ -102,8 +115,17 @@ class SessionPool:
         self._sessions = {}
 
         for session in sessions.values():
-            await session.client.end_session()
-            session.client.link.released.set()
+            await session.client.close()
+
+    async def _close_at_the_end(self, client: Client) -> None:
+        """When the inspector quits, the server is told that the session is over."""
+        link = client.link
+        link.holding.shield = True
+        try:
+            await link.released.wait()
+        except trio.Cancelled:
+            await client.close()
+            raise
 
     # Sending.
 
@@ -155,14 +177,24 @@ class SessionPool:
         self, target: Target, legacy_revision: str, body: bytes
     ) -> dict[str, Json]:
         """For each era, what the server sends back for the same request."""
+        # The request may have an effect, so it is sent only if it can be sent in both.
+        both = (legacy_revision, revisions.MODERN[0])
+        clients = [await self._client_to_compare(target, revision) for revision in both]
+
         outcomes: dict[str, Json] = {}
-        for revision in (legacy_revision, revisions.MODERN[0]):
-            session = await self.session(target, revision, handshake=True)
-            client = session.client
+        for revision, client in zip(both, clients, strict=True):
             outcomes[client.era] = await self._send_unseen(
                 client, in_revision(body, revision), is_http=bool(target.url)
             )
         return outcomes
+
+    async def _client_to_compare(self, target: Target, revision: str) -> Client:
+        try:
+            session = await self.session(target, revision, handshake=True)
+        except HandshakeFailed as failure:
+            era = revisions.ERAS[revision]
+            raise Unreachable(f"{target} has no {era} era to compare: {failure}") from None
+        return session.client
 
     async def _send_unseen(self, client: Client, body: bytes, *, is_http: bool) -> Json:
         """Returns the HTTP status and the first request or response. Nothing is shown."""

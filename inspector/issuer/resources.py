@@ -8,7 +8,7 @@ import trio
 from inspector.client.oauth.discovery import strings_of
 from inspector.client.oauth.fetch import Fetcher
 from inspector.client.oauth.reach import Reach
-from inspector.client.raw_http import Url
+from inspector.client.url import Url
 from inspector.issuer.refusal import Refusal
 from inspector.wire.recent import Recent
 from refserver.protocol import oauth

@@ -11,8 +11,8 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.checks.finding import Finding
 from inspector.client.client import Client, HandshakeFailed
+from inspector.client.failures import Unreachable
 from inspector.client.links import hold_link
-from inspector.client.raw_http import Unreachable
 from inspector.client.stdio_link import StdioLink
 from inspector.probe import catalogue, evidence, listing, misses, schedule, sequences, single_frame
 from inspector.probe.catalogue import AnyCase, Case

@@ -9,8 +9,8 @@ import msgspec
 
 from inspector.checks.checker import Checker
 from inspector.checks.finding import Finding
-from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
+from inspector.client.url import Url
 from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
 from inspector.probe.observation import Observation

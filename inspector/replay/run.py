@@ -9,9 +9,9 @@ import trio
 from inspector.capture.model import CapturedExchange
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, framed
+from inspector.client.failures import Unreachable
 from inspector.client.link import Link
 from inspector.client.links import hold_link
-from inspector.client.raw_http import Unreachable
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.replay import script

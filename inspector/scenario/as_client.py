@@ -7,7 +7,7 @@ from dataclasses import replace
 import trio
 
 from inspector.client.client import Client, HandshakeFailed
-from inspector.client.raw_http import Unreachable
+from inspector.client.failures import Unreachable
 from inspector.client.sent import Outgoing, Sent
 from inspector.scenario import answers, silence, steps
 from inspector.scenario.flights import Connection, Flight, Flights

@@ -10,8 +10,9 @@ from typing import Any, Protocol
 
 import trio
 
+from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
-from inspector.capture.watches import HttpWatch, StdioWatch
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.sent import pieces_of
 from inspector.wire.lenient import loads, messages_in
 from refserver.protocol import headers

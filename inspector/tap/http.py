@@ -6,9 +6,9 @@ from typing import Any
 
 import trio
 
-from inspector.capture.watches import HttpWatch
-from inspector.client.raw_http import Url
+from inspector.capture.http_watch import HttpWatch
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.tap.faults import Faults
 from inspector.tap.passage import Passage, path_of
 from inspector.tap.recorder_process import RecorderProcess

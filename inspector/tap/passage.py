@@ -5,12 +5,14 @@ from functools import cached_property
 
 import trio
 
-from inspector.capture.watches import HttpWatch
+from inspector.capture.http_watch import HttpWatch
 from inspector.client import raw_http
+from inspector.client.failures import Unreachable
+from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.sign_in import Attempt, SignInFailed
-from inspector.client.raw_http import Cut, HttpResponse, Unreachable, Url
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.tap.faults import Faults
 from inspector.tap.recorder_process import RecorderProcess
 from inspector.wire.lenient import loads, messages_in

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from inspector import system
-from inspector.capture.watches import StdioWatch
+from inspector.capture.stdio_watch import StdioWatch
+from inspector.client.failures import Unreachable
 from inspector.client.processes import cannot_start, describe_exit
-from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
 from inspector.system import killed_with_us, signal_group
 from inspector.tap.faults import Faults

@@ -13,8 +13,9 @@ from textual.screen import Screen
 
 from inspector import system
 from inspector.capture.follow import Follower
-from inspector.capture.model import CapturedExchange, Traffic
+from inspector.capture.model import CapturedExchange
 from inspector.capture.reader import CaptureReader
+from inspector.capture.traffic import Traffic
 from inspector.client import demo as tour
 from inspector.client.child import ChildServer
 from inspector.client.oauth.options import Options
@@ -157,8 +158,15 @@ class Inspector(App[None]):
         return self.composer
 
     async def on_overview_compose(self, event: Overview.Compose) -> None:
-        if self.screen is self.overview:
-            (await self._open_composer()).start_from(event.frame)
+        if self.screen is not self.overview:
+            return
+
+        composer = await self._open_composer()
+        if event.frame:
+            composer.start_from(event.frame, event.server_command)
+        else:
+            browsed = self.browser.connection if self.browser else None
+            composer.start_on(browsed.target if browsed else None)
 
     async def on_call_screen_carried(self, event: CallScreen.Carried) -> None:
         (await self._open_composer()).start_from_call(event.target, event.revision, event.template)
@@ -184,7 +192,9 @@ class Inspector(App[None]):
         else:
             self.clear_notifications()
             self.notify("Restarted.", timeout=2)
-        for screen in (self.browser, self.composer):
+
+        calls = [screen for screen in self.screen_stack if isinstance(screen, CallScreen)]
+        for screen in (self.browser, self.composer, *calls):
             if screen is not None:
                 screen.reconnect()
 

@@ -12,6 +12,8 @@ from inspector.client.target import Target, own_server, parse_target
 from inspector.ui.trio_thread import TrioThread
 from inspector.wire.limits import Limits
 from refserver.events.capture import Capture
+from refserver.events.types import Frame
+from refserver.protocol import headers
 
 
 class Servers:
@@ -67,8 +69,23 @@ class Servers:
         stdio_command = self.own[-1].command
         return not any(word.startswith("--app") for word in stdio_command)
 
+    def receiver_of(self, frame: Frame, server_command: str) -> Target | None:
+        """The server that a captured request went to. A capture never adds one to the list."""
+        if frame.transport == "stdio" and not server_command:
+            return self.own[-1]  # only refserver captures its traffic without a command
+
+        host = headers.combine(frame.headers or []).get("host")
+        path = (frame.path or "").partition("?")[0]
+        for target in self.all:
+            url = target.url
+            if url and (url.authority, url.target.partition("?")[0]) == (host, path):
+                return target
+            if target.command and str(Target(command=target.command)) == server_command:
+                return target
+        return None
+
     def label(self, target: Target) -> str:
-        name = "refserver" if target in self.own else str(target)
+        name = "refserver" if target in self.own else str(target).removeprefix("http://")
         return f"{target.transport} {name}"
 
     def recorder_for(self, target: Target) -> TrafficRecorder:

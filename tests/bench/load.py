@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from inspector.client.client import Client
-from inspector.client.raw_http import Url
+from inspector.client.url import Url
 from inspector.wire.lenient import dumps
 from inspector.wire.requests import initialize_params, protocol_headers
 from tests.support import LEGACY, MODERN, ROOT

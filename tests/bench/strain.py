@@ -13,8 +13,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from inspector.client.raw_http import Url
 from inspector.client.target import own_server
+from inspector.client.url import Url
 from tests.bench import load
 from tests.support import LEGACY, MODERN, REFINSPECT, http_process, modern
 

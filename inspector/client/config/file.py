@@ -9,8 +9,8 @@ import msgspec
 from inspector.client.config.entry import Entry, OAuth
 from inspector.client.config.variables import Dialect, Variables, from_environment
 from inspector.client.oauth.options import Options
-from inspector.client.raw_http import Url
 from inspector.client.target import Target, checked_headers
+from inspector.client.url import Url
 from inspector.wire.hand_edited import read_json_with_comments
 from inspector.wire.lenient import dig, messages_in
 

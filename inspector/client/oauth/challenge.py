@@ -6,8 +6,8 @@ from functools import cached_property
 
 import trio
 
+from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.oauth.fetch import reason_in
-from inspector.client.raw_http import Cut, HttpResponse
 from refserver.protocol import headers
 from refserver.protocol.headers import Headers
 from refserver.protocol.text import shorten

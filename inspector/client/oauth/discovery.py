@@ -6,7 +6,7 @@ from typing import Any
 
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.fetch import Fetched, Fetcher, is_a_page
-from inspector.client.raw_http import Url
+from inspector.client.url import Url
 from refserver.protocol import oauth
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json

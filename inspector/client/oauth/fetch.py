@@ -9,8 +9,11 @@ import trio
 
 from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.client import raw_http
+from inspector.client.failures import Unreachable
+from inspector.client.http_response import Cut
 from inspector.client.oauth.reach import Reach, addresses_of
-from inspector.client.raw_http import Cut, Unreachable, Url
+from inspector.client.proxy import proxy_for
+from inspector.client.url import Url
 from inspector.wire.lenient import dig, dumps, loads
 from refserver.protocol import headers, oauth
 from refserver.protocol.credentials import Masker
@@ -126,7 +129,7 @@ class Fetcher:
     ) -> Fetched:
         with trio.move_on_after(_TIMEOUT_SECONDS):
             url, addresses = await self.checked(text, step)
-            if not addresses and not raw_http.proxy_for(url):
+            if not addresses and not proxy_for(url):
                 return Fetched(url.text, failure=f"no address for {url.host}")
 
             try:

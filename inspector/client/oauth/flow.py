@@ -16,7 +16,7 @@ from inspector.client.oauth.fetch import Fetched, Fetcher
 from inspector.client.oauth.options import Options
 from inspector.client.oauth.redirect import Redirect, open_redirect
 from inspector.client.oauth.store import Registration, Stored
-from inspector.client.raw_http import Url
+from inspector.client.url import Url
 from inspector.wire.difference import brief
 from refserver.protocol import oauth
 from refserver.protocol.errors import Problem

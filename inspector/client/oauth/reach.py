@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import trio
 
-from inspector.client.raw_http import Url
+from inspector.client.url import Url
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 

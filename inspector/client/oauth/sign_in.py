@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client import raw_http
 from inspector.client.oauth import causes, discovery, store
 from inspector.client.oauth.challenge import RENAMED_HEADER, Challenge
 from inspector.client.oauth.discovery import Resource
@@ -13,7 +12,8 @@ from inspector.client.oauth.fetch import Fetcher
 from inspector.client.oauth.flow import Flow
 from inspector.client.oauth.options import Options
 from inspector.client.oauth.reach import Reach, reach_behind_a_proxy
-from inspector.client.raw_http import Url
+from inspector.client.proxy import proxy_for
+from inspector.client.url import Url
 from inspector.wire.clauses import rule_in
 from refserver.protocol import oauth
 from refserver.protocol.errors import Problem, clause_url
@@ -171,7 +171,7 @@ class SignIn:
 
     async def _fetcher_for(self, challenge: Challenge) -> Fetcher:
         peer = challenge.response.peer
-        proxy = None if peer else raw_http.proxy_for(self._url)
+        proxy = None if peer else proxy_for(self._url)
         if proxy is None:
             return Fetcher(Reach.of(peer) if peer else Reach.PUBLIC, self._recorder)
 

@@ -10,8 +10,8 @@ import trio
 
 from inspector import system
 from inspector.capture.recorder import TrafficRecorder
+from inspector.client.failures import Unreachable
 from inspector.client.processes import cannot_start
-from inspector.client.raw_http import Unreachable
 from inspector.private import environment_for_a_server
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.scenario.serving import HttpApp, serve_stdio

@@ -7,8 +7,8 @@ from typing import Any
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.client.failures import Unreachable
 from inspector.client.processes import describe_exit
-from inspector.client.raw_http import Unreachable
 from inspector.probe import misses
 from inspector.probe.clients.catalogue import PLAIN, AnyClientCase, ClientScenario
 from inspector.probe.clients.driver import Driver, Run

@@ -233,7 +233,9 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
         bad = self._palette.bad
         self._result.add_news(safe(why, bad))
-        self._result.show(Text("✗ failed · esc twice shows the traffic", bad), failure.error)
+        self._result.show(
+            Text("✗ failed · esc twice shows why · ctrl+r reconnects", bad), failure.error
+        )
 
     def _show_result(self, result: Json | None, seconds: float) -> None:
         palette = self._palette
@@ -280,7 +282,8 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         if connection is None:
             return
 
-        uri = self._offer.params(loads(self.editor.typed))["uri"]
+        uri = self._subscribed or self._offer.params(loads(self.editor.typed))["uri"]
+        self._subscribed = None
 
         async def subscribe() -> None:
             session = await connection.ready()
@@ -294,7 +297,13 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         else:
             self._subscribed = uri
             self._result.add_news(Text("subscribed", self._palette.good))
-            self.refresh_bindings()
+        self.refresh_bindings()
+
+    def reconnect(self) -> None:
+        """A subscription has ended with its session."""
+        if self._subscribed:
+            self._read_again()
+            self.action_subscribe()
 
     def action_unsubscribe(self) -> None:
         self._unsubscribe()

@@ -7,10 +7,9 @@ import trio
 
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.diagnosis import stderr_of
-from inspector.client.failures import CallFailed
+from inspector.client.failures import CallFailed, Unreachable
 from inspector.client.offers import KINDS, Offer, with_files_and_apps
 from inspector.client.questions import Answer
-from inspector.client.raw_http import Unreachable
 from inspector.client.session import Session
 from inspector.client.target import Target
 from inspector.ui.servers import Servers
@@ -100,10 +99,12 @@ class Connection:
 
         try:
             self.session = session
-            nursery.start_soon(self._keep_current, session)
-
             link = session.client.link
-            await link.is_over.wait()
+            async with trio.open_nursery() as keeping:
+                keeping.start_soon(self._keep_current, session)
+                await link.is_over.wait()
+                keeping.cancel_scope.cancel()
+
             said = stderr_of(link)
             stderr = f"; stderr: {said}" if said else ""
             self.trouble = f"{self.target} has ended: {link.exit}{stderr}"

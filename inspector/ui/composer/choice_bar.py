@@ -105,11 +105,14 @@ class ChoiceBar(Horizontal):
             self._revision.value = next(revision for revision in fitting if revision)
             self._handshake.value = case.handshake == "full"
 
-    def choose_for_frame(self, frame: Frame) -> None:
-        """Move to the transport and revision with which the frame was sent."""
+    def choose_for_frame(self, frame: Frame, receiver: Target | None) -> None:
+        """Move to the server, or else the transport, and the revision that the frame had."""
         is_modern = frame.era == "modern"
         newest = revisions.MODERN[0] if is_modern else revisions.LEGACY[0]
         is_the_handshake = not is_modern and b'"initialize"' in frame.data
+
+        if receiver:
+            self.choose_target(receiver, self.revision)
 
         with self.prevent(Select.Changed, Checkbox.Changed):
             self._move_to_one_of(frame.transport)

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -15,8 +16,8 @@ from textual.widgets import Checkbox, Footer, Select, Static, TextArea
 
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
+from inspector.client.failures import Unreachable
 from inspector.client.link import Link
-from inspector.client.raw_http import Unreachable
 from inspector.client.target import Target
 from inspector.composer.draft import (
     Draft,
@@ -139,24 +140,32 @@ class Composer(SteadyKeys[None]):
         self._bar.choose_target(target, revision)
         self._load_template(template)
 
-    def start_from(self, frame: Frame | None) -> None:
-        """Open on the request of an exchange, or else on what was last here."""
-        if frame is None:
-            if not self.body.text:
-                self._load_template(self._first_template())
-        elif len(frame.data) > _LARGEST_DRAFT:
+    def start_on(self, target: Target | None) -> None:
+        """Open on what was last here. The first time, choose the target if there is one."""
+        if self.body.text:
+            return
+        if target:
+            self._bar.choose_target(target, self.revision)
+        self._load_first_template()
+
+    def start_from(self, frame: Frame, server_command: str) -> None:
+        """Open on the request of an exchange."""
+        if len(frame.data) > _LARGEST_DRAFT:
             self._note(
                 f"That request is too large to edit ({len(frame.data):,} bytes). "
                 "Export and replay it."
             )
         else:
-            self._load_frame(frame)
+            self._load_frame(frame, server_command)
 
-    def _first_template(self) -> Template:
+    @work(group="choice")
+    async def _load_first_template(self) -> None:
+        await self._find_the_era()
         if self._servers.is_showcase(self.target):
             params = {"name": "echo", "arguments": {"text": "hello"}}
-            return Template("", method="tools/call", params=params)
-        return Template("", method="tools/list")
+            self._load_template(Template("", method="tools/call", params=params))
+        else:
+            self._load_template(Template("", method="tools/list"))
 
     # Connecting.
 
@@ -170,6 +179,9 @@ class Composer(SteadyKeys[None]):
         if self._chosen is None or self._chosen == self._bar.choice:
             return
 
+        if self._chosen.target != self.target:
+            await self._find_the_era()
+
         is_unedited = self.body.text == self._draft.body
         if self._template and is_unedited:
             self._load_template(self._template, choose=False)
@@ -178,6 +190,19 @@ class Composer(SteadyKeys[None]):
         if revisions.ERAS[self._chosen.revision] != revisions.ERAS[self.revision]:
             self._convert_body_to_era()
         await self._connect()
+
+    async def _find_the_era(self) -> None:
+        """A server that has just been chosen may lack the era that the last one was used in."""
+        choice = self._bar.choice
+        if not choice.handshake:
+            return
+
+        self.transcript.border_subtitle = "connecting…"
+        find = partial(self._pool.revision_for, choice.target, choice.revision)
+        with suppress(Unreachable):  # `_connect` says why
+            revision = await self._trio_thread.run(find)
+            if choice == self._bar.choice:
+                self._bar.choose_target(choice.target, revision)
 
     async def _ask_for_server(self) -> None:
         text = await self.app.push_screen_wait(TargetPrompt())
@@ -231,7 +256,7 @@ class Composer(SteadyKeys[None]):
         except Unreachable as error:
             self._note(str(error))
         except HandshakeFailed as error:
-            self._note(f"{target}: {error}. Turn the handshake off to send anyway.")
+            self._note(f"{target}: {error}. Try another revision, or turn the handshake off.")
         return None
 
     # Keeping the rest of the screen in step with the body.
@@ -355,8 +380,12 @@ class Composer(SteadyKeys[None]):
         self._load(draft, header_changes, request_line)
 
     @work(group="choice")
-    async def _load_frame(self, frame: Frame) -> None:
-        self._bar.choose_for_frame(frame)
+    async def _load_frame(self, frame: Frame, server_command: str) -> None:
+        receiver = self._servers.receiver_of(frame, server_command)
+        self._bar.choose_for_frame(frame, receiver)
+        if receiver is None:
+            self._note(f"That request's server is not in the list, so {self.target} is chosen.")
+
         client = await self._connect()
         self._template = None
 

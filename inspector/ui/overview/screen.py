@@ -14,7 +14,8 @@ from textual.widgets import Footer, Input
 
 from inspector.capture import filter as filters
 from inspector.capture.follow import Follower
-from inspector.capture.model import CapturedExchange, Note, Traffic
+from inspector.capture.model import CapturedExchange, Note
+from inspector.capture.traffic import Traffic
 from inspector.capture.view import View, position
 from inspector.export.formats import export
 from inspector.ui.overview import welcome
@@ -109,9 +110,10 @@ class Overview(Screen[None]):
     ESCAPE_TO_MINIMIZE = False
 
     class Compose(Message):
-        def __init__(self, frame: Frame | None) -> None:
+        def __init__(self, frame: Frame | None, server_command: str) -> None:
             super().__init__()
             self.frame = frame
+            self.server_command = server_command
 
     def __init__(
         self,
@@ -516,8 +518,10 @@ class Overview(Screen[None]):
 
     def action_compose(self, from_selection: bool) -> None:
         request = self._selected_request() if from_selection else None
+        client = self.selected.client if self.selected else None
+
         self.is_following = True
-        self.post_message(self.Compose(request))
+        self.post_message(self.Compose(request, client.server_command if client else ""))
 
     def _selected_request(self) -> Frame | None:
         if not self.selected:

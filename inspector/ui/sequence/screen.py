@@ -9,7 +9,8 @@ from textual.binding import Binding
 from textual.screen import Screen
 from textual.widgets import Footer
 
-from inspector.capture.model import CapturedExchange, Traffic
+from inspector.capture.model import CapturedExchange
+from inspector.capture.traffic import Traffic
 from inspector.checks.checker import OTHER_HTTP
 from inspector.export.sequence import Arrow, arrows_of, note_text
 from inspector.ui.sequence.drawing import draw

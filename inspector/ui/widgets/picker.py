@@ -80,7 +80,8 @@ class Picker(ModalScreen[int | None]):
             prompt.append(safe(f"  {shorten(about, _LONGEST_ABOUT)}", Palette.of(self.app).muted))
             options.append(Option(prompt, id=str(index)))
 
-        listed = self.query_one(OptionList).set_options(options)
+        nothing = Option("nothing matches", disabled=True)
+        listed = self.query_one(OptionList).set_options(options or [nothing])
         listed.highlighted = 0 if options else None
 
     def _room_for_labels(self) -> int:

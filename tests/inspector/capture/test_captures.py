@@ -1,11 +1,14 @@
 """Reading, filtering and following captures."""
 
+import os
+from unittest import mock
+
 import pytest
 
 from inspector.capture import filter as filters
-from inspector.capture import model
+from inspector.capture import traffic as grouping
 from inspector.capture.follow import Follower, read_whole
-from inspector.capture.model import Traffic
+from inspector.capture.traffic import Traffic
 from inspector.capture.view import View
 from refserver.events import capture as capture_module
 from refserver.events.capture import Capture
@@ -126,7 +129,7 @@ def test_live_and_new_captures_are_followed_across_parts_and_memory_is_bounded(
         )
 
     monkeypatch.setattr(capture_module, "PART_SIZE", 1000)
-    monkeypatch.setattr(model, "MOST_EVENTS", 100)
+    monkeypatch.setattr(grouping, "MOST_EVENTS", 100)
     write(finished := Capture("finished"), 1)
     finished.close()
     write(live := Capture("live"), 1)
@@ -143,3 +146,22 @@ def test_live_and_new_captures_are_followed_across_parts_and_memory_is_bounded(
         view.exchanges == traffic.exchanges and len(view.exchanges) == 90 == 500 - traffic.dropped
     )
     live.close()
+
+
+def test_a_directory_that_does_not_change_is_not_listed_again(captures):
+    captures.mkdir()
+    for number in range(100):
+        (captures / f"{number}.jsonl").touch()
+    os.utime(captures, (1, 1))
+    traffic = Traffic()
+    follower = Follower(traffic, [], captures)
+
+    with mock.patch("os.listdir", wraps=os.listdir) as listdir:
+        for _ in range(10):
+            follower.scan()
+        assert listdir.call_count == 1
+
+    (captures / "new.jsonl").write_bytes(SAMPLE.read_bytes())
+    follower.scan()
+    follower.read(TIMEOUT)
+    assert len(traffic.exchanges) == 23

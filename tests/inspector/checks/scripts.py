@@ -6,8 +6,9 @@
 import pytest
 
 from inspector.capture.follow import read_whole
+from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
-from inspector.capture.watches import HttpWatch, StdioWatch
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.commands.check import findings_in
 from inspector.wire.lenient import dumps
 from inspector.wire.requests import initialize_params, override, protocol_headers

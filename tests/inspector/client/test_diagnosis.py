@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from inspector.capture.follow import read_whole
-from inspector.client.raw_http import Unreachable, Url
+from inspector.client.failures import Unreachable
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.commands.check import findings_in
 from inspector.probe import catalogue
 from inspector.probe.run import Probe

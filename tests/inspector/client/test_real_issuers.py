@@ -11,16 +11,16 @@ import pytest
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client import raw_http
 from inspector.client.child import free_port
 from inspector.client.contact import Contact
-from inspector.client.failures import NotSignedIn
+from inspector.client.failures import NotSignedIn, Unreachable
+from inspector.client.http_response import HttpResponse
 from inspector.client.oauth import sign_in, store
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.options import Options
-from inspector.client.raw_http import Unreachable, Url
 from inspector.client.session import open_session
 from inspector.client.target import Target
+from inspector.client.url import Url
 from refserver.events.capture import Capture, state_directory
 from refserver.handlers.exceptions import leaves
 from refserver.protocol.observed import ALL_CLASSES
@@ -242,7 +242,7 @@ async def test_behind_a_proxy(named, resolved, name, monkeypatch):
     monkeypatch.setattr(trio, "open_tcp_stream", refuse)
     trio.socket.set_custom_hostname_resolver(PrivateNames(resolved))
 
-    response = raw_http.HttpResponse(None, "POST")
+    response = HttpResponse(None, "POST")
     response.status = 401
     response.headers = [("WWW-Authenticate", f'Bearer resource_metadata="{named}"')]
     signing_in = sign_in.SignIn(Url.parse("https://mcp.corp/mcp"), Options())

@@ -14,12 +14,12 @@ import trio
 from inspector.capture.follow import read_whole
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.contact import Contact
+from inspector.client.failures import Unreachable
 from inspector.client.oauth import store
 from inspector.client.oauth.challenge import bearer_fields
 from inspector.client.oauth.fetch import Fetcher
 from inspector.client.oauth.options import Options
 from inspector.client.oauth.reach import Reach
-from inspector.client.raw_http import Unreachable
 from inspector.client.session import open_session
 from inspector.commands.check import findings_in
 from inspector.export.formats import FORMATS, export

@@ -12,7 +12,15 @@ import trio
 
 from tests.inspector.commands.running import refinspect
 from tests.inspector.commands.test_limits import UNRULY
-from tests.support import TIMEOUT, events_in, eventually, forked, is_running, listening
+from tests.support import (
+    TIMEOUT,
+    events_in,
+    eventually,
+    forked,
+    http_process,
+    is_running,
+    listening,
+)
 
 SIGNALS = [signal.SIGINT, signal.SIGTERM]
 
@@ -103,6 +111,23 @@ def test_a_command_that_listens(command, number):
         process.send_signal(number)
         assert process.wait(TIMEOUT) >= 0
     assert b"Traceback" not in b"".join(process.said)
+
+
+@pytest.mark.parametrize("number", SIGNALS)
+def test_over_http_the_call_is_cancelled_and_the_session_is_ended(number, tmp_path):
+    served = tmp_path / "served.jsonl"
+
+    def received():
+        frames = [each for each in events_in(served, "frame") if each["direction"] == "to-server"]
+        return [json.loads(each["text"] or "{}").get("method", each["method"]) for each in frames]
+
+    with http_process("--capture", served) as server:
+        words = ["call", "sleep", "seconds=600", "--era", "legacy", "--url", server.url]
+        with in_a_terminal(*words) as process:
+            trio.run(eventually, lambda: "tools/call" in received())
+            process.send_signal(number)
+            process.communicate(timeout=TIMEOUT)
+        trio.run(eventually, lambda: received()[-2:] == ["notifications/cancelled", "DELETE"])
 
 
 def test_an_optional_field_that_is_left_alone_is_not_sent(tmp_path):

@@ -5,6 +5,7 @@ import os
 import sys
 
 WAY = sys.argv[1]
+TOKENS = []
 OPENED = {
     "protocolVersion": "2025-11-25",
     "capabilities": {"tools": {}},
@@ -36,7 +37,16 @@ def page(cursor):
     return {"tools": tools, "nextCursor": str(following)} if following else {"tools": tools}
 
 
-def result_of_call(arguments):
+def report_progress(token):
+    """For every call so far, and so also for those that have ended."""
+    TOKENS.insert(0, token)
+    for each in TOKENS:
+        age = "current" if each == token else "stale"
+        params = {"progressToken": each, "progress": len(TOKENS), "message": age}
+        send(method="notifications/progress", params=params)
+
+
+def result_of_call(arguments, token):
     if WAY == "dies-mid-frame":
         os.write(1, b'{"jsonrpc":"2.0","id":')
         os._exit(3)
@@ -46,6 +56,9 @@ def result_of_call(arguments):
         send(id="q", method="elicitation/create", params=question)
         hang()
         arguments = json.loads(sys.stdin.readline() or "{}").get("result")
+
+    if WAY == "late-progress":
+        report_progress(token)
 
     size = int(sys.argv[2]) if WAY == "large" else 0
     return {"content": [{"type": "text", "text": json.dumps(arguments) + "x" * size}]}
@@ -68,8 +81,11 @@ for line in sys.stdin.buffer:
         send(id=request["id"], result=OPENED)
     elif method == "tools/list":
         send(id=request["id"], result=page(params.get("cursor")))
+        if WAY == "wants-roots":
+            send(id="q", method="roots/list")
     elif method == "tools/call":
-        send(id=request["id"], result=result_of_call(params.get("arguments")))
+        token = params.get("_meta", {}).get("progressToken")
+        send(id=request["id"], result=result_of_call(params.get("arguments"), token))
     elif method == "ping":
         send(id=request["id"], result={})
     else:

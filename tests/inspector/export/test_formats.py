@@ -13,8 +13,8 @@ from inspector.capture.follow import read_whole
 from inspector.capture.reader import Place
 from inspector.client.client import Client
 from inspector.client.links import open_link
-from inspector.client.raw_http import Url
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.export.formats import FORMATS, export
 from inspector.export.redact import Redactor
 from refserver.events.types import Frame

@@ -9,7 +9,7 @@ import trio
 
 from inspector.client import raw_http
 from inspector.client.oauth.flow import s256
-from inspector.client.raw_http import Url
+from inspector.client.url import Url
 from tests.inspector.issuer.running import protected
 from tests.support import classes_in
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import trio
 
-from inspector.client.raw_http import Url
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.probe import catalogue, report
 from inspector.probe.run import Probe
 from inspector.probe.setup import Setup

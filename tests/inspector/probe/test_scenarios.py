@@ -7,8 +7,8 @@ import pytest
 import trio
 
 from inspector.capture.reader import CaptureReader
-from inspector.client.raw_http import Url
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.commands.main import _case_in
 from inspector.probe import catalogue, run, schedule
 from inspector.probe.named_tools import OWN_TOOLS

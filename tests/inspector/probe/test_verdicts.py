@@ -2,8 +2,8 @@
 
 import pytest
 
-from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
+from inspector.client.url import Url
 from inspector.probe import catalogue
 from inspector.probe.named_tools import OWN_TOOLS, as_flags
 from inspector.probe.observation import Observation

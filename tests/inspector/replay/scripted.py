@@ -1,7 +1,7 @@
 """Captures that are written from a script, as the tap would record that traffic."""
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.capture.watches import StdioWatch
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.wire.lenient import dumps
 from refserver.events.capture import Capture
 from tests.support import LEGACY

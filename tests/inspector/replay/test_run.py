@@ -10,8 +10,8 @@ from inspector.client.client import Client
 from inspector.client.contact import CAPABILITIES
 from inspector.client.demo import tour
 from inspector.client.links import open_link
-from inspector.client.raw_http import Url
 from inspector.client.target import Target
+from inspector.client.url import Url
 from tests.inspector.capture.test_captures import SAMPLE, rows
 from tests.inspector.export.test_formats import exported
 from tests.support import (

@@ -7,9 +7,9 @@ from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
 from inspector.client.demo import tour
 from inspector.client.links import open_link
-from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.wire.lenient import dumps
 from refserver.protocol import envelope
 from tests import support

@@ -14,7 +14,7 @@ import trio
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from inspector.capture.watches import StdioWatch
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.tap import recorder_process
 from refserver.events.capture import Capture, is_live
 from tests.support import (

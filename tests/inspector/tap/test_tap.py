@@ -17,9 +17,9 @@ from inspector.capture.follow import read_whole
 from inspector.client.client import Client
 from inspector.client.demo import tour
 from inspector.client.links import open_link
-from inspector.client.raw_http import Url
 from inspector.client.sent import Outgoing
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.commands.check import findings_in
 from refserver.events.types import Frame
 from tests.support import (

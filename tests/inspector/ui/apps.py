@@ -67,6 +67,7 @@ SURVEY = {
     "type": "object",
     "properties": {
         "mail": {"type": "string", "format": "email"},
+        "age": {"type": "integer", "maximum": 150},
         "tools": {
             "type": "array",
             "items": {"type": "string", "enum": ["saw", "drill"]},
@@ -88,3 +89,19 @@ def starting_with(typed, others):
 @forms.prompt(complete={"team": starting_with})
 def welcome(team: str, name: str) -> str:
     return f"{name} joins {team}"
+
+
+@forms.tool
+async def consult(context: Context) -> str:
+    message = await context.sample("q", "What is the word?", max_tokens=9)
+    return f"the model said {message['content']['text']}"
+
+
+@forms.tool
+def read(path: str) -> str:
+    return f"read {path}"
+
+
+@forms.tool
+def join(path: str, words: list[str]) -> str:
+    return f"{path} has {'+'.join(words)}"

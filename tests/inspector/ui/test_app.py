@@ -21,7 +21,7 @@ import trio
 from inspector.capture.follow import read_whole
 from inspector.capture.reader import CaptureReader
 from inspector.capture.recorder import SignInStep, TrafficRecorder
-from inspector.capture.watches import StdioWatch
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.ui.app import Inspector
 from inspector.wire.layout import compact
 from refserver.events.capture import Capture, is_live

@@ -5,15 +5,17 @@ import sys
 from pathlib import Path
 
 import pytest
+from rich.cells import cell_len
 
 from inspector.capture.reader import CaptureReader
 from inspector.client.child import ChildServer
 from inspector.client.target import Target
 from inspector.composer.history import History
 from inspector.ui.viewer import rows
+from inspector.ui.viewer.contents import contents_in
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.ui.driving import SMALL, drive, forked_child, forked_server
-from tests.support import events_in
+from tests.support import TIMEOUT, events_in
 
 
 def app(name):
@@ -129,7 +131,7 @@ def test_outside_text_stays_text_in_the_browser():
     drive(script, targets=app("hostile"))
 
 
-def test_a_server_starts_only_when_it_is_chosen_and_its_failure_is_told(tmp_path):
+def test_a_server_starts_only_when_it_is_chosen_and_its_failure_is_told(tmp_path, monkeypatch):
     def failing(name):
         return Target(
             command=(sys.executable, "-c", f"open({str(tmp_path / name)!r}, 'w'); exit('no key')"),
@@ -142,7 +144,14 @@ def test_a_server_starts_only_when_it_is_chosen_and_its_failure_is_told(tmp_path
         await user.types("second")
         await user.press("enter")
         await user.sees("it ended during startup", "stderr: no key")
+        await user.press("escape")
+        await user.until(lambda: len(user.overview.view.reports) == 2)
 
+        # Each of the two tries has a process of its own, and none is sent to after its end.
+        asked = [each.method for each in user.overview.view.exchanges if each.transport]
+        assert asked == ["server/discover", "initialize"]
+
+    monkeypatch.setattr("inspector.client.contact._ERA_DETECTION_SECONDS", TIMEOUT)
     drive(script, targets=[failing("first"), failing("second")])
     assert not (tmp_path / "first").exists()
 
@@ -219,6 +228,36 @@ def test_text_is_laid_out_as_text_and_found_across_rows():
     folded = list(laid)
     assert rows.toggle_fold(folded, 3) == 1 and len(folded) == 4 and rows.unfolded(folded) == laid
     assert list(rows.rows_of(b'{"\xff', 40)) == ['{"\\xff']
+
+
+@pytest.mark.parametrize("repeats", [20, 20_000])
+@pytest.mark.parametrize("words", ["日本語のテキスト", "a smile 🙂 and words "])
+def test_wide_characters_fit_their_row_and_none_is_lost(words, repeats):
+    frame = json.dumps({"text": words * repeats}, ensure_ascii=False).encode()
+    _, _, *text_rows, _ = rows.rows_of(frame, 40)
+
+    assert max(map(cell_len, text_rows)) <= 40
+    assert "".join(row.partition(rows.TEXT)[2] for row in text_rows) == words * repeats
+
+
+def test_base64_is_folded_until_it_is_asked_for():
+    frame = json.dumps({"data": "QUJD" * 200 + "Zm91bmQ=", "mimeType": "image/png"}).encode()
+    laid = list(rows.rows_of(frame, 60))
+
+    assert laid[1] == '  "data": … 808 characters of base64'
+    assert rows.unfolded(laid, "mimeType") == laid
+    assert rows.unfolded(laid, "Zm91bmQ")[-3].endswith("Zm91bmQ=")
+
+
+def test_the_contents_of_a_result_are_decoded():
+    blocks = [
+        {"type": "text", "text": "é"},
+        {"type": "image", "data": "QUJD", "mimeType": "image/png"},
+        {"type": "image", "data": "Q", "mimeType": "image/png"},
+        {"type": "resource", "resource": {"uri": "a://b", "blob": "AA==", "mimeType": "../x"}},
+    ]
+    found = [(each.extension, each.data) for each in contents_in({"content": blocks})]
+    assert found == [("txt", "é".encode()), ("png", b"ABC"), ("bin", b"\0")]
 
 
 def test_a_question_is_drawn_in_both_eras_and_exported(tmp_path, monkeypatch):

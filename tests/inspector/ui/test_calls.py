@@ -4,14 +4,16 @@ import subprocess
 
 import pytest
 import trio
+from textual.events import Paste
 
 from inspector.capture.recent import recent_captures
 from inspector.client.child import ChildServer
 from inspector.client.target import Target
 from tests.inspector.commands.running import refinspect
+from tests.inspector.commands.test_limits import UNRULY
 from tests.inspector.ui.driving import SMALL, drive, forked_child, forked_server
 from tests.inspector.ui.test_browser import app, opens
-from tests.support import events_in, eventually, forked, is_running
+from tests.support import ROOT, TIMEOUT, events_in, eventually, forked, is_running
 
 
 def sent_in(captures):
@@ -40,12 +42,76 @@ def test_a_form_marks_what_is_chosen_and_a_restart_ends_its_call():
         await user.press("ctrl+s")
         await user.sees("▐ ▌ saw", "▐X▌ drill")
 
-        await user.types([*"nobody", "ctrl+s"])
-        await user.sees("mail: it is not of the format email")
+        await user.types([*"nobody", "tab", *"200", "ctrl+s"])
+        await user.sees("! it is not of the format email", "! 200 is greater", "see mail, age;")
         await user.press("ctrl+r")
         await user.sees("✗ failed", "opened again")
 
     drive(script, SMALL, targets=app("forms"))
+
+
+def test_an_answer_can_be_typed_ahead_and_a_letter_makes_a_choice(monkeypatch):
+    monkeypatch.setattr("inspector.ui.browser.call_screen._SECONDS_FOR_A_QUICK_CALL", TIMEOUT)
+
+    async def script(user):
+        await opens(user, "order")
+        await user.types(["ctrl+s", *"Ada", "tab", "s", "tab", "n", "ctrl+s"])
+        await user.sees('got {"name": "Ada", "size": "s", "agree": false}')
+        assert user.app.screen.editor.text == "{}"
+
+        await user.press("escape")
+        await opens(user, "consult")
+        await user.types(["ctrl+s", *"otter", "ctrl+s"])
+        await user.sees("the model said otter")
+
+    drive(script, SMALL, targets=app("forms"))
+
+
+def footer_of(user):
+    bindings = [active.binding for active in user.app.screen.active_bindings.values()]
+    return list(dict.fromkeys(each.description for each in bindings if each.show))
+
+
+def test_the_footer_keeps_its_order_and_has_only_the_keys_that_apply():
+    async def script(user):
+        await opens(user, "order")
+        assert footer_of(user) == ["Send", "Cancel call", "View", "Composer", "Back"]
+
+        await user.press("ctrl+s")
+        await user.sees("What will it be?")
+        in_a_form = ["Answer", "Decline", "Cancel call", "View", "Composer", "Cancel"]
+        assert footer_of(user) == in_a_form
+        await user.press("tab")
+        assert footer_of(user) == in_a_form
+
+    drive(script, SMALL, targets=app("forms"))
+
+
+def test_a_paste_is_text_and_tab_offers_it_to_the_next_tool(captures):
+    async def script(user):
+        await opens(user, "read")
+        user.app.post_message(Paste('C:\\new "a"\rb'))
+        await user.press("ctrl+s")
+        await user.sees("✓ result")
+        assert r'"arguments":{"path":"C:\\new \"a\"\nb"}' in sent_in(captures)
+
+        await user.press("escape")
+        await opens(user, "join")
+        await user.types(["tab", "ctrl+n", *"x", "ctrl+n", *"y", "ctrl+s"])
+        await user.sees('C:\\new "a"', "b has x+y")
+
+    drive(script, targets=app("forms"))
+
+
+def test_progress_of_an_earlier_call_is_not_shown_as_this_ones():
+    async def script(user):
+        await user.types(["b", "enter", "ctrl+s"])
+        await user.sees("✓ result", "progress 1 current")
+        await user.press("ctrl+s")
+        await user.sees("✓ result", "progress 2")
+        assert "progress 2 current" in user.screen
+
+    drive(script, targets=[Target(command=(*UNRULY, "late-progress"))])
 
 
 def test_tab_completes_what_is_typed_and_keeps_what_is_complete():
@@ -100,12 +166,29 @@ def test_a_subscribed_resource_is_read_again_when_it_changes(era):
         bump = [*forked("inspector", "call", "bump", "--no-capture"), "--url", child.http.url.text]
         subprocess.run(bump, check=True, capture_output=True)
         await user.sees("updated at", '"text": "1"')
+        assert "Unsubscribe" in footer_of(user)
 
     with forked_child() as child:
         drive(script, child=child)
 
 
-def test_a_skills_files_and_an_app_are_shown_as_text():
+def test_a_subscription_outlasts_a_restart(captures):
+    def subscriptions():
+        return sent_in(captures).count('"resources/subscribe"')
+
+    async def script(user):
+        await opens(user, "counter://value", "legacy")
+        await user.press("ctrl+u")
+        await user.sees("subscribed")
+        assert subscriptions() == 1
+
+        await user.press("ctrl+r")
+        await user.until(lambda: subscriptions() == 2)
+
+    drive(script, targets=[Target(command=forked_server("stdio", "--no-capture"))])
+
+
+def test_a_skills_files_and_an_app_are_shown_as_text(tmp_path, monkeypatch):
     async def script(user):
         await opens(user, "skill://three-rules/SKILL.md")
         await user.sees(" skill ", "# Three rules")
@@ -116,8 +199,15 @@ def test_a_skills_files_and_an_app_are_shown_as_text():
         await opens(user, "ui://")
         await user.sees(" app ", "<!DOCTYPE html>")
 
+        monkeypatch.chdir(tmp_path)
+        await user.press("ctrl+f")
+        await user.picks("s", "html")
+        await user.until(lambda: list(tmp_path.glob("mcp-*.html")))
+
     options = ["--no-capture", "--app", "refserver.showcase.whole_suite:server"]
     drive(script, targets=[Target(command=forked_server("stdio", *options))])
+    [saved] = tmp_path.glob("mcp-*.html")
+    assert saved.read_bytes() == (ROOT / "refserver/showcase/app.html").read_bytes()
 
 
 STARTS_A_HELPER = """

@@ -1,4 +1,4 @@
-from inspector.wire.stderr import StderrGrouper, headline
+from inspector.wire.stderr import StderrGrouper, headline, without_frames
 
 
 def test_a_traceback_stays_together_however_it_is_cut():
@@ -18,3 +18,9 @@ def test_a_traceback_stays_together_however_it_is_cut():
     assert [headline(entry) for entry in entries[1:]] == ["ValueError: last", "Error: boom"][
         : len(entries) - 1
     ]
+
+
+def test_stack_frames_can_be_left_out():
+    python = 'Traceback:\n  File "a", line 1\n    f()\n    ^^^\n  File "b"\nKeyError: 1\n'
+    assert without_frames(python) == "Traceback:\nKeyError: 1\n"
+    assert without_frames("Error: boom\n    at main (a.js:1)\nbye\n") == "Error: boom\nbye\n"

@@ -17,8 +17,8 @@ import pytest
 import refserver
 from inspector.client.client import Client
 from inspector.client.links import open_link
-from inspector.client.raw_http import Url
 from inspector.client.target import Target
+from inspector.client.url import Url
 from inspector.wire.lenient import dumps
 from refserver.core.call import Call
 from refserver.events import capture as capture_module

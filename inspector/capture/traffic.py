@@ -1,0 +1,348 @@
+"""Groups the events of captures into exchanges."""
+
+import sys
+from collections import Counter, defaultdict
+from typing import Any
+
+from inspector.capture import labels
+from inspector.capture.labels import keyword, label
+from inspector.capture.model import OTHER_ERA, CapturedExchange, ClientSummary, Note, fold
+from inspector.capture.reader import Place
+from inspector.wire import stderr
+from inspector.wire.conversation import server_info_in
+from inspector.wire.lenient import dig, loads
+from inspector.wire.recent import Recent
+from inspector.wire.requests import OWN_ID_PREFIX
+from refserver.events.types import Classification, Event, Frame, Report
+from refserver.protocol.errors import CLASSES
+from refserver.protocol.messages import CANCELLED, Json
+from refserver.protocol.text import shorten
+
+# Memory limits. Past the first, the oldest exchanges leave the view but stay in their file.
+MOST_EVENTS = 400_000
+MOST_EVENTS_OF_ONE = 1_000
+_SHARE_KEPT_BY_TRIM = 0.9
+
+# Sizes in bytes or characters.
+_SEARCHABLE_IN_MEMORY = 768
+_LARGEST_INTRODUCTION = 16_384
+_LONGEST_NOTE = 200
+
+_FIRST_ERROR_STATUS = 400
+_HANDSHAKE = ("initialize", "notifications/initialized")
+
+
+class Traffic:
+    """The exchanges, notes and clients of one or more captures, in bounded memory."""
+
+    def __init__(self, *, keep_all: bool = False) -> None:
+        self.exchanges: list[CapturedExchange] = []
+        self.notes: list[Note] = []
+        # By run and name.
+        self.clients: Recent[tuple[str, str], ClientSummary] = Recent()
+        self.class_counts: Counter[str] = Counter()
+        # How many exchanges `trim` has removed.
+        self.dropped = 0
+        # The exchanges that have changed. The view that shows them empties this set.
+        self.changed: set[CapturedExchange] = set()
+
+        self._most_of_one = sys.maxsize if keep_all else MOST_EVENTS_OF_ONE
+        # The exchanges of each run, by their number.
+        self._by_number: defaultdict[str, dict[int, CapturedExchange]] = defaultdict(dict)
+        # The exchange that returned a request state or a task id, by the hash of that handle.
+        self._by_handle: Recent[int, CapturedExchange] = Recent()
+        self._serial = 0
+        self._event_count = 0
+
+    def add(self, event: Event, place: Place) -> None:
+        run = place.reader.run
+        exchange = self._by_number[run].get(event.exchange)
+        if exchange is None:
+            self._serial += 1
+            exchange = CapturedExchange(self._serial, run, event.exchange, event.time)
+            self._by_number[run][event.exchange] = exchange
+            self.exchanges.append(exchange)
+        self.changed.add(exchange)
+
+        if len(exchange.places) < self._most_of_one:
+            self._event_count += 1
+        else:
+            # A long exchange keeps its start and its end.
+            del exchange.places[MOST_EVENTS_OF_ONE // 2]
+            exchange.omitted += 1
+        exchange.places.append(place)
+
+        if isinstance(event, Frame):
+            self._add_frame(exchange, event)
+        elif isinstance(event, Report) and stderr.is_ordinary(event):
+            exchange.method = exchange.method or sys.intern(f"({event.name})")
+            exchange.target = exchange.target or label(event.exception)
+        elif len(exchange.notes) < MOST_EVENTS_OF_ONE:
+            self._add_note(exchange, event)
+
+    def end_run(self, run: str) -> None:
+        """Its process has ended, so no pending request will get a response."""
+        for exchange in self._by_number.get(run, {}).values():
+            if exchange.is_pending:
+                exchange.is_pending = False
+                exchange.outcome = exchange.outcome or "no response"
+                self.changed.add(exchange)
+
+        for client in self.clients.values():
+            if client.run == run:
+                client.has_ended = True
+
+    # Freeing memory.
+
+    def trim(self, *, everything: bool = False) -> bool:
+        """If over the limit, drop the oldest tenth. Returns whether it did."""
+        limit = 0 if everything else MOST_EVENTS
+        if self._event_count <= limit:
+            return False
+
+        count = 0
+        while count < len(self.exchanges) and self._event_count > limit * _SHARE_KEPT_BY_TRIM:
+            self._release(self.exchanges[count])
+            count += 1
+        del self.exchanges[:count]
+        self.dropped += count
+
+        oldest = self.exchanges[0].serial if self.exchanges else self._serial + 1
+        self.notes = [note for note in self.notes if note.exchange.serial >= oldest]
+        self.class_counts = Counter(note.name for note in self.notes if not note.is_report)
+
+        for run in list(self._by_number):
+            if not self._by_number[run]:
+                del self._by_number[run]
+        return True
+
+    def _release(self, exchange: CapturedExchange) -> None:
+        """Break its reference cycles, which the garbage collector does not see."""
+        self._event_count -= len(exchange.places)
+        del self._by_number[exchange.run][exchange.number]
+
+        client = exchange.client
+        is_needed_for_export = client and exchange in client.handshake and not client.has_ended
+        if not is_needed_for_export:
+            exchange.places = []  # this lets a pruned file close
+
+        exchange.followers = None
+        exchange.notes = ()
+        exchange.client = None
+
+    def clear(self) -> None:
+        self.trim(everything=True)
+        self.dropped = 0
+        self.changed.clear()
+
+    # Frames.
+
+    def _add_frame(self, exchange: CapturedExchange, frame: Frame) -> None:
+        data = frame.data
+        value = loads(data) if data else None
+
+        if exchange.text is not None:
+            is_short = len(exchange.text) + len(data) <= _SEARCHABLE_IN_MEMORY
+            exchange.text = exchange.text + b"\n" + fold(data) if is_short else None
+
+        if frame.direction == "to-server" or not exchange.transport:
+            self._read_opening(exchange, frame, value)
+        if frame.direction == "to-client":
+            self._read_response(exchange, frame, value)
+
+        if frame.final:
+            exchange.is_pending = False
+            exchange.ended = frame.time
+
+    def _read_opening(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
+        """Read a frame that starts an exchange, which is normally a request."""
+        exchange.transport = keyword(frame.transport)
+        exchange.era = keyword(frame.era or "")
+        exchange.is_era_guessed = frame.era_guessed
+        exchange.is_pending = frame.direction == "to-server"
+        exchange.case = sys.intern(label(frame.case)) if frame.case else ""
+
+        message: Json = value if isinstance(value, dict) else {}
+        params = message.get("params")
+        if not isinstance(params, dict):
+            params = {}
+
+        if "id" in message:
+            exchange.id = label(message["id"])
+
+        if "method" in message:
+            exchange.method = sys.intern(label(message["method"]))
+            target = params.get("name") or params.get("uri")
+            if target is not None:
+                exchange.target = label(target)
+        else:
+            _name_without_method(exchange, frame, value)
+
+        handle = params.get("requestState") or params.get("taskId")
+        if frame.parent is not None:
+            self._follow_parent(exchange, frame.parent, frame.time)
+        elif isinstance(handle, str):
+            self._follow(exchange, self._by_handle.get(hash(handle)))
+
+        self._join_client(exchange, frame, message)
+
+    def _read_response(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
+        exchange.status = frame.status or exchange.status
+        if frame.injected is not None:
+            exchange.is_injected = True
+        if exchange.method == "initialize" and exchange.client:
+            self._name_session(exchange.client, frame, value)
+
+        if isinstance(value, list):
+            failed = sum(isinstance(item, dict) and "error" in item for item in value)
+            exchange.outcome = f"{failed} failed" if failed else "ok"
+            exchange.is_error = failed > 0
+        elif isinstance(value, dict) and "error" in value:
+            exchange.is_error = not _is_era_detection(exchange, dig(value, "error", "code"))
+            outcome = labels.outcome_of_error(value["error"])
+            exchange.outcome = outcome if exchange.is_error else OTHER_ERA
+        elif isinstance(value, dict) and isinstance(value.get("result"), dict):
+            self._read_result(exchange, value["result"])
+        else:
+            _read_status_or_ending(exchange, frame)
+
+    def _read_result(self, exchange: CapturedExchange, result: Json) -> None:
+        exchange.outcome = labels.outcome_of_result(result)
+        exchange.is_error = exchange.outcome in ("tool error", "failed")
+
+        if exchange.client:
+            server = exchange.client.conversation.server
+            if server.info is None:
+                server.info = server_info_in(result)
+
+        handle = result.get("requestState") or result.get("taskId") or dig(result, "task", "taskId")
+        if isinstance(handle, str):
+            self._by_handle[hash(handle)] = exchange
+
+    # Calls that take several exchanges.
+
+    def _follow_parent(self, exchange: CapturedExchange, number: int, time: float) -> None:
+        """The parent is the exchange that this one responds to or cancels."""
+        parent = self._by_number[exchange.run].get(number)
+        self._follow(exchange, parent)
+
+        if parent and parent.is_pending and exchange.method == CANCELLED:
+            parent.is_pending = False
+            parent.ended = time
+            parent.outcome = "cancelled"
+            self.changed.add(parent)
+
+    def _follow(self, exchange: CapturedExchange, earlier: CapturedExchange | None) -> None:
+        """Make the exchange a part of the call that the earlier one belongs to."""
+        if earlier is None:
+            return
+        root = earlier.root or earlier
+        if root is exchange or exchange.root:
+            return
+
+        exchange.root = root
+        if root.method != "GET":  # its target is only the path of the stream
+            exchange.target = exchange.target or root.target
+
+        followers = [*(root.followers or ()), exchange]
+        del followers[:-MOST_EVENTS_OF_ONE]
+        root.followers = followers
+        self.changed.add(root)
+
+    # Clients.
+
+    def _join_client(self, exchange: CapturedExchange, frame: Frame, message: Json) -> None:
+        name = labels.client_name(frame, message, is_initialize=exchange.method == "initialize")
+        client = self.clients.get((exchange.run, name))
+        if client is None:
+            client = ClientSummary(exchange.run, name, exchange.transport)
+            self.clients[exchange.run, name] = client
+
+        exchange.client = client
+        client.exchanges += 1
+        client.last_seen = frame.time
+        client.server_command = frame.command or client.server_command
+
+        if frame.method == "DELETE":
+            client.has_ended = True
+        if exchange.method in _HANDSHAKE and len(client.handshake) < len(_HANDSHAKE):
+            client.handshake.append(exchange)
+        if len(frame.text or "") < _LARGEST_INTRODUCTION:
+            client.conversation.introduce(message)
+
+    def _name_session(self, client: ClientSummary, frame: Frame, response: Any) -> None:
+        """The response to `initialize` brings the session id, which becomes the client's name."""
+        client.conversation.learn("initialize", dig(response, "result"))
+
+        if frame.session and client.name.startswith(labels.OPENING):
+            self.clients.pop((client.run, client.name), None)
+            client.name = label(frame.session)
+            self.clients[client.run, client.name] = client
+
+    # Notes.
+
+    def _add_note(self, exchange: CapturedExchange, event: Classification | Report) -> None:
+        name = sys.intern(label(event.name))
+        text = event.exception if isinstance(event, Report) else event.detail
+
+        self._serial += 1
+        note = Note(self._serial, exchange, event.time, name, shorten(text, _LONGEST_NOTE))
+        self.notes.append(note)
+        exchange.notes += (note,)
+        exchange.method = exchange.method or f"({name})"
+
+        if isinstance(event, Report):
+            note.is_report = True
+            return
+
+        note.party = keyword(event.party)
+        note.effect = keyword(event.effect)
+        note.is_inferred = event.inferred
+        self.class_counts[name] += 1
+
+        exchange.era = exchange.era or keyword(event.era or "")
+        if note.effect == "dropped":
+            _mark_dropped(exchange, note)
+
+
+def _is_era_detection(exchange: CapturedExchange, code: Any) -> bool:
+    """The inspector itself has tried an era, and this error only says that the server lacks it."""
+    if exchange.case or OWN_ID_PREFIX not in exchange.id:
+        return False
+    if exchange.method == "initialize":
+        return bool(code == CLASSES["unsupported-version"].code_in("modern"))
+    return exchange.method == "server/discover" and code != CLASSES["handler-exception"].code
+
+
+def _name_without_method(exchange: CapturedExchange, frame: Frame, value: Any) -> None:
+    """Fill in the method column for a frame that has no JSON-RPC method."""
+    if isinstance(value, list):
+        exchange.method = f"batch of {len(value)}"
+    elif isinstance(value, dict) and ("result" in value or "error" in value):
+        exchange.method = "reply" if frame.direction == "to-server" else "response"
+    elif labels.is_plain_http(frame):
+        path_without_query = (frame.path or "").partition("?")[0]
+        exchange.method = label(frame.method)
+        exchange.target = label(path_without_query)
+    else:
+        exchange.method = "(unreadable)"
+
+
+def _read_status_or_ending(exchange: CapturedExchange, frame: Frame) -> None:
+    """Fill in the outcome for a frame that has no JSON-RPC response."""
+    if frame.status and frame.status >= _FIRST_ERROR_STATUS:
+        exchange.outcome = "refused"
+        exchange.is_error = True
+    elif frame.status and frame.transport == "http-other":
+        exchange.outcome = "ok"
+    elif frame.ending not in (None, "complete") and not exchange.outcome:
+        exchange.outcome = "no response" if frame.ending == "exit" else label(frame.ending)
+
+
+def _mark_dropped(exchange: CapturedExchange, note: Note) -> None:
+    if note.name in ("cancelled", "client-not-reading"):
+        exchange.is_pending = False
+        exchange.ended = note.time
+
+    if not exchange.outcome:
+        exchange.outcome = "cancelled" if note.name == "cancelled" else "dropped"
