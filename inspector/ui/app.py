@@ -163,7 +163,7 @@ class Inspector(App[None]):
 
         composer = await self._open_composer()
         if event.frame:
-            composer.start_from(event.frame, event.server_command)
+            composer.start_from(event.frame, event.receiver)
         else:
             browsed = self.browser.connection if self.browser else None
             composer.start_on(browsed.target if browsed else None)

@@ -17,9 +17,10 @@ from textual.events import Event, Key
 from textual.message_pump import MessagePump
 from textual.widgets import Input, TextArea
 
-# No key waits longer than these: for a widget, and for a screen that is loading.
+# No key waits longer than this for a widget.
 _SECONDS_FOR_A_WIDGET = 2
-_SECONDS_FOR_A_SCREEN = 20
+# After this time, a key that ends the wait for a screen overtakes the keys before it.
+_SECONDS_OF_PATIENCE = 5
 _POLL_SECONDS = 0.02
 # An action may post a message, whose handler starts a worker, which opens a screen.
 _ROUNDS = 3
@@ -49,12 +50,6 @@ class TypingAhead:
     def is_waiting(self) -> bool:
         screen = self._app.screen if self._app.screen_stack else None
         return isinstance(screen, HoldsKeys) and screen.is_holding_keys
-
-    def _is_impatient(self) -> bool:
-        screen = self._app.screen
-        assert isinstance(screen, HoldsKeys)
-        keys = (each.key for each in self._held if isinstance(each, Key))
-        return any(key in (screen.IMPATIENT_KEY, "ctrl+q") for key in keys)
 
     async def take(self, event: Event) -> None:
         if self._feeding:
@@ -94,17 +89,32 @@ class TypingAhead:
                 await _in_turn(node, lambda: None)
 
     async def _wait_while_loading(self) -> None:
-        deadline = time.monotonic() + _SECONDS_FOR_A_SCREEN
+        began = time.monotonic()
         has_waited = False
 
-        while self.is_waiting:
-            if self._is_impatient() or time.monotonic() > deadline:
-                return
+        while self.is_waiting and not self._gives_up(time.monotonic() - began):
             has_waited = True
             await asyncio.sleep(_POLL_SECONDS)
 
         if has_waited:
             await self._settle()
+
+    def _gives_up(self, seconds_waited: float) -> bool:
+        screen = self._app.screen
+        assert isinstance(screen, HoldsKeys)
+        keys = [each.key if isinstance(each, Key) else None for each in self._held]
+        impatient = [at for at, key in enumerate(keys) if key in (screen.IMPATIENT_KEY, "ctrl+q")]
+
+        # After other keys it may be meant for the screen that is to come, as they are.
+        if not impatient or (impatient[0] > 0 and seconds_waited < _SECONDS_OF_PATIENCE):
+            return False
+
+        # On any other screen those keys would do something else, such as call another tool.
+        for _ in range(impatient[0]):
+            self._held.popleft()
+        if impatient[0]:
+            self._app.notify("The server is not ready, so the keys typed ahead were dropped.")
+        return True
 
 
 async def _in_turn(node: MessagePump, callback: Callable[..., Any], *arguments: Any) -> None:

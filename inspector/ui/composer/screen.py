@@ -148,7 +148,7 @@ class Composer(SteadyKeys[None]):
             self._bar.choose_target(target, self.revision)
         self._load_first_template()
 
-    def start_from(self, frame: Frame, server_command: str) -> None:
+    def start_from(self, frame: Frame, receiver: Target | None) -> None:
         """Open on the request of an exchange."""
         if len(frame.data) > _LARGEST_DRAFT:
             self._note(
@@ -156,7 +156,7 @@ class Composer(SteadyKeys[None]):
                 "Export and replay it."
             )
         else:
-            self._load_frame(frame, server_command)
+            self._load_frame(frame, receiver)
 
     @work(group="choice")
     async def _load_first_template(self) -> None:
@@ -380,8 +380,7 @@ class Composer(SteadyKeys[None]):
         self._load(draft, header_changes, request_line)
 
     @work(group="choice")
-    async def _load_frame(self, frame: Frame, server_command: str) -> None:
-        receiver = self._servers.receiver_of(frame, server_command)
+    async def _load_frame(self, frame: Frame, receiver: Target | None) -> None:
         self._bar.choose_for_frame(frame, receiver)
         if receiver is None:
             self._note(f"That request's server is not in the list, so {self.target} is chosen.")

@@ -4,22 +4,23 @@ import time
 from collections.abc import Callable, Iterable
 
 from rich.text import Text
-from textual import on, work
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Horizontal
 from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Footer, Input
+from textual.widgets import Footer
 
-from inspector.capture import filter as filters
 from inspector.capture.follow import Follower
 from inspector.capture.model import CapturedExchange, Note
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import View, position
+from inspector.client.target import Target, parse_target
 from inspector.export.formats import export
 from inspector.ui.overview import welcome
 from inspector.ui.overview.detail_pane import DetailPane
+from inspector.ui.overview.filter_bar import FilterBar
 from inspector.ui.overview.help_text import help_text
 from inspector.ui.overview.note_pane import NotePane
 from inspector.ui.overview.status_lines import StatusLines
@@ -44,7 +45,6 @@ _POLL_INTERVAL_IN_FLOOD = 0.3
 _POLL_INTERVAL_WHILE_LOADING = 0.001
 _LONGEST_READ = 0.025
 _DETAIL_INTERVAL = 0.5
-_FILTER_DELAY = 0.15
 
 # When more exchanges than this change between two polls, the traffic is a flood.
 _FLOOD = 100
@@ -110,10 +110,10 @@ class Overview(Screen[None]):
     ESCAPE_TO_MINIMIZE = False
 
     class Compose(Message):
-        def __init__(self, frame: Frame | None, server_command: str) -> None:
+        def __init__(self, frame: Frame | None, receiver: Target | None) -> None:
             super().__init__()
             self.frame = frame
-            self.server_command = server_command
+            self.receiver = receiver
 
     def __init__(
         self,
@@ -152,11 +152,7 @@ class Overview(Screen[None]):
         self._detail_drawn_at = 0.0
         self._is_detail_stale = True
 
-        self._filter = Input(
-            placeholder=filters.HELP, compact=True, id="filter", select_on_focus=False
-        )
-        self._applied_filter = ""
-        self._filter_error = ""
+        self._filter = FilterBar(self.view, self._rebuild)
 
     def compose(self) -> ComposeResult:
         notes = Container(self.classifications, self.reports, id="notes")
@@ -168,7 +164,6 @@ class Overview(Screen[None]):
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        self._filter.display = False
         self.app.theme_changed_signal.subscribe(self, lambda _: self._select(self.selected))
         self._show_rows(reveal=False)
         self.call_after_refresh(self._tick)
@@ -328,8 +323,8 @@ class Overview(Screen[None]):
 
     def _warnings(self) -> list[str]:
         warnings = []
-        if self._filter_error:
-            warnings.append(self._filter_error)
+        if self._filter.error:
+            warnings.append(self._filter.error)
 
         damaged = list(self._follower.damage.items())
         for name, damage in damaged[-_MOST_DAMAGE_WARNINGS:]:
@@ -353,42 +348,7 @@ class Overview(Screen[None]):
         return True
 
     def action_filter(self) -> None:
-        self._filter.display = True
-        self.set_focus(self._filter)
-
-    @on(Input.Changed, "#filter")
-    def _filter_changed(self, event: Input.Changed) -> None:
-        def apply_if_typing_has_stopped() -> None:
-            if self._filter.value == event.value:
-                self._apply_filter()
-
-        self.set_timer(_FILTER_DELAY, apply_if_typing_has_stopped)
-
-    @on(Input.Submitted, "#filter")
-    def _filter_submitted(self) -> None:
-        self._apply_filter()
-        if not self._filter_error:
-            self._filter.display = bool(self._filter.value)
-            self.exchanges.focus()
-
-    def _apply_filter(self) -> None:
-        text = self._filter.value
-        if text == self._applied_filter:
-            return
-        self._applied_filter = text
-
-        try:
-            self.view.holds = filters.parse(text)
-        except filters.BadFilter as error:
-            self._filter_error = f"Filter: {error}"
-            self._draw_status()
-        else:
-            self._filter_error = ""
-            self._rebuild()
-
-    def _set_filter(self, text: str) -> None:
-        self._filter.value = text
-        self._filter_submitted()
+        self._filter.open()
 
     def _rebuild(self) -> None:
         self.view.rebuild()
@@ -407,7 +367,7 @@ class Overview(Screen[None]):
         if self.has_class("zoomed"):
             self.action_zoom()
         elif self._filter.display:
-            self._set_filter("")
+            self._filter.put("")
 
     def action_problem(self, step: int) -> None:
         """Select the next problem, or with a step of -1 the previous. The search wraps around."""
@@ -436,7 +396,7 @@ class Overview(Screen[None]):
         index = await self.app.push_screen_wait(picker)
         if index is not None:
             name, _ = counted[index]
-            self._set_filter(f"class:{name}")
+            self._filter.put(f"class:{name}")
 
     @work
     async def action_sessions(self) -> None:
@@ -449,7 +409,7 @@ class Overview(Screen[None]):
         title = "Connections and sessions: choose one to filter by"
         index = await self.app.push_screen_wait(Picker(title, labels, classes="wrapping"))
         if index is not None:
-            self._set_filter(f'session:"{clients[index].name}"')
+            self._filter.put(f'session:"{clients[index].name}"')
 
     # The view.
 
@@ -517,20 +477,15 @@ class Overview(Screen[None]):
             self.app.push_screen(Sequence(self.traffic, self.selected, self._redact))
 
     def action_compose(self, from_selection: bool) -> None:
-        request = self._selected_request() if from_selection else None
-        client = self.selected.client if self.selected else None
-
+        request = _request_of(self.selected) if from_selection and self.selected else None
         self.is_following = True
-        self.post_message(self.Compose(request, client.server_command if client else ""))
+        self.post_message(self.Compose(request, self._receiver_of(self.selected)))
 
-    def _selected_request(self) -> Frame | None:
-        if not self.selected:
+    def _receiver_of(self, exchange: CapturedExchange | None) -> Target | None:
+        request = _request_of(exchange) if exchange else None
+        if exchange is None or exchange.client is None or request is None:
             return None
-
-        first = next(iter(self.selected.events()), None)
-        if isinstance(first, Frame) and first.direction == "to-server":
-            return first
-        return None
+        return self._servers.receiver_of(request, exchange.client.server_command)
 
     # Copying and exporting.
 
@@ -559,8 +514,12 @@ class Overview(Screen[None]):
         # Each call is exported whole, and once, however many of its steps are chosen.
         calls = dict.fromkeys(exchange.root or exchange for exchange in chosen)
         steps = [step for call in calls for step in call.whole_call()]
+
+        receiver = self._receiver_of(steps[-1])
+        if receiver is None or receiver in self._servers.own:
+            receiver = parse_target(self._url or "refserver stdio")
         await export_by_hand(
-            self.app, steps, self._redact, self._url, everything=self.traffic.exchanges
+            self.app, steps, self._redact, receiver, everything=self.traffic.exchanges
         )
 
     @property
@@ -570,3 +529,10 @@ class Overview(Screen[None]):
         if child and not child.trouble:
             return str(child.http)
         return None
+
+
+def _request_of(exchange: CapturedExchange) -> Frame | None:
+    first = exchange.places[0].load() if exchange.places else None
+    if isinstance(first, Frame) and first.direction == "to-server":
+        return first
+    return None

@@ -11,6 +11,8 @@ from inspector.ui.widgets.frame_text import excerpt, frame_text
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
 from inspector.wire.clauses import rule_of
 from inspector.wire.conversation import name_and_version
+from inspector.wire.lenient import dig, loads
+from inspector.wire.results import as_text
 from refserver.events.types import Classification, Event, Frame, Report
 from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import shorten
@@ -21,6 +23,7 @@ _MOST_STACK_FRAMES = 3
 _LONGEST_STACK_TEXT = 200
 _STEPS_AT_EACH_END = 6
 _PREVIEW_BYTES = 2000
+_LARGEST_PARSED = 100_000
 _LONGEST_CONTEXT = 300
 _LONGEST_CLASS_NAME = 80
 _LONGEST_VERDICT = 120
@@ -47,6 +50,10 @@ def summary(
 ) -> Text:
     """`narrow_width` is the width of the text on a narrow screen, and None on a wide one."""
     lines = [_headline(exchange, palette)]
+
+    # A classification says more than the error's own message does.
+    if exchange.is_error and not exchange.notes:
+        lines += _what_the_error_says(events, palette)
 
     for event in events:
         if isinstance(event, Report):
@@ -87,6 +94,20 @@ def _headline(exchange: CapturedExchange, palette: Palette) -> Text:
         safe(f"  {outcome}".rstrip(), style),
         safe(aside, palette.muted),
     )
+
+
+def _what_the_error_says(events: list[Event], palette: Palette) -> list[Text]:
+    frames = [each for each in events if isinstance(each, Frame) and each.direction == "to-client"]
+    texts = [frame.text for frame in frames if frame.text]
+    if not texts or len(texts[-1]) > _LARGEST_PARSED:
+        return []
+
+    response = loads(texts[-1].encode())
+    result = dig(response, "result")
+    said = as_text(result) if isinstance(result, dict) else dig(response, "error", "message")
+    if not said:
+        return []
+    return [safe(shorten(" ".join(str(said).split()), _LONGEST_CONTEXT), palette.bad)]
 
 
 def _where_it_raised(report: Report, palette: Palette) -> list[Text]:

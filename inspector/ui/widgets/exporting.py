@@ -5,6 +5,7 @@ import itertools
 import os
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from textual.app import App
 
 from inspector import system
 from inspector.capture.model import CapturedExchange
+from inspector.client.target import Target
 from inspector.export.formats import FORMATS, export
 from inspector.private import write_atomically
 from inspector.ui.widgets.look import Palette, safe
@@ -34,7 +36,7 @@ async def export_by_hand(
     app: App[Any],
     exchanges: list[CapturedExchange],
     redact: Iterable[str],
-    url: str | None = None,
+    server: Target | None = None,
     kind: str | None = None,
     everything: Iterable[CapturedExchange] = (),
 ) -> None:
@@ -58,7 +60,7 @@ async def export_by_hand(
         return
     text = path.read_text(encoding="utf-8") if path.stat().st_size < _LARGEST_COPIED else str(path)
     name = system.join_command([str(path)])
-    where = f"--url {url}" if url else "-- refserver stdio"
+    where = _options_for(server) if server else ""
     steps = {
         "cases": ("Run it:", f"refinspect probe --cases {name} --only mine/ {where}"),
         "curl": ("Run it:", f"sh {name}"),
@@ -72,6 +74,12 @@ async def export_by_hand(
             command if kind in steps else text,
         )
     )
+
+
+def _options_for(server: Target) -> str:
+    """Credentials stay off the screen: a URL has no query here, and a command is masked."""
+    unnamed = str(replace(server, name=""))
+    return f"--url {system.join_command([unnamed])}" if server.address else f"-- {unnamed}"
 
 
 def write_new(pieces: Iterable[bytes], extension: str) -> Path:

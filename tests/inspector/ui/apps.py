@@ -2,7 +2,7 @@
 
 import json
 
-from refserver import Context, Server
+from refserver import Context, Server, ToolError
 
 HOSTILE = "[/x][red]\x1b[31m\x9b\u202e"
 many = Server("many", "1")
@@ -105,3 +105,8 @@ def read(path: str) -> str:
 @forms.tool
 def join(path: str, words: list[str]) -> str:
     return f"{path} has {'+'.join(words)}"
+
+
+@forms.tool
+def refuse() -> str:
+    raise ToolError(f"{'It is a long story, ' * 4}and that is why.")

@@ -103,6 +103,17 @@ def test_a_paste_is_text_and_tab_offers_it_to_the_next_tool(captures):
     drive(script, targets=app("forms"))
 
 
+def test_a_tools_error_can_be_read_whole_on_a_small_screen():
+    async def script(user):
+        await opens(user, "refuse")
+        await user.press("ctrl+s")
+        await user.sees("✗ tool error")
+        await user.press("escape", "escape")
+        await user.sees("Detail", "and that is why")
+
+    drive(script, SMALL, targets=app("forms"))
+
+
 def test_progress_of_an_earlier_call_is_not_shown_as_this_ones():
     async def script(user):
         await user.types(["b", "enter", "ctrl+s"])
@@ -138,6 +149,31 @@ def test_keys_typed_ahead_are_kept_and_an_item_is_added(captures):
         await user.sees("Type to search", "order", "first", "second")
 
     drive(script, SMALL, targets=app("forms"))
+
+
+def test_an_escape_that_is_typed_ahead_waits_for_its_turn(captures, monkeypatch):
+    monkeypatch.setattr("inspector.ui.typing_ahead._SECONDS_OF_PATIENCE", TIMEOUT)
+    monkeypatch.setattr("inspector.ui.browser.call_screen._SECONDS_FOR_A_QUICK_CALL", TIMEOUT)
+
+    async def script(user):
+        first_call = ["b", *"read", "enter", *"a", "ctrl+s", "escape"]
+        await user.types([*first_call, *"join", "enter", "tab", "tab", *"x", "ctrl+s"])
+        await user.sees("a has x")
+        assert "cancelled" not in sent_in(captures)
+
+    drive(script, targets=app("forms"))
+
+
+def test_escape_leaves_a_server_that_hangs_and_drops_the_keys_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("inspector.ui.typing_ahead._SECONDS_OF_PATIENCE", 0)
+
+    async def script(user):
+        await user.types(["b", "enter", *"xq", "escape"])
+        await user.until(lambda: user.app.screen is user.overview)
+        assert ["dropped" in each.message for each in user.app._notifications] == [True]
+
+    hanging = Target(command=(*UNRULY, "hangs-at-initialize", str(tmp_path / "pids")))
+    drive(script, targets=[hanging])
 
 
 def test_the_composer_gets_the_arguments_byte_for_byte(captures):

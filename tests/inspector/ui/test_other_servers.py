@@ -39,7 +39,9 @@ def test_it_finds_the_era_of_a_server_that_is_chosen_later():
     drive(script, targets=[*app("forms"), legacy_only()])
 
 
-def test_a_request_is_sent_again_to_the_server_that_got_it():
+def test_a_request_is_sent_again_to_the_server_that_got_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     async def script(user):
         await user.picks("b", "old-none")
         await user.types(["enter", "ctrl+s"])
@@ -48,6 +50,9 @@ def test_a_request_is_sent_again_to_the_server_that_got_it():
         await user.sees("tools/call t0")
 
         await user.until(lambda: user.overview.selected.method == "tools/call")
+        command = await user.exports("capture")
+        assert command[3:] == ["--", *UNRULY, "none"]
+
         await user.press("C")
         await user.sees("Body", "tools/call")
         assert user.app.composer.target.name == "old-none"
