@@ -4,7 +4,7 @@ Nothing here raises on a bad schema, or fetches anything. References may be shar
 each is followed once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -102,6 +102,13 @@ class Schema:
         """The schema of an array's items, also where the array is one branch of several."""
         parts = self.parts_of(schema, ("allOf", "anyOf", "oneOf"))
         return next((part["items"] for part in parts if "items" in part), {})
+
+    def part_at(self, path: Iterable[str | None]) -> Any:
+        """The schema of the value that these keys lead to. None stands for an array's item."""
+        part: Any = self.root
+        for key in path:
+            part = self.items_of(part) if key is None else self.fields_of(part).get(key, {})
+        return part
 
     def types_of(self, schema: Any) -> frozenset[str]:
         """The types of value that it may take."""

@@ -31,8 +31,11 @@ def required_only(offer: Offer) -> str:
     )
 
 
-class Array(NamedTuple):
-    # The keys that lead to it. None stands for an item of another array.
+class Container(NamedTuple):
+    """An array or an object."""
+
+    is_array: bool
+    # The keys that lead to it. None stands for an item of an array.
     path: tuple[str | None, ...]
     # The positions of its brackets in the text.
     start: int
@@ -45,6 +48,12 @@ class ArgumentsEditor(JsonEditor):
     def start(self, text: str) -> None:
         self.text = text
         self.select_value(0)
+        self.call_after_refresh(self._show_from_the_top)
+
+    def _show_from_the_top(self) -> None:
+        """Before its first layout the editor has no height, and scrolls too far."""
+        self.scroll_home(animate=False, immediate=True)
+        self.scroll_cursor_visible()
 
     @property
     def typed(self) -> bytes:
@@ -110,7 +119,7 @@ class ArgumentsEditor(JsonEditor):
         end = self.text.rfind("}")
         self._insert(f"{indented(name)}: {indented(value)}", 0, end if end >= 0 else len(self.text))
 
-    def add_item(self, array: Array, value: object) -> None:
+    def add_item(self, array: Container, value: object) -> None:
         """A last item that is still the placeholder is selected instead."""
         items = self.text[: array.end].rstrip()
         if items.endswith(f' "{PLACEHOLDER}"'):
@@ -131,13 +140,25 @@ class ArgumentsEditor(JsonEditor):
         self.text = f"{before}{comma}{lines}\n{indent}{text[end:]}"
         self.select_value(before.count("\n") + 1)
 
-    def nearest_array(self) -> Array | None:
-        """The innermost one that has the cursor's line, or else the next one, or else the first."""
-        row = self.cursor_location[0]
-        line_start = sum(len(line) + 1 for line in self.text.split("\n")[:row])
-        line_end = line_start + len(self.document[row])
+    @property
+    def _start_of_the_line(self) -> int:
+        lines_before = self.text.split("\n")[: self.cursor_location[0]]
+        return sum(len(line) + 1 for line in lines_before)
 
-        arrays = sorted(_arrays_in(self.text), key=lambda array: array.start)
+    @property
+    def path(self) -> tuple[str | None, ...]:
+        """The keys that lead to the object or the array that the cursor's line is in."""
+        line_start = self._start_of_the_line
+        around = (each for each in _containers_in(self.text) if each.start < line_start <= each.end)
+        return next((each.path for each in around), ())
+
+    def nearest_array(self) -> Container | None:
+        """The innermost one that has the cursor's line, or else the next one, or else the first."""
+        line_start = self._start_of_the_line
+        line_end = line_start + len(self.document[self.cursor_location[0]])
+
+        arrays = [each for each in _containers_in(self.text) if each.is_array]
+        arrays.sort(key=lambda array: array.start)
         around = [each for each in arrays if each.start <= line_end and each.end >= line_start]
         later = [each for each in arrays if each.start > line_end]
         return next(iter(around[::-1] or later or arrays), None)
@@ -147,7 +168,8 @@ def _within_quotes(text: str) -> str:
     return indented(text)[1:-1]
 
 
-def _arrays_in(text: str) -> Iterator[Array]:
+def _containers_in(text: str) -> Iterator[Container]:
+    """Each comes before those that it is in."""
     # For each open bracket: its position, and the key of the value that is being read in it.
     starts: list[int] = []
     keys: list[str | None] = []
@@ -159,9 +181,7 @@ def _arrays_in(text: str) -> Iterator[Array]:
             keys.append(None)
         elif word in ("}", "]") and starts:
             keys.pop()
-            start = starts.pop()
-            if word == "]":
-                yield Array(tuple(keys), start, position)
+            yield Container(word == "]", tuple(keys), starts.pop(), position)
         elif word == ":" and keys:
             keys[-1] = text_of(latest_string)
         elif word.startswith('"'):

@@ -14,10 +14,11 @@ from textual.widgets import Static, TextArea
 
 from inspector.client.offers import Offer
 from inspector.ui.browser.arguments_editor import ArgumentsEditor
-from inspector.ui.browser.offer_text import argument_line
+from inspector.ui.browser.offer_text import argument_line, kind_of
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
 from inspector.wire.examples import PLACEHOLDER, example_of_part
+from inspector.wire.forms import choices_of
 from inspector.wire.lenient import loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
@@ -70,8 +71,13 @@ class ArgumentsPane(Vertical):
     @on(TextArea.SelectionChanged)
     def _changed(self) -> None:
         member = self.editor.member
-        choices = self._offer.field(member[0]).get("enum") if member else None
-        if member and isinstance(choices, list):
+        schema = self._offer.schema
+        field = schema.part_at((*self.editor.path, member[0])) if member else {}
+
+        # An optional choice is often a choice or null.
+        branches = schema.parts_of(field, ("anyOf", "oneOf"))
+        choices = [value for branch in branches for _, value in choices_of(branch)]
+        if member and choices:
             self._offer_completions([each for each in choices if str(each).startswith(member[1])])
         elif member and member[0] in self._last_sent and self.editor.is_on_placeholder:
             self._offer_completions([self._last_sent[member[0]]])
@@ -101,8 +107,14 @@ class ArgumentsPane(Vertical):
         if self._completions:
             text = f"tab completes: {' · '.join(self._completions)}"
             return safe(shorten(text, _LONGEST_HINT), palette.accent)
-        if member and member[0] in self._offer.fields:
-            return argument_line(self._offer, member[0], palette)
+
+        schema = self._offer.schema
+        around = schema.part_at(self.editor.path)
+        fields = schema.fields_of(around)
+        if member and member[0] in fields:
+            name = member[0]
+            is_required = name in schema.required_of(around)
+            return argument_line(schema, name, fields[name], is_required, palette)
 
         if member is None and self.editor.nearest_array():
             return Text("ctrl+n adds another item", palette.muted)
@@ -120,7 +132,7 @@ class ArgumentsPane(Vertical):
 
         # A value that is one of them is complete.
         is_complete = member is not None and member[1] in texts
-        self._completions = [] if is_complete else texts
+        self._completions = [] if is_complete else list(dict.fromkeys(texts))
         self._draw_hint()
 
     @work(group="completion", exclusive=True)
@@ -181,7 +193,12 @@ class ArgumentsPane(Vertical):
             return
 
         offer = self._offer
-        choices = [(name, str(offer.field(name).get("description") or "")) for name in names]
+        choices = []
+        for name in names:
+            field = offer.field(name)
+            about = f"{kind_of(offer.schema, field)}  {field.get('description') or ''}"
+            choices.append((name, about))
+
         index = await self.app.push_screen_wait(Picker("Add an argument", choices))
         if index is not None:
             name = names[index]
@@ -194,7 +211,5 @@ class ArgumentsPane(Vertical):
             return
 
         schema = self._offer.schema
-        part: Any = schema.root
-        for key in (*array.path, None):
-            part = schema.items_of(part) if key is None else schema.fields_of(part).get(key, {})
-        self.editor.add_item(array, example_of_part(schema, part))
+        item = schema.part_at((*array.path, None))
+        self.editor.add_item(array, example_of_part(schema, item))

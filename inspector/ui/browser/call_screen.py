@@ -195,6 +195,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
     def _start_call(self, connection: Connection, params: Json) -> None:
         self._call_scope = trio.CancelScope()
         self._is_stale = False
+        self.add_class("called")
         self._result.show(Text("… running", self._palette.accent), None)
 
         typed = self.editor.typed if self._offer.kind in ("tool", "prompt") else None

@@ -32,8 +32,8 @@ def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
         style = palette.bad if level == "MUST" else palette.warning
         lines.append(safe(f"! {name} ({level}): {problem.detail}", style))
 
-    for name in islice(offer.fields, _SHOWN_ARGUMENTS):
-        lines.append(argument_line(offer, name, palette))
+    for name, field in islice(offer.fields.items(), _SHOWN_ARGUMENTS):
+        lines.append(argument_line(offer.schema, name, field, name in offer.required, palette))
 
     for key, value in offer.entry.items():
         if key not in _SHOWN_ALREADY:
@@ -43,10 +43,12 @@ def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
     return Text("\n").join(line for line in lines if line)
 
 
-def argument_line(offer: Offer, name: str, palette: Palette) -> Text:
-    field = offer.field(name)
-    facts = _kind_of(offer.schema, field)
-    if name not in offer.required:
+def argument_line(
+    schema: Schema, name: str, part: Any, is_required: bool, palette: Palette
+) -> Text:
+    field = schema.resolved(part)
+    facts = kind_of(schema, field)
+    if not is_required:
         facts += ", optional"
 
     return Text.assemble(
@@ -56,7 +58,7 @@ def argument_line(offer: Offer, name: str, palette: Palette) -> Text:
     )
 
 
-def _kind_of(schema: Schema, part: Any) -> str:
+def kind_of(schema: Schema, part: Any) -> str:
     field = schema.resolved(part)
     branches = messages_in(field.get("anyOf") or field.get("oneOf"))[:_SHOWN_BRANCHES]
     kinds = [_plain_kind_of(schema, branch) for branch in branches or [field]]

@@ -1,6 +1,10 @@
 """Servers to browse."""
 
 import json
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from refserver import Context, Server, ToolError
 
@@ -110,3 +114,14 @@ def join(path: str, words: list[str]) -> str:
 @forms.tool
 def refuse() -> str:
     raise ToolError(f"{'It is a long story, ' * 4}and that is why.")
+
+
+@dataclass
+class Guest:
+    path: Annotated[str, Meta(description="How the guest came.")]
+    diet: Literal["any", "vegan"] | None
+
+
+@forms.tool
+def invite(path: Annotated[str, Meta(description="The list's file.")], guests: list[Guest]) -> str:
+    return f"diet: {guests[0].diet}"

@@ -103,6 +103,19 @@ def test_a_paste_is_text_and_tab_offers_it_to_the_next_tool(captures):
     drive(script, targets=app("forms"))
 
 
+def test_a_nested_member_has_its_own_hint_and_choices():
+    async def script(user):
+        await opens(user, "invite")
+        await user.sees("┃{ ", "The list's file.")
+        await user.press("tab")
+        await user.sees("How the guest came.")
+
+        await user.types(["tab", "v", "tab", "ctrl+s"])
+        await user.sees("diet: vegan")
+
+    drive(script, SMALL, targets=app("forms"))
+
+
 def test_a_tools_error_can_be_read_whole_on_a_small_screen():
     async def script(user):
         await opens(user, "refuse")
