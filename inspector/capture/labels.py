@@ -46,7 +46,7 @@ def is_plain_http(frame: Frame) -> bool:
 def outcome_of_error(error: Any) -> str:
     # An OAuth error is a string, and a JSON-RPC error is an object with a code.
     code = error if isinstance(error, str) else dig(error, "code")
-    return label(code or "error")
+    return label("error" if code in (None, "") else code)
 
 
 def outcome_of_result(result: Json) -> str:

@@ -383,7 +383,8 @@ class Composer(SteadyKeys[None]):
     async def _load_frame(self, frame: Frame, receiver: Target | None) -> None:
         self._bar.choose_for_frame(frame, receiver)
         if receiver is None:
-            self._note(f"That request's server is not in the list, so {self.target} is chosen.")
+            chosen = self._servers.label(self.target)
+            self._note(f"That request's server is not in the list, so this goes to {chosen}.")
 
         client = await self._connect()
         self._template = None

@@ -8,6 +8,7 @@ import pytest
 from inspector.capture import filter as filters
 from inspector.capture import traffic as grouping
 from inspector.capture.follow import Follower, read_whole
+from inspector.capture.labels import outcome_of_error
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import View
 from refserver.events import capture as capture_module
@@ -165,3 +166,8 @@ def test_a_directory_that_does_not_change_is_not_listed_again(captures):
     follower.scan()
     follower.read(TIMEOUT)
     assert len(traffic.exchanges) == 23
+
+
+@pytest.mark.parametrize(("error", "shown"), [({"code": 0}, "0"), ({}, "error"), ("", "error")])
+def test_an_errors_code_is_its_outcome(error, shown):
+    assert outcome_of_error(error) == shown

@@ -107,10 +107,10 @@ def test_a_nested_member_has_its_own_hint_and_choices():
     async def script(user):
         await opens(user, "invite")
         await user.sees("┃{ ", "The list's file.")
-        await user.press("tab")
+        await user.types(["tab", "v", "tab", "tab"])
         await user.sees("How the guest came.")
 
-        await user.types(["tab", "v", "tab", "ctrl+s"])
+        await user.press("ctrl+s")
         await user.sees("diet: vegan")
 
     drive(script, SMALL, targets=app("forms"))
