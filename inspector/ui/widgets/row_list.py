@@ -140,6 +140,8 @@ class RowList(ScrollView, Generic[T], can_focus=True):
         if offset is not None and offset.y >= self.header_height:
             index, _ = self._row_and_line_at(offset.y)
             self._choose(index)
+            if event.chain == 2 and index == self.cursor:
+                self.app.simulate_key("enter")
 
     def _choose(self, index: int) -> None:
         if 0 <= index < len(self.rows):

@@ -116,6 +116,16 @@ def test_a_nested_member_has_its_own_hint_and_choices():
     drive(script, SMALL, targets=app("forms"))
 
 
+def test_a_double_click_opens_the_row_under_it():
+    async def script(user):
+        await user.press("b")
+        await user.sees("total")
+        await user.pilot.double_click("#offers", offset=(5, 2))
+        await user.sees("Arguments", "total(")
+
+    drive(script, targets=app("forms"))
+
+
 def test_a_tools_error_can_be_read_whole_on_a_small_screen():
     async def script(user):
         await opens(user, "refuse")
