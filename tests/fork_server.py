@@ -27,7 +27,14 @@ from refserver.events.masking import masker_for_this_process
 # The screens take long to import, and only a few tests start them in a process.
 NOT_PRELOADED = ("inspector.ui", "inspector.__main__", "refserver.__main__")
 # Modules that are imported only when they are first used.
-IMPORTED_LATE = ("ctypes", "docstring_parser", "encodings.idna", "platformdirs", "urllib.request")
+IMPORTED_LATE = (
+    "asyncio",
+    "ctypes",
+    "docstring_parser",
+    "encodings.idna",
+    "platformdirs",
+    "urllib.request",
+)
 
 
 def preload(package_name):
@@ -153,11 +160,16 @@ def run_module(directory, environment, module, arguments):
     output.MASKER.seen = masker_for_this_process().seen
 
     try:
-        runpy.run_module(module, run_name="__main__", alter_sys=True)
+        if os.path.isabs(module):
+            sys.path[0] = module if os.path.isdir(module) else os.path.dirname(module)
+            runpy.run_path(module, run_name="__main__")
+        else:
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
     except SystemExit as stop:
-        if not isinstance(stop.code, int):
+        if not isinstance(stop.code, int | None):
             raise
-        exit_quickly(stop.code)
+        exit_quickly(stop.code or 0)
+    exit_quickly(0)
 
 
 def exit_quickly(status):

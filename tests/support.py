@@ -42,12 +42,15 @@ def need(is_there, reason):
 def forked(module, *arguments):
     """A command like `python -m MODULE` that starts ten times faster: see fork_server.py.
 
+    The absolute path of a script may stand for the module.
+
     The process that it starts is a stand-in. To test imports, memory, resource limits, process ids
     or process groups, use `own_server` or `REFINSPECT`.
     """
     address = os.environ.get(FORK_SERVER_VARIABLE)
     if address is None:  # a script that runs outside pytest
-        return sys.executable, "-m", module, *map(str, arguments)
+        start = [module] if os.path.isabs(module) else ["-m", module]
+        return sys.executable, *start, *map(str, arguments)
     client = str(ROOT / "tests/fork_client.py")
     return sys.executable, "-IS", client, address, module, *map(str, arguments)
 

@@ -42,7 +42,7 @@ class ArgumentsPane(Vertical):
         complete: Complete | None = None,
         last_sent: dict[str, str] | None = None,
     ) -> None:
-        super().__init__(id="asking")
+        super().__init__()
         self.editor = ArgumentsEditor("arguments")
         self.editor.border_title = title
         self._text_at_start = text

@@ -166,7 +166,7 @@ class QuestionForm(Vertical):
             self.answer = answer
 
     def __init__(self, question: Json) -> None:
-        super().__init__(id="question", classes="pane")
+        super().__init__(classes="pane question")
         self.border_title = "Your answer"
         self._params = question.get("params")
         self._form = Offer.of_form(dig(self._params, "requestedSchema"))

@@ -57,7 +57,12 @@ class QuestionPane(Vertical):
                 self._tell(self.Asked(None))
 
     async def show(self, question: Question | None) -> None:
-        await self.remove_children()
+        # Textual raises if it paints an editor that is being removed, so that is hidden first.
+        earlier = list(self.children)
+        for child in earlier:
+            child.display = False
+        self.call_after_refresh(self.remove_children, earlier)
+
         self.question = question
         self.form = None
         self._draft = None

@@ -2,13 +2,14 @@
 
 # ruff: noqa: E501
 
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support import forked
+
 HERE = Path(__file__).parent
-BUGGY_SERVER = (sys.executable, "-ES", str(HERE / "buggy_server"))
-BUGGY_CLIENT = (sys.executable, "-ES", str(HERE / "buggy_client.py"))
+BUGGY_SERVER = forked(str(HERE / "buggy_server"))
+BUGGY_CLIENT = forked(str(HERE / "buggy_client.py"))
 
 TOOLS = {
     "echo": ("echo", "text"),
