@@ -57,12 +57,7 @@ class QuestionPane(Vertical):
                 self._tell(self.Asked(None))
 
     async def show(self, question: Question | None) -> None:
-        # Textual raises if it paints an editor that is being removed, so that is hidden first.
-        earlier = list(self.children)
-        for child in earlier:
-            child.display = False
-        self.call_after_refresh(self.remove_children, earlier)
-
+        await self._put_earlier_answers_away()
         self.question = question
         self.form = None
         self._draft = None
@@ -73,6 +68,14 @@ class QuestionPane(Vertical):
             await self.mount(self.form)
         elif question:
             await self._show_draft(question.request)
+
+    async def _put_earlier_answers_away(self) -> None:
+        """Textual raises if it paints an editor that is being removed, so that takes two steps."""
+        out_of_sight = [child for child in self.children if not child.display and not child.region]
+        await self.remove_children(out_of_sight)
+
+        for child in self.children:
+            child.display = False
 
     async def _show_draft(self, request: Json) -> None:
         text = indented(answer_to(request))
