@@ -12,9 +12,9 @@ from inspector.ui.widgets.look import Palette
 from inspector.ui.widgets.row_list import Cells, RowList
 
 _ROWS_AFTER_A_MATCH = 8
-# A large frame shows its start at once, and gets the rest between keys.
-_ROWS_AT_ONCE = 20_000
-_SECONDS_BETWEEN = 0.02
+# A large frame is laid out only as far as it is read.
+_ROWS_AT_ONCE = 10_000
+_ROWS_IN_RESERVE = 1000
 
 
 class FramePane(RowList[str]):
@@ -31,6 +31,7 @@ class FramePane(RowList[str]):
 
         self._width = 0
         self._later_rows: Iterator[str] = iter(())
+        self._is_whole = True
 
     def load(self, data: bytes, *, is_json: bool = True) -> None:
         self.data = data
@@ -49,12 +50,22 @@ class FramePane(RowList[str]):
     def _lay_out_more(self) -> None:
         more = list(islice(self._later_rows, _ROWS_AT_ONCE))
         self.rows += more
+        self._is_whole = len(more) < _ROWS_AT_ONCE
         self.show(self.cursor if self.rows else None)
-        if len(more) == _ROWS_AT_ONCE:
-            self.set_timer(_SECONDS_BETWEEN, self._lay_out_more)
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        if not self._is_whole and new_value + _ROWS_IN_RESERVE > len(self.rows):
+            self._lay_out_more()
+
+    def show_count(self) -> None:
+        super().show_count()
+        if not self._is_whole:
+            self.border_subtitle = f"over {len(self.rows):,}"
 
     def all_rows(self) -> list[str]:
         self.rows += self._later_rows
+        self._is_whole = True
         return self.rows
 
     def on_resize(self) -> None:

@@ -13,6 +13,7 @@ from inspector.client.target import Target
 from inspector.composer.history import History
 from inspector.ui.viewer import rows
 from inspector.ui.viewer.contents import contents_in
+from inspector.ui.viewer.screen import Document, Viewer
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.ui.driving import SMALL, drive, forked_child, forked_server
 from tests.support import TIMEOUT, events_in
@@ -207,6 +208,22 @@ def test_the_viewer_searches_folds_and_saves(tmp_path, monkeypatch):
 
     drive(script, SMALL, file=CaptureReader(SAMPLE))
     assert json.loads(next(tmp_path.glob("mcp-*.json")).read_text())["result"]["tools"]
+
+
+def test_a_long_frame_is_laid_out_as_far_as_it_is_read():
+    frame = json.dumps({"text": "line\n" * 35_000 + "the end"}).encode()
+
+    async def script(user):
+        viewer = Viewer([Document("Long", frame)])
+        await user.app.push_screen(viewer)
+        await user.sees("over 10,000")
+
+        viewer.pane.scroll_end(animate=False)
+        await user.sees("over 20,000")
+        await user.press("end")
+        await user.sees("the end", " 35,004 ")
+
+    drive(script, SMALL)
 
 
 def test_text_is_laid_out_as_text_and_found_across_rows():
