@@ -107,16 +107,16 @@ class Inspector(App[None]):
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for binding in screen.BINDINGS:
-            if (
-                isinstance(binding, Binding)
-                and binding.description
-                and binding.action != "app.quit"
-            ):
+            if not isinstance(binding, Binding) or binding.action == "app.quit":
+                continue
+
+            action_name = binding.action.partition("(")[0]
+            if binding.description and screen.check_action(action_name, ()):
                 first_key = binding.with_key(binding.key.partition(",")[0])
                 about = f"{binding.tooltip} ({self.get_key_display(first_key)})"
-                yield SystemCommand(
-                    binding.description, about.strip(), partial(screen.run_action, binding.action)
-                )
+                run = partial(screen.run_action, binding.action)
+                yield SystemCommand(binding.description, about.strip(), run)
+
         yield from (
             each
             for each in super().get_system_commands(screen)

@@ -104,7 +104,7 @@ class ArgumentsPane(Vertical):
 
     def _advice(self, palette: Palette) -> Text | None:
         member = self.editor.member
-        if self._completions:
+        if self._completions and self._wants_completion:
             text = f"tab completes: {' · '.join(self._completions)}"
             return safe(shorten(text, _LONGEST_HINT), palette.accent)
 
@@ -125,6 +125,12 @@ class ArgumentsPane(Vertical):
         return None
 
     # Completions.
+
+    @property
+    def _wants_completion(self) -> bool:
+        """Any other selected value is whole, and tab goes past it."""
+        is_open = self.editor.is_on_placeholder or not self.editor.selected_text
+        return self.editor.member is not None and is_open
 
     def _offer_completions(self, values: list[Any]) -> None:
         member = self.editor.member
@@ -161,15 +167,12 @@ class ArgumentsPane(Vertical):
 
     async def action_go_on(self) -> None:
         """Take the first completion, or go to the next value, or else to the next pane."""
-        is_open = self.editor.is_on_placeholder or not self.editor.selected_text
-        wants_completion = self.editor.member is not None and is_open
-
         # The key may have come sooner than the server's completions.
-        if wants_completion and not self._completions:
+        if self._wants_completion and not self._completions:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._fetch_completions(), _COMPLETION_SECONDS)
 
-        if wants_completion and self._completions:
+        if self._wants_completion and self._completions:
             self.editor.complete(self._completions[0])
             return
 

@@ -247,8 +247,9 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         else:
             title = Text("✓ result", palette.good)
 
-        if result is None and self._result.is_of_a_task:
-            self._result.add_news(Text("task cancelled", palette.muted))
+        if self._result.says_that_a_task_runs:
+            ending = "task cancelled" if result is None else "task ended"
+            self._result.add_news(Text(ending, palette.muted))
         self._result.show(Text.assemble(title, f" · {seconds * 1000:,.0f} ms"), result)
 
     def action_cancel(self) -> None:

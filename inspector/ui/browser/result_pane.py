@@ -29,8 +29,9 @@ class ResultPane(Vertical):
         yield self.output
 
     @property
-    def is_of_a_task(self) -> bool:
-        return any(_first_word(line) == "task" for line in self._lines)
+    def says_that_a_task_runs(self) -> bool:
+        states = [line.plain for line in self._lines if _first_word(line) == "task"]
+        return bool(states) and states[-1].startswith(("task working", "task input_required"))
 
     def show(self, title: Text, value: Json | None) -> None:
         self.output.border_title = title
@@ -46,9 +47,8 @@ class ResultPane(Vertical):
 
     def add_news(self, line: Text) -> None:
         word = _first_word(line)
-        if self._lines and word in _REPLACED and word == _first_word(self._lines[-1]):
-            self._lines.pop()
-        self._set_news([*self._lines, line][-_LINES_OF_NEWS:])
+        kept = [each for each in self._lines if word not in _REPLACED or _first_word(each) != word]
+        self._set_news([*kept, line][-_LINES_OF_NEWS:])
 
     def clear_news(self) -> None:
         self._set_news([])

@@ -196,7 +196,7 @@ def _classifications(
             lines += _classification(event, last_frame, revision, palette)
 
     if last_classification and not exchange.is_reported:
-        reason = _why_not_reported(last_classification)
+        reason = _why_not_reported(last_classification, exchange)
         lines.append(_fact("reporter", f"not reported, because {reason}", palette))
     return lines
 
@@ -228,8 +228,8 @@ def _fact(name: str, text: str, palette: Palette) -> Text:
     return Text.assemble((f"  {name:<9}", palette.muted), safe(shorten(text, _LONGEST_FACT)))
 
 
-def _why_not_reported(event: Classification) -> str:
-    if event.inferred:
+def _why_not_reported(event: Classification, exchange: CapturedExchange) -> str:
+    if event.inferred or exchange.case:
         return "only the server's stderr can be seen from outside"
     if event.party == "client":
         return "a client's mistake is not a server failure"

@@ -76,6 +76,8 @@ def test_the_footer_keeps_its_order_and_has_only_the_keys_that_apply():
     async def script(user):
         await opens(user, "order")
         assert footer_of(user) == ["Send", "Cancel call", "View", "Composer", "Back"]
+        in_the_palette = {each.title for each in user.app.get_system_commands(user.app.screen)}
+        assert in_the_palette & {"Send", "Answer", "Subscribe"} == {"Send"}
 
         await user.press("ctrl+s")
         await user.sees("What will it be?")
@@ -107,7 +109,11 @@ def test_a_nested_member_has_its_own_hint_and_choices():
     async def script(user):
         await opens(user, "invite")
         await user.sees("┃{ ", "The list's file.")
-        await user.types(["tab", "v", "tab", "tab"])
+        await user.press("tab")
+        await user.sees("diet any | vegan")
+        assert "tab completes" not in user.screen
+
+        await user.types(["v", "tab", "tab"])
         await user.sees("How the guest came.")
 
         await user.press("ctrl+s")
