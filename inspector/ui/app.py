@@ -165,8 +165,9 @@ class Inspector(App[None]):
         if event.frame:
             composer.start_from(event.frame, event.receiver)
         else:
-            browsed = self.browser.connection if self.browser else None
-            composer.start_on(browsed.target if browsed else None)
+            connection = self.browser.connection if self.browser else None
+            session = connection.session if connection else None
+            composer.start_like(session.client if session else None)
 
     async def on_call_screen_carried(self, event: CallScreen.Carried) -> None:
         (await self._open_composer()).start_from_call(event.target, event.revision, event.template)

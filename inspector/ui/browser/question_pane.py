@@ -81,10 +81,7 @@ class QuestionPane(Vertical):
         text = indented(answer_to(request))
         self._draft = ArgumentsPane("Your answer", Offer.of_form(None), text)
         await self.mount(self._draft)
-
-        # In a model's message, the text is what a user wants to write.
-        before_the_text = text.partition('"text":')[0] if '"text":' in text else ""
-        self._draft.editor.select_value(before_the_text.count("\n"))
+        self._draft.editor.select_placeholder()
         self._draft.editor.focus()
 
     def answer(self, action: str) -> None:

@@ -140,12 +140,12 @@ class Composer(SteadyKeys[None]):
         self._bar.choose_target(target, revision)
         self._load_template(template)
 
-    def start_on(self, target: Target | None) -> None:
-        """Open on what was last here. The first time, choose the target if there is one."""
+    def start_like(self, browsed: Client | None) -> None:
+        """Open on what was last here, or the first time on the server that has been browsed."""
         if self.body.text:
             return
-        if target:
-            self._bar.choose_target(target, self.revision)
+        if browsed:
+            self._bar.choose_target(browsed.link.target, browsed.revision)
         self._load_first_template()
 
     def start_from(self, frame: Frame, receiver: Target | None) -> None:
@@ -333,6 +333,7 @@ class Composer(SteadyKeys[None]):
 
     def _load_message(self, message: Json) -> None:
         self._load(Draft("", message_text(message)))
+        self.body.select_placeholder()
 
     @work(group="choice")
     async def _load_template(self, template: Template, *, choose: bool = True) -> None:
@@ -438,7 +439,9 @@ class Composer(SteadyKeys[None]):
         labels = []
         for age, (draft, _) in enumerate(newest_first):
             number = len(newest_first) - age
-            words = draft.body[:_LONGEST_HISTORY_LABEL].split()
+            # What precedes the method is the same in most requests.
+            start = max(0, draft.body.find('"method"', 0, _LONGEST_HISTORY_LABEL))
+            words = draft.body[start : start + _LONGEST_HISTORY_LABEL].split()
             labels.append((str(number), " ".join(words)))
 
         index = await self.app.push_screen_wait(Picker("History", labels))

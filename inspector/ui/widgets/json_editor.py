@@ -1,9 +1,16 @@
+import re
+
 from rich.text import Text
 from textual.events import Key
 from textual.widgets import TextArea
+from textual.widgets.text_area import Document, Selection
 
 from inspector.ui.widgets.frame_text import colour
 from inspector.ui.widgets.look import Palette
+from inspector.wire.examples import PLACEHOLDER
+
+# A content block's `"type": "text"` is none.
+_PLACEHOLDER_VALUE = re.compile(rf'(?<!"type"): "({PLACEHOLDER})"')
 
 
 class JsonEditor(TextArea):
@@ -14,6 +21,14 @@ class JsonEditor(TextArea):
 
     def get_line(self, line_index: int) -> Text:
         return colour(super().get_line(line_index), Palette.of(self.app))
+
+    def select_placeholder(self) -> None:
+        """The first value that is one, so that typing replaces it."""
+        found = _PLACEHOLDER_VALUE.search(self.text)
+        if found:
+            assert isinstance(self.document, Document)
+            start, end = map(self.document.get_location_from_index, found.span(1))
+            self.selection = Selection(start, end)
 
     def on_key(self, event: Key) -> None:
         if event.key == "enter":

@@ -39,6 +39,17 @@ def test_it_finds_the_era_of_a_server_that_is_chosen_later():
     drive(script, targets=[*app("forms"), legacy_only()])
 
 
+def test_typing_replaces_a_templates_placeholder():
+    async def script(user):
+        await user.press("c")
+        await user.sees("tools/list")
+        await user.composes("tool read", '"read"')
+        await user.types([*"a.txt", "ctrl+s"])
+        await user.receives("read a.txt")
+
+    drive(script, targets=app("forms"))
+
+
 def test_a_request_is_sent_again_to_the_server_that_got_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
@@ -87,9 +98,7 @@ def test_over_http_a_response_joins_its_call_and_quitting_ends_each_session(capt
         await user.sees("↳ response ask")
 
         await user.press("c")
-        await user.sees("tools/list")
-        await user.chooses("revision", LEGACY)
-        await user.sees("Mcp-Session-Id")
+        await user.sees("tools/list", LEGACY, "Mcp-Session-Id")
 
     with http_process("--no-capture") as server:
         drive(script, targets=[Target(Url.parse(server.url))])
