@@ -215,3 +215,8 @@ else:
 
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, function)
+
+        # A terminal that closes sends SIGCONT too. If the app has just ended, Textual would start
+        # its input thread again, and that would keep the process alive for ever.
+        for number in (signal.SIGTSTP, signal.SIGCONT):
+            signal.signal(number, signal.SIG_DFL)

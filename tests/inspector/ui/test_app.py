@@ -8,6 +8,7 @@ import os
 import pty
 import re
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -426,10 +427,17 @@ def test_in_a_terminal_it_takes_a_free_port_honours_no_color_and_leaves_no_child
             output += os.read(leader, 65536)
         [capture] = captures.iterdir()
         assert is_live(capture)
-        os.write(leader, b"q") if ending == "quit" else getattr(process, ending)()
+        if ending == "quit":
+            os.write(leader, b"q")
+        else:
+            getattr(process, ending)()
+
         with suppress(OSError):
             while chunk := os.read(leader, 65536):
                 output += chunk
+                # A terminal that is closed while the inspector ends sends this.
+                if b"\x1b[?1049l" in chunk:
+                    process.send_signal(signal.SIGCONT)
     assert ending == "kill" or b"\x1b[?1049l" in output  # it left the alternate screen
     os.close(leader)
     assert int(re.search(rb"127\.0\.0\.1:(\d+)/mcp", output)[1]) > 8000
