@@ -48,7 +48,7 @@ def stderr_of(link: Link, count: int = _STDERR_LINES) -> str:
     return visible(" | ".join(last_lines))
 
 
-def _stderr_note(link: Link, count: int = _STDERR_LINES) -> str:
+def stderr_note(link: Link, count: int = _STDERR_LINES) -> str:
     """Text to append to a message. Empty if the server wrote nothing."""
     stderr = stderr_of(link, count)
     return f"; stderr: {stderr}" if stderr else ""
@@ -62,7 +62,7 @@ async def report_slow_start(link: Link, tell: Callable[[str], None]) -> None:
     while True:
         if not link.signing_in:
             waited = trio.current_time() - started
-            stderr = _stderr_note(link, count=1)
+            stderr = stderr_note(link, count=1)
             tell(f"waiting for {link.target} to respond, {waited:.0f} s{stderr}")
         await trio.sleep(_NEXT_REPORT_SECONDS)
 
@@ -98,7 +98,7 @@ def _no_common_revision(method: str, offered: object) -> str:
 
 async def _over_stdio(link: Link, failure: HandshakeFailed, waited: float) -> str:
     sent = failure.sent
-    stderr = _stderr_note(link)
+    stderr = stderr_note(link)
     if failure.response:
         return f"it refused the handshake: {failure}{stderr}"
 

@@ -13,6 +13,7 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed, is_own_id
 from inspector.client.contact import CAPABILITIES
+from inspector.client.diagnosis import stderr_note
 from inspector.client.failures import Unreachable
 from inspector.client.links import hold_link
 from inspector.client.offers import KINDS, Offer
@@ -84,7 +85,7 @@ class SessionPool:
             session = await self._open(target, revision, handshake)
             self._sessions[key] = session
             self._listen(session.client)
-            self._nursery.start_soon(self._close_at_the_end, session.client)
+            self._nursery.start_soon(self._attend, session.client)
             return session
 
     async def revision_for(self, target: Target, preferred: str) -> str:
@@ -117,15 +118,27 @@ class SessionPool:
         for session in sessions.values():
             await session.client.close()
 
-    async def _close_at_the_end(self, client: Client) -> None:
+    async def _attend(self, client: Client) -> None:
         """When the inspector quits, the server is told that the session is over."""
         link = client.link
         link.holding.shield = True
         try:
-            await link.released.wait()
-        except trio.Cancelled:
-            await client.close()
-            raise
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._tell_of_the_end, client)
+                await link.released.wait()
+                nursery.cancel_scope.cancel()
+        finally:
+            if not link.released.is_set():
+                await client.close()
+
+    async def _tell_of_the_end(self, client: Client) -> None:
+        link = client.link
+        await link.is_over.wait()
+        self.awaited.pop(client, None)
+
+        note = f"The server has ended: {link.exit}{stderr_note(link)}. Sending starts it again."
+        self._show("note", note.encode(errors="replace"))
+        link.released.set()
 
     # Sending.
 

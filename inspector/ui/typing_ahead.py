@@ -31,7 +31,11 @@ class HoldsKeys:
 
     # It ends the wait.
     IMPATIENT_KEY = "escape"
-    is_holding_keys = False
+    _holds_keys = False
+
+    @property
+    def is_holding_keys(self) -> bool:
+        return self._holds_keys
 
 
 class TypingAhead:
@@ -41,13 +45,15 @@ class TypingAhead:
         self._held: deque[Event] = deque()
         # It runs while a key has yet to have its effect.
         self._feeding: asyncio.Task[None] | None = None
+        self._is_waiting = False
 
     @property
     def is_busy(self) -> bool:
-        return self._feeding is not None
+        """Whether a key has yet to have its effect."""
+        return bool(self._held) or (self._feeding is not None and not self._is_waiting)
 
     @property
-    def is_waiting(self) -> bool:
+    def _is_screen_holding(self) -> bool:
         screen = self._app.screen if self._app.screen_stack else None
         return isinstance(screen, HoldsKeys) and screen.is_holding_keys
 
@@ -90,13 +96,13 @@ class TypingAhead:
 
     async def _wait_while_loading(self) -> None:
         began = time.monotonic()
-        has_waited = False
 
-        while self.is_waiting and not self._gives_up(time.monotonic() - began):
-            has_waited = True
+        while self._is_screen_holding and not self._gives_up(time.monotonic() - began):
+            self._is_waiting = True
             await asyncio.sleep(_POLL_SECONDS)
 
-        if has_waited:
+        if self._is_waiting:
+            self._is_waiting = False
             await self._settle()
 
     def _gives_up(self, seconds_waited: float) -> bool:

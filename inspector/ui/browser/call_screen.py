@@ -14,6 +14,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
 from textual.message import Message
+from textual.timer import Timer
 from textual.widgets import Footer, Static
 
 from inspector.client.failures import CallFailed
@@ -39,6 +40,8 @@ _LONGEST_TITLE = 300
 _LONGEST_NEWS = 200
 # Keys that are typed after ctrl+s wait this long for a question or the result.
 _SECONDS_FOR_A_QUICK_CALL = 1
+# And those after ctrl+r, for the new connection.
+_SECONDS_FOR_A_RESTART = 5
 
 
 class CallScreen(SteadyKeys[str], HoldsKeys):
@@ -56,7 +59,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         Binding("ctrl+u", "unsubscribe", "Unsubscribe", priority=True),
         Binding("ctrl+f", "view", "View", priority=True),
         Binding("ctrl+e", "carry", "Composer", priority=True),
-        Binding("ctrl+r", "app.restart", "Restart", priority=True, show=False),
+        Binding("ctrl+r", "restart", "Restart", priority=True, show=False),
         Binding("escape", "refuse('cancel')", "Cancel"),
         Binding("escape", "back", "Back"),
     ]
@@ -97,6 +100,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         self.editor = self._pane.editor
         self.output = self._result.output
 
+        self._hold_timer: Timer | None = None
         self._call_scope: trio.CancelScope | None = None
         # The URI that is subscribed to, and whether it has changed since it was last read.
         self._subscribed: str | None = None
@@ -180,17 +184,16 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self._pane.note_sent(value)
             self._result.clear_news()
             self._start_call(connection, self._offer.params(value))
-            self._hold_keys()
+            self._hold_keys(_SECONDS_FOR_A_QUICK_CALL)
 
-    def _hold_keys(self) -> None:
-        call = self._call_scope
+    def _hold_keys(self, seconds: float) -> None:
+        if self._hold_timer:
+            self._hold_timer.stop()
+        self._holds_keys = True
+        self._hold_timer = self.set_timer(seconds, self._let_keys_go)
 
-        def let_go() -> None:
-            if self._call_scope is call:
-                self.is_holding_keys = False
-
-        self.is_holding_keys = True
-        self.set_timer(_SECONDS_FOR_A_QUICK_CALL, let_go)
+    def _let_keys_go(self) -> None:
+        self._holds_keys = False
 
     def _start_call(self, connection: Connection, params: Json) -> None:
         self._call_scope = trio.CancelScope()
@@ -222,7 +225,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self._show_result(result, time.monotonic() - began)
 
         self._call_scope = None
-        self.is_holding_keys = False
+        self._let_keys_go()
         if self._is_stale:
             self._read_again()
 
@@ -301,12 +304,6 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self._result.add_news(Text("subscribed", self._palette.good))
         self.refresh_bindings()
 
-    def reconnect(self) -> None:
-        """A subscription has ended with its session."""
-        if self._subscribed:
-            self._read_again()
-            self.action_subscribe()
-
     def action_unsubscribe(self) -> None:
         self._unsubscribe()
         self._result.add_news(Text("unsubscribed", self._palette.muted))
@@ -342,7 +339,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
         await self._questions.show(question)
         if question:
-            self.is_holding_keys = False
+            self._let_keys_go()
         else:
             self._edit_arguments()
 
@@ -353,6 +350,22 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         self._questions.answer(action)
 
     action_refuse = action_answer
+
+    # Restarting.
+
+    async def action_restart(self) -> None:
+        self._hold_keys(_SECONDS_FOR_A_RESTART)
+        await self.app.run_action("restart")
+
+    def reconnect(self) -> None:
+        # A call that is running is about to fail, and the keys wait for that.
+        if self._call_scope is None:
+            self._let_keys_go()
+
+        # A subscription has ended with its session.
+        if self._subscribed:
+            self._read_again()
+            self.action_subscribe()
 
     # Leaving.
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import trio
 
 from inspector.client.contact import CAPABILITIES, Contact
-from inspector.client.diagnosis import stderr_of
+from inspector.client.diagnosis import stderr_note
 from inspector.client.failures import CallFailed, Unreachable
 from inspector.client.offers import KINDS, Offer, with_files_and_apps
 from inspector.client.questions import Answer
@@ -105,9 +105,7 @@ class Connection:
                 await link.is_over.wait()
                 keeping.cancel_scope.cancel()
 
-            said = stderr_of(link)
-            stderr = f"; stderr: {said}" if said else ""
-            self.trouble = f"{self.target} has ended: {link.exit}{stderr}"
+            self.trouble = f"{self.target} has ended: {link.exit}{stderr_note(link)}"
         finally:
             await session.close()
 

@@ -118,7 +118,7 @@ class Browser(SteadyKeys[None], HoldsKeys):
             self._connect(self._servers.all[0])
 
     def action_back(self) -> None:
-        self.is_holding_keys = False
+        self._holds_keys = False
         self._clear_search()
         self.app.pop_screen()
 
@@ -199,8 +199,8 @@ class Browser(SteadyKeys[None], HoldsKeys):
         self._status.update(Text("\n").join(lines))
 
         self._narrow(self.selected)
-        if self.is_holding_keys and not connection.is_connecting:
-            self.is_holding_keys = False
+        if self._holds_keys and not connection.is_connecting:
+            self._holds_keys = False
             self.action_choose()
 
     # The list.
@@ -253,7 +253,7 @@ class Browser(SteadyKeys[None], HoldsKeys):
             return
         if offer is None:
             # It is chosen once the list has arrived.
-            self.is_holding_keys = self.connection.is_connecting
+            self._holds_keys = self.connection.is_connecting
             return
 
         key = self.connection.target, offer.kind, offer.name

@@ -86,11 +86,11 @@ class ChoiceBar(Horizontal):
         self._target.value = self._targets.index(earlier.target) if earlier else 0
 
     def choose_target(self, target: Target, revision: str) -> None:
-        if target not in self._targets:
-            self._targets.append(target)
-
         with self.prevent(Select.Changed):
-            self._target.set_options(self._target_options())
+            if target not in self._targets:
+                self._targets.append(target)
+                self._target.set_options(self._target_options())
+
             self._target.value = self._targets.index(target)
             self._revision.value = revision
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -38,6 +39,7 @@ from inspector.scenario.as_client import outgoing
 from inspector.ui.composer.choice_bar import Choice, ChoiceBar
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.servers import Servers
+from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.widgets.json_editor import JsonEditor
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
@@ -56,13 +58,15 @@ T = TypeVar("T")
 
 _LARGEST_DRAFT = 200_000
 _PREVIEW_BYTES = 600
+# Keys that are typed ahead wait this long for a draft, which may need a handshake.
+_SECONDS_FOR_A_DRAFT = 5
 _LONGEST_HISTORY_LABEL = 400
 
 # In the second frame of a case, this stands for the id of the server's request.
 _SERVER_REQUEST_ID = '"server-1"'
 
 
-class Composer(SteadyKeys[None]):
+class Composer(SteadyKeys[None], HoldsKeys):
     BINDINGS = [
         # No priority, or it would overtake the keys that were typed just before it.
         Binding("ctrl+s,f5", "send", "Send"),
@@ -109,6 +113,8 @@ class Composer(SteadyKeys[None]):
         self._draft = Draft("", "")
         self._template: Template | None = None
         self._second_frame: Draft | None = None
+        # When the screen last came to the front, as it does when a draft has been asked for.
+        self._shown_at = 0.0
 
     def compose(self) -> ComposeResult:
         self.head.border_title = "Headers"
@@ -128,6 +134,15 @@ class Composer(SteadyKeys[None]):
         return self._bar.revision
 
     @property
+    def _is_loading(self) -> bool:
+        """A draft is on its way, and the editors still have the one before it."""
+        return any(worker.group == "draft" and not worker.is_finished for worker in self.workers)
+
+    @property
+    def is_holding_keys(self) -> bool:
+        return self._is_loading and time.monotonic() < self._shown_at + _SECONDS_FOR_A_DRAFT
+
+    @property
     def _edited_draft(self) -> Draft:
         return dataclasses.replace(
             self._draft,
@@ -135,6 +150,9 @@ class Composer(SteadyKeys[None]):
             body=self.body.text,
             is_compact=self._bar.compact_box.value,
         )
+
+    def on_screen_resume(self) -> None:
+        self._shown_at = time.monotonic()
 
     def start_from_call(self, target: Target, revision: str, template: Template) -> None:
         self._bar.choose_target(target, revision)
@@ -158,7 +176,7 @@ class Composer(SteadyKeys[None]):
         else:
             self._load_frame(frame, receiver)
 
-    @work(group="choice")
+    @work(group="draft")
     async def _load_first_template(self) -> None:
         await self._find_the_era()
         if self._servers.is_showcase(self.target):
@@ -335,7 +353,7 @@ class Composer(SteadyKeys[None]):
         self._load(Draft("", message_text(message)))
         self.body.select_placeholder()
 
-    @work(group="choice")
+    @work(group="draft")
     async def _load_template(self, template: Template, *, choose: bool = True) -> None:
         """With `choose`, a case may change the target, the revision and the handshake."""
         if template.case and choose:
@@ -380,7 +398,7 @@ class Composer(SteadyKeys[None]):
         request_line = f"{request.method} {request.target or url.target}" if url else None
         self._load(draft, header_changes, request_line)
 
-    @work(group="choice")
+    @work(group="draft")
     async def _load_frame(self, frame: Frame, receiver: Target | None) -> None:
         self._bar.choose_for_frame(frame, receiver)
         if receiver is None:
@@ -461,6 +479,10 @@ class Composer(SteadyKeys[None]):
 
     def action_send(self) -> None:
         """Send what is on the screen now, however long connecting then takes."""
+        if self._is_loading:
+            self._note("Not sent: the draft is waiting for the server's handshake.")
+            return
+
         self._refill()
         draft = self._edited_draft
         self._history.add(draft, self._filled)

@@ -70,13 +70,14 @@ class User:
             await self.pilot._wait_for_screen()
             nodes = [self.app, *self.app.screen.walk_children(with_self=True)]
             is_busy = any(node.message_queue_size for node in nodes)
-            is_busy |= self.app.typing_ahead.is_busy and not self.app.typing_ahead.is_waiting
+            is_busy |= self.app.typing_ahead.is_busy
             quiet_rounds = 0 if is_busy else quiet_rounds + 1
 
         await self.pilot.pause(0)  # lays the screen out
 
     async def settles(self):
-        await self.until(lambda: all(worker.group != "choice" for worker in self.app.workers))
+        busy = ("choice", "draft")
+        await self.until(lambda: all(each.group not in busy for each in self.app.workers))
 
     async def picks(self, key, typed):
         await self.press(key)

@@ -253,6 +253,23 @@ def test_a_subscription_outlasts_a_restart(captures):
     drive(script, targets=[Target(command=forked_server("stdio", "--no-capture"))])
 
 
+def test_a_call_that_is_typed_after_a_restart_goes_to_the_new_server(captures, monkeypatch):
+    monkeypatch.setattr("inspector.ui.browser.call_screen._SECONDS_FOR_A_RESTART", TIMEOUT)
+
+    async def script(user):
+        await opens(user, "read")
+        earlier = user.app.browser.connection
+        await user.types(["ctrl+r", "ctrl+s"])
+        await user.until(lambda: user.app.browser.connection is not earlier)
+        await user.sees("✓ result")
+
+        sent = sent_in(captures)
+        assert sent.rindex("server/discover") < sent.index("tools/call")
+
+    with forked_child("--no-capture") as child:
+        drive(script, child=child, targets=app("forms"))
+
+
 def test_a_skills_files_and_an_app_are_shown_as_text(tmp_path, monkeypatch):
     async def script(user):
         await opens(user, "skill://three-rules/SKILL.md")

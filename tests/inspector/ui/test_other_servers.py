@@ -6,7 +6,7 @@ from tests.inspector.commands.test_limits import UNRULY
 from tests.inspector.ui.driving import drive
 from tests.inspector.ui.test_browser import app, opens
 from tests.inspector.ui.test_calls import sent_in
-from tests.support import LEGACY, MODERN, events_in, http_process
+from tests.support import LEGACY, MODERN, TIMEOUT, events_in, http_process
 
 
 def legacy_only(way="none"):
@@ -69,6 +69,23 @@ def test_a_request_is_sent_again_to_the_server_that_got_it(tmp_path, monkeypatch
         assert user.app.composer.target.name == "old-none"
 
     drive(script, targets=[legacy_only("chatters"), legacy_only()])
+
+
+def test_a_server_that_dies_is_said_to_have_ended_and_starts_again(monkeypatch):
+    monkeypatch.setattr("inspector.ui.composer.screen._SECONDS_FOR_A_DRAFT", TIMEOUT)
+
+    async def script(user):
+        await user.press("c")
+        await user.sees("tools/list")
+        await user.composes("tool t0", '"t0"')
+        await user.press("ctrl+s")
+        await user.receives("The server has ended: it exited with status 3")
+
+        # The template has to wait for the new process, and the key after it waits too.
+        await user.types(["ctrl+t", *"tools/list", "enter", "ctrl+s"])
+        await user.receives("A tool.")
+
+    drive(script, targets=[legacy_only("dies-mid-frame")])
 
 
 def test_a_question_stays_open_while_the_user_sends_other_requests():
