@@ -15,6 +15,8 @@ _LONGEST_CAPABILITIES = 500
 OTHER_ERA = "other era"
 
 _PARTIES_AT_FAULT = ("client", "server", "issuer")
+# What the inspector observes, but is no failure.
+_REMARKS = ("checks-put-off", "fault-injected", "request-abandoned", "unknown-revision")
 
 
 @dataclass(slots=True, eq=False)
@@ -104,7 +106,7 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
 
     @property
     def is_problem(self) -> bool:
-        return self.is_error or any(note.party in _PARTIES_AT_FAULT for note in self.notes)
+        return self.is_error or any(note.is_problem for note in self.notes)
 
     @property
     def shown_method(self) -> str:
@@ -136,6 +138,13 @@ class Note(msgspec.Struct, eq=False, gc=False):
     effect: str = ""
     is_report: bool = False
     is_inferred: bool = False
+
+    @property
+    def is_problem(self) -> bool:
+        if self.is_report or self.party in _PARTIES_AT_FAULT:
+            return True
+        # A sign-in that is denied has failed, although nobody is at fault.
+        return self.effect == "observed" and self.name not in _REMARKS
 
 
 def fold(data: bytes) -> bytes:

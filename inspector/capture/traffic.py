@@ -29,6 +29,8 @@ _LARGEST_INTRODUCTION = 16_384
 _LONGEST_NOTE = 200
 
 _FIRST_ERROR_STATUS = 400
+# A gateway or a guard sends these before it has read the request.
+_STATUSES_OF_ANY_ERA = (401, 403, 407, 429, 502, 503, 504)
 _HANDSHAKE = ("initialize", "notifications/initialized")
 
 
@@ -308,6 +310,8 @@ class Traffic:
 def _is_era_detection(exchange: CapturedExchange, code: Any) -> bool:
     """The inspector itself has tried an era, and this error only says that the server lacks it."""
     if exchange.case or OWN_ID_PREFIX not in exchange.id:
+        return False
+    if exchange.status in _STATUSES_OF_ANY_ERA:
         return False
     if exchange.method == "initialize":
         return bool(code == CLASSES["unsupported-version"].code_in("modern"))

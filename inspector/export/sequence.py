@@ -54,6 +54,8 @@ def _is_from_the_server(group: Group) -> bool:
     first = group[0]
     if not isinstance(first, Frame):
         return False
+    if first.transport == OTHER_HTTP and first.path == "/introspect":  # of `refinspect issuer`
+        return True
     return headers.combine(first.headers or []).get("user-agent") == oauth.SERVER_AGENT
 
 

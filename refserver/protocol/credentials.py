@@ -53,6 +53,9 @@ _BEFORE_A_SECRET_KEY = re.compile(
 _BEFORE_A_SYNTAX_TOKEN = re.compile(r"(?:unexpected|expected) $", re.IGNORECASE)
 _LONGEST_LEAD = 12
 
+# In Set-Cookie, these follow the secret (RFC 6265, 4.1.1).
+_COOKIE_ATTRIBUTES = ("domain", "expires", "max-age", "path")
+
 # Places where a value can be
 
 _DOUBLE_QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
@@ -350,8 +353,9 @@ def _variants_of(value: str) -> list[str]:
     # `a=x; b=y` is a list of cookies. A final `=` is only base64 padding.
     if "=" in value.rstrip("="):
         for cookie in value.split(";"):
-            _name, _, cookie_value = cookie.partition("=")
-            variants.append(cookie_value)
+            name, _, cookie_value = cookie.partition("=")
+            if name.strip().lower() not in _COOKIE_ATTRIBUTES:
+                variants.append(cookie_value)
     return variants
 
 

@@ -11,6 +11,8 @@ from mcp.client.client import Client as SdkClient
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
+from inspector.capture.follow import read_whole
+from inspector.export.formats import export
 from tests.inspector.client.test_sign_in import issuer_and_server
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.peers.test_official import blamed
@@ -87,10 +89,19 @@ def test_the_typescript_client_signs_in_refreshes_and_steps_up_in_the_legacy_era
     check_has_refreshed_and_is_blamed_for_nothing(captures)
 
 
-def test_the_inspector_signs_in_to_a_server_on_the_python_sdk():
+def test_the_inspector_signs_in_to_a_server_on_the_python_sdk(captures):
     with (
         listening(*forked("inspector"), "issuer", "--port", 0, "--approve") as issuer,
         listening(sys.executable, PEERS / "sdk_protected_server.py", issuer.url) as server,
     ):
         done = run_cli("refinspect", "call", "secret", "--url", server.url)
     assert done.stdout == b"the secret\n", done.stderr
+
+    # The issuer has started first.
+    of_issuer, of_client = (read_whole(path)[0] for path in sorted(captures.iterdir()))
+    assert of_client.exchanges[0].outcome == "invalid_token"
+
+    assert "/introspect" in [exchange.target for exchange in of_issuer.exchanges]
+    picture = "".join(export(of_issuer.exchanges, "mermaid"))
+    assert "Client->>Issuer: POST /token" in picture
+    assert "introspect" not in picture

@@ -234,7 +234,8 @@ class Overview(Screen[None]):
         """Prefer a recent frame from a client, so that a server's log does not hide the call."""
         latest = self.view.exchanges[-_LOOK_BACK:]
         for exchange in reversed(latest):
-            if exchange.era or exchange.status or exchange.is_problem:
+            is_finding = exchange.is_problem and not exchange.is_reported
+            if exchange.era or exchange.status or is_finding:
                 return exchange
         return latest[-1]
 

@@ -80,7 +80,11 @@ class Sequence(Screen[None]):
         elif self._is_case(call):
             what = f"the case {call.case}"
 
-        rows = draw(f"{call.era} {call.transport}: {what}".strip(), arrows, width, palette)
+        title = f"{call.era} {call.transport}: {what}".strip()
+        if self._is_session and call.transport == OTHER_HTTP:
+            title = "the sign-in, and what set it off"
+
+        rows = draw(title, arrows, width, palette)
         if self._is_case(call):
             rows[1:1] = _findings_in_full(arrows, width, palette)
         return rows

@@ -13,7 +13,7 @@ class SignInPrompt(ModalScreen[None]):
     """Shown while the user signs in. Closing it does not end the wait."""
 
     BINDINGS = [
-        Binding("escape", "dismiss", "Close"),
+        Binding("escape", "hide", "Hide"),
         Binding("ctrl+y", "copy", "Copy", priority=True),
     ]
 
@@ -27,7 +27,7 @@ class SignInPrompt(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title = "Sign in"
-            box.border_subtitle = "ctrl+y copies the address · esc"
+            box.border_subtitle = "ctrl+y copies the address · esc hides this"
             yield Static(self._words)
             yield Static(safe(self._url, Palette.of(self.app).accent))
             yield Static("If the browser is on another machine, paste its final address here:")
@@ -39,6 +39,10 @@ class SignInPrompt(ModalScreen[None]):
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard(self._url)
+
+    def action_hide(self) -> None:
+        self.notify("The sign-in still waits for the browser to return.")
+        self.dismiss()
 
     def end(self) -> None:
         self.is_over = True

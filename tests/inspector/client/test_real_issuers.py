@@ -10,6 +10,7 @@ import threading
 import pytest
 import trio
 
+from inspector.capture.follow import read_whole
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.child import free_port
 from inspector.client.contact import Contact
@@ -156,6 +157,15 @@ async def test_it_registers_with_its_scopes_and_again_for_a_step_up():
     registered = [each["scope"] for each in server.sent_to("/register")]
     assert registered == ["read offline_access", "read offline_access admin"]
     assert [each["prompt"] for each in server.sent_to("/authorize")] == ["consent"] * 2
+
+
+async def test_the_step_at_which_a_sign_in_is_denied_is_a_problem(tmp_path):
+    with deployment("denies") as server:
+        await called(server, tmp_path / "c")
+
+    traffic, _ = read_whole(tmp_path / "c")
+    problems = [each.target for each in traffic.exchanges if each.is_problem]
+    assert problems == ["", "/authorize"]
 
 
 async def test_a_denied_step_up_keeps_the_earlier_sign_in():

@@ -92,3 +92,16 @@ def test_masked_json_is_still_json(value):
     masked = json.loads(Masker().prose(json.dumps({"secret": value, "n": 1})))
     assert masked["n"] == 1
     assert "[masked]" in json.dumps(masked["secret"])
+
+
+def test_a_cookie_is_followed_but_its_attributes_are_not():
+    expires = "Fri, 01 Jan 2027 00:00:00 GMT"
+    masker = Masker()
+    masker.header(
+        "Set-Cookie",
+        f"id=zq8-41jd0-7731; Path=/authorize; domain=mcp.example.com; Expires={expires}; "
+        "Max-Age=31536000",
+    )
+
+    public = f"https://mcp.example.com/authorize, {expires}, 31536000"
+    assert masker.echoes(f"{public}, zq8-41jd0-7731") == f"{public}, [masked]"
