@@ -154,12 +154,13 @@ class TrafficRecorder:
         finding.time = self.now()
         self._write(finding.as_event(inferred=False))
 
-    def report(self, class_name: str, summary: str, text: str = "") -> None:
+    def report(self, connection: str, class_name: str, summary: str, text: str = "") -> None:
         event = Report(
             time=self.now(),
             exchange=next(self.numbers),
             name=class_name,
             exception=visible(shorten(summary, 300)),
             traceback=visible(text, multiline=True),
+            connection=connection,
         )
         self._write(event)

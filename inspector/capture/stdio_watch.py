@@ -155,7 +155,7 @@ class StdioWatch(Watch):
         """An empty chunk says that stderr has gone quiet."""
         assert self.recorder
         for text in self._stderr.feed(chunk):
-            self.recorder.report("server-stderr", headline(text), text)
+            self.recorder.report(self._connection, "server-stderr", headline(text), text)
 
     @harmless
     def stop_waiting(self, exchange: int, ending: str) -> None:
@@ -187,7 +187,7 @@ class StdioWatch(Watch):
         for number in list(self._open):
             self._record(number, "to-client", _NO_BYTES, final=True, ending=ending, time=left_at)
         if self._transport == "stdio":
-            self.recorder.report("server-exit", f"The server ended: {how}")
+            self.recorder.report(self._connection, "server-exit", f"The server ended: {how}")
 
     def _record(self, number: int, direction: Direction, line: RawFrame, **fields: Any) -> None:
         assert self.recorder

@@ -74,6 +74,9 @@ class Traffic:
             exchange.omitted += 1
         exchange.places.append(place)
 
+        if isinstance(event, Report) and event.connection:
+            exchange.client = self.clients.get((run, label(event.connection)))
+
         if isinstance(event, Frame):
             self._add_frame(exchange, event)
         elif isinstance(event, Report) and stderr.is_ordinary(event):

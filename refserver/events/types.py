@@ -138,12 +138,14 @@ class Report(_Line, kw_only=True):
     Attributes:
         name: The name of the error class.
         exception: The exception's type and text, in one line.
+        connection: For a process's stderr or exit, the `connection` of its frames.
     """
 
     exchange: int
     name: str = msgspec.field(name="class")
     exception: str
     traceback: str = ""
+    connection: str | None = None
 
 
 Event = Frame | Classification | Report

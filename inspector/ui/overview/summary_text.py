@@ -68,6 +68,11 @@ def summary(
         revision = events[0].revision
         context = shorten(_context(events[0]), narrow_width or _LONGEST_CONTEXT)
         lines.append(safe(context, palette.muted))
+    elif exchange.client:
+        # It is what a server's process has written, or how it has ended.
+        facts = [clock(exchange.time), exchange.client.server_command]
+        context = shorten(" · ".join(filter(None, facts)), narrow_width or _LONGEST_CONTEXT)
+        lines.append(safe(context, palette.muted))
 
     lines += _classifications(exchange, events, revision, palette)
     lines += _steps(exchange, palette)

@@ -99,7 +99,8 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
     if exchange.is_error or outcome in ("no response", "cut", "unreachable"):
         return "✗", outcome, palette.bad
     if exchange.is_problem:
-        return "!", outcome or "warning", palette.warning
+        word = "reported" if exchange.is_reported else "warning"
+        return "!", outcome or word, palette.warning
     if exchange.outcome in ("asks", "task", "working"):
         return "?", outcome, palette.accent
     if not outcome or outcome in ("cancelled", "dropped", "hung up", OTHER_ERA):

@@ -182,9 +182,10 @@ def test_the_inspectors_own_era_detection_is_not_shown_as_a_problem(captures):
     assert "→ unruly 1" in traffic.exchanges[0].client.describe()
 
 
-def test_a_server_that_exits_with_a_failure_is_a_problem(captures):
+def test_a_server_that_exits_with_a_failure_is_a_problem_and_is_named(captures):
     refinspect("call", "t0", "--", *UNRULY, "dies-mid-frame")
     traffic, _ = read_whole(next(captures.iterdir()))
 
     [ending] = [exchange for exchange in traffic.exchanges if exchange.is_reported]
     assert ending.is_problem
+    assert ending.client is traffic.exchanges[0].client

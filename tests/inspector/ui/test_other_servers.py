@@ -85,6 +85,11 @@ def test_a_server_that_dies_is_said_to_have_ended_and_starts_again(monkeypatch):
         await user.types(["ctrl+t", *"tools/list", "enter", "ctrl+s"])
         await user.receives("A tool.")
 
+        await user.press("escape")
+        await user.sees("server-exit")
+        await user.types(["slash", *"is:reported", "enter"])
+        await user.sees("(server-exit)  reported · unruly 1")
+
     drive(script, targets=[legacy_only("dies-mid-frame")])
 
 
