@@ -60,6 +60,12 @@ class TrafficRecorder:
         self.checker: Checker | None = Checker(scripted)
         self._latest_sign_in_exchange = 0
 
+    def for_one_server(self) -> "TrafficRecorder":
+        """A recorder into the same capture, whose findings are about its own traffic alone."""
+        recorder = TrafficRecorder(self.capture)
+        recorder.numbers = self.numbers
+        return recorder
+
     def now(self) -> float:
         return self.moment or time.time()
 

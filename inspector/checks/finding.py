@@ -128,6 +128,13 @@ class Finding:
             return "warns"
         return "differs"
 
+    @property
+    def blames_the_server(self) -> bool:
+        return self.party == "server" and self.severity != "differs"
+
+    def in_a_line(self) -> str:
+        return f"{self.severity} {self.name}: {self.detail}"
+
 
 def worst_first(findings: list[Finding]) -> list[Finding]:
     """Of equally severe findings, those that break a clause come first."""

@@ -1,11 +1,13 @@
 """What `list` and `call` share: their options, and a session for the length of the command."""
 
+from collections import deque
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
 import click
 
+from inspector.checks.finding import Finding
 from inspector.client.contact import Contact
 from inspector.client.diagnosis import stderr_of
 from inspector.client.failures import CallFailed, NotSignedIn
@@ -22,6 +24,8 @@ from refserver.protocol.revisions import Era
 T = TypeVar("T")
 
 _INTERNAL_ERROR = CLASSES["handler-exception"].code
+# The latest findings may say why a request has failed.
+_FINDINGS_SHOWN = 3
 _OPTIONS = (
     targets.target_options,
     click.option("--era", type=click.Choice(["legacy", "modern"]), help="Use only this era."),
@@ -49,6 +53,15 @@ def with_session(
     recorder = targets.recorder_of(click.get_current_context().command_path, capture, no_capture)
     contact = Contact(target, recorder, capabilities, era, start_timeout, tell)
 
+    findings: deque[Finding] = deque(maxlen=_FINDINGS_SHOWN)
+
+    def note(finding: Finding) -> None:
+        if finding.blames_the_server:
+            findings.append(finding)
+
+    if recorder:
+        recorder.on_finding = note
+
     async def run() -> T | CallFailed:
         async with open_session(contact, timeout) as session:
             try:
@@ -63,6 +76,8 @@ def with_session(
         said = stderr_of(session.client.link, 3)
         if said and dig(failure.error, "code") == _INTERNAL_ERROR:
             tell(f"the end of the server's stderr: {said}")
+        for finding in findings:
+            tell(finding.in_a_line())
         if recorder and recorder.capture:
             tell(f"to see the traffic, run: refinspect open {recorder.capture.path}")
         return failure

@@ -92,6 +92,10 @@ class Servers:
         """refserver captures its own traffic. Any other server's traffic is recorded here."""
         return self._output if target in self.own else self._recorder
 
+    def separate_recorder_for(self, target: Target) -> TrafficRecorder:
+        """One whose findings are about no other server."""
+        return self._output if target in self.own else self._recorder.for_one_server()
+
     @cached_property
     def _recorder(self) -> TrafficRecorder:
         return TrafficRecorder(Capture("refinspect"))

@@ -17,6 +17,7 @@ from textual.message import Message
 from textual.timer import Timer
 from textual.widgets import Footer, Static
 
+from inspector.checks.finding import Finding
 from inspector.client.failures import CallFailed
 from inspector.client.offers import Offer
 from inspector.client.target import Target
@@ -77,6 +78,11 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         def __init__(self, notification: Json) -> None:
             super().__init__()
             self.notification = notification
+
+    class Found(Message):
+        def __init__(self, finding: Finding) -> None:
+            super().__init__()
+            self.finding = finding
 
     def __init__(
         self,
@@ -211,7 +217,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         async def call() -> Json | None:
             with scope:
                 session = await connection.ready()
-                connection.on_notification = self._receive
+                self._listen_to(connection)
                 with connection.calling(self._questions.ask):
                     return await session.request(self._offer.method, params, typed, math.inf)
             return None
@@ -259,10 +265,15 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         if self._call_scope:
             self._trio_thread.call_soon(self._call_scope.cancel)
 
-    # Notifications and subscriptions.
+    # Findings, notifications and subscriptions.
 
-    def _receive(self, notification: Json) -> None:
-        self.post_message(self.Notified(notification))
+    def _listen_to(self, connection: Connection) -> None:
+        connection.on_finding = lambda finding: self.post_message(self.Found(finding))
+        connection.on_notification = lambda message: self.post_message(self.Notified(message))
+
+    def on_call_screen_found(self, event: Found) -> None:
+        line = shorten(event.finding.in_a_line(), _LONGEST_NEWS)
+        self._result.add_news(safe(line, self._palette.warning))
 
     def on_call_screen_notified(self, event: Notified) -> None:
         line = results.as_line(event.notification)
@@ -292,7 +303,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
         async def subscribe() -> None:
             session = await connection.ready()
-            connection.on_notification = self._receive
+            self._listen_to(connection)
             await session.subscribe(uri)
 
         try:

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 import trio
 
+from inspector.checks.finding import Finding
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.diagnosis import stderr_note
 from inspector.client.failures import CallFailed, Unreachable
@@ -39,9 +40,11 @@ class Connection:
         self.trouble = ""
         # Set by the screen of a call.
         self.on_notification: Callable[[Json], object] = lambda notification: None
+        self.on_finding: Callable[[Finding], object] = lambda finding: None
 
         self._changed = changed
-        recorder = servers.recorder_for(target)
+        recorder = servers.separate_recorder_for(target)
+        recorder.on_finding = self._receive_finding
         self._contact = Contact(target, recorder, _DECLARED, era, tell=self._tell)
         self._ask_user: Answer | None = None
         self._open_questions: set[trio.CancelScope] = set()
@@ -148,6 +151,10 @@ class Connection:
             self._is_stale.set()
         if self.session and not self.session.is_about_an_earlier_call(notification):
             self.on_notification(notification)
+
+    def _receive_finding(self, finding: Finding) -> None:
+        if finding.blames_the_server:
+            self.on_finding(finding)
 
     @contextmanager
     def calling(self, ask: Answer) -> Iterator[None]:

@@ -189,3 +189,11 @@ def test_a_server_that_exits_with_a_failure_is_a_problem_and_is_named(captures):
     [ending] = [exchange for exchange in traffic.exchanges if exchange.is_reported]
     assert ending.is_problem
     assert ending.client is traffic.exchanges[0].client
+
+
+def test_a_call_that_fails_shows_what_the_checks_have_found():
+    faulty = (*forked("inspector"), "tap", "--no-capture", "--fault", "bad-key:tools/call")
+    done = refinspect("call", "t0", "--", *faulty, "--", *UNRULY, "none")
+
+    assert done.returncode == 1
+    assert b"fails output-not-utf8: key at byte 2" in done.stderr

@@ -6,7 +6,7 @@ from tests.inspector.commands.test_limits import UNRULY
 from tests.inspector.ui.driving import drive
 from tests.inspector.ui.test_browser import app, opens
 from tests.inspector.ui.test_calls import sent_in
-from tests.support import LEGACY, MODERN, TIMEOUT, events_in, http_process
+from tests.support import LEGACY, MODERN, TIMEOUT, events_in, forked, http_process
 
 
 def legacy_only(way="none"):
@@ -91,6 +91,19 @@ def test_a_server_that_dies_is_said_to_have_ended_and_starts_again(monkeypatch):
         await user.sees("(server-exit)  reported · unruly 1")
 
     drive(script, targets=[legacy_only("dies-mid-frame")])
+
+
+def test_a_call_shows_what_the_checks_find_while_it_waits():
+    faulty = (*forked("inspector"), "tap", "--no-capture", "--fault", "retype-id:tools/call")
+
+    async def script(user):
+        await user.press("b")
+        await user.sees("legacy 2025")
+        await opens(user, "t0")
+        await user.press("ctrl+s")
+        await user.sees("… running", "fails id-unknown")
+
+    drive(script, targets=[Target(command=(*faulty, "--", *UNRULY, "none"))])
 
 
 def test_a_question_stays_open_while_the_user_sends_other_requests():
