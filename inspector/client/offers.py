@@ -119,9 +119,15 @@ class Offer:
     def required(self) -> dict[str, None]:
         return self.schema.required_of(self.schema.root)
 
-    @property
+    @cached_property
     def has_optional_arguments(self) -> bool:
-        return not self.fields.keys() <= self.required.keys()
+        """An object, also in an array, may have some inside."""
+        if not self.fields.keys() <= self.required.keys():
+            return True
+
+        schema = self.schema
+        parts = [*self.fields.values(), *map(schema.items_of, self.fields.values())]
+        return any(schema.fields_of(part) for part in parts)
 
     @cached_property
     def takes_arrays(self) -> bool:

@@ -12,6 +12,7 @@ from inspector.ui.widgets.json_editor import JsonEditor
 from inspector.wire.examples import PLACEHOLDER, example_of_part
 from inspector.wire.json_source import pieces, text_of
 from inspector.wire.layout import compact, indented
+from inspector.wire.lenient import loads
 from refserver.protocol import codec, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.text import as_sent
@@ -40,6 +41,10 @@ class Container(NamedTuple):
     # The positions of its brackets in the text.
     start: int
     end: int
+
+    @property
+    def is_an_item(self) -> bool:
+        return self.path[-1:] == (None,)
 
 
 class ArgumentsEditor(JsonEditor):
@@ -84,6 +89,10 @@ class ArgumentsEditor(JsonEditor):
     def is_on_placeholder(self) -> bool:
         return self.selected_text == PLACEHOLDER
 
+    @property
+    def is_on_an_empty_object(self) -> bool:
+        return self.document[self.cursor_location[0]].endswith(("{}", "{},"))
+
     def on_paste(self, event: Paste) -> None:
         """A paste into a string is text, so its quotes, backslashes and lines are escaped."""
         (row, start), (end_row, end) = sorted(self.selection)
@@ -114,10 +123,8 @@ class ArgumentsEditor(JsonEditor):
             source = _within_quotes(value)
             self.replace(source, (row, start), (row, end), maintain_selection_offset=False)
 
-    def add(self, name: str, value: object) -> None:
-        """A member at the end of the whole object."""
-        end = self.text.rfind("}")
-        self._insert(f"{indented(name)}: {indented(value)}", 0, end if end >= 0 else len(self.text))
+    def add_member(self, container: Container, name: str, value: object) -> None:
+        self._insert(f"{indented(name)}: {indented(value)}", container)
 
     def add_item(self, array: Container, value: object) -> None:
         """A last item that is still the placeholder is selected instead."""
@@ -125,12 +132,13 @@ class ArgumentsEditor(JsonEditor):
         if items.endswith(f' "{PLACEHOLDER}"'):
             self.select_value(items.count("\n"))
         else:
-            self._insert(indented(value), array.start, array.end)
+            self._insert(indented(value), array)
 
-    def _insert(self, source: str, start: int, end: int) -> None:
-        """Before the closing bracket at `end`, of the value that opens at `start`."""
+    def _insert(self, source: str, container: Container) -> None:
+        """As the container's last entry."""
         text = self.text
-        opening_line = text[text.rfind("\n", 0, start) + 1 :]
+        end = container.end
+        opening_line = text[text.rfind("\n", 0, container.start) + 1 :]
         indent = " " * (len(opening_line) - len(opening_line.lstrip(" ")))
 
         before = text[:end].rstrip()
@@ -138,7 +146,13 @@ class ArgumentsEditor(JsonEditor):
         lines = f"\n{source}".replace("\n", f"\n{indent}  ")
 
         self.text = f"{before}{comma}{lines}\n{indent}{text[end:]}"
-        self.select_value(before.count("\n") + 1)
+
+        first_row = before.count("\n") + 1
+        self.select_value(first_row)
+
+        # An empty object has no value to select, so the cursor goes between its brackets.
+        if not first_row <= self.cursor_location[0] <= first_row + source.count("\n"):
+            self.cursor_location = (first_row, len(self.document[first_row]) - 1)
 
     @property
     def _start_of_the_line(self) -> int:
@@ -154,14 +168,33 @@ class ArgumentsEditor(JsonEditor):
 
     def nearest_array(self) -> Container | None:
         """The innermost one that has the cursor's line, or else the next one, or else the first."""
-        line_start = self._start_of_the_line
-        line_end = line_start + len(self.document[self.cursor_location[0]])
+        around = [each for each in self._containers_of_the_line() if each.is_array]
+
+        # At the end of a table's row, the next item is another row.
+        line = self.document[self.cursor_location[0]]
+        if line.strip() in ("]", "],") and around and around[0].is_an_item:
+            del around[0]
 
         arrays = [each for each in _containers_in(self.text) if each.is_array]
         arrays.sort(key=lambda array: array.start)
-        around = [each for each in arrays if each.start <= line_end and each.end >= line_start]
-        later = [each for each in arrays if each.start > line_end]
-        return next(iter(around[::-1] or later or arrays), None)
+        line_start = self._start_of_the_line
+        later = [each for each in arrays if each.start > line_start]
+        return next(iter(around or later or arrays), None)
+
+    def objects_around(self) -> Iterator[tuple[Container, Any]]:
+        """Those that have the cursor's line, innermost first, each with its value if it is JSON."""
+        for container in self._containers_of_the_line():
+            if not container.is_array:
+                source = self.text[container.start : container.end + 1]
+                yield container, loads(as_sent(source))
+
+    def _containers_of_the_line(self) -> list[Container]:
+        """Innermost first."""
+        line_start = self._start_of_the_line
+        line_end = line_start + len(self.document[self.cursor_location[0]])
+
+        containers = _containers_in(self.text)
+        return [each for each in containers if each.start <= line_end and each.end >= line_start]
 
 
 def _within_quotes(text: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.text import Text
 from textual import on, work
@@ -13,8 +13,8 @@ from textual.containers import Vertical
 from textual.widgets import Static, TextArea
 
 from inspector.client.offers import Offer
-from inspector.ui.browser.arguments_editor import ArgumentsEditor
-from inspector.ui.browser.offer_text import argument_line, kind_of
+from inspector.ui.browser.arguments_editor import ArgumentsEditor, Container
+from inspector.ui.browser.offer_text import argument_line, description_of, kind_of
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
 from inspector.wire.examples import PLACEHOLDER, example_of_part
@@ -29,6 +29,20 @@ _LONGEST_HINT = 300
 
 # Asks the server, with the params of `completion/complete`. It gives None if the server cannot.
 Complete = Callable[[Json], Awaitable[Any]]
+
+
+class _Member(NamedTuple):
+    """One that can be added to an object."""
+
+    container: Container
+    name: str
+    # Its part of the schema.
+    part: Any
+
+    @property
+    def label(self) -> str:
+        keys = [key for key in self.container.path if key is not None]
+        return ".".join([*keys, self.name])
 
 
 class ArgumentsPane(Vertical):
@@ -56,6 +70,7 @@ class ArgumentsPane(Vertical):
     def compose(self) -> ComposeResult:
         yield self.editor
         yield self._hint
+        yield Static(description_of(self._offer, Palette.of(self.app).muted), id="description")
 
     def on_mount(self) -> None:
         self.editor.start(self._text_at_start)
@@ -111,15 +126,19 @@ class ArgumentsPane(Vertical):
         schema = self._offer.schema
         around = schema.part_at(self.editor.path)
         fields = schema.fields_of(around)
-        if member and member[0] in fields:
+        is_an_object = self.editor.is_on_an_empty_object
+        if member and member[0] in fields and not is_an_object:
             name = member[0]
             is_required = name in schema.required_of(around)
             return argument_line(schema, name, fields[name], is_required, palette)
 
-        if member is None and self.editor.nearest_array():
+        array = self.editor.nearest_array() if member is None and not is_an_object else None
+        if array and array.is_an_item:
+            return Text("ctrl+n adds another item, or on the line of ] another row", palette.muted)
+        if array:
             return Text("ctrl+n adds another item", palette.muted)
 
-        left_out = self._left_out()
+        left_out = [each.label for each in self._left_out()]
         if left_out:
             return safe(shorten(f"ctrl+t adds {', '.join(left_out)}", _LONGEST_HINT), palette.muted)
         return None
@@ -183,29 +202,36 @@ class ArgumentsPane(Vertical):
 
     # Adding.
 
-    def _left_out(self) -> list[str]:
-        typed = loads(self.editor.typed)
-        given = typed if isinstance(typed, dict) else {}
-        return [name for name in self._offer.fields if name not in given]
+    def _left_out(self) -> list[_Member]:
+        """Of the object at the cursor, and then of those that it is in."""
+        schema = self._offer.schema
+        members = []
+        for container, value in self.editor.objects_around():
+            given = value if isinstance(value, dict) else {}
+            fields = schema.fields_of(schema.part_at(container.path))
+            members += [
+                _Member(container, name, part) for name, part in fields.items() if name not in given
+            ]
+        return members
 
     @work
     async def add_argument(self) -> None:
-        names = self._left_out()
-        if not names:
-            self.notify("Every argument is there already.", timeout=2)
+        members = self._left_out()
+        if not members:
+            self.notify("There is nothing to add to the object at the cursor.", timeout=2)
             return
 
-        offer = self._offer
+        schema = self._offer.schema
         choices = []
-        for name in names:
-            field = offer.field(name)
-            about = f"{kind_of(offer.schema, field)}  {field.get('description') or ''}"
-            choices.append((name, about))
+        for member in members:
+            field = schema.resolved(member.part)
+            about = f"{kind_of(schema, field)}  {field.get('description') or ''}"
+            choices.append((member.label, about))
 
         index = await self.app.push_screen_wait(Picker("Add an argument", choices))
         if index is not None:
-            name = names[index]
-            self.editor.add(name, example_of_part(offer.schema, offer.fields[name]))
+            container, name, part = members[index]
+            self.editor.add_member(container, name, example_of_part(schema, part))
 
     def add_item(self) -> None:
         array = self.editor.nearest_array()

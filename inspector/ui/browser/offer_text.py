@@ -1,8 +1,10 @@
 """All that a server says of one tool, resource, template or prompt, and the findings against it."""
 
+import re
 from itertools import islice
 from typing import Any
 
+from rich.style import Style
 from rich.text import Text
 
 from inspector.client.offers import Offer
@@ -18,12 +20,14 @@ _SHOWN_BYTES = 6000
 _SHOWN_ARGUMENTS = 100
 _SHOWN_BRANCHES = 8
 _SHOWN_ALREADY = ("name", "description", "uri", "uriTemplate", "arguments")
+# A docstring has been wrapped once already: a long line whose sentence goes on in the next.
+_WRAPPED_LINE = re.compile(r"^(.{59,}[^.:\n])\n(?=[^\s*#|-])", re.MULTILINE)
 
 
 def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
     lines = [
         safe(shorten(offer.signature, 400), "bold"),
-        safe(shorten(offer.about, _SHOWN_BYTES), multiline=True),
+        description_of(offer),
     ]
 
     for problem in offer.findings(revision):
@@ -41,6 +45,11 @@ def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
             shown = frame_text(dumps(value), palette, pretty=is_nested, limit=_SHOWN_BYTES)
             lines.append(Text.assemble(safe(shorten(f"{key} ", 80), palette.muted), shown))
     return Text("\n").join(line for line in lines if line)
+
+
+def description_of(offer: Offer, style: Style | str = "") -> Text:
+    text = _WRAPPED_LINE.sub(r"\1 ", shorten(offer.about, _SHOWN_BYTES))
+    return safe(text, style, multiline=True)
 
 
 def argument_line(

@@ -112,6 +112,16 @@ def join(path: str, words: list[str]) -> str:
 
 
 @forms.tool
+def tabulate(rows: list[list[str]]) -> str:
+    """Write a table.
+
+    Each row is a list of cells, and the rows may differ in length. A title has no room for so
+    much text, but a wide screen has. The first row is the heading.
+    """
+    return " / ".join("+".join(row) for row in rows)
+
+
+@forms.tool
 def refuse() -> str:
     raise ToolError(f"{'It is a long story, ' * 4}and that is why.")
 
@@ -125,3 +135,14 @@ class Guest:
 @forms.tool
 def invite(path: Annotated[str, Meta(description="The list's file.")], guests: list[Guest]) -> str:
     return f"diet: {guests[0].diet}"
+
+
+@dataclass
+class Look:
+    title: str = ""
+    width: int = 0
+
+
+@forms.tool
+def chart(path: str, look: Look) -> str:
+    return f"{path}: {look.title}, {look.width}"

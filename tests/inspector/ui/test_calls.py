@@ -105,6 +105,16 @@ def test_a_paste_is_text_and_tab_offers_it_to_the_next_tool(captures):
     drive(script, targets=app("forms"))
 
 
+def test_a_table_gets_cells_and_rows_beside_the_whole_description():
+    async def script(user):
+        await opens(user, "tabulate")
+        await user.sees("for so much text", "heading.", "another row")
+        await user.types(["a", "ctrl+n", "b", "down", "ctrl+n", "c", "ctrl+n", "d", "ctrl+s"])
+        await user.sees("a+b / c+d")
+
+    drive(script, targets=app("forms"))
+
+
 def test_a_nested_member_has_its_own_hint_and_choices():
     async def script(user):
         await opens(user, "invite")
@@ -118,6 +128,21 @@ def test_a_nested_member_has_its_own_hint_and_choices():
 
         await user.press("ctrl+s")
         await user.sees("diet: vegan")
+
+    drive(script, SMALL, targets=app("forms"))
+
+
+def test_an_optional_member_is_added_to_the_object_at_the_cursor():
+    async def script(user):
+        await opens(user, "chart")
+        await user.types([*"a.png", "down"])
+        await user.sees("ctrl+t adds look.title, look.width")
+
+        await user.picks("ctrl+t", "width")
+        await user.types("7")
+        await user.picks("ctrl+t", "title")
+        await user.types([*"Sales", "ctrl+s"])
+        await user.sees("a.png: Sales, 7")
 
     drive(script, SMALL, targets=app("forms"))
 
