@@ -20,3 +20,10 @@ class CallFailed(Exception):
 
 class NotSignedIn(CallFailed):
     """The request needed a sign-in, and that has failed."""
+
+
+class SamplingDeclined(CallFailed):
+    """Sampling has no result for that. A legacy server gets an error, and a modern one nothing."""
+
+    def __init__(self) -> None:
+        super().__init__("you have declined the sampling, so the request is not sent again")

@@ -6,13 +6,14 @@ from typing import Any
 import trio
 
 from inspector.client.client import Client
-from inspector.client.failures import CallFailed
+from inspector.client.failures import CallFailed, SamplingDeclined
 from inspector.wire.lenient import dig, id_key
 from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
 # Gives the result for a question. It is cancelled when the question lapses.
+# It may raise `SamplingDeclined`.
 Answer = Callable[[Json], Awaitable[Json]]
 
 # Each method, and the capability that a client declares for it.
@@ -22,6 +23,8 @@ _CAPABILITIES = {
     "roots/list": "roots",
 }
 _METHOD_NOT_FOUND = CLASSES["method-not-found"].code_in("legacy") or 0
+# client/sampling#error-handling
+_SAMPLING_DECLINED = {"code": -1, "message": "The user has declined the sampling request"}
 
 
 class Questions:
@@ -66,7 +69,7 @@ class Questions:
             key = id_key(request["id"])
             with trio.CancelScope() as scope:
                 self._open[key] = scope
-                outcome = {"result": await self._answer(request)}
+                outcome = await self._outcome_of(request)
 
             self.answered += 1
             self._open.pop(key, None)
@@ -76,3 +79,9 @@ class Questions:
         # A modern server sends no requests, and takes no responses.
         if client.era == "legacy":
             await client.tell({"jsonrpc": "2.0", "id": request["id"], **outcome})
+
+    async def _outcome_of(self, request: Json) -> Json:
+        try:
+            return {"result": await self._answer(request)}
+        except SamplingDeclined:
+            return {"error": _SAMPLING_DECLINED}

@@ -10,7 +10,7 @@ import trio
 from inspector.client import responses, skills
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import Contact
-from inspector.client.failures import CallFailed, NotSignedIn
+from inspector.client.failures import CallFailed, NotSignedIn, SamplingDeclined
 from inspector.client.questions import Answer, Questions
 from inspector.client.sent import Outgoing, Sent
 from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
@@ -324,7 +324,7 @@ class Session:
 
                 await trio.sleep(_seconds_until_poll(task))
                 task = await self.once("tasks/get", about)
-        except trio.Cancelled:
+        except (trio.Cancelled, SamplingDeclined):
             with trio.move_on_after(_BRIEF_SECONDS, shield=True), suppress(CallFailed):
                 await self.once("tasks/cancel", about)
             raise

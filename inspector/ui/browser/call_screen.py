@@ -18,7 +18,7 @@ from textual.timer import Timer
 from textual.widgets import Footer, Static
 
 from inspector.checks.finding import Finding
-from inspector.client.failures import CallFailed
+from inspector.client.failures import CallFailed, SamplingDeclined
 from inspector.client.offers import Offer
 from inspector.client.target import Target
 from inspector.composer.templates import Template
@@ -51,8 +51,8 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
     # Of those with the same key, `check_action` allows one at a time.
     BINDINGS = [
         Binding("ctrl+s,f5", "send", "Send"),
-        Binding("ctrl+s,f5", "answer('accept')", "Answer"),
-        Binding("ctrl+x", "refuse('decline')", "Decline", priority=True),
+        Binding("ctrl+s,f5", "answer", "Answer"),
+        Binding("ctrl+x", "decline", "Decline", priority=True),
         Binding("ctrl+k", "cancel", "Cancel call", priority=True),
         Binding("ctrl+t", "add_argument", "Optional", priority=True),
         Binding("ctrl+n", "add_item", "Item", priority=True),
@@ -61,7 +61,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         Binding("ctrl+f", "view", "View", priority=True),
         Binding("ctrl+e", "carry", "Composer", priority=True),
         Binding("ctrl+r", "restart", "Restart", priority=True, show=False),
-        Binding("escape", "refuse('cancel')", "Cancel"),
+        Binding("escape", "cancel_question", "Cancel"),
         Binding("escape", "back", "Back"),
     ]
     AUTO_FOCUS = "#arguments"
@@ -139,7 +139,8 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         applies = {
             "send": not is_asked,
             "answer": is_asked,
-            "refuse": has_a_form,
+            "decline": self._questions.can_decline,
+            "cancel_question": has_a_form,
             "back": not has_a_form,
             "add_argument": self._offer.has_optional_arguments and not is_asked,
             "add_item": self._offer.takes_arrays and not is_asked,
@@ -225,6 +226,9 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         began = time.monotonic()
         try:
             result = await self._trio_thread.run(call)
+        except SamplingDeclined as declined:
+            self._result.add_news(Text(str(declined), self._palette.muted))
+            self._result.show(Text("· declined", self._palette.muted), None)
         except CallFailed as failure:
             self._show_failure(failure, connection)
         else:
@@ -357,10 +361,14 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         self.set_class(self._questions.form is not None, "asked")
         self.refresh_bindings()
 
-    def action_answer(self, action: str) -> None:
-        self._questions.answer(action)
+    def action_answer(self) -> None:
+        self._questions.answer("accept")
 
-    action_refuse = action_answer
+    def action_decline(self) -> None:
+        self._questions.answer("decline")
+
+    def action_cancel_question(self) -> None:
+        self._questions.answer("cancel")
 
     # Restarting.
 

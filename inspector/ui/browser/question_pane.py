@@ -9,6 +9,7 @@ import trio
 from textual.containers import Vertical
 from textual.message import Message
 
+from inspector.client.failures import SamplingDeclined
 from inspector.client.offers import Offer
 from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.question_form import QuestionForm, has_a_form
@@ -20,8 +21,8 @@ from refserver.protocol.messages import Json
 
 class Question(NamedTuple):
     request: Json
-    # Call it in the trio thread.
-    answer: Callable[[Json], None]
+    # Call it in the trio thread. None declines a request for sampling.
+    answer: Callable[[Json | None], None]
 
 
 class QuestionPane(Vertical):
@@ -48,13 +49,22 @@ class QuestionPane(Vertical):
 
     async def ask(self, request: Json) -> Json:
         """It runs in the trio thread."""
-        answers, answered = trio.open_memory_channel[Json](math.inf)
+        answers, answered = trio.open_memory_channel[Json | None](math.inf)
         async with self._asking:
             self._tell(self.Asked(Question(request, answers.send_nowait)))
             try:
-                return await answered.receive()
+                answer = await answered.receive()
             finally:
                 self._tell(self.Asked(None))
+
+        if answer is None:
+            raise SamplingDeclined
+        return answer
+
+    @property
+    def can_decline(self) -> bool:
+        method = self.question.request.get("method") if self.question else None
+        return self.form is not None or method == "sampling/createMessage"
 
     async def show(self, question: Question | None) -> None:
         await self._put_earlier_answers_away()
@@ -85,9 +95,10 @@ class QuestionPane(Vertical):
         self._draft.editor.focus()
 
     def answer(self, action: str) -> None:
-        """An answer in JSON has no action."""
         if self.form:
             self.form.answer(action)
+        elif action == "decline":
+            self._send(None)
         elif self._draft:
             try:
                 self._send(self._draft.editor.parsed())
@@ -97,6 +108,6 @@ class QuestionPane(Vertical):
     def on_question_form_answered(self, event: QuestionForm.Answered) -> None:
         self._send(event.answer)
 
-    def _send(self, answer: Json) -> None:
+    def _send(self, answer: Json | None) -> None:
         if self.question:
             self._trio_thread.call_soon(partial(self.question.answer, answer))

@@ -146,3 +146,9 @@ class Look:
 @forms.tool
 def chart(path: str, look: Look) -> str:
     return f"{path}: {look.title}, {look.width}"
+
+
+@forms.tool
+async def muse(context: Context) -> str:
+    sampled = await context.sample("thought", "Think of something.")
+    return f"thought of {sampled['content']['text']}"

@@ -36,6 +36,20 @@ def test_a_question_is_a_form_that_sends_only_what_was_given():
     drive(script, SMALL, targets=app("forms"))
 
 
+@pytest.mark.parametrize(("era", "outcome"), [("modern", "· declined"), ("legacy", "✗")])
+def test_sampling_is_answered_or_declined(era, outcome, captures):
+    async def script(user):
+        await opens(user, "muse", era)
+        for keys, shown in (([*"tea", "ctrl+s"], "thought of tea"), (["ctrl+x"], outcome)):
+            await user.press("ctrl+s")
+            await user.sees("Your answer", "Think of something.")
+            await user.types(keys)
+            await user.sees(shown)
+
+    drive(script, targets=app("forms"))
+    assert ('"error":{"code":-1,' in sent_in(captures)) == (era == "legacy")
+
+
 def test_a_form_marks_what_is_chosen_and_a_restart_ends_its_call():
     async def script(user):
         await opens(user, "survey")
