@@ -180,6 +180,10 @@ def _words_for_result(result: Any) -> list[Any]:
         methods = [dig(question, "method") for question in questions.values()]
         return ["input_required:", *methods]
 
+    # On 2025-11-25, the result that starts a task has it as a member.
+    if dig(result, "task", "taskId"):
+        return ["task", dig(result, "task", "status")]
+
     kind = dig(result, "resultType")
     if dig(result, "isError") is True:
         kind = "tool error"

@@ -1,8 +1,10 @@
 import dataclasses
 import math
+import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import trio
 from textual import work
@@ -62,6 +64,8 @@ class Inspector(App[None]):
         self._redact_in_picture = tuple(redact)
         self._wants_demo = demo
         self._watched = watched
+        # Its text, and the time at which it goes.
+        self._latest_notice = "", 0.0
 
         sign_in = dataclasses.replace(
             sign_in or Options(), prompt=self._prompt_for_sign_in, tell=self._warn_of_sign_in
@@ -91,6 +95,16 @@ class Inspector(App[None]):
             await self.typing_ahead.take(event)
         else:
             await super().on_event(event)
+
+    def notify(self, message: str, **options: Any) -> None:
+        """A key that is pressed again does not stack up copies of its notice."""
+        latest_message, shown_until = self._latest_notice
+        now = time.monotonic()
+        if message == latest_message and now < shown_until:
+            return
+
+        self._latest_notice = message, now + (options.get("timeout") or self.NOTIFICATION_TIMEOUT)
+        super().notify(message, **options)
 
     def on_mount(self) -> None:
         if not self.is_headless:

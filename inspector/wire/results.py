@@ -63,7 +63,7 @@ def as_line(notification: Json) -> str | None:
             words = ["progress", amount, dig(params, "message")]
         case "notifications/message":
             words = [f"{dig(params, 'level')}:", _value_text(dig(params, "data"))]
-        case "notifications/tasks":
+        case "notifications/tasks" | "notifications/tasks/status":
             words = ["task", dig(params, "status"), dig(params, "statusMessage")]
         case _:
             return None

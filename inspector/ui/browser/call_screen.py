@@ -247,9 +247,11 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
         bad = self._palette.bad
         self._result.add_news(safe(why, bad))
-        self._result.show(
-            Text("✗ failed · esc twice shows why · ctrl+r reconnects", bad), failure.error
-        )
+
+        title = "✗ failed · esc twice shows why"
+        if failure.error is None:
+            title += " · ctrl+r reconnects"
+        self._result.show(Text(title, bad), failure.error)
 
     def _show_result(self, result: Json | None, seconds: float) -> None:
         palette = self._palette

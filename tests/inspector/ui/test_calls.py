@@ -45,6 +45,7 @@ def test_sampling_is_answered_or_declined(era, outcome, captures):
             await user.sees("Your answer", "Think of something.")
             await user.types(keys)
             await user.sees(shown)
+        assert "reconnects" not in user.screen
 
     drive(script, targets=app("forms"))
     assert ('"error":{"code":-1,' in sent_in(captures)) == (era == "legacy")
@@ -159,6 +160,17 @@ def test_an_optional_member_is_added_to_the_object_at_the_cursor():
         await user.sees("a.png: Sales, 7")
 
     drive(script, SMALL, targets=app("forms"))
+
+
+def test_a_notice_is_not_stacked_on_itself():
+    async def script(user):
+        for text in ("No match.", "No match.", "Saved."):
+            user.app.notify(text, timeout=TIMEOUT)
+
+        await user.until(lambda: "Saved." in [each.message for each in user.app._notifications])
+        assert len(user.app._notifications) == 2
+
+    drive(script)
 
 
 def test_a_double_click_opens_the_row_under_it():
