@@ -22,6 +22,7 @@ _WIDTHS = {
 # As the pane narrows, columns are hidden in this order. The detail pane has them all.
 _FIRST_TO_GO = ("id", "time", "HTTP", "via", "took", "era")
 _ROOM_FOR_REQUEST = 20
+_ROOM_FOR_A_CASE = 10
 _MARK_WIDTH = 1
 
 # The start of a row that is no message.
@@ -66,6 +67,11 @@ def _request(exchange: CapturedExchange, width: int) -> str:
     prefix = "↳ " if exchange.root else ""
     method = exchange.shown_method
     text = f"{prefix}{method} {exchange.target}".rstrip()
+
+    # A probe sends the same method in many cases.
+    case, _, _era = exchange.case.partition("@")
+    if case and len(text) + _ROOM_FOR_A_CASE <= width:
+        return f"{text} · {case}"
     if len(text) <= width:
         return text
 
