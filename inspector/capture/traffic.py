@@ -28,6 +28,7 @@ _SEARCHABLE_IN_MEMORY = 768
 _LARGEST_INTRODUCTION = 16_384
 _LONGEST_NOTE = 200
 
+_OK = 200
 _FIRST_ERROR_STATUS = 400
 # A gateway or a guard sends these before it has read the request.
 _STATUSES_OF_ANY_ERA = (401, 403, 407, 429, 502, 503, 504)
@@ -337,6 +338,8 @@ def _name_without_method(exchange: CapturedExchange, frame: Frame, value: Any) -
 
 def _read_status_or_ending(exchange: CapturedExchange, frame: Frame) -> None:
     """Fill in the outcome for a frame that has no JSON-RPC response."""
+    is_request = exchange.id and exchange.method != "reply"
+
     if frame.status and frame.status >= _FIRST_ERROR_STATUS:
         exchange.outcome = "refused"
         exchange.is_error = True
@@ -344,6 +347,9 @@ def _read_status_or_ending(exchange: CapturedExchange, frame: Frame) -> None:
         exchange.outcome = "ok"
     elif frame.ending not in (None, "complete") and not exchange.outcome:
         exchange.outcome = "no response" if frame.ending == "exit" else label(frame.ending)
+    elif frame.ending and is_request and exchange.status == _OK and not exchange.outcome:
+        # The stream has ended before the response, which may yet come on a resumed one.
+        exchange.outcome = "closed"
 
 
 def _mark_dropped(exchange: CapturedExchange, note: Note) -> None:

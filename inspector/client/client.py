@@ -234,9 +234,19 @@ def describe_outcome(sent: Sent) -> str:
         return f"got HTTP {sent.status}: {sent.why}"
 
     status = f" (HTTP {sent.status})" if sent.status else ""
+    why = f": {sent.why}" if sent.why else ""
+
+    if sent.status and _has_only_interim_messages(sent):
+        return f"got no response before its stream ended{why}"
     if sent.frames and sent.ending != "flood":
         text = sent.frames[-1][: 2 * _LONGEST_QUOTED_FRAME].decode(errors="backslashreplace")
         return f"got {shorten(text, _LONGEST_QUOTED_FRAME)}{status}"
 
-    why = f": {sent.why}" if sent.why else ""
     return f"got no response{status}{why}"
+
+
+def _has_only_interim_messages(sent: Sent) -> bool:
+    """Progress, logs and questions come before a response, and do not stand for one."""
+    arrived = sent.messages
+    is_broken_off = sent.ending in ("complete", "cut", "unreachable")
+    return is_broken_off and bool(arrived) and all("method" in message for message in arrived)

@@ -103,7 +103,7 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
         return "!", outcome or word, palette.warning
     if exchange.outcome in ("asks", "task", "working"):
         return "?", outcome, palette.accent
-    if not outcome or outcome in ("cancelled", "dropped", "hung up", OTHER_ERA):
+    if not outcome or outcome in ("cancelled", "closed", "dropped", "hung up", OTHER_ERA):
         return "·", outcome, palette.muted
     return "✓", outcome, palette.good
 

@@ -57,6 +57,16 @@ async def test_the_proxy_variables_count_but_never_for_loopback(odd, monkeypatch
     assert odd.heard[-1][0] == "/plain"
 
 
+def test_a_stream_that_ends_after_a_notification_has_no_response(odd, tmp_path):
+    url = f"{odd.url}/breaks-off"
+    done = refinspect("call", "--resource", "a://b", "--url", url, "--capture", tmp_path / "c")
+    assert b"resources/read got no response before its stream ended\n" in done.stderr
+
+    traffic, _ = read_whole(tmp_path / "c")
+    [read] = [each for each in traffic.exchanges if each.method == "resources/read"]
+    assert read.outcome == "closed"
+
+
 def test_replay_compares_what_arrived_on_a_resumed_stream(odd, tmp_path):
     refinspect(
         "probe",
