@@ -477,16 +477,21 @@ class Composer(SteadyKeys[None], HoldsKeys):
 
     # Sending.
 
-    def action_send(self) -> None:
-        """Send what is on the screen now, however long connecting then takes."""
+    def _take_draft(self) -> Draft | None:
+        """What is on the screen now, however long connecting then takes. It goes into history."""
         if self._is_loading:
             self._note("Not sent: the draft is waiting for the server's handshake.")
-            return
+            return None
 
         self._refill()
         draft = self._edited_draft
         self._history.add(draft, self._filled)
-        self._send(draft, self._filled, self._bar.choice)
+        return draft
+
+    def action_send(self) -> None:
+        draft = self._take_draft()
+        if draft is not None:
+            self._send(draft, self._filled, self._bar.choice)
 
     @work(group="choice")
     async def _send(self, draft: Draft, filled: Headers, choice: Choice) -> None:
@@ -513,11 +518,14 @@ class Composer(SteadyKeys[None], HoldsKeys):
     async def action_cancel(self) -> None:
         await self._attempt(partial(self._pool.cancel, self._client))
 
-    @work(group="choice")
-    async def action_both_eras(self) -> None:
-        legacy = self.revision if self.revision in revisions.LEGACY else revisions.LEGACY[0]
-        body = self._edited_draft.data
+    def action_both_eras(self) -> None:
+        draft = self._take_draft()
+        if draft is not None:
+            self._send_in_both_eras(draft.data)
 
+    @work(group="choice")
+    async def _send_in_both_eras(self, body: bytes) -> None:
+        legacy = self.revision if self.revision in revisions.LEGACY else revisions.LEGACY[0]
         responses = await self._attempt(partial(self._pool.in_both_eras, self.target, legacy, body))
         if responses:
             self.transcript.add_comparison(responses)

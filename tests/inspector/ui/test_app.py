@@ -174,6 +174,11 @@ def test_one_key_compares_the_eras_and_the_selection_can_be_resent(child):
         await user.press("ctrl+g")
         await user.receives("error.code\n  legacy -32002\n  modern -32602")
         await user.composes("tools/list", "tools/list")
+
+        await user.picks("ctrl+r", "missing")
+        await user.until(lambda: "test://missing" in user.app.composer.body.text)
+        await user.composes("tools/list", "tools/list")
+
         await user.press("escape", "slash")
         await user.types("code:-32002")
         await user.press("enter", "C")
