@@ -38,7 +38,11 @@ def as_markdown(selection: Selection) -> Iterator[str]:
             yield f"\n{part}\n"
 
     yield f"\n## What happened\n\n{_circumstances(selection, began)}\n"
-    yield f"\n{_order_of_messages(selection, began)}\n"
+
+    # What a server's process has written belongs to no frame.
+    has_frames = any(exchange.transport for exchange in selection.exchanges)
+    if has_frames:
+        yield f"\n{_order_of_messages(selection, began)}\n"
 
     reports = (event for event in selection.in_order_of_time() if isinstance(event, Report))
     printed = [report.traceback or report.exception for report in reports if report.name == STDERR]
@@ -46,9 +50,10 @@ def as_markdown(selection: Selection) -> Iterator[str]:
         lines = "\n".join(text.rstrip("\n") for text in printed)
         yield f"\n{folded('What the server printed meanwhile', code_block(lines))}\n"
 
-    yield "\n"
-    yield from folded_pieces("The frames", _frames_of(selection, began))
-    yield "\n"
+    if has_frames:
+        yield "\n"
+        yield from folded_pieces("The frames", _frames_of(selection, began))
+        yield "\n"
 
 
 # The causes.

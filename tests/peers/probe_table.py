@@ -41,6 +41,7 @@ def probe(name, transport, *target):
     start = time.monotonic()
     output = run_cli("refinspect", "probe", *PROBE_OPTIONS, *target).stdout
     for directory in sys.argv[1:]:
+        Path(directory).mkdir(exist_ok=True)
         Path(directory, f"{name} {transport}.json").write_bytes(output)
 
     report = json.loads(output)

@@ -27,6 +27,7 @@ from tests.support import (
     call,
     client_on,
     events_in,
+    forked,
     http_process,
     need,
     start_call,
@@ -191,3 +192,13 @@ def test_an_export_holds_one_exchange_at_a_time(kind, monkeypatch):
     for _ in export(exchanges, kind):
         pass
     assert 0 < max(held_counts) < 30 < len(loaded)
+
+
+def test_a_report_of_stderr_alone_names_its_server_and_has_no_empty_part(tmp_path):
+    server = forked("refserver", "stdio", "--no-capture")
+    refinspect("call", "crash", "--capture", tmp_path / "c", "--", *server)
+    done = refinspect("export", tmp_path / "c", "--format", "markdown", "--filter", "is:reported")
+
+    report = done.stdout.decode()
+    assert "- Server: `mcp-refserver" in report and "RuntimeError" in report
+    assert "The frames" not in report and "```text\n\n" not in report
