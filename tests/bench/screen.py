@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import shlex
 import statistics
 import struct
 import subprocess
@@ -18,9 +19,11 @@ from pathlib import Path
 
 from inspector.client.target import own_server
 from tests.bench import load
+from tests.inspector.commands.test_limits import UNRULY
 from tests.support import MODERN, REFINSPECT, ROOT, listening
 
 ESCAPES = re.compile(rb"\x1b\[[0-9;?<>=$]*[ -/]*[@-~]")
+CTRL_S = b"\x13"
 
 
 class Terminal:
@@ -130,8 +133,25 @@ def live(directory):
         print(f"after 600,000 more exchanges: peak {load.memory_mb(terminal.pid, 'VmHWM'):.0f} MB")
 
 
+def big_result(directory):
+    server = shlex.join([*UNRULY, "large", "12000000"])
+    with inspector("--no-server", "--target", server) as terminal:
+        terminal.seconds_until("Browse")
+        terminal.seconds_until("inputSchema", b"b")
+        terminal.seconds_until("ctrl+s sends", b"\r")
+
+        times = []
+        for _ in range(7):
+            terminal.idle(2)
+            running = terminal.seconds_until("running", CTRL_S)
+            times.append(running + terminal.seconds_until("xxxxxxxx"))
+
+    median = statistics.median(times)
+    print(f"a result of 12 MB: shown after median {median:.2f} s, worst of 7 {max(times):.2f} s")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as os.environ["REFSERVER_CAPTURE_DIR"]:
-        for part in (big_capture, live):
+        for part in (big_capture, live, big_result):
             if part.__name__ in sys.argv or not sys.argv[1:]:
                 part(Path(os.environ["REFSERVER_CAPTURE_DIR"]))
