@@ -92,6 +92,10 @@ class ChoiceBar(Horizontal):
                 self._target.set_options(self._target_options())
 
             self._target.value = self._targets.index(target)
+        self.choose_revision(revision)
+
+    def choose_revision(self, revision: str) -> None:
+        with self.prevent(Select.Changed):
             self._revision.value = revision
 
     def choose_for_case(self, case: catalogue.Case) -> None:

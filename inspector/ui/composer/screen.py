@@ -220,7 +220,7 @@ class Composer(SteadyKeys[None], HoldsKeys):
         with suppress(Unreachable):  # `_connect` says why
             revision = await self._trio_thread.run(find)
             if choice == self._bar.choice:
-                self._bar.choose_target(choice.target, revision)
+                self._bar.choose_revision(revision)
 
     async def _ask_for_server(self) -> None:
         text = await self.app.push_screen_wait(TargetPrompt())
