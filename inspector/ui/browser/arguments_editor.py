@@ -60,6 +60,10 @@ class ArgumentsEditor(JsonEditor):
         self.scroll_home(animate=False, immediate=True)
         self.scroll_cursor_visible()
 
+    def on_resize(self) -> None:
+        """On a small screen, the first result takes half of the editor's room."""
+        self.call_after_refresh(self.scroll_cursor_visible)
+
     @property
     def typed(self) -> bytes:
         return as_sent(compact(self.text.strip()))

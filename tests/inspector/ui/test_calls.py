@@ -147,6 +147,15 @@ def test_a_nested_member_has_its_own_hint_and_choices():
     drive(script, SMALL, targets=app("forms"))
 
 
+def test_the_cursor_stays_in_sight_when_the_result_takes_the_room():
+    async def script(user):
+        await opens(user, "join")
+        await user.types(["p", "tab", "a", *["ctrl+n", "b"] * 8, "ctrl+n", *"last", "ctrl+s"])
+        await user.sees("✓ result", '"last"')
+
+    drive(script, SMALL, targets=app("forms"))
+
+
 def test_an_optional_member_is_added_to_the_object_at_the_cursor():
     async def script(user):
         await opens(user, "chart")
