@@ -129,7 +129,12 @@ def drive(script, size=MEDIUM, **arguments):
         app = Inspector(**arguments)
         app.animation_level = "none"
         async with app.run_test(size=size) as pilot:
-            await script(User(pilot))
+            user = User(pilot)
+            await script(user)
+
+            # As with `q`, the workers end first. `run_test` would take their screens from them.
+            app.exit()
+            await user.until(lambda: not app.is_running)
 
     # A headless app paints every frame and discards it. `User.screen` paints when a test looks.
     no_painting = mock.patch.object(Compositor, "render_update", lambda *_, **__: None)

@@ -430,8 +430,9 @@ def test_in_a_terminal_it_takes_a_free_port_honours_no_color_and_leaves_no_child
         output = b""
         while b"mcpServers" not in output:
             output += os.read(leader, 65536)
-        [capture] = captures.iterdir()
-        assert is_live(capture)
+
+        # A server that has lost a port to another test has left a capture too.
+        live = list(filter(is_live, captures.iterdir()))
         if ending == "quit":
             os.write(leader, b"q")
         else:
@@ -449,4 +450,6 @@ def test_in_a_terminal_it_takes_a_free_port_honours_no_color_and_leaves_no_child
     assert all(
         len(set(colour)) == 1 for colour in re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", output)
     )
+
+    [capture] = live
     trio.run(eventually, lambda: not is_live(capture))
