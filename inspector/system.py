@@ -57,8 +57,6 @@ if sys.platform == "win32":
 
     OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     KILL = 9
-    # A signal's handler cannot run during a wait.
-    LONGEST_WAIT: float | None = 0.2
 
     _kernel = ctypes.WinDLL("kernel32")
     _kernel.CreateJobObjectW.restype = ctypes.c_void_p
@@ -147,7 +145,6 @@ else:
 
     OWN_GROUP: dict[str, Any] = {"start_new_session": True}
     KILL = signal.SIGKILL
-    LONGEST_WAIT: float | None = None
 
     # Waits on a pipe that closes when this process ends, even by KILL.
     # A line written to the pipe cancels the watch.

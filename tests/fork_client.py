@@ -8,6 +8,7 @@ import _signal as signal
 import _socket as socket
 import marshal
 import os
+import select
 import sys
 
 address, module, *arguments = sys.argv[1:]
@@ -28,7 +29,7 @@ nothing = os.open(os.devnull, os.O_RDWR)
 for stream in (0, 1, 2):
     os.dup2(nothing, stream)
 
-lines = os.fdopen(connection.detach(), "rb")
+lines = os.fdopen(connection.detach(), "rb", buffering=0)
 pid = int(lines.readline())
 
 
@@ -42,6 +43,10 @@ def forward(number, frame):
 for number in FORWARDED:
     signal.signal(number, forward)
 signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED)
+
+# A signal that comes just before a wait does not end it, so the wait is short.
+while not select.select([lines], [], [], 0.2)[0]:
+    pass
 
 status = int(lines.readline())
 if status < 0:

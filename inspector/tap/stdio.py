@@ -36,6 +36,8 @@ _CHUNK_SIZE = 64 * 1024
 # After a signal ends the server: seconds that the tap waits for the client to read more output.
 _UNREAD_SECONDS = 1
 _POLL_SECONDS = 0.05
+# The longest that a signal waits to be passed on.
+_SIGNAL_SECONDS = 0.2
 
 _SIGNALS_FOR_THE_GROUP = system.ENDING_SIGNALS + system.QUIT_SIGNALS
 _SIGNALS_FOR_THE_SERVER = system.USER_SIGNALS
@@ -151,9 +153,12 @@ class _Tap:
         return status
 
     def _wait_for_exit(self) -> int:
-        while True:
-            with suppress(subprocess.TimeoutExpired):
-                return self._process.wait(system.LONGEST_WAIT)
+        """Only this thread runs signal handlers, and a signal does not always end its wait."""
+        waiter = threading.Thread(target=self._process.wait, daemon=True)
+        waiter.start()
+        while waiter.is_alive():
+            waiter.join(_SIGNAL_SECONDS)
+        return self._process.wait()
 
     def _should_abandon_output(self) -> bool:
         """A client that has sent a signal may never read the rest."""

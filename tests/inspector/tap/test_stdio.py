@@ -138,6 +138,17 @@ def test_a_signal_ends_the_tap_though_output_is_unread(number, stream):
         assert tap.wait(TIMEOUT) == -number
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux gives each thread a process id")
+def test_a_signal_is_passed_on_whichever_thread_takes_it():
+    with tapping("import signal; print(input(), flush=True); signal.pause()") as tap:
+        tap.stdin.write(b"ready\n")
+        tap.stdout.readline()
+
+        threads = set(map(int, os.listdir(f"/proc/{tap.pid}/task")))
+        os.kill(max(threads - {tap.pid}), signal.SIGTERM)
+        assert tap.wait(TIMEOUT) == -signal.SIGTERM
+
+
 def test_what_a_server_writes_on_a_signal_still_arrives():
     code = (
         "import signal, sys; signal.signal(15, lambda *_: sys.exit(print('x' * 2**20))); "
