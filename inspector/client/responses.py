@@ -3,7 +3,7 @@
 import trio
 
 from inspector.client.client import describe_outcome
-from inspector.client.diagnosis import stderr_of
+from inspector.client.diagnosis import stderr_note
 from inspector.client.failures import CallFailed
 from inspector.client.link import Link
 from inspector.client.sent import Sent
@@ -76,6 +76,5 @@ def _why_none(sent: Sent, link: Link, timeout: float) -> str:
         return describe_outcome(sent)
 
     what = "only a part of a response" if link.has_ended_inside_a_frame else "no response"
-    said = stderr_of(link, 2) if sent.ending == "exit" else ""
-    stderr = f"; stderr: {said}" if said else ""
+    stderr = stderr_note(link, 2) if sent.ending == "exit" else ""
     return f"got {what}: {sent.why or sent.ending}{stderr}"
