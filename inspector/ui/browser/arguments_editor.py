@@ -1,7 +1,7 @@
 """The editor for a call's arguments."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from textual.events import Paste
@@ -172,14 +172,14 @@ class ArgumentsEditor(JsonEditor):
 
     def nearest_array(self) -> Container | None:
         """The innermost one that has the cursor's line, or else the next one, or else the first."""
-        around = [each for each in self._containers_of_the_line() if each.is_array]
+        arrays = [each for each in _containers_in(self.text) if each.is_array]
+        around = self._having_the_line(arrays)
 
         # At the end of a table's row, the next item is another row.
         line = self.document[self.cursor_location[0]]
         if line.strip() in ("]", "],") and around and around[0].is_an_item:
             del around[0]
 
-        arrays = [each for each in _containers_in(self.text) if each.is_array]
         arrays.sort(key=lambda array: array.start)
         line_start = self._start_of_the_line
         later = [each for each in arrays if each.start > line_start]
@@ -187,17 +187,14 @@ class ArgumentsEditor(JsonEditor):
 
     def objects_around(self) -> Iterator[tuple[Container, Any]]:
         """Those that have the cursor's line, innermost first, each with its value if it is JSON."""
-        for container in self._containers_of_the_line():
+        for container in self._having_the_line(_containers_in(self.text)):
             if not container.is_array:
                 source = self.text[container.start : container.end + 1]
                 yield container, loads(as_sent(source))
 
-    def _containers_of_the_line(self) -> list[Container]:
-        """Innermost first."""
+    def _having_the_line(self, containers: Iterable[Container]) -> list[Container]:
         line_start = self._start_of_the_line
         line_end = line_start + len(self.document[self.cursor_location[0]])
-
-        containers = _containers_in(self.text)
         return [each for each in containers if each.start <= line_end and each.end >= line_start]
 
 
