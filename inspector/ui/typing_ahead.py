@@ -6,6 +6,7 @@ So each key is held here until the one before it has had its effect.
 """
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -31,11 +32,17 @@ class HoldsKeys:
 
     # It ends the wait.
     IMPATIENT_KEY = "escape"
-    _holds_keys = False
+    _keys_held_until = -math.inf
 
     @property
     def is_holding_keys(self) -> bool:
-        return self._holds_keys
+        return time.monotonic() < self._keys_held_until
+
+    def hold_keys(self, seconds: float = math.inf) -> None:
+        self._keys_held_until = time.monotonic() + seconds
+
+    def let_keys_go(self) -> None:
+        self._keys_held_until = -math.inf
 
 
 class TypingAhead:

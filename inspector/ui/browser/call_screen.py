@@ -14,7 +14,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
 from textual.message import Message
-from textual.timer import Timer
 from textual.widgets import Footer, Static
 
 from inspector.checks.finding import Finding
@@ -106,7 +105,6 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         self.editor = self._pane.editor
         self.output = self._result.output
 
-        self._hold_timer: Timer | None = None
         self._call_scope: trio.CancelScope | None = None
         # The URI that is subscribed to, and whether it has changed since it was last read.
         self._subscribed: str | None = None
@@ -191,16 +189,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self._pane.note_sent(value)
             self._result.clear_news()
             self._start_call(connection, self._offer.params(value))
-            self._hold_keys(_SECONDS_FOR_A_QUICK_CALL)
-
-    def _hold_keys(self, seconds: float) -> None:
-        if self._hold_timer:
-            self._hold_timer.stop()
-        self._holds_keys = True
-        self._hold_timer = self.set_timer(seconds, self._let_keys_go)
-
-    def _let_keys_go(self) -> None:
-        self._holds_keys = False
+            self.hold_keys(_SECONDS_FOR_A_QUICK_CALL)
 
     def _start_call(self, connection: Connection, params: Json) -> None:
         self._call_scope = trio.CancelScope()
@@ -235,7 +224,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self._show_result(result, time.monotonic() - began)
 
         self._call_scope = None
-        self._let_keys_go()
+        self.let_keys_go()
         if self._is_stale:
             self._read_again()
 
@@ -356,7 +345,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
         await self._questions.show(question)
         if question:
-            self._let_keys_go()
+            self.let_keys_go()
         else:
             self._edit_arguments()
 
@@ -375,13 +364,13 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
     # Restarting.
 
     async def action_restart(self) -> None:
-        self._hold_keys(_SECONDS_FOR_A_RESTART)
+        self.hold_keys(_SECONDS_FOR_A_RESTART)
         await self.app.run_action("restart")
 
     def reconnect(self) -> None:
         # A call that is running is about to fail, and the keys wait for that.
         if self._call_scope is None:
-            self._let_keys_go()
+            self.let_keys_go()
 
         # A subscription has ended with its session.
         if self._subscribed:

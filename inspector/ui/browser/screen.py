@@ -118,7 +118,7 @@ class Browser(SteadyKeys[None], HoldsKeys):
             self._connect(self._servers.all[0])
 
     def action_back(self) -> None:
-        self._holds_keys = False
+        self.let_keys_go()
         self._clear_search()
         self.app.pop_screen()
 
@@ -199,8 +199,8 @@ class Browser(SteadyKeys[None], HoldsKeys):
         self._status.update(Text("\n").join(lines))
 
         self._narrow(self.selected)
-        if self._holds_keys and not connection.is_connecting:
-            self._holds_keys = False
+        if self.is_holding_keys and not connection.is_connecting:
+            self.let_keys_go()
             self.action_choose()
 
     # The list.
@@ -253,7 +253,10 @@ class Browser(SteadyKeys[None], HoldsKeys):
             return
         if offer is None:
             # It is chosen once the list has arrived.
-            self._holds_keys = self.connection.is_connecting
+            if self.connection.is_connecting:
+                self.hold_keys()
+            else:
+                self.let_keys_go()
             return
 
         key = self.connection.target, offer.kind, offer.name

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -113,8 +112,6 @@ class Composer(SteadyKeys[None], HoldsKeys):
         self._draft = Draft("", "")
         self._template: Template | None = None
         self._second_frame: Draft | None = None
-        # When the screen last came to the front, as it does when a draft has been asked for.
-        self._shown_at = 0.0
 
     def compose(self) -> ComposeResult:
         self.head.border_title = "Headers"
@@ -140,7 +137,7 @@ class Composer(SteadyKeys[None], HoldsKeys):
 
     @property
     def is_holding_keys(self) -> bool:
-        return self._is_loading and time.monotonic() < self._shown_at + _SECONDS_FOR_A_DRAFT
+        return self._is_loading and super().is_holding_keys
 
     @property
     def _edited_draft(self) -> Draft:
@@ -152,7 +149,8 @@ class Composer(SteadyKeys[None], HoldsKeys):
         )
 
     def on_screen_resume(self) -> None:
-        self._shown_at = time.monotonic()
+        """The screen comes to the front whenever a draft has been asked for."""
+        self.hold_keys(_SECONDS_FOR_A_DRAFT)
 
     def start_from_call(self, target: Target, revision: str, template: Template) -> None:
         self._bar.choose_target(target, revision)
