@@ -33,6 +33,13 @@ from refserver.protocol.text import quote
 
 LIFECYCLES: dict[Era, Lifecycle] = {"legacy": legacy, "modern": modern}
 
+_REFUSED_BUT_MAYBE_VALID = (
+    "frame-too-large",
+    "too-many-values",
+    "insufficient-scope",
+    "scope-unverifiable",
+)
+
 
 class Work(msgspec.Struct):
     """What is left to do for a frame, once it has been admitted."""
@@ -57,7 +64,7 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
         lifecycle = LIFECYCLES[exchange.route.era]
         if is_batch:
             _check_batch(lifecycle, exchange, value)
-        if exchange.caller:
+        if exchange.require_scopes:
             scopes.check(registry, exchange, value)
     except Problem as problem:
         return refuse(exchange, frame, problem)
@@ -220,7 +227,7 @@ def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
 
 def _id_of_refused_frame(frame: RawFrame, problem: Problem) -> RequestId | None:
     """A parse error has no id. But these frames may be valid, and the client waits on the id."""
-    if problem.error_class.name not in ("frame-too-large", "too-many-values", "insufficient-scope"):
+    if problem.error_class.name not in _REFUSED_BUT_MAYBE_VALID:
         return None
 
     start_of_message = skimming.skim(frame.data[:KEPT_OF_OVERSIZED])

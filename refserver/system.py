@@ -48,6 +48,10 @@ if sys.platform != "win32":
             wanted = min(hard_limit, _WANTED_DESCRIPTORS)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft_limit, wanted), hard_limit))
 
+    def names_a_device(relative_path: str) -> bool:
+        """Whether the path means a device in every directory, as `NUL` does on Windows."""
+        return False
+
 else:
     import msvcrt
 
@@ -75,3 +79,7 @@ else:
 
     def allow_many_sockets() -> None:
         pass
+
+    def names_a_device(relative_path: str) -> bool:
+        # Windows expands the name of a device to `\\.\NAME`, wherever it stands.
+        return os.path.abspath(relative_path).startswith("\\\\.\\")

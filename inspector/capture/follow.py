@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inspector.capture.reader import CaptureReader, NotACapture
 from inspector.capture.traffic import Traffic
-from refserver.events.capture import is_live
+from refserver.events.directory import is_live
 
 _SCAN_INTERVAL = 0.2
 # A directory's time may be this coarse, so one that has changed this recently is listed again.

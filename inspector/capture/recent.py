@@ -8,7 +8,7 @@ from pathlib import Path
 from inspector.capture.reader import CaptureReader, NotACapture
 from inspector.capture.traffic import Traffic
 from inspector.wire.conversation import name_and_version
-from refserver.events.capture import default_directory, is_live
+from refserver.events.directory import default_directory, is_live
 
 _MOST_CAPTURES = 100
 _EVENTS_READ = 60

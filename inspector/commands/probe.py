@@ -84,7 +84,7 @@ def probe(
 
     reporting = reports.Reporting.taken_from(rest, selection)
     reporting.is_whole_run &= not quick and explore is None
-    captured = open_capture("refinspect probe", capture, no_capture)
+    captured = open_capture("refinspect probe", capture, no_capture, is_repeatable=True)
     capture_path = captured.path if captured else None
 
     tools = named_tools.from_flags(rest)

@@ -93,7 +93,13 @@ def probe_client(
         write(case_files.as_pinned(own_cases), reporting.output)
         return 0
 
-    captured = open_capture("refinspect probe-client", capture, no_capture, may_number=bool(serve))
+    captured = open_capture(
+        "refinspect probe-client",
+        capture,
+        no_capture,
+        may_number=bool(serve),
+        is_repeatable=not serve,
+    )
     capture_path = captured.path if captured else None
     if serve:
         return _serve(cases, transport, era, port, TrafficRecorder(captured, scripted="server"))

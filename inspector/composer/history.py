@@ -8,7 +8,7 @@ import msgspec
 from inspector.composer.draft import Draft
 from inspector.private import write_privately
 from inspector.wire.json_source import pieces, replace_members, text_of
-from refserver.events.capture import state_directory
+from refserver.events.directory import state_directory
 from refserver.events.masking import masker_for_this_process
 from refserver.protocol.credentials import MASK, is_credential
 from refserver.protocol.headers import Headers

@@ -31,7 +31,7 @@ from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import TypingAhead
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
 from inspector.wire.limits import Limits
-from refserver.events.capture import default_directory, is_live
+from refserver.events.directory import default_directory, is_live
 from refserver.protocol.text import describe, visible
 
 _DEMO_PAUSE = 0.06

@@ -68,7 +68,12 @@ def _use_utf8_for_output() -> None:
 
 
 def open_capture(
-    source: str, path: Path | None, no_capture: bool, *, may_number: bool = False
+    source: str,
+    path: Path | None,
+    no_capture: bool,
+    *,
+    may_number: bool = False,
+    is_repeatable: bool = False,
 ) -> Capture | None:
     """Open the capture that `--capture` and `--no-capture` ask for.
 
@@ -83,7 +88,7 @@ def open_capture(
     try:
         if path and may_number:
             path = _free_name(path)
-        return Capture(source, path)
+        return Capture(source, path, is_repeatable=is_repeatable)
     except OSError as error:
         raise Mistake(f"--capture: {error}") from None
 

@@ -46,7 +46,8 @@ class Listener:
         self._changed.unpark_all()
 
     def close(self) -> None:
-        """End the iteration, once what is queued has been taken."""
+        """Take no more changes. End the iteration, once what is queued has been taken."""
+        self.topics.clear()
         self._is_closed = True
         self._changed.unpark_all()
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
+import trio
+
 from refserver.core.caller import Caller
 from refserver.core.peer import Peer
 from refserver.core.session import Session
@@ -27,8 +29,9 @@ class Exchange(ABC):
     # Whether the client can read messages that are sent before the response.
     can_stream = True
 
-    # Both are set only on a server that requires OAuth. The function raises if a scope is missing.
+    # Set only on a server that requires OAuth.
     caller: Caller | None = None
+    # Raises if the caller lacks a scope. None where scopes do not apply, as on stdio.
     require_scopes: Callable[[tuple[str, ...]], None] | None = None
 
     def __init__(self, peer: Peer) -> None:
@@ -66,6 +69,10 @@ class Exchange(ABC):
         if self.settings.strict:
             raise problem
         self.recorder.classify(problem)
+
+    async def wait_until_token_ends(self) -> None:
+        """Return when the caller's token has expired or been revoked. With no token, never."""
+        await trio.sleep_forever()
 
     @abstractmethod
     def record_frame(self, frame: RawFrame, *, has_work: bool) -> None:

@@ -1,42 +1,20 @@
 """Writing capture files. If a write fails, capturing stops with one warning and serving goes on."""
 
 import os
-import re
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from refserver import system
+from refserver.events import directory
 from refserver.events.masking import mask, masker_for_this_process
 from refserver.events.types import FORMAT_VERSION, Event, Frame, Header
 
-# The size limit of the default directory, and the size after which a new part is started.
-DIRECTORY_CAP = 256 * 2**20
-PART_SIZE = 32 * 2**20
-
-# The name of a part: date, time, process id, random digits and part number.
-_PART_NAME = re.compile(r"\d{8}-\d{6}-\d+-[0-9a-f]{4}-\d{4,}\.jsonl")
-
 _MAX_BUFFERED = 256 * 1024
-_MAX_HEADER_LENGTH = 4096
 _STDERR = 2
 _ENCODER = msgspec.json.Encoder()
-
-
-def state_directory() -> Path:
-    import platformdirs  # Imported here to keep the start fast when it is not needed.
-
-    return platformdirs.user_state_path("mcp-refserver")
-
-
-def default_directory() -> Path:
-    chosen = os.environ.get("REFSERVER_CAPTURE_DIR")
-    if chosen:
-        return Path(chosen)
-    return state_directory() / "captures"
 
 
 def warn(text: str, *, wait: bool = False) -> None:
@@ -61,7 +39,9 @@ class Capture:
     Args:
         source: The name of the program, for the header and for warnings.
         path: The file to write, which must be new or empty. Without it, numbered parts are written
-            to the default directory, and the oldest parts are deleted to keep it under its cap.
+            to the default directory, which has a cap.
+        is_repeatable: The same command makes the same traffic again, as a probe does. Such a
+            capture is among the first to be deleted.
 
     Attributes:
         path: The file that is being written.
@@ -72,14 +52,17 @@ class Capture:
             after each read and before each write.
     """
 
-    def __init__(self, source: str, path: Path | None = None) -> None:
+    def __init__(
+        self, source: str, path: Path | None = None, *, is_repeatable: bool = False
+    ) -> None:
         self.path = path
         self.masker = masker_for_this_process()
         self.gathers_frames = False
 
         self._source = source
+        self._is_repeatable = is_repeatable
         # The name that all the parts share. None if the user chose the file.
-        self._run = None if path else _new_run_name()
+        self._run = None if path else directory.new_run_name()
         self._part_number = 0
         # The open file's descriptor. None once the capture has been closed or has failed.
         self._file: int | None = None
@@ -119,7 +102,7 @@ class Capture:
         data = self._buffer
         self._buffer = bytearray()
         try:
-            if self._run and self._file_size > PART_SIZE:
+            if self._run and self._file_size > directory.PART_SIZE:
                 self._start_part()
             self._append(data)
         except OSError as error:
@@ -128,7 +111,7 @@ class Capture:
     def parts(self) -> list[Path]:
         """The files that it has written, and that are still there."""
         if self._run:
-            return sorted(default_directory().glob(f"{self._run}-*.jsonl"))
+            return sorted(directory.default_directory().glob(f"{self._run}-*.jsonl"))
         return [self.path] if self.path else []
 
     def close(self) -> None:
@@ -155,11 +138,14 @@ class Capture:
     def _start_part(self) -> None:
         """Write a header. In the default directory, open the next part for it first."""
         if self._run:
-            directory = default_directory()
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder = directory.default_directory()
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._part_number += 1
-            self._open(directory / f"{self._run}-{self._part_number:04}.jsonl")
-            _prune(directory)
+            self._open(folder / f"{self._run}-{self._part_number:04}.jsonl")
+
+            deleted = directory.make_room(folder)
+            if deleted:
+                warn(f"{self._source}: {directory.describe_deleted(deleted)}")
 
         header = Header(
             version=FORMAT_VERSION,
@@ -167,6 +153,7 @@ class Capture:
             source=self._source,
             pid=os.getpid(),
             run=self._run,
+            repeatable=self._is_repeatable,
         )
         self._append(_ENCODER.encode(header) + b"\n")
 
@@ -182,61 +169,6 @@ class Capture:
         self.close()
 
 
-def _new_run_name() -> str:
-    started = time.strftime("%Y%m%d-%H%M%S")
-    return f"{started}-{os.getpid()}-{os.urandom(2).hex()}"
-
-
 def has_content(path: Path) -> bool:
     """Whether this is a regular file that is not empty."""
     return path.is_file() and path.stat().st_size > 0
-
-
-def is_live(path: Path) -> bool:
-    """Whether a process is still writing this capture. True if that cannot be determined."""
-    try:
-        with path.open("rb") as file:
-            system.lock(file.fileno(), only_trying=True)
-    except FileNotFoundError:
-        return False
-    except OSError:
-        return True
-    return False
-
-
-class _Part(NamedTuple):
-    modified: float
-    size: int
-    path: Path
-
-
-def _prune(directory: Path) -> None:
-    """Delete the oldest parts until the directory has room for one more full part."""
-    parts = _parts_in(directory)
-    used = sum(part.size for part in parts)
-    excess = used + PART_SIZE - DIRECTORY_CAP
-
-    for part in sorted(parts):
-        if excess <= 0:
-            break
-
-        with suppress(OSError):
-            if not is_live(part.path) and _has_run_in_header(part.path):
-                part.path.unlink()
-                excess -= part.size
-
-
-def _parts_in(directory: Path) -> list[_Part]:
-    parts = []
-    for entry in os.scandir(directory):
-        if _PART_NAME.fullmatch(entry.name):
-            with suppress(OSError):  # Another process may just have deleted it.
-                status = entry.stat()
-                parts.append(_Part(status.st_mtime, status.st_size, Path(entry)))
-    return parts
-
-
-def _has_run_in_header(path: Path) -> bool:
-    """A file chosen with `--capture` has no `run`, so it is kept even if named like a part."""
-    with path.open("rb") as file:
-        return b'"run":' in file.readline(_MAX_HEADER_LENGTH)

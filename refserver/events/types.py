@@ -27,12 +27,14 @@ class Header(_Line, kw_only=True):
         source: The program that wrote the file.
         pid: Its process id.
         run: The name shared by all parts of one capture. Exchange numbers are unique in a run.
+        repeatable: The same command makes the same traffic again, as a probe does.
     """
 
     version: int
     source: str = ""
     pid: int | None = None
     run: str | None = None
+    repeatable: bool = False
 
 
 class Frame(_Line, kw_only=True):

@@ -3,7 +3,7 @@
 import msgspec
 
 from refserver.core.call import Call
-from refserver.features.registry import Offer, Registry
+from refserver.features.registry import Offer, Registry, Resource
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.params import Params, read_as
@@ -42,10 +42,15 @@ async def complete(registry: Registry, call: Call) -> Json:
     completer = offer.completers.get(params.argument.name, ())
     typed = params.argument.value
 
-    if callable(completer):
-        other_arguments = {}
-        if params.context and params.context.arguments:
-            other_arguments = params.context.arguments
+    other_arguments = {}
+    if params.context and params.context.arguments:
+        other_arguments = params.context.arguments
+
+    # A completer may list a folder, so the guard on paths holds for it too.
+    template = offer.template if isinstance(offer, Resource) else None
+    if template and not template.allows([typed, *other_arguments.values()]):
+        values = []
+    elif callable(completer):
         suggestions = await call.exchange.runtime.invoke(completer, typed, other_arguments)
         values = [str(value) for value in suggestions]
     else:

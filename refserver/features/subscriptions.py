@@ -4,6 +4,8 @@ Legacy: `resources/subscribe` adds a topic to the session, and responds at once.
 Modern: `subscriptions/listen` is one long request, and the notifications go on its stream.
 """
 
+import trio
+
 from refserver.core.call import Call
 from refserver.core.changes import RESOURCE_UPDATED, TASK_CHANGED, Listener, list_changed
 from refserver.core.task import Task
@@ -49,7 +51,7 @@ class _ListenParams(Params):
 
 
 async def listen(registry: Registry, call: Call) -> Json:
-    """Send notifications until the client cancels the request, or the server shuts down."""
+    """Send notifications until the client cancels, its token ends, or the server shuts down."""
     runtime = call.exchange.runtime
     wanted = read_as(_ListenParams, call.params).notifications
     _check_can_listen(call, wanted)
@@ -68,14 +70,22 @@ async def listen(registry: Registry, call: Call) -> Json:
     runtime.open_subscriptions += 1
     try:
         await call.notify(_ACKNOWLEDGED, {"notifications": accepted, **tag}, needed=True)
-        async for method, params in listener:
-            await call.notify(method, {**params, **tag}, needed=True)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_close_when_token_ends, call, listener)
+            async for method, params in listener:
+                await call.notify(method, {**params, **tag}, needed=True)
+            nursery.cancel_scope.cancel()
     finally:
         runtime.listeners.discard(listener)
         runtime.open_subscriptions -= 1
 
-    # The server is shutting down. A result tells the client that the end is deliberate.
+    # A result tells the client that the end is deliberate.
     return tag
+
+
+async def _close_when_token_ends(call: Call, listener: Listener) -> None:
+    await call.exchange.wait_until_token_ends()
+    listener.close()
 
 
 def _check_can_listen(call: Call, wanted: _Filter) -> None:

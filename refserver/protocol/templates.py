@@ -1,18 +1,20 @@
 """Matching a URI against a URI template (RFC 6570), to get the values of its variables."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from refserver import system
 from refserver.protocol.text import is_uri
 
 Values = dict[str, str | list[str]]
 
 # An expression such as `{?a,b}`. The groups are its operator and its variables.
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
-# A template such as `file://{+path}`, in which a variable starts the path. The group is its name.
-_WHOLE_PATH = re.compile(r"[^:]*:(?://)?\{\+(\w+)")
+# A template such as `file://{+path}`, whose variable starts at the root. The group is its name.
+_ABSOLUTE_FILE = re.compile(r"file:(?://)?\{\+(\w+)", re.IGNORECASE)
 
 # The characters that a variable can match.
 _SEGMENT = re.compile("[^/?#]+")
@@ -81,6 +83,14 @@ class Template:
         if not is_uri(sample_uri):
             raise ValueError("the URI needs a scheme, as in notes://today, and no spaces")
 
+        absolute = _ABSOLUTE_FILE.match(template)
+        if absolute and guards_paths:
+            name = absolute[1]
+            raise ValueError(
+                f"{name} would be an absolute path, which leaves any folder that it is joined to: "
+                f"write file:///{{+{name}}}, or check the path yourself and pass guard_paths=False"
+            )
+
         self.names: list[str] = []
         self.required: list[str] = []
         self._pieces: list[_Piece] = []
@@ -90,10 +100,6 @@ class Template:
 
         # If the template has a literal query, the query variables follow it after an `&`.
         self._query_separator = "&" if "?" in sample_uri else "?"
-
-        # A variable that holds the whole path may start at the root.
-        whole_path = _WHOLE_PATH.match(template)
-        self._whole_path_name = whole_path[1] if whole_path else None
 
         self._parse(template)
 
@@ -167,16 +173,22 @@ class Template:
         values: Values = {}
         for name, texts in encoded.items():
             decoded = [unquote(text, errors="surrogateescape") for text in texts]
-            if self._guards_paths and any(self._is_unsafe_path(name, text) for text in decoded):
+            # A handler may join the items of a list, and `//etc` gives an empty first item.
+            if not self.allows([*decoded, "/".join(decoded)]):
                 return None
             values[name] = decoded if name in self._list_names else decoded[-1]
         return values
 
-    def _is_unsafe_path(self, name: str, value: str) -> bool:
-        """Whether the value would escape from a directory, on POSIX or on Windows."""
-        if _PATH_TRAVERSAL.search(value):
-            return True
-        return name != self._whole_path_name and _ABSOLUTE_PATH.match(value) is not None
+    def allows(self, values: Iterable[str]) -> bool:
+        """Whether the guard lets these values reach a handler."""
+        return not (self._guards_paths and any(map(_is_unsafe_path, values)))
+
+
+def _is_unsafe_path(value: str) -> bool:
+    """Whether the value would escape from a directory, on POSIX or on Windows."""
+    if _PATH_TRAVERSAL.search(value) or _ABSOLUTE_PATH.match(value):
+        return True
+    return system.names_a_device(value)
 
 
 # One regular expression for a whole template could backtrack for hours on a crafted URI. The

@@ -77,7 +77,7 @@ def register(server: Server) -> None:
 
     @server.tool(scopes=["admin"])
     async def admin() -> str:
-        """Where callers sign in, this needs the scope admin. Call it to see a step-up."""
+        """Over HTTP this needs the scope admin. With an issuer, call it to see a step-up."""
         return "You may."
 
     @server.resource(

@@ -120,6 +120,7 @@ def side_effects(case, path, revision):
 def test_each_class_that_a_client_can_provoke_has_a_case():
     needs_server_side = {
         "unauthorized",
+        "scope-unverifiable",
         *(name for name in CLASSES if name.startswith("token-") or name == "insufficient-scope"),
         "client-not-reading",
         "message-unencodable",

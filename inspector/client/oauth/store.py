@@ -9,7 +9,7 @@ import msgspec
 import trio
 
 from inspector.private import write_privately
-from refserver.events.capture import state_directory
+from refserver.events.directory import state_directory
 from refserver.protocol import oauth
 
 _LOCK_POLL_SECONDS = 0.05

@@ -13,7 +13,6 @@ import trio
 
 from refserver import dispatch
 from refserver.core.call import Call
-from refserver.core.caller import Caller
 from refserver.core.runtime import Runtime
 from refserver.features.registry import Registry
 from refserver.lifecycles import legacy
@@ -24,7 +23,7 @@ from refserver.protocol.headers import JSON, SSE
 from refserver.protocol.text import quote
 from refserver.transports.http import http_sse
 from refserver.transports.http.asgi import HttpRequest
-from refserver.transports.http.authorization import ResourceServer
+from refserver.transports.http.authorization import Access, ResourceServer
 from refserver.transports.http.exchange import HttpExchange
 from refserver.transports.http.guard import Guard, is_preflight
 from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnection
@@ -64,15 +63,12 @@ class App:
 
         try:
             self._guard.check(request)
-            caller = await self._authenticate(request)
+            access = await self._authenticate(request)
             if not is_preflight(request):
                 settings = self._runtime.settings
                 await request.read_body(settings.max_frame_bytes, settings.body_timeout)
 
-            exchange = HttpExchange(self._runtime, self.sessions, request, caller)
-            if self._oauth and caller:
-                exchange.require_scopes = partial(self._oauth.require, request, caller)
-
+            exchange = HttpExchange(self._runtime, self.sessions, request, access)
             view = self._view_for(exchange)
             await view(exchange)
             return
@@ -92,11 +88,11 @@ class App:
         if status:
             recorder.sent(b"", status=status, final=True)
 
-    async def _authenticate(self, request: HttpRequest) -> Caller | None:
+    async def _authenticate(self, request: HttpRequest) -> Access | None:
         # A client has no token yet when it sends a preflight or reads the metadata.
         if not self._oauth or is_preflight(request) or request.path.startswith("/.well-known/"):
             return None
-        return await self._oauth.caller_of(request)
+        return await self._oauth.admit(request)
 
     def _view_for(self, exchange: HttpExchange) -> _View:
         request = exchange.request
@@ -177,7 +173,7 @@ async def _get(exchange: HttpExchange) -> None:
 
     try:
         await exchange.open_stream(stream, replay_after=last_number)
-        await exchange.request.wait_until_closed()
+        await exchange.hold_stream_open()
     finally:
         peer.touch()
         exchange.recorder.sent(b"", final=True)

@@ -1,12 +1,16 @@
 """The server as an OAuth resource server: its metadata, its challenges and its token checks."""
 
 import hashlib
+import math
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
+
+import trio
 
 from refserver.core.caller import Caller
 from refserver.core.invoke import invoke
@@ -26,6 +30,9 @@ _BEARER = re.compile(r"bearer +(?P<token>[\w.~+/-]+=*) *", re.IGNORECASE | re.AS
 _NOT_IN_A_DESCRIPTION = re.compile(r"[^ !#-\[\]-~]")
 
 _MOST_NAMED = 3
+
+# How often the token of an open stream is verified again.
+_SECONDS_BETWEEN_CHECKS = 10
 
 _Claims = Mapping[str, Any]
 
@@ -69,10 +76,10 @@ class ResourceServer:
             bearer_methods_supported=["header"],
         )
 
-    async def caller_of(self, request: HttpRequest) -> Caller:
-        """Who the request's token speaks for. Raises a Problem if the token is not accepted."""
+    async def admit(self, request: HttpRequest) -> "Access":
+        """Raises a Problem if the request's token is not accepted."""
         try:
-            caller = await self._authenticate(request)
+            caller = await self.authenticate(request)
         except Problem as problem:
             if problem.error_class.status == HTTPStatus.UNAUTHORIZED:
                 # A request with no token gets no error code (RFC 6750, 3.1).
@@ -83,7 +90,7 @@ class ResourceServer:
             raise
 
         self.require(request, caller, scopes=())
-        return caller
+        return Access(self, request, caller)
 
     def require(self, request: HttpRequest, caller: Caller, scopes: tuple[str, ...]) -> None:
         """Raise a Problem unless the caller has these scopes and those that all requests need."""
@@ -93,7 +100,8 @@ class ResourceServer:
             self._add_challenge(request, "insufficient_scope", needed)
             raise Problem("insufficient-scope", f"the token lacks {', '.join(missing)}")
 
-    async def _authenticate(self, request: HttpRequest) -> Caller:
+    async def authenticate(self, request: HttpRequest) -> Caller:
+        """Who the request's token speaks for now. Raises a Problem if it speaks for nobody."""
         if "access_token" in parse_qs(request.query, keep_blank_values=True):
             raise Problem("token-in-query", "the query has access_token")
 
@@ -168,6 +176,39 @@ class ResourceServer:
 
         parameters = ", ".join(f'{name}="{value}"' for name, value in fields.items())
         request.extra_headers.append(("www-authenticate", f"Bearer {parameters}"))
+
+
+@dataclass(frozen=True)
+class Access:
+    """What the token of one admitted request allows, and for how long."""
+
+    server: ResourceServer
+    request: HttpRequest
+    caller: Caller
+
+    def require_scopes(self, scopes: tuple[str, ...]) -> None:
+        self.server.require(self.request, self.caller, scopes)
+
+    async def wait_until_ended(self) -> Problem:
+        """Verify the token at its expiry, and at intervals before, since it may be revoked."""
+        expires = self.caller.claims.get("exp", math.inf)
+        while True:
+            seconds_left = max(0, expires - time.time())
+            await trio.sleep(min(seconds_left, _SECONDS_BETWEEN_CHECKS))
+            if _has_expired(self.caller.claims):
+                return Problem("token-ended", "the token has expired")
+
+            try:
+                await self.server.authenticate(self.request)
+            except Problem as problem:
+                return Problem("token-ended", problem.detail)
+
+
+def refuse_any_scope(scopes: tuple[str, ...]) -> None:
+    """With no issuer, a scope cannot be verified. So nobody holds one."""
+    if scopes:
+        detail = f"it needs {', '.join(scopes)}, and the server has no issuer to verify a scope"
+        raise Problem("scope-unverifiable", detail)
 
 
 def _resource_urls(settings: Settings, url: str) -> list[str]:

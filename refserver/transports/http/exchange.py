@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from refserver.core.caller import Caller
+import trio
+
 from refserver.core.exchange import Exchange
 from refserver.core.peer import Peer
 from refserver.core.runtime import Runtime
@@ -16,6 +17,7 @@ from refserver.protocol.headers import JSON, SSE, Headers
 from refserver.protocol.text import quote
 from refserver.transports.http import pacing
 from refserver.transports.http.asgi import SSE_HEADERS, HttpRequest
+from refserver.transports.http.authorization import Access, refuse_any_scope
 from refserver.transports.http.sessions import SessionPeer, SessionTable
 from refserver.transports.http.streams import Stream
 
@@ -28,8 +30,10 @@ class HttpExchange(Exchange):
         runtime: Runtime,
         sessions: SessionTable,
         request: HttpRequest,
-        caller: Caller | None = None,
+        access: Access | None = None,
     ) -> None:
+        caller = access.caller if access else None
+
         # A request that names no open session is a peer by itself.
         peer = sessions.find(request.headers.get(headers.SESSION), caller)
         if not isinstance(peer, SessionPeer):
@@ -39,6 +43,8 @@ class HttpExchange(Exchange):
         self.request = request
         self.headers = request.headers
         self.caller = caller
+        self.require_scopes = access.require_scopes if access else refuse_any_scope
+        self._access = access
         self.sessions = sessions
         self.recorder.connection = request.connection.name
         self.recorder.head = request.head
@@ -71,6 +77,26 @@ class HttpExchange(Exchange):
     def move_to(self, peer: Peer) -> None:
         self.peer = peer
         self.recorder.session = peer.session_id
+
+    # A stream lasts no longer than its token.
+
+    async def wait_until_token_ends(self) -> None:
+        if self._access is None:
+            await trio.sleep_forever()
+        else:
+            self.recorder.classify(await self._access.wait_until_ended())
+
+    async def hold_stream_open(self) -> None:
+        """Wait until the stream is closed. Close it if its token ends first."""
+
+        async def close_when_token_ends() -> None:
+            await self.wait_until_token_ends()
+            await self.request.end()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(close_when_token_ends)
+            await self.request.wait_until_closed()
+            nursery.cancel_scope.cancel()
 
     # Choosing between JSON and SSE.
 

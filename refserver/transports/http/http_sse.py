@@ -45,7 +45,7 @@ async def open_stream(exchange: HttpExchange) -> None:
             await request.start(200, SSE_HEADERS)
             await request.write(sse_event(endpoint, name="endpoint"))
 
-            await request.wait_until_closed()
+            await exchange.hold_stream_open()
         finally:
             exchange.sessions.remove(peer)
             recorder.sent(b"", final=True)

@@ -6,7 +6,9 @@ from collections.abc import Callable
 import trio
 
 from refserver.core.runtime import FLUSH_SECONDS, Runtime
+from refserver.events.capture import warn
 from refserver.features.registry import Registry
+from refserver.protocol.text import quote
 from refserver.transports.http.app import ENDPOINT, App
 from refserver.transports.http.authorization import ResourceServer
 from refserver.transports.http.guard import TOKEN_VARIABLE, Guard
@@ -36,6 +38,8 @@ async def serve(
         nursery.start_soon(server.run, app)
         if oauth:
             await oauth.warn_if_unusable()
+        else:
+            _warn_of_unusable_offers(registry)
         started(url)
 
         await runtime.closing.wait()
@@ -46,3 +50,10 @@ async def serve(
             await app.sessions.end_all()
             await server.flush()
         nursery.cancel_scope.cancel()
+
+
+def _warn_of_unusable_offers(registry: Registry) -> None:
+    offers = [*registry.tools.values(), *registry.prompts.values(), *registry.resources.values()]
+    names = [quote(offer.listing["name"]) for offer in offers if offer.scopes]
+    if names:
+        warn(f"refserver: with no --issuer, what needs a scope gets 403: {', '.join(names)}")

@@ -11,7 +11,7 @@ from inspector.capture.follow import Follower, read_whole
 from inspector.capture.labels import outcome_of_error
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import View
-from refserver.events import capture as capture_module
+from refserver.events import directory
 from refserver.events.capture import Capture
 from refserver.events.types import Frame
 from tests.support import (
@@ -129,7 +129,7 @@ def test_live_and_new_captures_are_followed_across_parts_and_memory_is_bounded(
             Frame(time=1, exchange=number, direction="to-server", transport="stdio", text="{}")
         )
 
-    monkeypatch.setattr(capture_module, "PART_SIZE", 1000)
+    monkeypatch.setattr(directory, "PART_SIZE", 1000)
     monkeypatch.setattr(grouping, "MOST_EVENTS", 100)
     write(finished := Capture("finished"), 1)
     finished.close()

@@ -22,7 +22,8 @@ from inspector.client.oauth.options import Options
 from inspector.client.session import open_session
 from inspector.client.target import Target
 from inspector.client.url import Url
-from refserver.events.capture import Capture, state_directory
+from refserver.events.capture import Capture
+from refserver.events.directory import state_directory
 from refserver.handlers.exceptions import leaves
 from refserver.protocol.observed import ALL_CLASSES
 from tests.inspector.client.odd_issuer import SECRET, deployment

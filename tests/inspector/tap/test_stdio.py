@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.tap import recorder_process
-from refserver.events.capture import Capture, is_live
+from refserver.events.capture import Capture
+from refserver.events.directory import is_live
 from tests.support import (
     REFINSPECT,
     ROOT,

@@ -25,7 +25,8 @@ from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.ui.app import Inspector
 from inspector.wire.layout import compact
-from refserver.events.capture import Capture, is_live
+from refserver.events.capture import Capture
+from refserver.events.directory import is_live
 from refserver.protocol.framing import RawFrame
 from tests.inspector.capture.test_captures import HOSTILE, LINES, SAMPLE
 from tests.inspector.commands.running import refinspect

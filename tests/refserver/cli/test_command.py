@@ -21,9 +21,6 @@ from inspector.client.target import Target
 from inspector.client.url import Url
 from inspector.wire.lenient import dumps
 from refserver.core.call import Call
-from refserver.events import capture as capture_module
-from refserver.events.capture import Capture
-from refserver.events.types import Frame
 from refserver.protocol.observed import ALL_CLASSES
 from tests.refserver import apps
 from tests.support import (
@@ -245,29 +242,6 @@ def test_a_failing_capture_warns_once_and_serving_goes_on(fault, captures):
         input=ECHO + ECHO.replace(b'"id":1', b'"id":2'),
     )
     assert (len(answers(done)), done.stderr.count(b"\n"), done.returncode) == (2, 1, 0)
-
-
-def test_the_default_directory_loses_its_oldest_parts_and_nothing_else(captures, monkeypatch):
-    monkeypatch.setattr(capture_module, "PART_SIZE", 10_000)
-    monkeypatch.setattr(capture_module, "DIRECTORY_CAP", 50_000)
-    live = Capture("another process")
-    Capture("named", named := captures / "20200101-000000-1-abcd-0001.jsonl").close()
-    capture = Capture("test")
-    for number in range(300):
-        capture.write(
-            Frame(
-                time=0, exchange=number, direction="to-server", transport="stdio", text="x" * 1000
-            )
-        )
-    capture.close()
-    live.close()
-    kept = [event["exchange"] for event in events_in(captures, "frame")]
-    assert (
-        kept == list(range(kept[0], 300))
-        and 20 < len(kept) < 50
-        and named.exists()
-        and live.path.exists()
-    )
 
 
 async def test_the_library_captures_only_when_asked(captures):

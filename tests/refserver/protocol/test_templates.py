@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from refserver import Server
 from refserver.protocol.templates import Template
+from tests.support import MODERN, ask, client_on
 
 
 @pytest.mark.parametrize(
@@ -26,7 +28,7 @@ from refserver.protocol.templates import Template
         ("a://h?v=1{&q}", "a://h?v=1&q=2", {"q": "2"}),
         ("a://{repo}", "a://owner%2Frepo", {"repo": "owner/repo"}),
         ("a://{x}", "a://a..b", {"x": "a..b"}),
-        ("file://{+path}", "file:///etc/x", {"path": "/etc/x"}),
+        ("file:///{+path}", "file:///etc/x", {"path": "etc/x"}),
         ("a://{x}", "a://1/2", None),
         ("a://{x}", "a://", None),
         ("a://{a}-{b}-{c}-{d}-{e}x", "a://" + "-" * 16_000, None),
@@ -66,13 +68,46 @@ def test_a_value_that_leaves_a_folder_does_not_fit_unless_the_guard_is_off(templ
 @pytest.mark.parametrize(
     ("template", "uri"),
     [
-        ("file://{+path}", "file:///a/../x"),
+        ("file:///{+path}", "file:///a/../x"),
+        ("file:///{+path}", "file:////etc/x"),
+        ("docs://{+path}", "docs:///etc/x"),
+        ("docs:{+path}", "docs:/etc/x"),
+        ("docs://{+path}", "docs://C:/x"),
+        ("a://h{/p*}", "a://h//etc/x"),
+        ("a://h{?p*}", "a://h?p=&p=etc"),
         ("a://h{?p}", "a://h?p=../x"),
         ("a://h{/p*}", "a://h/a/../x"),
     ],
 )
 def test_every_kind_of_variable_is_guarded(template, uri):
     assert Template(template).match(uri) is None
+
+
+@pytest.mark.parametrize("template", ["file://{+path}", "file:{+path}", "FILE://{+path}.txt"])
+def test_a_template_for_absolute_paths_is_refused_unless_the_guard_is_off(template):
+    with pytest.raises(ValueError, match=re.escape("write file:///{+path}")):
+        Template(template)
+    assert Template(template, guards_paths=False).names == ["path"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "folder", "values"),
+    [("a", "b", ["b/a"]), ("../", "b", []), ("/etc/", "b", []), ("a", "..", [])],
+)
+async def test_a_completer_gets_no_value_that_leaves_a_folder(typed, folder, values):
+    server = Server("files")
+    complete = {"name": lambda typed, others: [f"{others['folder']}/{typed}"]}
+    server.resource("a://{folder}/{name}", name="file", complete=complete)(lambda folder, name: "")
+
+    async with client_on("in-process", MODERN, server) as client:
+        response = await ask(
+            client,
+            "completion/complete",
+            ref={"type": "ref/resource", "uri": "a://{folder}/{name}"},
+            argument={"name": "name", "value": typed},
+            context={"arguments": {"folder": folder}},
+        )
+    assert response["result"]["completion"]["values"] == values
 
 
 @given(

@@ -4,6 +4,7 @@ import json
 import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -14,19 +15,26 @@ from inspector.client.links import open_link
 from inspector.client.sent import Outgoing
 from inspector.wire.lenient import dumps
 from refserver import Settings
+from refserver.core.caller import Caller
 from refserver.protocol import headers
+from refserver.transports.http import authorization
 from refserver.transports.http.introspection import Introspection
 from tests.support import (
     LEGACY,
     MODERN,
     TIMEOUT,
+    answer_of,
     ask,
     call,
     class_of,
     classes_in,
+    client_on,
+    http_process,
     http_target,
+    message_of,
     new_showcase,
     open_get_stream,
+    start_call,
     text_of,
 )
 
@@ -34,8 +42,12 @@ ISSUER = "https://issuer.example"
 
 
 @asynccontextmanager
-async def protected(server=None, **settings):
-    """Yields a function that makes a client with a token."""
+async def protected(server=None, claims=None, **settings):
+    """Yields a function that makes a client with a token.
+
+    `claims` has more changes to the usual claims, by token. None is for a revoked token.
+    """
+    claims = {} if claims is None else claims
 
     def verify(token):
         usual = {"sub": token, "aud": target.url.text, "exp": time.time() + 60, "scope": "mcp"}
@@ -47,13 +59,11 @@ async def protected(server=None, **settings):
             "scopeless": {"scope": ""},
             "root": {"scope": "mcp admin", "aud": target.url.text.replace("http", "HTTP") + "/"},
         }
-        return (
-            None
-            if token == "unknown"
-            else 1 / 0
-            if token == "crash"
-            else usual | changes.get(token, {})
-        )
+        changes |= {"unknown": None, **claims}
+        if token == "crash":
+            raise ZeroDivisionError
+        changed = changes.get(token, {})
+        return None if changed is None else usual | changed
 
     def client_with(token, revision=MODERN):
         link = type(shared)(
@@ -234,3 +244,92 @@ async def test_introspection_asks_once_for_a_burst_and_takes_no_refresh_token(
         for _ in range(5):
             nursery.start_soon(verify)
     assert (asked, came) == (["a"], [is_taken] * 5)
+
+
+@pytest.mark.parametrize("revision", [LEGACY, MODERN])
+@pytest.mark.parametrize("fixed_token", [None, "a-fixed-token"])
+async def test_with_no_issuer_nobody_holds_a_scope_over_http(revision, fixed_token, monkeypatch):
+    if fixed_token:
+        monkeypatch.setenv("REFSERVER_TOKEN", fixed_token)
+
+    async with http_target() as target:
+        target = replace(target, headers=(("Authorization", f"Bearer {fixed_token}"),))
+        async with open_link(target) as link:
+            await (client := Client(link, revision, CAPABILITIES)).handshake()
+            response, sent = await client.call("tools/call", {"name": "admin"})
+            assert (sent.status, class_of(response)) == (403, "scope-unverifiable")
+            assert text_of(await call(client, "whoami")) == "Nobody."
+
+
+def test_the_start_names_what_cannot_be_used_with_no_issuer():
+    with http_process() as process:
+        assert b"no --issuer, what needs a scope gets 403: 'admin'" in process.said_before[0]
+
+
+async def test_scopes_do_not_apply_on_stdio():
+    async with client_on("stdio", MODERN) as client:
+        assert text_of(await call(client, "admin")) == "You may."
+
+
+@pytest.fixture(params=["expires", "is revoked"])
+def ending_token(request, monkeypatch):
+    """The claims for `protected`, and a function that ends the token `old`."""
+    monkeypatch.setattr(authorization, "_SECONDS_BETWEEN_CHECKS", 0.01)
+    now = time.time()
+    claims = {"old": {"sub": "ada", "exp": now + 600}, "new": {"sub": "ada", "exp": now + 9000}}
+
+    def end():
+        if request.param == "expires":
+            monkeypatch.setattr(authorization, "time", SimpleNamespace(time=lambda: now + 601))
+        else:
+            claims["old"] = None
+
+    return claims, end
+
+
+async def test_a_subscription_ends_with_its_token_and_a_task_lives_on(ending_token, tmp_path):
+    claims, end_token = ending_token
+    async with protected(claims=claims, capture=tmp_path / "c") as client_with:
+        old, new = client_with("old"), client_with("new")
+        task_id = (await call(old, "slow_compute", seconds=60))["result"]["taskId"]
+        wanted = {"notifications": {"resourceSubscriptions": ["counter://value"]}}
+        listening = await old.send(old.build("subscriptions/listen", wanted, 7))
+        await message_of(listening, "notifications/subscriptions/acknowledged")
+
+        end_token()
+        assert "result" in await answer_of(listening, 7)
+        await call(new, "bump")
+        assert len(listening.messages) == 2
+        assert (await ask(new, "tasks/get", taskId=task_id))["result"]["status"] == "working"
+    assert classes_in(tmp_path / "c")[0] == "token-ended"
+
+
+async def test_a_get_stream_ends_with_its_token_and_the_session_lives_on(ending_token):
+    claims, end_token = ending_token
+    async with protected(claims=claims) as client_with:
+        old, new = client_with("old", LEGACY), client_with("new", LEGACY)
+        await old.handshake()
+        new.conversation.session_id = old.session
+        streams = [await open_get_stream(old), await get(old, "/sse")]
+        admitted = await start_call(old, "sleep", 7, seconds=0.3)
+        await admitted.wait(lambda: admitted.status, TIMEOUT)
+
+        end_token()
+        for stream in streams:
+            await stream.wait(timeout=TIMEOUT)
+            assert stream.ending == "complete"
+        assert "result" in await answer_of(admitted, 7)
+
+        await ask(new, "resources/subscribe", uri="counter://value")
+        reopened = await open_get_stream(new)
+        await call(new, "bump")
+        assert await message_of(reopened, "notifications/resources/updated")
+
+
+async def test_a_token_is_checked_at_its_expiry_and_not_only_at_intervals(
+    autojump_clock, monkeypatch
+):
+    monkeypatch.setattr(authorization, "time", SimpleNamespace(time=trio.current_time))
+    caller = Caller("ada", None, frozenset(), {"exp": 3})
+    await authorization.Access(None, None, caller).wait_until_ended()
+    assert trio.current_time() == 3
