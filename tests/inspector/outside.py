@@ -25,6 +25,10 @@ def result(request_id, **fields):
     return {"jsonrpc": "2.0", "id": request_id, "result": fields}
 
 
+def error(request_id, code, message):
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
+
+
 def text_result(request_id, text):
     return result(request_id, content=[{"type": "text", "text": text}])
 
@@ -111,6 +115,8 @@ class Handler(BaseHTTPRequestHandler):
     def take(self, message):
         if "id" not in message:
             self.respond(202)
+        elif message["method"] == "server/discover":
+            self.respond(400, error(message["id"], -32601, "Method not found"))
         elif message["method"] == "initialize":
             self.respond(200, result(message["id"], **SERVER_FACTS))
         elif message["method"] == "tools/list":
