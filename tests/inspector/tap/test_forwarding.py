@@ -79,3 +79,16 @@ def test_a_fault_that_does_not_apply_leaves_a_split_crlf_whole():
         _, body = ping(tap.url)
 
     assert body == b"".join(chunks)
+
+
+def test_a_body_that_no_fault_applies_to_is_passed_on_whole():
+    refusal = {"reason": "This is no JSON-RPC response."}
+
+    class Refuses(Handler):
+        def take_request(self, message):
+            self.respond(503, refusal)
+
+    with tapped(Refuses, "--fault", "duplicate") as (_, tap):
+        response, body = ping(tap.url)
+
+    assert (response.status, body) == (503, json.dumps(refusal).encode())
