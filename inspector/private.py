@@ -7,16 +7,20 @@ from collections.abc import Iterable
 from pathlib import Path
 
 CLIENT_SECRET_VARIABLE = "REFINSPECT_CLIENT_SECRET"
+TAP_KEY_VARIABLE = "REFINSPECT_TAP_KEY"
+_SECRETS_OF_THE_INSPECTOR = (CLIENT_SECRET_VARIABLE, TAP_KEY_VARIABLE)
 _SECRETS_OF_THE_SERVER = ("REFSERVER_TOKEN", "REFSERVER_STATE_KEY", "REFSERVER_ISSUER_CLIENT")
 
 
 def environment_for_a_server() -> dict[str, str]:
-    """Or for a client under test. Either may be refserver, or start it."""
-    return {name: value for name, value in os.environ.items() if name != CLIENT_SECRET_VARIABLE}
+    """The environment for a child process, without the inspector's own secrets."""
+    return {
+        name: value for name, value in os.environ.items() if name not in _SECRETS_OF_THE_INSPECTOR
+    }
 
 
 def environment_for_a_browser() -> dict[str, str]:
-    """Or for any other process that needs none of our secrets."""
+    """The environment for a process that needs none of refserver's secrets either."""
     environment = environment_for_a_server()
     return {
         name: value for name, value in environment.items() if name not in _SECRETS_OF_THE_SERVER

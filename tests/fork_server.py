@@ -19,10 +19,8 @@ import threading
 from contextlib import suppress
 
 from inspector.checks import shapes
-from inspector.commands import output
 from inspector.probe import catalogue as server_catalogue
 from inspector.probe.clients import catalogue as client_catalogue
-from refserver.events.masking import masker_for_this_process
 
 # The screens take long to import, and only a few tests start them in a process.
 NOT_PRELOADED = ("inspector.ui", "inspector.__main__", "refserver.__main__")
@@ -156,8 +154,6 @@ def run_module(directory, environment, module, arguments):
     os.environ.update(environment)
     sys.path[0] = directory
     sys.argv[1:] = arguments
-    # It was made at import, from the fork server's own environment and arguments.
-    output.MASKER.seen = masker_for_this_process().seen
 
     try:
         if os.path.isabs(module):

@@ -1,4 +1,4 @@
-"""Secrets planted at every point of entry must appear in no capture, report or export."""
+"""Credentials are masked in a capture's heads, and an echo of one in every report and export."""
 
 import base64
 import json
@@ -46,13 +46,13 @@ def requests():
     ).encode()
 
 
-def check_is_clean(captures, *outputs):
+def check_is_clean(captures, *outputs, allows_echoes=False):
     texts = [*outputs]
     for capture in captures.iterdir():
-        texts += [
-            capture.read_bytes(),
-            *(base64.b64decode(each.get("base64", "")) for each in events_in(capture)),
-        ]
+        for event in events_in(capture):
+            is_exact_echo = allows_echoes and event["kind"] != "report" and event.get("secrets")
+            if not is_exact_echo:
+                texts += [json.dumps(event).encode(), base64.b64decode(event.get("base64", ""))]
         texts += [
             run_cli("refinspect", "export", capture, "--format", kind).stdout for kind in FORMATS
         ]
@@ -121,7 +121,7 @@ def test_on_the_command_line_and_in_the_environment_of_a_server_that_echoes_them
     assert done.returncode == 1
     if kind == "text":
         run_cli("refinspect", "tap", "--", *server, env=environment)
-        check_is_clean(captures)
+        check_is_clean(captures, allows_echoes=True)
     lines = (done.stdout + done.stderr).splitlines()
     assert [line for line in lines if b"SESAME" in line] == []
     assert b"API_TOKEN=[masked]" in done.stdout
@@ -164,4 +164,5 @@ def test_in_a_capture_of_the_first_release(captures):
     (captures / "old").write_text("".join(json.dumps(event) + "\n" for event in events))
     for kind in FORMATS:
         done = run_cli("refinspect", "export", captures / "old", "--format", kind)
-        assert done.returncode == 0 and b"SESAME" not in done.stdout and b"[masked]" in done.stdout
+        assert done.returncode == 0 and b"SESAME" not in done.stdout
+        assert (b"MCP_SECRET_JWT" if kind == "curl" else b"[masked]") in done.stdout

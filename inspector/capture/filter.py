@@ -101,7 +101,7 @@ def _token(key: str, value: str) -> Predicate:
 
     match key:
         case "method":
-            return lambda exchange: exchange.has_in_method(lower)
+            return lambda exchange: lower in exchange.method.lower()
         case "tool":
             return lambda exchange: _calls_tool(exchange, lower)
         case "case":
@@ -188,7 +188,7 @@ def _word(value: str) -> Predicate:
         else:
             is_in_frames = needle in exchange.text
 
-        if is_in_frames or lower in exchange.outcome or exchange.has_in_method(lower):
+        if is_in_frames or lower in exchange.outcome or lower in exchange.method.lower():
             return True
 
         if not exchange.notes:  # the usual case, so it is kept cheap

@@ -1,10 +1,9 @@
 """The findings in a saved capture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from inspector.capture.model import CapturedExchange
-from inspector.capture.traffic import Traffic
 from inspector.checks.checker import SCRIPTED_SIDES, Checker
 from inspector.checks.finding import FOUND_BY_A_CASE, Finding
 from refserver.events.types import Classification, Frame
@@ -19,23 +18,35 @@ class PlacedFinding(NamedTuple):
     exchange: CapturedExchange
 
 
-def findings_in(traffic: Traffic) -> list[PlacedFinding]:
+class _Judged(NamedTuple):
+    """The findings of one run."""
+
+    # What the checks find in its frames.
+    checked: list[Finding]
+    # What a server or a case has recorded, and the checks do not find.
+    recorded: list[Finding]
+
+
+def findings_in(
+    exchanges: Iterable[CapturedExchange], *, with_recorded: bool = True
+) -> list[PlacedFinding]:
     """What the checks find in the frames, and what a server or a case has recorded, in order."""
     runs: dict[str, list[CapturedExchange]] = {}
-    for exchange in traffic.exchanges:
+    for exchange in exchanges:
         runs.setdefault(exchange.run, []).append(exchange)
 
     placed = []
-    for exchanges in runs.values():
-        by_number = {exchange.number: exchange for exchange in exchanges}
-        for finding in _findings_of_run(exchanges):
+    for of_one_run in runs.values():
+        by_number = {exchange.number: exchange for exchange in of_one_run}
+        checked, recorded = _judge_run(of_one_run)
+        for finding in checked + recorded if with_recorded else checked:
             placed.append(PlacedFinding(finding, by_number[finding.exchange]))
     return sorted(placed, key=lambda each: each.finding.time)
 
 
-def _findings_of_run(exchanges: list[CapturedExchange]) -> Iterator[Finding]:
+def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
     steps = [(place, exchange) for exchange in exchanges for place in exchange.places]
-    steps.sort(key=lambda step: step[0].offset)
+    steps.sort(key=lambda step: (step[0].reader.path, step[0].offset))
     not_mcp = set(filter(_is_not_mcp, exchanges))
 
     source = steps[0][0].reader.header.source if steps else ""
@@ -44,27 +55,39 @@ def _findings_of_run(exchanges: list[CapturedExchange]) -> Iterator[Finding]:
     recorded: list[Finding] = []
     revisions: dict[int, str | None] = {}
 
+    # A mask may break a schema, or mend a fault. So an export brings what its source had shown.
+    masked: set[int] = set()
+    of_the_source: list[Finding] = []
+
     for place, exchange in steps:
         event = place.load()
         if isinstance(event, Frame) and exchange not in not_mcp:
             revisions[event.exchange] = event.revision or revisions.get(event.exchange)
             checked += checker.feed(event)
+            if event.masked:
+                masked.add(event.exchange)
 
-        elif isinstance(event, Classification) and not event.inferred and event.name in ALL_CLASSES:
-            if event.name in ("cancelled", "client-not-reading"):
-                checker.excuse(event.exchange)
-
+        elif isinstance(event, Classification) and event.name in ALL_CLASSES:
             finding = Finding.from_event(event)
             finding.revision = finding.revision or revisions.get(event.exchange)
             finding.case = exchange.case or None
-            if _is_worth_reporting(finding):
+
+            if event.inferred:
+                of_the_source.append(finding)
+            elif _is_worth_reporting(finding):
                 recorded.append(finding)
+            if event.name in ("cancelled", "client-not-reading"):
+                checker.excuse(event.exchange)
 
     checked += checker.finish()
-    yield from (finding for finding in checked if not finding.is_stimulus)
+    checked = [finding for finding in checked if finding.exchange not in masked]
+    checked += [finding for finding in of_the_source if finding.exchange in masked]
 
     already_found = {(finding.exchange, finding.name) for finding in checked}
-    yield from (each for each in recorded if (each.exchange, each.name) not in already_found)
+    return _Judged(
+        checked=[finding for finding in checked if not finding.is_stimulus],
+        recorded=[each for each in recorded if (each.exchange, each.name) not in already_found],
+    )
 
 
 def _is_not_mcp(exchange: CapturedExchange) -> bool:

@@ -1,5 +1,6 @@
 """The rows that the panes list: exchanges, notes and clients. Their frames stay on disk."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -8,7 +9,7 @@ from inspector.capture.reader import Place
 from inspector.wire.conversation import Conversation, name_and_version
 from inspector.wire.lenient import dumps
 from refserver.events.types import Event
-from refserver.protocol.text import shorten
+from refserver.protocol.text import shorten, visible
 
 _LONGEST_CAPABILITIES = 500
 
@@ -101,20 +102,17 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     text: bytes | None = b""
 
     @property
+    def title(self) -> str:
+        words = [f"#{self.number}", self.method, self.target, self.id and f"id={self.id}"]
+        return visible(" ".join(filter(None, words)))
+
+    @property
     def is_reported(self) -> bool:
         return any(note.is_report for note in self.notes)
 
     @property
     def is_problem(self) -> bool:
         return self.is_error or any(note.is_problem for note in self.notes)
-
-    @property
-    def shown_method(self) -> str:
-        """`method` is "reply" for a response from the client, which replay relies on."""
-        return "response" if self.method == "reply" else self.method
-
-    def has_in_method(self, text: str) -> bool:
-        return text in self.method.lower() or text in self.shown_method.lower()
 
     def whole_call(self) -> list["CapturedExchange"]:
         root = self.root or self
@@ -145,6 +143,11 @@ class Note(msgspec.Struct, eq=False, gc=False):
             return True
         # A sign-in that is denied has failed, although nobody is at fault.
         return self.effect == "observed" and self.name not in _REMARKS
+
+
+def events_of(exchanges: Iterable[CapturedExchange]) -> Iterator[Event]:
+    for exchange in exchanges:
+        yield from exchange.events()
 
 
 def fold(data: bytes) -> bytes:

@@ -11,14 +11,17 @@ from typing import Any
 
 from inspector.checks.checker import OTHER_HTTP, Checker, Side
 from inspector.checks.finding import Finding
+from inspector.masking.discovery import Secret
+from inspector.masking.masker import Masker
 from inspector.wire.recent import Recent
 from refserver.events.capture import Capture, warn
+from refserver.events.masking import Credentials
 from refserver.events.types import Direction, Event, Frame, Report
 from refserver.protocol import headers
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED
 from refserver.protocol.observed import ObservedProblem
-from refserver.protocol.text import shorten, visible
+from refserver.protocol.text import as_sent, shorten, visible
 
 LARGEST_RECORDED = 32 * 2**20
 
@@ -76,6 +79,8 @@ class TrafficRecorder:
         fields["time"] = fields.get("time") or self.now()
         frame = Frame(exchange=exchange, direction=direction, **fields).holding(data)
 
+        if frame.transport == OTHER_HTTP and self.capture:
+            _mask_sign_in_body(frame, self.capture.credentials)
         if frame.transport == OTHER_HTTP or frame.status in (401, 403):
             self._latest_sign_in_exchange = exchange
 
@@ -161,6 +166,9 @@ class TrafficRecorder:
         self._write(finding.as_event(inferred=False))
 
     def report(self, connection: str, class_name: str, summary: str, text: str = "") -> None:
+        masker = Masker().learn_text(text)
+        summary, text = masker.text(summary), masker.text(text)
+
         event = Report(
             time=self.now(),
             exchange=next(self.numbers),
@@ -170,3 +178,15 @@ class TrafficRecorder:
             connection=connection,
         )
         self._write(event)
+
+
+def _mask_sign_in_body(frame: Frame, credentials: Credentials) -> None:
+    """A code or a token is a credential, like those in a header, and no part of a message."""
+    body = frame.data.decode(errors="surrogateescape")
+    echoes = [Secret("echo", value) for value in credentials.echoed_in(body)]
+    masker = Masker().learn(echoes).learn_sign_in_body(body)
+
+    frame.holding(as_sent(masker.message(body)))
+    for secret in masker.secrets:
+        if not secret.lead:
+            credentials.remember(secret.name, secret.value)

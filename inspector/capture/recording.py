@@ -12,22 +12,24 @@ import msgspec
 from inspector.capture.reader import CaptureReader, Place
 from inspector.checks.checker import OTHER_HTTP
 from inspector.wire.conversation import Conversation, server_info_in
-from inspector.wire.ignoring import Ignoring
+from inspector.wire.ignoring import BLANK, Ignoring
 from inspector.wire.lenient import dig, id_key, is_json, is_request, loads, messages_in
 from inspector.wire.matching import Matcher
 from inspector.wire.recent import Recent
 from inspector.wire.transcript import Exchange, Transcript
-from refserver.events.types import Frame
+from refserver.events.types import Event, Frame
 from refserver.protocol import envelope, headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import CANCELLED, is_response
-from refserver.protocol.text import shorten
+from refserver.protocol.text import json_type, shorten
 
 Kind = Literal["response", "question", "notification", "unreadable"]
 
 _LONGEST_LABEL = 120
-# A redirect or a refusal of credentials. The client then sends the request again.
-_RETRIED_STATUSES = (301, 302, 303, 307, 308, 401, 403)
+# After these, a client sends the request again: elsewhere, or with a new token.
+_REDIRECTS = (301, 302, 303, 307, 308)
+_CHALLENGES = (401, 403)
+RETRIED_STATUSES = _REDIRECTS + _CHALLENGES
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 _ASKED_BY_A_CALL = ("elicitation/create", "sampling/createMessage", "notifications/message")
 
@@ -68,6 +70,8 @@ class RecordedCall(msgspec.Struct, eq=False, gc=False):
     status: int | None = None
     content_type: str | None = None
 
+    # The id of each request in it.
+    ids: tuple[Any, ...] = ()
     expects_response: bool = False
     has_response: bool = False
     has_result: bool = False
@@ -87,6 +91,16 @@ class RecordedCall(msgspec.Struct, eq=False, gc=False):
         """Whether it is a subscription that the server has accepted."""
         is_accepted = any(part.kind == "notification" for part in self.parts[:1])
         return self.method == "subscriptions/listen" and is_accepted
+
+    def id_as_compared(self, response_id: Any) -> str | None:
+        """Two runs may use other ids. What counts is how a response's id relates to its request."""
+        if response_id is None:
+            return None
+        if id_key(response_id) in map(id_key, self.ids):
+            return BLANK
+        if str(response_id) in map(str, self.ids) or response_id in self.ids:
+            return f"the request's id as {json_type(response_id)}"
+        return "not the request's id"
 
     def frames_of(self, *kinds: Kind) -> list[Frame]:
         return [frame_at(part.place) for part in self.parts if part.kind in kinds]
@@ -108,9 +122,19 @@ class _Thread:
 
 
 class Recording:
-    """Where the tap has broken a response on purpose, this holds what the client got."""
+    """Where the tap has broken a response on purpose, this holds what the client got.
 
-    def __init__(self, parts: Iterable[CaptureReader], ignoring: Ignoring | None = None) -> None:
+    Without `has_faults`, it holds what the server sent.
+    """
+
+    def __init__(
+        self,
+        parts: Iterable[CaptureReader],
+        ignoring: Ignoring | None = None,
+        *,
+        has_faults: bool = True,
+    ) -> None:
+        self.readers = list(parts)
         self.matcher = Matcher(ignoring)
         self.calls: list[RecordedCall] = []
         # The eras in which some request has had a result.
@@ -121,16 +145,26 @@ class Recording:
         self.cut = 0
 
         run = None
-        for reader in parts:
+        for reader in self.readers:
             for event, place in reader.events(is_complete=True):
                 if reader.run != run:  # captures may be joined with `cat`
                     run = reader.run
                     self._start_run()
-                if isinstance(event, Frame) and event.transport != OTHER_HTTP:
+                is_mcp_frame = isinstance(event, Frame) and event.transport != OTHER_HTTP
+                if isinstance(event, Frame) and is_mcp_frame and (has_faults or not event.injected):
                     self._add(event, place)
 
         self._start_run()  # which frees the index
-        self.calls = [call for call in self.calls if call.status not in _RETRIED_STATUSES]
+        self.calls = _without_retried(self.calls)
+
+    def calls_by_offset(self) -> dict[int, RecordedCall]:
+        """For a capture of one file: each call, by where its request is."""
+        return {call.place.offset: call for call in self.calls}
+
+    def events(self) -> Iterator[Event]:
+        for reader in self.readers:
+            for event, _ in reader.from_the_start().events(is_complete=True):
+                yield event
 
     def _start_run(self) -> None:
         self._transcript = Transcript()
@@ -186,6 +220,7 @@ class Recording:
             shorten(str(target), _LONGEST_LABEL),
             frame.case,
             parts=thread.early,
+            ids=tuple(message["id"] for message in messages_in(value) if "id" in message),
             expects_response=any(map(is_request, messages_in(value))),
         )
         self.calls.append(call)
@@ -237,7 +272,7 @@ class Recording:
         if part.kind == "response" and not part.is_aside:
             self._note_response(owner, value, thread)
             if isinstance(value, dict) and "id" in value and is_json(frame.data):
-                owner.fingerprint = hash(repr({**value, "id": value["id"] is None}))
+                owner.fingerprint = hash(repr({**value, "id": owner.id_as_compared(value["id"])}))
 
     def _note_transport(
         self, frame: Frame, call: RecordedCall, thread: _Thread, *, is_resumed: bool
@@ -270,6 +305,17 @@ class Recording:
             self.server_info = server_info_in(result)
         if isinstance(result.get("nextCursor"), str):
             self._by_next_cursor[call.method, result["nextCursor"]] = call
+
+
+def _without_retried(calls: list[RecordedCall]) -> list[RecordedCall]:
+    """A refusal is left out only if the client has sent the request again."""
+    last_with_key = {call.key: call for call in calls}
+    return [
+        call
+        for call in calls
+        if call.status not in _REDIRECTS
+        and (call.status not in _CHALLENGES or last_with_key[call.key] is call)
+    ]
 
 
 def era_of(value: Any, version_header: str | None = None) -> str:

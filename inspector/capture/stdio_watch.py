@@ -6,13 +6,13 @@ from typing import Any
 from inspector import system
 from inspector.capture.recorder import LARGEST_RECORDED, TrafficRecorder
 from inspector.capture.watch import Watch, era_fields, harmless
+from inspector.masking.masker import masked_command
 from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import is_request, loads, messages_in
 from inspector.wire.pairing import Relation
 from inspector.wire.recent import Pending, Recent
 from inspector.wire.stderr import StderrGrouper, headline
 from refserver.events.types import Direction
-from refserver.protocol.credentials import Masker
 from refserver.protocol.framing import LineSplitter, RawFrame
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.routing import UNREAD
@@ -65,7 +65,7 @@ class StdioWatch(Watch):
     def client_frame(self, line: RawFrame, **fields: Any) -> None:
         assert self.recorder
         if self.latest_exchange is None and self._command:
-            fields["command"] = system.join_command(Masker().command(self._command))
+            fields["command"] = system.join_command(masked_command(self._command))
 
         number = self.latest_exchange = next(self.recorder.numbers)
         value = loads(line.data)

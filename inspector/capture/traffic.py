@@ -327,7 +327,7 @@ def _name_without_method(exchange: CapturedExchange, frame: Frame, value: Any) -
     if isinstance(value, list):
         exchange.method = f"batch of {len(value)}"
     elif isinstance(value, dict) and ("result" in value or "error" in value):
-        exchange.method = "reply" if frame.direction == "to-server" else "response"
+        exchange.method = "response"
     elif labels.is_plain_http(frame):
         path_without_query = (frame.path or "").partition("?")[0]
         exchange.method = label(frame.method)
@@ -338,7 +338,7 @@ def _name_without_method(exchange: CapturedExchange, frame: Frame, value: Any) -
 
 def _read_status_or_ending(exchange: CapturedExchange, frame: Frame) -> None:
     """Fill in the outcome for a frame that has no JSON-RPC response."""
-    is_request = exchange.id and exchange.method != "reply"
+    is_request = exchange.id and exchange.method != "response"
 
     if frame.status and frame.status >= _FIRST_ERROR_STATUS:
         exchange.outcome = "refused"

@@ -19,9 +19,10 @@ from inspector.checks import (
 from inspector.checks.finding import Finding
 from inspector.checks.meta import bad_meta_key
 from inspector.checks.state import Seen
-from inspector.wire.lenient import dig, is_too_dense, loads, messages_in
+from inspector.wire.lenient import dig, is_json, is_too_dense, loads, messages_in
 from inspector.wire.pairing import Pairing, Relation, Request
-from refserver.protocol import codec, json_limits, messages
+from refserver.events.types import Frame
+from refserver.protocol import codec, headers, json_limits, messages
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
@@ -92,8 +93,9 @@ def _check_body(seen: Seen) -> Iterator[Finding]:
     if frame.size or is_too_dense(data) or not _must_be_json_rpc(seen):
         yield from _take_what_can_be_read(seen, data)
         return
-    if frame.status and frame.ending in ("hung up", "flood"):
-        return  # the client left in the middle of the body
+    is_broken_off = frame.status and frame.ending in ("hung up", "flood", "cut")
+    if is_broken_off and not is_json(data) and not _has_its_declared_length(frame):
+        return  # the connection ended in the middle of the body
 
     try:
         value, faults = codec.decode(data, json_limits.DEEPEST)
@@ -117,6 +119,10 @@ def _check_body(seen: Seen) -> Iterator[Finding]:
             yield from _check_request_or_notification(seen, item)
         else:
             yield from _check_response(seen, item)
+
+
+def _has_its_declared_length(frame: Frame) -> bool:
+    return headers.combine(frame.headers or []).get("content-length") == str(len(frame.data))
 
 
 def _must_be_json_rpc(seen: Seen) -> bool:

@@ -8,10 +8,10 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import START_SECONDS, diagnose, is_http_sse, report_slow_start
-from inspector.client.failures import Unreachable
 from inspector.client.link import Link
 from inspector.client.links import hold_link
 from inspector.client.target import Target
+from inspector.failures import Unreachable
 from inspector.wire.extensions import APPS, SHOWS_APPS
 from inspector.wire.lenient import dig
 from refserver.protocol import envelope, revisions

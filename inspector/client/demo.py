@@ -31,7 +31,7 @@ _CAPTIONS = {
     "tools/list": "The server's tools. Press enter to read any frame whole.",
     "tools/call echo": "A plain call. The detail says why its era was chosen.",
     "tools/call ask": "The tool asks the user. Press d, then e, to compare the two eras.",
-    "reply": "The client responds to the server's request. ↳ marks a later step of a call.",
+    "response": "The client responds to the server's request. ↳ marks a later step of a call.",
     "tools/call sleep": "A slow call with progress, which the client cancels.",
     "notifications/cancelled": "The cancellation. On modern HTTP, the client disconnects instead.",
     "DELETE /mcp": "The client ends its session.",

@@ -14,11 +14,11 @@ from inspector.client.oauth.fetch import reason_in
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.stdio_link import StdioLink
 from inspector.client.target import Target
+from inspector.masking.masker import Masker
 from inspector.wire.lenient import dig, dumps, loads
 from inspector.wire.requests import initialize_params
 from inspector.wire.stderr import without_frames
 from refserver.protocol import headers, revisions
-from refserver.protocol.credentials import Masker
 from refserver.protocol.text import quote, shorten, visible
 
 START_SECONDS = 60.0
@@ -41,7 +41,7 @@ _JSON_OPENINGS = (b"{", b"[")
 def stderr_of(link: Link, count: int = _STDERR_LINES) -> str:
     """The end of the server's stderr on one line, with secrets masked and no stack frames."""
     tail = link.stderr_tail.decode(errors="replace") if isinstance(link, StdioLink) else ""
-    masked = link.target.teach(Masker()).prose(tail)
+    masked = Masker().learn(link.target.secrets).learn_text(tail).text(tail)
 
     lines = [line.strip() for line in without_frames(masked).split("\n") if line.strip()]
     last_lines = [shorten(line, _LONGEST_QUOTE) for line in lines[-count:]]

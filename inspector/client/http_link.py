@@ -9,13 +9,13 @@ from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client import raw_http
 from inspector.client.delivery import Delivery
-from inspector.client.failures import Unreachable
 from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.link import Flood, Link
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.sign_in import Attempt, SignIn, SignInFailed
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
+from inspector.failures import Unreachable
 from inspector.wire.requests import override
 from inspector.wire.sse import SseParser
 from refserver.protocol import headers, revisions
@@ -23,6 +23,8 @@ from refserver.protocol.headers import Headers
 from refserver.protocol.messages import is_response
 
 _MOST_REDIRECTS = 5
+# A stream should end with its response. One that stays open is waited for this long.
+_SECONDS_FOR_LAST_BYTES = 0.1
 
 
 class _Outcome(NamedTuple):
@@ -61,6 +63,12 @@ class HttpLink(Link):
         await trio.lowlevel.checkpoint()
         self._nursery.start_soon(self._exchange, sent)
         return sent
+
+    async def read_last_bytes(self) -> None:
+        with trio.move_on_after(_SECONDS_FOR_LAST_BYTES):
+            for sent in list(self._deliveries):
+                if sent.responses and not sent.inbox.is_paused:
+                    await sent.wait()
 
     def time_out(self, sent: Sent) -> None:
         watch = self._watches.get(sent)
@@ -176,7 +184,9 @@ class HttpLink(Link):
                     watch.body(challenge.body)
                 elif moved is None:
                     await self._read_response(response, sent, watch)
-            outcome = _Outcome("complete")
+
+                # Closing the connection may be cancelled, but the response has ended by now.
+                outcome = _Outcome("complete")
         except Flood as flood:
             outcome = _Outcome("flood", str(flood))
         except Cut as error:
@@ -230,10 +240,10 @@ class HttpLink(Link):
             if not chunk:
                 break
             body += chunk
+            watch.body(chunk)
             self._check_size(len(body))
 
         if body:
-            watch.body(bytes(body))
             self._deliver(sent, bytes(body))
 
     async def _read_events(

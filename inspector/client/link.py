@@ -64,6 +64,9 @@ class Link:
     async def send(self, outgoing: Outgoing) -> Sent:
         raise NotImplementedError
 
+    async def read_last_bytes(self) -> None:
+        """Before the link closes, let the checks see what follows the last responses."""
+
     def time_out(self, sent: Sent) -> None:
         """Record that the client has waited as long as it would, so that the checks can judge."""
 

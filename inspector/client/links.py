@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager, nullcontext
 
 import trio
 
+from inspector import processes
 from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.http_link import HttpLink
 from inspector.client.link import Link
 from inspector.client.sse_link import SseLink
-from inspector.client.stdio_link import StdioLink, start_process
+from inspector.client.stdio_link import StdioLink
 from inspector.client.target import Target
-from inspector.system import killed_with_us
 
 _SECONDS_FOR_LAST_FRAMES = 1
 
@@ -20,33 +20,31 @@ _SECONDS_FOR_LAST_FRAMES = 1
 @asynccontextmanager
 async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> AsyncIterator[Link]:
     """When the block ends, each open response is hung up on, or the process is stopped."""
+    if recorder:
+        target.mark_echoes_in(recorder.capture)
+
     if target.address:
         async with trio.open_nursery() as nursery:
             kind = HttpLink if target.url else SseLink
-            yield kind(target, nursery, recorder)
+            http_link = kind(target, nursery, recorder)
+            yield http_link
+            await http_link.read_last_bytes()
             nursery.cancel_scope.cancel()
         return
 
-    if recorder and recorder.capture:
-        target.teach(recorder.capture.masker)
+    starting = processes.running(target.command, target.environment, cwd=target.cwd)
+    async with starting as family, trio.open_nursery() as nursery:
+        watch = StdioWatch(recorder, f"stdio-{family.process.pid}", command=target.command)
+        link = StdioLink(target, nursery, family, watch)
+        try:
+            yield link
+        finally:
+            with trio.CancelScope(shield=True):
+                await link.stop()
 
-    # Shielded, or a process could start and have no owner.
-    with trio.CancelScope(shield=True):
-        process = await start_process(target)
-
-    with killed_with_us(process.pid):
-        async with trio.open_nursery() as nursery:
-            watch = StdioWatch(recorder, f"stdio-{process.pid}", command=target.command)
-            link = StdioLink(target, nursery, process, watch)
-            try:
-                yield link
-            finally:
-                with trio.CancelScope(shield=True):
-                    await link.stop()
-
-            with trio.move_on_after(_SECONDS_FOR_LAST_FRAMES):
-                await link.is_over.wait()
-            nursery.cancel_scope.cancel()
+        with trio.move_on_after(_SECONDS_FOR_LAST_FRAMES):
+            await link.is_over.wait()
+        nursery.cancel_scope.cancel()
 
 
 async def hold_link(

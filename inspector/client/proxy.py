@@ -4,8 +4,8 @@ import base64
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from inspector.client.failures import Unreachable
 from inspector.client.url import Url
+from inspector.failures import Unreachable
 from refserver.protocol.headers import Headers
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import trio
 
 from inspector.client.client import Client
-from inspector.client.failures import CallFailed, SamplingDeclined
+from inspector.failures import CallFailed, SamplingDeclined
 from inspector.wire.lenient import dig, id_key
 from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json

@@ -8,11 +8,11 @@ from functools import cache
 
 import trio
 
-from inspector.client.failures import Unreachable
 from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.proxy import Proxy, proxy_for
 from inspector.client.sent import pieces_of
 from inspector.client.url import Url, bracket_ipv6
+from inspector.failures import Unreachable
 from refserver.protocol.headers import Headers
 
 _CONNECT_SECONDS = 10

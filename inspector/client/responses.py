@@ -4,9 +4,9 @@ import trio
 
 from inspector.client.client import describe_outcome
 from inspector.client.diagnosis import stderr_note
-from inspector.client.failures import CallFailed
 from inspector.client.link import Link
 from inspector.client.sent import Sent
+from inspector.failures import CallFailed
 from inspector.wire.lenient import MOST_VALUES, dig, is_too_dense
 from inspector.wire.pairing import Relation
 from refserver.protocol import codec, json_limits, messages

@@ -64,6 +64,10 @@ class Inbox:
         self._reading = trio.Event()
         self._reading.set()
 
+    @property
+    def is_paused(self) -> bool:
+        return not self._reading.is_set()
+
     def pause(self) -> None:
         if self._reading.is_set():
             self._reading = trio.Event()

@@ -10,9 +10,9 @@ import trio
 from inspector.client import responses, skills
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import Contact
-from inspector.client.failures import CallFailed, NotSignedIn, SamplingDeclined
 from inspector.client.questions import Answer, Questions
 from inspector.client.sent import Outgoing, Sent
+from inspector.failures import CallFailed, NotSignedIn, SamplingDeclined
 from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
 from inspector.wire.requests import override
 from refserver.protocol import envelope, header_marks, headers, messages, revisions

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import unquote
 
 from inspector.checks.skill_entries import check_file, manifest_of
-from inspector.client.failures import CallFailed
+from inspector.failures import CallFailed
 from inspector.wire.lenient import dig
 from refserver.protocol.messages import Json
 

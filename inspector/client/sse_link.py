@@ -10,7 +10,6 @@ from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client import raw_http
 from inspector.client.delivery import Delivery
-from inspector.client.failures import Unreachable
 from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.link import Flood, Link
 from inspector.client.oauth.challenge import Challenge
@@ -18,6 +17,7 @@ from inspector.client.oauth.sign_in import Attempt, SignInFailed
 from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
 from inspector.client.url import Url
+from inspector.failures import Unreachable
 from inspector.wire.requests import override
 from inspector.wire.sse import SseEvent, SseParser
 from refserver.protocol import headers

@@ -2,7 +2,6 @@
 
 import math
 import signal
-import subprocess
 from weakref import WeakSet
 
 import trio
@@ -10,11 +9,10 @@ import trio
 from inspector import system
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.delivery import Delivery
-from inspector.client.failures import Unreachable
 from inspector.client.link import Flood, Link
-from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.sent import Inbox, Outgoing, Sent, pieces_of
 from inspector.client.target import Target
+from inspector.processes import Family, describe_exit
 from inspector.wire.lenient import is_json
 from inspector.wire.stderr import QUIET_SECONDS
 from refserver.protocol.framing import LineSplitter
@@ -28,27 +26,14 @@ _LAST_STDERR_SECONDS = 0.2
 _KEPT_STDERR_BYTES = 2000
 
 
-async def start_process(target: Target) -> trio.Process:
-    try:
-        return await trio.lowlevel.open_process(
-            system.runnable(target.command, dict(target.env).get("PATH")),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=target.environment,
-            cwd=target.cwd,
-            **system.OWN_GROUP,
-        )
-    except OSError as error:
-        raise Unreachable(cannot_start(target.command, error)) from None
-
-
 class StdioLink(Link):
     def __init__(
-        self, target: Target, nursery: trio.Nursery, process: trio.Process, watch: StdioWatch
+        self, target: Target, nursery: trio.Nursery, family: Family, watch: StdioWatch
     ) -> None:
         super().__init__(target, nursery, watch.recorder)
+        process = family.process
         assert process.stdin and process.stdout and process.stderr
+        self._family = family
         self.process = process
         self._stdin = process.stdin
         self._stdout = process.stdout
@@ -192,6 +177,7 @@ class StdioLink(Link):
     async def stop(self) -> None:
         """Close its input, then send TERM, then KILL, as the specification says."""
         self._watch.client_leaves()
+        self._family.look_around()
         with trio.move_on_after(_LAST_WRITE_SECONDS):
             await self._outbox.flush()
 
@@ -205,8 +191,7 @@ class StdioLink(Link):
             with trio.move_on_after(_STOP_SECONDS):
                 while self.process.poll() is None or system.signal_group(pid, 0):
                     await trio.sleep(0.01)
-            system.signal_group(pid, system.KILL)
-        await self.process.wait()
+        await self._family.end()
 
         # If the reader was cancelled with its owner, the server's last lines are still in the pipe.
         with trio.move_on_after(_STOP_SECONDS):

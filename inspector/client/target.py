@@ -3,14 +3,19 @@
 import re
 import sys
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from inspector import system
 from inspector.client.oauth.options import Options
 from inspector.client.oauth.sign_in import SignIn
 from inspector.client.url import Url
+from inspector.masking import discovery
+from inspector.masking.discovery import Secret
+from inspector.masking.masker import Masker, masked_command
+from inspector.masking.names import SecretNames
 from inspector.private import environment_for_a_server
 from inspector.wire.limits import Limits
-from refserver.protocol.credentials import Masker, is_credential
+from refserver.events.capture import Capture
 
 _HEADER_NAME = re.compile(r"[!-9;-~]+")
 _HOST_AND_PORT = re.compile(r"[\w.-]+:\d+(/|$)")
@@ -59,29 +64,34 @@ class Target:
             options = options.or_else(self.oauth)
         return replace(self, sign_in=SignIn(self.address, options))
 
-    def teach(self, masker: Masker) -> Masker:
-        """Have the masker remember this target's credentials, which its server may echo."""
-        masker.command(self.command)
-        if self.address:
-            masker.fields(self.address.text)
-        if self.oauth and self.oauth.client_secret:
-            masker.remember(self.oauth.client_secret)
+    @cached_property
+    def secrets(self) -> list[Secret]:
+        """Its credentials, which its server may echo."""
+        secrets = list(discovery.in_command(self.command, SecretNames()))
+        secrets += discovery.in_variables(dict(self.env + self.headers))
 
-        for name, value in (*self.env, *self.headers):
-            if is_credential(name):
-                masker.remember(value)
-        return masker
+        if self.address:
+            secrets += discovery.in_url(self.address.text)
+        if self.oauth and self.oauth.client_secret:
+            secrets.append(Secret("client_secret", self.oauth.client_secret))
+        return secrets
+
+    def mark_echoes_in(self, capture: Capture | None) -> None:
+        """So that an export can mask them, although it does not know this target."""
+        for secret in self.secrets:
+            if capture and not secret.lead:
+                capture.credentials.keep(secret.value)
 
     def masked(self, text: str) -> str:
         """For a message that quotes the server."""
-        return self.teach(Masker()).echoes(text)
+        return Masker().learn(self.secrets).text(text)
 
     def __str__(self) -> str:
         if self.name:
             return self.name
         if self.address:
-            return self.address.text.partition("?")[0]
-        return system.join_command(Masker().command(self.command))
+            return self.masked(self.address.text.partition("?")[0])
+        return system.join_command(masked_command(self.command))
 
 
 def own_server(*arguments: str) -> tuple[str, ...]:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import click
 
-from inspector.client.failures import CallFailed, NotSignedIn
 from inspector.client.offers import KINDS, Offer, as_json
 from inspector.client.session import Session
 from inspector.commands import targets, using
 from inspector.commands.asking import Terminal
-from inspector.commands.output import MASKER, tell, write, write_pieces
+from inspector.commands.output import masker, tell, write, write_pieces
+from inspector.failures import CallFailed, NotSignedIn
 from inspector.wire import results
 from inspector.wire.lenient import dig, dumps
 from refserver.cli.plumbing import Mistake
@@ -38,7 +38,7 @@ class _Argument(NamedTuple):
 @click.option("--json", "wants_json", is_flag=True, help="Print the result object.")
 @using.session_options
 def call(name: str, words: tuple[str, ...], kind: str | None, wants_json: bool, **rest: Any) -> int:
-    """Call a tool, read a resource or get a prompt. Exits 1 on an error.
+    """Call a tool, read a resource or get a prompt. Exits 1 on an error or a broken MUST.
 
     NAME=VALUE takes its type from the tool's schema. NAME:=JSON is sent unchanged.
     """
@@ -54,15 +54,18 @@ def call(name: str, words: tuple[str, ...], kind: str | None, wants_json: bool, 
         session.on_notification = _tell
         session.answer = Terminal().answer
         offer = await _find(session, kind or "tool", name)
+        await session.ask_for_logs("info")
+        findings.begin()
         return await _call(session, offer, arguments)
 
-    outcome = using.with_session(use, capabilities, **rest)
+    findings = using.Findings()
+    outcome = using.with_session(use, capabilities, findings, **rest)
     if isinstance(outcome, CallFailed):
         _show_failure(outcome, wants_json)
         return 1
 
     _show_result(outcome, wants_json)
-    return 1 if outcome.get("isError") is True else 0
+    return 1 if outcome.get("isError") is True or findings.has_failure else 0
 
 
 def _parse(word: str) -> _Argument:
@@ -116,7 +119,6 @@ async def _call(session: Session, offer: Offer, arguments: list[_Argument]) -> J
     values = json.loads(typed.decode(errors="surrogateescape"))
     _warn_of_misfits(offer, values)
 
-    await session.ask_for_logs("info")
     as_typed = typed if offer.kind in ("tool", "prompt") else None
     return await session.request(offer.method, offer.params(values), as_typed)
 
@@ -144,7 +146,7 @@ def _tell(notification: Json) -> None:
 def _show_failure(failure: CallFailed, wants_json: bool) -> None:
     detail = dig(failure.error, "data", "detail")
     if wants_json and failure.error:
-        write(json.dumps({"error": failure.error}, indent=2), None)
+        write(json.dumps(masker().value({"error": failure.error}), indent=2), None)
     elif isinstance(detail, str):
         tell(detail)
 
@@ -152,7 +154,7 @@ def _show_failure(failure: CallFailed, wants_json: bool) -> None:
 def _show_result(result: Json, wants_json: bool) -> None:
     text = json.dumps(result, indent=2) if wants_json else results.as_text(result)
     if result.get("isError") is True:
-        text = MASKER.echoes(text)
+        text = masker().message(text)
 
     # Into a pipe it goes unchanged.
     if sys.stdout.isatty():

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from inspector.capture.follow import read_whole
-from inspector.capture.model import CapturedExchange
 from inspector.capture.reader import CaptureReader, NotACapture
 from inspector.capture.recording import Recording
 from inspector.capture.traffic import Traffic
@@ -15,12 +14,17 @@ from refserver.protocol.text import visible
 
 
 def read_capture(file: Path) -> Traffic:
+    traffic, _ = read_capture_and_reader(file)
+    return traffic
+
+
+def read_capture_and_reader(file: Path) -> tuple[Traffic, CaptureReader]:
     try:
         traffic, reader = read_whole(file)
     except NotACapture as error:
         raise Mistake(str(error)) from None
     _tell_of_damage(reader)
-    return traffic
+    return traffic, reader
 
 
 def read_recording(file: Path, ignoring: Ignoring | None = None) -> Recording:
@@ -39,13 +43,3 @@ def read_recording(file: Path, ignoring: Ignoring | None = None) -> Recording:
 def _tell_of_damage(reader: CaptureReader) -> None:
     if reader.damage:
         click.echo(visible(f"refinspect: {reader.path}: {reader.damage}"), err=True)
-
-
-def title_of(exchange: CapturedExchange) -> str:
-    words = [
-        f"#{exchange.number}",
-        exchange.method,
-        exchange.target,
-        exchange.id and f"id={exchange.id}",
-    ]
-    return visible(" ".join(filter(None, words)))

@@ -7,28 +7,34 @@ import click
 
 from inspector.capture import judging
 from inspector.capture.judging import PlacedFinding
+from inspector.capture.model import events_of
 from inspector.capture.traffic import Traffic
 from inspector.commands import options
-from inspector.commands.captures import read_capture, title_of
-from inspector.commands.output import check_paths, write
+from inspector.commands.captures import read_capture
+from inspector.commands.output import check_paths, masker_for_a_report, write
 from inspector.export import junit
+from inspector.masking.masker import Masker
 from refserver.protocol.text import visible
 
 
-def findings_in(traffic: Traffic) -> list[dict[str, object]]:
+def findings_in(traffic: Traffic, masker: Masker | None = None) -> list[dict[str, object]]:
     """Each finding, as the JSON report has it."""
-    return [_row(placed) for placed in judging.findings_in(traffic)]
+    masker = masker or Masker()
+    findings = judging.findings_in(traffic.exchanges)
+    if findings:
+        masker.learn_events(events_of(traffic.exchanges))
+    return [_row(placed, masker) for placed in findings]
 
 
-def _row(placed: PlacedFinding) -> dict[str, object]:
+def _row(placed: PlacedFinding, masker: Masker) -> dict[str, object]:
     finding, exchange = placed
     return {
         "exchange": exchange.number,
-        "title": title_of(exchange),
+        "title": masker.text(exchange.title),
         "class": finding.name,
         "party": finding.party,
         "level": finding.rule.level,
-        "detail": finding.detail,
+        "detail": masker.text(finding.detail),
         "clause": finding.rule.clause,
         "remedy": finding.error_class.remedy,
         "fails": finding.severity == "fails",
@@ -51,12 +57,16 @@ def _row(placed: PlacedFinding) -> dict[str, object]:
     type=click.Choice(["client", "server", "issuer"]),
     help="Show only the findings where this party is at fault.",
 )
+@options.exact_option
 @options.output_option
-def check(file: Path, kind: str, as_json: bool, party: str | None, output: Path | None) -> int:
+def check(
+    file: Path, kind: str, as_json: bool, party: str | None, exact: bool, output: Path | None
+) -> int:
     """Check a capture against the specification. Exits 1 on a broken MUST or a failed session."""
     check_paths()
     traffic = read_capture(file)
-    findings = [row for row in findings_in(traffic) if _concerns(party, row)]
+    masker = masker_for_a_report(is_exact=exact)
+    findings = [row for row in findings_in(traffic, masker) if _concerns(party, row)]
 
     exchanges = len(traffic.exchanges)
     broken = sum(row["level"] == "MUST" for row in findings)

@@ -5,9 +5,12 @@ from pathlib import Path
 
 import click
 
+from inspector.capture.recording import Recording
 from inspector.commands import options
-from inspector.commands.output import check_paths
-from inspector.replay.report import FORMATS
+from inspector.commands.output import check_paths, masker_for_a_report, write
+from inspector.masking.masks import DistinctMasks
+from inspector.replay.diff import Diff
+from inspector.replay.report import FORMATS, Report
 from inspector.wire.ignoring import Ignoring
 from refserver.cli.plumbing import Mistake
 
@@ -30,6 +33,7 @@ _OPTIONS = (
     click.option(
         "-v", "--verbose", is_flag=True, help="Show every difference, and what is the same."
     ),
+    options.exact_option,
     options.output_option,
 )
 
@@ -48,6 +52,7 @@ class Comparing:
     kind: str
     as_json: bool
     verbose: bool
+    exact: bool
     output: Path | None
 
     def __post_init__(self) -> None:
@@ -57,3 +62,17 @@ class Comparing:
             self.ignoring = Ignoring(self.ignore, self.ignore_text)
         except ValueError as error:
             raise Mistake(f"--ignore-text: {error}") from None
+
+    def diff_of(self, before: Recording, after: Recording) -> Diff:
+        masker = masker_for_a_report(is_exact=self.exact, mask_for=DistinctMasks())
+        return Diff(before, after, self.ignoring, masker, with_notifications=self.notifications)
+
+    def write(self, report: Report, diff: Diff) -> int:
+        """Write the report, and return the exit status."""
+        report.verbose = self.verbose
+        for result in report.results:
+            if result.differences or result.skipped or self.verbose or self.kind == "junit":
+                result.title = diff.masker.text(result.title)
+
+        write(report.in_format(self.kind), self.output)
+        return 1 if report.differing else 0

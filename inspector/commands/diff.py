@@ -8,8 +8,6 @@ import click
 from inspector.capture.recording import Recording
 from inspector.commands.captures import read_recording
 from inspector.commands.comparing import Comparing, comparing_options
-from inspector.commands.output import write
-from inspector.replay.diff import Diff
 from inspector.replay.report import Report
 from inspector.wire.conversation import name_and_version
 from refserver.protocol.text import visible
@@ -26,12 +24,10 @@ def diff(before: Path, after: Path, **given: Any) -> int:
     old = read_recording(before, ignoring)
     new = read_recording(after, ignoring)
 
-    compared = Diff(old, new, ignoring).of_everything(with_notifications=how.notifications)
+    comparer = how.diff_of(old, new)
     title = f"{_name_of(before, old)} against {_name_of(after, new)}"
-    report = Report(title, "requests compared", ("before", "after"), list(compared), how.verbose)
-
-    write(report.in_format(how.kind), how.output)
-    return 1 if report.differing else 0
+    report = Report(title, "requests compared", ("before", "after"), list(comparer.of_everything()))
+    return how.write(report, comparer)
 
 
 def _name_of(file: Path, recording: Recording) -> str:

@@ -26,8 +26,11 @@ from refserver.cli.plumbing import Mistake
     help="Export only what matches, such as 'tool:echo -era:legacy'.",
 )
 @options.redact_option
+@options.exact_option
 @options.output_option
-def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: Path | None) -> None:
+def export(
+    file: Path, kind: str, query: str, redact: tuple[str, ...], exact: bool, output: Path | None
+) -> None:
     """Turn a capture into a bug report, a script, a diagram, cases, HAR or a smaller capture."""
     check_paths()
     try:
@@ -36,4 +39,5 @@ def export(file: Path, kind: str, query: str, redact: tuple[str, ...], output: P
         raise Mistake(f"--filter: {error}") from None
 
     everything = read_capture(file).exchanges
-    write_pieces(export_text(filter(holds, everything), kind, redact, everything), output)
+    chosen = filter(holds, everything)
+    write_pieces(export_text(chosen, kind, redact, everything, is_exact=exact), output)

@@ -8,7 +8,7 @@ import click
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.commands import options, targets
-from inspector.commands.output import MASKER
+from inspector.commands.output import masker
 from inspector.issuer.app import Issuer
 from inspector.issuer.clients import Client
 from inspector.issuer.grants import FAULTS, parse_faults
@@ -91,4 +91,4 @@ def _client_of(text: str) -> Client:
 
 def _tell(text: str) -> None:
     """Nobody may be reading, so this never blocks."""
-    warn(f"refinspect: {visible(MASKER.echoes(text))}")
+    warn(f"refinspect: {visible(masker().text(text))}")

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from inspector.client.client import LISTS
-from inspector.client.failures import CallFailed, NotSignedIn
 from inspector.client.offers import KINDS, Offer
 from inspector.client.session import Session
 from inspector.commands import targets, using
-from inspector.commands.output import tell, write
+from inspector.commands.output import masker, tell, write
+from inspector.failures import CallFailed, NotSignedIn
 from inspector.wire.lenient import messages_in
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten, visible
@@ -27,6 +27,7 @@ def list_command(as_json: bool, **rest: Any) -> int:
     incomplete: set[str] = set()
 
     async def read(session: Session) -> None:
+        findings.begin()
         for kind in KINDS:
             try:
                 found[kind] = await session.listed(KINDS[kind].list_method)
@@ -37,7 +38,10 @@ def list_command(as_json: bool, **rest: Any) -> int:
                 found[kind] = _without_repeats(kind, failure.items)
                 incomplete.add(kind)
 
-    using.with_session(read, {}, **rest)
+    findings = using.Findings()
+    using.with_session(read, {}, findings, **rest)
+
+    found = masker().value(found)
     write(_as_json(found) if as_json else _as_text(found, incomplete), None)
     return 1 if incomplete else 0
 

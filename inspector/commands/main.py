@@ -14,7 +14,6 @@ import click
 
 from inspector import system
 from inspector.commands import options
-from inspector.commands.output import MASKER
 from refserver.cli.plumbing import Mistake
 from refserver.version import __version__
 
@@ -72,8 +71,10 @@ class _LazyGroup(click.Group):
         try:
             return super().invoke(context)
         except Mistake as mistake:
+            from inspector.commands.output import masker
+
             # It may quote a server, which may have echoed a credential.
-            raise Mistake(MASKER.echoes(mistake.message)) from None
+            raise Mistake(masker().text(mistake.message)) from None
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in _SUBCOMMANDS:

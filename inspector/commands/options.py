@@ -33,6 +33,10 @@ redact_option = click.option(
     help="In exports, mask this JSON key or header too. Repeatable.",
 )
 
+exact_option = click.option(
+    "--exact", is_flag=True, help="Do not mask the secrets that the messages hold."
+)
+
 
 def timeout_option(default: float) -> Callable[[F], F]:
     def check(context: click.Context, option: click.Parameter, seconds: float) -> float:

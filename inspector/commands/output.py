@@ -9,26 +9,37 @@ from pathlib import Path
 
 import click
 
+from inspector.masking.masker import Masker
+from inspector.masking.masks import MaskFor, plain_mask
 from inspector.private import write_atomically
 from refserver.cli.plumbing import Mistake
-from refserver.events.masking import masker_for_this_process
 from refserver.protocol.text import visible
-
-# It knows the credentials that this command was given.
-MASKER = masker_for_this_process()
 
 # The parameters that name a file to write. Every other path is an input.
 _OUTPUTS = ("output", "write_baseline", "capture")
 
 
+def masker() -> Masker:
+    """The masker of the running command. It knows the credentials that the command was given."""
+    shared = click.get_current_context().meta
+    if "masker" not in shared:
+        shared["masker"] = Masker().learn_environment().learn_command(sys.argv[1:])
+
+    known: Masker = shared["masker"]
+    return known
+
+
+def masker_for_a_report(*, is_exact: bool, mask_for: MaskFor = plain_mask) -> Masker:
+    return Masker(is_exact=is_exact, mask_for=mask_for).learn(masker().secrets)
+
+
 def tell(text: str) -> None:
-    """A line on stderr about how things are going."""
-    click.echo(f"refinspect: {visible(MASKER.prose(text))}", err=True)
+    """A line on stderr about how things are going. It may quote a server."""
+    click.echo(f"refinspect: {visible(masker().text(text))}", err=True)
 
 
 def write(text: str, path: Path | None) -> None:
-    """A report. A server may have echoed a credential of this command's into it."""
-    text = MASKER.echoes(text if text.endswith("\n") else text + "\n")
+    text = text if text.endswith("\n") else text + "\n"
     if not _is_stdout(path):
         write_pieces([click.unstyle(text)], path)
         return

@@ -11,6 +11,7 @@ from inspector.client.target import Target
 from inspector.commands import case_options, options, reports, targets
 from inspector.commands.output import tell
 from inspector.commands.selecting import Selection
+from inspector.masking.masker import masked_command
 from inspector.probe import catalogue, listing, named_tools
 from inspector.probe.catalogue import AnyCase
 from inspector.probe.explore.search import Explorer
@@ -20,7 +21,6 @@ from inspector.probe.run import NO_SESSION, Probe
 from inspector.probe.setup import Setup
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
-from refserver.protocol.credentials import Masker
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
 
@@ -89,7 +89,7 @@ def probe(
 
     tools = named_tools.from_flags(rest)
     setup = Setup(target, tools, timeout, serial, start_timeout, conformance_tools)
-    run = Probe(setup, captured, tell)
+    run = Probe(setup, captured, tell, reporting.masker)
     wanted: tuple[Era, ...] = (era,) if era else ("modern", "legacy")
 
     if explore is not None:
@@ -178,7 +178,7 @@ def _commands(
     words += named_tools.as_flags(needed)
     words += file_flags
 
-    again = system.join_command(Masker().command([*words, *targets.target_words()]))
+    again = system.join_command(masked_command([*words, *targets.target_words()]))
     return {"again": again, **reports.picture_command(result, capture_path)}
 
 

@@ -10,6 +10,7 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.commands import options, reports, targets
 from inspector.commands.output import tell, write
 from inspector.commands.selecting import Selection, pin_option, selection_options
+from inspector.masking.masker import masked_command
 from inspector.probe import case_files
 from inspector.probe.clients import catalogue
 from inspector.probe.clients.catalogue import AnyClientCase
@@ -21,7 +22,6 @@ from inspector.probe.result import CaseResult
 from inspector.scenario.serving import HttpApp, serve_stdio
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
-from refserver.protocol.credentials import Masker
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
 from refserver.transports import pipes
@@ -104,7 +104,8 @@ def probe_client(
     if serve:
         return _serve(cases, transport, era, port, TrafficRecorder(captured, scripted="server"))
 
-    run = ClientProbe(Driver(command, transport, timeout, start_timeout), captured, serial)
+    driver = Driver(command, transport, timeout, start_timeout)
+    run = ClientProbe(driver, captured, serial, reporting.masker)
 
     async def run_all() -> None:
         await run.find_eras((era,) if era else ("modern", "legacy"))
@@ -117,10 +118,10 @@ def probe_client(
         words += ["--only", result.case_name, "--era", result.era]
         words += selection.as_flags()
 
-        again = system.join_command(Masker().command([*words, "--", *command]))
+        again = system.join_command(masked_command([*words, "--", *command]))
         return {"again": again, **reports.picture_command(result, capture_path)}
 
-    about = About(system.join_command(Masker().command(command)), transport)
+    about = About(system.join_command(masked_command(command)), transport)
     return reporting.run(run_all, run, about, run.results, commands, capture_path)
 
 

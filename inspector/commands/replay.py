@@ -1,32 +1,24 @@
 """The `replay` subcommand."""
 
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
-from inspector.capture.model import CapturedExchange
 from inspector.capture.reader import CaptureReader
 from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.recording import Recording
-from inspector.checks.checker import OTHER_HTTP
 from inspector.client.target import Target
 from inspector.commands import options, targets
-from inspector.commands.captures import read_capture, title_of
+from inspector.commands.captures import read_capture_and_reader
 from inspector.commands.comparing import Comparing, comparing_options
-from inspector.commands.output import tell, write
-from inspector.replay.diff import Compared, Diff
+from inspector.commands.output import tell
+from inspector.replay import outcome, script
 from inspector.replay.report import Report
 from inspector.replay.run import Replay
-from inspector.replay.script import Replayed
-from inspector.wire.ignoring import Ignoring
 from refserver.cli.plumbing import open_capture
 from refserver.events.capture import Capture
-from refserver.events.types import Frame
-from refserver.protocol.credentials import MASK
-from refserver.protocol.text import shorten
 
 _SOURCE = "refinspect replay"
 
@@ -35,12 +27,19 @@ _SOURCE = "refinspect replay"
 @options.file_argument
 @targets.command_argument
 @targets.target_options
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="TOOL",
+    help="Call this tool, although its server marks it as destructive. Repeatable.",
+)
 @comparing_options
 @options.timeout_option(10.0)
 @options.capture_options
 def replay(
     file: Path,
     target: Target,
+    allow: tuple[str, ...],
     timeout: float,
     capture: Path | None,
     no_capture: bool,
@@ -48,71 +47,27 @@ def replay(
 ) -> int:
     """Send a capture's requests to a server, and show where the responses differ."""
     how = Comparing(**given)
-    exchanges = read_capture(file).exchanges
-    _warn_of_masks(exchanges)
+    traffic, reader = read_capture_and_reader(file)
+    before = Recording([reader.from_the_start()], how.ignoring, has_faults=False)
+    planned = script.plan(traffic.exchanges, before, target.transport)
 
-    report = Report(
-        f"{file} against {target}", "exchanges replayed", ("recorded", "now"), [], how.verbose
-    )
-    # On a terminal, each difference is shown as soon as it is known.
-    is_live = how.kind == "text" and how.output is None
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        # The comparison reads the replay's capture, so there must be one.
+        kept = open_capture(_SOURCE, capture, no_capture)
+        captured = kept if kept and kept.parts() else Capture(_SOURCE, Path(folder, "replay.jsonl"))
 
-    def show(replayed: Replayed) -> None:
-        block = report.block_of(_compared(replayed, first=replayed.told))
-        if is_live and block:
-            write(block, None)
+        run = Replay(target, timeout, TrafficRecorder(captured))
+        targets.run_until_signal(lambda: run.run(planned, allow))
 
-    with ExitStack() as stack:
-        captured = open_capture(_SOURCE, capture, no_capture)
-        if captured is None and how.notifications:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-            captured = Capture(_SOURCE, Path(folder, "replay.jsonl"))
+        after = Recording(map(CaptureReader, captured.parts()), how.ignoring)
+        diff = how.diff_of(before, after)
+        results = list(outcome.compare(planned, before, after, diff))
 
-        recorder = TrafficRecorder(captured) if captured else None
-        run = Replay(target, timeout, how.ignoring, show, recorder)
-        results = targets.run_until_signal(lambda: run.run(exchanges))
-        if captured and how.notifications:
-            _compare_notifications(results, captured, how.ignoring)
+        report = Report(
+            f"{file} against {target}", "exchanges replayed", ("recorded", "now"), results
+        )
+        status = how.write(report, diff)
 
-    for replayed in results:
-        is_untold = len(replayed.differences) > replayed.told
-        if is_untold or not (replayed.differences or replayed.skipped):
-            show(replayed)
-
-    report.results = [_compared(replayed) for replayed in results]
-    write(report.summary() if is_live else report.in_format(how.kind), how.output)
-    if captured and not no_capture and is_live and report.differing:
+    if status and captured is kept and how.kind == "text":
         tell(f"see the run with: refinspect open {captured.path}")
-    return 1 if report.differing else 0
-
-
-def _warn_of_masks(exchanges: list[CapturedExchange]) -> None:
-    masked = []
-    for exchange in exchanges:
-        first = exchange.places[0].load()
-        if not isinstance(first, Frame) or first.transport == OTHER_HTTP:
-            continue
-        if first.direction == "to-server" and MASK.encode() in first.data:
-            masked.append(title_of(exchange))
-
-    if masked:
-        titles = shorten(", ".join(masked), 300)
-        tell(f"a value was masked in the capture, and is sent as {MASK}, in {titles}")
-
-
-def _compared(replayed: Replayed, first: int = 0) -> Compared:
-    return Compared(title_of(replayed.exchange), replayed.differences[first:], replayed.skipped)
-
-
-def _compare_notifications(results: list[Replayed], captured: Capture, ignoring: Ignoring) -> None:
-    """Which call a notification belongs to shows only in the whole traffic, so `diff` does this."""
-    if not results:
-        return
-
-    by_offset = {replayed.exchange.places[0].offset: replayed for replayed in results}
-    recorded = Recording([results[0].exchange.places[0].reader.from_the_start()], ignoring)
-    now = Recording(map(CaptureReader, captured.parts()), ignoring)
-
-    for call, found in Diff(recorded, now, ignoring).of_notifications():
-        if call.place.offset in by_offset:
-            by_offset[call.place.offset].differences += found
+    return status

@@ -13,7 +13,7 @@ import click
 
 from inspector import system
 from inspector.commands import options, targets
-from inspector.commands.output import MASKER, check_paths, write
+from inspector.commands.output import check_paths, masker, masker_for_a_report, write
 from inspector.commands.selecting import Selection
 from inspector.probe import report
 from inspector.probe.gate import Gate, read_baseline
@@ -36,7 +36,7 @@ _OPTIONS = (
         "--write-baseline",
         metavar="FILE",
         type=Path,
-        help="Write this run's failures as a baseline.",
+        help="Add this run's failures to a baseline, and remove what now passes.",
     ),
     click.option(
         "--fail-on",
@@ -55,6 +55,7 @@ _OPTIONS = (
     click.option(
         "-v", "--verbose", is_flag=True, help="Also show the allowed differences from refserver."
     ),
+    options.exact_option,
     options.output_option,
 )
 
@@ -107,6 +108,7 @@ class Reporting:
     kind: str
     as_json: bool
     verbose: bool
+    exact: bool
     output: Path | None
 
     @classmethod
@@ -125,17 +127,10 @@ class Reporting:
 
         self.kind = "json" if self.as_json else self.kind
         self.is_whole_run = True
-        self._gate = Gate(self._read_baseline(), "warns" in self.fail_on, "stale" in self.fail_on)
-
-    def _read_baseline(self) -> set[str]:
-        if self.baseline is None:
-            return set()
-        try:
-            return read_baseline(self.baseline.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise Mistake(f"--baseline {self.baseline}: {error.strerror}") from None
-        except UnicodeError:
-            raise Mistake(f"--baseline {self.baseline}: it is not UTF-8") from None
+        # The probe teaches it the secrets in the traffic.
+        self.masker = masker_for_a_report(is_exact=self.exact)
+        known = _text_of_baseline(self.baseline, "--baseline") if self.baseline else ""
+        self._gate = Gate(read_baseline(known), "warns" in self.fail_on, "stale" in self.fail_on)
 
     @property
     def is_text(self) -> bool:
@@ -152,7 +147,7 @@ class Reporting:
     ) -> int:
         """Run, report, and return the exit status. After Ctrl-C, report what has run."""
         about.date = datetime.now(UTC).isoformat(timespec="seconds")
-        about.command = system.join_command(MASKER.command(["refinspect", *sys.argv[1:]]))
+        about.command = system.join_command(masker().command(["refinspect", *sys.argv[1:]]))
         began = time.monotonic()
 
         try:
@@ -164,8 +159,9 @@ class Reporting:
 
         about.seconds = time.monotonic() - began
         about.eras = probe.eras
-        about.peer_info = probe.peer_info
-        status = self._report(about, results(), commands)
+        about.peer_info = self.masker.value(probe.peer_info)
+        masked_results = [result.masked(self.masker) for result in results()]
+        status = self._report(about, masked_results, commands)
 
         if capture and self.is_text:
             click.echo(visible(f"See the run: refinspect open {capture}"), err=True)
@@ -175,19 +171,24 @@ class Reporting:
 
     def _report(self, about: About, results: list[CaseResult], commands: report.Commands) -> int:
         gate = self._gate
-        red_names = [result.name for result in gate.red_results(results)]
-
         gate.mark_known(results)
         is_whole_run = self.is_whole_run and not about.is_interrupted
         about.stale = gate.stale_entries(results, is_whole_run=is_whole_run)
         write(self._text_of(about, results, commands), self.output)
         if self.write_baseline and not about.is_interrupted:
-            write("\n".join(red_names), self.write_baseline)
+            self._write_baseline(self.write_baseline, results)
 
         if about.stale:
             stale = visible(", ".join(about.stale))
             click.echo(f"No longer failing, but in the baseline: {stale}", err=True)
         return int(bool(gate.red_results(results) or (gate.fails_on_stale and about.stale)))
+
+    def _write_baseline(self, path: Path, results: list[CaseResult]) -> None:
+        old_text = _text_of_baseline(path, "--write-baseline") if path.is_file() else ""
+        old_gate = Gate(read_baseline(old_text), self._gate.fails_on_warnings)
+        has_all_eras = not click.get_current_context().params["era"]
+        is_whole_run = self.is_whole_run and has_all_eras
+        write(old_gate.updated(old_text, results, is_whole_run=is_whole_run), path)
 
     def _text_of(self, about: About, results: list[CaseResult], commands: report.Commands) -> str:
         match self.kind:
@@ -200,7 +201,14 @@ class Reporting:
             case "html":
                 from inspector.probe.page import render, saved  # Jinja is slow to import
 
-                # Masked first, since escaping would hide a credential from the masker.
-                as_json = MASKER.echoes(report.as_json(about, results, commands))
-                return render.page_of([saved.read(as_json)])
+                return render.page_of([saved.read(report.as_json(about, results, commands))])
         return report.as_text(about, results, commands, verbose=self.verbose)
+
+
+def _text_of_baseline(path: Path, flag: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise Mistake(f"{flag} {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise Mistake(f"{flag} {path}: it is not UTF-8") from None

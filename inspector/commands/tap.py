@@ -10,9 +10,9 @@ import click
 import trio
 
 from inspector import system
-from inspector.client.failures import Unreachable
 from inspector.client.target import Target
 from inspector.commands import options, targets
+from inspector.failures import Unreachable
 from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
 from inspector.tap.recorder_process import RecorderProcess
@@ -73,8 +73,7 @@ def tap(
     faults = _parse_faults(fault, target.transport)
 
     opened = open_capture("refinspect tap", capture, no_capture, may_number=not has_port)
-    if opened:
-        target.teach(opened.masker)
+    target.mark_echoes_in(opened)
     recorder_process = RecorderProcess(opened)
 
     if port is None:
@@ -119,11 +118,6 @@ def _tap_http(
 
     def started(address: str) -> None:
         warn(f"refinspect: listening on {address} for {target}")
-        if target.sign_in:
-            warn(
-                "refinspect: once the tap has signed in, "
-                "any program on this machine can use that access through it"
-            )
 
     async def serve() -> None:
         with trio.open_signal_receiver(*system.ENDING_SIGNALS) as signals:

@@ -10,17 +10,17 @@ import click
 import trio
 
 from inspector import system
-from inspector.capture.recorder import TrafficRecorder
 from inspector.client.config.file import Config
-from inspector.client.failures import Unreachable
 from inspector.client.target import Target, checked_headers
 from inspector.client.url import Url
 from inspector.commands import options
-from inspector.commands.output import MASKER, check_paths
+from inspector.commands.output import check_paths, masker
 from inspector.commands.sign_in import check_credentials, options_from
-from refserver.cli.plumbing import Mistake, open_capture
+from inspector.failures import Unreachable
+from refserver.cli.plumbing import Mistake
 from refserver.core.settings import Settings
 from refserver.handlers.exceptions import leaves
+from refserver.protocol.credentials import MASK
 
 if TYPE_CHECKING:
     from refserver.transports.http.hypercorn_fixes import HttpServer
@@ -78,7 +78,10 @@ def target_options(function: options.F) -> options.F:
         except ValueError as error:
             raise Mistake(str(error)) from None
 
-        target.teach(MASKER)
+        if any(MASK in word for word in (url or "", *header, *command)):
+            raise Mistake(f"the command holds {MASK}; put the secret back in its place")
+
+        masker().learn(target.secrets)
         check_paths(target.command)
 
         target = dataclasses.replace(target, limits=options.limits_from(rest))
@@ -173,11 +176,6 @@ async def listen(port: int) -> "HttpServer":
         return HttpServer(listeners, Settings.write_timeout)
     except OSError as error:
         raise Mistake(f"cannot listen on port {port}: {error.strerror}") from None
-
-
-def recorder_of(source: str, capture: Path | None, no_capture: bool) -> TrafficRecorder | None:
-    opened = open_capture(source, capture, no_capture)
-    return TrafficRecorder(opened) if opened else None
 
 
 def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:

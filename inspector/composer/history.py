@@ -2,20 +2,20 @@
 
 import dataclasses
 from contextlib import suppress
+from itertools import compress
 
 import msgspec
 
 from inspector.composer.draft import Draft
+from inspector.masking.masker import Masker
 from inspector.private import write_privately
-from inspector.wire.json_source import pieces, replace_members, text_of
 from refserver.events.directory import state_directory
-from refserver.events.masking import masker_for_this_process
-from refserver.protocol.credentials import MASK, is_credential
+from refserver.events.types import Frame
+from refserver.protocol import headers
 from refserver.protocol.headers import Headers
 
 _KEPT = 200
 _LARGEST_KEPT = 20_000
-_LONGEST_KEY = 100
 
 # A draft, and the headers that had been filled in for it.
 Entry = tuple[Draft, Headers]
@@ -24,7 +24,7 @@ Entry = tuple[Draft, Headers]
 class History:
     def __init__(self) -> None:
         self._path = state_directory() / "history.json"
-        self._masker = masker_for_this_process()
+        self._masker = Masker().learn_environment()
         self.entries = self._stored()
 
     def add(self, draft: Draft, filled: Headers) -> None:
@@ -45,24 +45,24 @@ class History:
 
     def _without_credentials(self, draft: Draft, filled: Headers) -> Entry:
         request_line, *header_lines = draft.head.split("\n")
+        typed = [(name, value.strip()) for name, _, value in map(_parts_of, header_lines)]
 
-        head_lines = [self._masker.fields(request_line)]
-        for line in header_lines:
-            name, _, value = line.partition(":")
-            if self._may_be_kept(name, value.strip()):
-                head_lines.append(line)
+        # As a frame, it is masked as its capture would be in an export.
+        frame = Frame(time=0, exchange=0, direction="to-server", transport="http", method="POST")
+        frame.path = request_line
+        frame.headers = typed + filled
+        frame.text = draft.body
+        self._masker.learn_event(frame)
+        self._masker.event(frame)
 
-        body = self._masker.fields(_with_masked_members(draft.body))
-        kept_draft = dataclasses.replace(draft, head="\n".join(head_lines), body=body)
-        return kept_draft, [header for header in filled if self._may_be_kept(*header)]
+        def may_be_kept(header: tuple[str, str]) -> bool:
+            return header[0].lower() != headers.SESSION and header in (frame.headers or ())
 
-    def _may_be_kept(self, name: str, value: str) -> bool:
-        return name.lower() != "mcp-session-id" and self._masker.header(name, value) == value
+        kept_lines = compress(header_lines, map(may_be_kept, typed))
+        head = "\n".join([frame.path, *kept_lines])
+        kept_draft = dataclasses.replace(draft, head=head, body=frame.text)
+        return kept_draft, list(filter(may_be_kept, filled))
 
 
-def _with_masked_members(body: str) -> str:
-    strings = [word for _, word in pieces(body) if word.startswith('"')]
-    names = {text_of(string) for string in strings if len(string) < _LONGEST_KEY}
-
-    keys = frozenset(filter(is_credential, names))
-    return replace_members(body, keys, lambda _: f'"{MASK}"') if keys else body
+def _parts_of(header_line: str) -> tuple[str, str, str]:
+    return header_line.partition(":")

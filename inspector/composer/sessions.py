@@ -14,12 +14,12 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed, is_own_id
 from inspector.client.contact import CAPABILITIES
 from inspector.client.diagnosis import stderr_note
-from inspector.client.failures import Unreachable
 from inspector.client.links import hold_link
 from inspector.client.offers import KINDS, Offer
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.composer.eras import in_revision
+from inspector.failures import Unreachable
 from inspector.wire.examples import answer_to
 from inspector.wire.lenient import dig, dumps, is_request, loads
 from refserver.protocol import headers, revisions

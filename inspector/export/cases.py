@@ -7,24 +7,36 @@ from collections.abc import Iterator
 from inspector.checks.checker import OTHER_HTTP
 from inspector.export.scenarios import scenarios_of
 from inspector.export.selection import Group, Selection
+from inspector.masking.masks import ANY_MASK, NUMBER_TAG, variable_in
 from inspector.wire.escapes import to_text
 from inspector.wire.json_source import replace_members
 from inspector.wire.lenient import dig, loads, messages_in
 from refserver.events.types import Frame
 from refserver.protocol import revisions
+from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import Json, is_id, is_response
 from refserver.protocol.text import as_sent
 
 _HANDSHAKE = ("initialize", "notifications/initialized")
 _LONGEST_NAME = 60
 
+_NUMBER_IN_PARAMS = re.compile(ANY_MASK.pattern + re.escape(NUMBER_TAG))
+_NUMBER_IN_A_FRAME = re.compile(rf'\\"{_NUMBER_IN_PARAMS.pattern}\\"')
+
 
 def as_cases(selection: Selection) -> Iterator[str]:
     yield '{"version": 2, "case": ['
     for index, case in enumerate(_cases_of(selection)):
         separator = "," if index else ""
-        yield f"{separator}\n{json.dumps(case, indent=2)}"
+        yield f"{separator}\n{_with_variables(json.dumps(case, indent=2))}"
     yield "\n]}\n"
+
+
+def _with_variables(case: str) -> str:
+    """Put the placeholder of an environment variable in the place of each mask."""
+    case = _NUMBER_IN_A_FRAME.sub(lambda mask: f"${{env.{variable_in(mask)}}}", case)
+    case = _NUMBER_IN_PARAMS.sub(lambda mask: f"${{number.{variable_in(mask)}}}", case)
+    return ANY_MASK.sub(lambda mask: f"${{env.{variable_in(mask)}}}", case)
 
 
 def _cases_of(selection: Selection) -> Iterator[Json]:
@@ -46,6 +58,8 @@ def _single_frame(number: int, group: Group) -> Json | None:
     message = loads(sent.data)
     if not sent.data or sent.size or sent.transport == OTHER_HTTP or is_response(message):
         return None
+    if MASK in str(dig(message, "params", "requestState")):
+        return None  # only the scenario can get a new one
 
     body = sent.data.decode(errors="surrogateescape")
     is_renumbered = is_id(dig(message, "id"))

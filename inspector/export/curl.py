@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from inspector.checks.checker import OTHER_HTTP
 from inspector.export.selection import Group, Selection
+from inspector.masking.masks import ANY_MASK, NUMBER_TAG, variable_in
 from inspector.wire.lenient import dig, loads
 from inspector.wire.requests import protocol_headers
 from refserver.events.types import Classification, Frame
@@ -23,6 +24,12 @@ _LEFT_TO_CURL = ("content-length", "transfer-encoding", "connection", "accept-en
 
 _FIND_SESSION_ID = "tr -d '\\r' | sed -n 's/^[Mm][Cc][Pp]-[Ss]ession-[Ii][Dd]: *//p'"
 
+# A shell function that escapes its argument for the inside of a JSON string.
+_AS_JSON = r"""as_json() {
+  printf '%s\n' "$1" | sed -e 's/[\\"]/\\&/g' -e '$!s/$/\\n/' | tr -d '\n'
+}
+"""
+
 # The name of the shell variable that holds each captured session's new id.
 _SessionVariables = dict[str, str]
 
@@ -37,12 +44,26 @@ def as_script(selection: Selection) -> Iterator[str]:
         "server=${server%/mcp}\n"
     )
 
+    yield _secrets_needed(selection)
+
     variables: _SessionVariables = {}
     for frame, group in _requests(selection):
         lines = _lines_for(frame, group, variables)
         yield "\n" + "\n".join(lines) + "\n"
 
     yield "wait\n"
+
+
+def _secrets_needed(selection: Selection) -> str:
+    """Stop the script before it sends anything, if the value of a mask has not been given."""
+    needed: dict[str, None] = {}
+    for frame, group in _requests(selection):
+        if not _why_left_out(frame, group):
+            masks = ANY_MASK.finditer(f"{frame.path} {frame.data.decode('latin-1')}")
+            needed.update(dict.fromkeys(map(variable_in, masks)))
+
+    lines = [f': "${{{name}:?set it to the value that was masked}}"\n' for name in needed]
+    return "".join([*lines, _AS_JSON]) if needed else ""
 
 
 def _requests(selection: Selection) -> Iterator[tuple[Frame, Group]]:
@@ -72,11 +93,20 @@ def _has_class(group: Group, class_name: str) -> bool:
 # One request.
 
 
-def _lines_for(frame: Frame, group: Group, variables: _SessionVariables) -> list[str]:
+def _why_left_out(frame: Frame, group: Group) -> str | None:
     is_partial = frame.size or _has_class(group, "frame-too-large")
     is_malformed_http = frame.transport == "http" and not frame.method
     if is_partial or is_malformed_http:
-        return ["# Left out: the capture holds only a part of this request, or it was not HTTP."]
+        return "the capture holds only a part of this request, or it was not HTTP"
+    if frame.transport == OTHER_HTTP and MASK in f"{frame.path} {frame.text}":
+        return "this step of a sign-in has a code or a token, which works only once"
+    return None
+
+
+def _lines_for(frame: Frame, group: Group, variables: _SessionVariables) -> list[str]:
+    why_left_out = _why_left_out(frame, group)
+    if why_left_out:
+        return [f"# Left out: {why_left_out}."]
 
     frames = [event for event in group if isinstance(event, Frame)]
     session = _session_of(frames)
@@ -152,9 +182,13 @@ def _header_options(
     for name, value in sent_headers:
         if name.lower() == headers.SESSION and value in variables:
             options.append(f'-H "Mcp-Session-Id: ${variables[value]}"')
-        elif value.startswith(MASK):
-            comments.append("# A masked header is left out: add your own credentials.")
-        elif name.lower() not in left_out:
+        elif name.lower() in left_out:
+            continue
+        elif mask := ANY_MASK.search(value):
+            variable = variable_in(mask)
+            comments.append(f"# A masked header is sent only if {variable} is set.")
+            options.append(f"${{{variable}:+{_header_option(name, value)}}}")
+        else:
             options.append(_header_option(name, value))
 
     present = headers.combine(sent_headers)
@@ -193,11 +227,24 @@ def _curl_command(frame: Frame, options: list[str], *, has_time_limit: bool) -> 
 
 def _printf(data: bytes) -> str:
     """A command that prints the bytes. Octal escapes are the only kind that every shell has."""
-    escaped = _NEEDS_AN_ESCAPE.sub(lambda found: b"\\%03o" % ord(found[0]), data)
-    return f"printf '{escaped.decode()}'"
+    escaped = _NEEDS_AN_ESCAPE.sub(lambda found: b"\\%03o" % ord(found[0]), data).decode()
+
+    arguments = [f'"$(as_json "${variable_in(mask)}")"' for mask in ANY_MASK.finditer(escaped)]
+    without_masks = ANY_MASK.sub("%s", escaped).replace(f'"%s{NUMBER_TAG}"', "%s")
+    return " ".join([f"printf '{without_masks}'", *arguments])
 
 
 def _quoted(text: str) -> str:
+    """One word for the shell, with a variable in the place of each mask."""
+    pieces = []
+    copied_until = 0
+    for mask in ANY_MASK.finditer(text):
+        pieces += [_literal(text[copied_until : mask.start()]), f'"${variable_in(mask)}"']
+        copied_until = mask.end()
+    return "".join([*pieces, _literal(text[copied_until:])])
+
+
+def _literal(text: str) -> str:
     if text.isascii() and text.isprintable():
         return shlex.quote(text)
 

@@ -1,7 +1,7 @@
 """Exchanges as something to hand over: Markdown, curl commands, HAR, or a smaller capture."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -9,8 +9,10 @@ from inspector.capture.model import CapturedExchange
 from inspector.capture.output import OUTPUT_SOURCE
 from inspector.export import cases, curl, har, report, sequence
 from inspector.export.selection import Selection
+from inspector.masking.masker import Masker
+from inspector.masking.masks import VariableMasks, plain_mask
 from inspector.wire.stderr import STDERR
-from refserver.events.types import FORMAT_VERSION, Header
+from refserver.events.types import FORMAT_VERSION, Classification, Event, Header
 
 # A server's output is recorded once it has gone quiet, so it may come after the response.
 _SECONDS_FOR_OUTPUT = 0.5
@@ -18,11 +20,28 @@ _SECONDS_FOR_OUTPUT = 0.5
 
 def _as_capture(selection: Selection) -> Iterator[str]:
     start = selection.exchanges[0].time if selection.exchanges else time.time()
-    header = Header(version=FORMAT_VERSION, time=start, source="refinspect export")
+    yield _as_line(Header(version=FORMAT_VERSION, time=start, source=_source_of(selection)))
 
-    yield msgspec.json.encode(header).decode() + "\n"
+    # Reading every group shows which exchanges are masked.
+    for _ in selection.groups():
+        pass
+
     for event in selection.in_order_of_time():
-        yield msgspec.json.encode(event).decode() + "\n"
+        is_inferred = isinstance(event, Classification) and event.inferred
+        if not (is_inferred and event.exchange in selection.masked):
+            yield _as_line(event)
+    yield from map(_as_line, selection.findings_of_the_masked())
+
+
+def _source_of(selection: Selection) -> str:
+    """The source says which side a probe has played, so it is kept if there is only one."""
+    first_places = [place for exchange in selection.exchanges for place in exchange.places[:1]]
+    sources = {place.reader.header.source for place in first_places}
+    return sources.pop() if len(sources) == 1 else "refinspect export"
+
+
+def _as_line(event: Header | Event) -> str:
+    return msgspec.json.encode(event).decode() + "\n"
 
 
 FORMATS: dict[str, tuple[str, Callable[[Selection], Iterator[str]]]] = {
@@ -39,9 +58,11 @@ def export(
     exchanges: Iterable[CapturedExchange],
     kind: str,
     keys: Iterable[str] = (),
-    everything: Iterable[CapturedExchange] = (),
+    everything: Sequence[CapturedExchange] = (),
+    *,
+    is_exact: bool = False,
 ) -> Iterator[str]:
-    """In pieces. A bug report also takes what the server printed from `everything`."""
+    """In pieces. The secrets, and what the server has printed, are looked for in `everything`."""
     chosen = set(exchanges)
 
     if kind == "markdown":
@@ -54,8 +75,12 @@ def export(
         clients = {each.client for each in chosen if each.client and each.era != "modern"}
         chosen |= {step for client in clients for step in client.handshake}
 
+    # What can be run takes each secret from a variable.
+    mask_for = VariableMasks() if kind in ("curl", "cases") else plain_mask
+    masker = Masker(keys, is_exact=is_exact, mask_for=mask_for).learn_environment()
+
     _, write = FORMATS[kind]
-    return write(Selection(chosen, keys))
+    yield from write(Selection(chosen, masker, everything))
 
 
 def _printed_during(

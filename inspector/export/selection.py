@@ -2,30 +2,37 @@
 
 from collections.abc import Iterable, Iterator
 
-from inspector.capture.model import CapturedExchange
+from inspector.capture.judging import findings_in
+from inspector.capture.model import CapturedExchange, events_of
 from inspector.capture.reader import Place
-from inspector.export.redact import Redactor
+from inspector.masking.masker import Masker
 from inspector.wire.conversation import name_and_version
-from refserver.events.masking import mask, masker_for_this_process
-from refserver.events.types import Event, Frame
+from refserver.events.types import Classification, Event, Frame
 
 # The events of one exchange.
 Group = list[Event]
 
 
 class Selection:
-    def __init__(self, exchanges: Iterable[CapturedExchange], keys: Iterable[str]) -> None:
-        """`keys` are those of `--redact`."""
+    """A secret may have its name in an exchange that is left out, so it reads `everything`."""
+
+    def __init__(
+        self,
+        exchanges: Iterable[CapturedExchange],
+        masker: Masker,
+        everything: Iterable[CapturedExchange] = (),
+    ) -> None:
         self.exchanges = sorted(exchanges, key=lambda exchange: (exchange.time, exchange.serial))
 
         # Exchanges of several processes may share a number.
         numbered = enumerate(self.exchanges, 1)
         self._numbers = {(exchange.run, exchange.number): number for number, exchange in numbered}
 
-        # A capture may be older than the rule that masks it.
-        self._masker = masker_for_this_process()
-        everything = (event for exchange in self.exchanges for event in exchange.events())
-        self._redactor = Redactor(keys, everything) if keys else None
+        # The numbers of the exchanges in which a frame has been masked so far.
+        self.masked: set[int] = set()
+
+        self._context = list(dict.fromkeys([*everything, *self.exchanges]))
+        self._masker = masker.learn_events(events_of(self._context))
 
     def groups(self) -> Iterator[Group]:
         for exchange in self.exchanges:
@@ -41,6 +48,19 @@ class Selection:
             if event:
                 yield event
 
+    def findings_of_the_masked(self) -> Iterator[Classification]:
+        """What the checks find in those exchanges before they are masked."""
+        if not self.masked:
+            return
+
+        for finding, exchange in findings_in(self._context, with_recorded=False):
+            number = self._numbers.get((exchange.run, exchange.number))
+            if number in self.masked:
+                event = finding.as_event()
+                event.exchange = number
+                self._masker.event(event)
+                yield event
+
     def parties(self) -> list[tuple[str, str]]:
         """The servers, their commands and the clients, each with its label."""
         found = []
@@ -51,11 +71,7 @@ class Selection:
                 ("Its command", client.server_command),
                 ("Client", name_and_version(conversation.client_info)),
             ]
-        return [(label, self._masked(text)) for label, text in dict.fromkeys(found) if text]
-
-    def _masked(self, text: str) -> str:
-        text = self._masker.echoes(text)
-        return self._redactor.hide(text) if self._redactor else text
+        return [(label, self._masker.text(text)) for label, text in dict.fromkeys(found) if text]
 
     def _load(self, place: Place, exchange: CapturedExchange) -> Event | None:
         event = place.load()
@@ -63,12 +79,10 @@ class Selection:
             return None
 
         event.exchange = self._numbers[exchange.run, exchange.number]
+        self._masker.event(event)
+
         if isinstance(event, Frame) and event.parent is not None:
             event.parent = self._numbers.get((exchange.run, event.parent))
-        if isinstance(event, Frame) and event.command:
-            event.command = self._masked(event.command)
-
-        mask(event, self._masker)
-        if self._redactor:
-            self._redactor.redact(event)
+        if isinstance(event, Frame) and event.masked:
+            self.masked.add(event.exchange)
         return event

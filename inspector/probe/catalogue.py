@@ -1,5 +1,6 @@
 """The cases for a server. The built-in ones are in cases/ and scenarios/: see docs/cases.md."""
 
+import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from inspector.probe.sequences import Scenario, ServerCase, check_path
 from inspector.scenario.as_client import Tools
 from inspector.scenario.steps import Send
 from inspector.wire.lenient import dumps
-from inspector.wire.placeholders import check, names_in
+from inspector.wire.placeholders import check, names_in, of_secrets
 from inspector.wire.requests import CLIENT_INFO, envelope_for
 from refserver.protocol import revisions
 from refserver.protocol.errors import Level
@@ -140,8 +141,9 @@ def _read_single_frame(row: case_files.Row) -> Case:
 
     for text in (case.expect, *case.also):
         Expectation.parse(text, "legacy")
+    known = _all_placeholders()
     for template in (case.send, case.first, case.path, *case.headers.values()):
-        check(template or "", _all_placeholders())
+        check(template or "", known)
     check_path(case.path)
 
     unknown = set(case.classes) - set(ALL_CLASSES)
@@ -150,7 +152,6 @@ def _read_single_frame(row: case_files.Row) -> Case:
     return case
 
 
-@cache
 def _all_placeholders() -> dict[str, str]:
     return placeholders(revisions.MODERN[0], {}, OWN_TOOLS)
 
@@ -172,6 +173,7 @@ def placeholders(revision: str, capabilities: dict[str, Any], tools: Tools) -> d
         "question": '"server-1"',
         "path": "/mcp",
         "session": "${session}",
+        **of_secrets(os.environ),
     }
     for kind, (name, argument) in tools.items():
         values |= {

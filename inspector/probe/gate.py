@@ -10,8 +10,11 @@ _CLASS_PREFIXES = ("lists", "sends")
 
 
 def read_baseline(text: str) -> set[str]:
-    entries = {line.partition("#")[0].strip() for line in text.split("\n")}
-    return entries - {""}
+    return {_entry_in(line) for line in text.split("\n")} - {""}
+
+
+def _entry_in(line: str) -> str:
+    return line.partition("#")[0].strip()
 
 
 @dataclass
@@ -31,9 +34,12 @@ class Gate:
 
     def mark_known(self, results: list[CaseResult]) -> None:
         for result in self.red_results(results):
-            is_listed = result.name in self.baseline or result.case_name in self.baseline
-            red = [each for each in result.findings if each.severity in self._red_verdicts]
-            result.is_known = is_listed or all(self._excuses(each, result.era) for each in red)
+            result.is_known = self._is_excused(result)
+
+    def _is_excused(self, result: CaseResult) -> bool:
+        is_listed = result.name in self.baseline or result.case_name in self.baseline
+        red = [each for each in result.findings if each.severity in self._red_verdicts]
+        return is_listed or all(self._excuses(each, result.era) for each in red)
 
     def _excuses(self, finding: Finding, era: str) -> bool:
         if self.pinned_classes is not None and finding.name not in self.pinned_classes:
@@ -62,6 +68,33 @@ class Gate:
             if name.partition("/")[0] in _CLASS_PREFIXES and era in eras:
                 has_run.add(entry)
         return sorted((self.baseline & has_run) - needed)
+
+    def updated(self, text: str, results: list[CaseResult], *, is_whole_run: bool) -> str:
+        """The baseline's text with this run's failures, and without the lines that now pass.
+
+        Its comments stay. So does each line that the run has not shown to be needless.
+        """
+        needed: set[str] = set()
+        for result in results:
+            has_fault = result.cause is not None and result.cause.severity != "differs"
+            if has_fault or result.verdict == "skipped":
+                needed.update((result.name, result.case_name))
+            for finding in result.findings:
+                needed.update(_class_entries(finding, result.era))
+
+        # A line with no era may be for the one that did not run.
+        stale = self.stale_entries(results, is_whole_run=is_whole_run)
+        passing = {entry for entry in stale if is_whole_run or "@" in entry} - needed
+
+        lines = []
+        for line in text.removesuffix("\n").split("\n") if text else ():
+            if _entry_in(line) not in passing:
+                lines.append(line)
+            elif "#" in line:
+                lines.append(line[line.index("#") :])
+
+        lines += [result.name for result in results if not self._is_excused(result)]
+        return "\n".join(lines)
 
 
 def _class_entries(finding: Finding, era: str) -> set[str]:

@@ -6,18 +6,24 @@ from dataclasses import replace
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.checks.finding import Finding
+from inspector.masking.discovery import Secret
+from inspector.masking.masker import Masker
 from inspector.probe.proof import FrameLog
 from inspector.probe.result import CaseResult
 from refserver.events.types import Frame
 
 _DIGITS = re.compile(r"\d+")
+# A report quotes only the start of a large frame.
+_LONGEST_SEARCHED = 2**18
 
 
 class Ledger:
     """Findings are kept by the label of their case, which is `NAME@ERA`."""
 
-    def __init__(self, recorder: TrafficRecorder) -> None:
+    def __init__(self, recorder: TrafficRecorder, masker: Masker | None = None) -> None:
+        """The masker learns the secrets in the traffic, for the report."""
         self._recorder = recorder
+        self._masker = masker
         recorder.on_finding = self._note_finding
         recorder.on_frame = self._note_frame
 
@@ -42,6 +48,11 @@ class Ledger:
             self._has_faulty_stimulus.add(finding.case)
 
     def _note_frame(self, frame: Frame) -> None:
+        if self._masker:
+            start = frame.data[:_LONGEST_SEARCHED].decode(errors="surrogateescape")
+            self._masker.learn_text(start)
+            self._masker.learn(Secret("echo", value) for value in frame.secrets or ())
+
         if frame.direction == "to-server":
             self._latest_exchange[frame.case] = frame.exchange
         if frame.case in self._frame_logs:

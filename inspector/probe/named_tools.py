@@ -31,17 +31,20 @@ _FIXTURES = {
     "task": [("slow_compute", "seconds")],
 }
 
-# The words in the name of a tool that may be of each kind.
-_WORDS = {
-    "echo": "echo",
-    "slow": "sleep|slow|wait|delay|long.?running",
-    "ask": "ask|elicit(ation)?",
-    "crash": "crash|raise|throw|panic",
-    "fail": "fail",
+# The whole name of a tool that is very likely a fixture of each kind, in lower-case words.
+# A word is not enough: `sleep_computer` and `delete_task` are no fixtures.
+_NAMES = {
+    "echo": "echo( text| message| string)?",
+    "slow": "sleep|slow|wait|delay|slow compute|long running( operation| job)?",
+    "ask": "ask( name| user)?|elicit(ation)?( request)?",
+    "crash": "crash|(raise|throw)( error| exception)?",
+    "fail": "(always )?fails?|tool error",
     "unencodable": "unencodable",
-    "change": "bump|change",
-    "task": "task|slow.?compute",
+    "change": "bump( counter)?|change tools|tool change",
+    "task": "slow compute|(slow|long|long running) task",
 }
+_BEFORE_THE_NAME = "(test |demo |mock |trigger )*"
+_WORD_IN_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SECONDS = re.compile("seconds?|secs?|duration", re.IGNORECASE)
 
 
@@ -82,13 +85,25 @@ def suggest(kinds: Iterable[str], listed: Mapping[str, Json], uris: Iterable[str
     names = sorted(listed, key=len)
 
     for kind in kinds:
-        word = re.compile(rf"(^|[^a-z])({_WORDS[kind]})($|[^a-z])", re.IGNORECASE)
-        for name in filter(word.search, names):
+        for name in names:
+            if not _is_like_a_fixture(kind, name, listed[name]):
+                continue
+
             argument = _argument_for(kind, listed[name], uris)
-            if argument is not None and not dig(listed[name], "annotations", "destructiveHint"):
+            # With no resource that it is said to change, `bump` may well raise a version.
+            if argument is not None and (argument or "bump" not in name.lower()):
                 suggested[kind] = (name, argument)
                 break
     return suggested
+
+
+def _is_like_a_fixture(kind: str, name: str, tool: Json) -> bool:
+    says_that_it_writes = dig(tool, "annotations", "readOnlyHint") is False
+    if says_that_it_writes or dig(tool, "annotations", "destructiveHint"):
+        return False
+
+    words = " ".join(_WORD_IN_A_NAME.findall(name)).lower()
+    return re.fullmatch(f"{_BEFORE_THE_NAME}({_NAMES[kind]})( tool)?", words) is not None
 
 
 def _argument_for(kind: str, tool: Json, uris: Iterable[str]) -> str | None:

@@ -1,9 +1,10 @@
 """The result of one case. Its verdict follows from its findings, and from nothing else."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from inspector.checks.finding import Finding, worst_first
+from inspector.masking.masker import Masker
 from refserver.protocol import revisions
 
 Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
@@ -62,3 +63,14 @@ class CaseResult:
         if self.skipped is not None:
             return "skipped"
         return "passes" if self.difference is None else "differs"
+
+    def masked(self, masker: Masker) -> "CaseResult":
+        """A copy, with the secrets masked in all that may quote the traffic."""
+        return replace(
+            self,
+            findings=[replace(each, detail=masker.text(each.detail)) for each in self.findings],
+            skipped=self.skipped and masker.text(self.skipped),
+            difference=self.difference and masker.text(self.difference),
+            facts={key: masker.text(text) for key, text in self.facts.items()},
+            proof=[masker.text(line) for line in self.proof],
+        )

@@ -11,9 +11,10 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.checks.finding import Finding
 from inspector.client.client import Client, HandshakeFailed
-from inspector.client.failures import Unreachable
 from inspector.client.links import hold_link
 from inspector.client.stdio_link import StdioLink
+from inspector.failures import Unreachable
+from inspector.masking.masker import Masker
 from inspector.probe import catalogue, evidence, listing, misses, schedule, sequences, single_frame
 from inspector.probe.catalogue import AnyCase, Case
 from inspector.probe.ledger import Ledger
@@ -65,12 +66,13 @@ class Probe:
         setup: Setup,
         capture: Capture | None = None,
         tell: Callable[[str], None] = lambda text: None,
+        masker: Masker | None = None,
     ) -> None:
         """`tell` is called with a message when the server is slow to start."""
         self._setup = setup
         self._target = setup.target
         self._recorder = TrafficRecorder(capture, scripted="client")
-        self.ledger = Ledger(self._recorder)
+        self.ledger = Ledger(self._recorder, masker)
 
         self._starting = trio.CapacityLimiter(os.cpu_count() or 1)
         self._open_links = trio.Semaphore(1 if setup.is_serial else 1000)

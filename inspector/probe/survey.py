@@ -8,9 +8,9 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import diagnose, report_slow_start
-from inspector.client.failures import Unreachable
 from inspector.client.links import open_link
 from inspector.client.stdio_link import StdioLink
+from inspector.failures import Unreachable
 from inspector.probe import listing, named_tools
 from inspector.probe.extensions import read_extensions
 from inspector.probe.ledger import Ledger

@@ -1,20 +1,36 @@
-"""Compares two captures, request by request."""
+"""The one comparer of recorded calls. `diff` gives it two captures, and `replay` a new one."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from inspector.capture.recording import RecordedCall, Recording, frame_at, pages_of
+from inspector.masking.masker import Masker
+from inspector.replay.masked_values import with_masks_of
 from inspector.replay.unprompted import is_unprompted
 from inspector.wire.difference import Difference, brief, differences
-from inspector.wire.ignoring import Ignoring, without_volatile
-from inspector.wire.lenient import dig, is_json, loads, messages_in
+from inspector.wire.ignoring import BLANK, Ignoring, without_volatile
+from inspector.wire.lenient import dig, dumps, is_json, loads, messages_in
+from inspector.wire.matching import SENT_BACK
+from refserver.events.types import Frame
+from refserver.protocol import headers
+from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import Json
 from refserver.protocol.text import visible
 
 _HANDSHAKES = ("initialize", "notifications/initialized", "server/discover")
 # Only the modern era has these in a result.
 _MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
+
+# A shorter handle could be found in any text.
+_SHORTEST_QUOTED = 16
+_SILENCES = {
+    "exit": "none (the process ended)",
+    "cut": "none (the connection was cut)",
+    "flood": "none (a flood was cut off)",
+}
 
 _Calls = list[RecordedCall]
 
@@ -30,7 +46,19 @@ class Compared:
 
 
 class Diff:
-    def __init__(self, before: Recording, after: Recording, ignoring: Ignoring) -> None:
+    """The masker must give two secrets two masks. It learns the secrets of both captures."""
+
+    def __init__(
+        self,
+        before: Recording,
+        after: Recording,
+        ignoring: Ignoring,
+        masker: Masker,
+        *,
+        with_notifications: bool,
+    ) -> None:
+        self._with_notifications = with_notifications
+        self._untaught_masker = masker
         self._before = before
         self._after = after
         self._ignoring = ignoring
@@ -38,28 +66,34 @@ class Diff:
         # A server that has moved to the other era still has the same tools.
         self._crosses_eras = bool(before.eras and after.eras) and not before.eras & after.eras
 
-    def of_everything(self, *, with_notifications: bool) -> Iterator[Compared]:
+    @cached_property
+    def masker(self) -> Masker:
+        """Learning reads both captures again, so it waits until something has to be shown."""
+        events = itertools.chain(self._before.events(), self._after.events())
+        return self._untaught_masker.learn_events(events)
+
+    def of_everything(self) -> Iterator[Compared]:
         if self._crosses_eras:
             [old_era], [new_era] = self._before.eras, self._after.eras
             yield Compared("the handshake", [Difference("era", old_era, new_era)])
 
         for old_calls, new_calls in self._aligned():
             if not old_calls or not new_calls:
-                yield from _only_in_one(old_calls, new_calls)
+                yield from self._only_in_one(old_calls, new_calls)
                 continue
 
             for old, new in _repeats_in_turn(old_calls, new_calls):
-                found = self._of_responses(old, new)
-                if with_notifications:
-                    found += self._of_notifications(old, new)
+                found = self.of_calls(old, new)
                 if found or old.expects_response:
                     yield Compared(_title_of(old), found)
 
-    def of_notifications(self) -> Iterator[tuple[RecordedCall, list[Difference]]]:
-        """For each call of the first capture that the second has too."""
-        for old_calls, new_calls in self._aligned():
-            for old, new in zip(old_calls, new_calls, strict=False):
-                yield old, self._of_notifications(old, new)
+    def of_calls(self, old: RecordedCall, new: RecordedCall) -> list[Difference]:
+        found = differences_of_statuses(old.status, new.status)
+        found += self._of_responses(old, new)
+        if self._with_notifications:
+            old_ones, new_ones = _notifications_of(old), _notifications_of(new)
+            found += self._differences(old_ones, new_ones, "notifications")
+        return found
 
     def _aligned(self) -> Iterator[tuple[_Calls, _Calls]]:
         old = self._by_key(self._before)
@@ -80,13 +114,11 @@ class Diff:
         return by_key
 
     def _of_responses(self, old: RecordedCall, new: RecordedCall) -> list[Difference]:
-        found = []
-        if old.status and new.status and old.status != new.status:
-            found.append(Difference("HTTP status", str(old.status), str(new.status)))
-
         is_plain = _is_one_response(old) and _is_one_response(new)
         if is_plain and old.fingerprint == new.fingerprint:
-            return found
+            return []
+
+        found = []
         if not is_plain:
             found += self._differences(_questions_of(old), _questions_of(new), "questions")
             found += self._differences(_unreadable_of(old), _unreadable_of(new), "unreadable")
@@ -96,28 +128,59 @@ class Diff:
 
         old_responses = self._responses_of(old)
         new_responses = self._responses_of(new)
-        if len(old_responses) == len(new_responses) == 1:
-            return found + self._differences(old_responses[0], new_responses[0], "")
-        if old_responses and new_responses:
-            return found + self._differences(old_responses, new_responses, "responses")
+        if not old_responses and not new_responses and _silence_of(old) != _silence_of(new):
+            found.append(Difference("response", _silence_of(old), _silence_of(new)))
 
-        before = brief(old_responses[0]) if old_responses else _silence_of(old)
-        after = brief(new_responses[0]) if new_responses else _silence_of(new)
-        if before != after:
-            found.append(Difference("response", before, after))
+        for before, after in itertools.zip_longest(old_responses, new_responses):
+            if before is None:
+                found.append(Difference("response", _silence_of(old), self._brief(after)))
+            elif after is None:
+                found.append(Difference("response", self._brief(before), _silence_of(new)))
+            elif not _is_a_matter_of_timing(old, before, after):
+                if (old.status is None) != (new.status is None):
+                    _drop_unread_ids(before, after)
+                found += self._differences(before, after, "")
         return found
 
-    def _of_notifications(self, old: RecordedCall, new: RecordedCall) -> list[Difference]:
-        return self._differences(_notifications_of(old), _notifications_of(new), "notifications")
-
     def _differences(self, before: Any, after: Any, path: str) -> list[Difference]:
-        return differences(before, after, self._ignoring, path)
+        after = with_masks_of(before, after)
+        before = with_masks_of(after, before)
+        found = differences(before, after, self._ignoring, path)
+        if not found:
+            return []
+
+        # A difference shows a part of each text, in which a secret could no longer be found.
+        masked_before = self.masker.value(self._ignoring.blanked(before))
+        masked_after = self.masker.value(self._ignoring.blanked(after))
+        shown = differences(masked_before, masked_after, self._ignoring, path)
+        return shown or [Difference(self.masker.text(found[0].path), MASK, MASK)]
+
+    def _brief(self, value: Any) -> str:
+        return brief(self.masker.value(value))
+
+    def _only_in_one(self, old_calls: _Calls, new_calls: _Calls) -> Iterator[Compared]:
+        [call, *_] = old_calls or new_calls
+        if not call.expects_response or call.method == "ping":
+            return
+
+        params = dig(loads(frame_at(call.place).data), "params")
+        if isinstance(params, dict):
+            params.pop("_meta", None)
+
+        sent = self._brief(params or {})
+        if old_calls:
+            found = Difference("request", sent, "(absent)", "only the first capture has it")
+        else:
+            found = Difference("request", "(absent)", sent, "only the second capture has it")
+        yield Compared(_title_of(call), [found])
 
     def _responses_of(self, call: RecordedCall) -> list[Json]:
         responses = []
         for frame in call.frames_of("response"):
-            for message in messages_in(loads(frame.data)):
-                response = _without_id(message)
+            for message in messages_in(loads(_without_quoted_handles(frame, call))):
+                response = without_volatile(message)
+                if "id" in response:
+                    response["id"] = call.id_as_compared(response["id"])
                 if not is_json(frame.data):
                     response["frame"] = "not JSON"
                 responses.append(response)
@@ -150,33 +213,41 @@ def _repeats_in_turn(old: _Calls, new: _Calls) -> Iterator[tuple[RecordedCall, R
         yield old[min(turn, len(old) - 1)], new[min(turn, len(new) - 1)]
 
 
-def _only_in_one(old_calls: _Calls, new_calls: _Calls) -> Iterator[Compared]:
-    [call, *_] = old_calls or new_calls
-    if not call.expects_response or call.method == "ping":
-        return
+def differences_of_statuses(before: int | None, after: int | None) -> list[Difference]:
+    """Each is None if that side was not HTTP. A cancelled request may get 200 or 202."""
+    if not before or not after or before == after or {before, after} == {200, 202}:
+        return []
+    return [Difference("HTTP status", str(before), str(after))]
 
-    params = dig(loads(frame_at(call.place).data), "params")
-    if isinstance(params, dict):
-        params.pop("_meta", None)
 
-    sent = brief(params or {})
-    if old_calls:
-        found = Difference("request", sent, "(absent)", "only the first capture has it")
-    else:
-        found = Difference("request", "(absent)", sent, "only the second capture has it")
-    yield Compared(_title_of(call), [found])
+def _is_a_matter_of_timing(call: RecordedCall, before: Json, after: Json) -> bool:
+    """How far a task has got is, if it was still working."""
+    was_working = call.method != "tools/call" and dig(before, "result", "status") == "working"
+    return was_working and "result" in after
+
+
+def _drop_unread_ids(*responses: Json) -> None:
+    """An error with no id has `null` or nothing, by a revision that only HTTP may have shown."""
+    for response in responses:
+        if response.get("id") is None:
+            response.pop("id", None)
+
+
+def _without_quoted_handles(response: Frame, call: RecordedCall) -> bytes:
+    """An error may quote the session or the handle of its request, which differ in each run."""
+    request = frame_at(call.place)
+    params = dig(loads(request.data), "params")
+    session_id = headers.combine(request.headers or []).get(headers.SESSION)
+
+    data = response.data
+    for handle in (session_id, *(dig(params, key) for key in SENT_BACK)):
+        if isinstance(handle, str) and len(handle) >= _SHORTEST_QUOTED:
+            data = data.replace(dumps(handle)[1:-1], BLANK.encode())
+    return data
 
 
 def _title_of(call: RecordedCall) -> str:
     return visible(f"#{call.number} {call.title} ({call.case or call.era})")
-
-
-def _without_id(message: Json) -> Json:
-    """Whether there is an id still counts."""
-    copy = without_volatile(message)
-    if copy.get("id") is not None:
-        copy["id"] = "…"
-    return copy
 
 
 def _join_page(response: Json, page: RecordedCall) -> None:
@@ -184,24 +255,32 @@ def _join_page(response: Json, page: RecordedCall) -> None:
     result = response.get("result")
     frames = page.frames_of("response")
     later = dig(loads(frames[0].data), "result") if frames else None
-    if not isinstance(result, dict) or not isinstance(later, dict):
+    if not isinstance(result, dict):
+        return
+    if not isinstance(later, dict):
+        response["a later page"] = dig(loads(frames[0].data), "error", "code") if frames else "none"
         return
 
     for key, items in later.items():
         if isinstance(items, list) and isinstance(result.get(key), list):
             result[key] += items
-    if "nextCursor" not in later:
-        result.pop("nextCursor", None)
+
+    result.pop("nextCursor", None)
+    if "nextCursor" in later:
+        result["nextCursor"] = (
+            BLANK if isinstance(later["nextCursor"], str) else later["nextCursor"]
+        )
 
 
 def _silence_of(call: RecordedCall) -> str:
-    endings = {"exit": "none (the process ended)", "cut": "none (the connection was cut)"}
-    return endings.get(call.ending or "", "none")
+    return _SILENCES.get(call.ending or "", "none")
 
 
 def _questions_of(call: RecordedCall) -> list[Json]:
     questions = [loads(frame.data) for frame in call.frames_of("question")]
-    return [_without_id(each) for each in questions if not is_unprompted(each)]
+    return [
+        {**without_volatile(each), "id": BLANK} for each in questions if not is_unprompted(each)
+    ]
 
 
 def _unreadable_of(call: RecordedCall) -> list[str]:

@@ -8,12 +8,11 @@ from typing import Any
 from inspector.wire.json_source import replace_members, replace_strings
 from inspector.wire.lenient import dumps, id_key, is_request, loads
 from inspector.wire.matching import SENT_BACK, handles_in
+from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
 
 _KEYS_WITH_HANDLES = frozenset({*SENT_BACK, "taskIds"})
-# A shorter value could be found in any text.
-_SHORTEST_QUOTED = 16
 
 
 class Rebinding:
@@ -50,10 +49,8 @@ class Rebinding:
         text = body.decode(errors="surrogateescape")
         return as_sent(replace_members(text, frozenset({"id"}), rebind, top_level=True))
 
-    def as_recorded(self, value: Any) -> Any:
-        """A response with the new values changed back, since an error may quote them."""
-        text = dumps(value)
-        for old, new in (*self.sessions.items(), *self.handles.items()):
-            if len(new) >= _SHORTEST_QUOTED:
-                text = text.replace(dumps(new)[1:-1], dumps(old)[1:-1])
-        return loads(text)
+
+def has_mask(body: bytes) -> bool:
+    """Whether a mask would be left in the request once it has been rebound."""
+    text = body.decode(errors="surrogateescape")
+    return MASK in text and MASK in replace_members(text, _KEYS_WITH_HANDLES, lambda _: "")

@@ -27,7 +27,7 @@ class Report:
     # The words for the two sides.
     labels: tuple[str, str]
     results: list[Compared]
-    verbose: bool
+    verbose: bool = False
 
     @property
     def differing(self) -> list[Compared]:
@@ -44,11 +44,17 @@ class Report:
 
     def summary(self) -> str:
         compared = sum(not result.skipped for result in self.results)
+        skipped = len(self.results) - compared
         differing = self.differing
-        if not differing:
-            return f"{compared} {self.counted}, no difference"
 
-        text = f"{compared} {self.counted}, {len(differing)} differ"
+        text = f"{compared} {self.counted}"
+        if not differing and not skipped:
+            return f"{text}, no difference"
+
+        text += f", {len(differing)} differ"
+        if skipped:
+            text += f", {skipped} skipped"
+
         consequences = Counter(each.consequence for one in differing for each in one.differences)
         if consequences[BREAKS] == 1:
             text += "; 1 change breaks callers"
@@ -112,6 +118,8 @@ class Report:
             if result.differences:
                 lines = click.unstyle(self._lines_of(result.differences))
                 parts += [f"## {inline(result.title)}", code_block(lines)]
+            elif result.skipped:
+                parts.append(f"Skipped {inline(result.title)}: {inline(result.skipped)}")
         return "\n\n".join([*parts, *rest])
 
     def _as_json(self) -> str:
@@ -127,6 +135,7 @@ class Report:
             "title": self.title,
             "compared": sum(not result.skipped for result in self.results),
             "differing": len(self.differing),
+            "skipped": sum(bool(result.skipped) for result in self.results),
             "requests": rows,
         }
         return json.dumps(report, indent=2)

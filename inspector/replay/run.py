@@ -1,21 +1,22 @@
-"""Sends the client side of a capture again, and compares the responses."""
+"""Sends the client side of a capture again. It compares nothing: its traffic is recorded."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Collection
 from functools import partial
 
 import trio
 
-from inspector.capture.model import CapturedExchange
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.client import Client, framed
-from inspector.client.failures import Unreachable
+from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.link import Link
 from inspector.client.links import hold_link
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
-from inspector.replay import script
+from inspector.failures import Unreachable
+from inspector.replay import safety, script
 from inspector.replay.rebinding import Rebinding
+from inspector.replay.safety import ToolMarks
 from inspector.replay.script import Replayed
 from inspector.replay.unprompted import RecordedResults, is_unprompted
 from inspector.scenario import runner
@@ -23,23 +24,19 @@ from inspector.scenario.mailbox import Arrival, Mailbox
 from inspector.scenario.steps import Expect, Step
 from inspector.scenario.values import Values
 from inspector.wire.conversation import Conversation, ServerFacts
-from inspector.wire.difference import Difference, brief, differences
-from inspector.wire.ignoring import Ignoring, without_volatile
 from inspector.wire.lenient import dig, dumps, id_key, is_request, loads, messages_in
-from inspector.wire.pairing import Request, RequestIndex
-from inspector.wire.requests import override, protocol_headers
+from inspector.wire.recent import Recent
+from inspector.wire.requests import OWN_ID_PREFIX, override, protocol_headers
 from refserver.events.types import Frame
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json, is_response
+from refserver.protocol.revisions import Era
 
 _NOT_FROM_THE_CAPTURE = ("host", "content-length", "transfer-encoding", "accept-encoding", "expect")
 _REBOUND_HEADERS = (headers.SESSION, headers.VERSION, "mcp-name")
 
-# Marks a message that is paired with a recorded one. On stdio, many exchanges see each message.
-_TAKEN = "\0taken"
-_GIVEN_UP = ("cancelled", "hung up", "cut")
 _RUNNING = ("working", "input_required")
 
 # Two connections keep no order, so the server gets this long with one before the next.
@@ -53,25 +50,13 @@ _LONGEST_RECORDED_WAIT = 600
 
 
 class Replay:
-    """The endpoint of a capture's script.
+    """The endpoint of a capture's script."""
 
-    `tell` is called as soon as an exchange is skipped or has new differences.
-    """
-
-    def __init__(
-        self,
-        target: Target,
-        timeout: float,
-        ignoring: Ignoring,
-        tell: Callable[[Replayed], None],
-        recorder: TrafficRecorder | None,
-    ) -> None:
+    def __init__(self, target: Target, timeout: float, recorder: TrafficRecorder) -> None:
         self.mailbox = Mailbox()
         self._target = target
         self._is_http = target.url is not None
         self._timeout = timeout
-        self._ignoring = ignoring
-        self._tell = tell
         self._recorder = recorder
 
         self._recorded_results = RecordedResults()
@@ -79,27 +64,41 @@ class Replay:
         self._has_had_response = False
         self._recorded_bytes = 0
 
-        # For each session: its link, its first exchange, and what the server has said on it.
+        # For each session: its link, and what the server has said on it.
         self._links: dict[str, Link] = {}
-        self._first: dict[str, Replayed] = {}
-        server = ServerFacts()
+        self._server = ServerFacts()
         self._conversations: defaultdict[str, Conversation] = defaultdict(
-            lambda: Conversation(server)
+            lambda: Conversation(self._server)
         )
+        # The messages that stand for a recorded one, by their `id()`. On stdio, many exchanges see
+        # each message.
+        self._taken: Recent[int, Json] = Recent()
 
-    async def run(self, exchanges: list[CapturedExchange]) -> list[Replayed]:
-        planned = script.plan(exchanges, self._target.transport)
+    async def run(self, planned: list[Replayed], allowed_tools: Collection[str]) -> None:
+        safety.skip_unsafe(planned, await self._tool_marks(planned, allowed_tools), allowed_tools)
         self._recorded_results.collect(planned)
 
         for replayed in planned:
-            if replayed.skipped:
-                self._tell(replayed)
             if replayed.scope:
                 self._recorded_bytes += sum(place.length for place in replayed.exchange.places)
 
         async with trio.open_nursery() as self._nursery:
             await runner.run(script.steps_of(planned), self, Values({}), self._timeout)
-        return planned
+
+    async def _tool_marks(self, planned: list[Replayed], allowed: Collection[str]) -> ToolMarks:
+        marks = ToolMarks()
+        marks.add_recorded(planned)
+
+        eras: set[Era] = set()
+        for replayed in planned:
+            if replayed.is_sent and set(safety.tools_called_in(replayed)).difference(allowed):
+                eras.add("modern" if replayed.exchange.era == "modern" else "legacy")
+
+        for era in sorted(eras):
+            # It is no part of the replay, so it stays out of the capture.
+            contact = Contact(self._target, None, CAPABILITIES, era, self._timeout)
+            await marks.ask(contact, self._timeout, self._server)
+        return marks
 
     async def perform(self, step: Step, values: Values) -> None:
         match step:
@@ -107,7 +106,6 @@ class Replay:
                 await self._send(replayed, frame)
             case script.AwaitRecorded(replayed, frame) if replayed.sent:
                 await self._expect(replayed, replayed.sent, frame)
-                self._tell_of(replayed)
             case script.CancelRecorded(replayed) if replayed.sent:
                 await self._cancel(replayed, replayed.sent)
             case script.CloseSession(scope, session):
@@ -116,12 +114,7 @@ class Replay:
     def take(self, step: Expect, arrival: Arrival | None) -> None:
         pass
 
-    def _tell_of(self, replayed: Replayed) -> None:
-        if len(replayed.differences) > replayed.told:
-            self._tell(replayed)
-            replayed.told = len(replayed.differences)
-
-    def _is_same_transport(self, recorded: Frame | CapturedExchange) -> bool:
+    def _is_same_transport(self, recorded: Frame) -> bool:
         return (recorded.transport == "http") == self._is_http
 
     # Sending.
@@ -153,6 +146,9 @@ class Replay:
             body = self._rebinding.in_response(replayed.scope, body)
         if frame.transport == "http" and not self._is_http:
             body = body.replace(b"\n", b" ")
+        if MASK.encode() in body:  # a handle, for which this server has given no new one
+            replayed.skipped = safety.MASKED
+            return
 
         if self._is_same_transport(frame):
             sent_headers = self._recorded_headers(replayed, frame, body)
@@ -165,6 +161,7 @@ class Replay:
             await sent.wait(lambda: sent.status, seconds)
             if sent.ending in ("unreachable", "refused"):
                 raise Unreachable(sent.why)
+        _note_outcome(replayed, sent)
 
     def _due_headers(self, replayed: Replayed, frame: Frame, body: bytes) -> Headers:
         live = self._conversations[replayed.scope]
@@ -184,11 +181,16 @@ class Replay:
         if client and client.conversation.revision and live_revision:
             current[client.conversation.revision] = live_revision
 
+        # A masked header that repeats a part of the body can be made again.
+        due = headers.combine(self._due_headers(replayed, frame, body))
+
         kept = []
         for name, value in frame.headers or ():
             if name.lower() in _REBOUND_HEADERS:
                 value = current.get(value, value)
-            if not value.startswith(MASK) and name.lower() not in _NOT_FROM_THE_CAPTURE:
+            if MASK in value:
+                value = due.get(name.lower(), MASK)
+            if MASK not in value and name.lower() not in _NOT_FROM_THE_CAPTURE:
                 kept.append((name, value))
 
         sent = framed(self._target, body, kept)
@@ -203,18 +205,16 @@ class Replay:
         if exchange.era == "modern" and involves_http:
             await Client(self._links[replayed.scope], revisions.NEWEST["modern"]).cancel(sent)
 
-    # Waiting and comparing.
+    # Waiting.
 
     async def _expect(self, replayed: Replayed, sent: Sent, frame: Frame) -> None:
         if frame.status and frame.transport == "http" and self._is_http:
             await sent.wait(lambda: sent.status, self._timeout)
-            if sent.status != frame.status and {sent.status, frame.status} != {200, 202}:
-                now = str(sent.status or "no response")
-                replayed.differences.append(Difference("HTTP status", str(frame.status), now))
+        _note_outcome(replayed, sent)
 
         for recorded in messages_in(loads(frame.data)) if frame.data else ():
-            if _is_compared(recorded):
-                await self._compare(replayed, sent, recorded)
+            if is_response(recorded) or (is_request(recorded) and not is_unprompted(recorded)):
+                await self._wait_for_counterpart(replayed, sent, recorded)
             elif "method" in recorded and not sent.messages:
                 # The client may have acted on it.
                 await sent.wait(lambda: sent.messages, _SECONDS_FOR_A_NOTIFICATION)
@@ -223,26 +223,20 @@ class Replay:
         if session:
             self._rebinding.sessions[frame.session or replayed.scope] = session
 
-        # On stdio, the first frame of a process receives all that follows. The others are done.
-        if frame.final and not self._is_http:
-            if replayed is not self._first.setdefault(replayed.scope, replayed):
-                replayed.sent = None
         if frame.ending == "hung up" or (frame.final and sent.outgoing.method == "GET"):
             sent.hang_up()
+        if frame.final and not self._is_http:
+            replayed.sent = None
 
-    async def _compare(self, replayed: Replayed, sent: Sent, recorded: Json) -> None:
+    async def _wait_for_counterpart(self, replayed: Replayed, sent: Sent, recorded: Json) -> None:
         exchange = replayed.exchange
         took = min((exchange.ended or exchange.time) - exchange.time, _LONGEST_RECORDED_WAIT)
 
-        received = await sent.wait(partial(_counterpart, sent, recorded), self._timeout + took)
-        if received is not None and exchange.method == "tasks/get":
-            received = await self._poll_until_as_far(replayed, sent, recorded, received)
-
+        received = await self._take_counterpart(sent, recorded, self._timeout + took)
+        _note_outcome(replayed, sent)
         if received is None and sent.ending == "exit" and not self._has_had_response:
             raise Unreachable(f"{self._target} sent no response: {sent.why}")
         if received is None:
-            now = f"none ({sent.why})" if sent.why else "none"
-            replayed.differences.append(Difference("response", brief(recorded), now))
             return
 
         self._has_had_response = True
@@ -250,98 +244,83 @@ class Replay:
         conversation.learn(exchange.method, received.get("result"), sent.headers)
         self._rebinding.learn(replayed.scope, recorded, received)
 
-        before = without_volatile(recorded)
-        after = without_volatile(self._rebinding.as_recorded(received))
-        after.pop(_TAKEN, None)  # a poll that ran out of time has it already
-        received[_TAKEN] = True
+        if exchange.method == "tasks/get":
+            await self._poll_until_as_far(replayed, sent, recorded, received)
+        elif replayed.later_pages:
+            await self._read_later_pages(replayed, sent, received)
 
-        if dig(recorded, "result", "status") == "working" and "result" in received:
-            return  # how far a task has got is a matter of timing
-        if is_request(recorded) or not self._is_same_transport(exchange):
-            before["id"] = after["id"] = None
-        replayed.differences += differences(before, after, self._ignoring)
-
-    async def _poll_until_as_far(
-        self, replayed: Replayed, sent: Sent, recorded: Json, received: Json
-    ) -> Json:
-        """The client waited between polls, and the replay does not."""
-        wanted = dig(recorded, "result", "status")
-        if wanted == "working":
-            return received
-
-        earlier_statuses = [status for status in _RUNNING if status != wanted]
-        with trio.move_on_after(self._timeout):
-            while dig(received, "result", "status") in earlier_statuses:
-                received[_TAKEN] = True
-                await trio.sleep(_POLL_SECONDS)
-                again = replayed.sent = await self._links[replayed.scope].send(sent.outgoing)
-                received = await again.wait(partial(_counterpart, again, recorded)) or {}
+    async def _take_counterpart(self, sent: Sent, recorded: Json, seconds: float) -> Json | None:
+        received: Json | None = await sent.wait(partial(self._counterpart, sent, recorded), seconds)
+        if received is not None:
+            self._taken[id(received)] = received
         return received
 
-    async def _close(self, scope: str, done: list[Replayed]) -> None:
-        """A message that the capture lacks is a difference, unless the client had given up."""
-        await trio.sleep(_SETTLE_SECONDS)
+    def _counterpart(self, sent: Sent, recorded: Json) -> Json | None:
+        """The message of this run that stands where the recorded one did."""
+        paired = None if is_request(recorded) else sent.apparent_response_to(recorded.get("id"))
+        if paired and id(paired.message) not in self._taken:
+            return paired.message
 
-        requests = _requests_of(done)
+        # A parse error pairs with no request. It is a response with the same id, or the only one.
+        is_batch = sent.outgoing.body.lstrip().startswith(b"[")
+        is_only_response = sent.status is not None and not is_batch
+
+        for message in sent.messages:
+            if is_request(recorded):
+                fits = is_request(message) and message["method"] == recorded["method"]
+            else:
+                has_same_id = id_key(message.get("id")) == id_key(recorded.get("id"))
+                fits = is_response(message) and (is_only_response or has_same_id)
+            if fits and id(message) not in self._taken:
+                return message
+        return None
+
+    async def _poll_until_as_far(
+        self, replayed: Replayed, sent: Sent, recorded: Json, received: Json | None
+    ) -> None:
+        """The client waited between polls, and the replay does not."""
+        wanted = dig(recorded, "result", "status")
+        earlier_statuses = [] if wanted == "working" else set(_RUNNING) - {str(wanted)}
+
+        with trio.move_on_after(self._timeout):
+            while str(dig(received, "result", "status")) in earlier_statuses:
+                await trio.sleep(_POLL_SECONDS)
+                again = await self._links[replayed.scope].send(sent.outgoing)
+                received = await self._take_counterpart(again, recorded, self._timeout)
+                _note_outcome(replayed, again)
+
+    async def _read_later_pages(self, replayed: Replayed, sent: Sent, page: Json | None) -> None:
+        link = self._links[replayed.scope]
+        request = loads(sent.outgoing.body)
+        cursors: set[str] = set()
+
+        while len(cursors) < min(replayed.later_pages, self._target.limits.pages):
+            cursor = dig(page, "result", "nextCursor")
+            if not isinstance(cursor, str) or cursor in cursors:
+                return
+            cursors.add(cursor)
+
+            request_id = f"{OWN_ID_PREFIX}page-{next(link.ids)}"
+            params = dig(request, "params") or {}
+            body = dumps({**request, "id": request_id, "params": {**params, "cursor": cursor}})
+            head = override(sent.outgoing.headers, {"Content-Length": str(len(body))})
+
+            next_page = await link.send(Outgoing(body, head))
+            await next_page.wait_for_response(request_id, self._timeout)
+            page = next_page.response_to(request_id)
+
+    async def _close(self, scope: str, done: list[Replayed]) -> None:
+        await trio.sleep(_SETTLE_SECONDS)
         for replayed in done:
-            for message in _unexpected_messages(replayed):
-                request = requests.with_id(message.get("id")) if is_response(message) else None
-                owner = done[request.exchange] if request else replayed
-                if owner.exchange.outcome not in _GIVEN_UP and not owner.exchange.is_pending:
-                    owner.differences.append(Difference("response", "none", brief(message)))
-                message[_TAKEN] = True
             replayed.sent = None
 
         link = self._links.pop(scope, None)
-        if link and link.is_flooded:
-            flood = Difference("traffic", "an end", "a flood, which was cut off")
-            done[-1].differences.append(flood)
         if link:
+            done[-1].is_flooded = link.is_flooded
             link.released.set()
 
-        for replayed in done:
-            self._tell_of(replayed)
 
-
-def _is_compared(message: Json) -> bool:
-    return is_response(message) or (is_request(message) and not is_unprompted(message))
-
-
-def _requests_of(done: list[Replayed]) -> RequestIndex:
-    """The requests that were sent. Each has its position in `done` as its exchange."""
-    requests = RequestIndex()
-    for position, replayed in enumerate(done):
-        if replayed.sent is None:
-            continue
-        for message in filter(is_request, messages_in(loads(replayed.sent.outgoing.body))):
-            requests.add(Request(message["id"], message["method"], position))
-    return requests
-
-
-def _unexpected_messages(replayed: Replayed) -> Iterator[Json]:
-    """The requests and responses that have arrived, and stand for no recorded one."""
-    sent = replayed.sent
-    if sent is None or (sent.status or 200) >= 400:
-        return
-    for message in sent.messages:
-        if _is_compared(message) and _TAKEN not in message:
-            yield message
-
-
-def _counterpart(sent: Sent, recorded: Json) -> Json | None:
-    """The message of this run that stands where the recorded one did."""
-    if is_request(recorded):
-        questions = [each for each in sent.messages if is_request(each) and _TAKEN not in each]
-        return next((each for each in questions if each["method"] == recorded["method"]), None)
-
-    paired = sent.apparent_response_to(recorded.get("id"))
-    if paired and _TAKEN not in paired.message:
-        return paired.message
-
-    # No request has this id, as with a parse error. So the response is one that pairs with none.
-    is_only_response = sent.status is not None and not sent.outgoing.body.lstrip().startswith(b"[")
-    for message in sent.messages:
-        if is_response(message) and _TAKEN not in message:
-            if is_only_response or id_key(message.get("id")) == id_key(recorded.get("id")):
-                return message
-    return None
+def _note_outcome(replayed: Replayed, sent: Sent) -> None:
+    """After a redirect, a sign-in or another poll, a later exchange stands for the recorded one."""
+    replayed.new_number = sent.exchange
+    replayed.new_status = sent.status

@@ -4,14 +4,22 @@ A client's frame is sent, and a server's is waited for. So the client's actions 
 relative to the server's.
 """
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from inspector.capture.model import CapturedExchange
+from inspector.capture.recording import (
+    RETRIED_STATUSES,
+    RecordedCall,
+    Recording,
+    frame_at,
+    pages_of,
+)
 from inspector.checks.checker import OTHER_HTTP
 from inspector.client.sent import Sent
 from inspector.scenario.steps import Step
-from inspector.wire.difference import Difference
+from inspector.wire.lenient import dig, loads
 from refserver.events.types import Classification, Frame
 from refserver.protocol import headers
 from refserver.protocol.observed import ALL_CLASSES
@@ -28,14 +36,35 @@ _FORBIDDEN = ("host-forbidden", "origin-forbidden")
 
 @dataclass
 class Replayed:
+    """One exchange of the capture, and what became of it."""
+
     exchange: CapturedExchange
+    # Why it is left out, if the user should know.
     skipped: str | None = None
-    differences: list[Difference] = field(default_factory=list)
     # The name of its session. It is empty if the exchange has no steps.
     scope: str = ""
+    # It is a GET that resumes a stream. The replay resumes its own streams.
+    is_resumption: bool = False
+    # For the first page of a list: how many more to ask for.
+    later_pages: float = 0
+
     sent: Sent | None = None
-    # How many of its differences have been reported.
-    told: int = 0
+    # The number of its exchange in the replay's own capture, and its HTTP status there.
+    new_number: int | None = None
+    new_status: int | None = None
+    # The server has sent a flood in its session.
+    is_flooded: bool = False
+
+    @property
+    def is_sent(self) -> bool:
+        return bool(self.scope) and not self.is_resumption
+
+    def request(self) -> Frame:
+        return frame_at(self.exchange.places[0])
+
+    def skip(self, why: str) -> None:
+        self.skipped = why
+        self.scope = ""
 
 
 class SendRecorded(Step):
@@ -59,24 +88,43 @@ class CloseSession(Step):
     replayed: list[Replayed]
 
 
-def plan(exchanges: list[CapturedExchange], transport: str) -> list[Replayed]:
+def plan(exchanges: list[CapturedExchange], recording: Recording, transport: str) -> list[Replayed]:
     """The client's exchanges. `transport` is that of the server which they are sent to."""
+    calls = recording.calls_by_offset()
+
     planned = []
     for exchange in exchanges:
         first = exchange.places[0].load()
-        if isinstance(first, Frame) and first.direction == "to-server":
-            planned.append(_plan_one(exchange, first, transport))
+        if not isinstance(first, Frame) or first.direction != "to-server":
+            continue
+
+        # The replay signs in, and follows cursors, as this server needs it.
+        call = calls.get(exchange.places[0].offset)
+        was_retried = call is None and first.data and exchange.status in RETRIED_STATUSES
+        if first.transport == OTHER_HTTP or was_retried or (call and call.is_later_page):
+            continue
+
+        replayed = _plan_one(exchange, first, transport)
+        replayed.later_pages = _later_pages_of(call) if call else 0
+        planned.append(replayed)
     return planned
 
 
-def _plan_one(exchange: CapturedExchange, first: Frame, transport: str) -> Replayed:
-    if first.transport == OTHER_HTTP:
-        return Replayed(exchange, "it did not go to the MCP endpoint")
+def _later_pages_of(call: RecordedCall) -> float:
+    """A list that was read to its end is read to its end again, however many pages it has now."""
+    pages = list(pages_of(call))
+    if not call.method.endswith("/list") and len(pages) == 1:
+        return 0
 
+    responses = pages[-1].frames_of("response")
+    has_more = responses and dig(loads(responses[0].data), "result", "nextCursor") is not None
+    return len(pages) - 1 if has_more else math.inf
+
+
+def _plan_one(exchange: CapturedExchange, first: Frame, transport: str) -> Replayed:
     scope = f"{exchange.run} {exchange.client.name if exchange.client else ''}"
     if _last_event_id(first) is not None and exchange.status == 200:
-        why = "it resumes a stream, which the replay does by itself"
-        return Replayed(exchange, why, scope=scope)
+        return Replayed(exchange, scope=scope, is_resumption=True)
 
     why_not = _why_not_sent(exchange, first, transport)
     return Replayed(exchange, why_not) if why_not else Replayed(exchange, scope=scope)
@@ -144,7 +192,7 @@ class _Streams:
         if frame.direction == "to-client":
             if not frame.injected:
                 yield from self._await(frame, replayed)
-        elif not replayed.skipped:
+        elif not replayed.is_resumption:
             yield SendRecorded(replayed, frame)
         else:
             owner = self._owner_of_event.get((replayed.scope, _last_event_id(frame) or ""))

@@ -25,7 +25,7 @@ class RecordedResults:
     def collect(self, planned: list[Replayed]) -> None:
         """Each exchange that holds such a result is left with no steps of its own."""
         for replayed in planned:
-            if replayed.exchange.method != "reply":
+            if replayed.exchange.method != "response":
                 continue
 
             frame = replayed.exchange.places[0].load()

@@ -7,8 +7,8 @@ from dataclasses import replace
 import trio
 
 from inspector.client.client import Client, HandshakeFailed
-from inspector.client.failures import Unreachable
 from inspector.client.sent import Outgoing, Sent
+from inspector.failures import Unreachable
 from inspector.scenario import answers, silence, steps
 from inspector.scenario.flights import Connection, Flight, Flights
 from inspector.scenario.mailbox import Arrival, Mailbox

@@ -8,7 +8,8 @@ import msgspec
 
 from inspector.scenario.steps import Send, Spoil, Step
 from inspector.wire import placeholders
-from inspector.wire.lenient import dumps
+from inspector.wire.json_source import text_of
+from inspector.wire.lenient import dumps, loads
 
 S = TypeVar("S", bound=Step)
 
@@ -48,8 +49,12 @@ class Values:
         alone = _ONE_PLACEHOLDER.fullmatch(value)
         if alone and alone[1] in self.saved:
             return self.saved[alone[1]]
+        if alone and alone[1].startswith("number."):
+            return loads(self._texts[alone[1]])
 
-        strings = {name: item for name, item in self.saved.items() if isinstance(item, str)}
+        # A text is kept as it stands inside a JSON string.
+        strings = {name: text_of(f'"{text}"') for name, text in self._texts.items() if "." in name}
+        strings |= {name: item for name, item in self.saved.items() if isinstance(item, str)}
         return placeholders.fill_text(value, {**self.as_json(), **strings})
 
     def save_absent(self, names: list[str]) -> None:

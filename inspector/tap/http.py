@@ -10,6 +10,7 @@ from inspector.capture.http_watch import HttpWatch
 from inspector.client.target import Target
 from inspector.client.url import Url
 from inspector.tap.faults import Faults
+from inspector.tap.key import TapKey
 from inspector.tap.passage import Passage, path_of
 from inspector.tap.recorder_process import RecorderProcess
 from refserver.core.settings import Settings
@@ -42,8 +43,10 @@ async def run(
     if _points_at(upstream.url, server):
         raise ValueError("--url is the tap's own address; give the server's URL")
 
-    started(server.address + path_of(upstream.url))
-    await server.run(_Proxy(upstream, guard, recorder_process, faults))
+    key = TapKey() if TapKey.is_needed_for(upstream) else None
+    url = server.address + path_of(upstream.url)
+    started(key.added_to(url) if key else url)
+    await server.run(_Proxy(upstream, guard, key, recorder_process, faults))
 
 
 def _points_at(url: Url, server: HttpServer) -> bool:
@@ -55,10 +58,16 @@ class _Proxy:
     """Checks each request, and then refuses it or passes it on."""
 
     def __init__(
-        self, upstream: Target, guard: Guard, recorder_process: RecorderProcess, faults: Faults
+        self,
+        upstream: Target,
+        guard: Guard,
+        key: TapKey | None,
+        recorder_process: RecorderProcess,
+        faults: Faults,
     ) -> None:
         self._upstream = upstream
         self._guard = guard
+        self._key = key
         self._recorder_process = recorder_process
         self._faults = faults
 
@@ -93,6 +102,8 @@ class _Proxy:
     async def _check_and_read(self, request: HttpRequest) -> None:
         """Raises a `Problem` if the request must not be passed on."""
         self._guard.check(request)
+        if self._key:
+            self._key.take_from(request)
         if not request.target.startswith("/"):
             detail = f"the tap serves one upstream, not {quote(request.target)}"
             raise ObservedProblem("unknown-path", detail)
@@ -119,7 +130,7 @@ class _Proxy:
         )
 
         upstream = self._upstream if is_mcp else self._without_sign_in
-        return Passage(request, watch, upstream, self._faults, self._recorder_process)
+        return Passage(request, watch, upstream, self._faults, self._recorder_process, self._key)
 
     def _is_mcp(self, request: HttpRequest) -> bool:
         assert self._upstream.url

@@ -7,13 +7,14 @@ import trio
 
 from inspector.capture.http_watch import HttpWatch
 from inspector.client import raw_http
-from inspector.client.failures import Unreachable
 from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.oauth.challenge import Challenge
 from inspector.client.oauth.sign_in import Attempt, SignInFailed
 from inspector.client.target import Target
 from inspector.client.url import Url
+from inspector.failures import Unreachable
 from inspector.tap.faults import Faults
+from inspector.tap.key import TapKey
 from inspector.tap.recorder_process import RecorderProcess
 from inspector.wire.lenient import loads, messages_in
 from inspector.wire.requests import override
@@ -40,6 +41,7 @@ _HOP_BY_HOP = {
 }
 # Accept-Encoding is removed, so that responses are not compressed.
 _SET_BY_THE_TAP = {"host", "content-length", "accept-encoding", "expect"}
+_RELATIVE_ENDPOINT = re.compile(rb"event: ?endpoint\s+data: ?(?!//|\w+:)\S+")
 
 
 def path_of(url: Url) -> str:
@@ -68,6 +70,7 @@ class Passage:
         upstream: Target,
         faults: Faults,
         recorder_process: RecorderProcess,
+        key: TapKey | None,
     ) -> None:
         assert upstream.url
         # Whether the server responded with 401 to a request that had no credentials.
@@ -79,6 +82,7 @@ class Passage:
         self._url = upstream.url
         self._faults = faults
         self._recorder_process = recorder_process
+        self._key = key
 
         self._has_started = False
         self._may_spoil = False
@@ -238,18 +242,29 @@ class Passage:
     def _rewrite_location(self, location: str) -> str:
         """Rewrite Location, so that a redirect does not bypass the tap."""
         authority = re.escape(self._url.authority)
-        found = re.fullmatch(rf"https?://{authority}(?P<target>/.*)", location)
+        found = re.fullmatch(
+            rf"(?P<origin>https?://{authority})?(?P<target>/(?![/\\]).*)", location
+        )
         if not found:
             return location
 
-        own_authority = self._request.headers["host"]
-        return f"http://{own_authority}{found['target']}"
+        own_origin = f"http://{self._request.headers['host']}" if found["origin"] else ""
+        return own_origin + self._with_key(found["target"])
 
     def _rewrite_endpoint(self, chunk: bytes) -> bytes:
         """Make an HTTP+SSE endpoint relative, since a full URL would bypass the tap."""
         authority = re.escape(self._url.authority.encode())
         pattern = rb"(event: ?endpoint\s+data: ?)https?://%s/" % authority
         return re.sub(pattern, rb"\1/", chunk)
+
+    def _endpoint_with_key(self, chunk: bytes) -> bytes:
+        def with_key(event: re.Match[bytes]) -> bytes:
+            return self._with_key(event[0].decode("latin-1")).encode("latin-1")
+
+        return _RELATIVE_ENDPOINT.sub(with_key, chunk)
+
+    def _with_key(self, target: str) -> str:
+        return self._key.added_to(target) if self._key else target
 
     async def _pass_body(self, response: HttpResponse) -> None:
         await self._start(response)
@@ -296,15 +311,18 @@ class Passage:
     async def _pass_stream(self, response: HttpResponse) -> None:
         await self._start(response)
         parser = SseParser()
-        is_first = True
+        # The first event of HTTP+SSE says where the client must POST.
+        may_name_endpoint = self._request.method == "GET"
 
         while chunk := await response.read_some():
-            if is_first:
+            if may_name_endpoint:
                 chunk = self._rewrite_endpoint(chunk)
-                is_first = False
 
             if not self._may_spoil:
                 self._watch.stream(chunk)
+                if may_name_endpoint:
+                    may_name_endpoint = b"data:" not in chunk
+                    chunk = self._endpoint_with_key(chunk)
                 await self._request.write(chunk)
             elif parser.buffered <= self._upstream.limits.frame_bytes:
                 for event in parser.feed(chunk):

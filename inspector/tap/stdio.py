@@ -14,9 +14,8 @@ from contextlib import suppress
 
 from inspector import system
 from inspector.capture.stdio_watch import StdioWatch
-from inspector.client.failures import Unreachable
-from inspector.client.processes import cannot_start, describe_exit
 from inspector.client.target import Target
+from inspector.processes import CannotStart, describe_exit
 from inspector.system import killed_with_us, signal_group
 from inspector.tap.faults import Faults
 from inspector.tap.recorder_process import RecorderProcess
@@ -49,7 +48,7 @@ def run(target: Target, recorder_process: RecorderProcess, faults: Faults) -> in
         process = _start_server(target)
     except OSError as error:
         recorder_process.finish()
-        raise Unreachable(cannot_start(target.command, error)) from None
+        raise CannotStart(target.command, error) from None
 
     watch = recorder_process.watch(StdioWatch, f"stdio-{process.pid}", "stdio", target.command)
     tap = _Tap(process, watch, faults)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from inspector.wire.lenient import messages_in
 from refserver.protocol import envelope
 from refserver.protocol.messages import Json
 
@@ -19,10 +20,13 @@ NAMED_PATTERNS = {
     ),
 }
 
-# These differ between any two runs or servers. Only their presence is compared.
-_OF_A_TASK = ("taskId", "createdAt", "lastUpdatedAt")
-VOLATILE_IN_RESULT = ("requestState", "nextCursor", "serverInfo", *_OF_A_TASK)
-_VOLATILE_IN_PARAMS = ("elicitationId", "progressToken", "requestId", *_OF_A_TASK)
+# These differ between any two runs or servers. Only their presence and their type are compared.
+_TIMES_OF_A_TASK = ("createdAt", "lastUpdatedAt")
+_MADE_UP_IN_RESULT = ("requestState", "nextCursor", "serverInfo", "taskId")
+_MADE_UP_IN_PARAMS = ("elicitationId", "taskId")
+VOLATILE_IN_RESULT = (*_MADE_UP_IN_RESULT, *_TIMES_OF_A_TASK)
+# The client chooses these, as a string or as a number.
+_CHOSEN_BY_THE_CLIENT = ("progressToken", "requestId")
 # Not even the presence of these is compared.
 _VOLATILE_IN_META = (
     "progressToken",
@@ -34,21 +38,31 @@ _VOLATILE_IN_META = (
 
 def without_volatile(message: Json) -> Json:
     copy = dict(message)
-    for member, keys in (("result", VOLATILE_IN_RESULT), ("params", _VOLATILE_IN_PARAMS)):
-        if isinstance(copy.get(member), dict):
-            copy[member] = _blanked(copy[member], keys)
+    if isinstance(copy.get("result"), dict):
+        copy["result"] = _blanked(copy["result"], _MADE_UP_IN_RESULT)
+
+    if isinstance(copy.get("params"), dict):
+        copy["params"] = _blanked(copy["params"], _MADE_UP_IN_PARAMS)
+        for key in _CHOSEN_BY_THE_CLIENT:
+            if type(copy["params"].get(key)) in (str, int):
+                copy["params"][key] = BLANK
     return copy
 
 
-def _blanked(fields: Json, keys: Iterable[str]) -> Json:
+def _blanked(fields: Json, keys: tuple[str, ...]) -> Json:
     copy = dict(fields)
+    if "taskId" in copy:
+        keys += _TIMES_OF_A_TASK
+
     for key in keys:
-        if key in copy:
+        if isinstance(copy.get(key), dict if key == "serverInfo" else str):
             copy[key] = BLANK
 
     # 2025-11-25 has its tasks one level down.
     if isinstance(copy.get("task"), dict):
-        copy["task"] = _blanked(copy["task"], _OF_A_TASK)
+        copy["task"] = _blanked(copy["task"], ("taskId",))
+    if isinstance(copy.get("tasks"), list):
+        copy["tasks"] = [_blanked(task, ("taskId",)) for task in messages_in(copy["tasks"])]
 
     if isinstance(copy.get("_meta"), dict):
         meta = copy.pop("_meta")

@@ -7,9 +7,11 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 
 from refserver.protocol.skimming import TOKEN
+
+# A string. If it is a key, the second group is its colon.
+_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:\s*+)?', re.DOTALL)
 
 
 def pieces(source: str) -> Iterator[tuple[int, str]]:
@@ -74,24 +76,31 @@ def replace_members(
     source: str, keys: frozenset[str], change: Callable[[str], str], *, top_level: bool = False
 ) -> str:
     """Pass the source of these keys' values through `change`, and change nothing else."""
-    pattern = _key_pattern(keys)
     output = []
+    copied_until = 0
     position = 0
     depth = 0
+    depth_known_until = 0
 
-    while key := pattern.search(source, position):
+    while string := _STRING.search(source, position):
+        position = string.end()
+        is_key = string[2]
+        if not is_key or text_of(string[1]) not in keys:
+            continue
+
         if top_level:
-            depth += _objects_opened(source, position, key.start())
+            depth += _objects_opened(source, depth_known_until, string.start())
+            depth_known_until = string.start()
+            if depth != 1:
+                continue
 
-        end = _end_of_value(source, key.end())
-        value = source[key.end() : end]
-        if value and (depth == 1 or not top_level):
-            value = change(value)
+        start = position
+        position = _end_of_value(source, start)
+        if position > start:
+            output += [source[copied_until:start], change(source[start:position])]
+            copied_until = position
 
-        output += [source[position : key.end()], value]
-        position = end
-
-    output.append(source[position:])
+    output.append(source[copied_until:])
     return "".join(output)
 
 
@@ -118,22 +127,3 @@ def _objects_opened(source: str, start: int, end: int) -> int:
         elif token[0] == "}":
             count -= 1
     return count
-
-
-@lru_cache(maxsize=16)
-def _key_pattern(keys: frozenset[str]) -> re.Pattern[str]:
-    """Matches any of the keys with its colon, in either case and however it is escaped."""
-    alternatives = ["".join(map(_character_pattern, key)) for key in keys]
-    any_key = "|".join(alternatives)
-
-    unescaped_quote = r'"(?<!\\")'
-    return re.compile(rf'{unescaped_quote}(?:{any_key})"\s*+:\s*+', re.IGNORECASE)
-
-
-def _character_pattern(character: str) -> str:
-    escapes = {json.dumps(character)[1:-1]}
-    for variant in (character.lower(), character.upper()):
-        escapes.add(f"\\u{ord(variant[0]):04x}")
-
-    spellings = [re.escape(spelling) for spelling in (character, *escapes)]
-    return f"(?:{'|'.join(spellings)})"

@@ -1,5 +1,6 @@
 """`${name}` and `${repeat:N:text}` in the frames of cases and faults."""
 
+import json
 import re
 from collections.abc import Container, Mapping
 
@@ -7,6 +8,18 @@ from inspector.wire.escapes import to_bytes
 
 _PLACEHOLDER = re.compile(r"\$\{(?P<name>[\w.]+|\$)(?::(?P<times>\d{1,9}):(?P<text>[^}]*))?\}")
 _LARGEST_REPEAT = 128 * 2**20
+
+# A case file may be someone else's, so it can read only the variables that start with this.
+VARIABLE_PREFIX = "MCP_SECRET"
+
+
+def of_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """The values of `${env.NAME}` and `${number.NAME}`, as they stand inside a JSON string."""
+    values = {}
+    for name, value in environment.items():
+        if name.startswith(VARIABLE_PREFIX):
+            values[f"env.{name}"] = values[f"number.{name}"] = json.dumps(value)[1:-1]
+    return values
 
 
 def names_in(text: str) -> list[str]:
@@ -17,6 +30,9 @@ def check(text: str, known: Container[str]) -> None:
     """Raises ValueError for a placeholder that could not be filled."""
     for found in _PLACEHOLDER.finditer(text):
         is_valid = _is_repeat(found) if found["times"] else found["name"] in known
+        source, _, variable = found["name"].partition(".")
+        if not is_valid and source in ("env", "number") and variable.startswith(VARIABLE_PREFIX):
+            raise ValueError(f"it takes a secret from {variable}; set that environment variable")
         if not is_valid:
             raise ValueError(
                 f"{found[0]} is not a placeholder, or expands to more than {_LARGEST_REPEAT} bytes"

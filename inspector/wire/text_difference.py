@@ -48,8 +48,8 @@ def changed_lines(before: str, after: str) -> Iterator[ChangedLine]:
 
 
 def _changed_ranges(old: list[str], new: list[str]) -> Iterator[tuple[range, range]]:
-    start = _shared_length(old, new)
-    shared_end = _shared_length(old[start:][::-1], new[start:][::-1])
+    start = shared_length(old, new)
+    shared_end = shared_length(old[start:][::-1], new[start:][::-1])
     old_range = range(start, len(old) - shared_end)
     new_range = range(start, len(new) - shared_end)
 
@@ -65,7 +65,8 @@ def _changed_ranges(old: list[str], new: list[str]) -> Iterator[tuple[range, ran
             yield old_range[old_from:old_to], new_range[new_from:new_to]
 
 
-def _shared_length(one: Sequence[str], other: Sequence[str]) -> int:
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """The length of the start that both have."""
     for index, (left, right) in enumerate(zip(one, other, strict=False)):
         if left != right:
             return index
@@ -74,8 +75,8 @@ def _shared_length(one: Sequence[str], other: Sequence[str]) -> int:
 
 def excerpts(before: str, after: str) -> Excerpts:
     """Each excerpt shows the first character that differs, however long the lines are."""
-    shared_start = _shared_length(before, after)
-    shared_end = _shared_length(before[shared_start:][::-1], after[shared_start:][::-1])
+    shared_start = shared_length(before, after)
+    shared_end = shared_length(before[shared_start:][::-1], after[shared_start:][::-1])
 
     # The change is widened to whole words.
     start = shared_start - _word_length(before[:shared_start][::-1])

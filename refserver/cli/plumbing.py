@@ -12,7 +12,7 @@ from typing import NoReturn
 import click
 
 from refserver.events.capture import Capture, has_content, warn
-from refserver.events.masking import masker_for_this_process
+from refserver.events.masking import Credentials
 from refserver.protocol.text import visible
 
 # A parent process sets this to say that it keeps this process's stdin open until it exits.
@@ -41,7 +41,7 @@ def run_command(command: click.Command) -> NoReturn:
         sys.exit(error.exit_code)
     except click.ClickException as error:
         one_line = " ".join(error.format_message().split())
-        masked = masker_for_this_process().fields(one_line)
+        masked = Credentials().without_credentials(one_line)
         click.echo(f"{command.name}: {visible(masked)}", err=True)
         sys.exit(Mistake.exit_code)
     except click.Abort:

@@ -9,7 +9,7 @@ import msgspec
 
 from refserver import system
 from refserver.events import directory
-from refserver.events.masking import mask, masker_for_this_process
+from refserver.events.masking import Credentials
 from refserver.events.types import FORMAT_VERSION, Event, Frame, Header
 
 _MAX_BUFFERED = 256 * 1024
@@ -32,7 +32,7 @@ def warn(text: str, *, wait: bool = False) -> None:
 
 
 class Capture:
-    """Writes events to a file, one JSON line each, with credentials masked.
+    """Writes events to a file, one JSON line each.
 
     Each event is written immediately, unless `gathers_frames` is set.
 
@@ -45,7 +45,7 @@ class Capture:
 
     Attributes:
         path: The file that is being written.
-        masker: Holds the credentials seen so far.
+        credentials: Those that are masked in a head, and marked in a message.
         gathers_frames: If true, frames are buffered so that several share one system call. They
             are written on `flush`, with the next event that is not a frame, or when the buffer is
             full. A killed process loses them, so a transport that sets this must call `flush`
@@ -56,7 +56,7 @@ class Capture:
         self, source: str, path: Path | None = None, *, is_repeatable: bool = False
     ) -> None:
         self.path = path
-        self.masker = masker_for_this_process()
+        self.credentials = Credentials()
         self.gathers_frames = False
 
         self._source = source
@@ -81,11 +81,11 @@ class Capture:
             self._give_up(error)
 
     def write(self, event: Event) -> None:
-        """Mask the event in place, and add it to the capture."""
+        """Add the event to the capture. Its credentials are masked in place."""
         if self._file is None:
             return
 
-        mask(event, self.masker)
+        self.credentials.protect(event)
 
         buffer = self._buffer
         _ENCODER.encode_into(event, buffer, -1)  # The offset -1 appends.

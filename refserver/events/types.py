@@ -37,11 +37,16 @@ class Header(_Line, kw_only=True):
     repeatable: bool = False
 
 
-class Frame(_Line, kw_only=True):
-    """Bytes that were sent in one direction, normally one message or batch."""
-
+class _Event(_Line, kw_only=True):
     # The number shared by a request and all the events that belong to it.
     exchange: int
+    # The known credentials that its text holds. An export masks them.
+    secrets: list[str] | None = None
+
+
+class Frame(_Event, kw_only=True):
+    """Bytes that were sent in one direction, normally one message or batch."""
+
     direction: Direction
     transport: str
     connection: str | None = None
@@ -84,6 +89,8 @@ class Frame(_Line, kw_only=True):
     case: str | None = None
     # On the first frame to a process: the command that started it, with credentials masked.
     command: str | None = None
+    # An export has masked a part of it, so the checks cannot judge it again.
+    masked: bool = False
 
     @property
     def data(self) -> bytes:
@@ -103,7 +110,7 @@ class Frame(_Line, kw_only=True):
         return self
 
 
-class Classification(_Line, kw_only=True):
+class Classification(_Event, kw_only=True):
     """One occurrence of an error class.
 
     Attributes:
@@ -119,7 +126,6 @@ class Classification(_Line, kw_only=True):
         level, clause: Set only if they differ from those of the class.
     """
 
-    exchange: int
     name: str = msgspec.field(name="class")
     detail: str
     party: str
@@ -134,7 +140,7 @@ class Classification(_Line, kw_only=True):
     clause: str | None = None
 
 
-class Report(_Line, kw_only=True):
+class Report(_Event, kw_only=True):
     """An exception that was passed to the exception reporter.
 
     Attributes:
@@ -143,7 +149,6 @@ class Report(_Line, kw_only=True):
         connection: For a process's stderr or exit, the `connection` of its frames.
     """
 
-    exchange: int
     name: str = msgspec.field(name="class")
     exception: str
     traceback: str = ""

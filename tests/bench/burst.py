@@ -75,7 +75,7 @@ async def send_burst(count, capture_path):
 
 def check(capture_path):
     traffic, _ = read_whole(capture_path)
-    return findings_in(traffic)
+    return findings_in(traffic.exchanges)
 
 
 def measure(count, capture_path):

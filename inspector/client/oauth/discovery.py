@@ -73,7 +73,7 @@ async def find_resource(fetcher: Fetcher, server: Url, challenge: Challenge) -> 
         class_name = _cause_of_absence(responses) or "resource-metadata-invalid"
         raise ObservedProblem(class_name, _not_found(_OF_THE_SERVER, responses))
     if document is None:
-        said = fetcher.masker.echoes(str(challenge))
+        said = fetcher.masker.text(str(challenge))
         detail = f"{_not_found(_OF_THE_SERVER, responses)}; the server had said {said}"
         missing = ObservedProblem("credentials-needed", detail)
         if not challenge.may_be_oauth:

@@ -9,14 +9,14 @@ import trio
 
 from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.client import raw_http
-from inspector.client.failures import Unreachable
 from inspector.client.http_response import Cut
 from inspector.client.oauth.reach import Reach, addresses_of
 from inspector.client.proxy import proxy_for
 from inspector.client.url import Url
+from inspector.failures import Unreachable
+from inspector.masking.masker import Masker
 from inspector.wire.lenient import dig, dumps, loads
 from refserver.protocol import headers, oauth
-from refserver.protocol.credentials import Masker
 from refserver.protocol.headers import JSON, Headers
 from refserver.protocol.messages import Json
 from refserver.protocol.observed import ObservedProblem
@@ -46,7 +46,8 @@ def reason_in(body: str) -> str:
         title = _TITLE.search(body)
         text = f"a web page titled {title[1].strip()!r}" if title else "a web page"
     else:
-        text = Masker().sign_in_body(body[: 4 * _LONGEST_REASON])
+        start = body[: 4 * _LONGEST_REASON]
+        text = Masker().learn_sign_in_body(start).message(start)
     return shorten(" ".join(text.split()), _LONGEST_REASON)
 
 
@@ -114,7 +115,7 @@ class Fetcher:
 
     async def post_form(self, url: Any, step: str, fields: Json, more: Headers) -> Fetched:
         form = urlencode(fields)
-        self.masker.fields(form)  # which remembers the secrets in it
+        self.masker.learn_sign_in_body(form)
         return await self._post(url, step, [("Content-Type", FORM), *more], form.encode())
 
     async def post_json(self, url: Any, step: str, value: Json) -> Fetched:
@@ -167,7 +168,7 @@ class Fetcher:
     def _body_of(self, exchange: SignInStep) -> str:
         text = exchange.response_body.decode(errors="replace")
         is_error = exchange.status not in (200, 201) or '"error"' in text
-        return self.masker.echoes(text) if is_error else text
+        return self.masker.text(text) if is_error else text
 
 
 def _secure_url(text: Any) -> Url | None:

@@ -14,6 +14,7 @@ from inspector.client.oauth.options import Options
 from inspector.client.oauth.reach import Reach, reach_behind_a_proxy
 from inspector.client.proxy import proxy_for
 from inspector.client.url import Url
+from inspector.masking.discovery import Secret
 from inspector.wire.clauses import rule_in
 from refserver.protocol import oauth
 from refserver.protocol.errors import Problem, clause_url
@@ -150,7 +151,7 @@ class SignIn:
         self._note_faults_of(challenge)
         fetcher = await self._fetcher_for(challenge)
         for secret in filter(None, (attempt.token, self.options.client_secret)):
-            fetcher.masker.remember(secret)
+            fetcher.masker.learn([Secret("token", secret)])
 
         resource = await discovery.find_resource(fetcher, self._url, challenge)
         problems: list[Problem] = []
@@ -264,6 +265,6 @@ def _why_refused(flow: Flow, attempt: Attempt, challenge: Challenge) -> Problem:
     if cause == "scope-not-granted":
         shown_by_token = f"the issuer has granted {quote(' '.join(flow.stored.scopes))}"
 
-    said = flow.fetcher.masker.echoes(str(challenge))
+    said = flow.fetcher.masker.text(str(challenge))
     detail = f"using the new token: the server refused it with {said}"
     return ObservedProblem(cause, f"{detail}; {shown_by_token}" if shown_by_token else detail)

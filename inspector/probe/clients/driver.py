@@ -8,17 +8,14 @@ from pathlib import Path
 
 import trio
 
-from inspector import system
+from inspector import processes
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.failures import Unreachable
-from inspector.client.processes import cannot_start
+from inspector.masking.masker import Masker
 from inspector.private import environment_for_a_server
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.scenario.serving import HttpApp, serve_stdio
-from inspector.system import killed_with_us, signal_group
 from inspector.wire.json_source import strings_in
 from inspector.wire.lenient import dig, loads
-from refserver.protocol.credentials import Masker
 from refserver.protocol.framing import LineSplitter
 from refserver.protocol.text import shorten, visible
 from refserver.transports.http.hypercorn_fixes import HttpServer
@@ -106,42 +103,24 @@ class Driver:
         self, server: ScriptedServer, server_words: list[str], on_idle: Callable[[], None]
     ) -> Run:
         run = Run(server)
-        process = await self._start_process(server_words)
+        command = [*self.command, *server_words]
+        starting = processes.running(command, environment_for_a_server(), stdin=subprocess.DEVNULL)
 
-        with killed_with_us(process.pid):
-            async with trio.open_nursery() as readers:
-                try:
-                    async with trio.open_nursery() as waiting:
-                        readers.start_soon(_read_output, process, run, waiting.cancel_scope)
-                        readers.start_soon(_read_stderr, process, run, waiting.cancel_scope)
-                        waiting.start_soon(self._time_out, server, waiting.cancel_scope, on_idle)
+        async with trio.open_nursery() as readers:
+            async with starting as family, trio.open_nursery() as waiting:
+                process = family.process
+                readers.start_soon(_read_output, process, run, waiting.cancel_scope)
+                readers.start_soon(_read_stderr, process, run, waiting.cancel_scope)
+                waiting.start_soon(self._time_out, server, waiting.cancel_scope, on_idle)
 
-                        run.status = await process.wait()
-                        waiting.cancel_scope.cancel()
-                finally:
-                    await _kill(process)
+                run.status = await process.wait()
+                waiting.cancel_scope.cancel()
 
-                readers.cancel_scope.deadline = trio.current_time() + _DRAIN_SECONDS
+            readers.cancel_scope.deadline = trio.current_time() + _DRAIN_SECONDS
 
         if server.is_flooded:
             run.floods = True
         return run
-
-    async def _start_process(self, server_words: list[str]) -> trio.Process:
-        try:
-            # Without the shield, a cancellation could leave a process that has no owner.
-            with trio.CancelScope(shield=True):
-                process = await trio.lowlevel.open_process(
-                    system.runnable([*self.command, *server_words]),
-                    env=environment_for_a_server(),
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    **system.OWN_GROUP,
-                )
-        except OSError as error:
-            raise Unreachable(cannot_start(self.command, error)) from None
-        return process
 
     async def _time_out(
         self, server: ScriptedServer, scope: trio.CancelScope, on_idle: Callable[[], None]
@@ -182,12 +161,6 @@ async def _wait_until(
         while not condition() and not server.is_flooded:
             await server.changed.park()
     return bool(condition())
-
-
-async def _kill(process: trio.Process) -> None:
-    signal_group(process.pid, system.KILL)
-    with trio.CancelScope(shield=True):
-        await process.wait()
 
 
 async def _read_output(process: trio.Process, run: Run, waiting: trio.CancelScope) -> None:
@@ -270,7 +243,8 @@ async def _read_stderr(process: trio.Process, run: Run, waiting: trio.CancelScop
 
 def _last_lines(stderr: bytes) -> str:
     """Joined into one line, with secrets masked."""
-    masked = Masker().prose(stderr.decode(errors="replace"))
+    text = stderr.decode(errors="replace")
+    masked = Masker().learn_text(text).text(text)
     lines = [line.strip() for line in masked.split("\n") if line.strip()]
 
     shown = [shorten(line, _SHOWN_LINE_CHARACTERS) for line in lines[-_SHOWN_STDERR_LINES:]]

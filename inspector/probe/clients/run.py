@@ -7,8 +7,8 @@ from typing import Any
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.failures import Unreachable
-from inspector.client.processes import describe_exit
+from inspector.failures import Unreachable
+from inspector.masking.masker import Masker
 from inspector.probe import misses
 from inspector.probe.clients.catalogue import PLAIN, AnyClientCase, ClientScenario
 from inspector.probe.clients.driver import Driver, Run
@@ -16,6 +16,7 @@ from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.probe.clients.verdict import Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
+from inspector.processes import describe_exit
 from inspector.scenario.steps import SKIP, Expect
 from inspector.wire.conversation import Conversation
 from inspector.wire.lenient import dig
@@ -38,12 +39,16 @@ _NEEDS = {
 
 class ClientProbe:
     def __init__(
-        self, driver: Driver, capture: Capture | None = None, is_serial: bool = False
+        self,
+        driver: Driver,
+        capture: Capture | None = None,
+        is_serial: bool = False,
+        masker: Masker | None = None,
     ) -> None:
         self._driver = driver
         self._is_serial = is_serial
         self._recorder = TrafficRecorder(capture, scripted="server")
-        self._ledger = Ledger(self._recorder)
+        self._ledger = Ledger(self._recorder, masker)
 
         # The revision that the client uses in each era that it supports.
         self.eras: dict[Era, str] = {}

@@ -7,10 +7,10 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from inspector.checks.finding import Finding
-from inspector.client.processes import describe_exit
 from inspector.probe.clients.catalogue import ClientCase
 from inspector.probe.clients.driver import Run
 from inspector.probe.verdict import Judgement
+from inspector.processes import describe_exit
 from inspector.wire.clauses import Rule
 from inspector.wire.escapes import to_text
 from inspector.wire.lenient import dig, dumps, id_key

@@ -17,10 +17,10 @@ from textual.message import Message
 from textual.widgets import Footer, Static
 
 from inspector.checks.finding import Finding
-from inspector.client.failures import CallFailed, SamplingDeclined
 from inspector.client.offers import Offer
 from inspector.client.target import Target
 from inspector.composer.templates import Template
+from inspector.failures import CallFailed, SamplingDeclined
 from inspector.ui.browser.arguments_editor import required_only
 from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.connection import Connection

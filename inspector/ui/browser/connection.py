@@ -8,11 +8,11 @@ import trio
 from inspector.checks.finding import Finding
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.diagnosis import stderr_note
-from inspector.client.failures import CallFailed, Unreachable
 from inspector.client.offers import KINDS, Offer, with_files_and_apps
 from inspector.client.questions import Answer
 from inspector.client.session import Session
 from inspector.client.target import Target
+from inspector.failures import CallFailed, Unreachable
 from inspector.ui.servers import Servers
 from inspector.wire.extensions import SHOWS_APPS
 from refserver.handlers.exceptions import leaves

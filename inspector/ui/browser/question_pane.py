@@ -9,8 +9,8 @@ import trio
 from textual.containers import Vertical
 from textual.message import Message
 
-from inspector.client.failures import SamplingDeclined
 from inspector.client.offers import Offer
+from inspector.failures import SamplingDeclined
 from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.question_form import QuestionForm, has_a_form
 from inspector.ui.trio_thread import TrioThread

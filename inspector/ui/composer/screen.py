@@ -16,7 +16,6 @@ from textual.widgets import Checkbox, Footer, Select, Static, TextArea
 
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
-from inspector.client.failures import Unreachable
 from inspector.client.link import Link
 from inspector.client.target import Target
 from inspector.composer.draft import (
@@ -32,6 +31,7 @@ from inspector.composer.eras import in_revision
 from inspector.composer.history import History
 from inspector.composer.sessions import OpenSession, SessionPool
 from inspector.composer.templates import Template, templates
+from inspector.failures import Unreachable
 from inspector.probe import catalogue
 from inspector.probe.named_tools import OWN_TOOLS
 from inspector.scenario.as_client import outgoing
@@ -50,6 +50,7 @@ from inspector.wire.lenient import dumps
 from inspector.wire.requests import override
 from refserver.events.types import Frame
 from refserver.protocol import revisions
+from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
 
@@ -483,6 +484,10 @@ class Composer(SteadyKeys[None], HoldsKeys):
 
         self._refill()
         draft = self._edited_draft
+        if MASK in draft.body + draft.head:
+            self._note(f"Not sent: replace {MASK}. To send that very text, write \\x5b for its [.")
+            return None
+
         self._history.add(draft, self._filled)
         return draft
 

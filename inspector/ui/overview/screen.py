@@ -1,5 +1,6 @@
 """The screen with the three panes."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterable
 
@@ -490,12 +491,14 @@ class Overview(Screen[None]):
 
     # Copying and exporting.
 
-    def action_copy(self, kind: str) -> None:
+    @work
+    async def action_copy(self, kind: str) -> None:
         """With nothing selected, copy what the welcome text shows."""
         url = self._url
         if self.selected:
             call = self.selected.whole_call()
-            text = "".join(export(call, kind, self._redact, self.traffic.exchanges))
+            pieces = export(call, kind, self._redact, list(self.traffic.exchanges))
+            text = await asyncio.to_thread("".join, pieces)
         elif url and kind == "markdown":
             text = welcome.curl_line(url)
         else:

@@ -81,7 +81,7 @@ def summary(
 
 def _headline(exchange: CapturedExchange, palette: Palette) -> Text:
     mark, outcome, style = state_of(exchange, palette)
-    title = f"{exchange.shown_method} {exchange.target}".strip()
+    title = f"{exchange.method} {exchange.target}".strip()
 
     facts = []
     if exchange.id:
@@ -253,7 +253,7 @@ def _steps(exchange: CapturedExchange, palette: Palette) -> list[Text]:
         pointer = "▸" if step is exchange else " "
         seconds = step.time - call[0].time
         prefix = f"{pointer} {index + 1:>2}. +{seconds:.2f}s "
-        return Text.assemble((prefix, palette.muted), safe(f"{step.shown_method} {step.outcome}"))
+        return Text.assemble((prefix, palette.muted), safe(f"{step.method} {step.outcome}"))
 
     lines = [Text(f"One call in {count} steps", "bold")]
     if count <= 2 * _STEPS_AT_EACH_END:

@@ -65,7 +65,7 @@ def _request(exchange: CapturedExchange, width: int) -> str:
         return f"{_FROM_THE_PROCESS[exchange.method]}{said}"
 
     prefix = "↳ " if exchange.root else ""
-    method = exchange.shown_method
+    method = exchange.method
     text = f"{prefix}{method} {exchange.target}".rstrip()
 
     # A probe sends the same method in many cases.

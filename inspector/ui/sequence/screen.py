@@ -131,7 +131,9 @@ class Sequence(Screen[None]):
     @work
     async def action_mermaid(self) -> None:
         shown = [each for call in self._calls for each in self._exchanges(call)]
-        await export_by_hand(self.app, shown, self._redact, kind="mermaid")
+        await export_by_hand(
+            self.app, shown, self._redact, kind="mermaid", everything=self._traffic.exchanges
+        )
 
 
 def _is_in_session_of(call: CapturedExchange, other: CapturedExchange) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ async def export_by_hand(
     redact: Iterable[str],
     server: Target | None = None,
     kind: str | None = None,
-    everything: Iterable[CapturedExchange] = (),
+    everything: Sequence[CapturedExchange] = (),
 ) -> None:
     title = f"Export {len(exchanges):,} exchange{'s' * (len(exchanges) != 1)}"
     if kind is None:
@@ -46,7 +46,7 @@ async def export_by_hand(
             return
         kind = list(_ABOUT)[choice]
 
-    pieces = export(exchanges, kind, redact, everything)
+    pieces = export(exchanges, kind, redact, list(everything))
     data = (piece.encode(errors="backslashreplace") for piece in pieces)
     try:
         path = await asyncio.to_thread(write_new, data, FORMATS[kind][0])

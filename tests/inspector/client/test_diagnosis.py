@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from inspector.capture.follow import read_whole
-from inspector.client.failures import Unreachable
 from inspector.client.target import Target
 from inspector.client.url import Url
 from inspector.commands.check import findings_in
+from inspector.failures import Unreachable
 from inspector.probe import catalogue
 from inspector.probe.run import Probe
 from inspector.probe.setup import Setup

@@ -14,7 +14,6 @@ from inspector.capture.follow import read_whole
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.child import free_port
 from inspector.client.contact import Contact
-from inspector.client.failures import NotSignedIn, Unreachable
 from inspector.client.http_response import HttpResponse
 from inspector.client.oauth import sign_in, store
 from inspector.client.oauth.challenge import Challenge
@@ -22,6 +21,7 @@ from inspector.client.oauth.options import Options
 from inspector.client.session import open_session
 from inspector.client.target import Target
 from inspector.client.url import Url
+from inspector.failures import NotSignedIn, Unreachable
 from refserver.events.capture import Capture
 from refserver.events.directory import state_directory
 from refserver.handlers.exceptions import leaves

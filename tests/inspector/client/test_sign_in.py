@@ -14,7 +14,6 @@ import trio
 from inspector.capture.follow import read_whole
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.contact import Contact
-from inspector.client.failures import Unreachable
 from inspector.client.oauth import store
 from inspector.client.oauth.challenge import bearer_fields
 from inspector.client.oauth.fetch import Fetcher
@@ -23,6 +22,7 @@ from inspector.client.oauth.reach import Reach
 from inspector.client.session import open_session
 from inspector.commands.check import findings_in
 from inspector.export.formats import FORMATS, export
+from inspector.failures import Unreachable
 from inspector.issuer import app, grants
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
@@ -254,7 +254,20 @@ def test_the_tap_signs_in_or_says_that_it_must(signs_in, url, captures):
     assert (done.returncode, "tap-needs-sign-in" in classes_in(captures)) == (
         (0, False) if signs_in else (2, True)
     )
-    assert (b"any program on this machine" if signs_in else b"--sign-in") in b"".join(tap.said)
+    assert signs_in or b"--sign-in" in b"".join(tap.said)
+
+
+def test_a_tap_that_has_signed_in_serves_only_a_client_with_its_key(url, captures):
+    with listening(*forked("inspector"), "tap", "--url", url, "--port", 0, "--sign-in") as tap:
+        bare_url, _, key = tap.url.partition("?tap_key=")
+        assert refinspect("call", "whoami", "--no-capture", "--url", tap.url).returncode == 0
+
+        for other_url in (bare_url, f"{bare_url}?tap_key=", tap.url[:-1]):
+            done = refinspect("call", "whoami", "--no-capture", "--url", other_url)
+            assert (done.returncode, done.stdout) == (2, b"")
+
+    assert "tap-key-missing" in classes_in(captures)
+    assert key not in str(events_in(captures))
 
 
 def test_a_token_is_refused_when_the_issuer_cannot_be_asked():

@@ -150,21 +150,6 @@ def test_an_era_that_is_a_guess_is_marked(captures):
     ]
 
 
-def test_an_argument_named_key_is_replayed_as_it_was_and_a_mask_is_warned_of(tmp_path):
-    def replayed(argument):
-        capture = tmp_path / f"{argument[:3]}.jsonl"
-        refinspect("call", "t0", argument, "--capture", capture, "--", *UNRULY, "none")
-        return refinspect("replay", capture, "--", *UNRULY, "none"), capture.read_text()
-
-    done, recorded = replayed("key=customer-42")
-    assert done.returncode == 0
-    assert "masked" not in recorded
-
-    done, recorded = replayed("api_key=zq8-41jd0-7731")
-    assert "zq8" not in recorded
-    assert b"masked" in done.stderr
-
-
 def test_an_entry_on_the_deprecated_transport_is_called(url, tmp_path):
     entry = {"type": "sse", "url": url.replace("/mcp", "/sse")}
     (tmp_path / "c.json").write_text(json.dumps({"mcpServers": {"old": entry}}))

@@ -1,5 +1,4 @@
 import base64
-import copy
 import json
 import os
 import shutil
@@ -16,7 +15,7 @@ from inspector.client.links import open_link
 from inspector.client.target import Target
 from inspector.client.url import Url
 from inspector.export.formats import FORMATS, export
-from inspector.export.redact import Redactor
+from inspector.masking.masker import Masker
 from refserver.events.types import Frame
 from tests.inspector.capture.test_captures import HOSTILE, SAMPLE
 from tests.inspector.commands.running import refinspect
@@ -150,9 +149,9 @@ def test_redaction_knows_each_way_to_escape_a_value(echoed):
         Frame(time=0, exchange=1, direction="to-server", transport="stdio", text=text)
         for text in texts
     ]
-    redactor = Redactor(["password"], map(copy.copy, group))
+    masker = Masker().learn_events(group)
     for frame in group:
-        redactor.redact(frame)
+        masker.event(frame)
     assert [frame.text for frame in group][1:] == [
         '"[masked]"',
         r'{"text":"{\"password\":\"[masked]\"}"}',

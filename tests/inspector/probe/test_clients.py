@@ -9,10 +9,10 @@ import pytest
 import trio
 
 from inspector.client.contact import CAPABILITIES, Contact
-from inspector.client.failures import CallFailed, Unreachable
 from inspector.client.session import open_session
 from inspector.client.target import Target
 from inspector.client.url import Url
+from inspector.failures import CallFailed, Unreachable
 from inspector.probe.clients import catalogue, driver
 from inspector.probe.clients.run import ClientProbe
 from inspector.wire.examples import answer_to

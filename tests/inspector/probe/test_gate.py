@@ -138,3 +138,30 @@ def test_markdown_leads_with_the_failure_and_folds_the_rest():
 def test_a_baseline_of_the_release_still_excuses_its_failure():
     status, report = probe(*CASES, "--baseline", ROOT / "tests/samples/baseline-1.1.txt", *SERVER)
     assert (status, verdicts(report)[FAILS]) == (0, "known")
+
+
+def test_writing_a_baseline_keeps_its_comments_and_the_cases_that_did_not_run(tmp_path):
+    baseline = tmp_path / "baseline"
+    kept = [
+        "# Known faults",
+        "tool-echo@legacy  # later",
+        f"{PASSES}@modern",
+        PASSES,
+        "",
+        "lists/a",
+    ]
+    baseline.write_text(
+        "\n".join([*kept, f"{PASSES}@legacy # mended", "id-digits-as-string@legacy\n"])
+    )
+
+    cases = only(FAILS, PASSES, "id-digits-as-string")
+    for _ in range(2):
+        run_probe(*cases, "--baseline", baseline, "--write-baseline", baseline, *SERVER)
+        assert baseline.read_text().splitlines() == [*kept, "# mended", f"{FAILS}@legacy"]
+
+
+def test_a_known_failure_is_written_to_another_baseline_too(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.write_text(FAILS)
+    run_probe(*only(FAILS), "--baseline", old, "--write-baseline", new, *SERVER)
+    assert new.read_text() == f"{FAILS}@legacy\n"

@@ -64,6 +64,10 @@ def test_a_server_with_none_of_the_fixtures_is_named():
         ({"ask": tool(["topic"], topic="string"), "unmask": tool()}, ""),
         ({"change": {**tool(), "annotations": {"destructiveHint": True}}}, ""),
         ({"change_tools": tool()}, "--change-tool change_tools"),
+        ({"sleep_computer": tool(seconds="number"), "change_password": tool()}, ""),
+        ({"delete_task": tool(duration="number"), "bump": tool(), "panic": tool()}, ""),
+        ({"sleep": {**tool(seconds="number"), "annotations": {"readOnlyHint": False}}}, ""),
+        ({"testSleepTool": tool(seconds="number")}, "--slow-tool testSleepTool"),
     ],
 )
 def test_a_tool_is_suggested_only_if_it_can_be_called_as_that_kind(listed, flags):

@@ -96,7 +96,7 @@ def test_a_task_is_compared_at_its_last_poll(diff):
     ("after", "path"),
     [
         ([call(1, "a")], "response"),
-        ([call(1, "a"), text(1, "A"), text(1, "A")], "responses[0]"),
+        ([call(1, "a"), text(1, "A"), text(1, "A")], "response"),
         ([call(1, "a"), ("server", b"debug"), text(1, "A")], "unreadable[0]"),
         ([call(1, "a"), text(1, "A"), call(2, "b"), text(2, "B")], "request"),
         ([call(1, "a"), text(1, "A"), call(2, "a"), text(2, "B")], "result.content[0].text"),

@@ -59,9 +59,14 @@ async def test_the_demo_replays_against_a_fresh_server_with_no_difference(
         "handler-exception",
     } < set(classes_in(tmp_path / "c"))
     done = replay(tmp_path / "c", replayed)
-    assert done.returncode == 0 and re.search(
-        rb"^2\d exchanges replayed, no difference", done.stdout, re.MULTILINE
-    ), done.stdout
+
+    # stdio has no DELETE.
+    has_delete_left = (recorded, replayed) == ("http", "stdio")
+    summary = b"0 differ, 1 skipped" if has_delete_left else b"no difference"
+    assert re.search(rb"^2\d exchanges replayed, " + summary, done.stdout, re.MULTILINE), (
+        done.stdout
+    )
+    assert done.returncode == 0
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])

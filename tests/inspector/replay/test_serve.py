@@ -60,7 +60,10 @@ async def test_the_served_demo_gives_what_the_real_server_gave(recorded, transpo
         where = ["--url", target.url.text] if target.url else ["--", *target.command]
         done = run_cli("refinspect", "replay", tmp_path / "real", *where)
     assert done.returncode == 0, done.stdout.decode()
-    assert len(support.events_in(tmp_path / "again", "frame")) > 10
+
+    # On stdio, the replay lists the tools in a process of its own.
+    served_captures = tmp_path.glob("again*")
+    assert max(len(support.events_in(each, "frame")) for each in served_captures) > 10
 
 
 @TRANSPORTS

@@ -151,9 +151,10 @@ def test_a_signal_is_passed_on_whichever_thread_takes_it():
 
 
 def test_what_a_server_writes_on_a_signal_still_arrives():
+    # A handler would not run if the signal came just before the server blocked.
     code = (
-        "import signal, sys; signal.signal(15, lambda *_: sys.exit(print('x' * 2**20))); "
-        "print(flush=True); input()"
+        "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, {15}); "
+        "print(flush=True); signal.sigwait({15}); print('x' * 2**20)"
     )
     with tapping(code, program=forked("inspector")) as tap:
         tap.stdout.readline()

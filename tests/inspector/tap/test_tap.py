@@ -321,3 +321,20 @@ async def test_other_paths_are_passed_on_and_not_checked(tmp_path):
         ["unknown-path"],
         [],
     )
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/sse"])
+@pytest.mark.parametrize("lent", [["-H", "Authorization: Bearer the-users-own"], ["?a=1"]])
+def test_a_tap_that_lends_the_users_credentials_needs_its_key(path, lent, monkeypatch):
+    monkeypatch.setenv("REFINSPECT_TAP_KEY", "my key")
+    query, flags = (lent[0], []) if len(lent) == 1 else ("", lent)
+
+    with http_process("--no-capture") as server:
+        upstream = server.url.replace("/mcp", path) + query
+        with listening(*forked("inspector"), "tap", "--url", upstream, "--port", 0, *flags) as tap:
+            bare_url = tap.url.removesuffix("?tap_key=my%20key")
+            with_key = run_cli("refinspect", "call", "echo", "text=hi", "--url", tap.url)
+            without = run_cli("refinspect", "call", "echo", "text=hi", "--url", bare_url)
+
+    assert (with_key.stdout, without.returncode) == (b"hi\n", 2)
+    assert b"403" in without.stderr

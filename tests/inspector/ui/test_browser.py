@@ -318,6 +318,27 @@ def test_history_outlasts_the_run_without_credentials(tmp_path):
     )
 
 
+def test_a_sentence_about_a_password_is_sent_and_a_mask_is_not():
+    sentence = "How do I reset my password for this account?"
+
+    async def script(user):
+        await user.press("c")
+        await user.sees("Host: ")
+        body = user.app.composer.body
+        body.text = body.text.replace("hello", sentence)
+        await user.press("ctrl+s")
+        await user.receives("result")
+
+        body.text = body.text.replace(sentence, "[masked]")
+        await user.press("ctrl+s")
+        await user.receives("Not sent: replace [masked]")
+
+    with forked_child() as child:
+        drive(script, child=child)
+    [(draft, _)] = History().entries
+    assert sentence in draft.body
+
+
 def test_after_the_composer_the_highlighted_row_is_the_one_in_detail():
     async def script(user):
         await user.sees("23 exchanges")

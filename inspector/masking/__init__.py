@@ -1,0 +1,1 @@
+"""Masking the secrets in whatever is made for other people. Start with masker.py."""
