@@ -12,7 +12,6 @@ A check that fails raises `Problem`, which `core/responses.py` turns into an err
 
 from typing import Any
 
-import msgspec
 import trio
 
 from refserver.core import limits, responses
@@ -41,19 +40,11 @@ _REFUSED_BUT_MAYBE_VALID = (
 )
 
 
-class Work(msgspec.Struct):
-    """What is left to do for a frame, once it has been admitted."""
-
-    exchange: Exchange
-    # For each request: a call to run, or the error response that the checks have given it.
-    items: list[Call | EncodedResponse]
-    is_batch: bool = False
-
-
 # The first half: checking a frame.
 
 
-def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
+def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> list[Call | EncodedResponse]:
+    """For each request in the frame: a call to run, or the error response that refuses it."""
     try:
         value = _decode(exchange, frame)  # rule A
         is_batch = isinstance(value, list)
@@ -69,6 +60,7 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
     except Problem as problem:
         return refuse(exchange, frame, problem)
 
+    exchange.is_batch = is_batch
     values = value if is_batch else [value]
     items = []
     for value in values:
@@ -77,12 +69,12 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
                 lifecycle.check_session(exchange, value)
             item: Call | EncodedResponse | None = _admit_message(registry, exchange, value)
         except Problem as problem:
-            item = _refuse_message(exchange, value, problem, in_batch=is_batch)
+            item = _refuse_message(exchange, value, problem)
         if item:
             items.append(item)
 
-    exchange.record_frame(frame, has_work=bool(items))
-    return Work(exchange, items, is_batch)
+    exchange.record_frame(frame, has_request=bool(items))
+    return items
 
 
 def _decode(exchange: Exchange, frame: RawFrame) -> Any:
@@ -155,13 +147,13 @@ def _admit_notification(registry: Registry, exchange: Exchange, message: Message
 # The second half: running the calls, and responding.
 
 
-async def respond(work: Work) -> None:
-    exchange = work.exchange
+async def respond(exchange: Exchange, items: list[Call | EncodedResponse]) -> None:
+    """Run the calls that `admit` returned, and send the frame's one response."""
     try:
-        if work.is_batch:
-            response = await _run_batch(work.items)
-        elif work.items:
-            response = await _run(work.items[0])
+        if exchange.is_batch:
+            response = await _run_batch(items)
+        elif items:
+            response = await _run(items[0])
         else:
             response = None
 
@@ -172,7 +164,7 @@ async def respond(work: Work) -> None:
     finally:
         # A call is in flight until its response is written. So a client that does not read
         # cannot make the server pile up responses.
-        for item in work.items:
+        for item in items:
             if not isinstance(item, EncodedResponse):
                 exchange.runtime.release(item)
 
@@ -214,15 +206,15 @@ async def _run_notification(call: Call) -> None:
 # Refusing what failed a check.
 
 
-def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
+def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> list[Call | EncodedResponse]:
     """Refuse a whole frame. A transport also calls this when one of its own checks fails."""
     exchange.choose_route()
     response = responses.for_problem(exchange, problem, _id_of_refused_frame(frame, problem))
     exchange.recorder.received(frame)
 
     if response is None:
-        return Work(exchange, [])
-    return Work(exchange, [response])
+        return []
+    return [response]
 
 
 def _id_of_refused_frame(frame: RawFrame, problem: Problem) -> RequestId | None:
@@ -236,15 +228,13 @@ def _id_of_refused_frame(frame: RawFrame, problem: Problem) -> RequestId | None:
     return messages.id_for_error(start_of_message)
 
 
-def _refuse_message(
-    exchange: Exchange, value: Any, problem: Problem, *, in_batch: bool
-) -> EncodedResponse | None:
+def _refuse_message(exchange: Exchange, value: Any, problem: Problem) -> EncodedResponse | None:
     if not messages.is_response(value) and not messages.is_notification(value):
         return responses.for_problem(exchange, problem, messages.id_for_error(value))
 
     # JSON-RPC never responds to a response or a notification. But HTTP can refuse their POST.
     is_refused = problem.error_class.effect != "dropped" or exchange.settings.strict
-    if is_refused and exchange.is_http and not in_batch:
+    if is_refused and exchange.is_http and not exchange.is_batch:
         return responses.for_problem(exchange, problem, request_id=None)
 
     exchange.recorder.classify(problem, effect="dropped")

@@ -22,6 +22,8 @@ class Exchange(ABC):
 
     # The era and the revision of this frame. `choose_route` sets it.
     route: Route
+    # True once the frame has been admitted as a batch, whose response is an array.
+    is_batch = False
 
     # True only on Streamable HTTP, where a frame comes with headers and always gets a status.
     is_http = False
@@ -75,8 +77,8 @@ class Exchange(ABC):
         await trio.sleep_forever()
 
     @abstractmethod
-    def record_frame(self, frame: RawFrame, *, has_work: bool) -> None:
-        """Write the client's frame to the capture. `has_work`: whether a response may follow."""
+    def record_frame(self, frame: RawFrame, *, has_request: bool) -> None:
+        """Write the client's frame to the capture. Only a request may get a response."""
 
     @abstractmethod
     def open_session(self, session: Session) -> None:

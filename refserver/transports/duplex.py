@@ -28,8 +28,8 @@ class DuplexPeer(Peer):
 class DuplexExchange(Exchange):
     peer: DuplexPeer
 
-    def record_frame(self, frame: RawFrame, *, has_work: bool) -> None:
-        self.recorder.received(frame, final=not has_work)
+    def record_frame(self, frame: RawFrame, *, has_request: bool) -> None:
+        self.recorder.received(frame, final=not has_request)
 
     def open_session(self, session: Session) -> None:
         self.peer.session = session

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from refserver import dispatch
+from refserver.core.call import Call
+from refserver.core.responses import EncodedResponse
 from refserver.core.runtime import Runtime
 from refserver.core.settings import Settings
 from refserver.features.registry import Registry
@@ -46,14 +48,15 @@ class Connection:
             raise trio.ClosedResourceError("the connection's `async with` block has ended")
 
         exchange = _InProcessExchange(self._peer)
-        await dispatch.respond(self._admit(exchange, data))
+        items = self._admit(exchange, data)
+        await dispatch.respond(exchange, items)
         return exchange.response
 
     async def receive(self) -> bytes:
         """The next notification or request from the server. Respond with `handle_json`."""
         return await self._unread.receive()
 
-    def _admit(self, exchange: _InProcessExchange, data: object) -> dispatch.Work:
+    def _admit(self, exchange: _InProcessExchange, data: object) -> list[Call | EncodedResponse]:
         if isinstance(data, str):
             data = as_sent(data)
 

@@ -68,6 +68,7 @@ class _StdioServer:
     async def _read_until_input_ends(self) -> None:
         settings = self._runtime.settings
         splitter = LineSplitter(settings.max_frame_bytes)
+        nursery = self._peer.nursery
         is_stuck = False
 
         with self._reading:
@@ -82,9 +83,10 @@ class _StdioServer:
                     else:
                         is_stuck = False
 
-                    work = dispatch.admit(self._registry, DuplexExchange(self._peer), line)
-                    if work.items:
-                        self._peer.nursery.start_soon(dispatch.respond, work, name="respond")
+                    exchange = DuplexExchange(self._peer)
+                    items = dispatch.admit(self._registry, exchange, line)
+                    if items:
+                        nursery.start_soon(dispatch.respond, exchange, items, name="respond")
 
                 self._flush_capture()
                 if not chunk:

@@ -13,6 +13,7 @@ import trio
 
 from refserver import dispatch
 from refserver.core.call import Call
+from refserver.core.responses import EncodedResponse
 from refserver.core.runtime import Runtime
 from refserver.features.registry import Registry
 from refserver.lifecycles import legacy
@@ -76,7 +77,7 @@ class App:
             exchange = exchange or HttpExchange(self._runtime, self.sessions, request)
             refusal = dispatch.refuse(exchange, request.body, problem)
 
-        await dispatch.respond(refusal)
+        await dispatch.respond(exchange, refusal)
 
     def connection_failed(
         self, connection: TcpConnection, problem: Problem, received: bytes, status: int | None
@@ -125,8 +126,8 @@ class App:
         if not request.body.is_oversized:
             exchange.check_accept(JSON, SSE)
 
-        work = dispatch.admit(self._registry, exchange, request.body)
-        exchange.has_call = any(isinstance(item, Call) for item in work.items)
+        items = dispatch.admit(self._registry, exchange, request.body)
+        exchange.has_call = any(isinstance(item, Call) for item in items)
 
         peer = exchange.peer
         if isinstance(peer, SessionPeer):
@@ -134,25 +135,25 @@ class App:
 
         # `wait_until_closed` returns when the response is complete, or the client disconnects.
         if not exchange.has_call:
-            await _respond(exchange, work)
+            await _respond(exchange, items)
         elif isinstance(peer, SessionPeer):
             # Legacy: the session owns the call. It goes on after a disconnect, and the client may
             # resume its stream.
-            peer.nursery.start_soon(_respond, exchange, work)
+            peer.nursery.start_soon(_respond, exchange, items)
             await request.wait_until_closed()
         else:
             # Modern: this HTTP request owns the call. A disconnect is how the client cancels it.
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(_respond, exchange, work)
+                nursery.start_soon(_respond, exchange, items)
                 try:
                     await request.wait_until_closed()
                 finally:
                     peer.stop_jobs("the client disconnected")
 
 
-async def _respond(exchange: HttpExchange, work: dispatch.Work) -> None:
+async def _respond(exchange: HttpExchange, items: list[Call | EncodedResponse]) -> None:
     await exchange.prepare_to_respond()
-    await dispatch.respond(work)
+    await dispatch.respond(exchange, items)
 
 
 async def _get(exchange: HttpExchange) -> None:

@@ -127,8 +127,8 @@ class HttpExchange(Exchange):
 
     # Sending.
 
-    def record_frame(self, frame: RawFrame, *, has_work: bool) -> None:
-        if has_work and pacing.is_large(frame.size):
+    def record_frame(self, frame: RawFrame, *, has_request: bool) -> None:
+        if has_request and pacing.is_large(frame.size):
             self._unrecorded_frame = frame  # `prepare_to_respond` records it, after a pause
         else:
             self.recorder.received(frame)

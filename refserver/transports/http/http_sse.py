@@ -61,10 +61,10 @@ async def post(registry: Registry, carrier: HttpExchange) -> None:
         raise Problem("session-unknown", f"no stream has the session {quote(session_ids[0])}")
 
     exchange = _PostedExchange(peer, carrier)
-    work = dispatch.admit(registry, exchange, request.body)
+    items = dispatch.admit(registry, exchange, request.body)
 
     # A client asks for more scopes only if the POST itself is refused.
-    first_item = work.items[0] if work.items else None
+    first_item = items[0] if items else None
     if isinstance(first_item, EncodedResponse) and first_item.status == 403:
         refusal = first_item.frame
         exchange.recorder.sent(refusal, status=403, headers=request.extra_headers, final=True)
@@ -72,7 +72,7 @@ async def post(registry: Registry, carrier: HttpExchange) -> None:
         return
 
     exchange.recorder.sent(b"", status=202)
-    peer.nursery.start_soon(dispatch.respond, work)
+    peer.nursery.start_soon(dispatch.respond, exchange, items)
     await request.respond(202, [("content-length", "0")])
 
 
