@@ -118,12 +118,12 @@ def _admit_message(registry: Registry, exchange: Exchange, value: Any) -> Call |
 
     meta = messages.read_meta(message)  # rule C
     exchange.runtime.check_capacity(message.method)
-    if message.id in exchange.peer.jobs:
+    if message.id in exchange.peer.running:
         detail = f"a request with id {quote(message.id)} is still running"
         exchange.tolerate(Problem("id-in-flight", detail))
 
     call = lifecycle.admit_request(registry, exchange, message, meta)
-    exchange.peer.add_job(call)
+    exchange.peer.add_call(call.id, call.stop, exchange.recorder)
     return call
 
 
@@ -140,7 +140,7 @@ def _admit_notification(registry: Registry, exchange: Exchange, message: Message
     # The client does not wait for a notification's handler, so it runs in the background.
     if call:
         exchange.runtime.check_capacity(message.method)
-        exchange.peer.add_job(call)
+        exchange.peer.add_call(call.id, call.stop, exchange.recorder)
         exchange.peer.nursery.start_soon(_run_notification, call)
 
 
@@ -166,7 +166,7 @@ async def respond(exchange: Exchange, items: list[Call | EncodedResponse]) -> No
         # cannot make the server pile up responses.
         for item in items:
             if not isinstance(item, EncodedResponse):
-                exchange.runtime.release(item)
+                exchange.runtime.release(item.stop)
 
 
 async def _run(item: Call | EncodedResponse) -> EncodedResponse | None:
@@ -200,7 +200,7 @@ async def _run_notification(call: Call) -> None:
     try:
         await _run(call)
     finally:
-        call.exchange.runtime.release(call)
+        call.exchange.runtime.release(call.stop)
 
 
 # Refusing what failed a check.

@@ -7,7 +7,6 @@ from typing import Any
 import trio
 
 from refserver.core.exchange import Exchange
-from refserver.core.job import Job
 from refserver.core.question import Question
 from refserver.core.session import ClientProfile, Session
 from refserver.protocol import codec
@@ -19,7 +18,7 @@ from refserver.protocol.revisions import Era
 Serve = Callable[["Call"], Awaitable[Json]]
 
 
-class Call(Job, ABC):
+class Call(ABC):
     """Features and handlers see only this class, so they are written once for both eras.
 
     Each lifecycle has a subclass, which fills in `result` and `ask`.
@@ -37,8 +36,10 @@ class Call(Job, ABC):
         client: ClientProfile,
         serve: Serve,
     ) -> None:
-        super().__init__(message.id, message.method, exchange.recorder)
         self.exchange = exchange
+        # None for a notification.
+        self.id = message.id
+        self.method = message.method
         self.params = message.params
         self.meta = meta
         self.client = client
@@ -48,6 +49,10 @@ class Call(Job, ABC):
         self.result_meta: Json = {}
         # Who may share a cached result, if a user's own method says so.
         self.cache_scope: str | None = None
+
+        # The call runs inside this scope. Cancelling the scope interrupts it at its next `await`.
+        self.scope = trio.CancelScope()
+        self.stopped_by: Problem | None = None
         self.has_ended = False
 
     @abstractmethod
@@ -82,10 +87,22 @@ class Call(Job, ABC):
             raise self.stopped_by
         return result
 
+    def stop(self, reason: Problem) -> None:
+        """A cancellation, a disconnect, the end of a session and shutdown all call this.
+
+        The class of `reason` decides whether the client still gets an error response.
+        """
+        if self.stopped_by is None:
+            self.stopped_by = reason
+            self.scope.cancel()
+
     def end(self) -> None:
         self.has_ended = True
         self.params = {}  # they may be large, so free them before the response is encoded
-        self.exchange.peer.remove_job(self)
+        self.exchange.peer.remove_call(self.id, self.stop)
+
+    def classify(self, problem: Problem) -> None:
+        self.exchange.recorder.classify(problem, self.method, self.id)
 
     async def notify(self, method: str, params: Json, *, needed: bool = False) -> None:
         await self.send(notification(method, params), needed=needed)

@@ -60,8 +60,9 @@ class Exchange(ABC):
 
         # A cancellation has no envelope, so it takes the era of the request that it names.
         request_id = cancelled_id(value)
-        if request_id is not None and request_id in peer.jobs:
-            evidence.cancels = peer.jobs[request_id][0].recorder.route
+        if request_id is not None and request_id in peer.running:
+            oldest, *_ = peer.running[request_id].values()
+            evidence.cancels = oldest.route
 
         self.route = routing.choose(value, evidence)
         self.recorder.route = self.route

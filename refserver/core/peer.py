@@ -1,4 +1,4 @@
-"""One client as the server sees it, and the owner of that client's running jobs.
+"""One client as the server sees it, and the owner of that client's running calls.
 
 A peer is a stdio process, a legacy HTTP session, or a single modern HTTP request.
 """
@@ -8,8 +8,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from refserver.core.job import Job
-from refserver.core.runtime import Runtime
+from refserver.core.runtime import Runtime, Stop
 from refserver.core.session import Session
 from refserver.events.recorder import Recorder
 from refserver.protocol import codec
@@ -32,10 +31,11 @@ class Peer:
         # A frame that cannot be parsed shows no revision, so its error uses this one.
         self.latest_revision: str | None = None
 
-        # Where its jobs run. `open` replaces this with a nursery of the peer's own.
+        # Where its calls run. `open` replaces this with a nursery of the peer's own.
         self.nursery = runtime.nursery
-        # The running jobs, by request id. A client that repeats an id has several under it.
-        self.jobs: dict[RequestId | None, list[Job]] = {}
+        # The running calls, by request id. A client that repeats an id has several under it.
+        # Of each call, the peer keeps its `stop` method and the recorder of its exchange.
+        self.running: dict[RequestId | None, dict[Stop, Recorder]] = {}
         self.input_has_ended = False
 
     def new_recorder(self) -> Recorder:
@@ -43,31 +43,32 @@ class Peer:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        """Own this peer's jobs. When the block ends, those that still run are stopped."""
+        """Own this peer's calls. When the block ends, those that still run are stopped."""
         async with trio.open_nursery() as nursery:
             self.nursery = nursery
             try:
                 yield
             finally:
-                self.stop_jobs("the connection or session ended")
+                self.stop_calls("the connection or session ended")
                 if self.session:
                     self._close_session(self.session)
 
-    def add_job(self, job: Job) -> None:
-        """From now on the job can be cancelled, and counts toward the server's limit."""
-        self.jobs.setdefault(job.id, []).append(job)
-        self.runtime.in_flight.add(job)
+    def add_call(self, request_id: RequestId | None, stop: Stop, recorder: Recorder) -> None:
+        """From now on the call can be cancelled, and counts toward the server's limit."""
+        calls_with_this_id = self.running.setdefault(request_id, {})
+        calls_with_this_id[stop] = recorder
+        self.runtime.in_flight.add(stop)
 
-    def remove_job(self, job: Job) -> None:
-        jobs_with_this_id = self.jobs[job.id]
-        jobs_with_this_id.remove(job)
-        if not jobs_with_this_id:
-            del self.jobs[job.id]
+    def remove_call(self, request_id: RequestId | None, stop: Stop) -> None:
+        calls_with_this_id = self.running[request_id]
+        del calls_with_this_id[stop]
+        if not calls_with_this_id:
+            del self.running[request_id]
 
-    def stop_jobs(self, reason: str) -> None:
-        for jobs in self.jobs.values():
-            for job in jobs:
-                job.stop(Problem("cancelled", reason))
+    def stop_calls(self, reason: str) -> None:
+        for calls_with_this_id in self.running.values():
+            for stop in calls_with_this_id:
+                stop(Problem("cancelled", reason))
 
     def end_input(self) -> None:
         """Note that the client can send nothing more."""

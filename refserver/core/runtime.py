@@ -1,4 +1,4 @@
-"""A server while it runs: the outermost owner of all work, and the state that clients share."""
+"""A server while it runs: the outermost owner of all calls, and the state that clients share."""
 
 import inspect
 import itertools
@@ -14,7 +14,6 @@ import trio
 
 from refserver.core.changes import Listener, Topic
 from refserver.core.invoke import invoke
-from refserver.core.job import Job
 from refserver.core.settings import Settings
 from refserver.core.task import Task
 from refserver.events.capture import Capture
@@ -25,6 +24,9 @@ from refserver.protocol.messages import Json
 
 # At shutdown: seconds for the last responses to be written, and again for the last reports.
 FLUSH_SECONDS = 0.3
+
+# The `stop` method of a call. An owner keeps this, and needs to know nothing else about the call.
+Stop = Callable[[Problem], None]
 
 
 class Runtime:
@@ -48,20 +50,20 @@ class Runtime:
         shared_key = os.fsencode(os.environ.get("REFSERVER_STATE_KEY", ""))
         self.state_key = shared_key or os.urandom(32)
 
-        # The jobs of all clients, from their admission until their response has been written.
-        self.in_flight: set[Job] = set()
+        # The calls of all clients, from their admission until their response has been written.
+        self.in_flight: set[Stop] = set()
         self.tasks: dict[str, Task] = {}
         self.task_numbers = itertools.count()
         self.listeners: set[Listener] = set()
         self.open_subscriptions = 0
 
-        # Set when shutdown begins. Jobs may go on until the deadline of `grace`.
+        # Set when shutdown begins. Calls may go on until the deadline of `grace`.
         self.closing = trio.Event()
         self.grace = trio.CancelScope()
 
         self._threads = trio.CapacityLimiter(settings.max_in_flight)
         self._exchange_numbers = itertools.count(1)
-        self._job_ended = trio.lowlevel.ParkingLot()
+        self._call_ended = trio.lowlevel.ParkingLot()
         self._trio_token = trio.lowlevel.current_trio_token()
 
     def new_recorder(self, transport: str, connection: str, session: str | None = None) -> Recorder:
@@ -82,15 +84,15 @@ class Runtime:
             limit = self.settings.max_in_flight
             raise over_capacity("requests in flight", limit, "--max-in-flight")
 
-    def release(self, job: Job) -> None:
-        self.in_flight.discard(job)
-        if self._job_ended:
-            self._job_ended.unpark_all()
+    def release(self, stop: Stop) -> None:
+        self.in_flight.discard(stop)
+        if self._call_ended:
+            self._call_ended.unpark_all()
 
     async def wait_while(self, condition: Callable[[], object]) -> None:
-        """The condition is tested each time that a job is released."""
+        """The condition is tested each time that a call is released."""
         while condition():
-            await self._job_ended.park()
+            await self._call_ended.park()
 
     async def invoke(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a handler. A cancelled handler's thread counts toward the limit until it ends."""
@@ -111,7 +113,7 @@ class Runtime:
     # Shutdown
 
     def close(self, grace: float) -> None:
-        """Begin to stop. Subscriptions end gracefully, and jobs have `grace` seconds at most."""
+        """Begin to stop. Subscriptions end gracefully, and calls have `grace` seconds at most."""
         self.grace.deadline = min(self.grace.deadline, trio.current_time() + grace)
         self.closing.set()
         for listener in self.listeners:
@@ -122,9 +124,9 @@ class Runtime:
         with self.grace:
             await self.wait_while(self._is_busy)
 
-        task_jobs = [task.job for task in self.tasks.values()]
-        for job in [*self.in_flight, *task_jobs]:
-            job.stop(Problem("shutting-down", "the server stopped, and its grace time ran out"))
+        stops_of_tasks = [task.stop for task in self.tasks.values()]
+        for stop in [*self.in_flight, *stops_of_tasks]:
+            stop(Problem("shutting-down", "the server stopped, and its grace time ran out"))
 
         with trio.move_on_after(FLUSH_SECONDS):
             await self.wait_while(self._is_busy)

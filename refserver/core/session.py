@@ -75,10 +75,13 @@ class UsedIds:
 class Session:
     """A legacy session. `initialize` opens it."""
 
-    def __init__(self, client: ClientProfile, initialize_id: RequestId | None) -> None:
+    def __init__(
+        self, client: ClientProfile, initialize_id: RequestId | None, exchange: int
+    ) -> None:
         self.client = client
-        # A client must not cancel this request.
+        # The id of `initialize`, which a client must not cancel, and the number of its exchange.
         self.initialize_id = initialize_id
+        self.initialize_exchange = exchange
         # True once the client has sent `notifications/initialized`.
         self.is_initialized = False
 

@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import trio
 
-from refserver.core.job import Job
-from refserver.core.question import Question
+from refserver.core.question import Answer, Question
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 
@@ -15,16 +15,17 @@ from refserver.protocol.messages import Json
 class Task:
     def __init__(
         self,
-        job: Job,
         *,
         number: int,
         ttl: float,
         owner: object,
+        stop: Callable[[Problem], None],
         on_change: Callable[[], None],
     ) -> None:
         # Without a sign-in, only the id guards the result, so it must be hard to guess.
         self.id = os.urandom(16).hex()
-        self.job = job
+        # Stops the call in which the handler runs.
+        self.stop = stop
         # Its place in the order of creation, which the cursors of `tasks/list` refer to.
         self.number = number
         # A legacy task belongs to the peer with the session. A modern one belongs to its caller.
@@ -38,6 +39,11 @@ class Task:
 
         # The questions that wait for an answer, by key.
         self.questions: dict[str, Question] = {}
+        # Modern: the answers from the request's rounds, and those that `tasks/update` adds.
+        self.answers: dict[str, Answer] = {}
+        # Legacy: the `ask` method of each `tasks/result` request that waits, oldest first.
+        self.askers: list[Callable[[Question], Awaitable[Any]]] = []
+
         # None while it runs. Then it has the key `result` or `error`, or none if it was cancelled.
         self.outcome: Json | None = None
 
@@ -79,4 +85,4 @@ class Task:
 
     def cancel(self, reason: str) -> None:
         self.end({})
-        self.job.stop(Problem("cancelled", reason))
+        self.stop(Problem("cancelled", reason))

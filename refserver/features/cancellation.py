@@ -15,14 +15,17 @@ def cancel_request(exchange: Exchange, notification: Message) -> None:
     if not is_id(request_id):
         raise Problem("invalid-notification", f"params.requestId is {quote(request_id)}, not an id")
 
-    running = exchange.peer.jobs.get(request_id, [])
-    jobs = [job for job in running if job.method != "initialize"]
     session = exchange.peer.session
+    calls = {}
+    for stop, recorder in exchange.peer.running.get(request_id, {}).items():
+        is_initialize = session and recorder.number == session.initialize_exchange
+        if not is_initialize:
+            calls[stop] = recorder
 
-    if not jobs and session and request_id == session.initialize_id:
+    if not calls and session and request_id == session.initialize_id:
         detail = f"the request with id {quote(request_id)} was initialize"
         raise Problem("initialize-cancelled", detail)
-    if not jobs:
+    if not calls:
         detail = f"no request with id {quote(request_id)} can be cancelled"
         raise Problem("nothing-to-cancel", detail)
 
@@ -31,6 +34,6 @@ def cancel_request(exchange: Exchange, notification: Message) -> None:
     if reason:
         detail += f": {quote(reason)}"
 
-    for job in jobs:
-        exchange.recorder.parent = job.recorder.number
-        job.stop(Problem("cancelled", detail))
+    for stop, recorder in calls.items():
+        exchange.recorder.parent = recorder.number
+        stop(Problem("cancelled", detail))

@@ -25,22 +25,17 @@ _RELATED_TASK = "io.modelcontextprotocol/related-task"
 
 
 class _SessionTaskCall(task_calls.TaskCall):
-    def __init__(self, request: Call, ttl: float) -> None:
-        super().__init__(request, ttl)
-        # The `tasks/result` requests that are waiting for this task, oldest first.
-        self.result_requests: list[Call] = []
-
     async def result(self) -> Json:
         return await methods.result_of(self, methods.SHARED)
 
     async def ask(self, question: Question) -> Any:
         """The task's own request has had its response, so a `tasks/result` asks in its place."""
         with self.asking(question):
-            await self.task.wait_until(lambda: self.result_requests)
+            await self.task.wait_until(lambda: self.task.askers)
 
             params = {**question.params, "_meta": {_RELATED_TASK: {"taskId": self.task.id}}}
-            newest_request = self.result_requests[-1]
-            return await newest_request.ask(dataclasses.replace(question, params=params))
+            newest_asker = self.task.askers[-1]
+            return await newest_asker(dataclasses.replace(question, params=params))
 
     def notify_of_status(self) -> None:
         topic = ("notifications/tasks/status", self.task.id)
@@ -82,14 +77,13 @@ async def _get(registry: Registry, call: Call) -> Json:
 
 async def _result(registry: Registry, call: Call) -> Json:
     task = task_calls.find(call)
-    assert isinstance(task.job, _SessionTaskCall)
 
-    task.job.result_requests.append(call)
+    task.askers.append(call.ask)
     task.wake()
     try:
         await task.wait_until(lambda: task.outcome is not None)
     finally:
-        task.job.result_requests.remove(call)
+        task.askers.remove(call.ask)
 
     if not task.outcome:
         raise Problem("task-ended", "the task was cancelled, so it has no result")

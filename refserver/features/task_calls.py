@@ -40,10 +40,10 @@ class TaskCall(Call):
             request.exchange, message, meta=request.meta, client=request.client, serve=request.serve
         )
         self.task = Task(
-            self,
             number=next(request.exchange.runtime.task_numbers),
             ttl=ttl,
             owner=owner_for(request),
+            stop=self.stop,
             on_change=self.notify_of_status,
         )
 
@@ -96,7 +96,7 @@ class TaskCall(Call):
             message = json.loads(response.frame) if response else {}
             self.task.end({key: message[key] for key in ("result", "error") if key in message})
         finally:
-            self.exchange.runtime.release(self)
+            self.exchange.runtime.release(self.stop)
 
     async def _expire(self) -> None:
         with self.task.lifetime:

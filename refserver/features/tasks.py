@@ -20,22 +20,17 @@ from refserver.protocol.params import Params, read_as
 
 
 class _ExtensionTaskCall(task_calls.TaskCall):
-    def __init__(self, request: Call, answers: dict[str, Answer]) -> None:
-        super().__init__(request, request.exchange.settings.task_ttl)
-        # Those from the request's rounds, and those that `tasks/update` adds.
-        self.answers = answers
-
     async def result(self) -> Json:
         return {"resultType": "complete", **await methods.result_of(self, methods.SHARED)}
 
     async def ask(self, question: Question) -> Any:
         def is_answered() -> bool:
-            return question.is_answered_by(self.answers.get(question.key))
+            return question.is_answered_by(self.task.answers.get(question.key))
 
         if not is_answered():
             with self.asking(question):
                 await self.task.wait_until(is_answered)
-        return question.read(self.answers[question.key].result)
+        return question.read(self.task.answers[question.key].result)
 
     def notify_of_status(self) -> None:
         self.exchange.runtime.announce((TASK_CHANGED, self.task.id), state(self.task))
@@ -43,7 +38,8 @@ class _ExtensionTaskCall(task_calls.TaskCall):
 
 def create(request: Call, answers: dict[str, Answer]) -> Json:
     """Start a task for the request, and return the request's result."""
-    call = _ExtensionTaskCall(request, answers)
+    call = _ExtensionTaskCall(request, request.exchange.settings.task_ttl)
+    call.task.answers = answers
     call.start()
     return {"resultType": "task", **state(call.task)}
 
@@ -78,10 +74,9 @@ async def update(registry: Registry, call: Call) -> Json:
         if key in task.questions and _is_complete(call, task.questions[key], result):
             usable[key] = result
 
-    assert isinstance(task.job, _ExtensionTaskCall)
     for key, result in usable.items():
         question = task.questions.pop(key)
-        task.job.answers[key] = Answer(result, question.digest)
+        task.answers[key] = Answer(result, question.digest)
 
     if usable:
         task.changed()

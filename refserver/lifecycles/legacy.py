@@ -189,7 +189,7 @@ class LegacyCall(Call):
         method = question.method
         params = fitting.fit(self.client.revision, method, question.params)
         timeout = self.exchange.settings.ask_timeout
-        request = self.session.new_request(method, self.recorder.number)
+        request = self.session.new_request(method, self.exchange.recorder.number)
 
         was_sent = False
         try:
@@ -249,7 +249,7 @@ def _open_session(exchange: Exchange, initialize: Message) -> Session:
         log_level="debug",  # a session gets every log message until it sends logging/setLevel
     )
 
-    session = Session(client, initialize.id)
+    session = Session(client, initialize.id, exchange.recorder.number)
     exchange.open_session(session)
     return session
 
@@ -292,7 +292,7 @@ def check_version_header(exchange: Exchange, session: Session) -> None:
 def _check_id_is_new(exchange: Exchange, session: Session, request_id: RequestId) -> None:
     if request_id not in session.used_ids:
         session.used_ids.add(request_id)
-    elif request_id not in exchange.peer.jobs:  # the pipeline has classified an id in flight
+    elif request_id not in exchange.peer.running:  # the pipeline has classified an id in flight
         detail = f"this session has already had a request with id {quote(request_id)}"
         exchange.tolerate(Problem("id-reused", detail))
 

@@ -148,7 +148,7 @@ class App:
                 try:
                     await request.wait_until_closed()
                 finally:
-                    peer.stop_jobs("the client disconnected")
+                    peer.stop_calls("the client disconnected")
 
 
 async def _respond(exchange: HttpExchange, items: list[Call | EncodedResponse]) -> None:

@@ -84,7 +84,7 @@ class SessionPeer(Peer):
     async def end(self) -> None:
         """Stop the session's requests, and end its streams."""
         self._table.remove(self)
-        self.stop_jobs("the session ended")
+        self.stop_calls("the session ended")
         self._lifetime.cancel()
 
         for stream in list(self._standalone_streams):
@@ -132,5 +132,5 @@ class SessionPeer(Peer):
         idle_seconds = self.runtime.settings.session_idle
         while trio.current_time() < self._last_used + idle_seconds:
             await trio.sleep_until(self._last_used + idle_seconds)
-            if self.jobs or self.has_listening_client:
+            if self.running or self.has_listening_client:
                 self.touch()
