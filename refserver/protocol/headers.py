@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from refserver.protocol import revisions
 from refserver.protocol.credentials import is_credential
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, Message
@@ -42,6 +43,14 @@ _PRINTABLE_ASCII = re.compile(r"[\t\x20-\x7e]*")
 _DECIMAL_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
 # How a client sends a value that is not printable ASCII.
 _BASE64_WRAPPER = re.compile(r"=\?base64\?(.*)\?=", re.DOTALL)
+
+
+def claim_modern_era(sent: Mapping[str, str]) -> bool:
+    """Whether the version header is modern, or is unknown and comes with no session."""
+    version = sent.get(VERSION)
+    if not version or version in revisions.LEGACY:
+        return False
+    return version in revisions.MODERN or SESSION not in sent
 
 
 def combine(pairs: Headers) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Choosing the era in which a frame is served.
+"""Choosing the era in which a frame is served. `_era_of` is the table that decides.
 
 This comes before every check of the message, because an error's code and status depend on the era.
 So it must work on any JSON value, however malformed.
@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from refserver.protocol import envelope, headers, revisions
-from refserver.protocol.messages import Json, is_id
+from refserver.protocol import envelope, guessing, headers, revisions
+from refserver.protocol.messages import Json
 from refserver.protocol.revisions import LEGACY, MODERN, Era, ServedEras
 from refserver.protocol.text import quote
 
@@ -44,102 +44,68 @@ class Evidence(msgspec.Struct):
     cancels: Route | None = None
 
 
+def _era_of(message: Json, known: Evidence) -> tuple[Era, str]:
+    """The era, and the reason for it. The first row that applies decides."""
+    if known.served != "dual":  # `--era` leaves no choice
+        return known.served, f"only the {known.served} era is served here"
+
+    # 1. The envelope, whatever came before it.
+    if envelope.is_in(message):
+        return "modern", "params._meta holds the envelope"
+
+    # 2. The legacy opening.
+    if message.get("method") == "initialize":
+        return "legacy", "the method is initialize"
+
+    # 3. The version header.
+    if headers.claim_modern_era(known.headers):
+        return "modern", f"MCP-Protocol-Version is {quote(known.headers[headers.VERSION])}"
+
+    # 4. A session, on HTTP or on stdio.
+    if headers.SESSION in known.headers:
+        return "legacy", "Mcp-Session-Id is sent, and no envelope"
+    if known.session_revision:
+        return "legacy", "this connection has had initialize, and there is no envelope"
+
+    # 5. What a modern client may send first, and its notifications, which have no envelope.
+    if message.get("method") == "server/discover":
+        return "modern", "the method is server/discover"
+    if "id" not in message and known.latest_revision in MODERN:
+        return "modern", "this connection has had only modern requests"
+
+    # 6. Anything else. The legacy lifecycle refuses it, unless it needs no session.
+    return "legacy", "there is no envelope, and no session"
+
+
 def choose(value: Any, known: Evidence) -> Route:
+    """Apply the table to a frame, and add the revision."""
     if value is UNREAD or value == []:
         return _route_without_content(known)
     if known.cancels and not known.is_http:
         return Route(known.cancels.era, known.cancels.revision, "it cancels a request of that era")
+
+    in_header = known.headers.get(headers.VERSION)
+    latest = known.latest_revision
 
     # One modern item makes a whole batch modern. The modern lifecycle then refuses the batch.
     items = value if isinstance(value, list) else [value]
     for item in items:
         message = item if isinstance(item, dict) else {}
         era, reason = _era_of(message, known)
-
         if era == "modern":
-            return Route("modern", _modern_revision(message, known), reason)
-        if known.latest_revision in MODERN and _has_unreadable_envelope(message, known):
+            return Route("modern", guessing.modern_revision(message, in_header, latest), reason)
+
+        is_modern_stdio = latest in MODERN and not known.is_http and not known.session_revision
+        if is_modern_stdio and guessing.may_have_meant_an_envelope(message):
             reason = "_meta is not an object, and the last request was modern"
-            return Route("modern", known.latest_revision, reason, is_guess=True)
+            return Route("modern", latest, reason, is_guess=True)
 
-    return Route("legacy", _legacy_revision(value, known), reason)
-
-
-def _era_of(message: Json, known: Evidence) -> tuple[Era, str]:
-    """The era, and the reason for it. The first rule that applies decides."""
-    if known.served != "dual":
-        return known.served, f"only the {known.served} era is served here"
-
-    if envelope.is_in(message):
-        return "modern", "params._meta holds the envelope"
-
-    method = message.get("method")
-    if method == "initialize":
-        return "legacy", "the method is initialize"
-
-    version = known.headers.get(headers.VERSION)
-    has_session_header = headers.SESSION in known.headers
-    is_unknown_version = bool(version) and version not in revisions.ALL
-    if version in MODERN or (is_unknown_version and not has_session_header):
-        return "modern", f"MCP-Protocol-Version is {quote(version)}"
-    if has_session_header:
-        return "legacy", "Mcp-Session-Id is sent, and no envelope"
-
-    if known.session_revision:
-        return "legacy", "this connection has had initialize, and there is no envelope"
-    if method == "server/discover":
-        return "modern", "the method is server/discover"
-
-    # A notification has no envelope in either era.
-    if "id" not in message and known.latest_revision in MODERN:
-        return "modern", "this connection has had only modern requests"
-    return "legacy", "there is no envelope, and no session"
-
-
-def _has_unreadable_envelope(message: Json, known: Evidence) -> bool:
-    """Whether this is a stdio request, outside any session, whose `_meta` breaks rule C."""
-    if known.is_http or known.session_revision:
-        return False
-    if "id" not in message or message.get("method") == "initialize":
-        return False
-
-    params = message.get("params")
-    return isinstance(params, dict) and not isinstance(params.get("_meta"), dict | None)
-
-
-def _modern_revision(message: Json, known: Evidence) -> str:
-    """The revision to respond in. If the request's is not served, the lifecycle says so later."""
-    in_envelope: str = envelope.meta_of(message).get(envelope.VERSION, "")
-    if in_envelope in MODERN:
-        return in_envelope
-
-    in_header = known.headers.get(headers.VERSION, "")
-    if in_header in MODERN:
-        return in_header
-
-    if known.latest_revision and known.latest_revision in MODERN:
-        return known.latest_revision
-    return revisions.NEWEST["modern"]
-
-
-def _legacy_revision(value: Any, known: Evidence) -> str | None:
-    if known.session_revision:
-        return known.session_revision
-
-    if isinstance(value, dict) and value.get("method") == "initialize" and is_id(value.get("id")):
-        params = value.get("params")
-        requested = params.get("protocolVersion") if isinstance(params, dict) else None
-        return revisions.negotiate(requested)
-
-    # A request with no envelope is not of a modern revision, whatever came before it.
-    revision = _route_without_content(known).revision
-    message = value[-1] if isinstance(value, list) else value
-    if revision in MODERN and isinstance(message, dict) and "method" in message:
-        return None
-    return revision
+    revision = known.session_revision or guessing.legacy_revision(value, in_header, latest)
+    return Route("legacy", revision, reason)
 
 
 def _route_without_content(known: Evidence) -> Route:
+    """With no message for the table to read, the headers or the last request decide."""
     version = known.headers.get(headers.VERSION)
     if version in MODERN and known.served != "legacy":
         return Route("modern", version, f"MCP-Protocol-Version is {version}")
