@@ -93,7 +93,7 @@ def _result_of(tool: Tool, call: Call, returned: Any) -> Json:
     return _structured_result(tool, data, content=[])
 
 
-def _structured_result(tool: Tool, data: Any, content: list[Content]) -> Json:
+def _structured_result(tool: Tool, data: Any, content: list[Json]) -> Json:
     data_as_text = codec.encode(data).decode()
     if tool.output_schema:
         tool.output_schema.check(data, "invalid-output", "structuredContent")

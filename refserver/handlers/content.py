@@ -68,16 +68,16 @@ def is_content(value: object) -> bool:
     return value is None or isinstance(value, Content)
 
 
-def blocks_of(value: object) -> list[Content]:
+def blocks_of(value: object) -> list[Json]:
     """Convert a handler's return value to content blocks. Raises TypeError if it is malformed."""
     # Plain text is the most common case, and needs no check.
     if isinstance(value, str):
-        return [Content(type="text", text=value)]
+        return [{"type": "text", "text": value}]
     if value is None:
         return []
 
     items = value if isinstance(value, list | tuple) else [value]
-    blocks = [_block_of(item) for item in items]
+    blocks: list[Json] = [_block_of(item) for item in items]
     shapes.check(shapes.Blocks, {"content": blocks}, "the content")
     return blocks
 
