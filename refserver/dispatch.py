@@ -18,9 +18,8 @@ from refserver.core import limits, responses
 from refserver.core.call import Call
 from refserver.core.exchange import Exchange
 from refserver.core.responses import EncodedResponse
-from refserver.features import cancellation, scopes
+from refserver.features import cancellation, methods, scopes
 from refserver.features.registry import Registry
-from refserver.handlers.exceptions import as_problem
 from refserver.lifecycles import legacy, modern
 from refserver.lifecycles.interface import Lifecycle
 from refserver.protocol import codec, messages, skimming
@@ -150,12 +149,14 @@ def _admit_notification(registry: Registry, exchange: Exchange, message: Message
 async def respond(exchange: Exchange, items: list[Call | EncodedResponse]) -> None:
     """Run the calls that `admit` returned, and send the frame's one response."""
     try:
-        if exchange.is_batch:
-            response = await _run_batch(items)
-        elif items:
-            response = await _run(items[0])
-        else:
+        if not items:
             response = None
+        elif exchange.is_batch:
+            response = await _run_batch(items)
+        elif isinstance(items[0], EncodedResponse):
+            response = items[0]
+        else:
+            response = await methods.run(items[0])
 
         if response:
             await exchange.finish(response.frame, response.status)
@@ -169,36 +170,26 @@ async def respond(exchange: Exchange, items: list[Call | EncodedResponse]) -> No
                 exchange.runtime.release(item.stop)
 
 
-async def _run(item: Call | EncodedResponse) -> EncodedResponse | None:
-    if isinstance(item, EncodedResponse):
-        return item
-
-    try:
-        result = await item.run()
-    except BaseException as exception:
-        problem = as_problem(exception)  # it re-raises Ctrl-C, and a cancellation of the nursery
-    else:  # nothing was raised
-        return responses.for_result(item, result)  # rule B
-    return responses.for_failure(item, problem)
-
-
 async def _run_batch(items: list[Call | EncodedResponse]) -> EncodedResponse | None:
-    """Run the items concurrently, and keep their responses in order."""
+    """Run the calls concurrently, and keep their responses in order."""
     in_order: list[EncodedResponse | None] = [None] * len(items)
 
-    async def run_item(index: int) -> None:
-        in_order[index] = await _run(items[index])
+    async def run_call(index: int, call: Call) -> None:
+        in_order[index] = await methods.run(call)
 
     async with trio.open_nursery() as nursery:
-        for index in range(len(items)):
-            nursery.start_soon(run_item, index)
-            await trio.lowlevel.checkpoint()  # let other clients be served between the items
+        for index, item in enumerate(items):
+            if isinstance(item, EncodedResponse):
+                in_order[index] = item
+            else:
+                nursery.start_soon(run_call, index, item)
+                await trio.lowlevel.checkpoint()  # let other clients be served between the calls
     return responses.for_batch(in_order)
 
 
 async def _run_notification(call: Call) -> None:
     try:
-        await _run(call)
+        await methods.run(call)
     finally:
         call.exchange.runtime.release(call.stop)
 

@@ -74,19 +74,6 @@ class Call(ABC):
         assert session, f"{self.method} ran without a session"
         return session
 
-    async def run(self) -> Json:
-        """Return the result. If the call is stopped, raise the `Problem` that stopped it."""
-        try:
-            with self.scope:
-                result = await self.result()
-        finally:
-            self.end()
-
-        # After `stop`, the scope swallows its own cancellation, and there is no result.
-        if self.stopped_by:
-            raise self.stopped_by
-        return result
-
     def stop(self, reason: Problem) -> None:
         """A cancellation, a disconnect, the end of a session and shutdown all call this.
 

@@ -1,4 +1,4 @@
-"""Which function serves which method.
+"""Which function serves which method, and running a call.
 
 The methods that both eras have are listed here. Each lifecycle adds those of its own era, and the
 user may register more.
@@ -7,9 +7,12 @@ user may register more.
 from collections.abc import Mapping
 from functools import partial
 
+from refserver.core import responses
 from refserver.core.call import Call, Serve
+from refserver.core.responses import EncodedResponse
 from refserver.features import completion, custom, prompts, resources, tools
 from refserver.features.registry import Method, Registry
+from refserver.handlers.exceptions import as_problem
 from refserver.handlers.hints import as_json
 from refserver.protocol import envelope, fitting
 from refserver.protocol.errors import Problem
@@ -61,10 +64,26 @@ def for_notification(registry: Registry, method: str, built_in: Mapping[str, Met
     raise Problem("unknown-notification", detail)
 
 
-async def result_of(call: Call, built_in: Mapping[str, Method]) -> Json:
-    """Serve the call, and return a result that the client's revision allows."""
-    result = await call.serve(call)
+async def run(call: Call) -> EncodedResponse | None:
+    """Run the call, and return its response. A notification or a cancelled call has none."""
+    problem = None
+    try:
+        with call.scope:
+            result = await call.result()
+    except BaseException as exception:
+        problem = as_problem(exception)  # it re-raises Ctrl-C, and a cancellation of the nursery
+    finally:
+        call.end()
 
+    # After `stop`, the scope swallows its own cancellation, and there is no result.
+    problem = problem or call.stopped_by
+    if problem:
+        return responses.for_failure(call, problem)
+    return responses.for_result(call, result)  # rule B
+
+
+def fit_result(call: Call, result: Json, built_in: Mapping[str, Method]) -> Json:
+    """The result as the client's revision allows it, with what the handler added to `_meta`."""
     # The server does not know the shape of a result from the user's own method.
     if call.method in built_in:
         result = fitting.fit(call.client.revision, call.method, result)

@@ -26,7 +26,8 @@ _RELATED_TASK = "io.modelcontextprotocol/related-task"
 
 class _SessionTaskCall(task_calls.TaskCall):
     async def result(self) -> Json:
-        return await methods.result_of(self, methods.SHARED)
+        served = await self.serve(self)
+        return methods.fit_result(self, served, methods.SHARED)
 
     async def ask(self, question: Question) -> Any:
         """The task's own request has had its response, so a `tasks/result` asks in its place."""

@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 
 import trio
 
-from refserver.core import responses
 from refserver.core.call import Call
 from refserver.core.question import Question
 from refserver.core.runtime import Runtime
 from refserver.core.task import Task
-from refserver.handlers.exceptions import ClientError, as_problem
+from refserver.features import methods
+from refserver.handlers.exceptions import ClientError
 from refserver.protocol import codec
 from refserver.protocol.errors import Problem, over_capacity
 from refserver.protocol.messages import Json, Message
@@ -86,13 +86,7 @@ class TaskCall(Call):
     async def _run_to_outcome(self) -> None:
         """The outcome is the response that the request would have had, so rule B holds for it."""
         try:
-            try:
-                result = await self.run()
-            except BaseException as exception:
-                response = responses.for_failure(self, as_problem(exception))
-            else:
-                response = responses.for_result(self, result)
-
+            response = await methods.run(self)
             message = json.loads(response.frame) if response else {}
             self.task.end({key: message[key] for key in ("result", "error") if key in message})
         finally:

@@ -21,7 +21,8 @@ from refserver.protocol.params import Params, read_as
 
 class _ExtensionTaskCall(task_calls.TaskCall):
     async def result(self) -> Json:
-        return {"resultType": "complete", **await methods.result_of(self, methods.SHARED)}
+        served = await self.serve(self)
+        return {"resultType": "complete", **methods.fit_result(self, served, methods.SHARED)}
 
     async def ask(self, question: Question) -> Any:
         def is_answered() -> bool:

@@ -164,9 +164,10 @@ _SECONDS_TO_SEND_CANCELLATION = 0.1
 class LegacyCall(Call):
     async def result(self) -> Json:
         try:
-            return await methods.result_of(self, METHODS)
+            result = await self.serve(self)
         except BecomeTask:
             return session_tasks.create(self)
+        return methods.fit_result(self, result, METHODS)
 
     async def ask(self, question: Question) -> Any:
         """Send the question as a request, and wait for the client's response."""

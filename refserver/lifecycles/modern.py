@@ -100,7 +100,8 @@ class ModernCall(Call):
             self._answers = request_state.answers_so_far(self)
 
         try:
-            result = {"resultType": "complete", **await methods.result_of(self, METHODS)}
+            served = await self.serve(self)
+            result = {"resultType": "complete", **methods.fit_result(self, served, METHODS)}
             scope = _CACHE_SCOPES.get(self.method, self.cache_scope)
             if scope:
                 result.update(self._cache_hints(scope))
