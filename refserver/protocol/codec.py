@@ -4,7 +4,6 @@ Rule A: `decode` refuses a key that is not UTF-8, like any other frame that is n
 Rule B: `encode` raises for a value that JSON cannot hold. It never writes a substitute.
 """
 
-import codecs
 import json
 import math
 from collections import Counter
@@ -14,8 +13,6 @@ from refserver.protocol import json_faults, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.text import quote, shorten
 
-_UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-
 
 def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
     """Return the frame's value, and the problems that had to be tolerated to read it.
@@ -23,10 +20,6 @@ def decode(frame: bytes, max_depth: int) -> tuple[Any, list[Problem]]:
     Whatever is wrong with the frame, this raises `Problem` and nothing else.
     """
     tolerated: list[Problem] = []
-
-    if frame.startswith(_UTF16_BOMS) or 0 in frame[:2]:
-        detail = f"the frame starts with {frame[:4].hex(' ')}, as UTF-16 or UTF-32"
-        raise Problem("frame-not-utf8", detail, offset=0)
 
     # What to search the strings for, once the text is known to be JSON.
     suspects = []

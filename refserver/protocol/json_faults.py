@@ -1,5 +1,6 @@
 """Finding where a fault in JSON is, so that an error can name the byte or the field."""
 
+import codecs
 import json
 import math
 import re
@@ -23,6 +24,7 @@ UNPAIRED_ESCAPE = re.compile(
     re.VERBOSE,
 )
 
+_UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LONGEST_PATH = 120
 
 
@@ -35,6 +37,11 @@ def is_encodable(text: str) -> bool:
 
 
 def syntax_problem(text: str, error: json.JSONDecodeError) -> Problem:
+    first_bytes = text[:4].encode(errors="surrogateescape")[:4]
+    if first_bytes.startswith(_UTF16_BOMS) or 0 in first_bytes[:2]:
+        detail = f"the frame starts with {first_bytes.hex(' ')}, as UTF-16 or UTF-32"
+        return Problem("frame-not-utf8", detail, offset=0)
+
     offset = _byte_offset(text, error.pos)
     if not text.strip():
         detail = "the frame is empty"
