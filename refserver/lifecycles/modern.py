@@ -88,6 +88,9 @@ class _InputRequired(BaseException):
 
 
 class ModernCall(Call):
+    # These are set after `__init__`. Without slots, Python would build a dict for each call.
+    __slots__ = ("_answers", "_used_answers")
+
     # The client's answers in this round and in earlier ones, by the key of their question.
     _answers: dict[str, Answer]
     # Those that the handler has used in this round. `requestState` carries them to the next.
