@@ -7,7 +7,7 @@ import msgspec
 
 from refserver.events.capture import Capture
 from refserver.events.reporter import ReportContext, Reporter, format_traceback
-from refserver.events.types import Classification, Direction, Event, Frame, Report
+from refserver.events.types import Classification, Event, Frame, Report
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import RawFrame
 from refserver.protocol.headers import Headers
@@ -44,9 +44,16 @@ class Recorder(msgspec.Struct, eq=False):
         if not self.capture:
             return
 
-        event = self._new_frame("to-server", frame.data, self.started)
-        event.final = final
-        event.parent = self.parent
+        event = Frame(
+            time=self.started,
+            exchange=self.number,
+            direction="to-server",
+            transport=self.transport,
+            connection=self.connection,
+            session=self.session,
+            parent=self.parent,
+            final=final,
+        )
         if frame.is_oversized:
             event.size = frame.size
         if self.head:
@@ -58,7 +65,7 @@ class Recorder(msgspec.Struct, eq=False):
             event.era_guessed = self.route.is_guess
             self._add_era(event)
 
-        self.capture.write(event)
+        self.capture.write(event.holding(frame.data))
         for held_event in held:
             self._write(held_event)
 
@@ -74,12 +81,19 @@ class Recorder(msgspec.Struct, eq=False):
         if not self.capture:
             return
 
-        event = self._new_frame("to-client", frame, time.time())
-        event.final = final
-        event.status = status
-        event.headers = headers
-        event.event_id = event_id
-        self._write(event)
+        event = Frame(
+            time=time.time(),
+            exchange=self.number,
+            direction="to-client",
+            transport=self.transport,
+            connection=self.connection,
+            session=self.session,
+            status=status,
+            headers=headers,
+            event_id=event_id,
+            final=final,
+        )
+        self._write(event.holding(frame))
 
     def classify(
         self,
@@ -149,17 +163,6 @@ class Recorder(msgspec.Struct, eq=False):
             request_id=request_id,
         )
         self.reporter.report(exception, context)
-
-    def _new_frame(self, direction: Direction, data: bytes, moment: float) -> Frame:
-        frame = Frame(
-            time=moment,
-            exchange=self.number,
-            direction=direction,
-            transport=self.transport,
-            connection=self.connection,
-            session=self.session,
-        )
-        return frame.holding(data)
 
     def _add_era(self, event: Frame | Classification) -> None:
         # A route with no reason is only a default, so the capture does not claim its era.
