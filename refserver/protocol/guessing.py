@@ -10,11 +10,9 @@ from refserver.protocol.messages import Json, is_id
 from refserver.protocol.revisions import LEGACY, MODERN
 
 
-def modern_revision(message: Json, in_header: str | None, latest: str | None) -> str:
+def modern_revision(meta: Json, in_header: str | None, latest: str | None) -> str:
     """The revision to respond in. If the request's is not served, the lifecycle says so later."""
-    in_envelope = envelope.meta_of(message).get(envelope.VERSION)
-
-    for revision in (in_envelope, in_header, latest):
+    for revision in (meta.get(envelope.VERSION), in_header, latest):
         if revision in MODERN:
             return revision
     return revisions.NEWEST["modern"]

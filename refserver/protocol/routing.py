@@ -44,13 +44,13 @@ class Evidence(msgspec.Struct):
     cancels: Route | None = None
 
 
-def _era_of(message: Json, known: Evidence) -> tuple[Era, str]:
+def _era_of(message: Json, meta: Json, known: Evidence) -> tuple[Era, str]:
     """The era, and the reason for it. The first row that applies decides."""
     if known.served != "dual":  # `--era` leaves no choice
         return known.served, f"only the {known.served} era is served here"
 
     # 1. The envelope, whatever came before it.
-    if envelope.is_in(message):
+    if envelope.VERSION in meta or envelope.CAPABILITIES in meta:
         return "modern", "params._meta holds the envelope"
 
     # 2. The legacy opening.
@@ -91,9 +91,11 @@ def choose(value: Any, known: Evidence) -> Route:
     items = value if isinstance(value, list) else [value]
     for item in items:
         message = item if isinstance(item, dict) else {}
-        era, reason = _era_of(message, known)
+        meta = envelope.meta_of(message)
+
+        era, reason = _era_of(message, meta, known)
         if era == "modern":
-            return Route("modern", guessing.modern_revision(message, in_header, latest), reason)
+            return Route("modern", guessing.modern_revision(meta, in_header, latest), reason)
 
         is_modern_stdio = latest in MODERN and not known.is_http and not known.session_revision
         if is_modern_stdio and guessing.may_have_meant_an_envelope(message):
