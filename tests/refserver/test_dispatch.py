@@ -1,6 +1,7 @@
 """The parts of the three rules that need their own handler or reporter. The rest are cases."""
 
 import json
+import subprocess
 import sys
 import threading
 
@@ -9,6 +10,7 @@ import trio
 import trio.testing
 
 from refserver import ReportContext, Server, Settings
+from refserver.protocol.messages import CANCELLED, notification, request
 from tests.refserver import apps
 from tests.support import (
     EVERY_WAY,
@@ -222,3 +224,22 @@ async def test_a_broken_or_slow_reporter_harms_no_request(fault):
         for _ in range(3):
             assert b"-32603" in await connection.handle_json(modern("tools/call", name="crash"))
     release.set()
+
+
+def test_initialize_cannot_be_cancelled_but_a_request_that_repeats_its_id_can() -> None:
+    client = {"name": "test", "version": "1"}
+    opening = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": client}
+    messages = [
+        request(1, "initialize", opening),
+        notification("notifications/initialized", {}),
+        request(1, "tools/call", {"name": "sleep", "arguments": {"seconds": 60}}),
+        notification(CANCELLED, {"requestId": 1}),
+    ]
+
+    # In one read, so that both requests are running when the cancellation is served.
+    frames = "".join(json.dumps(message) + "\n" for message in messages)
+    command = [sys.executable, "-m", "refserver", "stdio", "--no-capture"]
+    output = subprocess.check_output(command, input=frames, text=True, timeout=TIMEOUT)
+
+    [response] = output.splitlines()
+    assert json.loads(response)["result"]["protocolVersion"] == LEGACY
