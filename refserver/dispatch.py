@@ -12,16 +12,14 @@ A check that fails raises `Problem`, which `core/responses.py` turns into an err
 
 from typing import Any
 
-import msgspec
 import trio
 
 from refserver.core import limits, responses
 from refserver.core.call import Call
 from refserver.core.exchange import Exchange
 from refserver.core.responses import EncodedResponse
-from refserver.features import cancellation, scopes
+from refserver.features import cancellation, methods, scopes
 from refserver.features.registry import Registry
-from refserver.handlers.exceptions import as_problem
 from refserver.lifecycles import legacy, modern
 from refserver.lifecycles.interface import Lifecycle
 from refserver.protocol import codec, messages, skimming
@@ -41,19 +39,11 @@ _REFUSED_BUT_MAYBE_VALID = (
 )
 
 
-class Work(msgspec.Struct):
-    """What is left to do for a frame, once it has been admitted."""
-
-    exchange: Exchange
-    # For each request: a call to run, or the error response that the checks have given it.
-    items: list[Call | EncodedResponse]
-    is_batch: bool = False
-
-
 # The first half: checking a frame.
 
 
-def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
+def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> list[Call | EncodedResponse]:
+    """For each request in the frame: a call to run, or the error response that refuses it."""
     try:
         value = _decode(exchange, frame)  # rule A
         is_batch = isinstance(value, list)
@@ -69,6 +59,7 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
     except Problem as problem:
         return refuse(exchange, frame, problem)
 
+    exchange.is_batch = is_batch
     values = value if is_batch else [value]
     items = []
     for value in values:
@@ -77,12 +68,12 @@ def admit(registry: Registry, exchange: Exchange, frame: RawFrame) -> Work:
                 lifecycle.check_session(exchange, value)
             item: Call | EncodedResponse | None = _admit_message(registry, exchange, value)
         except Problem as problem:
-            item = _refuse_message(exchange, value, problem, in_batch=is_batch)
+            item = _refuse_message(exchange, value, problem)
         if item:
             items.append(item)
 
-    exchange.record_frame(frame, has_work=bool(items))
-    return Work(exchange, items, is_batch)
+    exchange.record_frame(frame, has_request=bool(items))
+    return items
 
 
 def _decode(exchange: Exchange, frame: RawFrame) -> Any:
@@ -126,12 +117,12 @@ def _admit_message(registry: Registry, exchange: Exchange, value: Any) -> Call |
 
     meta = messages.read_meta(message)  # rule C
     exchange.runtime.check_capacity(message.method)
-    if message.id in exchange.peer.jobs:
+    if message.id in exchange.peer.running:
         detail = f"a request with id {quote(message.id)} is still running"
         exchange.tolerate(Problem("id-in-flight", detail))
 
     call = lifecycle.admit_request(registry, exchange, message, meta)
-    exchange.peer.add_job(call)
+    exchange.peer.add_call(call.id, call.stop, exchange.recorder)
     return call
 
 
@@ -148,22 +139,24 @@ def _admit_notification(registry: Registry, exchange: Exchange, message: Message
     # The client does not wait for a notification's handler, so it runs in the background.
     if call:
         exchange.runtime.check_capacity(message.method)
-        exchange.peer.add_job(call)
+        exchange.peer.add_call(call.id, call.stop, exchange.recorder)
         exchange.peer.nursery.start_soon(_run_notification, call)
 
 
 # The second half: running the calls, and responding.
 
 
-async def respond(work: Work) -> None:
-    exchange = work.exchange
+async def respond(exchange: Exchange, items: list[Call | EncodedResponse]) -> None:
+    """Run the calls that `admit` returned, and send the frame's one response."""
     try:
-        if work.is_batch:
-            response = await _run_batch(work.items)
-        elif work.items:
-            response = await _run(work.items[0])
-        else:
+        if not items:
             response = None
+        elif exchange.is_batch:
+            response = await _run_batch(items)
+        elif isinstance(items[0], EncodedResponse):
+            response = items[0]
+        else:
+            response = await methods.run(items[0])
 
         if response:
             await exchange.finish(response.frame, response.status)
@@ -172,57 +165,47 @@ async def respond(work: Work) -> None:
     finally:
         # A call is in flight until its response is written. So a client that does not read
         # cannot make the server pile up responses.
-        for item in work.items:
+        for item in items:
             if not isinstance(item, EncodedResponse):
-                exchange.runtime.release(item)
-
-
-async def _run(item: Call | EncodedResponse) -> EncodedResponse | None:
-    if isinstance(item, EncodedResponse):
-        return item
-
-    try:
-        result = await item.run()
-    except BaseException as exception:
-        problem = as_problem(exception)  # it re-raises Ctrl-C, and a cancellation of the nursery
-    else:  # nothing was raised
-        return responses.for_result(item, result)  # rule B
-    return responses.for_failure(item, problem)
+                exchange.runtime.release(item.stop)
 
 
 async def _run_batch(items: list[Call | EncodedResponse]) -> EncodedResponse | None:
-    """Run the items concurrently, and keep their responses in order."""
+    """Run the calls concurrently, and keep their responses in order."""
     in_order: list[EncodedResponse | None] = [None] * len(items)
 
-    async def run_item(index: int) -> None:
-        in_order[index] = await _run(items[index])
+    async def run_call(index: int, call: Call) -> None:
+        in_order[index] = await methods.run(call)
 
     async with trio.open_nursery() as nursery:
-        for index in range(len(items)):
-            nursery.start_soon(run_item, index)
-            await trio.lowlevel.checkpoint()  # let other clients be served between the items
+        for index, item in enumerate(items):
+            if isinstance(item, EncodedResponse):
+                in_order[index] = item
+            else:
+                nursery.start_soon(run_call, index, item)
+                await trio.lowlevel.checkpoint()  # let other clients be served between the calls
     return responses.for_batch(in_order)
 
 
 async def _run_notification(call: Call) -> None:
     try:
-        await _run(call)
+        await methods.run(call)
     finally:
-        call.exchange.runtime.release(call)
+        call.exchange.runtime.release(call.stop)
 
 
 # Refusing what failed a check.
 
 
-def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> Work:
+def refuse(exchange: Exchange, frame: RawFrame, problem: Problem) -> list[Call | EncodedResponse]:
     """Refuse a whole frame. A transport also calls this when one of its own checks fails."""
     exchange.choose_route()
     response = responses.for_problem(exchange, problem, _id_of_refused_frame(frame, problem))
     exchange.recorder.received(frame)
 
     if response is None:
-        return Work(exchange, [])
-    return Work(exchange, [response])
+        return []
+    return [response]
 
 
 def _id_of_refused_frame(frame: RawFrame, problem: Problem) -> RequestId | None:
@@ -236,15 +219,13 @@ def _id_of_refused_frame(frame: RawFrame, problem: Problem) -> RequestId | None:
     return messages.id_for_error(start_of_message)
 
 
-def _refuse_message(
-    exchange: Exchange, value: Any, problem: Problem, *, in_batch: bool
-) -> EncodedResponse | None:
+def _refuse_message(exchange: Exchange, value: Any, problem: Problem) -> EncodedResponse | None:
     if not messages.is_response(value) and not messages.is_notification(value):
         return responses.for_problem(exchange, problem, messages.id_for_error(value))
 
     # JSON-RPC never responds to a response or a notification. But HTTP can refuse their POST.
     is_refused = problem.error_class.effect != "dropped" or exchange.settings.strict
-    if is_refused and exchange.is_http and not in_batch:
+    if is_refused and exchange.is_http and not exchange.is_batch:
         return responses.for_problem(exchange, problem, request_id=None)
 
     exchange.recorder.classify(problem, effect="dropped")

@@ -22,6 +22,8 @@ class Exchange(ABC):
 
     # The era and the revision of this frame. `choose_route` sets it.
     route: Route
+    # True once the frame has been admitted as a batch, whose response is an array.
+    is_batch = False
 
     # True only on Streamable HTTP, where a frame comes with headers and always gets a status.
     is_http = False
@@ -58,8 +60,9 @@ class Exchange(ABC):
 
         # A cancellation has no envelope, so it takes the era of the request that it names.
         request_id = cancelled_id(value)
-        if request_id is not None and request_id in peer.jobs:
-            evidence.cancels = peer.jobs[request_id][0].recorder.route
+        if request_id is not None and request_id in peer.running:
+            oldest, *_ = peer.running[request_id].values()
+            evidence.cancels = oldest.route
 
         self.route = routing.choose(value, evidence)
         self.recorder.route = self.route
@@ -75,8 +78,8 @@ class Exchange(ABC):
         await trio.sleep_forever()
 
     @abstractmethod
-    def record_frame(self, frame: RawFrame, *, has_work: bool) -> None:
-        """Write the client's frame to the capture. `has_work`: whether a response may follow."""
+    def record_frame(self, frame: RawFrame, *, has_request: bool) -> None:
+        """Write the client's frame to the capture. Only a request may get a response."""
 
     @abstractmethod
     def open_session(self, session: Session) -> None:

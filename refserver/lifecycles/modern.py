@@ -88,6 +88,9 @@ class _InputRequired(BaseException):
 
 
 class ModernCall(Call):
+    # These are set after `__init__`. Without slots, Python would build a dict for each call.
+    __slots__ = ("_answers", "_used_answers")
+
     # The client's answers in this round and in earlier ones, by the key of their question.
     _answers: dict[str, Answer]
     # Those that the handler has used in this round. `requestState` carries them to the next.
@@ -100,7 +103,8 @@ class ModernCall(Call):
             self._answers = request_state.answers_so_far(self)
 
         try:
-            result = {"resultType": "complete", **await methods.result_of(self, METHODS)}
+            served = await self.serve(self)
+            result = {"resultType": "complete", **methods.fit_result(self, served, METHODS)}
             scope = _CACHE_SCOPES.get(self.method, self.cache_scope)
             if scope:
                 result.update(self._cache_hints(scope))
