@@ -17,6 +17,7 @@ from inspector.client.target import Target, own_server
 from inspector.client.url import Url
 from inspector.private import environment_for_a_server
 from refserver.cli.plumbing import LIFELINE_VARIABLE
+from refserver.features.scopes import SCOPE_WARNING
 
 _USUAL_PORTS = range(8000, 8020)
 _READ_SIZE = 2**16
@@ -190,7 +191,11 @@ class ChildServer:
                 arguments = [output, b"".join(said)]
                 threading.Thread(target=self._read_on, args=arguments, daemon=True).start()
                 return listening[1].decode()
-            said.append(line)
+
+            # The showcase has such a tool on purpose, for `--oauth`.
+            is_showcase = not any(word.partition("=")[0] == "--app" for word in self._arguments)
+            if not (is_showcase and line.startswith(SCOPE_WARNING.encode())):
+                said.append(line)
 
         output.close()
         self.process.wait()

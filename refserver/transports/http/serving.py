@@ -8,6 +8,7 @@ import trio
 from refserver.core.runtime import FLUSH_SECONDS, Runtime
 from refserver.events.capture import warn
 from refserver.features.registry import Registry
+from refserver.features.scopes import SCOPE_WARNING
 from refserver.protocol.text import quote
 from refserver.transports.http.app import ENDPOINT, App
 from refserver.transports.http.authorization import ResourceServer
@@ -56,4 +57,4 @@ def _warn_of_unusable_offers(registry: Registry) -> None:
     offers = [*registry.tools.values(), *registry.prompts.values(), *registry.resources.values()]
     names = [quote(offer.listing["name"]) for offer in offers if offer.scopes]
     if names:
-        warn(f"refserver: with no --issuer, what needs a scope gets 403: {', '.join(names)}")
+        warn(f"{SCOPE_WARNING}: {', '.join(names)}")
