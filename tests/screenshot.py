@@ -5,8 +5,8 @@ import os
 import re
 import tempfile
 
-from inspector.client.child import ChildServer
 from inspector.ui.app import Inspector
+from inspector.ui.own_server.child import ChildServer
 from tests.inspector.ui.driving import User
 from tests.support import ROOT
 

@@ -21,8 +21,8 @@ from inspector.client.link import Link
 from inspector.client.links import open_link
 from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
-from inspector.client.url import Url
-from inspector.wire.lenient import dumps, loads, messages_in
+from inspector.system.url import Url
+from inspector.values.lenient import dumps, loads, messages_in
 from refserver import Server, Settings, serve_http, showcase
 
 ROOT = Path(__file__).parent.parent

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from inspector.client.url import Url
+from inspector.system.url import Url
 from tests.inspector.probe.test_probe import BROKEN
 from tests.support import events_in, forked, http_process, listening, modern, run_cli
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 
 from inspector.capture.model import CapturedExchange, fold
-from inspector.wire.escapes import to_bytes
-from refserver.events.types import Frame
-from refserver.protocol.observed import ALL_CLASSES
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.events import Frame
+from inspector.values.escapes import to_bytes
 
 Predicate = Callable[[CapturedExchange], bool]
 

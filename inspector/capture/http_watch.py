@@ -6,11 +6,12 @@ from urllib.parse import urljoin, urlsplit
 from inspector.capture.recorder import LARGEST_RECORDED, TrafficRecorder
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.capture.watch import Watch, era_fields, harmless
-from inspector.checks.checker import OTHER_HTTP
-from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import dig, id_key, is_request, loads
-from inspector.wire.recent import Recent
-from inspector.wire.sse import SseEvent, SseParser
+from inspector.traffic.conversation import Conversation
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import OTHER_HTTP
+from inspector.traffic.sse import SseEvent, SseParser
+from inspector.values.lenient import dig, id_key, is_request, loads
+from inspector.values.recent import Recent
 from refserver.events.types import Direction
 from refserver.protocol import headers
 from refserver.protocol.errors import Problem
@@ -141,33 +142,33 @@ class HttpWatch(Watch):
     @harmless
     def time_out(self) -> None:
         """The client has waited for the response as long as it would."""
-        self._record("to-client", b"", ending="timed out")
+        self._record("to-client", b"", ending=Ending.TIMED_OUT)
 
     @harmless
-    def end(self, ending: str, refusal: tuple[Problem, int, bytes] | None = None) -> None:
+    def end(self, ending: Ending, refusal: tuple[Problem, int, bytes] | None = None) -> None:
         """`ending` is complete, cut, hung up, flood, unreachable or refused.
 
         With a `refusal`, the tap has responded in the server's place, with that status and body.
         """
         assert self.recorder
         if self._sse_session:
-            if ending == "hung up":
+            if ending == Ending.HUNG_UP:
                 self._sse_session.client_leaves()
             self._sse_session.end(ending)
             self.recorder.sse_sessions.pop(self._sse_endpoint, None)
 
         # A disconnect may cut an event short. One that looks whole lacked only its blank line.
         rest = self._parser.unfinished
-        if rest and (ending == "complete" or rest.rstrip().endswith(b"}")):
-            self._record("to-client", rest, ending="unterminated")
+        if rest and (ending == Ending.COMPLETE or rest.rstrip().endswith(b"}")):
+            self._record("to-client", rest, ending=Ending.UNTERMINATED)
         elif rest:
-            self._record("to-client", rest, ending="partial")
+            self._record("to-client", rest, ending=Ending.PARTIAL)
 
-        if ending != "refused":
+        if ending != Ending.REFUSED:
             self._record("to-client", bytes(self._body), final=True, ending=ending, **self._head)
         if refusal:
             problem, status, body = refusal
-            self._record("to-client", body, status=status, final=True, ending="refused")
+            self._record("to-client", body, status=status, final=True, ending=Ending.REFUSED)
             self.recorder.classify(self.number, problem)
 
     @harmless

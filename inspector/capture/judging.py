@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 from inspector.capture.model import CapturedExchange
 from inspector.checks.checker import SCRIPTED_SIDES, Checker
-from inspector.checks.finding import FOUND_BY_A_CASE, Finding
-from refserver.events.types import Classification, Frame
-from refserver.protocol.observed import ALL_CLASSES
-
-# What refserver refused unread, or at a path where it serves nothing, is not MCP traffic.
-_NOT_MCP = {"unknown-path", "no-metadata", "malformed-http", "body-incomplete"}
+from inspector.checks.finding import Finding
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.events import Classification, Frame
 
 
 class PlacedFinding(NamedTuple):
@@ -76,7 +73,7 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
                 of_the_source.append(finding)
             elif _is_worth_reporting(finding):
                 recorded.append(finding)
-            if event.name in ("cancelled", "client-not-reading"):
+            if finding.error_class.excuses_silence:
                 checker.excuse(event.exchange)
 
     checked += checker.finish()
@@ -91,13 +88,13 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
 
 
 def _is_not_mcp(exchange: CapturedExchange) -> bool:
-    return any(note.name in _NOT_MCP and not note.is_inferred for note in exchange.notes)
+    return any(note.error_class.is_not_mcp and not note.is_inferred for note in exchange.notes)
 
 
 def _is_worth_reporting(recorded: Finding) -> bool:
     """A server records much that is nobody's fault. Only a broken clause, or a failure, counts."""
     error_class = recorded.error_class
-    if error_class.fails or error_class.name in FOUND_BY_A_CASE:
+    if error_class.fails or error_class.found_by_a_case:
         return True
 
     binds_the_client = error_class.party == "client" and not error_class.binds

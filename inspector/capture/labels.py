@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from inspector.wire.lenient import dig, dumps
-from refserver.events.types import Frame
+from inspector.traffic.events import Frame
+from inspector.values.lenient import dig, dumps
 from refserver.protocol import envelope
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import msgspec
 
 from inspector.capture.reader import Place
-from inspector.wire.conversation import Conversation, name_and_version
-from inspector.wire.lenient import dumps
-from refserver.events.types import Event
+from inspector.traffic.classes import ErrorClass, class_named
+from inspector.traffic.conversation import Conversation, name_and_version
+from inspector.traffic.events import Event
+from inspector.values.lenient import dumps
 from refserver.protocol.text import shorten, visible
 
 _LONGEST_CAPABILITIES = 500
@@ -16,8 +17,6 @@ _LONGEST_CAPABILITIES = 500
 OTHER_ERA = "other era"
 
 _PARTIES_AT_FAULT = ("client", "server", "issuer")
-# What the inspector observes, but is no failure.
-_REMARKS = ("checks-put-off", "fault-injected", "request-abandoned", "unknown-revision")
 
 
 @dataclass(slots=True, eq=False)
@@ -138,11 +137,15 @@ class Note(msgspec.Struct, eq=False, gc=False):
     is_inferred: bool = False
 
     @property
+    def error_class(self) -> ErrorClass:
+        return class_named(self.name)
+
+    @property
     def is_problem(self) -> bool:
         if self.is_report or self.party in _PARTIES_AT_FAULT:
             return True
         # A sign-in that is denied has failed, although nobody is at fault.
-        return self.effect == "observed" and self.name not in _REMARKS
+        return self.effect == "observed" and not self.error_class.is_remark
 
 
 def events_of(exchanges: Iterable[CapturedExchange]) -> Iterator[Event]:

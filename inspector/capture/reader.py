@@ -11,8 +11,9 @@ from typing import IO
 
 import msgspec
 
-from inspector.wire.lenient import dig, loads
-from refserver.events.types import FORMAT_VERSION, Classification, Event, Frame, Header, Report
+from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.values.lenient import dig, loads
+from refserver.events.types import FORMAT_VERSION, Header
 from refserver.protocol.text import quote
 
 _DECODER: msgspec.json.Decoder[Event | Header] = msgspec.json.Decoder(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inspector.capture.reader import CaptureReader, NotACapture
 from inspector.capture.traffic import Traffic
-from inspector.wire.conversation import name_and_version
+from inspector.traffic.conversation import name_and_version
 from refserver.events.directory import default_directory, is_live
 
 _MOST_CAPTURES = 100

@@ -9,18 +9,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from inspector.checks.checker import OTHER_HTTP, Checker, Side
+from inspector.checks.checker import Checker, Side
 from inspector.checks.finding import Finding
 from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker
-from inspector.wire.recent import Recent
+from inspector.traffic.classes import ObservedProblem
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import OTHER_HTTP, Event, Frame, Report
+from inspector.values.recent import Recent
 from refserver.events.capture import Capture, warn
 from refserver.events.masking import Credentials
-from refserver.events.types import Direction, Event, Frame, Report
+from refserver.events.types import Direction
 from refserver.protocol import headers
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED
-from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import as_sent, shorten, visible
 
 LARGEST_RECORDED = 32 * 2**20
@@ -151,7 +153,7 @@ class TrafficRecorder:
             status=step.status,
             headers=step.received,
             final=True,
-            ending="complete" if step.status else "unreachable",
+            ending=Ending.COMPLETE if step.status else Ending.UNREACHABLE,
         )
 
     def classify_sign_in(self, problem: Problem) -> None:

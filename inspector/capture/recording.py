@@ -10,14 +10,14 @@ from typing import Any, Literal
 import msgspec
 
 from inspector.capture.reader import CaptureReader, Place
-from inspector.checks.checker import OTHER_HTTP
-from inspector.wire.conversation import Conversation, server_info_in
-from inspector.wire.ignoring import BLANK, Ignoring
-from inspector.wire.lenient import dig, id_key, is_json, is_request, loads, messages_in
-from inspector.wire.matching import Matcher
-from inspector.wire.recent import Recent
-from inspector.wire.transcript import Exchange, Transcript
-from refserver.events.types import Event, Frame
+from inspector.traffic.conversation import Conversation, server_info_in
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import OTHER_HTTP, Event, Frame
+from inspector.traffic.matching import Matcher
+from inspector.traffic.transcript import Exchange, Transcript
+from inspector.values.ignoring import BLANK, Ignoring
+from inspector.values.lenient import dig, id_key, is_json, is_request, loads, messages_in
+from inspector.values.recent import Recent
 from refserver.protocol import envelope, headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import CANCELLED, is_response
@@ -78,7 +78,7 @@ class RecordedCall(msgspec.Struct, eq=False, gc=False):
     # A hash of its response without the id. Equal responses then need no second reading.
     fingerprint: int | None = None
     # How its stream or its process ended, if it did.
-    ending: str | None = None
+    ending: Ending | None = None
     next_page: "RecordedCall | None" = None
     is_later_page: bool = False
 
@@ -288,7 +288,7 @@ class Recording:
 
         if frame.final:
             thread.open_calls.pop(call, None)
-            call.ending = frame.ending or "complete"
+            call.ending = frame.ending or Ending.COMPLETE
 
     def _note_response(self, call: RecordedCall, response: Any, thread: _Thread) -> None:
         call.has_response = True

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from inspector import system
 from inspector.capture.recorder import LARGEST_RECORDED, TrafficRecorder
 from inspector.capture.watch import Watch, era_fields, harmless
 from inspector.masking.masker import masked_command
-from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import is_request, loads, messages_in
-from inspector.wire.pairing import Relation
-from inspector.wire.recent import Pending, Recent
-from inspector.wire.stderr import StderrGrouper, headline
+from inspector.system import platform
+from inspector.traffic.conversation import Conversation
+from inspector.traffic.ending import Ending
+from inspector.traffic.pairing import Relation
+from inspector.traffic.stderr import StderrGrouper, headline
+from inspector.values.lenient import is_request, loads, messages_in
+from inspector.values.recent import Pending, Recent
 from refserver.events.types import Direction
 from refserver.protocol.framing import LineSplitter, RawFrame
 from refserver.protocol.messages import Json, is_response
@@ -65,7 +66,7 @@ class StdioWatch(Watch):
     def client_frame(self, line: RawFrame, **fields: Any) -> None:
         assert self.recorder
         if self.latest_exchange is None and self._command:
-            fields["command"] = system.join_command(masked_command(self._command))
+            fields["command"] = platform.join_command(masked_command(self._command))
 
         number = self.latest_exchange = next(self.recorder.numbers)
         value = loads(line.data)
@@ -158,7 +159,7 @@ class StdioWatch(Watch):
             self.recorder.report(self._connection, "server-stderr", headline(text), text)
 
     @harmless
-    def stop_waiting(self, exchange: int, ending: str) -> None:
+    def stop_waiting(self, exchange: int, ending: Ending) -> None:
         """The client no longer waits for this exchange: `timed out`, `flood` or `exit`."""
         self._open.pop(exchange, None)
         self._record(exchange, "to-client", _NO_BYTES, final=True, ending=ending)
@@ -182,7 +183,7 @@ class StdioWatch(Watch):
         if left_at or not has_failed:
             # The time that the server took to go is not time that the client waited.
             left_at = self._input_ended_at or left_at
-        ending = "hung up" if left_at else "exit"
+        ending = Ending.HUNG_UP if left_at else Ending.EXIT
 
         for number in list(self._open):
             self._record(number, "to-client", _NO_BYTES, final=True, ending=ending, time=left_at)

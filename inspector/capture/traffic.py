@@ -8,12 +8,13 @@ from inspector.capture import labels
 from inspector.capture.labels import keyword, label
 from inspector.capture.model import OTHER_ERA, CapturedExchange, ClientSummary, Note, fold
 from inspector.capture.reader import Place
-from inspector.wire import stderr
-from inspector.wire.conversation import server_info_in
-from inspector.wire.lenient import dig, loads
-from inspector.wire.recent import Recent
-from inspector.wire.requests import OWN_ID_PREFIX
-from refserver.events.types import Classification, Event, Frame, Report
+from inspector.traffic import stderr
+from inspector.traffic.conversation import server_info_in
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.traffic.requests import OWN_ID_PREFIX
+from inspector.values.lenient import dig, loads
+from inspector.values.recent import Recent
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import CANCELLED, Json
 from refserver.protocol.text import shorten
@@ -345,15 +346,15 @@ def _read_status_or_ending(exchange: CapturedExchange, frame: Frame) -> None:
         exchange.is_error = True
     elif frame.status and frame.transport == "http-other":
         exchange.outcome = "ok"
-    elif frame.ending not in (None, "complete") and not exchange.outcome:
-        exchange.outcome = "no response" if frame.ending == "exit" else label(frame.ending)
+    elif frame.ending not in (None, Ending.COMPLETE) and not exchange.outcome:
+        exchange.outcome = "no response" if frame.ending == Ending.EXIT else label(frame.ending)
     elif frame.ending and is_request and exchange.status == _OK and not exchange.outcome:
         # The stream has ended before the response, which may yet come on a resumed one.
         exchange.outcome = "closed"
 
 
 def _mark_dropped(exchange: CapturedExchange, note: Note) -> None:
-    if note.name in ("cancelled", "client-not-reading"):
+    if note.error_class.excuses_silence:
         exchange.is_pending = False
         exchange.ended = note.time
 

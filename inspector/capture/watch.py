@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.traffic.classes import ObservedProblem
 from refserver.events.capture import warn
-from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.routing import Route
 from refserver.protocol.text import describe
 

@@ -9,9 +9,9 @@ from typing import Any
 from inspector.checks import shapes
 from inspector.checks.finding import Finding
 from inspector.checks.state import Seen
-from inspector.wire.extensions import APP_MIME_TYPE, app_of
-from inspector.wire.lenient import dig, messages_in
-from inspector.wire.pairing import Request
+from inspector.traffic.extensions import APP_MIME_TYPE, app_of
+from inspector.traffic.pairing import Request
+from inspector.values.lenient import dig, messages_in
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote

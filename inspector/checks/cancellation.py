@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from inspector.checks import questions, waiting
 from inspector.checks.finding import Finding, first_time, must, should
 from inspector.checks.state import CROSSING_SECONDS, Seen
-from inspector.wire.lenient import dig, messages_in
-from inspector.wire.pairing import Pairing, Relation, Request
+from inspector.traffic.pairing import Pairing, Relation, Request
+from inspector.values.lenient import dig, messages_in
 from refserver.protocol import messages, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote

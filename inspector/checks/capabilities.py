@@ -5,9 +5,9 @@ from typing import Any
 
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import Seen
-from inspector.wire.extensions import DIRECTORY_READ, SKILLS, SKILLS_SPECIFICATION
-from inspector.wire.lenient import dig
-from inspector.wire.pairing import Request
+from inspector.traffic.extensions import DIRECTORY_READ, SKILLS, SKILLS_SPECIFICATION
+from inspector.traffic.pairing import Request
+from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era, Feature

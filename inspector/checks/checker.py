@@ -7,12 +7,9 @@ from weakref import WeakKeyDictionary
 from inspector.checks import client, lifecycle, paging, rounds, server, waiting
 from inspector.checks.finding import Finding
 from inspector.checks.state import ConversationNotes, EndpointNotes, Seen, ServerNotes
-from inspector.wire.conversation import Conversation, ServerFacts
-from inspector.wire.transcript import Exchange, Transcript
-from refserver.events.types import Frame
-
-# The capture's name for HTTP that is not MCP, such as OAuth.
-OTHER_HTTP = "http-other"
+from inspector.traffic.conversation import Conversation, ServerFacts
+from inspector.traffic.events import OTHER_HTTP, Frame
+from inspector.traffic.transcript import Exchange, Transcript
 
 Side = Literal["client", "server"]
 

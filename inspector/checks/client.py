@@ -20,8 +20,9 @@ from inspector.checks import (
 from inspector.checks.finding import NO_CLAUSE, Finding, must
 from inspector.checks.meta import bad_meta_key
 from inspector.checks.state import Seen
-from inspector.wire.lenient import dig, is_request, is_too_dense, loads, messages_in
-from inspector.wire.pairing import LARGEST_SAFE_INTEGER, Request
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.pairing import LARGEST_SAFE_INTEGER, Request
+from inspector.values.lenient import dig, is_request, is_too_dense, loads, messages_in
 from refserver.protocol import codec, envelope, headers, json_limits, messages, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import Problem
@@ -35,8 +36,6 @@ _ANY_PARSERS_SIZE = 2**20
 _ANY_PARSERS_DEPTH = 32
 
 _MEMBERS_OF_A_REQUEST = {"jsonrpc", "id", "method", "params"}
-# A message with one of these faults is not JSON-RPC at all.
-_NOT_JSON_RPC = ("invalid-message", "invalid-id", "invalid-reply")
 
 _SCHEMA = must("2026-07-28/schema")
 
@@ -165,8 +164,8 @@ def _check_message(seen: Seen, value: Any) -> Iterator[Finding]:
         class_name = problem.error_class.name
         if request:
             request.fault = class_name
-            request.is_excused = request.is_excused or class_name in _NOT_JSON_RPC
-        if request is None or class_name in _NOT_JSON_RPC:
+            request.is_excused = request.is_excused or ALL_CLASSES[class_name].is_not_json_rpc
+        if request is None or ALL_CLASSES[class_name].is_not_json_rpc:
             _note_unreadable(seen)
         yield Finding.from_problem(problem)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from inspector.checks import apps, capabilities, lifecycle, shapes, skills, tasks
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import Seen
-from inspector.wire.pairing import Request
+from inspector.traffic.pairing import Request
 from refserver.protocol import headers, revisions
 from refserver.protocol.errors import CLASSES, RESERVED_CODES, RETIRED_CODES
 from refserver.protocol.messages import Json

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from inspector.wire.clauses import Rule, clause_in, rule_in
-from inspector.wire.pairing import Request
-from refserver.events.types import Classification
-from refserver.protocol.errors import ErrorClass, Problem
-from refserver.protocol.observed import ALL_CLASSES
+from inspector.traffic.classes import ALL_CLASSES, ErrorClass
+from inspector.traffic.clauses import Rule, clause_in, rule_in
+from inspector.traffic.events import Classification
+from inspector.traffic.pairing import Request
+from refserver.protocol.errors import Problem
 
 Severity = Literal["fails", "warns", "differs"]
 SEVERITIES: tuple[Severity, ...] = ("fails", "warns", "differs")
@@ -15,31 +15,6 @@ SEVERITIES: tuple[Severity, ...] = ("fails", "warns", "differs")
 # For an occurrence that breaks no clause, although others of its class do.
 NO_CLAUSE = Rule("none", None)
 ADVICE = Rule("advice", None)
-
-# Only a probe's case can find these, so `check` takes them from the capture.
-FOUND_BY_A_CASE = {
-    "unexpected-response",
-    "unadvisable-response",
-    "server-does-not-exit",
-    "list-unreadable",
-    "client-died",
-    "client-mishandles-response",
-    "server-misses-step",
-    "client-misses-step",
-    "valid-request-failed",
-    "response-mixed-up",
-    "calls-serialized",
-    "subscription-silent",
-    "notified-after-unsubscribe",
-    "task-stuck",
-    "cursor-unstable",
-    "resumption-incomplete",
-    "stream-not-reopened",
-    "stalled-stream-blocks",
-    "stream-outlives-session",
-    "round-state-reused",
-    "client-resumes-wrongly",
-}
 
 
 def must(clause: str) -> Rule:

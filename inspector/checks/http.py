@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from inspector.checks import streams
 from inspector.checks.finding import NO_CLAUSE, Finding, must
 from inspector.checks.state import Seen
-from inspector.wire.pairing import Request
+from inspector.traffic.pairing import Request
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import JSON, SSE

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from inspector.checks.finding import Finding
 from inspector.checks.state import CROSSING_SECONDS, Seen
-from inspector.wire.lenient import dig
-from inspector.wire.pairing import Request
+from inspector.traffic.pairing import Request
+from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.errors import CLASSES, RESERVED_CODES
 from refserver.protocol.messages import Json

@@ -6,8 +6,8 @@ from typing import get_args
 from inspector.checks import cancellation, capabilities, skills, tasks
 from inspector.checks.finding import ADVICE, Finding, first_time, must
 from inspector.checks.state import CROSSING_SECONDS, Seen
-from inspector.wire.lenient import dig
-from inspector.wire.pairing import Pairing, Request
+from inspector.traffic.pairing import Pairing, Request
+from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import CANCELLED, Json, Message
 from refserver.protocol.text import quote

@@ -5,8 +5,8 @@ from urllib.parse import unquote
 
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import PageNotes, Seen
-from inspector.wire.lenient import dumps
-from inspector.wire.pairing import Request
+from inspector.traffic.pairing import Request
+from inspector.values.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote

@@ -6,8 +6,8 @@ from typing import Any
 from inspector.checks import capabilities, shapes
 from inspector.checks.finding import ADVICE, Finding, first_time, must, should
 from inspector.checks.state import CROSSING_SECONDS, Seen
-from inspector.wire.lenient import dig, id_key, messages_in
-from inspector.wire.pairing import Relation, Request
+from inspector.traffic.pairing import Relation, Request
+from inspector.values.lenient import dig, id_key, messages_in
 from refserver.protocol import messages, revisions
 from refserver.protocol.messages import Json, Message
 from refserver.protocol.revisions import Feature

@@ -7,8 +7,8 @@ from inspector.checks import apps, errors, lifecycle, paging, rounds, shapes, sk
 from inspector.checks.finding import Finding
 from inspector.checks.meta import bad_meta_key
 from inspector.checks.state import Seen
-from inspector.wire.lenient import dig
-from inspector.wire.pairing import Request
+from inspector.traffic.pairing import Request
+from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote

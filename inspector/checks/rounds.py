@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from inspector.checks import questions
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import RoundNotes, Seen
-from inspector.wire.lenient import dig, dumps
-from inspector.wire.pairing import Request
-from inspector.wire.recent import Recent
+from inspector.traffic.pairing import Request
+from inspector.values.lenient import dig, dumps
+from inspector.values.recent import Recent
 from refserver.protocol.messages import Json, Message
 from refserver.protocol.text import quote
 

@@ -19,9 +19,10 @@ from inspector.checks import (
 from inspector.checks.finding import Finding
 from inspector.checks.meta import bad_meta_key
 from inspector.checks.state import Seen
-from inspector.wire.lenient import dig, is_json, is_too_dense, loads, messages_in
-from inspector.wire.pairing import Pairing, Relation, Request
-from refserver.events.types import Frame
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import Frame
+from inspector.traffic.pairing import Pairing, Relation, Request
+from inspector.values.lenient import dig, is_json, is_too_dense, loads, messages_in
 from refserver.protocol import codec, headers, json_limits, messages
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
@@ -34,7 +35,7 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
     frame = seen.frame
     exchange = seen.exchange
 
-    if frame.injected or frame.ending == "refused":
+    if frame.injected or frame.ending == Ending.REFUSED:
         _take_spoiled_frame(seen)
         return
     if frame.transport == "http+sse" and frame.status:
@@ -47,9 +48,9 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
         yield from sessions.check_status(seen)
         yield from http.check_response_head(seen)
 
-    if frame.ending == "partial":
+    if frame.ending == Ending.PARTIAL:
         return
-    if frame.ending == "unterminated":
+    if frame.ending == Ending.UNTERMINATED:
         detail = f"the stream has no blank line after {quote(frame.text or '')}"
         yield Finding("event-unterminated", detail)
         return
@@ -93,7 +94,7 @@ def _check_body(seen: Seen) -> Iterator[Finding]:
     if frame.size or is_too_dense(data) or not _must_be_json_rpc(seen):
         yield from _take_what_can_be_read(seen, data)
         return
-    is_broken_off = frame.status and frame.ending in ("hung up", "flood", "cut")
+    is_broken_off = frame.status and frame.ending in (Ending.HUNG_UP, Ending.FLOOD, Ending.CUT)
     if is_broken_off and not is_json(data) and not _has_its_declared_length(frame):
         return  # the connection ended in the middle of the body
 

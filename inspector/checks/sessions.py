@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from inspector.checks import waiting
 from inspector.checks.finding import Finding
 from inspector.checks.state import Seen
-from inspector.wire.lenient import is_request, loads, messages_in
+from inspector.values.lenient import is_request, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.text import quote
 

@@ -10,7 +10,7 @@ import yaml
 
 from inspector.checks import shapes
 from inspector.checks.finding import Finding
-from inspector.wire.lenient import dig, messages_in
+from inspector.values.lenient import dig, messages_in
 from refserver.extensions import skill_format
 from refserver.extensions.skill_format import MAIN_FILE, MOST_BYTES, MOST_FILES
 from refserver.protocol.credentials import MASK

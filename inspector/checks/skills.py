@@ -8,9 +8,9 @@ from inspector.checks import shapes, skill_entries
 from inspector.checks.finding import ADVICE, Finding, must
 from inspector.checks.skill_entries import manifest_of, root_of
 from inspector.checks.state import HeldSkill, Seen
-from inspector.wire.extensions import DIRECTORY_READ, SKILLS, SKILLS_SPECIFICATION
-from inspector.wire.lenient import dig, messages_in
-from inspector.wire.pairing import Request
+from inspector.traffic.extensions import DIRECTORY_READ, SKILLS, SKILLS_SPECIFICATION
+from inspector.traffic.pairing import Request
+from inspector.values.lenient import dig, messages_in
 from refserver.extensions.skill_format import DIRECTORY
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json

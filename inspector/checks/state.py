@@ -4,11 +4,11 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from inspector.wire.conversation import Conversation, ServerFacts
-from inspector.wire.pairing import Request
-from inspector.wire.recent import Recent
-from inspector.wire.transcript import Exchange, Transcript
-from refserver.events.types import Frame
+from inspector.traffic.conversation import Conversation, ServerFacts
+from inspector.traffic.events import Frame
+from inspector.traffic.pairing import Request
+from inspector.traffic.transcript import Exchange, Transcript
+from inspector.values.recent import Recent
 from refserver.protocol.messages import Json
 
 # Two frames that are less than this many seconds apart may have crossed on the wire.

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import CROSSING_SECONDS, Seen
-from inspector.wire.lenient import dig, loads, messages_in
-from inspector.wire.pairing import Request
-from inspector.wire.transcript import Exchange
+from inspector.traffic.ending import Ending
+from inspector.traffic.pairing import Request
+from inspector.traffic.transcript import Exchange
+from inspector.values.lenient import dig, loads, messages_in
 from refserver.protocol import revisions
 from refserver.protocol.messages import Message, is_response
 from refserver.protocol.revisions import Feature
@@ -82,7 +83,7 @@ def _is_lost(stream: Exchange) -> bool:
     """Whether the server has reason to think that what it sent there was not received."""
     if stream.http_method == "GET":
         return stream.ending is not None
-    return stream.ending not in (None, "complete")
+    return stream.ending not in (None, Ending.COMPLETE)
 
 
 def _is_question_sent_again(seen: Seen) -> bool:
@@ -165,9 +166,9 @@ def check_ending(seen: Seen) -> Iterator[Finding]:
     exchange = seen.exchange
     if not exchange.is_http or exchange.status != 200:
         return
-    exchange.stream.was_closed_by_server = frame.ending == "complete"
+    exchange.stream.was_closed_by_server = frame.ending == Ending.COMPLETE
 
-    if exchange.http_method == "POST" and frame.ending == "hung up" and not frame.status:
+    if exchange.http_method == "POST" and frame.ending == Ending.HUNG_UP and not frame.status:
         response_times = [request.responded_at for request in exchange.requests]
         if response_times and None not in response_times:
             open_for = frame.time - max(time or 0 for time in response_times)
@@ -175,7 +176,11 @@ def check_ending(seen: Seen) -> Iterator[Finding]:
                 detail = f"the stream was still open {open_for:.1f} s after its response"
                 yield Finding("stream-left-open", detail)
 
-    if exchange.http_method == "GET" and frame.ending == "complete" and not exchange.has_message:
+    if (
+        exchange.http_method == "GET"
+        and frame.ending == Ending.COMPLETE
+        and not exchange.has_message
+    ):
         was_told_to_poll = exchange.stream.number in seen.notes.retry_delays
         if frame.time - exchange.began < _AT_ONCE_SECONDS and not was_told_to_poll:
             seen.notes.empty_streams += 1

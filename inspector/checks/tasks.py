@@ -7,8 +7,8 @@ from typing import Any
 from inspector.checks import shapes, tools
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import Seen, TaskNotes
-from inspector.wire.lenient import dig
-from inspector.wire.pairing import Request
+from inspector.traffic.pairing import Request
+from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json

@@ -10,8 +10,8 @@ import jsonschema_rs
 
 from inspector.checks import apps
 from inspector.checks.finding import Finding
-from inspector.wire.lenient import messages_in
-from inspector.wire.schemas import repeated_visits
+from inspector.values.lenient import messages_in
+from inspector.values.schemas import repeated_visits
 from refserver.protocol import header_marks, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_detail, path_text, quote

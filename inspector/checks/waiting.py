@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from inspector.checks import questions
 from inspector.checks.finding import Finding, first_time
 from inspector.checks.state import Seen
-from inspector.wire.pairing import Request
+from inspector.traffic.ending import Ending
+from inspector.traffic.pairing import Request
 from refserver.protocol import revisions
 from refserver.protocol.text import quote
 
@@ -87,18 +88,18 @@ def check_ending(seen: Seen) -> Iterator[Finding]:
     frame = seen.frame
     owed = [request for request in seen.exchange.requests if request.is_owed_a_response]
 
-    if frame.ending == "timed out":
+    if frame.ending == Ending.TIMED_OUT:
         for request in seen.exchange.requests:
             yield from _check_timed_out(seen, request)
-    elif frame.ending == "hung up":
+    elif frame.ending == Ending.HUNG_UP:
         for request in owed:
             request.is_excused = True
             yield from check_given_up(seen, request)
-    elif frame.ending in ("unreachable", "flood"):
+    elif frame.ending in (Ending.UNREACHABLE, Ending.FLOOD):
         for request in owed:
             request.is_excused = True
         yield from _check_lost_server(seen)
-    elif frame.ending == "exit":
+    elif frame.ending == Ending.EXIT:
         yield from _check_exit(seen, owed)
     else:
         yield from _check_end_of_http_response(seen, owed)
@@ -129,7 +130,7 @@ def _check_timed_out(seen: Seen, request: Request) -> Iterator[Finding]:
 
 def _check_lost_server(seen: Seen) -> Iterator[Finding]:
     frame = seen.frame
-    if frame.ending == "flood":
+    if frame.ending == Ending.FLOOD:
         yield Finding("server-floods", "the server sent far more than any request asked for")
 
     # Behind the tap, a server may be restarted on purpose. Under a probe it is not.
@@ -169,7 +170,7 @@ def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Fin
     if seen.exchange.is_resumable and is_legacy:
         return  # the client may resume the stream to get the response
 
-    if seen.frame.ending == "cut" and owed:
+    if seen.frame.ending == Ending.CUT and owed:
         if seen.exchange.status is None and _has_faulty_headers(seen):
             return  # a web server may hang up on a request that it cannot read
         yield Finding("stream-cut", "the stream broke off before the JSON-RPC response")

@@ -8,16 +8,17 @@ import trio
 from inspector.client.link import Link
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
-from inspector.wire.conversation import Conversation
-from inspector.wire.extensions import SKILLS
-from inspector.wire.lenient import dig, dumps, loads, messages_in
-from inspector.wire.requests import (
+from inspector.traffic.conversation import Conversation
+from inspector.traffic.ending import Ending
+from inspector.traffic.extensions import SKILLS
+from inspector.traffic.requests import (
     OWN_ID_PREFIX,
     envelope_for,
     initialize_params,
     override,
     protocol_headers,
 )
+from inspector.values.lenient import dig, dumps, loads, messages_in
 from refserver.protocol import messages, revisions
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
@@ -230,7 +231,7 @@ class Client:
 
 
 def describe_outcome(sent: Sent) -> str:
-    if sent.ending == "refused":
+    if sent.ending == Ending.REFUSED:
         return f"got HTTP {sent.status}: {sent.why}"
 
     status = f" (HTTP {sent.status})" if sent.status else ""
@@ -238,7 +239,7 @@ def describe_outcome(sent: Sent) -> str:
 
     if sent.status and _has_only_interim_messages(sent):
         return f"got no response before its stream ended{why}"
-    if sent.frames and sent.ending != "flood":
+    if sent.frames and sent.ending != Ending.FLOOD:
         text = sent.frames[-1][: 2 * _LONGEST_QUOTED_FRAME].decode(errors="backslashreplace")
         return f"got {shorten(text, _LONGEST_QUOTED_FRAME)}{status}"
 
@@ -248,5 +249,5 @@ def describe_outcome(sent: Sent) -> str:
 def _has_only_interim_messages(sent: Sent) -> bool:
     """Progress, logs and questions come before a response, and do not stand for one."""
     arrived = sent.messages
-    is_broken_off = sent.ending in ("complete", "cut", "unreachable")
+    is_broken_off = sent.ending in (Ending.COMPLETE, Ending.CUT, Ending.UNREACHABLE)
     return is_broken_off and bool(arrived) and all("method" in message for message in arrived)

@@ -11,9 +11,9 @@ from inspector.client.diagnosis import START_SECONDS, diagnose, is_http_sse, rep
 from inspector.client.link import Link
 from inspector.client.links import hold_link
 from inspector.client.target import Target
-from inspector.failures import Unreachable
-from inspector.wire.extensions import APPS, SHOWS_APPS
-from inspector.wire.lenient import dig
+from inspector.system.failures import Unreachable
+from inspector.traffic.extensions import APPS, SHOWS_APPS
+from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era

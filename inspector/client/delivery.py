@@ -3,8 +3,8 @@
 from weakref import WeakValueDictionary
 
 from inspector.client.sent import Inbox, PairedResponse, Sent
-from inspector.wire.lenient import loads, messages_in
-from inspector.wire.pairing import Request, RequestIndex
+from inspector.traffic.pairing import Request, RequestIndex
+from inspector.values.lenient import loads, messages_in
 from refserver.protocol.messages import Json, is_response
 
 

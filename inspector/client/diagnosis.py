@@ -9,15 +9,16 @@ from inspector.client.client import Client, HandshakeFailed, framed
 from inspector.client.http_link import HttpLink
 from inspector.client.link import Link
 from inspector.client.links import open_link
-from inspector.client.oauth.challenge import bearer_fields
-from inspector.client.oauth.fetch import reason_in
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.stdio_link import StdioLink
 from inspector.client.target import Target
 from inspector.masking.masker import Masker
-from inspector.wire.lenient import dig, dumps, loads
-from inspector.wire.requests import initialize_params
-from inspector.wire.stderr import without_frames
+from inspector.oauth.challenge import bearer_fields
+from inspector.oauth.fetch import reason_in
+from inspector.traffic.ending import Ending
+from inspector.traffic.requests import initialize_params
+from inspector.traffic.stderr import without_frames
+from inspector.values.lenient import dig, dumps, loads
 from refserver.protocol import headers, revisions
 from refserver.protocol.text import quote, shorten, visible
 
@@ -110,7 +111,7 @@ async def _over_stdio(link: Link, failure: HandshakeFailed, waited: float) -> st
     if _has_content_length(sent) or (is_silent and await _uses_content_length(link.target)):
         return "it writes Content-Length headers, as in LSP; MCP needs each message on one line"
 
-    if sent.ending == "flood":
+    if sent.ending == Ending.FLOOD:
         return sent.why
 
     stdout = f"; stdout: {quote(_last_frame_text(sent))}" if sent.frames else ""
@@ -145,14 +146,14 @@ async def _uses_content_length(target: Target) -> bool:
 
 async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str:
     sent = failure.sent
-    if sent.ending == "unreachable" and isinstance(link, HttpLink) and link.has_connected:
+    if sent.ending == Ending.UNREACHABLE and isinstance(link, HttpLink) and link.has_connected:
         return "it accepted the first request, and then stopped listening; read the server's log"
-    if sent.ending in ("unreachable", "refused", "flood"):
+    if sent.ending in (Ending.UNREACHABLE, Ending.REFUSED, Ending.FLOOD):
         return sent.why
 
     if sent.status is not None:
         return await _explain_status(link, failure, sent.status)
-    if sent.ending == "cut":
+    if sent.ending == Ending.CUT:
         return await _why_it_hung_up(link, sent.why)
     return f"no HTTP response within {waited:g} s; if it is slow, raise --start-timeout"
 
@@ -221,7 +222,7 @@ async def _why_it_hung_up(link: Link, why: str) -> str:
     await sent.wait(lambda: sent.status, _SECOND_LOOK_SECONDS)
     sent.hang_up()
 
-    if sent.ending == "unreachable":
+    if sent.ending == Ending.UNREACHABLE:
         return f"{why}, and then stopped listening: the request ended it; read the server's log"
     if sent.status or (link.target.url and link.target.url.is_tls):
         return f"{why}; read the server's log"

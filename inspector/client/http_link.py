@@ -7,17 +7,18 @@ import trio
 
 from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client import raw_http
 from inspector.client.delivery import Delivery
-from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.link import Flood, Link
-from inspector.client.oauth.challenge import Challenge
-from inspector.client.oauth.sign_in import Attempt, SignIn, SignInFailed
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
-from inspector.failures import Unreachable
-from inspector.wire.requests import override
-from inspector.wire.sse import SseParser
+from inspector.oauth.challenge import Challenge
+from inspector.oauth.sign_in import Attempt, SignIn, SignInFailed
+from inspector.system import raw_http
+from inspector.system.failures import Unreachable
+from inspector.system.http_response import Cut, HttpResponse
+from inspector.traffic.ending import Ending
+from inspector.traffic.requests import override
+from inspector.traffic.sse import SseParser
 from refserver.protocol import headers, revisions
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import is_response
@@ -30,7 +31,7 @@ _SECONDS_FOR_LAST_BYTES = 0.1
 class _Outcome(NamedTuple):
     """How one HTTP request ended."""
 
-    ending: str
+    ending: Ending
     why: str = ""
     # The path to send it to instead, after a 307 or a 308.
     moved_to: str | None = None
@@ -76,19 +77,19 @@ class HttpLink(Link):
             watch.time_out()
 
     async def _exchange(self, sent: Sent) -> None:
-        outcome = _Outcome("hung up")
+        outcome = _Outcome(Ending.HUNG_UP)
         try:
             with sent.scope:
                 outcome = await self._request_until_served(sent, sent.outgoing)
 
-                while outcome.ending in ("complete", "cut") and self._can_resume(sent):
-                    outcome = _Outcome("hung up")
+                while outcome.ending in (Ending.COMPLETE, Ending.CUT) and self._can_resume(sent):
+                    outcome = _Outcome(Ending.HUNG_UP)
                     await trio.sleep(sent.retry_seconds)
                     outcome = await self._request_until_served(sent, _resumption_of(sent))
         finally:
             # `why` is already set if the stream ended inside an event.
-            if sent.why and outcome.ending == "complete":
-                sent.end("cut", sent.why)
+            if sent.why and outcome.ending == Ending.COMPLETE:
+                sent.end(Ending.CUT, sent.why)
             else:
                 sent.end(outcome.ending, outcome.why or sent.why)
         self.on_change(sent)
@@ -129,7 +130,7 @@ class HttpLink(Link):
             elif sign_in and outcome.challenge:
                 failure = await self._sign_in(sent, sign_in, attempt, outcome.challenge)
                 if failure:
-                    return _Outcome("refused", failure)
+                    return _Outcome(Ending.REFUSED, failure)
             else:
                 return outcome
 
@@ -158,7 +159,7 @@ class HttpLink(Link):
             self._watches[sent] = watch
             sent.exchange = watch.number or None
 
-        outcome = _Outcome("hung up")
+        outcome = _Outcome(Ending.HUNG_UP)
         moved = None
         challenge = None
         try:
@@ -186,15 +187,15 @@ class HttpLink(Link):
                     await self._read_response(response, sent, watch)
 
                 # Closing the connection may be cancelled, but the response has ended by now.
-                outcome = _Outcome("complete")
+                outcome = _Outcome(Ending.COMPLETE)
         except Flood as flood:
-            outcome = _Outcome("flood", str(flood))
+            outcome = _Outcome(Ending.FLOOD, str(flood))
         except Cut as error:
-            outcome = _Outcome("cut", str(error))
+            outcome = _Outcome(Ending.CUT, str(error))
         except Unreachable as error:
-            outcome = _Outcome("unreachable", str(error))
+            outcome = _Outcome(Ending.UNREACHABLE, str(error))
         finally:
-            if outcome.ending in ("complete", "cut"):
+            if outcome.ending in (Ending.COMPLETE, Ending.CUT):
                 self.has_connected = True
             watch.end(outcome.ending)
 

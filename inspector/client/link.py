@@ -8,7 +8,7 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
-from inspector.wire.lenient import loads, messages_in
+from inspector.values.lenient import loads, messages_in
 from refserver.protocol.messages import Json, is_response
 
 # Traffic that no request asked for is a flood once it runs this far ahead of this rate.

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager, nullcontext
 
 import trio
 
-from inspector import processes
 from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.http_link import HttpLink
@@ -13,6 +12,7 @@ from inspector.client.link import Link
 from inspector.client.sse_link import SseLink
 from inspector.client.stdio_link import StdioLink
 from inspector.client.target import Target
+from inspector.system import processes
 
 _SECONDS_FOR_LAST_FRAMES = 1
 

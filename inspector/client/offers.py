@@ -10,13 +10,13 @@ from inspector.checks import shapes, tools
 from inspector.checks.finding import Finding
 from inspector.checks.skill_entries import check_entry
 from inspector.client.client import LISTS
-from inspector.wire.extensions import app_of
-from inspector.wire.lenient import dig, dumps, messages_in
-from inspector.wire.schemas import Schema, type_of
+from inspector.traffic.classes import ObservedProblem
+from inspector.traffic.extensions import app_of
+from inspector.values.lenient import dig, dumps, messages_in
+from inspector.values.schemas import Schema, type_of
 from refserver.protocol import codec, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
-from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import as_sent
 
 

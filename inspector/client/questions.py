@@ -6,8 +6,8 @@ from typing import Any
 import trio
 
 from inspector.client.client import Client
-from inspector.failures import CallFailed, SamplingDeclined
-from inspector.wire.lenient import dig, id_key
+from inspector.system.failures import CallFailed, SamplingDeclined
+from inspector.values.lenient import dig, id_key
 from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote

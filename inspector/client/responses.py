@@ -6,13 +6,14 @@ from inspector.client.client import describe_outcome
 from inspector.client.diagnosis import stderr_note
 from inspector.client.link import Link
 from inspector.client.sent import Sent
-from inspector.failures import CallFailed
-from inspector.wire.lenient import MOST_VALUES, dig, is_too_dense
-from inspector.wire.pairing import Relation
+from inspector.system.failures import CallFailed
+from inspector.traffic.classes import ObservedProblem
+from inspector.traffic.ending import Ending
+from inspector.traffic.pairing import Relation
+from inspector.values.lenient import MOST_VALUES, dig, is_too_dense
 from refserver.protocol import codec, json_limits, messages
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, is_response
-from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import shorten
 
 _LONGEST_MESSAGE = 2000
@@ -72,9 +73,9 @@ def _read_strictly(frame: bytes, response: Json) -> messages.Response:
 def _why_none(sent: Sent, link: Link, timeout: float) -> str:
     if sent.ending is None:
         return f"got no response for {timeout:g} s"
-    if sent.status and sent.ending != "cut":
+    if sent.status and sent.ending != Ending.CUT:
         return describe_outcome(sent)
 
     what = "only a part of a response" if link.has_ended_inside_a_frame else "no response"
-    stderr = stderr_note(link, 2) if sent.ending == "exit" else ""
+    stderr = stderr_note(link, 2) if sent.ending == Ending.EXIT else ""
     return f"got {what}: {sent.why or sent.ending}{stderr}"

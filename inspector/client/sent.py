@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import trio
 
-from inspector.wire.lenient import id_key, is_request
-from inspector.wire.pairing import Relation
+from inspector.traffic.ending import Ending
+from inspector.traffic.pairing import Relation
+from inspector.values.lenient import id_key, is_request
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json, is_response
 
@@ -37,12 +38,6 @@ class Outgoing:
     # Bytes of the body in each write, and seconds between two writes. Zero sends it whole.
     piece_size: int = 0
     pause: float = 0
-
-
-def pieces_of(data: bytes, size: int) -> list[bytes]:
-    if not size or not data:
-        return [data]
-    return [data[start : start + size] for start in range(0, len(data), size)]
 
 
 class Arrival(NamedTuple):
@@ -125,7 +120,7 @@ class Sent:
 
         # complete, cut, hung up, unreachable, refused (a sign-in failed), flood or exit.
         # None while more may arrive.
-        self.ending: str | None = None
+        self.ending: Ending | None = None
         self.why = ""
         # Cancelling this closes the HTTP connection.
         self.scope = trio.CancelScope()
@@ -150,7 +145,7 @@ class Sent:
     @property
     def is_refused(self) -> bool:
         """Whether any other message would be refused too."""
-        return self.ending in ("unreachable", "refused") or self.status == 401
+        return self.ending in (Ending.UNREACHABLE, Ending.REFUSED) or self.status == 401
 
     @property
     def responses(self) -> list[PairedResponse]:
@@ -213,7 +208,7 @@ class Sent:
         self._responses.setdefault(id_key(request_id), response)
         self._responded.unpark_all()
 
-    def end(self, ending: str, why: str = "") -> None:
+    def end(self, ending: Ending, why: str = "") -> None:
         self.ending = ending
         self.why = why
         self.touch()

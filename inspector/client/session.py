@@ -12,9 +12,10 @@ from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import Contact
 from inspector.client.questions import Answer, Questions
 from inspector.client.sent import Outgoing, Sent
-from inspector.failures import CallFailed, NotSignedIn, SamplingDeclined
-from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
-from inspector.wire.requests import override
+from inspector.system.failures import CallFailed, NotSignedIn, SamplingDeclined
+from inspector.traffic.ending import Ending
+from inspector.traffic.requests import override
+from inspector.values.lenient import dig, dumps, is_request, loads, messages_in
 from refserver.protocol import envelope, header_marks, headers, messages, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
@@ -252,7 +253,7 @@ class Session:
                     await self._renew()
             response, sent = await self._send_and_wait(method, params, timeout, typed)
 
-        if sent.ending == "refused":
+        if sent.ending == Ending.REFUSED:
             raise NotSignedIn(sent.why)
         self.client.conversation.learn(method, dig(response, "result"))
         return response, sent

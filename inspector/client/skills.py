@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import unquote
 
 from inspector.checks.skill_entries import check_file, manifest_of
-from inspector.failures import CallFailed
-from inspector.wire.lenient import dig
+from inspector.system.failures import CallFailed
+from inspector.values.lenient import dig
 from refserver.protocol.messages import Json
 
 

@@ -8,18 +8,19 @@ import trio
 
 from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client import raw_http
 from inspector.client.delivery import Delivery
-from inspector.client.http_response import Cut, HttpResponse
 from inspector.client.link import Flood, Link
-from inspector.client.oauth.challenge import Challenge
-from inspector.client.oauth.sign_in import Attempt, SignInFailed
 from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
-from inspector.client.url import Url
-from inspector.failures import Unreachable
-from inspector.wire.requests import override
-from inspector.wire.sse import SseEvent, SseParser
+from inspector.oauth.challenge import Challenge
+from inspector.oauth.sign_in import Attempt, SignInFailed
+from inspector.system import raw_http
+from inspector.system.failures import Unreachable
+from inspector.system.http_response import Cut, HttpResponse
+from inspector.system.url import Url
+from inspector.traffic.ending import Ending
+from inspector.traffic.requests import override
+from inspector.traffic.sse import SseEvent, SseParser
 from refserver.protocol import headers
 from refserver.protocol.headers import Headers
 from refserver.protocol.text import quote
@@ -41,7 +42,7 @@ class SseLink(Link):
         # Where the server has said to post.
         self._endpoint: Url | None = None
         self._has_endpoint = trio.Event()
-        self._ending = "exit"
+        self._ending = Ending.EXIT
         nursery.start_soon(self._hold_stream, target.sse_url)
 
     async def send(self, outgoing: Outgoing) -> Sent:
@@ -73,11 +74,11 @@ class SseLink(Link):
             async with self._request(self._endpoint, "POST", more, body) as (response, _):
                 if response.status >= 300:
                     sent.status = response.status
-                    sent.end("complete", "the POST was refused")
+                    sent.end(Ending.COMPLETE, "the POST was refused")
         except SignInFailed as failure:
-            sent.end("refused", str(failure))
+            sent.end(Ending.REFUSED, str(failure))
         except (Cut, Unreachable) as error:
-            sent.end("cut", str(error))
+            sent.end(Ending.CUT, str(error))
         finally:
             is_accepted.set()
 
@@ -92,7 +93,7 @@ class SseLink(Link):
                     raise Cut(f"its GET got HTTP {response.status}, and no event stream")
                 await self._read_events(url, response, watch)
         except SignInFailed as failure:
-            self._ending = "refused"
+            self._ending = Ending.REFUSED
             why = str(failure)
         except (Cut, Unreachable, Flood) as error:
             why = str(error)
@@ -138,14 +139,14 @@ class SseLink(Link):
                 head = override(head, sign_in.header_for(attempt))
 
             watch = HttpWatch(self._recorder, url.authority, method, url.target, head, body)
-            ending = "hung up"
+            ending = Ending.HUNG_UP
             try:
                 async with raw_http.request(url, method, url.target, head, body) as response:
                     watch.head(response.status, response.headers)
                     challenge = await Challenge.read(response, head) if sign_in else None
                     if challenge is None:
                         yield response, watch
-                ending = "complete"
+                ending = Ending.COMPLETE
             finally:
                 watch.end(ending)
 

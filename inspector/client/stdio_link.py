@@ -6,15 +6,17 @@ from weakref import WeakSet
 
 import trio
 
-from inspector import system
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.delivery import Delivery
 from inspector.client.link import Flood, Link
-from inspector.client.sent import Inbox, Outgoing, Sent, pieces_of
+from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
-from inspector.processes import Family, describe_exit
-from inspector.wire.lenient import is_json
-from inspector.wire.stderr import QUIET_SECONDS
+from inspector.system import platform
+from inspector.system.processes import Family, describe_exit
+from inspector.system.raw_http import pieces_of
+from inspector.traffic.ending import Ending
+from inspector.traffic.stderr import QUIET_SECONDS
+from inspector.values.lenient import is_json
 from refserver.protocol.framing import LineSplitter
 from refserver.transports.outbox import Outbox
 
@@ -86,7 +88,7 @@ class StdioLink(Link):
 
     def time_out(self, sent: Sent) -> None:
         if sent.exchange:
-            self._watch.stop_waiting(sent.exchange, "timed out")
+            self._watch.stop_waiting(sent.exchange, Ending.TIMED_OUT)
 
     def _record(self, sent: Sent, data: bytes) -> None:
         self._watch.case = self.case
@@ -96,7 +98,7 @@ class StdioLink(Link):
 
         sent.exchange = self._watch.latest_exchange
         if self.exit and sent.exchange and not self.is_flooded:
-            self._watch.stop_waiting(sent.exchange, "exit")
+            self._watch.stop_waiting(sent.exchange, Ending.EXIT)
 
     async def _end_input(self) -> None:
         await self._outbox.flush()
@@ -115,7 +117,7 @@ class StdioLink(Link):
             except Flood as flood:
                 refusal = str(flood)
                 if self._watch.latest_exchange:
-                    self._watch.stop_waiting(self._watch.latest_exchange, "flood")
+                    self._watch.stop_waiting(self._watch.latest_exchange, Ending.FLOOD)
                 self._watch.client_leaves()
                 await self._stdout.aclose()
             nursery.cancel_scope.deadline = trio.current_time() + _LAST_STDERR_SECONDS
@@ -135,7 +137,7 @@ class StdioLink(Link):
         self.is_over.set()
 
     def _end(self, sent: Sent) -> None:
-        sent.end("flood" if self.is_flooded else "exit", self.exit or "")
+        sent.end(Ending.FLOOD if self.is_flooded else Ending.EXIT, self.exit or "")
 
     async def _read_frames(self) -> None:
         splitter = LineSplitter(self.target.limits.frame_bytes)
@@ -187,9 +189,9 @@ class StdioLink(Link):
 
         # Signal the whole group, since a launcher such as npx has children.
         pid = self.process.pid
-        if system.signal_group(pid, signal.SIGTERM):
+        if platform.signal_group(pid, signal.SIGTERM):
             with trio.move_on_after(_STOP_SECONDS):
-                while self.process.poll() is None or system.signal_group(pid, 0):
+                while self.process.poll() is None or platform.signal_group(pid, 0):
                     await trio.sleep(0.01)
         await self._family.end()
 

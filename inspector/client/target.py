@@ -5,16 +5,16 @@ import sys
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from inspector import system
-from inspector.client.oauth.options import Options
-from inspector.client.oauth.sign_in import SignIn
-from inspector.client.url import Url
 from inspector.masking import discovery
 from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker, masked_command
 from inspector.masking.names import SecretNames
-from inspector.private import environment_for_a_server
-from inspector.wire.limits import Limits
+from inspector.oauth.options import Options
+from inspector.oauth.sign_in import SignIn
+from inspector.system import platform
+from inspector.system.private import environment_for_a_server
+from inspector.system.url import Url
+from inspector.traffic.limits import Limits
 from refserver.events.capture import Capture
 
 _HEADER_NAME = re.compile(r"[!-9;-~]+")
@@ -91,7 +91,7 @@ class Target:
             return self.name
         if self.address:
             return self.masked(self.address.text.partition("?")[0])
-        return system.join_command(masked_command(self.command))
+        return platform.join_command(masked_command(self.command))
 
 
 def own_server(*arguments: str) -> tuple[str, ...]:
@@ -107,7 +107,7 @@ def parse_target(text: str) -> Target:
     if _HOST_AND_PORT.match(text):
         raise ValueError(f"the URL has no scheme; write http://{text}")
 
-    command = tuple(system.split_command(text))
+    command = tuple(platform.split_command(text))
     if not command:
         raise ValueError("the target is empty; give a URL or a command")
     return Target(command=command)

@@ -6,10 +6,10 @@ from typing import Any
 import click
 import trio
 
-from inspector import system
 from inspector.client.offers import Offer
-from inspector.wire.forms import choices_of, label_of
-from inspector.wire.lenient import dig, dumps
+from inspector.system import platform
+from inspector.values.forms import choices_of, label_of
+from inspector.values.lenient import dig, dumps
 from refserver.protocol.messages import Json
 from refserver.protocol.text import visible
 
@@ -26,7 +26,7 @@ class Terminal:
     async def read_line(self) -> str:
         """Raises EOFError."""
         while b"\n" not in self._unread:
-            more = await system.read_input()
+            more = await platform.read_input()
             if not more and not self._unread:
                 raise EOFError
             self._unread += more or b"\n"

@@ -12,9 +12,9 @@ from inspector.client.session import Session
 from inspector.commands import targets, using
 from inspector.commands.asking import Terminal
 from inspector.commands.output import masker, tell, write, write_pieces
-from inspector.failures import CallFailed, NotSignedIn
-from inspector.wire import results
-from inspector.wire.lenient import dig, dumps
+from inspector.system.failures import CallFailed, NotSignedIn
+from inspector.traffic import results
+from inspector.values.lenient import dig, dumps
 from refserver.cli.plumbing import Mistake
 from refserver.protocol import envelope
 from refserver.protocol.messages import Json

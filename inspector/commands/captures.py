@@ -8,7 +8,7 @@ from inspector.capture.follow import read_whole
 from inspector.capture.reader import CaptureReader, NotACapture
 from inspector.capture.recording import Recording
 from inspector.capture.traffic import Traffic
-from inspector.wire.ignoring import Ignoring
+from inspector.values.ignoring import Ignoring
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.text import visible
 

@@ -8,10 +8,10 @@ import click
 from inspector.capture.recording import Recording
 from inspector.commands import options
 from inspector.commands.output import check_paths, masker_for_a_report, write
+from inspector.compare.diff import Diff
+from inspector.compare.report import FORMATS, Report
 from inspector.masking.masks import DistinctMasks
-from inspector.replay.diff import Diff
-from inspector.replay.report import FORMATS, Report
-from inspector.wire.ignoring import Ignoring
+from inspector.values.ignoring import Ignoring
 from refserver.cli.plumbing import Mistake
 
 _OPTIONS = (

@@ -8,8 +8,8 @@ import click
 from inspector.capture.recording import Recording
 from inspector.commands.captures import read_recording
 from inspector.commands.comparing import Comparing, comparing_options
-from inspector.replay.report import Report
-from inspector.wire.conversation import name_and_version
+from inspector.compare.report import Report
+from inspector.traffic.conversation import name_and_version
 from refserver.protocol.text import visible
 
 

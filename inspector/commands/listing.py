@@ -10,8 +10,8 @@ from inspector.client.offers import KINDS, Offer
 from inspector.client.session import Session
 from inspector.commands import targets, using
 from inspector.commands.output import masker, tell, write
-from inspector.failures import CallFailed, NotSignedIn
-from inspector.wire.lenient import messages_in
+from inspector.system.failures import CallFailed, NotSignedIn
+from inspector.values.lenient import messages_in
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten, visible
 

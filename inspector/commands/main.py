@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from inspector import system
 from inspector.commands import options
+from inspector.system import platform
 from refserver.cli.plumbing import Mistake
 from refserver.version import __version__
 
@@ -157,9 +157,9 @@ def refinspect(
     if context.invoked_subcommand:
         return
 
-    from inspector.client.child import ChildServer, StartFailed
     from inspector.client.target import parse_target
     from inspector.commands.sign_in import options_from
+    from inspector.ui.own_server.child import ChildServer, StartFailed
 
     if no_server and (demo or app or oauth or port is not None or server_options):
         others = "--demo, --app, --oauth, --port or --server-options"
@@ -176,8 +176,8 @@ def refinspect(
     try:
         targets, unusable = _configured(config, server) if config else ([], [])
         targets += map(parse_target, target)
-        server_words = system.split_command(server_options)
-        issuer_words = system.split_command(issuer_options)
+        server_words = platform.split_command(server_options)
+        issuer_words = platform.split_command(issuer_options)
     except ValueError as error:
         raise Mistake(str(error)) from None
     if app:
@@ -211,8 +211,8 @@ def refinspect(
 
 def _start_issuer(children: ExitStack, port: int | None, words: list[str]) -> tuple[int, str]:
     """Each of the two must know the other's URL, so this settles the server's port too."""
-    from inspector.client.child import first_free_port, free_port
-    from inspector.client.child_issuer import child_issuer
+    from inspector.ui.own_server.child import first_free_port, free_port
+    from inspector.ui.own_server.child_issuer import child_issuer
 
     if port is None:
         port = first_free_port()

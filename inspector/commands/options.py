@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
-from inspector.private import CLIENT_SECRET_VARIABLE
-from inspector.wire.limits import Limits
+from inspector.system.private import CLIENT_SECRET_VARIABLE
+from inspector.traffic.limits import Limits
 from refserver.cli.plumbing import Mistake
 
 F = TypeVar("F", bound=Callable[..., Any])

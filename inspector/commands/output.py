@@ -11,7 +11,7 @@ import click
 
 from inspector.masking.masker import Masker
 from inspector.masking.masks import MaskFor, plain_mask
-from inspector.private import write_atomically
+from inspector.system.private import write_atomically
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.text import visible
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from inspector import system
 from inspector.client.target import Target
 from inspector.commands import case_options, options, reports, targets
 from inspector.commands.output import tell
@@ -19,6 +18,7 @@ from inspector.probe.report import About
 from inspector.probe.result import CaseResult
 from inspector.probe.run import NO_SESSION, Probe
 from inspector.probe.setup import Setup
+from inspector.system import platform
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
@@ -178,7 +178,7 @@ def _commands(
     words += named_tools.as_flags(needed)
     words += file_flags
 
-    again = system.join_command(masked_command([*words, *targets.target_words()]))
+    again = platform.join_command(masked_command([*words, *targets.target_words()]))
     return {"again": again, **reports.picture_command(result, capture_path)}
 
 
@@ -198,5 +198,5 @@ def _suggest_tools(run: Probe, cases: list[AnyCase]) -> None:
         words.append("--conformance-tools")
 
     if words:
-        flags = visible(system.join_command(words))
+        flags = visible(platform.join_command(words))
         click.echo(f"To run more cases, and if these tools are safe to call: {flags}", err=True)

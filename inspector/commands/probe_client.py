@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from inspector import system
 from inspector.capture.recorder import TrafficRecorder
 from inspector.commands import options, reports, targets
 from inspector.commands.output import tell, write
 from inspector.commands.selecting import Selection, pin_option, selection_options
 from inspector.masking.masker import masked_command
+from inspector.mock.serving import HttpApp, serve_stdio
 from inspector.probe import case_files
 from inspector.probe.clients import catalogue
 from inspector.probe.clients.catalogue import AnyClientCase
@@ -19,7 +19,7 @@ from inspector.probe.clients.run import SENDS, ClientProbe
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.probe.report import About
 from inspector.probe.result import CaseResult
-from inspector.scenario.serving import HttpApp, serve_stdio
+from inspector.system import platform
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
@@ -118,10 +118,10 @@ def probe_client(
         words += ["--only", result.case_name, "--era", result.era]
         words += selection.as_flags()
 
-        again = system.join_command(masked_command([*words, "--", *command]))
+        again = platform.join_command(masked_command([*words, "--", *command]))
         return {"again": again, **reports.picture_command(result, capture_path)}
 
-    about = About(system.join_command(masked_command(command)), transport)
+    about = About(platform.join_command(masked_command(command)), transport)
     return reporting.run(run_all, run, about, run.results, commands, capture_path)
 
 

@@ -14,9 +14,9 @@ from inspector.commands import options, targets
 from inspector.commands.captures import read_capture_and_reader
 from inspector.commands.comparing import Comparing, comparing_options
 from inspector.commands.output import tell
-from inspector.replay import outcome, script
-from inspector.replay.report import Report
-from inspector.replay.run import Replay
+from inspector.compare import outcome, script
+from inspector.compare.replay import Replay
+from inspector.compare.report import Report
 from refserver.cli.plumbing import open_capture
 from refserver.events.capture import Capture
 

@@ -11,7 +11,6 @@ from typing import Any, Protocol
 
 import click
 
-from inspector import system
 from inspector.commands import options, targets
 from inspector.commands.output import check_paths, masker, masker_for_a_report, write
 from inspector.commands.selecting import Selection
@@ -19,6 +18,7 @@ from inspector.probe import report
 from inspector.probe.gate import Gate, read_baseline
 from inspector.probe.report import About
 from inspector.probe.result import CaseResult
+from inspector.system import platform
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
@@ -90,7 +90,7 @@ def picture_command(result: CaseResult, capture: Path | None) -> dict[str, str]:
     if capture is None or not result.proof:
         return {}
     words = ["refinspect", "open", str(capture), "--case", result.name]
-    return {"picture": system.join_command(words)}
+    return {"picture": platform.join_command(words)}
 
 
 class _Probe(Protocol):
@@ -147,7 +147,7 @@ class Reporting:
     ) -> int:
         """Run, report, and return the exit status. After Ctrl-C, report what has run."""
         about.date = datetime.now(UTC).isoformat(timespec="seconds")
-        about.command = system.join_command(masker().command(["refinspect", *sys.argv[1:]]))
+        about.command = platform.join_command(masker().command(["refinspect", *sys.argv[1:]]))
         began = time.monotonic()
 
         try:

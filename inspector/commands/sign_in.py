@@ -5,11 +5,11 @@ from typing import Any
 import click
 import trio
 
-from inspector.client.oauth import store
-from inspector.client.oauth.options import Options
 from inspector.client.target import Target
 from inspector.commands.asking import Terminal
 from inspector.commands.output import tell
+from inspector.oauth import store
+from inspector.oauth.options import Options
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.text import visible
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import click
 import trio
 
-from inspector import system
 from inspector.client.target import Target
 from inspector.commands import options, targets
-from inspector.failures import Unreachable
+from inspector.system import platform
+from inspector.system.failures import Unreachable
 from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
 from inspector.tap.recorder_process import RecorderProcess
@@ -120,7 +120,7 @@ def _tap_http(
         warn(f"refinspect: listening on {address} for {target}")
 
     async def serve() -> None:
-        with trio.open_signal_receiver(*system.ENDING_SIGNALS) as signals:
+        with trio.open_signal_receiver(*platform.ENDING_SIGNALS) as signals:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(
                     http.run, target, port, origins, recorder_process, faults, started

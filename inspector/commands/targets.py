@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import click
 import trio
 
-from inspector import system
 from inspector.client.config.file import Config
 from inspector.client.target import Target, checked_headers
-from inspector.client.url import Url
 from inspector.commands import options
 from inspector.commands.output import check_paths, masker
 from inspector.commands.sign_in import check_credentials, options_from
-from inspector.failures import Unreachable
+from inspector.system import platform
+from inspector.system.failures import Unreachable
+from inspector.system.url import Url
 from refserver.cli.plumbing import Mistake
 from refserver.core.settings import Settings
 from refserver.handlers.exceptions import leaves
@@ -182,7 +182,7 @@ def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
     """A signal cancels it, which ends the servers that it has started."""
 
     async def main() -> T:
-        with trio.open_signal_receiver(*system.ENDING_SIGNALS) as signals:
+        with trio.open_signal_receiver(*platform.ENDING_SIGNALS) as signals:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(interrupt, signals)
                 result = await function()

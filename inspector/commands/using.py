@@ -14,10 +14,10 @@ from inspector.client.session import Session, open_session
 from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.commands.output import tell
-from inspector.failures import CallFailed, NotSignedIn
-from inspector.wire.lenient import dig
+from inspector.system.failures import CallFailed, NotSignedIn
+from inspector.traffic.events import Frame
+from inspector.values.lenient import dig
 from refserver.cli.plumbing import Mistake, open_capture
-from refserver.events.types import Frame
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era

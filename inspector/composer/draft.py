@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from inspector.client.sent import Outgoing
-from inspector.wire import placeholders
-from inspector.wire.escapes import to_bytes, to_text
-from inspector.wire.layout import compact, indented
-from inspector.wire.lenient import dumps
-from refserver.events.types import Frame
+from inspector.traffic.events import Frame
+from inspector.values import placeholders
+from inspector.values.escapes import to_bytes, to_text
+from inspector.values.layout import compact, indented
+from inspector.values.lenient import dumps
 from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json

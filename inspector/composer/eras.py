@@ -5,8 +5,8 @@ from contextlib import suppress
 import msgspec
 
 from inspector.client.contact import CAPABILITIES
-from inspector.wire.lenient import dumps, is_request
-from inspector.wire.requests import envelope_for
+from inspector.traffic.requests import envelope_for
+from inspector.values.lenient import dumps, is_request
 from refserver.protocol import codec, envelope, json_limits, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json

@@ -8,9 +8,9 @@ import msgspec
 
 from inspector.composer.draft import Draft
 from inspector.masking.masker import Masker
-from inspector.private import write_privately
+from inspector.system.private import write_privately
+from inspector.traffic.events import Frame
 from refserver.events.directory import state_directory
-from refserver.events.types import Frame
 from refserver.protocol import headers
 from refserver.protocol.headers import Headers
 

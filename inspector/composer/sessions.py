@@ -19,9 +19,10 @@ from inspector.client.offers import KINDS, Offer
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.composer.eras import in_revision
-from inspector.failures import Unreachable
-from inspector.wire.examples import answer_to
-from inspector.wire.lenient import dig, dumps, is_request, loads
+from inspector.system.failures import Unreachable
+from inspector.traffic.ending import Ending
+from inspector.values.examples import answer_to
+from inspector.values.lenient import dig, dumps, is_request, loads
 from refserver.protocol import headers, revisions
 from refserver.protocol.messages import Json, is_id, is_response
 from refserver.protocol.revisions import Era
@@ -257,7 +258,7 @@ class SessionPool:
             session_id = headers.combine(sent.headers).get(headers.SESSION)
             client.conversation.session_id = session_id or client.session
             self._show("status", f"HTTP {sent.status}".encode())
-        elif sent.ending != "complete":
+        elif sent.ending != Ending.COMPLETE:
             note = f"The request ended: {sent.why or sent.ending}."
             self._show("note", note.encode(errors="replace"))
 

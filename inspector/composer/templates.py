@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from inspector.client.offers import Offer
 from inspector.probe import catalogue
-from inspector.wire.examples import example
-from inspector.wire.requests import initialize_params
+from inspector.traffic.requests import initialize_params
+from inspector.values.examples import example
 from refserver.protocol.messages import Json
 
 _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")

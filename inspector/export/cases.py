@@ -4,14 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 
-from inspector.checks.checker import OTHER_HTTP
 from inspector.export.scenarios import scenarios_of
 from inspector.export.selection import Group, Selection
 from inspector.masking.masks import ANY_MASK, NUMBER_TAG, variable_in
-from inspector.wire.escapes import to_text
-from inspector.wire.json_source import replace_members
-from inspector.wire.lenient import dig, loads, messages_in
-from refserver.events.types import Frame
+from inspector.traffic.events import OTHER_HTTP, Frame
+from inspector.values.escapes import to_text
+from inspector.values.json_source import replace_members
+from inspector.values.lenient import dig, loads, messages_in
 from refserver.protocol import revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import Json, is_id, is_response

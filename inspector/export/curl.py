@@ -4,12 +4,11 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from inspector.checks.checker import OTHER_HTTP
 from inspector.export.selection import Group, Selection
 from inspector.masking.masks import ANY_MASK, NUMBER_TAG, variable_in
-from inspector.wire.lenient import dig, loads
-from inspector.wire.requests import protocol_headers
-from refserver.events.types import Classification, Frame
+from inspector.traffic.events import OTHER_HTTP, Classification, Frame
+from inspector.traffic.requests import protocol_headers
+from inspector.values.lenient import dig, loads
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers

@@ -11,8 +11,9 @@ from inspector.export import cases, curl, har, report, sequence
 from inspector.export.selection import Selection
 from inspector.masking.masker import Masker
 from inspector.masking.masks import VariableMasks, plain_mask
-from inspector.wire.stderr import STDERR
-from refserver.events.types import FORMAT_VERSION, Classification, Event, Header
+from inspector.traffic.events import Classification, Event
+from inspector.traffic.stderr import STDERR
+from refserver.events.types import FORMAT_VERSION, Header
 
 # A server's output is recorded once it has gone quiet, so it may come after the response.
 _SECONDS_FOR_OUTPUT = 0.5

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from urllib.parse import parse_qsl
 
 from inspector.export.selection import Group, Selection
-from refserver.events.types import Classification, Frame, Report
+from inspector.traffic.events import Classification, Frame, Report
 from refserver.protocol import headers
 from refserver.protocol.framing import sse_event
 from refserver.protocol.headers import JSON, SSE, Headers

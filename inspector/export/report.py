@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 from inspector.export.markdown import code_block, folded, folded_pieces, inline
 from inspector.export.selection import Group, Selection
 from inspector.export.sequence import arrows_of
-from inspector.wire import results
-from inspector.wire.clauses import rule_of
-from inspector.wire.escapes import to_text
-from inspector.wire.lenient import dig, loads
-from inspector.wire.stderr import STDERR, is_ordinary
-from refserver.events.types import Classification, Event, Frame, Report
+from inspector.traffic import results
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.clauses import rule_of
+from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.traffic.stderr import STDERR, is_ordinary
+from inspector.values.escapes import to_text
+from inspector.values.lenient import dig, loads
 from refserver.protocol.errors import clause_url
 from refserver.protocol.messages import is_response
-from refserver.protocol.observed import ALL_CLASSES
 from refserver.protocol.text import shorten
 from refserver.version import __version__
 

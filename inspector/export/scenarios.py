@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from inspector.checks.checker import OTHER_HTTP
 from inspector.export.selection import Selection
-from inspector.wire.conversation import Conversation
-from inspector.wire.escapes import to_text
-from inspector.wire.ignoring import VOLATILE_IN_RESULT
-from inspector.wire.lenient import dig, dumps, id_key, is_json, is_request, loads
-from inspector.wire.matching import SENT_BACK, handles_in
-from inspector.wire.transcript import Exchange, Transcript
-from refserver.events.types import Classification, Frame
+from inspector.traffic.conversation import Conversation
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import OTHER_HTTP, Classification, Frame
+from inspector.traffic.matching import SENT_BACK, handles_in
+from inspector.traffic.transcript import Exchange, Transcript
+from inspector.values.escapes import to_text
+from inspector.values.ignoring import VOLATILE_IN_RESULT
+from inspector.values.lenient import dig, dumps, id_key, is_json, is_request, loads
 from refserver.protocol import envelope
 from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import CANCELLED, Json, is_id, is_response
@@ -99,7 +99,7 @@ class _Script:
             return
 
         number = exchange.stream.number
-        if frame.ending == "hung up" and self._era == "modern" and exchange.is_http:
+        if frame.ending == Ending.HUNG_UP and self._era == "modern" and exchange.is_http:
             self.cancel(number)
         if frame.status == 200 and exchange.http_method == "GET" and not exchange.resumes:
             self._uses_get_stream = True

@@ -6,8 +6,8 @@ from inspector.capture.judging import findings_in
 from inspector.capture.model import CapturedExchange, events_of
 from inspector.capture.reader import Place
 from inspector.masking.masker import Masker
-from inspector.wire.conversation import name_and_version
-from refserver.events.types import Classification, Event, Frame
+from inspector.traffic.conversation import name_and_version
+from inspector.traffic.events import Classification, Event, Frame
 
 # The events of one exchange.
 Group = list[Event]

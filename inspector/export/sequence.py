@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
 
-from inspector.checks.checker import OTHER_HTTP
 from inspector.export.selection import Group, Selection
-from inspector.wire import results
-from inspector.wire.lenient import dig, loads, messages_in
-from refserver.events.types import Classification, Frame, Report
+from inspector.traffic import results
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import OTHER_HTTP, Classification, Frame, Report
+from inspector.values.lenient import dig, loads, messages_in
 from refserver.protocol import headers, oauth
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote, shorten, visible
@@ -120,10 +120,10 @@ def _arrow(frame: Frame, lane: str, with_ids: bool) -> Arrow | None:
         label = _label_without_message(frame, value)
 
     if not message and not label:
-        if frame.ending in (None, "complete"):
+        if frame.ending in (None, Ending.COMPLETE):
             return None
         label = f"({frame.ending})"
-        is_outgoing = frame.ending == "hung up"
+        is_outgoing = frame.ending == Ending.HUNG_UP
 
     is_response = "method" not in message and ("id" in message or not is_outgoing)
     is_error = is_refused or "error" in message or dig(message, "result", "isError") is True

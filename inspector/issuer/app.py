@@ -6,20 +6,20 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from inspector.capture.recorder import SignInStep, TrafficRecorder
-from inspector.client.oauth.discovery import strings_of
-from inspector.client.oauth.fetch import FORM
 from inspector.issuer import consents, pages, redirects
 from inspector.issuer.clients import AUTH_METHODS, Client, Clients
 from inspector.issuer.consents import DEFAULT_USER, Consent, Consents
 from inspector.issuer.grants import Grants
 from inspector.issuer.refusal import Refusal
 from inspector.issuer.resources import Resources
-from inspector.wire.lenient import dumps, loads
+from inspector.oauth.discovery import strings_of
+from inspector.oauth.fetch import FORM
+from inspector.traffic.classes import ObservedProblem
+from inspector.values.lenient import dumps, loads
 from refserver.protocol import headers, oauth
 from refserver.protocol.errors import Problem
 from refserver.protocol.headers import JSON, Headers
 from refserver.protocol.messages import Json, present
-from refserver.protocol.observed import ObservedProblem
 from refserver.protocol.text import quote
 from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.guard import Guard, is_preflight

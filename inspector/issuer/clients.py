@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote_plus, urlsplit
 
-from inspector.client.oauth.discovery import strings_of
-from inspector.client.oauth.fetch import Fetcher
-from inspector.client.oauth.reach import Reach
 from inspector.issuer import redirects
 from inspector.issuer.refusal import Refusal
-from inspector.wire.recent import Recent
+from inspector.oauth.discovery import strings_of
+from inspector.oauth.fetch import Fetcher
+from inspector.oauth.reach import Reach
+from inspector.values.recent import Recent
 from refserver.protocol import oauth
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json

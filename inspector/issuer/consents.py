@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from inspector.issuer import redirects
 from inspector.issuer.grants import Grant
-from inspector.wire.recent import Recent
+from inspector.values.recent import Recent
 
 DEFAULT_USER = "developer"
 

@@ -6,12 +6,12 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from inspector.client.oauth.flow import s256
 from inspector.issuer import redirects
 from inspector.issuer.clients import Client
 from inspector.issuer.refusal import Refusal
 from inspector.issuer.resources import Resources
-from inspector.wire.recent import Recent
+from inspector.oauth.flow import s256
+from inspector.values.recent import Recent
 from refserver.protocol import oauth
 from refserver.protocol.messages import Json, present
 from refserver.protocol.text import quote

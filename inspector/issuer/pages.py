@@ -2,9 +2,9 @@
 
 from urllib.parse import urlsplit
 
-from inspector.client.oauth.page import CONTENT_TYPE, POLICY, as_text, facts_of, page
 from inspector.issuer import redirects
 from inspector.issuer.grants import Grant
+from inspector.oauth.page import CONTENT_TYPE, POLICY, as_text, facts_of, page
 from refserver.protocol.errors import Problem
 from refserver.protocol.text import shorten
 

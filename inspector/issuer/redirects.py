@@ -6,7 +6,7 @@ import socket
 from urllib.parse import SplitResult, urlsplit
 
 from inspector.issuer.refusal import Refusal
-from inspector.wire.text_difference import excerpts
+from inspector.values.text_difference import excerpts
 from refserver.protocol import oauth
 from refserver.protocol.text import shorten
 

@@ -2,8 +2,8 @@
 
 import re
 
+from inspector.traffic.classes import ObservedProblem
 from refserver.protocol.messages import Json
-from refserver.protocol.observed import ObservedProblem
 
 
 class Refusal(Exception):

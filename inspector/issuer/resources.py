@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import trio
 
-from inspector.client.oauth.discovery import strings_of
-from inspector.client.oauth.fetch import Fetcher
-from inspector.client.oauth.reach import Reach
-from inspector.client.url import Url
 from inspector.issuer.refusal import Refusal
-from inspector.wire.recent import Recent
+from inspector.oauth.discovery import strings_of
+from inspector.oauth.fetch import Fetcher
+from inspector.oauth.reach import Reach
+from inspector.system.url import Url
+from inspector.values.recent import Recent
 from refserver.protocol import oauth
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json

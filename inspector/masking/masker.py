@@ -15,9 +15,9 @@ from inspector.masking.masks import NUMBER_TAG, MaskFor, VariableMasks, plain_ma
 from inspector.masking.names import SecretNames
 from inspector.masking.places import Value, values_in
 from inspector.masking.search import Hit, Search
-from inspector.wire.lenient import dumps, loads
+from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.values.lenient import dumps, loads
 from refserver.events.masking import Credentials
-from refserver.events.types import Classification, Event, Frame, Report
 from refserver.protocol.credentials import MASK
 from refserver.protocol.text import as_sent
 

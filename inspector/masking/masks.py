@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from inspector.masking.discovery import Secret
-from inspector.wire.placeholders import VARIABLE_PREFIX
+from inspector.values.placeholders import VARIABLE_PREFIX
 from refserver.protocol.credentials import MASK, mask_of
 
 MaskFor = Callable[[Secret], str]

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from inspector.masking.names import SecretNames
-from inspector.wire.json_source import text_of
+from inspector.values.json_source import text_of
 from refserver.protocol import envelope
 from refserver.protocol.skimming import TOKEN
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from inspector.masking.discovery import Secret
-from inspector.wire.text_difference import shared_length
+from inspector.values.text_difference import shared_length
 from refserver.protocol.escaping import ESCAPE, meaning_of, unescaped
 from refserver.protocol.text import as_sent
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Protocol, TypeVar
 
 import msgspec
 
-from inspector.wire.hand_edited import read_json_with_comments
-from inspector.wire.lenient import dig
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.values.hand_edited import read_json_with_comments
+from inspector.values.lenient import dig
 from refserver.protocol import revisions
-from refserver.protocol.observed import ALL_CLASSES
 
 # Format 2 is format 1, and cases that have `steps`.
 SINGLE_FRAME_VERSION = 1

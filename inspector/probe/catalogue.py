@@ -14,12 +14,12 @@ from inspector.probe.named_tools import OWN_TOOLS
 from inspector.probe.sequences import Scenario, ServerCase, check_path
 from inspector.scenario.as_client import Tools
 from inspector.scenario.steps import Send
-from inspector.wire.lenient import dumps
-from inspector.wire.placeholders import check, names_in, of_secrets
-from inspector.wire.requests import CLIENT_INFO, envelope_for
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.requests import CLIENT_INFO, envelope_for
+from inspector.values.lenient import dumps
+from inspector.values.placeholders import check, names_in, of_secrets
 from refserver.protocol import revisions
 from refserver.protocol.errors import Level
-from refserver.protocol.observed import ALL_CLASSES
 
 # One or two of each kind of fault, for `--quick`.
 QUICK = [

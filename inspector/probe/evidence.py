@@ -5,8 +5,8 @@ from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
 from inspector.probe.observation import Observation
 from inspector.scenario.as_client import Tools
-from inspector.wire import placeholders
-from inspector.wire.escapes import to_text
+from inspector.values import placeholders
+from inspector.values.escapes import to_text
 from refserver.protocol import revisions
 from refserver.protocol.framing import RawFrame
 

@@ -10,10 +10,10 @@ from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
 from inspector.probe.verdict import verdict_on_silence
 from inspector.scenario.as_client import Tools
-from inspector.wire import placeholders
-from inspector.wire.clauses import clause_in
-from inspector.wire.escapes import to_text
-from inspector.wire.requests import override, protocol_headers
+from inspector.traffic.clauses import clause_in
+from inspector.traffic.requests import override, protocol_headers
+from inspector.values import placeholders
+from inspector.values.escapes import to_text
 from refserver.protocol import revisions
 from refserver.protocol.headers import Headers
 

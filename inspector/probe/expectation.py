@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from inspector.scenario.mailbox import kind_of
-from inspector.wire.lenient import dig, id_key, loads
+from inspector.values.lenient import dig, id_key, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 

@@ -3,8 +3,8 @@
 from itertools import islice
 
 from inspector.client.client import Client
-from inspector.wire.extensions import DIRECTORY_READ, SKILLS, app_of
-from inspector.wire.lenient import messages_in
+from inspector.traffic.extensions import DIRECTORY_READ, SKILLS, app_of
+from inspector.values.lenient import messages_in
 from refserver.protocol.messages import Json
 
 # The load on a server with a large catalogue stays bounded.

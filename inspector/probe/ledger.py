@@ -10,7 +10,7 @@ from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker
 from inspector.probe.proof import FrameLog
 from inspector.probe.result import CaseResult
-from refserver.events.types import Frame
+from inspector.traffic.events import Frame
 
 _DIGITS = re.compile(r"\d+")
 # A report quotes only the start of a large frame.

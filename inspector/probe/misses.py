@@ -5,26 +5,13 @@ from typing import NamedTuple
 from inspector.checks.finding import Finding
 from inspector.scenario import steps
 from inspector.scenario.runner import Miss
-from inspector.wire.clauses import Rule
+from inspector.traffic.clauses import Rule
 from refserver.protocol.errors import Level
 
 FAILS_BESIDE_OTHERS = "valid-request-failed"
 
 # A server may give these to any request: it denies access, or it is at a limit.
 _REFUSALS = (401, 403, 413, 429, 503)
-
-# After a finding of one of these classes, a missed step is only a consequence.
-_CAUSES = {
-    *("server-died", "server-floods", "request-unanswered", "request-hung", "requests-blocked"),
-    *("frames-interleaved", "stray-output", "invalid-server-message", "output-not-utf8"),
-    *("stream-cut", "http-server-error", "ended-session-not-404"),
-    *("id-retyped", "id-unknown", "response-on-wrong-stream", "replayed-other-stream"),
-    *("subscription-unacknowledged", "not-subscribed", "cursor-loop", "task-misbehaves"),
-    *("client-id-changed", "question-unanswered", "cursor-altered", "retry-ignored"),
-    *("request-state-missing", "invalid-request-state", "input-responses-missing"),
-    *("fallback-after-modern-error", "sent-after-cancel", "version-list-contradicted"),
-    *("capability-refused", "skill-part-missing"),
-}
 
 
 class Meaning(NamedTuple):
@@ -36,7 +23,7 @@ class Meaning(NamedTuple):
 
 
 def is_explained_by(checked: list[Finding]) -> bool:
-    return any(finding.name in _CAUSES for finding in checked)
+    return any(finding.error_class.explains_a_miss for finding in checked)
 
 
 def meaning_of(miss: Miss, level: Level | None, clause: str | None, peer: str) -> Meaning:

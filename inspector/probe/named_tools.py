@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from inspector.scenario.as_client import Tools
-from inspector.wire.lenient import dig
+from inspector.values.lenient import dig
 from refserver.protocol.messages import Json
 
 # Each kind of tool, with refserver's tool of that kind and its argument.

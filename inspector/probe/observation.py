@@ -8,7 +8,8 @@ from inspector.client.sent import Outgoing, Sent
 from inspector.scenario import silence
 from inspector.scenario.mailbox import kind_of
 from inspector.scenario.silence import Health
-from inspector.wire.lenient import dig, dumps, is_request, loads, messages_in
+from inspector.traffic.ending import Ending
+from inspector.values.lenient import dig, dumps, is_request, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
 from refserver.protocol.messages import Json
@@ -84,7 +85,7 @@ def observation_of(
         seen.why = ""
     elif has_ended_input and sent.ending is None:
         seen.symptom = "no exit"
-    elif seen.symptom is None and sent.ending == "cut":
+    elif seen.symptom is None and sent.ending == Ending.CUT:
         seen.symptom = "cut stream"
         seen.why = sent.why
     elif seen.symptom is None:

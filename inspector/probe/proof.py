@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from inspector.checks.finding import Finding
-from inspector.wire.escapes import to_text
-from inspector.wire.lenient import dig, dumps, loads, messages_in
-from refserver.events.types import Frame
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import Frame
+from inspector.values.escapes import to_text
+from inspector.values.lenient import dig, dumps, loads, messages_in
 from refserver.protocol import envelope, headers
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
@@ -46,7 +47,9 @@ class FrameLog:
             self._housekeeping.add(frame.exchange)
 
         text = _describe(frame, message)
-        is_same_exit = frame.ending == "exit" and any(each.text == text for each in self._lines)
+        is_same_exit = frame.ending == Ending.EXIT and any(
+            each.text == text for each in self._lines
+        )
         if text and not is_same_exit:
             is_housekeeping = frame.exchange in self._housekeeping
             session = frame.session if frame.transport == "http" else None
@@ -89,8 +92,12 @@ def _format(line: _Line, start: float, sessions: list[str]) -> str:
 
 def _describe(frame: Frame, message: Json) -> str:
     """Empty for a frame that shows nothing, such as an HTTP 202."""
-    if frame.ending in ("hung up", "timed out", "exit", "cut", "unreachable") and not frame.data:
-        endings = {"hung up": "the client disconnects", "exit": "the process exits"}
+    if (
+        frame.ending
+        in (Ending.HUNG_UP, Ending.TIMED_OUT, Ending.EXIT, Ending.CUT, Ending.UNREACHABLE)
+        and not frame.data
+    ):
+        endings = {Ending.HUNG_UP: "the client disconnects", Ending.EXIT: "the process exits"}
         return f"({endings.get(frame.ending, frame.ending)})"
 
     if frame.method in ("GET", "DELETE"):

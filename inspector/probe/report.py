@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from inspector.checks.finding import FOUND_BY_A_CASE, worst_first
+from inspector.checks.finding import worst_first
 from inspector.export import junit
 from inspector.export.markdown import code_block, folded, inline
 from inspector.probe.gate import Gate
 from inspector.probe.result import VERDICTS, CaseResult
-from inspector.wire.conversation import name_and_version
-from inspector.wire.lenient import dig
+from inspector.traffic.conversation import name_and_version
+from inspector.values.lenient import dig
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import shorten, visible
 from refserver.version import __version__
@@ -27,8 +27,6 @@ _COLOURS = {"fails": "red", "warns": "yellow", "differs": "cyan", "passes": "gre
 # Text reports use these in place of the JSON report's keys.
 _LABELS = {"came": "got"}
 
-# The classes after which the peer serves no more.
-_FATAL = ("server-died", "server-floods", "request-hung", "client-died")
 _FATAL_SYMPTOMS = ("exit", "dies", "hang", "flood")
 
 _DETAILS_SHOWN = 5
@@ -111,7 +109,7 @@ def counts(results: list[CaseResult]) -> dict[str, int]:
 
 
 def _is_fatal(result: CaseResult) -> bool:
-    is_fatal_class = result.cause is not None and result.cause.name in _FATAL
+    is_fatal_class = result.cause is not None and result.cause.error_class.is_fatal
     return result.cause is not None and (is_fatal_class or result.symptom in _FATAL_SYMPTOMS)
 
 
@@ -130,7 +128,7 @@ def _cause_key(result: CaseResult) -> tuple[object, ...]:
     got = re.sub(r" id=\S+", "", result.facts["came"])
     if cause is None:
         return result.difference, got
-    if cause.name in FOUND_BY_A_CASE:  # such a class is broad, so the response tells them apart
+    if cause.error_class.found_by_a_case:  # such a class is broad, so the response tells them apart
         return result.has_valid_input, cause.name, cause.rule, got
     return result.has_valid_input, cause.name, cause.rule
 

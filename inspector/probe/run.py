@@ -13,7 +13,6 @@ from inspector.checks.finding import Finding
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.links import hold_link
 from inspector.client.stdio_link import StdioLink
-from inspector.failures import Unreachable
 from inspector.masking.masker import Masker
 from inspector.probe import catalogue, evidence, listing, misses, schedule, sequences, single_frame
 from inspector.probe.catalogue import AnyCase, Case
@@ -27,8 +26,10 @@ from inspector.probe.survey import Survey
 from inspector.probe.verdict import Judgement, as_it_binds, judge
 from inspector.scenario.steps import Call
 from inspector.scenario.values import Values
-from inspector.wire.lenient import dumps
-from inspector.wire.requests import initialize_params
+from inspector.system.failures import Unreachable
+from inspector.traffic.ending import Ending
+from inspector.traffic.requests import initialize_params
+from inspector.values.lenient import dumps
 from refserver.events.capture import Capture
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
@@ -362,7 +363,10 @@ class Probe:
                     await client.handshake(timeout)
                 await prepare(case, client, timeout)
             except HandshakeFailed as failure:
-                is_silent = failure.sent.status is None and failure.sent.ending in (None, "hung up")
+                is_silent = failure.sent.status is None and failure.sent.ending in (
+                    None,
+                    Ending.HUNG_UP,
+                )
                 if is_silent and not is_process:
                     self.stopped = self.stopped or f"{NO_SESSION}: {failure}"
                 link.released.set()

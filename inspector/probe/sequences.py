@@ -17,7 +17,7 @@ from inspector.scenario.mailbox import kind_of
 from inspector.scenario.runner import Miss
 from inspector.scenario.steps import Step
 from inspector.scenario.values import Values
-from inspector.wire import placeholders
+from inspector.values import placeholders
 from refserver.protocol import revisions
 from refserver.protocol.errors import Level
 from refserver.protocol.messages import Json

@@ -11,7 +11,7 @@ from inspector.scenario import runner, silence, steps
 from inspector.scenario.as_client import Tools, open_endpoint
 from inspector.scenario.steps import GO_ON, Step
 from inspector.scenario.values import Values
-from inspector.wire import placeholders
+from inspector.values import placeholders
 
 # More seconds for a process that has not yet shown that it is up.
 _START_SECONDS = 5

@@ -10,14 +10,14 @@ from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import diagnose, report_slow_start
 from inspector.client.links import open_link
 from inspector.client.stdio_link import StdioLink
-from inspector.failures import Unreachable
 from inspector.probe import listing, named_tools
 from inspector.probe.extensions import read_extensions
 from inspector.probe.ledger import Ledger
 from inspector.probe.setup import Setup
 from inspector.scenario.as_client import Tools
-from inspector.wire.extensions import SHOWS_APPS
-from inspector.wire.lenient import dig
+from inspector.system.failures import Unreachable
+from inspector.traffic.extensions import SHOWS_APPS
+from inspector.values.lenient import dig
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era

@@ -10,14 +10,14 @@ import msgspec
 from inspector.checks.checker import Checker
 from inspector.checks.finding import Finding
 from inspector.client.sent import Outgoing
-from inspector.client.url import Url
 from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
 from inspector.probe.observation import Observation
 from inspector.probe.result import CaseResult, Verdict
-from inspector.wire.clauses import Rule
-from inspector.wire.lenient import dig
-from refserver.events.types import Frame
+from inspector.system.url import Url
+from inspector.traffic.clauses import Rule
+from inspector.traffic.events import Frame
+from inspector.values.lenient import dig
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.oauth import is_loopback

@@ -3,8 +3,8 @@
 from typing import Any
 
 from inspector.scenario.steps import Answer
-from inspector.wire.examples import answer_to
-from inspector.wire.lenient import dig
+from inspector.values.examples import answer_to
+from inspector.values.lenient import dig
 from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json
 

@@ -8,7 +8,6 @@ import trio
 
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.sent import Outgoing, Sent
-from inspector.failures import Unreachable
 from inspector.scenario import answers, silence, steps
 from inspector.scenario.flights import Connection, Flight, Flights
 from inspector.scenario.mailbox import Arrival, Mailbox
@@ -16,9 +15,10 @@ from inspector.scenario.runner import NotApplicable
 from inspector.scenario.silence import Health
 from inspector.scenario.steps import Step
 from inspector.scenario.values import Values
-from inspector.wire import placeholders
-from inspector.wire.lenient import dig, dumps
-from inspector.wire.requests import envelope_for, override
+from inspector.system.failures import Unreachable
+from inspector.traffic.requests import envelope_for, override
+from inspector.values import placeholders
+from inspector.values.lenient import dig, dumps
 from refserver.protocol import headers, messages, revisions
 from refserver.protocol.messages import Json
 

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
+from inspector.mock.serving import Incoming, Response, Writing
 from inspector.scenario import script, steps
 from inspector.scenario.mailbox import Arrival, Mailbox, kinds_of
 from inspector.scenario.runner import NotApplicable
-from inspector.scenario.serving import Incoming, Response, Writing
 from inspector.scenario.steps import Step
 from inspector.scenario.values import Values
-from inspector.wire import placeholders
-from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import dumps, is_request, loads, messages_in
-from inspector.wire.pairing import Relation, Request
+from inspector.traffic.conversation import Conversation
+from inspector.traffic.pairing import Relation, Request
+from inspector.values import placeholders
+from inspector.values.lenient import dumps, is_request, loads, messages_in
 from refserver.protocol import envelope, headers, messages
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent

@@ -8,9 +8,9 @@ from inspector.client.client import Client, is_own_id
 from inspector.client.sent import Inbox, Sent
 from inspector.scenario.mailbox import Arrival, Mailbox, kinds_of
 from inspector.scenario.steps import Send, Step
-from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import is_request, loads, messages_in
-from inspector.wire.pairing import Relation, Request
+from inspector.traffic.conversation import Conversation
+from inspector.traffic.pairing import Relation, Request
+from inspector.values.lenient import is_request, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.messages import Json, is_id
 

@@ -7,8 +7,8 @@ import trio
 
 from inspector.scenario.steps import Expect
 from inspector.scenario.values import ABSENT, value_at
-from inspector.wire.difference import differences
-from inspector.wire.lenient import dig, dumps, is_request, messages_in
+from inspector.values.difference import differences
+from inspector.values.lenient import dig, dumps, is_request, messages_in
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import quote
 

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from inspector.checks.finding import FOUND_BY_A_CASE
 from inspector.scenario import mailbox, steps
 from inspector.scenario.steps import Step
-from inspector.wire import placeholders
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.values import placeholders
 
 Role = Literal["client", "server"]
 Row = dict[str, Any]
@@ -183,7 +183,8 @@ def _check_waiting(step: steps.Waiting, role: Role) -> None:
     if not is_method and kind not in mailbox.KINDS:
         raise ValueError(f"{kind!r} is neither a method nor one of {', '.join(mailbox.KINDS)}")
 
-    allowed = ("", steps.SKIP, steps.GO_ON, *sorted(FOUND_BY_A_CASE))
+    classes = [name for name, row in ALL_CLASSES.items() if row.found_by_a_case]
+    allowed = ("", steps.SKIP, steps.GO_ON, *sorted(classes))
     if step.otherwise not in allowed:
         raise ValueError(f"otherwise must be one of {', '.join(allowed[1:])}")
 

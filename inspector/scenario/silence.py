@@ -7,7 +7,8 @@ import trio
 from inspector.client.client import Client, is_own_id
 from inspector.client.sent import Sent
 from inspector.scenario.steps import Gather, StillServes
-from inspector.wire.requests import initialize_params
+from inspector.traffic.ending import Ending
+from inspector.traffic.requests import initialize_params
 from refserver.protocol.messages import Json, is_response
 
 # Seconds for a late or extra response, after a later request has had its response.
@@ -99,7 +100,7 @@ async def health_of(step: StillServes, client: Client, timeout: float) -> Health
 
     if response is not None or sent.status:
         health = Health(is_unchanged=response is not None and "result" in response)
-    elif sent.ending in ("exit", "unreachable", "cut"):
+    elif sent.ending in (Ending.EXIT, Ending.UNREACHABLE, Ending.CUT):
         health = Health("exit", sent.why)
     else:
         health = Health("hang", "the next request got no response")

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from inspector.scenario.steps import Send, Spoil, Step
-from inspector.wire import placeholders
-from inspector.wire.json_source import text_of
-from inspector.wire.lenient import dumps, loads
+from inspector.values import placeholders
+from inspector.values.json_source import text_of
+from inspector.values.lenient import dumps, loads
 
 S = TypeVar("S", bound=Step)
 

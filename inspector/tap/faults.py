@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from inspector.wire.lenient import dumps
-from inspector.wire.spoiling import Spoiled, spoil
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.spoiling import Spoiled, spoil
+from inspector.values.lenient import dumps
 from refserver.protocol import envelope
 from refserver.protocol.errors import MESSAGES
 from refserver.protocol.messages import Json, error_response
-from refserver.protocol.observed import ALL_CLASSES
 
 FAULTS = {
     "delay": "hold each response for 2 s; delay=SECONDS sets the time",

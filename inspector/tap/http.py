@@ -8,15 +8,15 @@ import trio
 
 from inspector.capture.http_watch import HttpWatch
 from inspector.client.target import Target
-from inspector.client.url import Url
+from inspector.system.url import Url
 from inspector.tap.faults import Faults
 from inspector.tap.key import TapKey
 from inspector.tap.passage import Passage, path_of
 from inspector.tap.recorder_process import RecorderProcess
+from inspector.traffic.classes import ALL_CLASSES, ObservedProblem
 from refserver.core.settings import Settings
 from refserver.events.capture import warn
 from refserver.protocol.errors import Problem
-from refserver.protocol.observed import ALL_CLASSES, ObservedProblem
 from refserver.protocol.text import quote
 from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.guard import Guard

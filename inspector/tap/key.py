@@ -10,8 +10,8 @@ import secrets
 from urllib.parse import quote, unquote
 
 from inspector.client.target import Target
-from inspector.private import TAP_KEY_VARIABLE
-from refserver.protocol.observed import ObservedProblem
+from inspector.system.private import TAP_KEY_VARIABLE
+from inspector.traffic.classes import ObservedProblem
 from refserver.transports.http.asgi import HttpRequest
 
 _FIELD = "tap_key"

@@ -6,26 +6,27 @@ from functools import cached_property
 import trio
 
 from inspector.capture.http_watch import HttpWatch
-from inspector.client import raw_http
-from inspector.client.http_response import Cut, HttpResponse
-from inspector.client.oauth.challenge import Challenge
-from inspector.client.oauth.sign_in import Attempt, SignInFailed
 from inspector.client.target import Target
-from inspector.client.url import Url
-from inspector.failures import Unreachable
+from inspector.oauth.challenge import Challenge
+from inspector.oauth.sign_in import Attempt, SignInFailed
+from inspector.system import raw_http
+from inspector.system.failures import Unreachable
+from inspector.system.http_response import Cut, HttpResponse
+from inspector.system.url import Url
 from inspector.tap.faults import Faults
 from inspector.tap.key import TapKey
 from inspector.tap.recorder_process import RecorderProcess
-from inspector.wire.lenient import loads, messages_in
-from inspector.wire.requests import override
-from inspector.wire.spoiling import Spoiled
-from inspector.wire.sse import SseEvent, SseParser
+from inspector.traffic.classes import ObservedProblem
+from inspector.traffic.ending import Ending
+from inspector.traffic.requests import override
+from inspector.traffic.spoiling import Spoiled
+from inspector.traffic.sse import SseEvent, SseParser
+from inspector.values.lenient import loads, messages_in
 from refserver.protocol import codec, headers, messages, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import sse_event
 from refserver.protocol.headers import JSON, SSE, Headers
 from refserver.protocol.messages import is_response
-from refserver.protocol.observed import ObservedProblem
 from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.guard import is_preflight
 
@@ -95,7 +96,7 @@ class Passage:
         found = messages_in(loads(self._request.body.data))
         return found[0] if found else {}
 
-    async def refuse(self, problem: Problem, ending: str = "refused") -> None:
+    async def refuse(self, problem: Problem, ending: Ending = Ending.REFUSED) -> None:
         """Respond with an error, in the server's place."""
         version = self._request.headers.get(headers.VERSION)
         revision = version if version in revisions.ALL else None
@@ -109,7 +110,7 @@ class Passage:
 
     async def run(self) -> None:
         if is_preflight(self._request) and self._request.extra_headers:
-            self._watch.end("complete")
+            self._watch.end(Ending.COMPLETE)
             await self._request.respond(204, [])
             return
 
@@ -130,14 +131,14 @@ class Passage:
         except (Cut, Unreachable) as error:
             await self._report_upstream_failure(error)
         except BaseException:
-            self._watch.end("hung up")
+            self._watch.end(Ending.HUNG_UP)
             raise
         else:
-            self._watch.end("complete")
+            self._watch.end(Ending.COMPLETE)
             await self._request.end()
 
     async def _report_upstream_failure(self, error: Cut | Unreachable) -> None:
-        ending = "cut" if isinstance(error, Cut) else "unreachable"
+        ending = Ending.CUT if isinstance(error, Cut) else Ending.UNREACHABLE
         if self._has_started:
             self._watch.end(ending)
             await self._cut()

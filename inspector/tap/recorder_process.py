@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar, cast
 
-from inspector import system
 from inspector.capture.recorder import TrafficRecorder
 from inspector.checks import shapes
+from inspector.system import platform
+from inspector.traffic.classes import ObservedProblem
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
-from refserver.protocol.observed import ObservedProblem
 
 W = TypeVar("W")
 
@@ -154,7 +154,7 @@ class RecorderProcess:
     def _fork(self, capture: Capture) -> Callable[[], None]:
         """Start the other process. Returns the job for this process's thread."""
         reading, writing = os.pipe()
-        child = system.fork()
+        child = platform.fork()
         if child is None:
             # This system cannot fork, so the thread does the recording.
             return lambda: _record(self._backlog, capture)

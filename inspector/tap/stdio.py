@@ -12,18 +12,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from inspector import system
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.target import Target
-from inspector.processes import CannotStart, describe_exit
-from inspector.system import killed_with_us, signal_group
+from inspector.system import platform
+from inspector.system.platform import killed_with_us, signal_group
+from inspector.system.processes import CannotStart, describe_exit
 from inspector.tap.faults import Faults
 from inspector.tap.recorder_process import RecorderProcess
-from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import is_request, loads, messages_in
-from inspector.wire.pairing import Relation
-from inspector.wire.spoiling import Spoiled
-from inspector.wire.stderr import QUIET_SECONDS
+from inspector.traffic.conversation import Conversation
+from inspector.traffic.pairing import Relation
+from inspector.traffic.spoiling import Spoiled
+from inspector.traffic.stderr import QUIET_SECONDS
+from inspector.values.lenient import is_request, loads, messages_in
 from refserver.protocol.framing import RawFrame
 from refserver.protocol.messages import is_response
 
@@ -38,8 +38,8 @@ _POLL_SECONDS = 0.05
 # The longest that a signal waits to be passed on.
 _SIGNAL_SECONDS = 0.2
 
-_SIGNALS_FOR_THE_GROUP = system.ENDING_SIGNALS + system.QUIT_SIGNALS
-_SIGNALS_FOR_THE_SERVER = system.USER_SIGNALS
+_SIGNALS_FOR_THE_GROUP = platform.ENDING_SIGNALS + platform.QUIT_SIGNALS
+_SIGNALS_FOR_THE_SERVER = platform.USER_SIGNALS
 
 
 def run(target: Target, recorder_process: RecorderProcess, faults: Faults) -> int:
@@ -67,14 +67,14 @@ def _start_server(target: Target) -> subprocess.Popen[bytes]:
 
     # In a group of its own, so that Ctrl-C reaches it once: through the tap.
     return subprocess.Popen(
-        system.runnable(target.command, search_path),
+        platform.runnable(target.command, search_path),
         env=target.environment,
         cwd=target.cwd,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
-        **system.OWN_GROUP,
+        **platform.OWN_GROUP,
     )
 
 
@@ -86,7 +86,7 @@ def _write(descriptor: int, data: bytes) -> None:
             unwritten = unwritten[count:]
         except BlockingIOError:
             # A client may hand over a descriptor that does not block.
-            system.wait_until_ready(descriptor, None, to_write=True)
+            platform.wait_until_ready(descriptor, None, to_write=True)
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -138,7 +138,7 @@ class _Tap:
             thread.start()
 
         status = self._wait_for_exit()
-        system.release_pipes(self._process.pid)
+        platform.release_pipes(self._process.pid)
 
         self._last_passed = time.monotonic()
         for thread in (output_thread, stderr_thread):
@@ -169,7 +169,7 @@ class _Tap:
         """Read to the end. After the exit an empty pipe counts, since a child may hold it open."""
         while True:
             had_exited = self._process.returncode is not None
-            if system.wait_until_ready(descriptor, QUIET_SECONDS):
+            if platform.wait_until_ready(descriptor, QUIET_SECONDS):
                 chunk = os.read(descriptor, _CHUNK_SIZE)
                 if not chunk:
                     return

@@ -13,24 +13,24 @@ from textual.binding import Binding
 from textual.events import Event, Key, Paste
 from textual.screen import Screen
 
-from inspector import system
 from inspector.capture.follow import Follower
 from inspector.capture.model import CapturedExchange
 from inspector.capture.reader import CaptureReader
 from inspector.capture.traffic import Traffic
-from inspector.client import demo as tour
-from inspector.client.child import ChildServer
-from inspector.client.oauth.options import Options
 from inspector.client.target import Target
+from inspector.oauth.options import Options
+from inspector.system import platform
+from inspector.traffic.limits import Limits
 from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.screen import Browser
 from inspector.ui.composer.screen import Composer
 from inspector.ui.overview.screen import Overview
+from inspector.ui.own_server import demo as tour
+from inspector.ui.own_server.child import ChildServer
 from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import TypingAhead
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
-from inspector.wire.limits import Limits
 from refserver.events.directory import default_directory, is_live
 from refserver.protocol.text import describe, visible
 
@@ -108,7 +108,7 @@ class Inspector(App[None]):
 
     def on_mount(self) -> None:
         if not self.is_headless:
-            system.on_termination(self.exit)  # leave as `q` does, with the terminal restored
+            platform.on_termination(self.exit)  # leave as `q` does, with the terminal restored
         if self._picture:
             self.push_screen(Sequence(*self._picture, self._redact_in_picture))
         if self._wants_demo:

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from inspector.capture.output import OutputRecorder
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.child import ChildServer
-from inspector.client.oauth.options import Options
 from inspector.client.target import Target, own_server, parse_target
+from inspector.oauth.options import Options
+from inspector.traffic.events import Frame
+from inspector.traffic.limits import Limits
+from inspector.ui.own_server.child import ChildServer
 from inspector.ui.trio_thread import TrioThread
-from inspector.wire.limits import Limits
 from refserver.events.capture import Capture
-from refserver.events.types import Frame
 from refserver.protocol import headers
 
 

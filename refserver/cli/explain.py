@@ -1,12 +1,13 @@
 """The text of `refserver explain` and of docs/errors.md."""
 
+import dataclasses
 import difflib
 import textwrap
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from refserver.cli.methods import MethodEntry, load_entries
-from refserver.protocol.errors import ByEra, ErrorClass, clause_url
-from refserver.protocol.observed import ALL_CLASSES
+from refserver.protocol.errors import CLASSES, ByEra, ErrorClass, clause_url, load_table
 from refserver.protocol.text import quote
 
 _PAGE_INTRODUCTION = """\
@@ -40,6 +41,21 @@ _PAGE_COLUMNS = ("Class", "What happened", "Code", "HTTP", "At fault", "Clause",
 
 _LINE_WIDTH = 100
 _LABEL_WIDTH = 10
+
+# The inspector is installed beside this package. Its table is read as data, not imported.
+_TABLE_OF_THE_INSPECTOR = Path(__file__).parents[2] / "inspector" / "traffic" / "classes.toml"
+
+
+def _classes_of_the_inspector() -> dict[str, ErrorClass]:
+    shown_columns = {field.name for field in dataclasses.fields(ErrorClass)}
+
+    classes = {}
+    for name, row in load_table(_TABLE_OF_THE_INSPECTOR)["classes"].items():
+        classes[name] = ErrorClass(name, **{key: row[key] for key in shown_columns & row.keys()})
+    return classes
+
+
+ALL_CLASSES = CLASSES | _classes_of_the_inspector()
 
 
 def describe(query: str) -> str:

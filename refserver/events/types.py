@@ -1,7 +1,7 @@
 """The lines of a capture. docs/captures.md describes the format."""
 
 import base64
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 
@@ -64,8 +64,6 @@ class Frame(_Event, kw_only=True):
     status: int | None = None
     headers: list[tuple[str, str]] | None = None
     event_id: str | None = None
-    # The `retry` field of an SSE event, as the inspector saw it.
-    retry_ms: int | None = None
 
     # The era that the frame was assigned to, why, and whether that was a guess.
     era: str | None = None
@@ -78,20 +76,6 @@ class Frame(_Event, kw_only=True):
     # True if no more frames are expected in this exchange.
     final: bool = False
 
-    # Only the inspector sets the remaining fields.
-    # How the stream or the process ended.
-    ending: str | None = None
-    # The injected fault that produced this frame.
-    injected: str | None = None
-    # "https" if the request used TLS.
-    scheme: str | None = None
-    # The probe case that the frame belongs to.
-    case: str | None = None
-    # On the first frame to a process: the command that started it, with credentials masked.
-    command: str | None = None
-    # An export has masked a part of it, so the checks cannot judge it again.
-    masked: bool = False
-
     @property
     def data(self) -> bytes:
         """The frame's bytes."""
@@ -99,7 +83,7 @@ class Frame(_Event, kw_only=True):
             return base64.b64decode(self.base64)
         return (self.text or "").encode()
 
-    def holding(self, data: bytes) -> "Frame":
+    def holding(self, data: bytes) -> Self:
         """Store these bytes in the frame, and return the same frame."""
         try:
             self.text = data.decode()
@@ -121,8 +105,6 @@ class Classification(_Event, kw_only=True):
         code: The JSON-RPC error code that was sent, if any.
         offset: The position of the fault in the frame, in bytes.
         era, era_reason: As in `Frame`.
-        inferred: True if the inspector concluded this from traffic, and the server did not say it.
-        revision: The revision that the inspector checked against.
         level, clause: Set only if they differ from those of the class.
     """
 
@@ -134,8 +116,6 @@ class Classification(_Event, kw_only=True):
     offset: int | None = None
     era: str | None = None
     era_reason: str | None = None
-    inferred: bool = False
-    revision: str | None = None
     level: str | None = None
     clause: str | None = None
 
@@ -146,13 +126,11 @@ class Report(_Event, kw_only=True):
     Attributes:
         name: The name of the error class.
         exception: The exception's type and text, in one line.
-        connection: For a process's stderr or exit, the `connection` of its frames.
     """
 
     name: str = msgspec.field(name="class")
     exception: str
     traceback: str = ""
-    connection: str | None = None
 
 
 Event = Frame | Classification | Report

@@ -5,6 +5,7 @@ and the row says which JSON-RPC code and HTTP status the client gets.
 """
 
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -40,11 +41,6 @@ class ErrorClass:
     reported: bool = False
     level: Level | None = None
     clause: str | None = None
-    modern_clause: str | None = None
-    before: list[str] | None = None
-    binds: Party | None = None
-    fails: bool = False
-    warns: bool = False
 
     def code_in(self, era: Era) -> int | None:
         if isinstance(self.code, dict):
@@ -57,18 +53,13 @@ class ErrorClass:
         return self.status
 
 
-def load_table(file_name: str) -> dict[str, Any]:
-    path = Path(__file__).with_name(file_name)
+def load_table(path: Path) -> dict[str, Any]:
     return tomllib.loads(path.read_text(encoding="utf-8"))
 
 
-def classes_in(table: dict[str, Any]) -> dict[str, ErrorClass]:
-    return {name: ErrorClass(name, **row) for name, row in table["classes"].items()}
+_TABLE = load_table(Path(__file__).with_name("errors.toml"))
 
-
-_TABLE = load_table("errors.toml")
-
-CLASSES = classes_in(_TABLE)
+CLASSES = {name: ErrorClass(name, **row) for name, row in _TABLE["classes"].items()}
 # The usual `message` of an error, by its code.
 MESSAGES = {int(code): str(message) for code, message in _TABLE["messages"].items()}
 # Codes that MCP keeps for itself, and codes that 2026-07-28 forbids.
@@ -89,7 +80,7 @@ class Problem(Exception):
         cause: The exception to give to the exception reporter.
     """
 
-    known_classes: ClassVar[dict[str, ErrorClass]] = CLASSES
+    known_classes: ClassVar[Mapping[str, ErrorClass]] = CLASSES
 
     def __init__(
         self,

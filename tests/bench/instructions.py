@@ -10,8 +10,8 @@ import subprocess
 import sys
 import tempfile
 
-from inspector.wire.lenient import dumps
-from inspector.wire.requests import initialize_params
+from inspector.traffic.requests import initialize_params
+from inspector.values.lenient import dumps
 from refserver.protocol.messages import notification, request
 from tests.bench.load import MARK, echo_call
 from tests.support import LEGACY, MODERN, ROOT

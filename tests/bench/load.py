@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from inspector.client.client import Client
-from inspector.client.url import Url
-from inspector.wire.lenient import dumps
-from inspector.wire.requests import initialize_params, protocol_headers
+from inspector.system.url import Url
+from inspector.traffic.requests import initialize_params, protocol_headers
+from inspector.values.lenient import dumps
 from tests.support import LEGACY, MODERN, ROOT
 
 MARK = b"marco-polo"

@@ -16,7 +16,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from inspector.client.url import Url
+from inspector.system.url import Url
 from refserver import Server
 from refserver.showcase import basics
 from tests.bench import load

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from inspector.client.target import own_server
-from inspector.client.url import Url
+from inspector.system.url import Url
 from tests.bench import load
 from tests.support import LEGACY, MODERN, REFINSPECT, http_process, modern
 

@@ -2,18 +2,18 @@
 
 import os
 
-from inspector import system
+from inspector.system import platform
 from tests.support import run_cli
 
 
 def test_a_windows_command_keeps_its_backslashes():
-    words = system.split_windows(r'''"C:\Program Files\node.exe" C:\it's\a.js #1 ""''')
+    words = platform.split_windows(r'''"C:\Program Files\node.exe" C:\it's\a.js #1 ""''')
     assert words == [r"C:\Program Files\node.exe", "C:\\it's\\a.js", "#1", ""]
 
 
 def test_each_argument_of_a_batch_file_is_quoted():
     assert (
-        system.batch_line("npx.cmd", ["a&b", 'say "hi"', "C:\\"])
+        platform.batch_line("npx.cmd", ["a&b", 'say "hi"', "C:\\"])
         == r'cmd.exe /d /s /c ""npx.cmd" "a&b" "say ""hi""" "C:\\""'
     )
 

@@ -7,12 +7,12 @@ import sys
 import trio
 
 from inspector.client.contact import CAPABILITIES, Contact
-from inspector.client.oauth.options import Options
 from inspector.client.offers import KINDS, Offer
 from inspector.client.session import open_session
 from inspector.client.target import Target
-from inspector.client.url import Url
-from inspector.wire.examples import answer_to, example
+from inspector.oauth.options import Options
+from inspector.system.url import Url
+from inspector.values.examples import answer_to, example
 
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 # The suite expects this name. It is only ever sent as an id.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from inspector.client.oauth import store
+from inspector.oauth import store
 from tests.inspector.client.odd_issuer import deployment
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.support import events_in, forked, http_process, listening, need, run_cli

@@ -9,8 +9,8 @@ import jsonschema_rs
 import pytest
 import trio
 
-from inspector.wire.examples import answer_to, example
-from inspector.wire.lenient import is_request
+from inspector.values.examples import answer_to, example
+from inspector.values.lenient import is_request
 from refserver.protocol import envelope, revisions
 from tests.support import MODERN, ask, call, client_on, events_in, need
 

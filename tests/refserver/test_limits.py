@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.target import Target, own_server
-from inspector.client.url import Url
+from inspector.system.url import Url
 from refserver.protocol import json_limits
 from tests.support import (
     EVERY_WAY,

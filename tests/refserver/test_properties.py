@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspector.client.client import Client
-from inspector.wire.lenient import dumps, messages_in
-from inspector.wire.requests import initialize_params
+from inspector.traffic.requests import initialize_params
+from inspector.values.lenient import dumps, messages_in
 from refserver.lifecycles import legacy
 from refserver.lifecycles import modern as modern_lifecycle
 from tests.refserver.transports.http.test_hypercorn_fixes import count_tasks

@@ -8,11 +8,11 @@ import msgspec
 
 from inspector.client.config.entry import Entry, OAuth
 from inspector.client.config.variables import Dialect, Variables, from_environment
-from inspector.client.oauth.options import Options
 from inspector.client.target import Target, checked_headers
-from inspector.client.url import Url
-from inspector.wire.hand_edited import read_json_with_comments
-from inspector.wire.lenient import dig, messages_in
+from inspector.oauth.options import Options
+from inspector.system.url import Url
+from inspector.values.hand_edited import read_json_with_comments
+from inspector.values.lenient import dig, messages_in
 
 _LARGEST = 64 * 2**20
 # A config in one of these folders belongs to the project above it.

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from inspector.client.config.entry import Value
-from inspector.wire.lenient import dig, messages_in
+from inspector.values.lenient import dig, messages_in
 
 Dialect = Literal["none", "usual", "gemini", "opencode"]
 

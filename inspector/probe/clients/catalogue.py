@@ -10,7 +10,8 @@ import msgspec
 from inspector.probe import case_files
 from inspector.scenario import script, steps
 from inspector.scenario.steps import GO_ON, Step
-from inspector.wire import placeholders, spoiling
+from inspector.traffic import spoiling
+from inspector.values import placeholders
 from refserver.protocol.errors import Level
 from refserver.protocol.revisions import Era
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import trio
 
-from inspector import processes
 from inspector.capture.recorder import TrafficRecorder
 from inspector.masking.masker import Masker
-from inspector.private import environment_for_a_server
+from inspector.mock.serving import HttpApp, serve_stdio
 from inspector.probe.clients.scripted_server import ScriptedServer
-from inspector.scenario.serving import HttpApp, serve_stdio
-from inspector.wire.json_source import strings_in
-from inspector.wire.lenient import dig, loads
+from inspector.system import processes
+from inspector.system.private import environment_for_a_server
+from inspector.values.json_source import strings_in
+from inspector.values.lenient import dig, loads
 from refserver.protocol.framing import LineSplitter
 from refserver.protocol.text import shorten, visible
 from refserver.transports.http.hypercorn_fixes import HttpServer

@@ -7,7 +7,6 @@ from typing import Any
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.failures import Unreachable
 from inspector.masking.masker import Masker
 from inspector.probe import misses
 from inspector.probe.clients.catalogue import PLAIN, AnyClientCase, ClientScenario
@@ -16,10 +15,11 @@ from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.probe.clients.verdict import Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
-from inspector.processes import describe_exit
 from inspector.scenario.steps import SKIP, Expect
-from inspector.wire.conversation import Conversation
-from inspector.wire.lenient import dig
+from inspector.system.failures import Unreachable
+from inspector.system.processes import describe_exit
+from inspector.traffic.conversation import Conversation
+from inspector.values.lenient import dig
 from refserver.events.capture import Capture
 from refserver.protocol import envelope, revisions
 from refserver.protocol.revisions import Era

@@ -7,15 +7,15 @@ from contextlib import asynccontextmanager
 
 import trio
 
+from inspector.mock.echo_server import EchoServer, refusal
+from inspector.mock.serving import ENDPOINT, Incoming, Response
 from inspector.probe.clients.catalogue import AnyClientCase, ClientCase
-from inspector.probe.clients.echo_server import EchoServer, refusal
 from inspector.scenario import runner
 from inspector.scenario.as_server import ServerEndpoint, kinds_of_incoming
 from inspector.scenario.mailbox import kind_of
 from inspector.scenario.runner import Miss
-from inspector.scenario.serving import ENDPOINT, Incoming, Response
 from inspector.scenario.values import Values
-from inspector.wire.lenient import dig, loads
+from inspector.values.lenient import dig, loads
 from refserver.protocol import headers
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era

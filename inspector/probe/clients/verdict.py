@@ -10,10 +10,10 @@ from inspector.checks.finding import Finding
 from inspector.probe.clients.catalogue import ClientCase
 from inspector.probe.clients.driver import Run
 from inspector.probe.verdict import Judgement
-from inspector.processes import describe_exit
-from inspector.wire.clauses import Rule
-from inspector.wire.escapes import to_text
-from inspector.wire.lenient import dig, dumps, id_key
+from inspector.system.processes import describe_exit
+from inspector.traffic.clauses import Rule
+from inspector.values.escapes import to_text
+from inspector.values.lenient import dig, dumps, id_key
 from refserver.protocol.text import shorten
 
 STALLS = "stalls"

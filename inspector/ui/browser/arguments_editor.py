@@ -9,10 +9,10 @@ from textual.widgets.text_area import Selection
 
 from inspector.client.offers import Offer
 from inspector.ui.widgets.json_editor import JsonEditor
-from inspector.wire.examples import PLACEHOLDER, example_of_part
-from inspector.wire.json_source import pieces, text_of
-from inspector.wire.layout import compact, indented
-from inspector.wire.lenient import loads
+from inspector.values.examples import PLACEHOLDER, example_of_part
+from inspector.values.json_source import pieces, text_of
+from inspector.values.layout import compact, indented
+from inspector.values.lenient import loads
 from refserver.protocol import codec, json_limits
 from refserver.protocol.errors import Problem
 from refserver.protocol.text import as_sent

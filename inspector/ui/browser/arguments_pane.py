@@ -17,9 +17,9 @@ from inspector.ui.browser.arguments_editor import ArgumentsEditor, Container
 from inspector.ui.browser.offer_text import argument_line, description_of, kind_of
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
-from inspector.wire.examples import PLACEHOLDER, example_of_part
-from inspector.wire.forms import choices_of
-from inspector.wire.lenient import loads
+from inspector.values.examples import PLACEHOLDER, example_of_part
+from inspector.values.forms import choices_of
+from inspector.values.lenient import loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 

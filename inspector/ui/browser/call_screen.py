@@ -20,7 +20,8 @@ from inspector.checks.finding import Finding
 from inspector.client.offers import Offer
 from inspector.client.target import Target
 from inspector.composer.templates import Template
-from inspector.failures import CallFailed, SamplingDeclined
+from inspector.system.failures import CallFailed, SamplingDeclined
+from inspector.traffic import results
 from inspector.ui.browser.arguments_editor import required_only
 from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.connection import Connection
@@ -31,8 +32,7 @@ from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.viewer.screen import Document, Viewer
 from inspector.ui.widgets.look import Palette, clock, safe
 from inspector.ui.widgets.steady_keys import SteadyKeys
-from inspector.wire import results
-from inspector.wire.lenient import dig, loads
+from inspector.values.lenient import dig, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 

@@ -12,9 +12,9 @@ from inspector.client.offers import KINDS, Offer, with_files_and_apps
 from inspector.client.questions import Answer
 from inspector.client.session import Session
 from inspector.client.target import Target
-from inspector.failures import CallFailed, Unreachable
+from inspector.system.failures import CallFailed, Unreachable
+from inspector.traffic.extensions import SHOWS_APPS
 from inspector.ui.servers import Servers
-from inspector.wire.extensions import SHOWS_APPS
 from refserver.handlers.exceptions import leaves
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era

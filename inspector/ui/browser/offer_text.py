@@ -8,12 +8,12 @@ from rich.style import Style
 from rich.text import Text
 
 from inspector.client.offers import Offer
+from inspector.traffic.clauses import rule_in
 from inspector.ui.widgets.frame_text import frame_text
 from inspector.ui.widgets.look import Palette, safe
-from inspector.wire.clauses import rule_in
-from inspector.wire.forms import choices_of
-from inspector.wire.lenient import dumps, messages_in
-from inspector.wire.schemas import Schema
+from inspector.values.forms import choices_of
+from inspector.values.lenient import dumps, messages_in
+from inspector.values.schemas import Schema
 from refserver.protocol.text import shorten
 
 _SHOWN_BYTES = 6000

@@ -18,8 +18,8 @@ from textual.widgets import Button, Input, Select, SelectionList, Static
 from inspector.checks.tools import misfit
 from inspector.client.offers import Offer
 from inspector.ui.widgets.look import Palette, safe
-from inspector.wire.forms import choices_of, label_of
-from inspector.wire.lenient import dig, dumps
+from inspector.values.forms import choices_of, label_of
+from inspector.values.lenient import dig, dumps
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten, visible
 

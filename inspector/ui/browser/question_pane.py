@@ -10,12 +10,12 @@ from textual.containers import Vertical
 from textual.message import Message
 
 from inspector.client.offers import Offer
-from inspector.failures import SamplingDeclined
+from inspector.system.failures import SamplingDeclined
 from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.question_form import QuestionForm, has_a_form
 from inspector.ui.trio_thread import TrioThread
-from inspector.wire.examples import answer_to
-from inspector.wire.layout import indented
+from inspector.values.examples import answer_to
+from inspector.values.layout import indented
 from refserver.protocol.messages import Json
 
 

@@ -6,7 +6,7 @@ from textual.containers import Vertical
 from textual.widgets import Static
 
 from inspector.ui.viewer.pane import FramePane
-from inspector.wire.lenient import dumps
+from inspector.values.lenient import dumps
 from refserver.protocol.messages import Json
 
 _LINES_OF_NEWS = 4

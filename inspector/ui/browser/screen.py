@@ -24,7 +24,7 @@ from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.row_list import Cells, RowList
 from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.ui.widgets.target_prompt import TargetPrompt
-from inspector.wire.lenient import dumps
+from inspector.values.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import shorten, visible

@@ -8,9 +8,9 @@ from textual.widgets import Checkbox, Select
 
 from inspector.client.target import Target
 from inspector.probe import catalogue
+from inspector.traffic.events import Frame
 from inspector.ui.servers import Servers
 from inspector.ui.widgets.look import safe
-from refserver.events.types import Frame
 from refserver.protocol import revisions
 from refserver.protocol.text import shorten
 

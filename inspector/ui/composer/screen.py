@@ -31,10 +31,12 @@ from inspector.composer.eras import in_revision
 from inspector.composer.history import History
 from inspector.composer.sessions import OpenSession, SessionPool
 from inspector.composer.templates import Template, templates
-from inspector.failures import Unreachable
 from inspector.probe import catalogue
 from inspector.probe.named_tools import OWN_TOOLS
 from inspector.scenario.as_client import outgoing
+from inspector.system.failures import Unreachable
+from inspector.traffic.events import Frame
+from inspector.traffic.requests import override
 from inspector.ui.composer.choice_bar import Choice, ChoiceBar
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.servers import Servers
@@ -44,11 +46,9 @@ from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.ui.widgets.target_prompt import TargetPrompt
-from inspector.wire import placeholders
-from inspector.wire.escapes import to_text
-from inspector.wire.lenient import dumps
-from inspector.wire.requests import override
-from refserver.events.types import Frame
+from inspector.values import placeholders
+from inspector.values.escapes import to_text
+from inspector.values.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers

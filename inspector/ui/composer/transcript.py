@@ -6,8 +6,8 @@ from textual.widgets import Static
 
 from inspector.ui.widgets.frame_text import frame_text
 from inspector.ui.widgets.look import Palette, safe
-from inspector.wire.difference import differences
-from inspector.wire.lenient import dig, loads
+from inspector.values.difference import differences
+from inspector.values.lenient import dig, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 

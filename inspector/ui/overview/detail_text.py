@@ -6,11 +6,13 @@ Everything that is shown has a limit, so that no frame or stream can freeze the 
 from rich.text import Text
 
 from inspector.capture.model import CapturedExchange
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.traffic.stderr import is_ordinary
 from inspector.ui.overview.summary_text import LONGEST_TRACEBACK, summary
 from inspector.ui.widgets.frame_text import frame_text, kind_of
 from inspector.ui.widgets.look import Palette, safe
-from inspector.wire.stderr import is_ordinary
-from refserver.events.types import Classification, Direction, Event, Frame, Report
+from refserver.events.types import Direction
 from refserver.protocol.text import shorten
 
 __all__ = ["frames", "load_events", "reports", "summary"]
@@ -92,7 +94,7 @@ def _frame_lines(
 
     has_content = data or frame.status or frame.method or frame.injected
     if not has_content:
-        if frame.ending in (None, "complete"):
+        if frame.ending in (None, Ending.COMPLETE):
             return []
         return [safe(f"ended: {frame.ending}", palette.muted)]
 

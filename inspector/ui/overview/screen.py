@@ -19,6 +19,8 @@ from inspector.capture.traffic import Traffic
 from inspector.capture.view import View, position
 from inspector.client.target import Target, parse_target
 from inspector.export.formats import export
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.events import Frame
 from inspector.ui.overview import welcome
 from inspector.ui.overview.detail_pane import DetailPane
 from inspector.ui.overview.filter_bar import FilterBar
@@ -34,8 +36,6 @@ from inspector.ui.widgets.look import Palette
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.row_list import RowList
-from refserver.events.types import Frame
-from refserver.protocol.observed import ALL_CLASSES
 
 # A protected server reads the issuer's metadata, and tries its introspection.
 _CHECKS_OF_THE_ISSUER = 2

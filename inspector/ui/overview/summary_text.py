@@ -6,15 +6,14 @@ from pathlib import PureWindowsPath
 from rich.text import Text
 
 from inspector.capture.model import CapturedExchange
-from inspector.checks.checker import OTHER_HTTP
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.clauses import rule_of
+from inspector.traffic.conversation import name_and_version
+from inspector.traffic.events import OTHER_HTTP, Classification, Event, Frame, Report
+from inspector.traffic.results import as_text
 from inspector.ui.widgets.frame_text import excerpt, frame_text
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
-from inspector.wire.clauses import rule_of
-from inspector.wire.conversation import name_and_version
-from inspector.wire.lenient import dig, loads
-from inspector.wire.results import as_text
-from refserver.events.types import Classification, Event, Frame, Report
-from refserver.protocol.observed import ALL_CLASSES
+from inspector.values.lenient import dig, loads
 from refserver.protocol.text import shorten
 
 # What is shown has limits, so that no frame or stream can freeze the screen.

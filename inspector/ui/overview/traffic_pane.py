@@ -4,10 +4,10 @@ from functools import cache
 from http import HTTPStatus
 
 from inspector.capture.model import CapturedExchange
-from inspector.checks.checker import OTHER_HTTP
+from inspector.traffic.events import OTHER_HTTP
+from inspector.traffic.stderr import EXIT, STDERR
 from inspector.ui.widgets.look import Palette, cell, clock, duration_of, state_of
 from inspector.ui.widgets.row_list import Cells, RowList
-from inspector.wire.stderr import EXIT, STDERR
 
 _WIDTHS = {
     "time": 8,

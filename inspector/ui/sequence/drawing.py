@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from rich.style import Style
 
 from inspector.export.sequence import Arrow, note_text
+from inspector.traffic.events import Classification, Report
 from inspector.ui.widgets.look import Palette, cell
 from inspector.ui.widgets.row_list import Cells
-from refserver.events.types import Classification, Report
 
 _TIME_WIDTH = 8
 _MOST_VERTICAL_LINES = 3

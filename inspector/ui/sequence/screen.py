@@ -11,8 +11,8 @@ from textual.widgets import Footer
 
 from inspector.capture.model import CapturedExchange
 from inspector.capture.traffic import Traffic
-from inspector.checks.checker import OTHER_HTTP
 from inspector.export.sequence import Arrow, arrows_of, note_text
+from inspector.traffic.events import OTHER_HTTP
 from inspector.ui.sequence.drawing import draw
 from inspector.ui.widgets.exporting import export_by_hand
 from inspector.ui.widgets.look import Palette, cell

@@ -9,7 +9,7 @@ from itertools import chain
 import msgspec
 from rich.cells import cell_len, chop_cells
 
-from inspector.wire.json_source import text_of
+from inspector.values.json_source import text_of
 from refserver.protocol.text import visible
 
 # Starts a row of text, after its indent.

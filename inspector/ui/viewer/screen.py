@@ -13,6 +13,7 @@ from textual.binding import Binding
 from textual.screen import Screen
 from textual.widgets import Footer, Input
 
+from inspector.traffic.events import Event, Frame, Report
 from inspector.ui.viewer.contents import Content, contents_in
 from inspector.ui.viewer.images import show_images
 from inspector.ui.viewer.pane import FramePane
@@ -21,8 +22,7 @@ from inspector.ui.widgets.exporting import write_new
 from inspector.ui.widgets.frame_text import kind_of
 from inspector.ui.widgets.look import safe
 from inspector.ui.widgets.picker import Picker
-from inspector.wire.lenient import loads
-from refserver.events.types import Event, Frame, Report
+from inspector.values.lenient import loads
 from refserver.protocol.text import as_sent, visible
 
 # In bytes.

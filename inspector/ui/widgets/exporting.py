@@ -12,11 +12,11 @@ from typing import Any
 from rich.text import Text
 from textual.app import App
 
-from inspector import system
 from inspector.capture.model import CapturedExchange
 from inspector.client.target import Target
 from inspector.export.formats import FORMATS, export
-from inspector.private import write_atomically
+from inspector.system import platform
+from inspector.system.private import write_atomically
 from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
@@ -59,7 +59,7 @@ async def export_by_hand(
         app.push_screen(Notice("Not exported", message))
         return
     text = path.read_text(encoding="utf-8") if path.stat().st_size < _LARGEST_COPIED else str(path)
-    name = system.join_command([str(path)])
+    name = platform.join_command([str(path)])
     where = _options_for(server) if server else ""
     steps = {
         "cases": ("Run it:", f"refinspect probe --cases {name} --only mine/ {where}"),
@@ -79,7 +79,7 @@ async def export_by_hand(
 def _options_for(server: Target) -> str:
     """Credentials stay off the screen: a URL has no query here, and a command is masked."""
     unnamed = str(replace(server, name=""))
-    return f"--url {system.join_command([unnamed])}" if server.address else f"-- {unnamed}"
+    return f"--url {platform.join_command([unnamed])}" if server.address else f"-- {unnamed}"
 
 
 def write_new(pieces: Iterable[bytes], extension: str) -> Path:

@@ -5,10 +5,10 @@ import re
 from rich.style import Style
 from rich.text import Text
 
+from inspector.traffic.events import Frame
 from inspector.ui.widgets.look import Palette, safe
-from inspector.wire.json_source import pieces
-from inspector.wire.lenient import loads
-from refserver.events.types import Frame
+from inspector.values.json_source import pieces
+from inspector.values.lenient import loads
 
 # Decoding with "surrogateescape" turns each byte that is not UTF-8 into one of these.
 _STRAY_BYTES = re.compile("[\udc80-\udcff]+")

@@ -7,7 +7,7 @@ from textual.widgets.text_area import Document, Selection
 
 from inspector.ui.widgets.frame_text import colour
 from inspector.ui.widgets.look import Palette
-from inspector.wire.examples import PLACEHOLDER
+from inspector.values.examples import PLACEHOLDER
 
 # A content block's `"type": "text"` is none.
 _PLACEHOLDER_VALUE = re.compile(rf'(?<!"type"): "({PLACEHOLDER})"')

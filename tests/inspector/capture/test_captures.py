@@ -11,9 +11,9 @@ from inspector.capture.follow import Follower, read_whole
 from inspector.capture.labels import outcome_of_error
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import View
+from inspector.traffic.events import Frame
 from refserver.events import directory
 from refserver.events.capture import Capture
-from refserver.events.types import Frame
 from tests.support import (
     ROOT,
     TIMEOUT,

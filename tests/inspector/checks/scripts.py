@@ -10,8 +10,8 @@ from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.commands.check import findings_in
-from inspector.wire.lenient import dumps
-from inspector.wire.requests import initialize_params, override, protocol_headers
+from inspector.traffic.requests import initialize_params, override, protocol_headers
+from inspector.values.lenient import dumps
 from refserver.events.capture import Capture
 from refserver.protocol import envelope
 from refserver.protocol.framing import RawFrame

@@ -4,8 +4,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-from inspector.checks.finding import FOUND_BY_A_CASE
-from refserver.protocol.observed import ALL_CLASSES
+from inspector.traffic.classes import ALL_CLASSES
 from tests.support import ROOT
 
 
@@ -16,7 +15,7 @@ def named_by_the_checks():
     for name, error_class in ALL_CLASSES.items():
         if error_class.effect == "observed" and f'"{name}"' in sources:
             named.add(name)
-    return named - set(FOUND_BY_A_CASE)
+    return {name for name in named if not ALL_CLASSES[name].found_by_a_case}
 
 
 def named_by_the_rows():

@@ -4,7 +4,7 @@ import json
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from inspector.wire.lenient import dumps
+from inspector.values.lenient import dumps
 from tests.inspector.checks.scripts import (
     CACHED,
     both_ways,

@@ -1,6 +1,6 @@
 """The choice of revision, in both eras."""
 
-from inspector.wire.requests import initialize_params
+from inspector.traffic.requests import initialize_params
 from refserver.protocol import envelope
 from tests.inspector.checks.scripts import (
     INFO,

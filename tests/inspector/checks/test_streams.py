@@ -1,6 +1,6 @@
 """SSE streams that are open at once, and streams that are resumed."""
 
-from inspector.wire.recent import Recent
+from inspector.values.recent import Recent
 from tests.inspector.checks.scripts import (
     both_ways,
     classes,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from inspector.client.config.file import Config
-from inspector.wire.hand_edited import read_json_with_comments
+from inspector.values.hand_edited import read_json_with_comments
 
 URL = "http://127.0.0.1:1/mcp"
 

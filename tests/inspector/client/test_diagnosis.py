@@ -8,12 +8,12 @@ import pytest
 
 from inspector.capture.follow import read_whole
 from inspector.client.target import Target
-from inspector.client.url import Url
 from inspector.commands.check import findings_in
-from inspector.failures import Unreachable
 from inspector.probe import catalogue
 from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
+from inspector.system.failures import Unreachable
+from inspector.system.url import Url
 from refserver.events.capture import Capture
 from tests.inspector.client.odd_http import odd_server
 from tests.inspector.commands.running import refinspect

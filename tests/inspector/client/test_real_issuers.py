@@ -12,20 +12,20 @@ import trio
 
 from inspector.capture.follow import read_whole
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.child import free_port
 from inspector.client.contact import Contact
-from inspector.client.http_response import HttpResponse
-from inspector.client.oauth import sign_in, store
-from inspector.client.oauth.challenge import Challenge
-from inspector.client.oauth.options import Options
 from inspector.client.session import open_session
 from inspector.client.target import Target
-from inspector.client.url import Url
-from inspector.failures import NotSignedIn, Unreachable
+from inspector.oauth import sign_in, store
+from inspector.oauth.challenge import Challenge
+from inspector.oauth.options import Options
+from inspector.system.failures import NotSignedIn, Unreachable
+from inspector.system.http_response import HttpResponse
+from inspector.system.url import Url
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.ui.own_server.child import free_port
 from refserver.events.capture import Capture
 from refserver.events.directory import state_directory
 from refserver.handlers.exceptions import leaves
-from refserver.protocol.observed import ALL_CLASSES
 from tests.inspector.client.odd_issuer import SECRET, deployment
 from tests.inspector.client.test_sign_in import Resolver
 from tests.peers.visit import visit
@@ -35,7 +35,7 @@ from tests.support import ROOT, TIMEOUT, classes_in, forked, run_cli
 @pytest.fixture(autouse=True)
 def no_browser(monkeypatch):
     """In this process, the prompt visits the page. A command's BROWSER does so."""
-    monkeypatch.setattr("inspector.client.oauth.redirect._open_in_a_browser", do_nothing)
+    monkeypatch.setattr("inspector.oauth.redirect._open_in_a_browser", do_nothing)
 
 
 async def do_nothing(url):

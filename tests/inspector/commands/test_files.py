@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from inspector.probe import catalogue
-from inspector.wire import placeholders
+from inspector.values import placeholders
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
 from tests.inspector.commands.test_limits import UNRULY

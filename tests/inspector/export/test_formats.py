@@ -13,10 +13,10 @@ from inspector.capture.reader import Place
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.target import Target
-from inspector.client.url import Url
 from inspector.export.formats import FORMATS, export
 from inspector.masking.masker import Masker
-from refserver.events.types import Frame
+from inspector.system.url import Url
+from inspector.traffic.events import Frame
 from tests.inspector.capture.test_captures import HOSTILE, SAMPLE
 from tests.inspector.commands.running import refinspect
 from tests.support import (

@@ -7,12 +7,12 @@ import trio
 
 from inspector.client.client import Client
 from inspector.client.contact import CAPABILITIES
-from inspector.client.demo import tour
 from inspector.client.links import open_link
+from inspector.ui.own_server.demo import tour
 from tests import support
+from tests.inspector.compare.scripted import HANDSHAKE, call, text, write_capture
+from tests.inspector.compare.test_run import recording
 from tests.inspector.probe.running import probe
-from tests.inspector.replay.scripted import HANDSHAKE, call, text, write_capture
-from tests.inspector.replay.test_run import recording
 from tests.support import MODERN, forked, run_cli
 
 

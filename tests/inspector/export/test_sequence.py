@@ -3,7 +3,7 @@
 import json
 
 from inspector.export.sequence import arrows_of
-from refserver.events.types import Frame
+from inspector.traffic.events import Frame
 
 
 def to_client(**message):

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from inspector.client.oauth.flow import s256
+from inspector.oauth.flow import s256
 from tests.browser import chromium, new_page
 from tests.inspector.client.odd_issuer import deployment
 from tests.support import TIMEOUT, forked, http_process, listening

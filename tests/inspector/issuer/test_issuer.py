@@ -7,9 +7,9 @@ from urllib.parse import parse_qsl, urlencode
 import pytest
 import trio
 
-from inspector.client import raw_http
-from inspector.client.oauth.flow import s256
-from inspector.client.url import Url
+from inspector.oauth.flow import s256
+from inspector.system import raw_http
+from inspector.system.url import Url
 from tests.inspector.issuer.running import protected
 from tests.support import classes_in
 

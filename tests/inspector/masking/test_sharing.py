@@ -22,8 +22,8 @@ from inspector.client.config.file import Config
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.session import open_session
 from inspector.export.formats import FORMATS
-from inspector.failures import CallFailed
 from inspector.masking.masker import Masker
+from inspector.system.failures import CallFailed
 from refserver.events.capture import Capture
 from tests.inspector import outside
 from tests.inspector.ui.driving import drive

@@ -8,10 +8,10 @@ from pathlib import Path
 import trio
 
 from inspector.client.target import Target
-from inspector.client.url import Url
 from inspector.probe import catalogue, report
 from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
+from inspector.system.url import Url
 from refserver.events.capture import Capture
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.support import TIMEOUT, listening, run_cli

@@ -11,11 +11,11 @@ import trio
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.session import open_session
 from inspector.client.target import Target
-from inspector.client.url import Url
-from inspector.failures import CallFailed, Unreachable
 from inspector.probe.clients import catalogue, driver
 from inspector.probe.clients.run import ClientProbe
-from inspector.wire.examples import answer_to
+from inspector.system.failures import CallFailed, Unreachable
+from inspector.system.url import Url
+from inspector.values.examples import answer_to
 from refserver.events.capture import Capture
 from refserver.handlers.exceptions import leaves
 from refserver.protocol import revisions

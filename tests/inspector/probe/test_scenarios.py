@@ -8,11 +8,11 @@ import trio
 
 from inspector.capture.reader import CaptureReader
 from inspector.client.target import Target
-from inspector.client.url import Url
 from inspector.commands.main import _case_in
 from inspector.probe import catalogue, run, schedule
 from inspector.probe.named_tools import OWN_TOOLS
 from inspector.probe.setup import Setup
+from inspector.system.url import Url
 from refserver.events.capture import Capture
 from tests.inspector.commands.test_limits import UNRULY
 from tests.inspector.probe.agreement import assert_check_agrees

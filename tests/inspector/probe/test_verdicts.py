@@ -3,11 +3,11 @@
 import pytest
 
 from inspector.client.sent import Outgoing
-from inspector.client.url import Url
 from inspector.probe import catalogue
 from inspector.probe.named_tools import OWN_TOOLS, as_flags
 from inspector.probe.observation import Observation
 from inspector.probe.verdict import as_it_binds, judge
+from inspector.system.url import Url
 from tests.inspector.probe.running import (
     BROKEN,
     HANG_TIMEOUT,

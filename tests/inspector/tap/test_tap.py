@@ -15,13 +15,13 @@ import trustme
 
 from inspector.capture.follow import read_whole
 from inspector.client.client import Client
-from inspector.client.demo import tour
 from inspector.client.links import open_link
 from inspector.client.sent import Outgoing
 from inspector.client.target import Target
-from inspector.client.url import Url
 from inspector.commands.check import findings_in
-from refserver.events.types import Frame
+from inspector.system.url import Url
+from inspector.traffic.events import Frame
+from inspector.ui.own_server.demo import tour
 from tests.support import (
     LEGACY,
     MODERN,

@@ -11,8 +11,8 @@ from textual.events import Key
 from textual.keys import _character_to_key, key_to_character
 from textual.widgets import Footer
 
-from inspector.client.child import ChildServer
 from inspector.ui.app import Inspector
+from inspector.ui.own_server.child import ChildServer
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
 from tests.support import TIMEOUT, forked
@@ -118,7 +118,7 @@ def forked_server(*arguments):
 def forked_child(*arguments):
     """The inspector's own server, started through the fork server."""
     with (
-        mock.patch("inspector.client.child.own_server", forked_server),
+        mock.patch("inspector.ui.own_server.child.own_server", forked_server),
         ChildServer(0, list(arguments)) as child,
     ):
         yield child

@@ -24,7 +24,7 @@ from inspector.capture.reader import CaptureReader
 from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.ui.app import Inspector
-from inspector.wire.layout import compact
+from inspector.values.layout import compact
 from refserver.events.capture import Capture
 from refserver.events.directory import is_live
 from refserver.protocol.framing import RawFrame

@@ -8,9 +8,9 @@ import pytest
 from rich.cells import cell_len
 
 from inspector.capture.reader import CaptureReader
-from inspector.client.child import ChildServer
 from inspector.client.target import Target
 from inspector.composer.history import History
+from inspector.ui.own_server.child import ChildServer
 from inspector.ui.viewer import rows
 from inspector.ui.viewer.contents import contents_in
 from inspector.ui.viewer.screen import Document, Viewer

@@ -7,8 +7,8 @@ import trio
 from textual.events import Paste
 
 from inspector.capture.recent import recent_captures
-from inspector.client.child import ChildServer
 from inspector.client.target import Target
+from inspector.ui.own_server.child import ChildServer
 from tests.inspector.commands.running import refinspect
 from tests.inspector.commands.test_limits import UNRULY
 from tests.inspector.ui.driving import SMALL, drive, forked_child, forked_server

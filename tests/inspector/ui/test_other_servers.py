@@ -1,7 +1,7 @@
 """The composer among several servers, some of which have only one era."""
 
 from inspector.client.target import Target
-from inspector.client.url import Url
+from inspector.system.url import Url
 from tests.inspector.commands.test_limits import UNRULY
 from tests.inspector.ui.driving import drive
 from tests.inspector.ui.test_browser import app, opens

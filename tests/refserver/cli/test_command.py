@@ -18,10 +18,10 @@ import refserver
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.target import Target
-from inspector.client.url import Url
-from inspector.wire.lenient import dumps
+from inspector.system.url import Url
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.values.lenient import dumps
 from refserver.core.call import Call
-from refserver.protocol.observed import ALL_CLASSES
 from tests.refserver import apps
 from tests.support import (
     LEGACY,

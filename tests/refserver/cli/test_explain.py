@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from inspector.traffic.classes import ALL_CLASSES
 from refserver.cli.explain import describe
 from refserver.cli.methods import load_entries
 from refserver.features import session_tasks
 from refserver.lifecycles import legacy, modern
 from refserver.protocol import revisions
-from refserver.protocol.observed import ALL_CLASSES
 from tests.support import need
 
 

@@ -9,7 +9,7 @@ import trio
 from pydantic import BaseModel, Field
 
 from inspector.client.contact import CAPABILITIES
-from inspector.wire.examples import answer_to
+from inspector.values.examples import answer_to
 from refserver import Content, Context, Settings
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import request

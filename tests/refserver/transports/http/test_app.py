@@ -3,13 +3,13 @@
 import pytest
 import trio
 
-from inspector.client import raw_http
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.links import open_link
 from inspector.client.sent import Outgoing
-from inspector.wire.lenient import dumps, loads
-from inspector.wire.requests import initialize_params, override
-from inspector.wire.sse import SseParser
+from inspector.system import raw_http
+from inspector.traffic.requests import initialize_params, override
+from inspector.traffic.sse import SseParser
+from inspector.values.lenient import dumps, loads
 from refserver import Context, serve_http
 from tests.support import (
     LEGACY,

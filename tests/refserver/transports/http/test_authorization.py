@@ -13,7 +13,7 @@ from inspector.client.client import Client
 from inspector.client.contact import CAPABILITIES
 from inspector.client.links import open_link
 from inspector.client.sent import Outgoing
-from inspector.wire.lenient import dumps
+from inspector.values.lenient import dumps
 from refserver import Settings
 from refserver.core.caller import Caller
 from refserver.protocol import headers

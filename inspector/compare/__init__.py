@@ -1,0 +1,1 @@
+"""Comparing two captures, and replaying one to get the second."""

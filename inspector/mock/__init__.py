@@ -1,0 +1,1 @@
+"""Playing a server: the echo server of the client probe, or the server of a capture."""

@@ -1,0 +1,183 @@
+"""The user's part: a browser, and the redirect that comes back to a loopback port or is pasted."""
+
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import parse_qsl, urlsplit
+
+import h11
+import trio
+
+from inspector.oauth import callback_pages
+from inspector.oauth.options import Options, Prompt
+from inspector.oauth.page import CONTENT_TYPE
+from inspector.system import platform
+from inspector.system.private import environment_for_a_browser
+from inspector.traffic.classes import ObservedProblem
+from refserver.protocol import oauth
+
+_OPEN = "import sys, webbrowser; webbrowser.open(sys.argv[1])"
+_SECONDS_FOR_A_REQUEST = 10
+# After the outcome, a browser gets this long to show it. A double click sends a second request.
+_SECONDS_FOR_THE_PAGE = 2
+
+
+class Redirect:
+    """One sign-in's redirect URI, and what has arrived at it."""
+
+    def __init__(self, uri: str, port: int) -> None:
+        self.uri = uri
+        # Zero if nothing can listen at the URI, so that the redirect must be pasted.
+        self.port = port
+        self.state = secrets.token_urlsafe(16)
+        # A redirect has come with no `state`, and was ignored.
+        self.has_seen_no_state = False
+
+        self._query = ""
+        self._has_arrived = trio.Event()
+        self._outcome = ""
+        self._has_outcome = trio.Event()
+        # Set unless a browser has yet to show the outcome.
+        self._is_shown = trio.Event()
+        self._has_visitor = False
+
+    async def wait(self, url: str, prompt: Prompt) -> str:
+        """Send the user to the URL, and return the query of the redirect."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_open_in_a_browser, url)
+            nursery.start_soon(self._ask, url, prompt)
+            await self._has_arrived.wait()
+            nursery.cancel_scope.cancel()
+        return self._query
+
+    async def show(self, outcome: str) -> None:
+        """Give this page to the browser, which has been waiting for it."""
+        self._outcome = outcome
+        self._has_outcome.set()
+        if self._has_visitor:
+            with trio.move_on_after(_SECONDS_FOR_THE_PAGE):
+                await self._is_shown.wait()
+
+    async def _ask(self, url: str, prompt: Prompt) -> None:
+        words = "Sign in at this address, if no browser has opened it:"
+        while not self._take(await prompt(words, url)):
+            words = "That address lacks this sign-in's state parameter. Sign in at this address:"
+
+    def _take(self, address: str) -> bool:
+        """One with another `state` is not ours."""
+        query = address.strip().partition("#")[0].partition("?")[2]
+        fields = dict(parse_qsl(query))
+
+        if "state" not in fields and ("code" in fields or "error" in fields):
+            self.has_seen_no_state = True
+        if fields.get("state") != self.state:
+            return False
+
+        self._query = self._query or query
+        self._has_arrived.set()
+        return True
+
+    async def serve(self, stream: trio.SocketStream) -> None:
+        with suppress(trio.BrokenResourceError, h11.ProtocolError):
+            request = await _read_request(stream)
+            if request:
+                await self._respond(request, stream)
+
+    async def _respond(self, request: h11.Request, stream: trio.SocketStream) -> None:
+        target = request.target.decode("latin-1")
+        accepted = dict(request.headers).get(b"accept", b"")
+
+        if target.endswith(f"?{callback_pages.WORKER_QUERY}"):
+            script = callback_pages.worker(time.time())
+            await _send(stream, 200, ("Content-Type", "text/javascript"), script)
+            self._is_shown.set()
+        elif self._take(target):
+            self._has_visitor = True
+            await self._has_outcome.wait()
+            await _send(stream, 200, CONTENT_TYPE, self._outcome)
+            if b"text/html" not in accepted:  # no browser, so it will fetch no worker
+                self._is_shown.set()
+        else:
+            await _send(stream, 400, CONTENT_TYPE, callback_pages.of_another_sign_in())
+
+
+@asynccontextmanager
+async def open_redirect(options: Options, usual_port: int) -> AsyncIterator[Redirect]:
+    """`usual_port` is that of an earlier registration, and is used if it is free."""
+    uri = options.redirect_uri or "http://127.0.0.1/callback"
+    parts = urlsplit(uri)
+    host = parts.hostname or ""
+
+    if parts.scheme != "http" or not oauth.is_loopback(host):
+        yield Redirect(uri, 0)
+        return
+
+    listeners = await _listen(host, parts.port or options.redirect_port, usual_port)
+    port = listeners[0].socket.getsockname()[1]
+    if not parts.port:
+        uri = parts._replace(netloc=f"{parts.netloc}:{port}").geturl()
+
+    redirect = Redirect(uri, port)
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(trio.serve_listeners, redirect.serve, listeners)
+            yield redirect
+            nursery.cancel_scope.cancel()
+    finally:
+        for listener in listeners:
+            listener.socket.close()
+
+
+async def _listen(host: str, chosen_port: int, usual_port: int) -> list[trio.SocketListener]:
+    # A browser tries both addresses of localhost, so one of them is enough.
+    address = "127.0.0.1" if host == "localhost" else host
+    try:
+        return await trio.open_tcp_listeners(chosen_port or usual_port, host=address)
+    except OSError as error:
+        if chosen_port or not usual_port:
+            detail = f"authorizing: cannot listen on port {chosen_port}: {error.strerror}"
+            raise ObservedProblem("redirect-port-taken", detail) from None
+    return await _listen(host, 0, 0)
+
+
+async def _open_in_a_browser(url: str) -> None:
+    # In a separate process, so that the browser cannot block us or write to our terminal.
+    opener = subprocess.Popen(
+        [sys.executable, "-c", _OPEN, url],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=environment_for_a_browser(),
+        **platform.OWN_GROUP,
+    )
+    await trio.to_thread.run_sync(opener.wait, abandon_on_cancel=True)
+
+
+async def _read_request(stream: trio.SocketStream) -> h11.Request | None:
+    parser = h11.Connection(h11.SERVER)
+    with trio.move_on_after(_SECONDS_FOR_A_REQUEST):
+        while (event := parser.next_event()) is h11.NEED_DATA:
+            parser.receive_data(bytes(await stream.receive_some()))
+        if isinstance(event, h11.Request):
+            return event
+    return None
+
+
+async def _send(
+    stream: trio.SocketStream, status: int, content_type: tuple[str, str], text: str
+) -> None:
+    body = text.encode(errors="replace")
+    head = [
+        content_type,
+        ("Content-Length", str(len(body))),
+        ("Content-Security-Policy", callback_pages.CALLBACK_POLICY),
+        ("Cache-Control", "no-store"),
+        ("Referrer-Policy", "no-referrer"),
+        ("Connection", "close"),
+    ]
+    lines = [f"HTTP/1.1 {status} {'OK' if status == 200 else 'Bad Request'}"]
+    lines += [f"{name}: {value}" for name, value in head]
+    await stream.send_all("\r\n".join([*lines, "", ""]).encode() + body)

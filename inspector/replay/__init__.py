@@ -1,1 +1,0 @@
-"""Sending a capture's client side again."""

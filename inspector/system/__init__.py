@@ -1,0 +1,1 @@
+"""The operating system: processes, private files, and byte-exact HTTP."""

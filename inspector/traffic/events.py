@@ -1,0 +1,38 @@
+"""The lines of a capture as the inspector has them: the server's, with what only it can know."""
+
+from inspector.traffic.ending import Ending
+from refserver.events import types
+
+# The `transport` of HTTP that is not MCP, such as a step of a sign-in.
+OTHER_HTTP = "http-other"
+
+
+class Frame(types.Frame, kw_only=True):
+    # The `retry` field of an SSE event.
+    retry_ms: int | None = None
+    ending: Ending | None = None
+    # The injected fault that produced this frame.
+    injected: str | None = None
+    # "https" if the request used TLS.
+    scheme: str | None = None
+    # The probe's case that the frame belongs to.
+    case: str | None = None
+    # On the first frame to a process: the command that started it, with credentials masked.
+    command: str | None = None
+    # An export has masked a part of it, so the checks cannot judge it again.
+    masked: bool = False
+
+
+class Classification(types.Classification, kw_only=True):
+    # The checks have concluded this from the traffic, and can do so again.
+    inferred: bool = False
+    # The revision that they checked against.
+    revision: str | None = None
+
+
+class Report(types.Report, kw_only=True):
+    # For a process's stderr or exit: the `connection` of its frames.
+    connection: str | None = None
+
+
+Event = Frame | Classification | Report

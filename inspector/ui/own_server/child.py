@@ -1,0 +1,249 @@
+"""The `refserver http` that the inspector starts."""
+
+import io
+import os
+import re
+import socket
+import subprocess
+import threading
+import time
+from collections import deque
+from contextlib import ExitStack, suppress
+
+from inspector.capture.output import OutputRecorder
+from inspector.capture.stdio_watch import StdioWatch
+from inspector.client.target import Target, own_server
+from inspector.system import platform
+from inspector.system.private import environment_for_a_server
+from inspector.system.url import Url
+from refserver.cli.plumbing import LIFELINE_VARIABLE
+from refserver.features.scopes import SCOPE_WARNING
+
+_USUAL_PORTS = range(8000, 8020)
+_READ_SIZE = 2**16
+_KEPT_LINES = 200
+_SECONDS_TO_STOP = 3
+_SECONDS_OF_A_USUAL_START = 5
+
+_LISTENING = re.compile(rb"refserver: listening on (\S+)")
+# The options that `refserver stdio` does not take, without a value and with one.
+_HTTP_FLAG = re.compile(r"--(json-response|no-auth)")
+_HTTP_OPTION = re.compile(
+    r"--(allow-\w+|host|max-sessions|issuer|resource|audience|scope|resume-bytes|session-idle"
+    r"|body-timeout|capture)(?P<value>=.*)?"
+)
+
+
+class StartFailed(Exception):
+    pass
+
+
+class ChildServer:
+    """Neither it nor a process that it starts can outlive the inspector, however that ends."""
+
+    process: subprocess.Popen[bytes]
+
+    def __init__(self, port: int | None, arguments: list[str], *, may_fail: bool = False) -> None:
+        """With `may_fail`, an app that fails to load sets `failure`, and can be restarted."""
+        self.failure: str | None = None
+        self._ports = [*_USUAL_PORTS, 0] if port is None else [port]
+        self._arguments = arguments
+        self._may_fail = may_fail
+        self._output = StdioWatch(OutputRecorder(), "refserver")
+
+        # Unbuffered, so that a print shows at once.
+        self._env = {"PYTHONUNBUFFERED": "1"}
+        if may_fail:
+            # The cache of bytecode misses an edit that is made within the same second.
+            self._env["PYTHONDONTWRITEBYTECODE"] = "1"
+
+        # One thread at a time restarts it. The other lock is held only to start or to end a start.
+        self._restarting = threading.Lock()
+        self._launching = threading.Lock()
+        self._newest_request = 0
+        self._starting_since: float | None = None
+        self._watchdog = ExitStack()
+
+    def __enter__(self) -> "ChildServer":
+        try:
+            url = self._start_on_a_free_port()
+        except BaseException:
+            self.__exit__()
+            raise
+
+        token = os.environ.get("REFSERVER_TOKEN")
+        headers = (("Authorization", f"Bearer {token}"),) if token else ()
+        self.http = Target(Url.parse(url), headers=headers)
+
+        command = own_server("stdio", *self._shared_arguments())
+        self.stdio = Target(command=command, env=tuple(self._env.items()))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._overtake()
+        with self._restarting:
+            self._stop()
+
+    def restart(self) -> bool:
+        """On the same port. It blocks, and returns False if a later restart has overtaken it."""
+        assert self.http.url
+        request = self._overtake()
+
+        with self._restarting:
+            if request == self._newest_request:
+                self._stop()
+                self._start(self.http.url.port, request)
+        return request == self._newest_request
+
+    @property
+    def is_protected(self) -> bool:
+        return any(word.partition("=")[0] == "--issuer" for word in self._arguments)
+
+    @property
+    def trouble(self) -> str | None:
+        since = self._starting_since
+        if since and time.monotonic() > since + _SECONDS_OF_A_USUAL_START:
+            return "the server is still starting; does the app's import block?"
+
+        status = self.process.poll()
+        if self._restarting.locked() or status is None:
+            return None
+        if self.failure:
+            return f"the server failed to start: {self.failure}"
+        return f"the server has exited with status {status}"
+
+    def _start_on_a_free_port(self) -> str:
+        for port in self._ports:
+            if port and len(self._ports) > 1 and _is_taken(port):
+                continue
+
+            url = self._start(port, self._newest_request)
+            if url:
+                return url
+            self._stop()
+            if "cannot listen" not in (self.failure or ""):
+                break
+
+        if self._may_fail and "--app" in (self.failure or ""):
+            return f"http://127.0.0.1:{port or free_port()}/mcp"
+        raise StartFailed(self.failure)
+
+    def _overtake(self) -> int:
+        """End a start that is under way, since its import may block for ever."""
+        with self._launching:
+            self._newest_request += 1
+            if self._starting_since:
+                self._kill()
+            return self._newest_request
+
+    def _stop(self) -> None:
+        if not hasattr(self, "process") or self.process.stdin is None or self.process.stdin.closed:
+            return
+
+        self.process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_SECONDS_TO_STOP)
+
+        self._kill()
+        self.process.wait()
+        self._watchdog.close()
+
+    def _kill(self) -> None:
+        """With the processes that the app has started."""
+        platform.signal_group(self.process.pid, platform.KILL)
+
+    def _start(self, port: int, request: int) -> str | None:
+        """Returns its URL, or else sets `failure`."""
+        with self._launching:
+            if request != self._newest_request:
+                return None
+
+            self.process = subprocess.Popen(
+                own_server("http", "--port", str(port), *self._arguments),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={**environment_for_a_server(), **self._env, LIFELINE_VARIABLE: "1"},
+                **platform.OWN_GROUP,
+            )
+            self._starting_since = time.monotonic()
+            self._watchdog.enter_context(platform.killed_with_us(self.process.pid))
+
+        threading.Thread(target=self._end_helpers, args=[self.process], daemon=True).start()
+        url = self._wait_until_listening()
+        self._starting_since = None
+        return url
+
+    def _end_helpers(self, process: subprocess.Popen[bytes]) -> None:
+        """If the server dies, a process that it has started could keep its output open."""
+        process.wait()
+        platform.signal_group(process.pid, platform.KILL)
+
+    def _wait_until_listening(self) -> str | None:
+        output = self.process.stdout
+        assert output
+        said = deque[bytes](maxlen=_KEPT_LINES)
+
+        for line in output:
+            listening = _LISTENING.match(line)
+            if listening:
+                self.failure = None
+                arguments = [output, b"".join(said)]
+                threading.Thread(target=self._read_on, args=arguments, daemon=True).start()
+                return listening[1].decode()
+
+            # The showcase has such a tool on purpose, for `--oauth`.
+            is_showcase = not any(word.partition("=")[0] == "--app" for word in self._arguments)
+            if not (is_showcase and line.startswith(SCOPE_WARNING.encode())):
+                said.append(line)
+
+        output.close()
+        self.process.wait()
+        last_line = said[-1].decode(errors="replace").strip() if said else ""
+        self.failure = last_line.removeprefix("refserver: ") or "it printed no error message"
+        return None
+
+    def _read_on(self, output: io.BufferedReader, chunk: bytes) -> None:
+        with output:
+            while True:
+                self._output.stderr(chunk)
+
+                # An unbuffered print writes each argument separately, so wait for the line's end.
+                is_pipe_empty = len(chunk) < _READ_SIZE // 2
+                if is_pipe_empty and chunk.endswith(b"\n"):
+                    self._output.stderr(b"")
+
+                chunk = output.read1(_READ_SIZE)
+                if not chunk:
+                    self._output.stderr(b"")
+                    return
+
+    def _shared_arguments(self) -> list[str]:
+        """Those that `refserver stdio` takes too."""
+        shared = []
+        words = iter(self._arguments)
+        for word in words:
+            option = _HTTP_OPTION.fullmatch(word)
+            if option and not option["value"]:
+                next(words, None)
+            if not option and not _HTTP_FLAG.fullmatch(word):
+                shared.append(word)
+        return shared
+
+
+def first_free_port() -> int:
+    return next((port for port in _USUAL_PORTS if not _is_taken(port)), None) or free_port()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as bound:
+        return int(bound.getsockname()[1])
+
+
+def _is_taken(port: int) -> bool:
+    """A quick look, to spare starting a server that would fail. The server has the last word."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""JSON values with no I/O: reading them leniently, editing, comparing, and schemas."""

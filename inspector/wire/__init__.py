@@ -1,1 +1,0 @@
-"""No I/O: a lenient reader of frames, and a model of a conversation."""
