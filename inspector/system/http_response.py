@@ -12,6 +12,7 @@ from refserver.protocol.headers import Headers
 _COMPRESSED_ENCODINGS = ("gzip", "x-gzip", "deflate")
 # With this flag, zlib accepts both a gzip header and a zlib header.
 _DETECT_HEADER = 32
+_FIRST_BYTE_OF_GZIP = b"\x1f"
 _INFLATED_AT_ONCE = 2**18
 _MOST_INFLATION = 100
 
@@ -28,6 +29,10 @@ def _response_parser(method: str) -> h11.Connection:
     parser.send(h11.Request(method=similar_method, target="/", headers=[("host", "_")]))
     parser.send(h11.EndOfMessage())
     return parser
+
+
+def _new_inflater() -> "zlib._Decompress":
+    return zlib.decompressobj(zlib.MAX_WBITS | _DETECT_HEADER)
 
 
 class HttpResponse:
@@ -74,7 +79,7 @@ class HttpResponse:
 
         # A request with no Accept-Encoding allows any (RFC 9110, 12.5.3).
         if self._header("content-encoding").lower() in _COMPRESSED_ENCODINGS:
-            self._inflater = zlib.decompressobj(zlib.MAX_WBITS | _DETECT_HEADER)
+            self._inflater = _new_inflater()
 
     async def read_some(self) -> bytes:
         """Empty at the end of the body."""
@@ -82,30 +87,45 @@ class HttpResponse:
             return await self._read_raw()
 
         try:
-            return await self._inflate_some(self._inflater)
+            return await self._inflate_some()
         except zlib.error as error:
             raise Cut(f"the body cannot be decompressed: {error}") from None
 
-    async def _inflate_some(self, inflater: "zlib._Decompress") -> bytes:
+    async def _inflate_some(self) -> bytes:
         """A piece at a time, since a small body may inflate to gigabytes."""
+        assert self._inflater
         await trio.lowlevel.checkpoint()
-        data = inflater.decompress(inflater.unconsumed_tail, _INFLATED_AT_ONCE)
 
-        # What follows the end of the compressed data would pile up unread.
-        while not data and not inflater.eof:
-            raw = await self._read_raw()
-            if not raw:
+        while True:
+            compressed = self._inflater.unconsumed_tail
+            if self._inflater.eof:
+                # A gzip body is a series of members (RFC 1952, 2.2). Padding after it is ignored.
+                compressed = self._inflater.unused_data or await self._read_compressed()
+                if not compressed.startswith(_FIRST_BYTE_OF_GZIP):
+                    return b""
+                self._inflater = _new_inflater()
+
+            data = self._inflater.decompress(compressed, _INFLATED_AT_ONCE)
+            if not data and not self._inflater.eof:
+                compressed = await self._read_compressed()
+                if not compressed:
+                    return b""
+                data = self._inflater.decompress(compressed, _INFLATED_AT_ONCE)
+
+            if data:
                 break
-
-            self._raw_bytes += len(raw)
-            data = inflater.decompress(raw, _INFLATED_AT_ONCE)
-            if not data and self._raw_bytes > self.most_inflated + self._inflated_bytes:
+            if self._raw_bytes > self.most_inflated + self._inflated_bytes:
                 raise Cut(self._too_large("goes on with no content"))
 
         self._inflated_bytes += len(data)
         if self._inflated_bytes > max(self.most_inflated, _MOST_INFLATION * self._raw_bytes):
             raise Cut(self._too_large(f"inflates over {_MOST_INFLATION} times"))
         return data
+
+    async def _read_compressed(self) -> bytes:
+        raw = await self._read_raw()
+        self._raw_bytes += len(raw)
+        return raw
 
     def _too_large(self, how: str) -> str:
         limit = f"refinspect's limit of {self.most_inflated:,} bytes (--max-frame-bytes)"

@@ -43,6 +43,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.respond(
                 200, "application/json", gzip.compress(answer), **{"Content-Encoding": "gzip"}
             )
+        if way == "gzip-members":
+            members = gzip.compress(answer[:20]) + gzip.compress(answer[20:])
+            return self.respond(200, "application/json", members, **{"Content-Encoding": "gzip"})
         if way == "breaks-off" and message["method"] == "resources/read":
             log = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info"}}
             return self.respond(200, SSE, b"data: %s\n\n" % json.dumps(log).encode())

@@ -36,7 +36,7 @@ async def probed(url, capture=None):
     return probe
 
 
-@pytest.mark.parametrize("way", ["gzip", "moved", "pings", "resumed", "older"])
+@pytest.mark.parametrize("way", ["gzip", "gzip-members", "moved", "pings", "resumed", "older"])
 async def test_a_correct_server_passes_and_its_run_has_no_finding(way, odd, tmp_path):
     capture = Capture("test", tmp_path / "c")
     probe = await probed(f"{odd.url}/{way}", capture)
