@@ -1,5 +1,9 @@
 """A link over Streamable HTTP. Each frame has a connection of its own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,16 +15,16 @@ from inspector.client.delivery import Delivery
 from inspector.client.link import Flood, Link
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
-from inspector.oauth.challenge import Challenge
-from inspector.oauth.sign_in import Attempt, SignIn, SignInFailed
+from inspector.oauth.bearer import Bearer
+from inspector.oauth.sign_in import SignInFailed
 from inspector.system import raw_http
 from inspector.system.failures import Unreachable
 from inspector.system.http_response import Cut, HttpResponse
+from inspector.system.http_retry import KEEP_THE_METHOD, Hop, send_until_served
 from inspector.traffic.ending import Ending
 from inspector.traffic.requests import override
 from inspector.traffic.sse import SseParser
 from refserver.protocol import headers, revisions
-from refserver.protocol.headers import Headers
 from refserver.protocol.messages import is_response
 
 _MOST_REDIRECTS = 5
@@ -33,10 +37,6 @@ class _Outcome(NamedTuple):
 
     ending: Ending
     why: str = ""
-    # The path to send it to instead, after a 307 or a 308.
-    moved_to: str | None = None
-    # The response that asks for a sign-in.
-    challenge: Challenge | None = None
 
 
 class HttpLink(Link):
@@ -104,44 +104,32 @@ class HttpLink(Link):
 
     async def _request_until_served(self, sent: Sent, outgoing: Outgoing) -> _Outcome:
         """Send a request, and repeat it after a redirect or a sign-in."""
-        path = outgoing.target or self._endpoint
-        redirects_left = _MOST_REDIRECTS
+        url = replace(self._url, target=outgoing.target or self._endpoint)
 
+        bearer = None
         has_own_token = "authorization" in headers.combine(outgoing.headers)
-        sign_in = None if has_own_token else self.target.sign_in
-        attempt = Attempt()
-
-        while True:
-            request_headers = outgoing.headers
-            if sign_in:
-                request_headers = override(request_headers, sign_in.header_for(attempt))
-
+        if self.target.sign_in and not has_own_token:
+            bearer = Bearer(self.target.sign_in, self._recorder, partial(self._signing_in, sent))
             # Ending a session is not worth a sign-in.
-            may_sign_in = sign_in is not None and outgoing.method != "DELETE"
-            outcome = await self._request(
-                sent, outgoing, path, request_headers, redirects_left > 0, may_sign_in
-            )
+            bearer.may_sign_in = outgoing.method != "DELETE"
 
-            if outcome.moved_to:
-                path = outcome.moved_to
-                redirects_left -= 1
-                if not outgoing.target:
-                    self._endpoint = path
-            elif sign_in and outcome.challenge:
-                failure = await self._sign_in(sent, sign_in, attempt, outcome.challenge)
-                if failure:
-                    return _Outcome(Ending.REFUSED, failure)
-            else:
-                return outcome
+        try:
+            return await send_until_served(
+                partial(self._request, sent, outgoing, bearer),
+                url,
+                outgoing.headers,
+                credentials=bearer,
+                redirects=KEEP_THE_METHOD,
+                most_redirects=_MOST_REDIRECTS,
+            )
+        except SignInFailed as failure:
+            assert bearer and bearer.challenge
+            sent.status = bearer.challenge.response.status
+            sent.headers = bearer.challenge.response.headers
+            return _Outcome(Ending.REFUSED, str(failure))
 
     async def _request(
-        self,
-        sent: Sent,
-        outgoing: Outgoing,
-        path: str,
-        request_headers: Headers,
-        may_redirect: bool,
-        may_sign_in: bool,
+        self, sent: Sent, outgoing: Outgoing, bearer: Bearer | None, hop: Hop
     ) -> _Outcome:
         url = self._url
         method = outgoing.method
@@ -149,8 +137,8 @@ class HttpLink(Link):
             self._recorder,
             url.authority,
             method,
-            path,
-            request_headers,
+            hop.url.target,
+            hop.headers,
             outgoing.body,
             is_tls=url.is_tls,
             case=self.case,
@@ -160,14 +148,12 @@ class HttpLink(Link):
             sent.exchange = watch.number or None
 
         outcome = _Outcome(Ending.HUNG_UP)
-        moved = None
-        challenge = None
         try:
             async with raw_http.request(
                 url,
                 method,
-                path,
-                request_headers,
+                hop.url.target,
+                hop.headers,
                 outgoing.body,
                 half_close=outgoing.end_input,
                 piece_size=outgoing.piece_size,
@@ -175,16 +161,11 @@ class HttpLink(Link):
             ) as response:
                 response.most_inflated = self.target.limits.frame_bytes
                 watch.head(response.status, response.headers)
-                if may_redirect and response.status in (307, 308):
-                    moved = url.follow(headers.combine(response.headers).get("location", ""))
 
-                if may_sign_in:
-                    challenge = await Challenge.read(response, request_headers)
-
-                if challenge:
-                    watch.body(challenge.body)
-                elif moved is None:
+                if await hop.is_final(response):
                     await self._read_response(response, sent, watch)
+                elif hop.needs_sign_in and bearer and bearer.challenge:
+                    watch.body(bearer.challenge.body)
 
                 # Closing the connection may be cancelled, but the response has ended by now.
                 outcome = _Outcome(Ending.COMPLETE)
@@ -199,23 +180,18 @@ class HttpLink(Link):
                 self.has_connected = True
             watch.end(outcome.ending)
 
-        return outcome._replace(moved_to=moved.target if moved else None, challenge=challenge)
+        if hop.moved_to and not outgoing.target:
+            self._endpoint = hop.moved_to.target
+        return outcome
 
-    async def _sign_in(
-        self, sent: Sent, sign_in: SignIn, attempt: Attempt, challenge: Challenge
-    ) -> str | None:
-        """Return why the sign-in failed, or None if it worked."""
+    @contextmanager
+    def _signing_in(self, sent: Sent) -> Iterator[None]:
         self.signing_in += 1
         try:
             with sent.signing_in():
-                await sign_in.renew(attempt, challenge, self._recorder)
-        except SignInFailed as failure:
-            sent.status = challenge.response.status
-            sent.headers = challenge.response.headers
-            return str(failure)
+                yield
         finally:
             self.signing_in -= 1
-        return None
 
     async def _read_response(self, response: HttpResponse, sent: Sent, watch: HttpWatch) -> None:
         is_resumption = sent.status is not None

@@ -1,7 +1,7 @@
 """A link over the deprecated HTTP+SSE transport: one stream from the server, and a POST each."""
 
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from weakref import WeakSet
 
 import trio
@@ -12,11 +12,12 @@ from inspector.client.delivery import Delivery
 from inspector.client.link import Flood, Link
 from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
-from inspector.oauth.challenge import Challenge
-from inspector.oauth.sign_in import Attempt, SignInFailed
+from inspector.oauth.bearer import Bearer
+from inspector.oauth.sign_in import SignInFailed
 from inspector.system import raw_http
 from inspector.system.failures import Unreachable
 from inspector.system.http_response import Cut, HttpResponse
+from inspector.system.http_retry import Hop, send_until_served
 from inspector.system.url import Url
 from inspector.traffic.ending import Ending
 from inspector.traffic.requests import override
@@ -66,15 +67,18 @@ class SseLink(Link):
     async def _post(self, sent: Sent, is_accepted: trio.Event) -> None:
         body = sent.outgoing.body
         more = [("Content-Type", headers.JSON), ("Content-Length", str(len(body)))]
+
+        async def read(response: HttpResponse, watch: HttpWatch) -> None:
+            if response.status >= 300:
+                sent.status = response.status
+                sent.end(Ending.COMPLETE, "the POST was refused")
+
         try:
             if self._endpoint is None or self.exit:
                 sent.end(self._ending, self.exit or "")
                 return
 
-            async with self._request(self._endpoint, "POST", more, body) as (response, _):
-                if response.status >= 300:
-                    sent.status = response.status
-                    sent.end(Ending.COMPLETE, "the POST was refused")
+            await self._request(self._endpoint, "POST", more, body, read)
         except SignInFailed as failure:
             sent.end(Ending.REFUSED, str(failure))
         except (Cut, Unreachable) as error:
@@ -83,15 +87,14 @@ class SseLink(Link):
             is_accepted.set()
 
     async def _hold_stream(self, url: Url) -> None:
+        async def read(response: HttpResponse, watch: HttpWatch) -> None:
+            if response.status != 200 or response.media_type != headers.SSE:
+                raise Cut(f"its GET got HTTP {response.status}, and no event stream")
+            await self._read_events(url, response, watch)
+
         why = "the server has ended its stream"
         try:
-            async with self._request(url, "GET", [("Accept", headers.SSE)], b"") as (
-                response,
-                watch,
-            ):
-                if response.status != 200 or response.media_type != headers.SSE:
-                    raise Cut(f"its GET got HTTP {response.status}, and no event stream")
-                await self._read_events(url, response, watch)
+            await self._request(url, "GET", [("Accept", headers.SSE)], b"", read)
         except SignInFailed as failure:
             self._ending = Ending.REFUSED
             why = str(failure)
@@ -125,43 +128,40 @@ class SseLink(Link):
         else:
             self._count_unasked(len(event.raw))
 
-    @asynccontextmanager
     async def _request(
-        self, url: Url, method: str, more: Headers, body: bytes
-    ) -> AsyncIterator[tuple[HttpResponse, HttpWatch]]:
-        """Send a request, and send it again after a sign-in."""
-        sign_in = self.target.sign_in
-        attempt = Attempt()
+        self,
+        url: Url,
+        method: str,
+        more: Headers,
+        body: bytes,
+        read: Callable[[HttpResponse, HttpWatch], Awaitable[None]],
+    ) -> None:
+        """Send a request, and send it again after a sign-in. `read` gets the final response."""
 
-        while True:
-            head = override([("Host", url.authority), *more], dict(self.target.headers))
-            if sign_in:
-                head = override(head, sign_in.header_for(attempt))
-
-            watch = HttpWatch(self._recorder, url.authority, method, url.target, head, body)
+        async def send(hop: Hop) -> None:
+            watch = HttpWatch(self._recorder, url.authority, method, url.target, hop.headers, body)
             ending = Ending.HUNG_UP
             try:
-                async with raw_http.request(url, method, url.target, head, body) as response:
+                async with raw_http.request(url, method, url.target, hop.headers, body) as response:
                     watch.head(response.status, response.headers)
-                    challenge = await Challenge.read(response, head) if sign_in else None
-                    if challenge is None:
-                        yield response, watch
+                    if await hop.is_final(response):
+                        await read(response, watch)
                 ending = Ending.COMPLETE
             finally:
                 watch.end(ending)
 
-            if challenge is None or sign_in is None:
-                return
-            await self._sign_in(attempt, challenge)
+        head = override([("Host", url.authority), *more], dict(self.target.headers))
+        sign_in = self.target.sign_in
+        bearer = Bearer(sign_in, self._recorder, self._signing_in) if sign_in else None
+        await send_until_served(send, url, head, credentials=bearer)
 
-    async def _sign_in(self, attempt: Attempt, challenge: Challenge) -> None:
-        assert self.target.sign_in
+    @contextmanager
+    def _signing_in(self) -> Iterator[None]:
         self.signing_in += 1
         try:
-            # The time that this takes is not the server's.
             with ExitStack() as stack:
                 for sent in list(self._in_use):
                     stack.enter_context(sent.signing_in())
-                await self.target.sign_in.renew(attempt, challenge, self._recorder)
+                yield
         finally:
             self.signing_in -= 1

@@ -13,6 +13,7 @@ from inspector.oauth.reach import Reach, addresses_of
 from inspector.system import raw_http
 from inspector.system.failures import Unreachable
 from inspector.system.http_response import Cut
+from inspector.system.http_retry import ALL_REDIRECTS, KEEP_THE_METHOD, Hop, send_until_served
 from inspector.system.proxy import proxy_for
 from inspector.system.url import Url
 from inspector.traffic.classes import ObservedProblem
@@ -142,28 +143,31 @@ class Fetcher:
     async def _follow(
         self, method: str, url: Url, addresses: list[str], more: Headers, body: bytes
     ) -> Fetched:
-        redirects = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
+        redirects = ALL_REDIRECTS if method == "GET" else KEEP_THE_METHOD
 
-        for _ in range(_MOST_REDIRECTS + 1):
-            sent = [("Host", url.authority), ("Accept", JSON), ("User-Agent", "refinspect"), *more]
-            exchange = SignInStep(url.authority, method, url.target, sent, body, url.is_tls)
+        async def send(hop: Hop) -> tuple[Url, SignInStep]:
+            step = SignInStep(url.authority, method, hop.url.target, hop.headers, body, url.is_tls)
             try:
-                await _send(url, addresses, exchange)
+                await _send(hop, addresses, step)
             finally:
                 if self.recorder:
-                    self.recorder.sign_in_step(exchange)
+                    self.recorder.sign_in_step(step)
+            return hop.url, step
 
-            if exchange.status not in redirects:
-                return Fetched(url.text, exchange.status, self._body_of(exchange))
+        head = [("Host", url.authority), ("Accept", JSON), ("User-Agent", "refinspect"), *more]
+        last_url, exchange = await send_until_served(
+            send, url, head, redirects=redirects, most_redirects=_MOST_REDIRECTS
+        )
+        if exchange.status not in redirects:
+            return Fetched(last_url.text, exchange.status, self._body_of(exchange))
 
-            location = headers.combine(exchange.received).get("location", "")
-            moved = url.follow(location)
-            if moved is None:
-                other = quote(location.partition("?")[0])
-                failure = f"a redirect to {other}, on another origin, which is not followed"
-                return Fetched(url.text, exchange.status, failure=failure)
-            url = moved
-        return Fetched(url.text, failure="too many redirects")
+        location = headers.combine(exchange.received).get("location", "")
+        if last_url.follow(location):
+            return Fetched(last_url.text, failure="too many redirects")
+
+        other = quote(location.partition("?")[0])
+        failure = f"a redirect to {other}, on another origin, which is not followed"
+        return Fetched(last_url.text, exchange.status, failure=failure)
 
     def _body_of(self, exchange: SignInStep) -> str:
         text = exchange.response_body.decode(errors="replace")
@@ -182,12 +186,15 @@ def _secure_url(text: Any) -> Url | None:
     return url if is_plain and oauth.is_secure(url.text) else None
 
 
-async def _send(url: Url, addresses: list[str], exchange: SignInStep) -> None:
+async def _send(hop: Hop, addresses: list[str], exchange: SignInStep) -> None:
     async with raw_http.request(
-        url, exchange.method, exchange.path, exchange.sent, exchange.body, addresses=addresses
+        hop.url, exchange.method, exchange.path, exchange.sent, exchange.body, addresses=addresses
     ) as response:
         exchange.status = response.status
         exchange.received = response.headers
+
+        # The body of a redirect is recorded too.
+        await hop.is_final(response)
         exchange.response_body = await response.read_up_to(_LARGEST_RESPONSE + 1)
 
     if len(exchange.response_body) > _LARGEST_RESPONSE:

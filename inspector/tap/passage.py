@@ -7,11 +7,12 @@ import trio
 
 from inspector.capture.http_watch import HttpWatch
 from inspector.client.target import Target
-from inspector.oauth.challenge import Challenge
-from inspector.oauth.sign_in import Attempt, SignInFailed
+from inspector.oauth.bearer import Bearer
+from inspector.oauth.sign_in import SignInFailed
 from inspector.system import raw_http
 from inspector.system.failures import Unreachable
 from inspector.system.http_response import Cut, HttpResponse
+from inspector.system.http_retry import Hop, send_until_served
 from inspector.system.url import Url
 from inspector.tap.faults import Faults
 from inspector.tap.key import TapKey
@@ -172,22 +173,19 @@ class Passage:
         method = self._request.method
         target = self._upstream_target()
         body = self._request.body.data
-        usual_head = self._upstream_headers()
-        sign_in = self._upstream.sign_in
-        attempt = Attempt()
+        head = self._upstream_headers()
 
-        while True:
-            head = usual_head
-            if sign_in:
-                head = override(head, {"Authorization": None, **sign_in.header_for(attempt)})
+        bearer = None
+        if self._upstream.sign_in:
+            bearer = Bearer(self._upstream.sign_in, self._recorder_process.recorder)
+            head = override(head, {"Authorization": None})
 
-            async with raw_http.request(self._url, method, target, head, body) as response:
-                challenge = await Challenge.read(response, head) if sign_in else None
-                if not sign_in or not challenge:
-                    await self._pass_response(response, head)
-                    return
+        async def send(hop: Hop) -> None:
+            async with raw_http.request(hop.url, method, target, hop.headers, body) as response:
+                if await hop.is_final(response):
+                    await self._pass_response(response, hop.headers)
 
-            await sign_in.renew(attempt, challenge, self._recorder_process.recorder)
+        await send_until_served(send, self._url, head, credentials=bearer)
 
     def _upstream_target(self) -> str:
         # A query in --url, such as a key, goes with each request to that path.
