@@ -15,15 +15,17 @@ import pytest
 import trio
 import trio.testing
 
+from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.client import Client
-from inspector.client.delivery import Delivery
+from inspector.client.delivery import SharedStream
 from inspector.client.link import Link
 from inspector.client.links import open_link
-from inspector.client.sent import Inbox, Outgoing, Sent
+from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.system.url import Url
-from inspector.values.lenient import dumps, loads, messages_in
+from inspector.values.lenient import dumps
 from refserver import Server, Settings, serve_http, showcase
+from refserver.protocol.framing import RawFrame
 
 ROOT = Path(__file__).parent.parent
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
@@ -172,12 +174,14 @@ class InProcessLink(Link):
     def __init__(self, connection, nursery):
         super().__init__(Target(command=("in-process",)), nursery)
         self._connection = connection
-        self._delivery = Delivery(Inbox())
+        self._stream = SharedStream()
+        self._watch = StdioWatch(self._recorder, "in-process")
         nursery.start_soon(self._receive)
 
     async def send(self, outgoing):
-        sent = Sent(outgoing, self._delivery.inbox)
-        self._delivery.note_sent(sent)
+        sent = Sent(outgoing, self._stream.inbox)
+        entry = self._watch.client_frame(RawFrame.of(outgoing.body), outgoing.is_own)
+        self._stream.note_sent(sent, [entry])
         self._nursery.start_soon(self._handle, outgoing.body)
         # Wait until the frame has been admitted, so that frames keep their order.
         await trio.testing.wait_all_tasks_blocked()
@@ -192,8 +196,9 @@ class InProcessLink(Link):
             self._deliver(await self._connection.receive())
 
     def _deliver(self, frame):
-        self._delivery.deliver(frame, messages_in(loads(frame)))
-        self.on_frame(frame)
+        entry = self._watch.from_server(RawFrame.of(frame))
+        self._stream.deliver(entry)
+        self.on_entry(entry)
 
 
 @asynccontextmanager

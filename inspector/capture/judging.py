@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from inspector.capture.model import CapturedExchange
-from inspector.checks.checker import SCRIPTED_SIDES, Checker
+from inspector.checks.checker import SCRIPTED_SIDES, Checkers
 from inspector.checks.finding import Finding
+from inspector.checks.state import excuse
 from inspector.traffic.classes import ALL_CLASSES
-from inspector.traffic.events import Classification, Frame
+from inspector.traffic.events import OTHER_HTTP, Classification, Frame
 
 
 class PlacedFinding(NamedTuple):
@@ -47,7 +48,7 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
     not_mcp = set(filter(_is_not_mcp, exchanges))
 
     source = steps[0][0].reader.header.source if steps else ""
-    checker = Checker(SCRIPTED_SIDES.get(source))
+    checkers = Checkers(SCRIPTED_SIDES.get(source))
     checked: list[Finding] = []
     recorded: list[Finding] = []
     revisions: dict[int, str | None] = {}
@@ -60,7 +61,9 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
         event = place.load()
         if isinstance(event, Frame) and exchange not in not_mcp:
             revisions[event.exchange] = event.revision or revisions.get(event.exchange)
-            checked += checker.feed(event)
+            if event.transport != OTHER_HTTP:
+                checker = checkers.for_case(event.case)
+                checked += checker.check(checker.transcript.add(event))
             if event.masked:
                 masked.add(event.exchange)
 
@@ -74,9 +77,11 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
             elif _is_worth_reporting(finding):
                 recorded.append(finding)
             if finding.error_class.excuses_silence:
-                checker.excuse(event.exchange)
+                transcript = checkers.for_case(exchange.case or None).transcript
+                excused = transcript.exchange_numbered(event.exchange)
+                excuse(excused.requests if excused else ())
 
-    checked += checker.finish()
+    checked += checkers.finish()
     checked = [finding for finding in checked if finding.exchange not in masked]
     checked += [finding for finding in of_the_source if finding.exchange in masked]
 

@@ -1,9 +1,9 @@
 """Records what refserver's handlers print or log. The server captures their traffic itself."""
 
 import re
-from typing import Any
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.traffic.events import Frame
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
 
@@ -15,8 +15,9 @@ _REPORTED = re.compile(r"refserver: [\w-]+ in ")
 class OutputRecorder(TrafficRecorder):
     def __init__(self) -> None:
         super().__init__(None)
+        self.is_checking = False
 
-    def frame(self, *arguments: Any, **fields: Any) -> None:
+    def _write_frame(self, frame: Frame) -> None:
         pass
 
     def classify(self, exchange: int, problem: Problem) -> None:

@@ -5,25 +5,29 @@ A watch turns the bytes of each transport into the frames that this takes.
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from inspector.checks.checker import Checker, Side
+from inspector.checks.checker import Checkers, Side
 from inspector.checks.finding import Finding
 from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker
 from inspector.traffic.classes import ObservedProblem
 from inspector.traffic.ending import Ending
+from inspector.traffic.entry import Entry
 from inspector.traffic.events import OTHER_HTTP, Event, Frame, Report
+from inspector.traffic.message import Message
+from inspector.traffic.pairing import Relation
 from inspector.values.recent import Recent
 from refserver.events.capture import Capture, warn
 from refserver.events.masking import Credentials
-from refserver.events.types import Direction
 from refserver.protocol import headers
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import KEPT_OF_OVERSIZED
-from refserver.protocol.text import as_sent, shorten, visible
+from refserver.protocol.routing import UNREAD, Route
+from refserver.protocol.text import as_sent, describe, shorten, visible
 
 LARGEST_RECORDED = 32 * 2**20
 
@@ -45,57 +49,80 @@ class SignInStep:
 
 
 class TrafficRecorder:
-    """With no capture, it only checks. `scripted` is the side that a probe plays."""
+    """Adds each frame to the transcript, has it checked, and writes it to the capture.
 
-    def __init__(self, capture: Capture | None, scripted: Side | None = None) -> None:
+    Args:
+        capture: With none, it only checks.
+        scripted: The side that a probe plays.
+        numbers: The numbers of the exchanges, if another recorder writes to the same capture.
+    """
+
+    def __init__(
+        self,
+        capture: Capture | None,
+        scripted: Side | None = None,
+        numbers: Iterator[int] | None = None,
+    ) -> None:
         self.capture = capture
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self.on_finding: Callable[[Finding], None] = lambda finding: None
 
-        self.numbers = itertools.count(1)
-        # The watch of each open HTTP+SSE session, by the path and query to which its client posts.
-        self.sse_sessions: Recent[str, Any] = Recent()
-        # Over HTTP, the exchange that each side's latest requests are in, by session and id.
-        self.client_requests: Recent[tuple[str, str], int] = Recent()
-        self.server_requests: Recent[tuple[str, str], int] = Recent()
-        # When the frames now being recorded passed, if that was earlier than now.
-        self.moment: float | None = None
+        self.numbers = numbers or itertools.count(1)
+        self.checkers = Checkers(scripted, self.numbers)
+        self.is_checking = True
         self.is_broken = False
 
-        self.checker: Checker | None = Checker(scripted)
+        # The watch of each open HTTP+SSE session, by the path and query to which its client posts.
+        self.sse_sessions: Recent[str, Any] = Recent()
+        # When the frames now being recorded passed, if that was earlier than now.
+        self.moment: float | None = None
         self._latest_sign_in_exchange = 0
 
     def for_one_server(self) -> "TrafficRecorder":
         """A recorder into the same capture, whose findings are about its own traffic alone."""
-        recorder = TrafficRecorder(self.capture)
-        recorder.numbers = self.numbers
-        return recorder
+        return TrafficRecorder(self.capture, numbers=self.numbers)
 
     def now(self) -> float:
         return self.moment or time.time()
 
-    def frame(self, exchange: int, direction: Direction, data: bytes, **fields: Any) -> None:
-        if len(data) > LARGEST_RECORDED:
-            fields["size"] = len(data)
-            data = data[:KEPT_OF_OVERSIZED]
-        fields["time"] = fields.get("time") or self.now()
-        frame = Frame(exchange=exchange, direction=direction, **fields).holding(data)
+    def record(self, frame: Frame, message: Message) -> Entry:
+        """For a frame of MCP. It is given the message's bytes."""
+        _fill(frame, message.data)
+        checker = self.checkers.for_case(frame.case)
+        entry = checker.transcript.add(frame, message)
 
-        if frame.transport == OTHER_HTTP and self.capture:
+        if frame.direction == "to-server":
+            _note_what_the_transcript_knows(entry)
+        elif frame.status in (401, 403):
+            self._latest_sign_in_exchange = frame.exchange
+
+        if not self.is_broken:
+            try:
+                # Check first: a masked Mcp-Param-* header would not match its argument.
+                findings = checker.check(entry) if self.is_checking else []
+                self._write_frame(frame)
+                self._record_checked(findings)
+            except Exception as error:
+                self.give_up(error)
+        return entry
+
+    def record_other(self, frame: Frame, data: bytes) -> None:
+        """For a frame of HTTP that is not MCP, such as a step of a sign-in."""
+        self._latest_sign_in_exchange = frame.exchange
+        _fill(frame, data)
+        if self.capture:
             _mask_sign_in_body(frame, self.capture.credentials)
-        if frame.transport == OTHER_HTTP or frame.status in (401, 403):
-            self._latest_sign_in_exchange = exchange
+        self._write_frame(frame)
 
-        # Check before writing: a masked Mcp-Param-* header would not match its argument.
-        findings = self.checker.feed(frame) if self.checker else []
-        self._write(frame)
-        self.on_frame(frame)
-        self._record_checked(findings)
+    def give_up(self, error: Exception) -> None:
+        """Recording never breaks the traffic. If it fails, it says so once and stops."""
+        self.is_broken = True
+        warn(f"refinspect: capturing has stopped, but traffic goes on: {describe(error)}")
 
     def finish(self) -> None:
         """The traffic has ended. Record what only that shows."""
-        if self.checker:
-            self._record_checked(self.checker.finish())
+        if self.is_checking:
+            self._record_checked(self.checkers.finish())
 
     def add_finding(self, finding: Finding) -> None:
         """Record what a probe's case has found, so that `check` reports it too."""
@@ -108,15 +135,19 @@ class TrafficRecorder:
                 self._write(finding.as_event())
             self.on_finding(finding)
 
+    def _write_frame(self, frame: Frame) -> None:
+        self._write(frame)
+        self.on_frame(frame)
+
     def _write(self, event: Event) -> None:
         if self.capture:
             self.capture.write(event)
 
     def put_off_checks(self) -> None:
         """Stop checking for good: after missed frames, the checks would give false findings."""
-        if self.checker is None:
+        if not self.is_checking:
             return
-        self.checker = None
+        self.is_checking = False
 
         remedy = f"run `refinspect check {self.capture and self.capture.path}`"
         problem = ObservedProblem("checks-put-off", f"the checks fell behind; {remedy}")
@@ -124,37 +155,47 @@ class TrafficRecorder:
         warn(f"refinspect: the checks fell behind the traffic and have stopped; {remedy}")
 
     def unreadable_http(self, connection: str, problem: Problem, received: bytes) -> None:
-        number = next(self.numbers)
-        self.frame(
-            number, "to-server", received, transport="http", connection=connection, final=True
+        frame = Frame(
+            time=self.now(),
+            exchange=next(self.numbers),
+            direction="to-server",
+            transport="http",
+            connection=connection,
+            final=True,
         )
-        self.classify(number, problem)
+        self.record(frame, Message.of(received))
+        self.classify(frame.exchange, problem)
 
     def sign_in_step(self, step: SignInStep) -> None:
-        number = next(self.numbers)
-        self.frame(
-            number,
-            "to-server",
-            step.body,
+        new_frame = partial(
+            Frame, exchange=next(self.numbers), transport=OTHER_HTTP, connection=step.authority
+        )
+        request = new_frame(
             time=step.began,
-            transport=OTHER_HTTP,
-            connection=step.authority,
+            direction="to-server",
             method=step.method,
             path=step.path,
             headers=step.sent,
             scheme="https" if step.is_tls else None,
         )
-        self.frame(
-            number,
-            "to-client",
-            step.response_body,
-            transport=OTHER_HTTP,
-            connection=step.authority,
+        response = new_frame(
+            time=self.now(),
+            direction="to-client",
             status=step.status,
             headers=step.received,
             final=True,
             ending=Ending.COMPLETE if step.status else Ending.UNREACHABLE,
         )
+        self.record_other(request, step.body)
+        self.record_other(response, step.response_body)
+
+    def note_fault(self, exchange: int, fault: str, case: str | None) -> None:
+        # Only `probe-client` injects a fault during a case. The tap has no cases.
+        if case:
+            detail = f"probe-client broke this response on purpose, for the case {fault}"
+        else:
+            detail = f"the tap injected the fault {fault}"
+        self.classify(exchange, ObservedProblem("fault-injected", detail))
 
     def classify_sign_in(self, problem: Problem) -> None:
         """Attach the problem to the latest step, or to the refusal that started the sign-in."""
@@ -180,6 +221,37 @@ class TrafficRecorder:
             connection=connection,
         )
         self._write(event)
+
+
+def _fill(frame: Frame, data: bytes) -> None:
+    if len(data) > LARGEST_RECORDED:
+        frame.size = frame.size or len(data)
+        data = data[:KEPT_OF_OVERSIZED]
+    frame.holding(data)
+
+
+def _note_what_the_transcript_knows(entry: Entry) -> None:
+    """Put it into the client's frame, so that a view of the capture need not pair anything."""
+    frame = entry.frame
+    for relation, request in entry.pairings:
+        if request and relation is not Relation.REQUEST:
+            frame.parent = request.exchange
+
+    # Over HTTP the era has to be known earlier, since it says whether there is a session.
+    if not entry.exchange.is_http:
+        message = entry.message
+        is_lone_request = entry.exchange.requests and isinstance(message.value, dict)
+        if is_lone_request:
+            note_era(frame, entry.exchange.requests[0].route)
+        else:
+            note_era(frame, entry.exchange.conversation.route_of(message.value or UNREAD))
+
+
+def note_era(frame: Frame, route: Route | None) -> None:
+    if route and route.reason:
+        frame.era = route.era
+        frame.era_reason = f"inferred: {route.reason}"
+        frame.era_guessed = route.is_guess
 
 
 def _mask_sign_in_body(frame: Frame, credentials: Credentials) -> None:

@@ -12,12 +12,13 @@ import msgspec
 from inspector.capture.reader import CaptureReader, Place
 from inspector.traffic.conversation import Conversation, server_info_in
 from inspector.traffic.ending import Ending
+from inspector.traffic.entry import Entry, Exchange
 from inspector.traffic.events import OTHER_HTTP, Event, Frame
 from inspector.traffic.matching import Matcher
-from inspector.traffic.transcript import Exchange, Transcript
+from inspector.traffic.pairing import Relation, Request
+from inspector.traffic.transcript import Transcript
 from inspector.values.ignoring import BLANK, Ignoring
-from inspector.values.lenient import dig, id_key, is_json, is_request, loads, messages_in
-from inspector.values.recent import Recent
+from inspector.values.lenient import dig, id_key, is_request, messages_in
 from refserver.protocol import envelope, headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import CANCELLED, is_response
@@ -108,17 +109,11 @@ class RecordedCall(msgspec.Struct, eq=False, gc=False):
 
 @dataclass
 class _Thread:
-    """What is needed to tell which call a frame of one conversation belongs to."""
+    """One client's calls, for the frames that belong to none of them."""
 
     latest: RecordedCall | None = None
-    # Oldest first.
-    open_calls: dict[RecordedCall, None] = field(default_factory=dict)
-    by_id: Recent[str, RecordedCall] = field(default_factory=Recent)
     # What the server sent before the client's first frame.
     early: list[Part] = field(default_factory=list)
-    # The questions with no response yet, by id.
-    questions: dict[str, tuple[Part, RecordedCall]] = field(default_factory=dict)
-    event_ids: set[str] = field(default_factory=set)
 
 
 class Recording:
@@ -171,24 +166,23 @@ class Recording:
         self._by_number: dict[int, RecordedCall] = {}
         self._threads: dict[Conversation | None, _Thread] = {}
         self._by_next_cursor: dict[tuple[str, str], RecordedCall] = {}
+        # The questions with no response yet, each with the call that has asked it.
+        self._questions: dict[Request, tuple[Part, RecordedCall]] = {}
         self._spoiled: set[RecordedCall] = set()
 
     def _add(self, frame: Frame, place: Place) -> None:
         self.masked += MASK in (frame.text or "")
         self.cut += frame.size is not None
 
-        exchange = self._transcript.exchange_of(frame)
-        data = frame.data
-        value = loads(data) if data else None
-        thread = self._thread_of(exchange)
+        entry = self._transcript.add(frame)
+        thread = self._thread_of(entry.exchange)
 
         if frame.direction == "to-client":
-            self._add_server_frame(frame, place, value, exchange, thread)
-        elif is_response(value):
-            self._note_answer(value, thread)
-        elif data:
-            era = era_of(value, exchange.header(headers.VERSION))
-            self._add_call(frame, place, value, era, thread)
+            self._add_server_frame(entry, place, thread)
+        elif is_response(entry.message.value):
+            self._note_answer(entry)
+        elif entry.message.data:
+            self._add_call(entry, place, thread)
 
     def _thread_of(self, exchange: Exchange) -> _Thread:
         """All stateless requests share one."""
@@ -201,20 +195,18 @@ class Recording:
 
     # The client's frames.
 
-    def _add_call(self, frame: Frame, place: Place, value: Any, era: str, thread: _Thread) -> None:
+    def _add_call(self, entry: Entry, place: Place, thread: _Thread) -> None:
+        frame, value = entry.frame, entry.message.value
         method = dig(value, "method")
         if method == CANCELLED:
-            cancelled = thread.by_id.get(id_key(dig(value, "params", "requestId")))
-            if cancelled:
-                thread.open_calls.pop(cancelled, None)
             return
 
         params = dig(value, "params")
         target = dig(params, "name") or dig(params, "uri") or ""
         call = RecordedCall(
             place,
-            self.matcher.key_of(frame.data, value),
-            era,
+            self.matcher.key_of(entry.message.data, value),
+            era_of(value, entry.exchange.header(headers.VERSION)),
             frame.exchange,
             shorten(str(method or _what_is(value)), _LONGEST_LABEL),
             shorten(str(target), _LONGEST_LABEL),
@@ -228,9 +220,6 @@ class Recording:
 
         thread.early = []
         thread.latest = call
-        if call.expects_response and method != "subscriptions/listen":
-            thread.open_calls[call] = None
-            thread.by_id[id_key(dig(value, "id"))] = call
 
         cursor = dig(params, "cursor")
         earlier_page = self._by_next_cursor.pop((call.method, str(cursor)), None)
@@ -238,45 +227,39 @@ class Recording:
             earlier_page.next_page = call
             call.is_later_page = True
 
-    def _note_answer(self, response: Any, thread: _Thread) -> None:
-        asked = thread.questions.pop(id_key(response.get("id")), None)
-        if asked:
-            question, call = asked
-            question.was_answered = not call.has_response
+    def _note_answer(self, entry: Entry) -> None:
+        for _, request in entry.pairings:
+            if request in self._questions:
+                question, call = self._questions.pop(request)
+                question.was_answered = not call.has_response
 
     # The server's frames.
 
-    def _add_server_frame(
-        self, frame: Frame, place: Place, value: Any, exchange: Exchange, thread: _Thread
-    ) -> None:
-        call = self._by_number.get(exchange.stream.number)
-        if call:
-            self._note_transport(frame, call, thread, is_resumed=exchange.resumes is not None)
-
-        is_replayed = exchange.resumes is not None and frame.event_id in thread.event_ids
-        if frame.event_id:
-            self._transcript.add_event(exchange, frame.event_id, b"")
-            thread.event_ids.add(frame.event_id)
-        if is_replayed or not (frame.text or frame.base64):
+    def _add_server_frame(self, entry: Entry, place: Place, thread: _Thread) -> None:
+        frame, exchange, value = entry.frame, entry.exchange, entry.message.value
+        carrier = self._by_number.get(exchange.stream.number)
+        if carrier:
+            self._note_transport(frame, carrier, is_resumed=exchange.resumes is not None)
+        if entry.is_repeat or not entry.message.data:
             return
 
         part = Part(place, _kind_of(value))
-        owner = _owner_of(part, value, call, thread)
+        likely_call = self._by_number.get(entry.call.exchange) if entry.call else None
+        owner = _owner_of(part, dig(value, "method"), carrier, likely_call, thread.latest)
         if owner is None:
             thread.early.append(part)
             return
 
         owner.parts.append(part)
-        if part.kind == "question":
-            thread.questions[id_key(value["id"])] = part, owner
+        for relation, request in entry.pairings:
+            if request and relation is Relation.REQUEST:
+                self._questions[request] = part, owner
         if part.kind == "response" and not part.is_aside:
-            self._note_response(owner, value, thread)
-            if isinstance(value, dict) and "id" in value and is_json(frame.data):
+            self._note_response(owner, value)
+            if isinstance(value, dict) and "id" in value and entry.message.is_json:
                 owner.fingerprint = hash(repr({**value, "id": owner.id_as_compared(value["id"])}))
 
-    def _note_transport(
-        self, frame: Frame, call: RecordedCall, thread: _Thread, *, is_resumed: bool
-    ) -> None:
+    def _note_transport(self, frame: Frame, call: RecordedCall, *, is_resumed: bool) -> None:
         if frame.injected and call not in self._spoiled:
             self._spoiled.add(call)
             call.parts = [part for part in call.parts if part.kind != "response"]
@@ -287,12 +270,10 @@ class Recording:
             call.content_type = _content_type_of(frame) or call.content_type
 
         if frame.final:
-            thread.open_calls.pop(call, None)
             call.ending = frame.ending or Ending.COMPLETE
 
-    def _note_response(self, call: RecordedCall, response: Any, thread: _Thread) -> None:
+    def _note_response(self, call: RecordedCall, response: Any) -> None:
         call.has_response = True
-        thread.open_calls.pop(call, None)
 
         result = dig(response, "result")
         if not isinstance(result, dict):
@@ -347,22 +328,22 @@ def _kind_of(value: Any) -> Kind:
 
 
 def _owner_of(
-    part: Part, value: Any, call: RecordedCall | None, thread: _Thread
+    part: Part,
+    method: Any,
+    carrier: RecordedCall | None,
+    likely_call: RecordedCall | None,
+    latest: RecordedCall | None,
 ) -> RecordedCall | None:
-    """The call that a frame belongs to. `call` is the one whose stream carried it, if any."""
-    method = dig(value, "method")
-
-    if call and call.method == "subscriptions/listen" and part.kind == "notification":
+    """The call with which a frame is to be played. `carrier` is the one whose stream has had it."""
+    if carrier and carrier.method == "subscriptions/listen" and part.kind == "notification":
         # A change is the effect of a later call, and is sent when that call is made.
-        if method != _ACKNOWLEDGED and thread.latest is not call:
+        if method != _ACKNOWLEDGED and latest is not carrier:
             part.is_aside = True
-            part.subscription = call.key
-            return thread.latest
-    if call:
-        return call
+            part.subscription = carrier.key
+            return latest
+    if carrier:
+        return carrier
 
-    # Nothing on the wire says which call this is for. The newest open one is the best guess.
-    newest_open = next(reversed(thread.open_calls), None)
     is_for_a_call = method in _ASKED_BY_A_CALL or method is None
-    part.is_aside = not (newest_open and is_for_a_call)
-    return newest_open or thread.latest
+    part.is_aside = not (likely_call and is_for_a_call)
+    return likely_call or latest

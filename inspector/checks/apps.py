@@ -8,7 +8,7 @@ from typing import Any
 
 from inspector.checks import shapes
 from inspector.checks.finding import Finding
-from inspector.checks.state import Seen
+from inspector.checks.state import Seen, notes_of
 from inspector.traffic.extensions import APP_MIME_TYPE, app_of
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig, messages_in
@@ -99,7 +99,7 @@ def check_read(seen: Seen, request: Request, result: Json, revision: str) -> Ite
 
 def check_error(seen: Seen, request: Request, code: int) -> Iterator[Finding]:
     name = _tool_that_names(seen, request)
-    if name is not None and code in _NOT_FOUND and not request.fault:
+    if name is not None and code in _NOT_FOUND and not notes_of(request).fault:
         uri = quote(request.params["uri"])
         yield Finding("app-resource-missing", f"tool {quote(name)} names {uri}, which got {code}")
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from inspector.checks import questions, waiting
-from inspector.checks.finding import Finding, first_time, must, should
-from inspector.checks.state import CROSSING_SECONDS, Seen
+from inspector.checks.finding import Finding, must, should
+from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
 from inspector.traffic.pairing import Pairing, Relation, Request
 from inspector.values.lenient import dig, messages_in
 from refserver.protocol import messages, revisions
@@ -30,7 +30,7 @@ def check_from_client(seen: Seen, params: Json, pairing: Pairing) -> Iterator[Fi
     elif request.method == "initialize":
         detail = f"the request with id {quote(request.id)} was initialize"
         yield Finding("initialize-cancelled", detail)
-    elif pairing.relation is Relation.CANCELLATION and not request.is_excused:
+    elif pairing.relation is Relation.CANCELLATION and not notes_of(request).is_excused:
         yield from questions.check_still_open(seen)
         if _SAYS_TIMEOUT.search(str(params.get("reason"))):
             yield from waiting.check_given_up(seen, request)
@@ -61,14 +61,14 @@ def check_from_server(seen: Seen, pairing: Pairing, revision: str | None) -> Ite
         yield from questions.check_given_up(seen, request)
 
     if request and ends_subscription and pairing.relation is Relation.CANCELLATION:
-        request.was_ended_by_server = True
+        notes_of(request).was_ended_by_server = True
 
 
 def check_message_about(seen: Seen, request: Request, message: Json) -> Iterator[Finding]:
     """The server has sent a response or a notification for this request. Was it cancelled?"""
-    if request.cancelled_at is None or request.is_ambiguous or request.became_task:
+    if request.cancelled_at is None or request.is_ambiguous or notes_of(request).became_task:
         return
-    if request.was_ended_by_server:
+    if notes_of(request).was_ended_by_server:
         return  # the rule is for the side that receives the cancellation
     if request.method == "initialize" or seen.frame.status:
         return  # a POST that is served as JSON has to end with some body
@@ -102,7 +102,8 @@ def _error_text(message: Json) -> str:
 
 
 def _cannot_have_crossed(seen: Seen, request: Request) -> bool:
-    assert request.cancelled_at is not None and request.cancelled_in is not None
+    cancelled_in = notes_of(request).cancelled_in
+    assert request.cancelled_at is not None and cancelled_in is not None
     now = seen.frame.time
     workload = seen.workload
     if _may_have_overtaken(seen, request, request.cancelled_at):
@@ -110,15 +111,15 @@ def _cannot_have_crossed(seen: Seen, request: Request) -> bool:
 
     # A response to a later request shows that the server has read past the cancellation.
     later = workload.newest_responded
-    if later and later.responded_at is not None and later.exchange > request.cancelled_in:
+    if later and later.responded_at is not None and later.exchange > cancelled_in:
         if now - later.responded_at >= _SECONDS_TO_STOP:
             return True
         return now - request.cancelled_at >= CROSSING_SECONDS
 
     # If a later request is waiting too, the server has not read that far. That is blocking.
     newest = workload.newest_sent
-    if newest and newest.exchange > request.cancelled_in and not newest.has_response:
-        if not newest.is_acknowledged and now - newest.sent_at >= _SECONDS_TO_STOP:
+    if newest and newest.exchange > cancelled_in and not newest.has_response:
+        if not notes_of(newest).is_acknowledged and now - newest.sent_at >= _SECONDS_TO_STOP:
             return False
     return now - request.cancelled_at >= CROSSING_SECONDS
 

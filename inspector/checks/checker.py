@@ -1,15 +1,23 @@
-"""Runs the checks on frames, so that live traffic and a saved capture get the same findings."""
+"""Runs the checks on a transcript, so that live traffic and a capture get the same findings."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 from inspector.checks import client, lifecycle, paging, rounds, server, waiting
 from inspector.checks.finding import Finding
-from inspector.checks.state import ConversationNotes, EndpointNotes, Seen, ServerNotes
+from inspector.checks.state import (
+    ConversationNotes,
+    EndpointNotes,
+    Seen,
+    ServerNotes,
+    notes_on,
+)
 from inspector.traffic.conversation import Conversation, ServerFacts
-from inspector.traffic.events import OTHER_HTTP, Frame
-from inspector.traffic.transcript import Exchange, Transcript
+from inspector.traffic.entry import Entry, Exchange
+from inspector.traffic.events import Frame
+from inspector.traffic.message import NO_MESSAGE
+from inspector.traffic.transcript import Transcript
 
 Side = Literal["client", "server"]
 
@@ -21,80 +29,36 @@ SCRIPTED_SIDES: dict[str, Side] = {
 
 
 class Checker:
-    """Feed it the frames of one capture, in order.
+    """Judges the traffic with one server. Give it each entry of its transcript, in order.
 
     `scripted` is the side that a probe plays. That side breaks rules on purpose, so only the other
     side is judged.
     """
 
-    def __init__(self, scripted: Side | None = None) -> None:
-        self._scripted = scripted
-        # A scripted server is a new one in each case. Otherwise there is one, under the key None.
-        self._servers: dict[str | None, _OneServer] = {}
-
-    def feed(self, frame: Frame) -> list[Finding]:
-        if frame.transport == OTHER_HTTP:
-            return []
-
-        key = frame.case if self._scripted == "server" else None
-        if key not in self._servers:
-            self._servers[key] = _OneServer(self._scripted)
-        return self._servers[key].feed(frame)
-
-    def excuse(self, exchange_number: int) -> None:
-        """The server has recorded that this exchange gets no response."""
-        for exchange in self._exchanges_numbered(exchange_number):
-            for request in exchange.requests:
-                request.is_excused = True
-
-    def is_response_owed(self, exchange_number: int) -> bool:
-        """Whether silence in this exchange would be the server's fault."""
-        for exchange in self._exchanges_numbered(exchange_number):
-            return any(request.is_owed_a_response for request in exchange.requests)
-        return False
-
-    def finish(self) -> list[Finding]:
-        """What only the end of the traffic shows."""
-        findings = []
-        for one_server in self._servers.values():
-            findings += one_server.finish()
-        return findings
-
-    def _exchanges_numbered(self, number: int) -> Iterator[Exchange]:
-        for one_server in self._servers.values():
-            exchange = one_server.transcript.exchange_numbered(number)
-            if exchange:
-                yield exchange
-
-
-class _OneServer:
-    """The transcript of the traffic with one server, and the notes on it."""
-
-    def __init__(self, scripted: Side | None) -> None:
-        self.transcript = Transcript()
+    def __init__(self, transcript: Transcript, scripted: Side | None = None) -> None:
+        self.transcript = transcript
         self._scripted = scripted
         self._latest_time = 0.0
-
-        # The notes on a conversation or a server go when the transcript forgets it.
         self._endpoint = EndpointNotes()
-        self._conversation_notes = WeakKeyDictionary[Conversation, ConversationNotes]()
-        self._server_notes = WeakKeyDictionary[ServerFacts, ServerNotes]()
 
-    def feed(self, frame: Frame) -> list[Finding]:
-        self._latest_time = max(self._latest_time, frame.time)
-        seen = self._seen(frame, self.transcript.exchange_of(frame))
+    def check(self, entry: Entry) -> list[Finding]:
+        frame = entry.frame
+        if frame.time > self._latest_time:
+            self._latest_time = frame.time
+        seen = self._seen(entry)
         seen.notes.last_frame_at = frame.time
 
         if frame.direction == "to-client":
             return self._completed(seen, server.check_frame(seen))
 
         findings = self._completed(seen, client.check_frame(seen))
-        if any(_is_faulty_frame(finding) for finding in findings):
-            seen.exchange.has_client_fault = True
+        if findings and any(map(_is_faulty_frame, findings)):
+            notes_on(seen.exchange).has_client_fault = True
             seen.workload.last_faulty = seen.exchange
         return findings
 
     def finish(self) -> list[Finding]:
+        """What only the end of the traffic shows."""
         findings = []
         servers_done: set[ServerFacts] = set()
 
@@ -111,10 +75,12 @@ class _OneServer:
         return findings + self._check_something_worked()
 
     def _check_something_worked(self) -> list[Finding]:
+        if self._endpoint.has_had_result:
+            return []
+
         exchanges = self.transcript.exchanges()
-        tried = [exchange for exchange in exchanges if exchange.requests]
-        tried = [exchange for exchange in tried if not exchange.is_spoiled]
-        if not tried or self._endpoint.has_had_result:
+        tried = [each for each in exchanges if each.requests and not notes_on(each).is_spoiled]
+        if not tried:
             return []
 
         first = tried[0]
@@ -122,31 +88,31 @@ class _OneServer:
         finding = Finding("nothing-worked", detail, about=first.requests[0])
         return self._completed(self._seen_at_the_end(first.conversation), [finding])
 
-    def _seen(self, frame: Frame, exchange: Exchange) -> Seen:
-        conversation = exchange.conversation
-        notes = self._conversation_notes.get(conversation)
-        if notes is None:
-            notes = self._conversation_notes[conversation] = ConversationNotes()
-
-        server_notes = self._server_notes.get(conversation.server)
-        if server_notes is None:
-            server_notes = self._server_notes[conversation.server] = ServerNotes()
+    def _seen(self, entry: Entry) -> Seen:
+        conversation = entry.exchange.conversation
+        facts = conversation.server
+        if conversation.notes is None:
+            conversation.notes = ConversationNotes()
+        if facts.notes is None:
+            facts.notes = ServerNotes()
 
         return Seen(
-            frame=frame,
-            transcript=self.transcript,
-            exchange=exchange,
+            entry=entry,
+            frame=entry.frame,
+            message=entry.message,
+            exchange=entry.exchange,
             conversation=conversation,
-            server=conversation.server,
-            notes=notes,
-            server_notes=server_notes,
+            server=facts,
+            transcript=self.transcript,
+            notes=conversation.notes,
+            server_notes=facts.notes,
             endpoint=self._endpoint,
         )
 
     def _seen_at_the_end(self, conversation: Conversation) -> Seen:
         """An empty frame stands for the end of the traffic."""
         frame = Frame(time=self._latest_time, exchange=0, direction="to-client", transport="")
-        return self._seen(frame, Exchange(0, conversation, self._latest_time))
+        return self._seen(Entry(frame, NO_MESSAGE, Exchange(0, conversation, self._latest_time)))
 
     def _completed(self, seen: Seen, findings: Iterable[Finding]) -> list[Finding]:
         """Say where and when each finding is, and whether it is about a probe's own frames."""
@@ -171,6 +137,27 @@ class _OneServer:
         if self._scripted == "server" and self._endpoint.has_spoiled_handshake:
             return True
         return finding.party in (self._scripted, "nobody")
+
+
+class Checkers:
+    """The checker and the transcript of each server in one capture.
+
+    There is one server, unless a probe plays it. Then each case has a new one.
+    """
+
+    def __init__(self, scripted: Side | None = None, numbers: Iterator[int] | None = None) -> None:
+        self._scripted = scripted
+        self._numbers = numbers or itertools.count(1)
+        self._by_case: dict[str | None, Checker] = {}
+
+    def for_case(self, case: str | None) -> Checker:
+        key = case if self._scripted == "server" else None
+        if key not in self._by_case:
+            self._by_case[key] = Checker(Transcript(self._numbers), self._scripted)
+        return self._by_case[key]
+
+    def finish(self) -> list[Finding]:
+        return [finding for checker in self._by_case.values() for finding in checker.finish()]
 
 
 def _is_faulty_frame(finding: Finding) -> bool:

@@ -19,11 +19,12 @@ from inspector.checks import (
 )
 from inspector.checks.finding import NO_CLAUSE, Finding, must
 from inspector.checks.meta import bad_meta_key
-from inspector.checks.state import Seen
+from inspector.checks.state import Seen, excuse, is_owed_a_response, notes_of, notes_on
 from inspector.traffic.classes import ALL_CLASSES
-from inspector.traffic.pairing import LARGEST_SAFE_INTEGER, Request
-from inspector.values.lenient import dig, is_request, is_too_dense, loads, messages_in
-from refserver.protocol import codec, envelope, headers, json_limits, messages, revisions
+from inspector.traffic.message import Faults
+from inspector.traffic.pairing import LARGEST_SAFE_INTEGER, Pairing, Relation, Request
+from inspector.values.lenient import dig, is_too_dense, messages_in
+from refserver.protocol import envelope, headers, json_limits, messages, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import CANCELLED, Json, Message
@@ -49,11 +50,10 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
         if exchange.http_method != "POST" or http.has_unread_body(seen):
             return
 
-    try:
-        value, tolerated = _decode(seen)
-    except Problem as problem:
-        _take_unreadable_frame(seen, problem)
-        yield Finding.from_problem(problem)
+    refusal, tolerated = _faults_of(seen)
+    if refusal:
+        _take_unreadable_frame(seen, refusal)
+        yield Finding.from_problem(refusal)
         return
 
     for fault in tolerated:
@@ -61,17 +61,16 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
     if exchange.is_http:
         yield from http.check_post_request(seen)
 
-    is_batch = isinstance(value, list)
+    message = seen.message
+    is_batch = isinstance(message.value, list)
     if is_batch:
-        yield from _check_batch(seen, value)
+        yield from _check_batch(seen, message.value)
 
-    items = value if is_batch and value else [value]
-    exchange.is_one_way = all(_is_one_way(item) for item in items)
-    for item in items:
-        yield from _check_message(seen, item)
+    for item, pairing in zip(message.items, seen.entry.pairings, strict=True):
+        yield from _check_message(seen, item, pairing)
 
-    if is_batch or tolerated or _is_past_some_parsers_limits(seen.frame.data, value):
-        exchange.may_be_refused = not is_batch
+    if is_batch or tolerated or _is_past_some_parsers_limits(message.data, message.value):
+        notes_on(exchange).may_be_refused = not is_batch
         _excuse_frame(seen)
 
 
@@ -83,45 +82,39 @@ def _check_batch(seen: Seen, items: list[Any]) -> Iterator[Finding]:
         yield Finding("batch-removed", f"revision {revision} has no batches")
 
 
-def _decode(seen: Seen) -> tuple[Any, list[Problem]]:
-    frame = seen.frame
-    if frame.size:
-        raise Problem("frame-too-large", f"the frame has {frame.size} bytes, too many to check")
-    if is_too_dense(frame.data):
-        raise Problem("too-many-values", "the frame has too many keys and values to check")
-    if http.has_cut_body(seen):
-        raise Problem("body-incomplete", "the body is shorter than its Content-Length")
-    return codec.decode(frame.data, json_limits.DEEPEST)
+def _faults_of(seen: Seen) -> Faults:
+    size = seen.frame.size
+    if size:
+        return Faults(Problem("frame-too-large", f"the frame has {size} bytes, too many to check"))
+    if is_too_dense(seen.message.data):
+        return Faults(Problem("too-many-values", "the frame has too many keys and values to check"))
+    if seen.exchange.is_http and http.has_cut_body(seen):
+        return Faults(Problem("body-incomplete", "the body is shorter than its Content-Length"))
+    return seen.message.faults()
 
 
 def _take_unreadable_frame(seen: Seen, problem: Problem) -> None:
     """A lenient server may still run it, and a strict one need not respond with its id."""
-    for message in messages_in(loads(seen.frame.data)):
-        if is_request(message):
-            request = _add_request(seen, message)
-            request.fault = problem.error_class.name
+    for item, (relation, request) in seen.entry.paired:
+        if request and relation is Relation.REQUEST:
+            _note_request(seen, item, request)
+            notes_of(request).fault = problem.error_class.name
             request.revision = None
     _excuse_frame(seen)
 
     # It may have been the response that the server waits for.
-    for question in seen.conversation.server_requests.open_requests():
-        question.is_excused = True
+    excuse(seen.conversation.server_requests.open_requests())
 
 
 def _excuse_frame(seen: Seen) -> None:
     """The server may refuse this frame whole, with an error that has no id, or ignore it."""
     _note_unreadable(seen)
-    for request in seen.exchange.requests:
-        request.is_excused = True
+    excuse(seen.exchange.requests)
 
 
 def _note_unreadable(seen: Seen) -> None:
     seen.notes.has_had_unreadable_frame = True
     seen.workload.last_faulty = seen.exchange
-
-
-def _is_one_way(value: Any) -> bool:
-    return messages.is_notification(value) or messages.is_response(value)
 
 
 def _is_past_some_parsers_limits(data: bytes, value: Any) -> bool:
@@ -131,30 +124,26 @@ def _is_past_some_parsers_limits(data: bytes, value: Any) -> bool:
     return brackets > _ANY_PARSERS_DEPTH and json_limits.deeper_than(_ANY_PARSERS_DEPTH, value)
 
 
-def _check_message(seen: Seen, value: Any) -> Iterator[Finding]:
-    request = None
+def _check_message(seen: Seen, value: Any, pairing: Pairing) -> Iterator[Finding]:
+    request = pairing.request if pairing.relation is Relation.REQUEST else None
     try:
         if messages.is_response(value):
-            for finding in questions.check_client_response(seen, value):
+            for finding in questions.check_client_response(seen, value, pairing):
                 _note_unreadable(seen)
                 yield finding
             return
 
-        if isinstance(value, dict) and "id" in value:
-            yield from _check_id(seen, value)
-            token_holder = _holder_of_token(seen, value)
-            request = _add_request(seen, value)
-            if token_holder:
-                request.fault = "progress-token-in-use"
-                token = quote(request.progress_token)
-                detail = f"the request with id {quote(token_holder.id)} has the token {token}"
-                yield Finding("progress-token-in-use", detail)
+        if request:
+            _note_request(seen, value, request)
+        if request and seen.entry.reuses:
+            yield from _check_id(seen, value, seen.reuse_by(request).of_id)
+            yield from _check_token(request, seen.reuse_by(request).of_token)
 
         message = messages.read_message(value)
         if request:
             yield from _check_request(seen, value, message, request)
         else:
-            yield from _check_notification(seen, value, message)
+            yield from _check_notification(seen, message, pairing)
 
         key = bad_meta_key(message.params, seen.exchange.revision)
         if key is not None:
@@ -163,30 +152,26 @@ def _check_message(seen: Seen, value: Any) -> Iterator[Finding]:
     except Problem as problem:
         class_name = problem.error_class.name
         if request:
-            request.fault = class_name
-            request.is_excused = request.is_excused or ALL_CLASSES[class_name].is_not_json_rpc
+            notes_of(request).fault = class_name
+            notes_of(request).is_excused = (
+                notes_of(request).is_excused or ALL_CLASSES[class_name].is_not_json_rpc
+            )
         if request is None or ALL_CLASSES[class_name].is_not_json_rpc:
             _note_unreadable(seen)
         yield Finding.from_problem(problem)
 
 
-def _add_request(seen: Seen, value: Json) -> Request:
-    exchange = seen.exchange
-    pairing = seen.conversation.client_sent(
-        value, exchange.number, seen.frame.time, exchange.headers
-    )
-    request = pairing.request
-    assert request
-
-    exchange.requests.append(request)
+def _note_request(seen: Seen, value: Json, request: Request) -> None:
     waiting.note_request(seen, request)
-    if request.log_level is not None:
+
+    log_level = envelope.meta_of(value).get(envelope.LOG_LEVEL)
+    if log_level is not None:
+        notes_of(request).log_level = log_level
         seen.notes.logging_requests.append(request)
 
     if _may_be_taken_for_invalid(value):
-        request.is_excused = True
+        notes_of(request).is_excused = True
         _note_unreadable(seen)
-    return request
 
 
 def _may_be_taken_for_invalid(request: Json) -> bool:
@@ -198,34 +183,30 @@ def _may_be_taken_for_invalid(request: Json) -> bool:
     return type(request["id"]) is int and abs(request["id"]) >= LARGEST_SAFE_INTEGER
 
 
-def _holder_of_token(seen: Seen, request: Json) -> Request | None:
-    token = envelope.meta_of(request).get("progressToken")
-    if token is None:
-        return None
-
-    holder = seen.conversation.client_requests.with_token(token)
-    if holder and holder.is_owed_a_response:
-        return holder
-    return None
+def _check_token(request: Request, holder: Request | None) -> Iterator[Finding]:
+    if holder and is_owed_a_response(holder):
+        notes_of(request).fault = "progress-token-in-use"
+        token = quote(request.progress_token)
+        detail = f"the request with id {quote(holder.id)} has the token {token}"
+        yield Finding("progress-token-in-use", detail)
 
 
-def _check_id(seen: Seen, value: Json) -> Iterator[Finding]:
-    earlier = seen.conversation.client_requests.with_id(value["id"])
+def _check_id(seen: Seen, value: Json, earlier: Request | None) -> Iterator[Finding]:
     if earlier is None or earlier.was_refused:
         return
     shown_id = quote(value["id"])
 
-    if earlier.is_owed_a_response:
-        earlier.is_excused = True  # the two responses cannot be told apart
+    if is_owed_a_response(earlier):
+        notes_of(earlier).is_excused = True  # the two responses cannot be told apart
         yield Finding("id-in-flight", f"a request with id {shown_id} is still running")
 
     elif envelope.is_in(value):
         params = value["params"]
         is_retry = params.get("inputResponses") is not None or "requestState" in params
-        if earlier.asked_for_input and is_retry:
+        if notes_of(earlier).asked_for_input and is_retry:
             yield Finding("id-reused", f"the previous round also used the id {shown_id}")
 
-    elif seen.conversation.revision and not earlier.fault:
+    elif seen.conversation.revision and not notes_of(earlier).fault:
         if earlier.revision not in revisions.MODERN and not _is_of_another_case(seen, earlier):
             yield Finding("id-reused", f"the id {shown_id} was already used in this session")
 
@@ -236,12 +217,13 @@ def _is_of_another_case(seen: Seen, request: Request) -> bool:
     return exchange is not None and exchange.case != seen.exchange.case
 
 
-def _check_notification(seen: Seen, value: Json, message: Message) -> Iterator[Finding]:
+def _check_notification(seen: Seen, message: Message, pairing: Pairing) -> Iterator[Finding]:
     seen.notes.has_had_notification = True
     if message.method == "notifications/initialized":
         seen.notes.is_initialized = True
 
-    pairing = seen.conversation.client_sent(value, seen.exchange.number, seen.frame.time)
+    if pairing.request and pairing.relation is Relation.CANCELLATION:
+        notes_of(pairing.request).cancelled_in = seen.exchange.number
     if message.method == CANCELLED:
         yield from cancellation.check_from_client(seen, message.params, pairing)
     else:

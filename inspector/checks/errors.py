@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from inspector.checks import apps, capabilities, lifecycle, shapes, skills, tasks
 from inspector.checks.finding import Finding, must
-from inspector.checks.state import Seen
+from inspector.checks.state import Seen, notes_of
 from inspector.traffic.pairing import Request
 from refserver.protocol import headers, revisions
 from refserver.protocol.errors import CLASSES, RESERVED_CODES, RETIRED_CODES
@@ -28,7 +28,7 @@ _CLASS_OF_CODE = {CLASSES[name].code_in("modern"): CLASSES[name] for name in _FI
 
 def check_error_was_not_due(seen: Seen, request: Request) -> Finding | None:
     """A modern request has had a result. Did a clause demand an error?"""
-    if request.fault != "header-mismatch":
+    if notes_of(request).fault != "header-mismatch":
         return None
     if seen.exchange.header(headers.VERSION) is None:
         return None  # a server MAY read such a request as one of 2025-03-26

@@ -119,11 +119,3 @@ def worst_first(findings: list[Finding]) -> list[Finding]:
         return SEVERITIES.index(finding.severity), not breaks_a_clause
 
     return sorted(findings, key=rank)
-
-
-def first_time(request: Request, class_name: str) -> bool:
-    """True once for each request and class, so that a repeated fault gives one finding."""
-    if class_name in request.reported:
-        return False
-    request.reported += (class_name,)
-    return True

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from inspector.checks import streams
 from inspector.checks.finding import NO_CLAUSE, Finding, must
-from inspector.checks.state import Seen
+from inspector.checks.state import Seen, excuse, notes_of, notes_on
 from inspector.traffic.pairing import Request
 from refserver.protocol import headers, revisions
 from refserver.protocol.credentials import MASK
@@ -28,7 +28,7 @@ _LEGACY_PAGE = "2025-11-25/basic/transports"
 def has_unread_body(seen: Seen) -> bool:
     """Whether the server refused the request before it read, and recorded, the body."""
     exchange = seen.exchange
-    if seen.frame.data:
+    if seen.message.data:
         return False
     declared_length = exchange.header("content-length")
     if declared_length is not None:
@@ -42,7 +42,7 @@ def has_cut_body(seen: Seen) -> bool:
         return False
 
     # Masking a credential changes the length of the recorded body.
-    data = seen.frame.data
+    data = seen.message.data
     return len(data) < int(declared_length) and MASK.encode() not in data
 
 
@@ -115,14 +115,14 @@ def _check_accepted_post(seen: Seen, status: int, media_type: str) -> Iterator[F
     exchange = seen.exchange
 
     # A server that could have refused the frame has opened a stream for it, so a response is due.
-    if exchange.may_be_refused and status == 200 and media_type == SSE:
+    if notes_on(exchange).may_be_refused and status == 200 and media_type == SSE:
         for request in exchange.requests:
-            request.is_excused = request.fault is not None
+            notes_of(request).is_excused = notes_of(request).fault is not None
 
-    is_response_due = any(request.is_owed_a_response for request in exchange.requests)
+    is_response_due = any(map(seen.was_owed_a_response, exchange.requests))
 
-    if exchange.is_one_way and status != 202 and not seen.frame.data:
-        if not exchange.has_client_fault:
+    if exchange.is_one_way and status != 202 and not seen.message.data:
+        if not notes_on(exchange).has_client_fault:
             detail = f"a notification or response got HTTP {status}, not 202"
             yield Finding("wrong-status-for-era", detail)
     elif is_response_due and status == 200 and media_type not in (JSON, SSE):
@@ -137,7 +137,9 @@ def _check_accepted_post(seen: Seen, status: int, media_type: str) -> Iterator[F
 
 def _check_new_session(seen: Seen, session_id: str | None) -> Iterator[Finding]:
     requests = seen.exchange.requests
-    if not any(request.method == "initialize" and not request.fault for request in requests):
+    if not any(
+        request.method == "initialize" and not notes_of(request).fault for request in requests
+    ):
         return
 
     endpoint = seen.endpoint
@@ -151,20 +153,18 @@ def _check_new_session(seen: Seen, session_id: str | None) -> Iterator[Finding]:
 
 def _check_refused_post(seen: Seen, status: int) -> Iterator[Finding]:
     exchange = seen.exchange
-    valid = [each for each in exchange.requests if each.is_owed_a_response and not each.fault]
+    owed = filter(seen.was_owed_a_response, exchange.requests)
+    valid = [each for each in owed if not notes_of(each).fault]
 
-    # The requests did not run, so the client may send them again with the same ids.
-    for request in exchange.requests:
-        request.was_refused = True
-        request.is_excused = True
+    excuse(exchange.requests)
 
-    if exchange.has_client_fault or _is_era_detection(seen, valid):
+    if notes_on(exchange).has_client_fault or _is_era_detection(seen, valid):
         return
     if not valid and not exchange.is_one_way:
         return
 
     what = quote(valid[0].method) if valid else "a notification or response"
-    has_json_rpc_body = b'"jsonrpc"' in seen.frame.data[:4096]
+    has_json_rpc_body = b'"jsonrpc"' in seen.message.data[:4096]
 
     if status == 503 and has_json_rpc_body:
         return  # the server is at a limit, and says so
@@ -186,7 +186,7 @@ def _is_era_detection(seen: Seen, requests: list[Request]) -> bool:
 def _check_response_to_get(seen: Seen, status: int, media_type: str) -> Iterator[Finding]:
     exchange = seen.exchange
     notes = seen.notes
-    if exchange.has_client_fault or exchange.path not in seen.endpoint.paths:
+    if notes_on(exchange).has_client_fault or exchange.path not in seen.endpoint.paths:
         return
     if exchange.header(headers.VERSION) in revisions.MODERN or exchange.header("last-event-id"):
         return

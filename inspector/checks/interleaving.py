@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from inspector.checks.finding import Finding
-from inspector.checks.state import Seen
+from inspector.checks.state import Seen, excuse
 from refserver.protocol.errors import Problem
 
 # How a message begins, on stdio or as an event. Inside a string, these quotes would be escaped.
@@ -27,12 +27,12 @@ def is_mixed(seen: Seen, problem: Problem) -> bool:
     """Whether an unreadable frame holds two messages, or the rest of one that was mixed before."""
     if seen.notes.loose_ends:
         return True
-    return _start_of_second_message(seen.frame.data, problem) is not None
+    return _start_of_second_message(seen.message.data, problem) is not None
 
 
 def check(seen: Seen, problem: Problem) -> Iterator[Finding]:
     notes = seen.notes
-    data = seen.frame.data
+    data = seen.message.data
     offset = _start_of_second_message(data, problem)
 
     # Each message that begins here has a line end of its own, and one of those has now come.
@@ -42,8 +42,7 @@ def check(seen: Seen, problem: Problem) -> Iterator[Finding]:
     requests = seen.exchange.requests
     if not seen.exchange.is_http:
         requests = list(seen.conversation.client_requests.open_requests())
-    for request in requests:
-        request.is_excused = True
+    excuse(requests)
 
     if offset is not None:
         detail = f"the server began a message at byte {offset:,} of another, which had not ended"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from inspector.checks.finding import Finding
-from inspector.checks.state import CROSSING_SECONDS, Seen
+from inspector.checks.state import CROSSING_SECONDS, Seen, notes_of
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
@@ -106,6 +106,6 @@ def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
     if isinstance(requested, str):
         notes.refused_versions[requested] += 1
 
-    if request.revision and request.revision in supported and not request.fault:
+    if request.revision and request.revision in supported and not notes_of(request).fault:
         detail = f"{request.revision} was refused with {code}, but is in the error's own list"
         yield Finding("version-list-contradicted", detail)

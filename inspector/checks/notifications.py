@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import get_args
 
 from inspector.checks import cancellation, capabilities, skills, tasks
-from inspector.checks.finding import ADVICE, Finding, first_time, must
-from inspector.checks.state import CROSSING_SECONDS, Seen
+from inspector.checks.finding import ADVICE, Finding, must
+from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
 from inspector.traffic.pairing import Pairing, Request
 from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
@@ -68,19 +68,25 @@ def _check_progress(seen: Seen, params: Json, request: Request | None) -> Iterat
             detail = f"progress was sent, but no request has the token {token}"
             yield Finding("progress-unknown-token", detail)
         return
-    if request.fault == "progress-token-in-use" or request.is_ambiguous:
+    if notes_of(request).fault == "progress-token-in-use" or request.is_ambiguous:
         return
 
     # Two HTTP streams keep no order between them.
     is_in_order = not exchange.is_http or exchange.stream.number == request.exchange
-    if not is_in_order and not request.became_task and first_time(request, "progress-elsewhere"):
+    if (
+        not is_in_order
+        and not notes_of(request).became_task
+        and first_time(request, "progress-elsewhere")
+    ):
         if exchange.header("last-event-id") is None and not request.has_response:
             detail = f"progress for id {quote(request.id)} was not sent on that request's stream"
             yield Finding("progress-on-other-stream", detail, about=request)
 
-    ended_at = tasks.end_of(seen, request) if request.became_task else request.responded_at
+    ended_at = (
+        tasks.end_of(seen, request) if notes_of(request).became_task else request.responded_at
+    )
     if ended_at is not None:
-        is_certain = is_in_order and not request.became_task
+        is_certain = is_in_order and not notes_of(request).became_task
         if is_certain or seen.frame.time - ended_at >= CROSSING_SECONDS:
             detail = f"progress was sent after the end of the request with id {quote(request.id)}"
             yield Finding("progress-after-end", detail, about=request)
@@ -88,10 +94,11 @@ def _check_progress(seen: Seen, params: Json, request: Request | None) -> Iterat
 
     progress = params.get("progress")
     if isinstance(progress, int | float):
-        if request.progress is not None and progress <= request.progress:
-            detail = f"progress {quote(progress)} was sent after {quote(request.progress)}"
+        earlier = notes_of(request).progress
+        if earlier is not None and progress <= earlier:
+            detail = f"progress {quote(progress)} was sent after {quote(earlier)}"
             yield Finding("progress-not-growing", detail, about=request)
-        request.progress = progress
+        notes_of(request).progress = progress
 
 
 def _check_log(seen: Seen, params: Json, revision: str | None) -> Iterator[Finding]:
@@ -106,7 +113,9 @@ def _check_log(seen: Seen, params: Json, revision: str | None) -> Iterator[Findi
         return
 
     requests = seen.notes.logging_requests
-    wanted_levels = [request.log_level for request in requests if not request.has_response]
+    wanted_levels = [
+        notes_of(request).log_level for request in requests if not request.has_response
+    ]
     more_severe_levels = _LOG_LEVELS[_LOG_LEVELS.index(params["level"]) + 1 :]
     detail = f"no open request asked for logs at {quote(params['level'])}"
 
@@ -136,7 +145,7 @@ def _check_change(
         detail = f"{method} names the subscription {quote(tag)}, which does not exist"
         yield Finding("not-subscribed", detail)
     elif method == ACKNOWLEDGED:
-        subscription.is_acknowledged = True
+        notes_of(subscription).is_acknowledged = True
     else:
         yield from _check_subscription_wants(message, subscription, revision)
 
@@ -154,7 +163,7 @@ def _check_subscription_wants(
     method = message.method
     named = f"the subscription {quote(subscription.id)}"
 
-    if not subscription.is_acknowledged:
+    if not notes_of(subscription).is_acknowledged:
         rule = must(f"{revision}/basic/patterns/subscriptions#acknowledgment")
         yield Finding("not-subscribed", f"{method} was sent before the acknowledgement", rule)
     elif subscription.has_response:

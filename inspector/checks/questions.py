@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.checks import capabilities, shapes
-from inspector.checks.finding import ADVICE, Finding, first_time, must, should
-from inspector.checks.state import CROSSING_SECONDS, Seen
-from inspector.traffic.pairing import Relation, Request
+from inspector.checks.finding import ADVICE, Finding, must, should
+from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
+from inspector.traffic.pairing import Pairing, Relation, Request
 from inspector.values.lenient import dig, id_key, messages_in
 from refserver.protocol import messages, revisions
 from refserver.protocol.messages import Json, Message
@@ -20,15 +20,16 @@ _LONG_FOR_A_PERSON_SECONDS = 30
 _PING_RULE = must("2025-11-25/basic/utilities/ping#behavior-requirements")
 
 
-def check_server_request(seen: Seen, message: Message, revision: str | None) -> Iterator[Finding]:
-    """Call this before the request is added to the conversation."""
+def check_server_request(
+    seen: Seen, message: Message, pairing: Pairing, revision: str | None
+) -> Iterator[Finding]:
     conversation = seen.conversation
     if revision in revisions.MODERN:
         detail = f"a modern server sends no requests, but this is {quote(message.method)}"
         yield Finding("wrong-for-revision", detail, must(f"{revision}/basic/patterns/mrtr"))
         return
 
-    if conversation.server_requests.with_id(message.id):
+    if pairing.request and seen.reuse_by(pairing.request).of_id:
         yield Finding("server-id-reused", f"the id {quote(message.id)} was already used")
 
     if _is_before_initialized(seen) and message.method != "ping":
@@ -81,10 +82,9 @@ def _turns_with_wrong_tool_results(turns: Any) -> Iterator[int]:
         open_uses = {id_key(block.get("id")) for block in uses}
 
 
-def check_client_response(seen: Seen, value: Json) -> Iterator[Finding]:
+def check_client_response(seen: Seen, value: Json, pairing: Pairing) -> Iterator[Finding]:
     """Raises `Problem` if the response has the wrong shape."""
     conversation = seen.conversation
-    pairing = conversation.client_sent(value, seen.exchange.number, seen.frame.time)
     request = pairing.request
     response = messages.read_response(value)
 
@@ -122,7 +122,7 @@ def check_still_open(seen: Seen) -> Iterator[Finding]:
 
 def check_given_up(seen: Seen, request: Request) -> Iterator[Finding]:
     """One side has stopped waiting for the client's response to this request."""
-    if request.is_excused or not seen.conversation.revision:
+    if notes_of(request).is_excused or not seen.conversation.revision:
         return
 
     # A client that has left owes nothing, however long other clients keep the capture going.

@@ -6,7 +6,7 @@ from typing import Any
 from inspector.checks import apps, errors, lifecycle, paging, rounds, shapes, skills, tasks, tools
 from inspector.checks.finding import Finding
 from inspector.checks.meta import bad_meta_key
-from inspector.checks.state import Seen
+from inspector.checks.state import Seen, notes_of
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
@@ -58,7 +58,7 @@ def _revision_of_initialize_result(result: Json) -> str | None:
 def _kind_of(request: Request, result: Json, is_modern: bool) -> Any:
     if is_modern:
         return result.get("resultType", "complete")
-    if "task" in request.params and request.became_task:
+    if "task" in request.params and notes_of(request).became_task:
         return "task"
     return "complete"
 
@@ -95,7 +95,7 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
     elif method.startswith("tasks/") and revision >= "2025-11-25":
         yield from tasks.check_result(seen, request, result, revision)
     elif method == "subscriptions/listen" and revision in revisions.MODERN:
-        if not request.is_acknowledged and request.cancelled_at is None:
+        if not notes_of(request).is_acknowledged and request.cancelled_at is None:
             yield Finding("subscription-unacknowledged", "it ended with no acknowledgement")
 
 

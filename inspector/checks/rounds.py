@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from inspector.checks import questions
 from inspector.checks.finding import Finding, must
-from inspector.checks.state import RoundNotes, Seen
+from inspector.checks.state import RoundNotes, Seen, notes_of
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig, dumps
 from inspector.values.recent import Recent
@@ -30,7 +30,7 @@ def _hash_of(state: object) -> int | None:
 def check_input_required(
     seen: Seen, request: Request, result: Json, revision: str
 ) -> Iterator[Finding]:
-    request.asked_for_input = True
+    notes_of(request).asked_for_input = True
     asked = result.get("inputRequests")
     rule = must(f"{revision}/basic/patterns/mrtr")
 

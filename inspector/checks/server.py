@@ -18,17 +18,17 @@ from inspector.checks import (
 )
 from inspector.checks.finding import Finding
 from inspector.checks.meta import bad_meta_key
-from inspector.checks.state import Seen
+from inspector.checks.state import Seen, excuse, is_owed_a_response, notes_of, notes_on
 from inspector.traffic.ending import Ending
-from inspector.traffic.events import Frame
 from inspector.traffic.pairing import Pairing, Relation, Request
-from inspector.values.lenient import dig, is_json, is_too_dense, loads, messages_in
-from refserver.protocol import codec, headers, json_limits, messages
+from inspector.values.lenient import dig, is_too_dense
+from refserver.protocol import messages
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
 _OPENING_METHODS = ("initialize", "server/discover")
+_KEYS_OF_A_MESSAGE = ("jsonrpc", "method", "result")
 
 
 def check_frame(seen: Seen) -> Iterator[Finding]:
@@ -42,8 +42,6 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
         return  # the endpoint event, or the acceptance of a POST
 
     if frame.status and exchange.is_http:
-        exchange.status = frame.status
-        exchange.status_at = frame.time
         seen.endpoint.has_responded = True
         yield from sessions.check_status(seen)
         yield from http.check_response_head(seen)
@@ -62,68 +60,72 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
             return
 
     yield from _check_body(seen)
-    if frame.ending and not exchange.is_spoiled:
+    if frame.ending and not notes_on(exchange).is_spoiled:
         yield from waiting.check_ending(seen)
         yield from streams.check_ending(seen)
 
 
 def _take_spoiled_frame(seen: Seen) -> None:
     """The tap or a probe has sent this in the server's place, so it says nothing of the server."""
-    seen.exchange.is_spoiled = True
+    notes_on(seen.exchange).is_spoiled = True
     for request in seen.exchange.requests:
-        request.is_excused = True
+        notes_of(request).is_excused = True
         if request.method in _OPENING_METHODS and seen.frame.injected:
             seen.endpoint.has_spoiled_handshake = True
 
     # The client is right to react to what it was sent.
     if seen.frame.status == 404:
         sessions.note_not_found(seen)
-    for message in messages_in(loads(seen.frame.data)):
-        if "method" in message and "id" in message:
-            pairing = seen.conversation.server_sent(message, seen.exchange.number, seen.frame.time)
-            assert pairing.request
-            pairing.request.is_excused = True
+    _excuse_questions(seen)
+
+
+def _excuse_questions(seen: Seen) -> None:
+    """The client owes no response to the requests in this frame."""
+    for relation, request in seen.entry.pairings:
+        if request and relation is Relation.REQUEST:
+            notes_of(request).is_excused = True
 
 
 def _check_body(seen: Seen) -> Iterator[Finding]:
-    frame = seen.frame
-    data = frame.data
-    if not data:
+    message = seen.message
+    if not seen.entry.pairings:
         return
 
-    if frame.size or is_too_dense(data) or not _must_be_json_rpc(seen):
-        yield from _take_what_can_be_read(seen, data)
-        return
-    is_broken_off = frame.status and frame.ending in (Ending.HUNG_UP, Ending.FLOOD, Ending.CUT)
-    if is_broken_off and not is_json(data) and not _has_its_declared_length(frame):
-        return  # the connection ended in the middle of the body
-
-    try:
-        value, faults = codec.decode(data, json_limits.DEEPEST)
-    except Problem as problem:
-        if interleaving.is_mixed(seen, problem):
-            yield from interleaving.check(seen, problem)
-            return
-        yield from _check_json(seen, problem)
-        _close_request_of_unreadable(seen, data)
+    if seen.frame.size or is_too_dense(message.data) or not _must_be_json_rpc(seen):
+        yield from _take_what_can_be_read(seen)
         return
 
-    for fault in faults:
+    refusal, tolerated = message.faults()
+    if refusal:
+        yield from _check_unreadable(seen, refusal)
+        return
+
+    for fault in tolerated:
         yield from _check_json(seen, fault)
 
-    items = value if isinstance(value, list) and value else [value]
-    for item in items:
-        if not isinstance(item, dict) or not item.keys() & {"jsonrpc", "method", "result"}:
-            detail = f"{quote(frame.text)} is JSON, but not a JSON-RPC message"
+    for item, pairing in zip(message.items, seen.entry.pairings, strict=True):
+        if not isinstance(item, dict) or item.keys().isdisjoint(_KEYS_OF_A_MESSAGE):
+            detail = f"{quote(seen.frame.text)} is JSON, but not a JSON-RPC message"
             yield Finding(_class_of_non_message(seen), detail)
         elif "method" in item:
-            yield from _check_request_or_notification(seen, item)
+            yield from _check_request_or_notification(seen, item, pairing)
         else:
-            yield from _check_response(seen, item)
+            yield from _check_response(seen, item, pairing)
 
 
-def _has_its_declared_length(frame: Frame) -> bool:
-    return headers.combine(frame.headers or []).get("content-length") == str(len(frame.data))
+def _check_unreadable(seen: Seen, refusal: Problem) -> Iterator[Finding]:
+    _excuse_questions(seen)
+    if interleaving.is_mixed(seen, refusal):
+        yield from interleaving.check(seen, refusal)
+        return
+
+    yield from _check_json(seen, refusal)
+
+    # The frame has had its finding, so its request does not also count as having no response.
+    value = seen.message.value
+    names_its_request = dig(value, "id") is not None and "method" not in value
+    if seen.exchange.is_http and not names_its_request:
+        excuse(seen.exchange.requests)
 
 
 def _must_be_json_rpc(seen: Seen) -> bool:
@@ -136,16 +138,16 @@ def _must_be_json_rpc(seen: Seen) -> bool:
     return exchange.http_method == "POST" or is_event
 
 
-def _take_what_can_be_read(seen: Seen, data: bytes) -> Iterator[Finding]:
+def _take_what_can_be_read(seen: Seen) -> Iterator[Finding]:
     """The body of an HTTP error need not be JSON-RPC. A huge frame is kept only in part."""
     frame = seen.frame
     requests = seen.exchange.requests
+    _excuse_questions(seen)
 
-    for message in messages_in(loads(data)):
+    for message, (_, request) in seen.entry.paired:
         if "method" in message:
             continue
 
-        request = seen.conversation.server_sent(message, frame.exchange, frame.time).request
         if request is None and len(requests) == 1:
             request = requests[0]
             seen.conversation.client_requests.close(request, frame.time)
@@ -171,43 +173,35 @@ def _check_json(seen: Seen, fault: Problem) -> Iterator[Finding]:
     elif class_name.endswith("not-utf8"):
         yield Finding("output-not-utf8", fault.detail, offset=fault.offset)
     elif class_name in ("invalid-json", "leading-bom"):
-        shown = quote(seen.frame.data.decode(errors="surrogateescape"))
+        shown = quote(seen.message.data.decode(errors="surrogateescape"))
         class_name = _class_of_non_message(seen) if is_utf8 else "output-not-utf8"
         yield Finding(class_name, f"{shown}: {fault.detail}", offset=fault.offset)
 
 
-def _close_request_of_unreadable(seen: Seen, data: bytes) -> None:
-    """The frame has had its finding, so its request does not also count as having no response."""
-    readable_part = loads(data)
-    if dig(readable_part, "id") is not None and "method" not in readable_part:
-        seen.conversation.client_requests.pair_response(readable_part["id"], seen.frame.time)
-    elif seen.exchange.is_http:
-        for request in seen.exchange.requests:
-            request.is_excused = True
-
-
-def _check_request_or_notification(seen: Seen, value: Json) -> Iterator[Finding]:
+def _check_request_or_notification(seen: Seen, value: Json, pairing: Pairing) -> Iterator[Finding]:
     try:
         message = messages.read_message(value)
     except Problem as problem:
+        _excuse_questions(seen)
         yield Finding("invalid-server-message", problem.detail)
         return
 
-    if seen.exchange.is_http and streams.is_broadcast(seen, message):
+    if streams.is_broadcast(seen):
+        _excuse_questions(seen)
         detail = f"the same {quote(message.method)} was sent on two streams"
         yield Finding("message-broadcast", detail)
         return
 
-    conversation = seen.conversation
     if message.id is not None:
         # On stdio it may be the session's, while a modern call is running too.
-        revision = conversation.revision or seen.exchange.revision
-        yield from questions.check_server_request(seen, message, revision)
+        revision = seen.conversation.revision or seen.exchange.revision
+        yield from questions.check_server_request(seen, message, pairing, revision)
 
-    pairing = conversation.server_sent(value, seen.exchange.number, seen.frame.time)
     about = pairing.request if message.id is None else None
+    if about and pairing.relation is Relation.CANCELLATION:
+        notes_of(about).cancelled_in = seen.exchange.number
     for request in [about] if about else seen.exchange.requests:
-        request.last_active = seen.frame.time
+        notes_of(request).last_active = seen.frame.time
 
     if message.id is None:
         revision = (about and about.revision) or seen.exchange.revision
@@ -228,10 +222,10 @@ def _check_request_or_notification(seen: Seen, value: Json) -> Iterator[Finding]
         yield Finding("bad-meta-key", f"params._meta has the key {quote(key)}")
 
 
-def _check_response(seen: Seen, value: Json) -> Iterator[Finding]:
+def _check_response(seen: Seen, value: Json, pairing: Pairing) -> Iterator[Finding]:
     exchange = seen.exchange
     if exchange.is_http and exchange.is_one_way:
-        if not exchange.has_client_fault:
+        if not notes_on(exchange).has_client_fault:
             detail = f"the body of the HTTP {exchange.status} contains a response"
             yield Finding("notification-answered", detail)
         return
@@ -242,11 +236,15 @@ def _check_response(seen: Seen, value: Json) -> Iterator[Finding]:
     if exchange.http_method == "GET" and not seen.conversation.revision:
         return  # without a session, its request cannot be found
 
-    pairing = seen.conversation.server_sent(value, exchange.number, seen.frame.time)
     request = pairing.request
     if request is None or pairing.relation is not Relation.RESPONSE:
-        yield from _check_wrong_id(seen, value.get("id"), pairing)
+        yield from _check_wrong_id(seen, value, pairing)
         return
+
+    result = value.get("result")
+    if isinstance(result, dict) and ("task" in result or result.get("resultType") == "task"):
+        is_legacy_task = dig(result, "task", "taskId") is not None
+        notes_of(request).became_task = is_legacy_task or result.get("resultType") == "task"
 
     yield from streams.check_response(seen, request)
     yield from cancellation.check_message_about(seen, request, value)
@@ -275,7 +273,8 @@ def _check_outcome(seen: Seen, request: Request, value: Json) -> Iterator[Findin
         yield from results.check_result(seen, request, response.result or {})
 
 
-def _check_wrong_id(seen: Seen, response_id: Any, pairing: Pairing) -> Iterator[Finding]:
+def _check_wrong_id(seen: Seen, response: Json, pairing: Pairing) -> Iterator[Finding]:
+    response_id = response.get("id")
     request = pairing.request
     if request is None:
         yield from _check_stray_response(seen, response_id)
@@ -283,12 +282,14 @@ def _check_wrong_id(seen: Seen, response_id: Any, pairing: Pairing) -> Iterator[
 
     if pairing.relation is Relation.SECOND_RESPONSE:
         # One frame that is not JSON-RPC may be read as several, and get an error for each.
-        if not request.is_ambiguous and not (request.fault and request.is_excused):
+        if not request.is_ambiguous and not (
+            notes_of(request).fault and notes_of(request).is_excused
+        ):
             detail = f"the request with id {quote(response_id)} already had a response"
             yield Finding("answered-twice", detail)
         return
 
-    waiting.note_response(seen, request, has_result=request.has_result)
+    waiting.note_response(seen, request, has_result="result" in response)
     if not messages.is_id(request.id):
         return  # the id was not valid, so the server cannot be expected to repeat it
 
@@ -310,7 +311,7 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
         return
 
     # After a frame that is not JSON-RPC, there is no telling what a server has taken for its id.
-    is_after_fault = exchange.has_client_fault or waiting.follows_faulty_frame(seen)
+    is_after_fault = notes_on(exchange).has_client_fault or waiting.follows_faulty_frame(seen)
     if notes.has_had_unreadable_frame and is_after_fault:
         return
     if not seen.conversation.client_requests.is_complete:
@@ -321,11 +322,10 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
         yield Finding("notification-answered", detail)
         return
 
-    for request in exchange.requests:
-        request.is_excused = True  # one finding is enough
+    excuse(exchange.requests)  # one finding is enough
     if response_id is not None:
         yield Finding("id-unknown", f"no request has the id {quote(response_id)}")
-    elif not exchange.has_client_fault:
+    elif not notes_on(exchange).has_client_fault:
         yield Finding("id-unknown", "a response has no id, although its request's could be read")
 
 
@@ -333,11 +333,13 @@ def _close_malformed_request(seen: Seen) -> bool:
     """Take an error with no id for the response to the latest faulty frame, if that needs one."""
     faulty = seen.workload.last_faulty
     if seen.exchange.is_http:
-        is_faulty = seen.exchange.has_client_fault or seen.exchange.may_be_refused
+        is_faulty = (
+            notes_on(seen.exchange).has_client_fault or notes_on(seen.exchange).may_be_refused
+        )
         faulty = seen.exchange if is_faulty else None
 
     for request in faulty.requests if faulty else ():
-        if request.is_owed_a_response:
+        if is_owed_a_response(request):
             seen.conversation.client_requests.close(request, seen.frame.time)
             return True
     return False

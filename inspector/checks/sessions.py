@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from inspector.checks import waiting
 from inspector.checks.finding import Finding
-from inspector.checks.state import Seen
-from inspector.values.lenient import is_request, loads, messages_in
+from inspector.checks.state import Seen, is_owed_a_response, notes_of, notes_on
+from inspector.values.lenient import is_request
 from refserver.protocol import headers
 from refserver.protocol.text import quote
 
@@ -47,7 +47,7 @@ def check_request(seen: Seen) -> Iterator[Finding]:
     if session_id is None or refusal is None or exchange.http_method != "POST":
         return
 
-    methods = [each["method"] for each in messages_in(loads(seen.frame.data)) if is_request(each)]
+    methods = [each["method"] for each in seen.message.objects if is_request(each)]
     if not methods:
         return  # a late cancellation or response belongs to the old session
 
@@ -64,9 +64,9 @@ def _check_open_requests(seen: Seen) -> Iterator[Finding]:
         exchange = seen.transcript.exchange_numbered(request.exchange)
         is_left_to_client = exchange is not None and exchange.is_resumable and exchange.ending
 
-        if request.is_owed_a_response and not is_left_to_client:
+        if is_owed_a_response(request) and not is_left_to_client:
             yield from waiting.check_given_up(seen, request)
-        request.is_excused = True
+        notes_of(request).is_excused = True
 
 
 def note_not_found(seen: Seen) -> None:
@@ -76,7 +76,7 @@ def note_not_found(seen: Seen) -> None:
         return
     if seen.endpoint.paths and exchange.path not in seen.endpoint.paths:
         return
-    if b"-32601" in seen.frame.data[:1000]:
+    if b"-32601" in seen.message.data[:1000]:
         return  # some servers send "Method not found" with 404 in either era
 
     seen.notes.note_refusal(exchange.began, seen.frame.time)
@@ -101,10 +101,10 @@ def check_status(seen: Seen) -> Iterator[Finding]:
         if status < 300 and notes.ended_at is None:
             notes.ended_at = seen.frame.time
         return
-    if exchange.has_client_fault or (exchange.http_method == "GET" and status == 405):
+    if notes_on(exchange).has_client_fault or (exchange.http_method == "GET" and status == 405):
         return
 
-    says_unknown = status == 400 and _SAYS_SESSION_IS_UNKNOWN.search(seen.frame.data[:1000])
+    says_unknown = status == 400 and _SAYS_SESSION_IS_UNKNOWN.search(seen.message.data[:1000])
     if (has_ended or says_unknown) and notes.first_time("ended-session-not-404"):
         detail = (
             f"the session {quote(session_id)} had ended, but a request for it got HTTP {status}"

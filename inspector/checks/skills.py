@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from inspector.checks import shapes, skill_entries
 from inspector.checks.finding import ADVICE, Finding, must
 from inspector.checks.skill_entries import manifest_of, root_of
-from inspector.checks.state import HeldSkill, Seen
+from inspector.checks.state import HeldSkill, Seen, notes_of
 from inspector.traffic.extensions import DIRECTORY_READ, SKILLS, SKILLS_SPECIFICATION
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig, messages_in
@@ -168,7 +168,7 @@ def _check_children(uri: str, children: Any) -> Iterator[Finding]:
 def check_error(seen: Seen, request: Request, code: int) -> Iterator[Finding]:
     """Did the server refuse something that an entry has promised?"""
     uri = unquote(str(request.params.get("uri")))
-    if code not in _NOT_FOUND or request.fault or request.params.get("cursor"):
+    if code not in _NOT_FOUND or notes_of(request).fault or request.params.get("cursor"):
         return
 
     for skill in _skills_around(seen, f"{uri}/"):

@@ -1,18 +1,94 @@
 """What a check is given: the frame, its place in the transcript, and the checks' own notes."""
 
 from collections import Counter, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from inspector.traffic.conversation import Conversation, ServerFacts
+from inspector.traffic.entry import Entry, Exchange, Reuse
 from inspector.traffic.events import Frame
+from inspector.traffic.message import Message
 from inspector.traffic.pairing import Request
-from inspector.traffic.transcript import Exchange, Transcript
+from inspector.traffic.transcript import Transcript
 from inspector.values.recent import Recent
 from refserver.protocol.messages import Json
 
 # Two frames that are less than this many seconds apart may have crossed on the wire.
 CROSSING_SECONDS = 2.0
+
+_NO_REUSE = Reuse()
+
+
+class RequestNotes(msgspec.Struct, gc=False):
+    # The error class of what is wrong with this request.
+    fault: str | None = None
+    # No response is due, for a reason other than a cancellation.
+    is_excused: bool = False
+    # When the other side last sent anything about it, or None if it has not.
+    last_active: float | None = None
+    # The exchange of the notification that cancelled it.
+    cancelled_in: int | None = None
+
+    log_level: Any = None
+    progress: float | None = None
+    # What its result was.
+    asked_for_input: bool = False
+    became_task: bool = False
+
+    # For a subscription. The server may end one with a cancellation.
+    is_acknowledged: bool = False
+    was_ended_by_server: bool = False
+
+    # The error classes that have been found about it, where one finding of each is enough.
+    reported: tuple[str, ...] = ()
+
+
+def notes_of(request: Request) -> RequestNotes:
+    if request.notes is None:
+        request.notes = RequestNotes()
+    notes: RequestNotes = request.notes
+    return notes
+
+
+def is_owed_a_response(request: Request) -> bool:
+    """Whether silence would be the other side's fault."""
+    return request.is_open and not notes_of(request).is_excused
+
+
+def excuse(requests: Iterable[Request]) -> None:
+    for request in requests:
+        notes_of(request).is_excused = True
+
+
+def first_time(request: Request, class_name: str) -> bool:
+    """True once for each request and class, so that a repeated fault gives one finding."""
+    notes = notes_of(request)
+    if class_name in notes.reported:
+        return False
+    notes.reported += (class_name,)
+    return True
+
+
+class ExchangeNotes(msgspec.Struct, gc=False):
+    has_client_fault: bool = False
+    # It is one request that some parsers refuse, and others read.
+    may_be_refused: bool = False
+    # The tap or a probe responded in the server's place.
+    is_spoiled: bool = False
+
+    # For a stream.
+    has_message: bool = False
+    was_closed_by_server: bool = False
+
+
+def notes_on(exchange: Exchange) -> ExchangeNotes:
+    if exchange.notes is None:
+        exchange.notes = ExchangeNotes()
+    notes: ExchangeNotes = exchange.notes
+    return notes
 
 
 @dataclass
@@ -132,6 +208,7 @@ class ConversationNotes:
     last_client_response_at: float = 0
     last_frame_at: float = 0
 
+    first_request: Request | None = None
     is_initialized: bool = False
     # The first request that was sent over HTTP before `notifications/initialized`.
     early_request: Request | None = None
@@ -151,8 +228,6 @@ class ConversationNotes:
 
     # For each stream, by its exchange's number: the latest `retry`, in seconds, and when it came.
     retry_delays: Recent[int, tuple[float, float]] = field(default_factory=Recent)
-    # For each message that must not be on two streams, by its hash: the stream that carried it.
-    carried_by: Recent[int, Exchange] = field(default_factory=Recent)
 
     def note_refusal(self, began: float, now: float) -> None:
         if self.refusal is None:
@@ -184,19 +259,31 @@ class EndpointNotes:
     has_spoiled_handshake: bool = False
 
 
-@dataclass(slots=True)
-class Seen:
+class Seen(msgspec.Struct):
     """One frame, with all that is known around it."""
 
+    entry: Entry
+    # The parts of the entry.
     frame: Frame
-    transcript: Transcript
+    message: Message
     exchange: Exchange
     conversation: Conversation
     server: ServerFacts
+    transcript: Transcript
 
     notes: ConversationNotes
     server_notes: ServerNotes
     endpoint: EndpointNotes
+
+    def reuse_by(self, request: Request) -> Reuse:
+        reuses = self.entry.reuses
+        return reuses.get(request, _NO_REUSE) if reuses else _NO_REUSE
+
+    def was_owed_a_response(self, request: Request) -> bool:
+        """Before this frame, which may have the response as well as the HTTP status."""
+        is_responded_to_here = any(each.request is request for each in self.entry.pairings)
+        is_open = request.is_open or (is_responded_to_here and request.cancelled_at is None)
+        return is_open and not notes_of(request).is_excused
 
     @property
     def workload(self) -> Workload:

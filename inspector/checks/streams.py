@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.checks.finding import Finding, must
-from inspector.checks.state import CROSSING_SECONDS, Seen
+from inspector.checks.state import CROSSING_SECONDS, Seen, notes_on
 from inspector.traffic.ending import Ending
-from inspector.traffic.pairing import Request
-from inspector.traffic.transcript import Exchange
-from inspector.values.lenient import dig, loads, messages_in
+from inspector.traffic.entry import Exchange
+from inspector.traffic.pairing import Relation, Request
+from inspector.traffic.transcript import is_lost
 from refserver.protocol import revisions
-from refserver.protocol.messages import Message, is_response
+from refserver.protocol.messages import is_response
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
@@ -31,15 +31,13 @@ def read_event(seen: Seen) -> EventReading:
     frame = seen.frame
     exchange = seen.exchange
 
-    if frame.data and not frame.status:
+    if seen.message.data and not frame.status:
         seen.notes.empty_streams = 0
-        exchange.has_message = True
+        notes_on(exchange).has_message = True
     if frame.retry_ms is not None:
         seen.notes.retry_delays[exchange.stream.number] = (frame.retry_ms / 1000, frame.time)
 
-    earlier = None
-    if frame.event_id is not None:
-        earlier = seen.transcript.add_event(exchange, frame.event_id, frame.data)
+    earlier = seen.entry.earlier_event
 
     repeated = _request_with_replayed_response(seen)
     if repeated:
@@ -47,10 +45,10 @@ def read_event(seen: Seen) -> EventReading:
     if _is_question_sent_again(seen):
         return EventReading([], was_checked_before=True)
 
-    if earlier is None or not frame.data or exchange.revision in revisions.MODERN:
+    if earlier is None or not seen.message.data or exchange.revision in revisions.MODERN:
         return EventReading([])
 
-    if earlier.data_hash != hash(frame.data):
+    if earlier.data_hash != hash(seen.message.data):
         if earlier.data_hash == hash(b""):
             return EventReading([])  # the id was first given by an empty event, to prime the stream
         detail = f"the event id {quote(frame.event_id)} was already used"
@@ -67,11 +65,7 @@ def read_event(seen: Seen) -> EventReading:
         )
         return EventReading([Finding("replayed-received-event", detail)], was_checked_before=True)
 
-    is_resumption = exchange.header("last-event-id") is not None
-    is_sent_again = is_resumption or _is_lost(earlier.stream)
-    is_on_same_stream = earlier.stream is exchange.stream
-    is_replay = exchange.http_method == "GET" and (is_sent_again or is_on_same_stream)
-    return EventReading([], was_checked_before=is_replay)
+    return EventReading([], was_checked_before=seen.entry.is_repeat)
 
 
 def _resumes_known_stream(exchange: Exchange) -> bool:
@@ -79,25 +73,10 @@ def _resumes_known_stream(exchange: Exchange) -> bool:
     return exchange.resumes is not None and exchange.resumes.header("last-event-id") is None
 
 
-def _is_lost(stream: Exchange) -> bool:
-    """Whether the server has reason to think that what it sent there was not received."""
-    if stream.http_method == "GET":
-        return stream.ending is not None
-    return stream.ending not in (None, Ending.COMPLETE)
-
-
 def _is_question_sent_again(seen: Seen) -> bool:
     """Whether a plain GET repeats a request that is still open, and whose first stream was lost."""
-    exchange = seen.exchange
-    if exchange.http_method != "GET" or exchange.header("last-event-id") is not None:
-        return False
-
-    carrier = seen.notes.carried_by.get(hash(seen.frame.data))
-    if carrier is None or not _is_lost(carrier):
-        return False
-
-    question = seen.conversation.server_requests.with_id(dig(loads(seen.frame.data), "id"))
-    return question is not None and not question.has_response
+    carrier = seen.entry.earlier_carrier
+    return seen.entry.is_repeat and carrier is not None and is_lost(carrier)
 
 
 def _request_with_replayed_response(seen: Seen) -> Request | None:
@@ -105,10 +84,12 @@ def _request_with_replayed_response(seen: Seen) -> Request | None:
     if not _resumes_known_stream(seen.exchange) or seen.frame.ending:
         return None
 
-    for response in filter(is_response, messages_in(loads(seen.frame.data))):
+    for response, pairing in seen.entry.paired:
+        is_sent_again = seen.entry.is_repeat or pairing.relation is Relation.SECOND_RESPONSE
         request = seen.conversation.client_requests.with_id(response.get("id"))
-        if request and request.has_response and request.exchange != seen.exchange.stream.number:
-            return request
+        if is_response(response) and is_sent_again and request and request.has_response:
+            if request.exchange != seen.exchange.stream.number:
+                return request
     return None
 
 
@@ -126,20 +107,10 @@ def check_response(seen: Seen, request: Request) -> Iterator[Finding]:
         yield Finding("response-on-wrong-stream", f"{named} was sent to another request's POST")
 
 
-def is_broadcast(seen: Seen, message: Message) -> bool:
-    """Whether this very message has been sent on another stream of the session.
-
-    Two equal log messages or change notifications may be two events, so they do not count.
-    """
-    is_unique = message.id is not None or message.method == "notifications/progress"
-    if not is_unique or seen.exchange.header("last-event-id") is not None:
-        return False
-
-    key = hash(seen.frame.data)
-    carrier = seen.notes.carried_by.get(key)
-    seen.notes.carried_by[key] = seen.exchange
-
-    if carrier is None or carrier is seen.exchange or _is_lost(carrier):
+def is_broadcast(seen: Seen) -> bool:
+    """Whether this very message has been sent on another stream of the session."""
+    carrier = seen.entry.earlier_carrier
+    if carrier is None or is_lost(carrier):
         return False
     return "GET" in (carrier.http_method, seen.exchange.http_method)
 
@@ -150,7 +121,7 @@ def check_resumption(seen: Seen) -> Iterator[Finding]:
     revision = seen.exchange.revision
     if stream is None or not revision or not revisions.has(revision, Feature.SSE_POLLING):
         return
-    if not stream.was_closed_by_server or stream.number not in seen.notes.retry_delays:
+    if not notes_on(stream).was_closed_by_server or stream.number not in seen.notes.retry_delays:
         return
 
     delay, told_at = seen.notes.retry_delays[stream.number]
@@ -166,7 +137,7 @@ def check_ending(seen: Seen) -> Iterator[Finding]:
     exchange = seen.exchange
     if not exchange.is_http or exchange.status != 200:
         return
-    exchange.stream.was_closed_by_server = frame.ending == Ending.COMPLETE
+    notes_on(exchange.stream).was_closed_by_server = frame.ending == Ending.COMPLETE
 
     if exchange.http_method == "POST" and frame.ending == Ending.HUNG_UP and not frame.status:
         response_times = [request.responded_at for request in exchange.requests]
@@ -179,7 +150,7 @@ def check_ending(seen: Seen) -> Iterator[Finding]:
     if (
         exchange.http_method == "GET"
         and frame.ending == Ending.COMPLETE
-        and not exchange.has_message
+        and not notes_on(exchange).has_message
     ):
         was_told_to_poll = exchange.stream.number in seen.notes.retry_delays
         if frame.time - exchange.began < _AT_ONCE_SECONDS and not was_told_to_poll:

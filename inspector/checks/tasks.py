@@ -6,7 +6,7 @@ from typing import Any
 
 from inspector.checks import shapes, tools
 from inspector.checks.finding import Finding, must
-from inspector.checks.state import Seen, TaskNotes
+from inspector.checks.state import Seen, TaskNotes, notes_of
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
@@ -199,7 +199,7 @@ def check_error(seen: Seen, request: Request, code: int) -> Iterator[Finding]:
         return
 
     task = _task_of(seen, request.params.get("taskId"))
-    if task is None or code != _UNKNOWN_TASK or request.fault:
+    if task is None or code != _UNKNOWN_TASK or notes_of(request).fault:
         return
     if task.final_status or task.is_cancelled or _is_past_ttl(seen, task):
         return  # the server may have removed it

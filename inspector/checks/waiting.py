@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from inspector.checks import questions
-from inspector.checks.finding import Finding, first_time
-from inspector.checks.state import Seen
+from inspector.checks.finding import Finding
+from inspector.checks.state import Seen, excuse, first_time, is_owed_a_response, notes_of, notes_on
 from inspector.traffic.ending import Ending
 from inspector.traffic.pairing import Request
 from refserver.protocol import revisions
@@ -28,6 +28,8 @@ _NEEDS_NO_WORK = ("ping", "server/discover")
 
 
 def note_request(seen: Seen, request: Request) -> None:
+    seen.notes.first_request = seen.notes.first_request or request
+
     workload = seen.workload
     workload.newest_sent = request
     if request.method == "tools/call":
@@ -55,7 +57,7 @@ def call_that_blocks(seen: Seen, request: Request) -> Request | None:
     for call in seen.workload.calls:
         if call.exchange >= request.exchange:
             break
-        if not call.has_response and not call.fault and not call.is_excused:
+        if not call.has_response and not notes_of(call).fault and not notes_of(call).is_excused:
             return call
     return None
 
@@ -86,18 +88,17 @@ def _blocked(request: Request, call: Request, now: float) -> Iterator[Finding]:
 def check_ending(seen: Seen) -> Iterator[Finding]:
     """An HTTP response or a process has ended, or the client has stopped waiting."""
     frame = seen.frame
-    owed = [request for request in seen.exchange.requests if request.is_owed_a_response]
+    owed = [request for request in seen.exchange.requests if is_owed_a_response(request)]
 
     if frame.ending == Ending.TIMED_OUT:
         for request in seen.exchange.requests:
             yield from _check_timed_out(seen, request)
     elif frame.ending == Ending.HUNG_UP:
         for request in owed:
-            request.is_excused = True
+            notes_of(request).is_excused = True
             yield from check_given_up(seen, request)
     elif frame.ending in (Ending.UNREACHABLE, Ending.FLOOD):
-        for request in owed:
-            request.is_excused = True
+        excuse(owed)
         yield from _check_lost_server(seen)
     elif frame.ending == Ending.EXIT:
         yield from _check_exit(seen, owed)
@@ -107,21 +108,21 @@ def check_ending(seen: Seen) -> Iterator[Finding]:
 
 def _check_timed_out(seen: Seen, request: Request) -> Iterator[Finding]:
     """A probe has waited for its whole timeout."""
-    if not request.is_owed_a_response:
+    if not is_owed_a_response(request):
         return
 
     blocking_call = call_that_blocks(seen, request)
-    request.is_excused = True
+    notes_of(request).is_excused = True
     waited = f"{seen.frame.time - request.sent_at:.1f} s"
 
     if blocking_call:
         yield from _blocked(request, blocking_call, seen.frame.time)
     elif request.method == "subscriptions/listen":
-        if not request.is_acknowledged:
+        if not notes_of(request).is_acknowledged:
             yield Finding("subscription-unacknowledged", f"nothing was sent for it in {waited}")
     elif _is_era_detection(seen, request) or _has_open_question(seen, request):
         return
-    elif follows_faulty_frame(seen) and not seen.exchange.has_client_fault:
+    elif follows_faulty_frame(seen) and not notes_on(seen.exchange).has_client_fault:
         detail = f"after a faulty frame, {quote(request.method)} got no response for {waited}"
         yield Finding("request-hung", detail)
     else:
@@ -140,7 +141,7 @@ def _check_lost_server(seen: Seen) -> Iterator[Finding]:
 
 def _check_exit(seen: Seen, owed: list[Request]) -> Iterator[Finding]:
     for request in owed:
-        request.is_excused = True
+        notes_of(request).is_excused = True
         if request.method == "subscriptions/listen" or _is_era_detection(seen, request):
             continue
         if _is_probes_own_opening(seen, request):
@@ -176,22 +177,21 @@ def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Fin
         yield Finding("stream-cut", "the stream broke off before the JSON-RPC response")
 
         # The server may be dying of an earlier frame, which no clause forbids.
-        is_after_fault = follows_faulty_frame(seen) and not seen.exchange.has_client_fault
+        is_after_fault = follows_faulty_frame(seen) and not notes_on(seen.exchange).has_client_fault
         if seen.exchange.status is None and is_after_fault:
-            for request in owed:
-                request.is_excused = True
+            excuse(owed)
             return
 
     for request in owed:
-        request.is_excused = True
+        notes_of(request).is_excused = True
         if request.method != "subscriptions/listen" and not _is_era_detection(seen, request):
             detail = f"the HTTP response ended with no response to {_named(request)}"
             yield Finding("request-unanswered", detail)
 
 
 def _has_faulty_headers(seen: Seen) -> bool:
-    faults = [request.fault for request in seen.exchange.requests]
-    return seen.exchange.has_client_fault and faults in ([None], ["header-mismatch"])
+    faults = [notes_of(request).fault for request in seen.exchange.requests]
+    return notes_on(seen.exchange).has_client_fault and faults in ([None], ["header-mismatch"])
 
 
 def check_given_up(seen: Seen, request: Request, *, is_at_end: bool = False) -> Iterator[Finding]:
@@ -203,7 +203,9 @@ def check_given_up(seen: Seen, request: Request, *, is_at_end: bool = False) -> 
         return
 
     # The time that the client took to answer a question was not the server's.
-    last_active = max(request.last_active, seen.notes.last_client_response_at)
+    last_active = max(
+        notes_of(request).last_active or request.sent_at, seen.notes.last_client_response_at
+    )
     silence = seen.frame.time - last_active
     if silence < _NOTED_SECONDS and not is_at_end:
         return
@@ -219,7 +221,7 @@ def check_given_up(seen: Seen, request: Request, *, is_at_end: bool = False) -> 
 
 def check_at_end(seen: Seen) -> Iterator[Finding]:
     for request in seen.conversation.client_requests.open_requests():
-        if request.is_owed_a_response:
+        if is_owed_a_response(request):
             yield from check_given_up(seen, request, is_at_end=True)
     yield from questions.check_still_open(seen)
 
@@ -248,7 +250,8 @@ def follows_faulty_frame(seen: Seen) -> bool:
 
 def _is_probes_own_opening(seen: Seen, request: Request) -> bool:
     is_opening = request.method in ("initialize", "server/discover")
-    return bool(seen.frame.case) and is_opening and request.id == "refinspect-1"
+    is_first = request is seen.notes.first_request
+    return bool(seen.frame.case) and is_opening and is_first and request.is_own
 
 
 def _is_era_detection(seen: Seen, request: Request) -> bool:

@@ -54,11 +54,6 @@ class HandshakeFailed(Exception):
         self.response = response
 
 
-def is_own_id(request_id: object) -> bool:
-    """Whether `Client.own_id` made it."""
-    return str(request_id).startswith(OWN_ID_PREFIX)
-
-
 def framed(target: Target, body: bytes, mcp_headers: Headers) -> Headers:
     """With what HTTP itself needs, and the user's own headers."""
     if target.url is None:
@@ -133,11 +128,18 @@ class Client:
             await sent.wait(timeout=timeout)
         return sent
 
+    async def start_call(
+        self, method: str, params: Json | None = None, request_id: str | None = None
+    ) -> Sent:
+        """Send a request of the inspector's own."""
+        body = dumps(self.build(method, params, request_id or self.own_id()))
+        return await self.link.send(Outgoing(body, self.headers_for(body), is_own=True))
+
     async def call(
         self, method: str, params: Json | None = None, timeout: float = 10
     ) -> tuple[Json | None, Sent]:
         request_id = self.own_id()
-        sent = await self.send(self.build(method, params, request_id))
+        sent = await self.start_call(method, params, request_id)
         await sent.wait_for_response(request_id, timeout)
 
         response = sent.response_to(request_id)
@@ -174,7 +176,7 @@ class Client:
                 return items, f"{method} {describe_outcome(sent)}"
 
             items += messages_in(page)
-            size += sum(len(each.frame) for each in sent.responses)
+            size += sum(len(each.frame.data) for each in sent.responses)
             cursor = dig(response, "result", "nextCursor")
             if not isinstance(cursor, str):
                 return items, None

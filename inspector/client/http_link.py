@@ -1,7 +1,7 @@
 """A link over Streamable HTTP. Each frame has a connection of its own."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -11,8 +11,9 @@ import trio
 
 from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.delivery import Delivery
-from inspector.client.link import Flood, Link
+from inspector.client.delivery import deliver_over_http
+from inspector.client.flood import Flood
+from inspector.client.link import Link
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.oauth.bearer import Bearer
@@ -22,8 +23,8 @@ from inspector.system.failures import Unreachable
 from inspector.system.http_response import Cut, HttpResponse
 from inspector.system.http_retry import KEEP_THE_METHOD, Hop, send_until_served
 from inspector.traffic.ending import Ending
+from inspector.traffic.entry import Entry
 from inspector.traffic.requests import override
-from inspector.traffic.sse import SseParser
 from refserver.protocol import headers, revisions
 from refserver.protocol.messages import is_response
 
@@ -51,23 +52,18 @@ class HttpLink(Link):
         # Whether the server has ever accepted a connection.
         self.has_connected = False
 
-        # For each frame: what delivers its responses, and the watch of its latest POST.
-        self._deliveries = WeakKeyDictionary[Sent, Delivery]()
+        # For each frame: the watch of its latest POST.
         self._watches = WeakKeyDictionary[Sent, HttpWatch]()
 
     async def send(self, outgoing: Outgoing) -> Sent:
         sent = Sent(outgoing)
-        self._deliveries[sent] = Delivery(sent.inbox, is_http=True)
-        self._deliveries[sent].note_sent(sent)
-        self._responses_expected += 1
-
         await trio.lowlevel.checkpoint()
         self._nursery.start_soon(self._exchange, sent)
         return sent
 
     async def read_last_bytes(self) -> None:
         with trio.move_on_after(_SECONDS_FOR_LAST_BYTES):
-            for sent in list(self._deliveries):
+            for sent in list(self._watches):
                 if sent.responses and not sent.inbox.is_paused:
                     await sent.wait()
 
@@ -141,13 +137,16 @@ class HttpLink(Link):
             hop.headers,
             outgoing.body,
             is_tls=url.is_tls,
+            is_own=outgoing.is_own,
             case=self.case,
         )
-        if outgoing is sent.outgoing:
+        watch.largest_body = self.target.limits.frame_bytes
+        if outgoing is sent.outgoing and watch.request:
             self._watches[sent] = watch
-            sent.exchange = watch.number or None
+            sent.note_entries([watch.request])
 
         outcome = _Outcome(Ending.HUNG_UP)
+        has_body_to_deliver = False
         try:
             async with raw_http.request(
                 url,
@@ -163,7 +162,7 @@ class HttpLink(Link):
                 watch.head(response.status, response.headers)
 
                 if await hop.is_final(response):
-                    await self._read_response(response, sent, watch)
+                    has_body_to_deliver = await self._read_response(response, sent, watch)
                 elif hop.needs_sign_in and bearer and bearer.challenge:
                     watch.body(bearer.challenge.body)
 
@@ -178,7 +177,11 @@ class HttpLink(Link):
         finally:
             if outcome.ending in (Ending.COMPLETE, Ending.CUT):
                 self.has_connected = True
-            watch.end(outcome.ending)
+            body = watch.end(outcome.ending)
+
+        if has_body_to_deliver and body:
+            with suppress(Flood):  # nothing more can come, and the link is marked
+                self._deliver(sent, body)
 
         if hop.moved_to and not outgoing.target:
             self._endpoint = hop.moved_to.target
@@ -193,7 +196,8 @@ class HttpLink(Link):
         finally:
             self.signing_in -= 1
 
-    async def _read_response(self, response: HttpResponse, sent: Sent, watch: HttpWatch) -> None:
+    async def _read_response(self, response: HttpResponse, sent: Sent, watch: HttpWatch) -> bool:
+        """Returns whether it has a body. That is recorded, and then delivered, with its ending."""
         is_resumption = sent.status is not None
         if not is_resumption:
             sent.status = response.status
@@ -202,59 +206,49 @@ class HttpLink(Link):
             self.on_change(sent)
         elif response.status != 200:
             sent.last_event_id = None  # the stream cannot be resumed
-            return
+            return False
 
         if response.media_type == headers.SSE:
             await self._read_events(response, sent, watch, is_resumption)
-        else:
-            await self._read_body(response, sent, watch)
+            return False
 
-    async def _read_body(self, response: HttpResponse, sent: Sent, watch: HttpWatch) -> None:
-        body = bytearray()
-        while True:
-            await sent.inbox.wait_until_wanted()
-            chunk = await response.read_some()
-            if not chunk:
-                break
-            body += chunk
+        size = 0
+        while chunk := await _next_chunk(response, sent):
             watch.body(chunk)
-            self._check_size(len(body))
-
-        if body:
-            self._deliver(sent, bytes(body))
+            size += len(chunk)
+            self.flood_guard.check_size(size)
+        return size > 0
 
     async def _read_events(
         self, response: HttpResponse, sent: Sent, watch: HttpWatch, is_resumption: bool
     ) -> None:
-        parser = SseParser()
-        while True:
-            await sent.inbox.wait_until_wanted()
-            chunk = await response.read_some()
-            if not chunk:
-                break
-            watch.stream(chunk)
-
-            for event in parser.feed(chunk):
+        while chunk := await _next_chunk(response, sent):
+            for event, entry in watch.events_in(chunk):
                 if event.id:
                     sent.last_event_id = event.id
                     sent.inbox.changed.unpark_all()
                 if event.retry_ms is not None:
                     sent.retry_seconds = event.retry_ms / 1000
-                if event.data.strip() and event.name in ("message", "endpoint"):
-                    self._deliver(sent, event.data)
-                else:
-                    self._count_unasked(len(event.raw))
 
-            self._check_size(parser.buffered)
+                if entry and event.data.strip():
+                    self._deliver(sent, entry)
+                else:
+                    self.flood_guard.count_unasked(len(event.raw))
+
+            self.flood_guard.check_size(watch.parser.buffered)
             if is_resumption and _has_any_response(sent):
                 return  # a resumed stream may stay open after the response
 
-        if parser.unfinished:
+        if watch.parser.unfinished:
             sent.why = "the stream ended inside an event"
 
-    def _deliver(self, sent: Sent, frame: bytes) -> None:
-        self._deliveries[sent].deliver(frame, self._read_frame(frame))
-        self.on_frame(frame)
+    def _deliver(self, sent: Sent, entry: Entry) -> None:
+        self._pass_on(entry, was_awaited=deliver_over_http(sent, entry))
+
+
+async def _next_chunk(response: HttpResponse, sent: Sent) -> bytes:
+    await sent.inbox.wait_until_wanted()
+    return await response.read_some()
 
 
 def _has_any_response(sent: Sent) -> bool:

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, nullcontext
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.http_link import HttpLink
 from inspector.client.link import Link
 from inspector.client.sse_link import SseLink
@@ -34,8 +33,7 @@ async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> 
 
     starting = processes.running(target.command, target.environment, cwd=target.cwd)
     async with starting as family, trio.open_nursery() as nursery:
-        watch = StdioWatch(recorder, f"stdio-{family.process.pid}", command=target.command)
-        link = StdioLink(target, nursery, family, watch)
+        link = StdioLink(target, nursery, recorder, family)
         try:
             yield link
         finally:

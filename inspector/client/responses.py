@@ -9,9 +9,10 @@ from inspector.client.sent import Sent
 from inspector.system.failures import CallFailed
 from inspector.traffic.classes import ObservedProblem
 from inspector.traffic.ending import Ending
+from inspector.traffic.message import Message
 from inspector.traffic.pairing import Relation
 from inspector.values.lenient import MOST_VALUES, dig, is_too_dense
-from refserver.protocol import codec, json_limits, messages
+from refserver.protocol import messages
 from refserver.protocol.errors import Problem
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import shorten
@@ -40,7 +41,7 @@ async def result_of(
         raise CallFailed(f"{method} {_why_none(sent, link, timeout)}")
 
     [frame] = [each.frame for each in sent.responses if each.message is response]
-    if is_too_dense(frame):
+    if is_too_dense(frame.data):
         limit = f"refinspect's limit of {MOST_VALUES:,} keys and values"
         raise CallFailed(f"the response to {method} is over {limit}")
 
@@ -59,8 +60,10 @@ async def result_of(
     return parsed.result or {}
 
 
-def _read_strictly(frame: bytes, response: Json) -> messages.Response:
-    codec.decode(frame, json_limits.DEEPEST)
+def _read_strictly(frame: Message, response: Json) -> messages.Response:
+    refusal = frame.faults().refusal
+    if refusal:
+        raise refusal
     parsed = messages.read_response({**response, "id": 0})
 
     if not is_response(response):

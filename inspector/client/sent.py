@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 
 import trio
 
+from inspector.checks.state import is_owed_a_response
 from inspector.traffic.ending import Ending
-from inspector.traffic.pairing import Relation
+from inspector.traffic.entry import Entry
+from inspector.traffic.message import Message
+from inspector.traffic.pairing import Relation, Request
 from inspector.values.lenient import id_key, is_request
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json, is_response
@@ -38,11 +41,8 @@ class Outgoing:
     # Bytes of the body in each write, and seconds between two writes. Zero sends it whole.
     piece_size: int = 0
     pause: float = 0
-
-
-class Arrival(NamedTuple):
-    frame: bytes
-    messages: list[Json]
+    # The inspector sends it for itself, and not for a user or a case.
+    is_own: bool = False
 
 
 class Inbox:
@@ -53,7 +53,7 @@ class Inbox:
         self.count = 0
         self.changed = trio.lowlevel.ParkingLot()
 
-        self._arrivals: deque[Arrival] = deque()
+        self._entries: deque[Entry] = deque()
         self._bytes = 0
         # While it is not set, the link reads nothing from the stream.
         self._reading = trio.Event()
@@ -74,35 +74,36 @@ class Inbox:
         if not self._reading.is_set():
             await self._reading.wait()
 
-    def add(self, frame: bytes, messages: list[Json]) -> None:
-        self._arrivals.append(Arrival(frame, messages))
-        self._bytes += len(frame)
+    def add(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        self._bytes += len(entry.message.data)
         self.count += 1
 
-        while len(self._arrivals) > 1 and self._is_over_limit():
-            self._bytes -= len(self._arrivals.popleft().frame)
+        while len(self._entries) > 1 and self._is_over_limit():
+            self._bytes -= len(self._entries.popleft().message.data)
         self.changed.unpark_all()
 
-    def since(self, start: int) -> list[Arrival]:
+    def since(self, start: int) -> list[Entry]:
         """The frames that have arrived since `count` was `start`."""
-        newest_first = islice(reversed(self._arrivals), self.count - start)
+        newest_first = islice(reversed(self._entries), self.count - start)
         return list(newest_first)[::-1]
 
     def _is_over_limit(self) -> bool:
-        return len(self._arrivals) > _KEPT_FRAMES or self._bytes > _KEPT_BYTES
+        return len(self._entries) > _KEPT_FRAMES or self._bytes > _KEPT_BYTES
 
 
 class PairedResponse(NamedTuple):
     message: Json
-    frame: bytes
+    # The whole frame, which may be a batch.
+    frame: Message
     relation: Relation
 
 
 class Sent:
     """A frame that has been sent.
 
-    `messages` and `frames` are all that has arrived on its stream since. On stdio that includes
-    what belongs to other requests. `response_to` gives only what has been paired with this frame.
+    `entries`, `frames` and `messages` are all that has arrived on its stream since. On stdio that
+    includes what belongs to other requests. `response_to` gives only its own responses.
     """
 
     def __init__(self, outgoing: Outgoing, inbox: Inbox | None = None) -> None:
@@ -112,13 +113,14 @@ class Sent:
         self.start = self.inbox.count
         # The number of its exchange in the capture, once it has been recorded.
         self.exchange: int | None = None
+        # Its requests, as the transcript has them.
+        self.requests: list[Request] = []
 
         self.status: int | None = None
         self.headers: Headers = []
         self.last_event_id: str | None = None
         self.retry_seconds = _RETRY_SECONDS
 
-        # complete, cut, hung up, unreachable, refused (a sign-in failed), flood or exit.
         # None while more may arrive.
         self.ending: Ending | None = None
         self.why = ""
@@ -132,15 +134,21 @@ class Sent:
         self._sign_ins = 0
 
     @property
+    def entries(self) -> list[Entry]:
+        return self.inbox.since(self.start)
+
+    @property
     def frames(self) -> list[bytes]:
-        return [arrival.frame for arrival in self.inbox.since(self.start)]
+        return [entry.message.data for entry in self.entries]
 
     @property
     def messages(self) -> list[Json]:
-        messages = []
-        for arrival in self.inbox.since(self.start):
-            messages += arrival.messages
-        return messages
+        return [message for entry in self.entries for message in entry.message.objects]
+
+    @property
+    def is_owed_a_response(self) -> bool:
+        """Whether the checks would take silence after this frame for the server's fault."""
+        return any(map(is_owed_a_response, self.requests))
 
     @property
     def is_refused(self) -> bool:
@@ -204,8 +212,14 @@ class Sent:
 
     # For the link.
 
-    def take_response(self, request_id: Any, response: PairedResponse) -> None:
-        self._responses.setdefault(id_key(request_id), response)
+    def note_entries(self, entries: list[Entry]) -> None:
+        """On stdio, its bytes may hold several lines, or only the start of one."""
+        self.requests = [request for entry in entries for request in entry.exchange.requests]
+        if entries:
+            self.exchange = entries[-1].exchange.number
+
+    def take_response(self, request: Request, response: PairedResponse) -> None:
+        self._responses.setdefault(id_key(request.id), response)
         self._responded.unpark_all()
 
     def end(self, ending: Ending, why: str = "") -> None:

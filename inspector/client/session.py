@@ -14,8 +14,9 @@ from inspector.client.questions import Answer, Questions
 from inspector.client.sent import Outgoing, Sent
 from inspector.system.failures import CallFailed, NotSignedIn, SamplingDeclined
 from inspector.traffic.ending import Ending
+from inspector.traffic.entry import Entry
 from inspector.traffic.requests import override
-from inspector.values.lenient import dig, dumps, is_request, loads, messages_in
+from inspector.values.lenient import dig, dumps, is_request
 from refserver.protocol import envelope, header_marks, headers, messages, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
@@ -68,7 +69,7 @@ class Session:
         """Raises `Unreachable`. If it does not, `close` must be called."""
 
         def listen(client: Client) -> None:
-            client.link.on_frame = partial(self._take, client)
+            client.link.on_entry = partial(self._take, client)
 
         self.client = await self._contact.open(self._nursery, listen)
         # After Ctrl-C it has yet to carry a call's cancellation, and the end of the session.
@@ -361,11 +362,8 @@ class Session:
         token = dig(notification, "params", "progressToken")
         return token is not None and token != self._latest_token
 
-    def _take(self, client: Client, frame: bytes) -> None:
-        if b'"method"' not in frame and b"\\u" not in frame:
-            return  # a response, which may be large
-
-        for message in messages_in(loads(frame)):
+    def _take(self, client: Client, entry: Entry) -> None:
+        for message in entry.message.objects:
             if is_request(message) and messages.is_id(message["id"]):
                 self._nursery.start_soon(self._questions.respond, client, message)
             elif isinstance(message.get("method"), str):

@@ -8,9 +8,10 @@ import trio
 
 from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.delivery import Delivery
-from inspector.client.link import Flood, Link
-from inspector.client.sent import Inbox, Outgoing, Sent
+from inspector.client.delivery import SharedStream
+from inspector.client.flood import Flood
+from inspector.client.link import Link
+from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.oauth.bearer import Bearer
 from inspector.oauth.sign_in import SignInFailed
@@ -20,8 +21,9 @@ from inspector.system.http_response import Cut, HttpResponse
 from inspector.system.http_retry import Hop, send_until_served
 from inspector.system.url import Url
 from inspector.traffic.ending import Ending
+from inspector.traffic.entry import Entry
 from inspector.traffic.requests import override
-from inspector.traffic.sse import SseEvent, SseParser
+from inspector.traffic.sse import SseEvent
 from refserver.protocol import headers
 from refserver.protocol.headers import Headers
 from refserver.protocol.text import quote
@@ -36,7 +38,7 @@ class SseLink(Link):
     ) -> None:
         super().__init__(target, nursery, recorder)
         assert target.sse_url
-        self._delivery = Delivery(Inbox())
+        self._stream = SharedStream()
         self._in_use: WeakSet[Sent] = WeakSet()
         self._posting = trio.StrictFIFOLock()
 
@@ -47,10 +49,8 @@ class SseLink(Link):
         nursery.start_soon(self._hold_stream, target.sse_url)
 
     async def send(self, outgoing: Outgoing) -> Sent:
-        sent = Sent(outgoing, self._delivery.inbox)
-        self._delivery.note_sent(sent)
+        sent = Sent(outgoing, self._stream.inbox)
         self._in_use.add(sent)
-        self._responses_expected += 1
 
         self._nursery.start_soon(self._post_in_turn, sent)
         await trio.lowlevel.checkpoint()
@@ -78,7 +78,7 @@ class SseLink(Link):
                 sent.end(self._ending, self.exit or "")
                 return
 
-            await self._request(self._endpoint, "POST", more, body, read)
+            await self._request(self._endpoint, "POST", more, sent, read)
         except SignInFailed as failure:
             sent.end(Ending.REFUSED, str(failure))
         except (Cut, Unreachable) as error:
@@ -94,7 +94,7 @@ class SseLink(Link):
 
         why = "the server has ended its stream"
         try:
-            await self._request(url, "GET", [("Accept", headers.SSE)], b"", read)
+            await self._request(url, "GET", [("Accept", headers.SSE)], None, read)
         except SignInFailed as failure:
             self._ending = Ending.REFUSED
             why = str(failure)
@@ -108,17 +108,14 @@ class SseLink(Link):
         self.is_over.set()
 
     async def _read_events(self, url: Url, response: HttpResponse, watch: HttpWatch) -> None:
-        parser = SseParser()
         while chunk := await response.read_some():
-            watch.stream(chunk)
-            for event in parser.feed(chunk):
-                self._take(url, event)
-            self._check_size(parser.buffered)
+            for event, entry in watch.events_in(chunk):
+                self._take(url, event, entry)
+            self.flood_guard.check_size(watch.parser.buffered)
 
-    def _take(self, url: Url, event: SseEvent) -> None:
-        if event.name == "message" and event.data:
-            self._delivery.deliver(event.data, self._read_frame(event.data))
-            self.on_frame(event.data)
+    def _take(self, url: Url, event: SseEvent, entry: Entry | None) -> None:
+        if event.name == "message" and entry:
+            self._pass_on(entry, was_awaited=self._stream.deliver(entry))
         elif event.name == "endpoint" and self._endpoint is None:
             named = event.data.decode(errors="replace").strip()
             self._endpoint = url.follow(named)
@@ -126,20 +123,33 @@ class SseLink(Link):
                 raise Cut(f"it asks for posts to {quote(named)}, which is on another origin")
             self._has_endpoint.set()
         else:
-            self._count_unasked(len(event.raw))
+            self.flood_guard.count_unasked(len(event.raw))
 
     async def _request(
         self,
         url: Url,
         method: str,
         more: Headers,
-        body: bytes,
+        sent: Sent | None,
         read: Callable[[HttpResponse, HttpWatch], Awaitable[None]],
     ) -> None:
         """Send a request, and send it again after a sign-in. `read` gets the final response."""
+        outgoing = sent.outgoing if sent else Outgoing(b"")
+        body = outgoing.body
 
         async def send(hop: Hop) -> None:
-            watch = HttpWatch(self._recorder, url.authority, method, url.target, hop.headers, body)
+            watch = HttpWatch(
+                self._recorder,
+                url.authority,
+                method,
+                url.target,
+                hop.headers,
+                body,
+                is_own=outgoing.is_own,
+            )
+            if sent and watch.request:
+                self._stream.note_sent(sent, [watch.request])
+
             ending = Ending.HUNG_UP
             try:
                 async with raw_http.request(url, method, url.target, hop.headers, body) as response:

@@ -6,17 +6,18 @@ from weakref import WeakSet
 
 import trio
 
+from inspector.capture.recorder import TrafficRecorder
 from inspector.capture.stdio_watch import StdioWatch
-from inspector.client.delivery import Delivery
-from inspector.client.link import Flood, Link
-from inspector.client.sent import Inbox, Outgoing, Sent
+from inspector.client.delivery import SharedStream
+from inspector.client.flood import Flood
+from inspector.client.link import Link
+from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.system import platform
 from inspector.system.processes import Family, describe_exit
 from inspector.system.raw_http import pieces_of
 from inspector.traffic.ending import Ending
 from inspector.traffic.stderr import QUIET_SECONDS
-from inspector.values.lenient import is_json
 from refserver.protocol.framing import LineSplitter
 from refserver.transports.outbox import Outbox
 
@@ -30,9 +31,13 @@ _KEPT_STDERR_BYTES = 2000
 
 class StdioLink(Link):
     def __init__(
-        self, target: Target, nursery: trio.Nursery, family: Family, watch: StdioWatch
+        self,
+        target: Target,
+        nursery: trio.Nursery,
+        recorder: TrafficRecorder | None,
+        family: Family,
     ) -> None:
-        super().__init__(target, nursery, watch.recorder)
+        super().__init__(target, nursery, recorder)
         process = family.process
         assert process.stdin and process.stdout and process.stderr
         self._family = family
@@ -40,11 +45,11 @@ class StdioLink(Link):
         self._stdin = process.stdin
         self._stdout = process.stdout
         self._stderr = process.stderr
-        self._watch = watch
+        self._watch = StdioWatch(self._recorder, f"stdio-{process.pid}", command=target.command)
 
         self.stderr_tail = b""
         self._reading_stderr = trio.Lock()
-        self._delivery = Delivery(Inbox())
+        self._stream = SharedStream()
         # The frames to end when the process does.
         self._in_use: WeakSet[Sent] = WeakSet()
         # Frames wait here, since a server that has stopped reading must not stop its client.
@@ -58,10 +63,8 @@ class StdioLink(Link):
     # Sending
 
     async def send(self, outgoing: Outgoing) -> Sent:
-        sent = Sent(outgoing, self._delivery.inbox)
-        self._delivery.note_sent(sent)
+        sent = Sent(outgoing, self._stream.inbox)
         self._in_use.add(sent)
-        self._responses_expected += 1
         if self.exit:
             self._end(sent)
 
@@ -92,11 +95,12 @@ class StdioLink(Link):
 
     def _record(self, sent: Sent, data: bytes) -> None:
         self._watch.case = self.case
-        self._watch.from_client(data)
+        entries = self._watch.from_client(data, sent.outgoing.is_own)
         if sent.outgoing.end_input:
-            self._watch.from_client(b"")
+            entries += self._watch.from_client(b"")
 
         sent.exchange = self._watch.latest_exchange
+        self._stream.note_sent(sent, entries)
         if self.exit and sent.exchange and not self.is_flooded:
             self._watch.stop_waiting(sent.exchange, Ending.EXIT)
 
@@ -142,16 +146,15 @@ class StdioLink(Link):
     async def _read_frames(self) -> None:
         splitter = LineSplitter(self.target.limits.frame_bytes)
         while True:
-            await self._delivery.inbox.wait_until_wanted()
+            await self._stream.inbox.wait_until_wanted()
             chunk = bytes(await self._stdout.receive_some())
             for line in splitter.feed(chunk):
-                self._check_size(line.size)
-                self.has_ended_inside_a_frame = not chunk and not is_json(line.data)
-                self._watch.from_server(line)
-                self._delivery.deliver(line.data, self._read_frame(line.data))
-                self.on_frame(line.data)
+                self.flood_guard.check_size(line.size)
+                entry = self._watch.from_server(line)
+                self.has_ended_inside_a_frame = not chunk and not entry.message.is_json
+                self._pass_on(entry, was_awaited=self._stream.deliver(entry))
 
-            self._check_size(splitter.unfinished_size)
+            self.flood_guard.check_size(splitter.unfinished_size)
             if not chunk:
                 return
 

@@ -25,6 +25,7 @@ from inspector.scenario.values import Values
 from inspector.system.failures import Unreachable
 from inspector.traffic.conversation import Conversation, ServerFacts
 from inspector.traffic.ending import Ending
+from inspector.traffic.entry import Entry
 from inspector.traffic.events import Frame
 from inspector.traffic.requests import OWN_ID_PREFIX, override, protocol_headers
 from inspector.values.lenient import dig, dumps, id_key, is_request, loads, messages_in
@@ -123,17 +124,17 @@ class Replay:
     async def _link_for(self, scope: str) -> Link:
         if scope not in self._links:
             link = await hold_link(self._nursery, self._target, self._recorder)
-            link.allowance = self._recorded_bytes
+            link.flood_guard.allowance = self._recorded_bytes
             link.resumes = True
-            link.on_frame = partial(self._respond_to_unprompted, scope, link)
+            link.on_entry = partial(self._respond_to_unprompted, scope, link)
             self._links[scope] = link
         return self._links[scope]
 
-    def _respond_to_unprompted(self, scope: str, link: Link, frame: bytes) -> None:
+    def _respond_to_unprompted(self, scope: str, link: Link, entry: Entry) -> None:
         conversation = self._conversations[scope]
         revision = conversation.revision or revisions.LEGACY[0]
 
-        for request in filter(is_unprompted, messages_in(loads(frame))):
+        for request in filter(is_unprompted, entry.message.objects):
             result = self._recorded_results.next_result(scope, request["method"])
             body = dumps({"jsonrpc": "2.0", "id": request["id"], "result": result})
             due = protocol_headers(body, revision, conversation.session_id)

@@ -11,7 +11,7 @@ from weakref import WeakSet
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.client import Client, HandshakeFailed, is_own_id
+from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
 from inspector.client.diagnosis import stderr_note
 from inspector.client.links import hold_link
@@ -21,6 +21,7 @@ from inspector.client.target import Target
 from inspector.composer.eras import in_revision
 from inspector.system.failures import Unreachable
 from inspector.traffic.ending import Ending
+from inspector.traffic.entry import Entry
 from inspector.values.examples import answer_to
 from inspector.values.lenient import dig, dumps, is_request, loads
 from refserver.protocol import headers, revisions
@@ -212,7 +213,7 @@ class SessionPool:
 
     async def _send_unseen(self, client: Client, body: bytes, *, is_http: bool) -> Json:
         """Returns the HTTP status and the first request or response. Nothing is shown."""
-        client.link.on_frame = lambda frame: None
+        client.link.on_entry = lambda entry: None
         client.link.on_change = lambda sent: None
         try:
             sent = await client.send(body)
@@ -232,22 +233,13 @@ class SessionPool:
     # Receiving.
 
     def _listen(self, client: Client) -> None:
-        client.link.on_frame = partial(self._on_frame, client)
+        client.link.on_entry = partial(self._on_entry, client)
         client.link.on_change = partial(self._on_change, client)
 
-    def _on_frame(self, client: Client, frame: bytes) -> None:
-        message = loads(frame)
-
-        # Hide the responses to requests that the client made by itself.
-        message_id = str(dig(message, "id"))
-        if is_own_id(message_id) and not self._has_sent_id(message_id):
-            return
-
-        self._note_what_is_awaited(client, message)
-        self._show("received", frame)
-
-    def _has_sent_id(self, message_id: str) -> bool:
-        return any(dig(loads(sent.outgoing.body), "id") == message_id for _, sent in self._sent)
+    def _on_entry(self, client: Client, entry: Entry) -> None:
+        if not entry.is_for_housekeeping:
+            self._note_what_is_awaited(client, entry.message.value)
+            self._show("received", entry.message.data)
 
     def _on_change(self, client: Client, sent: Sent) -> None:
         is_from_the_user = any(each is sent for _, each in self._sent)

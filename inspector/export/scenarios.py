@@ -5,12 +5,14 @@ from typing import Any
 from inspector.export.selection import Selection
 from inspector.traffic.conversation import Conversation
 from inspector.traffic.ending import Ending
+from inspector.traffic.entry import Entry
 from inspector.traffic.events import OTHER_HTTP, Classification, Frame
 from inspector.traffic.matching import SENT_BACK, handles_in
-from inspector.traffic.transcript import Exchange, Transcript
+from inspector.traffic.pairing import Request
+from inspector.traffic.transcript import Transcript
 from inspector.values.escapes import to_text
 from inspector.values.ignoring import VOLATILE_IN_RESULT
-from inspector.values.lenient import dig, dumps, id_key, is_json, is_request, loads
+from inspector.values.lenient import dig, dumps, id_key, is_request
 from refserver.protocol import envelope
 from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import CANCELLED, Json, is_id, is_response
@@ -36,9 +38,8 @@ def scenarios_of(selection: Selection) -> list[Json]:
         if not isinstance(event, Frame) or event.transport == OTHER_HTTP:
             continue
 
-        exchange = transcript.exchange_of(event)
-        if event.event_id:
-            transcript.add_event(exchange, event.event_id, b"")
+        entry = transcript.add(event)
+        exchange = entry.exchange
 
         if event.exchange not in by_exchange:
             is_modern = event.era == "modern"
@@ -49,7 +50,7 @@ def scenarios_of(selection: Selection) -> list[Json]:
                 declared = client.conversation if client and not is_modern else None
                 scripts[key] = _Script("modern" if is_modern else "legacy", declared)
             by_exchange[event.exchange] = scripts[key]
-        by_exchange[event.exchange].add(event, exchange)
+        by_exchange[event.exchange].add(entry)
 
     cases = [script.as_case() for script in scripts.values() if script.expects_something]
     return [{"name": f"mine/conversation-{number}", **case} for number, case in enumerate(cases, 1)]
@@ -59,7 +60,8 @@ class _Script:
     def __init__(self, era: str, session: Conversation | None) -> None:
         """`session` knows a legacy handshake, which may not be among the exported frames."""
         self._era = era
-        self._conversation = Conversation()
+        # What the latest modern request has declared.
+        self._capabilities: Json | None = None
         self._session = session
         self._steps: list[Json] = []
         self._uses_get_stream = False
@@ -81,7 +83,7 @@ class _Script:
         case: Json = {"about": "A recorded conversation.", "eras": [self._era]}
 
         session = self._session
-        capabilities = self._conversation.client_capabilities
+        capabilities = self._capabilities
         if session:
             capabilities = session.session_capabilities
         if session and session.revision:
@@ -94,7 +96,8 @@ class _Script:
             case["about"] = f"The first {_MOST_STEPS:,} steps of a recorded conversation."
         return {**case, "steps": steps[:_MOST_STEPS]}
 
-    def add(self, frame: Frame, exchange: Exchange) -> None:
+    def add(self, entry: Entry) -> None:
+        frame, exchange = entry.frame, entry.exchange
         if len(self._steps) - len(self._dropped) > _MOST_STEPS:
             return
 
@@ -110,20 +113,22 @@ class _Script:
             self._dropped.add(self._open.pop(number)["as"])
 
         # A frame that is not valid is left to the cases of one frame.
-        message = loads(frame.data) if frame.text and is_json(frame.data) else None
+        message = entry.message.value if entry.message.is_json else None
         if not isinstance(message, dict) or message.get("jsonrpc") != "2.0" or frame.injected:
             return
+
+        [(_, pairing)] = entry.paired
         if frame.direction == "to-server":
-            self._client_sent(message, number)
-        else:
-            self._server_sent(message, number)
+            self._capabilities = exchange.conversation.client_capabilities or self._capabilities
+            self._client_sent(message, number, pairing.request)
+        elif not entry.is_repeat:
+            self._server_sent(message, pairing.request)
 
     def cancel(self, number: int) -> None:
         if number in self._open:
             self._steps.append({"cancel": self._open.pop(number)["as"]})
 
-    def _client_sent(self, message: Json, number: int) -> None:
-        _, request = self._conversation.client_sent(message, number)
+    def _client_sent(self, message: Json, number: int, request: Request | None) -> None:
         method = message.get("method")
         params = message.get("params", {})
         has_valid_params = isinstance(params, dict) and isinstance(params.get("_meta", {}), dict)
@@ -160,9 +165,7 @@ class _Script:
             members = _escaped(to_text(dumps(rest)))[1:]
             self._steps.append({"send": f'{{"id":${{{placeholder}}},{members}'})
 
-    def _server_sent(self, message: Json, number: int) -> None:
-        _, request = self._conversation.server_sent(message, number)
-
+    def _server_sent(self, message: Json, request: Request | None) -> None:
         if is_request(message) and "/" in str(message["method"]):
             placeholder = self._questions[id_key(message["id"])] = f"question{len(self._steps)}"
             self._steps.append({"expect": _escaped(message["method"]), "save": {placeholder: "id"}})

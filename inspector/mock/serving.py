@@ -168,7 +168,7 @@ class _StdioIncoming(Incoming):
 
     def spoil(self, fault: str, frames: list[bytes], status: int) -> None:
         self._is_spoiled = True
-        self._pipe.watch.from_server(RawFrame(b"", 0), fault, frames)
+        self._pipe.watch.fault(fault, frames)
 
 
 async def serve_stdio(

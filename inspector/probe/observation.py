@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from inspector.client.client import Client, is_own_id
+from inspector.client.client import Client
 from inspector.client.diagnosis import stderr_of
 from inspector.client.sent import Outgoing, Sent
 from inspector.scenario import silence
 from inspector.scenario.mailbox import kind_of
 from inspector.scenario.silence import Health
 from inspector.traffic.ending import Ending
-from inspector.values.lenient import dig, dumps, is_request, loads, messages_in
+from inspector.traffic.entry import Entry
+from inspector.values.lenient import dig, dumps, is_request
 from refserver.protocol import headers
 from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
 from refserver.protocol.messages import Json
@@ -76,8 +77,8 @@ def observation_of(
 
     for stream in silence.streams_of(client, sent, first):
         seen.responses += silence.responses_on(stream)
-        for frame in stream.frames:
-            _keep_frame(seen, frame)
+        for entry in stream.entries:
+            _keep_frame(seen, entry)
 
     has_ended_input = sent.outgoing.end_input and not link.target.url
     if link.is_flooded:
@@ -108,11 +109,10 @@ def _kind_of_silence(seen: Observation, sent: Sent, responses_due: int) -> str |
     return None
 
 
-def _keep_frame(seen: Observation, frame: bytes) -> None:
-    value = loads(frame)
-    is_housekeeping = any(is_own_id(message.get("id")) for message in messages_in(value))
-    if is_housekeeping or str(dig(value, "method")).endswith("/list_changed"):
+def _keep_frame(seen: Observation, entry: Entry) -> None:
+    data, value = entry.message.data, entry.message.value
+    if entry.is_for_housekeeping or str(dig(value, "method")).endswith("/list_changed"):
         return
 
-    seen.frames = [*seen.frames, RawFrame.of(frame, KEPT_OF_OVERSIZED)][-_FRAMES_KEPT:]
+    seen.frames = [*seen.frames, RawFrame.of(data, KEPT_OF_OVERSIZED)][-_FRAMES_KEPT:]
     seen.is_batch = seen.is_batch or isinstance(value, list)

@@ -168,7 +168,7 @@ def _place_miss(miss: Miss, outcome: Outcome, endpoint: ClientEndpoint, client: 
     assert isinstance(step, steps.Expect)
     outcome.is_left_to_checks = step.tests_content or step.otherwise in ("", steps.SKIP)
     # By now a slow server has had the time of the last request too.
-    if outcome.is_left_to_checks and client.link.is_response_owed(flight.sent):
+    if outcome.is_left_to_checks and flight.sent.is_owed_a_response:
         client.link.time_out(flight.sent)
 
 

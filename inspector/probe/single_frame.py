@@ -62,7 +62,7 @@ async def play(case: Case, client: Client, tools: Tools, timeout: float) -> Obse
         assert sent
 
         # By now a slow server has had the time of the last request too.
-        if endpoint.has_timed_out and responses_due and link.is_response_owed(sent):
+        if endpoint.has_timed_out and responses_due and sent.is_owed_a_response:
             link.time_out(sent)
         if not responses_due and not endpoint.has_ended_input:
             await trio.sleep(silence.SETTLE_SECONDS + case.patience)

@@ -9,6 +9,7 @@ import msgspec
 
 from inspector.checks.checker import Checker
 from inspector.checks.finding import Finding
+from inspector.checks.state import is_owed_a_response
 from inspector.client.sent import Outgoing
 from inspector.probe.catalogue import Case
 from inspector.probe.expectation import Expectation
@@ -17,6 +18,7 @@ from inspector.probe.result import CaseResult, Verdict
 from inspector.system.url import Url
 from inspector.traffic.clauses import Rule
 from inspector.traffic.events import Frame
+from inspector.traffic.transcript import Transcript
 from inspector.values.lenient import dig
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES, MESSAGES
@@ -82,12 +84,14 @@ def judge(case: Case, revision: str, transport: str, seen: Observation) -> Judge
 
 def verdict_on_silence(case: Case, revision: str, transport: str, body: bytes) -> Verdict:
     """What the probe says if nothing comes on stdio, or if an HTTP stream ends empty."""
-    checker = Checker()
     frame = Frame(time=0, exchange=1, direction="to-server", transport="stdio")
-    checker.feed(frame.holding(body))
+    checker = Checker(Transcript())
+    entry = checker.transcript.add(frame.holding(body))
+    checker.check(entry)
 
     is_plain_post = case.method == "POST" and not case.end_input
-    if is_plain_post and checker.is_response_owed(1) and b"subscriptions/listen" not in body:
+    is_owed = any(map(is_owed_a_response, entry.exchange.requests))
+    if is_plain_post and is_owed and b"subscriptions/listen" not in body:
         return "fails"
 
     seen = Observation(Outgoing(body), status=200 if transport == "http" else None)

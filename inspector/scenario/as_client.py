@@ -18,7 +18,7 @@ from inspector.scenario.values import Values
 from inspector.system.failures import Unreachable
 from inspector.traffic.requests import envelope_for, override
 from inspector.values import placeholders
-from inspector.values.lenient import dig, dumps
+from inspector.values.lenient import dig, dumps, id_key
 from refserver.protocol import headers, messages, revisions
 from refserver.protocol.messages import Json
 
@@ -172,7 +172,7 @@ class ClientEndpoint:
     def _next_id(self, connection: Connection) -> int:
         """The next number that the script has not used as an id."""
         connection.last_id += 1
-        while connection.conversation.client_requests.with_id(connection.last_id):
+        while id_key(connection.last_id) in connection.used_ids:
             connection.last_id += 1
         return connection.last_id
 
@@ -313,7 +313,7 @@ class ClientEndpoint:
 
         # Its response has come, but the subscription goes on.
         self.mailbox.forget(step.subscribe)
-        self.flights.named[step.subscribe] = replace(flight, name=step.subscribe, request=None)
+        self.flights.named[step.subscribe] = replace(flight, name=step.subscribe)
         connection.subscription = step.subscribe
 
     async def _unsubscribe(self, subscription: Flight) -> None:
@@ -392,9 +392,9 @@ class ClientEndpoint:
         flight = await self._send(name, step, connection, frame)
 
         flight.resumed_from = last_event_id
-        if earlier and earlier.request:
+        if earlier and earlier.message:
             flight.message = earlier.message
-            flight.request = earlier.request
+            flight.resumes = earlier
             flight.question = earlier.question
         else:
             connection.get_stream = flight

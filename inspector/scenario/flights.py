@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 
 import trio
 
-from inspector.client.client import Client, is_own_id
+from inspector.checks.state import is_owed_a_response
+from inspector.client.client import Client
 from inspector.client.sent import Inbox, Sent
 from inspector.scenario.mailbox import Arrival, Mailbox, kinds_of
 from inspector.scenario.steps import Send, Step
-from inspector.traffic.conversation import Conversation
-from inspector.traffic.pairing import Relation, Request
-from inspector.values.lenient import is_request, loads, messages_in
+from inspector.traffic.entry import Entry
+from inspector.traffic.pairing import Pairing, Relation, Request
+from inspector.values.lenient import id_key, is_request, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.messages import Json, is_id
 
@@ -20,9 +21,9 @@ class Connection:
     """One client of the server."""
 
     client: Client
-    # Pairs what arrives with what the script has sent.
-    conversation: Conversation = field(default_factory=Conversation)
     last_id: int = 0
+    # The key of each id that the script has used.
+    used_ids: set[str] = field(default_factory=set)
 
     # A legacy session has one GET stream, and its changes name no subscription.
     get_stream: "Flight | None" = None
@@ -39,7 +40,8 @@ class Flight:
     sent: Sent
     # The request in the frame, if it has one.
     message: Json = field(default_factory=dict)
-    request: Request | None = None
+    # For a resumed stream: the flight that has opened it.
+    resumes: "Flight | None" = None
 
     # What it has asked: a legacy request, or a modern `input_required` response.
     question: Json | None = None
@@ -47,9 +49,16 @@ class Flight:
     resumed_from: str | None = None
 
     @property
+    def request(self) -> Request | None:
+        """As the transcript has it. Over HTTP it is there only once the frame has gone out."""
+        if self.resumes:
+            return self.resumes.request
+        return self.sent.requests[-1] if self.sent.requests else None
+
+    @property
     def is_open(self) -> bool:
         request = self.request
-        return request is not None and not request.has_response and request.cancelled_at is None
+        return request.is_open if request else bool(self.message)
 
 
 class Flights:
@@ -63,18 +72,16 @@ class Flights:
         self.named: dict[str, Flight] = {}
         # The server's requests that are no questions, and that no step can answer.
         self.unscripted: list[tuple[Connection, Json]] = []
-        self._names: dict[Request, str] = {}
+        self._senders: dict[Request, Flight] = {}
         self._inboxes: set[Inbox] = set()
 
     def add(self, flight: Flight) -> None:
         for frame in self._frames_of(flight):
-            for message in messages_in(loads(frame)):
-                relation, request = flight.connection.conversation.client_sent(message)
-                if request and relation is Relation.REQUEST:
-                    flight.message = message
-                    flight.request = request
-                    self._names[request] = flight.name
+            for request in filter(is_request, messages_in(loads(frame))):
+                flight.message = request
+                flight.connection.used_ids.add(id_key(request["id"]))
 
+        self._senders.update(dict.fromkeys(flight.sent.requests, flight))
         self.all.append(flight)
         if flight.name:
             self._mailbox.forget(flight.name)
@@ -103,10 +110,10 @@ class Flights:
             self._take_head(flight, *head)
             head = (sent.status, sent.last_event_id)
 
-            frames = sent.inbox.since(count)
+            entries = sent.inbox.since(count)
             count = sent.inbox.count
-            for _, messages in frames:
-                self._take_frame(flight, messages, is_http)
+            for entry in entries:
+                self._take_frame(flight, entry)
 
         if is_http:
             self._put(flight, Arrival({"end"}))
@@ -130,16 +137,15 @@ class Flights:
         arrival.status = flight.sent.status
         self._mailbox.put(arrival)
 
-    def _take_frame(self, stream: Flight, messages: list[Json], is_http: bool) -> None:
-        if not messages:
+    def _take_frame(self, stream: Flight, entry: Entry) -> None:
+        if entry.is_for_housekeeping:
+            return
+        if not entry.message.objects:
             self._end_excused_requests()
 
-        for message in messages:
-            if is_own_id(message.get("id")) and "method" not in message:
-                continue
-
+        for message, pairing in entry.paired:
             arrival = Arrival(kinds_of(message), message=message, status=stream.sent.status)
-            arrival.about = self._name_of_subject(stream, arrival, is_http)
+            arrival.about = self._name_of_subject(stream, arrival, entry, pairing)
             if "question" in arrival.kinds and arrival.about:
                 self.named[arrival.about].question = message
             elif is_request(message) and is_id(message["id"]):
@@ -149,32 +155,45 @@ class Flights:
     def _end_excused_requests(self) -> None:
         """A frame could not be read. If the checks take it for a response, none will follow."""
         for flight in self.named.values():
-            if flight.is_open and not flight.connection.client.link.is_response_owed(flight.sent):
+            request = flight.request
+            if request and request.is_open and not is_owed_a_response(request):
                 self._put(flight, Arrival({"end"}))
 
-    def _name_of_subject(self, stream: Flight, arrival: Arrival, is_http: bool) -> str:
+    def _name_of_subject(
+        self, stream: Flight, arrival: Arrival, entry: Entry, pairing: Pairing
+    ) -> str:
+        """The script's name for the call that the transcript has found."""
         connection = stream.connection
-        message = arrival.message
-        relation, request = connection.conversation.server_sent(message)
+        is_http = connection.client.link.target.url is not None
+        is_stream_named = self.named.get(stream.name) is stream
 
-        if request in self._names and relation is not Relation.REQUEST:
-            name = self._names[request]
-            is_current = name in self.named and self.named[name].request is request
-            return name if is_current else ""
+        if pairing.request and pairing.relation is not Relation.REQUEST:
+            if self._sender_of(pairing.request):
+                return self._name_of(pairing.request)
 
         if "change" in arrival.kinds and connection.client.era == "legacy":
             return connection.subscription
-        if is_http and stream.request and self.named.get(stream.name) is stream:
+        if is_http and stream.message and is_stream_named:
             return stream.name
+        if is_request(arrival.message):
+            return self._name_of(entry.call)
+        if "response" not in arrival.kinds:
+            return ""
+        if is_http:
+            return stream.name if is_stream_named else ""
 
-        # Nothing on the wire says what these are about.
+        # A response that names no request is for the latest raw frame, which may be no request.
         own = [each for each in self.named.values() if each.connection is connection]
-        if is_request(message):
-            calls = [each for each in own if each.is_open and each.question is None]
-            return calls[-1].name if calls else ""
-        if "response" in arrival.kinds and is_http:
-            return stream.name if self.named.get(stream.name) is stream else ""
-        if "response" in arrival.kinds:
-            raw = [each for each in own if isinstance(each.step, Send)]
-            return raw[-1].name if raw else ""
-        return ""
+        raw = [each for each in own if isinstance(each.step, Send)]
+        return raw[-1].name if raw else ""
+
+    def _name_of(self, request: Request | None) -> str:
+        """It has none if its name has passed to another request."""
+        sender = request and self._sender_of(request)
+        current = sender and self.named.get(sender.name)
+        return current.name if current and current.request is request else ""
+
+    def _sender_of(self, request: Request) -> Flight | None:
+        if request in self._senders:
+            return self._senders[request]
+        return next((each for each in reversed(self.all) if request in each.sent.requests), None)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import trio
 
-from inspector.client.client import Client, is_own_id
+from inspector.client.client import Client
 from inspector.client.sent import Sent
 from inspector.scenario.steps import Gather, StillServes
 from inspector.traffic.ending import Ending
@@ -33,7 +33,8 @@ def harmless_method(client: Client) -> str:
 
 def responses_on(sent: Sent) -> list[Json]:
     """The responses on its stream, except those to our own housekeeping."""
-    return [each for each in sent.messages if is_response(each) and not is_own_id(each.get("id"))]
+    entries = [entry for entry in sent.entries if not entry.is_for_housekeeping]
+    return [each for entry in entries for each in entry.message.objects if is_response(each)]
 
 
 def streams_of(client: Client, sent: Sent, earlier: Sent | None) -> list[Sent]:
@@ -63,14 +64,13 @@ async def gather(
 
     async def wait_on_stdio(stream: Sent) -> None:
         # Silence where a response is owed is a failure, so it gets the whole timeout.
-        await stream.wait(lambda: not client.link.is_response_owed(sent))
+        await stream.wait(lambda: not sent.is_owed_a_response)
         if await stream.wait(has_all, SETTLE_SECONDS) or stream.ending:
             return
 
         # Other silence is slow to prove. Once a later request has its response, the wait is short.
-        later_id = client.own_id()
-        later = await client.send(client.build(harmless_method(client), {}, later_id))
-        await stream.wait(lambda: has_all() or later.response_to(later_id))
+        later = await client.start_call(harmless_method(client))
+        await stream.wait(lambda: has_all() or later.responses)
         await stream.wait(has_all, timeout / 4 + step.patience)
 
     seconds = timeout + step.patience

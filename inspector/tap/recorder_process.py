@@ -220,12 +220,21 @@ def _record(backlog: _Backlog, capture: Capture) -> None:
             if is_late or backlog.size > _MOST_UNCHECKED_BYTES:
                 recorder.put_off_checks()
 
-            if not isinstance(action, str):
-                watches[number] = action(recorder, *arguments)
-            elif number in watches:
-                method = getattr(watches[number], action)
-                method(*arguments)
-                if action == "end":
-                    del watches[number]
+            if recorder.is_broken:
+                continue
+            try:
+                _carry_out(watches, number, action, arguments)
+            except Exception as error:
+                recorder.give_up(error)
 
     capture.close()
+
+
+def _carry_out(watches: dict[int, Any], number: int, action: Any, arguments: Any) -> None:
+    """The action is the name of a watch's method, or the class of a new watch."""
+    if not isinstance(action, str):
+        watches[number] = action(watches[_RECORDER_NUMBER], *arguments)
+    elif number in watches:
+        getattr(watches[number], action)(*arguments)
+        if action == "end":
+            del watches[number]

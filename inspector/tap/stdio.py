@@ -204,7 +204,7 @@ class _Tap:
 
         spoiled = self._faults.intercept(requests[0])
         if spoiled:
-            self._watch.from_server(RawFrame(b"", 0), spoiled.fault, spoiled.frames)
+            self._watch.fault(spoiled.fault, spoiled.frames)
             self._write_spoiled(spoiled)
             return True
 
@@ -247,7 +247,7 @@ class _Tap:
         if spoiled is None:
             return False
 
-        self._watch.from_server(RawFrame.of(data), spoiled.fault, spoiled.frames)
+        self._watch.fault(spoiled.fault, spoiled.frames, RawFrame.of(data))
         if spoiled.delay:
             self._write_spoiled_later(spoiled)
         else:

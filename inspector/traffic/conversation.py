@@ -19,7 +19,7 @@ from refserver.protocol.routing import Evidence, Route
 from refserver.protocol.text import shorten
 
 _LONGEST_NAME = 120
-_KEPT_PARAMS = ("name", "uri", "cursor", "task", "taskId", "notifications", "protocolVersion")
+_KEPT_PARAMS = {"name", "uri", "cursor", "task", "taskId", "notifications", "protocolVersion"}
 
 
 @dataclass(eq=False)
@@ -32,6 +32,9 @@ class ServerFacts:
     tools: Recent[str, Json] = field(default_factory=Recent)
     # The Mcp-Param-* headers that each tool asks for.
     mirrored: Recent[str, Mirrored] = field(default_factory=Recent)
+
+    # The checks keep their notes on it here.
+    notes: Any = None
 
 
 @dataclass(eq=False)
@@ -57,6 +60,9 @@ class Conversation:
     client_requests: RequestIndex = field(default_factory=RequestIndex)
     server_requests: RequestIndex = field(default_factory=RequestIndex)
 
+    # The checks keep their notes on it here.
+    notes: Any = None
+
     def route_of(self, value: Any, http_headers: Mapping[str, str] | None = None) -> Route:
         """The era of a client's frame, by the server's own rule."""
         evidence = Evidence(
@@ -68,7 +74,7 @@ class Conversation:
         if self.revision is None and self.session_capabilities is not None:
             evidence.session_revision = revisions.NEWEST["legacy"]
 
-        if dig(value, "method") == CANCELLED:
+        if isinstance(value, dict) and value.get("method") == CANCELLED:
             cancelled = self.client_requests.with_id(dig(value, "params", "requestId"))
             evidence.cancels = cancelled.route if cancelled else None
         return routing.choose(value, evidence)
@@ -87,54 +93,48 @@ class Conversation:
 
         # Even with no method, a message with an id may get a response.
         if "id" in message:
-            request = _new_request(message, exchange, moment)
-            self._add_revision_and_capabilities(request, message, http_headers)
+            meta = envelope.meta_of(message)
+            request = _new_request(message, meta, exchange, moment)
+            self._add_revision_and_capabilities(request, message, meta, http_headers)
             self.client_requests.add(request)
             return Pairing(Relation.REQUEST, request)
 
         if message.get("method") == CANCELLED:
-            return _pair_cancellation(self.client_requests, message, exchange, moment)
+            return _pair_cancellation(self.client_requests, message, moment)
         return _pair_progress(self.server_requests, message)
 
     def server_sent(self, message: Json, exchange: int = 0, moment: float = 0) -> Pairing:
         if "method" not in message:
             return self._take_server_response(message, moment)
 
+        meta = envelope.meta_of(message)
         if "id" in message:
-            request = _new_request(message, exchange, moment)
+            request = _new_request(message, meta, exchange, moment)
             self.server_requests.add(request)
             return Pairing(Relation.REQUEST, request)
 
         if message["method"] == CANCELLED:
-            return self._take_server_cancellation(message, exchange, moment)
+            return self._take_server_cancellation(message, moment)
         if message["method"] == "notifications/tools/list_changed":
             self.server.tools.clear()
 
-        subscription_id = envelope.meta_of(message).get(envelope.SUBSCRIPTION_ID)
+        subscription_id = meta.get(envelope.SUBSCRIPTION_ID)
         if subscription_id is not None and message["method"] != "notifications/progress":
             return Pairing(Relation.NOTIFICATION, self.client_requests.with_id(subscription_id))
         return _pair_progress(self.client_requests, message)
 
     def _take_server_response(self, response: Json, moment: float) -> Pairing:
         pairing = self.client_requests.pair_response(response.get("id"), moment)
-        request = pairing.request
-        if request is None or pairing.relation is Relation.SECOND_RESPONSE:
-            return pairing
-
-        request.has_result = "result" in response
-        result = response.get("result")
-        if isinstance(result, dict):
-            is_legacy_task = dig(result, "task", "taskId") is not None
-            request.became_task = is_legacy_task or result.get("resultType") == "task"
-            self.learn(request.method, result)
+        if pairing.request and pairing.relation is not Relation.SECOND_RESPONSE:
+            self.learn(pairing.request.method, response.get("result"))
         return pairing
 
-    def _take_server_cancellation(self, message: Json, exchange: int, moment: float) -> Pairing:
+    def _take_server_cancellation(self, message: Json, moment: float) -> Pairing:
         # A server cancels its own requests, with one exception: it may end a subscription.
         named = self.client_requests.with_id(dig(message, "params", "requestId"))
         if named and named.method == "subscriptions/listen":
-            return _pair_cancellation(self.client_requests, message, exchange, moment)
-        return _pair_cancellation(self.server_requests, message, exchange, moment)
+            return _pair_cancellation(self.client_requests, message, moment)
+        return _pair_cancellation(self.server_requests, message, moment)
 
     # Learning what each side declares.
 
@@ -198,13 +198,12 @@ class Conversation:
             self.server.mirrored[name] = header_marks.mirrored_arguments(schema)
 
     def _add_revision_and_capabilities(
-        self, request: Request, message: Json, http_headers: Mapping[str, str] | None
+        self, request: Request, message: Json, meta: Json, http_headers: Mapping[str, str] | None
     ) -> None:
         request.route = self.route_of(message, http_headers)
         self.introduce(message)
 
         if request.route.era == "modern":
-            meta = envelope.meta_of(message)
             if meta.get(envelope.VERSION) in revisions.MODERN:
                 request.revision = meta[envelope.VERSION]
             if isinstance(meta.get(envelope.CAPABILITIES), dict):
@@ -229,29 +228,22 @@ def name_and_version(info: Any) -> str:
     return shorten(" ".join(str(word) for word in words if word), _LONGEST_NAME)
 
 
-def _new_request(message: Json, exchange: int, moment: float) -> Request:
-    request = Request(message["id"], str(message.get("method")), exchange, sent_at=moment)
-    request.last_active = moment
-
+def _new_request(message: Json, meta: Json, exchange: int, moment: float) -> Request:
     params = message.get("params")
+    kept = {}
     if isinstance(params, dict):
-        request.params = {key: params[key] for key in _KEPT_PARAMS if params.get(key) is not None}
+        kept = {key: params[key] for key in _KEPT_PARAMS & params.keys() if params[key] is not None}
 
-    meta = envelope.meta_of(message)
-    request.progress_token = meta.get("progressToken")
-    request.log_level = meta.get(envelope.LOG_LEVEL)
-    return request
+    method = str(message.get("method"))
+    return Request(message["id"], method, exchange, moment, kept, meta.get("progressToken"))
 
 
-def _pair_cancellation(
-    requests: RequestIndex, message: Json, exchange: int, moment: float
-) -> Pairing:
+def _pair_cancellation(requests: RequestIndex, message: Json, moment: float) -> Pairing:
     request = requests.with_id(dig(message, "params", "requestId"))
-    if request is None or request.has_response or request.cancelled_at is not None:
+    if request is None or not request.is_open:
         return Pairing(Relation.NOTIFICATION, request)
 
     request.cancelled_at = moment
-    request.cancelled_in = exchange
     return Pairing(Relation.CANCELLATION, request)
 
 

@@ -1,10 +1,11 @@
-"""Pairing responses with requests. The client, the checks and the screens all go by this."""
+"""Pairing responses with requests."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
+
+import msgspec
 
 from inspector.values.lenient import id_key
 from inspector.values.recent import Pending, Recent
@@ -17,8 +18,7 @@ LARGEST_SAFE_INTEGER = 2**53
 _INTEGER = re.compile(r"-?[0-9]{1,30}")
 
 
-@dataclass(eq=False, slots=True)
-class Request:
+class Request(msgspec.Struct, eq=False):
     """A request from either side, and what has happened to it."""
 
     id: Any
@@ -27,9 +27,10 @@ class Request:
     exchange: int = 0
     sent_at: float = 0
     # The few params that later messages are judged by. The rest may be large, and is not kept.
-    params: Json = field(default_factory=dict)
+    params: Json = {}
     progress_token: Any = None
-    log_level: Any = None
+    # The inspector has sent it for itself.
+    is_own: bool = False
 
     # Each is None where the traffic has not shown it.
     route: Route | None = None
@@ -39,39 +40,25 @@ class Request:
     # When each of these happened, or None if it has not.
     responded_at: float | None = None
     cancelled_at: float | None = None
-    # When the other side last sent anything about it.
-    last_active: float = 0
-
-    has_result: bool = False
-    became_task: bool = False
-    # Another open request has had the same id, so a response may be that one's.
-    is_ambiguous: bool = False
-    # The exchange of the notification that cancelled it.
-    cancelled_in: int | None = None
-
-    # The checks set the rest.
-    # The error class of what is wrong with this request.
-    fault: str | None = None
-    # No response is due, for a reason other than a cancellation.
-    is_excused: bool = False
     # HTTP refused it, so it did not run.
     was_refused: bool = False
-    # Its result was `input_required`.
-    asked_for_input: bool = False
-    is_acknowledged: bool = False
-    # It is a subscription, and the cancellation was the server's.
-    was_ended_by_server: bool = False
-    progress: float | None = None
-    # The error classes that have been found about it, where one finding of each is enough.
-    reported: tuple[str, ...] = ()
+    # The client has stopped waiting for it, or its process has ended.
+    is_given_up: bool = False
+    # Another open request has had the same id, so a response may be that one's.
+    is_ambiguous: bool = False
+    # The latest question that the server has asked for it.
+    question: "Request | None" = None
+
+    # The checks keep their notes on it here.
+    notes: Any = None
 
     @property
     def has_response(self) -> bool:
         return self.responded_at is not None
 
     @property
-    def is_owed_a_response(self) -> bool:
-        return self.responded_at is None and self.cancelled_at is None and not self.is_excused
+    def is_open(self) -> bool:
+        return self.responded_at is None and self.cancelled_at is None
 
 
 class Relation(Enum):
@@ -91,11 +78,24 @@ class Relation(Enum):
     CANCELLATION = auto()
     # Any other notification. It may name a request, by a progress token or a subscription's id.
     NOTIFICATION = auto()
+    # It takes no part in the conversation: it is no message, or a copy of an earlier one.
+    NONE = auto()
 
 
 class Pairing(NamedTuple):
     relation: Relation
     request: Request | None = None
+
+
+UNPAIRED = Pairing(Relation.NONE)
+
+RESPONSES = (
+    Relation.RESPONSE,
+    Relation.SECOND_RESPONSE,
+    Relation.RETYPED_RESPONSE,
+    Relation.ROUNDED_RESPONSE,
+    Relation.STRAY_RESPONSE,
+)
 
 
 class RequestIndex:
@@ -117,6 +117,10 @@ class RequestIndex:
     def open_requests(self) -> Iterator[Request]:
         for requests in list(self._open.values()):
             yield from requests
+
+    def newest_open_requests(self) -> Iterator[Request]:
+        for requests in reversed(self._open.values()):
+            yield from reversed(requests)
 
     def add(self, request: Request) -> None:
         key = id_key(request.id)

@@ -18,28 +18,32 @@ MOST_VALUES = 2_000_000
 
 def loads(data: bytes | str) -> Any:
     """The frame's value; failing that, whichever of its top-level fields can be made out."""
-    raw = as_sent(data) if isinstance(data, str) else data
-    if is_too_dense(raw):
-        return skimming.skim(raw[:_SKIMMED_BYTES])
+    value, _ = read(as_sent(data) if isinstance(data, str) else data)
+    return value
+
+
+def read(data: bytes) -> tuple[Any, bool]:
+    """The value as `loads` gives it, and whether the strict parser could read it."""
+    if is_too_dense(data):
+        return skimming.skim(data[:_SKIMMED_BYTES]), False
 
     # The fast, strict parser. This runs for each frame, and `try` costs less than `suppress`.
-    is_surely_shallow = len(raw) < _DEEPEST or raw.count(b"{") + raw.count(b"[") <= _DEEPEST
     try:
-        if is_surely_shallow:
-            return _DECODER.decode(raw)
+        if data.count(b"{") + data.count(b"[") <= json_limits.DEEPEST:
+            return _DECODER.decode(data), True
     except (ValueError, RecursionError):
         pass
 
     # The slower parser accepts a byte order mark, invalid UTF-8 and control characters.
     try:
-        text = raw.decode("utf-8-sig", errors="surrogateescape")
+        text = data.decode("utf-8-sig", errors="surrogateescape")
         value = json.loads(text, strict=False)
         if not json_limits.deeper_than(_DEEPEST, value):
-            return value
+            return value, False
     except (ValueError, RecursionError):
         pass
 
-    return skimming.skim(raw[:_SKIMMED_BYTES])
+    return skimming.skim(data[:_SKIMMED_BYTES]), False
 
 
 def is_json(data: bytes) -> bool:
@@ -82,9 +86,8 @@ def dig(value: Any, *path: str) -> Any:
     return value
 
 
-def id_key(value: Any) -> str:
-    """An id or token as a dict key, under which 1, 1.0, true and "1" all differ."""
-    return repr(value)
+# An id or token as a dict key, under which 1, 1.0, true and "1" all differ.
+id_key = repr
 
 
 def is_request(message: Json) -> bool:

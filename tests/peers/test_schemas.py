@@ -89,7 +89,7 @@ async def tour(client, nursery):
             }
             params |= {"inputResponses": answers, "requestState": result["requestState"]}
 
-    client.link.on_frame = reply_to_questions
+    client.link.on_entry = lambda entry: reply_to_questions(entry.message.data)
     uri = "test://watched-resource"
     if client.era == "modern":
         wanted = {

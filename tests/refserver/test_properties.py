@@ -127,7 +127,7 @@ def test_each_request_has_one_response_unless_cancelled_and_no_task_is_left(scri
         async with client_on(
             path, LEGACY, server, {"elicitation": {}}, ask_timeout=0.05
         ) as session:
-            session.link.on_frame = frames_seen.append
+            session.link.on_entry = lambda entry: frames_seen.append(entry.message.data)
             stateless = Client(session.link, MODERN, {"elicitation": {}})
             for number, (step, other, is_modern) in enumerate(script):
                 if step == "cancel":

@@ -20,8 +20,8 @@ from tests.support import ROOT, TIMEOUT, eventually, forked, is_running
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_a_flood_is_reported_as_one(transport, monkeypatch):
-    monkeypatch.setattr("inspector.client.link._FLOOD_BYTES", 2**20)
-    monkeypatch.setattr("inspector.client.link._FLOOD_BYTES_A_SECOND", 0)
+    monkeypatch.setattr("inspector.client.flood._FLOOD_BYTES", 2**20)
+    monkeypatch.setattr("inspector.client.flood._FLOOD_BYTES_A_SECOND", 0)
     options = [
         "--json",
         "--no-capture",

@@ -105,7 +105,7 @@ def test_each_side_has_ids_of_its_own():
 
     assert conversation.server_sent(cancel()) == (Relation.CANCELLATION, question)
     assert conversation.client_sent(result()) == (Relation.RESPONSE, question)
-    assert call.is_owed_a_response
+    assert call.is_open
 
 
 def test_only_the_first_cancellation_counts():

@@ -27,7 +27,6 @@ from inspector.ui.app import Inspector
 from inspector.values.layout import compact
 from refserver.events.capture import Capture
 from refserver.events.directory import is_live
-from refserver.protocol.framing import RawFrame
 from tests.inspector.capture.test_captures import HOSTILE, LINES, SAMPLE
 from tests.inspector.commands.running import refinspect
 from tests.inspector.ui.driving import LARGE, SMALL, User, drive, forked_child
@@ -294,7 +293,7 @@ def test_eras_transports_and_injected_frames_are_named_in_words(tmp_path):
     watch = StdioWatch(recorder, "stdio-1")
     watch.case = "cut@modern"
     watch.from_client(modern("tools/list") + b"\n")
-    watch.from_server(RawFrame(b"", 0), "cut", [b"{"])
+    watch.fault("cut", [b"{"])
     recorder.capture.close()
 
     async def script(user):
