@@ -12,8 +12,8 @@ from inspector.capture.traffic import Traffic
 from inspector.commands import options
 from inspector.commands.captures import read_capture
 from inspector.commands.output import check_paths, masker_for_a_report, write
-from inspector.export import junit
 from inspector.masking.masker import Masker
+from inspector.reports import junit
 from refserver.protocol.text import visible
 
 

@@ -8,8 +8,8 @@ from inspector.capture import filter as filters
 from inspector.commands import options
 from inspector.commands.captures import read_capture
 from inspector.commands.output import check_paths, write_pieces
-from inspector.export.formats import FORMATS
-from inspector.export.formats import export as export_text
+from inspector.reports.export import FORMATS
+from inspector.reports.export import export as export_text
 from refserver.cli.plumbing import Mistake
 
 

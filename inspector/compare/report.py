@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import click
 
 from inspector.compare.diff import Compared
-from inspector.export import junit
-from inspector.export.markdown import code_block, inline
+from inspector.reports import junit
+from inspector.reports.markdown import code_block, inline
 from inspector.values.compatibility import BREAKS
 from inspector.values.difference import Difference
 

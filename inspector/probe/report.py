@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from inspector.checks.finding import worst_first
-from inspector.export import junit
-from inspector.export.markdown import code_block, folded, inline
 from inspector.probe.gate import Gate
 from inspector.probe.result import VERDICTS, CaseResult
+from inspector.reports import junit
+from inspector.reports.markdown import code_block, folded, inline
 from inspector.traffic.conversation import name_and_version
 from inspector.values.lenient import dig
 from refserver.protocol.revisions import Era

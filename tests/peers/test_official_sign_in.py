@@ -12,7 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
 from inspector.capture.follow import read_whole
-from inspector.export.formats import export
+from inspector.reports.export import export
 from tests.inspector.client.test_sign_in import issuer_and_server
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.peers.test_official import blamed

@@ -13,7 +13,6 @@ from pathlib import Path
 import msgspec
 import trio
 
-from inspector.export import case_text
 from inspector.probe import catalogue, schedule
 from inspector.probe.explore import moves, writing
 from inspector.probe.explore.moves import Ground, Move
@@ -21,6 +20,7 @@ from inspector.probe.result import CaseResult
 from inspector.probe.run import NO_SESSION, Probe
 from inspector.probe.sequences import Scenario
 from inspector.probe.setup import Setup
+from inspector.reports import case_text
 from inspector.system.private import write_atomically
 from refserver.protocol.revisions import Era
 

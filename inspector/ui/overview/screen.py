@@ -18,7 +18,7 @@ from inspector.capture.model import CapturedExchange, Note
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import View, position
 from inspector.client.target import Target, parse_target
-from inspector.export.formats import export
+from inspector.reports.export import export
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.traffic.events import Frame
 from inspector.ui.overview import welcome

@@ -7,7 +7,7 @@ room for notes. A lane is the space between two vertical lines.
 from rich.cells import cell_len
 from rich.style import Style
 
-from inspector.export.sequence import Arrow, note_text
+from inspector.reports.sequence import Arrow, note_text
 from inspector.traffic.events import Classification, Report
 from inspector.ui.widgets.look import Palette, cell
 from inspector.ui.widgets.row_list import Cells

@@ -11,7 +11,7 @@ from textual.widgets import Footer
 
 from inspector.capture.model import CapturedExchange
 from inspector.capture.traffic import Traffic
-from inspector.export.sequence import Arrow, arrows_of, note_text
+from inspector.reports.sequence import Arrow, arrows_of, note_text
 from inspector.traffic.events import OTHER_HTTP
 from inspector.ui.sequence.drawing import draw
 from inspector.ui.widgets.exporting import export_by_hand

@@ -14,7 +14,7 @@ from textual.app import App
 
 from inspector.capture.model import CapturedExchange
 from inspector.client.target import Target
-from inspector.export.formats import FORMATS, export
+from inspector.reports.export import FORMATS, export
 from inspector.system import platform
 from inspector.system.private import write_atomically
 from inspector.ui.widgets.look import Palette, safe

@@ -16,13 +16,13 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.client.contact import Contact
 from inspector.client.session import open_session
 from inspector.commands.check import findings_in
-from inspector.export.formats import FORMATS, export
 from inspector.issuer import app, grants
 from inspector.oauth import store
 from inspector.oauth.challenge import bearer_fields
 from inspector.oauth.fetch import Fetcher
 from inspector.oauth.options import Options
 from inspector.oauth.reach import Reach
+from inspector.reports.export import FORMATS, export
 from inspector.system.failures import Unreachable
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem

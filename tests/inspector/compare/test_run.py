@@ -13,7 +13,7 @@ from inspector.client.target import Target
 from inspector.system.url import Url
 from inspector.ui.own_server.demo import tour
 from tests.inspector.capture.test_captures import SAMPLE, rows
-from tests.inspector.export.test_formats import exported
+from tests.inspector.reports.test_formats import exported
 from tests.support import (
     LEGACY,
     MODERN,

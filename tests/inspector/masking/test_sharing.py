@@ -21,8 +21,8 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.client.config.file import Config
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.session import open_session
-from inspector.export.formats import FORMATS
 from inspector.masking.masker import Masker
+from inspector.reports.export import FORMATS
 from inspector.system.failures import CallFailed
 from refserver.events.capture import Capture
 from tests.inspector import outside

@@ -8,10 +8,10 @@ import tomllib
 import msgspec
 import pytest
 
-from inspector.export import case_text
 from inspector.probe import catalogue
 from inspector.probe.explore import moves, writing
 from inspector.probe.named_tools import as_flags
+from inspector.reports import case_text
 from tests.inspector.probe.bugs import BUGGY_SERVER, TOOLS
 from tests.support import forked, run_cli
 

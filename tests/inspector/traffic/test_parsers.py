@@ -11,7 +11,7 @@ from inspector.capture import filter as filters
 from inspector.capture.follow import read_whole
 from inspector.commands.check import findings_in
 from inspector.composer.draft import Draft, body_text
-from inspector.export.formats import FORMATS, export
+from inspector.reports.export import FORMATS, export
 from inspector.traffic.sse import SseParser
 from inspector.ui.overview import detail_text
 from inspector.ui.widgets.look import _DARK

@@ -341,7 +341,7 @@ def test_the_public_names_are_those_that_were_released():
             "inspector.commands.export, inspector.commands.check",
             "hypercorn h11 inspector.client inspector.probe",
         ),
-        ("inspector.commands.tap", "hypercorn inspector.export inspector.probe"),
+        ("inspector.commands.tap", "hypercorn inspector.reports inspector.probe"),
         ("inspector.commands.probe, inspector.commands.replay", "hypercorn textual inspector.tap"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from inspector.export.selection import Selection
+from inspector.reports.selection import Selection
 from inspector.traffic.conversation import Conversation
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import OTHER_HTTP, Classification, Frame

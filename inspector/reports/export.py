@@ -7,10 +7,10 @@ import msgspec
 
 from inspector.capture.model import CapturedExchange
 from inspector.capture.output import OUTPUT_SOURCE
-from inspector.export import cases, curl, har, report, sequence
-from inspector.export.selection import Selection
 from inspector.masking.masker import Masker
 from inspector.masking.masks import VariableMasks, plain_mask
+from inspector.reports import bug_report, cases, curl, har, sequence
+from inspector.reports.selection import Selection
 from inspector.traffic.events import Classification, Event
 from inspector.traffic.stderr import STDERR
 from refserver.events.types import FORMAT_VERSION, Header
@@ -46,7 +46,7 @@ def _as_line(event: Header | Event) -> str:
 
 
 FORMATS: dict[str, tuple[str, Callable[[Selection], Iterator[str]]]] = {
-    "markdown": ("md", report.as_markdown),
+    "markdown": ("md", bug_report.as_markdown),
     "curl": ("sh", curl.as_script),
     "har": ("har", har.as_har),
     "capture": ("jsonl", _as_capture),

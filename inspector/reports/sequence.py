@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
 
-from inspector.export.selection import Group, Selection
+from inspector.reports.selection import Group, Selection
 from inspector.traffic import results
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import OTHER_HTTP, Classification, Frame, Report

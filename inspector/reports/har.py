@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from urllib.parse import parse_qsl
 
-from inspector.export.selection import Group, Selection
+from inspector.reports.selection import Group, Selection
 from inspector.traffic.events import Classification, Frame, Report
 from refserver.protocol import headers
 from refserver.protocol.framing import sse_event

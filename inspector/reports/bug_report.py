@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from inspector.export.markdown import code_block, folded, folded_pieces, inline
-from inspector.export.selection import Group, Selection
-from inspector.export.sequence import arrows_of
+from inspector.reports.markdown import code_block, folded, folded_pieces, inline
+from inspector.reports.selection import Group, Selection
+from inspector.reports.sequence import arrows_of
 from inspector.traffic import results
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.traffic.clauses import rule_of

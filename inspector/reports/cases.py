@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from inspector.export.scenarios import scenarios_of
-from inspector.export.selection import Group, Selection
 from inspector.masking.masks import ANY_MASK, NUMBER_TAG, variable_in
+from inspector.reports.scenarios import scenarios_of
+from inspector.reports.selection import Group, Selection
 from inspector.traffic.events import OTHER_HTTP, Frame
 from inspector.values.escapes import to_text
 from inspector.values.json_source import replace_members

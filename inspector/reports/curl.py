@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from inspector.export.selection import Group, Selection
 from inspector.masking.masks import ANY_MASK, NUMBER_TAG, variable_in
+from inspector.reports.selection import Group, Selection
 from inspector.traffic.events import OTHER_HTTP, Classification, Frame
 from inspector.traffic.requests import protocol_headers
 from inspector.values.lenient import dig, loads

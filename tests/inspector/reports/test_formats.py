@@ -13,8 +13,8 @@ from inspector.capture.reader import Place
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.target import Target
-from inspector.export.formats import FORMATS, export
 from inspector.masking.masker import Masker
+from inspector.reports.export import FORMATS, export
 from inspector.system.url import Url
 from inspector.traffic.events import Frame
 from tests.inspector.capture.test_captures import HOSTILE, SAMPLE

@@ -2,7 +2,7 @@
 
 import json
 
-from inspector.export.sequence import arrows_of
+from inspector.reports.sequence import arrows_of
 from inspector.traffic.events import Frame
 
 
