@@ -12,7 +12,7 @@ from inspector.checks import apps
 from inspector.checks.finding import Finding
 from inspector.values.lenient import messages_in
 from inspector.values.schemas import repeated_visits
-from refserver.protocol import header_marks, revisions
+from refserver.protocol import header_marks, revisions, subschemas
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_detail, path_text, quote
 
@@ -24,10 +24,6 @@ _KNOWN_DIALECT = re.compile(
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _OUTPUT_SCHEMAS_SINCE = "2025-06-18"
 _MOST_REPEATED_VISITS = 2000
-
-# The keywords whose value maps names to schemas, and those whose value is one schema or a list.
-_HOLDS_NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
-_HOLDS_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 
 
 class _Compiled(NamedTuple):
@@ -72,11 +68,11 @@ def check_tool(tool: Json, revision: str) -> Iterator[Finding]:
 
 
 def _check_input_schema(named: str, schema: Json, revision: str) -> Iterator[Finding]:
-    at_root = [keyword for keyword in ("anyOf", "oneOf", "allOf") if keyword in schema]
+    at_root = [keyword for keyword in subschemas.BRANCHES if keyword in schema]
     if at_root:
         yield Finding("schema-not-portable", f"{named}: inputSchema has {at_root[0]} at its root")
 
-    path = next(_arrays_without_items(schema, "inputSchema"), None)
+    path = next(_arrays_without_items(schema), None)
     if path:
         detail = as_detail(f"{named}: {path} is an array with no items")
         yield Finding("schema-not-portable", detail)
@@ -177,16 +173,8 @@ def _compile_source(source: str) -> _Compiled:
         return _Compiled(None, "schema-not-portable", fault)
 
 
-def _arrays_without_items(schema: Any, path: str) -> Iterator[str]:
-    if not isinstance(schema, dict):
-        return
-    if schema.get("type") == "array" and "items" not in schema and "prefixItems" not in schema:
-        yield path
-
-    for keyword, inner in schema.items():
-        if keyword in _HOLDS_NAMED_SCHEMAS and isinstance(inner, dict):
-            for name, field in inner.items():
-                yield from _arrays_without_items(field, f"{path}.{keyword}.{name}")
-        elif keyword in _HOLDS_SCHEMAS:
-            for member in messages_in(inner):
-                yield from _arrays_without_items(member, f"{path}.{keyword}")
+def _arrays_without_items(root: Json) -> Iterator[str]:
+    for path, schema in subschemas.walk(root, subschemas.DESCRIBING):
+        if schema.get("type") == "array" and "items" not in schema and "prefixItems" not in schema:
+            keys = [key for step in path for key in step if key is not None]
+            yield ".".join(["inputSchema", *keys])

@@ -3,6 +3,8 @@
 from enum import Flag, auto
 from typing import Any, Literal
 
+from refserver.protocol.subschemas import Role, keywords_with
+
 # An input schema says what a caller may send, and an output schema what it may get.
 Side = Literal["input", "output"]
 
@@ -11,7 +13,8 @@ MAY_BREAK = "may break callers"
 
 _ANNOTATIONS = {
     *("title", "description", "examples", "deprecated", "readOnly", "writeOnly"),
-    *("$comment", "$schema", "$id", "$defs", "definitions", "enumNames"),
+    *("$comment", "$schema", "$id", "enumNames"),
+    *keywords_with(Role.DEFINITION),
 }
 _LOWER_BOUNDS = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"}
 _UPPER_BOUNDS = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"}

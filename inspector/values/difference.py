@@ -8,10 +8,11 @@ from inspector.values.compatibility import BREAKS, MAY_BREAK, Effect, Side, cons
 from inspector.values.ignoring import Ignoring
 from inspector.values.lenient import dumps
 from refserver.protocol.messages import Json
+from refserver.protocol.subschemas import BRANCHES, DESCRIBING, KEYWORDS, Holds
 from refserver.protocol.text import shorten, visible
 
 _ABSENT = object()
-_BRINGING_IN = ("$ref", "allOf", "anyOf", "oneOf")
+_BRINGING_IN = ("$ref", *BRANCHES)
 _LONGEST_VALUE = 160
 _LONGEST_WORDS = 40
 
@@ -26,9 +27,6 @@ _OFFERS = {
 }
 
 _SCHEMAS: dict[str, Side] = {"inputSchema": "input", "outputSchema": "output"}
-_SUBSCHEMAS = ("items", "additionalProperties")
-_LISTS_OF_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
-_MAPS_OF_SCHEMAS = ("$defs", "definitions", "patternProperties")
 
 
 class Difference(NamedTuple):
@@ -251,16 +249,18 @@ class _Comparison:
         are_objects = isinstance(before, dict) and isinstance(after, dict)
         are_lists = isinstance(before, list) and isinstance(after, list)
 
-        if keyword in ("enum", "type", *_LISTS_OF_SCHEMAS[:3]) and are_lists:
+        if keyword in ("enum", "type", *BRANCHES) and are_lists:
             if sorted(map(repr, before)) == sorted(map(repr, after)):
                 return
 
-        if keyword in _SUBSCHEMAS and are_objects:
+        # Under a condition such as `not`, to narrow may be to widen, so that is compared as data.
+        holds = KEYWORDS[keyword].holds if keyword in DESCRIBING else None
+        if holds is Holds.ONE and are_objects:
             yield from self._of_schemas(before, after, path, side)
-        elif keyword in _LISTS_OF_SCHEMAS and are_lists and len(before) == len(after):
+        elif holds is Holds.LIST and are_lists and len(before) == len(after):
             for index, (old, new) in enumerate(zip(before, after, strict=True)):
                 yield from self._of_schemas(old, new, path.at_item(index), side)
-        elif keyword in _MAPS_OF_SCHEMAS and are_objects:
+        elif holds is Holds.BY_NAME and are_objects:
             for name in {**before, **after}:
                 if name in before and name in after:
                     yield from self._of_schemas(before[name], after[name], path.at_key(name), side)

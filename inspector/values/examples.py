@@ -5,6 +5,7 @@ from typing import Any
 from inspector.values.lenient import dig
 from inspector.values.schemas import Schema
 from refserver.protocol.messages import Json
+from refserver.protocol.subschemas import BRANCHES
 
 # A recursive schema has no end, so an example stops at these.
 _DEEPEST = 6
@@ -60,10 +61,10 @@ class _Example:
                 return part[key]
 
         has_fields = depth == 0 or "properties" in part
-        for key in ("examples", "enum", "anyOf", "oneOf", "allOf"):
+        for key in ("examples", "enum", *BRANCHES):
             choices = part.get(key)
             if isinstance(choices, list) and choices and not has_fields:
-                return choices[0] if key in ("examples", "enum") else self.of(choices[0], depth + 1)
+                return self.of(choices[0], depth + 1) if key in BRANCHES else choices[0]
 
         kind = part.get("type", "object" if has_fields else "string")
         if isinstance(kind, list) and kind:

@@ -5,17 +5,25 @@ each is followed once.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from copy import deepcopy
 from typing import Any
 
 import jsonschema_rs
 
-from inspector.values.lenient import messages_in
 from refserver.protocol.messages import Json
+from refserver.protocol.subschemas import (
+    BRANCHES,
+    ROOT_URI,
+    References,
+    Role,
+    children,
+    keywords_with,
+    walk,
+)
 
 ALL_TYPES = frozenset({"null", "boolean", "object", "array", "number", "string"})
 
-_ROOT_URI = "https://schema.invalid/root"
+_APPLIED_TO_THE_VALUE = keywords_with(Role.BRANCH, Role.CONDITION)
 _MOST_REFERENCES_IN_A_ROW = 100
 
 
@@ -28,30 +36,8 @@ def type_of(value: Any) -> str:
 class Schema:
     def __init__(self, root: Any) -> None:
         self.root: Json = root if isinstance(root, dict) else {}
-        self._targets: dict[str, Any] = {}
+        self.references = References(self.root)
         self._types: dict[str, frozenset[str]] = {}
-
-    @cached_property
-    def _registry(self) -> jsonschema_rs.Registry | None:
-        try:
-            # A reference to another document allows any value.
-            return jsonschema_rs.Registry([(_ROOT_URI, self.root)], retriever=lambda uri: {})
-        except (ValueError, jsonschema_rs.ReferencingError):
-            return None
-
-    def target_of(self, schema: Json) -> Any:
-        """What its `$ref` points to, or None."""
-        reference = schema.get("$ref")
-        if not isinstance(reference, str) or self._registry is None:
-            return None
-
-        if reference not in self._targets:
-            try:
-                found = self._registry.resolver(_ROOT_URI).lookup(reference).contents
-            except (ValueError, jsonschema_rs.ReferencingError):
-                found = None
-            self._targets[reference] = found
-        return self._targets[reference]
 
     def resolved(self, schema: Any) -> Json:
         """The schema with its `$ref` followed. The keywords beside a reference take precedence."""
@@ -59,7 +45,7 @@ class Schema:
             return {}
 
         for _ in range(_MOST_REFERENCES_IN_A_ROW):
-            target = self.target_of(schema)
+            target = self.references.target_of(schema)
             if not isinstance(target, dict):
                 break
             beside = {key: value for key, value in schema.items() if key != "$ref"}
@@ -76,14 +62,13 @@ class Schema:
             if isinstance(part, dict) and id(part) not in seen:
                 seen.add(id(part))
                 yield part
-                for keyword in keywords:
-                    waiting += messages_in(part.get(keyword))[::-1]
-                waiting.append(self.target_of(part))
+                waiting += [child for _, child in children(part, keywords)][::-1]
+                waiting.append(self.references.target_of(part))
 
     def fields_of(self, schema: Any) -> Json:
         """The schema of each property, by name. One that several branches have is any of those."""
         found: dict[str, list[Any]] = {}
-        for part in self.parts_of(schema, ("allOf", "anyOf", "oneOf")):
+        for part in self.parts_of(schema, BRANCHES):
             properties = part.get("properties")
             for name, field in properties.items() if isinstance(properties, dict) else ():
                 found.setdefault(name, []).append(field)
@@ -100,7 +85,7 @@ class Schema:
 
     def items_of(self, schema: Any) -> Any:
         """The schema of an array's items, also where the array is one branch of several."""
-        parts = self.parts_of(schema, ("allOf", "anyOf", "oneOf"))
+        parts = self.parts_of(schema, BRANCHES)
         return next((part["items"] for part in parts if "items" in part), {})
 
     def part_at(self, path: Iterable[str | None]) -> Any:
@@ -122,7 +107,7 @@ class Schema:
             return ALL_TYPES
 
         types = _stated_types(schema) & self._types_of_target(schema)
-        for part in messages_in(schema.get("allOf")):
+        for _, part in children(schema, ["allOf"]):
             types &= self._types_of(part)
 
         for keyword in ("anyOf", "oneOf"):
@@ -138,7 +123,7 @@ class Schema:
 
         if reference not in self._types:
             self._types[reference] = frozenset()  # a way back to itself adds no type
-            self._types[reference] = self._types_of(self.target_of(schema))
+            self._types[reference] = self._types_of(self.references.target_of(schema))
         return self._types[reference]
 
     def allows(self, schema: Any, value: Any) -> bool:
@@ -149,7 +134,7 @@ class Schema:
                 part["$schema"] = self.root["$schema"]
 
             validator = jsonschema_rs.validator_for(
-                part, registry=self._registry, offline=True, validate_formats=False
+                part, registry=self.references.registry, offline=True, validate_formats=False
             )
             return validator.is_valid(value)
         except (ValueError, TypeError, RecursionError, jsonschema_rs.ReferencingError):
@@ -178,14 +163,11 @@ def _stated_types(schema: Json) -> frozenset[str]:
 
 def _pointing_at_the_root(part: Any) -> Any:
     """A copy that can stand alone, since its references name the document that it is from."""
-    if isinstance(part, list):
-        return [_pointing_at_the_root(item) for item in part]
-    if not isinstance(part, dict):
-        return part
-
-    copy = {key: _pointing_at_the_root(value) for key, value in part.items()}
-    if isinstance(copy.get("$ref"), str) and copy["$ref"].startswith("#"):
-        copy["$ref"] = _ROOT_URI + copy["$ref"]
+    copy = deepcopy(part)
+    for _, schema in walk(copy):
+        reference = schema.get("$ref")
+        if isinstance(reference, str) and reference.startswith("#"):
+            schema["$ref"] = ROOT_URI + reference
     return copy
 
 
@@ -216,10 +198,9 @@ def _size_of(value: Any) -> int:
 
 
 def _applied_by(schema: Schema, part: Json, value: Any) -> Iterator[tuple[Any, Any]]:
-    yield schema.target_of(part), value
-    for keyword in ("anyOf", "oneOf", "allOf", "not", "if", "then", "else"):
-        for inner in messages_in(part.get(keyword)):
-            yield inner, value
+    yield schema.references.target_of(part), value
+    for _, inner in children(part, _APPLIED_TO_THE_VALUE):
+        yield inner, value
 
     if isinstance(value, dict):
         properties = part.get("properties")
@@ -228,6 +209,6 @@ def _applied_by(schema: Schema, part: Json, value: Any) -> Iterator[tuple[Any, A
             yield named.get(name, part.get("additionalProperties")), item
 
     if isinstance(value, list):
-        for inner in messages_in(part.get("items")) + messages_in(part.get("prefixItems")):
+        for _, inner in children(part, ["items", "prefixItems"]):
             for item in value:
                 yield inner, item
