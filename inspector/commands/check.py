@@ -13,8 +13,8 @@ from inspector.commands import options
 from inspector.commands.captures import read_capture
 from inspector.commands.output import check_paths, masker_for_a_report, write
 from inspector.masking.masker import Masker
-from inspector.reports import junit
-from refserver.protocol.text import visible
+from inspector.reports.model import Entry, Layout, Report, Status
+from inspector.reports.writers import WRITERS
 
 
 def findings_in(traffic: Traffic, masker: Masker | None = None) -> list[dict[str, object]]:
@@ -75,12 +75,13 @@ def check(
     if as_json or kind == "json":
         report = {"exchanges": exchanges, "broken": broken, "findings": findings}
         text = json.dumps(report, indent=2)
-    elif kind == "junit":
-        tests = [_as_test(row) for row in findings] or [junit.Test("traffic", None, "", summary)]
-        text = junit.document(str(file), tests)
     else:
-        lines = [visible(_as_line(row)) for row in findings]
-        text = "\n".join([*lines, summary])
+        entries = [_entry(row) for row in findings]
+        if kind == "junit" and not entries:  # CI may take a suite with no tests for a mistake
+            entries = [Entry("passes", "traffic", reason=summary)]
+
+        layout = Layout(verdict_width=len("SHOULD"))
+        text = WRITERS[kind](Report(str(file), entries, [summary], layout))
 
     write(text, output)
     return 1 if any(row["fails"] for row in findings) else 0
@@ -92,11 +93,13 @@ def _concerns(party: str | None, row: dict[str, object]) -> bool:
     return party is None or row["party"] == party or is_failure_of_nobody
 
 
-def _as_line(row: dict[str, object]) -> str:
-    word = row["level"] or ("failed" if row["fails"] else "note")
-    return f"{word:<6} {row['party']:<6} {row['class']}: {row['detail']} ({row['title']})"
-
-
-def _as_test(row: dict[str, object]) -> junit.Test:
-    outcome = "failure" if row["fails"] else None
-    return junit.Test(f"{row['class']} {row['title']}", outcome, str(row["detail"]), _as_line(row))
+def _entry(row: dict[str, object]) -> Entry:
+    verdict = row["level"] or ("failed" if row["fails"] else "note")
+    return Entry(
+        verdict=str(verdict),
+        title=str(row["class"]),
+        status=Status.FAILED if row["fails"] else Status.PASSED,
+        reason=str(row["detail"]),
+        party=str(row["party"]),
+        place=str(row["title"]),
+    )

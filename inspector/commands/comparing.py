@@ -9,7 +9,7 @@ from inspector.capture.recording import Recording
 from inspector.commands import options
 from inspector.commands.output import check_paths, masker_for_a_report, write
 from inspector.compare.diff import Diff
-from inspector.compare.report import FORMATS, Report
+from inspector.compare.report import FORMATS, Comparison
 from inspector.masking.masks import DistinctMasks
 from inspector.values.ignoring import Ignoring
 from refserver.cli.plumbing import Mistake
@@ -67,7 +67,7 @@ class Comparing:
         masker = masker_for_a_report(is_exact=self.exact, mask_for=DistinctMasks())
         return Diff(before, after, self.ignoring, masker, with_notifications=self.notifications)
 
-    def write(self, report: Report, diff: Diff) -> int:
+    def write(self, report: Comparison, diff: Diff) -> int:
         """Write the report, and return the exit status."""
         report.verbose = self.verbose
         for result in report.results:

@@ -8,7 +8,7 @@ import click
 from inspector.capture.recording import Recording
 from inspector.commands.captures import read_recording
 from inspector.commands.comparing import Comparing, comparing_options
-from inspector.compare.report import Report
+from inspector.compare.report import Comparison
 from inspector.traffic.conversation import name_and_version
 from refserver.protocol.text import visible
 
@@ -26,7 +26,9 @@ def diff(before: Path, after: Path, **given: Any) -> int:
 
     comparer = how.diff_of(old, new)
     title = f"{_name_of(before, old)} against {_name_of(after, new)}"
-    report = Report(title, "requests compared", ("before", "after"), list(comparer.of_everything()))
+    report = Comparison(
+        title, "requests compared", ("before", "after"), list(comparer.of_everything())
+    )
     return how.write(report, comparer)
 
 

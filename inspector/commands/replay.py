@@ -16,7 +16,7 @@ from inspector.commands.comparing import Comparing, comparing_options
 from inspector.commands.output import tell
 from inspector.compare import outcome, script
 from inspector.compare.replay import Replay
-from inspector.compare.report import Report
+from inspector.compare.report import Comparison
 from refserver.cli.plumbing import open_capture
 from refserver.events.capture import Capture
 
@@ -63,7 +63,7 @@ def replay(
         diff = how.diff_of(before, after)
         results = list(outcome.compare(planned, before, after, diff))
 
-        report = Report(
+        report = Comparison(
             f"{file} against {target}", "exchanges replayed", ("recorded", "now"), results
         )
         status = how.write(report, diff)

@@ -18,6 +18,7 @@ from inspector.probe import report
 from inspector.probe.gate import Gate, read_baseline
 from inspector.probe.report import About
 from inspector.probe.result import CaseResult
+from inspector.reports import junit, markdown, text
 from inspector.system import platform
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.revisions import Era
@@ -195,14 +196,14 @@ class Reporting:
             case "json":
                 return report.as_json(about, results, commands)
             case "junit":
-                return report.as_junit(about, results, self._gate)
+                return junit.write(report.for_a_build(about, results, self._gate))
             case "markdown":
-                return report.as_markdown(about, results, commands)
+                return markdown.write(report.for_an_issue(about, results, commands))
             case "html":
                 from inspector.probe.page import render, saved  # Jinja is slow to import
 
                 return render.page_of([saved.read(report.as_json(about, results, commands))])
-        return report.as_text(about, results, commands, verbose=self.verbose)
+        return text.write(report.for_a_terminal(about, results, commands, verbose=self.verbose))
 
 
 def _text_of_baseline(path: Path, flag: str) -> str:

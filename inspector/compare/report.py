@@ -1,14 +1,12 @@
-"""The outcome of `diff` or `replay` as text, JSON, JUnit and Markdown."""
+"""The outcome of `diff` or `replay`, as a report and as JSON."""
 
 import json
 from collections import Counter
 from dataclasses import dataclass
 
-import click
-
 from inspector.compare.diff import Compared
-from inspector.reports import junit
-from inspector.reports.markdown import code_block, inline
+from inspector.reports.model import Entry, Fact, Layout, Report, Section, Status
+from inspector.reports.writers import WRITERS
 from inspector.values.compatibility import BREAKS
 from inspector.values.difference import Difference
 
@@ -20,7 +18,7 @@ _MOST_DIFFERENCES = 50
 
 
 @dataclass
-class Report:
+class Comparison:
     title: str
     # What is counted, such as "requests compared".
     counted: str
@@ -34,15 +32,28 @@ class Report:
         return [result for result in self.results if result.differences]
 
     def in_format(self, kind: str) -> str:
-        writers = {
-            "text": self._as_text,
-            "json": self._as_json,
-            "junit": self._as_junit,
-            "markdown": self._as_markdown,
-        }
-        return writers[kind]()
+        if kind == "json":
+            return self._as_json()
 
-    def summary(self) -> str:
+        shown = self.results if self.verbose or kind == "junit" else self._distinct()
+        left_out = len(self.differing) - sum(bool(result.differences) for result in shown)
+        summary = [f"{left_out} more differ, which --verbose shows"] if left_out else []
+        summary.append(self._counts())
+
+        entries = [self._entry(result) for result in shown]
+        layout = Layout(verdict_width=len("differs"), label_width=max(map(len, self.labels)))
+        return WRITERS[kind](Report(self.title, entries, summary, layout))
+
+    def _distinct(self) -> list[Compared]:
+        """A repeated request often differs in the same way each time."""
+        distinct: dict[object, Compared] = {}
+        for result in self.results:
+            if result.differences or result.skipped:
+                what = result.title.partition(" ")[2], result.skipped, *result.differences
+                distinct.setdefault(what, result)
+        return list(distinct.values())[:_MOST_REQUESTS]
+
+    def _counts(self) -> str:
         compared = sum(not result.skipped for result in self.results)
         skipped = len(self.results) - compared
         differing = self.differing
@@ -62,65 +73,28 @@ class Report:
             text += f"; {consequences[BREAKS]} changes break callers"
         return text
 
-    def block_of(self, result: Compared) -> str | None:
-        """A result as the text report shows it, or None if it shows nothing."""
+    def _entry(self, result: Compared) -> Entry:
         if result.differences:
-            heading = f"{click.style('differs', 'red', bold=True)} {result.title}"
-            return f"{heading}\n{self._lines_of(result.differences)}"
+            evidence = self._evidence(result.differences)
+            return Entry("differs", result.title, Status.FAILED, evidence=evidence, colour="red")
         if result.skipped:
-            return f"skipped {result.title}: {result.skipped}"
-        return f"same    {result.title}" if self.verbose else None
+            return Entry("skipped", result.title, Status.SKIPPED, result.skipped, is_minor=True)
+        return Entry("same", result.title, is_minor=True)
 
-    def _lines_of(self, differences: list[Difference]) -> str:
+    def _evidence(self, differences: list[Difference]) -> list[Section]:
         shown = differences if self.verbose else differences[:_MOST_DIFFERENCES]
-        width = max(map(len, self.labels))
+        old_label, new_label = self.labels
 
-        lines = []
+        sections = []
         for difference in shown:
             heading = ": ".join(filter(None, [difference.path, difference.summary]))
-            if difference.consequence:
-                heading += click.style(f" ({difference.consequence})", "yellow")
+            facts = [Fact(old_label, difference.before), Fact(new_label, difference.after)]
+            sections.append(Section(facts, heading, difference.consequence))
 
-            lines.append(f"  {heading}")
-            lines.append(f"    {self.labels[0]:<{width}} {difference.before}")
-            lines.append(f"    {self.labels[1]:<{width}} {difference.after}")
-
-        if len(differences) > len(shown):
-            lines.append(f"  and {len(differences) - len(shown)} more, which --verbose shows")
-        return "\n".join(lines)
-
-    def _shown(self) -> tuple[list[Compared], list[str]]:
-        """The results to show, and a line about the rest if there are any."""
-        if self.verbose:
-            return self.results, []
-
-        # A repeated request often differs in the same way each time.
-        distinct: dict[object, Compared] = {}
-        for result in self.results:
-            if result.differences or result.skipped:
-                what = result.title.partition(" ")[2], result.skipped, *result.differences
-                distinct.setdefault(what, result)
-
-        shown = list(distinct.values())[:_MOST_REQUESTS]
-        left_out = len(self.differing) - sum(bool(result.differences) for result in shown)
-        return shown, [f"{left_out} more differ, which --verbose shows"] if left_out else []
-
-    def _as_text(self) -> str:
-        shown, rest = self._shown()
-        blocks = filter(None, map(self.block_of, shown))
-        return "\n".join([*blocks, *rest, self.summary()])
-
-    def _as_markdown(self) -> str:
-        shown, rest = self._shown()
-
-        parts = [f"# {inline(self.title)}", self.summary()]
-        for result in shown:
-            if result.differences:
-                lines = click.unstyle(self._lines_of(result.differences))
-                parts += [f"## {inline(result.title)}", code_block(lines)]
-            elif result.skipped:
-                parts.append(f"Skipped {inline(result.title)}: {inline(result.skipped)}")
-        return "\n\n".join([*parts, *rest])
+        left_out = len(differences) - len(shown)
+        if left_out:
+            sections.append(Section([], f"and {left_out} more, which --verbose shows"))
+        return sections
 
     def _as_json(self) -> str:
         rows = []
@@ -139,14 +113,3 @@ class Report:
             "requests": rows,
         }
         return json.dumps(report, indent=2)
-
-    def _as_junit(self) -> str:
-        tests = []
-        for result in self.results:
-            if result.differences:
-                lines = click.unstyle(self._lines_of(result.differences))
-                tests.append(junit.Test(result.title, "failure", result.differences[0].path, lines))
-            else:
-                outcome = "skipped" if result.skipped else None
-                tests.append(junit.Test(result.title, outcome, result.skipped or "", ""))
-        return junit.document(self.title, tests)

@@ -1,23 +1,20 @@
-"""A probe's results as text, JSON, JUnit and Markdown."""
+"""A probe's results as a report, and as JSON."""
 
 import json
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import click
-
 from inspector.checks.finding import worst_first
+from inspector.probe.causes import by_cause
 from inspector.probe.gate import Gate
 from inspector.probe.result import VERDICTS, CaseResult
-from inspector.reports import junit
-from inspector.reports.markdown import code_block, folded, inline
+from inspector.reports.model import Entry, Fact, Layout, Report, Run, Section, Status, Total
 from inspector.traffic.conversation import name_and_version
 from inspector.values.lenient import dig
 from refserver.protocol.revisions import Era
-from refserver.protocol.text import shorten, visible
+from refserver.protocol.text import visible
 from refserver.version import __version__
 
 # Gives the commands to show with a result, such as the one that repeats it, by their labels.
@@ -27,11 +24,8 @@ _COLOURS = {"fails": "red", "warns": "yellow", "differs": "cyan", "passes": "gre
 # Text reports use these in place of the JSON report's keys.
 _LABELS = {"came": "got"}
 
-_FATAL_SYMPTOMS = ("exit", "dies", "hang", "flood")
-
+_LAYOUT = Layout(label_width=len("expected"), has_blank_lines=True)
 _DETAILS_SHOWN = 5
-_NAMES_IN_SUMMARY = 6
-_REASONS_IN_SUMMARY = 20
 
 
 @dataclass
@@ -105,134 +99,130 @@ def counts(results: list[CaseResult]) -> dict[str, int]:
     return {verdict: counted[verdict] for verdict in VERDICTS}
 
 
-# Grouping by cause.
+# As a report.
 
 
-def _is_fatal(result: CaseResult) -> bool:
-    is_fatal_class = result.cause is not None and result.cause.error_class.is_fatal
-    return result.cause is not None and (is_fatal_class or result.symptom in _FATAL_SYMPTOMS)
-
-
-def _cause_key(result: CaseResult) -> tuple[object, ...]:
-    """Results with the same key are reported together."""
-    cause = result.cause
-    if result.is_scenario:
-        return "scenario", cause and (cause.name, cause.rule), result.difference
-    if "came" not in result.facts:  # it stands for a class of finding, and is a group already
-        return (result.case_name,)
-    if _is_fatal(result):
-        return result.has_valid_input, result.symptom
-    if result.is_batch:
-        return ("batch",)
-
-    got = re.sub(r" id=\S+", "", result.facts["came"])
-    if cause is None:
-        return result.difference, got
-    if cause.error_class.found_by_a_case:  # such a class is broad, so the response tells them apart
-        return result.has_valid_input, cause.name, cause.rule, got
-    return result.has_valid_input, cause.name, cause.rule
-
-
-def _rank(group: list[CaseResult]) -> tuple[object, ...]:
-    """Within a verdict, what any peer could meet comes first: a failure on valid input.
-
-    Batches come last, since few servers serve them and few clients send them.
-    """
-    first = group[0]
-    return (
-        VERDICTS.index(first.verdict),
-        first.is_batch and not _is_fatal(first),
-        not first.has_valid_input,
-        not _is_fatal(first),
-        "came" in first.facts or first.is_scenario,
-        -len(group),
-    )
-
-
-def by_cause(results: list[CaseResult]) -> list[list[CaseResult]]:
-    groups: defaultdict[tuple[object, ...], list[CaseResult]] = defaultdict(list)
-    for result in results:
-        groups[result.verdict, *_cause_key(result)].append(result)
-    return sorted(groups.values(), key=_rank)
-
-
-def _block(result: CaseResult) -> str:
-    lines = []
-    for key, text in details(result).items():
-        lines.append(f"  {_LABELS.get(key, key):<9}{text}")
-        if key == "why":
-            lines += [f"  {'':<9}{visible(line)}" for line in result.proof]
-    return "\n".join(lines)
-
-
-def _group_block(group: list[CaseResult], commands: Commands) -> str:
-    first, *others = group
-    lines = [_block(first)]
-    if others:
-        lines.append(f"  {'the same':<9}{', '.join(result.name for result in others)}")
-    for label, command in commands(first).items():
-        lines.append(f"  {label:<9}{visible(command)}")
-    return "\n".join(lines)
-
-
-def _after_the_name(group: list[CaseResult]) -> str:
-    first, *others = group
-    text = f" and {len(others)} more with this cause" if others else ""
-    if first.verdict == "fails" and "sent" in first.facts:
-        text += ", on valid input" if first.has_valid_input else ", on invalid input"
-    return text
-
-
-# The formats.
-
-
-def as_text(about: About, results: list[CaseResult], commands: Commands, *, verbose: bool) -> str:
-    """One result of each cause in full, and then a summary."""
+def for_a_terminal(
+    about: About, results: list[CaseResult], commands: Commands, *, verbose: bool
+) -> Report:
+    """One result of each cause in full, and then the totals."""
     shown_verdicts = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
     shown = [each for each in results if each.verdict in shown_verdicts or _is_advice(each)]
 
-    lines = []
+    entries = []
     for group in by_cause(shown):
-        first = group[0]
-        word = "advice" if _is_advice(first) else first.verdict
-        heading = click.style(word, _COLOURS.get(word), bold=True)
-        lines += [
-            f"{heading} {first.name}{_after_the_name(group)}",
-            _group_block(group, commands),
-            "",
-        ]
+        entry = _entry_of_cause(group, commands)
+        if _is_advice(group[0]):
+            entry.verdict = "advice"
+            entry.colour = None
+        entries.append(entry)
 
-    lines.append(click.style(visible(about.title), bold=True))
-    lines.append(visible(about.provenance))
-    lines += _summary(results)
+    report = _report(about, results, entries)
+    report.totals = [
+        total for total in report.totals if total.count or total.verdict in ("fails", "passes")
+    ]
     if not verbose and counts(results)["differs"]:
-        lines.append("--verbose shows each difference.")
-    return "\n".join(lines)
+        report.summary.append("--verbose shows each difference.")
+    return report
+
+
+def for_an_issue(about: About, results: list[CaseResult], commands: Commands) -> Report:
+    """Every cause. Only the failures are in full, or the warnings if nothing is worse."""
+    groups = by_cause([result for result in results if result.verdict != "passes"])
+    entries = [_entry_of_cause(group, commands) for group in groups]
+
+    for entry in entries:
+        is_worst = entry.verdict == entries[0].verdict
+        entry.is_minor = not (is_worst and entry.verdict in ("fails", "warns"))
+    return _report(about, results, entries)
+
+
+def for_a_build(about: About, results: list[CaseResult], gate: Gate) -> Report:
+    """Every result by itself, with what the gate makes of it."""
+    red_names = {result.name for result in gate.red_results(results)}
+
+    entries = []
+    for result in results:
+        reason = result.cause.detail if result.cause else result.skipped or result.about
+        entry = Entry(
+            verdict=result.verdict,
+            title=result.name,
+            reason=f"{result.verdict}: {reason}",
+            evidence=[Section(_facts(result))],
+            seconds=result.seconds,
+        )
+        if result.name in red_names:
+            entry.status = Status.FAILED
+        elif result.verdict in ("skipped", "known"):
+            entry.status = Status.SKIPPED
+        entries.append(entry)
+
+    for line in about.stale if gate.fails_on_stale else ():
+        reason = "it no longer fails; remove it from the baseline"
+        entries.append(Entry("stale", f"baseline: {line}", Status.FAILED, reason))
+    return _report(about, results, entries)
+
+
+def _report(about: About, results: list[CaseResult], entries: list[Entry]) -> Report:
+    peer = name_and_version(about.peer_info) or about.target
+    run = Run(peer, about.provenance, about.command)
+    return Report(about.title, entries, [], _LAYOUT, _totals(results), run)
+
+
+def _totals(results: list[CaseResult]) -> list[Total]:
+    groups = by_cause(results)
+
+    totals = []
+    for verdict, count in counts(results).items():
+        total = Total(verdict, count, _COLOURS.get(verdict) if count else None)
+        if verdict == "skipped":
+            reasons = (each.skipped or "" for each in results if each.verdict == verdict)
+            total.reasons = Counter(reasons).most_common()
+        elif verdict != "passes":
+            total.examples = [group[0].name for group in groups if group[0].verdict == verdict]
+        totals.append(total)
+    return totals
+
+
+def _entry_of_cause(group: list[CaseResult], commands: Commands) -> Entry:
+    first, *others = group
+
+    facts = _facts(first)
+    remark = ""
+    if others:
+        facts.append(Fact("the same", ", ".join(result.name for result in others)))
+        remark = f" and {len(others)} more with this cause"
+    if first.verdict == "fails" and "sent" in first.facts:
+        remark += ", on valid input" if first.has_valid_input else ", on invalid input"
+    if first.verdict != "skipped":
+        facts += [Fact(label, command) for label, command in commands(first).items()]
+
+    lines = details(first)
+    return Entry(
+        verdict=first.verdict,
+        title=first.name,
+        reason=lines.get("skipped") or lines.get("why") or lines.get("came") or first.about,
+        evidence=[Section(facts)],
+        remark=remark,
+        count=len(group),
+        colour=_COLOURS.get(first.verdict),
+    )
+
+
+def _facts(result: CaseResult) -> list[Fact]:
+    facts = []
+    for key, text in details(result).items():
+        facts.append(Fact(_LABELS.get(key, key), text))
+        if key == "why":
+            facts += [Fact("", line) for line in result.proof]
+    return facts
 
 
 def _is_advice(result: CaseResult) -> bool:
     return result.verdict == "differs" and level_of(result) == "advice"
 
 
-def _summary(results: list[CaseResult]) -> list[str]:
-    lines = []
-    groups = by_cause(results)
-
-    for verdict, count in counts(results).items():
-        if not count and verdict not in ("fails", "passes"):
-            continue
-
-        names = []
-        if verdict not in ("passes", "skipped"):
-            names = [group[0].name for group in groups if group[0].verdict == verdict]
-        colour = _COLOURS.get(verdict) if count else None
-        total = click.style(f"{count:>5} {verdict:<8}", colour)
-        lines.append(f"{total} {shorten(', '.join(names[:_NAMES_IN_SUMMARY]), 64)}".rstrip())
-
-    reasons = Counter(each.skipped or "" for each in results if each.verdict == "skipped")
-    for reason, count in reasons.most_common(_REASONS_IN_SUMMARY):
-        lines.append(f"{count:>11} {shorten(visible(reason), 66)}")
-    return lines
+# As JSON.
 
 
 def as_json(about: About, results: list[CaseResult], commands: Commands) -> str:
@@ -281,72 +271,3 @@ def _json_row(result: CaseResult, commands: Commands) -> dict[str, Any]:
         row["again"] = visible(commands(result)["again"])
         row["seconds"] = result.seconds and round(result.seconds, 3)
     return row
-
-
-def as_junit(about: About, results: list[CaseResult], gate: Gate) -> str:
-    red_names = {result.name for result in gate.red_results(results)}
-
-    tests = []
-    for result in results:
-        outcome = "skipped" if result.verdict in ("skipped", "known") else None
-        if result.name in red_names:
-            outcome = "failure"
-
-        reason = result.cause.detail if result.cause else result.skipped or result.about
-        message = f"{result.verdict}: {reason}"
-        tests.append(junit.Test(result.name, outcome, message, _block(result), result.seconds))
-
-    for entry in about.stale if gate.fails_on_stale else ():
-        message = "it no longer fails; remove it from the baseline"
-        tests.append(junit.Test(f"baseline: {entry}", "failure", message, ""))
-
-    properties = {"run": about.provenance, "command": about.command}
-    return junit.document(about.title, tests, properties)
-
-
-def as_markdown(about: About, results: list[CaseResult], commands: Commands) -> str:
-    """For an issue. The failures come first, and all else is folded."""
-    groups = by_cause([each for each in results if each.verdict not in ("passes", "skipped")])
-    lead_verdict = groups[0][0].verdict if groups else None
-
-    parts = [f"# Probe of {inline(name_and_version(about.peer_info) or about.target)}"]
-    for verdict in ("fails", "known", "warns", "differs"):
-        own = [group for group in groups if group[0].verdict == verdict]
-        if verdict == lead_verdict and verdict in ("fails", "warns"):
-            parts += [_markdown_cause(group, commands) for group in own]
-        elif own:
-            lines = [_markdown_line(group) for group in own]
-            parts.append(folded(f"{verdict}: {sum(map(len, own))}", "\n".join(lines)))
-
-    reasons = Counter(each.skipped or "" for each in results if each.verdict == "skipped")
-    if reasons:
-        lines = [f"- {count}: {inline(reason)}" for reason, count in reasons.most_common()]
-        parts.append(folded(f"skipped: {reasons.total()}", "\n".join(lines)))
-
-    totals = counts(results)
-    table = [
-        f"| {' | '.join(totals)} |",
-        "|---" * len(totals) + "|",
-        f"| {' | '.join(str(count) for count in totals.values())} |",
-    ]
-    run = code_block(f"{about.title}\n{about.provenance}\n{about.command}")
-    return "\n\n".join([*parts, "\n".join(table), run])
-
-
-def _markdown_cause(group: list[CaseResult], commands: Commands) -> str:
-    first = group[0]
-    heading = f"## {first.verdict}: {inline(first.name)}{_after_the_name(group)}"
-    evidence = folded(
-        "The frames, the clause and the command", code_block(_group_block(group, commands))
-    )
-    return "\n\n".join([heading, inline(_sentence_of(first)), evidence])
-
-
-def _markdown_line(group: list[CaseResult]) -> str:
-    first = group[0]
-    return f"- {inline(first.name)}{_after_the_name(group)}: {inline(_sentence_of(first))}"
-
-
-def _sentence_of(result: CaseResult) -> str:
-    lines = details(result)
-    return lines.get("why") or lines.get("came") or result.about

@@ -1,1 +1,1 @@
-"""Markdown, curl, HAR and JUnit, and redaction."""
+"""What is made for others: the model of a report with its writers, and the exports of a capture."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from inspector.reports.markdown import code_block, folded, folded_pieces, inline
+from inspector.reports.markup import code_block, folded, folded_pieces, inline
 from inspector.reports.selection import Group, Selection
 from inspector.reports.sequence import arrows_of
 from inspector.traffic import results

@@ -1,49 +1,48 @@
-"""JUnit XML, for CI."""
+"""A report as JUnit XML, for CI. Each entry is a test case."""
 
-from typing import NamedTuple
 from xml.etree import ElementTree
 
+from inspector.reports import text
+from inspector.reports.model import Entry, Layout, Report, Status
 from refserver.protocol.text import visible
 
-
-class Test(NamedTuple):
-    name: str
-    # "failure", "skipped", or None for a pass.
-    result: str | None
-    message: str
-    text: str
-    seconds: float | None = None
+_ELEMENTS = {Status.PASSED: "system-out", Status.FAILED: "failure", Status.SKIPPED: "skipped"}
 
 
-def _xml_safe(text: str) -> str:
-    return visible(text, multiline=True).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
-
-
-def document(name: str, tests: list[Test], properties: dict[str, str] | None = None) -> str:
-    results = [test.result for test in tests]
+def write(report: Report) -> str:
+    statuses = [entry.status for entry in report.entries]
     suite = ElementTree.Element(
         "testsuite",
-        tests=str(len(tests)),
+        tests=str(len(statuses)),
         errors="0",
-        failures=str(results.count("failure")),
-        skipped=str(results.count("skipped")),
-        name=_xml_safe(name),
+        failures=str(statuses.count(Status.FAILED)),
+        skipped=str(statuses.count(Status.SKIPPED)),
+        name=_xml_safe(report.title),
     )
-
-    for test in tests:
-        case = ElementTree.SubElement(suite, "testcase", name=_xml_safe(test.name))
-        case.set("classname", "refinspect")
-        if test.seconds is not None:
-            case.set("time", f"{test.seconds:.3f}")
-
-        outcome = ElementTree.SubElement(case, test.result or "system-out")
-        outcome.text = _xml_safe(test.text)
-        if test.result:
-            outcome.set("message", _xml_safe(test.message))
+    suite.extend([_test_case(entry, report.layout) for entry in report.entries])
 
     # As attributes, so that every child of the suite is still a test case.
-    for key, value in (properties or {}).items():
-        suite.set(key, _xml_safe(value))
+    if report.run:
+        suite.set("run", _xml_safe(report.run.provenance))
+        suite.set("command", _xml_safe(report.run.command))
 
     ElementTree.indent(suite)
     return ElementTree.tostring(suite, encoding="unicode")
+
+
+def _test_case(entry: Entry, layout: Layout) -> ElementTree.Element:
+    name = f"{entry.title} {entry.place}" if entry.place else entry.title
+    case = ElementTree.Element("testcase", name=_xml_safe(name), classname="refinspect")
+    if entry.seconds is not None:
+        case.set("time", f"{entry.seconds:.3f}")
+
+    outcome = ElementTree.SubElement(case, _ELEMENTS[entry.status])
+    outcome.text = _xml_safe(text.plain_body(entry, layout))
+    if entry.status is not Status.PASSED:
+        first_heading = entry.evidence[0].heading if entry.evidence else ""
+        outcome.set("message", _xml_safe(entry.reason or first_heading))
+    return case
+
+
+def _xml_safe(value: str) -> str:
+    return visible(value, multiline=True).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")

@@ -1,33 +1,52 @@
-"""Outside text in Markdown. It only ever stands inside code, with a fence that it cannot close."""
+"""A report as Markdown for an issue. It leads with the worst entries, and folds the rest."""
 
-import re
-from collections.abc import Iterable, Iterator
-
-from refserver.protocol.text import visible
-
-
-def _fence(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall(r"`+", text))])
+from inspector.reports import text
+from inspector.reports.markup import code_block, folded, inline
+from inspector.reports.model import Entry, Layout, Report, Total
 
 
-def inline(text: str) -> str:
-    text = visible(text) or " "
-    padding = " " * ("`" in text)
-    return f"{_fence(text, 1)}{padding}{text}{padding}{_fence(text, 1)}"
+def write(report: Report) -> str:
+    run = report.run
+    parts = [f"# Probe of {inline(run.peer)}" if run else f"# {inline(report.title)}"]
+    parts += report.summary
+
+    minor: dict[str, list[Entry]] = {}
+    for entry in report.entries:
+        if entry.is_minor:
+            minor.setdefault(entry.verdict, []).append(entry)
+        else:
+            parts += _in_full(entry, report.layout)
+    parts += [_folded_list(verdict, entries) for verdict, entries in minor.items()]
+
+    if report.totals:
+        parts.append(_table(report.totals))
+    if run:
+        parts.append(code_block(f"{report.title}\n{run.provenance}\n{run.command}"))
+    return "\n\n".join(parts)
 
 
-def code_block(text: str, language: str = "text") -> str:
-    text = visible(text, multiline=True).rstrip("\n")
-    return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"
+def _in_full(entry: Entry, layout: Layout) -> list[str]:
+    """The evidence is folded if a sentence can stand for it."""
+    heading = f"## {entry.verdict}: {inline(entry.title)}{entry.remark}"
+    evidence = code_block(text.plain_body(entry, layout))
+
+    if entry.reason:
+        return [heading, inline(entry.reason), folded("The evidence", evidence)]
+    return [heading, evidence]
 
 
-def folded(summary: str, body: str) -> str:
-    """A section that opens on a click. The summary is HTML, so it must be our own text."""
-    return "".join(folded_pieces(summary, [body]))
+def _folded_list(verdict: str, entries: list[Entry]) -> str:
+    lines = []
+    for entry in entries:
+        reason = f": {inline(entry.reason)}" if entry.reason else ""
+        lines.append(f"- {inline(entry.title)}{entry.remark}{reason}")
+
+    count = sum(entry.count for entry in entries)
+    return folded(f"{verdict}: {count}", "\n".join(lines))
 
 
-def folded_pieces(summary: str, blocks: Iterable[str]) -> Iterator[str]:
-    yield f"<details><summary>{summary}</summary>\n\n"
-    for block in blocks:
-        yield f"{block}\n\n"
-    yield "</details>"
+def _table(totals: list[Total]) -> str:
+    verdicts = " | ".join(total.verdict for total in totals)
+    counts = " | ".join(str(total.count) for total in totals)
+    rule = "|---" * len(totals)
+    return f"| {verdicts} |\n{rule}|\n| {counts} |"
