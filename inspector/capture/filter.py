@@ -169,7 +169,7 @@ def _code_token(value: str) -> Predicate:
         raise BadFilter(f"code: takes a number such as -32602, not {value}")
 
     digits = value.lstrip("-")
-    return lambda exchange: exchange.outcome.lstrip("-") == digits
+    return lambda exchange: exchange.outcome_text.lstrip("-") == digits
 
 
 def _suggestion(word: str, known: list[str]) -> str:
@@ -188,7 +188,7 @@ def _word(value: str) -> Predicate:
         else:
             is_in_frames = needle in exchange.text
 
-        if is_in_frames or lower in exchange.outcome or lower in exchange.method.lower():
+        if is_in_frames or lower in exchange.outcome_text or lower in exchange.method.lower():
             return True
 
         if not exchange.notes:  # the usual case, so it is kept cheap

@@ -9,12 +9,11 @@ from inspector.capture.reader import Place
 from inspector.traffic.classes import ErrorClass, class_named
 from inspector.traffic.conversation import Conversation, name_and_version
 from inspector.traffic.events import Event
+from inspector.traffic.summary import Kind, Outcome
 from inspector.values.lenient import dumps
 from refserver.protocol.text import shorten, visible
 
 _LONGEST_CAPABILITIES = 500
-
-OTHER_ERA = "other era"
 
 _PARTIES_AT_FAULT = ("client", "server", "issuer")
 
@@ -73,13 +72,19 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
 
     transport: str = ""
     era: str = ""
+    # What its first frame is. None if it has no frame.
+    kind: Kind | None = None
+    # For what a server's process has written, or how it has ended: the class of that report.
+    process_report: str = ""
     method: str = ""
     target: str = ""
     id: str = ""
     case: str = ""
 
     status: int | None = None
-    outcome: str = ""
+    outcome: Outcome = Outcome.NONE
+    # The outcome as it is shown, such as an error's code.
+    outcome_text: str = ""
     is_error: bool = False
     is_pending: bool = False
     is_injected: bool = False
@@ -112,6 +117,10 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     @property
     def is_problem(self) -> bool:
         return self.is_error or any(note.is_problem for note in self.notes)
+
+    def set_outcome(self, outcome: Outcome, text: str = "") -> None:
+        self.outcome = outcome
+        self.outcome_text = text or outcome.value
 
     def whole_call(self) -> list["CapturedExchange"]:
         root = self.root or self

@@ -23,7 +23,14 @@ class OutputRecorder(TrafficRecorder):
         self.capture = self.capture or Capture(OUTPUT_SOURCE)
         super().classify(exchange, problem)
 
-    def report(self, connection: str, class_name: str, summary: str, text: str = "") -> None:
+    def report(
+        self,
+        connection: str,
+        class_name: str,
+        summary: str,
+        text: str = "",
+        exit_status: int | None = None,
+    ) -> None:
         if class_name == "server-stderr" and not _REPORTED.match(text):
             self.capture = self.capture or Capture(OUTPUT_SOURCE)
             super().report(connection, class_name, summary, text)

@@ -167,7 +167,14 @@ class TrafficRecorder:
         finding.time = self.now()
         self._write(finding.as_event(inferred=False))
 
-    def report(self, connection: str, class_name: str, summary: str, text: str = "") -> None:
+    def report(
+        self,
+        connection: str,
+        class_name: str,
+        summary: str,
+        text: str = "",
+        exit_status: int | None = None,
+    ) -> None:
         masker = Masker().learn_text(text)
         summary, text = masker.text(summary), masker.text(text)
 
@@ -178,6 +185,7 @@ class TrafficRecorder:
             exception=visible(shorten(summary, 300)),
             traceback=visible(text, multiline=True),
             connection=connection,
+            exit_status=exit_status,
         )
         self._write(event)
 

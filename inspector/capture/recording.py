@@ -14,6 +14,7 @@ from inspector.traffic.conversation import Conversation, server_info_in
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import OTHER_HTTP, Event, Frame
 from inspector.traffic.matching import Matcher
+from inspector.traffic.summary import summarize
 from inspector.traffic.transcript import Exchange, Transcript
 from inspector.values.ignoring import BLANK, Ignoring
 from inspector.values.lenient import dig, id_key, is_json, is_request, loads, messages_in
@@ -21,11 +22,10 @@ from inspector.values.recent import Recent
 from refserver.protocol import envelope, headers, revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import CANCELLED, is_response
-from refserver.protocol.text import json_type, shorten
+from refserver.protocol.text import json_type
 
 Kind = Literal["response", "question", "notification", "unreadable"]
 
-_LONGEST_LABEL = 120
 # After these, a client sends the request again: elsewhere, or with a new token.
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CHALLENGES = (401, 403)
@@ -210,14 +210,14 @@ class Recording:
             return
 
         params = dig(value, "params")
-        target = dig(params, "name") or dig(params, "uri") or ""
+        summary = summarize(value)
         call = RecordedCall(
             place,
             self.matcher.key_of(frame.data, value),
             era,
             frame.exchange,
-            shorten(str(method or _what_is(value)), _LONGEST_LABEL),
-            shorten(str(target), _LONGEST_LABEL),
+            summary.name,
+            summary.target,
             frame.case,
             parts=thread.early,
             ids=tuple(message["id"] for message in messages_in(value) if "id" in message),
@@ -328,10 +328,6 @@ def pages_of(call: RecordedCall) -> Iterator[RecordedCall]:
     while page:
         yield page
         page = page.next_page
-
-
-def _what_is(value: Any) -> str:
-    return f"batch of {len(value)}" if isinstance(value, list) else "(unreadable)"
 
 
 def _content_type_of(frame: Frame) -> str | None:

@@ -171,16 +171,17 @@ class StdioWatch(Watch):
         self._client_left_at = self._client_left_at or self.recorder.now()
 
     @harmless
-    def end(self, how: str, has_failed: bool = False) -> None:
+    def end(self, how: str, status: int | None = None) -> None:
         """A server that exits after its input has ended owes no responses, whatever its status.
 
-        `has_failed` is for a server that was killed by a signal.
+        `status` is negative for a server that was killed by a signal, and None if it is unknown.
         """
         assert self.recorder
         self.stderr(b"")
 
         left_at = self._client_left_at
-        if left_at or not has_failed:
+        was_killed = status is not None and status < 0
+        if left_at or not was_killed:
             # The time that the server took to go is not time that the client waited.
             left_at = self._input_ended_at or left_at
         ending = Ending.HUNG_UP if left_at else Ending.EXIT
@@ -188,7 +189,8 @@ class StdioWatch(Watch):
         for number in list(self._open):
             self._record(number, "to-client", _NO_BYTES, final=True, ending=ending, time=left_at)
         if self._transport == "stdio":
-            self.recorder.report(self._connection, "server-exit", f"The server ended: {how}")
+            summary = f"The server ended: {how}"
+            self.recorder.report(self._connection, "server-exit", summary, exit_status=status)
 
     def _record(self, number: int, direction: Direction, line: RawFrame, **fields: Any) -> None:
         assert self.recorder

@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from inspector.capture import labels
-from inspector.capture.labels import keyword, label
-from inspector.capture.model import OTHER_ERA, CapturedExchange, ClientSummary, Note, fold
+from inspector.capture.labels import keyword
+from inspector.capture.model import CapturedExchange, ClientSummary, Note, fold
 from inspector.capture.reader import Place
 from inspector.traffic import stderr
 from inspector.traffic.conversation import server_info_in
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Classification, Event, Frame, Report
 from inspector.traffic.requests import OWN_ID_PREFIX
+from inspector.traffic.summary import FAILURES, Kind, Outcome, Summary, label, summarize
 from inspector.values.lenient import dig, loads
 from inspector.values.recent import Recent
 from refserver.protocol.errors import CLASSES
@@ -34,6 +35,13 @@ _FIRST_ERROR_STATUS = 400
 # A gateway or a guard sends these before it has read the request.
 _STATUSES_OF_ANY_ERA = (401, 403, 407, 429, 502, 503, 504)
 _HANDSHAKE = ("initialize", "notifications/initialized")
+_OUTCOMES_OF_ENDINGS = {
+    Ending.EXIT: Outcome.NO_RESPONSE,
+    Ending.CUT: Outcome.CUT,
+    Ending.HUNG_UP: Outcome.HUNG_UP,
+    Ending.UNREACHABLE: Outcome.UNREACHABLE,
+    Ending.REFUSED: Outcome.REFUSED,
+}
 
 
 class Traffic:
@@ -76,6 +84,8 @@ class Traffic:
             exchange.omitted += 1
         exchange.places.append(place)
 
+        if isinstance(event, Report) and event.name in (stderr.STDERR, stderr.EXIT):
+            exchange.process_report = sys.intern(event.name)
         if isinstance(event, Report) and event.connection:
             exchange.client = self.clients.get((run, label(event.connection)))
 
@@ -92,7 +102,8 @@ class Traffic:
         for exchange in self._by_number.get(run, {}).values():
             if exchange.is_pending:
                 exchange.is_pending = False
-                exchange.outcome = exchange.outcome or "no response"
+                if not exchange.outcome:
+                    exchange.set_outcome(Outcome.NO_RESPONSE)
                 self.changed.add(exchange)
 
         for client in self.clients.values():
@@ -174,16 +185,7 @@ class Traffic:
         if not isinstance(params, dict):
             params = {}
 
-        if "id" in message:
-            exchange.id = label(message["id"])
-
-        if "method" in message:
-            exchange.method = sys.intern(label(message["method"]))
-            target = params.get("name") or params.get("uri")
-            if target is not None:
-                exchange.target = label(target)
-        else:
-            _name_without_method(exchange, frame, value)
+        _name(exchange, frame, summarize(value))
 
         handle = params.get("requestState") or params.get("taskId")
         if frame.parent is not None:
@@ -200,23 +202,23 @@ class Traffic:
         if exchange.method == "initialize" and exchange.client:
             self._name_session(exchange.client, frame, value)
 
-        if isinstance(value, list):
-            failed = sum(isinstance(item, dict) and "error" in item for item in value)
-            exchange.outcome = f"{failed} failed" if failed else "ok"
-            exchange.is_error = failed > 0
-        elif isinstance(value, dict) and "error" in value:
-            exchange.is_error = not _is_era_detection(exchange, dig(value, "error", "code"))
-            outcome = labels.outcome_of_error(value["error"])
-            exchange.outcome = outcome if exchange.is_error else OTHER_ERA
-        elif isinstance(value, dict) and isinstance(value.get("result"), dict):
-            self._read_result(exchange, value["result"])
-        else:
+        summary = summarize(value)
+        if not summary.outcome:
             _read_status_or_ending(exchange, frame)
+            return
+
+        is_one_error = summary.outcome is Outcome.ERROR and summary.kind is not Kind.BATCH
+        if is_one_error and _is_era_detection(exchange, dig(value, "error", "code")):
+            exchange.set_outcome(Outcome.OTHER_ERA)
+        else:
+            exchange.set_outcome(summary.outcome, summary.outcome_text)
+        exchange.is_error = exchange.outcome in FAILURES
+
+        result = dig(value, "result")
+        if isinstance(result, dict) and not is_one_error:
+            self._read_result(exchange, result)
 
     def _read_result(self, exchange: CapturedExchange, result: Json) -> None:
-        exchange.outcome = labels.outcome_of_result(result)
-        exchange.is_error = exchange.outcome in ("tool error", "failed")
-
         if exchange.client:
             server = exchange.client.conversation.server
             if server.info is None:
@@ -236,7 +238,7 @@ class Traffic:
         if parent and parent.is_pending and exchange.method == CANCELLED:
             parent.is_pending = False
             parent.ended = time
-            parent.outcome = "cancelled"
+            parent.set_outcome(Outcome.CANCELLED)
             self.changed.add(parent)
 
     def _follow(self, exchange: CapturedExchange, earlier: CapturedExchange | None) -> None:
@@ -323,34 +325,34 @@ def _is_era_detection(exchange: CapturedExchange, code: Any) -> bool:
     return exchange.method == "server/discover" and code != CLASSES["handler-exception"].code
 
 
-def _name_without_method(exchange: CapturedExchange, frame: Frame, value: Any) -> None:
-    """Fill in the method column for a frame that has no JSON-RPC method."""
-    if isinstance(value, list):
-        exchange.method = f"batch of {len(value)}"
-    elif isinstance(value, dict) and ("result" in value or "error" in value):
-        exchange.method = "response"
-    elif labels.is_plain_http(frame):
+def _name(exchange: CapturedExchange, frame: Frame, summary: Summary) -> None:
+    """Fill in the columns that say what the exchange is."""
+    exchange.kind = summary.kind
+    exchange.id = summary.id or exchange.id
+
+    if summary.kind is Kind.UNREADABLE and labels.is_plain_http(frame):
         path_without_query = (frame.path or "").partition("?")[0]
         exchange.method = label(frame.method)
         exchange.target = label(path_without_query)
     else:
-        exchange.method = "(unreadable)"
+        exchange.method = sys.intern(summary.name)
+        exchange.target = summary.target or exchange.target
 
 
 def _read_status_or_ending(exchange: CapturedExchange, frame: Frame) -> None:
     """Fill in the outcome for a frame that has no JSON-RPC response."""
-    is_request = exchange.id and exchange.method != "response"
+    is_request = exchange.id and exchange.kind is not Kind.RESPONSE
 
     if frame.status and frame.status >= _FIRST_ERROR_STATUS:
-        exchange.outcome = "refused"
+        exchange.set_outcome(Outcome.REFUSED)
         exchange.is_error = True
     elif frame.status and frame.transport == "http-other":
-        exchange.outcome = "ok"
-    elif frame.ending not in (None, Ending.COMPLETE) and not exchange.outcome:
-        exchange.outcome = "no response" if frame.ending == Ending.EXIT else label(frame.ending)
+        exchange.set_outcome(Outcome.OK)
+    elif frame.ending and frame.ending != Ending.COMPLETE and not exchange.outcome:
+        outcome = _OUTCOMES_OF_ENDINGS.get(frame.ending, Outcome.ENDED)
+        exchange.set_outcome(outcome, frame.ending if outcome is Outcome.ENDED else "")
     elif frame.ending and is_request and exchange.status == _OK and not exchange.outcome:
-        # The stream has ended before the response, which may yet come on a resumed one.
-        exchange.outcome = "closed"
+        exchange.set_outcome(Outcome.CLOSED)
 
 
 def _mark_dropped(exchange: CapturedExchange, note: Note) -> None:
@@ -359,4 +361,4 @@ def _mark_dropped(exchange: CapturedExchange, note: Note) -> None:
         exchange.ended = note.time
 
     if not exchange.outcome:
-        exchange.outcome = "cancelled" if note.name == "cancelled" else "dropped"
+        exchange.set_outcome(Outcome.CANCELLED if note.name == "cancelled" else Outcome.DROPPED)

@@ -130,8 +130,7 @@ class StdioLink(Link):
         else:
             self.exit = describe_exit(status)
 
-        was_killed = status is not None and status < 0
-        self._watch.end(self.exit, was_killed)
+        self._watch.end(self.exit, None if refusal else status)
         for sent in list(self._in_use):
             self._end(sent)
         self.is_over.set()

@@ -14,6 +14,7 @@ from inspector.commands.asking import Terminal
 from inspector.commands.output import masker, tell, write, write_pieces
 from inspector.system.failures import CallFailed, NotSignedIn
 from inspector.traffic import results
+from inspector.traffic.summary import summarize
 from inspector.values.lenient import dig, dumps
 from refserver.cli.plumbing import Mistake
 from refserver.protocol import envelope
@@ -138,7 +139,7 @@ def _warn_of_misfits(offer: Offer, values: Json) -> None:
 
 
 def _tell(notification: Json) -> None:
-    line = results.as_line(notification)
+    line = summarize(notification).news
     if line:
         tell(line)
 

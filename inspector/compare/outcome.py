@@ -6,9 +6,10 @@ from inspector.capture.model import CapturedExchange
 from inspector.capture.recording import RecordedCall, Recording
 from inspector.compare.diff import Compared, Diff, differences_of_statuses
 from inspector.compare.script import Replayed
+from inspector.traffic.summary import Outcome
 from inspector.values.difference import Difference
 
-_GIVEN_UP = ("cancelled", "hung up", "cut")
+_GIVEN_UP = (Outcome.CANCELLED, Outcome.HUNG_UP, Outcome.CUT)
 _NOT_RECORDED = "its traffic is no longer in the replay's capture; name one with --capture"
 
 

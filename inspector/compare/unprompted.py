@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from inspector.compare.script import Replayed
 from inspector.traffic.events import Frame
+from inspector.traffic.summary import Kind
 from inspector.values.lenient import dig, is_request, loads
 from refserver.protocol.messages import Json
 
@@ -25,7 +26,7 @@ class RecordedResults:
     def collect(self, planned: list[Replayed]) -> None:
         """Each exchange that holds such a result is left with no steps of its own."""
         for replayed in planned:
-            if replayed.exchange.method != "response":
+            if replayed.exchange.kind is not Kind.RESPONSE:
                 continue
 
             frame = replayed.exchange.places[0].load()

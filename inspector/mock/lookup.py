@@ -7,6 +7,7 @@ from typing import Any
 
 from inspector.capture.recording import RecordedCall, Recording, era_of, frame_at
 from inspector.mock.serving import Incoming, Response
+from inspector.traffic.summary import summarize
 from inspector.values.difference import brief, differences
 from inspector.values.lenient import dig, dumps, is_request, loads, messages_in
 from refserver.protocol import headers, revisions
@@ -145,8 +146,8 @@ class Lookup:
             return None
 
         by_target = by_method[_closest(str(request["method"]), list(by_method))]
-        target = dig(request, "params", "name") or dig(request, "params", "uri") or ""
-        candidates = by_target[_closest(str(target), list(by_target))]
+        target = summarize(request).target
+        candidates = by_target[_closest(target, list(by_target))]
 
         live = self._recording.matcher.meaning_of(request)
 

@@ -7,9 +7,10 @@ from typing import Any
 from inspector.checks.finding import Finding
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Frame
+from inspector.traffic.summary import Kind, Outcome, Summary, summarize
 from inspector.values.escapes import to_text
-from inspector.values.lenient import dig, dumps, loads, messages_in
-from refserver.protocol import envelope, headers
+from inspector.values.lenient import dumps, loads, messages_in
+from refserver.protocol import headers
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
@@ -112,7 +113,7 @@ def _describe(frame: Frame, message: Json) -> str:
         words.append(f"event {shorten(frame.event_id, 20)}:")
 
     if is_readable:
-        words += _words_for(message)
+        words += _words_for(summarize(message))
     elif frame.data:
         words.append(to_text(frame.data[:_VALUE_LENGTH], multiline=False))
     elif frame.event_id:
@@ -124,31 +125,19 @@ def _describe(frame: Frame, message: Json) -> str:
     return text
 
 
-def _words_for(message: Json) -> list[str]:
-    words = [f"id={_short(message['id'])}"] if "id" in message else []
+def _words_for(summary: Summary) -> list[str]:
+    words = [f"id={_short(summary.message['id'])}"] if "id" in summary.message else []
 
-    if "method" not in message:
-        outcome = "error" if "error" in message else "result"
-        texts = [block.get("text") for block in messages_in(dig(message, "result", "content"))]
-        return [outcome, *words, _short(texts[0] if texts else _plain(message.get(outcome)))]
+    if not summary.method:
+        outcome = "error" if summary.outcome is Outcome.ERROR else "result"
+        return [outcome, *words, _short(summary.payload)]
 
-    words.insert(0, str(message["method"]).removeprefix("notifications/"))
-    token = envelope.meta_of(message).get("progressToken")
-    if token is not None:
-        words.append(f"token={_short(token)}")
-
-    params = _plain(message.get("params"))
-    if message["method"] == "tools/call" and isinstance(params, dict):
-        words.append(str(params.pop("name", "")))
-        params = params.pop("arguments", None) or params
-    return [*words, _short(params)] if params else words
-
-
-def _plain(value: Any) -> Any:
-    """Without the members that every message has."""
-    if not isinstance(value, dict):
-        return value
-    return {key: item for key, item in value.items() if key != "_meta" and item != "complete"}
+    words.insert(0, summary.method.removeprefix("notifications/"))
+    if summary.kind is Kind.REQUEST and summary.progress_token is not None:
+        words.append(f"token={_short(summary.progress_token)}")
+    if summary.method == "tools/call":
+        words.append(summary.target)
+    return [*words, _short(summary.payload)] if summary.payload else words
 
 
 def _short(value: Any) -> str:

@@ -13,10 +13,10 @@ from inspector.traffic.classes import ALL_CLASSES
 from inspector.traffic.clauses import rule_of
 from inspector.traffic.events import Classification, Event, Frame, Report
 from inspector.traffic.stderr import STDERR, is_ordinary
+from inspector.traffic.summary import Kind, summarize
 from inspector.values.escapes import to_text
 from inspector.values.lenient import dig, loads
 from refserver.protocol.errors import clause_url
-from refserver.protocol.messages import is_response
 from refserver.protocol.text import shorten
 from refserver.version import __version__
 
@@ -101,10 +101,9 @@ def _heading(first: Event, what: str) -> str:
     if not isinstance(first, Frame):
         return f"## {inline(what)}"
 
-    message = loads(first.data)
-    fallback = "response" if is_response(message) else first.method or "frame"
-    words = [dig(message, "method") or fallback, dig(message, "params", "name")]
-    title = shorten(" ".join(str(word) for word in words if word), _LONGEST_TITLE)
+    summary = summarize(loads(first.data))
+    is_unreadable = summary.kind is Kind.UNREADABLE
+    title = (first.method or "frame") if is_unreadable else shorten(summary.title, _LONGEST_TITLE)
 
     how = " ".join(filter(None, [first.transport, first.era, first.revision]))
     return f"## {inline(what)} in {inline(title)}, over {inline(how)}"

@@ -96,7 +96,7 @@ def _printed_during(
 
     printed = set()
     for exchange in everything:
-        if exchange.method == f"({STDERR})" and start <= exchange.time <= end:
+        if exchange.process_report == STDERR and start <= exchange.time <= end:
             # The output of the inspector's own server is in a capture of its own.
             sources = {place.reader.header.source for place in exchange.places}
             if exchange.run in runs or OUTPUT_SOURCE in sources:

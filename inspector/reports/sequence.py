@@ -7,12 +7,11 @@ from http import HTTPStatus
 from typing import Any
 
 from inspector.reports.selection import Group, Selection
-from inspector.traffic import results
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import OTHER_HTTP, Classification, Frame, Report
-from inspector.values.lenient import dig, loads, messages_in
+from inspector.traffic.summary import Kind, Outcome, Summary, summarize
+from inspector.values.lenient import dig, loads
 from refserver.protocol import headers, oauth
-from refserver.protocol.messages import Json
 from refserver.protocol.text import quote, shorten, visible
 
 _LONGEST_LABEL = 120
@@ -104,16 +103,16 @@ def _precedes_its_frame(note: Classification | Report) -> bool:
 def _arrow(frame: Frame, lane: str, with_ids: bool) -> Arrow | None:
     """None for a frame that shows nothing, such as the head of a stream."""
     value = loads(frame.data) if frame.data else None
-    messages = [] if frame.transport == OTHER_HTTP else messages_in(value)
-    message = messages[0] if messages else {}
+    summary = summarize(None if frame.transport == OTHER_HTTP else value)
+    message = summary.message
 
     is_outgoing = frame.direction == "to-server"
     is_refused = (frame.status or 0) >= HTTPStatus.BAD_REQUEST
 
     if message:
-        label = f"batch of {len(value)}" if isinstance(value, list) else _label(message)
+        label = summary.gist
         if with_ids:
-            label += _ids_of(message)
+            label += _ids_of(summary)
         if is_refused:
             label += f", HTTP {frame.status}"
     else:
@@ -126,7 +125,7 @@ def _arrow(frame: Frame, lane: str, with_ids: bool) -> Arrow | None:
         is_outgoing = frame.ending == Ending.HUNG_UP
 
     is_response = "method" not in message and ("id" in message or not is_outgoing)
-    is_error = is_refused or "error" in message or dig(message, "result", "isError") is True
+    is_error = is_refused or summary.outcome in (Outcome.ERROR, Outcome.TOOL_ERROR)
     label = shorten(label, _LONGEST_LABEL)
     return Arrow(frame.time, lane, is_outgoing, label, is_response, is_error)
 
@@ -145,51 +144,11 @@ def _label_without_message(frame: Frame, value: Any) -> str:
     return "(unreadable)" if frame.data else ""
 
 
-def _ids_of(message: Json) -> str:
+def _ids_of(summary: Summary) -> str:
     """The id and the progress token, which tell concurrent requests apart."""
-    named = {
-        "id": message.get("id", dig(message, "params", "requestId")),
-        "token": dig(message, "params", "progressToken"),
-    }
+    token = summary.progress_token if summary.kind is Kind.NOTIFICATION else None
+    named = {"id": summary.request_id, "token": token}
     return "".join(f", {key} {quote(value)}" for key, value in named.items() if value is not None)
-
-
-def _label(message: Json) -> str:
-    if "method" in message:
-        words = _words_for_request(message)
-    elif "error" in message:
-        words = ["error", dig(message, "error", "code")]
-    else:
-        words = _words_for_result(message.get("result"))
-    return " ".join(str(word) for word in words if word)
-
-
-def _words_for_request(message: Json) -> list[Any]:
-    params = message.get("params")
-    target = dig(params, "name") or dig(params, "uri")
-
-    words = [results.as_line(message) or message["method"], target]
-    if dig(params, "inputResponses"):
-        words.append("+ answers")
-    return words
-
-
-def _words_for_result(result: Any) -> list[Any]:
-    questions = dig(result, "inputRequests")
-    if isinstance(questions, dict):
-        methods = [dig(question, "method") for question in questions.values()]
-        return ["input_required:", *methods]
-
-    # On 2025-11-25, the result that starts a task has it as a member.
-    if dig(result, "task", "taskId"):
-        return ["task", dig(result, "task", "status")]
-
-    kind = dig(result, "resultType")
-    if dig(result, "isError") is True:
-        kind = "tool error"
-    elif kind in (None, "complete"):
-        kind = "result"
-    return [kind, dig(result, "action") or dig(result, "status")]
 
 
 def note_text(event: Classification | Report) -> str:

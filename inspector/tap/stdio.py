@@ -147,8 +147,7 @@ class _Tap:
 
         if self.was_signalled:
             self._watch.client_leaves()
-        was_killed = status < 0
-        self._watch.end(describe_exit(status), was_killed)
+        self._watch.end(describe_exit(status), status)
         return status
 
     def _wait_for_exit(self) -> int:

@@ -33,6 +33,8 @@ class Classification(types.Classification, kw_only=True):
 class Report(types.Report, kw_only=True):
     # For a process's stderr or exit: the `connection` of its frames.
     connection: str | None = None
+    # For an exit: the status, or minus the number of the signal that killed the process.
+    exit_status: int | None = None
 
 
 Event = Frame | Classification | Report

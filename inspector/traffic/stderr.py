@@ -1,6 +1,7 @@
 """A server's stderr, cut into entries."""
 
 import re
+import signal
 
 from inspector.traffic.events import Report
 
@@ -10,6 +11,10 @@ EXIT = "server-exit"
 
 # After this long with no more output, an entry is whole.
 QUIET_SECONDS = 0.2
+
+_CLEAN_EXITS = (0, -signal.SIGTERM)
+# Captures from before `exit_status` have only this sentence.
+_EXIT_IN_OLD_CAPTURES = re.compile(r"(status|signal) ([0-9]{1,10})$")
 
 _LARGEST_ENTRY = 64 * 1024
 _TRACEBACK = re.compile(r"\s*(\+ Exception Group )?Traceback \(most recent call last\)")
@@ -88,6 +93,16 @@ def without_frames(text: str) -> str:
 def is_ordinary(report: Report) -> bool:
     """Whether it is only a log line or a clean exit, and no exception."""
     if report.name == EXIT:
-        return report.exception.endswith(("status 0", "signal 15"))
+        return _exit_status_of(report) in _CLEAN_EXITS
     text = report.traceback or report.exception
     return report.name == STDERR and not _EXCEPTION.search(text[:_SEARCHED_LENGTH])
+
+
+def _exit_status_of(report: Report) -> int | None:
+    if report.exit_status is not None:
+        return report.exit_status
+
+    found = _EXIT_IN_OLD_CAPTURES.search(report.exception)
+    if found is None:
+        return None
+    return -int(found[2]) if found[1] == "signal" else int(found[2])

@@ -99,7 +99,7 @@ def test_the_inspector_signs_in_to_a_server_on_the_python_sdk(captures):
 
     # The issuer has started first.
     of_issuer, of_client = (read_whole(path)[0] for path in sorted(captures.iterdir()))
-    assert of_client.exchanges[0].outcome == "invalid_token"
+    assert of_client.exchanges[0].outcome_text == "invalid_token"
 
     assert "/introspect" in [exchange.target for exchange in of_issuer.exchanges]
     picture = "".join(export(of_issuer.exchanges, "mermaid"))

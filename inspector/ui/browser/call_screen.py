@@ -21,7 +21,7 @@ from inspector.client.offers import Offer
 from inspector.client.target import Target
 from inspector.composer.templates import Template
 from inspector.system.failures import CallFailed, SamplingDeclined
-from inspector.traffic import results
+from inspector.traffic.summary import Topic, summarize
 from inspector.ui.browser.arguments_editor import required_only
 from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.connection import Connection
@@ -37,6 +37,7 @@ from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
 _LONGEST_TITLE = 300
+_RUNNING = ("working", "input_required")
 _LONGEST_NEWS = 200
 # Keys that are typed after ctrl+s wait this long for a question or the result.
 _SECONDS_FOR_A_QUICK_CALL = 1
@@ -253,7 +254,8 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
         if self._result.says_that_a_task_runs:
             ending = "task cancelled" if result is None else "task ended"
-            self._result.add_news(Text(ending, palette.muted))
+            self._result.add_news(Text(ending, palette.muted), Topic.TASK)
+            self._result.says_that_a_task_runs = False
         self._result.show(Text.assemble(title, f" · {seconds * 1000:,.0f} ms"), result)
 
     def action_cancel(self) -> None:
@@ -271,14 +273,20 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         self._result.add_news(safe(line, self._palette.warning))
 
     def on_call_screen_notified(self, event: Notified) -> None:
-        line = results.as_line(event.notification)
-        if line and self._call_scope is None and line.startswith("progress"):
+        summary = summarize(event.notification)
+        topic = summary.topic
+
+        line = summary.news
+        if topic is Topic.PROGRESS and self._call_scope is None:
             line += " (after the call has ended)"
         if line:
-            self._result.add_news(safe(shorten(line, _LONGEST_NEWS), self._palette.muted))
+            self._result.add_news(safe(shorten(line, _LONGEST_NEWS), self._palette.muted), topic)
 
-        if event.notification["method"] == "notifications/resources/updated" and self._subscribed:
-            self._result.add_news(Text(f"updated at {clock(time.time())}", self._palette.accent))
+        if topic is Topic.TASK:
+            self._result.says_that_a_task_runs = summary.task_status in _RUNNING
+        if topic is Topic.RESOURCE and self._subscribed:
+            updated = Text(f"updated at {clock(time.time())}", self._palette.accent)
+            self._result.add_news(updated, topic)
             self._is_stale = True
             self._read_again()
 

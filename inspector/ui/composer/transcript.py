@@ -4,10 +4,11 @@ from rich.text import Text
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
+from inspector.traffic.summary import Kind, summarize
 from inspector.ui.widgets.frame_text import frame_text
 from inspector.ui.widgets.look import Palette, safe
 from inspector.values.difference import differences
-from inspector.values.lenient import dig, loads
+from inspector.values.lenient import loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
@@ -77,14 +78,13 @@ class Transcript(VerticalScroll):
 
 
 def _sent_line(data: bytes) -> Text:
-    message = loads(data)
+    summary = summarize(loads(data))
 
-    method = dig(message, "method")
-    if not method:
+    if summary.kind is Kind.UNREADABLE:
         # A request with no body is given as its HTTP method, such as GET.
-        method = data.decode() if data.isalpha() else "frame"
+        title = data.decode() if data.isalpha() else "frame"
+    else:
+        title = summary.title
 
-    name = dig(message, "params", "name")
-    title = f"{method} {name}" if name else str(method)
     line = f"→ {title} ({len(data):,} bytes)"
     return safe(shorten(line, _LONGEST_SENT_LINE), "bold")

@@ -48,7 +48,7 @@ class NotePane(RowList[Note]):
 
         if row.is_report:
             aside = row.exchange.target
-            style = palette.muted if row.name.startswith("server-") else palette.bad
+            style = palette.muted if row.exchange.process_report else palette.bad
         else:
             aside = _party(row, room=width - len(row.name) - 2)
             style = palette.of_party(row.party, row.effect)

@@ -252,7 +252,7 @@ def _steps(exchange: CapturedExchange, palette: Palette) -> list[Text]:
         pointer = "▸" if step is exchange else " "
         seconds = step.time - call[0].time
         prefix = f"{pointer} {index + 1:>2}. +{seconds:.2f}s "
-        return Text.assemble((prefix, palette.muted), safe(f"{step.method} {step.outcome}"))
+        return Text.assemble((prefix, palette.muted), safe(f"{step.method} {step.outcome_text}"))
 
     lines = [Text(f"One call in {count} steps", "bold")]
     if count <= 2 * _STEPS_AT_EACH_END:

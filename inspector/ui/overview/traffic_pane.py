@@ -26,7 +26,7 @@ _ROOM_FOR_A_CASE = 10
 _MARK_WIDTH = 1
 
 # The start of a row that is no message.
-_FROM_THE_PROCESS = {f"({STDERR})": "stderr: ", f"({EXIT})": ""}
+_FROM_THE_PROCESS = {STDERR: "stderr: ", EXIT: ""}
 
 
 @cache
@@ -60,9 +60,9 @@ def _end_of(text: str, width: int) -> str:
 
 
 def _request(exchange: CapturedExchange, width: int) -> str:
-    if exchange.method in _FROM_THE_PROCESS:
+    if exchange.process_report:
         said = exchange.target or next((note.text for note in exchange.notes), "")
-        return f"{_FROM_THE_PROCESS[exchange.method]}{said}"
+        return f"{_FROM_THE_PROCESS[exchange.process_report]}{said}"
 
     prefix = "↳ " if exchange.root else ""
     method = exchange.method

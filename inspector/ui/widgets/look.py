@@ -9,7 +9,8 @@ from rich.style import Style
 from rich.text import Text
 from textual.app import App
 
-from inspector.capture.model import OTHER_ERA, CapturedExchange
+from inspector.capture.model import CapturedExchange
+from inspector.traffic.summary import Outcome
 from refserver.protocol.text import visible
 
 # These are in seconds.
@@ -19,6 +20,16 @@ _HOUR = 3600
 _ALMOST_A_SECOND = 0.9995
 
 # A request with one of these methods is meant to stay open.
+_LOST = (Outcome.NO_RESPONSE, Outcome.CUT, Outcome.UNREACHABLE)
+_UNFINISHED = (Outcome.ASKS, Outcome.TASK, Outcome.WORKING)
+_NEUTRAL = (
+    Outcome.NONE,
+    Outcome.CANCELLED,
+    Outcome.CLOSED,
+    Outcome.DROPPED,
+    Outcome.HUNG_UP,
+    Outcome.OTHER_ERA,
+)
 _STREAM_METHODS = ("GET", "subscriptions/listen")
 
 
@@ -83,12 +94,13 @@ _LIGHT = _palette(
 def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, Style]:
     """A mark, a word and a colour. The state is clear without the colour."""
     outcome = exchange.outcome
+    text = exchange.outcome_text
 
     # A call of several steps has the state of its latest step.
-    if outcome in ("asks", "task"):
+    if outcome in (Outcome.ASKS, Outcome.TASK):
         latest = _latest_step_with_outcome(exchange)
         if latest:
-            outcome = f"{outcome}→{latest.outcome}"
+            text = f"{text}→{latest.outcome_text}"
             exchange = latest
 
     if exchange.is_pending:
@@ -96,16 +108,16 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
         return "…", word, palette.accent
     if exchange.is_injected:
         return "*", "injected", palette.warning
-    if exchange.is_error or outcome in ("no response", "cut", "unreachable"):
-        return "✗", outcome, palette.bad
+    if exchange.is_error or outcome in _LOST:
+        return "✗", text, palette.bad
     if exchange.is_problem:
         word = "reported" if exchange.is_reported else "warning"
-        return "!", outcome or word, palette.warning
-    if exchange.outcome in ("asks", "task", "working"):
-        return "?", outcome, palette.accent
-    if not outcome or outcome in ("cancelled", "closed", "dropped", "hung up", OTHER_ERA):
-        return "·", outcome, palette.muted
-    return "✓", outcome, palette.good
+        return "!", text or word, palette.warning
+    if exchange.outcome in _UNFINISHED:
+        return "?", text, palette.accent
+    if outcome in _NEUTRAL:
+        return "·", text, palette.muted
+    return "✓", text, palette.good
 
 
 def _latest_step_with_outcome(exchange: CapturedExchange) -> CapturedExchange | None:

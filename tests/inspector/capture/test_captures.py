@@ -8,10 +8,10 @@ import pytest
 from inspector.capture import filter as filters
 from inspector.capture import traffic as grouping
 from inspector.capture.follow import Follower, read_whole
-from inspector.capture.labels import outcome_of_error
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import View
 from inspector.traffic.events import Frame
+from inspector.traffic.summary import summarize
 from refserver.events import directory
 from refserver.events.capture import Capture
 from tests.support import (
@@ -27,7 +27,7 @@ HOSTILE = "[/x][red] \x1b[2J \x9b '\"; $(touch hacked) `touch hacked` ``` %s \\n
 def rows(path):
     traffic, reader = read_whole(path)
     return [
-        (each.method, each.target, each.outcome, [note.name for note in each.notes])
+        (each.method, each.target, each.outcome_text, [note.name for note in each.notes])
         for each in traffic.exchanges
     ], reader.damage
 
@@ -170,4 +170,4 @@ def test_a_directory_that_does_not_change_is_not_listed_again(captures):
 
 @pytest.mark.parametrize(("error", "shown"), [({"code": 0}, "0"), ({}, "error"), ("", "error")])
 def test_an_errors_code_is_its_outcome(error, shown):
-    assert outcome_of_error(error) == shown
+    assert summarize({"error": error}).outcome_text == shown

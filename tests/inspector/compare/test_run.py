@@ -77,7 +77,7 @@ async def test_task_ids_are_rebound_and_the_polls_read_as_one_call(transport, tm
         while (await ask(client, "tasks/get", taskId=task_id))["result"]["status"] == "working":
             await trio.sleep(0.1)
     first, *polls = read_whole(tmp_path / "c")[0].exchanges
-    assert first.followers == polls and polls[-1].outcome == "completed"
+    assert first.followers == polls and polls[-1].outcome_text == "completed"
     assert (done := replay(tmp_path / "c", transport)).returncode == 0, done.stdout
 
 

@@ -242,7 +242,7 @@ def test_finding_things():
         await user.pilot.click("#classifications", offset=(3, 5))
         await user.sees("params._meta is an array, not an object", "the client's fault")
         assert (
-            overview.view.exchanges[overview.exchanges.cursor].outcome == "-32602"
+            overview.view.exchanges[overview.exchanges.cursor].outcome_text == "-32602"
             and overview.reports.cursor is None
         )
         await user.press("slash", *"metod:x")
