@@ -88,10 +88,10 @@ class Player:
         elif step == "exit":
             self.stdio.end("it exited with status 1")
         elif step == "killed":
-            self.stdio.end("it was killed by SIGSEGV", has_failed=True)
+            self.stdio.end("it was killed by SIGSEGV", status=-11)
         elif step == "stopped":
             self.stdio.client_leaves()
-            self.stdio.end("it was killed by SIGTERM", has_failed=True)
+            self.stdio.end("it was killed by SIGTERM", status=-15)
         elif step == "end of input":
             self.stdio.from_client(b"")
         elif step in ("timed out", "flood"):

@@ -48,6 +48,6 @@ def write_capture(path, *script, has_died=False):
         else:
             watch.server_wrote(line)
 
-    watch.end("it ended", has_failed=has_died)
+    watch.end("it ended", status=-9 if has_died else None)
     capture.close()
     return path

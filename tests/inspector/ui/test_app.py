@@ -255,6 +255,7 @@ def test_finding_things():
         await user.press("escape", "g")
         await user.sees("20 of 23", "asks→ok")
         await user.press("y")
+        await user.until(lambda: user.app.clipboard)
         assert user.app.clipboard.startswith("# MCP traffic")
         await user.press("z")
         await user.until(lambda: "Exception reporter" not in user.screen)
