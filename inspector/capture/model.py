@@ -120,7 +120,7 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
 
     def set_outcome(self, outcome: Outcome, text: str = "") -> None:
         self.outcome = outcome
-        self.outcome_text = text or outcome.value
+        self.outcome_text = text or outcome
 
     def whole_call(self) -> list["CapturedExchange"]:
         root = self.root or self

@@ -207,16 +207,15 @@ class Traffic:
             _read_status_or_ending(exchange, frame)
             return
 
-        is_one_error = summary.outcome is Outcome.ERROR and summary.kind is not Kind.BATCH
-        if is_one_error and _is_era_detection(exchange, dig(value, "error", "code")):
-            exchange.set_outcome(Outcome.OTHER_ERA)
-        else:
-            exchange.set_outcome(summary.outcome, summary.outcome_text)
-        exchange.is_error = exchange.outcome in FAILURES
+        exchange.set_outcome(summary.outcome, summary.outcome_text)
+        exchange.is_error = summary.outcome in FAILURES
 
-        result = dig(value, "result")
-        if isinstance(result, dict) and not is_one_error:
-            self._read_result(exchange, result)
+        message: Json = value if isinstance(value, dict) else {}
+        if "error" not in message and "result" in message:
+            self._read_result(exchange, message["result"])
+        elif "error" in message and _is_era_detection(exchange, dig(message, "error", "code")):
+            exchange.set_outcome(Outcome.OTHER_ERA)
+            exchange.is_error = False
 
     def _read_result(self, exchange: CapturedExchange, result: Json) -> None:
         if exchange.client:

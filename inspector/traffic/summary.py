@@ -66,7 +66,7 @@ class Topic(Enum):
     RESOURCE = auto()
 
 
-FAILURES = frozenset({Outcome.ERROR, Outcome.TOOL_ERROR, Outcome.FAILED})
+FAILURES = (Outcome.ERROR, Outcome.TOOL_ERROR, Outcome.FAILED)
 
 _TOPICS = {
     "notifications/progress": Topic.PROGRESS,
@@ -213,7 +213,7 @@ def summarize(value: Any) -> Summary:
         summary.outcome_text = _code_of(message["error"])
     elif isinstance(message.get("result"), dict):
         summary.outcome, status = _outcome_of(message["result"])
-        summary.outcome_text = status or summary.outcome.value
+        summary.outcome_text = status or summary.outcome
     return summary
 
 
@@ -236,7 +236,7 @@ def _of_batch(items: list[Any]) -> Summary:
 
     failed = sum("error" in message for message in messages)
     summary.outcome = Outcome.ERROR if failed else Outcome.OK
-    summary.outcome_text = f"{failed} failed" if failed else Outcome.OK.value
+    summary.outcome_text = f"{failed} failed" if failed else Outcome.OK
     return summary
 
 
@@ -252,7 +252,7 @@ def _target_of(message: Json) -> str:
 def _code_of(error: Any) -> str:
     # An OAuth error is a string, and a JSON-RPC error is an object with a code.
     code = error if isinstance(error, str) else dig(error, "code")
-    return Outcome.ERROR.value if code in (None, "") else label(code)
+    return Outcome.ERROR if code in (None, "") else label(code)
 
 
 def _outcome_of(result: Json) -> tuple[Outcome, str]:
