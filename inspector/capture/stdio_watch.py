@@ -113,15 +113,16 @@ class StdioWatch:
         for text in self._stderr.feed(chunk):
             self.recorder.report(self._connection, "server-stderr", headline(text), text)
 
-    def end(self, how: str, has_failed: bool = False) -> None:
+    def end(self, how: str, status: int | None = None) -> None:
         """A server that exits after its input has ended owes no responses, whatever its status.
 
-        `has_failed` is for a server that was killed by a signal.
+        `status` is negative for a server that was killed by a signal, and None if it is unknown.
         """
         self.stderr(b"")
 
         left_at = self._client_left_at
-        if left_at or not has_failed:
+        was_killed = status is not None and status < 0
+        if left_at or not was_killed:
             # The time that the server took to go is not time that the client waited.
             left_at = self._input_ended_at or left_at
         ending = Ending.HUNG_UP if left_at else Ending.EXIT
@@ -129,7 +130,8 @@ class StdioWatch:
         for exchange in self._transcript.unfinished_exchanges(self._connection):
             self.stop_waiting(exchange.number, ending, left_at)
         if self._transport == "stdio":
-            self.recorder.report(self._connection, "server-exit", f"The server ended: {how}")
+            summary = f"The server ended: {how}"
+            self.recorder.report(self._connection, "server-exit", summary, exit_status=status)
 
     @property
     def _transcript(self) -> Transcript:

@@ -241,7 +241,7 @@ def test_finding_things():
         await user.pilot.click("#classifications", offset=(3, 5))
         await user.sees("params._meta is an array, not an object", "the client's fault")
         assert (
-            overview.view.exchanges[overview.exchanges.cursor].outcome == "-32602"
+            overview.view.exchanges[overview.exchanges.cursor].outcome_text == "-32602"
             and overview.reports.cursor is None
         )
         await user.press("slash", *"metod:x")
@@ -254,6 +254,7 @@ def test_finding_things():
         await user.press("escape", "g")
         await user.sees("20 of 23", "asks→ok")
         await user.press("y")
+        await user.until(lambda: user.app.clipboard)
         assert user.app.clipboard.startswith("# MCP traffic")
         await user.press("z")
         await user.until(lambda: "Exception reporter" not in user.screen)
