@@ -7,6 +7,7 @@ import msgspec
 
 from inspector.scenario.mailbox import kind_of
 from inspector.values.lenient import dig, id_key, loads
+from inspector.values.paths import value_at
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
@@ -15,7 +16,7 @@ _WHOLE = re.compile(r"(?P<responses>.*?)\s*(?:@(?P<status>\d[\dx]{2}(?:/\d[\dx]{
 _RESPONSE = re.compile(
     r"(?P<kind>result|tool-error|input-required|error|response)(?: (?P<code>-?\d+(?:/-?\d+)?))?"
     r'(?: id=(?P<id>none|any|-?\d+|"[^",]*"))?'
-    r'(?: (?P<path>(?:[\w.]|\[\d+\])+)=(?P<value>"[^",]*"|[\w.-]+))?'
+    r'(?: (?P<path>[^\s=]+)=(?P<value>"[^",]*"|[\w.-]+))?'
 )
 
 
@@ -32,7 +33,7 @@ class ExpectedResponse(msgspec.Struct, omit_defaults=True):
             self._id_fits(response.get("id"))
             and self.kind in ("response", kind_of(response))
             and self.code in (None, dig(response, "error", "code"))
-            and (self.path is None or _value_at(response, self.path) == self.value)
+            and (self.path is None or value_at(response, self.path, default=None) == self.value)
         )
 
     def _id_fits(self, response_id: Any) -> bool:
@@ -101,14 +102,6 @@ class Expectation(msgspec.Struct, omit_defaults=True):
         elif not text:
             text = "nothing"
         return f"{text} {status}".strip()
-
-
-def _value_at(value: Any, path: str) -> Any:
-    """`content[0].text` and `content.0.text` are the same."""
-    for step in re.findall(r"\w+", path):
-        is_index = isinstance(value, list) and step.isdecimal() and int(step) < len(value)
-        value = value[int(step)] if is_index else dig(value, step)
-    return value
 
 
 def _for_era(one_or_pair: str, era: Era) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import trio
 
 from inspector.scenario.steps import Expect
-from inspector.scenario.values import ABSENT, value_at
 from inspector.values.difference import differences
 from inspector.values.lenient import dig, dumps, is_request, messages_in
+from inspector.values.paths import ABSENT, value_at
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import quote
 
@@ -162,10 +162,10 @@ def misfit(step: Expect, arrival: Arrival) -> str | None:
             return f"{path} has its items in another order"
 
     for path in step.without:
-        if value_at(message, path) not in (ABSENT, None):
+        if value_at(message, path, default=None) is not None:
             return f"it has {path}"
     for path in step.save.values():
-        if value_at(message, path) in (ABSENT, None):
+        if value_at(message, path, default=None) is None:
             return f"{path} is missing"
 
     if step.contains and not _has_text(message, step.contains):

@@ -8,7 +8,8 @@ import trio
 
 from inspector.scenario.mailbox import Arrival, Mailbox, misfit
 from inspector.scenario.steps import GO_ON, Again, Delay, Expect, Parallel, Quiet, Step, Waiting
-from inspector.scenario.values import Values, value_at
+from inspector.scenario.values import Values
+from inspector.values.paths import value_at
 
 _POLL_SECONDS = 0.2
 

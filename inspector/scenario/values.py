@@ -15,8 +15,6 @@ S = TypeVar("S", bound=Step)
 
 _ONE_PLACEHOLDER = re.compile(r"\$\{([\w.]+)\}")
 
-ABSENT = object()
-
 
 class Values:
     def __init__(self, texts: Mapping[str, str]) -> None:
@@ -66,29 +64,3 @@ class Values:
 
 def _as_json(value: Any) -> str:
     return dumps(value).decode(errors="replace")
-
-
-def value_at(message: Any, path: str) -> Any:
-    """The value at a path such as `result.content.0.text`, or ABSENT.
-
-    `a|b` is whichever of two paths is present. A key may have dots, as those of `_meta` do.
-    """
-    for alternative in path.split("|"):
-        found = _follow(message, alternative)
-        if found is not ABSENT:
-            return found
-    return ABSENT
-
-
-def _follow(value: Any, path: str) -> Any:
-    if isinstance(value, list):
-        value = {str(index): item for index, item in enumerate(value)}
-    if not isinstance(value, dict):
-        return ABSENT
-    if path in value:
-        return value[path]
-
-    for key, item in value.items():
-        if path.startswith(f"{key}."):
-            return _follow(item, path.removeprefix(f"{key}."))
-    return ABSENT

@@ -7,16 +7,14 @@ from inspector.values import text_difference
 from inspector.values.compatibility import BREAKS, MAY_BREAK, Effect, Side, consequence, effect_of
 from inspector.values.ignoring import Ignoring
 from inspector.values.lenient import dumps
+from inspector.values.paths import ABSENT, NAMING_KEYS, Place
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten, visible
 
-_ABSENT = object()
 _BRINGING_IN = ("$ref", "allOf", "anyOf", "oneOf")
 _LONGEST_VALUE = 160
 _LONGEST_WORDS = 40
 
-# The items of a list are paired by the first of these keys that tells them all apart.
-_IDENTITIES = ("uri", "uriTemplate", "name")
 # The lists of what a server offers, whose order has no meaning, and what each one holds.
 _OFFERS = {
     "tools": "tool",
@@ -43,21 +41,6 @@ class Difference(NamedTuple):
     consequence: str = ""
 
 
-class _Path(NamedTuple):
-    """A place, with its list items by name, and by index. `--ignore` takes either."""
-
-    named: str = ""
-    numbered: str = ""
-
-    def at_key(self, key: str) -> "_Path":
-        dot = "." if self.named else ""
-        return _Path(f"{self.named}{dot}{key}", f"{self.numbered}{dot}{key}")
-
-    def at_item(self, index: int, name: str | None = None) -> "_Path":
-        label = index if name is None else name
-        return _Path(f"{self.named}[{label}]", f"{self.numbered}[{index}]")
-
-
 def differences(
     before: Any, after: Any, ignoring: Ignoring | None = None, path: str = ""
 ) -> list[Difference]:
@@ -67,39 +50,29 @@ def differences(
 
     ignoring = ignoring or Ignoring()
     found = _Comparison(ignoring).of_values(
-        ignoring.blanked(before), ignoring.blanked(after), _Path(path, path)
+        ignoring.blanked(before), ignoring.blanked(after), Place.at(path)
     )
     return list(found)
 
 
 def brief(value: Any) -> str:
-    if value is _ABSENT:
+    if value is ABSENT:
         return "(absent)"
     return visible(shorten(dumps(value).decode(errors="surrogateescape"), _LONGEST_VALUE))
 
 
 def _difference(
-    path: _Path, before: Any, after: Any, summary: str = "", harm: str = ""
+    path: Place, before: Any, after: Any, summary: str = "", harm: str = ""
 ) -> Difference:
-    shown_path = visible(shorten(path.named, 200))
+    shown_path = visible(shorten(path.text, 200))
     return Difference(shown_path, brief(before), brief(after), visible(summary), harm)
 
 
 class _Comparison:
     def __init__(self, ignoring: Ignoring) -> None:
-        self._ignoring = ignoring
+        self._is_ignored = ignoring.covers
 
-    def _is_ignored(self, path: _Path, key: str | None = None) -> bool:
-        ignoring = self._ignoring
-        if not ignoring.keys:
-            return False
-        return (
-            key in ignoring.keys
-            or ignoring.has_path(path.named)
-            or ignoring.has_path(path.numbered)
-        )
-
-    def of_values(self, before: Any, after: Any, path: _Path) -> Iterator[Difference]:
+    def of_values(self, before: Any, after: Any, path: Place) -> Iterator[Difference]:
         if self._is_ignored(path):
             return
 
@@ -113,9 +86,9 @@ class _Comparison:
         elif before != after or isinstance(before, bool) != isinstance(after, bool):
             yield _difference(path, before, after)
 
-    def _of_member(self, before: Json, after: Json, key: str, path: _Path) -> Iterator[Difference]:
-        old = before.get(key, _ABSENT)
-        new = after.get(key, _ABSENT)
+    def _of_member(self, before: Json, after: Json, key: str, path: Place) -> Iterator[Difference]:
+        old = before.get(key, ABSENT)
+        new = after.get(key, ABSENT)
         if isinstance(old, str) and old == new:
             return
 
@@ -123,27 +96,27 @@ class _Comparison:
         if self._is_ignored(inner, key):
             return
 
-        if key in _SCHEMAS and path.named.startswith("result.tools["):
+        if key in _SCHEMAS and _is_inside_list("tools", path):
             yield from self._of_schemas(old, new, inner, _SCHEMAS[key])
-        elif key == "arguments" and path.named.startswith("result.prompts["):
+        elif key == "arguments" and _is_inside_list("prompts", path):
             yield from self._of_prompt_arguments(old, new, inner)
         else:
             yield from self.of_values(old, new, inner)
 
     # Lists.
 
-    def _of_lists(self, before: list[Any], after: list[Any], path: _Path) -> Iterator[Difference]:
+    def _of_lists(self, before: list[Any], after: list[Any], path: Place) -> Iterator[Difference]:
         identity = _identity_of(before, after)
         if identity is None:
             for index, old, new in _by_position(before, after):
                 yield from self.of_values(old, new, path.at_item(index))
             return
 
-        noun = _OFFERS.get(path.named.removeprefix("result."))
+        noun = _OFFERS.get(path.text.removeprefix("result."))
         for inner, old, new in self._by_name(before, after, identity, path):
-            if noun and old is _ABSENT:
+            if noun and old is ABSENT:
                 yield _difference(inner, old, new, f"a new {noun}")
-            elif noun and new is _ABSENT:
+            elif noun and new is ABSENT:
                 yield _difference(inner, old, new, f"the {noun} is gone", BREAKS)
             else:
                 yield from self.of_values(old, new, inner)
@@ -152,8 +125,8 @@ class _Comparison:
             yield from _of_order(before, after, identity, path)
 
     def _by_name(
-        self, before: list[Json], after: list[Json], identity: str, path: _Path
-    ) -> Iterator[tuple[_Path, Any, Any]]:
+        self, before: list[Json], after: list[Json], identity: str, path: Place
+    ) -> Iterator[tuple[Place, Any, Any]]:
         old_items = {item[identity]: item for item in before}
         new_items = {item[identity]: item for item in after}
         indexes = {
@@ -163,33 +136,33 @@ class _Comparison:
         for name, index in indexes.items():
             inner = path.at_item(index, name)
             if not self._is_ignored(inner):
-                yield inner, old_items.get(name, _ABSENT), new_items.get(name, _ABSENT)
+                yield inner, old_items.get(name, ABSENT), new_items.get(name, ABSENT)
 
-    def _of_prompt_arguments(self, before: Any, after: Any, path: _Path) -> Iterator[Difference]:
-        lists: list[Any] = [[] if each is _ABSENT else each for each in (before, after)]
+    def _of_prompt_arguments(self, before: Any, after: Any, path: Place) -> Iterator[Difference]:
+        lists: list[Any] = [[] if each is ABSENT else each for each in (before, after)]
         if not all(isinstance(each, list) for each in lists) or _identity_of(*lists) != "name":
             yield from self.of_values(before, after, path)
             return
 
         for inner, old, new in self._by_name(lists[0], lists[1], "name", path):
-            was_required = old is not _ABSENT and old.get("required") is True
-            is_required = new is not _ABSENT and new.get("required") is True
+            was_required = old is not ABSENT and old.get("required") is True
+            is_required = new is not ABSENT and new.get("required") is True
             yield from _of_presence(old, new, was_required, is_required, inner, "input")
 
-            if old is not _ABSENT and new is not _ABSENT:
+            if old is not ABSENT and new is not ABSENT:
                 for key in {**old, **new}:
                     if key != "required":
                         yield from self._of_member(old, new, key, inner)
 
     # The schemas of a tool.
 
-    def _of_schemas(self, before: Any, after: Any, path: _Path, side: Side) -> Iterator[Difference]:
+    def _of_schemas(self, before: Any, after: Any, path: Place, side: Side) -> Iterator[Difference]:
         if self._is_ignored(path):
             return
 
         if not isinstance(before, dict) or not isinstance(after, dict):
-            effect = Effect.WIDENS if after is _ABSENT else Effect.UNKNOWN
-            harm = "" if before is _ABSENT else consequence(effect, side)
+            effect = Effect.WIDENS if after is ABSENT else Effect.UNKNOWN
+            harm = "" if before is ABSENT else consequence(effect, side)
             for found in self.of_values(before, after, path):
                 yield found._replace(consequence=harm)
             return
@@ -201,7 +174,7 @@ class _Comparison:
             yield found._replace(consequence=MAY_BREAK) if is_unsure else found
 
     def _of_keywords(
-        self, before: Json, after: Json, path: _Path, side: Side
+        self, before: Json, after: Json, path: Place, side: Side
     ) -> Iterator[Difference]:
         keywords = {**before, **after}
         if _has_plain_properties(before) and _has_plain_properties(after):
@@ -212,12 +185,12 @@ class _Comparison:
         for keyword in keywords:
             inner = path.at_key(keyword)
             if not self._is_ignored(inner, keyword):
-                old = before.get(keyword, _ABSENT)
-                new = after.get(keyword, _ABSENT)
+                old = before.get(keyword, ABSENT)
+                new = after.get(keyword, ABSENT)
                 yield from self._of_keyword(keyword, old, new, inner, side)
 
     def _of_properties(
-        self, before: Json, after: Json, path: _Path, side: Side
+        self, before: Json, after: Json, path: Place, side: Side
     ) -> Iterator[Difference]:
         """A property and its entry in `required` are one change."""
         properties_path = path.at_key("properties")
@@ -237,16 +210,16 @@ class _Comparison:
             if self._is_ignored(inner, name):
                 continue
 
-            old = old_schemas.get(name, _ABSENT)
-            new = new_schemas.get(name, _ABSENT)
+            old = old_schemas.get(name, ABSENT)
+            new = new_schemas.get(name, ABSENT)
             yield from _of_presence(
                 old, new, name in old_required, name in new_required, inner, side
             )
-            if old is not _ABSENT and new is not _ABSENT:
+            if old is not ABSENT and new is not ABSENT:
                 yield from self._of_schemas(old, new, inner, side)
 
     def _of_keyword(
-        self, keyword: str, before: Any, after: Any, path: _Path, side: Side
+        self, keyword: str, before: Any, after: Any, path: Place, side: Side
     ) -> Iterator[Difference]:
         are_objects = isinstance(before, dict) and isinstance(after, dict)
         are_lists = isinstance(before, list) and isinstance(after, list)
@@ -267,10 +240,14 @@ class _Comparison:
                 else:
                     yield from self._of_member(before, after, name, path)
         else:
-            old, new = (None if each is _ABSENT else each for each in (before, after))
+            old, new = (None if each is ABSENT else each for each in (before, after))
             harm = consequence(effect_of(keyword, old, new), side)
             for found in self.of_values(before, after, path):
                 yield found._replace(consequence=harm)
+
+
+def _is_inside_list(key: str, path: Place) -> bool:
+    return len(path.keys) > 2 and path.keys[:2] == ("result", key)
 
 
 def _has_plain_properties(schema: Json) -> bool:
@@ -280,16 +257,16 @@ def _has_plain_properties(schema: Json) -> bool:
 
 
 def _of_presence(
-    before: Any, after: Any, was_required: bool, is_required: bool, path: _Path, side: Side
+    before: Any, after: Any, was_required: bool, is_required: bool, path: Place, side: Side
 ) -> Iterator[Difference]:
     noun = "argument" if side == "input" else "field"
     now = "required" if is_required else "optional"
     effect = Effect.NARROWS if is_required else Effect.WIDENS
 
-    if before is _ABSENT:
+    if before is ABSENT:
         harm = consequence(effect, side) if is_required else ""
         yield _difference(path, before, after, f"a new {now} {noun}", harm)
-    elif after is _ABSENT:
+    elif after is ABSENT:
         yield _difference(path, before, after, f"the {noun} is gone", BREAKS)
     elif was_required != is_required:
         was = "required" if was_required else "optional"
@@ -298,7 +275,8 @@ def _of_presence(
 
 
 def _identity_of(before: list[Any], after: list[Any]) -> str | None:
-    for key in _IDENTITIES:
+    """The items are paired by the first naming key that tells them all apart."""
+    for key in NAMING_KEYS:
         if _is_told_apart_by(key, before) and _is_told_apart_by(key, after):
             return key
     return None
@@ -319,13 +297,13 @@ def _by_position(before: list[Any], after: list[Any]) -> Iterator[tuple[int, Any
         new_length -= 1
 
     for index in range(max(old_length, new_length)):
-        old = before[index] if index < old_length else _ABSENT
-        new = after[index] if index < new_length else _ABSENT
+        old = before[index] if index < old_length else ABSENT
+        new = after[index] if index < new_length else ABSENT
         yield index, old, new
 
 
 def _of_order(
-    before: list[Json], after: list[Json], identity: str, path: _Path
+    before: list[Json], after: list[Json], identity: str, path: Place
 ) -> Iterator[Difference]:
     old_names = [item[identity] for item in before]
     new_names = [item[identity] for item in after]
@@ -339,7 +317,7 @@ def _of_order(
             return
 
 
-def _of_texts(before: str, after: str, path: _Path) -> Iterator[Difference]:
+def _of_texts(before: str, after: str, path: Place) -> Iterator[Difference]:
     if before == after:
         return
 
@@ -347,9 +325,9 @@ def _of_texts(before: str, after: str, path: _Path) -> Iterator[Difference]:
     for number, old_line, new_line in text_difference.changed_lines(before, after):
         where = f"line {number}" if has_lines else ""
         if old_line is None:
-            yield _difference(path, _ABSENT, new_line, f"{where} is new")
+            yield _difference(path, ABSENT, new_line, f"{where} is new")
         elif new_line is None:
-            yield _difference(path, old_line, _ABSENT, f"{where} is gone")
+            yield _difference(path, old_line, ABSENT, f"{where} is gone")
         else:
             parts = text_difference.excerpts(old_line, new_line)
             summary = ": ".join(filter(None, [where, _words_changed(parts)]))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from inspector.values.lenient import messages_in
+from inspector.values.paths import Pattern, Place
 from refserver.protocol import envelope
 from refserver.protocol.messages import Json
 
@@ -76,18 +77,18 @@ class Ignoring:
     """Raises ValueError for a pattern that is not valid.
 
     Args:
-        places: Keys, which match at any depth, and paths such as `result.content[*].text`, where
-            * stands for any key or index.
+        places: Keys, which match at any depth, and paths such as `result.content[*].text`.
         patterns: Regular expressions, or names from `NAMED_PATTERNS`, for pieces of text.
     """
 
     def __init__(self, places: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
         self.keys = frozenset(places)
-        self._paths = [_path_pattern(place) for place in self.keys]
+        self._paths = [Pattern(place) for place in self.keys]
         self._patterns = [_text_pattern(pattern) for pattern in patterns]
 
-    def has_path(self, path: str) -> bool:
-        return any(pattern.fullmatch(path) for pattern in self._paths)
+    def covers(self, place: Place, key: str | None = None) -> bool:
+        """`key` is the last step to the place, if that is a key."""
+        return key in self.keys or any(path.matches(place) for path in self._paths)
 
     def blanked(self, value: Any) -> Any:
         """The value with each match of a pattern replaced, in its keys too."""
@@ -111,11 +112,6 @@ class Ignoring:
                 name += str(len(copy))  # two such keys must stay apart
             copy[name] = self.blanked(item)
         return copy
-
-
-def _path_pattern(path: str) -> re.Pattern[str]:
-    escaped = re.escape(path).replace(r"\[\*\]", r"\[[^\]]*\]")
-    return re.compile(escaped.replace(r"\*", r"[^.\[\]]*"))
 
 
 def _text_pattern(pattern: str) -> re.Pattern[str]:

@@ -13,7 +13,8 @@ from inspector.probe.verdict import Judgement
 from inspector.system.processes import describe_exit
 from inspector.traffic.clauses import Rule
 from inspector.values.escapes import to_text
-from inspector.values.lenient import dig, dumps, id_key
+from inspector.values.lenient import dumps, id_key
+from inspector.values.paths import value_at
 from refserver.protocol.text import shorten
 
 STALLS = "stalls"
@@ -231,7 +232,7 @@ class Trial:
 
 def _has_values(message: Any, due: dict[str, Any]) -> bool:
     for path, value in due.items():
-        found = dig(message, *path.split("."))
+        found = value_at(message, path, default=None)
         if isinstance(found, dict):
             found = {key: item for key, item in found.items() if key != "_meta"}
         if id_key(found) != id_key(value):

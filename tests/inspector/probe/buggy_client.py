@@ -23,7 +23,7 @@ ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": MODERN,
     "io.modelcontextprotocol/clientCapabilities": CAPABILITIES,
 }
-ROOTS = {"roots": []}
+ROOTS = {"roots": [{"uri": "file:///a"}]}
 
 
 def bug(name):

@@ -89,14 +89,26 @@ def test_what_is_gone_and_a_required_prompt_argument_break_callers():
 
 @pytest.mark.parametrize(
     "place",
-    ["text", "result.tools[*].text", "result.tools[a.b].text", "result.tools[0].text", "result.*"],
+    [
+        "text",
+        "result.tools[*].text",
+        "result.tools[a.b].text",
+        "result.tools[0].text",
+        "result.*",
+        "result.tools.0.text",
+        "result.tools.*.text",
+        "result.tools.a.b.text",
+        "result.t*l*[a.*].*xt",
+        "result.nothing|result.tools",
+    ],
 )
 def test_a_place_is_ignored_by_key_name_or_index(place):
     before = listed({"name": "a.b", "text": "one"})
     after = listed({"name": "a.b", "text": "two"})
 
     assert differences(before, after, Ignoring([place])) == []
-    assert differences(before, after, Ignoring(["result.tools[1].text"]))
+    for other in ("result.tools[1].text", "result.tools.1", "result.tools[a]", "*.text", "r*x*t"):
+        assert differences(before, after, Ignoring([other]))
 
 
 def test_a_pattern_is_ignored_inside_text_and_the_rest_is_compared():
