@@ -1,5 +1,6 @@
 """Reads case files for servers and for clients. docs/cases.md describes the format."""
 
+import datetime
 import json
 import tomllib
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +12,7 @@ import msgspec
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.values.hand_edited import read_json_with_comments
 from inspector.values.lenient import dig
+from inspector.values.paths import Place
 from refserver.protocol import revisions
 
 # Format 2 is format 1, and cases that have `steps`.
@@ -62,9 +64,10 @@ def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C
             try:
                 if "steps" in row and file.version < FORMAT_VERSION:
                     raise ValueError(f"steps need `version = {FORMAT_VERSION}` at the top")
+                _refuse_dates(row, Place())
                 case = read_case(row)
                 _check(case)
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 raise CaseFileError(f"{path}: case {row.get('name', number)!r}: {error}") from None
 
             if case.name in sources:
@@ -90,6 +93,21 @@ def names_by_family(folder: Path) -> dict[str, str]:
     """For each case in a folder of built-in files, the name of its file."""
     files = {path.stem: _read_file(path) for path in folder.glob("*.toml")}
     return {row["name"]: family for family, file in files.items() for row in file.case}
+
+
+def _refuse_dates(value: Any, place: Place) -> None:
+    if isinstance(value, datetime.date | datetime.time):
+        raise ValueError(
+            f"{place.text} is a TOML date or time, which JSON does not have; "
+            f'put it in quotes: "{value.isoformat()}"'
+        )
+
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _refuse_dates(item, place.at_key(key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            _refuse_dates(item, place.at_item(index))
 
 
 def _check(case: AnyCase) -> None:

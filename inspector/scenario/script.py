@@ -61,15 +61,34 @@ _USES_A_NAME = (
 
 def read(rows: list[Row], role: Role) -> list[Step]:
     """The steps, with each `repeat` written out. Raises ValueError."""
+    if _count(rows) > MOST_STEPS:
+        raise ValueError(f"a case may have {MOST_STEPS:,} steps, with its repeats written out")
+    return _read_rows(rows, role)
+
+
+def _count(rows: Any) -> int:
+    """How many steps the rows would make. What is empty or malformed counts as one."""
+    if not isinstance(rows, list) or not rows:
+        return 1
+    return sum(_count_row(row) for row in rows)
+
+
+def _count_row(row: Any) -> int:
+    match row:
+        case {"repeat": int(times), "steps": rows}:
+            return max(times, 1) * _count(rows)
+        case {"parallel": list(branches)}:
+            return 1 + sum(_count(branch) for branch in branches)
+    return 1
+
+
+def _read_rows(rows: list[Row], role: Role) -> list[Step]:
     script: list[Step] = []
     for number, row in enumerate(rows, 1):
         try:
             script += _read_row(row, role)
         except ValueError as error:
             raise ValueError(f"step {number}: {error}") from None
-
-        if len(script) > MOST_STEPS:
-            raise ValueError(f"a case may have {MOST_STEPS:,} steps, with its repeats written out")
     return script
 
 
@@ -94,19 +113,17 @@ def _read_row(row: Row, role: Role) -> list[Step]:
     step = msgspec.convert(row, VERBS[role][verbs[0]])
     if isinstance(step, steps.Parallel):
         branches = msgspec.convert(step.parallel, list[list[Row]])
-        step.parallel = [read(branch, role) for branch in branches]
+        step.parallel = [_read_rows(branch, role) for branch in branches]
     return [step]
 
 
 def _read_repeat(repeat: _Repeat, role: Role) -> list[Step]:
-    if not 1 <= repeat.repeat <= MOST_STEPS:
+    if repeat.repeat < 1:
         raise ValueError(f"repeat must be from 1 to {MOST_STEPS:,}")
 
     script: list[Step] = []
     for counter in range(1, repeat.repeat + 1):
-        script += read(_with_counter(repeat.steps, counter), role)
-        if len(script) > MOST_STEPS:
-            break  # `read` reports it
+        script += _read_rows(_with_counter(repeat.steps, counter), role)
     return script
 
 

@@ -15,6 +15,9 @@ from tests.support import ROOT, forked, run_cli
 
 CASE = 'version = 1\n[[case]]\nname = "x"\nsend = "{}"\nexpect = "nothing"\n'
 NESTED_REPEATS = "{ repeat = 9999, steps = [{ repeat = 9999, steps = [{ delay = 0 }] }] }"
+REPEATED_PARALLELS = (
+    "{ repeat = 101, steps = [{ parallel = [[{ repeat = 100, steps = [{ delay = 0 }] }]] }] }"
+)
 
 
 def with_steps(steps):
@@ -104,6 +107,10 @@ def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_arra
         (with_steps('{ request = "a", params = { b = "${c}" } }'), "${c} is not a placeholder"),
         (with_steps('{ send = "{}", status = 500 }'), "plays the client cannot use `status`"),
         (with_steps(NESTED_REPEATS), "may have 10,000 steps"),
+        (with_steps(REPEATED_PARALLELS), "may have 10,000 steps"),
+        (with_steps(NESTED_REPEATS.replace("{ delay = 0 }", "")), "may have 10,000 steps"),
+        (with_steps("{ repeat = 0, steps = [] }"), "repeat must be from 1"),
+        (CASE + "capabilities = { at = [07:32:00] }", "capabilities.at[0] is a TOML date or time"),
         (CASE + "snd = 1", "unknown field `snd`"),
         (CASE.replace("nothing", "sucess"), "'sucess' is not a response"),
         (CASE.replace("{}", "${nope}"), "${nope} is not a placeholder"),
@@ -117,6 +124,18 @@ def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
     (tmp_path / "mine.toml").write_text(content)
     with pytest.raises(case_files.CaseFileError, match=f"mine.toml.*{re.escape(cause)}"):
         catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())
+
+
+def test_a_toml_date_is_refused_with_its_case_and_the_fix(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text(with_steps('{ request = "ping", params = { since = 2026-01-02 } }'))
+
+    done = run_cli("refinspect", "probe", "--cases", path, "--", *forked("refserver", "stdio"))
+
+    assert done.returncode == 2
+    [line] = done.stderr.decode().splitlines()
+    assert "case 'x': steps[0].params.since is a TOML date" in line
+    assert line.endswith('put it in quotes: "2026-01-02"')
 
 
 def test_the_catalogue_is_written_out_whole(tmp_path):
