@@ -18,9 +18,8 @@ import sys
 import threading
 from contextlib import suppress
 
+from inspector.cases import catalogue
 from inspector.checks import shapes
-from inspector.probe import catalogue as server_catalogue
-from inspector.probe.clients import catalogue as client_catalogue
 
 # The screens take long to import, and only a few tests start them in a process.
 NOT_PRELOADED = ("inspector.ui", "inspector.__main__", "refserver.__main__")
@@ -51,8 +50,8 @@ def fill_caches():
     for name in IMPORTED_LATE:
         importlib.import_module(name)
 
-    server_catalogue.built_in()
-    client_catalogue.built_in()
+    catalogue.server_cases()
+    catalogue.client_cases()
     shapes.load_table()
 
 

@@ -11,11 +11,10 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from inspector.cases import files, for_clients, for_servers
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.issuer import grants
-from inspector.probe import catalogue
-from inspector.probe.clients import catalogue as client_catalogue
 from inspector.scenario import mailbox, script
 from inspector.tap.faults import FAULTS
 from refserver import Settings
@@ -93,9 +92,9 @@ def test_the_in_process_example_prints_what_it_says(greeter):
 def test_the_example_case_loads(number, tmp_path):
     """The examples are for a server and for a client in turn."""
     (tmp_path / "mine.toml").write_text(blocks("cases.md", "toml")[number])
-    reader = client_catalogue if number % 2 else catalogue
+    read_case = for_clients.read if number % 2 else for_servers.read
 
-    assert len(reader.load([tmp_path / "mine.toml"], [])) == 1
+    assert len(files.load([tmp_path / "mine.toml"], read_case)) == 1
 
 
 @pytest.mark.parametrize(
@@ -111,8 +110,8 @@ def test_the_example_case_loads(number, tmp_path):
         ),
         ("tap.md", list(FAULTS)),
         ("authorization.md", list(grants.FAULTS)),
-        ("cases.md", client_catalogue.ClientCase.__struct_fields__),
-        ("cases.md", catalogue.Case.__struct_fields__),
+        ("cases.md", for_clients.WrittenResponse.__struct_fields__),
+        ("cases.md", for_servers.WrittenFrame.__struct_fields__),
         ("cases.md", mailbox.KINDS),
         (
             "cases.md",

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from inspector.cases import catalogue, for_servers
+from inspector.cases.case import Case
 from inspector.commands.selecting import Selection, selection_options
-from inspector.probe import catalogue, listing
-from inspector.probe.catalogue import AnyCase
+from inspector.probe import listing
 
 # For each kind of tool: what follows its flag, and what the tool must do.
 _TOOL_HELP = {
@@ -35,9 +36,9 @@ def catalogue_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return selection_options(command)
 
 
-def chosen(selection: Selection) -> tuple[list[AnyCase], bool]:
+def chosen(selection: Selection) -> tuple[list[Case], bool]:
     """The cases, and whether the look at the server's lists is among them."""
-    cases = selection.load(catalogue.load, catalogue.built_in())
+    cases = selection.load(for_servers.read, catalogue.server_cases())
 
     all_names = [listing.NAME, *(case.name for case in cases)]
     names = selection.chosen_names(all_names, "refinspect cases", listing.NAME, listing.NAME)

@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
+from inspector.cases import expanding, files, named_tools
+from inspector.cases.case import Case
 from inspector.commands import case_options, options
 from inspector.commands.output import check_paths, write
 from inspector.commands.selecting import Selection, pin_option
-from inspector.probe import case_files, expanding, named_tools
-from inspector.probe.catalogue import AnyCase, Case
-from inspector.probe.sequences import Scenario
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.text import visible
 
@@ -48,20 +46,20 @@ def cases(
         raise Mistake("--expand writes single frames, so it cannot be used with --scenarios")
 
     chosen, _ = case_options.chosen(selection)
-    with_steps = [case for case in chosen if isinstance(case, Scenario)]
-    single_frames = [case for case in chosen if isinstance(case, Case)]
+    with_steps = [case for case in chosen if case.is_scenario]
+    single_frames = [case for case in chosen if not case.is_scenario]
     if (as_json or expand) and not scenarios and with_steps and not single_frames:
         raise Mistake("these cases have steps; write them with --scenarios --json")
 
     if pin:
-        text = case_files.as_pinned(with_steps if scenarios else chosen)
+        text = files.as_pinned(with_steps if scenarios else chosen)
     elif expand:
         tools = {**named_tools.OWN_TOOLS, **named_tools.from_flags(rest)}
-        text = _as_json(case_files.SINGLE_FRAME_VERSION, runs=expanding.runs(single_frames, tools))
+        text = _as_json(files.SINGLE_FRAME_VERSION, runs=expanding.runs(single_frames, tools))
     elif as_json and scenarios:
-        text = _as_json(case_files.FORMAT_VERSION, case=msgspec.to_builtins(with_steps))
+        text = _as_json(files.FORMAT_VERSION, case=files.as_rows(with_steps))
     elif as_json:
-        text = _as_json(case_files.SINGLE_FRAME_VERSION, case=msgspec.to_builtins(single_frames))
+        text = _as_json(files.SINGLE_FRAME_VERSION, case=files.as_rows(single_frames))
     else:
         text = "\n".join(_line_of(case) for case in (with_steps if scenarios else chosen))
     write(text, output)
@@ -71,6 +69,6 @@ def _as_json(version: int, **content: object) -> str:
     return json.dumps({"version": version, **content}, indent=1)
 
 
-def _line_of(case: AnyCase) -> str:
-    level = "steps" if isinstance(case, Scenario) else case.level or "-"
+def _line_of(case: Case) -> str:
+    level = "steps" if case.is_scenario else case.level or "-"
     return visible(f"{case.name:<42}{level:<7}{case.about}")

@@ -6,17 +6,18 @@ from typing import Any
 
 import click
 
+from inspector.cases import catalogue, named_tools
+from inspector.cases.case import Case
 from inspector.client.target import Target
 from inspector.commands import case_options, options, reports, targets
 from inspector.commands.output import tell
+from inspector.commands.run_options import RunOptions, run_options
 from inspector.commands.selecting import Selection
 from inspector.masking.masker import masked_command
-from inspector.probe import catalogue, listing, named_tools
-from inspector.probe.catalogue import AnyCase
 from inspector.probe.explore.search import Explorer
 from inspector.probe.report import About
 from inspector.probe.result import CaseResult
-from inspector.probe.run import NO_SESSION, Probe
+from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
 from inspector.system import platform
 from refserver.cli.plumbing import Mistake, open_capture
@@ -48,10 +49,7 @@ _LONGEST_EXPLORATION = 86_400
 @click.option(
     "--seed", type=int, metavar="N", help="With --explore: the same seed gives the same sequences."
 )
-@click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe only this era.")
-@options.timeout_option(2.0)
-@options.start_timeout_option
-@click.option("--serial", is_flag=True, help="Run one case and one server process at a time.")
+@run_options(timeout=2.0, serial_help="Run one case and one server process at a time.")
 @reports.report_options
 @options.capture_options
 def probe(
@@ -60,12 +58,6 @@ def probe(
     quick: bool,
     explore: float | None,
     seed: int | None,
-    era: Era | None,
-    timeout: float,
-    start_timeout: float,
-    serial: bool,
-    capture: Path | None,
-    no_capture: bool,
     **rest: Any,
 ) -> int:
     """Check a server's lists, and run the cases. It calls only the tools that you name."""
@@ -73,32 +65,36 @@ def probe(
     if explore is None and seed is not None:
         raise Mistake("--seed needs --explore")
     selection = Selection.taken_from(rest)
+    running = RunOptions.taken_from(rest)
     if explore is not None and (selection.only or selection.skip or selection.inputs or quick):
         raise Mistake("--explore makes its own cases, so it takes no flag that chooses cases")
 
     cases, has_lists = case_options.chosen(selection)
-    built_in = {case.name: case for case in catalogue.built_in()}
+    built_in = {case.name: case for case in catalogue.server_cases()}
     if quick:
         left_out = built_in.keys() - set(catalogue.QUICK)
         cases = [case for case in cases if case.name not in left_out]
 
     reporting = reports.Reporting.taken_from(rest, selection)
     reporting.is_whole_run &= not quick and explore is None
-    captured = open_capture("refinspect probe", capture, no_capture, is_repeatable=True)
+    captured = open_capture(
+        "refinspect probe", running.capture, running.no_capture, is_repeatable=True
+    )
     capture_path = captured.path if captured else None
 
     tools = named_tools.from_flags(rest)
-    setup = Setup(target, tools, timeout, serial, start_timeout, conformance_tools)
+    setup = Setup(
+        target, tools, running.timeout, running.serial, running.start_timeout, conformance_tools
+    )
     run = Probe(setup, captured, tell, reporting.masker)
-    wanted: tuple[Era, ...] = (era,) if era else ("modern", "legacy")
 
     if explore is not None:
         seed = secrets.randbelow(10**6) if seed is None else seed
         explorer = Explorer(run, setup, seed, tell)
-        return _explore(explorer, run, target, explore, wanted, reporting, capture_path)
+        return _explore(explorer, run, target, explore, running.eras, reporting, capture_path)
 
     async def run_all() -> None:
-        await run.find_eras(wanted)
+        await run.find_eras(running.eras)
         planned = [
             (case, revision)
             for case, revision in run.plan(cases)
@@ -116,25 +112,20 @@ def probe(
 
     def results() -> list[CaseResult]:
         found = run.results(with_lists=has_lists)
-        return [each for each in found if selection.runs(_case_of(each), each.era)]
+        return [each for each in found if selection.runs(each.found_in or each.case_name, each.era)]
 
     about = About(str(target), target.transport)
     status = reporting.run(run_all, run, about, results, commands, capture_path)
     if reporting.is_text:
         _suggest_tools(run, cases)
 
-    unopened = sum((result.skipped or "").startswith(NO_SESSION) for result in results())
+    unopened = sum(result.has_no_session for result in results())
     if unopened and not status:
         raise Mistake(
             f"{unopened} cases could not open a session; "
             "if only one copy of the server can run at a time, try --serial"
         )
     return status
-
-
-def _case_of(result: CaseResult) -> str:
-    is_of_the_lists = result.case_name.startswith(f"{listing.NAME}/")
-    return listing.NAME if is_of_the_lists else result.case_name
 
 
 def _explore(
@@ -166,7 +157,7 @@ def _explore(
 def _commands(
     result: CaseResult,
     run: Probe,
-    case: AnyCase | None,
+    case: Case | None,
     file_flags: list[str],
     capture_path: Path | None,
 ) -> dict[str, str]:
@@ -174,7 +165,7 @@ def _commands(
     words = ["refinspect", "probe", "--only", result.case_name, "--era", result.era]
 
     tools = run.survey.tools[result.era]
-    needed = {kind: tools[kind] for kind in (case.needs if case else ()) if kind in tools}
+    needed = {kind: tools[kind] for kind in (case.tools if case else ()) if kind in tools}
     words += named_tools.as_flags(needed)
     words += file_flags
 
@@ -182,7 +173,7 @@ def _commands(
     return {"again": again, **reports.picture_command(result, capture_path)}
 
 
-def _suggest_tools(run: Probe, cases: list[AnyCase]) -> None:
+def _suggest_tools(run: Probe, cases: list[Case]) -> None:
     """Say which flags would unlock the cases that were skipped for want of a tool."""
     survey = run.survey
     listed = {name: tool for tools in survey.listed_tools.values() for name, tool in tools.items()}

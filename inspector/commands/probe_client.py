@@ -1,19 +1,18 @@
 """The `probe-client` subcommand."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.cases import catalogue, files, for_clients
+from inspector.cases.case import Case
 from inspector.commands import options, reports, targets
 from inspector.commands.output import tell, write
+from inspector.commands.run_options import RunOptions, run_options
 from inspector.commands.selecting import Selection, pin_option, selection_options
 from inspector.masking.masker import masked_command
 from inspector.mock.serving import HttpApp, serve_stdio
-from inspector.probe import case_files
-from inspector.probe.clients import catalogue
-from inspector.probe.clients.catalogue import AnyClientCase
 from inspector.probe.clients.driver import Driver
 from inspector.probe.clients.run import SENDS, ClientProbe
 from inspector.probe.clients.scripted_server import ScriptedServer
@@ -50,10 +49,7 @@ _SECONDS_FOR_A_PERSON = 300
     show_default=True,
     help="The port to listen on, with --serve over HTTP.",
 )
-@click.option("--era", type=click.Choice(["legacy", "modern"]), help="Probe only this era.")
-@options.timeout_option(3.0)
-@options.start_timeout_option
-@click.option("--serial", is_flag=True, help="Run one case at a time.")
+@run_options(timeout=3.0, serial_help="Run one case at a time.")
 @reports.report_options
 @options.capture_options
 def probe_client(
@@ -63,12 +59,6 @@ def probe_client(
     lists: bool,
     serve: str | None,
     port: int,
-    era: Era | None,
-    timeout: float,
-    start_timeout: float,
-    serial: bool,
-    capture: Path | None,
-    no_capture: bool,
     **rest: Any,
 ) -> int:
     """Test how your client handles unusual and broken responses.
@@ -80,6 +70,7 @@ def probe_client(
     if lists + pin + bool(serve) + bool(command) != 1:
         raise Mistake("give one of -- COMMAND, --serve CASE, --list and --pin")
 
+    running = RunOptions.taken_from(rest)
     selection = Selection.taken_from(rest)
     selection.only = (serve,) if serve else selection.only
     cases = _chosen(selection)
@@ -90,25 +81,26 @@ def probe_client(
         return 0
     if pin:
         own_cases = [case for case in cases if case is not catalogue.PLAIN]
-        write(case_files.as_pinned(own_cases), reporting.output)
+        write(files.as_pinned(own_cases), reporting.output)
         return 0
 
     captured = open_capture(
         "refinspect probe-client",
-        capture,
-        no_capture,
+        running.capture,
+        running.no_capture,
         may_number=bool(serve),
         is_repeatable=not serve,
     )
     capture_path = captured.path if captured else None
     if serve:
-        return _serve(cases, transport, era, port, TrafficRecorder(captured, scripted="server"))
+        recorder = TrafficRecorder(captured, scripted="server")
+        return _serve(cases, transport, running.era, port, recorder)
 
-    driver = Driver(command, transport, timeout, start_timeout)
-    run = ClientProbe(driver, captured, serial, reporting.masker)
+    driver = Driver(command, transport, running.timeout, running.start_timeout)
+    run = ClientProbe(driver, captured, running.serial, reporting.masker)
 
     async def run_all() -> None:
-        await run.find_eras((era,) if era else ("modern", "legacy"))
+        await run.find_eras(running.eras)
         planned = [(case, era) for case, era in run.plan(cases) if selection.runs(case.name, era)]
         with reports.progress(len(planned)) as step:
             await run.run(planned, step)
@@ -125,8 +117,8 @@ def probe_client(
     return reporting.run(run_all, run, about, run.results, commands, capture_path)
 
 
-def _chosen(selection: Selection) -> list[AnyClientCase]:
-    known = selection.load(catalogue.load, catalogue.built_in())
+def _chosen(selection: Selection) -> list[Case]:
+    known = selection.load(for_clients.read, catalogue.client_cases())
     if selection.pinned:
         known.insert(0, catalogue.PLAIN)
 
@@ -136,12 +128,12 @@ def _chosen(selection: Selection) -> list[AnyClientCase]:
     return [case for case in known if case.name in names]
 
 
-def _line_of(case: AnyClientCase) -> str:
-    return visible(f"{case.name:<40}{case.family:<8}{case.level or '-':<7}{case.about}")
+def _line_of(case: Case) -> str:
+    return visible(f"{case.name:<40}{case.conduct.family:<8}{case.level or '-':<7}{case.about}")
 
 
 def _serve(
-    cases: list[AnyClientCase],
+    cases: list[Case],
     transport: str,
     era: Era | None,
     port: int,

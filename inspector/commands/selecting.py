@@ -1,19 +1,17 @@
 """Which cases a probe runs: the options that `probe`, `probe-client` and `cases` share."""
 
 import fnmatch
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from inspector.cases import files as case_files
+from inspector.cases.case import Case
+from inspector.cases.files import CaseFileError
 from inspector.commands import options
-from inspector.probe import case_files
-from inspector.probe.case_files import AnyCase, CaseFileError
 from refserver.cli.plumbing import Mistake
-
-C = TypeVar("C", bound=AnyCase)
 
 _OPTIONS = (
     click.option(
@@ -71,12 +69,10 @@ class Selection:
     def inputs(self) -> tuple[Path, ...]:
         return (self.pinned, *self.files) if self.pinned else self.files
 
-    def load(
-        self, load_files: Callable[[Iterable[Path], list[C]], list[C]], built_in: list[C]
-    ) -> list[C]:
+    def load(self, read_case: case_files.Reader, built_in: list[Case]) -> list[Case]:
         try:
-            base = load_files([self.pinned], []) if self.pinned else built_in
-            return load_files(self.files, base)
+            base = case_files.load([self.pinned], read_case) if self.pinned else built_in
+            return case_files.load(self.files, read_case, base)
         except CaseFileError as error:
             raise Mistake(str(error)) from None
 

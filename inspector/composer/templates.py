@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from inspector.cases import catalogue
+from inspector.cases.case import Case
 from inspector.client.offers import Offer
-from inspector.probe import catalogue
 from inspector.traffic.requests import initialize_params
 from inspector.values.examples import example
 from refserver.protocol.messages import Json
@@ -59,7 +60,7 @@ class Template:
     about: str = ""
     method: str = ""
     params: Json | None = None
-    case: catalogue.Case | None = None
+    case: Case | None = None
     # The text that stands in `params` for its `arguments`, which need not be valid JSON.
     arguments: str | None = None
 
@@ -68,7 +69,7 @@ def templates(
     era: str, revision: str, capabilities: Json, offers: list[Offer], task_id: str
 ) -> list[Template]:
     """In the order shown: the rules, the methods, the server's offers, and the cases."""
-    cases = {case.name: case for case in catalogue.single_frames()}
+    cases = {case.name: case for case in catalogue.server_frames()}
     listed = []
 
     for name, label in _RULES.items():

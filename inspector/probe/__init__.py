@@ -1,1 +1,1 @@
-"""The catalogue of wire cases: running it against a server, and judging the responses."""
+"""The two probes: running cases against a server, and in clients/ against a client."""

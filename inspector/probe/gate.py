@@ -7,6 +7,8 @@ from inspector.probe.result import CaseResult
 
 # A baseline's line such as `sends/CLASS` or `lists/CLASS` covers that class in every case too.
 _CLASS_PREFIXES = ("lists", "sends")
+# Earlier releases wrote these names into baselines.
+_OLD_NAMES = {"lists/incomplete": "lists/list-unreadable"}
 
 
 def read_baseline(text: str) -> set[str]:
@@ -14,7 +16,8 @@ def read_baseline(text: str) -> set[str]:
 
 
 def _entry_in(line: str) -> str:
-    return line.partition("#")[0].strip()
+    name, at, era = line.partition("#")[0].strip().partition("@")
+    return _OLD_NAMES.get(name, name) + at + era
 
 
 @dataclass

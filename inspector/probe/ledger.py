@@ -5,12 +5,16 @@ from collections import defaultdict
 from dataclasses import replace
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.cases.case import Case
+from inspector.cases.judge import Judgement
+from inspector.cases.observation import Observation
 from inspector.checks.finding import Finding
 from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker
 from inspector.probe.proof import FrameLog
 from inspector.probe.result import CaseResult
 from inspector.traffic.events import Frame
+from refserver.protocol import revisions
 
 _DIGITS = re.compile(r"\d+")
 # A report quotes only the start of a large frame.
@@ -32,9 +36,24 @@ class Ledger:
         self._latest_exchange: dict[str | None, int] = {}
         self._frame_logs: dict[str | None, FrameLog] = {}
 
-    def keep_frames_of(self, label: str) -> None:
-        """So that a finding of this case can show the frames that prove it."""
-        self._frame_logs[label] = FrameLog()
+    def open(self, case: Case, revision: str, transport: str) -> CaseResult:
+        """The result of a case that is about to run."""
+        result = CaseResult(case.name, case.about, revision, transport)
+        result.has_valid_input = case.conduct.family == "unusual"
+        result.is_batch = case.is_batch
+        result.is_scenario = case.is_scenario
+
+        if case.is_scenario:  # its findings show the frames that prove them
+            self._frame_logs[result.name] = FrameLog()
+        return result
+
+    def conclude(self, result: CaseResult, seen: Observation, judgement: Judgement) -> None:
+        result.symptom = seen.symptom
+        result.difference = judgement.difference
+        result.skipped = judgement.skipped
+        result.is_cut_short = judgement.is_cut_short
+        if judgement.finding:
+            self.add(judgement.finding, result.name, result.revision)
 
     def forget(self, label: str) -> None:
         self._findings.pop(label, None)
@@ -67,9 +86,9 @@ class Ledger:
     def has_valid_input(self, label: str) -> bool:
         return label not in self._has_faulty_stimulus
 
-    def add(self, finding: Finding, label: str, revision: str, time: float | None = None) -> None:
-        """Add what a case has found itself, at that time or now. It goes into the capture too."""
-        finding.time = time or self._recorder.now()
+    def add(self, finding: Finding, label: str, revision: str) -> None:
+        """Add what a case has found itself. It goes into the capture too."""
+        finding.time = finding.time or self._recorder.now()
         finding.case = label
         finding.revision = revision
         finding.exchange = finding.exchange or self._latest_exchange.get(label, 0)
@@ -101,14 +120,19 @@ class Ledger:
         log = self._frame_logs.get(finding.case)
         return log.proof_of(finding) if log else []
 
-    def by_class(self, label: str, prefix: str, revision: str, transport: str) -> list[CaseResult]:
-        """A result named `PREFIX/CLASS` for each class of finding under the label."""
+    def by_class(
+        self, case_name: str, prefix: str, revision: str, transport: str
+    ) -> list[CaseResult]:
+        """A result named `PREFIX/CLASS` for each class of finding in the case's traffic."""
+        label = f"{case_name}@{revisions.ERAS[revision]}"
         results: dict[str, CaseResult] = {}
         for finding in self._findings[label]:
             if finding.name not in results:
                 about = finding.error_class.summary
                 name = f"{prefix}/{finding.name}"
-                results[finding.name] = CaseResult(name, about, revision, transport)
+                results[finding.name] = CaseResult(
+                    name, about, revision, transport, found_in=case_name
+                )
             results[finding.name].findings.append(finding)
         return list(results.values())
 

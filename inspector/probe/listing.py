@@ -9,9 +9,6 @@ from refserver.protocol.messages import Json
 NAME = "lists"
 _ABOUT = "The handshake, and all that the server lists."
 
-# The class of the result `lists/incomplete`.
-_INCOMPLETE = "list-unreadable"
-
 
 async def read_lists(client: Client, ledger: Ledger, timeout: float) -> dict[str, list[Json]]:
     """Return the items of each list that has been read whole, by its method."""
@@ -29,13 +26,11 @@ async def read_lists(client: Client, ledger: Ledger, timeout: float) -> dict[str
         # Resource templates are optional. A list that stops needs only one finding.
         is_explained = any(each.severity == "fails" for each in ledger.findings_of(label))
         if why_it_stopped and method != "resources/templates/list" and not is_explained:
-            ledger.add(Finding(_INCOMPLETE, why_it_stopped), label, client.revision)
+            ledger.add(Finding("list-unreadable", why_it_stopped), label, client.revision)
     return whole_lists
 
 
-def results_of(ledger: Ledger, era: str, revision: str, transport: str) -> list[CaseResult]:
+def results_of(ledger: Ledger, revision: str, transport: str) -> list[CaseResult]:
     """One result for each class of finding, or else one pass."""
-    results = ledger.by_class(f"{NAME}@{era}", NAME, revision, transport)
-    for result in results:
-        result.case_name = result.case_name.replace(_INCOMPLETE, "incomplete")
+    results = ledger.by_class(NAME, NAME, revision, transport)
     return results or [CaseResult(NAME, _ABOUT, revision, transport)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from inspector.checks.finding import Finding
+from inspector.client.client import is_own_id
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Frame
 from inspector.values.escapes import to_text
@@ -42,7 +43,7 @@ class FrameLog:
         [message, *_] = messages_in(value) or [{}]
         is_from_client = frame.direction == "to-server"
 
-        is_own = str(message.get("id")).startswith("refinspect-")
+        is_own = is_own_id(message.get("id"))
         if is_from_client and (is_own or message.get("method") == "notifications/initialized"):
             self._housekeeping.add(frame.exchange)
 

@@ -14,6 +14,7 @@ from inspector.export import junit
 from inspector.export.markdown import code_block, folded, inline
 from inspector.probe.gate import Gate
 from inspector.probe.result import VERDICTS, CaseResult
+from inspector.scenario.symptom import FATAL
 from inspector.traffic.conversation import name_and_version
 from inspector.values.lenient import dig
 from refserver.protocol.revisions import Era
@@ -26,8 +27,6 @@ Commands = Callable[[CaseResult], dict[str, str]]
 _COLOURS = {"fails": "red", "warns": "yellow", "differs": "cyan", "passes": "green"}
 # Text reports use these in place of the JSON report's keys.
 _LABELS = {"came": "got"}
-
-_FATAL_SYMPTOMS = ("exit", "dies", "hang", "flood")
 
 _DETAILS_SHOWN = 5
 _NAMES_IN_SUMMARY = 6
@@ -110,7 +109,7 @@ def counts(results: list[CaseResult]) -> dict[str, int]:
 
 def _is_fatal(result: CaseResult) -> bool:
     is_fatal_class = result.cause is not None and result.cause.error_class.is_fatal
-    return result.cause is not None and (is_fatal_class or result.symptom in _FATAL_SYMPTOMS)
+    return result.cause is not None and (is_fatal_class or result.symptom in FATAL)
 
 
 def _cause_key(result: CaseResult) -> tuple[object, ...]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from inspector.checks.finding import Finding, worst_first
 from inspector.masking.masker import Masker
+from inspector.scenario.symptom import Symptom
 from refserver.protocol import revisions
 
 Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
@@ -22,6 +23,8 @@ class CaseResult:
     findings: list[Finding] = field(default_factory=list)
     # Why the case did not run, or None if it did.
     skipped: str | None = None
+    # It did not run because no session could be opened.
+    has_no_session: bool = False
     # How the peer differs from the reference without breaking a rule, or None if it does not.
     difference: str | None = None
     # It would turn the gate red, but the baseline lists it, or the pinned cases are older than it.
@@ -29,8 +32,10 @@ class CaseResult:
     # How long it ran, or None if it did not run by itself.
     seconds: float | None = None
 
-    # What was seen, in a word or two, such as "silence" or "stalls".
-    symptom: str | None = None
+    # For a result that stands for a class of finding: the case whose traffic has it.
+    found_in: str | None = None
+
+    symptom: Symptom | None = None
     # The lines of the report that show what was sent and what came back, by their keys.
     facts: dict[str, str] = field(default_factory=dict)
     # Whether all that the probe sent was valid, so that any real peer could have sent it.

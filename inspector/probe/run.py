@@ -4,28 +4,26 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.checks.finding import Finding
+from inspector.cases.case import Case
+from inspector.cases.judge import Judgement, as_it_binds, judge
+from inspector.cases.observation import Observation
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.links import hold_link
 from inspector.client.stdio_link import StdioLink
 from inspector.masking.masker import Masker
-from inspector.probe import catalogue, evidence, listing, misses, schedule, sequences, single_frame
-from inspector.probe.catalogue import AnyCase, Case
+from inspector.probe import evidence, listing, playing, schedule
 from inspector.probe.ledger import Ledger
-from inspector.probe.observation import Observation
 from inspector.probe.result import CaseResult
 from inspector.probe.schedule import Plan
-from inspector.probe.sequences import Outcome, Scenario
 from inspector.probe.setup import Setup
 from inspector.probe.survey import Survey
-from inspector.probe.verdict import Judgement, as_it_binds, judge
 from inspector.scenario.steps import Call
-from inspector.scenario.values import Values
+from inspector.scenario.symptom import FATAL, Symptom
 from inspector.system.failures import Unreachable
 from inspector.traffic.ending import Ending
 from inspector.traffic.requests import initialize_params
@@ -34,27 +32,25 @@ from refserver.events.capture import Capture
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 
-NO_SESSION = "no session could be opened"
-
 # A case runs alone unless it takes longer than this. Then the next starts beside it.
 _STAGGER_SECONDS = 0.1
 # Other cases keep an HTTP server busy, so a handshake may take this many timeouts.
 _TIMEOUTS_FOR_A_HANDSHAKE = 5
-# A scenario keeps the server busy itself, so each of its steps may take this many.
-_TIMEOUTS_FOR_A_STEP = 3
-_MOST_AT_ONCE = {"stdio": 8, "http": 48}
-_MOST_SCENARIOS_AT_ONCE = 8
-
-# These say that the server stopped serving. A wrong response is then beside the point.
-_NOT_SERVING = ("exit", "hang", "flood")
 
 
-async def prepare(case: AnyCase, client: Client, timeout: float) -> None:
+class Skip(NamedTuple):
+    """Why a case does not run."""
+
+    reason: str
+    has_no_session: bool = False
+
+
+async def prepare(case: Case, client: Client, timeout: float) -> None:
     """Do as much of the legacy handshake as the case wants."""
-    if client.era == "modern" or case.handshake == "none":
+    if client.era == "modern" or case.opening.handshake == "none":
         return
 
-    if case.handshake == "full":
+    if case.opening.handshake == "full":
         await client.handshake(timeout)
     else:
         params = initialize_params(client.revision, client.capabilities)
@@ -81,7 +77,7 @@ class Probe:
 
         self._results: dict[int, CaseResult] = {}
         # Why no further case can run, once that is so.
-        self.stopped = ""
+        self.stopped: Skip | None = None
         # Each sort of call that has had a result, with its revision.
         self._served_calls: set[tuple[str, object]] = set()
         # On stdio: the processes that the next case may use, by the kind of their session.
@@ -106,16 +102,16 @@ class Probe:
 
     def results_of_lists(self) -> list[CaseResult]:
         listed = []
-        for era, revision in self.eras.items():
-            listed += listing.results_of(self.ledger, era, revision, self._target.transport)
+        for revision in self.eras.values():
+            listed += listing.results_of(self.ledger, revision, self._target.transport)
         return listed
 
-    def plan(self, cases: list[AnyCase]) -> Plan:
+    def plan(self, cases: list[Case]) -> Plan:
         planned = schedule.plan(cases, self.eras, self._target.transport)
         return [each for each in planned if self._has_extension_for(*each)]
 
-    def _has_extension_for(self, case: AnyCase, revision: str) -> bool:
-        needed = case.extension if isinstance(case, Scenario) else None
+    def _has_extension_for(self, case: Case, revision: str) -> bool:
+        needed = case.extension
         return needed is None or needed in self.survey.extensions[revisions.ERAS[revision]]
 
     async def run(self, planned: Plan, on_done: Callable[[], None]) -> None:
@@ -129,7 +125,9 @@ class Probe:
             done.set()
 
         async def run_together(indexes: list[int]) -> None:
-            room = trio.Semaphore(self._most_at_once([planned[index][0] for index in indexes]))
+            cases = [planned[index][0] for index in indexes]
+            most = schedule.most_at_once(cases, self._target.transport, self.is_blocked_by_calls())
+            room = trio.Semaphore(most)
             async with trio.open_nursery() as nursery:
                 for index in indexes:
                     await room.acquire()
@@ -147,204 +145,128 @@ class Probe:
                     client.link.released.set()
         self._recorder.finish()
 
-    def _most_at_once(self, cases: list[AnyCase]) -> int:
-        if not any(isinstance(case, Scenario) for case in cases):
-            return _MOST_AT_ONCE[self._target.transport]
-        return 1 if self.is_blocked_by_calls() else _MOST_SCENARIOS_AT_ONCE
-
     def is_blocked_by_calls(self) -> bool:
         """Behind another scenario's slow calls, such an HTTP server would seem to be silent."""
         has_blocked = any(map(self.ledger.has_found, ("requests-blocked", "calls-serialized")))
         return has_blocked and self._target.url is not None
 
-    async def run_case(self, case: AnyCase, revision: str, processes: trio.Nursery) -> CaseResult:
+    async def run_case(self, case: Case, revision: str, processes: trio.Nursery) -> CaseResult:
         """The result has no findings yet. `ledger.filled` adds them."""
-        result = CaseResult(case.name, case.about, revision, self._target.transport)
-        result.is_scenario = isinstance(case, Scenario)
-        result.skipped = self.why_skip(case, revision)
-        if result.skipped:
-            return result
+        result = self.ledger.open(case, revision, self._target.transport)
 
+        skip = self.why_skip(case, revision)
         try:
-            if isinstance(case, Scenario):
-                await self._run_scenario(case, result, processes)
-            else:
-                await self._run_single_frame(case, result, processes)
+            if skip is None:
+                await self._run_and_conclude(case, result, processes)
         except (HandshakeFailed, Unreachable) as error:
-            result.skipped = f"{NO_SESSION}: {error}"
+            skip = _no_session(error)
         except _OtherRevision:
-            result.skipped = f"the server does not support {revision}"
+            skip = Skip(f"the server does not support {revision}")
+
+        if skip:
+            result.skipped, result.has_no_session = skip
         return result
 
-    def missing_tools(self, case: AnyCase, revision: str) -> list[str]:
+    def missing_tools(self, case: Case, revision: str) -> list[str]:
         named = self.survey.tools[revisions.ERAS[revision]]
-        return [kind for kind in case.needs if kind not in named]
+        return [kind for kind in case.tools if kind not in named]
 
-    def why_skip(self, case: AnyCase, revision: str) -> str | None:
+    def why_skip(self, case: Case, revision: str) -> Skip | None:
         era = revisions.ERAS[revision]
 
         missing = [f"--{kind}-tool" for kind in self.missing_tools(case, revision)]
         if missing:
-            return f"needs {' and '.join(missing)}"
+            return Skip(f"needs {' and '.join(missing)}")
 
-        for kind in case.needs:
+        for kind in case.tools:
             support = self.survey.task_support(era, kind)
             if kind != "task" and support == "required":
-                return f"the --{kind}-tool runs only as a task"
+                return Skip(f"the --{kind}-tool runs only as a task")
             if kind == "task" and era == "legacy" and support == "forbidden":
-                return f"the --task-tool does not run as a task in {revision}"
+                return Skip(f"the --task-tool does not run as a task in {revision}")
 
         if self.stopped:
             return self.stopped
         if era == "legacy" and revision > self.eras[era]:
-            return f"the server does not support {revision}"
+            return Skip(f"the server does not support {revision}")
         return None
 
-    # A case of one frame.
+    # Running one case.
 
-    async def _run_single_frame(
+    async def _run_and_conclude(
         self, case: Case, result: CaseResult, processes: trio.Nursery
     ) -> None:
+        case = as_it_binds(case, self._target.url)
+        seen, judgement = await self._play_and_judge(case, result, processes)
+
+        call = judgement.control
+        if call and await self._fails_alone_too(case, call, result.revision, processes):
+            judgement = Judgement(skipped=f"the --{call.call}-tool fails this call by itself too")
+
+        result.facts = evidence.facts_of(case, self.survey.tools[result.era], seen)
+        self.ledger.conclude(result, seen, judgement)
+
+    async def _play_and_judge(
+        self, case: Case, result: CaseResult, processes: trio.Nursery
+    ) -> tuple[Observation, Judgement]:
         kind = self._kind_of_session(case, result.revision)
         if kind and self._idle[kind]:
-            seen, judgement = await self._send_frame(case, self._idle[kind].pop(), kind)
+            seen = await self._play(case, self._idle[kind].pop(), kind)
+            judgement = judge(case, seen, self.ledger.findings_of(result.name))
 
             # State from an earlier case may affect a shared process. So what the case itself finds
             # against the server must be confirmed with a new process.
-            if judgement.finding is None or seen.symptom in _NOT_SERVING:
-                self._conclude(result, case, seen, judgement)
-                return
+            has_found_fault = judgement.finding or judgement.is_explained
+            if not has_found_fault or seen.symptom in FATAL:
+                return seen, judgement
 
         client = await self._new_client(case, result.revision, processes)
-        seen, judgement = await self._send_frame(case, client, kind)
-        self._conclude(result, case, seen, judgement)
+        seen = await self._play(case, client, kind)
+        return seen, judge(case, seen, self.ledger.findings_of(result.name))
 
-    async def _send_frame(
-        self, case: Case, client: Client, kind: str | None
-    ) -> tuple[Observation, Judgement]:
+    async def _play(self, case: Case, client: Client, kind: str | None) -> Observation:
+        """With a kind of session, the process is kept for the next case of that kind."""
         client.link.case = f"{case.name}@{client.era}"
-        client.capabilities = case.capabilities
+        client.capabilities = case.opening.capabilities[client.era]
 
-        tools = self.survey.tools[client.era]
-        seen = await single_frame.play(case, client, tools, self._setup.timeout)
+        seen = await playing.play(case, client, self.survey.tools[client.era], self._setup.timeout)
+        self._served_calls.update((seen.revision, playing.sort_of(call)) for call in seen.successes)
         await self._leave(client, seen.symptom)
 
         if kind and _leaves_process_clean(case, seen):
             self._idle[kind].append(client)
         else:
             client.link.released.set()
-        case = as_it_binds(case, self._target.url)
-        return seen, judge(case, client.revision, self._target.transport, seen)
-
-    def _conclude(
-        self, result: CaseResult, case: Case, seen: Observation, judgement: Judgement
-    ) -> None:
-        tools = self.survey.tools[result.era]
-        result.symptom = seen.symptom
-        result.difference = judgement.difference
-        result.is_batch = case.send.startswith("[")
-        result.facts = evidence.facts_of(case, result.revision, result.transport, tools, seen)
-
-        finding = judgement.finding
-        if finding and not self._is_explained_by_the_checks(finding, result.name, seen):
-            finding.exchange = seen.exchanges[-1] or 0
-            self.ledger.add(finding, result.name, result.revision)
-        elif finding:
-            result.difference = ""
-
-    def _is_explained_by_the_checks(self, finding: Finding, label: str, seen: Observation) -> bool:
-        """A server that has died or is blocked cannot send the expected response."""
-        checked = self.ledger.findings_of(label)
-        if seen.symptom in _NOT_SERVING and checked:
-            return True
-
-        on_its_frames = [each for each in checked if each.exchange in seen.exchanges]
-        return any(each.severity in ("fails", finding.severity) for each in on_its_frames)
-
-    def _kind_of_session(self, case: Case, revision: str) -> str | None:
-        """Cases of one kind may share a process. Only a legacy server has state: its handshake."""
-        if self._setup.is_serial or self._target.url:
-            return None
-        if case.first:
-            return None  # an earlier case may have left a request with the same id open
-        if revision in revisions.MODERN:
-            return revision
-
-        uses_own_ids = "refinspect-" in case.send
-        if self.survey.may_share_sessions and case.handshake == "full" and not uses_own_ids:
-            return f"{revision} {dumps(case.capabilities)!r}"
-        return None
-
-    # A case with steps.
-
-    async def _run_scenario(
-        self, scenario: Scenario, result: CaseResult, processes: trio.Nursery
-    ) -> None:
-        self.ledger.keep_frames_of(result.name)
-        outcome = await self._play(scenario, result.revision, processes)
-        result.symptom = outcome.symptom
-        result.facts = {"stderr": outcome.stderr}
-
-        miss = outcome.miss
-        if miss is None:
-            return
-        if misses.is_explained_by(self.ledger.findings_of(result.name)):
-            result.is_cut_short = True
-            return
-
-        meaning = misses.meaning_of(miss, scenario.level, scenario.clause, "server")
-        if outcome.is_left_to_checks and not meaning.skipped:
-            meaning = misses.Meaning(skipped="a response did not come in time; raise --timeout")
-
-        finding = meaning.finding
-        result.skipped = meaning.skipped
-        result.difference = meaning.difference
-        if finding is None:
-            return
-
-        if finding.name == "server-does-not-exit" and result.era == "legacy":
-            result.difference = finding.detail  # no clause asks for that: the client sends TERM
-        elif await self._fails_alone_too(scenario, finding, outcome, result.revision, processes):
-            assert isinstance(outcome.sent_by, Call)
-            result.skipped = f"the --{outcome.sent_by.call}-tool fails this call by itself too"
-        else:
-            finding.exchange = outcome.exchange
-            self.ledger.add(finding, result.name, result.revision, outcome.missed_at)
-
-    async def _play(self, scenario: Scenario, revision: str, processes: trio.Nursery) -> Outcome:
-        client = await self._new_client(scenario, revision, processes)
-        tools = self.survey.tools[client.era]
-        values = Values(catalogue.placeholders(revision, client.capabilities, tools))
-        timeout = self._setup.timeout * _TIMEOUTS_FOR_A_STEP
-
-        outcome = await sequences.play(scenario, client, tools, values, timeout)
-        self._served_calls.update((revision, sequences.sort_of(call)) for call in outcome.successes)
-        await self._leave(client, outcome.symptom)
-        client.link.released.set()
-        return outcome
+        return seen
 
     async def _fails_alone_too(
-        self,
-        scenario: Scenario,
-        finding: Finding,
-        outcome: Outcome,
-        revision: str,
-        processes: trio.Nursery,
+        self, case: Case, call: Call, revision: str, processes: trio.Nursery
     ) -> bool:
         """A tool that always refuses this call shows nothing about the sequence."""
-        if finding.name != misses.FAILS_BESIDE_OTHERS or not isinstance(outcome.sent_by, Call):
-            return False
-        if (revision, sequences.sort_of(outcome.sent_by)) in self._served_calls:
+        if (revision, playing.sort_of(call)) in self._served_calls:
             return False
 
-        control = await self._play(sequences.alone(scenario, outcome.sent_by), revision, processes)
-        return control.miss is not None
+        control = playing.alone(case, call)
+        client = await self._new_client(control, revision, processes)
+        seen = await self._play(control, client, kind=None)
+        return seen.stop is not None
 
     # Sessions.
 
-    async def _new_client(self, case: AnyCase, revision: str, processes: trio.Nursery) -> Client:
+    def _kind_of_session(self, case: Case, revision: str) -> str | None:
+        """Cases of one kind may share a process."""
         era = revisions.ERAS[revision]
-        declared = case.capabilities_in(era) if isinstance(case, Scenario) else case.capabilities
+        if self._setup.is_serial or self._target.url or era not in case.opening.shares_process_in:
+            return None
+        if era == "modern":
+            return revision
+        if self.survey.may_share_sessions:
+            return f"{revision} {dumps(case.opening.capabilities[era])!r}"
+        return None
+
+    async def _new_client(self, case: Case, revision: str, processes: trio.Nursery) -> Client:
+        era = revisions.ERAS[revision]
+        declared = case.opening.capabilities[era]
 
         async with self._starting:
             link = await hold_link(processes, self._target, self._recorder, self._open_links)
@@ -368,7 +290,7 @@ class Probe:
                     Ending.HUNG_UP,
                 )
                 if is_silent and not is_process:
-                    self.stopped = self.stopped or f"{NO_SESSION}: {failure}"
+                    self.stopped = self.stopped or _no_session(failure)
                 link.released.set()
                 raise
 
@@ -377,23 +299,28 @@ class Probe:
             raise _OtherRevision
         return client
 
-    async def _leave(self, client: Client, symptom: str | None) -> None:
+    async def _leave(self, client: Client, symptom: Symptom | None) -> None:
         with suppress(Unreachable):
             await client.end_session()
 
-        if symptom == "flood":
-            self.stopped = "the server floods"
-        elif symptom == "exit" and self._target.url:
-            self.stopped = "the server is gone"
+        if symptom is Symptom.FLOOD:
+            self.stopped = Skip("the server floods")
+        elif symptom is Symptom.EXIT and self._target.url:
+            self.stopped = Skip("the server is gone")
 
 
 class _OtherRevision(Exception):
     """The server has agreed to another revision than the case needs."""
 
 
+def _no_session(cause: Exception) -> Skip:
+    return Skip(f"no session could be opened: {cause}", has_no_session=True)
+
+
 def _leaves_process_clean(case: Case, seen: Observation) -> bool:
-    if not seen.is_unchanged or seen.symptom not in (None, "silence"):
+    gathered = seen.gathered
+    if gathered is None or not seen.is_unchanged or seen.symptom not in (None, Symptom.SILENCE):
         return False
-    if case.patience and not seen.responses:
+    if case.patience and not gathered.responses:
         return False  # the response may still come
-    return b'"initialize"' not in seen.sent.body[:999]
+    return b'"initialize"' not in gathered.sent[:999]

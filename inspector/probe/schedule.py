@@ -1,17 +1,19 @@
 """Which cases of a probe run, and which of them may run at the same time."""
 
-from inspector.probe.catalogue import AnyCase, Case
-from inspector.probe.sequences import Scenario
+from inspector.cases.case import Case
 from refserver.protocol.revisions import Era
 
 # Each case, with the revision to run it in.
-Plan = list[tuple[AnyCase, str]]
+Plan = list[tuple[Case, str]]
 
 # This scenario shows whether an HTTP server can run several others at the same time.
 SHOWS_BLOCKING = "concurrency/quick-call-overtakes"
 
+_MOST_AT_ONCE = {"stdio": 8, "http": 48}
+_MOST_SCENARIOS_AT_ONCE = 8
 
-def plan(cases: list[AnyCase], eras: dict[Era, str], transport: str) -> Plan:
+
+def plan(cases: list[Case], eras: dict[Era, str], transport: str) -> Plan:
     planned: Plan = []
     for case in cases:
         if transport not in case.transports:
@@ -20,32 +22,36 @@ def plan(cases: list[AnyCase], eras: dict[Era, str], transport: str) -> Plan:
         candidates = [case.revision_for(era, newest) for era, newest in eras.items()]
         applying = [revision for revision in candidates if revision]
 
-        # On stdio, to save time, a single frame that names no era is sent in one.
-        names_no_era = not case.eras and not case.revisions
-        if transport == "stdio" and names_no_era and isinstance(case, Case):
+        if case.needs_only_one_era(transport):
             applying = applying[:1]
         planned += [(case, revision) for revision in applying]
     return planned
 
 
+def most_at_once(cases: list[Case], transport: str, is_blocked_by_calls: bool) -> int:
+    if not any(case.is_scenario for case in cases):
+        return _MOST_AT_ONCE[transport]
+    return 1 if is_blocked_by_calls else _MOST_SCENARIOS_AT_ONCE
+
+
 def phases(planned: Plan, transport: str) -> list[list[int]]:
     """Groups of positions in the plan. One group ends before the next begins."""
-    frames = {at: case for at, (case, _) in enumerate(planned) if isinstance(case, Case)}
-    scenarios = {at: case for at, (case, _) in enumerate(planned) if isinstance(case, Scenario)}
+    frames = {at: case for at, (case, _) in enumerate(planned) if not case.is_scenario}
+    scenarios = {at: case for at, (case, _) in enumerate(planned) if case.is_scenario}
     most_patient_first = sorted(frames, key=lambda at: -frames[at].patience)
 
     if transport == "stdio":
         return [[*most_patient_first, *scenarios]]
 
     # All cases share one HTTP server. If a slow call blocks it, only the last cases suffer.
-    slow = [at for at in most_patient_first if "slow" in frames[at].needs]
+    slow = [at for at in most_patient_first if "slow" in frames[at].tools]
     others = [at for at in most_patient_first if at not in slow]
 
     # A large frame keeps the server busy, and another case would take that for silence.
     large = [at for at in others if frames[at].is_large]
     large_scenarios = [at for at in scenarios if scenarios[at].is_large]
     # A change to the list of tools must not fall between two of its pages.
-    changing = [at for at in scenarios if "change" in scenarios[at].needs]
+    changing = [at for at in scenarios if "change" in scenarios[at].tools]
 
     first = [at for at in scenarios if scenarios[at].name == SHOWS_BLOCKING][:1]
     apart = {*first, *large_scenarios, *changing}

@@ -6,11 +6,12 @@ from typing import Any
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.cases import named_tools
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import diagnose, report_slow_start
 from inspector.client.links import open_link
 from inspector.client.stdio_link import StdioLink
-from inspector.probe import listing, named_tools
+from inspector.probe import listing
 from inspector.probe.extensions import read_extensions
 from inspector.probe.ledger import Ledger
 from inspector.probe.setup import Setup

@@ -7,6 +7,7 @@ import trio
 from inspector.client.client import Client, is_own_id
 from inspector.client.sent import Sent
 from inspector.scenario.steps import Gather, StillServes
+from inspector.scenario.symptom import Symptom
 from inspector.traffic.ending import Ending
 from inspector.traffic.requests import initialize_params
 from refserver.protocol.messages import Json, is_response
@@ -20,8 +21,8 @@ _SLOWEST_BYTES_A_SECOND = 2**20
 
 
 class Health(NamedTuple):
-    # "exit" or "hang", or None if the server still serves.
-    symptom: str | None = None
+    # EXIT or HANG, or None if the server still serves.
+    symptom: Symptom | None = None
     why: str = ""
     # Whether the next request got a result. A live server may have switched to another era.
     is_unchanged: bool = False
@@ -101,9 +102,9 @@ async def health_of(step: StillServes, client: Client, timeout: float) -> Health
     if response is not None or sent.status:
         health = Health(is_unchanged=response is not None and "result" in response)
     elif sent.ending in (Ending.EXIT, Ending.UNREACHABLE, Ending.CUT):
-        health = Health("exit", sent.why)
+        health = Health(Symptom.EXIT, sent.why)
     else:
-        health = Health("hang", "the next request got no response")
+        health = Health(Symptom.HANG, "the next request got no response")
         client.link.time_out(sent)
 
     sent.hang_up()

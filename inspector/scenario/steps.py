@@ -225,6 +225,14 @@ class Parallel(Step):
 # A case file cannot spell these. Cases of format 1 are compiled to them.
 
 
+class HeadStart(Expect):
+    """A wait between two frames, whose length depends on the run."""
+
+    # How many timeouts to wait, if it has no `within`.
+    timeouts: int = 1
+    is_http_only: bool = False
+
+
 class Gather(Step):
     """Wait for a number of responses to a frame, or for proof that they will not come."""
 

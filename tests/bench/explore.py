@@ -15,7 +15,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from inspector.probe.named_tools import as_flags
+from inspector.cases.named_tools import as_flags
 from tests.inspector.probe.bugs import BUGGY_SERVER, SERVER_BUGS, TOOLS
 from tests.support import REFINSPECT, listening
 

@@ -7,8 +7,9 @@ import pytest
 import trio
 from mcp.client.client import Client as SdkClient
 
+from inspector.cases import catalogue
 from inspector.client.target import Target
-from inspector.probe import catalogue, run
+from inspector.probe import run
 from inspector.probe.setup import Setup
 from tests.inspector.probe.running import as_report
 from tests.inspector.ui.driving import LARGE, SMALL, drive
@@ -63,7 +64,7 @@ def test_a_session_has_no_finding(command, tool, arguments, tmp_path):
 def test_the_probe_has_only_the_true_finding(command, monkeypatch):
     # Each case that runs beside another needs its own process, and Node is slow to start.
     monkeypatch.setitem(run._MOST_AT_ONCE, "stdio", 2)
-    cases = [case for case in catalogue.built_in() if case.name in catalogue.QUICK]
+    cases = [case for case in catalogue.server_cases() if case.name in catalogue.QUICK]
 
     async def run_cases():
         probe = run.Probe(Setup(Target(command=command), {}, timeout=4))

@@ -4,13 +4,13 @@ import itertools
 
 import pytest
 
+from inspector.cases.catalogue import server_frames
+from inspector.cases.judge import Judgement, judge
+from inspector.cases.named_tools import OWN_TOOLS
 from inspector.client.client import Client
 from inspector.client.stdio_link import StdioLink
-from inspector.probe.catalogue import single_frames
-from inspector.probe.named_tools import OWN_TOOLS
+from inspector.probe.playing import play
 from inspector.probe.run import prepare
-from inspector.probe.single_frame import play
-from inspector.probe.verdict import judge
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES
 from tests.support import (
@@ -23,7 +23,7 @@ from tests.support import (
     shared_showcase,
 )
 
-CASES = single_frames()
+CASES = server_frames()
 # Written out, not taken from the table: rules A and B say which failures are reported.
 REPORTED = {"handler-exception", "response-unencodable", "reply-unparsable"}
 
@@ -35,7 +35,7 @@ def applies(case, path):
     if path == "in-process":  # it has frames, but no lines and no end of input
         return (
             "stdio" in case.transports
-            and not case.end_input
+            and not case.written.end_input
             and not case.name.startswith("framing-")
         )
     return ("stdio" if path == "stdio" else "http") in case.transports
@@ -53,7 +53,7 @@ def adds_coverage(case, path, era):
         # The tests of the probe also run every case on stdio, but do not look at the classes.
         return not applies(case, "in-process") or (is_rule and era == "modern")
 
-    effects = {CLASSES[name].effect for name in case.classes}
+    effects = {CLASSES[name].effect for name in case.written.classes}
     if effects != {"refused"}:
         # legacy-json shows the classes, and the tests of the probe show the response on legacy-sse.
         return is_rule or path != "legacy-sse"
@@ -86,20 +86,20 @@ def test_each_case_has_a_run():
 async def test_case(case, path, revision, tmp_path):
     capture = tmp_path / "capture.jsonl"
     server, reports = shared_showcase()
-    due = [name for name in case.classes if name in REPORTED]
+    due = [name for name in case.written.classes if name in REPORTED]
     async with link_on(path, server, capture=capture, grace=1) as link:
-        client = Client(link, revision, case.capabilities)
+        client = Client(link, revision, case.written.capabilities)
         if path == "stdio" and client.era == "modern":
             await client.handshake()
         await prepare(case, client, TIMEOUT)
         # It also checks that the next request is served.
         seen = await play(case, client, OWN_TOOLS, TIMEOUT)
-        assert judge(case, revision, link.target.transport, seen) == (None, None), seen.describe()
+        assert judge(case, seen, checked=[]) == Judgement(), seen.describe()
         assert seen.symptom not in ("exit", "hang")
 
-        await eventually(lambda: len(classes_in(capture)) >= len(case.classes))
+        await eventually(lambda: len(classes_in(capture)) >= len(case.written.classes))
         assert sorted(classes_in(capture)) == sorted(
-            case.classes + side_effects(case, path, revision)
+            case.written.classes + side_effects(case, path, revision)
         )
         assert [event["class"] for event in events_in(capture, "report")] == due
         if isinstance(link, StdioLink):
@@ -111,10 +111,12 @@ async def test_case(case, path, revision, tmp_path):
 
 def side_effects(case, path, revision):
     """The classes that the liveness check causes when the case has left it no session."""
-    has_no_session = case.handshake == "none" and not case.expect.startswith("result")
-    if path.startswith("legacy") and (has_no_session or case.method == "DELETE"):
+    has_no_session = case.written.handshake == "none" and not case.written.expect.startswith(
+        "result"
+    )
+    if path.startswith("legacy") and (has_no_session or case.written.method == "DELETE"):
         return ["session-missing" if has_no_session else "session-unknown"]
-    return ["session-missing"] * (path.startswith("legacy") and case.handshake == "none")
+    return ["session-missing"] * (path.startswith("legacy") and case.written.handshake == "none")
 
 
 def test_each_class_that_a_client_can_provoke_has_a_case():
@@ -134,14 +136,14 @@ def test_each_class_that_a_client_can_provoke_has_a_case():
     provokable = {
         name for name, row in CLASSES.items() if row.effect != "observed"
     } - needs_server_side
-    assert provokable == {name for case in CASES for name in case.classes}
+    assert provokable == {name for case in CASES for name in case.written.classes}
 
 
 TOLERATED = [
     run
     for run in RUNS
     if run.values[1] != "stdio"
-    and [CLASSES[name].effect for name in run.values[0].classes] == ["tolerated"]
+    and [CLASSES[name].effect for name in run.values[0].written.classes] == ["tolerated"]
 ]
 
 
@@ -149,15 +151,15 @@ TOLERATED = [
 async def test_strict_refuses_what_is_tolerated(case, path, revision):
     server, _ = shared_showcase()
     async with link_on(path, server, strict=True) as link:
-        client = Client(link, revision, case.capabilities)
+        client = Client(link, revision, case.written.capabilities)
         await prepare(case, client, TIMEOUT)
         seen = await play(case, client, OWN_TOOLS, TIMEOUT)
-    [error] = [each["error"] for each in seen.responses if "error" in each]
-    assert error["data"]["class"] == case.classes[0]
+    [error] = [each["error"] for each in seen.gathered.responses if "error" in each]
+    assert error["data"]["class"] == case.written.classes[0]
     if case.name.startswith("request-state"):
-        assert (error["code"], seen.status) in ((-32602, None), (-32602, 200))
+        assert (error["code"], seen.gathered.status) in ((-32602, None), (-32602, 200))
     else:
         assert error["code"] == (
             -32700 if case.name.startswith(("a-", "leading", "json")) else -32600
         )
-        assert seen.status in (None, 400, 406)
+        assert seen.gathered.status in (None, 400, 406)

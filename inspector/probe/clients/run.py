@@ -7,15 +7,15 @@ from typing import Any
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.cases.case import Case
+from inspector.cases.catalogue import PLAIN
+from inspector.cases.judge import judge
 from inspector.masking.masker import Masker
-from inspector.probe import misses
-from inspector.probe.clients.catalogue import PLAIN, AnyClientCase, ClientScenario
+from inspector.probe.clients.behaviour import Trial
 from inspector.probe.clients.driver import Driver, Run
 from inspector.probe.clients.scripted_server import ScriptedServer
-from inspector.probe.clients.verdict import Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
-from inspector.scenario.steps import SKIP, Expect
 from inspector.system.failures import Unreachable
 from inspector.system.processes import describe_exit
 from inspector.traffic.conversation import Conversation
@@ -69,9 +69,8 @@ class ClientProbe:
     def results(self) -> list[CaseResult]:
         """The results so far. Those about the plain session's own frames come first."""
         sends = []
-        for era, revision in self.eras.items():
-            label = f"{PLAIN.name}@{era}"
-            sends += self._ledger.by_class(label, SENDS, revision, self._driver.transport)
+        for revision in self.eras.values():
+            sends += self._ledger.by_class(PLAIN.name, SENDS, revision, self._driver.transport)
 
         in_order = [self._results[index] for index in sorted(self._results)]
         return sends + [self._ledger.filled(result, sends) for result in in_order]
@@ -100,14 +99,13 @@ class ClientProbe:
             message += f"; stderr: {run.stderr}"
         raise Unreachable(message)
 
-    def plan(self, cases: list[AnyClientCase]) -> list[tuple[AnyClientCase, Era]]:
+    def plan(self, cases: list[Case]) -> list[tuple[Case, Era]]:
         transport = self._driver.transport
 
         planned = []
         for case in cases:
-            # On stdio, to save time, a single response that names no era is sent in one.
             usual_eras = list(self.eras)
-            if transport == "stdio" and not isinstance(case, ClientScenario):
+            if case.needs_only_one_era(transport):
                 usual_eras = usual_eras[:1]
 
             if transport in case.transports:
@@ -115,9 +113,7 @@ class ClientProbe:
                 planned += [(case, era) for era in eras if era in self._plain]
         return planned
 
-    async def run(
-        self, planned: list[tuple[AnyClientCase, Era]], on_done: Callable[[], None]
-    ) -> None:
+    async def run(self, planned: list[tuple[Case, Era]], on_done: Callable[[], None]) -> None:
         room = trio.Semaphore(1 if self._is_serial else _MOST_AT_ONCE)
 
         async def run_one(index: int) -> None:
@@ -134,19 +130,14 @@ class ClientProbe:
                 nursery.start_soon(run_one, index)
         self._recorder.finish()
 
-    async def _run_case(self, case: AnyClientCase, era: Era) -> CaseResult:
+    async def _run_case(self, case: Case, era: Era) -> CaseResult:
         usual_revision = self.eras.get(era, revisions.NEWEST[era])
         revision = case.revisions[0] if case.revisions else usual_revision
 
-        result = CaseResult(case.name, case.about, revision, self._driver.transport)
-        result.has_valid_input = case.family == "unusual"
+        result = self._ledger.open(case, revision, self._driver.transport)
         result.skipped = self._why_skip(case, era, revision)
         if result.skipped:
             return result
-
-        if isinstance(case, ClientScenario):
-            result.is_scenario = True
-            self._ledger.keep_frames_of(result.name)
 
         run = self._plain[era] if case is PLAIN else await self._run_driver(case, era)
         result.skipped = self._why_it_did_not_apply(run, era, revision)
@@ -154,51 +145,14 @@ class ClientProbe:
             return result
 
         trial = Trial(run, self._plain[era], self._driver.transport)
-        finding, result.difference = trial.judge()
-        result.symptom = trial.behaviour.symptom
+        seen = trial.observation(revision)
+        judgement = judge(case, seen, self._ledger.findings_of(result.name))
+
         result.facts = trial.facts()
-
-        checked = self._ledger.findings_of(result.name)
-        is_explained = case.follows and any(each.severity == "fails" for each in checked)
-        if result.is_scenario and misses.is_explained_by(checked):
-            result.is_cut_short = True
-            return result
-        if result.is_scenario and self._conclude_from_miss(run, result):
-            return result
-
-        if finding and not is_explained:
-            self._ledger.add(finding, result.name, revision)
+        self._ledger.conclude(result, seen, judgement)
         return result
 
-    def _conclude_from_miss(self, run: Run, result: CaseResult) -> bool:
-        """Return whether a missed step says what there is to say."""
-        server = run.server
-        miss = server.miss
-        if miss is None:
-            return False
-
-        step = miss.step
-        if isinstance(step, Expect) and step.otherwise != SKIP:
-            # A client that has ended, or has left the call behind, misses any step. Unless the
-            # step says what that means, the client's behaviour is the better description.
-            has_moved_on = server.was_early or miss.has_peer_gone
-            is_described = bool(step.says) and not (server.was_early and step.tests_content)
-            if has_moved_on and not is_described:
-                return False
-
-            # The checks judge a missing response, once the client has had time to send it.
-            if step.about and miss.arrival is None and not miss.has_peer_gone:
-                result.skipped = "a response did not come in time; raise --timeout"
-                return True
-
-        meaning = misses.meaning_of(miss, server.case.level, server.case.clause, "client")
-        result.skipped = meaning.skipped
-        result.difference = meaning.difference
-        if meaning.finding:
-            self._ledger.add(meaning.finding, result.name, result.revision, server.missed_at)
-        return True
-
-    def _why_skip(self, case: AnyClientCase, era: Era, revision: str) -> str | None:
+    def _why_skip(self, case: Case, era: Era, revision: str) -> str | None:
         if era not in self.eras:
             return f"the client does not support the {era} era"
         if revision > self.eras[era]:
@@ -213,14 +167,14 @@ class ClientProbe:
         case = run.server.case
         if case is not PLAIN and run.server.scripted_at is None and not run.floods:
             where = f" in {revision}" if case.revisions else ""
-            return f"the client did not send {case.on}{where}"
+            return f"the client did not send {case.trigger}{where}"
 
         has_exited = run.status is not None and run.status >= 0
         if revision < self.eras[era] and has_exited and not run.server.called("first"):
             return f"the client does not support {revision}"
         return None
 
-    async def _run_driver(self, case: AnyClientCase, era: Era) -> Run:
+    async def _run_driver(self, case: Case, era: Era) -> Run:
         holds_a_core = True
 
         def release_core() -> None:
@@ -239,7 +193,7 @@ class ClientProbe:
             release_core()
 
 
-def _eras_of(case: AnyClientCase) -> list[Era] | None:
+def _eras_of(case: Case) -> list[Era] | None:
     if case.revisions:
         return [revisions.ERAS[revision] for revision in case.revisions]
     return case.eras

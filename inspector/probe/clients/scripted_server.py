@@ -7,13 +7,15 @@ from contextlib import asynccontextmanager
 
 import trio
 
+from inspector.cases.case import Case
+from inspector.cases.observation import Stop
 from inspector.mock.echo_server import EchoServer, refusal
 from inspector.mock.serving import ENDPOINT, Incoming, Response
-from inspector.probe.clients.catalogue import AnyClientCase, ClientCase
 from inspector.scenario import runner
 from inspector.scenario.as_server import ServerEndpoint, kinds_of_incoming
 from inspector.scenario.mailbox import kind_of
 from inspector.scenario.runner import Miss
+from inspector.scenario.steps import Expect
 from inspector.scenario.values import Values
 from inspector.values.lenient import dig, loads
 from refserver.protocol import headers
@@ -33,7 +35,7 @@ class ScriptedServer:
     largest_frame = 2**20
 
     def __init__(
-        self, case: AnyClientCase, eras: tuple[Era, ...], timeout: float, *, repeats: bool = False
+        self, case: Case, eras: tuple[Era, ...], timeout: float, *, repeats: bool = False
     ) -> None:
         self.case = case
         self.eras = eras
@@ -49,9 +51,7 @@ class ScriptedServer:
         self.is_delivered = False
         # The second call arrived before that.
         self.was_early = False
-        # The step at which the script stopped, and when.
-        self.miss: Miss | None = None
-        self.missed_at: float | None = None
+        self.stop: Stop | None = None
         self.changed = trio.lowlevel.ParkingLot()
 
         self._playing: list[ServerEndpoint] = []
@@ -120,7 +120,7 @@ class ScriptedServer:
         self.received.append({**incoming.message, "headers": incoming.headers})
 
         is_under_way = self.scripted_at is not None and not self.is_delivered
-        is_about_the_call = isinstance(self.case, ClientCase) or self.case.on == "tools/call"
+        is_about_the_call = not self.case.is_scenario or self.case.trigger == "tools/call"
         if is_under_way and is_about_the_call and _text_of(incoming.message) == "second":
             self.was_early = True
         self.changed.unpark_all()
@@ -134,7 +134,7 @@ class ScriptedServer:
         return plain.status == 200
 
     def _starts_the_script(self, incoming: Incoming) -> bool:
-        if self.case.on not in kinds_of_incoming(incoming):
+        if self.case.trigger not in kinds_of_incoming(incoming):
             return False
         if self.scripted_at is not None and not self._repeats:
             return False
@@ -149,17 +149,15 @@ class ScriptedServer:
     # Playing the script.
 
     def _start_script(self) -> None:
-        endpoint = ServerEndpoint(self.case.compiled, self._echo, self._note_last_bytes)
+        endpoint = ServerEndpoint(self.case.steps, self._echo, self._note_last_bytes)
         self.scripted_at = len(self.received)
         self._latest = endpoint
         self._playing.append(endpoint)
         self._nursery.start_soon(self._play, endpoint)
 
     async def _play(self, endpoint: ServerEndpoint) -> None:
-        self.miss = await runner.run(
-            self.case.compiled, endpoint, Values({"$": "$"}), self._timeout
-        )
-        self.missed_at = time.time()
+        miss = await runner.run(self.case.steps, endpoint, Values({"$": "$"}), self._timeout)
+        self.stop = _stop_at(miss) if miss else None
         self._playing.remove(endpoint)
         self._deliver()
 
@@ -171,7 +169,7 @@ class ScriptedServer:
             self._ended_sessions.add(incoming.headers.get(headers.SESSION))
 
         # A scenario's first call is over with its last round.
-        if isinstance(self.case, ClientCase):
+        if not self.case.is_scenario:
             self._deliver()
         elif _text_of(incoming.message) == "first" or incoming.http_method == "GET":
             if kind_of(loads(response) or {}) != "input-required":
@@ -180,6 +178,13 @@ class ScriptedServer:
     def _deliver(self) -> None:
         self.is_delivered = True
         self.changed.unpark_all()
+
+
+def _stop_at(miss: Miss) -> Stop:
+    # The checks judge a missing response, once the client has had time to send it.
+    awaits_response = isinstance(miss.step, Expect) and bool(miss.step.about)
+    is_silent = miss.arrival is None and not miss.has_peer_gone
+    return Stop(miss, time.time(), is_left_to_checks=awaits_response and is_silent)
 
 
 def _text_of(message: Json) -> object:

@@ -10,16 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
 import trio
 
+from inspector.cases import catalogue, files, for_servers
+from inspector.cases.case import Case
 from inspector.export import case_text
-from inspector.probe import catalogue, schedule
+from inspector.probe import schedule
 from inspector.probe.explore import moves, writing
 from inspector.probe.explore.moves import Ground, Move
 from inspector.probe.result import CaseResult
-from inspector.probe.run import NO_SESSION, Probe
-from inspector.probe.sequences import Scenario
+from inspector.probe.run import Probe, Skip
 from inspector.probe.setup import Setup
 from inspector.system.private import write_atomically
 from refserver.protocol.revisions import Era
@@ -76,14 +76,14 @@ class Explorer:
             results.append(replace(find.result, case_name=find.case_name, about=about))
         return results
 
-    def case_named(self, name: str) -> Scenario | None:
+    def case_named(self, name: str) -> Case | None:
         scenarios = [self._scenario_of(find) for find in self._finds.values()]
         return next((scenario for scenario in scenarios if scenario.name == name), None)
 
     def summary(self) -> str:
         text = f"ran {self.sequences_run:,} sequences with --seed {self._seed}"
         if self._scout.stopped:
-            text += f", and stopped early: {self._scout.stopped}"
+            text += f", and stopped early: {self._scout.stopped.reason}"
         if self.case_file:
             text += f"; those that fail are in {self.case_file}"
         return text
@@ -108,7 +108,8 @@ class Explorer:
         if not self._is_http:
             return
 
-        [test] = [case for case in catalogue.scenarios() if case.name == schedule.SHOWS_BLOCKING]
+        scenarios = catalogue.server_scenarios()
+        [test] = [case for case in scenarios if case.name == schedule.SHOWS_BLOCKING]
         await self._scout.run_case(test, next(iter(self._scout.eras.values())), processes)
         if self._scout.is_blocked_by_calls():
             self._tell("the server runs one call at a time, so the sequences run one at a time too")
@@ -119,7 +120,7 @@ class Explorer:
         scout = self._scout
         usable = set()
         for kind in scout.survey.tools[era]:
-            scenario = Scenario(name=kind, steps=[{"call": kind}])
+            scenario = for_servers.read({"name": kind, "steps": [{"call": kind}]})
             if scout.why_skip(scenario, scout.eras[era]) is None:
                 usable.add(kind)
         return Ground(era, self._is_http, usable, era in scout.survey.eras_with_pages)
@@ -155,8 +156,8 @@ class Explorer:
         async with self._room:
             result = await scout.run_case(scenario, scout.eras[ground.era], processes)
 
-        if (result.skipped or "").startswith(NO_SESSION):
-            scout.stopped = scout.stopped or result.skipped or ""
+        if result.skipped and result.has_no_session:
+            scout.stopped = scout.stopped or Skip(result.skipped, has_no_session=True)
         failures = _failures_in(result, scout)
         scout.ledger.forget(result.name)
         return failures
@@ -218,14 +219,14 @@ class Explorer:
                 self.in_capture.add(result.name)
                 return
 
-    def _scenario_of(self, find: _Find) -> Scenario:
+    def _scenario_of(self, find: _Find) -> Case:
         about = f"Sequence {find.number} of --seed {self._seed}, which shows {find.class_name}."
         return writing.scenario_of(find.moves, find.ground, find.case_name, about)
 
     def _save(self) -> None:
         """After each change, so that nothing is lost if the run is interrupted."""
         scenarios = [self._scenario_of(find) for find in self._finds.values()]
-        text = case_text.as_toml(msgspec.to_builtins(scenarios))
+        text = case_text.as_toml(files.as_rows(scenarios))
 
         try:
             self.case_file = self.case_file or _new_file(f"explored-{self._seed}")

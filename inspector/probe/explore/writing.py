@@ -6,8 +6,9 @@ A move that has nothing to act on, such as a cancellation with no call, is left 
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from inspector.cases.case import Case
+from inspector.cases.for_servers import WrittenScenario, from_scenario
 from inspector.probe.explore.moves import Ground, Move
-from inspector.probe.sequences import Scenario
 from inspector.scenario.script import Row
 from inspector.scenario.steps import GO_ON, SKIP
 from refserver.protocol import envelope
@@ -35,7 +36,7 @@ class _Open:
     is_disconnected: bool = False
 
 
-def scenario_of(moves: list[Move], ground: Ground, name: str, about: str = "") -> Scenario:
+def scenario_of(moves: list[Move], ground: Ground, name: str, about: str = "") -> Case:
     writer = _Writer(ground)
     for move in moves:
         writer.add(move)
@@ -46,7 +47,7 @@ def scenario_of(moves: list[Move], ground: Ground, name: str, about: str = "") -
     if any(move.verb == "task" for move in moves) and ground.era == "modern":
         declared["extensions"] = {envelope.TASKS: {}}
 
-    return Scenario(
+    written = WrittenScenario(
         name=name,
         about=about,
         eras=[ground.era],
@@ -55,6 +56,7 @@ def scenario_of(moves: list[Move], ground: Ground, name: str, about: str = "") -
         level="advice",
         steps=writer.finish(),
     )
+    return from_scenario(written)
 
 
 class _Writer:

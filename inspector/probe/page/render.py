@@ -3,18 +3,16 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 import jinja2
 
-from inspector.probe import case_files
+from inspector.cases import catalogue
 from inspector.probe.page.saved import Row, Saved
 from inspector.probe.result import VERDICTS
 from refserver.protocol.text import shorten, visible
 from refserver.version import __version__
 
-_PROBE_FOLDER = Path(__file__).parent.parent
 _NOTABLE = ("fails", "known", "warns")
 _LONGEST_NAME = 48
 
@@ -158,13 +156,7 @@ def _families_of(columns: list[Column]) -> list[Family]:
 def _family_of(case_name: str) -> str:
     if "/" in case_name or case_name == "lists":
         return case_name.partition("/")[0]
-    return _built_in_families().get(case_name, "other")
-
-
-@cache
-def _built_in_families() -> dict[str, str]:
-    of_clients = case_files.names_by_family(_PROBE_FOLDER / "clients" / "cases")
-    return of_clients | case_files.names_by_family(_PROBE_FOLDER / "cases")
+    return catalogue.families().get(case_name, "other")
 
 
 def _cause_of(row: Row) -> object:

@@ -6,8 +6,8 @@ from rich.text import Text
 from textual.containers import Horizontal
 from textual.widgets import Checkbox, Select
 
+from inspector.cases.case import Case
 from inspector.client.target import Target
-from inspector.probe import catalogue
 from inspector.traffic.events import Frame
 from inspector.ui.servers import Servers
 from inspector.ui.widgets.look import safe
@@ -98,7 +98,7 @@ class ChoiceBar(Horizontal):
         with self.prevent(Select.Changed):
             self._revision.value = revision
 
-    def choose_for_case(self, case: catalogue.Case) -> None:
+    def choose_for_case(self, case: Case) -> None:
         """Move to a transport and revision that the case applies to."""
         # The current revision comes first, so that it is kept if it fits.
         candidates = (self.revision, *revisions.ALL)
@@ -107,7 +107,7 @@ class ChoiceBar(Horizontal):
         with self.prevent(Select.Changed, Checkbox.Changed):
             self._move_to_one_of(*case.transports)
             self._revision.value = next(revision for revision in fitting if revision)
-            self._handshake.value = case.handshake == "full"
+            self._handshake.value = case.opening.handshake == "full"
 
     def choose_for_frame(self, frame: Frame, receiver: Target | None) -> None:
         """Move to the server, or else the transport, and the revision that the frame had."""

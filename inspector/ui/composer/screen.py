@@ -14,6 +14,9 @@ from textual.containers import Container, Vertical
 from textual.message import Message
 from textual.widgets import Checkbox, Footer, Select, Static, TextArea
 
+from inspector.cases.case import Case
+from inspector.cases.for_servers import placeholder_texts
+from inspector.cases.named_tools import OWN_TOOLS
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
 from inspector.client.link import Link
@@ -31,8 +34,6 @@ from inspector.composer.eras import in_revision
 from inspector.composer.history import History
 from inspector.composer.sessions import OpenSession, SessionPool
 from inspector.composer.templates import Template, templates
-from inspector.probe import catalogue
-from inspector.probe.named_tools import OWN_TOOLS
 from inspector.scenario.as_client import outgoing
 from inspector.system.failures import Unreachable
 from inspector.traffic.events import Frame
@@ -377,21 +378,22 @@ class Composer(SteadyKeys[None], HoldsKeys):
         else:
             self._load(draft_with_arguments(message, template.arguments))
 
-    def _load_case(self, case: catalogue.Case, client: Client) -> None:
-        values = catalogue.placeholders(self.revision, case.capabilities, OWN_TOOLS)
-        body = placeholders.fill_but_repeats(case.send, values)
-        draft = Draft("", body, newline=case.newline, end_input=case.end_input, is_compact=False)
+    def _load_case(self, case: Case, client: Client) -> None:
+        *earlier, step = case.frames
+        values = placeholder_texts(self.revision, case.opening.capabilities[client.era], OWN_TOOLS)
+        body = placeholders.fill_but_repeats(step.send, values)
+        draft = Draft("", body, newline=step.newline, end_input=step.end_input, is_compact=False)
 
-        if case.first:
+        if earlier:
             self._second_frame = draft
             self._note("This case has two frames. Send this one, then press ctrl+n for the next.")
-            first_body = placeholders.fill_but_repeats(case.first, values)
+            first_body = placeholders.fill_but_repeats(earlier[0].send, values)
             self._load(Draft("", first_body))
             return
 
-        request = outgoing(case.as_step(), client, values)
+        request = outgoing(step, client, values)
         headers = dict(request.headers)
-        header_changes = {name: headers.get(name) for name in case.headers}
+        header_changes = {name: headers.get(name) for name in step.headers}
 
         url = self.target.url
         request_line = f"{request.method} {request.target or url.target}" if url else None

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from inspector.capture.follow import read_whole
+from inspector.cases import catalogue
 from inspector.client.target import Target
 from inspector.commands.check import findings_in
-from inspector.probe import catalogue
 from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
 from inspector.system.failures import Unreachable
@@ -30,7 +30,7 @@ async def probed(url, capture=None):
     probe = Probe(Setup(Target(Url.parse(url)), {}, TIMEOUT), capture)
     await probe.find_eras(("legacy",))
     await probe.run(
-        probe.plan([case for case in catalogue.built_in() if case.name == "id-zero"]),
+        probe.plan([case for case in catalogue.server_cases() if case.name == "id-zero"]),
         lambda: None,
     )
     return probe

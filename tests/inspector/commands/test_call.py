@@ -135,8 +135,8 @@ def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):
     _, report = probe(
         "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *forked("refserver", "stdio")
     )
-    single_frames = [each for each in report["findings"] if "conversation" not in each["name"]]
-    assert [each["verdict"] for each in single_frames] == ["passes"] * 7
+    server_frames = [each for each in report["findings"] if "conversation" not in each["name"]]
+    assert [each["verdict"] for each in server_frames] == ["passes"] * 7
     assert {each["verdict"] for each in report["findings"]} == {"passes"}
 
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from inspector.probe import catalogue
+from inspector.cases import files, for_servers
 from inspector.values import placeholders
 from tests.inspector.capture.test_captures import SAMPLE
 from tests.inspector.commands.running import refinspect
@@ -92,5 +92,5 @@ def test_a_byte_escape_in_a_json_case_file_is_that_byte(tmp_path):
     case = r'{"name": "mine/a", "send": "caf\xe9", "expect": "error"}'
     path.write_text(f'{{"version": 1, "case": [{case}]}}')
 
-    [case] = [each for each in catalogue.load([path]) if each.name == "mine/a"]
-    assert placeholders.fill(case.send, {}) == b"caf\xe9"
+    [case] = [each for each in files.load([path], for_servers.read) if each.name == "mine/a"]
+    assert placeholders.fill(case.frames[0].send, {}) == b"caf\xe9"

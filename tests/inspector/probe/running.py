@@ -7,8 +7,9 @@ from pathlib import Path
 
 import trio
 
+from inspector.cases import catalogue
 from inspector.client.target import Target
-from inspector.probe import catalogue, report
+from inspector.probe import report
 from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
 from inspector.system.url import Url
@@ -46,7 +47,7 @@ def as_report(one_run, target=""):
 
 def row_for(faults, transport, name, capture, timeout=TIMEOUT):
     """Run one case against the broken server, without the cost of starting the command."""
-    cases = [case for case in catalogue.built_in() if case.name == name]
+    cases = [case for case in catalogue.server_cases() if case.name == name]
     tools = {"echo": ("echo", "text"), "slow": ("sleep", "seconds")}
 
     async def run_case(target):

@@ -6,9 +6,8 @@ import re
 
 import pytest
 
-from inspector.probe import case_files, catalogue
-from inspector.probe.clients import catalogue as client_catalogue
-from inspector.probe.named_tools import OWN_TOOLS, as_flags
+from inspector.cases import catalogue, files, for_clients, for_servers
+from inspector.cases.named_tools import OWN_TOOLS, as_flags
 from tests.inspector.probe.bugs import BUGGY_CLIENT
 from tests.inspector.probe.running import only, probe
 from tests.support import ROOT, forked, run_cli
@@ -59,7 +58,7 @@ def test_the_level_of_a_scenario_decides_the_verdict_on_a_missed_step(tmp_path):
 
 
 def test_the_released_sample_for_clients_loads():
-    assert len(client_catalogue.load([ROOT / "tests/samples/client-cases-v1.toml"], [])) == 2
+    assert len(files.load([ROOT / "tests/samples/client-cases-v1.toml"], for_clients.read)) == 2
 
 
 def test_the_level_of_a_case_decides_the_verdict_on_another_response(tmp_path):
@@ -122,8 +121,8 @@ def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_arra
 )
 def test_a_bad_case_file_is_named_with_its_fault(content, cause, tmp_path):
     (tmp_path / "mine.toml").write_text(content)
-    with pytest.raises(case_files.CaseFileError, match=f"mine.toml.*{re.escape(cause)}"):
-        catalogue.load([tmp_path / "mine.toml"], catalogue.built_in())
+    with pytest.raises(files.CaseFileError, match=f"mine.toml.*{re.escape(cause)}"):
+        files.load([tmp_path / "mine.toml"], for_servers.read, catalogue.server_cases())
 
 
 def test_a_toml_date_is_refused_with_its_case_and_the_fix(tmp_path):
@@ -143,13 +142,13 @@ def test_the_catalogue_is_written_out_whole(tmp_path):
     run_cli("refinspect", "cases", "--json", "--scenarios", "-o", tmp_path / "scenarios.json")
 
     assert json.loads((tmp_path / "all.json").read_text())["version"] == 1
-    loaded = catalogue.load([tmp_path / "all.json", tmp_path / "scenarios.json"])
-    assert loaded == catalogue.built_in()
+    loaded = files.load([tmp_path / "all.json", tmp_path / "scenarios.json"], for_servers.read)
+    assert loaded == catalogue.server_cases()
 
 
 def test_expanded_cases_have_exact_bytes_and_say_what_silence_is():
     # The two largest frames would take most of the time.
-    names = [case.name for case in catalogue.built_in() if not case.name.startswith("frame-")]
+    names = [case.name for case in catalogue.server_cases() if not case.name.startswith("frame-")]
     text = run_cli("refinspect", "cases", "--expand", *only(*names)).stdout.decode()
     runs = {f"{run['name']}@{run['era']}": run for run in json.loads(text)["runs"]}
 

@@ -5,7 +5,7 @@ import re
 import pytest
 import trio
 
-from inspector.probe.clients import catalogue
+from inspector.cases import catalogue
 from inspector.probe.clients.driver import Driver
 from inspector.probe.clients.run import ClientProbe
 from refserver.events.capture import Capture
@@ -14,9 +14,7 @@ from tests.inspector.probe.bugs import BUGGY_CLIENT, CLIENT_BUGS, HERE
 from tests.inspector.probe.running import as_report
 from tests.support import TIMEOUT
 
-SCENARIOS = {
-    case.name: case for case in catalogue.built_in() if isinstance(case, catalogue.ClientScenario)
-}
+SCENARIOS = {case.name: case for case in catalogue.client_cases() if case.is_scenario}
 BATCHES = 2
 # A client that stalls does so for ever, so a short timeout shows it.
 SHORT_TIMEOUT = 1.5

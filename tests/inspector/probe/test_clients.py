@@ -8,10 +8,11 @@ import msgspec
 import pytest
 import trio
 
+from inspector.cases import catalogue, for_clients
 from inspector.client.contact import CAPABILITIES, Contact
 from inspector.client.session import open_session
 from inspector.client.target import Target
-from inspector.probe.clients import catalogue, driver
+from inspector.probe.clients import driver
 from inspector.probe.clients.run import ClientProbe
 from inspector.system.failures import CallFailed, Unreachable
 from inspector.system.url import Url
@@ -35,7 +36,7 @@ from tests.support import (
 )
 
 FAULTY = (sys.executable, "-ES", str(Path(__file__).with_name("faulty_client.py")))
-CASES = {case.name: case for case in catalogue.built_in()}
+CASES = {case.name: case for case in catalogue.client_cases()}
 # HTTP is first, because it needs one process less.
 LEGACY_FIRST = [("http", "legacy"), ("http", "modern"), ("stdio", "legacy"), ("stdio", "modern")]
 MODERN_FIRST = [("http", "modern"), ("http", "legacy"), ("stdio", "modern"), ("stdio", "legacy")]
@@ -66,10 +67,10 @@ def shortened(case):
         return case
 
     frames = []
-    for frame in case.frames:
-        frame = frame.replace("${repeat:12000000:", "${repeat:1200000:")
+    for step in case.frames:
+        frame = step.send.replace("${repeat:12000000:", "${repeat:1200000:")
         frames.append(frame.replace("${repeat:5000:,", "${repeat:50:,"))
-    return msgspec.structs.replace(case, send=frames)
+    return for_clients.read({**msgspec.to_builtins(case.written), "send": frames})
 
 
 def probe_client(capture, *arguments):
@@ -116,7 +117,9 @@ class OwnClient(driver.Driver):
             async with open_session(contact, 600) as session:
                 session.answer = answer
                 await session.listed("tools/list")
-                may_stall = server.case.expect == "wait" and server.case.family == "broken"
+                may_stall = (
+                    server.case.conduct.expect == "wait" and server.case.conduct.family == "broken"
+                )
                 if may_stall and self.transport == "stdio":
                     lines = await call_twice_without_waiting(session, server)
                 else:
@@ -170,14 +173,14 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
 
     # The checks agree that each unusual response is valid, except a content type of the future.
     invalid = {row["case"] for row in rows if not row["valid_input"]}
-    unusual = {case.name for case in cases if case.family == "unusual"}
+    unusual = {case.name for case in cases if case.conduct.family == "unusual"}
     assert invalid & unusual == unusual & {"block-unknown"}
 
 
 @pytest.mark.parametrize(("transport", "era"), ways_with_cases(LEGACY_FIRST))
 async def test_check_agrees_on_every_case_against_a_faulty_client(transport, era, capture):
     cases = cases_for((transport, era), LEGACY_FIRST)
-    cases = [shortened(case) for case in cases if isinstance(case, catalogue.ClientCase)]
+    cases = [shortened(case) for case in cases if not case.is_scenario]
     faults = f"{era},capable,misreads,dies,trims,no-initialized"
 
     # This client often waits for ever. The two must agree even where it was only slow.

@@ -5,13 +5,12 @@ import signal
 import subprocess
 import tomllib
 
-import msgspec
 import pytest
 
+from inspector.cases import files, for_servers
+from inspector.cases.named_tools import as_flags
 from inspector.export import case_text
-from inspector.probe import catalogue
 from inspector.probe.explore import moves, writing
-from inspector.probe.named_tools import as_flags
 from tests.inspector.probe.bugs import BUGGY_SERVER, TOOLS
 from tests.support import forked, run_cli
 
@@ -40,15 +39,15 @@ def test_any_part_of_a_sequence_is_a_case_file_that_loads(ground, tmp_path):
         for name, part in (("whole", sequence), ("half", sequence[1::2])):
             scenarios.append(writing.scenario_of(part, ground, f"{name}-{number}"))
 
-    (tmp_path / "all.toml").write_text(case_text.as_toml(msgspec.to_builtins(scenarios)), "utf-8")
-    assert catalogue.load([tmp_path / "all.toml"]) == scenarios
+    (tmp_path / "all.toml").write_text(case_text.as_toml(files.as_rows(scenarios)), "utf-8")
+    assert files.load([tmp_path / "all.toml"], for_servers.read) == scenarios
 
 
 def test_only_named_tools_are_called():
     ground = moves.Ground("legacy", is_http=True, tools={"echo"})
     sequences = [moves.generate(1, number, ground) for number in range(200)]
 
-    needs = {kind for each in sequences for kind in writing.scenario_of(each, ground, "x").needs}
+    needs = {kind for each in sequences for kind in writing.scenario_of(each, ground, "x").tools}
     assert needs == {"echo"}
 
 
@@ -82,7 +81,7 @@ def test_ctrl_c_keeps_what_has_been_found(tmp_path):
         report = json.load(process.stdout)
 
     assert report["summary"]["fails"] == 1
-    assert len(catalogue.load([tmp_path / "explored-3.toml"])) == 1
+    assert len(files.load([tmp_path / "explored-3.toml"], for_servers.read)) == 1
 
 
 @pytest.mark.parametrize(

@@ -165,3 +165,18 @@ def test_a_known_failure_is_written_to_another_baseline_too(tmp_path):
     old.write_text(FAILS)
     run_probe(*only(FAILS), "--baseline", old, "--write-baseline", new, *SERVER)
     assert new.read_text() == f"{FAILS}@legacy\n"
+
+
+@pytest.mark.parametrize("line", ["lists/incomplete", "lists/incomplete@legacy  # too long"])
+def test_a_baseline_may_have_the_old_name_of_an_unreadable_list(line, tmp_path):
+    baseline = tmp_path / "baseline"
+    baseline.write_text(f"{line}\n")
+    gate = ["--baseline", baseline, "--write-baseline", baseline, "--fail-on", "warns"]
+    server = forked("refserver", "stdio", "--page-size", "1")
+
+    status, report = probe(
+        *only("lists"), *gate, "--era", "legacy", "--max-pages", 2, "--", *server
+    )
+
+    assert (status, verdicts(report)) == (0, {"lists/list-unreadable": "known"})
+    assert baseline.read_text() == f"{line}\n"

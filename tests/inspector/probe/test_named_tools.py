@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from inspector.probe import named_tools
+from inspector.cases import named_tools
 from tests.inspector.probe.bugs import BUGGY_SERVER
 from tests.inspector.probe.running import only, probe, run_probe
 from tests.support import events_in, forked

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 import trio
 
-from inspector.probe import catalogue
+from inspector.cases import catalogue
 from tests.inspector.probe.running import BROKEN, broken, only, probe, run_probe, target_of
 from tests.support import ROOT, events_in, eventually, forked
 
@@ -71,7 +71,7 @@ def test_a_quick_run_checks_the_lists(capture):
 
     labels = {frame.get("case") for frame in events_in(capture, "frame")}
     assert {"lists@legacy", "id-zero@legacy"} < labels
-    assert set(catalogue.QUICK) < {case.name for case in catalogue.built_in()}
+    assert set(catalogue.QUICK) < {case.name for case in catalogue.server_cases()}
 
 
 def test_a_death_on_valid_input_comes_first_and_the_other_deaths_are_one_group():

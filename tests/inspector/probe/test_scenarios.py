@@ -7,10 +7,11 @@ import pytest
 import trio
 
 from inspector.capture.reader import CaptureReader
+from inspector.cases import catalogue
+from inspector.cases.named_tools import OWN_TOOLS
 from inspector.client.target import Target
 from inspector.commands.main import _case_in
-from inspector.probe import catalogue, run, schedule
-from inspector.probe.named_tools import OWN_TOOLS
+from inspector.probe import run, schedule
 from inspector.probe.setup import Setup
 from inspector.system.url import Url
 from refserver.events.capture import Capture
@@ -21,7 +22,7 @@ from tests.inspector.probe.running import as_report, run_probe
 from tests.inspector.ui.driving import drive
 from tests.support import MODERN, TIMEOUT, forked, http_process, listening
 
-CASES = {case.name: case for case in catalogue.built_in()}
+CASES = {case.name: case for case in catalogue.server_cases()}
 BOTH_ERAS = ("modern", "legacy")
 # The bugs wait for most of their time, so many run at once.
 BATCHES = 4
@@ -46,7 +47,7 @@ async def report_of(target, cases, eras, timeout, capture, tools=TOOLS):
 def test_every_scenario_and_every_bug_has_a_row():
     sources = "".join(path.read_text() for path in (HERE / "buggy_server").glob("[!_]*.py"))
     assert set(re.findall(r'bug\("([\w-]+)"\)', sources)) == {row.bug for row in SERVER_BUGS}
-    assert {case.name for case in catalogue.scenarios()} <= {row.case for row in SERVER_BUGS}
+    assert {case.name for case in catalogue.server_scenarios()} <= {row.case for row in SERVER_BUGS}
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
@@ -86,7 +87,7 @@ def many_at_once(monkeypatch):
 async def test_with_no_bug_every_scenario_passes(transport, capture, many_at_once):
     with ExitStack() as servers:
         target = target_with("none", transport, servers)
-        whole = await report_of(target, catalogue.scenarios(), BOTH_ERAS, TIMEOUT, capture)
+        whole = await report_of(target, catalogue.server_scenarios(), BOTH_ERAS, TIMEOUT, capture)
 
     assert_check_agrees(whole, capture)
     assert [row for row in whole["findings"] if row["verdict"] != "passes"] == []
@@ -101,7 +102,7 @@ async def test_refserver_passes_every_scenario(transport, capture, many_at_once)
         if transport == "http":
             server = servers.enter_context(http_process(*options))
             target = Target(Url.parse(server.url))
-        cases = catalogue.scenarios()
+        cases = catalogue.server_scenarios()
         whole = await report_of(target, cases, BOTH_ERAS, TIMEOUT, capture, OWN_TOOLS)
 
     # The conformance suite wants a schema of this server that some hosts refuse.
@@ -146,7 +147,7 @@ async def test_a_tool_that_refuses_a_call_by_itself_is_not_blamed_for_the_sequen
 
 
 def test_over_http_a_large_frame_runs_alone_and_a_change_runs_apart_from_the_pages():
-    planned = schedule.plan(catalogue.built_in(), {"modern": MODERN}, "http")
+    planned = schedule.plan(catalogue.server_cases(), {"modern": MODERN}, "http")
     groups = [{planned[at][0].name for at in phase} for phase in schedule.phases(planned, "http")]
 
     assert sum(len(group) for group in groups) == len(planned)

@@ -2,11 +2,10 @@
 
 import pytest
 
-from inspector.client.sent import Outgoing
-from inspector.probe import catalogue
-from inspector.probe.named_tools import OWN_TOOLS, as_flags
-from inspector.probe.observation import Observation
-from inspector.probe.verdict import as_it_binds, judge
+from inspector.cases import catalogue
+from inspector.cases.judge import Judgement, as_it_binds, judge
+from inspector.cases.named_tools import OWN_TOOLS, as_flags
+from inspector.cases.observation import Gathered, Observation
 from inspector.system.url import Url
 from tests.inspector.probe.running import (
     BROKEN,
@@ -19,7 +18,7 @@ from tests.inspector.probe.running import (
 )
 from tests.support import LEGACY, MODERN, TIMEOUT, forked
 
-CASES = {case.name: case for case in catalogue.single_frames()}
+CASES = {case.name: case for case in catalogue.server_frames()}
 # This frame costs a second of CPU each time. tests/refserver sends it to refserver on every path.
 ALL_BUT_THE_LARGEST = CASES.keys() - {"frame-too-large"}
 MODERN_ONLY = {name for name, case in CASES.items() if not case.revision_for("legacy", LEGACY)}
@@ -226,10 +225,10 @@ def error(code, request_id=1):
     ],
 )
 def test_a_response_that_the_specification_allows_only_differs(case, responses, status):
-    seen = Observation(Outgoing(b""), responses=responses, status=status)
     transport = "http" if status else "stdio"
+    seen = Observation(MODERN, transport, gathered=Gathered(responses, status))
 
-    assert judge(CASES[case], MODERN, transport, seen) == (None, "")
+    assert judge(CASES[case], seen, checked=[]) == Judgement(difference="")
 
 
 @pytest.mark.parametrize(
@@ -244,8 +243,9 @@ def test_a_response_that_the_specification_allows_only_differs(case, responses, 
 )
 def test_a_clause_that_does_not_bind_this_server_is_advice(case, url, level):
     binding = as_it_binds(CASES[case], Url.parse(url) if url else None)
-    seen = Observation(Outgoing(b""), responses=[error(-32603)], status=200 if url else None)
+    gathered = Gathered([error(-32603)], status=200 if url else None)
+    seen = Observation(MODERN, "http" if url else "stdio", gathered=gathered)
 
-    finding = judge(binding, MODERN, "http" if url else "stdio", seen).finding
+    finding = judge(binding, seen, checked=[]).finding
 
     assert finding.rule.level == level

@@ -5,12 +5,15 @@ from typing import Any
 
 import msgspec
 
-from inspector.probe import catalogue
-from inspector.probe.catalogue import Case
-from inspector.probe.expectation import Expectation
-from inspector.probe.verdict import verdict_on_silence
+from inspector.cases.case import Case
+from inspector.cases.expectation import Expectation
+from inspector.cases.for_servers import WrittenFrame, placeholder_texts
+from inspector.cases.judge import judge
+from inspector.cases.observation import Gathered, Observation
+from inspector.checks.checker import Checker
 from inspector.scenario.as_client import Tools
 from inspector.traffic.clauses import clause_in
+from inspector.traffic.events import Frame
 from inspector.traffic.requests import override, protocol_headers
 from inspector.values import placeholders
 from inspector.values.escapes import to_text
@@ -33,54 +36,74 @@ def runs(cases: list[Case], tools: Tools) -> list[dict[str, Any]]:
 
 
 def _run(case: Case, revision: str, tools: Tools) -> dict[str, Any]:
-    era = revisions.ERAS[revision]
-    values = catalogue.placeholders(revision, case.capabilities, tools)
-    body = placeholders.fill(case.send, values)
-    is_small = len(body) <= _LARGEST_WHOLE_BODY
-    first = placeholders.fill(case.first, values) if case.first else None
-    sent_headers = _headers(case, revision, body, values)
+    written = case.written
+    assert isinstance(written, WrittenFrame)
 
-    # What the probe itself says when nothing comes on stdio, or when an HTTP stream ends empty.
+    era = revisions.ERAS[revision]
+    values = placeholder_texts(revision, written.capabilities, tools)
+    body = placeholders.fill(written.send, values)
+    is_small = len(body) <= _LARGEST_WHOLE_BODY
+    first = placeholders.fill(written.first, values) if written.first else None
+    sent_headers = _headers(written, revision, body, values)
+
     silence = {}
     for transport in ("stdio", "http"):
         if transport in case.transports:
-            silence[transport] = verdict_on_silence(case, revision, transport, body)
+            silence[transport] = _verdict_on_silence(case, revision, transport, body)
 
-    also = [Expectation.parse(text, era) for text in case.also]
+    also = [Expectation.parse(text, era) for text in written.also]
     if silence.get("stdio") == "fails":
         also = [expectation for expectation in also if expectation.answers != []]
 
-    fields = msgspec.structs.asdict(case)
+    fields = msgspec.structs.asdict(written)
     del fields["eras"], fields["revisions"]
     return {
         **fields,
         "era": era,
         "revision": revision,
         "clause": clause_in(case.clause, revision),
-        "tools": case.needs,
+        "tools": case.tools,
         "send": to_text(body) if is_small else None,
         "first": first and to_text(first),
-        "path": case.path and placeholders.fill(case.path, values).decode("latin-1"),
+        "path": written.path and placeholders.fill(written.path, values).decode("latin-1"),
         "body_base64": _base64(body) if is_small else None,
         "body_parts": [
             {"base64": _base64(part), "times": times}
-            for part, times in placeholders.parts(case.send, values)
+            for part, times in placeholders.parts(written.send, values)
         ],
         "first_base64": first and _base64(first),
         "headers": [(name, value) for name, value in sent_headers if value != values["session"]],
         "sends_session_id": any(value == values["session"] for _, value in sent_headers),
-        "expect": msgspec.to_builtins(Expectation.parse(case.expect, era)),
+        "expect": msgspec.to_builtins(Expectation.parse(written.expect, era)),
         "also": msgspec.to_builtins(also),
         "silence": silence,
     }
 
 
-def _headers(case: Case, revision: str, body: bytes, values: dict[str, str]) -> Headers:
+def _verdict_on_silence(case: Case, revision: str, transport: str, body: bytes) -> str:
+    """What the probe says if nothing comes on stdio, or if an HTTP stream ends empty."""
+    checker = Checker()
+    frame = Frame(time=0, exchange=1, direction="to-server", transport="stdio")
+    checker.feed(frame.holding(body))
+
+    step = case.frames[-1]
+    is_plain_post = step.method == "POST" and not step.end_input
+    if is_plain_post and checker.is_response_owed(1) and b"subscriptions/listen" not in body:
+        return "fails"
+
+    nothing = Gathered(status=200 if transport == "http" else None)
+    judgement = judge(case, Observation(revision, transport, gathered=nothing), checked=[])
+    if judgement.finding:
+        return judgement.finding.severity
+    return "passes" if judgement.difference is None else "differs"
+
+
+def _headers(written: WrittenFrame, revision: str, body: bytes, values: dict[str, str]) -> Headers:
     changes: dict[str, str | None] = {}
-    for name, text in case.headers.items():
+    for name, text in written.headers.items():
         changes[name] = None if text is False else placeholders.fill(text, values).decode("latin-1")
 
-    session = None if case.handshake == "none" else values["session"]
+    session = None if written.handshake == "none" else values["session"]
     return override(protocol_headers(body, revision, session), changes)
 
 

@@ -3,12 +3,14 @@
 import datetime
 import json
 import tomllib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Any
 
 import msgspec
 
+from inspector.cases.case import Case
+from inspector.scenario.script import Row
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.values.hand_edited import read_json_with_comments
 from inspector.values.lenient import dig
@@ -19,28 +21,14 @@ from refserver.protocol import revisions
 SINGLE_FRAME_VERSION = 1
 FORMAT_VERSION = 2
 
-Name = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]+\Z")]
-Row = dict[str, Any]
+# Translates a row of a file. It may raise ValueError.
+Reader = Callable[[Row], Case]
 
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 class CaseFileError(Exception):
     pass
-
-
-class AnyCase(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def revisions(self) -> list[str] | None: ...
-    @property
-    def level(self) -> str | None: ...
-    @property
-    def clause(self) -> str | None: ...
-
-
-C = TypeVar("C", bound=AnyCase)
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -50,8 +38,8 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     classes: list[str] | None = None
 
 
-def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C]) -> list[C]:
-    """The known cases, and then those of the files. `read_case` may raise ValueError.
+def load(paths: Iterable[Path], read_case: Reader, known: Iterable[Case] = ()) -> list[Case]:
+    """The known cases, and then those of the files.
 
     A case in a file takes the place of a known one with its name.
     """
@@ -78,9 +66,14 @@ def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C
     return list(cases.values())
 
 
-def as_pinned(cases: Sequence[msgspec.Struct]) -> str:
+def as_rows(cases: Iterable[Case]) -> list[Row]:
+    """As a file has them."""
+    return [msgspec.to_builtins(case.written) for case in cases]
+
+
+def as_pinned(cases: Iterable[Case]) -> str:
     """A file for `--pinned`."""
-    pinned = _File(FORMAT_VERSION, msgspec.to_builtins(cases), sorted(ALL_CLASSES))
+    pinned = _File(FORMAT_VERSION, as_rows(cases), sorted(ALL_CLASSES))
     return json.dumps(msgspec.to_builtins(pinned), indent=1)
 
 
@@ -110,7 +103,7 @@ def _refuse_dates(value: Any, place: Place) -> None:
             _refuse_dates(item, place.at_item(index))
 
 
-def _check(case: AnyCase) -> None:
+def _check(case: Case) -> None:
     unknown = set(case.revisions or ()) - set(revisions.ALL)
     if unknown:
         raise ValueError(f"there is no revision {min(unknown)!r}")

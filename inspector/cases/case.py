@@ -1,0 +1,134 @@
+"""A case: a script of steps, where it applies, and what it calls for."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+
+from inspector.cases.named_tools import OWN_TOOLS
+from inspector.scenario import script
+from inspector.scenario.steps import Call, Disconnect, Expect, Finish, Send, Step, Subscribe
+from inspector.values import placeholders
+from refserver.protocol.errors import Level
+from refserver.protocol.messages import Json
+from refserver.protocol.revisions import ERAS, Era
+
+Name = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]+\Z")]
+Peer = Literal["server", "client"]
+Transports = tuple[Literal["stdio", "http"], ...]
+Handshake = Literal["full", "initialize", "none"]
+Need = Literal["discover", "paging", "progress", "elicitation", "sampling", "roots"]
+Family = Literal["unusual", "broken"]
+CallOutcome = Literal["result", "failure", "either", "wait"]
+
+
+class Responses(NamedTuple):
+    """What a server should send for a case's last frame, in the notation of `Expectation`."""
+
+    expect: str
+    # These only differ.
+    also: list[str]
+    # The first revision that names the expected HTTP status.
+    status_since: str
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """What a client should make of the scripted response."""
+
+    family: Family = "unusual"
+    expect: CallOutcome = "result"
+    # Values by path, which some later message of the client's must have.
+    follows: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How the probe opens its session with a server."""
+
+    handshake: Handshake = "full"
+    capabilities: dict[Era, Json] = field(default_factory=dict)
+    # On stdio: the eras in which a process that has served another case will do.
+    shares_process_in: tuple[Era, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    name: str
+    about: str
+    # Who is under test. The steps play the other side.
+    peer: Peer
+    steps: list[Step]
+    # As its file has it, for writing it out again.
+    written: msgspec.Struct
+    # Its file gives steps. Otherwise it gives one frame, which was translated to steps.
+    is_scenario: bool
+
+    # Where it applies.
+    eras: list[Era] | None
+    revisions: list[str] | None
+    transports: Transports
+    # What a server must declare, and what a client must do or declare.
+    extension: str | None = None
+    needs: list[Need] = field(default_factory=list)
+
+    # How it runs.
+    opening: Opening = Opening()
+    patience: float = 0
+    # It keeps a server so busy that another case would take that for silence.
+    is_large: bool = False
+    is_batch: bool = False
+
+    # What it calls for besides its steps, and the rule that anything else breaks.
+    responses: Responses | None = None
+    conduct: Conduct = Conduct()
+    level: Level | None
+    clause: str | None
+
+    def revision_for(self, era: Era, default: str) -> str | None:
+        """The revision in which to run in this era, or None if the case does not apply."""
+        if self.eras and era not in self.eras:
+            return None
+        if not self.revisions or default in self.revisions:
+            return default
+
+        in_era = [revision for revision in self.revisions if ERAS[revision] == era]
+        return in_era[0] if in_era else None
+
+    def needs_only_one_era(self, transport: str) -> bool:
+        """On stdio, to save time, a single frame that names no era is sent in one."""
+        return transport == "stdio" and not (self.is_scenario or self.eras or self.revisions)
+
+    @cached_property
+    def tools(self) -> list[str]:
+        """The kinds of tool that it calls."""
+        named = set()
+        for step in script.flattened(self.steps):
+            if isinstance(step, Call):
+                named.add(step.call)
+            if isinstance(step, Subscribe):
+                named.add("change")
+            for text in script.texts_in(step):
+                named.update(name.partition(".")[0] for name in placeholders.names_in(text))
+        return [kind for kind in OWN_TOOLS if kind in named]
+
+    @property
+    def frames(self) -> list[Send]:
+        """The steps that send exact bytes."""
+        return [step for step in script.flattened(self.steps) if isinstance(step, Send)]
+
+    @property
+    def trigger(self) -> str:
+        """The request of a client's with which the script starts."""
+        first = self.steps[0]
+        assert isinstance(first, Expect)
+        return first.expect
+
+    @cached_property
+    def ends_the_connection(self) -> bool:
+        return any(_cuts(step) for step in script.flattened(self.steps))
+
+
+def _cuts(step: Step) -> bool:
+    return isinstance(step, Disconnect) or (isinstance(step, Send | Finish) and step.cut)

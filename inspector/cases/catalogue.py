@@ -1,0 +1,85 @@
+"""The built-in cases."""
+
+from functools import cache
+from pathlib import Path
+
+from inspector.cases import files, for_clients, for_servers
+from inspector.cases.case import Case
+
+_FOLDER = Path(__file__).with_name("built_in")
+
+# A client's session with no script. It is the control for every other case.
+PLAIN = for_clients.read({"name": "plain", "about": "An ordinary session.", "on": ""})
+
+# One or two of each kind of fault, for `--quick`.
+QUICK = [
+    "a-key-in-params",
+    "a-key-in-tool-call",
+    "json-cut-short",
+    "shape-empty-object",
+    "shape-no-params",
+    "method-unknown",
+    "method-unknown-legacy",
+    "id-zero",
+    "id-digits-as-string",
+    "notification-unknown",
+    "c-meta-string",
+    "c-meta-string-in-tool-call",
+    "b-echo-surrogate",
+    "tool-echo",
+    "tool-unknown",
+    "framing-two-lines",
+    "envelope-no-capabilities",
+    "envelope-future-version",
+    "header-method-differs",
+    "origin-foreign",
+    "session-version-invalid",
+    "end-of-input",
+    "concurrency/ping-during-call",
+    "concurrency/quick-call-overtakes",
+    "concurrency/large-responses",
+    "concurrency/two-clients",
+    "cancellation/running-call",
+    "progress/two-calls",
+    "questions/two-at-once",
+    "subscriptions/delivers",
+    "tasks/completes",
+    "resumption/two-streams",
+]
+
+
+@cache
+def server_cases() -> list[Case]:
+    return [*server_frames(), *server_scenarios()]
+
+
+@cache
+def server_frames() -> list[Case]:
+    return files.load(_files_in("server_frames"), for_servers.read)
+
+
+@cache
+def server_scenarios() -> list[Case]:
+    return _scenarios_in("server_scenarios", for_servers.read)
+
+
+@cache
+def client_cases() -> list[Case]:
+    responses = files.load(_files_in("client_responses"), for_clients.read)
+    return [PLAIN, *responses, *_scenarios_in("client_scenarios", for_clients.read)]
+
+
+@cache
+def families() -> dict[str, str]:
+    """For each case of one frame, the name of its file."""
+    of_clients = files.names_by_family(_FOLDER / "client_responses")
+    return of_clients | files.names_by_family(_FOLDER / "server_frames")
+
+
+def _scenarios_in(folder: str, read_case: files.Reader) -> list[Case]:
+    """No clause forbids a peer to fail a valid request. So their plain misses are advice."""
+    return files.load(_files_in(folder), lambda row: read_case({"level": "advice", **row}))
+
+
+def _files_in(folder: str) -> list[Path]:
+    return sorted((_FOLDER / folder).glob("*.toml"))

@@ -1,0 +1,209 @@
+"""The two ways to write a case for a server, and their translation. See docs/cases.md."""
+
+import os
+from typing import Any, Literal
+
+import msgspec
+
+from inspector.cases.case import Case, Handshake, Name, Opening, Responses, Transports
+from inspector.cases.expectation import Expectation
+from inspector.cases.named_tools import OWN_TOOLS
+from inspector.scenario import script, steps
+from inspector.scenario.as_client import Tools
+from inspector.scenario.steps import GO_ON, HeaderChanges, Seconds, Step
+from inspector.traffic.classes import ALL_CLASSES
+from inspector.traffic.requests import CLIENT_INFO, envelope_for
+from inspector.values import placeholders
+from inspector.values.lenient import dumps
+from refserver.protocol import messages, revisions
+from refserver.protocol.errors import Level
+from refserver.protocol.revisions import Era
+
+# Two connections keep no order, so the first frame gets this long to be accepted.
+_HEAD_START_SECONDS = 0.2
+# The server may still be starting.
+_TIMEOUTS_FOR_A_FIRST_RESPONSE = 10
+
+
+class _Written(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    name: Name
+    about: str = ""
+    eras: list[Era] | None = None
+    revisions: list[str] | None = None
+    transports: Transports = ("stdio", "http")
+    handshake: Handshake = "full"
+    capabilities: dict[str, Any] = {}
+
+
+class WrittenFrame(_Written, kw_only=True):
+    """Format 1: one frame."""
+
+    first: str | None = None
+    first_until: Literal["sent", "question", "answer"] = "sent"
+    send: str
+    headers: HeaderChanges = {}
+    method: str = "POST"
+    path: str | None = None
+    newline: bool = True
+    end_input: bool = False
+    patience: Seconds = 0
+    expect: str
+    also: list[str] = []
+    status_since: str = ""
+    classes: list[str] = []
+    level: Level | None = None
+    clause: str | None = None
+
+
+class WrittenScenario(_Written, kw_only=True):
+    level: Level | None = None
+    clause: str | None = None
+    extension: str | None = None
+    steps: list[script.Row]
+
+
+def read(row: script.Row) -> Case:
+    """Raises ValueError."""
+    if "steps" in row:
+        case = from_scenario(msgspec.convert(row, WrittenScenario))
+    else:
+        case = _from_frame(msgspec.convert(row, WrittenFrame))
+
+    _check_steps(case.steps)
+    return case
+
+
+def _check_steps(whole_script: list[Step]) -> None:
+    if not whole_script:
+        raise ValueError("steps is empty")
+    script.check(whole_script, "client", placeholder_texts(revisions.MODERN[0], {}, OWN_TOOLS))
+
+    for step in script.flattened(whole_script):
+        if isinstance(step, steps.Call) and step.call not in OWN_TOOLS:
+            kinds = ", ".join(OWN_TOOLS)
+            raise ValueError(f"call takes a kind of tool ({kinds}), not {step.call!r}")
+        if isinstance(step, steps.Connect) and step.revision not in (None, *revisions.ALL):
+            raise ValueError(f"there is no revision {step.revision!r}")
+
+        path = step.path if isinstance(step, steps.Send) else None
+        if path and not path.startswith(("/", "${path}")):
+            raise ValueError("path must start with / or ${path}")
+
+
+def from_scenario(written: WrittenScenario) -> Case:
+    # Extensions begin with the modern revisions.
+    declared = written.capabilities
+    in_legacy = {key: value for key, value in declared.items() if key != "extensions"}
+
+    return Case(
+        name=written.name,
+        about=written.about,
+        peer="server",
+        steps=script.read(written.steps, "client"),
+        written=written,
+        is_scenario=True,
+        eras=written.eras,
+        revisions=written.revisions,
+        transports=written.transports,
+        extension=written.extension,
+        opening=Opening(written.handshake, {"modern": declared, "legacy": in_legacy}),
+        is_large=any("${repeat:" in text for text in script.texts_in(written.steps)),
+        level=written.level,
+        clause=written.clause,
+    )
+
+
+def _from_frame(written: WrittenFrame) -> Case:
+    for text in written.also:
+        Expectation.parse(text, "legacy")
+
+    unknown = set(written.classes) - set(ALL_CLASSES)
+    if unknown:
+        raise ValueError(f"there is no error class {min(unknown)!r}")
+
+    declared: dict[Era, Any] = {"modern": written.capabilities, "legacy": written.capabilities}
+    return Case(
+        name=written.name,
+        about=written.about,
+        peer="server",
+        steps=_steps_of(written),
+        written=written,
+        is_scenario=False,
+        eras=written.eras,
+        revisions=written.revisions,
+        transports=written.transports,
+        opening=Opening(written.handshake, declared, _eras_that_share_a_process(written)),
+        patience=written.patience,
+        is_large="${repeat:" in written.send and written.patience > 0,
+        is_batch=written.send.startswith("["),
+        responses=Responses(written.expect, written.also, written.status_since),
+        level=written.level,
+        clause=written.clause,
+    )
+
+
+def _steps_of(written: WrittenFrame) -> list[Step]:
+    frame = steps.Send(
+        written.send,
+        name="frame",
+        headers=written.headers,
+        newline=written.newline,
+        method=written.method,
+        path=written.path,
+        end_input=written.end_input,
+    )
+    responses_due = len(Expectation.parse(written.expect, "legacy").answers or ())
+    gather = steps.Gather("frame", responses_due, written.patience, after="first")
+
+    if written.first is None:
+        return [frame, gather]
+    return [steps.Send(written.first, name="first"), _wait_after_first(written), frame, gather]
+
+
+def _wait_after_first(written: WrittenFrame) -> Step:
+    if written.first_until == "question":
+        return steps.Expect("request", about="first", save={"question": "id"}, otherwise=GO_ON)
+    if written.first_until == "answer":
+        timeouts = _TIMEOUTS_FOR_A_FIRST_RESPONSE
+        return steps.HeadStart("response", about="first", timeouts=timeouts, otherwise=GO_ON)
+
+    seconds = _HEAD_START_SECONDS
+    return steps.HeadStart(
+        "stream", about="first", within=seconds, is_http_only=True, otherwise=GO_ON
+    )
+
+
+def _eras_that_share_a_process(written: WrittenFrame) -> tuple[Era, ...]:
+    if written.first:
+        return ()  # an earlier case may have left a request with the same id open
+
+    # Only a legacy server has state: its handshake, and the requests that a frame may cancel.
+    needs_new_session = written.handshake != "full" or messages.CANCELLED in written.send
+    return ("modern",) if needs_new_session else ("modern", "legacy")
+
+
+def placeholder_texts(revision: str, capabilities: dict[str, Any], tools: Tools) -> dict[str, str]:
+    is_modern = revision in revisions.MODERN
+    members = envelope_for(revision, capabilities) if is_modern else {"example.com/probe": True}
+    inside = dumps(members).decode()[1:-1]
+    values = {
+        "$": "$",
+        "revision": revision,
+        "method": "server/discover" if is_modern else "ping",
+        "envelope": inside,
+        "meta": f'"_meta":{{{inside}}}',
+        "client": (
+            f'"capabilities":{dumps(capabilities).decode()},'
+            f'"clientInfo":{dumps(CLIENT_INFO).decode()}'
+        ),
+        "question": '"server-1"',
+        "path": "/mcp",
+        "session": "${session}",
+        **placeholders.of_secrets(os.environ),
+    }
+    for kind, (name, argument) in tools.items():
+        values |= {
+            kind: dumps(name).decode()[1:-1],
+            f"{kind}.argument": dumps(argument).decode()[1:-1],
+        }
+    return values

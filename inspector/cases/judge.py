@@ -1,0 +1,321 @@
+"""The judge of cases. It adds only what the checks cannot know: what a case calls for.
+
+Whether a peer died, hung, sent something invalid, or owed a response at all, is for the checks.
+A case may call for three things: that its steps are met, that its frame gets certain responses,
+and that a client's driver makes the right thing of the scripted response.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from inspector.cases.case import Case, Responses
+from inspector.cases.expectation import Expectation
+from inspector.cases.observation import Driven, Gathered, Observation, Outcome, Stop
+from inspector.checks.finding import Finding
+from inspector.scenario import steps
+from inspector.scenario.runner import Miss
+from inspector.scenario.symptom import FATAL, Symptom
+from inspector.system.url import Url
+from inspector.traffic.clauses import Rule
+from inspector.values.lenient import dig, dumps, id_key
+from inspector.values.paths import value_at
+from refserver.protocol import revisions
+from refserver.protocol.errors import CLASSES, MESSAGES
+from refserver.protocol.messages import Json
+from refserver.protocol.oauth import is_loopback
+
+# A server may give these to any request: it denies access, or it is at a limit.
+_ACCESS_DENIED = (401, 403, 429)
+_REFUSALS = (*_ACCESS_DENIED, 413, 503)
+# This clause defines the codes, and lets a server use its own.
+_CODES_CLAUSE = "jsonrpc#error_object"
+_INTERNAL_ERROR = CLASSES["handler-exception"].code_in("legacy")
+
+_FAILS_BESIDE_OTHERS = "valid-request-failed"
+
+
+class Judgement(NamedTuple):
+    """With nothing set, the case adds nothing to the checks."""
+
+    finding: Finding | None = None
+    # Why the peer may differ from the reference as it does. It may be empty.
+    difference: str | None = None
+    skipped: str | None = None
+
+    # The case has a finding, which is left out because the checks have found its cause.
+    is_explained: bool = False
+    # The script stopped after a fault that the checks have found, so the case cannot pass.
+    is_cut_short: bool = False
+    # The finding holds only if this call succeeds with nothing beside it.
+    control: steps.Call | None = None
+
+
+def judge(case: Case, seen: Observation, checked: list[Finding]) -> Judgement:
+    """`checked` is what the checks have found in the traffic of the run."""
+    judgement = Judgement()
+    if seen.gathered and case.responses:
+        judgement = _of_responses(case, case.responses, seen, seen.gathered)
+    if seen.driven:
+        judgement = _of_driver(case, seen, seen.driven)
+
+    # Any run of a driver may have ended early, whether or not a step was missed.
+    may_have_stopped = case.is_scenario and (seen.stop or seen.driven)
+    if may_have_stopped and any(each.error_class.explains_a_miss for each in checked):
+        return Judgement(difference=judgement.difference, is_cut_short=True)
+
+    if seen.stop and not _has_client_moved_on(seen.stop.miss, seen.driven):
+        return _of_stop(case, seen, seen.stop)
+    if judgement.finding and _is_explained(case, seen, judgement.finding, checked):
+        return Judgement(difference="" if seen.gathered else None, is_explained=True)
+    return judgement
+
+
+def as_it_binds(case: Case, url: Url | None) -> Case:
+    """The case, with its responses as mere advice where its clause does not bind this server."""
+    if url is None:
+        binds = "/streamable-http" not in (case.clause or "")
+    else:
+        # A foreign Origin is invalid for a local server. A public one decides that by itself.
+        has_origin = any("Origin" in frame.headers for frame in case.frames)
+        binds = not has_origin or is_loopback(url.host)
+
+    if case.responses and case.level and not binds:
+        return replace(case, level="advice", clause=None)
+    return case
+
+
+def _is_explained(case: Case, seen: Observation, finding: Finding, checked: list[Finding]) -> bool:
+    if seen.gathered is None:
+        return bool(case.conduct.follows) and any(each.severity == "fails" for each in checked)
+
+    # A server that has died or is blocked cannot send the expected response.
+    if seen.symptom in FATAL and checked:
+        return True
+    on_its_frames = [each for each in checked if each.exchange in seen.gathered.exchanges]
+    return any(each.severity in ("fails", finding.severity) for each in on_its_frames)
+
+
+def _by_level(case: Case, detail: str) -> Judgement:
+    """The peer has not done what the case calls for. The case's level says how bad that is."""
+    rule = Rule(case.level, case.clause)
+    if case.level in (None, "MAY"):
+        return Judgement(difference=detail)
+    if case.peer == "client":
+        return Judgement(Finding("client-mishandles-response", detail, rule))
+    if case.level == "advice":
+        return Judgement(Finding("unadvisable-response", detail))
+    return Judgement(Finding("unexpected-response", detail, rule))
+
+
+def _by_class(class_name: str, detail: str, seen: Observation) -> Judgement:
+    # No clause asks a legacy server to exit: its client sends TERM.
+    if class_name == "server-does-not-exit" and seen.revision in revisions.LEGACY:
+        return Judgement(difference=detail)
+    return Judgement(Finding(class_name, detail))
+
+
+# A step that was missed.
+
+
+def _has_client_moved_on(miss: Miss, driven: Driven | None) -> bool:
+    """A client that has ended, or has left the call behind, misses any step.
+
+    Unless the step says what that means, the driver's behaviour is the better description.
+    """
+    step = miss.step
+    if driven is None or not isinstance(step, steps.Expect) or step.otherwise == steps.SKIP:
+        return False
+
+    is_described = bool(step.says) and not (driven.was_early and step.tests_content)
+    return (driven.was_early or miss.has_peer_gone) and not is_described
+
+
+def _of_stop(case: Case, seen: Observation, stop: Stop) -> Judgement:
+    miss = stop.miss
+    step = miss.step
+    if not isinstance(step, steps.Waiting):
+        return Judgement(skipped=miss.not_applicable)
+
+    status = miss.arrival.status if miss.arrival else None
+    if status in _REFUSALS:
+        return Judgement(skipped=f"the server refused a request with HTTP {status}")
+    if step.otherwise == steps.SKIP:
+        return Judgement(skipped=step.says or _plain_sentence(step, miss))
+    if stop.is_left_to_checks:
+        return Judgement(skipped="a response did not come in time; raise --timeout")
+
+    judgement = _of_missed_wait(case, seen, stop, step)
+    if judgement.finding:
+        judgement.finding.exchange = stop.exchange
+        judgement.finding.time = stop.time
+    return judgement
+
+
+def _of_missed_wait(case: Case, seen: Observation, stop: Stop, step: steps.Waiting) -> Judgement:
+    miss = stop.miss
+
+    # With conditions on the content, a class is about those alone.
+    has_conditions = isinstance(step, steps.Expect) and step.tests_content
+    if step.otherwise and (miss.has_right_kind or not has_conditions):
+        class_name = step.otherwise
+        detail = _sentence(step, miss)
+    else:
+        class_name = _class_of_plain_miss(case, miss)
+        detail = _plain_sentence(step, miss) if step.otherwise else _sentence(step, miss)
+
+    if not class_name:
+        return _by_level(case, detail)
+    if class_name == _FAILS_BESIDE_OTHERS and isinstance(stop.sent_by, steps.Call):
+        return Judgement(Finding(class_name, detail), control=stop.sent_by)
+    return _by_class(class_name, detail, seen)
+
+
+def _class_of_plain_miss(case: Case, miss: Miss) -> str:
+    """Empty if the case's level decides."""
+    if case.level is None:
+        return f"{case.peer}-misses-step"
+
+    has_failed = miss.arrival and miss.arrival.is_failure and not miss.has_right_kind
+    if has_failed and case.peer == "server" and case.level == "advice":
+        return _FAILS_BESIDE_OTHERS
+    return ""
+
+
+def _sentence(step: steps.Waiting, miss: Miss) -> str:
+    if step.says:
+        return f"{step.says} (got {miss.got})"
+    return _plain_sentence(step, miss)
+
+
+def _plain_sentence(step: steps.Waiting, miss: Miss) -> str:
+    wanted = step.expect if isinstance(step, steps.Expect) else f"no {getattr(step, 'quiet', '')}"
+    subject = f" for {step.about!r}" if step.about else ""
+    return f"expected {wanted}{subject}; got {miss.got}"
+
+
+# A server's responses to a frame.
+
+
+def _of_responses(case: Case, due: Responses, seen: Observation, got: Gathered) -> Judgement:
+    era = revisions.ERAS[seen.revision]
+
+    def fits(text: str) -> bool:
+        if seen.transport == "http" and got.status is None:
+            return False
+        return Expectation.parse(text, era).fits(got.responses, got.is_batch, got.status)
+
+    if seen.symptom is Symptom.NO_EXIT:
+        detail = "the server did not exit at the end of input"
+        judgement = _by_class("server-does-not-exit", detail, seen)
+    elif fits(due.expect):
+        return Judgement()
+    elif any(fits(text) for text in due.also):
+        return Judgement(difference="")
+    else:
+        allowance = _allowance(case, got, seen.revision, due.status_since)
+        if allowance is not None:
+            return Judgement(difference=allowance)
+
+        expected = Expectation.parse(due.expect, era).describe(seen.transport)
+        judgement = _by_level(case, f"expected {expected}; got {seen.describe()}")
+
+    if judgement.finding and got.exchanges:
+        judgement.finding.exchange = got.exchanges[-1]
+    return judgement
+
+
+def _allowance(case: Case, got: Gathered, revision: str, status_since: str) -> str | None:
+    """Why this response is allowed although the case does not list it, or None if it is not."""
+    status = got.status or 0
+    if status in _ACCESS_DENIED:
+        return "access was denied, which a server may do to any request"
+    if revision < status_since and 400 <= status < 500:
+        return f"{revision} specifies no HTTP status for this"
+
+    codes = [dig(response, "error", "code") for response in got.responses]
+    is_refusal = bool(codes) and all(type(code) is int for code in codes) and status < 500
+    if is_refusal and case.level == "advice" and _INTERNAL_ERROR not in codes:
+        return "any error is allowed that does not blame the server"
+    if is_refusal and case.clause == _CODES_CLAUSE and MESSAGES.keys().isdisjoint(codes):
+        return "JSON-RPC defines a code for this, but allows a server-defined one"
+
+    if case.level in (None, "MAY"):
+        return ""
+    return None
+
+
+# What a client's driver made of the scripted response.
+
+
+def _of_driver(case: Case, seen: Observation, driven: Driven) -> Judgement:
+    symptom = seen.symptom
+    conduct = case.conduct
+    is_valid = conduct.family == "unusual"
+    has_clause = case.level in ("MUST", "SHOULD")
+
+    # No clause says that a client must survive a broken response, so that is only our policy.
+    if driven.floods_or_was_killed or (symptom is Symptom.DIES and is_valid):
+        return Judgement(Finding("client-died", seen.why))
+
+    missing = _missing_message(conduct.follows, driven.later_messages)
+    if symptom is Symptom.RECOVERS:
+        return _by_level(case, missing) if missing else _of_recovery(case, driven, seen.why)
+    if driven.is_about_script and is_valid and has_clause:
+        return _by_level(case, seen.why)
+
+    # The second call may have failed because the client left out what the clause requires.
+    if missing and has_clause and driven.has_made_second_call:
+        return _by_level(case, missing)
+
+    if symptom is Symptom.STALLS and conduct.expect == "wait":
+        return Judgement(difference=seen.why)  # nothing tells it which call has failed
+    if symptom is Symptom.GIVES_UP and case.trigger != "tools/call":
+        # It may refuse such a server.
+        return Judgement(difference=seen.why if conduct.expect == "result" else None)
+
+    is_quick_refusal = driven.first is Outcome.FAILURE and driven.second is Outcome.RIGHT
+    if symptom is Symptom.MISREADS and is_quick_refusal and case.level != "advice":
+        return Judgement(difference=seen.why)
+    return Judgement(Finding("client-mishandles-response", f"it {symptom}: {seen.why}"))
+
+
+def _of_recovery(case: Case, driven: Driven, why: str) -> Judgement:
+    if _is_as_expected(case, driven):
+        return Judgement()
+
+    # A clause on a broken response can only ask that it be refused.
+    if case.conduct.expect == "failure" and not case.conduct.follows:
+        return _by_level(case, why or "it went on")
+    return Judgement(difference=why)
+
+
+def _is_as_expected(case: Case, driven: Driven) -> bool:
+    expected = case.conduct.expect
+    if case.trigger != "tools/call":
+        # The calls were plain, so going on means that it accepted the scripted response.
+        return expected != "failure"
+    if driven.first is None or expected in ("either", "wait"):
+        return True
+
+    is_right = driven.first is Outcome.RIGHT
+    if is_right and driven.has_retried:
+        return True  # a retry gets the plain response
+    return is_right == (expected == "result")
+
+
+def _missing_message(due: dict[str, Any], messages: list[Json]) -> str | None:
+    """Describes the message that the client should have sent, if it did not."""
+    if not due or any(_has_values(message, due) for message in messages):
+        return None
+    fields = [f"{path}={dumps(value).decode()}" for path, value in due.items()]
+    return f"it sent no message with {', '.join(fields)}"
+
+
+def _has_values(message: Json, due: dict[str, Any]) -> bool:
+    for path, value in due.items():
+        found = value_at(message, path, default=None)
+        if isinstance(found, dict):
+            found = {key: item for key, item in found.items() if key != "_meta"}
+        if id_key(found) != id_key(value):
+            return False
+    return True

@@ -1,0 +1,200 @@
+"""Plays one case against a server, and notes what it shows."""
+
+import time
+from dataclasses import replace
+
+import msgspec
+import trio
+
+from inspector.cases.case import Case
+from inspector.cases.for_servers import placeholder_texts
+from inspector.cases.observation import Gathered, Observation, Stop
+from inspector.client.client import Client, is_own_id
+from inspector.client.diagnosis import stderr_of
+from inspector.client.sent import Sent
+from inspector.scenario import runner, silence, steps
+from inspector.scenario.as_client import ClientEndpoint, Tools, open_endpoint
+from inspector.scenario.mailbox import kind_of
+from inspector.scenario.steps import Step
+from inspector.scenario.symptom import Symptom
+from inspector.scenario.values import Values
+from inspector.traffic.ending import Ending
+from inspector.values.lenient import dig, is_request, loads, messages_in
+from refserver.protocol import headers
+from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
+
+_RESPONSES = ("response", "result", "tool-error", "input-required", "task", "error", "question")
+_FRAMES_KEPT = 2
+
+# A scenario keeps the server busy itself, so each of its steps may take this many timeouts.
+_TIMEOUTS_FOR_A_STEP = 3
+# More seconds for a process that has not yet shown that it is up.
+_START_SECONDS = 5
+# A call that is to run alone keeps this many seconds from the handshake too.
+_PAUSE_BEFORE_ALONE = 0.2
+_LENGTH_OF_ONE_SORT = 1000
+
+
+async def play(case: Case, client: Client, tools: Tools, timeout: float) -> Observation:
+    link = client.link
+    seen = Observation(client.revision, link.target.transport)
+
+    timeout = _timeout_of_a_step(case, client, timeout)
+    script = _fitted(case.steps, timeout, is_http=link.target.url is not None)
+    values = Values(placeholder_texts(client.revision, client.capabilities, tools))
+    gather = next((step for step in script if isinstance(step, steps.Gather)), None)
+
+    # While the responses to a frame are gathered, nothing else is sent.
+    async with open_endpoint(client, tools, timeout, responds=gather is None) as endpoint:
+        miss = await runner.run(script, endpoint, values, timeout)
+        seen.stop = Stop(miss, time.time()) if miss else None
+
+        frame = endpoint.sent_as(gather.gather) if gather else None
+        backlog = len(frame.outgoing.body) if frame else 0
+        last_step = steps.StillServes(backlog, has_handshake=case.opening.handshake != "none")
+        await runner.run([last_step], endpoint, values, timeout)
+        seen.symptom, seen.why, seen.is_unchanged = endpoint.health
+
+        if seen.stop:
+            _place(seen.stop, endpoint, client)
+        if gather and frame:
+            await _wait_for_stragglers(gather, frame, endpoint, client)
+            seen.gathered = _gathered(frame, endpoint.sent_as(gather.after), client)
+            _note_ending(seen, seen.gathered, frame, gather.count)
+
+    seen.successes = _successes_of(endpoint)
+    if link.is_flooded:
+        seen.symptom = Symptom.FLOOD
+        seen.why = ""
+    if seen.symptom in (Symptom.EXIT, Symptom.HANG):
+        seen.stderr = stderr_of(link)
+    return seen
+
+
+def _timeout_of_a_step(case: Case, client: Client, timeout: float) -> float:
+    if case.is_scenario:
+        return timeout * _TIMEOUTS_FOR_A_STEP
+
+    has_not_responded = client.era == "legacy" and case.opening.handshake == "none"
+    if has_not_responded and client.link.target.url is None:
+        return timeout + _START_SECONDS
+    return timeout
+
+
+def _fitted(script: list[Step], timeout: float, is_http: bool) -> list[Step]:
+    """The script, with its head start set for this run."""
+    fitted = []
+    for step in script:
+        if not isinstance(step, steps.HeadStart):
+            fitted.append(step)
+        elif is_http or not step.is_http_only:
+            seconds = step.within or step.timeouts * timeout
+            fitted.append(msgspec.structs.replace(step, within=seconds))
+    return fitted
+
+
+def _successes_of(endpoint: ClientEndpoint) -> list[steps.Call]:
+    successes = []
+    for flight in endpoint.flights.all:
+        response = flight.sent.response_to(flight.request.id) if flight.request else None
+        if isinstance(flight.step, steps.Call) and response and kind_of(response) == "result":
+            successes.append(flight.step)
+    return successes
+
+
+# A step that was missed.
+
+
+def _place(stop: Stop, endpoint: ClientEndpoint, client: Client) -> None:
+    step = stop.miss.step
+    flight = endpoint.flights.named.get(step.about) if isinstance(step, steps.Waiting) else None
+    if flight is None:
+        return
+    stop.exchange = flight.sent.exchange or 0
+    stop.sent_by = flight.step
+
+    if not isinstance(step, steps.Expect) or step.expect not in _RESPONSES:
+        return
+    if stop.miss.arrival or flight.sent.outgoing.method != "POST":
+        return
+
+    stop.is_left_to_checks = step.tests_content or step.otherwise in ("", steps.SKIP)
+    # By now a slow server has had the time of the last request too.
+    if stop.is_left_to_checks and client.link.is_response_owed(flight.sent):
+        client.link.time_out(flight.sent)
+
+
+def sort_of(call: steps.Call) -> tuple[object, ...]:
+    """A tool that has served one call should serve another of the same sort."""
+    text = str(call.argument)
+    return call.call, type(call.argument), text.isascii(), len(text) // _LENGTH_OF_ONE_SORT
+
+
+def alone(case: Case, call: steps.Call) -> Case:
+    """The case with only this call. It shows whether the tool works with nothing beside it."""
+    script: list[Step] = [
+        steps.Delay(_PAUSE_BEFORE_ALONE),
+        steps.Call(call.call, call.argument, name="alone"),
+    ]
+    if call.call == "ask":
+        script += [steps.Expect("question", about="alone"), steps.Answer("alone")]
+    script.append(steps.Expect("result", about="alone"))
+    return replace(case, steps=script, opening=replace(case.opening, handshake="full"))
+
+
+# The responses to a frame.
+
+
+async def _wait_for_stragglers(
+    step: steps.Gather, frame: Sent, endpoint: ClientEndpoint, client: Client
+) -> None:
+    # By now a slow server has had the time of the last request too.
+    if endpoint.has_timed_out and step.count and client.link.is_response_owed(frame):
+        client.link.time_out(frame)
+    if not step.count and not endpoint.has_ended_input:
+        await trio.sleep(silence.SETTLE_SECONDS + step.patience)
+
+
+def _gathered(frame: Sent, first: Sent | None, client: Client) -> Gathered:
+    """`first` is the frame before the case's own, if it has one."""
+    gathered = Gathered(status=frame.status, sent=frame.outgoing.body)
+    gathered.exchanges = [each.exchange or 0 for each in (first, frame) if each]
+
+    for stream in silence.streams_of(client, frame, first):
+        gathered.responses += silence.responses_on(stream)
+        for data in stream.frames:
+            _keep_frame(gathered, data)
+    return gathered
+
+
+def _keep_frame(gathered: Gathered, frame: bytes) -> None:
+    value = loads(frame)
+    is_housekeeping = any(is_own_id(message.get("id")) for message in messages_in(value))
+    if is_housekeeping or str(dig(value, "method")).endswith("/list_changed"):
+        return
+
+    gathered.frames = [*gathered.frames, RawFrame.of(frame, KEPT_OF_OVERSIZED)][-_FRAMES_KEPT:]
+    gathered.is_batch = gathered.is_batch or isinstance(value, list)
+
+
+def _note_ending(seen: Observation, gathered: Gathered, frame: Sent, responses_due: int) -> None:
+    has_ended_input = frame.outgoing.end_input and seen.transport == "stdio"
+    if has_ended_input and frame.ending is None:
+        seen.symptom = Symptom.NO_EXIT
+    elif seen.symptom is None and frame.ending == Ending.CUT:
+        seen.symptom = Symptom.CUT_STREAM
+        seen.why = frame.why
+    elif seen.symptom is None:
+        seen.symptom = _kind_of_silence(gathered, frame, responses_due)
+
+
+def _kind_of_silence(gathered: Gathered, frame: Sent, responses_due: int) -> Symptom | None:
+    has_question = any(is_request(message) for message in frame.messages)
+    if gathered.responses or (gathered.status or 0) > 200 or has_question:
+        return None
+
+    if headers.SSE in headers.combine(frame.headers).get("content-type", ""):
+        return Symptom.EMPTY_STREAM if frame.ending else Symptom.OPEN_STREAM
+    if responses_due and not gathered.status:
+        return Symptom.SILENCE
+    return None
