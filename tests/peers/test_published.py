@@ -9,7 +9,7 @@ from mcp.client.client import Client as SdkClient
 
 from inspector.cases import catalogue
 from inspector.client.target import Target
-from inspector.probe import run
+from inspector.probe import run, schedule
 from inspector.probe.setup import Setup
 from tests.inspector.probe.running import as_report
 from tests.inspector.ui.driving import LARGE, SMALL, drive
@@ -63,7 +63,7 @@ def test_a_session_has_no_finding(command, tool, arguments, tmp_path):
 @pytest.mark.parametrize("command", [EVERYTHING, OLD_MEMORY], ids=["everything", "old memory"])
 def test_the_probe_has_only_the_true_finding(command, monkeypatch):
     # Each case that runs beside another needs its own process, and Node is slow to start.
-    monkeypatch.setitem(run._MOST_AT_ONCE, "stdio", 2)
+    monkeypatch.setitem(schedule._MOST_AT_ONCE, "stdio", 2)
     cases = [case for case in catalogue.server_cases() if case.name in catalogue.QUICK]
 
     async def run_cases():

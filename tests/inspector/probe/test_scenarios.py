@@ -79,7 +79,7 @@ async def test_each_bug_is_named(batch, tmp_path):
 
 @pytest.fixture
 def many_at_once(monkeypatch):
-    monkeypatch.setattr(run, "_MOST_SCENARIOS_AT_ONCE", 40)
+    monkeypatch.setattr(schedule, "_MOST_SCENARIOS_AT_ONCE", 40)
     monkeypatch.setattr(run, "_STAGGER_SECONDS", 0.02)
 
 
