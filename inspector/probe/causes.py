@@ -4,13 +4,12 @@ import re
 from collections import defaultdict
 
 from inspector.probe.result import VERDICTS, CaseResult
-
-_FATAL_SYMPTOMS = ("exit", "dies", "hang", "flood")
+from inspector.scenario.symptom import FATAL
 
 
 def _is_fatal(result: CaseResult) -> bool:
     is_fatal_class = result.cause is not None and result.cause.error_class.is_fatal
-    return result.cause is not None and (is_fatal_class or result.symptom in _FATAL_SYMPTOMS)
+    return result.cause is not None and (is_fatal_class or result.symptom in FATAL)
 
 
 def _cause_key(result: CaseResult) -> tuple[object, ...]:

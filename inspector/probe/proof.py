@@ -43,8 +43,7 @@ class FrameLog:
         [message, *_] = messages_in(value) or [{}]
         is_from_client = frame.direction == "to-server"
 
-        is_own = str(message.get("id")).startswith("refinspect-")
-        if is_from_client and (is_own or message.get("method") == "notifications/initialized"):
+        if is_from_client and (frame.own or message.get("method") == "notifications/initialized"):
             self._housekeeping.add(frame.exchange)
 
         text = _describe(frame, message)
