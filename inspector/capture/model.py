@@ -88,6 +88,8 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     is_error: bool = False
     is_pending: bool = False
     is_injected: bool = False
+    # The inspector has sent it for itself.
+    is_own: bool = False
     is_era_guessed: bool = False
     ended: float | None = None
 

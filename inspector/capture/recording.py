@@ -3,9 +3,10 @@
 `serve` plays these, and `diff` compares them. The frames stay on disk.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -42,6 +43,20 @@ def frame_at(place: Place) -> Frame:
     return event
 
 
+class Reply(NamedTuple):
+    """What is compared of a client's response to a question."""
+
+    # "accept", "decline" or "cancel" for an elicitation. Otherwise "result" or "error".
+    action: str
+    fingerprint: int
+
+    @classmethod
+    def of(cls, response: Any) -> "Reply":
+        result = dig(response, "result")
+        action = "error" if result is None else str(dig(result, "action") or "result")
+        return cls(action, hash(json.dumps(result, sort_keys=True)))
+
+
 class Part(msgspec.Struct, gc=False):
     """A frame of the server's."""
 
@@ -49,8 +64,8 @@ class Part(msgspec.Struct, gc=False):
     kind: Kind
     # It went on a stream that outlasts the call: a GET stream, a subscription or stdout.
     is_aside: bool = False
-    # For a question: the client responded before the call went on.
-    was_answered: bool = False
+    # For a question: how the client responded, if it did so before the call went on.
+    reply: "Reply | None" = None
     # On a subscription's stream: the key of the request that opened it.
     subscription: bytes | None = None
 
@@ -102,6 +117,15 @@ class RecordedCall(msgspec.Struct, eq=False, gc=False):
         if str(response_id) in map(str, self.ids) or response_id in self.ids:
             return f"the request's id as {json_type(response_id)}"
         return "not the request's id"
+
+    @property
+    def replies(self) -> list[Reply]:
+        return [part.reply for part in self.parts if part.reply]
+
+    def parts_after(self, reply_count: int) -> list[Part]:
+        """What the server has sent after so many of the client's replies."""
+        ends = [index + 1 for index, part in enumerate(self.parts) if part.reply]
+        return self.parts[ends[reply_count - 1] :]
 
     def frames_of(self, *kinds: Kind) -> list[Frame]:
         return [frame_at(part.place) for part in self.parts if part.kind in kinds]
@@ -231,7 +255,7 @@ class Recording:
         for _, request in entry.pairings:
             if request in self._questions:
                 question, call = self._questions.pop(request)
-                question.was_answered = not call.has_response
+                question.reply = None if call.has_response else Reply.of(entry.message.value)
 
     # The server's frames.
 

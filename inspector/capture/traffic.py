@@ -12,7 +12,6 @@ from inspector.traffic import stderr
 from inspector.traffic.conversation import server_info_in
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Classification, Event, Frame, Report
-from inspector.traffic.requests import OWN_ID_PREFIX
 from inspector.traffic.summary import FAILURES, Kind, Outcome, Summary, label, summarize
 from inspector.values.lenient import dig, loads
 from inspector.values.recent import Recent
@@ -178,6 +177,7 @@ class Traffic:
         exchange.era = keyword(frame.era or "")
         exchange.is_era_guessed = frame.era_guessed
         exchange.is_pending = frame.direction == "to-server"
+        exchange.is_own = frame.own
         exchange.case = sys.intern(label(frame.case)) if frame.case else ""
 
         message: Json = value if isinstance(value, dict) else {}
@@ -315,7 +315,7 @@ class Traffic:
 
 def _is_era_detection(exchange: CapturedExchange, code: Any) -> bool:
     """The inspector itself has tried an era, and this error only says that the server lacks it."""
-    if exchange.case or OWN_ID_PREFIX not in exchange.id:
+    if exchange.case or not exchange.is_own:
         return False
     if exchange.status in _STATUSES_OF_ANY_ERA:
         return False

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.client import eras
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import START_SECONDS, diagnose, is_http_sse, report_slow_start
 from inspector.client.link import Link
@@ -25,10 +26,6 @@ CAPABILITIES: Json = {
     "roots": {},
     "extensions": {envelope.TASKS: {}},
 }
-
-# A legacy server may ignore `server/discover`, which looks like a slow start.
-# After this time, both eras are tried.
-_ERA_DETECTION_SECONDS = 2
 
 # Gets each client before it is used.
 Prepare = Callable[[Client], None]
@@ -75,24 +72,23 @@ class Contact:
         raise Unreachable(await diagnose(link, failure, self.start_timeout))
 
     async def _shake_hands(self, link: Link, prepare: Prepare) -> Client | HandshakeFailed:
+        """Try the modern era. If that fails, or is not responded to in time, try the legacy one."""
         # HTTP+SSE is older than the modern era.
         only_era = self.era or ("legacy" if self.target.sse_url else None)
-        outcomes: list[Client | HandshakeFailed] = []
+        outcomes: dict[Era, Client | HandshakeFailed] = {}
         has_modern_failed = trio.Event()
 
         async def try_era(era: Era) -> None:
             client = Client(link, revisions.NEWEST[era], self._declared_in(era))
             prepare(client)
-            try:
-                await self._negotiate(client)
-                outcomes.append(client)
-                prepare(client)
-            except HandshakeFailed as failure:
-                outcomes.append(failure)
+            failure = await eras.shake_hands(client, self.start_timeout)
+            outcomes[era] = failure or client
+
+            is_first_of_two = era == "modern" and only_era is None
+            if failure and is_first_of_two and eras.may_try_the_other_era(failure):
                 has_modern_failed.set()
-                if era == "modern" and only_era is None and not failure.sent.is_refused:
-                    return
-            attempts.cancel_scope.cancel()
+            else:
+                attempts.cancel_scope.cancel()
 
         async with trio.open_nursery() as attempts:
             attempts.start_soon(report_slow_start, link, self.tell)
@@ -103,7 +99,13 @@ class Contact:
                     attempts.cancel_scope.cancel()  # a process that has ended can answer nothing
                 else:
                     attempts.start_soon(try_era, "legacy")
-        return _best_of(outcomes)
+
+        best = _best_of(list(outcomes.values()))
+        if isinstance(best, Client):
+            prepare(best)
+            if only_era is None and "modern" not in outcomes:
+                self.tell(eras.note_on_silence("server/discover", eras.DISCOVER_SECONDS))
+        return best
 
     def _declared_in(self, era: Era) -> Json:
         """Extensions begin with the modern revisions. Only that of apps is declared before them."""
@@ -115,20 +117,11 @@ class Contact:
             declared["extensions"] = SHOWS_APPS
         return declared
 
-    async def _negotiate(self, client: Client) -> None:
-        try:
-            await client.handshake(self.start_timeout)
-        except HandshakeFailed as failure:
-            if client.era == "legacy" or client.revision not in _supported(failure):
-                raise
-            # It has refused the revision, and then offered it.
-            await client.handshake(self.start_timeout)
-
 
 async def _wait_for_modern(link: Link, has_failed: trio.Event) -> None:
     """The time of a sign-in does not count."""
     while not has_failed.is_set():
-        with trio.move_on_after(_ERA_DETECTION_SECONDS):
+        with trio.move_on_after(eras.DISCOVER_SECONDS):
             await has_failed.wait()
         if not link.signing_in:
             break
@@ -142,9 +135,4 @@ def _best_of(outcomes: list[Client | HandshakeFailed]) -> Client | HandshakeFail
             return outcome
 
     failures = [each for each in outcomes if isinstance(each, HandshakeFailed)]
-    return next(filter(_supported, failures), failures[-1])
-
-
-def _supported(failure: HandshakeFailed) -> list[object]:
-    offered = dig(failure.response, "error", "data", "supported")
-    return offered if isinstance(offered, list) else []
+    return next(filter(eras.supported_revisions, failures), failures[-1])

@@ -5,10 +5,10 @@ from typing import Any
 
 import trio
 
+from inspector.client import answering
 from inspector.client.client import Client
 from inspector.system.failures import CallFailed, SamplingDeclined
 from inspector.values.lenient import dig, id_key
-from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
@@ -22,7 +22,6 @@ _CAPABILITIES = {
     "sampling/createMessage": "sampling",
     "roots/list": "roots",
 }
-_METHOD_NOT_FOUND = CLASSES["method-not-found"].code_in("legacy") or 0
 # client/sampling#error-handling
 _SAMPLING_DECLINED = {"code": -1, "message": "The user has declined the sampling request"}
 
@@ -42,9 +41,8 @@ class Questions:
     def _can_answer(self, question: Any) -> bool:
         return _CAPABILITIES.get(str(dig(question, "method"))) in self._capabilities
 
-    async def answers_to(self, asked: Any) -> Json:
+    async def answers_to(self, questions: Json) -> Json:
         """The `inputResponses` for a round's `inputRequests`."""
-        questions = asked if isinstance(asked, dict) else {}
         for question in questions.values():
             if not self._can_answer(question):
                 method = quote(dig(question, "method"))
@@ -59,17 +57,13 @@ class Questions:
             scope.cancel()
 
     async def respond(self, client: Client, request: Json) -> None:
-        outcome: Json = {
-            "error": {"code": _METHOD_NOT_FOUND, "message": MESSAGES[_METHOD_NOT_FOUND]}
-        }
-        if request["method"] == "ping":
-            outcome = {"result": {}}
+        response = answering.response_without_asking(request)
 
         if self._can_answer(request):
             key = id_key(request["id"])
             with trio.CancelScope() as scope:
                 self._open[key] = scope
-                outcome = await self._outcome_of(request)
+                response = await self._response_to(request)
 
             self.answered += 1
             self._open.pop(key, None)
@@ -78,10 +72,10 @@ class Questions:
 
         # A modern server sends no requests, and takes no responses.
         if client.era == "legacy":
-            await client.tell({"jsonrpc": "2.0", "id": request["id"], **outcome})
+            await client.tell(response)
 
-    async def _outcome_of(self, request: Json) -> Json:
+    async def _response_to(self, question: Json) -> Json:
         try:
-            return {"result": await self._answer(request)}
+            return answering.result_response(question, await self._answer(question))
         except SamplingDeclined:
-            return {"error": _SAMPLING_DECLINED}
+            return answering.error_response(question, _SAMPLING_DECLINED)

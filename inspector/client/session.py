@@ -7,7 +7,7 @@ from functools import partial
 
 import trio
 
-from inspector.client import responses, skills
+from inspector.client import answering, responses, skills
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import Contact
 from inspector.client.questions import Answer, Questions
@@ -15,7 +15,7 @@ from inspector.client.sent import Outgoing, Sent
 from inspector.system.failures import CallFailed, NotSignedIn, SamplingDeclined
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
-from inspector.traffic.requests import override
+from inspector.traffic.requests import override, with_arguments
 from inspector.values.lenient import dig, dumps, is_request
 from refserver.protocol import envelope, header_marks, headers, messages, revisions
 from refserver.protocol.messages import Json
@@ -181,10 +181,9 @@ class Session:
             params = self._for_the_tool(params)
 
         is_modern = self.client.era == "modern"
-        of_the_round: Json = {}
 
         for _ in range(_MOST_ROUNDS):
-            sent_params = {**params, **of_the_round, "_meta": self._new_meta()}
+            sent_params = {**params, "_meta": self._new_meta()}
             result = await self.once(method, sent_params, typed, timeout)
             kind = result.get("resultType", "complete") if is_modern else "complete"
 
@@ -201,7 +200,7 @@ class Session:
                 return result
             if kind != "input_required":
                 raise CallFailed(f"the resultType {quote(kind)} is unknown")
-            of_the_round = await self._next_round(result)
+            params = await self._next_round(params, result)
 
         raise CallFailed(f"the server still asks for input after {_MOST_ROUNDS} rounds")
 
@@ -222,14 +221,11 @@ class Session:
             meta[envelope.LOG_LEVEL] = self._log_level
         return meta
 
-    async def _next_round(self, result: Json) -> Json:
-        answers = await self._questions.answers_to(result.get("inputRequests"))
-        state = result.get("requestState")
-
-        params = messages.present(inputResponses=answers or None, requestState=state)
-        if not params:
+    async def _next_round(self, params: Json, result: Json) -> Json:
+        questions = answering.questions_in(result)
+        if not questions and result.get("requestState") is None:
             raise CallFailed("input_required has neither inputRequests nor requestState")
-        return params
+        return answering.next_round(params, result, await self._questions.answers_to(questions))
 
     async def once(
         self, method: str, params: Json, typed: bytes | None = None, timeout: float | None = None
@@ -278,11 +274,8 @@ class Session:
         client = self.client
         request_id = client.own_id()
 
-        if typed:
-            body = dumps(client.build(method, {**params, "arguments": None}, request_id))
-            body = body.replace(b'"arguments":null', b'"arguments":' + typed, 1)
-        else:
-            body = dumps(client.build(method, params, request_id))
+        request = client.build(method, params, request_id)
+        body = with_arguments(request, typed) if typed else dumps(request)
 
         token = str(dig(params, "_meta", "progressToken") or request_id)
         self._progress[token] = 0

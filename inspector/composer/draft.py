@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from inspector.client.sent import Outgoing
 from inspector.traffic.events import Frame
+from inspector.traffic.requests import with_arguments
 from inspector.values import placeholders
 from inspector.values.escapes import to_bytes, to_text
 from inspector.values.layout import compact, indented
-from inspector.values.lenient import dumps
 from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
 from refserver.protocol.messages import Json
@@ -97,7 +97,7 @@ def draft_with_arguments(message: Json, arguments: str) -> Draft:
     arguments = arguments.strip()
 
     typed = as_sent(compact(arguments))
-    exact = dumps(message).replace(b'"arguments":null', b'"arguments":' + typed, 1)
+    exact = with_arguments(message, typed)
 
     lines = body_text(as_sent(arguments)).replace("\n", "\n  ")
     text = message_text(message).replace('"arguments": null', f'"arguments": {lines}', 1)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from inspector.client.contact import CAPABILITIES
-from inspector.traffic.requests import envelope_for
+from inspector.traffic.requests import envelope_for, with_arguments
 from inspector.values.lenient import dumps, is_request
 from refserver.protocol import codec, envelope, json_limits, revisions
 from refserver.protocol.errors import Problem
@@ -62,12 +62,9 @@ def _parse_request(body: bytes) -> Json | None:
 
 
 def _encode(request: Json, original: bytes) -> bytes:
-    """The arguments keep their original bytes, so that 1.50 does not become 1.5."""
     params = request["params"]
     if "arguments" in params:
         with suppress(ValueError):
             call = msgspec.json.decode(original, type=_Call)
-            source = bytes(call.params.arguments)
-            params["arguments"] = None
-            return dumps(request).replace(b'"arguments":null', b'"arguments":' + source, 1)
+            return with_arguments(request, bytes(call.params.arguments))
     return dumps(request)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,9 +10,11 @@ from weakref import WeakSet
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
+from inspector.client import answering
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
 from inspector.client.diagnosis import stderr_note
+from inspector.client.eras import may_try_the_other_era, shake_hands
 from inspector.client.links import hold_link
 from inspector.client.offers import KINDS, Offer
 from inspector.client.sent import Outgoing, Sent
@@ -28,8 +29,6 @@ from refserver.protocol import headers, revisions
 from refserver.protocol.messages import Json, is_id, is_response
 from refserver.protocol.revisions import Era
 
-# The params that each round of a call replaces.
-_ROUND_PARAMS = ("inputResponses", "requestState")
 _EARLIER_FRAMES_KEPT = 50
 
 _TIMEOUT_SECONDS = 15
@@ -94,9 +93,12 @@ class SessionPool:
         """The preferred one, unless the server has only the other era. Raises `Unreachable`."""
         other_era: Era = "modern" if preferred in revisions.LEGACY else "legacy"
         for revision in (preferred, revisions.NEWEST[other_era]):
-            with suppress(HandshakeFailed):
+            try:
                 await self.session(target, revision, handshake=True)
                 return revision
+            except HandshakeFailed as failure:
+                if not may_try_the_other_era(failure):
+                    break
         return preferred
 
     async def _open(self, target: Target, revision: str, handshake: bool) -> OpenSession:
@@ -105,11 +107,10 @@ class SessionPool:
         if not handshake:
             return OpenSession(client, offers=[])
 
-        try:
-            await client.handshake(_TIMEOUT_SECONDS)
-        except HandshakeFailed:
+        failure = await shake_hands(client, _TIMEOUT_SECONDS)
+        if failure:
             client.link.released.set()
-            raise
+            raise failure
         return OpenSession(client, await _list_offers(client))
 
     async def reset(self) -> None:
@@ -258,8 +259,7 @@ class SessionPool:
         result = dig(message, "result")
 
         if isinstance(message, dict) and is_request(message):
-            response = {"jsonrpc": "2.0", "id": message["id"], "result": answer_to(message)}
-            self.awaited[client] = response
+            self.awaited[client] = answering.result_response(message, answer_to(message))
         elif isinstance(dig(result, "taskId"), str):
             self._note_task(client, result)
         elif dig(result, "resultType") == "input_required":
@@ -267,7 +267,7 @@ class SessionPool:
 
     def _note_task(self, client: Client, task: Json) -> None:
         self.task_id = task["taskId"]
-        answers = _example_answers(task)
+        answers = answering.answers_to(task, answer_to)
 
         if answers:
             params = {"taskId": self.task_id, "inputResponses": answers}
@@ -283,24 +283,10 @@ class SessionPool:
             request = loads(sent.outgoing.body)
             has_params = isinstance(dig(request, "params"), dict)
             if has_params and request.get("id") == response.get("id"):
-                self.awaited[client] = _next_round(request, response["result"])
-
-
-def _example_answers(result: Json) -> Json:
-    questions = result.get("inputRequests")
-    if not isinstance(questions, dict):
-        return {}
-    return {key: answer_to(question) for key, question in questions.items()}
-
-
-def _next_round(request: Json, result: Json) -> Json:
-    """The request again, with answers to the questions in its result."""
-    kept = {key: value for key, value in request["params"].items() if key not in _ROUND_PARAMS}
-
-    params = {"inputResponses": _example_answers(result), **kept}
-    if "requestState" in result:
-        params["requestState"] = result["requestState"]
-    return {**request, "params": params}
+                result = response["result"]
+                answers = answering.answers_to(result, answer_to)
+                params = answering.next_round(request["params"], result, answers)
+                self.awaited[client] = {**request, "params": params}
 
 
 def _is_pending(sent: Sent) -> bool:

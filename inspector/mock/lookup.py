@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from inspector.capture.recording import RecordedCall, Recording, era_of, frame_at
+from inspector.capture.recording import RecordedCall, Recording, Reply, era_of, frame_at
 from inspector.mock.serving import Incoming, Response
 from inspector.traffic.summary import summarize
 from inspector.values.difference import brief, differences
@@ -13,7 +13,7 @@ from inspector.values.lenient import dig, dumps, is_request, loads, messages_in
 from refserver.protocol import headers, revisions
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
-from refserver.protocol.text import shorten
+from refserver.protocol.text import quote, shorten
 
 # The search for the nearest request looks at no more than these, so that a miss is quick too.
 _MOST_TARGETS = 500
@@ -70,6 +70,25 @@ class Lookup:
 
         turns[key] += 1
         return repeats[min(turns[key], len(repeats)) - 1]
+
+    def call_with_replies(self, call: RecordedCall, replies: list[Reply]) -> RecordedCall | None:
+        """Of this call and its repeats: one with these answers, or else one with these actions."""
+        candidates = [call, *self._repeats[call.era, call.key]]
+        for candidate in candidates:
+            if candidate.replies[: len(replies)] == replies:
+                return candidate
+
+        actions = [reply.action for reply in replies]
+        for candidate in candidates:
+            if [reply.action for reply in candidate.replies[: len(replies)]] == actions:
+                return candidate
+        return None
+
+    def response_to_unrecorded_reply(
+        self, request: Json, call: RecordedCall, reply: Reply
+    ) -> bytes:
+        text = f"The capture has no {call.title} whose question got {quote(reply.action)}."
+        return self._error(request, "invalid-params", text).frames[0]
 
     def response_to_unrecorded(self, value: Any) -> Response:
         if not messages_in(value):

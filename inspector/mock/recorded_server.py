@@ -3,7 +3,7 @@
 import itertools
 import math
 import secrets
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from typing import Any
 
 import trio
 
-from inspector.capture.recording import Part, RecordedCall, Recording, era_of, frame_at
+from inspector.capture.recording import Part, RecordedCall, Recording, Reply, era_of, frame_at
 from inspector.mock.lookup import Lookup
 from inspector.mock.renaming import Renaming
 from inspector.mock.serving import ENDPOINT, Incoming, Response, Writing
@@ -38,6 +38,12 @@ _STATUS_OF_CODE = {
 
 
 @dataclass
+class _Question:
+    answered: trio.Event = field(default_factory=trio.Event)
+    reply: Reply | None = None
+
+
+@dataclass
 class _Session:
     """A stdio client, a legacy session, or all stateless requests."""
 
@@ -45,7 +51,7 @@ class _Session:
     turns: Counter[tuple[str, bytes]] = field(default_factory=Counter)
     # By the id of the client's request, and of ours.
     running: dict[str, trio.CancelScope] = field(default_factory=dict)
-    questions: Recent[str, trio.Event] = field(default_factory=Recent)
+    questions: Recent[str, _Question] = field(default_factory=Recent)
     # The open subscriptions, each with the key of its recorded call.
     subscriptions: dict[Incoming, bytes] = field(default_factory=dict)
     get_stream: Incoming | None = None
@@ -86,7 +92,9 @@ class RecordedServer:
         elif incoming.http_method != "POST":
             self._respond(incoming, self._use_session(incoming, session_id, session))
         elif is_response(value):
-            session.questions.pop(id_key(value.get("id")), trio.Event()).set()
+            question = session.questions.pop(id_key(value.get("id")), _Question())
+            question.reply = Reply.of(value)
+            question.answered.set()
             self._respond(incoming, Response([], 202))
         elif dig(value, "method") == CANCELLED:
             named = id_key(dig(value, "params", "requestId"))
@@ -141,8 +149,9 @@ class RecordedServer:
         try:
             with scope:
                 await _begin(call, incoming, value, head)
-                await self._play(call, incoming, value, session)
-                await self._finish(call, incoming)
+                played = await self._play(call, incoming, value, session)
+                if played:
+                    await self._finish(played, incoming)
         finally:
             session.running.pop(id_key(dig(value, "id")), None)
             session.subscriptions.pop(incoming, None)
@@ -153,40 +162,61 @@ class RecordedServer:
 
     async def _play(
         self, call: RecordedCall, incoming: Incoming, value: Any, session: _Session
-    ) -> None:
-        renaming = Renaming(loads(frame_at(call.place).data), value)
+    ) -> RecordedCall | None:
+        """Returns the call that was played to its end. An answer may lead to another one."""
         if call.is_subscription:
             session.subscriptions[incoming] = call.key
 
-        previous_time = None
-        for part in call.parts:
+        parts = deque(call.parts)
+        renaming = Renaming(loads(frame_at(call.place).data), value)
+        replies: list[Reply] = []
+        previous_time = math.inf
+
+        while parts:
+            part = parts.popleft()
             frame = frame_at(part.place)
-            if previous_time is not None:
-                await trio.sleep(min(max(0, frame.time - previous_time), _LONGEST_GAP_SECONDS))
+            await trio.sleep(min(max(0, frame.time - previous_time), _LONGEST_GAP_SECONDS))
             previous_time = frame.time
 
+            reply = None
             if part.subscription:
                 await _notify_subscribers(frame, part.subscription, session)
             # A subscription had its response only because the recorded server was stopped.
             elif not (call.is_subscription and part.kind == "response"):
-                await self._send(part, frame, renaming, incoming, session)
+                reply = await self._send(part, frame, renaming, incoming, session)
+            if not part.reply:
+                continue
+
+            replies.append(reply or part.reply)
+            fitting = self._lookup.call_with_replies(call, replies)
+            if fitting is None:
+                refusal = self._lookup.response_to_unrecorded_reply(value, call, replies[-1])
+                await incoming.write(refusal, Writing())
+                return None
+            if fitting is not call:
+                call = fitting
+                parts = deque(call.parts_after(len(replies)))
+                renaming = Renaming(loads(frame_at(call.place).data), value)
+        return call
 
     async def _send(
         self, part: Part, frame: Frame, renaming: Renaming, incoming: Incoming, session: _Session
-    ) -> None:
-        answered = trio.Event()
+    ) -> Reply | None:
+        """Returns the client's reply, if the recorded call has waited for one."""
+        question = _Question()
         if part.kind == "question":
             new_id = renaming.number_question(loads(frame.data), next(self._question_numbers))
-            session.questions[id_key(new_id)] = answered
+            session.questions[id_key(new_id)] = question
 
         data = renaming.applied_to(frame.data)
         stream = session.get_stream if part.is_aside and incoming.is_http else incoming
         if data is None or stream is None:
-            return
+            return None
 
         await _write(stream, data, frame)
-        if part.was_answered:
-            await self._wait(answered, _SECONDS_FOR_AN_ANSWER)
+        if part.reply:
+            await self._wait(question.answered, _SECONDS_FOR_AN_ANSWER)
+        return question.reply
 
     async def _finish(self, call: RecordedCall, incoming: Incoming) -> None:
         """End the call as the recorded one ended."""

@@ -7,6 +7,7 @@ import trio
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.cases import named_tools
+from inspector.client import eras
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import diagnose, report_slow_start
 from inspector.client.links import open_link
@@ -85,9 +86,12 @@ class Survey:
                     failure = await self._shake_hands(client, tells=is_last_resort)
                     if failure is None:
                         self.eras[era] = client.revision
-                    elif is_last_resort or dig(failure.response, "error", "data", "supported"):
+                    elif is_last_resort or eras.supported_revisions(failure):
                         complaints[era] = await diagnose(link, failure, setup.start_timeout)
 
+                if openings[era].cancelled_caught:
+                    method = "initialize" if era == "legacy" else "server/discover"
+                    self._tell(eras.note_on_silence(method, self._patience))
                 if era in self.eras:
                     self._limit_other_openings(list(openings.values()))
                     await self._look_around(client)
@@ -107,20 +111,20 @@ class Survey:
         """The server is up. A legacy one may ignore the other era's first request for ever."""
         if not self._setup.is_serial:
             for scope in openings:
-                scope.deadline = trio.current_time() + self._setup.timeout + _START_SKEW_SECONDS
+                scope.deadline = trio.current_time() + self._patience + _START_SKEW_SECONDS
+
+    @property
+    def _patience(self) -> float:
+        return max(self._setup.timeout, eras.DISCOVER_SECONDS)
 
     async def _shake_hands(self, client: Client, *, tells: bool) -> HandshakeFailed | None:
         def tell(text: str) -> None:
             if tells and not self.eras:
                 self._tell(text)
 
-        failure = None
         async with trio.open_nursery() as nursery:
             nursery.start_soon(report_slow_start, client.link, tell)
-            try:
-                await client.handshake(self._setup.start_timeout)
-            except HandshakeFailed as raised:
-                failure = raised
+            failure = await eras.shake_hands(client, self._setup.start_timeout)
             nursery.cancel_scope.cancel()
         return failure
 

@@ -1,15 +1,13 @@
-"""What a script's client gives to a server's question."""
+"""A script's policy for answers."""
 
+from functools import partial
 from typing import Any
 
+from inspector.client import answering
 from inspector.scenario.steps import Answer
 from inspector.values.examples import answer_to
 from inspector.values.lenient import dig
-from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json
-
-_INTERNAL_ERROR = CLASSES["handler-exception"].code_in("legacy") or 0
-_METHOD_NOT_FOUND = CLASSES["method-not-found"].code_in("legacy") or 0
 
 # A field with one of these takes only certain strings.
 _CONSTRAINTS = {"enum", "oneOf", "const", "format", "pattern", "minLength", "maxLength"}
@@ -18,35 +16,15 @@ _CONSTRAINTS = {"enum", "oneOf", "const", "format", "pattern", "minLength", "max
 def response_to(question: Json, step: Answer) -> Json:
     """The response to a legacy server's request."""
     if step.action == "error":
-        return _error(question, _INTERNAL_ERROR)
-    return {"jsonrpc": "2.0", "id": question["id"], "result": _result_for(question, step)}
+        return answering.error_response(question, answering.error_of_class("handler-exception"))
+    return answering.result_response(question, _result_for(question, step))
 
 
 def retry_params(call: Json, input_required: Json, step: Answer) -> Json:
     """The params of the modern request that answers a round."""
     result = input_required["result"]
-    asked = result["inputRequests"]
-    if not isinstance(asked, dict):
-        asked = {}
-
-    params = dict(call["params"])
-    params["inputResponses"] = {key: _result_for(each, step) for key, each in asked.items()}
-    params.pop("requestState", None)
-    if "requestState" in result:
-        params["requestState"] = result["requestState"]
-    return params
-
-
-def unscripted_response_to(request: Json) -> Json:
-    """For a request that is no question, such as a ping."""
-    if request["method"] == "ping":
-        return {"jsonrpc": "2.0", "id": request["id"], "result": {}}
-    return _error(request, _METHOD_NOT_FOUND)
-
-
-def _error(request: Json, code: int) -> Json:
-    error = {"code": code, "message": MESSAGES[code]}
-    return {"jsonrpc": "2.0", "id": request["id"], "error": error}
+    answers = answering.answers_to(result, partial(_result_for, step=step))
+    return answering.next_round(call["params"], result, answers)
 
 
 def _result_for(question: Any, step: Answer) -> Json:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import trio
 
+from inspector.client import answering
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.sent import Outgoing, Sent
 from inspector.scenario import answers, silence, steps
@@ -248,7 +249,7 @@ class ClientEndpoint:
             connection, request = self.flights.unscripted[done]
             done += 1
             if connection.client.era == "legacy" and not self.has_ended_input:
-                await connection.client.send(answers.unscripted_response_to(request))
+                await connection.client.send(answering.response_without_asking(request))
 
     async def _cancel(self, flight: Flight) -> None:
         connection = flight.connection

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from inspector.values.lenient import dig, dumps, loads
 from refserver.protocol import envelope, headers, revisions
 from refserver.protocol.headers import Headers
@@ -111,3 +113,14 @@ def envelope_for(revision: str, capabilities: Json) -> Json:
 
 def initialize_params(revision: str, capabilities: Json) -> Json:
     return {"protocolVersion": revision, "capabilities": capabilities, "clientInfo": CLIENT_INFO}
+
+
+def with_arguments(request: Json, source: bytes) -> bytes:
+    """Encode a request with arguments that keep their bytes, so that 1.50 does not become 1.5."""
+    params = _encoded_members(request["params"]) | {"arguments": msgspec.Raw(source)}
+    return msgspec.json.encode(_encoded_members(request) | {"params": params})
+
+
+def _encoded_members(value: Json) -> Json:
+    """`dumps` can write what is not valid Unicode, and msgspec cannot."""
+    return {key: msgspec.Raw(dumps(member)) for key, member in value.items()}

@@ -3,6 +3,7 @@
 import trio
 
 from inspector.capture.model import CapturedExchange
+from inspector.client import answering
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.sent import Sent
@@ -80,13 +81,14 @@ class _Tour:
         question = sent.first_question()
         if question:
             # A legacy server sends a request of its own, and the call stays open.
-            await self._client.tell({"jsonrpc": "2.0", "id": question["id"], "result": _ANSWER})
+            await self._client.tell(answering.result_response(question, _ANSWER))
             await sent.wait(lambda: sent.response_to(self._last_id), _TIMEOUT)
         else:
             # A modern server ends the call, and the client repeats it with the answer.
-            state = sent.messages[-1]["result"]["requestState"]
+            result = sent.messages[-1]["result"]
+            answers = answering.answers_to(result, lambda question: _ANSWER)
             retry = self._call("ask")
-            retry["params"] |= {"inputResponses": {"name": _ANSWER}, "requestState": state}
+            retry["params"] = answering.next_round(retry["params"], result, answers)
             await self._send(retry)
 
     async def _show_cancellation(self) -> None:

@@ -20,7 +20,7 @@ _HOUR = 3600
 _ALMOST_A_SECOND = 0.9995
 
 # A request with one of these methods is meant to stay open.
-_LOST = (Outcome.NO_RESPONSE, Outcome.CUT, Outcome.UNREACHABLE)
+_LOST = (Outcome.NO_RESPONSE, Outcome.CUT, Outcome.UNREACHABLE, Outcome.ENDED)
 _UNFINISHED = (Outcome.ASKS, Outcome.TASK, Outcome.WORKING)
 _NEUTRAL = (
     Outcome.NONE,

@@ -66,7 +66,7 @@ def test_call(words, status, said, url):
 @pytest.mark.parametrize("fault", ["none", "silent", "dies-of-discover"])
 async def test_era_detection_falls_back_to_legacy(fault, monkeypatch):
     if fault == "silent":
-        monkeypatch.setattr("inspector.client.contact._ERA_DETECTION_SECONDS", 0.05)
+        monkeypatch.setattr("inspector.client.eras.DISCOVER_SECONDS", 0.05)
     async with open_session(Contact(Target(command=(*BROKEN, fault))), TIMEOUT) as session:
         assert session.client.revision == LEGACY
 

@@ -152,7 +152,7 @@ def test_a_server_starts_only_when_it_is_chosen_and_its_failure_is_told(tmp_path
         asked = [each.method for each in user.overview.view.exchanges if each.transport]
         assert asked == ["server/discover", "initialize"]
 
-    monkeypatch.setattr("inspector.client.contact._ERA_DETECTION_SECONDS", TIMEOUT)
+    monkeypatch.setattr("inspector.client.eras.DISCOVER_SECONDS", TIMEOUT)
     drive(script, targets=[failing("first"), failing("second")])
     assert not (tmp_path / "first").exists()
 
