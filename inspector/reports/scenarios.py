@@ -113,7 +113,7 @@ class _Script:
             self._dropped.add(self._open.pop(number)["as"])
 
         # A frame that is not valid is left to the cases of one frame.
-        message = entry.message.value if entry.message.is_json else None
+        message = entry.message.value if frame.text and entry.message.is_json else None
         if not isinstance(message, dict) or message.get("jsonrpc") != "2.0" or frame.injected:
             return
 
