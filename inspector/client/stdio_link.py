@@ -12,7 +12,7 @@ from inspector.client.link import Flood, Link
 from inspector.client.sent import Inbox, Outgoing, Sent
 from inspector.client.target import Target
 from inspector.system import platform
-from inspector.system.processes import Family, describe_exit
+from inspector.system.processes import Running, describe_exit
 from inspector.system.raw_http import pieces_of
 from inspector.traffic.ending import Ending
 from inspector.traffic.stderr import QUIET_SECONDS
@@ -30,7 +30,7 @@ _KEPT_STDERR_BYTES = 2000
 
 class StdioLink(Link):
     def __init__(
-        self, target: Target, nursery: trio.Nursery, family: Family, watch: StdioWatch
+        self, target: Target, nursery: trio.Nursery, family: Running, watch: StdioWatch
     ) -> None:
         super().__init__(target, nursery, watch.recorder)
         process = family.process

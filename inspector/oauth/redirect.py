@@ -1,7 +1,6 @@
 """The user's part: a browser, and the redirect that comes back to a loopback port or is pasted."""
 
 import secrets
-import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator
@@ -14,7 +13,7 @@ import trio
 from inspector.oauth import callback_pages
 from inspector.oauth.options import Options, Prompt
 from inspector.oauth.page import CONTENT_TYPE
-from inspector.system import platform
+from inspector.system import processes
 from inspector.system.private import environment_for_a_browser
 from inspector.traffic.classes import ObservedProblem
 from refserver.protocol import oauth
@@ -145,14 +144,7 @@ async def _listen(host: str, chosen_port: int, usual_port: int) -> list[trio.Soc
 
 async def _open_in_a_browser(url: str) -> None:
     # In a separate process, so that the browser cannot block us or write to our terminal.
-    opener = subprocess.Popen(
-        [sys.executable, "-c", _OPEN, url],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env=environment_for_a_browser(),
-        **platform.OWN_GROUP,
-    )
+    opener = processes.detached([sys.executable, "-c", _OPEN, url], environment_for_a_browser())
     await trio.to_thread.run_sync(opener.wait, abandon_on_cancel=True)
 
 

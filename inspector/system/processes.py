@@ -1,20 +1,28 @@
-"""Starting a server or a driver, and ending it with all that it has started."""
+"""How a child process is started, and what ends with it.
 
-import os
+    running   under trio      It ends with the block, and so does all that it has started.
+    Child     with no trio    The same, when it is stopped or exits.
+    relayed   for the tap     Its client ends it, and its daemons are left alone.
+    detached  for a browser   It is never ended.
+
+Each has a process group of its own, so that Ctrl-C reaches only us. If we are killed, so is that
+group, unless it is detached.
+"""
+
 import subprocess
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+import threading
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import Any
 
-import psutil
 import trio
 
 from inspector.system import platform
 from inspector.system.failures import Unreachable
+from inspector.system.family import Family
 
-# How long a stray process has to end by itself, and then after TERM.
-_GRACE_SECONDS = 0.1
-_TERM_SECONDS = 1
-_POLL_SECONDS = 0.01
+_SECONDS_TO_STOP = 3
 
 
 class CannotStart(Unreachable):
@@ -32,63 +40,28 @@ def describe_exit(status: int) -> str:
     return f"it was killed by signal {-status}" if status < 0 else f"it exited with status {status}"
 
 
-class Family:
-    """A process of ours and its descendants, also those that have left its process group.
+@contextmanager
+def _starting(
+    command: Sequence[str], environment: Mapping[str, str], cwd: str | None = None
+) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yields the program and the options for `Popen`. A failure becomes `CannotStart`."""
+    program = platform.runnable(command, environment.get("PATH"))
+    try:
+        yield program, {"env": environment, "cwd": cwd, **platform.OWN_GROUP}
+    except OSError as error:
+        raise CannotStart(command, error) from None
 
-    A descendant is known by its line of parents. If that is broken, as a daemon's is, it is known
-    by a variable that it has inherited.
-    """
+
+class Running(Family):
+    """A family whose leader is a process of trio's."""
 
     process: trio.Process
 
-    def __init__(self) -> None:
-        self.variable = f"REFINSPECT_STARTED_{os.urandom(8).hex()}"
-        self._strangers = set(psutil.pids())
-        self._members: dict[int, psutil.Process] = {}
-
-    def look_around(self) -> None:
-        """Note the descendants. Call it while their parents still run."""
-        pids = set(psutil.pids()) - self._strangers - {self.process.pid}
-
-        # A parent normally has a lower id than its child.
-        for pid in sorted(pids - self._members.keys()):
-            with suppress(psutil.Error):
-                process = psutil.Process(pid)
-                parent = process.ppid()
-                is_child = parent == self.process.pid or parent in self._members
-                if is_child or self.variable in process.environ():
-                    self._members[pid] = process
-
     async def end(self) -> None:
-        self.look_around()
-        platform.signal_group(self.process.pid, platform.KILL)
+        self.kill_group()
         await self.process.wait()
-
-        await self._wait_for_members(_GRACE_SECONDS)
-        for member in self._living_members():
-            with suppress(psutil.Error):
-                member.terminate()
-        await self._wait_for_members(_TERM_SECONDS)
-
-        # One of them may have started another meanwhile.
-        if self._members:
-            self.look_around()
-        for member in self._living_members():
-            with suppress(psutil.Error):
-                member.kill()
-
-    async def _wait_for_members(self, seconds: float) -> None:
-        with trio.move_on_after(seconds):
-            while self._living_members():
-                await trio.sleep(_POLL_SECONDS)
-
-    def _living_members(self) -> list[psutil.Process]:
-        living = []
-        for member in self._members.values():
-            with suppress(psutil.Error):
-                if member.is_running() and member.status() != psutil.STATUS_ZOMBIE:
-                    living.append(member)
-        return living
+        if self.has_descendants:
+            await trio.to_thread.run_sync(self.end_strays)
 
 
 @asynccontextmanager
@@ -97,28 +70,93 @@ async def running(
     environment: Mapping[str, str],
     *,
     cwd: str | None = None,
-    stdin: int = subprocess.PIPE,
-) -> AsyncIterator[Family]:
-    """Its stdout and stderr are pipes. Raises `CannotStart`."""
-    family = Family()
-    try:
-        # Without the shield, a cancellation could leave a process that has no owner.
-        with trio.CancelScope(shield=True):
-            family.process = await trio.lowlevel.open_process(
-                platform.runnable(command, environment.get("PATH")),
-                stdin=stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env={**environment, family.variable: "1"},
-                cwd=cwd,
-                **platform.OWN_GROUP,
-            )
-    except OSError as error:
-        raise CannotStart(command, error) from None
+    stdin: int = PIPE,
+) -> AsyncIterator[Running]:
+    """Its stdout and stderr are pipes."""
+    family = Running()
+    starting = _starting(command, {**environment, **family.mark}, cwd)
 
-    with platform.killed_with_us(family.process.pid):
+    # Without the shield, a cancellation could leave a process that has no owner.
+    with starting as (program, options), trio.CancelScope(shield=True):
+        family.process = await trio.lowlevel.open_process(
+            program, stdin=stdin, stdout=PIPE, stderr=PIPE, **options
+        )
+    family.leader = family.process.pid
+
+    with platform.killed_with_us(family.leader):
         try:
             yield family
         finally:
             with trio.CancelScope(shield=True):
                 await family.end()
+
+
+class Child:
+    """A program that exits when its stdin ends. Any thread may stop it."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._family = Family()
+        with _starting(command, {**environment, **self._family.mark}) as (program, options):
+            self.process = subprocess.Popen(
+                program, stdin=PIPE, stdout=PIPE, stderr=STDOUT, **options
+            )
+        self._family.leader = self.process.pid
+
+        assert self.process.stdin and self.process.stdout
+        self._stdin = self.process.stdin
+        # Its stdout and its stderr.
+        self.output = self.process.stdout
+
+        self._lock = threading.Lock()
+        self._has_ended = False
+        self._watchdog = ExitStack()
+        self._watchdog.enter_context(platform.killed_with_us(self.process.pid))
+        threading.Thread(target=self._end_after_exit, daemon=True).start()
+
+    def stop(self) -> None:
+        """Give it time to exit by itself, and then kill it."""
+        with self._lock:
+            if not self._has_ended:
+                self._family.look_around()
+                self._stdin.close()
+
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_SECONDS_TO_STOP)
+        self.kill()
+
+    def kill(self) -> None:
+        with self._lock, self._watchdog:
+            # Later on, another process may have its id.
+            if self._has_ended:
+                return
+
+            self._family.kill_group()
+            self.process.wait()
+            self._family.end_strays()
+            self._stdin.close()
+            self._has_ended = True
+
+    def _end_after_exit(self) -> None:
+        """A process that it has started could keep `output` open."""
+        self.process.wait()
+        self.kill()
+
+
+@contextmanager
+def relayed(
+    command: Sequence[str], environment: Mapping[str, str], cwd: str | None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Its three streams are pipes with no buffer. The caller waits for its exit."""
+    with _starting(command, environment, cwd) as (program, options):
+        process = subprocess.Popen(
+            program, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, **options
+        )
+
+    with platform.killed_with_us(process.pid):
+        yield process
+
+
+def detached(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    """It cannot read or write our terminal."""
+    with _starting(command, environment) as (program, options):
+        return subprocess.Popen(program, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, **options)

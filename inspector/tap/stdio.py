@@ -15,8 +15,8 @@ from contextlib import suppress
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.target import Target
 from inspector.system import platform
-from inspector.system.platform import killed_with_us, signal_group
-from inspector.system.processes import CannotStart, describe_exit
+from inspector.system.platform import signal_group
+from inspector.system.processes import CannotStart, describe_exit, relayed
 from inspector.tap.faults import Faults
 from inspector.tap.recorder_process import RecorderProcess
 from inspector.traffic.conversation import Conversation
@@ -45,37 +45,20 @@ _SIGNALS_FOR_THE_SERVER = platform.USER_SIGNALS
 def run(target: Target, recorder_process: RecorderProcess, faults: Faults) -> int:
     """Returns the server's exit status: negative if a signal ended it."""
     try:
-        process = _start_server(target)
-    except OSError as error:
+        with relayed(target.command, target.environment, target.cwd) as process:
+            name = f"stdio-{process.pid}"
+            watch = recorder_process.watch(StdioWatch, name, "stdio", target.command)
+            tap = _Tap(process, watch, faults)
+            for number in _SIGNALS_FOR_THE_GROUP + _SIGNALS_FOR_THE_SERVER:
+                signal.signal(number, lambda received, _: tap.pass_signal(received))
+
+            status = tap.pass_all()
+    except CannotStart:
         recorder_process.finish()
-        raise CannotStart(target.command, error) from None
-
-    watch = recorder_process.watch(StdioWatch, f"stdio-{process.pid}", "stdio", target.command)
-    tap = _Tap(process, watch, faults)
-    for number in _SIGNALS_FOR_THE_GROUP + _SIGNALS_FOR_THE_SERVER:
-        signal.signal(number, lambda received, _: tap.pass_signal(received))
-
-    with killed_with_us(process.pid):
-        status = tap.pass_all()
+        raise
 
     recorder_process.finish(is_hurried=lambda: tap.was_signalled)
     return status
-
-
-def _start_server(target: Target) -> subprocess.Popen[bytes]:
-    search_path = dict(target.env).get("PATH")
-
-    # In a group of its own, so that Ctrl-C reaches it once: through the tap.
-    return subprocess.Popen(
-        platform.runnable(target.command, search_path),
-        env=target.environment,
-        cwd=target.cwd,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-        **platform.OWN_GROUP,
-    )
 
 
 def _write(descriptor: int, data: bytes) -> None:

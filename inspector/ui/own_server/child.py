@@ -8,13 +8,12 @@ import subprocess
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack, suppress
 
 from inspector.capture.output import OutputRecorder
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.target import Target, own_server
-from inspector.system import platform
 from inspector.system.private import environment_for_a_server
+from inspector.system.processes import Child
 from inspector.system.url import Url
 from refserver.cli.plumbing import LIFELINE_VARIABLE
 from refserver.features.scopes import SCOPE_WARNING
@@ -22,7 +21,6 @@ from refserver.features.scopes import SCOPE_WARNING
 _USUAL_PORTS = range(8000, 8020)
 _READ_SIZE = 2**16
 _KEPT_LINES = 200
-_SECONDS_TO_STOP = 3
 _SECONDS_OF_A_USUAL_START = 5
 
 _LISTENING = re.compile(rb"refserver: listening on (\S+)")
@@ -39,9 +37,7 @@ class StartFailed(Exception):
 
 
 class ChildServer:
-    """Neither it nor a process that it starts can outlive the inspector, however that ends."""
-
-    process: subprocess.Popen[bytes]
+    """It ends with the inspector, and so does all that it has started."""
 
     def __init__(self, port: int | None, arguments: list[str], *, may_fail: bool = False) -> None:
         """With `may_fail`, an app that fails to load sets `failure`, and can be restarted."""
@@ -62,7 +58,7 @@ class ChildServer:
         self._launching = threading.Lock()
         self._newest_request = 0
         self._starting_since: float | None = None
-        self._watchdog = ExitStack()
+        self._child: Child | None = None
 
     def __enter__(self) -> "ChildServer":
         try:
@@ -94,6 +90,12 @@ class ChildServer:
                 self._stop()
                 self._start(self.http.url.port, request)
         return request == self._newest_request
+
+    @property
+    def process(self) -> subprocess.Popen[bytes]:
+        """The latest one."""
+        assert self._child
+        return self._child.process
 
     @property
     def is_protected(self) -> bool:
@@ -132,25 +134,13 @@ class ChildServer:
         """End a start that is under way, since its import may block for ever."""
         with self._launching:
             self._newest_request += 1
-            if self._starting_since:
-                self._kill()
+            if self._child and self._starting_since:
+                self._child.kill()
             return self._newest_request
 
     def _stop(self) -> None:
-        if not hasattr(self, "process") or self.process.stdin is None or self.process.stdin.closed:
-            return
-
-        self.process.stdin.close()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(_SECONDS_TO_STOP)
-
-        self._kill()
-        self.process.wait()
-        self._watchdog.close()
-
-    def _kill(self) -> None:
-        """With the processes that the app has started."""
-        platform.signal_group(self.process.pid, platform.KILL)
+        if self._child:
+            self._child.stop()
 
     def _start(self, port: int, request: int) -> str | None:
         """Returns its URL, or else sets `failure`."""
@@ -158,30 +148,17 @@ class ChildServer:
             if request != self._newest_request:
                 return None
 
-            self.process = subprocess.Popen(
-                own_server("http", "--port", str(port), *self._arguments),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env={**environment_for_a_server(), **self._env, LIFELINE_VARIABLE: "1"},
-                **platform.OWN_GROUP,
-            )
+            command = own_server("http", "--port", str(port), *self._arguments)
+            environment = {**environment_for_a_server(), **self._env, LIFELINE_VARIABLE: "1"}
+            self._child = Child(command, environment)
             self._starting_since = time.monotonic()
-            self._watchdog.enter_context(platform.killed_with_us(self.process.pid))
 
-        threading.Thread(target=self._end_helpers, args=[self.process], daemon=True).start()
-        url = self._wait_until_listening()
+        url = self._wait_until_listening(self._child)
         self._starting_since = None
         return url
 
-    def _end_helpers(self, process: subprocess.Popen[bytes]) -> None:
-        """If the server dies, a process that it has started could keep its output open."""
-        process.wait()
-        platform.signal_group(process.pid, platform.KILL)
-
-    def _wait_until_listening(self) -> str | None:
-        output = self.process.stdout
-        assert output
+    def _wait_until_listening(self, child: Child) -> str | None:
+        output = child.output
         said = deque[bytes](maxlen=_KEPT_LINES)
 
         for line in output:
@@ -198,7 +175,7 @@ class ChildServer:
                 said.append(line)
 
         output.close()
-        self.process.wait()
+        child.process.wait()
         last_line = said[-1].decode(errors="replace").strip() if said else ""
         self.failure = last_line.removeprefix("refserver: ") or "it printed no error message"
         return None

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from inspector.client.target import own_server
+from inspector.ui.own_server.child import ChildServer, StartFailed
 from tests.support import is_running, run_cli
 
 # Starts three processes in sessions of their own: a child, one with no environment, and a daemon.
@@ -53,3 +54,37 @@ def test_the_tap_leaves_them_alone(strays):
     server, running = strays
     assert run_cli("refinspect", "tap", "--", *server).returncode == 0
     assert len(running()) == 3
+
+
+@pytest.fixture
+def app_with_strays(strays, tmp_path, monkeypatch):
+    """An app whose import starts the strays. It takes the app's last line."""
+    starts_strays = STARTS_STRAYS.partition("os.execv")[0].replace("sys.argv[1]", "'pids'")
+    monkeypatch.chdir(tmp_path)
+
+    def write(last_line):
+        (tmp_path / "mine.py").write_text(f"import refserver{starts_strays}{last_line}\n")
+        return ["--app", "mine:server", "--no-capture"]
+
+    return write
+
+
+def test_the_inspectors_own_server_ends_with_its_daemons(strays, app_with_strays):
+    _, running = strays
+    with ChildServer(0, app_with_strays("server = refserver.Server('mine')")) as child:
+        first = running()
+        assert len(first) == 3
+
+        assert child.restart()
+        assert len(running()) == 3
+        assert not set(first) & set(running())
+    assert running() == []
+
+
+def test_an_app_that_fails_to_load_leaves_no_daemon(strays, app_with_strays):
+    _, running = strays
+    # A child with no environment is known only while its parent runs.
+    arguments = app_with_strays("children[1].kill(); children[1].wait(); 1 / 0")
+    with pytest.raises(StartFailed, match="ZeroDivisionError"), ChildServer(0, arguments):
+        pass
+    assert running() == []
