@@ -1,6 +1,6 @@
 """Names the cause of a refusal, from what the issuer or the server has said.
 
-Each name is a class in observed.toml, which has its remedy.
+Each name is a class in traffic/classes.toml, which has its remedy.
 """
 
 import base64
@@ -11,11 +11,9 @@ from typing import Any
 
 from inspector.oauth.challenge import Challenge
 from inspector.oauth.fetch import Fetched
-from inspector.traffic.classes import ObservedProblem
 from inspector.values.difference import brief
 from inspector.values.lenient import dig, loads
 from refserver.protocol import oauth
-from refserver.protocol.errors import Problem
 
 # Many issuers send a general code such as invalid_request, and name the cause only in words.
 # The first match is used. The AADSTS codes are those of Microsoft Entra.
@@ -24,43 +22,6 @@ _NAMED_IN_WORDS = {
     "redirect-refused": r"redirect",
     "scope-refused": r"invalid_scope|\bscopes?\b",
 }
-
-
-# For each step, as a detail starts with it: the class of any failure there.
-_CLASS_OF_STEP = {
-    "finding the resource metadata": "resource-metadata-invalid",
-    "finding the issuer's metadata": "issuer-metadata-invalid",
-    "choosing the client": "registration-failed",
-    "registering": "registration-failed",
-    "authorizing": "authorization-failed",
-    "reading the redirect": "authorization-failed",
-    "requesting the token": "token-request-failed",
-    "refreshing": "refresh-refused",
-    "using the new token": "new-token-refused",
-}
-# These belong to another class than that of their step, or to none.
-_OTHER_CLASSES = {
-    "public-url-unknown": "endpoint-unsafe",
-    "pkce-not-advertised": "issuer-metadata-invalid",
-    "code-missing": "authorization-response-invalid",
-    "proxy-hides-address": None,
-}
-_GENERAL = {
-    *_CLASS_OF_STEP.values(),
-    *("endpoint-unsafe", "authorization-response-invalid"),
-    *("credentials-needed", "sign-in-unavailable"),
-}
-
-
-def general_problem_of(problem: Problem) -> Problem | None:
-    """The class of the step that has failed, for programs that go by those alone."""
-    name = problem.error_class.name
-    step = problem.detail.partition(":")[0]
-
-    general = _OTHER_CLASSES.get(name, _CLASS_OF_STEP.get(step))
-    if general is None or name in _GENERAL:
-        return None
-    return ObservedProblem(general, f"{step}: the cause is {name}")
 
 
 def _named_in(reason: str) -> str | None:

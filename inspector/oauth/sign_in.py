@@ -117,9 +117,8 @@ class SignIn:
     # Faults that do not stop it.
 
     def _record(self, problem: Problem) -> None:
-        for each in (problem, causes.general_problem_of(problem)):
-            if self._recorder and each:
-                self._recorder.classify_sign_in(each)
+        if self._recorder:
+            self._recorder.classify_sign_in(problem)
 
     def _note(self, problem: Problem) -> None:
         name = problem.error_class.name

@@ -122,7 +122,7 @@ async def test_a_failure_is_named_and_its_remedy_works(
 
         assert f"[{name}]" in message and shown in message
         assert message.endswith(ALL_CLASSES[name].remedy)
-        assert classes_in(tmp_path / "c")[0] == name
+        assert classes_in(tmp_path / "c") == [name]
         for secret in (*server.tokens, server.refresh_token or SECRET, "gho_0123456789"):
             assert secret not in message + (tmp_path / "c").read_text()
 
@@ -136,8 +136,8 @@ async def test_a_failure_is_named_and_its_remedy_works(
     [
         ("renamed", {}, ["challenge-renamed"]),
         ("403", {}, ["challenge-not-401"]),
-        ("silent-pkce", {"is_lenient": True}, ["pkce-not-advertised", "issuer-metadata-invalid"]),
-        ("slash", {"is_lenient": True}, ["issuer-slash-differs", "issuer-metadata-invalid"]),
+        ("silent-pkce", {"is_lenient": True}, ["pkce-not-advertised"]),
+        ("slash", {"is_lenient": True}, ["issuer-slash-differs"]),
         ("first-issuer-gone", {}, []),
         ("no-metadata", {}, []),
         ("no-scope-yet", {}, []),
