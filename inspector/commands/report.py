@@ -7,6 +7,7 @@ import click
 from inspector.commands import options
 from inspector.commands.output import check_paths, write
 from inspector.probe.page import render, saved
+from inspector.system.text_files import FileError, read_parsed
 from refserver.cli.plumbing import Mistake
 
 
@@ -21,8 +22,6 @@ def report(results: tuple[Path, ...], output: Path | None) -> None:
 
 def _read(path: Path) -> saved.Saved:
     try:
-        return saved.read(path.read_bytes())
-    except OSError as error:
-        raise Mistake(f"{path}: {error.strerror}") from None
-    except ValueError as error:
-        raise Mistake(f"{path}: {error}") from None
+        return read_parsed(path, saved.read)
+    except FileError as error:
+        raise Mistake(str(error)) from None

@@ -19,6 +19,7 @@ from inspector.probe.gate import Gate, read_baseline
 from inspector.probe.report import About
 from inspector.probe.result import CaseResult
 from inspector.system import platform
+from inspector.system.text_files import FileError, read_text
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
@@ -207,8 +208,6 @@ class Reporting:
 
 def _text_of_baseline(path: Path, flag: str) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise Mistake(f"{flag} {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise Mistake(f"{flag} {path}: it is not UTF-8") from None
+        return read_text(path)
+    except FileError as error:
+        raise Mistake(f"{flag} {error}") from None

@@ -1,6 +1,7 @@
 """What the composer has sent. It outlasts the run, without credentials."""
 
 import dataclasses
+import os
 from contextlib import suppress
 from itertools import compress
 
@@ -9,6 +10,7 @@ import msgspec
 from inspector.composer.draft import Draft
 from inspector.masking.masker import Masker
 from inspector.system.private import write_privately
+from inspector.system.text_files import FileError, read_parsed
 from inspector.traffic.events import Frame
 from refserver.events.directory import state_directory
 from refserver.protocol import headers
@@ -25,6 +27,8 @@ class History:
     def __init__(self) -> None:
         self._path = state_directory() / "history.json"
         self._masker = Masker().learn_environment()
+        # Why the file cannot be read. It is then left as it is, and nothing is added to it.
+        self.damage: FileError | None = None
         self.entries = self._stored()
 
     def add(self, draft: Draft, filled: Headers) -> None:
@@ -34,13 +38,21 @@ class History:
 
         # The file is read again, since another inspector may have added to it.
         stored = [*self._stored()[1 - _KEPT :], self._without_credentials(draft, filled)]
+        if self.damage:
+            return
+
         with suppress(OSError):
             write_privately(self._path, msgspec.json.encode(stored))
 
     def _stored(self) -> list[Entry]:
+        self.damage = None
+        if not os.path.exists(self._path):
+            return []
+
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=list[Entry])
-        except (OSError, ValueError):
+            return read_parsed(self._path, msgspec.json.Decoder(list[Entry]).decode)
+        except FileError as error:
+            self.damage = error
             return []
 
     def _without_credentials(self, draft: Draft, filled: Headers) -> Entry:

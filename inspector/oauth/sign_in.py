@@ -14,6 +14,7 @@ from inspector.oauth.flow import Flow
 from inspector.oauth.options import Options
 from inspector.oauth.reach import Reach, reach_behind_a_proxy
 from inspector.system.proxy import proxy_for
+from inspector.system.text_files import FileError
 from inspector.system.url import Url
 from inspector.traffic.classes import ObservedProblem
 from inspector.traffic.clauses import rule_in
@@ -58,6 +59,8 @@ class SignIn:
         self.options = options
         self._url = url
         self._own_client = options.client_id if options.client_credentials else None
+        # Why the saved sign-in cannot be read.
+        self._damage: FileError | None = None
         self._stored = self._load()
 
         self._lock = trio.Lock()
@@ -98,11 +101,11 @@ class SignIn:
 
     def _load(self) -> store.Stored:
         options = self.options
-        stored = store.load(self._url.text, self._own_client)
+        stored = self._read(self._own_client)
 
         # A client's secret stays bound to its issuer, whichever way it has signed in.
         if self._own_client and not stored.issuer:
-            of_the_user = store.load(self._url.text)
+            of_the_user = self._read(None)
             stored = store.Stored(of_the_user.issuer, of_the_user.given)
 
         if stored.given != options.client_id:
@@ -111,7 +114,17 @@ class SignIn:
             return store.Stored(stored.issuer, stored.given, stored.client)
         return stored
 
+    def _read(self, own_client: str | None) -> store.Stored:
+        try:
+            return store.load(self._url.text, own_client)
+        except FileError as error:
+            self._damage = error
+            return store.Stored()
+
     def _save(self) -> None:
+        if self._damage:
+            self.options.tell(f"a saved sign-in was not used: {self._damage}")
+            self._damage = None
         store.save(self._url.text, self._stored, self._own_client)
 
     # Faults that do not stop it.

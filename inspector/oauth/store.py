@@ -1,6 +1,7 @@
 """What a sign-in leaves behind: a private file for each server."""
 
 import hashlib
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ import msgspec
 import trio
 
 from inspector.system.private import write_privately
+from inspector.system.text_files import read_parsed
 from refserver.events.directory import state_directory
 from refserver.protocol import oauth
 
@@ -58,10 +60,11 @@ def _path(url: str, own_client: str | None) -> Path:
 
 
 def load(url: str, own_client: str | None = None) -> Stored:
-    try:
-        return msgspec.json.decode(_path(url, own_client).read_bytes(), type=Stored)
-    except (OSError, ValueError):
+    """Raises `FileError` if the file is damaged."""
+    path = _path(url, own_client)
+    if not os.path.exists(path):
         return Stored()
+    return read_parsed(path, msgspec.json.Decoder(Stored).decode)
 
 
 def save(url: str, stored: Stored, own_client: str | None = None) -> None:

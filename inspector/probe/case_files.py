@@ -1,15 +1,16 @@
 """Reads case files for servers and for clients. docs/cases.md describes the format."""
 
 import json
-import tomllib
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Protocol, TypeVar
 
 import msgspec
 
+from inspector.system.text_files import FileError, read_parsed
 from inspector.traffic.classes import ALL_CLASSES
-from inspector.values.hand_edited import read_json_with_comments
+from inspector.values.hand_edited import read_json_with_comments, read_toml
 from inspector.values.lenient import dig
 from refserver.protocol import revisions
 
@@ -19,8 +20,6 @@ FORMAT_VERSION = 2
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]+\Z")]
 Row = dict[str, Any]
-
-_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 class CaseFileError(Exception):
@@ -102,29 +101,22 @@ def _check(case: AnyCase) -> None:
 
 def _read_file(path: Path) -> _File:
     try:
-        content = _parse(path)
-        version = dig(content, "version")
-        if type(version) is int and version > FORMAT_VERSION:
-            raise ValueError(
-                f"format version {version} is newer than this refinspect, "
-                f"which reads {FORMAT_VERSION}; upgrade refinspect"
-            )
-        return msgspec.convert(content, _File)
-
-    except OSError as error:
-        raise CaseFileError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        message = f"{path}: byte {error.start} is not UTF-8; write such a byte as \\xNN"
-        raise CaseFileError(message) from None
-    except (ValueError, RecursionError) as error:
-        raise CaseFileError(f"{path}: {error}") from None
+        return read_parsed(path, partial(_parse, path.suffix))
+    except FileError as error:
+        raise CaseFileError(str(error)) from None
 
 
-def _parse(path: Path) -> Any:
-    data = path.read_bytes()
-    text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
-
-    has_json_suffix = path.suffix.lower() in (".json", ".jsonc")
+def _parse(suffix: str, text: str) -> _File:
+    has_json_suffix = suffix.lower() in (".json", ".jsonc")
     if has_json_suffix or text.lstrip().startswith(("{", "//", "/*")):
-        return read_json_with_comments(text, has_byte_escapes=True)
-    return tomllib.loads(text)
+        content = read_json_with_comments(text, has_byte_escapes=True)
+    else:
+        content = read_toml(text)
+
+    version = dig(content, "version")
+    if type(version) is int and version > FORMAT_VERSION:
+        raise ValueError(
+            f"format version {version} is newer than this refinspect, "
+            f"which reads {FORMAT_VERSION}; upgrade refinspect"
+        )
+    return msgspec.convert(content, _File)

@@ -1,6 +1,7 @@
-"""Reads JSON as people edit it: with comments and trailing commas."""
+"""Reads the formats that people edit: TOML, and JSON with comments and trailing commas."""
 
 import re
+import tomllib
 from typing import Any
 
 _COMMENT_OR_STRING = re.compile(
@@ -10,6 +11,14 @@ _COMMENT_OR_STRING = re.compile(
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
 # Those of JSON, and those of a quote or a line break that JSON5 adds.
 _HARMLESS = frozenset("\"\\/bfnrt'\n\r")
+
+
+def read_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"it is not TOML: {error}") from None
 
 
 def read_json_with_comments(text: str, *, has_byte_escapes: bool = False) -> Any:

@@ -1,6 +1,6 @@
 """Finding the entries in a config file, and making a target of one."""
 
-import tomllib
+import io
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,11 @@ from inspector.client.config.entry import Entry, OAuth
 from inspector.client.config.variables import Dialect, Variables, from_environment
 from inspector.client.target import Target, checked_headers
 from inspector.oauth.options import Options
+from inspector.system.text_files import read_parsed, read_text
 from inspector.system.url import Url
-from inspector.values.hand_edited import read_json_with_comments
+from inspector.values.hand_edited import read_json_with_comments, read_toml
 from inspector.values.lenient import dig, messages_in
 
-_LARGEST = 64 * 2**20
 # A config in one of these folders belongs to the project above it.
 _FOLDERS_OF_CLIENTS = (".vscode", ".cursor", ".gemini", ".codex", ".claude-plugin")
 _KEYS_OF_AN_ENTRY = ("command", "url", "httpUrl", "serverUrl")
@@ -25,14 +25,8 @@ class Config:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        try:
-            content = _read(path)
-        except UnicodeError:
-            raise ValueError(f"{path}: it is not UTF-8; save it as UTF-8") from None
-        except OSError as error:
-            raise ValueError(f"{path}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"{path}: {error}") from None
+        is_toml = path.suffix.lower() == ".toml"
+        content = read_parsed(path, read_toml if is_toml else read_json_with_comments)
 
         self.entries = _entries_in(content)
         if not self.entries:
@@ -120,8 +114,9 @@ class Config:
         if entry.env_file:
             from dotenv import dotenv_values  # slow to import
 
-            with (self._workspace / self._fill(entry.env_file)).open(encoding="utf-8-sig") as file:
-                env = {key: value or "" for key, value in dotenv_values(stream=file).items()}
+            text = read_text(self._workspace / self._fill(entry.env_file))
+            values = dotenv_values(stream=io.StringIO(text))
+            env = {key: value or "" for key, value in values.items()}
 
         given = {**(entry.environment or {}), **(entry.env or {})}
         return env | {key: self._fill(value) for key, value in given.items() if value is not None}
@@ -134,20 +129,6 @@ class Config:
         if not cwd.is_dir():
             raise ValueError(f"its cwd, {cwd}, is not a directory")
         return str(cwd)
-
-
-def _read(path: Path) -> Any:
-    with path.open(encoding="utf-8-sig") as file:
-        text = file.read(_LARGEST + 1)
-    if len(text) > _LARGEST:
-        raise ValueError(f"it is over {_LARGEST // 2**20} MiB")
-
-    if path.suffix.lower() != ".toml":
-        return read_json_with_comments(text)
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"it is not TOML: {error}") from None
 
 
 def _entries_in(content: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from inspector.client.config.entry import Value
+from inspector.system.text_files import read_text
 from inspector.values.lenient import dig, messages_in
 
 Dialect = Literal["none", "usual", "gemini", "opencode"]
@@ -30,7 +31,7 @@ def from_environment(name: str, written: str) -> str:
 
 
 class Variables:
-    """`fill` raises ValueError or OSError."""
+    """`fill` raises ValueError."""
 
     def __init__(self, dialect: Dialect, content: Any, workspace: Path) -> None:
         self._pattern = _PATTERNS.get(dialect)
@@ -70,7 +71,7 @@ class Variables:
 
         if kind == "file":
             path = self._workspace / Path(name).expanduser()
-            return path.read_text(encoding="utf-8-sig").strip()
+            return read_text(path).strip()
         if kind is None and name in self._known:
             return str(self._known[name])
 

@@ -58,12 +58,10 @@ class Saved(msgspec.Struct):
     interrupted: bool = False
 
 
-def read(text: str | bytes) -> Saved:
+def read(text: str) -> Saved:
     """Raises ValueError."""
     try:
         content: Any = json.loads(text)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
     except ValueError as error:
         raise ValueError(f"it is not JSON: {error}") from None
 

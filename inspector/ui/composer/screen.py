@@ -489,6 +489,8 @@ class Composer(SteadyKeys[None], HoldsKeys):
             return None
 
         self._history.add(draft, self._filled)
+        if self._history.damage:
+            self._note(f"History is not saved: {self._history.damage}. Mend or delete that file.")
         return draft
 
     def action_send(self) -> None:

@@ -324,3 +324,17 @@ def test_a_config_names_the_client_and_no_child_gets_its_secret(tmp_path, monkey
     for name in ("env", "server-env"):
         assert "PATH=" in (tmp_path / name).read_text()
         assert SECRET not in (tmp_path / name).read_text()
+
+
+async def test_a_damaged_sign_in_is_named_and_made_again():
+    told = []
+    with deployment() as server:
+        store.save(server.url, store.Stored())
+        [path] = (state_directory() / "sign-ins").iterdir()
+        path.write_text("{")
+
+        assert await called(server, tool="read", tell=told.append) == "read"
+        assert store.load(server.url).access_token
+
+    [line] = told
+    assert line.startswith(f"a saved sign-in was not used: {path}: ")
