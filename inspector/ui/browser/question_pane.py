@@ -73,6 +73,10 @@ class QuestionPane(Vertical):
         self._draft = None
         self.display = question is not None
 
+        # A question may arrive while the app exits, and nothing can be mounted then.
+        if not self.is_attached:
+            return
+
         if question and has_a_form(question.request):
             self.form = QuestionForm(question.request)
             await self.mount(self.form)

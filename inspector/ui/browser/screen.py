@@ -91,6 +91,8 @@ class Browser(SteadyKeys[None], HoldsKeys):
 
         self._servers = servers
         self._era: Era | None = None
+        # As the screen last heard. The connection runs in another thread, and may be further on.
+        self._is_connecting = False
         self._status = Static(id="status", markup=False)
         self._about = Static(markup=False)
         self._search = Input(placeholder="Type to search; enter calls", compact=True, id="filter")
@@ -189,6 +191,8 @@ class Browser(SteadyKeys[None], HoldsKeys):
     def on_browser_changed(self) -> None:
         connection = self.connection
         assert connection
+        # This is read before the offers, since the connection sets it after them.
+        self._is_connecting = connection.is_connecting
         palette = Palette.of(self.app)
 
         label = shorten(self._servers.label(connection.target), max(20, self.app.size.width - 32))
@@ -199,7 +203,7 @@ class Browser(SteadyKeys[None], HoldsKeys):
         self._status.update(Text("\n").join(lines))
 
         self._narrow(self.selected)
-        if self.is_holding_keys and not connection.is_connecting:
+        if self.is_holding_keys and not self._is_connecting:
             self.let_keys_go()
             self.action_choose()
 
@@ -253,7 +257,7 @@ class Browser(SteadyKeys[None], HoldsKeys):
             return
         if offer is None:
             # It is chosen once the list has arrived.
-            if self.connection.is_connecting:
+            if self._is_connecting:
                 self.hold_keys()
             else:
                 self.let_keys_go()

@@ -64,6 +64,10 @@ class Transcript(VerticalScroll):
         return "\n".join(entry.plain for entry in self._entries)
 
     def _append(self, entry: Text) -> None:
+        # A response may arrive while the app exits, and nothing can be mounted then.
+        if not self.is_attached:
+            return
+
         kept = _MOST_ENTRIES - 1
         self._entries = [*self._entries[-kept:], entry]
         for old in self.children[:-kept]:

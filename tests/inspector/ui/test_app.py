@@ -7,6 +7,7 @@ import json
 import os
 import pty
 import re
+import select
 import shutil
 import signal
 import socket
@@ -36,6 +37,7 @@ from tests.support import (
     MODERN,
     REFINSPECT,
     ROOT,
+    TIMEOUT,
     events_in,
     eventually,
     http_process,
@@ -410,6 +412,17 @@ def test_the_scrollbar_shows_where_a_list_is_that_scrolled_before_it_had_one():
     drive(script, SMALL)
 
 
+def read_until(terminal, text):
+    output = b""
+    deadline = time.monotonic() + TIMEOUT
+    while text not in output:
+        seconds_left = deadline - time.monotonic()
+        assert seconds_left > 0, output
+        if select.select([terminal], [], [], seconds_left)[0]:
+            output += os.read(terminal, 65536)
+    return output
+
+
 @pytest.mark.parametrize("ending", ["quit", "kill", "terminate"])
 def test_in_a_terminal_it_takes_a_free_port_honours_no_color_and_leaves_no_child(
     ending, captures, request
@@ -428,9 +441,11 @@ def test_in_a_terminal_it_takes_a_free_port_honours_no_color_and_leaves_no_child
         REFINSPECT, stdin=follower, stdout=follower, stderr=follower, env=environment, cwd=ROOT
     ) as process:
         os.close(follower)
-        output = b""
-        while b"mcpServers" not in output:
-            output += os.read(leader, 65536)
+        try:
+            output = read_until(leader, b"mcpServers")
+        except BaseException:
+            process.kill()
+            raise
 
         # A server that has lost a port to another test has left a capture too.
         live = list(filter(is_live, captures.iterdir()))

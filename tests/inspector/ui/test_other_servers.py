@@ -142,3 +142,30 @@ def test_over_http_a_response_joins_its_call_and_quitting_ends_each_session(capt
     endings = {frame["exchange"] for frame in frames if frame.get("method") == "DELETE"}
     responses = [frame for frame in frames if frame["exchange"] in endings and "status" in frame]
     assert [frame["status"] // 100 for frame in responses] == [2, 2]
+
+
+def test_a_key_that_overtakes_the_news_of_the_list_still_chooses(monkeypatch):
+    monkeypatch.setattr("inspector.ui.browser.screen.Browser._note_change", lambda _: None)
+
+    async def script(user):
+        await user.press("b")
+        browser = user.app.browser
+        await user.until(lambda: browser.connection and browser.connection.offers)
+
+        # The trio thread has the list, and the screen has yet to be told.
+        await user.press("enter")
+        browser.post_message(browser.Changed())
+        await user.sees("Result")
+
+    drive(script, targets=[legacy_only()])
+
+
+def test_a_response_that_arrives_as_the_user_quits_is_dropped():
+    async def script(user):
+        await user.press("c")
+        await user.sees("tools/list")
+
+        user.app.exit()
+        user.app.composer.transcript.add("received", b"{}")
+
+    drive(script, targets=[legacy_only()])
