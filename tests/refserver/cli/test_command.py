@@ -332,7 +332,7 @@ def test_the_public_names_are_those_that_were_released():
     [
         ("refserver.cli.command", "textual inspector hypercorn mcp"),
         ("inspector.commands.main, inspector.tap.http", "textual mcp"),
-        ("inspector.commands.call", "textual hypercorn refserver.server"),
+        ("inspector.commands.call", "textual hypercorn jinja2 refserver.server"),
         (
             "inspector.commands.main",
             "hypercorn h11 inspector.capture inspector.client inspector.probe",
