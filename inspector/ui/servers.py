@@ -48,6 +48,13 @@ class Servers:
     def all(self) -> list[Target]:
         return [*self.others, *self.own]
 
+    @property
+    def working_url(self) -> str | None:
+        """The URL of the server that the inspector started, if that server is working."""
+        if self.child and not self.child.trouble:
+            return str(self.child.http)
+        return None
+
     def add(self, text: str) -> Target:
         target = self._prepared(parse_target(text))
         self.others.append(target)

@@ -45,6 +45,9 @@ class Transcript(VerticalScroll):
 
         self._append(entry)
 
+    def note(self, text: str) -> None:
+        self.add("note", text.encode(errors="backslashreplace"))
+
     def add_comparison(self, responses: dict[str, Json]) -> None:
         """`responses` has the response of each era."""
         palette = Palette.of(self.app)

@@ -1,6 +1,5 @@
 """The screen with the three panes."""
 
-import asyncio
 import time
 from collections.abc import Callable, Iterable
 
@@ -17,42 +16,25 @@ from inspector.capture.follow import Follower
 from inspector.capture.model import CapturedExchange, Note
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import View, position
-from inspector.client.target import Target, parse_target
-from inspector.export.formats import export
-from inspector.traffic.classes import ALL_CLASSES
+from inspector.client.target import Target
 from inspector.traffic.events import Frame
-from inspector.ui.overview import welcome
+from inspector.ui.overview import filter_pickers, selection, welcome
 from inspector.ui.overview.detail_pane import DetailPane
+from inspector.ui.overview.feed import Feed
 from inspector.ui.overview.filter_bar import FilterBar
 from inspector.ui.overview.help_text import help_text
 from inspector.ui.overview.note_pane import NotePane
+from inspector.ui.overview.sharing import Sharing, request_of
 from inspector.ui.overview.status_lines import StatusLines
 from inspector.ui.overview.traffic_pane import TrafficPane
 from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
 from inspector.ui.viewer.screen import Viewer, documents_of
-from inspector.ui.widgets.exporting import export_by_hand
 from inspector.ui.widgets.look import Palette
 from inspector.ui.widgets.notice import Notice
-from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.row_list import RowList
 
-# A protected server reads the issuer's metadata, and tries its introspection.
-_CHECKS_OF_THE_ISSUER = 2
-
-# These are in seconds.
-_POLL_INTERVAL = 0.1
-_POLL_INTERVAL_IN_FLOOD = 0.3
-_POLL_INTERVAL_WHILE_LOADING = 0.001
-_LONGEST_READ = 0.025
-_DETAIL_INTERVAL = 0.5
-
-# When more exchanges than this change between two polls, the traffic is a flood.
-_FLOOD = 100
-# How many of the latest exchanges are considered when following.
-_LOOK_BACK = 6
-_MOST_DAMAGE_WARNINGS = 2
-_LONGEST_CLIENT_NAME = 20
+_DETAIL_INTERVAL_SECONDS = 0.5
 
 
 class Overview(Screen[None]):
@@ -129,14 +111,12 @@ class Overview(Screen[None]):
         super().__init__()
         self.traffic = traffic
         self.view = View(traffic)
-        self._follower = follower
+        self._feed = Feed(follower)
         self._servers = servers
-        self._redact = tuple(redact)
+        self._sharing = Sharing(traffic, servers, tuple(redact))
 
         self.selected: CapturedExchange | None = None
         self.is_following = follows
-        self.is_paused = False
-        self.is_loading = False
 
         # The demo sets these.
         self.caption_of: Callable[[CapturedExchange], str] = lambda exchange: ""
@@ -178,13 +158,13 @@ class Overview(Screen[None]):
     # Keeping up with the traffic.
 
     def _tick(self) -> None:
-        self._read_captures()
+        self._feed.read()
         changed = self.view.update()
         has_moved = self._update_selection()
 
         if has_moved or self.selected in changed:
             self._is_detail_stale = True
-        is_detail_due = time.monotonic() > self._detail_drawn_at + _DETAIL_INTERVAL
+        is_detail_due = time.monotonic() > self._detail_drawn_at + _DETAIL_INTERVAL_SECONDS
 
         if changed or has_moved:
             self._show_rows(reveal=self.is_following)
@@ -198,23 +178,7 @@ class Overview(Screen[None]):
             self._draw_detail()
 
         self._draw_status()
-        self.set_timer(self._poll_interval(len(changed)), self._tick)
-
-    def _read_captures(self) -> None:
-        if self.is_paused:
-            self._follower.scan()
-            self.is_loading = False
-        else:
-            self.is_loading = self._follower.read(_LONGEST_READ)
-
-    def _poll_interval(self, changed_count: int) -> float:
-        if self.is_loading:
-            return _POLL_INTERVAL_WHILE_LOADING
-
-        # In a flood, draw less often: the rows cannot be read anyway, and keys stay responsive.
-        if changed_count > _FLOOD:
-            return _POLL_INTERVAL_IN_FLOOD
-        return _POLL_INTERVAL
+        self.set_timer(self._feed.poll_interval(len(changed)), self._tick)
 
     def _update_selection(self) -> bool:
         """Return whether the selection has moved."""
@@ -226,19 +190,10 @@ class Overview(Screen[None]):
         if self.is_following and self._has_only_checked_the_issuer():
             return False
         if self.is_following:
-            self.selected = self._exchange_to_follow()
+            self.selected = selection.to_follow(rows)
         elif self.selected is None:
             self.selected = rows[0]
         return self.selected is not before
-
-    def _exchange_to_follow(self) -> CapturedExchange:
-        """Prefer a recent frame from a client, so that a server's log does not hide the call."""
-        latest = self.view.exchanges[-_LOOK_BACK:]
-        for exchange in reversed(latest):
-            is_finding = exchange.is_problem and not exchange.is_reported
-            if exchange.era or exchange.status or is_finding:
-                return exchange
-        return latest[-1]
 
     @property
     def _is_protected(self) -> bool:
@@ -247,10 +202,7 @@ class Overview(Screen[None]):
 
     def _has_only_checked_the_issuer(self) -> bool:
         """A protected server does that when it starts. The welcome text then stays."""
-        exchanges = self.traffic.exchanges
-        if not self._is_protected or len(exchanges) > _CHECKS_OF_THE_ISSUER:
-            return False
-        return not any(exchange.era or exchange.is_problem for exchange in exchanges)
+        return self._is_protected and selection.has_only_checks_of_the_issuer(self.traffic)
 
     def _select(self, exchange: CapturedExchange | None, note: Note | None = None) -> None:
         self.selected = exchange
@@ -304,7 +256,8 @@ class Overview(Screen[None]):
             text = Text("Nothing matches the filter. Press escape to clear it.")
             self.detail.show_text("Detail", text)
         else:
-            text = welcome.welcome(self._url, Palette.of(self.app), is_protected=self._is_protected)
+            url = self._servers.working_url
+            text = welcome.welcome(url, Palette.of(self.app), is_protected=self._is_protected)
             self.detail.show_text("How to connect", text)
 
     def _draw_status(self) -> None:
@@ -315,9 +268,9 @@ class Overview(Screen[None]):
         self._status.show(count, self._status_word(), self._warnings(), self._caption())
 
     def _status_word(self) -> str:
-        if self.is_paused:
+        if self._feed.is_paused:
             return "PAUSED"
-        if self.is_loading:
+        if self._feed.is_loading:
             return "loading"
         if self.is_following:
             return "following"
@@ -328,10 +281,7 @@ class Overview(Screen[None]):
         if self._filter.error:
             warnings.append(self._filter.error)
 
-        damaged = list(self._follower.damage.items())
-        for name, damage in damaged[-_MOST_DAMAGE_WARNINGS:]:
-            warnings.append(f"{damage} in {name}")
-
+        warnings += self._feed.warnings()
         if self.traffic.dropped:
             warnings.append(f"the oldest {self.traffic.dropped:,} exchanges are no longer shown")
         return warnings
@@ -355,15 +305,9 @@ class Overview(Screen[None]):
     def _rebuild(self) -> None:
         self.view.rebuild()
         rows = self.view.exchanges
-
-        if not rows:
-            self._select(None)
-        elif self.is_following:
-            self._select(rows[-1])
-        elif self.selected and position(rows, self.selected) is not None:
-            self._select(self.selected)
-        else:
-            self._select(rows[0])
+        self._select(
+            selection.after_rebuilding(rows, self.selected, is_following=self.is_following)
+        )
 
     def action_back(self) -> None:
         if self.has_class("zoomed"):
@@ -372,56 +316,34 @@ class Overview(Screen[None]):
             self._filter.put("")
 
     def action_problem(self, step: int) -> None:
-        """Select the next problem, or with a step of -1 the previous. The search wraps around."""
-        rows = self.view.exchanges
-        start = self.exchanges.cursor or 0
-
-        for distance in range(1, len(rows) + 1):
-            row = rows[(start + step * distance) % len(rows)]
-            if row.is_problem:
-                self.is_following = False
-                self._select(row)
-                return
-
-        self.notify("No exchange here has a problem.", timeout=2)
+        row = selection.next_problem(self.view.exchanges, self.exchanges.cursor or 0, step)
+        if row:
+            self.is_following = False
+            self._select(row)
+        else:
+            self.notify("No exchange here has a problem.", timeout=2)
 
     @work
     async def action_counts(self) -> None:
-        counted = self.traffic.class_counts.most_common()
-
-        labels = []
-        for name, count in counted:
-            summary = ALL_CLASSES[name].summary if name in ALL_CLASSES else ""
-            labels.append((f"{count:>6,} {name}", summary))
-
-        picker = Picker("Classes: choose one to filter by", labels)
-        index = await self.app.push_screen_wait(picker)
-        if index is not None:
-            name, _ = counted[index]
-            self._filter.put(f"class:{name}")
+        text = await filter_pickers.pick_a_class(self.app, self.traffic)
+        if text:
+            self._filter.put(text)
 
     @work
     async def action_sessions(self) -> None:
-        clients = sorted(self.traffic.clients.values(), key=lambda client: -client.last_seen)
-        labels = [
-            (f"{client.transport} {client.name[:_LONGEST_CLIENT_NAME]}", client.describe())
-            for client in clients
-        ]
-
-        title = "Connections and sessions: choose one to filter by"
-        index = await self.app.push_screen_wait(Picker(title, labels, classes="wrapping"))
-        if index is not None:
-            self._filter.put(f'session:"{clients[index].name}"')
+        text = await filter_pickers.pick_a_session(self.app, self.traffic)
+        if text:
+            self._filter.put(text)
 
     # The view.
 
     def action_pause(self) -> None:
-        self.is_paused = not self.is_paused
+        self._feed.is_paused = not self._feed.is_paused
         self._draw_status()
 
     def action_follow(self) -> None:
         self.is_following = not self.is_following
-        self.is_paused = False
+        self._feed.is_paused = False
 
         if self.is_following and self.view.exchanges:
             self._select(self.view.exchanges[-1])
@@ -476,67 +398,18 @@ class Overview(Screen[None]):
 
     def action_diagram(self) -> None:
         if self.selected:
-            self.app.push_screen(Sequence(self.traffic, self.selected, self._redact))
+            self.app.push_screen(Sequence(self.traffic, self.selected, self._sharing.redact))
 
     def action_compose(self, from_selection: bool) -> None:
-        request = _request_of(self.selected) if from_selection and self.selected else None
+        request = request_of(self.selected) if from_selection and self.selected else None
         self.is_following = True
-        self.post_message(self.Compose(request, self._receiver_of(self.selected)))
-
-    def _receiver_of(self, exchange: CapturedExchange | None) -> Target | None:
-        request = _request_of(exchange) if exchange else None
-        if exchange is None or exchange.client is None or request is None:
-            return None
-        return self._servers.receiver_of(request, exchange.client.server_command)
-
-    # Copying and exporting.
+        self.post_message(self.Compose(request, self._sharing.receiver_of(self.selected)))
 
     @work
     async def action_copy(self, kind: str) -> None:
-        """With nothing selected, copy what the welcome text shows."""
-        url = self._url
-        if self.selected:
-            call = self.selected.whole_call()
-            pieces = export(call, kind, self._redact, list(self.traffic.exchanges))
-            text = await asyncio.to_thread("".join, pieces)
-        elif url and kind == "markdown":
-            text = welcome.curl_line(url)
-        else:
-            text = welcome.config_entry(url)
-
-        self.app.copy_to_clipboard(text)
-        self.notify("Copied, if the terminal allows it (OSC 52).", timeout=2)
+        await self._sharing.copy(self.app, self.selected, kind)
 
     @work
     async def action_export(self, whole_view: bool) -> None:
-        selection = [self.selected] if self.selected else []
-        chosen = self.view.exchanges if whole_view else selection
-        if not chosen:
-            self.notify("There is nothing to export.", timeout=2)
-            return
-
-        # Each call is exported whole, and once, however many of its steps are chosen.
-        calls = dict.fromkeys(exchange.root or exchange for exchange in chosen)
-        steps = [step for call in calls for step in call.whole_call()]
-
-        receiver = self._receiver_of(steps[-1])
-        if receiver is None or receiver in self._servers.own:
-            receiver = parse_target(self._url or "refserver stdio")
-        await export_by_hand(
-            self.app, steps, self._redact, receiver, everything=self.traffic.exchanges
-        )
-
-    @property
-    def _url(self) -> str | None:
-        """The URL of the server that the inspector started, if that server is working."""
-        child = self._servers.child
-        if child and not child.trouble:
-            return str(child.http)
-        return None
-
-
-def _request_of(exchange: CapturedExchange) -> Frame | None:
-    first = exchange.places[0].load() if exchange.places else None
-    if isinstance(first, Frame) and first.direction == "to-server":
-        return first
-    return None
+        selected = [self.selected] if self.selected else []
+        await self._sharing.export(self.app, self.view.exchanges if whole_view else selected)
