@@ -130,8 +130,7 @@ class _Tap:
 
         if self.was_signalled:
             self._watch.client_leaves()
-        was_killed = status < 0
-        self._watch.end(describe_exit(status), was_killed)
+        self._watch.end(describe_exit(status), status)
         return status
 
     def _wait_for_exit(self) -> int:
@@ -187,7 +186,7 @@ class _Tap:
 
         spoiled = self._faults.intercept(requests[0])
         if spoiled:
-            self._watch.from_server(RawFrame(b"", 0), spoiled.fault, spoiled.frames)
+            self._watch.fault(spoiled.fault, spoiled.frames)
             self._write_spoiled(spoiled)
             return True
 
@@ -230,7 +229,7 @@ class _Tap:
         if spoiled is None:
             return False
 
-        self._watch.from_server(RawFrame.of(data), spoiled.fault, spoiled.frames)
+        self._watch.fault(spoiled.fault, spoiled.frames, RawFrame.of(data))
         if spoiled.delay:
             self._write_spoiled_later(spoiled)
         else:

@@ -12,7 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
 from inspector.capture.follow import read_whole
-from inspector.export.formats import export
+from inspector.reports.export import export
 from tests.inspector.client.test_sign_in import issuer_and_server
 from tests.peers.node import PEERS, REASON, has_peers
 from tests.peers.test_official import blamed
@@ -99,7 +99,7 @@ def test_the_inspector_signs_in_to_a_server_on_the_python_sdk(captures):
 
     # The issuer has started first.
     of_issuer, of_client = (read_whole(path)[0] for path in sorted(captures.iterdir()))
-    assert of_client.exchanges[0].outcome == "invalid_token"
+    assert of_client.exchanges[0].outcome_text == "invalid_token"
 
     assert "/introspect" in [exchange.target for exchange in of_issuer.exchanges]
     picture = "".join(export(of_issuer.exchanges, "mermaid"))

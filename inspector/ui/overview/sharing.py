@@ -10,7 +10,7 @@ from textual.app import App
 from inspector.capture.model import CapturedExchange
 from inspector.capture.traffic import Traffic
 from inspector.client.target import Target, parse_target
-from inspector.export.formats import export
+from inspector.reports.export import export
 from inspector.traffic.events import Frame
 from inspector.ui.overview import welcome
 from inspector.ui.servers import Servers

@@ -28,7 +28,6 @@ from inspector.ui.app import Inspector
 from inspector.values.layout import compact
 from refserver.events.capture import Capture
 from refserver.events.directory import is_live
-from refserver.protocol.framing import RawFrame
 from tests.inspector.capture.test_captures import HOSTILE, LINES, SAMPLE
 from tests.inspector.commands.running import refinspect
 from tests.inspector.ui.driving import LARGE, SMALL, User, drive, forked_child
@@ -244,7 +243,7 @@ def test_finding_things():
         await user.pilot.click("#classifications", offset=(3, 5))
         await user.sees("params._meta is an array, not an object", "the client's fault")
         assert (
-            overview.view.exchanges[overview.exchanges.cursor].outcome == "-32602"
+            overview.view.exchanges[overview.exchanges.cursor].outcome_text == "-32602"
             and overview.reports.cursor is None
         )
         await user.press("slash", *"metod:x")
@@ -257,6 +256,7 @@ def test_finding_things():
         await user.press("escape", "g")
         await user.sees("20 of 23", "asks→ok")
         await user.press("y")
+        await user.until(lambda: user.app.clipboard)
         assert user.app.clipboard.startswith("# MCP traffic")
         await user.press("z")
         await user.until(lambda: "Exception reporter" not in user.screen)
@@ -296,7 +296,7 @@ def test_eras_transports_and_injected_frames_are_named_in_words(tmp_path):
     watch = StdioWatch(recorder, "stdio-1")
     watch.case = "cut@modern"
     watch.from_client(modern("tools/list") + b"\n")
-    watch.from_server(RawFrame(b"", 0), "cut", [b"{"])
+    watch.fault("cut", [b"{"])
     recorder.capture.close()
 
     async def script(user):

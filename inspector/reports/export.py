@@ -7,10 +7,10 @@ import msgspec
 
 from inspector.capture.model import CapturedExchange
 from inspector.capture.output import OUTPUT_SOURCE
-from inspector.export import cases, curl, har, report, sequence
-from inspector.export.selection import Selection
 from inspector.masking.masker import Masker
 from inspector.masking.masks import VariableMasks, plain_mask
+from inspector.reports import bug_report, cases, curl, har, sequence
+from inspector.reports.selection import Selection
 from inspector.traffic.events import Classification, Event
 from inspector.traffic.stderr import STDERR
 from refserver.events.types import FORMAT_VERSION, Header
@@ -46,7 +46,7 @@ def _as_line(event: Header | Event) -> str:
 
 
 FORMATS: dict[str, tuple[str, Callable[[Selection], Iterator[str]]]] = {
-    "markdown": ("md", report.as_markdown),
+    "markdown": ("md", bug_report.as_markdown),
     "curl": ("sh", curl.as_script),
     "har": ("har", har.as_har),
     "capture": ("jsonl", _as_capture),
@@ -96,7 +96,7 @@ def _printed_during(
 
     printed = set()
     for exchange in everything:
-        if exchange.method == f"({STDERR})" and start <= exchange.time <= end:
+        if exchange.process_report == STDERR and start <= exchange.time <= end:
             # The output of the inspector's own server is in a capture of its own.
             sources = {place.reader.header.source for place in exchange.places}
             if exchange.run in runs or OUTPUT_SOURCE in sources:

@@ -1,1 +1,0 @@
-"""Markdown, curl, HAR and JUnit, and redaction."""
