@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,21 +21,22 @@ from inspector.client.target import Target
 from inspector.composer.templates import Template
 from inspector.system.failures import CallFailed, SamplingDeclined
 from inspector.traffic.summary import Topic, summarize
+from inspector.ui.browser import call_text
 from inspector.ui.browser.arguments_editor import required_only
 from inspector.ui.browser.arguments_pane import ArgumentsPane
 from inspector.ui.browser.connection import Connection
 from inspector.ui.browser.question_pane import QuestionPane
 from inspector.ui.browser.result_pane import ResultPane
+from inspector.ui.browser.subscription import Subscription
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.viewer.screen import Document, Viewer
 from inspector.ui.widgets.look import Palette, clock, safe
 from inspector.ui.widgets.steady_keys import SteadyKeys
-from inspector.values.lenient import dig, loads
+from inspector.values.lenient import loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
-_LONGEST_TITLE = 300
 _RUNNING = ("working", "input_required")
 _LONGEST_NEWS = 200
 # Keys that are typed after ctrl+s wait this long for a question or the result.
@@ -107,17 +107,10 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         self.output = self._result.output
 
         self._call_scope: trio.CancelScope | None = None
-        # The URI that is subscribed to, and whether it has changed since it was last read.
-        self._subscribed: str | None = None
-        self._is_stale = False
+        self._subscription = Subscription(self._trio_thread, self._result)
 
     def compose(self) -> ComposeResult:
-        offer = self._offer
-        signature = safe(shorten(f" {offer.signature}", _LONGEST_TITLE), "bold")
-        about = shorten(f"  {' '.join(offer.about.split())}", _LONGEST_TITLE)
-        kind = (f" {offer.role or offer.kind} ", "bold reverse")
-
-        yield Static(Text.assemble(kind, signature, safe(about, self._palette.muted)), id="title")
+        yield Static(call_text.screen_title(self._offer, self._palette), id="title")
         yield Container(self._pane, self._questions, self._result, id="halves")
         yield Footer(compact=True, show_command_palette=False)
 
@@ -143,8 +136,8 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             "back": not has_a_form,
             "add_argument": self._offer.has_optional_arguments and not is_asked,
             "add_item": self._offer.takes_arrays and not is_asked,
-            "subscribe": may_subscribe and not self._subscribed,
-            "unsubscribe": may_subscribe and bool(self._subscribed),
+            "subscribe": may_subscribe and not self._subscription.uri,
+            "unsubscribe": may_subscribe and bool(self._subscription.uri),
         }
         return applies.get(action, True)
 
@@ -156,17 +149,9 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
     async def _complete(self, params: Json) -> Any:
         connection = self._connection()
-        session = connection.session if connection else None
-        if session is None or not session.completes:
+        if connection is None:
             return None
-
-        try:
-            result = await self._trio_thread.run(
-                partial(session.once, "completion/complete", params)
-            )
-        except CallFailed:
-            return None
-        return dig(result, "completion", "values")
+        return await self._trio_thread.run(partial(connection.complete, params))
 
     def action_add_argument(self) -> None:
         self._pane.add_argument()
@@ -194,7 +179,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
     def _start_call(self, connection: Connection, params: Json) -> None:
         self._call_scope = trio.CancelScope()
-        self._is_stale = False
+        self._subscription.is_stale = False
         self.add_class("called")
         self._result.show(Text("… running", self._palette.accent), None)
 
@@ -226,37 +211,21 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
         self._call_scope = None
         self.let_keys_go()
-        if self._is_stale:
+        if self._subscription.is_stale:
             self._read_again()
 
     def _show_failure(self, failure: CallFailed, connection: Connection) -> None:
-        child = self._servers.child
-        why = str(failure)
-        if child and connection.target == child.http and child.trouble:
-            why = f"{child.trouble}; ctrl+r restarts it"
-
-        bad = self._palette.bad
-        self._result.add_news(safe(why, bad))
-
-        title = "✗ failed · esc twice shows why"
-        if failure.error is None:
-            title += " · ctrl+r reconnects"
-        self._result.show(Text(title, bad), failure.error)
+        cause = call_text.failure_cause(failure, connection.target, self._servers.child)
+        self._result.add_news(safe(cause, self._palette.bad))
+        self._result.show(call_text.failure_title(failure, self._palette), failure.error)
 
     def _show_result(self, result: Json | None, seconds: float) -> None:
         palette = self._palette
-        if result is None:
-            title = Text("· cancelled", palette.muted)
-        elif result.get("isError") is True:
-            title = Text("✗ tool error", palette.bad)
-        else:
-            title = Text("✓ result", palette.good)
-
         if self._result.says_that_a_task_runs:
             ending = "task cancelled" if result is None else "task ended"
             self._result.add_news(Text(ending, palette.muted), Topic.TASK)
             self._result.says_that_a_task_runs = False
-        self._result.show(Text.assemble(title, f" · {seconds * 1000:,.0f} ms"), result)
+        self._result.show(call_text.result_title(result, seconds, palette), result)
 
     def action_cancel(self) -> None:
         if self._call_scope:
@@ -284,16 +253,16 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
         if topic is Topic.TASK:
             self._result.says_that_a_task_runs = summary.task_status in _RUNNING
-        if topic is Topic.RESOURCE and self._subscribed:
+        if topic is Topic.RESOURCE and self._subscription.uri:
             updated = Text(f"updated at {clock(time.time())}", self._palette.accent)
             self._result.add_news(updated, topic)
-            self._is_stale = True
+            self._subscription.is_stale = True
             self._read_again()
 
     def _read_again(self) -> None:
         connection = self._connection()
-        if connection and self._subscribed and not self._call_scope:
-            self._start_call(connection, {"uri": self._subscribed})
+        if connection and self._subscription.uri and not self._call_scope:
+            self._start_call(connection, {"uri": self._subscription.uri})
 
     @work(group="subscription")
     async def action_subscribe(self) -> None:
@@ -301,41 +270,14 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         if connection is None:
             return
 
-        uri = self._subscribed or self._offer.params(loads(self.editor.typed))["uri"]
-        self._subscribed = None
-
-        async def subscribe() -> None:
-            session = await connection.ready()
-            self._listen_to(connection)
-            await session.subscribe(uri)
-
-        try:
-            await self._trio_thread.run(subscribe)
-        except CallFailed as failure:
-            self._result.add_news(safe(f"not subscribed: {failure}", self._palette.warning))
-        else:
-            self._subscribed = uri
-            self._result.add_news(Text("subscribed", self._palette.good))
+        uri = self._subscription.uri or self._offer.params(loads(self.editor.typed))["uri"]
+        await self._subscription.start(connection, uri, self._listen_to)
         self.refresh_bindings()
 
     def action_unsubscribe(self) -> None:
-        self._unsubscribe()
+        self._subscription.end(self._connection())
         self._result.add_news(Text("unsubscribed", self._palette.muted))
         self.refresh_bindings()
-
-    def _unsubscribe(self) -> None:
-        connection = self._connection()
-        session = connection.session if connection else None
-        uri = self._subscribed
-        self._subscribed = None
-
-        async def unsubscribe() -> None:
-            with suppress(CallFailed):
-                if session and uri:
-                    await session.unsubscribe(uri)
-
-        # The app's worker outlasts this screen.
-        self.app.run_worker(self._trio_thread.run(unsubscribe))
 
     # Questions.
 
@@ -381,7 +323,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self.let_keys_go()
 
         # A subscription has ended with its session.
-        if self._subscribed:
+        if self._subscription.uri:
             self._read_again()
             self.action_subscribe()
 
@@ -408,5 +350,5 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
 
     def action_back(self) -> None:
         self.action_cancel()
-        self._unsubscribe()
+        self._subscription.end(self._connection())
         self.dismiss(self.editor.text)

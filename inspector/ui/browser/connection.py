@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import trio
 
@@ -15,6 +16,7 @@ from inspector.client.target import Target
 from inspector.system.failures import CallFailed, Unreachable
 from inspector.traffic.extensions import SHOWS_APPS
 from inspector.ui.servers import Servers
+from inspector.values.lenient import dig
 from refserver.handlers.exceptions import leaves
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
@@ -93,6 +95,17 @@ class Connection:
         if self.session is None:
             raise CallFailed(f"{self.trouble or 'not connected'}; ctrl+r starts it again")
         return self.session
+
+    async def complete(self, params: Json) -> Any:
+        """The values that the server suggests, or None."""
+        if self.session is None or not self.session.completes:
+            return None
+
+        try:
+            result = await self.session.once("completion/complete", params)
+        except CallFailed:
+            return None
+        return dig(result, "completion", "values")
 
     async def _hold(self, nursery: trio.Nursery) -> None:
         session = Session(nursery, self._contact, _LIST_SECONDS)
