@@ -65,7 +65,8 @@ def read_event(seen: Seen) -> EventReading:
         )
         return EventReading([Finding("replayed-received-event", detail)], was_checked_before=True)
 
-    return EventReading([], was_checked_before=seen.entry.is_repeat)
+    is_on_two_streams = seen.entry.earlier_carrier is not None
+    return EventReading([], was_checked_before=seen.entry.is_repeat and not is_on_two_streams)
 
 
 def _resumes_known_stream(exchange: Exchange) -> bool:

@@ -66,7 +66,7 @@ def test_call(words, status, said, url):
 @pytest.mark.parametrize("fault", ["none", "silent", "dies-of-discover"])
 async def test_era_detection_falls_back_to_legacy(fault, monkeypatch):
     if fault == "silent":
-        monkeypatch.setattr("inspector.client.contact._ERA_DETECTION_SECONDS", 0.05)
+        monkeypatch.setattr("inspector.client.eras.DISCOVER_SECONDS", 0.05)
     async with open_session(Contact(Target(command=(*BROKEN, fault))), TIMEOUT) as session:
         assert session.client.revision == LEGACY
 
@@ -135,8 +135,8 @@ def test_sent_frames_are_saved_as_cases_that_pass(tmp_path):
     _, report = probe(
         "--cases", tmp_path / "mine.json", "--only", "mine/", "--", *forked("refserver", "stdio")
     )
-    single_frames = [each for each in report["findings"] if "conversation" not in each["name"]]
-    assert [each["verdict"] for each in single_frames] == ["passes"] * 7
+    server_frames = [each for each in report["findings"] if "conversation" not in each["name"]]
+    assert [each["verdict"] for each in server_frames] == ["passes"] * 7
     assert {each["verdict"] for each in report["findings"]} == {"passes"}
 
 

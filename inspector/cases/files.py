@@ -1,43 +1,33 @@
 """Reads case files for servers and for clients. docs/cases.md describes the format."""
 
+import datetime
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Any
 
 import msgspec
 
+from inspector.cases.case import Case
+from inspector.scenario.script import Row
 from inspector.system.text_files import FileError, read_parsed
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.values.hand_edited import read_json_with_comments, read_toml
 from inspector.values.lenient import dig
+from inspector.values.paths import Place
 from refserver.protocol import revisions
 
 # Format 2 is format 1, and cases that have `steps`.
 SINGLE_FRAME_VERSION = 1
 FORMAT_VERSION = 2
 
-Name = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]+\Z")]
-Row = dict[str, Any]
+# Translates a row of a file. It may raise ValueError.
+Reader = Callable[[Row], Case]
 
 
 class CaseFileError(Exception):
     pass
-
-
-class AnyCase(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def revisions(self) -> list[str] | None: ...
-    @property
-    def level(self) -> str | None: ...
-    @property
-    def clause(self) -> str | None: ...
-
-
-C = TypeVar("C", bound=AnyCase)
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -47,8 +37,8 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     classes: list[str] | None = None
 
 
-def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C]) -> list[C]:
-    """The known cases, and then those of the files. `read_case` may raise ValueError.
+def load(paths: Iterable[Path], read_case: Reader, known: Iterable[Case] = ()) -> list[Case]:
+    """The known cases, and then those of the files.
 
     A case in a file takes the place of a known one with its name.
     """
@@ -61,9 +51,10 @@ def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C
             try:
                 if "steps" in row and file.version < FORMAT_VERSION:
                     raise ValueError(f"steps need `version = {FORMAT_VERSION}` at the top")
+                _refuse_dates(row, Place())
                 case = read_case(row)
                 _check(case)
-            except ValueError as error:
+            except (ValueError, RecursionError) as error:
                 raise CaseFileError(f"{path}: case {row.get('name', number)!r}: {error}") from None
 
             if case.name in sources:
@@ -74,9 +65,14 @@ def load(paths: Iterable[Path], known: Iterable[C], read_case: Callable[[Row], C
     return list(cases.values())
 
 
-def as_pinned(cases: Sequence[msgspec.Struct]) -> str:
+def as_rows(cases: Iterable[Case]) -> list[Row]:
+    """As a file has them."""
+    return [msgspec.to_builtins(case.written) for case in cases]
+
+
+def as_pinned(cases: Iterable[Case]) -> str:
     """A file for `--pinned`."""
-    pinned = _File(FORMAT_VERSION, msgspec.to_builtins(cases), sorted(ALL_CLASSES))
+    pinned = _File(FORMAT_VERSION, as_rows(cases), sorted(ALL_CLASSES))
     return json.dumps(msgspec.to_builtins(pinned), indent=1)
 
 
@@ -91,7 +87,22 @@ def names_by_family(folder: Path) -> dict[str, str]:
     return {row["name"]: family for family, file in files.items() for row in file.case}
 
 
-def _check(case: AnyCase) -> None:
+def _refuse_dates(value: Any, place: Place) -> None:
+    if isinstance(value, datetime.date | datetime.time):
+        raise ValueError(
+            f"{place.text} is a TOML date or time, which JSON does not have; "
+            f'put it in quotes: "{value.isoformat()}"'
+        )
+
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _refuse_dates(item, place.at_key(key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            _refuse_dates(item, place.at_item(index))
+
+
+def _check(case: Case) -> None:
     unknown = set(case.revisions or ()) - set(revisions.ALL)
     if unknown:
         raise ValueError(f"there is no revision {min(unknown)!r}")
