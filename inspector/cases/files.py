@@ -2,8 +2,8 @@
 
 import datetime
 import json
-import tomllib
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ import msgspec
 
 from inspector.cases.case import Case
 from inspector.scenario.script import Row
+from inspector.system.text_files import FileError, read_parsed
 from inspector.traffic.classes import ALL_CLASSES
-from inspector.values.hand_edited import read_json_with_comments
+from inspector.values.hand_edited import read_json_with_comments, read_toml
 from inspector.values.lenient import dig
 from inspector.values.paths import Place
 from refserver.protocol import revisions
@@ -23,8 +24,6 @@ FORMAT_VERSION = 2
 
 # Translates a row of a file. It may raise ValueError.
 Reader = Callable[[Row], Case]
-
-_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 class CaseFileError(Exception):
@@ -113,29 +112,22 @@ def _check(case: Case) -> None:
 
 def _read_file(path: Path) -> _File:
     try:
-        content = _parse(path)
-        version = dig(content, "version")
-        if type(version) is int and version > FORMAT_VERSION:
-            raise ValueError(
-                f"format version {version} is newer than this refinspect, "
-                f"which reads {FORMAT_VERSION}; upgrade refinspect"
-            )
-        return msgspec.convert(content, _File)
-
-    except OSError as error:
-        raise CaseFileError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        message = f"{path}: byte {error.start} is not UTF-8; write such a byte as \\xNN"
-        raise CaseFileError(message) from None
-    except (ValueError, RecursionError) as error:
-        raise CaseFileError(f"{path}: {error}") from None
+        return read_parsed(path, partial(_parse, path.suffix))
+    except FileError as error:
+        raise CaseFileError(str(error)) from None
 
 
-def _parse(path: Path) -> Any:
-    data = path.read_bytes()
-    text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
-
-    has_json_suffix = path.suffix.lower() in (".json", ".jsonc")
+def _parse(suffix: str, text: str) -> _File:
+    has_json_suffix = suffix.lower() in (".json", ".jsonc")
     if has_json_suffix or text.lstrip().startswith(("{", "//", "/*")):
-        return read_json_with_comments(text, has_byte_escapes=True)
-    return tomllib.loads(text)
+        content = read_json_with_comments(text, has_byte_escapes=True)
+    else:
+        content = read_toml(text)
+
+    version = dig(content, "version")
+    if type(version) is int and version > FORMAT_VERSION:
+        raise ValueError(
+            f"format version {version} is newer than this refinspect, "
+            f"which reads {FORMAT_VERSION}; upgrade refinspect"
+        )
+    return msgspec.convert(content, _File)

@@ -14,7 +14,7 @@ from inspector.client.link import Link
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.system import platform
-from inspector.system.processes import Family, describe_exit
+from inspector.system.processes import Running, describe_exit
 from inspector.system.raw_http import pieces_of
 from inspector.traffic.ending import Ending
 from inspector.traffic.stderr import QUIET_SECONDS
@@ -35,7 +35,7 @@ class StdioLink(Link):
         target: Target,
         nursery: trio.Nursery,
         recorder: TrafficRecorder | None,
-        family: Family,
+        family: Running,
     ) -> None:
         super().__init__(target, nursery, recorder)
         process = family.process

@@ -46,6 +46,9 @@ class Transcript(VerticalScroll):
 
         self._append(entry)
 
+    def note(self, text: str) -> None:
+        self.add("note", text.encode(errors="backslashreplace"))
+
     def add_comparison(self, responses: dict[str, Json]) -> None:
         """`responses` has the response of each era."""
         palette = Palette.of(self.app)
@@ -65,6 +68,10 @@ class Transcript(VerticalScroll):
         return "\n".join(entry.plain for entry in self._entries)
 
     def _append(self, entry: Text) -> None:
+        # A response may arrive while the app exits, and nothing can be mounted then.
+        if not self.is_attached:
+            return
+
         kept = _MOST_ENTRIES - 1
         self._entries = [*self._entries[-kept:], entry]
         for old in self.children[:-kept]:

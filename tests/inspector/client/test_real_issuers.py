@@ -122,7 +122,7 @@ async def test_a_failure_is_named_and_its_remedy_works(
 
         assert f"[{name}]" in message and shown in message
         assert message.endswith(ALL_CLASSES[name].remedy)
-        assert classes_in(tmp_path / "c")[0] == name
+        assert classes_in(tmp_path / "c") == [name]
         for secret in (*server.tokens, server.refresh_token or SECRET, "gho_0123456789"):
             assert secret not in message + (tmp_path / "c").read_text()
 
@@ -136,8 +136,8 @@ async def test_a_failure_is_named_and_its_remedy_works(
     [
         ("renamed", {}, ["challenge-renamed"]),
         ("403", {}, ["challenge-not-401"]),
-        ("silent-pkce", {"is_lenient": True}, ["pkce-not-advertised", "issuer-metadata-invalid"]),
-        ("slash", {"is_lenient": True}, ["issuer-slash-differs", "issuer-metadata-invalid"]),
+        ("silent-pkce", {"is_lenient": True}, ["pkce-not-advertised"]),
+        ("slash", {"is_lenient": True}, ["issuer-slash-differs"]),
         ("first-issuer-gone", {}, []),
         ("no-metadata", {}, []),
         ("no-scope-yet", {}, []),
@@ -324,3 +324,17 @@ def test_a_config_names_the_client_and_no_child_gets_its_secret(tmp_path, monkey
     for name in ("env", "server-env"):
         assert "PATH=" in (tmp_path / name).read_text()
         assert SECRET not in (tmp_path / name).read_text()
+
+
+async def test_a_damaged_sign_in_is_named_and_made_again():
+    told = []
+    with deployment() as server:
+        store.save(server.url, store.Stored())
+        [path] = (state_directory() / "sign-ins").iterdir()
+        path.write_text("{")
+
+        assert await called(server, tool="read", tell=told.append) == "read"
+        assert store.load(server.url).access_token
+
+    [line] = told
+    assert line.startswith(f"a saved sign-in was not used: {path}: ")
