@@ -1,7 +1,8 @@
-"""What docs/architecture.md says of the server is what the code does."""
+"""What docs/architecture.md says is what the code does."""
 
 import ast
 import re
+import tomllib
 from pathlib import Path
 
 from refserver.protocol.errors import CLASSES
@@ -72,3 +73,14 @@ def test_the_steps_of_a_request_name_functions_on_the_reading_path() -> None:
 
     named = {name for row in rows_under("The way of a request") for name in names_in(row[1])}
     assert named - defined == {"context.elicit"}  # `Context` is off the path
+
+
+def test_the_inspectors_layers_are_those_that_are_enforced() -> None:
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    [contract] = [
+        each for each in contracts["contracts"] if each.get("containers") == ["inspector"]
+    ]
+    enforced = [layer.split(" | ") for layer in contract["layers"] if layer != "__main__"]
+
+    shown = [re.findall(r"\[(\w+)/\]", row[0]) for row in rows_under("The inspector's layers")]
+    assert shown == enforced[::-1]
