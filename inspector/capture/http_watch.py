@@ -127,10 +127,22 @@ class HttpWatch:
         self._recorder.sse_sessions[self._sse_endpoint] = self._sse_session
 
         self._transport = OTHER_HTTP
-        frame = self._new_frame("to-client")
         message = Message.of(event.data)
-        self._record(frame, message)
-        return Entry(frame, message, self.request.exchange) if self.request else None
+        self._record(self._new_frame("to-client"), message)
+        return self._entry_outside_the_transcript(message)
+
+    def _entry_outside_the_transcript(self, message: Message) -> Entry | None:
+        if self.request is None:
+            return None
+
+        exchange = self.request.exchange
+        frame = Frame(
+            time=self._recorder.now(),
+            exchange=exchange.number,
+            direction="to-client",
+            transport=OTHER_HTTP,
+        )
+        return Entry(frame, message, exchange)
 
     # A body, and the end.
 
@@ -153,7 +165,7 @@ class HttpWatch:
         With a `refusal`, the tap has responded in the server's place, with that status and body.
         """
         if self._is_only_a_carrier:
-            return None
+            return self._entry_outside_the_transcript(Message.of(bytes(self._body)))
         if self._sse_session:
             self._end_sse_session(self._sse_session, ending)
 
