@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from inspector.client.config.file import Config
-from inspector.composer.draft import Draft
-from inspector.composer.history import History
 from inspector.system.text_files import FileError, read_parsed, read_text
+from inspector.ui.composer.draft import Draft
+from inspector.ui.composer.history import History
 from refserver.events.directory import state_directory
 from tests.inspector.probe.running import probe
 from tests.support import ROOT, forked, run_cli

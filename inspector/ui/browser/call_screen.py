@@ -18,7 +18,6 @@ from textual.widgets import Footer, Static
 from inspector.checks.finding import Finding
 from inspector.client.offers import Offer
 from inspector.client.target import Target
-from inspector.composer.templates import Template
 from inspector.system.failures import CallFailed, SamplingDeclined
 from inspector.traffic.summary import Topic, summarize
 from inspector.ui.browser import call_text
@@ -28,6 +27,7 @@ from inspector.ui.browser.connection import Connection
 from inspector.ui.browser.question_pane import QuestionPane
 from inspector.ui.browser.result_pane import ResultPane
 from inspector.ui.browser.subscription import Subscription
+from inspector.ui.composer.templates import Template
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.viewer.screen import Document, Viewer

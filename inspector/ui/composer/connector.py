@@ -8,9 +8,9 @@ from typing import TypeVar
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import CAPABILITIES
 from inspector.client.link import Link
-from inspector.composer.sessions import OpenSession, SessionPool
 from inspector.system.failures import Unreachable
 from inspector.ui.composer.choice_bar import Choice, ChoiceBar
+from inspector.ui.composer.sessions import OpenSession, SessionPool
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.trio_thread import TrioThread
 

@@ -6,11 +6,11 @@ from textual import on
 from textual.containers import Vertical
 from textual.widgets import Static, TextArea
 
-from inspector.composer.draft import Draft, body_text, header_line, message_text, refill
-from inspector.composer.eras import in_revision
 from inspector.traffic.requests import override
 from inspector.ui.composer.choice_bar import ChoiceBar
 from inspector.ui.composer.connector import Connector
+from inspector.ui.composer.draft import Draft, body_text, header_line, message_text, refill
+from inspector.ui.composer.eras import in_revision
 from inspector.ui.widgets.json_editor import JsonEditor
 from inspector.ui.widgets.look import Palette, safe
 from inspector.values.escapes import to_text

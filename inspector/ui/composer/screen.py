@@ -20,20 +20,20 @@ from inspector.cases.named_tools import OWN_TOOLS
 from inspector.client.client import Client
 from inspector.client.contact import CAPABILITIES
 from inspector.client.target import Target
-from inspector.composer.draft import (
+from inspector.scenario.as_client import outgoing
+from inspector.traffic.events import Frame
+from inspector.ui.composer.choice_bar import ChoiceBar
+from inspector.ui.composer.connector import Connector
+from inspector.ui.composer.draft import (
     Draft,
     body_text,
     changes_to_resend,
     draft_with_arguments,
 )
-from inspector.composer.sessions import SessionPool
-from inspector.composer.templates import Template, templates
-from inspector.scenario.as_client import outgoing
-from inspector.traffic.events import Frame
-from inspector.ui.composer.choice_bar import ChoiceBar
-from inspector.ui.composer.connector import Connector
 from inspector.ui.composer.editors import Editors
 from inspector.ui.composer.sender import Sender
+from inspector.ui.composer.sessions import SessionPool
+from inspector.ui.composer.templates import Template, templates
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys

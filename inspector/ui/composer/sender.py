@@ -3,11 +3,11 @@
 import dataclasses
 from functools import partial
 
-from inspector.composer.draft import Draft, refill
-from inspector.composer.history import History
 from inspector.ui.composer.choice_bar import Choice, ChoiceBar
 from inspector.ui.composer.connector import Connector
+from inspector.ui.composer.draft import Draft, refill
 from inspector.ui.composer.editors import Editors
+from inspector.ui.composer.history import History
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.widgets.picker import Picker
 from refserver.protocol import revisions

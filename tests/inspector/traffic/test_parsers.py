@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from inspector.capture import filter as filters
 from inspector.capture.follow import read_whole
 from inspector.commands.check import findings_in
-from inspector.composer.draft import Draft, body_text
 from inspector.reports.export import FORMATS, export
 from inspector.traffic.sse import SseParser
+from inspector.ui.composer.draft import Draft, body_text
 from inspector.ui.overview import detail_text
 from inspector.ui.widgets.look import _DARK
 from inspector.values.escapes import to_bytes, to_text

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from inspector.capture.reader import CaptureReader
 from inspector.client.target import Target
-from inspector.composer.history import History
+from inspector.ui.composer.history import History
 from inspector.ui.own_server.child import ChildServer
 from inspector.ui.viewer import rows
 from inspector.ui.viewer.contents import contents_in

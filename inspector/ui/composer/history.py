@@ -7,11 +7,11 @@ from itertools import compress
 
 import msgspec
 
-from inspector.composer.draft import Draft
 from inspector.masking.masker import Masker
 from inspector.system.private import write_privately
 from inspector.system.text_files import FileError, read_parsed
 from inspector.traffic.events import Frame
+from inspector.ui.composer.draft import Draft
 from refserver.events.directory import state_directory
 from refserver.protocol import headers
 from refserver.protocol.headers import Headers

@@ -19,10 +19,10 @@ from inspector.client.links import hold_link
 from inspector.client.offers import KINDS, Offer
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
-from inspector.composer.eras import in_revision
 from inspector.system.failures import Unreachable
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
+from inspector.ui.composer.eras import in_revision
 from inspector.values.examples import answer_to
 from inspector.values.lenient import dig, dumps, is_request, loads
 from refserver.protocol import headers, revisions

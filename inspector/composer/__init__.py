@@ -1,1 +1,0 @@
-"""What the composer does, without its screen."""
