@@ -1,6 +1,7 @@
 """The names of the keys in `_meta`."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 _LABEL = r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
@@ -23,6 +24,11 @@ def bad_meta_key(holder: Any, revision: str | None) -> str | None:
         return None
 
     for key in meta:
-        if len(key) < _LONGEST_CHECKED and not _KEY.fullmatch(key):
+        if len(key) < _LONGEST_CHECKED and not _is_valid(key):
             return str(key)
     return None
+
+
+@lru_cache  # each modern request has the same few keys
+def _is_valid(key: str) -> bool:
+    return _KEY.fullmatch(key) is not None
