@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -51,7 +52,7 @@ def load(paths: Iterable[Path], read_case: Reader, known: Iterable[Case] = ()) -
             try:
                 if "steps" in row and file.version < FORMAT_VERSION:
                     raise ValueError(f"steps need `version = {FORMAT_VERSION}` at the top")
-                _refuse_dates(row, Place())
+                _refuse_what_json_lacks(row, Place())
                 case = read_case(row)
                 _check(case)
             except (ValueError, RecursionError) as error:
@@ -87,19 +88,21 @@ def names_by_family(folder: Path) -> dict[str, str]:
     return {row["name"]: family for family, file in files.items() for row in file.case}
 
 
-def _refuse_dates(value: Any, place: Place) -> None:
+def _refuse_what_json_lacks(value: Any, place: Place) -> None:
     if isinstance(value, datetime.date | datetime.time):
         raise ValueError(
             f"{place.text} is a TOML date or time, which JSON does not have; "
             f'put it in quotes: "{value.isoformat()}"'
         )
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{place.text} is {value}, which JSON does not have; use `send` for it")
 
     if isinstance(value, dict):
         for key, item in value.items():
-            _refuse_dates(item, place.at_key(key))
+            _refuse_what_json_lacks(item, place.at_key(key))
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            _refuse_dates(item, place.at_item(index))
+            _refuse_what_json_lacks(item, place.at_item(index))
 
 
 def _check(case: Case) -> None:

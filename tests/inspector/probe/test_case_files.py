@@ -110,6 +110,7 @@ def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_arra
         (with_steps(NESTED_REPEATS.replace("{ delay = 0 }", "")), "may have 10,000 steps"),
         (with_steps("{ repeat = 0, steps = [] }"), "repeat must be from 1"),
         (CASE + "capabilities = { at = [07:32:00] }", "capabilities.at[0] is a TOML date or time"),
+        (CASE + "capabilities = { at = nan }", "capabilities.at is nan, which JSON does not have"),
         (CASE + "snd = 1", "unknown field `snd`"),
         (CASE.replace("nothing", "sucess"), "'sucess' is not a response"),
         (CASE.replace("{}", "${nope}"), "${nope} is not a placeholder"),
