@@ -107,7 +107,7 @@ async def test_progress_logs_and_a_question_come_with_their_call(transport, tmp_
         await support.ask(client, "ping")
         assert sent.response_to("mine") is None
 
-        await client.send({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "cancel"}})
+        await client.send({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "decline"}})
         assert support.text_of(await support.answer_of(sent, "mine")) == "declined"
         assert sent.messages[0]["params"] == {"progressToken": 7, "progress": 1}
         assert sent.messages[1]["params"]["data"] == "asking"

@@ -10,7 +10,7 @@ from inspector.capture.reader import CaptureReader
 from inspector.cases import catalogue
 from inspector.cases.named_tools import OWN_TOOLS
 from inspector.client.target import Target
-from inspector.commands.main import _case_in
+from inspector.commands.opening import _case_in
 from inspector.probe import run, schedule
 from inspector.probe.setup import Setup
 from inspector.system.url import Url
