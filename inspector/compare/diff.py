@@ -144,15 +144,22 @@ class Diff:
         return found
 
     def _differences(self, before: Any, after: Any, path: str) -> list[Difference]:
-        after = with_masks_of(before, after)
-        before = with_masks_of(after, before)
+        if self._before.masked or self._after.masked:
+            after = with_masks_of(before, after)
+            before = with_masks_of(after, before)
+
         found = differences(before, after, self._ignoring, path)
         if not found:
             return []
 
         # A difference shows a part of each text, in which a secret could no longer be found.
-        masked_before = self.masker.value(self._ignoring.blanked(before))
-        masked_after = self.masker.value(self._ignoring.blanked(after))
+        blanked_before = self._ignoring.blanked(before)
+        blanked_after = self._ignoring.blanked(after)
+        masked_before = self.masker.value(blanked_before)
+        masked_after = self.masker.value(blanked_after)
+        if masked_before is before and masked_after is after:
+            return found
+
         shown = differences(masked_before, masked_after, self._ignoring, path)
         return shown or [Difference(self.masker.text(found[0].path), MASK, MASK)]
 
