@@ -52,6 +52,7 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
     checked: list[Finding] = []
     recorded: list[Finding] = []
     revisions: dict[int, str | None] = {}
+    trials: dict[int, int] = {}
 
     # A mask may break a schema, or mend a fault. So an export brings what its source had shown.
     masked: set[int] = set()
@@ -62,7 +63,8 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
         if isinstance(event, Frame) and exchange not in not_mcp:
             revisions[event.exchange] = event.revision or revisions.get(event.exchange)
             if event.transport != OTHER_HTTP:
-                checker = checkers.for_case(event.case)
+                trials[event.exchange] = event.trial
+                checker = checkers.for_case(event.case, event.trial)
                 checked += checker.check(checker.transcript.add(event))
             if event.masked:
                 masked.add(event.exchange)
@@ -77,11 +79,13 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
             elif _is_worth_reporting(finding):
                 recorded.append(finding)
             if finding.error_class.excuses_silence:
-                transcript = checkers.for_case(exchange.case or None).transcript
-                excused = transcript.exchange_numbered(event.exchange)
+                checker = checkers.for_case(exchange.case or None, trials.get(event.exchange, 0))
+                excused = checker.transcript.exchange_numbered(event.exchange)
                 excuse(excused.requests if excused else ())
 
     checked += checkers.finish()
+    if source in SCRIPTED_SIDES:
+        checked = _without_unconfirmed(checked, of_the_source)
     checked = [finding for finding in checked if finding.exchange not in masked]
     checked += [finding for finding in of_the_source if finding.exchange in masked]
 
@@ -90,6 +94,12 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
         checked=[finding for finding in checked if not finding.is_stimulus],
         recorded=[each for each in recorded if (each.exchange, each.name) not in already_found],
     )
+
+
+def _without_unconfirmed(checked: list[Finding], written: list[Finding]) -> list[Finding]:
+    """A probe writes a finding that was in doubt only after it has confirmed it."""
+    confirmed = {(finding.exchange, finding.name) for finding in written}
+    return [each for each in checked if not each.doubt or (each.exchange, each.name) in confirmed]
 
 
 def _is_not_mcp(exchange: CapturedExchange) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from inspector.checks.checker import Checkers, Side
+from inspector.checks.checker import Checker, Checkers, Side
 from inspector.checks.finding import Finding
 from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker
@@ -66,9 +66,13 @@ class TrafficRecorder:
         self.capture = capture
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self.on_finding: Callable[[Finding], None] = lambda finding: None
+        # A probe holds a finding back until it is confirmed, and then gives it to `add_finding`.
+        self.holds_back: Callable[[Finding], bool] = lambda finding: False
+        # For each of a probe's cases: how often it has run before.
+        self.trials: dict[str | None, int] = {}
 
         self.numbers = numbers or itertools.count(1)
-        self.checkers = Checkers(scripted, self.numbers)
+        self._checkers = Checkers(scripted, self.numbers)
         self.is_checking = True
         self.is_broken = False
 
@@ -85,10 +89,14 @@ class TrafficRecorder:
     def now(self) -> float:
         return self.moment or time.time()
 
+    def checker_of(self, case: str | None) -> Checker:
+        return self._checkers.for_case(case, self.trials.get(case, 0))
+
     def record(self, frame: Frame, message: Message) -> Entry:
         """For a frame of MCP. It is given the message's bytes."""
         _fill(frame, message.data)
-        checker = self.checkers.for_case(frame.case)
+        frame.trial = self.trials.get(frame.case, 0)
+        checker = self.checker_of(frame.case)
         entry = checker.transcript.add(frame, message)
 
         if frame.direction == "to-server":
@@ -122,18 +130,25 @@ class TrafficRecorder:
     def finish(self) -> None:
         """The traffic has ended. Record what only that shows."""
         if self.is_checking:
-            self._record_checked(self.checkers.finish())
+            self._record_checked(self._checkers.finish())
 
-    def add_finding(self, finding: Finding) -> None:
-        """Record what a probe's case has found, so that `check` reports it too."""
-        self._write(finding.as_event(inferred=False))
+    def finish_trial(self, case: str) -> None:
+        self._record_checked(self._checkers.finish_trial(case, self.trials.get(case, 0)))
+
+    def add_finding(self, finding: Finding, *, inferred: bool = False) -> None:
+        """Record what a probe has concluded, so that `check` reports it too.
+
+        `inferred` means that it is a finding of the checks, and not of the case itself.
+        """
+        self._write(finding.as_event(inferred=inferred))
         self.on_finding(finding)
 
     def _record_checked(self, findings: list[Finding]) -> None:
         for finding in findings:
-            if not finding.is_stimulus:
-                self._write(finding.as_event())
-            self.on_finding(finding)
+            if finding.is_stimulus:
+                self.on_finding(finding)
+            elif not self.holds_back(finding):
+                self.add_finding(finding, inferred=True)
 
     def _write_frame(self, frame: Frame) -> None:
         self._write(frame)

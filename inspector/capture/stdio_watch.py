@@ -135,7 +135,7 @@ class StdioWatch:
 
     @property
     def _transcript(self) -> Transcript:
-        return self.recorder.checkers.for_case(self.case).transcript
+        return self.recorder.checker_of(self.case).transcript
 
     def _new_frame(self, number: int, direction: Direction, line: RawFrame | None = None) -> Frame:
         return Frame(

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from inspector.cases.case import Case, Responses
 from inspector.cases.expectation import Expectation
 from inspector.cases.observation import Driven, Gathered, Observation, Outcome, Stop
-from inspector.checks.finding import Finding
+from inspector.checks.finding import Doubt, Finding
+from inspector.checks.http import GATEWAY_STATUSES
 from inspector.scenario import steps
 from inspector.scenario.runner import Miss
 from inspector.scenario.symptom import FATAL, Symptom
@@ -24,9 +25,12 @@ from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json
 from refserver.protocol.oauth import is_loopback
 
-# A server may give these to any request: it denies access, or it is at a limit.
-_ACCESS_DENIED = (401, 403, 429)
-_REFUSALS = (*_ACCESS_DENIED, 413, 503)
+# With these a server refuses its caller, and says nothing about the frame.
+_CALLER_REFUSED = (401, 429)
+# A firewall may give this for the frame itself.
+_FORBIDDEN = 403
+_TOO_LARGE = 413
+_UNAVAILABLE = 503
 # This clause defines the codes, and lets a server use its own.
 _CODES_CLAUSE = "jsonrpc#error_object"
 _INTERNAL_ERROR = CLASSES["handler-exception"].code_in("legacy")
@@ -42,32 +46,63 @@ class Judgement(NamedTuple):
     difference: str | None = None
     skipped: str | None = None
 
-    # The case has a finding, which is left out because the checks have found its cause.
-    is_explained: bool = False
-    # The script stopped after a fault that the checks have found, so the case cannot pass.
-    is_cut_short: bool = False
+    # It is skipped although it applies to this peer, so the run has not done its job.
+    is_untested: bool = False
+    # Another run, with more time, may show more.
+    is_inconclusive: bool = False
     # The finding holds only if this call succeeds with nothing beside it.
     control: steps.Call | None = None
 
 
 def judge(case: Case, seen: Observation, checked: list[Finding]) -> Judgement:
-    """`checked` is what the checks have found in the traffic of the run."""
+    """`checked` is what the checks have found in this run, but not in every session."""
     judgement = Judgement()
     if seen.gathered and case.responses:
         judgement = _of_responses(case, case.responses, seen, seen.gathered)
+    if seen.driven and seen.driven.has_left_the_round:
+        return Judgement(difference="it did not retry after input_required, which is allowed")
     if seen.driven:
         judgement = _of_driver(case, seen, seen.driven)
 
     # Any run of a driver may have ended early, whether or not a step was missed.
     may_have_stopped = case.is_scenario and (seen.stop or seen.driven)
     if may_have_stopped and any(each.error_class.explains_a_miss for each in checked):
-        return Judgement(difference=judgement.difference, is_cut_short=True)
+        return Judgement(difference=judgement.difference)
 
     if seen.stop and not _has_client_moved_on(seen.stop.miss, seen.driven):
         return _of_stop(case, seen, seen.stop)
     if judgement.finding and _is_explained(case, seen, judgement.finding, checked):
-        return Judgement(difference="" if seen.gathered else None, is_explained=True)
+        return Judgement(difference="" if seen.gathered else None)
+    if judgement.finding:
+        judgement.finding.doubt = _doubt_about(case, seen)
+        return judgement
+
+    if any(each.severity != "differs" for each in checked):
+        return judgement
+    if seen.lack:
+        return Judgement(skipped=seen.lack.reason, is_inconclusive=seen.lack.may_be_chance)
+    if seen.gathered and seen.has_timed_out:
+        return judgement._replace(is_inconclusive=True)  # a late response may be a wrong one
     return judgement
+
+
+def _doubt_about(case: Case, seen: Observation) -> Doubt | None:
+    """For a finding about the responses to a frame, or about a driver."""
+    if seen.driven:
+        is_printed = seen.symptom is Symptom.MISREADS and not seen.driven.was_early
+        has_died = seen.symptom is Symptom.DIES or seen.driven.floods_or_was_killed
+        return None if is_printed or has_died else Doubt.ABSENCE
+
+    status = seen.gathered.status if seen.gathered else None
+    if seen.symptom or seen.has_timed_out or status in GATEWAY_STATUSES:
+        return Doubt.ABSENCE
+    return Doubt.TIMING if len(case.frames) > 1 else None
+
+
+def _refused(status: int) -> Judgement:
+    """The other cases of the run may have brought the server to its limit."""
+    reason = f"the server refused the request with HTTP {status}"
+    return Judgement(skipped=reason, is_untested=True, is_inconclusive=True)
 
 
 def as_it_binds(case: Case, url: Url | None) -> Case:
@@ -133,22 +168,35 @@ def _has_client_moved_on(miss: Miss, driven: Driven | None) -> bool:
 def _of_stop(case: Case, seen: Observation, stop: Stop) -> Judgement:
     miss = stop.miss
     step = miss.step
+    may_be_chance = miss.may_be_chance or seen.has_timed_out
     if not isinstance(step, steps.Waiting):
-        return Judgement(skipped=miss.not_applicable)
+        return Judgement(skipped=miss.not_applicable, is_inconclusive=may_be_chance)
 
     status = miss.arrival.status if miss.arrival else None
-    if status in _REFUSALS:
-        return Judgement(skipped=f"the server refused a request with HTTP {status}")
+    if status and status in (*_CALLER_REFUSED, _FORBIDDEN, _UNAVAILABLE):
+        return _refused(status)
+    if status == _TOO_LARGE:
+        return Judgement(skipped="the server takes no request of this size")
     if step.otherwise == steps.SKIP:
-        return Judgement(skipped=step.says or _plain_sentence(step, miss))
+        reason = step.says or _plain_sentence(step, miss)
+        return Judgement(skipped=reason, is_inconclusive=may_be_chance)
     if stop.is_left_to_checks:
-        return Judgement(skipped="a response did not come in time; raise --timeout")
+        return Judgement(skipped=_plain_sentence(step, miss), is_inconclusive=True)
 
     judgement = _of_missed_wait(case, seen, stop, step)
     if judgement.finding:
         judgement.finding.exchange = stop.exchange
         judgement.finding.time = stop.time
+        judgement.finding.doubt = _doubt_about_miss(miss)
     return judgement
+
+
+def _doubt_about_miss(miss: Miss) -> Doubt | None:
+    if miss.arrival is None:
+        return Doubt.ABSENCE
+
+    has_wrong_content = miss.has_right_kind and not miss.may_be_chance
+    return None if has_wrong_content and isinstance(miss.step, steps.Expect) else Doubt.TIMING
 
 
 def _of_missed_wait(case: Case, seen: Observation, stop: Stop, step: steps.Waiting) -> Judgement:
@@ -209,6 +257,8 @@ def _of_responses(case: Case, due: Responses, seen: Observation, got: Gathered) 
         judgement = _by_class("server-does-not-exit", detail, seen)
     elif fits(due.expect):
         return Judgement()
+    elif got.status and _refuses_the_caller(got.status, seen):
+        return _refused(got.status)
     elif any(fits(text) for text in due.also):
         return Judgement(difference="")
     else:
@@ -224,10 +274,15 @@ def _of_responses(case: Case, due: Responses, seen: Observation, got: Gathered) 
     return judgement
 
 
+def _refuses_the_caller(status: int, seen: Observation) -> bool:
+    refuses_everything = status == seen.control_status
+    return status in _CALLER_REFUSED or (status == _FORBIDDEN and refuses_everything)
+
+
 def _allowance(case: Case, got: Gathered, revision: str, status_since: str) -> str | None:
     """Why this response is allowed although the case does not list it, or None if it is not."""
     status = got.status or 0
-    if status in _ACCESS_DENIED:
+    if status == _FORBIDDEN:
         return "access was denied, which a server may do to any request"
     if revision < status_since and 400 <= status < 500:
         return f"{revision} specifies no HTTP status for this"

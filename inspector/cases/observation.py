@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from inspector.scenario.mailbox import kind_of
+from inspector.scenario.overlap import Lack
 from inspector.scenario.runner import Miss
 from inspector.scenario.steps import Call, Step
 from inspector.scenario.symptom import Symptom
@@ -64,6 +65,8 @@ class Driven:
     has_made_second_call: bool
     # The second call came before the first had its response.
     was_early: bool
+    # It got `input_required`, and went on with no retry.
+    has_left_the_round: bool
     # What it has sent since the script began.
     later_messages: list[Json]
 
@@ -79,6 +82,14 @@ class Observation:
     gathered: Gathered | None = None
     driven: Driven | None = None
 
+    # Why the script has not provoked what it is for, if it has not.
+    lack: Lack | None = None
+    # The wait for a frame's responses, or for the head of a stream, has run out.
+    has_timed_out: bool = False
+
+    # The HTTP status of the harmless request after the script, and how long that request took.
+    control_status: int | None = None
+    control_seconds: float = 0
     # Whether a server gave the next request a result. A live one may have switched its era.
     is_unchanged: bool = False
     # The calls that have had a result.

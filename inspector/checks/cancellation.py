@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from inspector.checks import questions, waiting
-from inspector.checks.finding import Finding, must, should
+from inspector.checks.finding import Doubt, Finding, must, should
 from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
 from inspector.traffic.pairing import Pairing, Relation, Request
 from inspector.values.lenient import dig, messages_in
@@ -84,13 +84,14 @@ def check_message_about(seen: Seen, request: Request, message: Json) -> Iterator
     delay = seen.frame.time - request.cancelled_at
     detail = f"{what} for id {quote(request.id)} was sent {delay:.1f} s after its cancellation"
 
+    doubt = None if says_cancelled else Doubt.TIMING
     if request.revision in revisions.MODERN:
-        yield Finding("sent-after-cancel", detail, about=request)
+        yield Finding("sent-after-cancel", detail, about=request, doubt=doubt)
     elif says_cancelled:
         yield Finding("sent-after-cancel", detail, _LEGACY_RULE, about=request)
     else:
         # A legacy server MAY ignore the cancellation of a request that it cannot stop.
-        yield Finding("cancellation-ignored", detail, about=request)
+        yield Finding("cancellation-ignored", detail, about=request, doubt=doubt)
 
 
 def _error_text(message: Json) -> str:
@@ -105,19 +106,17 @@ def _cannot_have_crossed(seen: Seen, request: Request) -> bool:
     cancelled_in = notes_of(request).cancelled_in
     assert request.cancelled_at is not None and cancelled_in is not None
     now = seen.frame.time
-    workload = seen.workload
     if _may_have_overtaken(seen, request, request.cancelled_at):
         return False
 
     # A response to a later request shows that the server has read past the cancellation.
-    later = workload.newest_responded
-    if later and later.responded_at is not None and later.exchange > cancelled_in:
-        if now - later.responded_at >= _SECONDS_TO_STOP:
-            return True
-        return now - request.cancelled_at >= CROSSING_SECONDS
+    later = notes_of(request).read_past_by
+    if later and later.responded_at is not None:
+        has_had_time_to_stop = now - later.responded_at >= _SECONDS_TO_STOP
+        return has_had_time_to_stop or later.sent_at - request.cancelled_at >= CROSSING_SECONDS
 
     # If a later request is waiting too, the server has not read that far. That is blocking.
-    newest = workload.newest_sent
+    newest = seen.workload.newest_sent
     if newest and newest.exchange > cancelled_in and not newest.has_response:
         if not notes_of(newest).is_acknowledged and now - newest.sent_at >= _SECONDS_TO_STOP:
             return False

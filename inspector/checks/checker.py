@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from inspector.checks import client, lifecycle, paging, rounds, server, waiting
-from inspector.checks.finding import Finding
+from inspector.checks.finding import Doubt, Finding
 from inspector.checks.state import (
     ConversationNotes,
     EndpointNotes,
@@ -14,6 +14,7 @@ from inspector.checks.state import (
     notes_on,
 )
 from inspector.traffic.conversation import Conversation, ServerFacts
+from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry, Exchange
 from inspector.traffic.events import Frame
 from inspector.traffic.message import NO_MESSAGE
@@ -26,6 +27,9 @@ SCRIPTED_SIDES: dict[str, Side] = {
     "refinspect probe": "client",
     "refinspect probe-client": "server",
 }
+
+# All that is found at such an ending is about something that did not come.
+_EARLY_ENDINGS = (Ending.TIMED_OUT, Ending.EXIT, Ending.CUT, Ending.UNREACHABLE)
 
 
 class Checker:
@@ -129,6 +133,8 @@ class Checker:
             finding.revision = finding.revision or exchange.revision
             finding.case = exchange.case
             finding.is_stimulus = self._is_stimulus(finding)
+            if seen.frame.ending in _EARLY_ENDINGS:
+                finding.doubt = finding.doubt or Doubt.ABSENCE
         return completed
 
     def _is_stimulus(self, finding: Finding) -> bool:
@@ -142,22 +148,27 @@ class Checker:
 class Checkers:
     """The checker and the transcript of each server in one capture.
 
-    There is one server, unless a probe plays it. Then each case has a new one.
+    There is one server, unless a probe plays it. Then each trial of a case has a new one.
     """
 
     def __init__(self, scripted: Side | None = None, numbers: Iterator[int] | None = None) -> None:
         self._scripted = scripted
         self._numbers = numbers or itertools.count(1)
-        self._by_case: dict[str | None, Checker] = {}
+        self._by_trial: dict[tuple[str | None, int], Checker] = {}
 
-    def for_case(self, case: str | None) -> Checker:
-        key = case if self._scripted == "server" else None
-        if key not in self._by_case:
-            self._by_case[key] = Checker(Transcript(self._numbers), self._scripted)
-        return self._by_case[key]
+    def for_case(self, case: str | None, trial: int = 0) -> Checker:
+        key = (case, trial) if self._scripted == "server" else (None, 0)
+        if key not in self._by_trial:
+            self._by_trial[key] = Checker(Transcript(self._numbers), self._scripted)
+        return self._by_trial[key]
+
+    def finish_trial(self, case: str, trial: int) -> list[Finding]:
+        """Empty unless the trial has had a server of its own."""
+        checker = self._by_trial.pop((case, trial), None)
+        return checker.finish() if checker else []
 
     def finish(self) -> list[Finding]:
-        return [finding for checker in self._by_case.values() for finding in checker.finish()]
+        return [finding for checker in self._by_trial.values() for finding in checker.finish()]
 
 
 def _is_faulty_frame(finding: Finding) -> bool:

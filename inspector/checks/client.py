@@ -224,6 +224,7 @@ def _check_notification(seen: Seen, message: Message, pairing: Pairing) -> Itera
 
     if pairing.request and pairing.relation is Relation.CANCELLATION:
         notes_of(pairing.request).cancelled_in = seen.exchange.number
+        seen.notes.unread_cancellations.append(pairing.request)
     if message.method == CANCELLED:
         yield from cancellation.check_from_client(seen, message.params, pairing)
     else:

@@ -1,6 +1,7 @@
 """A finding: what the inspector concludes. `check` and both probes report this one type."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal
 
 from inspector.traffic.classes import ALL_CLASSES, ErrorClass
@@ -25,6 +26,17 @@ def should(clause: str) -> Rule:
     return Rule("SHOULD", clause)
 
 
+class Doubt(Enum):
+    """Why a probe has to see a finding again before it reports it. Wrong bytes need no repeat."""
+
+    # Something did not come, or broke off. The peer may only be slow, or another case the cause.
+    ABSENCE = auto()
+    # It rests on when a frame came, which a pause or a slow network can change.
+    TIMING = auto()
+    # An earlier case has used the same process.
+    LEFTOVER_STATE = auto()
+
+
 @dataclass
 class Finding:
     # The name of its error class.
@@ -36,6 +48,9 @@ class Finding:
     about: Request | None = None
     # The byte of the frame at which the fault is.
     offset: int | None = None
+    doubt: Doubt | None = None
+    # The tool or skill that it is about, so that a baseline can tell it from another one.
+    subject: str = ""
 
     # The checker fills in the rest.
     exchange: int = 0

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from inspector.checks import streams
-from inspector.checks.finding import NO_CLAUSE, Finding, must
+from inspector.checks.finding import NO_CLAUSE, Doubt, Finding, must
 from inspector.checks.state import Seen, excuse, notes_of, notes_on
 from inspector.traffic.pairing import Request
 from refserver.protocol import headers, revisions
@@ -13,6 +13,8 @@ from refserver.protocol.headers import JSON, SSE
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
+# A gateway gives these while its server is down or slow.
+GATEWAY_STATUSES = (502, 503, 504)
 # These tell the client to try again after a redirect, a sign-in, a new session or a wait.
 _TRY_AGAIN = (307, 308, 401, 403, 404, 429)
 # What a GET may get in place of a stream. 409 is how the official SDKs refuse a second one.
@@ -168,10 +170,12 @@ def _check_refused_post(seen: Seen, status: int) -> Iterator[Finding]:
 
     if status == 503 and has_json_rpc_body:
         return  # the server is at a limit, and says so
+
+    doubt = Doubt.ABSENCE if status in GATEWAY_STATUSES else None
     if status >= 500 and (has_json_rpc_body or not valid):
-        yield Finding("refused-with-5xx", f"{what} got HTTP {status}")
+        yield Finding("refused-with-5xx", f"{what} got HTTP {status}", doubt=doubt)
     elif status >= 500:
-        yield Finding("http-server-error", f"{what} got HTTP {status}")
+        yield Finding("http-server-error", f"{what} got HTTP {status}", doubt=doubt)
     elif valid and status not in _TRY_AGAIN and not has_json_rpc_body:
         yield Finding("request-refused", f"{what} got HTTP {status}, and no JSON-RPC error")
 

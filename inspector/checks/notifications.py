@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from inspector.checks import cancellation, capabilities, skills, tasks
-from inspector.checks.finding import ADVICE, Finding, must
+from inspector.checks.finding import ADVICE, Doubt, Finding, must
 from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
 from inspector.traffic.pairing import Pairing, Request
 from inspector.values.lenient import dig
@@ -89,7 +89,8 @@ def _check_progress(seen: Seen, params: Json, request: Request | None) -> Iterat
         is_certain = is_in_order and not notes_of(request).became_task
         if is_certain or seen.frame.time - ended_at >= CROSSING_SECONDS:
             detail = f"progress was sent after the end of the request with id {quote(request.id)}"
-            yield Finding("progress-after-end", detail, about=request)
+            doubt = None if is_certain else Doubt.TIMING
+            yield Finding("progress-after-end", detail, about=request, doubt=doubt)
         return
 
     progress = params.get("progress")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.checks import capabilities, shapes
-from inspector.checks.finding import ADVICE, Finding, must, should
+from inspector.checks.finding import ADVICE, Doubt, Finding, must, should
 from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
 from inspector.traffic.pairing import Pairing, Relation, Request
 from inspector.values.lenient import dig, id_key, messages_in
@@ -144,4 +144,4 @@ def check_given_up(seen: Seen, request: Request) -> Iterator[Finding]:
 
     named = f"{quote(request.method)}, id {quote(request.id)}"
     detail = f"the client sent no response to {named}, for {silence:.1f} s"
-    yield Finding("question-unanswered", detail, rule, about=request)
+    yield Finding("question-unanswered", detail, rule, about=request, doubt=Doubt.ABSENCE)

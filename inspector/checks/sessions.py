@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from inspector.checks import waiting
-from inspector.checks.finding import Finding
+from inspector.checks.finding import Doubt, Finding
 from inspector.checks.state import Seen, is_owed_a_response, notes_of, notes_on
 from inspector.values.lenient import is_request
 from refserver.protocol import headers
@@ -55,7 +55,7 @@ def check_request(seen: Seen) -> Iterator[Finding]:
     has_read_404 = is_late or refusal.in_a_row > _MOST_QUICK_RETRIES or "initialize" in methods
     if has_read_404 and notes.first_time("not-restarted"):
         detail = f"the session {quote(session_id)} got HTTP 404, but the client goes on using it"
-        yield Finding("session-not-restarted", detail)
+        yield Finding("session-not-restarted", detail, doubt=Doubt.TIMING)
 
 
 def _check_open_requests(seen: Seen) -> Iterator[Finding]:

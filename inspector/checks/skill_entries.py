@@ -33,6 +33,12 @@ def manifest_of(entry: Json) -> dict[str, Json]:
 
 
 def check_entry(entry: Json, revision: str) -> Iterator[Finding]:
+    for finding in _check_entry(entry, revision):
+        finding.subject = str(entry.get("uri"))
+        yield finding
+
+
+def _check_entry(entry: Json, revision: str) -> Iterator[Finding]:
     uri = entry.get("uri")
     named = f"skill {quote(uri)}"
 
@@ -87,14 +93,15 @@ def check_file(entry: Json, uri: str, result: Json) -> Finding | None:
         detail = (
             f"{quote(uri)} has {len(content)} bytes; its entry says {quote(listed.get('size'))}"
         )
-        return Finding("skill-content-differs", detail)
+        return Finding("skill-content-differs", detail, subject=uri)
     if listed and listed.get("digest") != skill_format.digest_of(content):
-        return Finding("skill-content-differs", f"{quote(uri)} has another digest than its entry")
+        detail = f"{quote(uri)} has another digest than its entry"
+        return Finding("skill-content-differs", detail, subject=uri)
 
     if unquote(uri) == unquote(str(entry.get("uri"))):
         difference = _difference_in_front_matter(entry.get("frontmatter"), content)
         if difference:
-            return Finding("skill-front-matter-differs", f"{quote(uri)}: {difference}")
+            return Finding("skill-front-matter-differs", f"{quote(uri)}: {difference}", subject=uri)
     return None
 
 

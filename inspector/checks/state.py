@@ -1,5 +1,6 @@
 """What a check is given: the frame, its place in the transcript, and the checks' own notes."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ class RequestNotes(msgspec.Struct, gc=False):
     last_active: float | None = None
     # The exchange of the notification that cancelled it.
     cancelled_in: int | None = None
+    # The first request after that to get a response. It shows that the server has read that far.
+    read_past_by: Request | None = None
 
     log_level: Any = None
     progress: float | None = None
@@ -178,6 +181,8 @@ class Workload:
     newest_sent: Request | None = None
     newest_responded: Request | None = None
     last_finished_call: Request | None = None
+    # The seconds that the quickest response has taken. No request can be quicker than the network.
+    quickest: float = math.inf
     # The client's latest frame that a server may refuse.
     last_faulty: Exchange | None = None
 
@@ -205,6 +210,8 @@ class ConversationNotes:
     loose_ends: int = 0
     # The id that the client's latest cancellation has named, and its time.
     last_cancellation: tuple[Any, float] | None = None
+    # The cancelled requests after whose cancellation no request has had a response yet.
+    unread_cancellations: deque[Request] = field(default_factory=lambda: deque(maxlen=1000))
     last_client_response_at: float = 0
     last_frame_at: float = 0
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from inspector.checks.finding import Finding, must
+from inspector.checks.finding import Doubt, Finding, must
 from inspector.checks.state import CROSSING_SECONDS, Seen, notes_on
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Exchange
@@ -146,7 +146,7 @@ def check_ending(seen: Seen) -> Iterator[Finding]:
             open_for = frame.time - max(time or 0 for time in response_times)
             if open_for >= CROSSING_SECONDS:
                 detail = f"the stream was still open {open_for:.1f} s after its response"
-                yield Finding("stream-left-open", detail)
+                yield Finding("stream-left-open", detail, doubt=Doubt.ABSENCE)
 
     if (
         exchange.http_method == "GET"

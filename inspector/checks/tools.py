@@ -41,9 +41,11 @@ def check_listing(tools: Any, revision: str) -> Iterator[Finding]:
         name = tool.get("name")
         if isinstance(name, str):
             if name in names:
-                yield Finding("bad-tool-name", f"tool {quote(name)} is listed twice")
+                yield Finding("bad-tool-name", f"tool {quote(name)} is listed twice", subject=name)
             names.add(name)
-        yield from check_tool(tool, revision)
+        for finding in check_tool(tool, revision):
+            finding.subject = str(name)
+            yield finding
 
 
 def check_tool(tool: Json, revision: str) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.checks import questions
-from inspector.checks.finding import Finding
+from inspector.checks.finding import Doubt, Finding
 from inspector.checks.state import Seen, excuse, first_time, is_owed_a_response, notes_of, notes_on
 from inspector.traffic.ending import Ending
 from inspector.traffic.pairing import Request
@@ -46,6 +46,11 @@ def note_response(seen: Seen, request: Request, *, has_result: bool) -> None:
         workload.last_finished_call = request
     if workload.newest_responded is None or workload.newest_responded.exchange < request.exchange:
         workload.newest_responded = request
+    workload.quickest = min(workload.quickest, seen.frame.time - request.sent_at)
+
+    unread = seen.notes.unread_cancellations
+    while unread and (notes_of(unread[0]).cancelled_in or 0) < request.exchange:
+        notes_of(unread.popleft()).read_past_by = request
 
     # The calls that this request has overtaken do not block the server.
     while workload.calls and workload.calls[0].exchange <= request.exchange:
@@ -71,7 +76,7 @@ def check_response_time(seen: Seen, request: Request) -> Iterator[Finding]:
         return
 
     now = seen.frame.time
-    waited = call.responded_at - request.sent_at
+    waited = call.responded_at - request.sent_at - 2 * seen.workload.quickest
     if waited >= _BLOCKED_SECONDS and now - call.responded_at <= _RIGHT_AFTER_SECONDS:
         yield from _blocked(request, call, now)
 
@@ -82,7 +87,7 @@ def _blocked(request: Request, call: Request, now: float) -> Iterator[Finding]:
             f"the server serves one request at a time: {quote(request.method)} waited "
             f"{now - request.sent_at:.1f} s behind a call of {quote(call.params.get('name'))}"
         )
-        yield Finding("requests-blocked", detail, about=request)
+        yield Finding("requests-blocked", detail, about=request, doubt=Doubt.TIMING)
 
 
 def check_ending(seen: Seen) -> Iterator[Finding]:
@@ -186,7 +191,7 @@ def _check_end_of_http_response(seen: Seen, owed: list[Request]) -> Iterator[Fin
         notes_of(request).is_excused = True
         if request.method != "subscriptions/listen" and not _is_era_detection(seen, request):
             detail = f"the HTTP response ended with no response to {_named(request)}"
-            yield Finding("request-unanswered", detail)
+            yield Finding("request-unanswered", detail, doubt=Doubt.ABSENCE)
 
 
 def _has_faulty_headers(seen: Seen) -> bool:
@@ -201,6 +206,8 @@ def check_given_up(seen: Seen, request: Request, *, is_at_end: bool = False) -> 
     """
     if request.method in _STAYS_OPEN or _is_era_detection(seen, request):
         return
+    if _is_of_a_case(seen, request):
+        return  # a probe leaves when its script is over; it records a timeout where it means one
 
     # The time that the client took to answer a question was not the server's.
     last_active = max(
@@ -217,6 +224,11 @@ def check_given_up(seen: Seen, request: Request, *, is_at_end: bool = False) -> 
 
     detail = f"{_named(request)}, got no response for {silence:.1f} s"
     yield Finding("request-hung" if is_hung else "request-abandoned", detail, about=request)
+
+
+def _is_of_a_case(seen: Seen, request: Request) -> bool:
+    exchange = seen.transcript.exchange_numbered(request.exchange)
+    return exchange is not None and bool(exchange.case)
 
 
 def check_at_end(seen: Seen) -> Iterator[Finding]:

@@ -41,12 +41,16 @@ _JSON_OPENINGS = (b"{", b"[")
 
 def stderr_of(link: Link, count: int = _STDERR_LINES) -> str:
     """The end of the server's stderr on one line, with secrets masked and no stack frames."""
-    tail = link.stderr_tail.decode(errors="replace") if isinstance(link, StdioLink) else ""
-    masked = Masker().learn(link.target.secrets).learn_text(tail).text(tail)
+    return last_lines(link.stderr_tail if isinstance(link, StdioLink) else b"", link.target, count)
+
+
+def last_lines(stderr: bytes, target: Target, count: int = _STDERR_LINES) -> str:
+    tail = stderr.decode(errors="replace")
+    masked = Masker().learn(target.secrets).learn_text(tail).text(tail)
 
     lines = [line.strip() for line in without_frames(masked).split("\n") if line.strip()]
-    last_lines = [shorten(line, _LONGEST_QUOTE) for line in lines[-count:]]
-    return visible(" | ".join(last_lines))
+    shown = [shorten(line, _LONGEST_QUOTE) for line in lines[-count:]]
+    return visible(" | ".join(shown))
 
 
 def stderr_note(link: Link, count: int = _STDERR_LINES) -> str:

@@ -2,17 +2,19 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.case import Case
-from inspector.cases.judge import Judgement
+from inspector.cases.judge import Judgement, judge
 from inspector.cases.observation import Observation
-from inspector.checks.finding import Finding
+from inspector.checks.finding import Doubt, Finding
 from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker
+from inspector.probe.evidence import Evidence, Trial
 from inspector.probe.proof import FrameLog
 from inspector.probe.result import CaseResult
+from inspector.system.clock import seconds_lost
 from inspector.traffic.events import Frame
 from refserver.protocol import revisions
 
@@ -21,19 +23,45 @@ _DIGITS = re.compile(r"\d+")
 _LONGEST_SEARCHED = 2**18
 
 
-class Ledger:
-    """Findings are kept by the label of their case, which is `NAME@ERA`."""
+# Two readings of the clocks differ by less than this, unless the inspector has been paused.
+_SHORTEST_PAUSE_SECONDS = 0.2
 
-    def __init__(self, recorder: TrafficRecorder, masker: Masker | None = None) -> None:
-        """The masker learns the secrets in the traffic, for the report."""
+
+@dataclass
+class _Running:
+    """A trial that has not ended."""
+
+    # The exchanges with lower numbers belong to earlier trials.
+    first_exchange: int
+    seconds_lost: float
+    certain: list[Finding] = field(default_factory=list)
+    doubts: list[Finding] = field(default_factory=list)
+
+
+class Ledger:
+    """Findings are kept by the label of their case, which is `NAME@ERA`.
+
+    Args:
+        plain_case: The name of the session that has no script. A fault that it has is the peer's
+            once, and not again in each case.
+        masker: It learns the secrets in the traffic, for the report.
+    """
+
+    def __init__(
+        self, recorder: TrafficRecorder, plain_case: str, masker: Masker | None = None
+    ) -> None:
         self._recorder = recorder
+        self._plain_case = plain_case
         self._masker = masker
         recorder.on_finding = self._note_finding
         recorder.on_frame = self._note_frame
+        recorder.holds_back = self._holds_back
 
         self._findings: defaultdict[str | None, list[Finding]] = defaultdict(list)
+        self._running: dict[str | None, _Running] = {}
         self._has_faulty_stimulus: set[str | None] = set()
         self._latest_exchange: dict[str | None, int] = {}
+        self._highest_exchange = 0
         self._frame_logs: dict[str | None, FrameLog] = {}
 
     def open(self, case: Case, revision: str, transport: str) -> CaseResult:
@@ -47,22 +75,87 @@ class Ledger:
             self._frame_logs[result.name] = FrameLog()
         return result
 
-    def conclude(self, result: CaseResult, seen: Observation, judgement: Judgement) -> None:
-        result.symptom = seen.symptom
+    def begin_trial(self, label: str) -> None:
+        trials = self._recorder.trials
+        trials[label] = trials.get(label, -1) + 1
+
+        first_exchange = self._highest_exchange + 1
+        self._running[label] = _Running(first_exchange, seconds_lost())
+        if label in self._frame_logs:
+            self._frame_logs[label].begin_trial(first_exchange)
+
+    def end_trial(
+        self, result: CaseResult, case: Case, seen: Observation, *, shares_a_process: bool = False
+    ) -> Trial:
+        """Judge it. What is certain becomes a finding at once."""
+        label = result.name
+        self._recorder.finish_trial(label)
+        running = self._running[label]
+
+        checked = self._uncommon(running.certain + running.doubts, result.era)
+        judgement = judge(case, seen, checked)
+
+        finding = judgement.finding
+        if finding and shares_a_process:
+            finding.doubt = finding.doubt or Doubt.LEFTOVER_STATE
+        if finding:
+            self._place(finding, label, result.revision)
+        if finding and not self._holds_back(finding):
+            self._recorder.add_finding(finding)
+        return self.abandon_trial(result, seen, judgement)
+
+    def abandon_trial(self, result: CaseResult, seen: Observation, judgement: Judgement) -> Trial:
+        """End it with the judgement that is given."""
+        running = self._running.pop(result.name)
+        certain = self._uncommon(running.certain, result.era)
+        return Trial(
+            seen,
+            judgement,
+            doubts=self._uncommon(running.doubts, result.era),
+            has_certain_fault=any(each.severity != "differs" for each in certain),
+            was_paused=seconds_lost() - running.seconds_lost > _SHORTEST_PAUSE_SECONDS,
+        )
+
+    def conclude(self, result: CaseResult, evidence: Evidence) -> None:
+        for finding in evidence.confirmed:
+            is_of_the_checks = finding is not evidence.last.judgement.finding
+            self._recorder.add_finding(finding, inferred=is_of_the_checks)
+
+        result.symptom = evidence.telling.seen.symptom
+        result.facts = evidence.telling.facts
+
+        judgement = evidence.last.judgement
         result.difference = judgement.difference
         result.skipped = judgement.skipped
-        result.is_cut_short = judgement.is_cut_short
-        if judgement.finding:
-            self.add(judgement.finding, result.name, result.revision)
+        result.is_untested = judgement.is_untested
+        if evidence.unconfirmed:
+            result.unconfirmed = evidence.unconfirmed.detail
 
     def forget(self, label: str) -> None:
         self._findings.pop(label, None)
         self._frame_logs.pop(label, None)
         self._latest_exchange.pop(label, None)
 
+    def _holds_back(self, finding: Finding) -> bool:
+        """What comes into doubt after its trial has ended is our own doing, and is dropped."""
+        if finding.doubt is None or finding.case not in self._recorder.trials:
+            return False
+
+        running = self._trial_of(finding)
+        if running:
+            running.doubts.append(finding)
+        return True
+
+    def _trial_of(self, finding: Finding) -> _Running | None:
+        running = self._running.get(finding.case)
+        return running if running and finding.exchange >= running.first_exchange else None
+
     def _note_finding(self, finding: Finding) -> None:
         if not finding.is_stimulus:
             self._findings[finding.case].append(finding)
+            running = self._trial_of(finding)
+            if running:
+                running.certain.append(finding)
         elif finding.party != "nobody" and finding.rule.level != "advice":
             self._has_faulty_stimulus.add(finding.case)
 
@@ -72,13 +165,11 @@ class Ledger:
             self._masker.learn_text(start)
             self._masker.learn(Secret("echo", value) for value in frame.secrets or ())
 
+        self._highest_exchange = max(self._highest_exchange, frame.exchange)
         if frame.direction == "to-server":
             self._latest_exchange[frame.case] = frame.exchange
         if frame.case in self._frame_logs:
             self._frame_logs[frame.case].add(frame)
-
-    def has_found(self, class_name: str) -> bool:
-        return any(each.name == class_name for found in self._findings.values() for each in found)
 
     def findings_of(self, label: str) -> list[Finding]:
         return self._findings[label]
@@ -87,32 +178,36 @@ class Ledger:
         return label not in self._has_faulty_stimulus
 
     def add(self, finding: Finding, label: str, revision: str) -> None:
-        """Add what a case has found itself. It goes into the capture too."""
+        """Add a finding that needs no trial. It goes into the capture too."""
+        self._place(finding, label, revision)
+        self._recorder.add_finding(finding)
+
+    def _place(self, finding: Finding, label: str, revision: str) -> None:
         finding.time = finding.time or self._recorder.now()
         finding.case = label
         finding.revision = revision
-        finding.exchange = finding.exchange or self._latest_exchange.get(label, 0)
-        self._recorder.add_finding(finding)
+        finding.exchange = finding.exchange or self.latest_exchange_of(label)
 
-    def filled(self, result: CaseResult, reported: list[CaseResult]) -> CaseResult:
-        """The result with its findings, except those that are `reported` for every session.
+    def latest_exchange_of(self, label: str) -> int:
+        return self._latest_exchange.get(label, 0)
 
-        A fault in each handshake is the peer's once, and not again in each case.
-        """
-        common: set[tuple[str, str]] = set()
-        for each in reported:
-            if each.era == result.era:
-                common.update(_signature(finding) for finding in each.findings)
+    def _uncommon(self, findings: list[Finding], era: str) -> list[Finding]:
+        """Those that the plain session does not have too."""
+        if not findings:
+            return []
+        common = {_signature(each) for each in self._findings[f"{self._plain_case}@{era}"]}
+        return [finding for finding in findings if _signature(finding) not in common]
 
-        findings = self._findings[result.name]
-        own = [finding for finding in findings if _signature(finding) not in common]
+    def filled(self, result: CaseResult) -> CaseResult:
+        """The result with its own findings, and for a scenario with its frames."""
+        own = self._uncommon(self._findings[result.name], result.era)
         is_valid = result.has_valid_input and self.has_valid_input(result.name)
         filled = replace(result, findings=own, has_valid_input=is_valid)
 
         if filled.cause:
             filled.proof = self.proof_of(filled.cause)
-        elif filled.is_cut_short:
-            filled.skipped = "it stopped after a fault that every session has"
+        elif result.name in self._frame_logs and result.skipped is None:
+            filled.proof = self._frame_logs[result.name].outline()
         return filled
 
     def proof_of(self, finding: Finding) -> list[str]:

@@ -12,9 +12,10 @@ from inspector.cases.observation import Gathered, Observation, Stop
 from inspector.client.client import Client
 from inspector.client.diagnosis import stderr_of
 from inspector.client.sent import Sent
-from inspector.scenario import runner, silence, steps
+from inspector.probe.evidence import Conditions
+from inspector.scenario import overlap, runner, silence, steps
 from inspector.scenario.as_client import ClientEndpoint, Tools, open_endpoint
-from inspector.scenario.mailbox import kind_of
+from inspector.scenario.mailbox import RESPONSES, kind_of
 from inspector.scenario.steps import Step
 from inspector.scenario.symptom import Symptom
 from inspector.scenario.values import Values
@@ -24,24 +25,28 @@ from inspector.values.lenient import dig, is_request
 from refserver.protocol import headers
 from refserver.protocol.framing import KEPT_OF_OVERSIZED, RawFrame
 
-_RESPONSES = ("response", "result", "tool-error", "input-required", "task", "error", "question")
 _FRAMES_KEPT = 2
 
 # A scenario keeps the server busy itself, so each of its steps may take this many timeouts.
-_TIMEOUTS_FOR_A_STEP = 3
-# More seconds for a process that has not yet shown that it is up.
-_START_SECONDS = 5
+_TIMEOUTS_FOR_A_STEP = 2
 # A call that is to run alone keeps this many seconds from the handshake too.
 _PAUSE_BEFORE_ALONE = 0.2
 _LENGTH_OF_ONE_SORT = 1000
 
+# Calls that any tool of their kind should serve at once.
+PLAIN_CALLS = {"echo": steps.Call("echo", "plain"), "slow": steps.Call("slow", 0.01)}
 
-async def play(case: Case, client: Client, tools: Tools, timeout: float) -> Observation:
+
+async def play(
+    case: Case, client: Client, tools: Tools, conditions: Conditions, linger: float = 0
+) -> Observation:
+    """`linger` is the seconds between the script and the look at whether the server serves."""
     link = client.link
     seen = Observation(client.revision, link.target.transport)
 
-    timeout = _timeout_of_a_step(case, client, timeout)
+    timeout = conditions.timeout * (_TIMEOUTS_FOR_A_STEP if case.is_scenario else 1)
     script = _fitted(case.steps, timeout, is_http=link.target.url is not None)
+    script = overlap.with_proofs(overlap.stretched(script, conditions.stretch))
     values = Values(placeholder_texts(client.revision, client.capabilities, tools))
     gather = next((step for step in script if isinstance(step, steps.Gather)), None)
 
@@ -53,8 +58,9 @@ async def play(case: Case, client: Client, tools: Tools, timeout: float) -> Obse
         frame = endpoint.sent_as(gather.gather) if gather else None
         backlog = len(frame.outgoing.body) if frame else 0
         last_step = steps.StillServes(backlog, has_handshake=case.opening.handshake != "none")
-        await runner.run([last_step], endpoint, values, timeout)
-        seen.symptom, seen.why, seen.is_unchanged = endpoint.health
+        closing = [steps.Delay(linger), last_step] if linger else [last_step]
+        await runner.run(closing, endpoint, values, timeout)
+        _note_health(seen, endpoint)
 
         if seen.stop:
             _place(seen.stop, endpoint, client)
@@ -72,14 +78,16 @@ async def play(case: Case, client: Client, tools: Tools, timeout: float) -> Obse
     return seen
 
 
-def _timeout_of_a_step(case: Case, client: Client, timeout: float) -> float:
-    if case.is_scenario:
-        return timeout * _TIMEOUTS_FOR_A_STEP
+def _note_health(seen: Observation, endpoint: ClientEndpoint) -> None:
+    health = endpoint.health
+    seen.symptom = health.symptom
+    seen.why = health.why
+    seen.is_unchanged = health.is_unchanged
+    seen.control_status = health.status
+    seen.control_seconds = health.seconds
 
-    has_not_responded = client.era == "legacy" and case.opening.handshake == "none"
-    if has_not_responded and client.link.target.url is None:
-        return timeout + _START_SECONDS
-    return timeout
+    seen.lack = endpoint.lack
+    seen.has_timed_out = endpoint.has_timed_out
 
 
 def _fitted(script: list[Step], timeout: float, is_http: bool) -> list[Step]:
@@ -114,7 +122,7 @@ def _place(stop: Stop, endpoint: ClientEndpoint, client: Client) -> None:
     stop.exchange = flight.sent.exchange or 0
     stop.sent_by = flight.step
 
-    if not isinstance(step, steps.Expect) or step.expect not in _RESPONSES:
+    if not isinstance(step, steps.Expect) or step.expect not in (*RESPONSES, "question"):
         return
     if stop.miss.arrival or flight.sent.outgoing.method != "POST":
         return

@@ -1,5 +1,6 @@
 """The few frames that prove a finding, in order and with their times."""
 
+from bisect import bisect_right
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,17 @@ class FrameLog:
     def __init__(self) -> None:
         self._lines: deque[_Line] = deque(maxlen=_KEPT_LINES)
         self._housekeeping: set[int] = set()
+        # The number of the first exchange of each trial.
+        self._trial_starts = [0]
+
+    def begin_trial(self, first_exchange: int) -> None:
+        self._trial_starts.append(first_exchange)
+
+    def _lines_of_trial(self, exchange: int) -> list[_Line]:
+        """Of the trial that has this exchange."""
+        trial = bisect_right(self._trial_starts, exchange)
+        starts = self._trial_starts
+        return [line for line in self._lines if bisect_right(starts, line.exchange) == trial]
 
     def add(self, frame: Frame) -> None:
         value = loads(frame.data) if frame.data else None
@@ -48,7 +60,7 @@ class FrameLog:
 
         text = _describe(frame, message)
         is_same_exit = frame.ending == Ending.EXIT and any(
-            each.text == text for each in self._lines
+            each.text == text for each in self._lines_of_trial(frame.exchange)
         )
         if text and not is_same_exit:
             is_housekeeping = frame.exchange in self._housekeeping
@@ -57,15 +69,25 @@ class FrameLog:
             self._lines.append(line)
 
     def proof_of(self, finding: Finding) -> list[str]:
-        lines = [line for line in self._lines if line.time <= finding.time]
+        lines = [
+            line for line in self._lines_of_trial(finding.exchange) if line.time <= finding.time
+        ]
         lines = [each for each in lines if not each.is_housekeeping or _is_about(each, finding)]
-        if not lines:
-            return []
-
         chosen = _most_telling(lines, finding)
-        shown = [line for line in lines if line in chosen]
-        sessions = list(dict.fromkeys(line.session for line in shown if line.session))
-        return [_format(line, shown[0].time, sessions) for line in shown]
+        return _formatted([line for line in lines if line in chosen])
+
+    def outline(self) -> list[str]:
+        """For a case with no finding: how its last trial began, and how it ended."""
+        lines = self._lines_of_trial(self._trial_starts[-1])
+        lines = [line for line in lines if not line.is_housekeeping]
+
+        half = _MOST_LINES // 2
+        return _formatted(lines[:half] + lines[half:][-half:])
+
+
+def _formatted(lines: list[_Line]) -> list[str]:
+    sessions = list(dict.fromkeys(line.session for line in lines if line.session))
+    return [_format(line, lines[0].time, sessions) for line in lines]
 
 
 def _is_about(line: _Line, finding: Finding) -> bool:

@@ -43,6 +43,9 @@ class About:
     is_interrupted: bool = False
     # The lines of the baseline that are no longer needed.
     stale: list[str] = field(default_factory=list)
+    # The exit status, and why it is not 0.
+    status: int = 0
+    reasons: list[str] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -61,10 +64,13 @@ def details(result: CaseResult) -> dict[str, str]:
         return {"skipped": visible(result.skipped or "")}
 
     lines = {"about": result.about, **result.facts, "why": result.difference or ""}
+    if result.verdict == "unconfirmed":
+        lines["why"] = f"seen once, and not again when the case ran alone: {result.unconfirmed}"
+
     cause = result.cause
     if cause:
         what_happened = _joined_details(result)
-        if "came" in lines or result.is_scenario:
+        if "came" in lines or result.is_scenario or result.suspects:
             lines["why"] = what_happened
         else:
             lines["came"] = what_happened
@@ -106,7 +112,9 @@ def for_a_terminal(
     about: About, results: list[CaseResult], commands: Commands, *, verbose: bool
 ) -> Report:
     """One result of each cause in full, and then the totals."""
-    shown_verdicts = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
+    shown_verdicts = ["warns", "fails"]
+    if verbose:
+        shown_verdicts += ["unconfirmed", "differs", "known"]
     shown = [each for each in results if each.verdict in shown_verdicts or _is_advice(each)]
 
     entries = []
@@ -123,6 +131,8 @@ def for_a_terminal(
     ]
     if not verbose and counts(results)["differs"]:
         report.summary.append("--verbose shows each difference.")
+    if not verbose and counts(results)["unconfirmed"]:
+        report.summary.append("--verbose shows what was seen only once.")
     return report
 
 
@@ -151,9 +161,9 @@ def for_a_build(about: About, results: list[CaseResult], gate: Gate) -> Report:
             evidence=[Section(_facts(result))],
             seconds=result.seconds,
         )
-        if result.name in red_names:
+        if result.name in red_names or result.is_untested:
             entry.status = Status.FAILED
-        elif result.verdict in ("skipped", "known"):
+        elif result.verdict in ("skipped", "known", "unconfirmed"):
             entry.status = Status.SKIPPED
         entries.append(entry)
 
@@ -244,6 +254,8 @@ def as_json(about: About, results: list[CaseResult], commands: Commands) -> str:
         "seconds": round(about.seconds, 3),
         "interrupted": about.is_interrupted,
         "summary": counts(results),
+        "status": about.status,
+        "reasons": [visible(reason) for reason in about.reasons],
         "stale": about.stale,
         "findings": list(rows.values()),
     }
@@ -265,6 +277,8 @@ def _json_row(result: CaseResult, commands: Commands) -> dict[str, Any]:
         **details(result),
     }
 
+    if result.suspects:
+        row["suspects"] = result.suspects
     if result.proof:
         row["proof"] = [visible(line) for line in result.proof]
     if result.verdict != "skipped":

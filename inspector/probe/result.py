@@ -5,11 +5,19 @@ from typing import Literal
 
 from inspector.checks.finding import Finding, worst_first
 from inspector.masking.masker import Masker
-from inspector.scenario.symptom import Symptom
+from inspector.scenario.symptom import FATAL, Symptom
 from refserver.protocol import revisions
 
-Verdict = Literal["fails", "warns", "differs", "passes", "skipped", "known"]
-VERDICTS: tuple[Verdict, ...] = ("fails", "known", "warns", "differs", "passes", "skipped")
+Verdict = Literal["fails", "warns", "differs", "unconfirmed", "passes", "skipped", "known"]
+VERDICTS: tuple[Verdict, ...] = (
+    "fails",
+    "known",
+    "warns",
+    "differs",
+    "unconfirmed",
+    "passes",
+    "skipped",
+)
 
 
 @dataclass
@@ -23,8 +31,10 @@ class CaseResult:
     findings: list[Finding] = field(default_factory=list)
     # Why the case did not run, or None if it did.
     skipped: str | None = None
-    # It did not run because no session could be opened.
-    has_no_session: bool = False
+    # It was skipped although it applies to this peer, so the run has not done its job.
+    is_untested: bool = False
+    # What one trial saw, and a repeat did not.
+    unconfirmed: str | None = None
     # How the peer differs from the reference without breaking a rule, or None if it does not.
     difference: str | None = None
     # It would turn the gate red, but the baseline lists it, or the pinned cases are older than it.
@@ -34,6 +44,8 @@ class CaseResult:
 
     # For a result that stands for a class of finding: the case whose traffic has it.
     found_in: str | None = None
+    # For a death that no single case has been shown to cause: the names of those that may have.
+    suspects: list[str] = field(default_factory=list)
 
     symptom: Symptom | None = None
     # The lines of the report that show what was sent and what came back, by their keys.
@@ -43,9 +55,7 @@ class CaseResult:
     is_batch: bool = False
 
     is_scenario: bool = False
-    # The scenario stopped after a fault that the checks have found, so it cannot pass.
-    is_cut_short: bool = False
-    # For a scenario: the frames that prove its worst finding, a line each.
+    # For a scenario: its frames, or those that prove its worst finding, a line each.
     proof: list[str] = field(default_factory=list)
 
     @property
@@ -67,7 +77,15 @@ class CaseResult:
             return "known" if self.is_known else self.cause.severity
         if self.skipped is not None:
             return "skipped"
+        if self.unconfirmed is not None:
+            return "unconfirmed"
         return "passes" if self.difference is None else "differs"
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether its cause has made the peer stop serving."""
+        cause = self.cause
+        return cause is not None and (cause.error_class.is_fatal or self.symptom in FATAL)
 
     def masked(self, masker: Masker) -> "CaseResult":
         """A copy, with the secrets masked in all that may quote the traffic."""
@@ -75,6 +93,7 @@ class CaseResult:
             self,
             findings=[replace(each, detail=masker.text(each.detail)) for each in self.findings],
             skipped=self.skipped and masker.text(self.skipped),
+            unconfirmed=self.unconfirmed and masker.text(self.unconfirmed),
             difference=self.difference and masker.text(self.difference),
             facts={key: masker.text(text) for key, text in self.facts.items()},
             proof=[masker.text(line) for line in self.proof],

@@ -1,60 +1,36 @@
-"""Probing a server: giving each case a clean session, and concluding from what it shows."""
+"""Probing a server: which cases run and when, and the result of each."""
 
-import os
-from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.case import Case
-from inspector.cases.judge import Judgement, as_it_binds, judge
-from inspector.cases.observation import Observation
-from inspector.client.client import Client, HandshakeFailed
-from inspector.client.links import hold_link
-from inspector.client.stdio_link import StdioLink
+from inspector.cases.judge import Judgement, as_it_binds
+from inspector.checks.finding import Doubt
 from inspector.masking.masker import Masker
-from inspector.probe import evidence, listing, playing, schedule
+from inspector.probe import listing, playing, schedule
+from inspector.probe.evidence import Evidence, Referee, Trial
 from inspector.probe.ledger import Ledger
+from inspector.probe.outage import Outage
 from inspector.probe.result import CaseResult
 from inspector.probe.schedule import Plan
+from inspector.probe.sessions import Sessions
 from inspector.probe.setup import Setup
+from inspector.probe.shared_server import SharedServer
 from inspector.probe.survey import Survey
+from inspector.probe.trials import Job, Trials
 from inspector.scenario.steps import Call
-from inspector.scenario.symptom import FATAL, Symptom
-from inspector.system.failures import Unreachable
-from inspector.traffic.ending import Ending
-from inspector.traffic.requests import initialize_params
-from inspector.values.lenient import dumps
 from refserver.events.capture import Capture
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 
 # A case runs alone unless it takes longer than this. Then the next starts beside it.
 _STAGGER_SECONDS = 0.1
-# Other cases keep an HTTP server busy, so a handshake may take this many timeouts.
-_TIMEOUTS_FOR_A_HANDSHAKE = 5
-
-
-class Skip(NamedTuple):
-    """Why a case does not run."""
-
-    reason: str
-    has_no_session: bool = False
-
-
-async def prepare(case: Case, client: Client, timeout: float) -> None:
-    """Do as much of the legacy handshake as the case wants."""
-    if client.era == "modern" or case.opening.handshake == "none":
-        return
-
-    if case.opening.handshake == "full":
-        await client.handshake(timeout)
-    else:
-        params = initialize_params(client.revision, client.capabilities)
-        await client.call("initialize", params, timeout)
 
 
 class Probe:
@@ -64,24 +40,33 @@ class Probe:
         capture: Capture | None = None,
         tell: Callable[[str], None] = lambda text: None,
         masker: Masker | None = None,
+        scouts_for: "Probe | None" = None,
     ) -> None:
-        """`tell` is called with a message when the server is slow to start."""
-        self._setup = setup
+        """`tell` is called with a message when the server is slow to start.
+
+        A scout searches for what another probe is then to record, on the same server.
+        """
         self._target = setup.target
         self._recorder = TrafficRecorder(capture, scripted="client")
-        self.ledger = Ledger(self._recorder, masker)
+        self.ledger = Ledger(self._recorder, listing.NAME, masker)
+        self._referee = Referee(setup.timeout, confirms_once=scouts_for is not None)
 
-        self._starting = trio.CapacityLimiter(os.cpu_count() or 1)
-        self._open_links = trio.Semaphore(1 if setup.is_serial else 1000)
-        self.survey = Survey(setup, self._recorder, self.ledger, self._open_links, tell)
+        shared = SharedServer(setup) if setup.target.url else None
+        if scouts_for:
+            shared = scouts_for.trials.shared
 
-        self._results: dict[int, CaseResult] = {}
-        # Why no further case can run, once that is so.
-        self.stopped: Skip | None = None
-        # Each sort of call that has had a result, with its revision.
-        self._served_calls: set[tuple[str, object]] = set()
-        # On stdio: the processes that the next case may use, by the kind of their session.
-        self._idle: defaultdict[str, list[Client]] = defaultdict(list)
+        open_links = trio.Semaphore(1 if setup.is_serial else 1000)
+        self.survey = Survey(setup, self._recorder, self.ledger, open_links, tell)
+        self._sessions = Sessions(setup, self._recorder, open_links)
+        self.trials: Trials = Trials(setup, self.ledger, self.survey, self._sessions, shared)
+        self._is_serial = setup.is_serial
+
+        # By their labels, in the order of the plan.
+        self._planned: dict[str, tuple[Case, str]] = {}
+        self._results: dict[str, CaseResult] = {}
+        self._outage_results: list[CaseResult] = []
+        # For each sort of call that gets no result even alone, with its revision: that trial.
+        self._failed_calls: dict[tuple[str, object], Trial] = {}
 
     @property
     def eras(self) -> dict[Era, str]:
@@ -91,14 +76,21 @@ class Probe:
     def peer_info(self) -> Any:
         return self.survey.server_info
 
+    @asynccontextmanager
+    async def hosting(self) -> AsyncIterator[None]:
+        """If the target is a URL with a command, its server runs during this block."""
+        host = self.trials.shared.host if self.trials.shared else None
+        async with host.running() if host else nullcontext():
+            yield
+
     async def find_eras(self, wanted: tuple[Era, ...] = ("modern", "legacy")) -> None:
         await self.survey.find_eras(wanted)
 
     def results(self, *, with_lists: bool = True) -> list[CaseResult]:
         """The results so far. Those of the lists come first."""
         listed = self.results_of_lists() if with_lists else []
-        in_order = [self._results[index] for index in sorted(self._results)]
-        return listed + [self.ledger.filled(result, listed) for result in in_order]
+        of_cases = [self._results[label] for label in self._planned if label in self._results]
+        return listed + [self.ledger.filled(each) for each in self._outage_results + of_cases]
 
     def results_of_lists(self) -> list[CaseResult]:
         listed = []
@@ -114,213 +106,182 @@ class Probe:
         needed = case.extension
         return needed is None or needed in self.survey.extensions[revisions.ERAS[revision]]
 
-    async def run(self, planned: Plan, on_done: Callable[[], None]) -> None:
-        async def run_one(index: int, room: trio.Semaphore, done: trio.Event) -> None:
-            case, revision = planned[index]
-            began = trio.current_time()
-            self._results[index] = await self.run_case(case, revision, processes)
-            self._results[index].seconds = trio.current_time() - began
-            on_done()
-            room.release()
-            done.set()
+    # Running the plan.
 
-        async def run_together(indexes: list[int]) -> None:
-            cases = [planned[index][0] for index in indexes]
-            most = schedule.most_at_once(cases, self._target.transport, self.is_blocked_by_calls())
-            room = trio.Semaphore(most)
-            async with trio.open_nursery() as nursery:
-                for index in indexes:
-                    await room.acquire()
-                    done = trio.Event()
-                    nursery.start_soon(run_one, index, room, done)
-                    with trio.move_on_after(_STAGGER_SECONDS):
-                        await done.wait()
+    async def run(self, planned: Plan, on_done: Callable[[CaseResult], None]) -> None:
+        for case, revision in planned:
+            self._planned[f"{case.name}@{revisions.ERAS[revision]}"] = (case, revision)
 
         async with trio.open_nursery() as processes:
             for indexes in schedule.phases(planned, self._target.transport):
-                await run_together(indexes)
+                await self._run_together([planned[at] for at in indexes], processes, on_done)
+            self._sessions.release_idle()
 
-            for clients in self._idle.values():
-                for client in clients:
-                    client.link.released.set()
+            for outage in list(self.trials.outages):
+                await self._look_further_back(outage, processes)
+        self._outage_results = self.results_of_outages()
         self._recorder.finish()
 
-    def is_blocked_by_calls(self) -> bool:
-        """Behind another scenario's slow calls, such an HTTP server would seem to be silent."""
-        has_blocked = any(map(self.ledger.has_found, ("requests-blocked", "calls-serialized")))
-        return has_blocked and self._target.url is not None
+    async def _run_together(
+        self, planned: Plan, processes: trio.Nursery, on_done: Callable[[CaseResult], None]
+    ) -> None:
+        cases = [case for case, _ in planned]
+        room = trio.Semaphore(schedule.most_at_once(cases, self._target.transport))
 
-    async def run_case(self, case: Case, revision: str, processes: trio.Nursery) -> CaseResult:
-        """The result has no findings yet. `ledger.filled` adds them."""
-        result = self.ledger.open(case, revision, self._target.transport)
+        async def run_one(case: Case, revision: str, has_tried: trio.Event) -> None:
+            def make_room() -> None:
+                room.release()
+                has_tried.set()
 
-        skip = self.why_skip(case, revision)
-        try:
-            if skip is None:
-                await self._run_and_conclude(case, result, processes)
-        except (HandshakeFailed, Unreachable) as error:
-            skip = _no_session(error)
-        except _OtherRevision:
-            skip = Skip(f"the server does not support {revision}")
+            result = await self.run_case(case, revision, processes, after_first_trial=make_room)
+            self._results[result.name] = result
+            on_done(self.ledger.filled(result))
 
-        if skip:
-            result.skipped, result.has_no_session = skip
-        return result
+        async with trio.open_nursery() as nursery:
+            for case, revision in planned:
+                await room.acquire()
+                await self.trials.wait_for_repeats()
+
+                has_tried = trio.Event()
+                nursery.start_soon(run_one, case, revision, has_tried)
+                with trio.move_on_after(_STAGGER_SECONDS):
+                    await has_tried.wait()
 
     def missing_tools(self, case: Case, revision: str) -> list[str]:
         named = self.survey.tools[revisions.ERAS[revision]]
         return [kind for kind in case.tools if kind not in named]
 
-    def why_skip(self, case: Case, revision: str) -> Skip | None:
+    def why_skip(self, case: Case, revision: str) -> str | None:
+        """Why the case does not apply to this server, or None if it does."""
         era = revisions.ERAS[revision]
 
         missing = [f"--{kind}-tool" for kind in self.missing_tools(case, revision)]
         if missing:
-            return Skip(f"needs {' and '.join(missing)}")
+            return f"needs {' and '.join(missing)}"
 
         for kind in case.tools:
             support = self.survey.task_support(era, kind)
             if kind != "task" and support == "required":
-                return Skip(f"the --{kind}-tool runs only as a task")
+                return f"the --{kind}-tool runs only as a task"
             if kind == "task" and era == "legacy" and support == "forbidden":
-                return Skip(f"the --task-tool does not run as a task in {revision}")
+                return f"the --task-tool does not run as a task in {revision}"
 
-        if self.stopped:
-            return self.stopped
         if era == "legacy" and revision > self.eras[era]:
-            return Skip(f"the server does not support {revision}")
+            return f"the server does not support {revision}"
         return None
 
     # Running one case.
 
-    async def _run_and_conclude(
-        self, case: Case, result: CaseResult, processes: trio.Nursery
-    ) -> None:
-        case = as_it_binds(case, self._target.url)
-        seen, judgement = await self._play_and_judge(case, result, processes)
+    async def run_case(
+        self,
+        case: Case,
+        revision: str,
+        processes: trio.Nursery,
+        after_first_trial: Callable[[], None] = lambda: None,
+    ) -> CaseResult:
+        """The result has no findings yet. `ledger.filled` adds them."""
+        began = trio.current_time()
+        result = self.ledger.open(case, revision, self._target.transport)
+        job = Job(as_it_binds(case, self._target.url), result, processes)
 
-        call = judgement.control
-        if call and await self._fails_alone_too(case, call, result.revision, processes):
-            judgement = Judgement(skipped=f"the --{call.call}-tool fails this call by itself too")
+        first = None
+        result.skipped = self.why_skip(case, revision)
+        if result.skipped is None:
+            # Behind another case's slow calls, a server that blocks would seem to be silent.
+            alone = self._is_serial or (self._referee.has_seen_blocking and case.is_scenario)
+            first = await self.trials.run(job, self._referee.first_conditions, alone=alone)
+        after_first_trial()
 
-        result.facts = evidence.facts_of(case, self.survey.tools[result.era], seen)
-        self.ledger.conclude(result, seen, judgement)
+        if first:
+            await self._conclude(job, first)
+        elif result.skipped is None:
+            self._leave_untested(result)
 
-    async def _play_and_judge(
-        self, case: Case, result: CaseResult, processes: trio.Nursery
-    ) -> tuple[Observation, Judgement]:
-        kind = self._kind_of_session(case, result.revision)
-        if kind and self._idle[kind]:
-            seen = await self._play(case, self._idle[kind].pop(), kind)
-            judgement = judge(case, seen, self.ledger.findings_of(result.name))
+        result.seconds = trio.current_time() - began
+        return result
 
-            # State from an earlier case may affect a shared process. So what the case itself finds
-            # against the server must be confirmed with a new process.
-            has_found_fault = judgement.finding or judgement.is_explained
-            if not has_found_fault or seen.symptom in FATAL:
-                return seen, judgement
+    async def _conclude(self, job: Job, first: Trial) -> None:
+        evidence = await self._referee.weigh(first, partial(self.trials.run, job, alone=True))
+        await self._compare_with_plain_call(job, evidence)
+        self.ledger.conclude(job.result, evidence)
 
-        client = await self._new_client(case, result.revision, processes)
-        seen = await self._play(case, client, kind)
-        return seen, judge(case, seen, self.ledger.findings_of(result.name))
+        if evidence.is_cut_off:
+            self._leave_untested(job.result)
+        if job.outage and job.outage.class_name:
+            job.result.unconfirmed = None  # the death was real, and is reported where it belongs
+            if evidence.confirmed and evidence.last.is_fatal:
+                job.outage.culprit = job.result.name
 
-    async def _play(self, case: Case, client: Client, kind: str | None) -> Observation:
-        """With a kind of session, the process is kept for the next case of that kind."""
-        client.link.case = f"{case.name}@{client.era}"
-        client.capabilities = case.opening.capabilities[client.era]
+    def _leave_untested(self, result: CaseResult) -> None:
+        result.skipped = self.trials.stopped
+        result.is_untested = True
+        result.symptom = None
 
-        seen = await playing.play(case, client, self.survey.tools[client.era], self._setup.timeout)
-        self._served_calls.update((seen.revision, playing.sort_of(call)) for call in seen.successes)
-        await self._leave(client, seen.symptom)
+    async def _compare_with_plain_call(self, job: Job, evidence: Evidence) -> None:
+        """A tool that does the same with nothing beside it shows nothing about the case."""
+        last = evidence.last
+        if not evidence.confirmed or last.is_fatal:
+            return
 
-        if kind and _leaves_process_clean(case, seen):
-            self._idle[kind].append(client)
-        else:
-            client.link.released.set()
-        return seen
+        call = last.judgement.control
+        if call and await self._trial_of_call(job, call):
+            reason = f"the --{call.call}-tool fails this call by itself too"
+            evidence.dismiss(Judgement(skipped=reason))
 
-    async def _fails_alone_too(
-        self, case: Case, call: Call, revision: str, processes: trio.Nursery
-    ) -> bool:
-        """A tool that always refuses this call shows nothing about the sequence."""
-        if (revision, playing.sort_of(call)) in self._served_calls:
-            return False
+        is_about_silence = any(each.doubt is Doubt.ABSENCE for each in evidence.confirmed)
+        kinds = [kind for kind in job.case.tools if kind in playing.PLAIN_CALLS]
+        for kind in kinds if is_about_silence else ():
+            control = await self._trial_of_call(job, playing.PLAIN_CALLS[kind])
+            if control and control.seen.stop and control.seen.stop.miss.may_be_chance:
+                reason = f"the --{kind}-tool does not respond to a plain call either"
+                evidence.dismiss(Judgement(skipped=reason, is_untested=True))
 
-        control = playing.alone(case, call)
-        client = await self._new_client(control, revision, processes)
-        seen = await self._play(control, client, kind=None)
-        return seen.stop is not None
-
-    # Sessions.
-
-    def _kind_of_session(self, case: Case, revision: str) -> str | None:
-        """Cases of one kind may share a process."""
-        era = revisions.ERAS[revision]
-        if self._setup.is_serial or self._target.url or era not in case.opening.shares_process_in:
+    async def _trial_of_call(self, job: Job, call: Call) -> Trial | None:
+        """The trial of this call alone, unless such a call gets its result."""
+        sort = (job.result.revision, playing.sort_of(call))
+        if sort in self.trials.served_calls:
             return None
-        if era == "modern":
-            return revision
-        if self.survey.may_share_sessions:
-            return f"{revision} {dumps(case.opening.capabilities[era])!r}"
-        return None
 
-    async def _new_client(self, case: Case, revision: str, processes: trio.Nursery) -> Client:
-        era = revisions.ERAS[revision]
-        declared = case.opening.capabilities[era]
+        if sort not in self._failed_calls:
+            control = replace(job, case=playing.alone(job.case, call))
+            trial = await self.trials.run(control, self._referee.patient_conditions, alone=True)
+            if trial is None or trial.seen.stop is None:
+                return None
+            self._failed_calls[sort] = trial
+        return self._failed_calls[sort]
 
-        async with self._starting:
-            link = await hold_link(processes, self._target, self._recorder, self._open_links)
-            client = Client(link, revision, declared)
-            link.resumes = True
-            link.case = f"{case.name}@{era}"
+    # Deaths that no case in flight has caused.
 
-            is_process = isinstance(link, StdioLink)
-            timeout = self._setup.timeout * _TIMEOUTS_FOR_A_HANDSHAKE
-            if is_process:
-                timeout = self._setup.start_timeout
+    async def _look_further_back(self, outage: Outage, processes: trio.Nursery) -> None:
+        conditions = replace(self._referee.patient_conditions, follows_a_death=True)
 
-            try:
-                if is_process and era == "modern":
-                    # Wait until it is up, so that its start is not taken for silence.
-                    await client.handshake(timeout)
-                await prepare(case, client, timeout)
-            except HandshakeFailed as failure:
-                is_silent = failure.sent.status is None and failure.sent.ending in (
-                    None,
-                    Ending.HUNG_UP,
-                )
-                if is_silent and not is_process:
-                    self.stopped = self.stopped or _no_session(failure)
-                link.released.set()
-                raise
+        for label in outage.earlier:
+            if not outage.is_unsolved:
+                return
+            if self.ledger.filled(self._results[label]).is_fatal:
+                outage.culprit = label  # another outage has led to it
+                return
 
-        if client.revision != revision:
-            link.released.set()
-            raise _OtherRevision
-        return client
+            case, revision = self._planned[label]
+            result = self.ledger.open(case, revision, self._target.transport)
+            job = Job(as_it_binds(case, self._target.url), result, processes, outage)
 
-    async def _leave(self, client: Client, symptom: Symptom | None) -> None:
-        with suppress(Unreachable):
-            await client.end_session()
+            trial = await self.trials.run(job, conditions, alone=True)
+            if trial and trial.is_fatal:
+                await self._conclude(job, trial)
+                self._results[label] = result
 
-        if symptom is Symptom.FLOOD:
-            self.stopped = Skip("the server floods")
-        elif symptom is Symptom.EXIT and self._target.url:
-            self.stopped = Skip("the server is gone")
+    def results_of_outages(self) -> list[CaseResult]:
+        """Call it once, after the last case."""
+        results = []
+        unsolved = [outage for outage in self.trials.outages if outage.is_unsolved]
 
+        for number, outage in enumerate(unsolved, 1):
+            result = outage.result(number, self._target.transport)
+            finding = outage.finding()
+            suspects = outage.suspects or [f"{listing.NAME}@{result.era}"]
+            finding.exchange = self.ledger.latest_exchange_of(suspects[0])
 
-class _OtherRevision(Exception):
-    """The server has agreed to another revision than the case needs."""
-
-
-def _no_session(cause: Exception) -> Skip:
-    return Skip(f"no session could be opened: {cause}", has_no_session=True)
-
-
-def _leaves_process_clean(case: Case, seen: Observation) -> bool:
-    gathered = seen.gathered
-    if gathered is None or not seen.is_unchanged or seen.symptom not in (None, Symptom.SILENCE):
-        return False
-    if case.patience and not gathered.responses:
-        return False  # the response may still come
-    return b'"initialize"' not in gathered.sent[:999]
+            self.ledger.add(finding, result.name, result.revision)
+            results.append(result)
+        return results

@@ -6,9 +6,6 @@ from refserver.protocol.revisions import Era
 # Each case, with the revision to run it in.
 Plan = list[tuple[Case, str]]
 
-# This scenario shows whether an HTTP server can run several others at the same time.
-SHOWS_BLOCKING = "concurrency/quick-call-overtakes"
-
 _MOST_AT_ONCE = {"stdio": 8, "http": 48}
 _MOST_SCENARIOS_AT_ONCE = 8
 
@@ -28,10 +25,10 @@ def plan(cases: list[Case], eras: dict[Era, str], transport: str) -> Plan:
     return planned
 
 
-def most_at_once(cases: list[Case], transport: str, is_blocked_by_calls: bool) -> int:
+def most_at_once(cases: list[Case], transport: str) -> int:
     if not any(case.is_scenario for case in cases):
         return _MOST_AT_ONCE[transport]
-    return 1 if is_blocked_by_calls else _MOST_SCENARIOS_AT_ONCE
+    return _MOST_SCENARIOS_AT_ONCE
 
 
 def phases(planned: Plan, transport: str) -> list[list[int]]:
@@ -53,14 +50,12 @@ def phases(planned: Plan, transport: str) -> list[list[int]]:
     # A change to the list of tools must not fall between two of its pages.
     changing = [at for at in scenarios if "change" in scenarios[at].tools]
 
-    first = [at for at in scenarios if scenarios[at].name == SHOWS_BLOCKING][:1]
-    apart = {*first, *large_scenarios, *changing}
+    apart = {*large_scenarios, *changing}
 
     return [
         [at for at in others if at not in large],
         *([at] for at in large),
         slow,
-        first,
         [at for at in scenarios if at not in apart],
         [at for at in changing if at not in large_scenarios],
         *([at] for at in large_scenarios),

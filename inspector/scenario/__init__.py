@@ -3,6 +3,7 @@
 steps.py     what a script can say
 script.py    reading a script from a case file
 mailbox.py   what has arrived, and which step it fits
+overlap.py   what is meant to happen during a slow call, and whether it did
 runner.py    plays the steps in order, through an endpoint
 as_client.py, as_server.py    the two endpoints
 

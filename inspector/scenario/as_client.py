@@ -9,10 +9,10 @@ import trio
 from inspector.client import answering
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.sent import Outgoing, Sent
-from inspector.scenario import answers, silence, steps
+from inspector.scenario import answers, overlap, silence, steps
 from inspector.scenario.flights import Connection, Flight, Flights
 from inspector.scenario.mailbox import Arrival, Mailbox
-from inspector.scenario.runner import NotApplicable
+from inspector.scenario.runner import NotApplicable, NotInTime
 from inspector.scenario.silence import Health
 from inspector.scenario.steps import Step
 from inspector.scenario.values import Values
@@ -29,8 +29,9 @@ Tools = Mapping[str, tuple[str, str]]
 
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
-# Some servers send the head of a GET stream only with its first event.
-_GET_HEAD_SECONDS = 1
+# Some servers send the head of a GET stream only with its first event. So the wait for the head
+# takes only this share of the timeout.
+_SHARE_FOR_A_HEAD = 0.25
 
 
 def outgoing(step: steps.Send, client: Client, values: Mapping[str, str]) -> Outgoing:
@@ -78,8 +79,10 @@ class ClientEndpoint:
         self.flights = Flights(nursery, self.mailbox)
         # What the last `StillServes` saw.
         self.health = Health()
-        # Whether the time of the last `Gather` ran out.
+        # Whether the time has run out for a `Gather`, or for the head of a GET stream.
         self.has_timed_out = False
+        # The first `Proof` that has failed.
+        self.lack: overlap.Lack | None = None
         self.has_ended_input = False
 
         self._client = client
@@ -134,6 +137,8 @@ class ClientEndpoint:
                 self._named(step.resume_reading).sent.inbox.resume()
             case steps.Gather():
                 await self._gather(step)
+            case steps.Proof():
+                self.lack = self.lack or overlap.lack_of(step, self.flights.named)
             case steps.StillServes():
                 await self._see_that_it_serves(step)
 
@@ -214,8 +219,9 @@ class ClientEndpoint:
         await self._request(step, "tools/call", {**params, **step.params})
 
         # A server that runs one call at a time is slow, but it is not silent.
-        if step.call == "slow" and isinstance(step.argument, int | float):
-            self._busy_until = max(self._busy_until, trio.current_time()) + step.argument
+        seconds = overlap.seconds_of(step)
+        if seconds is not None:
+            self._busy_until = max(self._busy_until, trio.current_time()) + seconds
         self.mailbox.due_at[step.name] = self._busy_until
 
     async def _send_again(self, flight: Flight, params: Json | None = None) -> None:
@@ -286,7 +292,9 @@ class ClientEndpoint:
         flight = await self._send_message(step.subscribe, step, connection, message)
         arrival = await self._wait_for(_ACKNOWLEDGED, flight)
 
-        if arrival is None or _ACKNOWLEDGED not in arrival.kinds:
+        if arrival is None:
+            raise NotInTime("the server did not acknowledge the subscription")
+        if _ACKNOWLEDGED not in arrival.kinds:
             raise NotApplicable("the server did not acknowledge the subscription")
         if not dig(arrival.message, "params", "notifications", field):
             raise NotApplicable(f"the server does not offer {field}")
@@ -361,7 +369,7 @@ class ClientEndpoint:
             try:
                 await client.handshake(self._timeout)
             except HandshakeFailed as failure:
-                raise NotApplicable(f"a second client could not connect: {failure}") from None
+                raise NotInTime(f"a second client could not connect: {failure}") from None
 
     async def _have_get_stream(self, step: Step, connection: Connection) -> Flight | None:
         if connection.get_stream is None and connection.client.session:
@@ -373,7 +381,9 @@ class ClientEndpoint:
             raise NotApplicable("the server has no sessions")
 
         flight = await self._send_get(name, step, connection)
-        await flight.sent.wait(lambda: flight.sent.status == 200, _GET_HEAD_SECONDS)
+        await flight.sent.wait(lambda: flight.sent.status == 200, self._timeout * _SHARE_FOR_A_HEAD)
+        if flight.sent.status is None:
+            self.has_timed_out = True
 
     async def _send_get(
         self, name: str, step: Step, connection: Connection, earlier: Flight | None = None
@@ -410,7 +420,7 @@ class ClientEndpoint:
     async def _resume(self, step: steps.Resume, flight: Flight) -> None:
         await self._disconnect(flight)
         if silence.responses_on(flight.sent):
-            raise NotApplicable("the response came before the stream could be resumed")
+            raise NotInTime("the response came before the stream could be resumed")
         if not flight.sent.last_event_id and not flight.resumed_from:
             raise NotApplicable("the server's events have no ids")
         await self._send_get(flight.name, step, flight.connection, flight)
@@ -431,7 +441,9 @@ class ClientEndpoint:
         frame = Outgoing(b"", client.headers_for(b""), "DELETE")
         deletion = (await self._send("", step, connection, frame)).sent
         await deletion.wait(timeout=self._timeout)
-        if (deletion.status or 500) >= 300:
+        if deletion.status is None:
+            raise NotInTime("the DELETE of the session got no response")
+        if deletion.status >= 300:
             raise NotApplicable("the server does not let a client end its session")
 
     # Ending.

@@ -13,8 +13,9 @@ from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import quote
 
 # What a step can wait for, besides a method. docs/cases.md says what each is.
+RESPONSES = ("response", "result", "tool-error", "input-required", "task", "error")
 KINDS = (
-    *("response", "result", "tool-error", "input-required", "task", "error"),
+    *RESPONSES,
     *("request", "question", "notification", "progress", "change"),
     *("status", "stream", "event-id", "end", "exit", "GET", "resumption", "DELETE"),
 )

@@ -7,7 +7,17 @@ from typing import Protocol
 import trio
 
 from inspector.scenario.mailbox import Arrival, Mailbox, misfit
-from inspector.scenario.steps import GO_ON, Again, Delay, Expect, Parallel, Quiet, Step, Waiting
+from inspector.scenario.steps import (
+    GO_ON,
+    Again,
+    Delay,
+    Expect,
+    Parallel,
+    Proof,
+    Quiet,
+    Step,
+    Waiting,
+)
 from inspector.scenario.values import Values
 from inspector.values.paths import value_at
 
@@ -30,6 +40,10 @@ class NotApplicable(Exception):
     """The peer does not offer what a step needs. The message says what."""
 
 
+class NotInTime(NotApplicable):
+    """What a step needs came too early or too late. In another run it may not."""
+
+
 @dataclass
 class Miss:
     """The step at which a script stopped."""
@@ -43,6 +57,8 @@ class Miss:
     has_peer_gone: bool = False
     # Why the step does not apply to this peer.
     not_applicable: str = ""
+    # With more time, the step might have been met.
+    may_be_chance: bool = False
 
 
 async def run(
@@ -66,7 +82,8 @@ class _Runner:
             try:
                 miss = await self._play_step(step)
             except NotApplicable as reason:
-                return Miss(step, not_applicable=str(reason))
+                may_be_chance = isinstance(reason, NotInTime)
+                return Miss(step, not_applicable=str(reason), may_be_chance=may_be_chance)
 
             goes_on = isinstance(step, Waiting) and step.otherwise == GO_ON
             if miss and not goes_on:
@@ -85,6 +102,8 @@ class _Runner:
                 return await self._play_together(step.parallel)
             case Delay():
                 await trio.sleep(step.delay)
+            case Proof():
+                await self._endpoint.perform(step, self._values)
             case _:
                 self._last_action = self._mailbox.count
                 await self._endpoint.perform(self._values.fill(step), self._values)
@@ -146,15 +165,14 @@ class _Runner:
         if arrival is None and self._mailbox.is_closed:
             return Miss(step, "the end of the connection", has_peer_gone=True)
         if arrival is None:
-            return Miss(step, f"nothing for {seconds:.1f} s")
+            return Miss(step, f"nothing for {seconds:.1f} s", may_be_chance=seconds > 0)
         if step.expect not in arrival.kinds:
             return Miss(step, arrival.describe(), arrival)
 
         difference = misfit(step, arrival)
         if difference:
-            return Miss(
-                step, f"{arrival.describe()}, and {difference}", arrival, has_right_kind=True
-            )
+            got = f"{arrival.describe()}, and {difference}"
+            return Miss(step, got, arrival, has_right_kind=True, may_be_chance=step.poll)
         return None
 
     async def _stay_quiet(self, step: Quiet) -> Miss | None:
@@ -177,4 +195,11 @@ class _Runner:
                 await mailbox.wait_for_more()
 
         arrival = noise()
-        return Miss(step, arrival.describe(), arrival, has_right_kind=True) if arrival else None
+        if arrival is None:
+            return None
+
+        # A result that comes too early may only have been read too late.
+        may_be_chance = not arrival.is_failure
+        return Miss(
+            step, arrival.describe(), arrival, has_right_kind=True, may_be_chance=may_be_chance
+        )

@@ -26,6 +26,9 @@ class Health(NamedTuple):
     why: str = ""
     # Whether the next request got a result. A live server may have switched to another era.
     is_unchanged: bool = False
+    # Its HTTP status, and how long it took.
+    status: int | None = None
+    seconds: float = 0
 
 
 def harmless_method(client: Client) -> str:
@@ -90,6 +93,7 @@ async def gather(
 async def health_of(step: StillServes, client: Client, timeout: float) -> Health:
     """Any response shows that the server is alive. The case may have ended the session."""
     timeout += step.backlog / _SLOWEST_BYTES_A_SECOND
+    began = trio.current_time()
     response, sent = await client.call(harmless_method(client), timeout=timeout)
 
     # A server need not respond to anything before `initialize`.
@@ -97,10 +101,13 @@ async def health_of(step: StillServes, client: Client, timeout: float) -> Health
     if is_silent and not step.has_handshake:
         await client.cancel(sent)
         params = initialize_params(client.revision, {})
+        began = trio.current_time()
         response, sent = await client.call("initialize", params, timeout)
 
     if response is not None or sent.status:
-        health = Health(is_unchanged=response is not None and "result" in response)
+        has_result = response is not None and "result" in response
+        seconds = trio.current_time() - began
+        health = Health(is_unchanged=has_result, status=sent.status, seconds=seconds)
     elif sent.ending in (Ending.EXIT, Ending.UNREACHABLE, Ending.CUT):
         health = Health(Symptom.EXIT, sent.why)
     else:

@@ -251,6 +251,15 @@ class StillServes(Step):
     has_handshake: bool = True
 
 
+class Proof(Step):
+    """See that what the script provokes has taken place. overlap.py adds these to a script."""
+
+    # The slow calls are all `running`; or a cancelled one has `stopped`; or of those that were
+    # cancelled as they ended, some had ended and some had not, so that the two have `raced`.
+    shows: Literal["running", "stopped", "raced"]
+    calls: list[str]
+
+
 class Spoil(Step):
     """Record that the response which follows is broken on purpose."""
 

@@ -28,6 +28,8 @@ class ErrorClass(errors.ErrorClass):
     found_by_a_case: bool = False
     # After it, the peer serves no more.
     is_fatal: bool = False
+    # The server works on one thing at a time. That needs confirming only once in a run.
+    shows_blocking: bool = False
     # After it, a step that a scenario misses is only a consequence.
     explains_a_miss: bool = False
     # The server has recorded that the request gets no response.

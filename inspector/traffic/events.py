@@ -17,6 +17,8 @@ class Frame(types.Frame, kw_only=True):
     scheme: str | None = None
     # The probe's case that the frame belongs to.
     case: str | None = None
+    # How often the probe had run that case before.
+    trial: int = 0
     # The inspector has sent this request for itself: to open a session, or to see that it lives.
     own: bool = False
     # On the first frame to a process: the command that started it, with credentials masked.

@@ -10,7 +10,7 @@ from inspector.cases.named_tools import OWN_TOOLS
 from inspector.client.client import Client
 from inspector.client.stdio_link import StdioLink
 from inspector.probe.playing import play
-from inspector.probe.run import prepare
+from inspector.probe.sessions import prepare
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES
 from tests.support import (

@@ -25,7 +25,7 @@ class Behaviour(NamedTuple):
     is_about_script: bool = False
 
 
-class Trial:
+class Reading:
     """One run of the driver, beside the plain run that shows what it usually prints."""
 
     def __init__(self, run: Run, plain: Run, transport: str) -> None:
@@ -52,6 +52,7 @@ class Trial:
             has_retried=server.times_called("first") > 1,
             has_made_second_call=server.called("second") is not None,
             was_early=server.was_early,
+            has_left_the_round=self._has_left_the_round,
             later_messages=list(server.received)[server.scripted_at or 0 :],
         )
         return Observation(revision, self._transport, symptom, why, server.stop, driven=driven)
@@ -92,12 +93,25 @@ class Trial:
     def _has_stalled(self) -> bool:
         return self._run.status is None or self._run.status == _NODE_STALLED
 
+    @property
+    def _has_left_the_round(self) -> bool:
+        """A client need not retry after `input_required`, whatever it prints for that call."""
+        server = self._run.server
+        has_gone_on = server.called("second") is not None and not self._has_stalled
+        is_second_served = self._second in (Outcome.RIGHT, None) and not self._run.status
+
+        has_never_retried = server.has_asked_for_input and server.times_called("first") == 1
+        is_valid = self._case.conduct.family == "unusual"
+        return is_valid and has_never_retried and has_gone_on and is_second_served
+
     def _find_behaviour(self) -> Behaviour:
         run = self._run
         if run.floods:
             return Behaviour(Symptom.STALLS, "the client floods")
         if run.status is not None and run.status < 0:
             return Behaviour(Symptom.DIES, describe_exit(run.status))
+        if self._has_left_the_round:
+            return Behaviour(Symptom.RECOVERS, "")
         if run.server.was_early and self._case.conduct.family == "unusual":
             why = "it made the second call before the first had its response"
             return Behaviour(Symptom.MISREADS, why, is_about_script=True)

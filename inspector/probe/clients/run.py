@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import trio
@@ -9,11 +11,12 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.case import Case
 from inspector.cases.catalogue import PLAIN
-from inspector.cases.judge import judge
+from inspector.cases.judge import Judgement
 from inspector.masking.masker import Masker
-from inspector.probe.clients.behaviour import Trial
+from inspector.probe.clients.behaviour import Reading
 from inspector.probe.clients.driver import Driver, Run
 from inspector.probe.clients.scripted_server import ScriptedServer
+from inspector.probe.evidence import Conditions, Referee, Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
 from inspector.system.failures import Unreachable
@@ -48,7 +51,7 @@ class ClientProbe:
         self._driver = driver
         self._is_serial = is_serial
         self._recorder = TrafficRecorder(capture, scripted="server")
-        self._ledger = Ledger(self._recorder, masker)
+        self._ledger = Ledger(self._recorder, PLAIN.name, masker)
 
         # The revision that the client uses in each era that it supports.
         self.eras: dict[Era, str] = {}
@@ -73,13 +76,16 @@ class ClientProbe:
             sends += self._ledger.by_class(PLAIN.name, SENDS, revision, self._driver.transport)
 
         in_order = [self._results[index] for index in sorted(self._results)]
-        return sends + [self._ledger.filled(result, sends) for result in in_order]
+        return sends + [self._ledger.filled(result) for result in in_order]
 
     async def find_eras(self, wanted: tuple[Era, ...]) -> None:
         """Raises `Unreachable` if the driver fails the plain session in each."""
 
         async def try_era(era: Era) -> None:
-            self._plain[era] = await self._run_driver(PLAIN, era)
+            # It is the control for all other cases, so it gets the patience of a repeat.
+            timeout = Referee(self._driver.timeout).patient_conditions.timeout
+            self._plain[era] = await self._run_driver(PLAIN, era, timeout)
+            self._recorder.finish_trial(f"{PLAIN.name}@{era}")
 
         async with trio.open_nursery() as nursery:
             for era in wanted:
@@ -113,14 +119,19 @@ class ClientProbe:
                 planned += [(case, era) for era in eras if era in self._plain]
         return planned
 
-    async def run(self, planned: list[tuple[Case, Era]], on_done: Callable[[], None]) -> None:
+    async def run(
+        self, planned: list[tuple[Case, Era]], on_done: Callable[[CaseResult], None]
+    ) -> None:
+        referee = Referee(self._driver.timeout)
         room = trio.Semaphore(1 if self._is_serial else _MOST_AT_ONCE)
 
         async def run_one(index: int) -> None:
             began = trio.current_time()
-            self._results[index] = await self._run_case(*planned[index])
-            self._results[index].seconds = trio.current_time() - began
-            on_done()
+            result = await self._run_case(*planned[index], referee)
+            result.seconds = trio.current_time() - began
+
+            self._results[index] = result
+            on_done(self._ledger.filled(result))
             room.release()
 
         most_patient_first = sorted(range(len(planned)), key=lambda at: -planned[at][0].patience)
@@ -130,7 +141,7 @@ class ClientProbe:
                 nursery.start_soon(run_one, index)
         self._recorder.finish()
 
-    async def _run_case(self, case: Case, era: Era) -> CaseResult:
+    async def _run_case(self, case: Case, era: Era, referee: Referee) -> CaseResult:
         usual_revision = self.eras.get(era, revisions.NEWEST[era])
         revision = case.revisions[0] if case.revisions else usual_revision
 
@@ -139,18 +150,32 @@ class ClientProbe:
         if result.skipped:
             return result
 
-        run = self._plain[era] if case is PLAIN else await self._run_driver(case, era)
-        result.skipped = self._why_it_did_not_apply(run, era, revision)
-        if result.skipped:
-            return result
-
-        trial = Trial(run, self._plain[era], self._driver.transport)
-        seen = trial.observation(revision)
-        judgement = judge(case, seen, self._ledger.findings_of(result.name))
-
-        result.facts = trial.facts()
-        self._ledger.conclude(result, seen, judgement)
+        run_trial = partial(self._run_trial, case, result)
+        first = await run_trial(referee.first_conditions)
+        self._ledger.conclude(result, await referee.weigh(first, run_trial))
         return result
+
+    async def _run_trial(self, case: Case, result: CaseResult, conditions: Conditions) -> Trial:
+        """Each trial has a process and a server of its own."""
+        era = result.era
+        self._ledger.begin_trial(result.name)
+
+        run = self._plain[era]
+        if case is not PLAIN:
+            run = await self._run_driver(case, era, conditions.timeout)
+
+        reading = Reading(run, self._plain[era], self._driver.transport)
+        seen = reading.observation(result.revision)
+        seen.control_seconds = run.server.seconds_to_second_message
+
+        why_not = self._why_it_did_not_apply(run, era, result.revision)
+        if why_not:
+            seen.symptom = None
+            return self._ledger.abandon_trial(result, seen, Judgement(skipped=why_not))
+
+        trial = self._ledger.end_trial(result, case, seen)
+        trial.facts = reading.facts()
+        return trial
 
     def _why_skip(self, case: Case, era: Era, revision: str) -> str | None:
         if era not in self.eras:
@@ -174,7 +199,7 @@ class ClientProbe:
             return f"the client does not support {revision}"
         return None
 
-    async def _run_driver(self, case: Case, era: Era) -> Run:
+    async def _run_driver(self, case: Case, era: Era, timeout: float) -> Run:
         holds_a_core = True
 
         def release_core() -> None:
@@ -185,10 +210,9 @@ class ClientProbe:
 
         await self._cores.acquire()
         try:
-            server = ScriptedServer(case, (era,), self._driver.timeout * _TIMEOUTS_FOR_A_STEP)
-            return await self._driver.run(
-                server, self._recorder, f"{case.name}@{era}", release_core
-            )
+            server = ScriptedServer(case, (era,), timeout * _TIMEOUTS_FOR_A_STEP)
+            driver = replace(self._driver, timeout=timeout)
+            return await driver.run(server, self._recorder, f"{case.name}@{era}", release_core)
         finally:
             release_core()
 

@@ -17,7 +17,7 @@ from inspector.scenario.mailbox import kind_of
 from inspector.scenario.runner import Miss
 from inspector.scenario.steps import Expect
 from inspector.scenario.values import Values
-from inspector.values.lenient import dig, loads
+from inspector.values.lenient import dig, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
@@ -51,6 +51,11 @@ class ScriptedServer:
         self.is_delivered = False
         # The second call arrived before that.
         self.was_early = False
+        # The script has sent an `input_required` result.
+        self.has_asked_for_input = False
+        # How long the client took from its first message to its second. It shows how slow it is.
+        self.seconds_to_second_message = 0.0
+        self._first_message_at = 0.0
         self.stop: Stop | None = None
         self.changed = trio.lowlevel.ParkingLot()
 
@@ -118,6 +123,10 @@ class ScriptedServer:
 
     def _note(self, incoming: Incoming) -> None:
         self.received.append({**incoming.message, "headers": incoming.headers})
+        if len(self.received) == 1:
+            self._first_message_at = trio.current_time()
+        elif len(self.received) == 2 and self.scripted_at is None:
+            self.seconds_to_second_message = trio.current_time() - self._first_message_at
 
         is_under_way = self.scripted_at is not None and not self.is_delivered
         is_about_the_call = not self.case.is_scenario or self.case.trigger == "tools/call"
@@ -168,11 +177,15 @@ class ScriptedServer:
         if incoming.status == 404 and incoming.http_method == "POST":
             self._ended_sessions.add(incoming.headers.get(headers.SESSION))
 
+        is_a_round = any(kind_of(each) == "input-required" for each in messages_in(loads(response)))
+        if is_a_round and _text_of(incoming.message) == "first":
+            self.has_asked_for_input = True
+
         # A scenario's first call is over with its last round.
         if not self.case.is_scenario:
             self._deliver()
         elif _text_of(incoming.message) == "first" or incoming.http_method == "GET":
-            if kind_of(loads(response) or {}) != "input-required":
+            if not is_a_round:
                 self._deliver()
 
     def _deliver(self) -> None:

@@ -6,25 +6,26 @@ itself, and tries several shorter sequences at the same time.
 """
 
 import itertools
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import trio
 
-from inspector.cases import catalogue, files, for_servers
+from inspector.cases import files, for_servers
 from inspector.cases.case import Case
-from inspector.probe import schedule
 from inspector.probe.explore import moves, writing
 from inspector.probe.explore.moves import Ground, Move
 from inspector.probe.result import CaseResult
-from inspector.probe.run import Probe, Skip
+from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
 from inspector.reports import case_text
 from inspector.system.private import write_atomically
 from refserver.protocol.revisions import Era
 
 _AT_ONCE = 10
+_SEQUENCES_REMEMBERED = 100
 # Shrinking may go on for this long after the time is up.
 _SECONDS_TO_FINISH = 30
 # A race need not show in each run, so a shrunk sequence gets this many to fail in the capture.
@@ -43,6 +44,8 @@ class _Find:
     number: int
     moves: list[Move]
     result: CaseResult
+    # Before it was shrunk.
+    confirmed_moves: list[Move]
 
     @property
     def case_name(self) -> str:
@@ -54,7 +57,7 @@ class Explorer:
 
     def __init__(self, probe: Probe, setup: Setup, seed: int, tell: Callable[[str], None]) -> None:
         self._probe = probe
-        self._scout = Probe(setup)
+        self._scout = Probe(setup, scouts_for=probe)
         self._is_http = setup.target.url is not None
         self._seed = seed
         self._tell = tell
@@ -63,6 +66,12 @@ class Explorer:
         self._shrinking = trio.Lock()
         self._labels = itertools.count(1)
         self._finds: dict[tuple[str, Era], _Find] = {}
+
+        self._latest: deque[Case] = deque(maxlen=_SEQUENCES_REMEMBERED)
+        self._suspects: dict[str, Case] = {}
+        self._outages: list[CaseResult] = []
+        # The sequence that could not run, and so has ended the search.
+        self._untested: CaseResult | None = None
 
         self.sequences_run = 0
         self.case_file: Path | None = None
@@ -74,16 +83,25 @@ class Explorer:
         for find in self._finds.values():
             about = self._scenario_of(find).about
             results.append(replace(find.result, case_name=find.case_name, about=about))
+
+        results += [self._scout.ledger.filled(result) for result in self._outages]
+        if self._untested and not self._finds and not self._outages:
+            results.append(self._untested)
         return results
 
     def case_named(self, name: str) -> Case | None:
-        scenarios = [self._scenario_of(find) for find in self._finds.values()]
-        return next((scenario for scenario in scenarios if scenario.name == name), None)
+        return next((scenario for scenario in self._scenarios() if scenario.name == name), None)
+
+    def _scenarios(self) -> list[Case]:
+        labels = [label for result in self._outages for label in result.suspects]
+        names = dict.fromkeys(label.partition("@")[0] for label in labels)
+        suspects = [self._suspects[name] for name in names if name in self._suspects]
+        return [self._scenario_of(find) for find in self._finds.values()] + suspects
 
     def summary(self) -> str:
         text = f"ran {self.sequences_run:,} sequences with --seed {self._seed}"
-        if self._scout.stopped:
-            text += f", and stopped early: {self._scout.stopped.reason}"
+        if self._scout.trials.stopped:
+            text += f", and stopped early: {self._scout.trials.stopped}"
         if self.case_file:
             text += f"; those that fail are in {self.case_file}"
         return text
@@ -97,23 +115,15 @@ class Explorer:
 
         deadline = trio.current_time() + seconds
         async with trio.open_nursery() as processes:
-            await self._see_whether_calls_block(processes)
             with trio.move_on_at(deadline + _SECONDS_TO_FINISH):
                 await self._search(grounds, deadline, processes)
             for find in self._finds.values():
                 await self._run_for_the_capture(find, processes)
             processes.cancel_scope.cancel()
 
-    async def _see_whether_calls_block(self, processes: trio.Nursery) -> None:
-        if not self._is_http:
-            return
-
-        scenarios = catalogue.server_scenarios()
-        [test] = [case for case in scenarios if case.name == schedule.SHOWS_BLOCKING]
-        await self._scout.run_case(test, next(iter(self._scout.eras.values())), processes)
-        if self._scout.is_blocked_by_calls():
-            self._tell("the server runs one call at a time, so the sequences run one at a time too")
-            self._room.total_tokens = 1
+        self._outages = self._scout.results_of_outages()
+        if self._outages:
+            self._save()
 
     def _ground_of(self, era: Era) -> Ground:
         """A tool counts if a case that calls it would not be skipped."""
@@ -131,7 +141,7 @@ class Explorer:
         numbers = itertools.count(1)
 
         async def keep_trying() -> None:
-            while trio.current_time() < deadline and not self._scout.stopped:
+            while trio.current_time() < deadline and not self._scout.trials.stopped:
                 number = next(numbers)
                 ground = grounds[number % len(grounds)]
                 sequence = moves.generate(self._seed, number, ground)
@@ -140,7 +150,7 @@ class Explorer:
                 self.sequences_run += 1
 
                 for class_name, result in failures.items():
-                    find = _Find(class_name, ground, number, sequence, result)
+                    find = _Find(class_name, ground, number, sequence, result, sequence)
                     if self._is_new(find):
                         nursery.start_soon(self._shrink, find, processes)
 
@@ -154,13 +164,23 @@ class Explorer:
         scout = self._scout
         scenario = writing.scenario_of(sequence, ground, f"sequence-{next(self._labels)}")
         async with self._room:
+            self._latest.append(scenario)
             result = await scout.run_case(scenario, scout.eras[ground.era], processes)
 
-        if result.skipped and result.has_no_session:
-            scout.stopped = scout.stopped or Skip(result.skipped, has_no_session=True)
+        if result.is_untested:
+            self._untested = self._untested or result
+            scout.trials.stopped = scout.trials.stopped or result.skipped
+        self._keep_suspects()
+
         failures = _failures_in(result, scout)
         scout.ledger.forget(result.name)
         return failures
+
+    def _keep_suspects(self) -> None:
+        """A sequence that may have killed the server is saved, even if it cannot be shrunk."""
+        labels = {label for outage in self._scout.trials.outages for label in outage.suspects}
+        names = {label.partition("@")[0] for label in labels}
+        self._suspects |= {case.name: case for case in self._latest if case.name in names}
 
     def _is_new(self, find: _Find) -> bool:
         """Keep it if it is the first of its class in its era."""
@@ -176,7 +196,7 @@ class Explorer:
         """Remove half of the moves, then a quarter, and so on, until no single move can go."""
         async with self._shrinking:
             size = max(1, len(find.moves) // 2)
-            while not self._scout.stopped:
+            while not self._scout.trials.stopped:
                 if await self._try_each(find, _without_parts(find.moves, size), processes):
                     size = min(size, max(1, len(find.moves) // 2))
                 elif size > 1:
@@ -211,7 +231,7 @@ class Explorer:
         probe = self._probe
         scenario = self._scenario_of(find)
 
-        for _ in range(0 if self._scout.stopped else _RUNS_FOR_THE_CAPTURE):
+        for _ in range(0 if self._scout.trials.stopped else _RUNS_FOR_THE_CAPTURE):
             result = await probe.run_case(scenario, probe.eras[find.ground.era], processes)
             failures = _failures_in(result, probe)
             if find.class_name in failures:
@@ -219,14 +239,19 @@ class Explorer:
                 self.in_capture.add(result.name)
                 return
 
+        # Shrinking takes what it sees without a repeat, so it may have been misled.
+        if find.moves != find.confirmed_moves and not self._scout.trials.stopped:
+            find.moves = find.confirmed_moves
+            self._save()
+            await self._run_for_the_capture(find, processes)
+
     def _scenario_of(self, find: _Find) -> Case:
         about = f"Sequence {find.number} of --seed {self._seed}, which shows {find.class_name}."
         return writing.scenario_of(find.moves, find.ground, find.case_name, about)
 
     def _save(self) -> None:
         """After each change, so that nothing is lost if the run is interrupted."""
-        scenarios = [self._scenario_of(find) for find in self._finds.values()]
-        text = case_text.as_toml(files.as_rows(scenarios))
+        text = case_text.as_toml(files.as_rows(self._scenarios()))
 
         try:
             self.case_file = self.case_file or _new_file(f"explored-{self._seed}")
@@ -237,7 +262,7 @@ class Explorer:
 
 
 def _failures_in(result: CaseResult, probe: Probe) -> _Failures:
-    whole = probe.ledger.filled(result, probe.results_of_lists())
+    whole = probe.ledger.filled(result)
 
     failures = {}
     for finding in whole.findings:

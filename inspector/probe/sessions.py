@@ -1,0 +1,146 @@
+"""A clean session for each case. On stdio that is a process, which some cases may share."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import trio
+
+from inspector.capture.recorder import TrafficRecorder
+from inspector.cases.case import Case
+from inspector.cases.observation import Observation
+from inspector.client.client import Client, HandshakeFailed
+from inspector.client.links import hold_link
+from inspector.probe.setup import Setup
+from inspector.scenario.symptom import Symptom
+from inspector.system.failures import Unreachable
+from inspector.traffic.requests import initialize_params
+from inspector.values.lenient import dumps
+from refserver.protocol import revisions
+
+# Until a process has been timed, its start is taken to last this long.
+_USUAL_START_SECONDS = 5
+
+
+class OtherRevision(Exception):
+    """The server has agreed to another revision than the case needs."""
+
+
+@dataclass
+class Session:
+    client: Client
+    # Cases of one kind may use it, one after the other. With None, no other case may.
+    kind: str | None = None
+    # The labels of the cases that have used it before.
+    used_by: list[str] = field(default_factory=list)
+
+
+async def prepare(case: Case, client: Client, timeout: float) -> None:
+    """Do as much of the legacy handshake as the case wants."""
+    if client.era == "modern" or case.opening.handshake == "none":
+        return
+
+    if case.opening.handshake == "full":
+        await client.handshake(timeout)
+    else:
+        params = initialize_params(client.revision, client.capabilities)
+        await client.call("initialize", params, timeout)
+
+
+class Sessions:
+    def __init__(self, setup: Setup, recorder: TrafficRecorder, open_links: trio.Semaphore) -> None:
+        self._setup = setup
+        self._recorder = recorder
+        self._open_links = open_links
+        self._is_stdio = setup.target.url is None
+
+        self._starting = trio.CapacityLimiter(os.cpu_count() or 1)
+        self._slowest_start: float = _USUAL_START_SECONDS
+        self._idle: defaultdict[str, list[Session]] = defaultdict(list)
+
+    def kind_for(self, case: Case, revision: str, may_share_legacy: bool) -> str | None:
+        era = revisions.ERAS[revision]
+        if self._setup.is_serial or not self._is_stdio or era not in case.opening.shares_process_in:
+            return None
+        if era == "modern":
+            return revision
+        if may_share_legacy:
+            return f"{revision} {dumps(case.opening.capabilities[era])!r}"
+        return None
+
+    def seconds_to_start(self, case: Case, revision: str) -> float:
+        """More time for a case that is the first to speak to its process."""
+        has_no_handshake = revision in revisions.LEGACY and case.opening.handshake == "none"
+        return self._slowest_start if self._is_stdio and has_no_handshake else 0
+
+    async def take(
+        self, case: Case, revision: str, kind: str | None, timeout: float, processes: trio.Nursery
+    ) -> Session:
+        """Raises `HandshakeFailed`, `Unreachable` or `OtherRevision`."""
+        if kind and self._idle[kind]:
+            session = self._idle[kind].pop()
+            session.client.link.case = f"{case.name}@{session.client.era}"
+            session.client.capabilities = case.opening.capabilities[session.client.era]
+            return session
+
+        if not self._is_stdio:
+            return Session(await self._new_client(case, revision, timeout, processes))
+
+        async with self._starting:
+            began = trio.current_time()
+            client = await self._new_client(case, revision, self._setup.start_timeout, processes)
+            if not self._setup.is_serial:  # or it has also waited for the last process to end
+                self._slowest_start = max(self._slowest_start, 2 * (trio.current_time() - began))
+        return Session(client, kind)
+
+    async def _new_client(
+        self, case: Case, revision: str, timeout: float, processes: trio.Nursery
+    ) -> Client:
+        era = revisions.ERAS[revision]
+        link = await hold_link(processes, self._setup.target, self._recorder, self._open_links)
+        link.resumes = True
+        link.case = f"{case.name}@{era}"
+        client = Client(link, revision, case.opening.capabilities[era])
+
+        try:
+            if self._is_stdio and era == "modern":
+                # Wait until it is up, so that its start is not taken for silence.
+                await client.handshake(timeout)
+            await prepare(case, client, timeout)
+            if client.revision != revision:
+                raise OtherRevision
+        except (HandshakeFailed, OtherRevision):
+            await self._end(client)
+            link.released.set()
+            raise
+        return client
+
+    async def give_back(self, session: Session, case: Case, seen: Observation) -> None:
+        client = session.client
+        await self._end(client)
+
+        if session.kind and _leaves_process_clean(case, seen):
+            session.used_by.append(f"{case.name}@{client.era}")
+            self._idle[session.kind].append(session)
+        else:
+            client.link.released.set()
+
+    async def _end(self, client: Client) -> None:
+        with suppress(Unreachable):
+            await client.end_session()
+
+    def release_idle(self) -> None:
+        for sessions in self._idle.values():
+            for session in sessions:
+                session.client.link.released.set()
+        self._idle.clear()
+
+
+def _leaves_process_clean(case: Case, seen: Observation) -> bool:
+    gathered = seen.gathered
+    if gathered is None or not seen.is_unchanged or seen.symptom not in (None, Symptom.SILENCE):
+        return False
+
+    may_still_respond = seen.has_timed_out or (case.patience and not gathered.responses)
+    return not may_still_respond and b'"initialize"' not in gathered.sent[:999]
