@@ -27,6 +27,8 @@ from refserver.protocol.text import visible
 
 _PROGRESS_SECONDS = 10
 
+_FORMAT_OF_SUFFIX = {".json": "json", ".xml": "junit", ".md": "markdown", ".html": "html"}
+
 _OPTIONS = (
     click.option(
         "--baseline",
@@ -50,8 +52,7 @@ _OPTIONS = (
         "--format",
         "kind",
         type=click.Choice(["text", "json", "junit", "markdown", "html"]),
-        default="text",
-        show_default=True,
+        help="Default: text, unless -o ends in .json, .xml (junit), .md or .html.",
     ),
     click.option("--json", "as_json", is_flag=True, help="The same as --format json."),
     click.option(
@@ -107,7 +108,7 @@ class Reporting:
     baseline: Path | None
     write_baseline: Path | None
     fail_on: tuple[str, ...]
-    kind: str
+    kind: str | None
     as_json: bool
     verbose: bool
     exact: bool
@@ -127,7 +128,12 @@ class Reporting:
         if "stale" in self.fail_on and not self.baseline:
             raise Mistake("--fail-on stale needs --baseline")
 
-        self.kind = "json" if self.as_json else self.kind
+        if self.as_json:
+            self.kind = "json"
+        elif self.kind is None:
+            suffix = self.output.suffix.lower() if self.output else ""
+            self.kind = _FORMAT_OF_SUFFIX.get(suffix, "text")
+
         self.is_whole_run = True
         # The probe teaches it the secrets in the traffic.
         self.masker = masker_for_a_report(is_exact=self.exact)
