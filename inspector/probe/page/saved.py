@@ -1,7 +1,7 @@
 """Reads a probe's JSON report, from any release. What older ones lack has a default."""
 
 import json
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,7 +11,7 @@ from inspector.probe.result import Verdict
 class Row(msgspec.Struct):
     name: str
     case: str
-    verdict: Verdict
+    verdict: Verdict | Literal["unconfirmed"]
     revision: str = ""
     transport: str = ""
     level: str | None = None
@@ -56,6 +56,19 @@ class Saved(msgspec.Struct):
     command: str = ""
     seconds: float | None = None
     interrupted: bool = False
+    # The probe's exit status, and the sentences that say why it is not 0.
+    status: int | None = None
+    reasons: list[str] = []
+    # The lines of the baseline that are no longer needed.
+    stale: list[str] = []
+
+    @property
+    def name(self) -> str:
+        return self.peer.name or self.target
+
+    @property
+    def transport(self) -> str:
+        return self.findings[0].transport if self.findings else ""
 
 
 def read(text: str) -> Saved:

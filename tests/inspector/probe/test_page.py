@@ -10,6 +10,7 @@ from tests.inspector.probe.running import BROKEN, only, probe, run_probe
 from tests.support import ROOT, forked, run_cli
 
 RELEASED_REPORT = ROOT / "tests/samples/report-1.1.json"
+OUR_SCRIPT = ROOT / "inspector/probe/page/page.js"
 HOSTILE = '</pre></title><img src=//evil.example onerror="document.title=1"><script>\u202e\x1b'
 CASES = only("json-whitespace", "id-zero", "concurrency/ping-during-call")
 
@@ -44,7 +45,8 @@ def test_the_page_in_a_browser(tmp_path):
         page.goto((tmp_path / "page.html").as_uri())
 
         assert loaded == [page.url]
-        assert page.locator("img, script, a[href^=javascript]").count() == 0
+        assert page.locator("img, a[href^=javascript]").count() == 0
+        assert page.locator("script").all_text_contents() == [OUR_SCRIPT.read_text()]
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(21, 23, 27)"
 
@@ -58,13 +60,11 @@ def test_the_page_in_a_browser(tmp_path):
         page.locator("tr.family", has_text="concurrency").locator("input").check()
         assert passing.is_visible()
 
-        page.locator("tr.case", has_text="json-whitespace@legacy").locator(
-            "button.fails"
-        ).first.click()
-        opened = page.locator(":popover-open")
+        page.locator("tr.case", has_text="json-whitespace@legacy").locator("a.fails").first.click()
+        opened = page.locator("dialog[open]")
         assert '"jsonrpc"' in opened.inner_text()
         assert "refinspect probe --only json-whitespace --era legacy" in opened.inner_text()
-        assert opened.locator("a").get_attribute("href").startswith("https://")
+        assert opened.locator("a[rel]").get_attribute("href").startswith("https://")
 
         page.keyboard.press("Escape")
         assert opened.count() == 0
@@ -77,13 +77,33 @@ def test_a_probe_writes_the_page_itself():
     assert b'class="cause fails"' in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "start"),
+    [
+        ("page.html", [], "<!DOCTYPE html>"),
+        ("PAGE.HTML", [], "<!DOCTYPE html>"),
+        ("result.json", [], "{"),
+        ("result.xml", [], "<testsuite"),
+        ("result.md", [], "#"),
+        # A text report starts with the command of the server.
+        ("result.txt", [], BROKEN[0]),
+        ("page.html", ["--format", "text"], BROKEN[0]),
+        ("page.html", ["--json"], "{"),
+    ],
+)
+def test_the_format_follows_the_suffix_unless_one_is_named(name, options, start, tmp_path):
+    output = tmp_path / name
+    run_probe(*only("id-zero"), *options, "-o", output, "--era", "legacy", "--", *BROKEN, "none")
+    assert output.read_text().startswith(start)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_report_of_the_release_opens_as_a_shell_may_have_saved_it(encoding, tmp_path):
     (tmp_path / "saved").write_bytes(codecs.encode(RELEASED_REPORT.read_text(), encoding))
 
     page = run_cli("refinspect", "report", tmp_path / "saved").stdout.decode()
     rows = json.loads(RELEASED_REPORT.read_text())["findings"]
-    assert page.count("<article popover") == len(rows)
+    assert page.count("<dialog id=") == len(rows)
     assert 'class="cause fails"' in page
 
 
