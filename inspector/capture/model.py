@@ -80,6 +80,7 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     target: str = ""
     id: str = ""
     case: str = ""
+    trial: int = 0
 
     status: int | None = None
     outcome: Outcome = Outcome.NONE

@@ -179,6 +179,7 @@ class Traffic:
         exchange.is_pending = frame.direction == "to-server"
         exchange.is_own = frame.own
         exchange.case = sys.intern(label(frame.case)) if frame.case else ""
+        exchange.trial = frame.trial
 
         message: Json = value if isinstance(value, dict) else {}
         params = message.get("params")

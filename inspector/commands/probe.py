@@ -11,6 +11,7 @@ from inspector.cases.case import Case
 from inspector.client.target import Target
 from inspector.commands import case_options, options, reports, targets
 from inspector.commands.output import tell
+from inspector.commands.progress import progress
 from inspector.commands.run_options import RunOptions, run_options
 from inspector.commands.selecting import Selection
 from inspector.masking.masker import masked_command
@@ -22,7 +23,6 @@ from inspector.probe.setup import Setup
 from inspector.system import platform
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
-from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
 
 _LONGEST_EXPLORATION = 86_400
@@ -30,7 +30,7 @@ _LONGEST_EXPLORATION = 86_400
 
 @click.command()
 @targets.command_argument
-@targets.target_options
+@targets.hosted_target_options
 @case_options.catalogue_options
 @click.option(
     "--conformance-tools",
@@ -60,13 +60,16 @@ def probe(
     seed: int | None,
     **rest: Any,
 ) -> int:
-    """Check a server's lists, and run the cases. It calls only the tools that you name."""
+    """Check a server's lists, and run the cases. It calls only the tools that you name.
+
+    With both --url and COMMAND, it starts that HTTP server, and again after a death.
+    """
     targets.refuse_http_sse(target, "the probe has no cases for that")
     if explore is None and seed is not None:
         raise Mistake("--seed needs --explore")
     selection = Selection.taken_from(rest)
     running = RunOptions.taken_from(rest)
-    if explore is not None and (selection.only or selection.skip or selection.inputs or quick):
+    if explore is not None and (not selection.is_whole or selection.inputs or quick):
         raise Mistake("--explore makes its own cases, so it takes no flag that chooses cases")
 
     cases, has_lists = case_options.chosen(selection)
@@ -91,40 +94,39 @@ def probe(
     if explore is not None:
         seed = secrets.randbelow(10**6) if seed is None else seed
         explorer = Explorer(run, setup, seed, tell)
-        return _explore(explorer, run, target, explore, running.eras, reporting, capture_path)
+        return _explore(explorer, run, target, explore, running, reporting, capture_path)
 
     async def run_all() -> None:
-        await run.find_eras(running.eras)
-        planned = [
-            (case, revision)
-            for case, revision in run.plan(cases)
-            if selection.runs(case.name, revisions.ERAS[revision])
-        ]
-        with reports.progress(len(planned)) as step:
-            await run.run(planned, step)
+        async with run.hosting():
+            await run.find_eras(running.eras)
+            planned = [
+                (case, revision)
+                for case, revision in run.plan(cases, saves_time=not selection.failed)
+                if selection.runs(case.name, revisions.ERAS[revision])
+            ]
+            with progress(len(planned), reporting.early_line) as step:
+                await run.run(planned, step)
 
     by_name = {case.name: case for case in cases}
 
     def commands(result: CaseResult) -> dict[str, str]:
-        case = by_name.get(result.case_name)
-        is_own = case is not None and case is not built_in.get(case.name)
-        return _commands(result, run, case, selection.as_flags() if is_own else [], capture_path)
+        repeated = [by_name[name] for name in _cases_behind(result) if name in by_name]
+        has_own = any(case is not built_in.get(case.name) for case in repeated)
+        flags = running.as_flags() + (selection.as_flags() if has_own else [])
+        return _commands(result, run, repeated, flags, capture_path)
 
     def results() -> list[CaseResult]:
         found = run.results(with_lists=has_lists)
-        return [each for each in found if selection.runs(each.found_in or each.case_name, each.era)]
+        return [
+            each
+            for each in found
+            if each.suspects or selection.runs(each.found_in or each.case_name, each.era)
+        ]
 
     about = About(str(target), target.transport)
     status = reporting.run(run_all, run, about, results, commands, capture_path)
     if reporting.is_text:
         _suggest_tools(run, cases)
-
-    unopened = sum(result.has_no_session for result in results())
-    if unopened and not status:
-        raise Mistake(
-            f"{unopened} cases could not open a session; "
-            "if only one copy of the server can run at a time, try --serial"
-        )
     return status
 
 
@@ -133,18 +135,21 @@ def _explore(
     run: Probe,
     target: Target,
     seconds: float,
-    wanted: tuple[Era, ...],
+    running: RunOptions,
     reporting: reports.Reporting,
     capture_path: Path | None,
 ) -> int:
     def commands(result: CaseResult) -> dict[str, str]:
         files = ["--cases", str(explorer.case_file)] if explorer.case_file else []
-        case = explorer.case_named(result.case_name)
+        named = map(explorer.case_named, _cases_behind(result))
+        repeated = [case for case in named if case]
         path = capture_path if result.name in explorer.in_capture else None
-        return _commands(result, run, case, files if case else [], path)
+        flags = running.as_flags() + (files if repeated else [])
+        return _commands(result, run, repeated, flags, path)
 
     async def run_all() -> None:
-        await explorer.explore(wanted, seconds)
+        async with run.hosting():
+            await explorer.explore(running.eras, seconds)
 
     try:
         about = About(str(target), target.transport)
@@ -154,20 +159,25 @@ def _explore(
             tell(explorer.summary())
 
 
+def _cases_behind(result: CaseResult) -> list[str]:
+    names = [label.partition("@")[0] for label in result.suspects]
+    return list(dict.fromkeys(names)) or [result.case_name]
+
+
 def _commands(
-    result: CaseResult,
-    run: Probe,
-    case: Case | None,
-    file_flags: list[str],
-    capture_path: Path | None,
+    result: CaseResult, run: Probe, cases: list[Case], flags: list[str], capture_path: Path | None
 ) -> dict[str, str]:
     """The command that repeats a result, and for a scenario the one that draws it."""
-    words = ["refinspect", "probe", "--only", result.case_name, "--era", result.era]
+    words = ["refinspect", "probe"]
+    for name in _cases_behind(result):
+        words += ["--only", name]
+    if all(label.endswith(f"@{result.era}") for label in result.suspects):
+        words += ["--era", result.era]
 
     tools = run.survey.tools[result.era]
-    needed = {kind: tools[kind] for kind in (case.tools if case else ()) if kind in tools}
+    needed = {kind: tools[kind] for case in cases for kind in case.tools if kind in tools}
     words += named_tools.as_flags(needed)
-    words += file_flags
+    words += flags
 
     again = platform.join_command(masked_command([*words, *targets.target_words()]))
     return {"again": again, **reports.picture_command(result, capture_path)}

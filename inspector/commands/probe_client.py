@@ -9,6 +9,7 @@ from inspector.cases import catalogue, files, for_clients
 from inspector.cases.case import Case
 from inspector.commands import options, reports, targets
 from inspector.commands.output import tell, write
+from inspector.commands.progress import progress
 from inspector.commands.run_options import RunOptions, run_options
 from inspector.commands.selecting import Selection, pin_option, selection_options
 from inspector.masking.masker import masked_command
@@ -101,14 +102,15 @@ def probe_client(
 
     async def run_all() -> None:
         await run.find_eras(running.eras)
-        planned = [(case, era) for case, era in run.plan(cases) if selection.runs(case.name, era)]
-        with reports.progress(len(planned)) as step:
+        planned = run.plan(cases, saves_time=not selection.failed)
+        planned = [(case, era) for case, era in planned if selection.runs(case.name, era)]
+        with progress(len(planned), reporting.early_line) as step:
             await run.run(planned, step)
 
     def commands(result: CaseResult) -> dict[str, str]:
         words = ["refinspect", "probe-client", "--transport", transport]
         words += ["--only", result.case_name, "--era", result.era]
-        words += selection.as_flags()
+        words += selection.as_flags() + running.as_flags()
 
         again = platform.join_command(masked_command([*words, "--", *command]))
         return {"again": again, **reports.picture_command(result, capture_path)}

@@ -6,7 +6,8 @@ import click
 
 from inspector.commands import options
 from inspector.commands.output import check_paths, write
-from inspector.probe.page import render, saved
+from inspector.probe import saved
+from inspector.probe.page import render
 from inspector.system.text_files import FileError, read_parsed
 from refserver.cli.plumbing import Mistake
 

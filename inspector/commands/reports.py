@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,8 +13,8 @@ import click
 from inspector.commands import options, targets
 from inspector.commands.output import check_paths, masker, masker_for_a_report, write
 from inspector.commands.selecting import Selection
-from inspector.probe import report
-from inspector.probe.gate import Gate, read_baseline
+from inspector.probe import baseline, report
+from inspector.probe.gate import Gate
 from inspector.probe.report import About
 from inspector.probe.result import CaseResult
 from inspector.reports import junit, markdown, text
@@ -23,9 +22,9 @@ from inspector.system import platform
 from inspector.system.text_files import FileError, read_text
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.revisions import Era
-from refserver.protocol.text import visible
+from refserver.protocol.text import shorten, visible
 
-_PROGRESS_SECONDS = 10
+_LONGEST_EARLY_LINE = 160
 
 _FORMAT_OF_SUFFIX = {".json": "json", ".xml": "junit", ".md": "markdown", ".html": "html"}
 
@@ -34,7 +33,7 @@ _OPTIONS = (
         "--baseline",
         metavar="FILE",
         type=Path,
-        help="A file of known failures, one name on each line. They do not exit 1.",
+        help="A file of known failures, one on each line. They do not exit 1.",
     ),
     click.option(
         "--write-baseline",
@@ -67,30 +66,9 @@ def report_options(command: options.F) -> options.F:
     return options.with_all(_OPTIONS, command)
 
 
-@contextmanager
-def progress(total: int) -> Iterator[Callable[[], None]]:
-    """A bar on a terminal. In a log, a line now and then."""
-    is_log = not sys.stderr.isatty()
-    told_at = time.monotonic()
-    done = 0
-
-    def step() -> None:
-        nonlocal told_at, done
-        bar.update(1)
-        done += 1
-        if is_log and time.monotonic() > told_at + _PROGRESS_SECONDS:
-            click.echo(f"probing: {done} of {total} cases", err=True)
-            told_at = time.monotonic()
-
-    with click.progressbar(
-        length=total, label="probing", show_pos=True, file=sys.stderr, hidden=is_log
-    ) as bar:
-        yield step
-
-
 def picture_command(result: CaseResult, capture: Path | None) -> dict[str, str]:
     """The command that opens the sequence picture on a scenario's finding, under its label."""
-    if capture is None or not result.proof:
+    if capture is None or not result.proof or result.cause is None:
         return {}
     words = ["refinspect", "open", str(capture), "--case", result.name]
     return {"picture": platform.join_command(words)}
@@ -119,8 +97,8 @@ class Reporting:
         made = cls(**{each.name: given.pop(each.name) for each in fields(cls)})
         check_paths(click.get_current_context().params.get("command", ()))
 
-        made.verbose |= bool(selection.only)
-        made.is_whole_run = not (selection.only or selection.skip)
+        made.verbose |= bool(selection.only or selection.failed)
+        made.is_whole_run = selection.is_whole
         made._gate.pinned_classes = selection.pinned_classes()
         return made
 
@@ -138,11 +116,20 @@ class Reporting:
         # The probe teaches it the secrets in the traffic.
         self.masker = masker_for_a_report(is_exact=self.exact)
         known = _text_of_baseline(self.baseline, "--baseline") if self.baseline else ""
-        self._gate = Gate(read_baseline(known), "warns" in self.fail_on, "stale" in self.fail_on)
+        self._gate = Gate(baseline.read(known), "warns" in self.fail_on, "stale" in self.fail_on)
 
     @property
     def is_text(self) -> bool:
         return self.kind == "text"
+
+    def early_line(self, result: CaseResult) -> str | None:
+        """For a case that turns the run red, while the others still run."""
+        self._gate.mark_known([result])
+        if result.cause is None or not self._gate.red_results([result]):
+            return None
+
+        line = f"{result.verdict} {result.name}: {self.masker.text(result.cause.detail)}"
+        return visible(shorten(line, _LONGEST_EARLY_LINE))
 
     def run(
         self,
@@ -182,6 +169,7 @@ class Reporting:
         gate.mark_known(results)
         is_whole_run = self.is_whole_run and not about.is_interrupted
         about.stale = gate.stale_entries(results, is_whole_run=is_whole_run)
+        about.status, about.reasons = gate.decide(results, about.stale)
         write(self._text_of(about, results, commands), self.output)
         if self.write_baseline and not about.is_interrupted:
             self._write_baseline(self.write_baseline, results)
@@ -189,11 +177,13 @@ class Reporting:
         if about.stale:
             stale = visible(", ".join(about.stale))
             click.echo(f"No longer failing, but in the baseline: {stale}", err=True)
-        return int(bool(gate.red_results(results) or (gate.fails_on_stale and about.stale)))
+        for reason in gate.why_untested(results) if not about.is_interrupted else ():
+            click.echo(f"Not tested: {visible(reason)}", err=True)
+        return about.status
 
     def _write_baseline(self, path: Path, results: list[CaseResult]) -> None:
         old_text = _text_of_baseline(path, "--write-baseline") if path.is_file() else ""
-        old_gate = Gate(read_baseline(old_text), self._gate.fails_on_warnings)
+        old_gate = Gate(baseline.read(old_text), self._gate.fails_on_warnings)
         has_all_eras = not click.get_current_context().params["era"]
         is_whole_run = self.is_whole_run and has_all_eras
         write(old_gate.updated(old_text, results, is_whole_run=is_whole_run), path)
@@ -207,7 +197,8 @@ class Reporting:
             case "markdown":
                 return markdown.write(report.for_an_issue(about, results, commands))
             case "html":
-                from inspector.probe.page import render, saved  # Jinja is slow to import
+                from inspector.probe import saved
+                from inspector.probe.page import render  # Jinja is slow to import
 
                 return render.page_of([saved.read(report.as_json(about, results, commands))])
         return text.write(report.for_a_terminal(about, results, commands, verbose=self.verbose))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from inspector.commands import options
 from refserver.protocol.revisions import Era
@@ -38,3 +39,13 @@ class RunOptions:
     @property
     def eras(self) -> tuple[Era, ...]:
         return (self.era,) if self.era else ("modern", "legacy")
+
+    def as_flags(self) -> list[str]:
+        """Those that can change a verdict, where they were given."""
+        context = click.get_current_context()
+        words = ["--serial"] if self.serial else []
+
+        for name, seconds in (("timeout", self.timeout), ("start_timeout", self.start_timeout)):
+            if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
+                words += ["--" + name.replace("_", "-"), f"{seconds:g}"]
+        return words

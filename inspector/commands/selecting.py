@@ -11,6 +11,9 @@ from inspector.cases import files as case_files
 from inspector.cases.case import Case
 from inspector.cases.files import CaseFileError
 from inspector.commands import options
+from inspector.commands.output import tell
+from inspector.probe import saved
+from inspector.system.text_files import FileError, read_parsed
 from refserver.cli.plumbing import Mistake
 
 _OPTIONS = (
@@ -25,6 +28,12 @@ _OPTIONS = (
         multiple=True,
         metavar="PATTERN",
         help="Leave out such cases; with PATTERN@ERA, in that era alone. Repeatable.",
+    ),
+    click.option(
+        "--failed",
+        metavar="RESULT.json",
+        type=Path,
+        help="Run only the cases that failed or warned in this JSON report.",
     ),
     click.option(
         "--cases",
@@ -54,6 +63,7 @@ def selection_options(command: options.F) -> options.F:
 class Selection:
     only: tuple[str, ...]
     skip: tuple[str, ...]
+    failed: Path | None
     files: tuple[Path, ...]
     pinned: Path | None
 
@@ -64,6 +74,12 @@ class Selection:
     def __post_init__(self) -> None:
         # The cases that `--skip PATTERN@ERA` leaves out, each with its era.
         self._skipped_in_era: set[tuple[str, str]] = set()
+        # With `--failed`: the names, as `CASE@ERA`, of what is to run.
+        self._failed_names = _failed_names_in(self.failed) if self.failed else None
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.only or self.skip or self.failed)
 
     @property
     def inputs(self) -> tuple[Path, ...]:
@@ -109,9 +125,29 @@ class Selection:
 
         if not chosen:
             raise Mistake("--skip leaves no case to run")
-        return chosen
+        if self._failed_names is None:
+            return chosen
+        return chosen & self._failed_cases(names, prefix, stands_for)
+
+    def _failed_cases(self, names: list[str], prefix: str, stands_for: str) -> set[str]:
+        assert self._failed_names is not None
+        for label in list(self._failed_names):
+            if label.startswith(f"{prefix}/"):
+                self._failed_names.remove(label)
+                self._failed_names.add(f"{stands_for}@{label.partition('@')[2]}")
+
+        cases = {label.partition("@")[0] for label in self._failed_names}
+        unknown = cases - set(names)
+        if unknown:
+            raise Mistake(
+                f"--failed {self.failed}: there is no case {min(unknown)!r}; "
+                "use the same command and the same --cases as that run"
+            )
+        return cases
 
     def runs(self, name: str, era: str) -> bool:
+        if self._failed_names is not None and f"{name}@{era}" not in self._failed_names:
+            return False
         return (name, era) not in self._skipped_in_era
 
     def as_flags(self) -> list[str]:
@@ -120,6 +156,22 @@ class Selection:
         for file in self.files:
             words += ["--cases", str(file)]
         return words
+
+
+def _failed_names_in(path: Path) -> set[str]:
+    try:
+        report = read_parsed(path, saved.read)
+    except FileError as error:
+        raise Mistake(f"--failed {error}") from None
+
+    names = set()
+    for row in report.findings:
+        if row.verdict in ("fails", "warns"):
+            names.update(row.suspects or [row.name])
+    if not names:
+        tell(f"nothing failed or warned in {path}, so there is nothing to run")
+        raise click.exceptions.Exit(0)
+    return names
 
 
 def _matching(pattern: str, names: list[str]) -> set[str]:

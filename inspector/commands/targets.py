@@ -15,6 +15,7 @@ from inspector.commands import options
 from inspector.commands.output import check_paths, masker
 from inspector.commands.sign_in import check_credentials, options_from
 from inspector.system import platform
+from inspector.system.clock import WakingClock
 from inspector.system.failures import Unreachable
 from inspector.system.url import Url
 from refserver.cli.plumbing import Mistake
@@ -60,7 +61,12 @@ _header_option = click.option(
 )
 
 
-def target_options(function: options.F) -> options.F:
+def hosted_target_options(function: options.F) -> options.F:
+    """For a function that takes a URL together with the command that serves it."""
+    return target_options(function, may_host=True)
+
+
+def target_options(function: options.F, *, may_host: bool = False) -> options.F:
     """The options that name a server. The function gets them as one `target`."""
 
     @functools.wraps(function)
@@ -73,10 +79,13 @@ def target_options(function: options.F) -> options.F:
     ) -> Any:
         # The command comes from `command_argument`, or else from `TakesCommand`.
         command = rest.pop("command", None) or click.get_current_context().meta.get("command", ())
+        is_hosted = may_host and bool(url)
         try:
-            target = _target_of(url, header, config, server, command)
+            target = _target_of(url, header, config, server, () if is_hosted else command)
         except ValueError as error:
             raise Mistake(str(error)) from None
+        if is_hosted:
+            target = dataclasses.replace(target, command=command)
 
         if any(MASK in word for word in (url or "", *header, *command)):
             raise Mistake(f"the command holds {MASK}; put the secret back in its place")
@@ -112,7 +121,7 @@ def _target_of(
     if config:
         target = Config(config).target(server)
     elif url:
-        target = Target(Url.parse(url), command)
+        target = Target(Url.parse(url))
     else:
         target = Target(None, command)
 
@@ -199,7 +208,7 @@ def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
 def run(function: Callable[[], Awaitable[T]]) -> T:
     """Like `trio.run`, but an expected failure is raised in a form that click can report."""
     try:
-        return trio.run(function)
+        return trio.run(function, clock=WakingClock())
     except (Unreachable, BaseExceptionGroup) as raised:
         for error in leaves(raised):
             if isinstance(error, Mistake):

@@ -32,7 +32,7 @@ class Conditions:
     is_repeat: bool = False
     # How many times as long each slow call and each pause of the script takes.
     stretch: float = 1
-    # The trial before this one has seen the server stop serving.
+    # The trial before this one has seen the server die.
     follows_a_death: bool = False
 
 
@@ -57,6 +57,12 @@ class Trial:
     @property
     def is_fatal(self) -> bool:
         return self.seen.symptom in FATAL
+
+    @property
+    def got_an_error(self) -> bool:
+        """Whether its script stopped because a request failed."""
+        arrival = self.seen.stop.miss.arrival if self.seen.stop else None
+        return arrival is not None and arrival.is_failure
 
     @property
     def is_inconclusive(self) -> bool:
@@ -128,6 +134,8 @@ class Referee:
                 last = trials[-1]
                 stands = last.is_only_suspect and last.is_fatal
                 return Evidence(trials, last.doubts if stands else [], is_cut_off=not stands)
+            if trials[-1].doubts and trials[-1].got_an_error and _is_skipped_for_an_error(trial):
+                return Evidence(trials, trials[-1].doubts)  # it has left the server failing
             trials.append(trial)
 
         confirmed = [each for each in trials[-1].doubts if self._is_confirmed(each, trials)]
@@ -166,7 +174,14 @@ class Referee:
         doubts = [each.doubt for trial in trials for each in _accusations(trial)]
         is_about_timing = Doubt.TIMING in doubts or any(each.is_inconclusive for each in trials)
         stretch = PATIENCE if is_about_timing else 1
-        return Conditions(timeout, is_repeat=True, stretch=stretch, follows_a_death=last.is_fatal)
+
+        has_died = last.seen.symptom is Symptom.EXIT
+        return Conditions(timeout, is_repeat=True, stretch=stretch, follows_a_death=has_died)
+
+
+def _is_skipped_for_an_error(trial: Trial) -> bool:
+    judgement = trial.judgement
+    return trial.got_an_error and judgement.skipped is not None and not judgement.is_untested
 
 
 def _accusations(trial: Trial) -> list[Finding]:

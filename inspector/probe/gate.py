@@ -41,10 +41,21 @@ class Gate:
         if self.fails_on_stale and stale:
             reasons.append(f"the baseline has lines that now pass: {', '.join(stale)}")
 
-        untested = _why_untested(results)
+        untested = self.why_untested(results)
         if reasons:
             return Decision(1, reasons + untested)
         return Decision(2 if untested else 0, untested)
+
+    def why_untested(self, results: list[CaseResult]) -> list[str]:
+        """A run that could not test what it was asked to is never green."""
+        untested = [result for result in results if result.is_untested]
+        if all(result.verdict == "skipped" for result in results):
+            untested = results
+        if not results:
+            return ["none of the chosen cases applies to this peer"]
+
+        by_reason = Counter(result.skipped for result in untested)
+        return [f"{_cases(count)} could not run: {why}" for why, count in by_reason.most_common()]
 
     def mark_known(self, results: list[CaseResult]) -> None:
         for result in self.red_results(results):
@@ -127,18 +138,6 @@ class Gate:
         # A line with no era may be for the one that did not run.
         stale = self.stale_entries(results, is_whole_run=is_whole_run)
         return {entry for entry in stale if is_whole_run or "@" in entry} - needed
-
-
-def _why_untested(results: list[CaseResult]) -> list[str]:
-    """A run that could not test what it was asked to is never green."""
-    untested = [result for result in results if result.is_untested]
-    if all(result.verdict == "skipped" for result in results):
-        untested = results
-    if not results:
-        return ["none of the chosen cases applies to this peer"]
-
-    by_reason = Counter(result.skipped for result in untested)
-    return [f"{_cases(count)} could not run: {why}" for why, count in by_reason.most_common()]
 
 
 def _cases(count: int) -> str:

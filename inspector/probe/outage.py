@@ -1,15 +1,40 @@
 """A death that several cases may have caused."""
 
+from collections import deque
 from dataclasses import dataclass, field
+
+import trio
 
 from inspector.checks.finding import Finding
 from inspector.probe.evidence import Trial
 from inspector.probe.result import CaseResult
+from inspector.scenario.symptom import Symptom
 
 NAME = "outage"
-# A server may die a little after the case that has killed it. So this many of the cases that had
-# just ended are suspects too.
-EARLIER_SUSPECTS = 3
+# The classes of its finding.
+DIED = "server-died"
+HUNG = "request-hung"
+
+# A server may die a little after the case that has killed it. So the cases that ended within this
+# time before the last one did are suspects too.
+LINGER_SECONDS = 1
+_MOST_EARLIER = 60
+_MOST_NAMED = 3
+
+
+class JustEnded:
+    """The cases that have ended last on one process."""
+
+    def __init__(self) -> None:
+        self._ends: deque[tuple[str, float]] = deque(maxlen=_MOST_EARLIER)
+
+    def add(self, label: str) -> None:
+        self._ends.appendleft((label, trio.current_time()))
+
+    def labels(self) -> list[str]:
+        """The latest first."""
+        latest = self._ends[0][1] if self._ends else 0
+        return [label for label, ended in self._ends if latest - ended <= LINGER_SECONDS]
 
 
 @dataclass
@@ -30,7 +55,7 @@ class Outage:
     @property
     def suspects(self) -> list[str]:
         """The likeliest first: a case that has just sent its frame notices the death at once."""
-        return list(dict.fromkeys([*self.in_flight, *self.earlier]))
+        return list(dict.fromkeys([*self.in_flight, *self.earlier[:_MOST_NAMED]]))
 
     @property
     def is_unsolved(self) -> bool:
@@ -42,7 +67,7 @@ class Outage:
         if self.in_flight:
             parts.append(f"in flight: {', '.join(self.in_flight)}")
         if self.earlier:
-            parts.append(f"just before: {', '.join(self.earlier)}")
+            parts.append(f"just before: {', '.join(self.earlier[:_MOST_NAMED])}")
 
         if self.is_final:
             parts.append("to find the case, let the probe restart it: --url URL -- COMMAND")
@@ -56,5 +81,5 @@ class Outage:
         result = CaseResult(f"{NAME}/{number}", about, self.revision, transport)
         result.suspects = self.suspects
         result.facts = {"stderr": self.stderr}
-        result.symptom = next((trial.seen.symptom for trial in self.in_flight.values()), None)
+        result.symptom = Symptom.EXIT if self.class_name == DIED else Symptom.HANG
         return result

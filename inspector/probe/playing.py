@@ -40,7 +40,7 @@ PLAIN_CALLS = {"echo": steps.Call("echo", "plain"), "slow": steps.Call("slow", 0
 async def play(
     case: Case, client: Client, tools: Tools, conditions: Conditions, linger: float = 0
 ) -> Observation:
-    """`linger` is the seconds between the script and the look at whether the server serves."""
+    """With `linger`, it looks again after so many seconds whether the server still serves."""
     link = client.link
     seen = Observation(client.revision, link.target.transport)
 
@@ -58,8 +58,9 @@ async def play(
         frame = endpoint.sent_as(gather.gather) if gather else None
         backlog = len(frame.outgoing.body) if frame else 0
         last_step = steps.StillServes(backlog, has_handshake=case.opening.handshake != "none")
-        closing = [steps.Delay(linger), last_step] if linger else [last_step]
-        await runner.run(closing, endpoint, values, timeout)
+        await runner.run([last_step], endpoint, values, timeout)
+        if linger and endpoint.health.symptom is None:
+            await runner.run([steps.Delay(linger), last_step], endpoint, values, timeout)
         _note_health(seen, endpoint)
 
         if seen.stop:

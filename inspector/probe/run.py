@@ -98,8 +98,8 @@ class Probe:
             listed += listing.results_of(self.ledger, revision, self._target.transport)
         return listed
 
-    def plan(self, cases: list[Case]) -> Plan:
-        planned = schedule.plan(cases, self.eras, self._target.transport)
+    def plan(self, cases: list[Case], *, saves_time: bool = True) -> Plan:
+        planned = schedule.plan(cases, self.eras, self._target.transport, saves_time=saves_time)
         return [each for each in planned if self._has_extension_for(*each)]
 
     def _has_extension_for(self, case: Case, revision: str) -> bool:
@@ -115,6 +115,7 @@ class Probe:
         async with trio.open_nursery() as processes:
             for indexes in schedule.phases(planned, self._target.transport):
                 await self._run_together([planned[at] for at in indexes], processes, on_done)
+            self.trials.note_crashes()
             self._sessions.release_idle()
 
             for outage in list(self.trials.outages):
@@ -253,20 +254,19 @@ class Probe:
     # Deaths that no case in flight has caused.
 
     async def _look_further_back(self, outage: Outage, processes: trio.Nursery) -> None:
-        conditions = replace(self._referee.patient_conditions, follows_a_death=True)
+        for label in outage.earlier:
+            if self.ledger.filled(self._results[label]).is_fatal:
+                outage.culprit = outage.culprit or label  # another outage has led to it
 
         for label in outage.earlier:
             if not outage.is_unsolved:
-                return
-            if self.ledger.filled(self._results[label]).is_fatal:
-                outage.culprit = label  # another outage has led to it
                 return
 
             case, revision = self._planned[label]
             result = self.ledger.open(case, revision, self._target.transport)
             job = Job(as_it_binds(case, self._target.url), result, processes, outage)
 
-            trial = await self.trials.run(job, conditions, alone=True)
+            trial = await self.trials.run(job, self._referee.patient_conditions, alone=True)
             if trial and trial.is_fatal:
                 await self._conclude(job, trial)
                 self._results[label] = result

@@ -10,7 +10,10 @@ _MOST_AT_ONCE = {"stdio": 8, "http": 48}
 _MOST_SCENARIOS_AT_ONCE = 8
 
 
-def plan(cases: list[Case], eras: dict[Era, str], transport: str) -> Plan:
+def plan(
+    cases: list[Case], eras: dict[Era, str], transport: str, *, saves_time: bool = True
+) -> Plan:
+    """With `saves_time`, a case that needs only one era runs in the newest."""
     planned: Plan = []
     for case in cases:
         if transport not in case.transports:
@@ -19,7 +22,7 @@ def plan(cases: list[Case], eras: dict[Era, str], transport: str) -> Plan:
         candidates = [case.revision_for(era, newest) for era, newest in eras.items()]
         applying = [revision for revision in candidates if revision]
 
-        if case.needs_only_one_era(transport):
+        if saves_time and case.needs_only_one_era(transport):
             applying = applying[:1]
         planned += [(case, revision) for revision in applying]
     return planned

@@ -12,6 +12,8 @@ from inspector.cases.case import Case
 from inspector.cases.observation import Observation
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.links import hold_link
+from inspector.client.stdio_link import StdioLink
+from inspector.probe.outage import JustEnded
 from inspector.probe.setup import Setup
 from inspector.scenario.symptom import Symptom
 from inspector.system.failures import Unreachable
@@ -32,8 +34,7 @@ class Session:
     client: Client
     # Cases of one kind may use it, one after the other. With None, no other case may.
     kind: str | None = None
-    # The labels of the cases that have used it before.
-    used_by: list[str] = field(default_factory=list)
+    used_by: JustEnded = field(default_factory=JustEnded)
 
 
 async def prepare(case: Case, client: Client, timeout: float) -> None:
@@ -121,7 +122,7 @@ class Sessions:
         await self._end(client)
 
         if session.kind and _leaves_process_clean(case, seen):
-            session.used_by.append(f"{case.name}@{client.era}")
+            session.used_by.add(f"{case.name}@{client.era}")
             self._idle[session.kind].append(session)
         else:
             client.link.released.set()
@@ -129,6 +130,19 @@ class Sessions:
     async def _end(self, client: Client) -> None:
         with suppress(Unreachable):
             await client.end_session()
+
+    def take_crashed(self) -> list[Session]:
+        """The processes that have died while they waited for their next case."""
+        crashed = []
+        for sessions in self._idle.values():
+            for session in list(sessions):
+                link = session.client.link
+                if isinstance(link, StdioLink) and link.exit:
+                    sessions.remove(session)
+                    link.released.set()
+                    if link.process.returncode:  # a server may end by itself when it is idle
+                        crashed.append(session)
+        return crashed
 
     def release_idle(self) -> None:
         for sessions in self._idle.values():

@@ -16,6 +16,8 @@ from inspector.traffic.ending import Ending
 
 _TOO_MANY_REQUESTS = 429
 _POLL_SECONDS = 0.25
+# For a supervisor to start a dead server again.
+_SUPERVISOR_SECONDS = 5
 
 
 class State(Enum):
@@ -56,8 +58,8 @@ class SharedServer:
     async def wait_for_rest(self, revision: str, patience: float) -> State:
         """Wait until the server has got over what it was sent, or has shown that it will not.
 
-        Our own slow calls may keep it busy for long, and so may its limit on requests. One that is
-        gone gets only `patience` seconds, for a supervisor to start it again.
+        Our own slow calls may keep it busy for long, and so may its limit on requests. One that
+        can be restarted gets only `patience` seconds.
         """
         began = trio.current_time()
         longest = patience if self.host else max(patience, self._setup.start_timeout)
@@ -69,7 +71,8 @@ class SharedServer:
 
             if has_exited:
                 return State.GONE
-            if state is State.SERVING or waited >= (patience if state is State.GONE else longest):
+            limit = min(patience, _SUPERVISOR_SECONDS) if state is State.GONE else longest
+            if state is State.SERVING or waited >= limit:
                 return state
             await trio.sleep(_POLL_SECONDS)
 

@@ -1,6 +1,5 @@
 """Running one trial of a case against a server, and noting whom a death may be laid on."""
 
-from collections import deque
 from dataclasses import dataclass, replace
 
 import trio
@@ -9,10 +8,11 @@ from inspector.cases.case import Case
 from inspector.cases.judge import Judgement
 from inspector.cases.observation import Observation
 from inspector.client.client import HandshakeFailed
+from inspector.client.diagnosis import stderr_of
 from inspector.probe import facts, playing
 from inspector.probe.evidence import PATIENCE, Conditions, Trial
 from inspector.probe.ledger import Ledger
-from inspector.probe.outage import EARLIER_SUSPECTS, Outage
+from inspector.probe.outage import DIED, HUNG, LINGER_SECONDS, JustEnded, Outage
 from inspector.probe.result import CaseResult
 from inspector.probe.sessions import OtherRevision, Session, Sessions
 from inspector.probe.setup import Setup
@@ -23,8 +23,6 @@ from inspector.system.failures import Unreachable
 
 # On stdio, a repeat has a process to itself, and mostly waits.
 _MOST_REPEATS_AT_ONCE = 24
-# A case that may have killed the server is watched for this long after its script.
-_LINGER_SECONDS = 1
 
 _WHY_STOPPED = {
     State.GONE: "the server is gone",
@@ -46,7 +44,14 @@ class Job:
 
 
 class Trials:
-    def __init__(self, setup: Setup, ledger: Ledger, survey: Survey, sessions: Sessions, shared: SharedServer | None) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        ledger: Ledger,
+        survey: Survey,
+        sessions: Sessions,
+        shared: SharedServer | None,
+    ) -> None:
         """`shared` is None on stdio."""
         self._setup = setup
         self._ledger = ledger
@@ -63,7 +68,7 @@ class Trials:
 
         # Over HTTP: the outage that nobody has looked into yet, and the cases that ended last.
         self._open_outage: Outage | None = None
-        self._just_ended: deque[str] = deque(maxlen=EARLIER_SUSPECTS)
+        self._just_ended = JustEnded()
 
     async def run(self, job: Job, conditions: Conditions, *, alone: bool) -> Trial | None:
         """None if the server serves no more. `alone` matters only over HTTP."""
@@ -89,11 +94,11 @@ class Trials:
     async def _run_beside_others(self, job: Job, conditions: Conditions) -> Trial:
         trial = await self._play(job, conditions)
         if not trial.is_fatal:
-            self._just_ended.appendleft(job.result.name)
+            self._just_ended.add(job.result.name)
             return trial
 
         if self._open_outage is None:
-            self._open_outage = Outage(job.result.revision, list(self._just_ended))
+            self._open_outage = Outage(job.result.revision, self._just_ended.labels())
             self.outages.append(self._open_outage)
 
         job.outage = self._open_outage
@@ -104,14 +109,15 @@ class Trials:
     async def _run_alone(
         self, job: Job, conditions: Conditions, shared: SharedServer
     ) -> Trial | None:
-        may_be_the_killer = conditions.follows_a_death and not (job.outage and job.outage.culprit)
+        is_solved = job.outage is not None and job.outage.culprit is not None
+        wants_new = conditions.follows_a_death and not is_solved
         is_new = False
         if conditions.is_repeat or self._open_outage:
-            is_new = await self._bring_back(job, shared, conditions, wants_new=may_be_the_killer)
+            is_new = await self._bring_back(job, shared, conditions, wants_new=wants_new)
         if self.stopped:
             return None
 
-        trial = await self._play(job, conditions, _LINGER_SECONDS if may_be_the_killer else 0)
+        trial = await self._play(job, conditions)
         if not trial.is_fatal:
             trial.is_only_suspect = True
             return trial
@@ -149,7 +155,7 @@ class Trials:
             self.stopped = _WHY_STOPPED[state]
             return
 
-        self._just_ended.clear()
+        self._just_ended = JustEnded()
         try:
             await shared.host.restart()
         except Unreachable as error:
@@ -157,13 +163,12 @@ class Trials:
 
     # On either transport.
 
-    async def _play(self, job: Job, conditions: Conditions, linger: float = 0) -> Trial:
+    async def _play(self, job: Job, conditions: Conditions) -> Trial:
         case, result = job.case, job.result
         tools = self._survey.tools[result.era]
         if self.shared and self.shared.host:
             self.shared.host.has_served_a_case = True
-        if self.shared is None and conditions.follows_a_death:
-            linger = _LINGER_SECONDS
+        self.note_crashes()
 
         self._ledger.begin_trial(result.name)
         try:
@@ -171,9 +176,12 @@ class Trials:
         except (HandshakeFailed, Unreachable, OtherRevision) as error:
             return self._without_session(result, error)
 
-        earlier = session.used_by[::-1][:EARLIER_SUSPECTS]
+        earlier = session.used_by.labels()
         timeout = conditions.timeout + self._sessions.seconds_to_start(case, result.revision)
         conditions = replace(conditions, timeout=timeout)
+        is_a_suspect = job.outage.is_unsolved if job.outage else conditions.follows_a_death
+        linger = LINGER_SECONDS if is_a_suspect else 0
+
         seen = await playing.play(case, session.client, tools, conditions, linger)
         await self._sessions.give_back(session, case, seen)
 
@@ -186,10 +194,16 @@ class Trials:
         trial.is_only_suspect = self.shared is None and not earlier
 
         if earlier and seen.symptom is Symptom.EXIT:
-            job.outage = Outage(result.revision, earlier, {result.name: trial}, "server-died")
+            job.outage = Outage(result.revision, earlier, {result.name: trial}, DIED)
             job.outage.stderr = seen.stderr
             self.outages.append(job.outage)
         return trial
+
+    def note_crashes(self) -> None:
+        for session in self._sessions.take_crashed():
+            outage = Outage(session.client.revision, session.used_by.labels(), class_name=DIED)
+            outage.stderr = stderr_of(session.client.link)
+            self.outages.append(outage)
 
     async def _take_session(self, job: Job, conditions: Conditions) -> Session:
         revision = job.result.revision
@@ -208,6 +222,8 @@ class Trials:
         else:
             reason = f"no session could be opened: {error}"
             is_http = self.shared is not None
+            if not is_http and not self._setup.is_serial:
+                reason += "; if only one copy of the server can run at a time, try --serial"
             judgement = Judgement(skipped=reason, is_untested=True, is_inconclusive=is_http)
 
         if self.shared and isinstance(error, HandshakeFailed):
@@ -225,9 +241,9 @@ def _note_state(outage: Outage, state: State, shared: SharedServer) -> None:
     outage.stderr = shared.host.stderr if shared.host else ""
 
     if state is State.GONE:
-        outage.class_name = "server-died"
+        outage.class_name = DIED
     elif state is State.SILENT and outage.is_final:
-        outage.class_name = "request-hung"
+        outage.class_name = HUNG
 
     if outage.class_name and outage.is_final and len(outage.suspects) == 1:
         for trial in outage.in_flight.values():

@@ -86,7 +86,9 @@ def _arrows_of_exchange(group: Group, with_ids: bool) -> list[Arrow]:
         elif isinstance(event, Classification) and event.party == "client":
             arrows[0].notes.append(event)
         else:
-            arrows[-1].notes.append(event)
+            # A probe writes a finding once it is confirmed, which may be many frames later.
+            earlier = [arrow for arrow in arrows if arrow.time <= event.time]
+            (earlier or arrows)[-1].notes.append(event)
 
     if arrows:
         arrows[-1].notes += early_notes

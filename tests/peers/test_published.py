@@ -69,7 +69,7 @@ def test_the_probe_has_only_the_true_finding(command, monkeypatch):
     async def run_cases():
         probe = run.Probe(Setup(Target(command=command), {}, timeout=4))
         await probe.find_eras(("legacy",))
-        await probe.run(probe.plan(cases), lambda: None)
+        await probe.run(probe.plan(cases), lambda result: None)
         return as_report(probe)
 
     rows = trio.run(run_cases)["findings"]

@@ -105,13 +105,14 @@ class ClientProbe:
             message += f"; stderr: {run.stderr}"
         raise Unreachable(message)
 
-    def plan(self, cases: list[Case]) -> list[tuple[Case, Era]]:
+    def plan(self, cases: list[Case], *, saves_time: bool = True) -> list[tuple[Case, Era]]:
+        """With `saves_time`, a case that needs only one era runs in the newest."""
         transport = self._driver.transport
 
         planned = []
         for case in cases:
             usual_eras = list(self.eras)
-            if case.needs_only_one_era(transport):
+            if saves_time and case.needs_only_one_era(transport):
                 usual_eras = usual_eras[:1]
 
             if transport in case.transports:

@@ -7,7 +7,7 @@ from urllib.parse import quote_plus
 
 from inspector.probe.page import verdicts
 from inspector.probe.page.headings import Heading, headings_of
-from inspector.probe.page.saved import Row, Saved
+from inspector.probe.saved import Row, Saved
 
 # A peer chooses its name and version, and each cell's address repeats them.
 _LONGEST_IN_ADDRESS = 100

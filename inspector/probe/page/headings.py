@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from inspector.probe.page.saved import Saved
+from inspector.probe.saved import Saved
 
 _LONGEST_PART = 48
 

@@ -8,7 +8,7 @@ import jinja2
 
 from inspector.probe.page import matrix, verdicts
 from inspector.probe.page.columns import columns_of
-from inspector.probe.page.saved import Saved
+from inspector.probe.saved import Saved
 from refserver.protocol.text import visible
 from refserver.version import __version__
 

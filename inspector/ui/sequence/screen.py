@@ -92,9 +92,8 @@ class Sequence(Screen[None]):
     def _exchanges(self, call: CapturedExchange) -> list[CapturedExchange]:
         everything = self._traffic.exchanges
         if self._is_case(call):
-            related = [
-                each for each in everything if (each.run, each.case) == (call.run, call.case)
-            ]
+            trial = (call.run, call.case, call.trial)
+            related = [each for each in everything if (each.run, each.case, each.trial) == trial]
         elif self._is_session:
             related = [each for each in everything if _is_in_session_of(call, each)]
         else:

@@ -26,6 +26,9 @@ def assert_check_agrees(report, capture):
 
 def label_of(row):
     """The `case` of the row's frames in the capture."""
+    if "suspects" in row:
+        return row["suspects"][0]
+
     name, _, era = row["name"].partition("@")
     prefix = name.partition("/")[0]
     return f"{CASE_OF_PREFIX.get(prefix, name)}@{era}"

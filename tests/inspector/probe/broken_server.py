@@ -63,6 +63,9 @@ def stop_if_fatal(frame):
 def respond(frame):
     """The messages to send for this frame."""
     stop_if_fatal(frame)
+    if frame.rstrip(b"\n").endswith(b" ") and "mute-on-space" in FAULTS:
+        return []
+
     try:
         message = loads(frame.decode())
         request_id = message.get("id")

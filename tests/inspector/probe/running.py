@@ -53,7 +53,7 @@ def row_for(faults, transport, name, capture, timeout=TIMEOUT):
     async def run_case(target):
         one_run = Probe(Setup(target, tools, timeout), Capture("refinspect probe", capture))
         await one_run.find_eras(("legacy",))
-        await one_run.run(one_run.plan(cases), lambda: None)
+        await one_run.run(one_run.plan(cases), lambda result: None)
         return as_report(one_run, str(target))
 
     if transport == "stdio":

@@ -26,7 +26,7 @@ async def report_of(bug, transport, cases, eras, timeout, capture):
     await probe.find_eras(eras)
 
     driver.timeout = timeout
-    await probe.run(probe.plan(cases), lambda: None)
+    await probe.run(probe.plan(cases), lambda result: None)
     return as_report(probe)
 
 

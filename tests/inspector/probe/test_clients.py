@@ -87,7 +87,7 @@ async def rows_for(client, era, cases, capture):
     """Like `probe_client`, without the cost of starting the command."""
     probe = ClientProbe(client, Capture("refinspect probe-client", capture))
     await probe.find_eras((era,))
-    await probe.run(probe.plan(cases), lambda: None)
+    await probe.run(probe.plan(cases), lambda result: None)
 
     whole = as_report(probe)
     assert_check_agrees(whole, capture)
@@ -238,7 +238,7 @@ async def test_a_client_that_stalls_gets_a_warning_and_its_children_are_ended(
 
     # The plain session has had ample time. The stall never ends, so any timeout shows it.
     stalling.timeout = 0.1
-    await probe.run(probe.plan([CASES["cut-short"]]), lambda: None)
+    await probe.run(probe.plan([CASES["cut-short"]]), lambda result: None)
 
     result = probe.results()[-1]
     assert (result.symptom, result.verdict) == ("stalls", "warns")

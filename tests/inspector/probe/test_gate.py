@@ -12,6 +12,7 @@ from tests.support import ROOT, forked, run_cli
 
 FAILS, WARNS, PASSES = "json-whitespace", "prompt-unknown", "id-zero"
 SERVER = ("--era", "legacy", "--", *BROKEN, "dies-of-space,own-code")
+FAILING_LINE = f"{FAILS}@legacy exit request-unanswered"
 CASES = only(FAILS, WARNS, PASSES)
 
 
@@ -58,7 +59,7 @@ def test_a_warning_fails_on_request_unless_the_baseline_has_it(tmp_path):
 
 def test_a_line_of_the_baseline_is_stale_only_if_its_case_ran_and_passed(tmp_path):
     baseline = tmp_path / "baseline"
-    baseline.write_text(f"{FAILS}@legacy\n{PASSES}\ntool-echo\nlists/cursor-loop\n")
+    baseline.write_text(f"{FAILING_LINE}\n{PASSES}\ntool-echo\nlists/cursor-loop\n")
     options = [*only(FAILS, PASSES), "--baseline", baseline]
 
     assert probe(*options, *SERVER)[0] == 0
@@ -135,9 +136,18 @@ def test_markdown_leads_with_the_failure_and_folds_the_rest():
     assert WARNS in folded
 
 
-def test_a_baseline_of_the_release_still_excuses_its_failure():
-    status, report = probe(*CASES, "--baseline", ROOT / "tests/samples/baseline-1.1.txt", *SERVER)
-    assert (status, verdicts(report)[FAILS]) == (0, "known")
+@pytest.mark.parametrize(
+    ("sample", "fault", "verdict"),
+    [
+        ("baseline-1.1.txt", "mute-on-space", "known"),
+        ("baseline-1.1.txt", "dies-of-space", "fails"),
+        ("baseline-1.3.txt", "dies-of-space", "known"),
+    ],
+)
+def test_a_baseline_of_each_release_opens_and_an_old_one_excuses_no_death(sample, fault, verdict):
+    options = [*only(FAILS), "--baseline", ROOT / "tests/samples" / sample, "--era", "legacy"]
+    status, report = probe(*options, "--", *BROKEN, fault, timeout=0.5)
+    assert (status, verdicts(report)[FAILS]) == (int(verdict == "fails"), verdict)
 
 
 def test_writing_a_baseline_keeps_its_comments_and_the_cases_that_did_not_run(tmp_path):
@@ -157,14 +167,14 @@ def test_writing_a_baseline_keeps_its_comments_and_the_cases_that_did_not_run(tm
     cases = only(FAILS, PASSES, "id-digits-as-string")
     for _ in range(2):
         run_probe(*cases, "--baseline", baseline, "--write-baseline", baseline, *SERVER)
-        assert baseline.read_text().splitlines() == [*kept, "# mended", f"{FAILS}@legacy"]
+        assert baseline.read_text().splitlines() == [*kept, "# mended", FAILING_LINE]
 
 
 def test_a_known_failure_is_written_to_another_baseline_too(tmp_path):
     old, new = tmp_path / "old", tmp_path / "new"
-    old.write_text(FAILS)
+    old.write_text(FAILING_LINE)
     run_probe(*only(FAILS), "--baseline", old, "--write-baseline", new, *SERVER)
-    assert new.read_text() == f"{FAILS}@legacy\n"
+    assert new.read_text() == f"{FAILING_LINE}\n"
 
 
 @pytest.mark.parametrize("line", ["lists/incomplete", "lists/incomplete@legacy  # too long"])

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from inspector.probe.page import render, saved
+from inspector.probe import saved
+from inspector.probe.page import render
 from inspector.probe.result import VERDICTS
 from tests.inspector.probe.running import BROKEN, only, run_probe
 from tests.support import ROOT, run_cli

@@ -40,7 +40,7 @@ def target_with(bug, transport, servers):
 async def report_of(target, cases, eras, timeout, capture, tools=TOOLS):
     probe = run.Probe(Setup(target, tools, timeout), Capture("refinspect probe", capture))
     await probe.find_eras(eras)
-    await probe.run(probe.plan(cases), lambda: None)
+    await probe.run(probe.plan(cases), lambda result: None)
     return as_report(probe)
 
 

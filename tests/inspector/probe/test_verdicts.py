@@ -100,8 +100,7 @@ def test_check_agrees_on_every_case_against_a_server_with_many_faults(
     ],
 )
 def test_a_fault_fails(faults, transport, case, symptom, class_name, level, capture):
-    # After silence, the next request must still get its response within the timeout.
-    timeout = {"hang": HANG_TIMEOUT, "silence": TIMEOUT / 4}.get(symptom, TIMEOUT)
+    timeout = {"hang": HANG_TIMEOUT, "silence": 1}.get(symptom, TIMEOUT)
 
     row = row_for(faults, transport, case, capture, timeout)
 

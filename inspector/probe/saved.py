@@ -1,7 +1,7 @@
 """Reads a probe's JSON report, from any release. What older ones lack has a default."""
 
 import json
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -11,7 +11,7 @@ from inspector.probe.result import Verdict
 class Row(msgspec.Struct):
     name: str
     case: str
-    verdict: Verdict | Literal["unconfirmed"]
+    verdict: Verdict
     revision: str = ""
     transport: str = ""
     level: str | None = None
@@ -31,6 +31,7 @@ class Row(msgspec.Struct):
     stderr: str = ""
     why: str = ""
     proof: list[str] = []
+    suspects: list[str] = []
     remedy: str = ""
     clause: str = ""
     skipped: str = ""
