@@ -123,6 +123,9 @@ def after_bad_json():
         sys.exit(13)
     if "stalls" in FAULTS:
         time.sleep(60)
+    if "stalls-once" in FAULTS and not os.path.exists(os.environ["MARK_FILE"]):
+        os.open(os.environ["MARK_FILE"], os.O_CREAT)
+        time.sleep(60)
     while "floods" in FAULTS:
         notify("example")
     return {"error": "not JSON"}

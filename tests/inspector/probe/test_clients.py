@@ -201,6 +201,9 @@ async def test_check_agrees_on_every_case_against_a_faulty_client(transport, era
         ("is-killed", "cut-short", "dies", "fails", None),
         ("none", "ping", "recovers", "fails", "MUST"),
         ("capable", "request-roots", "recovers", "fails", "MUST"),
+        # A fault in every session hides no other.
+        ("no-initialized", "ping", "recovers", "fails", "MUST"),
+        ("no-initialized,capable", "request-roots", "recovers", "fails", "MUST"),
         ("capable,trims", "cursor-opaque", "recovers", "fails", "MUST"),
         ("any-line", "log-first", "misreads", "fails", "MUST"),
         # No clause says what a client must do with these, so they break only our policy.
@@ -226,6 +229,23 @@ async def test_a_new_session_is_needed_only_after_a_404(case, verdict, level, ca
     [row] = await rows_for(faulty("capable", "http"), "legacy", [CASES[case]], capture)
 
     assert (row["verdict"], row["level"]) == (verdict, level)
+
+
+@pytest.mark.parametrize("case", ["round-state-only", "round-roots", "rounds/three"])
+async def test_a_client_need_not_retry_after_input_required(case, capture):
+    *_, row = await rows_for(faulty("modern,capable"), "modern", [CASES[case]], capture)
+
+    assert (row["symptom"], row["verdict"]) == ("recovers", "differs")
+    assert "allowed" in row["why"]
+
+
+async def test_a_stall_that_does_not_recur_is_unconfirmed(capture, tmp_path, monkeypatch):
+    monkeypatch.setenv("MARK_FILE", str(tmp_path / "mark"))
+    client = faulty("stalls-once", timeout=2)
+
+    *_, row = await rows_for(client, "legacy", [CASES["cut-short"]], capture)
+
+    assert (row["verdict"], row["classes"]) == ("unconfirmed", [])
 
 
 async def test_a_client_that_stalls_gets_a_warning_and_its_children_are_ended(
