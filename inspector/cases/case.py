@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from inspector.cases.mistakes import LikelyMistake
 from inspector.cases.named_tools import OWN_TOOLS
 from inspector.scenario import script
 from inspector.scenario.steps import Call, Disconnect, Expect, Finish, Send, Step, Subscribe
@@ -37,6 +38,7 @@ class Responses(NamedTuple):
 class Conduct:
     """What a client should make of the scripted response."""
 
+    # Whether what the probe sends is valid. A case for a server has this too.
     family: Family = "unusual"
     expect: CallOutcome = "result"
     # Values by path, which some later message of the client's must have.
@@ -85,6 +87,8 @@ class Case:
     conduct: Conduct = Conduct()
     level: Level | None
     clause: str | None
+    # What is probably wrong in a peer that fails it, if that is known.
+    mistake: LikelyMistake | None = None
 
     def revision_for(self, era: Era, default: str) -> str | None:
         """The revision in which to run in this era, or None if the case does not apply."""

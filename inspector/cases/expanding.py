@@ -64,6 +64,7 @@ def _run(case: Case, revision: str, tools: Tools) -> dict[str, Any]:
         "era": era,
         "revision": revision,
         "clause": clause_in(case.clause, revision),
+        "remedy": case.mistake.remedy if case.mistake else "",
         "tools": case.tools,
         "send": to_text(body) if is_small else None,
         "first": first and to_text(first),

@@ -19,9 +19,11 @@ from inspector.values.lenient import dig
 from inspector.values.paths import Place
 from refserver.protocol import revisions
 
-# Format 2 is format 1, and cases that have `steps`.
+# Format 2 adds `steps` to a case, and format 3 adds `remedy`.
 SINGLE_FRAME_VERSION = 1
-FORMAT_VERSION = 2
+SCENARIO_VERSION = 2
+REMEDY_VERSION = 3
+FORMAT_VERSION = REMEDY_VERSION
 
 # Translates a row of a file. It may raise ValueError.
 Reader = Callable[[Row], Case]
@@ -50,8 +52,7 @@ def load(paths: Iterable[Path], read_case: Reader, known: Iterable[Case] = ()) -
         file = _read_file(path)
         for number, row in enumerate(file.case, 1):
             try:
-                if "steps" in row and file.version < FORMAT_VERSION:
-                    raise ValueError(f"steps need `version = {FORMAT_VERSION}` at the top")
+                _refuse_newer_fields(row, file.version)
                 _refuse_what_json_lacks(row, Place())
                 case = read_case(row)
                 _check(case)
@@ -71,9 +72,19 @@ def as_rows(cases: Iterable[Case]) -> list[Row]:
     return [msgspec.to_builtins(case.written) for case in cases]
 
 
+def version_for(rows: list[Row]) -> int:
+    """The oldest format that can hold these cases, so that earlier releases read them too."""
+    if any("remedy" in row for row in rows):
+        return REMEDY_VERSION
+    if any("steps" in row for row in rows):
+        return SCENARIO_VERSION
+    return SINGLE_FRAME_VERSION
+
+
 def as_pinned(cases: Iterable[Case]) -> str:
     """A file for `--pinned`."""
-    pinned = _File(FORMAT_VERSION, as_rows(cases), sorted(ALL_CLASSES))
+    rows = as_rows(cases)
+    pinned = _File(max(version_for(rows), SCENARIO_VERSION), rows, sorted(ALL_CLASSES))
     return json.dumps(msgspec.to_builtins(pinned), indent=1)
 
 
@@ -86,6 +97,13 @@ def names_by_family(folder: Path) -> dict[str, str]:
     """For each case in a folder of built-in files, the name of its file."""
     files = {path.stem: _read_file(path) for path in folder.glob("*.toml")}
     return {row["name"]: family for family, file in files.items() for row in file.case}
+
+
+def _refuse_newer_fields(row: Row, version: int) -> None:
+    if "steps" in row and version < SCENARIO_VERSION:
+        raise ValueError(f"steps need `version = {SCENARIO_VERSION}` at the top")
+    if "remedy" in row and version < REMEDY_VERSION:
+        raise ValueError(f"a remedy needs `version = {REMEDY_VERSION}` at the top")
 
 
 def _refuse_what_json_lacks(value: Any, place: Place) -> None:

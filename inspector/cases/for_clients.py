@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from inspector.cases import mistakes
 from inspector.cases.case import CallOutcome, Case, Conduct, Family, Name, Need, Transports
 from inspector.scenario import script, steps
 from inspector.scenario.steps import GO_ON, Step
@@ -25,6 +26,7 @@ _SECONDS_FOR_A_RESUMPTION = 600
 class _Written(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     name: Name
     about: str = ""
+    remedy: str = ""
     family: Family = "unusual"
     eras: list[Era] | None = None
     revisions: Annotated[list[str], msgspec.Meta(min_length=1, max_length=1)] | None = None
@@ -86,6 +88,7 @@ def read(row: script.Row) -> Case:
         conduct=Conduct(written.family, written.expect, written.follows),
         level=written.level,
         clause=written.clause,
+        mistake=mistakes.of_case("client", written.name, written.remedy),
     )
 
 

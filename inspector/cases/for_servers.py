@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from inspector.cases.case import Case, Handshake, Name, Opening, Responses, Transports
+from inspector.cases import mistakes
+from inspector.cases.case import Case, Conduct, Handshake, Name, Opening, Responses, Transports
 from inspector.cases.expectation import Expectation
 from inspector.cases.named_tools import OWN_TOOLS
 from inspector.scenario import script, steps
@@ -28,6 +29,7 @@ _TIMEOUTS_FOR_A_FIRST_RESPONSE = 10
 class _Written(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     name: Name
     about: str = ""
+    remedy: str = ""
     eras: list[Era] | None = None
     revisions: list[str] | None = None
     transports: Transports = ("stdio", "http")
@@ -110,6 +112,7 @@ def from_scenario(written: WrittenScenario) -> Case:
         is_large=any("${repeat:" in text for text in script.texts_in(written.steps)),
         level=written.level,
         clause=written.clause,
+        mistake=mistakes.of_case("server", written.name, written.remedy),
     )
 
 
@@ -137,9 +140,20 @@ def _from_frame(written: WrittenFrame) -> Case:
         is_large="${repeat:" in written.send and written.patience > 0,
         is_batch=written.send.startswith("["),
         responses=Responses(written.expect, written.also, written.status_since),
+        conduct=Conduct(family="broken" if _is_invalid(written) else "unusual"),
         level=written.level,
         clause=written.clause,
+        mistake=mistakes.of_case("server", written.name, written.remedy),
     )
+
+
+def _is_invalid(written: WrittenFrame) -> bool:
+    """Whether refserver blames the client for this frame.
+
+    The checks cannot tell of every frame: only a server knows which Origin it allows.
+    """
+    rows = [ALL_CLASSES[name] for name in written.classes]
+    return any(row.party == "client" and not row.may_be_innocent for row in rows)
 
 
 def _steps_of(written: WrittenFrame) -> list[Step]:

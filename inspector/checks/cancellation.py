@@ -56,7 +56,8 @@ def check_from_server(seen: Seen, pairing: Pairing, revision: str | None) -> Ite
     if revision in revisions.MODERN and not seen.conversation.revision:
         if not ends_subscription:
             rule = must(f"{revision}/basic/patterns/cancellation")
-            yield Finding("wrong-for-revision", "a modern server cancels only a subscription", rule)
+            detail = "a modern server cancels only a subscription"
+            yield Finding("wrong-for-revision", detail, rule, situation="modern-cancellation")
     elif request and pairing.relation is Relation.CANCELLATION and not ends_subscription:
         yield from questions.check_given_up(seen, request)
 
@@ -84,10 +85,11 @@ def check_message_about(seen: Seen, request: Request, message: Json) -> Iterator
     delay = seen.frame.time - request.cancelled_at
     detail = f"{what} for id {quote(request.id)} was sent {delay:.1f} s after its cancellation"
 
+    situation = "error-for-it" if says_cancelled else None
     if request.revision in revisions.MODERN:
-        yield Finding("sent-after-cancel", detail, about=request)
+        yield Finding("sent-after-cancel", detail, about=request, situation=situation)
     elif says_cancelled:
-        yield Finding("sent-after-cancel", detail, _LEGACY_RULE, about=request)
+        yield Finding("sent-after-cancel", detail, _LEGACY_RULE, about=request, situation=situation)
     else:
         # A legacy server MAY ignore the cancellation of a request that it cannot stop.
         yield Finding("cancellation-ignored", detail, about=request)

@@ -35,7 +35,12 @@ def check_error_was_not_due(seen: Seen, request: Request) -> Finding | None:
 
     code = CLASSES["header-mismatch"].code_in("modern")
     detail = f"the headers differ from the body, so the error {code} was due; got a result"
-    return Finding("wrong-code-for-era", detail, must(_FIXED_STATUSES["header-mismatch"]))
+    return Finding(
+        "wrong-code-for-era",
+        detail,
+        must(_FIXED_STATUSES["header-mismatch"]),
+        situation="headers-not-compared",
+    )
 
 
 def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:

@@ -36,6 +36,10 @@ class Finding:
     about: Request | None = None
     # The byte of the frame at which the fault is.
     offset: int | None = None
+    # One of the `situations` of its class, where the usual remedy does not fit.
+    situation: str | None = None
+    # The method or the tool at fault, in a class where each has a bug of its own.
+    subject: str | None = None
 
     # The checker fills in the rest.
     exchange: int = 0
@@ -84,6 +88,13 @@ class Finding:
     @property
     def party(self) -> str:
         return self.error_class.party
+
+    @property
+    def remedy(self) -> str:
+        """Empty if nothing is known of the cause."""
+        if self.situation:
+            return self.error_class.situations[self.situation]
+        return self.error_class.remedy
 
     @property
     def rule(self) -> Rule:

@@ -124,10 +124,10 @@ def _check_accepted_post(seen: Seen, status: int, media_type: str) -> Iterator[F
     if exchange.is_one_way and status != 202 and not seen.message.data:
         if not notes_on(exchange).has_client_fault:
             detail = f"a notification or response got HTTP {status}, not 202"
-            yield Finding("wrong-status-for-era", detail)
+            yield Finding("wrong-status-for-era", detail, situation="not-202")
     elif is_response_due and status == 200 and media_type not in (JSON, SSE):
         detail = f"Content-Type is {quote(media_type)}, not JSON or an event stream"
-        yield Finding("wrong-status-for-era", detail)
+        yield Finding("wrong-status-for-era", detail, situation="content-type")
 
     if seen.notes.was_refused_a_stream and is_response_due:
         seen.notes.was_refused_a_stream = False
@@ -148,7 +148,8 @@ def _check_new_session(seen: Seen, session_id: str | None) -> Iterator[Finding]:
 
     if session_id is not None and not _VISIBLE_ASCII.fullmatch(session_id):
         detail = f"the session id {quote(session_id)} is not visible ASCII"
-        yield Finding("wrong-stream", detail, must(f"{_LEGACY_PAGE}#session-management"))
+        rule = must(f"{_LEGACY_PAGE}#session-management")
+        yield Finding("wrong-stream", detail, rule, situation="session-id")
 
 
 def _check_refused_post(seen: Seen, status: int) -> Iterator[Finding]:

@@ -140,10 +140,11 @@ def _check_change(
         yield from _check_legacy_change(seen, method)
     elif tag is None:
         detail = f"{method} names no subscription in its _meta"
-        yield Finding("not-subscribed", detail, must("2026-07-28/basic/index#meta"))
+        rule = must("2026-07-28/basic/index#meta")
+        yield Finding("not-subscribed", detail, rule, situation="wrong-tag")
     elif subscription is None or subscription.method != "subscriptions/listen":
         detail = f"{method} names the subscription {quote(tag)}, which does not exist"
-        yield Finding("not-subscribed", detail)
+        yield Finding("not-subscribed", detail, situation="wrong-tag")
     elif method == ACKNOWLEDGED:
         notes_of(subscription).is_acknowledged = True
     else:
@@ -165,9 +166,11 @@ def _check_subscription_wants(
 
     if not notes_of(subscription).is_acknowledged:
         rule = must(f"{revision}/basic/patterns/subscriptions#acknowledgment")
-        yield Finding("not-subscribed", f"{method} was sent before the acknowledgement", rule)
+        detail = f"{method} was sent before the acknowledgement"
+        yield Finding("not-subscribed", detail, rule, situation="early")
     elif subscription.has_response:
-        yield Finding("not-subscribed", f"{method} was sent after {named} had ended")
+        detail = f"{method} was sent after {named} had ended"
+        yield Finding("not-subscribed", detail, situation="ended")
     elif not dig(subscription.params, "notifications", _FILTER_FIELDS[method]):
         detail = f"{method} was sent, but {named} did not ask for {_FILTER_FIELDS[method]}"
         yield Finding("not-subscribed", detail)

@@ -63,7 +63,7 @@ def check_page(seen: Seen, request: Request, result: Json, revision: str) -> Ite
         before = quote(previous.cache_scope)
         detail = f"{method}: cacheScope is {quote(scope)} after a page with {before}"
         rule = must(f"{revision}/server/utilities/caching#interaction-with-pagination")
-        yield Finding("wrong-for-revision", detail, rule)
+        yield Finding("wrong-for-revision", detail, rule, situation="cache-scope")
 
     next_cursor = result.get("nextCursor")
     if not isinstance(next_cursor, str):

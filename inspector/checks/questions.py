@@ -26,7 +26,8 @@ def check_server_request(
     conversation = seen.conversation
     if revision in revisions.MODERN:
         detail = f"a modern server sends no requests, but this is {quote(message.method)}"
-        yield Finding("wrong-for-revision", detail, must(f"{revision}/basic/patterns/mrtr"))
+        rule = must(f"{revision}/basic/patterns/mrtr")
+        yield Finding("wrong-for-revision", detail, rule, situation="modern-request")
         return
 
     if pairing.request and seen.reuse_by(pairing.request).of_id:
@@ -39,7 +40,8 @@ def check_server_request(
     lacks_elicitation = revision is not None and not revisions.has(revision, Feature.ELICITATION)
     if message.method == "elicitation/create" and lacks_elicitation:
         rule = should(f"{revision}/basic/lifecycle#operation")
-        yield Finding("wrong-for-revision", f"{revision} has no elicitation", rule)
+        detail = f"{revision} has no elicitation"
+        yield Finding("wrong-for-revision", detail, rule, situation="no-elicitation")
     else:
         declared = conversation.session_capabilities
         yield from check_question(message.method, message.params, declared, revision)
@@ -64,7 +66,7 @@ def check_question(
         rule = must(f"{revision}/client/sampling#message-content-constraints")
         for index in _turns_with_wrong_tool_results(dig(params, "messages")):
             detail = f"messages[{index}] must hold exactly the results of the preceding tool uses"
-            yield Finding("wrong-for-revision", detail, rule)
+            yield Finding("wrong-for-revision", detail, rule, situation="tool-results")
 
 
 def _turns_with_wrong_tool_results(turns: Any) -> Iterator[int]:
@@ -110,7 +112,9 @@ def check_client_response(seen: Seen, value: Json, pairing: Pairing) -> Iterator
         revision = conversation.revision
         misfit = shapes.misfit("client-results", request.method, revision, result, "result")
         if misfit:
-            yield Finding("invalid-reply", f"{request.method}: {misfit}", must("2026-07-28/schema"))
+            detail = f"{request.method}: {misfit}"
+            rule = must("2026-07-28/schema")
+            yield Finding("invalid-reply", detail, rule, situation="wrong-result")
 
 
 def check_still_open(seen: Seen) -> Iterator[Finding]:

@@ -68,10 +68,10 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
 
     misfit = shapes.misfit("server-results", method, revision, result, "result", "Result")
     if misfit:
-        yield Finding("wrong-for-revision", f"{method}: {misfit}")
+        yield Finding("wrong-for-revision", f"{method}: {misfit}", subject=method)
     elif revision in revisions.MODERN and "resultType" not in result:
         detail = f"{quote(method)}: result.resultType is missing, in {revision}"
-        yield Finding("wrong-for-revision", detail)
+        yield Finding("wrong-for-revision", detail, situation="no-result-type")
 
     if method.endswith("/list"):
         yield from paging.check_page(seen, request, result, revision)
@@ -117,7 +117,7 @@ def _check_other_kind(
 
     misfit = shapes.misfit("server-results", kind, revision, result, "result", "Result")
     if misfit:
-        yield Finding("wrong-for-revision", f"{request.method}: {misfit}")
+        yield Finding("wrong-for-revision", f"{request.method}: {misfit}", subject=kind)
 
     if kind == "input_required":
         yield from rounds.check_input_required(seen, request, result, revision)

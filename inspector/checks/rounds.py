@@ -39,7 +39,7 @@ def check_input_required(
         yield Finding("invalid-result-type", detail, rule)
     elif not asked and "requestState" not in result:
         detail = "input_required has neither inputRequests nor requestState"
-        yield Finding("invalid-result-type", detail, rule)
+        yield Finding("invalid-result-type", detail, rule, situation="empty-round")
 
     if not isinstance(asked, dict):
         asked = {}

@@ -106,7 +106,7 @@ def _check_body(seen: Seen) -> Iterator[Finding]:
     for item, pairing in zip(message.items, seen.entry.pairings, strict=True):
         if not isinstance(item, dict) or item.keys().isdisjoint(_KEYS_OF_A_MESSAGE):
             detail = f"{quote(seen.frame.text)} is JSON, but not a JSON-RPC message"
-            yield Finding(_class_of_non_message(seen), detail)
+            yield _non_message(seen, detail, is_json=True)
         elif "method" in item:
             yield from _check_request_or_notification(seen, item, pairing)
         else:
@@ -159,8 +159,16 @@ def _take_what_can_be_read(seen: Seen) -> Iterator[Finding]:
             yield from errors.check_error(seen, request, message["error"])
 
 
-def _class_of_non_message(seen: Seen) -> str:
-    return "stray-output" if seen.frame.transport == "stdio" else "invalid-server-message"
+def _non_message(seen: Seen, detail: str, *, is_json: bool, offset: int | None = None) -> Finding:
+    if seen.frame.transport == "stdio":
+        is_meant_as_json = seen.message.data.lstrip().startswith(b"{")
+        situation = "broken-json" if is_meant_as_json and not is_json else None
+        return Finding("stray-output", detail, offset=offset, situation=situation)
+
+    situation = None if is_json else "broken-json"
+    if seen.exchange.status == 202 or seen.exchange.is_one_way:
+        situation = "needless-body"
+    return Finding("invalid-server-message", detail, offset=offset, situation=situation)
 
 
 def _check_json(seen: Seen, fault: Problem) -> Iterator[Finding]:
@@ -174,8 +182,11 @@ def _check_json(seen: Seen, fault: Problem) -> Iterator[Finding]:
         yield Finding("output-not-utf8", fault.detail, offset=fault.offset)
     elif class_name in ("invalid-json", "leading-bom"):
         shown = quote(seen.message.data.decode(errors="surrogateescape"))
-        class_name = _class_of_non_message(seen) if is_utf8 else "output-not-utf8"
-        yield Finding(class_name, f"{shown}: {fault.detail}", offset=fault.offset)
+        detail = f"{shown}: {fault.detail}"
+        if is_utf8:
+            yield _non_message(seen, detail, is_json=False, offset=fault.offset)
+        else:
+            yield Finding("output-not-utf8", detail, offset=fault.offset)
 
 
 def _check_request_or_notification(seen: Seen, value: Json, pairing: Pairing) -> Iterator[Finding]:
@@ -213,7 +224,7 @@ def _check_request_or_notification(seen: Seen, value: Json, pairing: Pairing) ->
             "server-params", message.method, revision, message.params, "params", common_shape
         )
     if misfit:
-        yield Finding("wrong-for-revision", f"{message.method}: {misfit}")
+        yield Finding("wrong-for-revision", f"{message.method}: {misfit}", subject=message.method)
     elif message.id is None:
         yield from notifications.check_notification(seen, message, pairing, revision)
 
@@ -232,7 +243,7 @@ def _check_response(seen: Seen, value: Json, pairing: Pairing) -> Iterator[Findi
 
     if exchange.http_method == "GET" and exchange.header("last-event-id") is None:
         detail = "a response was sent on a GET stream that is not a resumption"
-        yield Finding("wrong-stream", detail)
+        yield Finding("wrong-stream", detail, situation="response-on-get")
     if exchange.http_method == "GET" and not seen.conversation.revision:
         return  # without a session, its request cannot be found
 

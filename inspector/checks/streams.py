@@ -52,7 +52,7 @@ def read_event(seen: Seen) -> EventReading:
         if earlier.data_hash == hash(b""):
             return EventReading([])  # the id was first given by an empty event, to prime the stream
         detail = f"the event id {quote(frame.event_id)} was already used"
-        return EventReading([Finding("wrong-stream", detail, _RESUMPTION)])
+        return EventReading([Finding("wrong-stream", detail, _RESUMPTION, situation="event-id")])
 
     if _resumes_known_stream(exchange) and earlier.stream is not exchange.resumes:
         detail = f"the event {quote(frame.event_id)} belongs to another stream, and was replayed"

@@ -65,7 +65,8 @@ def check_creation(seen: Seen, request: Request, result: Json, revision: str) ->
 
     if _task_of(seen, task_id):
         rule = _EXTENSION if is_modern else must(f"{_LEGACY_PAGE}#task-id-requirements")
-        yield Finding("task-misbehaves", f"the task id {quote(task_id)} was already used", rule)
+        detail = f"the task id {quote(task_id)} was already used"
+        yield Finding("task-misbehaves", detail, rule, situation="id-reused")
 
     task = TaskNotes(request.params.get("name"), request.sent_at, _ttl_seconds(state, is_modern))
     seen.server_notes.tasks[task_id] = task
@@ -74,7 +75,8 @@ def check_creation(seen: Seen, request: Request, result: Json, revision: str) ->
 
     if not is_modern:
         if status in _FINAL_STATUSES or status == "input_required":
-            yield Finding("task-misbehaves", f"the task starts as {quote(status)}, not as working")
+            detail = f"the task starts as {quote(status)}, not as working"
+            yield Finding("task-misbehaves", detail, situation="first-status")
     elif request.method != "tools/call":
         detail = f"{quote(request.method)} must not return a task"
         yield Finding("invalid-result-type", detail, _EXTENSION)
@@ -120,7 +122,7 @@ def check_result(seen: Seen, request: Request, result: Json, revision: str) -> I
             task.result_at = seen.frame.time
         if not dig(result, "_meta", _RELATED_TASK):
             detail = "the result of tasks/result has no related-task in its _meta"
-            yield Finding("task-misbehaves", detail)
+            yield Finding("task-misbehaves", detail, situation="no-related-task")
         yield from _check_outcome(seen, task, result, revision)
 
     elif request.method == "tasks/cancel":
@@ -156,15 +158,16 @@ def _check_status(
     elif task and task.result_at is not None and task.result_at <= poll.sent_at:
         if status not in _FINAL_STATUSES:
             detail = f"tasks/result has returned, but the task is still {quote(status)}"
-            yield Finding("task-misbehaves", detail, must(f"{_LEGACY_PAGE}#result-retrieval"))
+            rule = must(f"{_LEGACY_PAGE}#result-retrieval")
+            yield Finding("task-misbehaves", detail, rule, situation="early-result")
 
     elif is_modern and status == "failed" and dig(state, "result", "isError") is True:
         detail = "a tool error made the task failed, and not completed"
-        yield Finding("task-misbehaves", detail, _EXTENSION)
+        yield Finding("task-misbehaves", detail, _EXTENSION, situation="tool-error")
 
     elif is_modern and due_field and due_field not in state:
         detail = f"the task is {status}, and has no {due_field}"
-        yield Finding("task-misbehaves", detail, _EXTENSION)
+        yield Finding("task-misbehaves", detail, _EXTENSION, situation="outcome-missing")
 
     note_status(seen, {"taskId": poll.params.get("taskId"), "status": status})
 
@@ -178,7 +181,7 @@ def _check_legacy_cancel(
         yield Finding("task-misbehaves", detail, rule)
     elif state.get("status") != "cancelled":
         detail = f"tasks/cancel succeeded, but the task is {quote(state.get('status'))}"
-        yield Finding("task-misbehaves", detail, rule)
+        yield Finding("task-misbehaves", detail, rule, situation="not-cancelled")
 
 
 def _check_outcome(
@@ -207,4 +210,4 @@ def check_error(seen: Seen, request: Request, code: int) -> Iterator[Finding]:
     # The capture does not show whether this is the same caller. A quick poll surely is.
     if request.sent_at - task.created_at < 10:
         detail = "tasks/get does not find a task that the server has just returned"
-        yield Finding("task-misbehaves", detail, _EXTENSION)
+        yield Finding("task-misbehaves", detail, _EXTENSION, situation="not-stored")

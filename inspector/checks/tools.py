@@ -101,12 +101,12 @@ def _check_structured_content(tool: Json, result: Json) -> Iterator[Finding]:
     named = f"tool {quote(tool.get('name'))}"
     if "structuredContent" not in result:
         detail = f"{named} has an outputSchema, but its result has no structuredContent"
-        yield Finding("output-breaks-schema", detail)
+        yield Finding("output-breaks-schema", detail, subject=named)
         return
 
     fault = misfit(tool["outputSchema"], result["structuredContent"], "structuredContent")
     if fault:
-        yield Finding("output-breaks-schema", f"{named}: {fault}")
+        yield Finding("output-breaks-schema", f"{named}: {fault}", subject=named)
 
 
 def misfit(schema: Any, value: Any, root: str) -> str | None:

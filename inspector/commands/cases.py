@@ -56,10 +56,9 @@ def cases(
     elif expand:
         tools = {**named_tools.OWN_TOOLS, **named_tools.from_flags(rest)}
         text = _as_json(files.SINGLE_FRAME_VERSION, runs=expanding.runs(single_frames, tools))
-    elif as_json and scenarios:
-        text = _as_json(files.FORMAT_VERSION, case=files.as_rows(with_steps))
     elif as_json:
-        text = _as_json(files.SINGLE_FRAME_VERSION, case=files.as_rows(single_frames))
+        rows = files.as_rows(with_steps if scenarios else single_frames)
+        text = _as_json(files.version_for(rows), case=rows)
     else:
         text = "\n".join(_line_of(case) for case in (with_steps if scenarios else chosen))
     write(text, output)

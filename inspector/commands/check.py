@@ -36,7 +36,7 @@ def _row(placed: PlacedFinding, masker: Masker) -> dict[str, object]:
         "level": finding.rule.level,
         "detail": masker.text(finding.detail),
         "clause": finding.rule.clause,
-        "remedy": finding.error_class.remedy,
+        "remedy": finding.remedy,
         "fails": finding.severity == "fails",
         "case": finding.case,
     }

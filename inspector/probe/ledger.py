@@ -41,6 +41,7 @@ class Ledger:
         result = CaseResult(case.name, case.about, revision, transport)
         result.has_valid_input = case.conduct.family == "unusual"
         result.is_batch = case.is_batch
+        result.mistake = case.mistake
         result.is_scenario = case.is_scenario
 
         if case.is_scenario:  # its findings show the frames that prove them

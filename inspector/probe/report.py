@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from inspector.checks.finding import worst_first
-from inspector.probe.causes import by_cause
+from inspector.probe.causes import by_cause, most_telling_first, remedy_for
 from inspector.probe.gate import Gate
 from inspector.probe.result import VERDICTS, CaseResult
 from inspector.reports.model import Entry, Fact, Layout, Report, Run, Section, Status, Total
@@ -63,18 +63,15 @@ def details(result: CaseResult) -> dict[str, str]:
     lines = {"about": result.about, **result.facts, "why": result.difference or ""}
     cause = result.cause
     if cause:
-        what_happened = _joined_details(result)
-        if "came" in lines or result.is_scenario:
-            lines["why"] = what_happened
-        else:
-            lines["came"] = what_happened
-        lines["remedy"] = cause.error_class.remedy
+        stands_for_a_class = result.found_in is not None
+        lines["came" if stands_for_a_class else "why"] = _joined_details(result)
+        lines["remedy"] = remedy_for(result)
         lines["clause"] = str(cause.rule) if cause.rule.level else ""
     return {key: visible(text) for key, text in lines.items() if text}
 
 
 def _joined_details(result: CaseResult) -> str:
-    findings = worst_first(result.findings)
+    findings = most_telling_first(result)
     if result.is_scenario:
         # One sentence for each class. A burst may break the same rule forty times.
         first_of_class = {finding.name: finding for finding in reversed(findings)}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from inspector.cases.mistakes import LikelyMistake
 from inspector.checks.finding import Finding, worst_first
 from inspector.masking.masker import Masker
 from inspector.scenario.symptom import Symptom
@@ -41,6 +42,8 @@ class CaseResult:
     # Whether all that the probe sent was valid, so that any real peer could have sent it.
     has_valid_input: bool = True
     is_batch: bool = False
+    # What is probably wrong in a peer that fails the case.
+    mistake: LikelyMistake | None = None
 
     is_scenario: bool = False
     # The scenario stopped after a fault that the checks have found, so it cannot pass.

@@ -16,7 +16,7 @@ from inspector.client.client import Client, HandshakeFailed
 from inspector.client.links import hold_link
 from inspector.client.stdio_link import StdioLink
 from inspector.masking.masker import Masker
-from inspector.probe import evidence, listing, playing, schedule
+from inspector.probe import causes, evidence, listing, playing, schedule
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
 from inspector.probe.schedule import Plan
@@ -98,7 +98,8 @@ class Probe:
         """The results so far. Those of the lists come first."""
         listed = self.results_of_lists() if with_lists else []
         in_order = [self._results[index] for index in sorted(self._results)]
-        return listed + [self.ledger.filled(result, listed) for result in in_order]
+        filled = [self.ledger.filled(result, listed) for result in in_order]
+        return causes.with_likeliest_mistakes(listed + filled)
 
     def results_of_lists(self) -> list[CaseResult]:
         listed = []

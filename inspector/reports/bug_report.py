@@ -121,7 +121,8 @@ def _classification(event: Classification, revision: str | None) -> Iterator[str
             facts.append(f"- Clause: [{rule.level}]({clause_url(rule.clause or '')})")
         else:
             facts.append(f"- Clause: {inline(str(rule))}")
-        facts.append(f"- Remedy: {ALL_CLASSES[event.name].remedy}")
+        if ALL_CLASSES[event.name].remedy:
+            facts.append(f"- Remedy: {ALL_CLASSES[event.name].remedy}")
     yield "\n".join(facts)
 
 

@@ -1,6 +1,6 @@
 """Every error class, as the inspector has it. classes.toml has the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from refserver.protocol import errors
@@ -26,6 +26,12 @@ class ErrorClass(errors.ErrorClass):
 
     # Only a probe's case can find it, so `check` takes it from the capture.
     found_by_a_case: bool = False
+    # It says what happened, and not why. A case knows better which mistake is behind it.
+    is_an_outcome: bool = False
+    # Another class that the same bug gives, in another era or at another moment.
+    same_bug_as: str | None = None
+    # A remedy for each other bug that gives this class, by the `situation` of its finding.
+    situations: dict[str, str] = field(default_factory=dict)
     # After it, the peer serves no more.
     is_fatal: bool = False
     # After it, a step that a scenario misses is only a consequence.
@@ -37,6 +43,9 @@ class ErrorClass(errors.ErrorClass):
     is_not_mcp: bool = False
     # The frame is not JSON-RPC, so there is no telling what a server takes for its id.
     is_not_json_rpc: bool = False
+
+    # A correct client meets it too, as when a tool has been removed.
+    may_be_innocent: bool = False
 
     # The capture lacks a part of the request, so it cannot be replayed.
     is_recorded_in_part: bool = False

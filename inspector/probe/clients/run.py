@@ -11,6 +11,7 @@ from inspector.cases.case import Case
 from inspector.cases.catalogue import PLAIN
 from inspector.cases.judge import judge
 from inspector.masking.masker import Masker
+from inspector.probe import causes
 from inspector.probe.clients.behaviour import Trial
 from inspector.probe.clients.driver import Driver, Run
 from inspector.probe.clients.scripted_server import ScriptedServer
@@ -73,7 +74,8 @@ class ClientProbe:
             sends += self._ledger.by_class(PLAIN.name, SENDS, revision, self._driver.transport)
 
         in_order = [self._results[index] for index in sorted(self._results)]
-        return sends + [self._ledger.filled(result, sends) for result in in_order]
+        filled = [self._ledger.filled(result, sends) for result in in_order]
+        return causes.with_likeliest_mistakes(sends + filled)
 
     async def find_eras(self, wanted: tuple[Era, ...]) -> None:
         """Raises `Unreachable` if the driver fails the plain session in each."""

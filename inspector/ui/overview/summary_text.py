@@ -223,7 +223,8 @@ def _classification(
 
     known_class = ALL_CLASSES.get(event.name)
     if known_class:
-        lines.append(_fact("remedy", known_class.remedy, palette))
+        if known_class.remedy:
+            lines.append(_fact("remedy", known_class.remedy, palette))
         lines.append(_fact("clause", str(rule_of(event, revision)), palette))
     return lines
 

@@ -141,6 +141,8 @@ def call_tool(params):
 
     if "blocks" in FAULTS:
         time.sleep(arguments.get("seconds", 0))
+    if "structured-only" in FAULTS or ("nan-as-null" in FAULTS and arguments.get("kind") == "nan"):
+        return {"content": [], "structuredContent": {"value": None}}
     return {"content": [{"type": "text", "text": str(arguments.get("text", ""))}]}
 
 
@@ -183,6 +185,9 @@ class Handler:
             return
 
         messages = respond(frame)
+        if not messages and "202-with-body" in FAULTS:
+            self.send_accepted()
+            return
         if not messages and "floods" not in FAULTS:
             self.send_no_body(202)
             return
@@ -208,12 +213,21 @@ class Handler:
         self.send_header("Connection", "close")
         self.end_headers()
 
+    def send_accepted(self):
+        self.send_response(202)
+        self.send_header("Content-Length", "8")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(b"Accepted")
+
     def send_events(self, frame, messages):
         try:
             flood(frame, self.send_event)
             for message in messages:
                 self.send_event(encode(message))
         except UnicodeEncodeError:
+            if "dies-in-stream" in FAULTS:
+                os._exit(1)
             if "cut" in FAULTS:
                 return
         self.wfile.write(b"0\r\n\r\n")

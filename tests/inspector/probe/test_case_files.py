@@ -30,7 +30,8 @@ def verdicts_of(path):
 
 
 @pytest.mark.parametrize(
-    ("sample", "runs"), [("cases-v1.toml", 3), ("cases-v1.json", 3), ("cases-v2.toml", 4)]
+    ("sample", "runs"),
+    [("cases-v1.toml", 3), ("cases-v1.json", 3), ("cases-v2.toml", 4), ("cases-v3.toml", 3)],
 )
 def test_a_case_file_of_each_released_version_runs(sample, runs):
     assert verdicts_of(ROOT / "tests/samples" / sample) == ["passes"] * runs
@@ -92,7 +93,8 @@ def test_a_json_case_file_may_have_comments_and_an_expectation_may_index_an_arra
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CASE.replace("1", "3"), "newer"),
+        (CASE.replace("1", "4"), "newer"),
+        (CASE + 'remedy = "Mend it."', "a remedy needs `version = 3`"),
         (with_steps("{ delay = 1 }").replace("2", "1"), "steps need `version = 2`"),
         (with_steps(""), "steps is empty"),
         (with_steps("{ delay = 1 }, { dealy = 1 }"), "step 2: it needs one of send,"),

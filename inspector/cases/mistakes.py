@@ -1,0 +1,48 @@
+"""The mistakes in a peer's code that the built-in cases look for.
+
+Cases that one bug would fail together share a mistake, so a report shows them as one cause.
+The tables name their cases, so the cases of a pinned file, of any release, have their mistakes too.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from refserver.protocol.errors import load_table
+
+_FOLDER = Path(__file__).with_name("built_in")
+
+
+@dataclass(frozen=True)
+class LikelyMistake:
+    # What is probably wrong in the code, and what to do.
+    remedy: str
+    # The names of the cases that look for it. The first is the plainest.
+    cases: tuple[str, ...] = ()
+    # Classes of the checks that, in these cases, are only a consequence of this mistake.
+    shows_as: tuple[str, ...] = ()
+    # A more basic mistake, which would fail these cases too.
+    builds_on: "LikelyMistake | None" = None
+
+
+def of_case(peer: str, case_name: str, own_remedy: str) -> LikelyMistake | None:
+    """A case from a user's file may have a remedy of its own."""
+    if own_remedy:
+        return LikelyMistake(own_remedy)
+    return by_case_name(peer).get(case_name)
+
+
+@cache
+def by_case_name(peer: str) -> dict[str, LikelyMistake]:
+    table = load_table(_FOLDER / f"{peer}_mistakes.toml")
+
+    def read(name: str) -> LikelyMistake:
+        row = table[name]
+        return LikelyMistake(
+            remedy=row["remedy"],
+            cases=tuple(row["cases"]),
+            shows_as=tuple(row.get("shows_as", ())),
+            builds_on=read(row["builds_on"]) if "builds_on" in row else None,
+        )
+
+    return {case_name: mistake for mistake in map(read, table) for case_name in mistake.cases}
