@@ -4,6 +4,7 @@ Cases that one bug would fail together share a mistake, so a report shows them a
 The tables name their cases, so the cases of a pinned file, of any release, have their mistakes too.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -21,8 +22,14 @@ class LikelyMistake:
     cases: tuple[str, ...] = ()
     # Classes of the checks that, in these cases, are only a consequence of this mistake.
     shows_as: tuple[str, ...] = ()
-    # A more basic mistake, which would fail these cases too.
-    builds_on: "LikelyMistake | None" = None
+    # More basic mistakes, which would fail these cases too.
+    builds_on: tuple["LikelyMistake", ...] = ()
+
+    def more_basic(self) -> Iterator["LikelyMistake"]:
+        """All that it builds on, directly or not. The most basic come first."""
+        for mistake in self.builds_on:
+            yield from mistake.more_basic()
+            yield mistake
 
 
 def of_case(peer: str, case_name: str, own_remedy: str) -> LikelyMistake | None:
@@ -42,7 +49,7 @@ def by_case_name(peer: str) -> dict[str, LikelyMistake]:
             remedy=row["remedy"],
             cases=tuple(row["cases"]),
             shows_as=tuple(row.get("shows_as", ())),
-            builds_on=read(row["builds_on"]) if "builds_on" in row else None,
+            builds_on=tuple(map(read, row.get("builds_on", ()))),
         )
 
     return {case_name: mistake for mistake in map(read, table) for case_name in mistake.cases}

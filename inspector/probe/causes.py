@@ -97,10 +97,9 @@ def _with_basic_mistakes(results: list[CaseResult]) -> list[CaseResult]:
 
     def revised(result: CaseResult) -> CaseResult:
         mistake = _blamed_mistake(result)
-        while mistake and mistake.builds_on:
-            mistake = mistake.builds_on
-            if (mistake, result.symptom) in failures:
-                result = replace(result, mistake=mistake)
+        for basic in mistake.more_basic() if mistake else ():
+            if (basic, result.symptom) in failures:
+                return replace(result, mistake=basic)
         return result
 
     return [revised(result) for result in results]
