@@ -117,7 +117,7 @@ def _check_other_kind(
 
     misfit = shapes.misfit("server-results", kind, revision, result, "result", "Result")
     if misfit:
-        yield Finding("wrong-for-revision", f"{request.method}: {misfit}", subject=kind)
+        yield Finding("wrong-for-revision", f"{request.method}: {misfit}", subject=request.method)
 
     if kind == "input_required":
         yield from rounds.check_input_required(seen, request, result, revision)

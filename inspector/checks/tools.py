@@ -41,9 +41,11 @@ def check_listing(tools: Any, revision: str) -> Iterator[Finding]:
         name = tool.get("name")
         if isinstance(name, str):
             if name in names:
-                yield Finding("bad-tool-name", f"tool {quote(name)} is listed twice")
+                yield Finding("bad-tool-name", f"tool {quote(name)} is listed twice", subject=name)
             names.add(name)
-        yield from check_tool(tool, revision)
+        for finding in check_tool(tool, revision):
+            finding.subject = str(name)
+            yield finding
 
 
 def check_tool(tool: Json, revision: str) -> Iterator[Finding]:
@@ -98,15 +100,16 @@ def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Fi
 
 
 def _check_structured_content(tool: Json, result: Json) -> Iterator[Finding]:
-    named = f"tool {quote(tool.get('name'))}"
+    name = tool.get("name")
+    named = f"tool {quote(name)}"
     if "structuredContent" not in result:
         detail = f"{named} has an outputSchema, but its result has no structuredContent"
-        yield Finding("output-breaks-schema", detail, subject=named)
+        yield Finding("output-breaks-schema", detail, subject=str(name))
         return
 
     fault = misfit(tool["outputSchema"], result["structuredContent"], "structuredContent")
     if fault:
-        yield Finding("output-breaks-schema", f"{named}: {fault}", subject=named)
+        yield Finding("output-breaks-schema", f"{named}: {fault}", subject=str(name))
 
 
 def misfit(schema: Any, value: Any, root: str) -> str | None:

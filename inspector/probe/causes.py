@@ -119,6 +119,8 @@ def _cause_key(result: CaseResult) -> Hashable:
     """Results with the same key are reported together. No key depends on the era."""
     if result.verdict == "skipped":
         return result.skipped
+    if result.verdict == "unconfirmed":
+        return result.case_name
     if not result.findings:
         return result.mistake or result.case_name, result.symptom, result.difference
     return _blamed_mistake(result) or _key_of_finding(result)

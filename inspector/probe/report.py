@@ -43,6 +43,9 @@ class About:
     is_interrupted: bool = False
     # The lines of the baseline that are no longer needed.
     stale: list[str] = field(default_factory=list)
+    # The exit status, and why it is not 0.
+    status: int = 0
+    reasons: list[str] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -61,9 +64,12 @@ def details(result: CaseResult) -> dict[str, str]:
         return {"skipped": visible(result.skipped or "")}
 
     lines = {"about": result.about, **result.facts, "why": result.difference or ""}
+    if result.verdict == "unconfirmed":
+        lines["why"] = f"seen once, and not again when the case ran alone: {result.unconfirmed}"
+
     cause = result.cause
     if cause:
-        stands_for_a_class = result.found_in is not None
+        stands_for_a_class = result.found_in is not None and not result.suspects
         lines["came" if stands_for_a_class else "why"] = _joined_details(result)
         lines["remedy"] = remedy_for(result)
         lines["clause"] = str(cause.rule) if cause.rule.level else ""
@@ -103,7 +109,9 @@ def for_a_terminal(
     about: About, results: list[CaseResult], commands: Commands, *, verbose: bool
 ) -> Report:
     """One result of each cause in full, and then the totals."""
-    shown_verdicts = ("differs", "known", "warns", "fails") if verbose else ("warns", "fails")
+    shown_verdicts = ["warns", "fails"]
+    if verbose:
+        shown_verdicts += ["unconfirmed", "differs", "known"]
     shown = [each for each in results if each.verdict in shown_verdicts or _is_advice(each)]
 
     entries = []
@@ -120,6 +128,8 @@ def for_a_terminal(
     ]
     if not verbose and counts(results)["differs"]:
         report.summary.append("--verbose shows each difference.")
+    if not verbose and counts(results)["unconfirmed"]:
+        report.summary.append("--verbose shows what was seen only once.")
     return report
 
 
@@ -148,9 +158,9 @@ def for_a_build(about: About, results: list[CaseResult], gate: Gate) -> Report:
             evidence=[Section(_facts(result))],
             seconds=result.seconds,
         )
-        if result.name in red_names:
+        if result.name in red_names or result.is_untested:
             entry.status = Status.FAILED
-        elif result.verdict in ("skipped", "known"):
+        elif result.verdict in ("skipped", "known", "unconfirmed"):
             entry.status = Status.SKIPPED
         entries.append(entry)
 
@@ -241,6 +251,8 @@ def as_json(about: About, results: list[CaseResult], commands: Commands) -> str:
         "seconds": round(about.seconds, 3),
         "interrupted": about.is_interrupted,
         "summary": counts(results),
+        "status": about.status,
+        "reasons": [visible(reason) for reason in about.reasons],
         "stale": about.stale,
         "findings": list(rows.values()),
     }
@@ -262,6 +274,8 @@ def _json_row(result: CaseResult, commands: Commands) -> dict[str, Any]:
         **details(result),
     }
 
+    if result.suspects:
+        row["suspects"] = result.suspects
     if result.proof:
         row["proof"] = [visible(line) for line in result.proof]
     if result.verdict != "skipped":
