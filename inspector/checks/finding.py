@@ -49,8 +49,11 @@ class Finding:
     # The byte of the frame at which the fault is.
     offset: int | None = None
     doubt: Doubt | None = None
-    # The tool or skill that it is about, so that a baseline can tell it from another one.
+    # The tool, skill or method that it is about, so that a baseline and a report can tell it from
+    # another one.
     subject: str = ""
+    # One of the `situations` of its class, where the usual remedy does not fit.
+    situation: str | None = None
 
     # The checker fills in the rest.
     exchange: int = 0
@@ -99,6 +102,13 @@ class Finding:
     @property
     def party(self) -> str:
         return self.error_class.party
+
+    @property
+    def remedy(self) -> str:
+        """Empty if nothing is known of the cause."""
+        if self.situation:
+            return self.error_class.situations[self.situation]
+        return self.error_class.remedy
 
     @property
     def rule(self) -> Rule:

@@ -100,15 +100,16 @@ def check_outcome(tool: Json | None, result: Json, revision: str) -> Iterator[Fi
 
 
 def _check_structured_content(tool: Json, result: Json) -> Iterator[Finding]:
-    named = f"tool {quote(tool.get('name'))}"
+    name = tool.get("name")
+    named = f"tool {quote(name)}"
     if "structuredContent" not in result:
         detail = f"{named} has an outputSchema, but its result has no structuredContent"
-        yield Finding("output-breaks-schema", detail)
+        yield Finding("output-breaks-schema", detail, subject=str(name))
         return
 
     fault = misfit(tool["outputSchema"], result["structuredContent"], "structuredContent")
     if fault:
-        yield Finding("output-breaks-schema", f"{named}: {fault}")
+        yield Finding("output-breaks-schema", f"{named}: {fault}", subject=str(name))
 
 
 def misfit(schema: Any, value: Any, root: str) -> str | None:

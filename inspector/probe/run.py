@@ -13,7 +13,7 @@ from inspector.cases.case import Case
 from inspector.cases.judge import Judgement, as_it_binds
 from inspector.checks.finding import Doubt
 from inspector.masking.masker import Masker
-from inspector.probe import listing, playing, schedule
+from inspector.probe import causes, listing, playing, schedule
 from inspector.probe.evidence import Evidence, Referee, Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.outage import Outage
@@ -90,7 +90,8 @@ class Probe:
         """The results so far. Those of the lists come first."""
         listed = self.results_of_lists() if with_lists else []
         of_cases = [self._results[label] for label in self._planned if label in self._results]
-        return listed + [self.ledger.filled(each) for each in self._outage_results + of_cases]
+        filled = [self.ledger.filled(each) for each in self._outage_results + of_cases]
+        return causes.with_likeliest_mistakes(listed + filled)
 
     def results_of_lists(self) -> list[CaseResult]:
         listed = []

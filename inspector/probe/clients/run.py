@@ -13,6 +13,7 @@ from inspector.cases.case import Case
 from inspector.cases.catalogue import PLAIN
 from inspector.cases.judge import Judgement
 from inspector.masking.masker import Masker
+from inspector.probe import causes
 from inspector.probe.clients.behaviour import Reading
 from inspector.probe.clients.driver import Driver, Run
 from inspector.probe.clients.scripted_server import ScriptedServer
@@ -76,7 +77,8 @@ class ClientProbe:
             sends += self._ledger.by_class(PLAIN.name, SENDS, revision, self._driver.transport)
 
         in_order = [self._results[index] for index in sorted(self._results)]
-        return sends + [self._ledger.filled(result) for result in in_order]
+        filled = [self._ledger.filled(result) for result in in_order]
+        return causes.with_likeliest_mistakes(sends + filled)
 
     async def find_eras(self, wanted: tuple[Era, ...]) -> None:
         """Raises `Unreachable` if the driver fails the plain session in each."""

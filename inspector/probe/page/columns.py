@@ -66,7 +66,8 @@ class Column:
     def causes(self) -> list[list[Cell]]:
         """The faults, and then what is unconfirmed. Cells with one cause are together."""
         groups: dict[object, list[Cell]] = {}
-        for cell in self.cells:
+        # One cause may fail a case and warn in another. Its worst cell stands for it.
+        for cell in sorted(self.cells, key=lambda each: verdicts.rank(each.row.verdict)):
             if cell.is_fault or cell.row.verdict == "unconfirmed":
                 groups.setdefault(_cause_of(cell.row), []).append(cell)
 
