@@ -7,6 +7,8 @@ from collections import defaultdict
 import pytest
 
 from inspector.cases import catalogue, files, for_servers, mistakes
+from inspector.probe import saved
+from inspector.probe.page import columns
 from inspector.traffic.classes import ALL_CLASSES
 from refserver.protocol.errors import load_table
 from tests.inspector.probe.bugs import BUGGY_SERVER
@@ -125,6 +127,12 @@ def test_one_bug_is_one_cause_in_both_eras_and_takes_in_the_special_ones():
     assert verdicts == {("2026-07-28", "fails"), ("2025-11-25", "warns")}
     assert [len(cause) for cause in causes_in(report)] == [4]
     assert "does not reach the handler" in remedies_in(report)["cancellation/id-zero"]
+
+    # On the page, a failure stands for the cause, even if a warning comes first in the report.
+    report["findings"].sort(key=lambda row: row["verdict"] == "fails")
+    [column] = columns.columns_of([saved.read(json.dumps(report))])
+    [cells] = column.causes
+    assert cells[0].row.verdict == "fails"
 
 
 @pytest.mark.parametrize(
