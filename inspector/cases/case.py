@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from inspector.cases.mistakes import LikelyMistake
-from inspector.cases.named_tools import OWN_TOOLS
+from inspector.cases.named_tools import ANY, KINDS
 from inspector.scenario import script
-from inspector.scenario.steps import Call, Disconnect, Expect, Finish, Send, Step, Subscribe
+from inspector.scenario.steps import Call, Disconnect, Expect, Finish, Send, Step, Subscribe, Use
 from inspector.values import placeholders
 from refserver.protocol.errors import Level
 from refserver.protocol.messages import Json
@@ -115,7 +115,17 @@ class Case:
                 named.add("change")
             for text in script.texts_in(step):
                 named.update(name.partition(".")[0] for name in placeholders.names_in(text))
-        return [kind for kind in OWN_TOOLS if kind in named]
+        return [kind for kind in KINDS if kind in named]
+
+    @property
+    def takes_any_call(self) -> bool:
+        """Whether it uses the echo tool or a `--call`, if there is one."""
+        flattened = list(script.flattened(self.steps))
+        names = [
+            name for text in script.texts_in(flattened) for name in placeholders.names_in(text)
+        ]
+        uses_offers = any(isinstance(step, Use) for step in flattened)
+        return uses_offers or ANY in self.tools or "harmless.tool" in names
 
     @property
     def frames(self) -> list[Send]:

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from inspector.cases import files, for_clients, for_servers
+from inspector.cases import derived, files, for_clients, for_servers
 from inspector.cases.case import Case
 
 _FOLDER = Path(__file__).with_name("built_in")
@@ -50,7 +50,7 @@ QUICK = [
 
 @cache
 def server_cases() -> list[Case]:
-    return [*server_frames(), *server_scenarios()]
+    return [*server_frames(), *server_scenarios(), *server_derived()]
 
 
 @cache
@@ -61,6 +61,11 @@ def server_frames() -> list[Case]:
 @cache
 def server_scenarios() -> list[Case]:
     return _scenarios_in("server_scenarios", for_servers.read)
+
+
+@cache
+def server_derived() -> list[Case]:
+    return [for_servers.read({"level": "advice", **row}) for row in derived.rows()]
 
 
 @cache

@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -19,11 +20,15 @@ from inspector.values.lenient import dig
 from inspector.values.paths import Place
 from refserver.protocol import revisions
 
-# Format 2 adds `steps` to a case, and format 3 adds `remedy`.
+# Format 2 adds `steps` to a case, and format 3 adds `remedy` and more to say in a step.
 SINGLE_FRAME_VERSION = 1
 SCENARIO_VERSION = 2
 REMEDY_VERSION = 3
 FORMAT_VERSION = REMEDY_VERSION
+
+_NEW_IN_FORMAT_3 = re.compile(
+    r'"(settle|use|later|ever)": |"(any|failure|internal-error|success)"|\$\{(any|half|harmless)\b'
+)
 
 # Translates a row of a file. It may raise ValueError.
 Reader = Callable[[Row], Case]
@@ -74,7 +79,7 @@ def as_rows(cases: Iterable[Case]) -> list[Row]:
 
 def version_for(rows: list[Row]) -> int:
     """The oldest format that can hold these cases, so that earlier releases read them too."""
-    if any("remedy" in row for row in rows):
+    if any("remedy" in row or _NEW_IN_FORMAT_3.search(json.dumps(row)) for row in rows):
         return REMEDY_VERSION
     if any("steps" in row for row in rows):
         return SCENARIO_VERSION

@@ -1,6 +1,7 @@
 """The two ways to write a case for a server, and their translation. See docs/cases.md."""
 
 import os
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -8,9 +9,10 @@ import msgspec
 from inspector.cases import mistakes
 from inspector.cases.case import Case, Conduct, Handshake, Name, Opening, Responses, Transports
 from inspector.cases.expectation import Expectation
-from inspector.cases.named_tools import OWN_TOOLS
+from inspector.cases.named_tools import ANY, KINDS, OWN_TOOLS, with_any
 from inspector.scenario import script, steps
 from inspector.scenario.as_client import Tools
+from inspector.scenario.offers import Offers
 from inspector.scenario.steps import GO_ON, HeaderChanges, Seconds, Step
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.traffic.requests import CLIENT_INFO, envelope_for
@@ -19,6 +21,10 @@ from inspector.values.lenient import dumps
 from refserver.protocol import messages, revisions
 from refserver.protocol.errors import Level
 from refserver.protocol.revisions import Era
+
+_METHODS_WITH_STATE = ("initialize", "logging/setLevel", "resources/subscribe", "subscriptions/")
+# 100,000 times or more.
+_LARGE_REPEAT = re.compile(r"\$\{repeat:\d{6}")
 
 # Two connections keep no order, so the first frame gets this long to be accepted.
 _HEAD_START_SECONDS = 0.2
@@ -81,8 +87,8 @@ def _check_steps(whole_script: list[Step]) -> None:
     script.check(whole_script, "client", placeholder_texts(revisions.MODERN[0], {}, OWN_TOOLS))
 
     for step in script.flattened(whole_script):
-        if isinstance(step, steps.Call) and step.call not in OWN_TOOLS:
-            kinds = ", ".join(OWN_TOOLS)
+        if isinstance(step, steps.Call) and step.call not in KINDS:
+            kinds = ", ".join(KINDS)
             raise ValueError(f"call takes a kind of tool ({kinds}), not {step.call!r}")
         if isinstance(step, steps.Connect) and step.revision not in (None, *revisions.ALL):
             raise ValueError(f"there is no revision {step.revision!r}")
@@ -97,23 +103,41 @@ def from_scenario(written: WrittenScenario) -> Case:
     declared = written.capabilities
     in_legacy = {key: value for key, value in declared.items() if key != "extensions"}
 
+    whole_script = script.read(written.steps, "client")
+    may_share = written.handshake == "full" and not _leaves_state(whole_script)
+
     return Case(
         name=written.name,
         about=written.about,
         peer="server",
-        steps=script.read(written.steps, "client"),
+        steps=whole_script,
         written=written,
         is_scenario=True,
         eras=written.eras,
         revisions=written.revisions,
         transports=written.transports,
         extension=written.extension,
-        opening=Opening(written.handshake, {"modern": declared, "legacy": in_legacy}),
-        is_large=any("${repeat:" in text for text in script.texts_in(written.steps)),
+        opening=Opening(
+            written.handshake,
+            {"modern": declared, "legacy": in_legacy},
+            ("modern", "legacy") if may_share else (),
+        ),
+        is_large=any(_LARGE_REPEAT.search(text) for text in script.texts_in(written.steps)),
         level=written.level,
         clause=written.clause,
         mistake=mistakes.of_case("server", written.name, written.remedy),
     )
+
+
+def _leaves_state(whole_script: list[Step]) -> bool:
+    """Whether a later case in the same session could notice that this one has run."""
+    for step in script.flattened(whole_script):
+        if isinstance(step, steps.End | steps.Subscribe | steps.Use):
+            return True
+        sent = getattr(step, "request", None) or getattr(step, "send", "")
+        if any(method in sent for method in _METHODS_WITH_STATE):
+            return True
+    return False
 
 
 def _from_frame(written: WrittenFrame) -> Case:
@@ -196,7 +220,9 @@ def _eras_that_share_a_process(written: WrittenFrame) -> tuple[Era, ...]:
     return ("modern",) if needs_new_session else ("modern", "legacy")
 
 
-def placeholder_texts(revision: str, capabilities: dict[str, Any], tools: Tools) -> dict[str, str]:
+def placeholder_texts(
+    revision: str, capabilities: dict[str, Any], tools: Tools, offers: Offers | None = None
+) -> dict[str, str]:
     is_modern = revision in revisions.MODERN
     members = envelope_for(revision, capabilities) if is_modern else {"example.com/probe": True}
     inside = dumps(members).decode()[1:-1]
@@ -213,11 +239,30 @@ def placeholder_texts(revision: str, capabilities: dict[str, Any], tools: Tools)
         "question": '"server-1"',
         "path": "/mcp",
         "session": "${session}",
+        "half.session": "${half.session}",
+        **_names_among(tools, offers or Offers()),
         **placeholders.of_secrets(os.environ),
     }
-    for kind, (name, argument) in tools.items():
-        values |= {
-            kind: dumps(name).decode()[1:-1],
-            f"{kind}.argument": dumps(argument).decode()[1:-1],
-        }
+    for kind, (name, argument) in {**with_any(tools), **tools}.items():
+        values[kind] = _inside_a_string(name)
+        if kind == ANY:
+            values[f"{ANY}.arguments"] = argument
+        else:
+            values[f"{kind}.argument"] = _inside_a_string(argument)
     return values
+
+
+def _names_among(tools: Tools, offers: Offers) -> dict[str, str]:
+    """Something harmless of each kind, or a name that no server has."""
+    tool, argument = tools.get("echo", ("no-such-tool", "text"))
+    names = {
+        "harmless.tool": tool,
+        "harmless.argument": argument,
+        "harmless.resource": next(iter(offers.uris), "example://none"),
+        "harmless.prompt": next(iter(offers.plain_prompts), "no-such-prompt"),
+    }
+    return {key: _inside_a_string(name) for key, name in names.items()}
+
+
+def _inside_a_string(text: str) -> str:
+    return dumps(text).decode(errors="replace")[1:-1]

@@ -8,6 +8,7 @@ and that a client's driver makes the right thing of the scripted response.
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from inspector.cases import refusals
 from inspector.cases.case import Case, Responses
 from inspector.cases.expectation import Expectation
 from inspector.cases.observation import Driven, Gathered, Observation, Outcome, Stop
@@ -173,7 +174,9 @@ def _of_stop(case: Case, seen: Observation, stop: Stop) -> Judgement:
         return Judgement(skipped=miss.not_applicable, is_inconclusive=may_be_chance)
 
     status = miss.arrival.status if miss.arrival else None
-    if status and status in (*_CALLER_REFUSED, _FORBIDDEN, _UNAVAILABLE):
+    is_about_status = isinstance(step, steps.Expect) and step.expect == "status"
+    is_refused = status in (*_CALLER_REFUSED, _FORBIDDEN, _UNAVAILABLE)
+    if status and is_refused and not (is_about_status and status == _FORBIDDEN):
         return _refused(status)
     if status == _TOO_LARGE:
         return Judgement(skipped="the server takes no request of this size")
@@ -194,6 +197,9 @@ def _of_stop(case: Case, seen: Observation, stop: Stop) -> Judgement:
 def _doubt_about_miss(miss: Miss) -> Doubt | None:
     if miss.arrival is None:
         return Doubt.ABSENCE
+
+    if "internal-error" in miss.arrival.kinds and isinstance(miss.step, steps.Quiet):
+        return None
 
     has_wrong_content = miss.has_right_kind and not miss.may_be_chance
     return None if has_wrong_content and isinstance(miss.step, steps.Expect) else Doubt.TIMING
@@ -252,6 +258,10 @@ def _of_responses(case: Case, due: Responses, seen: Observation, got: Gathered) 
             return False
         return Expectation.parse(text, era).fits(got.responses, got.is_batch, got.status)
 
+    reference = Expectation.parse(due.expect, era)
+    is_listed = any(fits(text) for text in due.also)
+    allowance = "" if is_listed else _allowance(case, got, seen.revision, reference)
+
     if seen.symptom is Symptom.NO_EXIT:
         detail = "the server did not exit at the end of input"
         judgement = _by_class("server-does-not-exit", detail, seen)
@@ -259,15 +269,12 @@ def _of_responses(case: Case, due: Responses, seen: Observation, got: Gathered) 
         return Judgement()
     elif got.status and _refuses_the_caller(got.status, seen):
         return _refused(got.status)
-    elif any(fits(text) for text in due.also):
-        return Judgement(difference="")
-    else:
-        allowance = _allowance(case, got, seen.revision, due.status_since)
-        if allowance is not None:
-            return Judgement(difference=allowance)
-
-        expected = Expectation.parse(due.expect, era).describe(seen.transport)
+    elif allowance is None:
+        expected = reference.describe(seen.transport)
         judgement = _by_level(case, f"expected {expected}; got {seen.describe()}")
+    else:
+        flaw = refusals.flaw_in(seen, got, reference)
+        judgement = Judgement(flaw) if flaw else Judgement(difference=allowance)
 
     if judgement.finding and got.exchanges:
         judgement.finding.exchange = got.exchanges[-1]
@@ -279,17 +286,24 @@ def _refuses_the_caller(status: int, seen: Observation) -> bool:
     return status in _CALLER_REFUSED or (status == _FORBIDDEN and refuses_everything)
 
 
-def _allowance(case: Case, got: Gathered, revision: str, status_since: str) -> str | None:
+def _allowance(case: Case, got: Gathered, revision: str, reference: Expectation) -> str | None:
     """Why this response is allowed although the case does not list it, or None if it is not."""
     status = got.status or 0
     if status == _FORBIDDEN:
         return "access was denied, which a server may do to any request"
-    if revision < status_since and 400 <= status < 500:
+    if case.responses and revision < case.responses.status_since and 400 <= status < 500:
         return f"{revision} specifies no HTTP status for this"
 
     codes = [dig(response, "error", "code") for response in got.responses]
     is_refusal = bool(codes) and all(type(code) is int for code in codes) and status < 500
-    if is_refusal and case.level == "advice" and _INTERNAL_ERROR not in codes:
+    is_due_a_result = [each.kind for each in reference.answers or ()] == ["result"]
+    is_valid_request = is_due_a_result and case.conduct.family == "unusual"
+    if (
+        is_refusal
+        and case.level == "advice"
+        and _INTERNAL_ERROR not in codes
+        and not is_valid_request
+    ):
         return "any error is allowed that does not blame the server"
     if is_refusal and case.clause == _CODES_CLAUSE and MESSAGES.keys().isdisjoint(codes):
         return "JSON-RPC defines a code for this, but allows a server-defined one"

@@ -36,7 +36,10 @@ def of_case(peer: str, case_name: str, own_remedy: str) -> LikelyMistake | None:
     """A case from a user's file may have a remedy of its own."""
     if own_remedy:
         return LikelyMistake(own_remedy)
-    return by_case_name(peer).get(case_name)
+
+    # A derived case may be listed by its family, as `FAMILY/*`.
+    known = by_case_name(peer)
+    return known.get(case_name) or known.get(f"{case_name.rpartition('/')[0]}/*")
 
 
 @cache

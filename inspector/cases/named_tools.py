@@ -1,10 +1,10 @@
 """The tools that a probe may call, and which of a server's tools could serve as each."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from inspector.scenario.as_client import Tools
-from inspector.values.lenient import dig
+from inspector.values.lenient import dig, dumps
 from refserver.protocol.messages import Json
 
 # Each kind of tool, with refserver's tool of that kind and its argument.
@@ -18,6 +18,10 @@ OWN_TOOLS: Tools = {
     "change": ("bump", "counter://value"),
     "task": ("slow_compute", "seconds"),
 }
+
+# The kind for a case in which any call will do. In place of its argument is the JSON of them all.
+ANY = "any"
+KINDS = (*OWN_TOOLS, ANY)
 
 # The official conformance suite's fixtures that can serve as each kind. The first is the best.
 _FIXTURES = {
@@ -46,6 +50,24 @@ _NAMES = {
 _BEFORE_THE_NAME = "(test |demo |mock |trigger )*"
 _WORD_IN_A_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SECONDS = re.compile("seconds?|secs?|duration", re.IGNORECASE)
+
+
+def with_any(tools: Tools, calls: Sequence[tuple[str, Json]] = ()) -> Tools:
+    """Any call is one of the echo tool, or else the first that `--call` gives."""
+    for name, arguments in (safe_calls(tools, ()) or calls)[:1]:
+        return {**tools, ANY: (name, dumps(arguments).decode())}
+    return tools
+
+
+def safe_calls(tools: Tools, calls: Sequence[tuple[str, Json]]) -> list[tuple[str, Json]]:
+    if "echo" not in tools:
+        return list(calls)
+    name, argument = tools["echo"]
+    return [*calls, (name, {argument: "a"})]
+
+
+def flags_for(kind: str) -> str:
+    return "--echo-tool or --call" if kind == ANY else f"--{kind}-tool"
 
 
 def from_flags(flags: Mapping[str, str | None]) -> Tools:

@@ -92,6 +92,9 @@ class Observation:
     control_seconds: float = 0
     # Whether a server gave the next request a result. A live one may have switched its era.
     is_unchanged: bool = False
+    has_open_requests: bool = False
+    # What each `send` step has sent, by its exchange.
+    exact_frames: dict[int, bytes] = field(default_factory=dict)
     # The calls that have had a result.
     successes: list[Call] = field(default_factory=list)
     # A server's last lines, if it died or hangs.

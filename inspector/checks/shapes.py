@@ -80,14 +80,14 @@ def _describe(wrong: _Misfit, root: str) -> str:
 def _compile_row(table: str, name: str, revision: str) -> _Check | None:
     row = load_table()[table][name]
     if isinstance(row, dict):
-        return _compile_record(_fields_with_bases(row), revision)
+        return _compile_record(fields_with_bases(row), revision)
     return _compile_union(row, revision)
 
 
-def _fields_with_bases(row: dict[str, Any]) -> dict[str, Any]:
+def fields_with_bases(row: dict[str, Any]) -> dict[str, Any]:
     fields = {}
     for base in row.get("+", "").split():
-        fields.update(_fields_with_bases(load_table()["types"][base]))
+        fields.update(fields_with_bases(load_table()["types"][base]))
 
     fields.update(row)
     fields.pop("+", None)
@@ -132,7 +132,7 @@ def _compile_record(row: dict[str, Any], revision: str) -> _Check:
 
 def _compile_union(types: str | list[str], revision: str) -> _Check | None:
     members = []
-    for name in _names_in_revision(types, revision):
+    for name in names_in_revision(types, revision):
         member = _compile_type(name, revision)
         if member:
             members.append(member)
@@ -152,7 +152,7 @@ def _compile_union(types: str | list[str], revision: str) -> _Check | None:
     return check_union
 
 
-def _names_in_revision(types: str | list[str], revision: str) -> list[str]:
+def names_in_revision(types: str | list[str], revision: str) -> list[str]:
     names: list[str] = []
     for entry in [types] if isinstance(types, str) else types:
         parts = _TYPES_AND_REVISIONS.fullmatch(entry)

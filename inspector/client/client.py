@@ -70,6 +70,8 @@ class Client:
         self.conversation = Conversation()
         # The methods whose lists have had more than one page.
         self.paged_lists: set[str] = set()
+        # The last number that a script has given to a request.
+        self.last_scripted_id = 0
         self._offered = revision
 
     @property

@@ -104,7 +104,7 @@ class HttpLink(Link):
 
         bearer = None
         has_own_token = "authorization" in headers.combine(outgoing.headers)
-        if self.target.sign_in and not has_own_token:
+        if self.target.sign_in and not has_own_token and not outgoing.is_anonymous:
             bearer = Bearer(self.target.sign_in, self._recorder, partial(self._signing_in, sent))
             # Ending a session is not worth a sign-in.
             bearer.may_sign_in = outgoing.method != "DELETE"

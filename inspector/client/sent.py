@@ -43,6 +43,8 @@ class Outgoing:
     pause: float = 0
     # The inspector sends it for itself, and not for a user or a case.
     is_own: bool = False
+    # It goes with no token, even if the client has signed in.
+    is_anonymous: bool = False
 
 
 class Inbox:

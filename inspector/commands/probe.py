@@ -1,5 +1,6 @@
 """The `probe` subcommand."""
 
+import json
 import secrets
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from inspector.probe.setup import Setup
 from inspector.system import platform
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.protocol import revisions
+from refserver.protocol.messages import Json
 from refserver.protocol.text import visible
 
 _LONGEST_EXPLORATION = 86_400
@@ -32,6 +34,13 @@ _LONGEST_EXPLORATION = 86_400
 @targets.command_argument
 @targets.hosted_target_options
 @case_options.catalogue_options
+@click.option(
+    "--call",
+    "calls",
+    multiple=True,
+    metavar="NAME[=JSON]",
+    help="A tool that is safe to call with these arguments. Repeatable.",
+)
 @click.option(
     "--conformance-tools",
     is_flag=True,
@@ -54,6 +63,7 @@ _LONGEST_EXPLORATION = 86_400
 @options.capture_options
 def probe(
     target: Target,
+    calls: tuple[str, ...],
     conformance_tools: bool,
     quick: bool,
     explore: float | None,
@@ -67,6 +77,7 @@ def probe(
     targets.refuse_http_sse(target, "the probe has no cases for that")
     if explore is None and seed is not None:
         raise Mistake("--seed needs --explore")
+    safe_calls = tuple(map(_read_call, calls))
     selection = Selection.taken_from(rest)
     running = RunOptions.taken_from(rest)
     if explore is not None and (not selection.is_whole or selection.inputs or quick):
@@ -87,7 +98,13 @@ def probe(
 
     tools = named_tools.from_flags(rest)
     setup = Setup(
-        target, tools, running.timeout, running.serial, running.start_timeout, conformance_tools
+        target,
+        tools,
+        running.timeout,
+        running.serial,
+        running.start_timeout,
+        conformance_tools,
+        safe_calls,
     )
     run = Probe(setup, captured, tell, reporting.masker)
 
@@ -128,6 +145,18 @@ def probe(
     if reporting.is_text:
         _suggest_tools(run, cases)
     return status
+
+
+def _read_call(text: str) -> tuple[str, Json]:
+    name, has_arguments, source = text.partition("=")
+    try:
+        arguments = json.loads(source) if has_arguments else {}
+    except (ValueError, RecursionError) as error:
+        raise Mistake(f"--call {name}: its arguments are not JSON: {error}") from None
+
+    if not isinstance(arguments, dict):
+        raise Mistake(f'--call {name}: its arguments must be a JSON object, such as {{"a": 1}}')
+    return name, arguments
 
 
 def _explore(
@@ -175,7 +204,13 @@ def _commands(
         words += ["--era", result.era]
 
     tools = run.survey.tools[result.era]
-    needed = {kind: tools[kind] for case in cases for kind in case.tools if kind in tools}
+    kinds = {kind for case in cases for kind in case.tools}
+    if any(case.takes_any_call for case in cases):
+        kinds.add("echo")
+        for call in click.get_current_context().params["calls"]:
+            words += ["--call", call]
+
+    needed = {kind: tools[kind] for kind in named_tools.OWN_TOOLS if kind in kinds & tools.keys()}
     words += named_tools.as_flags(needed)
     words += flags
 

@@ -44,8 +44,7 @@ class Trial:
     judgement: Judgement
     # The findings that are in doubt. They are in no report and no capture yet.
     doubts: list[Finding] = field(default_factory=list)
-    # Whether the checks or the case have found something that is not in doubt.
-    has_certain_fault: bool = False
+    certain: list[Finding] = field(default_factory=list)
     # The lines of the report that show what was sent and what came back.
     facts: dict[str, str] = field(default_factory=dict)
 
@@ -53,6 +52,10 @@ class Trial:
     is_only_suspect: bool = False
     # The inspector itself did not run for a part of it.
     was_paused: bool = False
+
+    @property
+    def has_certain_fault(self) -> bool:
+        return any(each.severity != "differs" for each in self.certain)
 
     @property
     def is_fatal(self) -> bool:

@@ -4,7 +4,9 @@ from inspector.cases.case import Case
 from inspector.cases.expectation import Expectation
 from inspector.cases.for_servers import placeholder_texts
 from inspector.cases.observation import Observation
+from inspector.checks.finding import Finding, worst_first
 from inspector.scenario.as_client import Tools
+from inspector.scenario.symptom import FATAL
 from inspector.values import placeholders
 from inspector.values.escapes import to_text
 from refserver.protocol import revisions
@@ -13,9 +15,10 @@ from refserver.protocol.framing import RawFrame
 _SHOWN_BYTES = 600
 
 
-def facts_of(case: Case, tools: Tools, seen: Observation) -> dict[str, str]:
+def facts_of(case: Case, tools: Tools, seen: Observation, found: list[Finding]) -> dict[str, str]:
     if case.responses is None or seen.gathered is None:
-        return {"stderr": seen.stderr}  # a scenario shows its frames as proof
+        # A scenario shows its frames as proof.
+        return {"sent": _frame_behind(found, seen), "stderr": seen.stderr}
 
     era = revisions.ERAS[seen.revision]
     values = placeholder_texts(seen.revision, case.opening.capabilities[era], tools)
@@ -39,6 +42,15 @@ def facts_of(case: Case, tools: Tools, seen: Observation) -> dict[str, str]:
         "frames": " ".join(_shown(each) for each in seen.gathered.frames),
         "stderr": seen.stderr,
     }
+
+
+def _frame_behind(found: list[Finding], seen: Observation) -> str:
+    """The exact bytes that the worst finding is about. After a death, the last that were sent."""
+    for finding in worst_first(found)[:1]:
+        earlier = [number for number in seen.exact_frames if number <= finding.exchange]
+        if finding.exchange in earlier or (earlier and seen.symptom in FATAL):
+            return _shown(RawFrame.of(seen.exact_frames[max(earlier)]))
+    return ""
 
 
 def _shown(frame: RawFrame) -> str:

@@ -108,12 +108,11 @@ class Ledger:
     def abandon_trial(self, result: CaseResult, seen: Observation, judgement: Judgement) -> Trial:
         """End it with the judgement that is given."""
         running = self._running.pop(result.name)
-        certain = self._uncommon(running.certain, result.era)
         return Trial(
             seen,
             judgement,
             doubts=self._uncommon(running.doubts, result.era),
-            has_certain_fault=any(each.severity != "differs" for each in certain),
+            certain=self._uncommon(running.certain, result.era),
             was_paused=seconds_lost() - running.seconds_lost > _SHORTEST_PAUSE_SECONDS,
         )
 

@@ -16,6 +16,7 @@ from inspector.probe.evidence import Conditions
 from inspector.scenario import overlap, runner, silence, steps
 from inspector.scenario.as_client import ClientEndpoint, Tools, open_endpoint
 from inspector.scenario.mailbox import RESPONSES, kind_of
+from inspector.scenario.offers import Offers, in_place_of
 from inspector.scenario.steps import Step
 from inspector.scenario.symptom import Symptom
 from inspector.scenario.values import Values
@@ -38,16 +39,22 @@ PLAIN_CALLS = {"echo": steps.Call("echo", "plain"), "slow": steps.Call("slow", 0
 
 
 async def play(
-    case: Case, client: Client, tools: Tools, conditions: Conditions, linger: float = 0
+    case: Case,
+    client: Client,
+    tools: Tools,
+    offers: Offers,
+    conditions: Conditions,
+    linger: float = 0,
 ) -> Observation:
     """With `linger`, it looks again after so many seconds whether the server still serves."""
     link = client.link
     seen = Observation(client.revision, link.target.transport)
 
     timeout = conditions.timeout * (_TIMEOUTS_FOR_A_STEP if case.is_scenario else 1)
-    script = _fitted(case.steps, timeout, is_http=link.target.url is not None)
+    script = _fitted(case.steps, offers, timeout, is_http=link.target.url is not None)
     script = overlap.with_proofs(overlap.stretched(script, conditions.stretch))
-    values = Values(placeholder_texts(client.revision, client.capabilities, tools))
+    values = Values(placeholder_texts(client.revision, client.capabilities, tools, offers))
+    client.conversation.server.mirrored.update(offers.mirrored)
     gather = next((step for step in script if isinstance(step, steps.Gather)), None)
 
     # While the responses to a frame are gathered, nothing else is sent.
@@ -62,6 +69,7 @@ async def play(
         if linger and endpoint.health.symptom is None:
             await runner.run([steps.Delay(linger), last_step], endpoint, values, timeout)
         _note_health(seen, endpoint)
+        seen.has_open_requests = any(flight.is_open for flight in endpoint.flights.all)
 
         if seen.stop:
             _place(seen.stop, endpoint, client)
@@ -71,6 +79,9 @@ async def play(
             _note_ending(seen, seen.gathered, frame, gather.count)
 
     seen.successes = _successes_of(endpoint)
+    for flight in endpoint.flights.all:
+        if isinstance(flight.step, steps.Send) and flight.sent.exchange:
+            seen.exact_frames[flight.sent.exchange] = flight.sent.outgoing.body
     if link.is_flooded:
         seen.symptom = Symptom.FLOOD
         seen.why = ""
@@ -91,11 +102,13 @@ def _note_health(seen: Observation, endpoint: ClientEndpoint) -> None:
     seen.has_timed_out = endpoint.has_timed_out
 
 
-def _fitted(script: list[Step], timeout: float, is_http: bool) -> list[Step]:
-    """The script, with its head start set for this run."""
+def _fitted(script: list[Step], offers: Offers, timeout: float, is_http: bool) -> list[Step]:
+    """The script, for this server, and with its head start set for this run."""
     fitted = []
     for step in script:
-        if not isinstance(step, steps.HeadStart):
+        if isinstance(step, steps.Use):
+            fitted += in_place_of(step, offers)
+        elif not isinstance(step, steps.HeadStart):
             fitted.append(step)
         elif is_http or not step.is_http_only:
             seconds = step.within or step.timeouts * timeout

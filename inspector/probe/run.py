@@ -11,6 +11,7 @@ import trio
 from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.case import Case
 from inspector.cases.judge import Judgement, as_it_binds
+from inspector.cases.named_tools import flags_for
 from inspector.checks.finding import Doubt
 from inspector.masking.masker import Masker
 from inspector.probe import causes, listing, playing, schedule
@@ -157,7 +158,7 @@ class Probe:
         """Why the case does not apply to this server, or None if it does."""
         era = revisions.ERAS[revision]
 
-        missing = [f"--{kind}-tool" for kind in self.missing_tools(case, revision)]
+        missing = [flags_for(kind) for kind in self.missing_tools(case, revision)]
         if missing:
             return f"needs {' and '.join(missing)}"
 
@@ -227,7 +228,7 @@ class Probe:
 
         call = last.judgement.control
         if call and await self._trial_of_call(job, call):
-            reason = f"the --{call.call}-tool fails this call by itself too"
+            reason = f"the {flags_for(call.call)} fails this call by itself too"
             evidence.dismiss(Judgement(skipped=reason))
 
         is_about_silence = any(each.doubt is Doubt.ABSENCE for each in evidence.confirmed)

@@ -7,7 +7,7 @@ from refserver.protocol.revisions import Era
 Plan = list[tuple[Case, str]]
 
 _MOST_AT_ONCE = {"stdio": 8, "http": 48}
-_MOST_SCENARIOS_AT_ONCE = 8
+_MOST_SCENARIOS_AT_ONCE = 12
 
 
 def plan(

@@ -9,10 +9,10 @@ import trio
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.case import Case
-from inspector.cases.observation import Observation
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.links import hold_link
 from inspector.client.stdio_link import StdioLink
+from inspector.probe.evidence import Trial
 from inspector.probe.outage import JustEnded
 from inspector.probe.setup import Setup
 from inspector.scenario.symptom import Symptom
@@ -64,10 +64,13 @@ class Sessions:
         era = revisions.ERAS[revision]
         if self._setup.is_serial or not self._is_stdio or era not in case.opening.shares_process_in:
             return None
+
+        # A scenario may cancel the id that a single frame uses, and a server may remember that.
+        kind = f"{revision} {'scenarios' if case.is_scenario else 'frames'}"
         if era == "modern":
-            return revision
+            return kind
         if may_share_legacy:
-            return f"{revision} {dumps(case.opening.capabilities[era])!r}"
+            return f"{kind} {dumps(case.opening.capabilities[era])!r}"
         return None
 
     def seconds_to_start(self, case: Case, revision: str) -> float:
@@ -112,22 +115,20 @@ class Sessions:
             if client.revision != revision:
                 raise OtherRevision
         except (HandshakeFailed, OtherRevision):
-            await self._end(client)
+            await self.end(client)
             link.released.set()
             raise
         return client
 
-    async def give_back(self, session: Session, case: Case, seen: Observation) -> None:
+    def give_back(self, session: Session, case: Case, trial: Trial) -> None:
         client = session.client
-        await self._end(client)
-
-        if session.kind and _leaves_process_clean(case, seen):
+        if session.kind and _leaves_process_clean(case, trial):
             session.used_by.add(f"{case.name}@{client.era}")
             self._idle[session.kind].append(session)
         else:
             client.link.released.set()
 
-    async def _end(self, client: Client) -> None:
+    async def end(self, client: Client) -> None:
         with suppress(Unreachable):
             await client.end_session()
 
@@ -151,7 +152,12 @@ class Sessions:
         self._idle.clear()
 
 
-def _leaves_process_clean(case: Case, seen: Observation) -> bool:
+def _leaves_process_clean(case: Case, trial: Trial) -> bool:
+    seen = trial.seen
+    if case.is_scenario:
+        has_findings = bool(trial.certain or trial.doubts)
+        return seen.is_unchanged and not (has_findings or seen.has_open_requests or seen.lack)
+
     gathered = seen.gathered
     if gathered is None or not seen.is_unchanged or seen.symptom not in (None, Symptom.SILENCE):
         return False

@@ -7,6 +7,7 @@ import trio
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.cases import named_tools
+from inspector.checks import tools
 from inspector.client import eras
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.diagnosis import diagnose, report_slow_start
@@ -17,6 +18,7 @@ from inspector.probe.extensions import read_extensions
 from inspector.probe.ledger import Ledger
 from inspector.probe.setup import Setup
 from inspector.scenario.as_client import Tools
+from inspector.scenario.offers import Offers
 from inspector.system.failures import Unreachable
 from inspector.traffic.extensions import SHOWS_APPS
 from inspector.values.lenient import dig
@@ -50,6 +52,7 @@ class Survey:
         self.tools: dict[Era, Tools] = {}
         self.listed_tools: dict[Era, dict[str, Json]] = {}
         self.uris: list[str] = []
+        self.offers: dict[Era, Offers] = {}
         # The names of the extensions that it declares in each era.
         self.extensions: dict[Era, set[str]] = {}
         self.server_info: Any = None
@@ -150,11 +153,33 @@ class Survey:
                 raise Unreachable(f"--{kind}-tool: the server lists no tool {name!r}")
 
         fixtures = self._fixtures_in(era) if setup.uses_fixtures else {}
-        self.tools[era] = {**fixtures, **setup.tools}
+        self.tools[era] = named_tools.with_any({**fixtures, **setup.tools}, setup.calls)
+
+        if "tools/list" in lists:
+            self._check_calls(era)
+        capabilities = client.declared()
+        self.offers[era] = Offers(
+            era=era,
+            capabilities=capabilities if isinstance(capabilities, dict) else {},
+            lists=lists,
+            calls=named_tools.safe_calls(self.tools[era], setup.calls),
+            mirrored=dict(client.conversation.server.mirrored),
+        )
 
         if era == "legacy" and isinstance(client.link, StdioLink):
             self.may_share_sessions = await self._serves_a_repeated_id(client)
         await client.end_session()
+
+    def _check_calls(self, era: Era) -> None:
+        """A mistake in `--call` must not be blamed on the server."""
+        for name, arguments in self._setup.calls:
+            tool = self.listed_tools[era].get(name)
+            if tool is None:
+                raise Unreachable(f"--call: the server lists no tool {name!r}")
+
+            misfit = tools.misfit(tool.get("inputSchema"), arguments, "arguments")
+            if misfit:
+                raise Unreachable(f"--call {name}: {misfit}")
 
     def _fixtures_in(self, era: Era) -> Tools:
         return named_tools.fixtures_among(self.listed_tools[era], era)

@@ -166,6 +166,7 @@ class Trials:
     async def _play(self, job: Job, conditions: Conditions) -> Trial:
         case, result = job.case, job.result
         tools = self._survey.tools[result.era]
+        offers = self._survey.offers[result.era]
         if self.shared and self.shared.host:
             self.shared.host.has_served_a_case = True
         self.note_crashes()
@@ -182,15 +183,16 @@ class Trials:
         is_a_suspect = job.outage.is_unsolved if job.outage else conditions.follows_a_death
         linger = LINGER_SECONDS if is_a_suspect else 0
 
-        seen = await playing.play(case, session.client, tools, conditions, linger)
-        await self._sessions.give_back(session, case, seen)
+        seen = await playing.play(case, session.client, tools, offers, conditions, linger)
+        await self._sessions.end(session.client)
 
         self.served_calls.update((seen.revision, playing.sort_of(call)) for call in seen.successes)
         if seen.symptom is Symptom.FLOOD:
             self.stopped = "the server floods"
 
         trial = self._ledger.end_trial(result, case, seen, shares_a_process=bool(earlier))
-        trial.facts = facts.facts_of(case, tools, seen)
+        trial.facts = facts.facts_of(case, tools, seen, trial.certain + trial.doubts)
+        self._sessions.give_back(session, case, trial)
         trial.is_only_suspect = self.shared is None and not earlier
 
         if earlier and seen.symptom is Symptom.EXIT:

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+from msgspec import UNSET
+
 from inspector.client import answering
 from inspector.scenario.steps import Answer
 from inspector.values.examples import answer_to
@@ -27,7 +29,9 @@ def retry_params(call: Json, input_required: Json, step: Answer) -> Json:
     return answering.next_round(call["params"], result, answers)
 
 
-def _result_for(question: Any, step: Answer) -> Json:
+def _result_for(question: Any, step: Answer) -> Any:
+    if step.result is not UNSET:
+        return step.result
     if step.action != "accept" and dig(question, "method") == "elicitation/create":
         return {"action": "decline" if step.action == "decline" else "cancel"}
 

@@ -12,16 +12,16 @@ from inspector.scenario import answers, overlap, silence, steps
 from inspector.scenario.flights import Connection, Flight, Flights
 from inspector.scenario.mailbox import Arrival, Mailbox
 from inspector.scenario.runner import NotApplicable, NotInTime
-from inspector.scenario.sender import Sender
+from inspector.scenario.sender import Sender, with_headers
 from inspector.scenario.silence import Health
 from inspector.scenario.steps import Step
 from inspector.scenario.streams import Streams
 from inspector.scenario.subscriptions import Subscriptions
-from inspector.scenario.values import Values
+from inspector.scenario.values import HALF, Values
 from inspector.system.failures import Unreachable
-from inspector.traffic.requests import envelope_for, override
+from inspector.traffic.requests import envelope_for
 from inspector.values import placeholders
-from inspector.values.lenient import dig
+from inspector.values.lenient import dig, loads
 from refserver.protocol import messages, revisions
 from refserver.protocol.messages import Json
 
@@ -30,9 +30,22 @@ from refserver.protocol.messages import Json
 Tools = Mapping[str, tuple[str, str]]
 
 
-def outgoing(step: steps.Send, client: Client, values: Mapping[str, str]) -> Outgoing:
+# A tool may ask again and again. A script stops answering after this many questions.
+_MOST_LATER_QUESTIONS = 10
+
+
+def outgoing(
+    step: steps.Send,
+    client: Client,
+    values: Mapping[str, str],
+    in_headers: Mapping[str, str] | None = None,
+) -> Outgoing:
     """Exact bytes, with a correct client's headers unless the step changes them."""
-    values = {**values, "session": client.session or ""}
+    session = client.session or ""
+    of_the_session = {"session": session, f"{HALF}.session": session[: len(session) // 2]}
+    in_headers = {**(in_headers or values), **of_the_session}
+    values = {**values, **of_the_session}
+
     body = placeholders.fill(step.send, values)
     frame = Outgoing(body, [], step.method, None, step.newline, step.end_input)
 
@@ -42,8 +55,10 @@ def outgoing(step: steps.Send, client: Client, values: Mapping[str, str]) -> Out
 
     changes: dict[str, str | None] = {}
     for name, text in step.headers.items():
-        changes[name] = None if text is False else placeholders.fill(text, values).decode("latin-1")
-    frame.headers = override(client.headers_for(body), changes)
+        filled = placeholders.fill(text or "", in_headers).decode("latin-1")
+        changes[name] = None if text is False else filled
+    frame.headers = client.headers_for(body)
+    frame = with_headers(frame, changes)
 
     if step.path:
         endpoint = url.target.partition("?")[0].rstrip("/")
@@ -60,6 +75,7 @@ async def open_endpoint(
         endpoint = ClientEndpoint(nursery, client, tools, timeout)
         if responds:
             nursery.start_soon(endpoint.respond_to_unscripted)
+            nursery.start_soon(endpoint.answer_later_questions)
         try:
             yield endpoint
         finally:
@@ -83,6 +99,9 @@ class ClientEndpoint:
         self._streams = Streams(self._sender)
         self._subscriptions = Subscriptions(self._sender, self._streams, self.mailbox)
         self._has_gather_timed_out = False
+        self._later_answers: dict[str, steps.Answer] = {}
+        # The frames that the script has gone on from, whether or not they had their responses.
+        self._settled: list[Sent] = []
 
         self._client = client
         self._link = client.link
@@ -101,7 +120,7 @@ class ClientEndpoint:
         match step:
             case steps.Send():
                 connection = self._connections[step.on]
-                frame = outgoing(step, connection.client, values.as_json())
+                frame = outgoing(step, connection.client, values.as_json(), values.as_text())
                 await self._sender.send(step.name, step, connection, frame)
                 self.has_ended_input |= step.end_input and not self._is_http
             case steps.Request():
@@ -141,6 +160,12 @@ class ClientEndpoint:
                 self._sender.named(step.resume_reading).sent.inbox.resume()
             case steps.Gather():
                 await self._gather(step)
+            case steps.Settle():
+                await self._settle(self._sender.named(step.settle))
+            case steps.Use():
+                raise NotApplicable(f"the server offers nothing for {step.use}")
+            case steps.ListTools():
+                await self._client.list_all("tools/list", self._timeout)
             case steps.Proof():
                 self.lack = self.lack or overlap.lack_of(step, self.flights.named)
             case steps.StillServes():
@@ -176,7 +201,9 @@ class ClientEndpoint:
         name, argument = self._tools[step.call]
 
         params: Json = {"name": name, "arguments": {}}
-        if step.argument is not None:
+        if step.call == "any":
+            params["arguments"] = loads(argument)
+        elif step.argument is not None:
             params["arguments"][argument] = step.argument
         if step.call == "task" and is_legacy:
             params["task"] = {}
@@ -210,10 +237,21 @@ class ClientEndpoint:
         if question is None:
             raise NotApplicable(f"{step.answer!r} has asked no question")
 
+        if step.later and step.answer not in self._later_answers:
+            self._later_answers[step.answer] = step
+            self.flights.answers_left[step.answer] = _MOST_LATER_QUESTIONS
+
         if "method" in question:
             await self._sender.tell(step, call.connection, answers.response_to(question, step))
         else:
             await self._send_again(call, answers.retry_params(call.message, question, step))
+
+    async def answer_later_questions(self) -> None:
+        waiting = self.flights.later_questions
+        while True:
+            while not waiting:
+                await self.mailbox.wait_for_more()
+            await self._answer(self._later_answers[waiting.pop(0)])
 
     async def respond_to_unscripted(self) -> None:
         done = 0
@@ -291,8 +329,14 @@ class ClientEndpoint:
             step, self._client, sent, earlier, self._timeout
         )
 
+    async def _settle(self, flight: Flight) -> None:
+        self._settled.append(flight.sent)
+        if not await silence.settle(flight.connection.client, flight.sent, self._timeout):
+            raise NotInTime("the server stopped responding")
+
     async def _see_that_it_serves(self, step: steps.StillServes) -> None:
         self._read_on()
+        await silence.wait_for_responses(self._settled, self._timeout)
         if self.has_ended_input:
             return
 
@@ -300,6 +344,10 @@ class ClientEndpoint:
         if not step.has_handshake and not self._is_http and self._has_opened_session():
             await self._client.tell(self._client.build("notifications/initialized"))
         self.health = await silence.health_of(step, self._client, self._timeout)
+
+        for sent in self._settled:
+            if silence.is_waited_for(sent):
+                self._link.time_out(sent)
 
     def _has_opened_session(self) -> bool:
         flights = self.flights.all

@@ -7,7 +7,7 @@ import trio
 from inspector.checks.state import is_owed_a_response
 from inspector.client.client import Client
 from inspector.client.sent import Inbox, Sent
-from inspector.scenario.mailbox import Arrival, Mailbox, kinds_of
+from inspector.scenario.mailbox import Arrival, Mailbox, kinds_of, kinds_of_head
 from inspector.scenario.steps import Send, Step
 from inspector.traffic.entry import Entry
 from inspector.traffic.pairing import Pairing, Relation, Request
@@ -21,7 +21,6 @@ class Connection:
     """One client of the server."""
 
     client: Client
-    last_id: int = 0
     # The key of each id that the script has used.
     used_ids: set[str] = field(default_factory=set)
 
@@ -72,6 +71,10 @@ class Flights:
         self.named: dict[str, Flight] = {}
         # The server's requests that are no questions, and that no step can answer.
         self.unscripted: list[tuple[Connection, Json]] = []
+        # For each call whose later questions get answers by themselves: how many may still.
+        self.answers_left: dict[str, int] = {}
+        # The names of those calls, once for each such question.
+        self.later_questions: list[str] = []
         self._senders: dict[Request, Flight] = {}
         self._inboxes: set[Inbox] = set()
 
@@ -126,9 +129,10 @@ class Flights:
         is_stream = sent.status == 200 and headers.media_type(content_type) == headers.SSE
 
         if sent.status and status_before is None:
-            self._put(flight, Arrival({"status", "stream"} if is_stream else {"status"}))
+            head = {"status": sent.status, "headers": headers.combine(sent.headers)}
+            self._put(flight, Arrival(kinds_of_head(sent.status, is_stream), message=head))
         if sent.last_event_id != id_before:
-            self._put(flight, Arrival({"event-id"}))
+            self._put(flight, Arrival({"event-id"}, message={"event": sent.last_event_id}))
 
     def _put(self, flight: Flight, arrival: Arrival) -> None:
         """For what belongs to a stream. The name may have passed to another flight since."""
@@ -148,9 +152,19 @@ class Flights:
             arrival.about = self._name_of_subject(stream, arrival, entry, pairing)
             if "question" in arrival.kinds and arrival.about:
                 self.named[arrival.about].question = message
+                self._keep_from_the_script(arrival)
             elif is_request(message) and is_id(message["id"]):
                 self.unscripted.append((stream.connection, message))
             self._mailbox.put(arrival)
+
+    def _keep_from_the_script(self, question: Arrival) -> None:
+        """If it is to be answered by itself, no step may take it for its call's response."""
+        name = question.about
+        if self.answers_left.get(name):
+            self.answers_left[name] -= 1
+            self.later_questions.append(name)
+            question.about = ""
+            question.is_taken = True
 
     def _end_excused_requests(self) -> None:
         """A frame could not be read. If the checks take it for a response, none will follow."""
@@ -171,12 +185,14 @@ class Flights:
             if self._sender_of(pairing.request):
                 return self._name_of(pairing.request)
 
-        if "change" in arrival.kinds and connection.client.era == "legacy":
+        is_a_change = "change" in arrival.kinds and connection.client.era == "legacy"
+        if is_a_change and connection.subscription:
             return connection.subscription
-        if is_http and stream.message and is_stream_named:
+        if is_http and is_stream_named and (stream.message or not is_request(arrival.message)):
             return stream.name
         if is_request(arrival.message):
-            return self._name_of(entry.call)
+            is_own_stream = is_http and is_stream_named
+            return self._name_of(entry.call) or (stream.name if is_own_stream else "")
         if "response" not in arrival.kinds:
             return ""
         if is_http:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 import trio
 
@@ -9,6 +10,7 @@ from inspector.scenario.steps import Expect
 from inspector.values.difference import differences
 from inspector.values.lenient import dig, dumps, is_request, messages_in
 from inspector.values.paths import ABSENT, value_at
+from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import quote
 
@@ -16,12 +18,20 @@ from refserver.protocol.text import quote
 RESPONSES = ("response", "result", "tool-error", "input-required", "task", "error")
 KINDS = (
     *RESPONSES,
+    *("failure", "internal-error", "success"),
     *("request", "question", "notification", "progress", "change"),
     *("status", "stream", "event-id", "end", "exit", "GET", "resumption", "DELETE"),
 )
 
 _QUESTIONS = ("elicitation/create", "sampling/createMessage", "roots/list")
 _CHANGES = ("/list_changed", "notifications/resources/updated")
+
+_INTERNAL_ERROR = CLASSES["handler-exception"].code_in("legacy")
+# With these a server says what it needs of the client. It has not failed.
+_ASKING_CODES = (
+    CLASSES["capability-missing"].code_in("modern"),
+    CLASSES["url-elicitation-required"].code_in("legacy"),
+)
 
 # A peer that floods must not fill the memory. The checks report the flood.
 _MOST_KEPT = 50_000
@@ -46,6 +56,12 @@ def kinds_of(message: Json) -> set[str]:
             kinds.add("question")
         if dig(message, "result", "resultType") == "task" or dig(message, "result", "task"):
             kinds.add("task")
+
+        code = dig(message, "error", "code")
+        if "error" in kinds and code not in _ASKING_CODES:
+            kinds.add("failure")
+        if code == _INTERNAL_ERROR:
+            kinds.add("internal-error")
         return kinds
 
     if is_request(message):
@@ -55,6 +71,15 @@ def kinds_of(message: Json) -> set[str]:
     if method.endswith(_CHANGES):
         return {method, "notification", "change"}
     return {method, "notification"}
+
+
+def kinds_of_head(status: int, is_stream: bool) -> set[str]:
+    kinds = {"status", "stream"} if is_stream else {"status"}
+    if status < HTTPStatus.MULTIPLE_CHOICES:
+        kinds.add("success")
+    if status == HTTPStatus.INTERNAL_SERVER_ERROR:
+        kinds.add("internal-error")
+    return kinds
 
 
 @dataclass(eq=False)
@@ -77,6 +102,11 @@ class Arrival:
         return not self.kinds.isdisjoint(("response", "end"))
 
     @property
+    def happens_once(self) -> bool:
+        """A request has one status and one response, which any number of steps may look at."""
+        return self.is_last or "status" in self.kinds
+
+    @property
     def is_failure(self) -> bool:
         return not self.kinds.isdisjoint(("error", "tool-error")) or (self.status or 0) >= 400
 
@@ -95,6 +125,8 @@ class Arrival:
             return str(message["method"])
         if "end" in self.kinds:
             return f"HTTP {self.status}" if status else "the end of the stream"
+        if "status" in self.kinds:
+            return f"HTTP {self.status}"
         return f"a {min(self.kinds)}"
 
 

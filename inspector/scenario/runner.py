@@ -15,6 +15,7 @@ from inspector.scenario.steps import (
     Parallel,
     Proof,
     Quiet,
+    Settle,
     Step,
     Waiting,
 )
@@ -102,7 +103,7 @@ class _Runner:
                 return await self._play_together(step.parallel)
             case Delay():
                 await trio.sleep(step.delay)
-            case Proof():
+            case Proof() | Settle():
                 await self._endpoint.perform(step, self._values)
             case _:
                 self._last_action = self._mailbox.count
@@ -141,13 +142,12 @@ class _Runner:
 
         is_of_its_kind = arrival is not None and step.expect in arrival.kinds
         if arrival and is_of_its_kind:
-            # A request has one response, which any number of steps may look at.
-            arrival.is_taken = not (step.about and arrival.is_last)
+            arrival.is_taken = not (step.about and arrival.happens_once)
         self._endpoint.take(step, arrival if is_of_its_kind else None)
 
         if arrival and not miss:
             for name, path in step.save.items():
-                self._values.saved[name] = value_at(arrival.message, path)
+                self._values.save(name, value_at(arrival.message, path))
         return miss
 
     async def _wait_for(self, step: Expect, deadline: float) -> Arrival | None:
@@ -178,11 +178,11 @@ class _Runner:
     async def _stay_quiet(self, step: Quiet) -> Miss | None:
         """It counts what has come since we last sent something, and a response that came ever."""
         mailbox = self._mailbox
-        since = self._last_action
+        since = 0 if step.ever else self._last_action
 
         def noise() -> Arrival | None:
             for arrival in mailbox.about(step.about):
-                is_recent = arrival.position >= since or (step.about and arrival.is_last)
+                is_recent = arrival.position >= since or (step.about and arrival.happens_once)
                 if step.quiet in arrival.kinds and is_recent:
                     return arrival
             return None
@@ -199,7 +199,7 @@ class _Runner:
             return None
 
         # A result that comes too early may only have been read too late.
-        may_be_chance = not arrival.is_failure
+        may_be_chance = not arrival.is_failure and step.seconds > 0
         return Miss(
             step, arrival.describe(), arrival, has_right_kind=True, may_be_chance=may_be_chance
         )

@@ -7,6 +7,7 @@ import msgspec
 
 from inspector.scenario import mailbox, steps
 from inspector.scenario.steps import Step
+from inspector.scenario.values import HALF
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.values import placeholders
 
@@ -34,6 +35,8 @@ VERBS: dict[Role, dict[str, type[Step]]] = {
         "call": steps.Call,
         "again": steps.Again,
         "answer": steps.Answer,
+        "settle": steps.Settle,
+        "use": steps.Use,
         "subscribe": steps.Subscribe,
         "listen": steps.Listen,
         "resume": steps.Resume,
@@ -55,7 +58,7 @@ _FOREIGN_FIELDS = {
 _GIVES_A_NAME = ("name", "subscribe", "listen", "connect")
 _USES_A_NAME = (
     *("on", "about", "cancel", "disconnect", "again", "answer", "resume"),
-    *("stop_reading", "resume_reading", "respond", "finish"),
+    *("stop_reading", "resume_reading", "settle", "respond", "finish"),
 )
 
 
@@ -111,6 +114,8 @@ def _read_row(row: Row, role: Role) -> list[Step]:
         raise ValueError(f"a script that plays the {role} cannot use `{min(foreign)}`")
 
     step = msgspec.convert(row, VERBS[role][verbs[0]])
+    if isinstance(step, steps.Request) and step.headers and role == "server":
+        raise ValueError("a server's request has no `headers` of its own")
     if isinstance(step, steps.Parallel):
         branches = msgspec.convert(step.parallel, list[list[Row]])
         step.parallel = [_read_rows(branch, role) for branch in branches]
@@ -192,6 +197,7 @@ def check(
             _check_waiting(step, role)
         if isinstance(step, steps.Expect):
             known.update(step.save)
+            known.update(f"{HALF}.{name}" for name in step.save)
 
 
 def _check_waiting(step: steps.Waiting, role: Role) -> None:

@@ -8,8 +8,16 @@ from inspector.scenario import steps
 from inspector.scenario.flights import Connection, Flight, Flights
 from inspector.scenario.runner import NotApplicable
 from inspector.scenario.steps import Step
+from inspector.traffic.requests import override
 from inspector.values.lenient import dumps, id_key
 from refserver.protocol.messages import Json
+
+
+def with_headers(frame: Outgoing, changes: dict[str, str | None]) -> Outgoing:
+    """None removes a header. With no Authorization, the link does not sign in either."""
+    removed = {name.lower() for name, text in changes.items() if text is None}
+    changed = override(frame.headers, changes)
+    return replace(frame, headers=changed, is_anonymous="authorization" in removed)
 
 
 class Sender:
@@ -37,6 +45,9 @@ class Sender:
     ) -> Flight:
         body = dumps(message)
         frame = Outgoing(body, connection.client.headers_for(body))
+        if isinstance(step, steps.Requesting) and self.is_http:
+            changes = {name: None if text is False else text for name, text in step.headers.items()}
+            frame = with_headers(frame, changes)
         return await self.send(name, step, connection, frame)
 
     async def tell(self, step: Step, connection: Connection, message: Json, name: str = "") -> None:
@@ -46,8 +57,9 @@ class Sender:
             await flight.sent.wait(timeout=self.timeout)
 
     def next_id(self, connection: Connection) -> int:
-        """The next number that the script has not used as an id."""
-        connection.last_id += 1
-        while id_key(connection.last_id) in connection.used_ids:
-            connection.last_id += 1
-        return connection.last_id
+        """The next number that no script has used as an id in this session."""
+        client = connection.client
+        client.last_scripted_id += 1
+        while id_key(client.last_scripted_id) in connection.used_ids:
+            client.last_scripted_id += 1
+        return client.last_scripted_id

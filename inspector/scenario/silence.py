@@ -1,5 +1,6 @@
 """Telling a server that will never respond from one that is slow, and from one that has died."""
 
+from functools import partial
 from typing import NamedTuple
 
 import trio
@@ -16,6 +17,8 @@ from refserver.protocol.messages import Json, is_response
 SETTLE_SECONDS = 0.05
 # Seconds for a process to exit. On a busy machine, an interpreter takes some to shut down.
 EXIT_SECONDS = 5
+# A server that responds to a frame at all mostly does so within this time.
+_PROMPT_SECONDS = 0.02
 # A server that is still reading a large frame at this rate does not hang.
 _SLOWEST_BYTES_A_SECOND = 2**20
 
@@ -88,6 +91,37 @@ async def gather(
         elif step.count:
             await wait_on_stdio(streams[0])
     return waiting.cancelled_caught and not outgoing.end_input
+
+
+async def settle(client: Client, sent: Sent, timeout: float) -> bool:
+    """Wait until the server has read the frame. Returns whether it has shown that in time."""
+    if client.link.target.url:
+        await sent.wait(lambda: sent.entries, timeout)
+        return sent.status is not None or sent.ending == Ending.CUT
+
+    if sent.requests and await sent.wait(lambda: sent.responses, _PROMPT_SECONDS):
+        return True
+
+    # Waiting out each silence would be slow. A later request's response shows as much.
+    response, later = await client.call(harmless_method(client), timeout=timeout)
+    if response is None:
+        client.link.time_out(later)
+    return response is not None
+
+
+def is_waited_for(sent: Sent) -> bool:
+    return sent.is_owed_a_response and sent.ending is None
+
+
+async def wait_for_responses(frames: list[Sent], timeout: float) -> None:
+    """They share one timeout."""
+    with trio.move_on_after(timeout):
+        for sent in frames:
+            await sent.wait(partial(_is_done, sent))
+
+
+def _is_done(sent: Sent) -> bool:
+    return not is_waited_for(sent)
 
 
 async def health_of(step: StillServes, client: Client, timeout: float) -> Health:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, field
 
 Seconds = Annotated[float, Meta(ge=0, le=600)]
 Status = Annotated[int, Meta(ge=200, le=599)]
@@ -57,6 +57,7 @@ class Requesting(Sending, kw_only=True):
     progress: int | str | None = None
     # What a modern request declares, in place of the case's capabilities.
     capabilities: dict[str, Any] | None = None
+    headers: HeaderChanges = {}
 
 
 class Request(Requesting):
@@ -102,6 +103,24 @@ class Answer(Step):
     answer: str
     text: str = field(name="with", default="text")
     action: Literal["accept", "decline", "cancel", "error"] = "accept"
+    # This result, whatever the question is.
+    result: Any = UNSET
+    # Answer the call's later questions too, in the same way.
+    later: bool = False
+
+
+class Settle(Step):
+    """Wait until the server has read the named frame. Its response may come later."""
+
+    settle: str
+
+
+class Use(Step):
+    """Use what the server offers. The probe puts the steps for that in its place."""
+
+    use: Literal[
+        "resources", "templates", "prompts", "completion", "capabilities", "calls", "mirrored"
+    ]
 
 
 class Subscribe(Step):
@@ -210,6 +229,8 @@ class Quiet(Waiting):
 
     quiet: str
     seconds: Seconds = 0.5
+    # Count what has come before the last step that sent something, too.
+    ever: bool = False
 
 
 class Delay(Step):
@@ -249,6 +270,10 @@ class StillServes(Step):
     # Bytes that the server may still be reading.
     backlog: int = 0
     has_handshake: bool = True
+
+
+class ListTools(Step):
+    """Read the list of tools, so that the checks know their schemas in this session."""
 
 
 class Proof(Step):

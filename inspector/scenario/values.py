@@ -13,6 +13,9 @@ from inspector.values.lenient import dumps, loads
 
 S = TypeVar("S", bound=Step)
 
+# `${half.NAME}` is the first half of the string that was saved as NAME.
+HALF = "half"
+
 _ONE_PLACEHOLDER = re.compile(r"\$\{([\w.]+)\}")
 
 
@@ -21,6 +24,16 @@ class Values:
         self._texts = texts
         # What `save` has taken from messages. These are JSON values.
         self.saved: dict[str, Any] = {}
+
+    def save(self, name: str, value: Any) -> None:
+        text = str(value)
+        self.saved[name] = value
+        self.saved[f"{HALF}.{name}"] = text[: len(text) // 2]
+
+    def as_text(self) -> dict[str, str]:
+        """For a header, in which a saved string stands with no quotes."""
+        strings = {name: item for name, item in self.saved.items() if isinstance(item, str)}
+        return {**self.as_json(), **strings}
 
     def as_json(self) -> dict[str, str]:
         """For exact bytes, in which a saved value is written as JSON."""
@@ -60,6 +73,7 @@ class Values:
         for name in names:
             if name not in self._texts:
                 self.saved.setdefault(name, None)
+                self.saved.setdefault(f"{HALF}.{name}", None)
 
 
 def _as_json(value: Any) -> str:

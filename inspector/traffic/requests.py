@@ -23,12 +23,12 @@ CLIENT_INFO = {"name": "refinspect", "version": __version__}
 _PLAIN_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 
-def header_value(value: Any) -> str:
-    """The value as it is, or in base64 if a header could not carry it unchanged."""
+def header_value(value: Any, *, encodes: bool = False) -> str:
+    """The value as it is. It is in base64 with `encodes`, or if a header could not carry it."""
     text = value if isinstance(value, str) else dumps(value).decode()
 
     looks_encoded = text.startswith("=?base64?") and text.endswith("?=")
-    if _PLAIN_VALUE.fullmatch(text) and not looks_encoded:
+    if _PLAIN_VALUE.fullmatch(text) and not looks_encoded and not encodes:
         return text
 
     encoded = base64.b64encode(as_sent(text)).decode()

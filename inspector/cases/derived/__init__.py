@@ -1,0 +1,20 @@
+"""Cases for servers that are derived from a table, and not written one by one.
+
+shapes.py     each client message, with each field left out, null, of another type, or at an edge
+edges.py      each use of an id or a token, with the values that code mistakes for none
+crossing.py   each thing that a request may set, beside a client that must not notice it
+opaque.py     each value that the server gave, handed back cut, empty, raised or by another client
+guards.py     each header that a server checks, nearly right, and with each HTTP method
+
+Each gives rows as a case file has them. So its cases are selected and pinned like any other.
+"""
+
+from collections.abc import Iterator
+
+from inspector.cases.derived import crossing, edges, guards, opaque, shapes
+from inspector.scenario.script import Row
+
+
+def rows() -> Iterator[Row]:
+    for source in (shapes, edges, crossing, opaque, guards):
+        yield from source.rows()

@@ -1,0 +1,223 @@
+"""Each thing that a request may set or ask for, crossed with who else is there.
+
+A *feature* is what one client does. The other client is a *bystander*, who has its streams open
+and must hear nothing, or a *twin*, who uses the same ids at the same time. The checks judge each
+message too: its token, its stream, and whether it was asked for.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from inspector.cases.derived import writing
+from inspector.cases.derived.writing import expect, never
+from inspector.scenario.script import Row
+from refserver.protocol import envelope
+
+_OVERHEARD = "sent-to-another-client"
+_LOG = "notifications/message"
+_SAME_ID = 77
+
+
+class _Feature(NamedTuple):
+    steps: list[Row]
+    # The kinds of message that it causes.
+    causes: tuple[str, ...]
+    capabilities: dict[str, Any] = {}
+
+
+_FEATURES = {
+    "progress": _Feature(
+        [
+            {"call": "slow", "with": 0.6, "progress": "mine", "id": _SAME_ID, "as": "call"},
+            expect("progress", "call", "skip", "the --slow-tool reports no progress"),
+            expect("result", "call"),
+        ],
+        ("progress",),
+    ),
+    "question": _Feature(
+        [
+            {"call": "ask", "id": _SAME_ID, "as": "call"},
+            writing.gets_a_question("call"),
+            {"answer": "call", "later": True},
+            expect("response", "call"),
+        ],
+        ("question",),
+        writing.ASKS,
+    ),
+    "subscription": _Feature(
+        [
+            {"subscribe": "watch"},
+            *writing.changes(),
+            expect("change", "watch", "skip", "the subscription delivers nothing"),
+        ],
+        ("notifications/resources/updated",),
+    ),
+    "task": _Feature(
+        [
+            {"call": "task", "with": 0.5, "progress": "mine", "id": _SAME_ID, "as": "call"},
+            writing.becomes_a_task("call"),
+            {"delay": 0.8},
+        ],
+        ("notifications/tasks/status", "notifications/tasks", "progress"),
+        writing.USES_TASKS,
+    ),
+}
+
+# What a bystander has open in each era.
+_STREAMS: dict[str, list[Row]] = {
+    "legacy": [{"listen": "theirs", "on": "other"}],
+    "modern": [
+        {
+            "request": "subscriptions/listen",
+            "params": {"notifications": {"promptsListChanged": True}},
+            "id": _SAME_ID,
+            "on": "other",
+            "as": "theirs",
+        },
+        {"settle": "theirs"},
+    ],
+}
+
+
+def rows() -> Iterator[Row]:
+    for name, feature in _FEATURES.items():
+        for era, stream in _STREAMS.items():
+            yield _beside_a_bystander(name, feature, era, stream)
+
+    yield _twins()
+    yield _id_used_again()
+    yield _capabilities()
+    yield from _log_levels()
+
+
+def _beside_a_bystander(name: str, feature: _Feature, era: str, stream: list[Row]) -> Row:
+    says = f"a client got the messages of another client's {name}"
+    hears_nothing = [
+        {**never(kind, "theirs", _OVERHEARD, says), "ever": True} for kind in feature.causes
+    ]
+    return {
+        "name": f"crossing/{name}-bystander" + ("-legacy" if era == "legacy" else ""),
+        "about": f"One client's {name} sends nothing to another that only listens.",
+        "eras": [era],
+        "transports": ["http"],
+        "capabilities": feature.capabilities,
+        "steps": [{"connect": "other"}, *stream, *feature.steps, {"delay": 0.2}, *hears_nothing],
+    }
+
+
+def _twins() -> Row:
+    def call(name: str, **fields: Any) -> Row:
+        return {"call": "slow", "with": 0.8, "id": _SAME_ID, "as": name, **fields}
+
+    says = "a call got no progress while another client's call had the same id"
+    return {
+        "name": "crossing/progress-twins",
+        "about": "Three clients use one id at once, with two tokens and with none.",
+        "transports": ["http"],
+        "steps": [
+            {"connect": "second"},
+            {"connect": "third"},
+            call("first", progress="first"),
+            expect("progress", "first", "skip", "the --slow-tool reports no progress", within=1),
+            call("second", progress="second", on="second"),
+            call("third", on="third"),
+            expect("progress", "second", "progress-missing", says),
+            *(expect("result", name) for name in ("first", "second", "third")),
+        ],
+    }
+
+
+def _id_used_again() -> Row:
+    """A modern id is free again after its response, and after its cancellation has been read."""
+
+    def call(name: str, seconds: float, **fields: Any) -> Row:
+        return {"call": "slow", "with": seconds, "id": _SAME_ID, "as": name, **fields}
+
+    says = "a call got no progress, although an earlier one with its id did"
+    return {
+        "name": "crossing/id-used-again",
+        "about": "Three calls in a row have one id, with two tokens and with none.",
+        "eras": ["modern"],
+        "steps": [
+            call("first", 0.4, progress="first"),
+            expect("progress", "first", "skip", "the --slow-tool reports no progress"),
+            expect("result", "first"),
+            call("second", 0.4, progress="second"),
+            expect("progress", "second", "progress-missing", says),
+            expect("result", "second"),
+            call("third", 0.4),
+            expect("result", "third"),
+        ],
+    }
+
+
+def _capabilities() -> Row:
+    return {
+        "name": "crossing/capabilities",
+        "about": "Of two calls at once, only one declares that it can answer.",
+        "eras": ["modern"],
+        "steps": [
+            {"call": "ask", "capabilities": writing.ASKS, "as": "alone"},
+            writing.gets_a_question("alone"),
+            {"call": "ask", "as": "plain"},
+            {"call": "ask", "capabilities": writing.ASKS, "as": "capable"},
+            {"call": "ask", "as": "plain too"},
+            expect(
+                "question", "capable", says="a call was not asked beside one that declared less"
+            ),
+            expect("response", "plain"),
+            expect("response", "plain too"),
+        ],
+    }
+
+
+def _log_levels() -> Iterator[Row]:
+    logs_nothing = "the tool sends no log messages"
+    at_debug = {"_meta": {envelope.LOG_LEVEL: "debug"}}
+    yield {
+        "name": "crossing/log-level",
+        "about": "Of three calls, one asks for all log messages, one for none, and one for few.",
+        "eras": ["modern"],
+        "steps": [
+            {"call": "any", "params": at_debug, "as": "loud"},
+            expect(_LOG, "loud", "skip", logs_nothing),
+            expect("response", "loud"),
+            {"call": "any", "as": "silent"},
+            expect("response", "silent"),
+            {"call": "any", "params": {"_meta": {envelope.LOG_LEVEL: "emergency"}}, "as": "few"},
+            expect("response", "few"),
+        ],
+    }
+
+    def set_level(level: str, **fields: Any) -> list[Row]:
+        return [
+            {"request": "logging/setLevel", "params": {"level": level}, "as": "set", **fields},
+            expect("result", "set", "skip", "the server has no logging/setLevel"),
+        ]
+
+    def call(**fields: Any) -> list[Row]:
+        return [{"call": "any", "as": "call", **fields}, expect("response", "call")]
+
+    control = [*set_level("debug"), *call(), expect(_LOG, "", "skip", logs_nothing, within=0.2)]
+    says = "a log message was sent although the session's level is emergency"
+    is_silent = [*call(), never(_LOG, "", "log-level-ignored", says, seconds=0.2)]
+
+    yield {
+        "name": "crossing/log-level-legacy",
+        "about": "A session that raises its log level gets fewer messages.",
+        "eras": ["legacy"],
+        "steps": [*control, {"delay": 0.2}, *set_level("emergency"), *is_silent],
+    }
+    yield {
+        "name": "crossing/log-level-twins",
+        "about": "One session's log level does not apply to another.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "steps": [
+            *control,
+            {"connect": "other"},
+            *set_level("emergency"),
+            *set_level("debug", on="other"),
+            *is_silent,
+        ],
+    }

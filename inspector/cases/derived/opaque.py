@@ -1,0 +1,206 @@
+"""Each value that a server gives and later takes back, in each way that a client may spoil it.
+
+Whatever the server then does, it must respond, must not blame itself, and must not give one
+client what is another's.
+"""
+
+from collections.abc import Callable, Iterator
+
+from inspector.cases.derived import writing
+from inspector.cases.derived.writing import HARMLESS, expect, never
+from inspector.scenario.script import Row
+
+_HTTP_PAGE = "2026-07-28/basic/transports/streamable-http"
+
+# None of these is the name "no-such-tool", however it is read.
+_BROKEN_ENCODINGS = (
+    *("=?base64?=", "=?base64??=", "=?base64?", "?=", "=?base64?====?=", "=?base64?/w==?="),
+    *("=?base64?bm8tc3VjaC10b29s", "=?BASE64?bm8tc3VjaC10b29s?=", "=?base64?bm8t*c3VjaC10b29s?="),
+)
+
+
+def rows() -> Iterator[Row]:
+    yield from _cursors()
+    yield _request_state()
+    yield from _task_ids()
+    yield from _event_ids()
+    yield from _session_ids()
+    yield _encoded_headers()
+
+
+def _spoiled(name: str) -> dict[str, str]:
+    whole = "${" + name + "}"
+    return {
+        "cut": "${half." + name + "}",
+        "empty": "",
+        "raised": whole + "99",
+        "huge": whole + "9" * 30,
+        "negative": "-" + whole,
+        "made up": "_/%zz",
+    }
+
+
+def _each_spoiled(name: str, what: str, step: Callable[[str], Row]) -> list[Row]:
+    steps = []
+    for how, value in _spoiled(name).items():
+        steps += [{**step(value), "as": how}, {"settle": how}]
+    judging = [
+        writing.is_not_blamed_on_the_server(how, f"{what} ({how})") for how in _spoiled(name)
+    ]
+    return steps + judging
+
+
+def _cursors() -> Iterator[Row]:
+    def second_page(cursor: str, method: str = "tools/list") -> Row:
+        return {"request": method, "params": {"cursor": cursor}}
+
+    one_page = "the list of tools has only one page"
+    yield {
+        "name": "opaque/cursor",
+        "about": "A cursor comes back spoiled, or for another list.",
+        "steps": [
+            {"request": "tools/list", "as": "first"},
+            expect("result", "first", "skip", one_page, save={"cursor": "result.nextCursor"}),
+            {**second_page("${cursor}", "prompts/list"), "as": "other list"},
+            {"settle": "other list"},
+            *_each_spoiled("cursor", "a bad cursor", second_page),
+            writing.is_not_blamed_on_the_server("other list", "the cursor of another list"),
+        ],
+    }
+
+
+def _request_state() -> Row:
+    def retry(state: str) -> Row:
+        return {"call": "ask", "params": {"requestState": state, "inputResponses": {}}}
+
+    stateless = "the --ask-tool gives no requestState"
+    return {
+        "name": "opaque/request-state",
+        "about": "A requestState comes back spoiled.",
+        "eras": ["modern"],
+        "capabilities": writing.ASKS,
+        "steps": [
+            {"call": "ask", "as": "call"},
+            expect("question", "call", "skip", stateless, save={"state": "result.requestState"}),
+            *_each_spoiled("state", "a bad requestState", retry),
+        ],
+    }
+
+
+def _task_ids() -> Iterator[Row]:
+    start = [{"call": "task", "with": 0.3, "as": "call"}, writing.becomes_a_task("call")]
+
+    for verb in ("get", "cancel"):
+
+        def request(task_id: str, method: str = f"tasks/{verb}") -> Row:
+            return {"request": method, "params": {"taskId": task_id}}
+
+        finds_none = [
+            never("result", how, "spoiled-value-accepted", f"a task id ({how}) named a task")
+            for how in ("empty", "huge", "made up")
+        ]
+        yield {
+            "name": f"opaque/task-id-{verb}",
+            "about": f"tasks/{verb} names a task by a spoiled id.",
+            "capabilities": writing.USES_TASKS,
+            "steps": [*start, *_each_spoiled("task", "a bad task id", request), *finds_none],
+        }
+
+
+def _event_ids() -> Iterator[Row]:
+    def resume(event_id: str) -> Row:
+        changes = {"Last-Event-ID": event_id, "Accept": "text/event-stream"}
+        return {"send": "", "method": "GET", "headers": changes}
+
+    has_an_event = [
+        {"call": "slow", "with": 0.3, "progress": "private-token", "as": "call"},
+        expect("event-id", "call", "skip", "the server's events have no ids", save={"id": "event"}),
+        expect("result", "call"),
+    ]
+    on_http = {"eras": ["legacy"], "transports": ["http"]}
+
+    steps = []
+    for how, value in _spoiled("id").items():
+        steps += [
+            {**resume(value), "as": how},
+            expect("status", how, "go on", within=0.3),
+            writing.is_not_blamed_on_the_server(how, f"a bad Last-Event-ID ({how})"),
+            {"disconnect": how},
+        ]
+    yield {
+        "name": "opaque/event-id",
+        "about": "A stream is resumed from a spoiled event id.",
+        **on_http,
+        "steps": [*has_an_event, *steps],
+    }
+
+    says = "a session was sent the response of another, whose event id it had named"
+    yield {
+        "name": "opaque/event-id-of-another",
+        "about": "A session resumes from the event id of another session.",
+        **on_http,
+        "steps": [
+            *has_an_event,
+            {"connect": "other"},
+            {**resume("${id}"), "on": "other", "as": "theirs"},
+            never("result", "theirs", "sent-to-another-client", says, seconds=0.5),
+        ],
+    }
+
+
+def _session_ids() -> Iterator[Row]:
+    """Only a server with sessions gets this far, since `listen` needs one."""
+    has_a_session = [{"listen": "stream"}, {"disconnect": "stream"}]
+
+    def is_refused(method: str, how: str, session: str) -> list[Row]:
+        name = f"a {method} whose session id is {how}"
+        body = HARMLESS if method == "POST" else ""
+        return [
+            {"send": body, "method": method, "headers": {"Mcp-Session-Id": session}, "as": name},
+            expect("status", name, "go on", within=1),
+            writing.is_not_blamed_on_the_server(name, name),
+            never("success", name, "spoiled-value-accepted", f"{name} was served"),
+        ]
+
+    def row(name: str, about: str, steps: list[Row]) -> Row:
+        on_http = {"eras": ["legacy"], "transports": ["http"]}
+        return {"name": name, "about": about, **on_http, "steps": has_a_session + steps}
+
+    spoiled = {**_spoiled("session"), "a built-in name": "constructor"}
+    del spoiled["empty"]  # that is no id at all
+
+    steps = []
+    for method in ("POST", "GET"):
+        for how, session in spoiled.items():
+            steps += is_refused(method, how, session)
+    steps += is_refused("DELETE", "cut", "${half.session}")[:-1]
+    steps += [{"request": "ping", "as": "ping"}, *writing.is_served("ping", "the true session id")]
+    yield row("opaque/session-id", "A request names its session by a spoiled id.", steps)
+
+    # The checks see that each gets 404.
+    stale = [{"end": "session"}]
+    for method in ("GET", "DELETE", "POST"):
+        stale += is_refused(method, "of an ended session", "${session}")[:-1]
+    yield row("opaque/session-id-stale", "Each HTTP method names a session that has ended.", stale)
+
+
+def _encoded_headers() -> Row:
+    steps = []
+    for value in _BROKEN_ENCODINGS:
+        call = {"request": "tools/call", "params": {"name": "no-such-tool", "arguments": {}}}
+        says = f"the Mcp-Name {value} did not get HTTP 400"
+        steps += [
+            {**call, "headers": {"Mcp-Name": value}, "as": value},
+            expect("status", value),
+            expect("status", value, says=says, has={"status": 400}),
+        ]
+
+    return {
+        "name": "opaque/encoded-header",
+        "about": "Mcp-Name is broken base64, in each way.",
+        "eras": ["modern"],
+        "transports": ["http"],
+        "level": "MUST",
+        "clause": f"{_HTTP_PAGE}#server-validation",
+        "steps": steps,
+    }
