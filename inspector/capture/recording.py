@@ -169,8 +169,9 @@ class Recording:
                 if reader.run != run:  # captures may be joined with `cat`
                     run = reader.run
                     self._start_run()
-                is_mcp_frame = isinstance(event, Frame) and event.transport != OTHER_HTTP
-                if isinstance(event, Frame) and is_mcp_frame and (has_faults or not event.injected):
+                if not isinstance(event, Frame) or event.transport == OTHER_HTTP:
+                    continue
+                if has_faults or not event.injected:
                     self._add(event, place)
 
         self._start_run()  # which frees the index
@@ -227,17 +228,18 @@ class Recording:
 
         params = dig(value, "params")
         summary = summarize(value)
+        objects = entry.message.objects
         call = RecordedCall(
             place,
-            self.matcher.key_of(entry.message.data, value),
+            self.matcher.key_of(entry.message),
             era_of(value, entry.exchange.header(headers.VERSION)),
             frame.exchange,
             summary.name,
             summary.target,
             frame.case,
             parts=thread.early,
-            ids=tuple(message["id"] for message in messages_in(value) if "id" in message),
-            expects_response=any(map(is_request, messages_in(value))),
+            ids=tuple(message["id"] for message in objects if "id" in message),
+            expects_response=any(map(is_request, objects)),
         )
         self.calls.append(call)
         self._by_number[frame.exchange] = call

@@ -135,13 +135,11 @@ def in_message(source: str, names: SecretNames, depth: int = 0) -> Iterator[Secr
         yield from in_text(source, names)
         return
 
-    previous_end = 0
     for value in values_in(source, names):
         if value.secret_name:
-            yield from _at_its_key(value, source[previous_end : value.span[0]], names)
+            yield from _at_its_key(value, source[value.previous_end : value.start], names)
         elif value.may_quote_a_secret:
             yield from in_message(value.text, names, depth + 1)
-        previous_end = value.span[1]
 
 
 def _at_its_key(value: Value, separator: str, names: SecretNames) -> Iterator[Secret]:

@@ -6,7 +6,7 @@ It masks values, and never structure. So a secret that is an ordinary word, such
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from inspector.masking import discovery
@@ -165,15 +165,14 @@ class Masker:
         pieces = []
         copied_until = 0
         for value in values_in(source, self._names):
-            start, end = value.span
-            pieces += [source[copied_until:start], self._masked_value(value, source[start:end])]
-            copied_until = end
+            pieces += [source[copied_until : value.start], self._masked_value(value)]
+            copied_until = value.start + len(value.token)
         masked = "".join(pieces) + source[copied_until:]
 
         # In broken JSON, a secret may span several tokens.
         return self._without_distinctive(masked)
 
-    def _masked_value(self, value: Value, spelled: str) -> str:
+    def _masked_value(self, value: Value) -> str:
         # The state of a round may carry the user's answers, in any encoding.
         is_state = value.key == "requestState" and self._has_secret_in_a_message
         if value.secret_name or (is_state and value.is_string):
@@ -181,12 +180,12 @@ class Masker:
             return self._as_json(mask, value)
 
         if value.is_structure:
-            return spelled
+            return value.token
         if value.is_string:
-            return self.text(spelled)
+            return self.text(value.token)
 
-        secret = self._secrets.get(("", spelled))
-        return self._as_json(self._mask_for(secret), value) if secret else spelled
+        secret = self._secrets.get(("", value.token))
+        return self._as_json(self._mask_for(secret), value) if secret else value.token
 
     def _as_json(self, mask: str, value: Value) -> str:
         is_tagged = not value.is_string and isinstance(self._mask_for, VariableMasks)
@@ -241,7 +240,7 @@ class Masker:
 
     def _without_distinctive(self, text: str) -> str:
         """Mask only the secrets that cannot be a part of the structure."""
-        return self._replaced(text, filter(_is_distinctive, self._hits_in(text)))
+        return self._replaced(text, list(filter(_is_distinctive, self._hits_in(text))))
 
     def _hits_in(self, text: str) -> list[Hit]:
         if not self._secrets:
@@ -249,17 +248,18 @@ class Masker:
         self._search = self._search or Search(self._secrets.values())
         return self._search.hits_in(as_sent(text))
 
-    def _replaced(self, text: str, hits: Iterable[Hit]) -> str:
-        pieces = list(self._pieces(as_sent(text), hits))
-        return b"".join(pieces).decode(errors="surrogateescape") if len(pieces) > 1 else text
+    def _replaced(self, text: str, hits: list[Hit]) -> str:
+        if not hits:
+            return text
 
-    def _pieces(self, data: bytes, hits: Iterable[Hit]) -> Iterator[bytes]:
+        data = as_sent(text)
+        pieces = []
         copied_until = 0
         for start, end, secret in hits:
-            yield data[copied_until:start]
-            yield self._mask_for(secret).encode()
+            pieces += [data[copied_until:start], self._mask_for(secret).encode()]
             copied_until = end
-        yield data[copied_until:]
+        pieces.append(data[copied_until:])
+        return b"".join(pieces).decode(errors="surrogateescape")
 
 
 def masked_command(words: Iterable[str]) -> list[str]:

@@ -3,10 +3,10 @@
 The message is read as text, so it may be invalid or cut short.
 """
 
-import re
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import NamedTuple
+
+import msgspec
 
 from inspector.masking.names import SecretNames
 from inspector.values.json_source import text_of
@@ -28,7 +28,7 @@ _STRUCTURAL_KEYS = frozenset(
 _INSTANCE_KEYWORDS = ("default", "const", "examples")
 _PROSE_KEYS = ("description", "title")
 
-_CONSTANTS = ("true", "false", "null")
+_NOT_VALUES = frozenset({"}", "]", ",", ":", "true", "false", "null"})
 _SHORTEST_SECRET_KEY = 8
 
 
@@ -39,34 +39,33 @@ class _Zone(Enum):
     SCHEMA = auto()
 
 
-class _Container(NamedTuple):
+class _Container(msgspec.Struct, gc=False):
     zone: _Zone
     # The name that makes all of it a secret, such as `credentials`. Empty if there is none.
     secret_name: str = ""
     is_list: bool = False
 
 
-class Value(NamedTuple):
-    """A string, a number, or a key."""
+class Value(msgspec.Struct, gc=False):
+    """A string, a number, or a key that may be a secret."""
 
-    source: re.Match[str]
-    key: str
+    # As the message spells it. That of a key leaves its colon out.
+    token: str
+    start: int
+    # Where the key or the value before it ends.
+    previous_end: int
+    key: str = ""
     # The name that makes it a secret. Empty if there is none.
-    secret_name: str
-    is_structure: bool
+    secret_name: str = ""
+    is_structure: bool = False
 
     @property
     def is_string(self) -> bool:
-        return self.source[1] is not None
-
-    @property
-    def span(self) -> tuple[int, int]:
-        """That of a key leaves its colon out."""
-        return self.source.span(1 if self.is_string else 0)
+        return self.token.startswith('"')
 
     @property
     def text(self) -> str:
-        return text_of(self.source[1] or self.source[0])
+        return text_of(self.token)
 
     @property
     def may_quote_a_secret(self) -> bool:
@@ -80,23 +79,29 @@ def values_in(source: str, names: SecretNames) -> Iterator[Value]:
     key = ""
     # The value of the member `name`, as in {"name": "password", "value": "…"}.
     label = ""
+    previous_end = 0
 
-    for token in TOKEN.finditer(source):
-        if token[2]:
-            key = text_of(token[1])
-            yield Value(token, "", "", _is_structural_key(key, container, names))
-        elif token[0] in ("{", "["):
+    for found in TOKEN.finditer(source):
+        token, string, colon = found.group(0, 1, 2)
+        if colon:
+            key = text_of(string)
+            if container.zone is _Zone.DATA and _may_be_a_secret(key, names):
+                yield Value(string, found.start(), previous_end)
+            previous_end = found.end(1)
+        elif token in ("{", "["):
             outer.append((container, key))
-            container = _inside(container, key, names, is_list=token[0] == "[")
-        elif token[0] in ("}", "]") and outer:
+            container = _inside(container, key, names, is_list=token == "[")
+        elif token in ("}", "]") and outer:
             container, key = outer.pop()
             label = ""
-        elif token[0] not in ("}", "]", ",", ":", *_CONSTANTS):
+        elif token not in _NOT_VALUES:
             if key in ("name", "key"):
-                label = text_of(token[0])
+                label = text_of(token)
             name = label if key == "value" and label in names else key
             secret_name = _secret_name(name, token, container, names)
-            yield Value(token, key, secret_name, _is_structure(key, container))
+            is_structure = _is_structure(key, container)
+            yield Value(token, found.start(), previous_end, key, secret_name, is_structure)
+            previous_end = found.end()
 
 
 def _inside(outer: _Container, key: str, names: SecretNames, *, is_list: bool) -> _Container:
@@ -115,32 +120,31 @@ def _inside(outer: _Container, key: str, names: SecretNames, *, is_list: bool) -
     return _Container(zone, secret_name, is_list)
 
 
-def _secret_name(key: str, token: re.Match[str], container: _Container, names: SecretNames) -> str:
-    is_chosen_data = names.is_chosen(key) and _is_data(container)
-    if token[0] == '""' or container.zone is _Zone.SCHEMA:
+def _secret_name(key: str, token: str, container: _Container, names: SecretNames) -> str:
+    if not container.secret_name and key not in names:
         return ""
+    if token == '""' or container.zone is _Zone.SCHEMA:
+        return ""
+
+    is_chosen_data = names.is_chosen(key) and container.zone is _Zone.DATA
     if _is_structure(key, container) and not is_chosen_data:
         return ""
 
-    if names.holds_secret(key, token[0].strip('"')):
+    if names.holds_secret(key, token.strip('"')):
         name = key
     else:
         name = "" if key in _PROSE_KEYS else container.secret_name
 
-    is_string = token[1] is not None
+    is_string = token.startswith('"')
     return name if is_string or names.is_sure(name) else ""
 
 
 def _is_structure(key: str, container: _Container) -> bool:
     if container.zone is _Zone.SCHEMA:
         return key not in (*_INSTANCE_KEYWORDS, *_PROSE_KEYS)
-    return key == "type" if _is_data(container) else key in _STRUCTURAL_KEYS
+    return key == "type" if container.zone is _Zone.DATA else key in _STRUCTURAL_KEYS
 
 
-def _is_data(container: _Container) -> bool:
-    return container.zone is _Zone.DATA
-
-
-def _is_structural_key(key: str, container: _Container, names: SecretNames) -> bool:
+def _may_be_a_secret(key: str, names: SecretNames) -> bool:
     """Data may have a secret as a key, as in {"correcthorse": "too weak"}."""
-    return not _is_data(container) or len(key) < _SHORTEST_SECRET_KEY or key in names
+    return len(key) >= _SHORTEST_SECRET_KEY and key not in names

@@ -72,7 +72,7 @@ class Search:
             if plain_hits:
                 positions = _Positions(data)
                 hits += [positions.of(hit) for hit in plain_hits]
-        return _merged(hits)
+        return _merged(hits) if len(hits) > 1 else hits
 
     def _hits_as_spelled(self, data: bytes) -> Iterator[Hit]:
         hit_of_a_long_one = range(0)
@@ -92,8 +92,9 @@ class Search:
                 if rest:
                     hit_of_a_long_one = range(start, whole_end)
 
-        for ellipsis in re.finditer(_ELLIPSIS, data):
-            yield from self._cut_echoes(data, ellipsis.start())
+        if _ELLIPSIS in data:
+            for ellipsis in re.finditer(_ELLIPSIS, data):
+                yield from self._cut_echoes(data, ellipsis.start())
 
     def _cut_echoes(self, data: bytes, cut: int) -> Iterator[Hit]:
         earliest = data.rfind(_ELLIPSIS, 0, cut) + 1

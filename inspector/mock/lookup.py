@@ -7,6 +7,7 @@ from typing import Any
 
 from inspector.capture.recording import RecordedCall, Recording, Reply, era_of, frame_at
 from inspector.mock.serving import Incoming, Response
+from inspector.traffic.message import Message
 from inspector.traffic.summary import summarize
 from inspector.values.difference import brief, differences
 from inspector.values.lenient import dig, dumps, is_request, loads, messages_in
@@ -53,11 +54,12 @@ class Lookup:
                 samples.append(call)
 
     def next_call(
-        self, incoming: Incoming, value: Any, turns: Counter[tuple[str, bytes]]
+        self, incoming: Incoming, message: Message, turns: Counter[tuple[str, bytes]]
     ) -> RecordedCall | None:
         """Repeats are served in turn, and the last one from then on."""
+        value = message.value
         era = era_of(value, incoming.headers.get(headers.VERSION))
-        key = era, self._recording.matcher.key_of(incoming.frame, value)
+        key = era, self._recording.matcher.key_of(message)
         repeats = self._repeats.get(key)
 
         # With a broken envelope, only HTTP shows the era. The two transports may disagree.

@@ -17,6 +17,7 @@ from inspector.mock.renaming import Renaming
 from inspector.mock.serving import ENDPOINT, Incoming, Response, Writing
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Frame
+from inspector.traffic.message import Message
 from inspector.values.lenient import dig, id_key, is_request, loads, messages_in
 from inspector.values.recent import Recent
 from refserver.protocol import envelope, headers
@@ -85,7 +86,8 @@ class RecordedServer:
     def take(self, incoming: Incoming) -> None:
         session_id = incoming.headers.get(headers.SESSION)
         session = self._sessions.get(session_id) if session_id else self._shared
-        value = loads(incoming.frame)
+        message = Message.of(incoming.frame)
+        value = message.value
 
         if session is None or incoming.path != ENDPOINT:
             self._respond(incoming, Response([], 404))
@@ -101,7 +103,7 @@ class RecordedServer:
             session.running.get(named, trio.CancelScope()).cancel()
             self._respond(incoming, Response([], 202))
         else:
-            self._take_call(incoming, value, session)
+            self._take_call(incoming, message, session)
 
     def _respond(self, incoming: Incoming, response: Response) -> None:
         self._nursery.start_soon(incoming.respond, response)
@@ -121,8 +123,9 @@ class RecordedServer:
             scope.cancel()
         return Response([])
 
-    def _take_call(self, incoming: Incoming, value: Any, session: _Session) -> None:
-        call = self._lookup.next_call(incoming, value, session.turns)
+    def _take_call(self, incoming: Incoming, message: Message, session: _Session) -> None:
+        value = message.value
+        call = self._lookup.next_call(incoming, message, session.turns)
         if call is None:
             self._respond(incoming, self._lookup.response_to_unrecorded(value))
             return

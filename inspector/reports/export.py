@@ -1,5 +1,6 @@
 """Exchanges as something to hand over: Markdown, curl commands, HAR, or a smaller capture."""
 
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -17,15 +18,12 @@ from refserver.events.types import FORMAT_VERSION, Header
 
 # A server's output is recorded once it has gone quiet, so it may come after the response.
 _SECONDS_FOR_OUTPUT = 0.5
+_MOST_BYTES_IN_MEMORY = 4 * 2**20
 
 
 def _as_capture(selection: Selection) -> Iterator[str]:
     start = selection.exchanges[0].time if selection.exchanges else time.time()
     yield _as_line(Header(version=FORMAT_VERSION, time=start, source=_source_of(selection)))
-
-    # Reading every group shows which exchanges are masked.
-    for _ in selection.groups():
-        pass
 
     for event in selection.in_order_of_time():
         is_inferred = isinstance(event, Classification) and event.inferred
@@ -81,7 +79,8 @@ def export(
     masker = Masker(keys, is_exact=is_exact, mask_for=mask_for).learn_environment()
 
     _, write = FORMATS[kind]
-    yield from write(Selection(chosen, masker, everything))
+    with tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as scratch:
+        yield from write(Selection(chosen, masker, everything, scratch))
 
 
 def _printed_during(

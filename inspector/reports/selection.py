@@ -1,10 +1,12 @@
-"""The events of an export: read from disk one at a time, renumbered, and masked."""
+"""The events of an export: renumbered, masked, and read from disk one at a time."""
 
+import pickle
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import IO
 
 from inspector.capture.judging import findings_in
 from inspector.capture.model import CapturedExchange, events_of
-from inspector.capture.reader import Place
 from inspector.masking.masker import Masker
 from inspector.traffic.conversation import name_and_version
 from inspector.traffic.events import Classification, Event, Frame
@@ -14,13 +16,18 @@ Group = list[Event]
 
 
 class Selection:
-    """A secret may have its name in an exchange that is left out, so it reads `everything`."""
+    """A secret may have its name in an exchange that is left out, so it reads `everything`.
+
+    Masking is slow, and a format may read an event several times. So each is masked once, and
+    then waits in `scratch`, an empty temporary file.
+    """
 
     def __init__(
         self,
         exchanges: Iterable[CapturedExchange],
         masker: Masker,
-        everything: Iterable[CapturedExchange] = (),
+        everything: Iterable[CapturedExchange],
+        scratch: IO[bytes],
     ) -> None:
         self.exchanges = sorted(exchanges, key=lambda exchange: (exchange.time, exchange.serial))
 
@@ -28,25 +35,23 @@ class Selection:
         numbered = enumerate(self.exchanges, 1)
         self._numbers = {(exchange.run, exchange.number): number for number, exchange in numbered}
 
-        # The numbers of the exchanges in which a frame has been masked so far.
+        # The numbers of the exchanges in which a frame has been masked.
         self.masked: set[int] = set()
 
         self._context = list(dict.fromkeys([*everything, *self.exchanges]))
         self._masker = masker.learn_events(events_of(self._context))
 
+        self._scratch = scratch
+        # For each exchange: the time of each of its events, and its offset in the scratch file.
+        self._stored = [self._store(exchange) for exchange in self.exchanges]
+
     def groups(self) -> Iterator[Group]:
-        for exchange in self.exchanges:
-            loaded = [self._load(place, exchange) for place in exchange.places]
-            group = [event for event in loaded if event]
-            if group:
-                yield group
+        for stored in filter(None, self._stored):
+            yield [self._load(offset) for _, offset in stored]
 
     def in_order_of_time(self) -> Iterator[Event]:
-        places = [(place, exchange) for exchange in self.exchanges for place in exchange.places]
-        for place, exchange in sorted(places, key=lambda pair: pair[0].time):
-            event = self._load(place, exchange)
-            if event:
-                yield event
+        for _, offset in sorted(chain.from_iterable(self._stored)):
+            yield self._load(offset)
 
     def findings_of_the_masked(self) -> Iterator[Classification]:
         """What the checks find in those exchanges before they are masked."""
@@ -73,16 +78,22 @@ class Selection:
             ]
         return [(label, self._masker.text(text)) for label, text in dict.fromkeys(found) if text]
 
-    def _load(self, place: Place, exchange: CapturedExchange) -> Event | None:
-        event = place.load()
-        if event is None:
-            return None
+    def _store(self, exchange: CapturedExchange) -> list[tuple[float, int]]:
+        stored = []
+        for event in exchange.events():
+            event.exchange = self._numbers[exchange.run, exchange.number]
+            self._masker.event(event)
 
-        event.exchange = self._numbers[exchange.run, exchange.number]
-        self._masker.event(event)
+            if isinstance(event, Frame) and event.parent is not None:
+                event.parent = self._numbers.get((exchange.run, event.parent))
+            if isinstance(event, Frame) and event.masked:
+                self.masked.add(event.exchange)
 
-        if isinstance(event, Frame) and event.parent is not None:
-            event.parent = self._numbers.get((exchange.run, event.parent))
-        if isinstance(event, Frame) and event.masked:
-            self.masked.add(event.exchange)
+            stored.append((event.time, self._scratch.tell()))
+            pickle.dump(event, self._scratch)
+        return stored
+
+    def _load(self, offset: int) -> Event:
+        self._scratch.seek(offset)
+        event: Event = pickle.load(self._scratch)
         return event

@@ -5,13 +5,13 @@ value that the server has handed out, such as a cursor: it stands for the reques
 """
 
 import hashlib
-import json
 from collections import Counter
 from typing import Any
 
+from inspector.traffic.message import Message
 from inspector.values.ignoring import Ignoring
 from inspector.values.json_source import replace_members
-from inspector.values.lenient import dig, is_json
+from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
@@ -21,12 +21,13 @@ SENT_BACK = ("requestState", "taskId", "cursor")
 # The paths of a result at which a server hands one out.
 HANDED_OUT = (("requestState",), ("taskId",), ("task", "taskId"), ("nextCursor",))
 
-_ENCODER = json.JSONEncoder(sort_keys=True)
-
 
 def handles_in(result: Any) -> dict[tuple[str, ...], str]:
     """The handles that a result gives, by their paths."""
-    found = {path: dig(result, *path) for path in HANDED_OUT}
+    if not isinstance(result, dict):
+        return {}
+
+    found = {path: dig(result, *path) for path in HANDED_OUT if path[0] in result}
     return {path: handle for path, handle in found.items() if isinstance(handle, str)}
 
 
@@ -50,12 +51,11 @@ class Matcher:
                 self._tasks_started[key] += 1
                 self._names[handle] += f"/{self._tasks_started[key]}"
 
-    def key_of(self, frame: bytes, value: Any) -> bytes:
-        """`value` is what the lenient reader makes of the frame."""
-        if is_json(frame):
-            text = _ENCODER.encode(self.meaning_of(value))
+    def key_of(self, message: Message) -> bytes:
+        if message.is_json:
+            text = repr(_canonical(self.meaning_of(message.value)))
         else:
-            source = frame.decode(errors="surrogateescape")
+            source = message.data.decode(errors="surrogateescape")
             text = replace_members(source, frozenset({"id"}), lambda _: "", top_level=True)
         return hashlib.blake2b(as_sent(text), digest_size=16).digest()
 
@@ -72,7 +72,7 @@ class Matcher:
         params = value.get("params", {})
         if isinstance(params, dict):
             meaning["params"] = self._meaningful(params, value.get("method"))
-        return self._ignoring.blanked(_with_plain_numbers(meaning))
+        return self._ignoring.blanked(meaning)
 
     def _meaningful(self, params: Json, method: Any) -> Json:
         if method == "initialize":
@@ -97,12 +97,12 @@ class Matcher:
         return kept
 
 
-def _with_plain_numbers(value: Any) -> Any:
-    """Python writes 2.0 where JavaScript writes 2."""
+def _canonical(value: Any) -> Any:
+    """With sorted keys and plain numbers. Python writes 2.0 where JavaScript writes 2."""
     if isinstance(value, dict):
-        return {key: _with_plain_numbers(item) for key, item in value.items()}
+        return {key: _canonical(value[key]) for key in sorted(value)}
     if isinstance(value, list):
-        return [_with_plain_numbers(item) for item in value]
+        return [_canonical(item) for item in value]
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value
