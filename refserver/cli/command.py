@@ -16,7 +16,7 @@ from typing import Any
 import click
 import trio
 
-from refserver.cli.plumbing import Mistake, open_capture, watch_parent
+from refserver.cli.plumbing import AppNotLoaded, CannotListen, Mistake, open_capture, watch_parent
 from refserver.core.runtime import Runtime
 from refserver.core.settings import Settings
 from refserver.events.capture import warn
@@ -117,7 +117,7 @@ def http_command(host: str, port: int, **options: Any) -> None:
     except ValueError as error:
         raise Mistake(str(error)) from None
     except OSError as error:
-        raise Mistake(f"cannot listen on {host}:{port}: {error.strerror or error}") from None
+        raise CannotListen(f"cannot listen on {host}:{port}: {error.strerror or error}") from None
 
 
 @refserver.command(context_settings={"ignore_unknown_options": True})
@@ -173,7 +173,7 @@ def _serve(
 def load_app(target: str) -> Server:
     module_name, _, name = target.partition(":")
     if not module_name or not name:
-        raise Mistake(f"--app takes MODULE:NAME, not {target!r}")
+        raise AppNotLoaded(f"--app takes MODULE:NAME, not {target!r}")
 
     # The user's module is usually in the current directory.
     if "" not in sys.path and not module_name.startswith("refserver."):
@@ -182,9 +182,9 @@ def load_app(target: str) -> Server:
     try:
         server = getattr(importlib.import_module(module_name), name)
     except Exception as error:
-        raise Mistake(f"--app {target}: {describe(error)}") from None
+        raise AppNotLoaded(f"--app {target}: {describe(error)}") from None
     if not isinstance(server, Server):
-        raise Mistake(f"--app {target} is a {type(server).__name__}, not a refserver.Server")
+        raise AppNotLoaded(f"--app {target} is a {type(server).__name__}, not a refserver.Server")
     return server
 
 

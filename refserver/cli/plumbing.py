@@ -28,10 +28,23 @@ class Mistake(click.ClickException):
     exit_code = 2
 
 
+class CannotListen(Mistake):
+    """The port is taken, or the address is not this machine's."""
+
+    status_for_a_parent = 3
+
+
+class AppNotLoaded(Mistake):
+    """`--app` names no server, or its module has failed."""
+
+    status_for_a_parent = 4
+
+
 def run_command(command: click.Command) -> NoReturn:
     """Run the command and exit. A user's mistake is shown as one line, with no traceback."""
     _start_garbage_collector()
     _use_utf8_for_output()
+    has_lifeline = LIFELINE_VARIABLE in os.environ
 
     try:
         status = command.main(prog_name=command.name, standalone_mode=False)
@@ -43,6 +56,10 @@ def run_command(command: click.Command) -> NoReturn:
         one_line = " ".join(error.format_message().split())
         masked = Credentials().without_credentials(one_line)
         click.echo(f"{command.name}: {visible(masked)}", err=True)
+
+        # A parent that holds the lifeline may try again after these two.
+        if has_lifeline and isinstance(error, CannotListen | AppNotLoaded):
+            sys.exit(error.status_for_a_parent)
         sys.exit(Mistake.exit_code)
     except click.Abort:
         sys.exit(_INTERRUPTED)

@@ -15,7 +15,7 @@ from inspector.client.target import Target, own_server
 from inspector.system.private import environment_for_a_server
 from inspector.system.processes import Child
 from inspector.system.url import Url
-from refserver.cli.plumbing import LIFELINE_VARIABLE
+from refserver.cli.plumbing import LIFELINE_VARIABLE, AppNotLoaded, CannotListen
 from refserver.features.scopes import SCOPE_WARNING
 
 _USUAL_PORTS = range(8000, 8020)
@@ -123,10 +123,10 @@ class ChildServer:
             if url:
                 return url
             self._stop()
-            if "cannot listen" not in (self.failure or ""):
+            if self.process.returncode != CannotListen.status_for_a_parent:
                 break
 
-        if self._may_fail and "--app" in (self.failure or ""):
+        if self._may_fail and self.process.returncode == AppNotLoaded.status_for_a_parent:
             return f"http://127.0.0.1:{port or free_port()}/mcp"
         raise StartFailed(self.failure)
 
