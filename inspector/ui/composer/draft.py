@@ -72,8 +72,11 @@ def body_text(data: bytes) -> str:
     return to_text(data).replace("${repeat:", "$\\x7brepeat:")
 
 
-def message_text(message: Json) -> str:
-    """Indent, but keep rarely edited parts on one line, so that the arguments stay in view."""
+def message_text(message: Json, arguments: str | None = None) -> str:
+    """Indent, but keep rarely edited parts on one line, so that the arguments stay in view.
+
+    `arguments` is the text to show for that member of the params.
+    """
     main_key = next((key for key in message if key in ("params", "result")), "")
     others = {key: value for key, value in message.items() if key != main_key}
     first_line = indented(others, None)
@@ -84,25 +87,23 @@ def message_text(message: Json) -> str:
     members = []
     for name, value in message[main_key].items():
         indent = None if name == "_meta" else 2
-        members.append(f"{indented(name)}: {indented(value, indent)}")
+        is_typed = name == "arguments" and arguments is not None
+        members.append(f"{indented(name)}: {arguments if is_typed else indented(value, indent)}")
     lines = ",\n".join(members).replace("\n", "\n  ")
 
     opening = first_line.removesuffix("}")
     text = f'{opening}, "{main_key}": {{\n  {lines}\n}}}}'
-    return body_text(text.encode())
+    return body_text(as_sent(text))
 
 
 def draft_with_arguments(message: Json, arguments: str) -> Draft:
-    """The message has null for its arguments. They are put in exactly as the browser sends them."""
+    """The arguments are put in exactly as the browser sends them."""
     arguments = arguments.strip()
 
     typed = as_sent(compact(arguments))
     exact = with_arguments(message, typed)
 
-    lines = body_text(as_sent(arguments)).replace("\n", "\n  ")
-    text = message_text(message).replace('"arguments": null', f'"arguments": {lines}', 1)
-    readable = Draft("", text)
-
+    readable = Draft("", message_text(message, arguments))
     if readable.data == exact:
         return readable
     return Draft("", body_text(exact), is_compact=False)
