@@ -187,7 +187,7 @@ class HttpWatch:
         return entry
 
     def _end_sse_session(self, session: StdioWatch, ending: Ending) -> None:
-        if ending is Ending.HUNG_UP:
+        if ending in (Ending.HUNG_UP, Ending.FLOOD):
             session.client_leaves()
         session.end(ending)
         self._recorder.sse_sessions.pop(self._sse_endpoint, None)

@@ -16,15 +16,6 @@ class PlacedFinding(NamedTuple):
     exchange: CapturedExchange
 
 
-class _Judged(NamedTuple):
-    """The findings of one run."""
-
-    # What the checks find in its frames.
-    checked: list[Finding]
-    # What a server or a case has recorded, and the checks do not find.
-    recorded: list[Finding]
-
-
 def findings_in(
     exchanges: Iterable[CapturedExchange], *, with_recorded: bool = True
 ) -> list[PlacedFinding]:
@@ -36,13 +27,12 @@ def findings_in(
     placed = []
     for of_one_run in runs.values():
         by_number = {exchange.number: exchange for exchange in of_one_run}
-        checked, recorded = _judge_run(of_one_run)
-        for finding in checked + recorded if with_recorded else checked:
+        for finding in _judge_run(of_one_run, with_recorded):
             placed.append(PlacedFinding(finding, by_number[finding.exchange]))
     return sorted(placed, key=lambda each: each.finding.time)
 
 
-def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
+def _judge_run(exchanges: list[CapturedExchange], with_recorded: bool) -> list[Finding]:
     steps = [(place, exchange) for exchange in exchanges for place in exchange.places]
     steps.sort(key=lambda step: (step[0].reader.path, step[0].offset))
     not_mcp = set(filter(_is_not_mcp, exchanges))
@@ -74,7 +64,7 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
 
             if event.inferred:
                 of_the_source.append(finding)
-            elif _is_worth_reporting(finding):
+            elif with_recorded and _is_worth_reporting(finding):
                 recorded.append(finding)
             if finding.error_class.excuses_silence:
                 transcript = checkers.for_case(exchange.case or None).transcript
@@ -86,10 +76,8 @@ def _judge_run(exchanges: list[CapturedExchange]) -> _Judged:
     checked += [finding for finding in of_the_source if finding.exchange in masked]
 
     already_found = {(finding.exchange, finding.name) for finding in checked}
-    return _Judged(
-        checked=[finding for finding in checked if not finding.is_stimulus],
-        recorded=[each for each in recorded if (each.exchange, each.name) not in already_found],
-    )
+    recorded = [each for each in recorded if (each.exchange, each.name) not in already_found]
+    return [finding for finding in checked if not finding.is_stimulus] + recorded
 
 
 def _is_not_mcp(exchange: CapturedExchange) -> bool:

@@ -109,7 +109,11 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
 
     @property
     def title(self) -> str:
-        words = [f"#{self.number}", self.method, self.target, self.id and f"id={self.id}"]
+        return f"#{self.number} {self.subject}".strip()
+
+    @property
+    def subject(self) -> str:
+        words = [self.method, self.target, self.id and f"id={self.id}"]
         return visible(" ".join(filter(None, words)))
 
     @property

@@ -16,6 +16,8 @@ from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry, Exchange
 from inspector.traffic.events import OTHER_HTTP, Event, Frame
 from inspector.traffic.matching import Matcher
+from inspector.traffic.message import Message
+from inspector.traffic.methods import ACKNOWLEDGED
 from inspector.traffic.pairing import Relation, Request
 from inspector.traffic.summary import summarize
 from inspector.traffic.transcript import Transcript
@@ -32,7 +34,6 @@ Kind = Literal["response", "question", "notification", "unreadable"]
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CHALLENGES = (401, 403)
 RETRIED_STATUSES = _REDIRECTS + _CHALLENGES
-_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 _ASKED_BY_A_CALL = ("elicitation/create", "sampling/createMessage", "notifications/message")
 
 
@@ -269,7 +270,7 @@ class Recording:
         if entry.is_repeat or not entry.message.data:
             return
 
-        part = Part(place, _kind_of(value))
+        part = Part(place, _kind_of(entry.message))
         likely_call = self._by_number.get(entry.call.exchange) if entry.call else None
         owner = _owner_of(part, dig(value, "method"), carrier, likely_call, thread.latest)
         if owner is None:
@@ -341,10 +342,11 @@ def _content_type_of(frame: Frame) -> str | None:
     return headers.combine(frame.headers or []).get("content-type")
 
 
-def _kind_of(value: Any) -> Kind:
+def _kind_of(message: Message) -> Kind:
+    value = message.value
     if isinstance(value, dict) and "method" in value:
         return "question" if "id" in value else "notification"
-    if any("id" in message or is_response(message) for message in messages_in(value)):
+    if any("id" in each or is_response(each) for each in message.objects):
         return "response"
     return "unreadable"
 
@@ -359,7 +361,7 @@ def _owner_of(
     """The call with which a frame is to be played. `carrier` is the one whose stream has had it."""
     if carrier and carrier.method == "subscriptions/listen" and part.kind == "notification":
         # A change is the effect of a later call, and is sent when that call is made.
-        if method != _ACKNOWLEDGED and latest is not carrier:
+        if method != ACKNOWLEDGED and latest is not carrier:
             part.is_aside = True
             part.subscription = carrier.key
             return latest

@@ -12,8 +12,11 @@ from inspector.traffic import stderr
 from inspector.traffic.conversation import server_info_in
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.traffic.fallback import UNSUPPORTED_VERSION
+from inspector.traffic.message import Message
+from inspector.traffic.methods import HANDSHAKE
 from inspector.traffic.summary import FAILURES, Kind, Outcome, Summary, label, summarize
-from inspector.values.lenient import dig, loads
+from inspector.values.lenient import dig
 from inspector.values.recent import Recent
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import CANCELLED, Json
@@ -33,7 +36,6 @@ _OK = 200
 _FIRST_ERROR_STATUS = 400
 # A gateway or a guard sends these before it has read the request.
 _STATUSES_OF_ANY_ERA = (401, 403, 407, 429, 502, 503, 504)
-_HANDSHAKE = ("initialize", "notifications/initialized")
 _OUTCOMES_OF_ENDINGS = {
     Ending.EXIT: Outcome.NO_RESPONSE,
     Ending.CUT: Outcome.CUT,
@@ -155,23 +157,23 @@ class Traffic:
     # Frames.
 
     def _add_frame(self, exchange: CapturedExchange, frame: Frame) -> None:
-        data = frame.data
-        value = loads(data) if data else None
+        message = Message.of(frame.data)
+        summary = summarize(message.value)
 
         if exchange.text is not None:
-            is_short = len(exchange.text) + len(data) <= _SEARCHABLE_IN_MEMORY
-            exchange.text = exchange.text + b"\n" + fold(data) if is_short else None
+            is_short = len(exchange.text) + len(message.data) <= _SEARCHABLE_IN_MEMORY
+            exchange.text = exchange.text + b"\n" + fold(message.data) if is_short else None
 
         if frame.direction == "to-server" or not exchange.transport:
-            self._read_opening(exchange, frame, value)
+            self._read_opening(exchange, frame, summary)
         if frame.direction == "to-client":
-            self._read_response(exchange, frame, value)
+            self._read_response(exchange, frame, summary)
 
         if frame.final:
             exchange.is_pending = False
             exchange.ended = frame.time
 
-    def _read_opening(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
+    def _read_opening(self, exchange: CapturedExchange, frame: Frame, summary: Summary) -> None:
         """Read a frame that starts an exchange, which is normally a request."""
         exchange.transport = keyword(frame.transport)
         exchange.era = keyword(frame.era or "")
@@ -180,14 +182,11 @@ class Traffic:
         exchange.is_own = frame.own
         exchange.case = sys.intern(label(frame.case)) if frame.case else ""
 
-        message: Json = value if isinstance(value, dict) else {}
+        _name(exchange, frame, summary)
+
+        message = summary.lone_message
         params = message.get("params")
-        if not isinstance(params, dict):
-            params = {}
-
-        _name(exchange, frame, summarize(value))
-
-        handle = params.get("requestState") or params.get("taskId")
+        handle = dig(params, "requestState") or dig(params, "taskId")
         if frame.parent is not None:
             self._follow_parent(exchange, frame.parent, frame.time)
         elif isinstance(handle, str):
@@ -195,14 +194,14 @@ class Traffic:
 
         self._join_client(exchange, frame, message)
 
-    def _read_response(self, exchange: CapturedExchange, frame: Frame, value: Any) -> None:
+    def _read_response(self, exchange: CapturedExchange, frame: Frame, summary: Summary) -> None:
+        message = summary.lone_message
         exchange.status = frame.status or exchange.status
         if frame.injected is not None:
             exchange.is_injected = True
         if exchange.method == "initialize" and exchange.client:
-            self._name_session(exchange.client, frame, value)
+            self._name_session(exchange.client, frame, message)
 
-        summary = summarize(value)
         if not summary.outcome:
             _read_status_or_ending(exchange, frame)
             return
@@ -210,7 +209,6 @@ class Traffic:
         exchange.set_outcome(summary.outcome, summary.outcome_text)
         exchange.is_error = summary.outcome in FAILURES
 
-        message: Json = value if isinstance(value, dict) else {}
         if "error" not in message and "result" in message:
             self._read_result(exchange, message["result"])
         elif "error" in message and _is_era_detection(exchange, dig(message, "error", "code")):
@@ -273,14 +271,14 @@ class Traffic:
 
         if frame.method == "DELETE":
             client.has_ended = True
-        if exchange.method in _HANDSHAKE and len(client.handshake) < len(_HANDSHAKE):
+        if exchange.method in HANDSHAKE and len(client.handshake) < len(HANDSHAKE):
             client.handshake.append(exchange)
         if len(frame.text or "") < _LARGEST_INTRODUCTION:
             client.conversation.introduce(message)
 
-    def _name_session(self, client: ClientSummary, frame: Frame, response: Any) -> None:
+    def _name_session(self, client: ClientSummary, frame: Frame, response: Json) -> None:
         """The response to `initialize` brings the session id, which becomes the client's name."""
-        client.conversation.learn("initialize", dig(response, "result"))
+        client.conversation.learn("initialize", response.get("result"))
 
         if frame.session and client.name.startswith(labels.OPENING):
             self.clients.pop((client.run, client.name), None)
@@ -320,7 +318,7 @@ def _is_era_detection(exchange: CapturedExchange, code: Any) -> bool:
     if exchange.status in _STATUSES_OF_ANY_ERA:
         return False
     if exchange.method == "initialize":
-        return bool(code == CLASSES["unsupported-version"].code_in("modern"))
+        return bool(code == UNSUPPORTED_VERSION)
     return exchange.method == "server/discover" and code != CLASSES["handler-exception"].code
 
 

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 from inspector.checks.finding import Finding
 from inspector.checks.state import CROSSING_SECONDS, Seen, notes_of
+from inspector.traffic.fallback import UNSUPPORTED_VERSION, rules_out_initialize
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
-from refserver.protocol.errors import CLASSES, RESERVED_CODES
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
-_UNSUPPORTED_VERSION = CLASSES["unsupported-version"].code_in("modern")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 # A client that is refused this often for one revision is not choosing another.
@@ -90,17 +89,15 @@ def note_result(seen: Seen) -> None:
 def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
     code = error["code"]
     notes = seen.server_notes
-    if code not in RESERVED_CODES or not request.route or request.route.era != "modern":
+    if not request.route or request.route.era != "modern":
         return
+
+    if rules_out_initialize(error):
+        notes.modern_error = code
 
     supported = dig(error, "data", "supported")
-    if code != _UNSUPPORTED_VERSION or not isinstance(supported, list):
-        notes.modern_error = code
+    if code != UNSUPPORTED_VERSION or not isinstance(supported, list):
         return
-
-    # If the list has a legacy revision, then `initialize` is a fair next step.
-    if not any(revision in revisions.LEGACY for revision in supported):
-        notes.modern_error = code
 
     requested = dig(error, "data", "requested")
     if isinstance(requested, str):

@@ -6,6 +6,7 @@ from typing import get_args
 from inspector.checks import cancellation, capabilities, skills, tasks
 from inspector.checks.finding import ADVICE, Finding, must
 from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
+from inspector.traffic.methods import ACKNOWLEDGED
 from inspector.traffic.pairing import Pairing, Request
 from inspector.values.lenient import dig
 from refserver.protocol import envelope, revisions
@@ -15,7 +16,6 @@ from refserver.protocol.text import quote
 # From the least severe to the most.
 _LOG_LEVELS = get_args(envelope.LogLevel)
 
-ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
 # For each change: the field of a modern subscription's filter that asks for it.
 _FILTER_FIELDS = {

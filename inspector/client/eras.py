@@ -4,9 +4,8 @@ The rules are those of basic/transports, "Backward Compatibility".
 """
 
 from inspector.client.client import Client, HandshakeFailed
+from inspector.traffic.fallback import rules_out_initialize, supported_in
 from inspector.values.lenient import dig
-from refserver.protocol import revisions
-from refserver.protocol.errors import RESERVED_CODES
 
 # A legacy server may ignore `server/discover`. Until this time has passed, it may only be slow.
 DISCOVER_SECONDS = 10
@@ -33,17 +32,12 @@ async def _try_once(client: Client, timeout: float) -> HandshakeFailed | None:
 def may_try_the_other_era(failure: HandshakeFailed) -> bool:
     if failure.sent.is_refused:
         return False
-
-    # Only a modern server has these errors. Then `initialize` is only for a revision that it names.
-    is_modern_error = dig(failure.response, "error", "code") in RESERVED_CODES
-    if failure.method == "server/discover" and is_modern_error:
-        return any(revision in revisions.LEGACY for revision in supported_revisions(failure))
-    return True
+    error = dig(failure.response, "error")
+    return failure.method == "initialize" or not rules_out_initialize(error)
 
 
 def supported_revisions(failure: HandshakeFailed) -> list[object]:
-    offered = dig(failure.response, "error", "data", "supported")
-    return offered if isinstance(offered, list) else []
+    return supported_in(dig(failure.response, "error"))
 
 
 def note_on_silence(method: str, seconds: float) -> str:

@@ -13,7 +13,7 @@ from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.delivery import deliver_over_http
 from inspector.client.flood import Flood
-from inspector.client.link import Link
+from inspector.client.link import Link, ending_of
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.oauth.bearer import Bearer
@@ -168,12 +168,8 @@ class HttpLink(Link):
 
                 # Closing the connection may be cancelled, but the response has ended by now.
                 outcome = _Outcome(Ending.COMPLETE)
-        except Flood as flood:
-            outcome = _Outcome(Ending.FLOOD, str(flood))
-        except Cut as error:
-            outcome = _Outcome(Ending.CUT, str(error))
-        except Unreachable as error:
-            outcome = _Outcome(Ending.UNREACHABLE, str(error))
+        except (Cut, Unreachable, Flood) as failure:
+            outcome = _Outcome(ending_of(failure), str(failure))
         finally:
             if outcome.ending in (Ending.COMPLETE, Ending.CUT):
                 self.has_connected = True

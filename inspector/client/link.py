@@ -6,9 +6,12 @@ from collections.abc import Callable
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.client.flood import FloodGuard
+from inspector.client.flood import Flood, FloodGuard
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
+from inspector.system.failures import Unreachable
+from inspector.system.http_response import Cut
+from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
 
 
@@ -64,6 +67,13 @@ class Link:
         if not was_awaited:
             self.flood_guard.count_unasked(len(entry.message.data))
         self.on_entry(entry)
+
+
+def ending_of(failure: Cut | Unreachable | Flood) -> Ending:
+    """How an HTTP response has ended, by what its reader has raised."""
+    if isinstance(failure, Flood):
+        return Ending.FLOOD
+    return Ending.CUT if isinstance(failure, Cut) else Ending.UNREACHABLE
 
 
 def _recorder_that_only_pairs() -> TrafficRecorder:

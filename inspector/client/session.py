@@ -15,6 +15,7 @@ from inspector.client.sent import Outgoing, Sent
 from inspector.system.failures import CallFailed, NotSignedIn, SamplingDeclined
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
+from inspector.traffic.methods import ACKNOWLEDGED
 from inspector.traffic.requests import override, with_arguments
 from inspector.values.lenient import dig, dumps, is_request
 from refserver.protocol import envelope, header_marks, headers, messages, revisions
@@ -23,7 +24,6 @@ from refserver.protocol.text import quote
 
 _LISTS_IN_A_RESULT = ("content", "contents", "messages")
 _CHANGING_LISTS = ("tools", "resources", "prompts")
-_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 _MOST_ROUNDS = 50
 _MOST_TIMEOUTS = 60
 
@@ -145,7 +145,7 @@ class Session:
 
         def accepted() -> list[Json]:
             acknowledgements = [
-                each for each in sent.messages if each.get("method") == _ACKNOWLEDGED
+                each for each in sent.messages if each.get("method") == ACKNOWLEDGED
             ]
             return acknowledgements or [each.message for each in sent.responses]
 

@@ -10,7 +10,7 @@ from inspector.capture.http_watch import HttpWatch
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.delivery import SharedStream
 from inspector.client.flood import Flood
-from inspector.client.link import Link
+from inspector.client.link import Link, ending_of
 from inspector.client.sent import Outgoing, Sent
 from inspector.client.target import Target
 from inspector.oauth.bearer import Bearer
@@ -30,6 +30,10 @@ from refserver.protocol.text import quote
 
 # Frames keep their order, unless a server takes longer than this to accept one.
 _SECONDS_TO_ACCEPT = 1
+
+
+class _Unusable(Exception):
+    """What the server offers is of no use, so the link hangs up."""
 
 
 class SseLink(Link):
@@ -89,7 +93,7 @@ class SseLink(Link):
     async def _hold_stream(self, url: Url) -> None:
         async def read(response: HttpResponse, watch: HttpWatch) -> None:
             if response.status != 200 or response.media_type != headers.SSE:
-                raise Cut(f"its GET got HTTP {response.status}, and no event stream")
+                raise _Unusable(f"its GET got HTTP {response.status}, and no event stream")
             await self._read_events(url, response, watch)
 
         why = "the server has ended its stream"
@@ -98,7 +102,7 @@ class SseLink(Link):
         except SignInFailed as failure:
             self._ending = Ending.REFUSED
             why = str(failure)
-        except (Cut, Unreachable, Flood) as error:
+        except (Cut, Unreachable, Flood, _Unusable) as error:
             why = str(error)
 
         self.exit = why
@@ -120,7 +124,7 @@ class SseLink(Link):
             named = event.data.decode(errors="replace").strip()
             self._endpoint = url.follow(named)
             if self._endpoint is None:
-                raise Cut(f"it asks for posts to {quote(named)}, which is on another origin")
+                raise _Unusable(f"it asks for posts to {quote(named)}, which is on another origin")
             self._has_endpoint.set()
         else:
             self.flood_guard.count_unasked(len(event.raw))
@@ -156,7 +160,10 @@ class SseLink(Link):
                     watch.head(response.status, response.headers)
                     if await hop.is_final(response):
                         await read(response, watch)
-                ending = Ending.COMPLETE
+                    ending = Ending.COMPLETE
+            except (Cut, Unreachable, Flood) as failure:
+                ending = ending_of(failure)
+                raise
             finally:
                 watch.end(ending)
 

@@ -72,7 +72,7 @@ class Comparing:
         report.verbose = self.verbose
         for result in report.results:
             if result.differences or result.skipped or self.verbose or self.kind == "junit":
-                result.title = diff.masker.text(result.title)
+                result.subject = diff.masker.text(result.subject)
 
         write(report.in_format(self.kind), self.output)
         return 1 if report.differing else 0

@@ -8,11 +8,11 @@ from typing import Any
 
 from inspector.capture.recording import RecordedCall, Recording, frame_at, pages_of
 from inspector.compare.masked_values import with_masks_of
-from inspector.compare.unprompted import is_unprompted
 from inspector.masking.masker import Masker
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Frame
 from inspector.traffic.matching import SENT_BACK
+from inspector.traffic.methods import OPENING, is_unprompted
 from inspector.values.difference import Difference, brief, differences
 from inspector.values.ignoring import BLANK, Ignoring, without_volatile
 from inspector.values.lenient import dig, dumps, is_json, loads, messages_in
@@ -21,7 +21,6 @@ from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import Json
 from refserver.protocol.text import visible
 
-_HANDSHAKES = ("initialize", "notifications/initialized", "server/discover")
 # Only the modern era has these in a result.
 _MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
 
@@ -40,10 +39,16 @@ _Calls = list[RecordedCall]
 class Compared:
     """One request, and how its responses differ."""
 
-    title: str
+    subject: str
     differences: list[Difference] = field(default_factory=list)
     # Why it was not compared, or None if it was.
     skipped: str | None = None
+    # That of its exchange.
+    number: int | None = None
+
+    @property
+    def title(self) -> str:
+        return self.subject if self.number is None else f"#{self.number} {self.subject}"
 
 
 class Diff:
@@ -86,7 +91,7 @@ class Diff:
             for old, new in _repeats_in_turn(old_calls, new_calls):
                 found = self.of_calls(old, new)
                 if found or old.expects_response:
-                    yield Compared(_title_of(old), found)
+                    yield _compared(old, found)
 
     def of_calls(self, old: RecordedCall, new: RecordedCall) -> list[Difference]:
         found = differences_of_statuses(old.status, new.status)
@@ -107,7 +112,7 @@ class Diff:
     def _by_key(self, recording: Recording) -> dict[tuple[object, ...], _Calls]:
         by_key: dict[tuple[object, ...], _Calls] = {}
         for call in recording.calls:
-            if call.is_later_page or (self._crosses_eras and call.method in _HANDSHAKES):
+            if call.is_later_page or (self._crosses_eras and call.method in OPENING):
                 continue
 
             era = None if self._crosses_eras else call.era
@@ -180,7 +185,7 @@ class Diff:
             found = Difference("request", sent, "(absent)", "only the first capture has it")
         else:
             found = Difference("request", "(absent)", sent, "only the second capture has it")
-        yield Compared(_title_of(call), [found])
+        yield _compared(call, [found])
 
     def _responses_of(self, call: RecordedCall) -> list[Json]:
         responses = []
@@ -254,8 +259,9 @@ def _without_quoted_handles(response: Frame, call: RecordedCall) -> bytes:
     return data
 
 
-def _title_of(call: RecordedCall) -> str:
-    return visible(f"#{call.number} {call.title} ({call.case or call.era})")
+def _compared(call: RecordedCall, found: list[Difference]) -> Compared:
+    subject = visible(f"{call.title} ({call.case or call.era})")
+    return Compared(subject, found, number=call.number)
 
 
 def _join_page(response: Json, page: RecordedCall) -> None:

@@ -21,7 +21,7 @@ def compare(
 
     for replayed in planned:
         exchange = replayed.exchange
-        compared = Compared(exchange.title, skipped=replayed.skipped)
+        compared = Compared(exchange.subject, skipped=replayed.skipped, number=exchange.number)
 
         if replayed.is_sent and not replayed.skipped:
             old = old_calls.get(exchange.places[0].offset)

@@ -17,7 +17,7 @@ from inspector.compare import safety, script
 from inspector.compare.rebinding import Rebinding
 from inspector.compare.safety import ToolMarks
 from inspector.compare.script import Replayed
-from inspector.compare.unprompted import RecordedResults, is_unprompted
+from inspector.compare.unprompted import RecordedResults
 from inspector.scenario import runner
 from inspector.scenario.mailbox import Arrival, Mailbox
 from inspector.scenario.steps import Expect, Step
@@ -27,6 +27,7 @@ from inspector.traffic.conversation import Conversation, ServerFacts
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
 from inspector.traffic.events import Frame
+from inspector.traffic.methods import RUNNING, is_unprompted
 from inspector.traffic.requests import OWN_ID_PREFIX, override, protocol_headers
 from inspector.values.lenient import dig, dumps, id_key, is_request, loads, messages_in
 from inspector.values.recent import Recent
@@ -39,7 +40,6 @@ from refserver.protocol.revisions import Era
 _NOT_FROM_THE_CAPTURE = ("host", "content-length", "transfer-encoding", "accept-encoding", "expect")
 _REBOUND_HEADERS = (headers.SESSION, headers.VERSION, "mcp-name")
 
-_RUNNING = ("working", "input_required")
 
 # Two connections keep no order, so the server gets this long with one before the next.
 _HEAD_START_SECONDS = 0.05
@@ -282,7 +282,7 @@ class Replay:
     ) -> None:
         """The client waited between polls, and the replay does not."""
         wanted = dig(recorded, "result", "status")
-        earlier_statuses = [] if wanted == "working" else set(_RUNNING) - {str(wanted)}
+        earlier_statuses = [] if wanted == "working" else set(RUNNING) - {str(wanted)}
 
         with trio.move_on_after(self._timeout):
             while str(dig(received, "result", "status")) in earlier_statuses:

@@ -49,7 +49,7 @@ class Comparison:
         distinct: dict[object, Compared] = {}
         for result in self.results:
             if result.differences or result.skipped:
-                what = result.title.partition(" ")[2], result.skipped, *result.differences
+                what = result.subject, result.skipped, *result.differences
                 distinct.setdefault(what, result)
         return list(distinct.values())[:_MOST_REQUESTS]
 

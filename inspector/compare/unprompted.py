@@ -4,16 +4,10 @@ from collections import defaultdict
 
 from inspector.compare.script import Replayed
 from inspector.traffic.events import Frame
+from inspector.traffic.methods import UNPROMPTED
 from inspector.traffic.summary import Kind
-from inspector.values.lenient import dig, is_request, loads
+from inspector.values.lenient import dig, loads
 from refserver.protocol.messages import Json
-
-# Each method, and its result if the capture has none.
-_DEFAULT_RESULTS: dict[str, Json] = {"roots/list": {"roots": []}, "ping": {}}
-
-
-def is_unprompted(message: Json) -> bool:
-    return is_request(message) and str(message["method"]) in _DEFAULT_RESULTS
 
 
 class RecordedResults:
@@ -31,7 +25,7 @@ class RecordedResults:
 
             frame = replayed.exchange.places[0].load()
             result = dig(loads(frame.data), "result") if isinstance(frame, Frame) else None
-            for method, default in _DEFAULT_RESULTS.items():
+            for method, default in UNPROMPTED.items():
                 if isinstance(result, dict) and result.keys() - {"_meta"} == default.keys():
                     self._results[replayed.scope, method].append(result)
                     replayed.scope = ""
@@ -40,5 +34,5 @@ class RecordedResults:
         """The last one stands for any further ones."""
         results = self._results[scope, method]
         if not results:
-            return _DEFAULT_RESULTS[method]
+            return UNPROMPTED[method]
         return results.pop(0) if len(results) > 1 else results[0]

@@ -33,7 +33,9 @@ def as_markdown(selection: Selection) -> Iterator[str]:
     began = selection.exchanges[0].time if selection.exchanges else time.time()
 
     yield "# MCP traffic\n"
+    outputs: list[Report] = []
     for group in selection.groups():
+        outputs += [each for each in group if isinstance(each, Report) and each.name == STDERR]
         for part in _causes_in(group):
             yield f"\n{part}\n"
 
@@ -44,9 +46,8 @@ def as_markdown(selection: Selection) -> Iterator[str]:
     if has_frames:
         yield f"\n{_order_of_messages(selection, began)}\n"
 
-    reports = (event for event in selection.in_order_of_time() if isinstance(event, Report))
-    printed = [report.traceback or report.exception for report in reports if report.name == STDERR]
-    if printed:
+    if outputs:
+        printed = [report.traceback or report.exception for report in outputs]
         lines = "\n".join(text.rstrip("\n") for text in printed)
         yield f"\n{folded('What the server printed meanwhile', code_block(lines))}\n"
 

@@ -8,6 +8,7 @@ from inspector.masking.masks import ANY_MASK, NUMBER_TAG, variable_in
 from inspector.reports.scenarios import scenarios_of
 from inspector.reports.selection import Group, Selection
 from inspector.traffic.events import OTHER_HTTP, Frame
+from inspector.traffic.methods import HANDSHAKE
 from inspector.values.escapes import to_text
 from inspector.values.json_source import replace_members
 from inspector.values.lenient import dig, loads, messages_in
@@ -16,7 +17,6 @@ from refserver.protocol.credentials import MASK
 from refserver.protocol.messages import Json, is_id, is_response
 from refserver.protocol.text import as_sent
 
-_HANDSHAKE = ("initialize", "notifications/initialized")
 _LONGEST_NAME = 60
 
 _NUMBER_IN_PARAMS = re.compile(ANY_MASK.pattern + re.escape(NUMBER_TAG))
@@ -40,7 +40,7 @@ def _with_variables(case: str) -> str:
 
 def _cases_of(selection: Selection) -> Iterator[Json]:
     # The probe makes its own handshake, so that is kept only where it is all that was chosen.
-    keeps_handshake = all(exchange.method in _HANDSHAKE for exchange in selection.exchanges)
+    keeps_handshake = all(exchange.method in HANDSHAKE for exchange in selection.exchanges)
 
     for number, group in enumerate(selection.groups(), 1):
         case = _single_frame(number, group)
@@ -78,7 +78,7 @@ def _single_frame(number: int, group: Group) -> Json | None:
     }
     if sent.revision in revisions.ALL:
         case["revisions"] = [sent.revision]
-    if method in _HANDSHAKE:
+    if method in HANDSHAKE:
         case["handshake"] = "none" if method == "initialize" else "initialize"
     return case
 

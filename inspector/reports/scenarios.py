@@ -8,6 +8,7 @@ from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
 from inspector.traffic.events import OTHER_HTTP, Classification, Frame
 from inspector.traffic.matching import SENT_BACK, handles_in
+from inspector.traffic.methods import OPENING
 from inspector.traffic.pairing import Request
 from inspector.traffic.transcript import Transcript
 from inspector.values.escapes import to_text
@@ -20,8 +21,7 @@ from refserver.protocol.messages import CANCELLED, Json, is_id, is_response
 # A case may have no more. docs/cases.md states it.
 _MOST_STEPS = 10_000
 
-# The probe opens the session itself, and writes the envelope.
-_LEFT_TO_THE_PROBE = ("initialize", "notifications/initialized", "server/discover")
+# The probe writes the envelope itself, as it opens the session.
 _ENVELOPE = (envelope.VERSION, envelope.CAPABILITIES, envelope.CLIENT_INFO)
 _NOT_EXPECTED = (*VOLATILE_IN_RESULT, "_meta", "task")
 
@@ -137,7 +137,7 @@ class _Script:
             self._answer(message)
         elif method == CANCELLED:
             self.cancel(request.exchange if request else 0)
-        elif not isinstance(method, str) or method in _LEFT_TO_THE_PROBE or not has_valid_params:
+        elif not isinstance(method, str) or method in OPENING or not has_valid_params:
             return
         elif "id" not in message:
             self._steps.append({"notify": _escaped(method), "params": self._params(params)})

@@ -1,12 +1,13 @@
-"""The events of an export: renumbered, masked, and read from disk one at a time."""
+"""The events of an export: read from disk one at a time, renumbered, and masked."""
 
 import pickle
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from copy import copy
 from typing import IO
 
 from inspector.capture.judging import findings_in
 from inspector.capture.model import CapturedExchange, events_of
+from inspector.capture.reader import CaptureReader, Place
 from inspector.masking.masker import Masker
 from inspector.traffic.conversation import name_and_version
 from inspector.traffic.events import Classification, Event, Frame
@@ -18,8 +19,8 @@ Group = list[Event]
 class Selection:
     """A secret may have its name in an exchange that is left out, so it reads `everything`.
 
-    Masking is slow, and a format may read an event several times. So each is masked once, and
-    then waits in `scratch`, an empty temporary file.
+    Masking is slow, and a format may read an event several times. So each is masked once. If that
+    changes it, it then waits in `scratch`, an empty temporary file.
     """
 
     def __init__(
@@ -42,16 +43,25 @@ class Selection:
         self._masker = masker.learn_events(events_of(self._context))
 
         self._scratch = scratch
-        # For each exchange: the time of each of its events, and its offset in the scratch file.
-        self._stored = [self._store(exchange) for exchange in self.exchanges]
+        # The offset of each changed event in the scratch file, by its place in the capture.
+        self._changed: dict[tuple[CaptureReader, int], int] = {}
+        for number, exchange in enumerate(self.exchanges, 1):
+            for place in exchange.places:
+                self._mask(place, number)
 
     def groups(self) -> Iterator[Group]:
-        for stored in filter(None, self._stored):
-            yield [self._load(offset) for _, offset in stored]
+        for exchange in self.exchanges:
+            loaded = [self._load(place, exchange) for place in exchange.places]
+            group = [event for event in loaded if event]
+            if group:
+                yield group
 
     def in_order_of_time(self) -> Iterator[Event]:
-        for _, offset in sorted(chain.from_iterable(self._stored)):
-            yield self._load(offset)
+        places = [(place, exchange) for exchange in self.exchanges for place in exchange.places]
+        for place, exchange in sorted(places, key=lambda pair: pair[0].time):
+            event = self._load(place, exchange)
+            if event:
+                yield event
 
     def findings_of_the_masked(self) -> Iterator[Classification]:
         """What the checks find in those exchanges before they are masked."""
@@ -78,22 +88,29 @@ class Selection:
             ]
         return [(label, self._masker.text(text)) for label, text in dict.fromkeys(found) if text]
 
-    def _store(self, exchange: CapturedExchange) -> list[tuple[float, int]]:
-        stored = []
-        for event in exchange.events():
-            event.exchange = self._numbers[exchange.run, exchange.number]
-            self._masker.event(event)
+    def _mask(self, place: Place, number: int) -> None:
+        original = place.load()
+        if original is None:
+            return
 
-            if isinstance(event, Frame) and event.parent is not None:
-                event.parent = self._numbers.get((exchange.run, event.parent))
-            if isinstance(event, Frame) and event.masked:
-                self.masked.add(event.exchange)
-
-            stored.append((event.time, self._scratch.tell()))
+        event = copy(original)
+        self._masker.event(event)
+        if event != original:
+            self._changed[place.reader, place.offset] = self._scratch.tell()
             pickle.dump(event, self._scratch)
-        return stored
+        if isinstance(event, Frame) and event.masked:
+            self.masked.add(number)
 
-    def _load(self, offset: int) -> Event:
-        self._scratch.seek(offset)
-        event: Event = pickle.load(self._scratch)
+    def _load(self, place: Place, exchange: CapturedExchange) -> Event | None:
+        offset = self._changed.get((place.reader, place.offset))
+        if offset is None:
+            event = place.load()
+        else:
+            self._scratch.seek(offset)
+            event = pickle.load(self._scratch)
+
+        if event:
+            event.exchange = self._numbers[exchange.run, exchange.number]
+        if isinstance(event, Frame) and event.parent is not None:
+            event.parent = self._numbers.get((exchange.run, event.parent))
         return event

@@ -6,6 +6,7 @@ from functools import cached_property
 import trio
 
 from inspector.capture.http_watch import HttpWatch
+from inspector.client.link import ending_of
 from inspector.client.target import Target
 from inspector.oauth.bearer import Bearer
 from inspector.oauth.sign_in import SignInFailed
@@ -139,7 +140,7 @@ class Passage:
             await self._request.end()
 
     async def _report_upstream_failure(self, error: Cut | Unreachable) -> None:
-        ending = Ending.CUT if isinstance(error, Cut) else Ending.UNREACHABLE
+        ending = ending_of(error)
         if self._has_started:
             self._watch.end(ending)
             await self._cut()

@@ -29,23 +29,20 @@ class Message(msgspec.Struct, frozen=True, gc=False):
     value: Any
     # The strict, fast parser has read it.
     is_plain: bool
+    # The items of a batch, or else the value alone. They need not be objects.
+    items: list[Any]
+    # Those that are.
+    objects: list[Json]
 
     @classmethod
     def of(cls, data: bytes) -> "Message":
         if not data:
             return NO_MESSAGE
-        return cls(data, *lenient.read(data))
 
-    @property
-    def items(self) -> list[Any]:
-        """The items of a batch, or else the value alone. They need not be objects."""
-        if isinstance(self.value, list) and self.value:
-            return self.value
-        return [self.value] if self.data else []
-
-    @property
-    def objects(self) -> list[Json]:
-        return lenient.messages_in(self.value)
+        value, is_plain = lenient.read(data)
+        is_batch = isinstance(value, list) and value
+        items = value if is_batch else [value]
+        return cls(data, value, is_plain, items, lenient.messages_in(value))
 
     @property
     def is_json(self) -> bool:
@@ -69,4 +66,4 @@ class Message(msgspec.Struct, frozen=True, gc=False):
         return self.data.count(b":") != msgspec.json.encode(self.value).count(b":")
 
 
-NO_MESSAGE = Message(b"", None, is_plain=False)
+NO_MESSAGE = Message(b"", None, is_plain=False, items=[], objects=[])

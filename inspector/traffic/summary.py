@@ -102,6 +102,11 @@ class Summary(msgspec.Struct, gc=False):
         return self.name if self.kind in (Kind.REQUEST, Kind.NOTIFICATION) else ""
 
     @property
+    def lone_message(self) -> Json:
+        """Empty for a batch."""
+        return {} if self.kind is Kind.BATCH else self.message
+
+    @property
     def title(self) -> str:
         return f"{self.name} {self.target}".strip()
 

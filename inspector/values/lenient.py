@@ -73,8 +73,9 @@ def dumps(value: Any, *, indent: int | None = None) -> bytes:
 
 def messages_in(value: Any) -> list[Json]:
     """The objects in a list, or the value alone if it is an object."""
-    items = value if isinstance(value, list) else [value]
-    return [item for item in items if isinstance(item, dict)]
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return [value] if isinstance(value, dict) else []
 
 
 def dig(value: Any, *path: str) -> Any:

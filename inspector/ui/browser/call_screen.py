@@ -19,6 +19,7 @@ from inspector.checks.finding import Finding
 from inspector.client.offers import Offer
 from inspector.client.target import Target
 from inspector.system.failures import CallFailed, SamplingDeclined
+from inspector.traffic.methods import RUNNING
 from inspector.traffic.summary import Topic, summarize
 from inspector.ui.browser import call_text
 from inspector.ui.browser.arguments_editor import required_only
@@ -37,7 +38,6 @@ from inspector.values.lenient import loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
 
-_RUNNING = ("working", "input_required")
 _LONGEST_NEWS = 200
 # Keys that are typed after ctrl+s wait this long for a question or the result.
 _SECONDS_FOR_A_QUICK_CALL = 1
@@ -252,7 +252,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self._result.add_news(safe(shorten(line, _LONGEST_NEWS), self._palette.muted), topic)
 
         if topic is Topic.TASK:
-            self._result.says_that_a_task_runs = summary.task_status in _RUNNING
+            self._result.says_that_a_task_runs = summary.task_status in RUNNING
         if topic is Topic.RESOURCE and self._subscription.uri:
             updated = Text(f"updated at {clock(time.time())}", self._palette.accent)
             self._result.add_news(updated, topic)

@@ -87,10 +87,13 @@ async def test_a_fallback_after_silence_is_told(monkeypatch):
     assert "only the legacy era is used" in told[-1]
 
 
-@pytest.mark.parametrize("code", [-32020, -32021, -32022])
-async def test_initialize_does_not_follow_a_modern_error(code):
+@pytest.mark.parametrize(
+    ("code", "named"),
+    [(-32020, "2099-01-01"), (-32021, "2099-01-01"), (-32022, "2099-01-01"), (-32020, LEGACY)],
+)
+async def test_initialize_does_not_follow_a_modern_error(code, named):
     stops = pytest.RaisesGroup(Unreachable, flatten_subgroups=True, allow_unwrapped=True)
-    with serving(refusing(code, ["2099-01-01"])) as server, stops:
+    with serving(refusing(code, [named])) as server, stops:
         await revision_of(server)
 
     assert [message["method"] for _, message in server.received] == ["server/discover"]

@@ -201,3 +201,12 @@ def test_long_secrets_with_one_start_are_each_masked_whole():
     tokens = ["header." * 100 + letter * 500 for letter in "ab"]
     masker = Masker().learn(Secret("token", token) for token in tokens)
     assert "aaa" not in masker.text(" ".join(tokens)) and "bbb" not in masker.text(tokens[1])
+
+
+@pytest.mark.parametrize(
+    "before", ["", "İ é 😀 \udcff ", "x" * 2**20], ids=["none", "wide", "long"]
+)
+@pytest.mark.parametrize("name", ["password", "Contraseña"])
+def test_a_name_is_found_after_any_text(before, name):
+    source = f'{{"note":"{before}","{name}":"hunter2"}}'
+    assert masked_message(source, "contraseña") == source.replace("hunter2", "[masked]")
