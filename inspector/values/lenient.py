@@ -10,6 +10,7 @@ from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
 
 _DECODER = msgspec.json.Decoder()
+_COMPACT_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _SKIMMED_BYTES = 64 * 1024
 # A deeper value would overflow the stack of the code that compares or prints it.
 _DEEPEST = 300
@@ -62,8 +63,8 @@ def is_too_dense(data: bytes) -> bool:
 
 def dumps(value: Any, *, indent: int | None = None) -> bytes:
     """Encode a value. Invalid bytes are restored, and other unpaired surrogates are escaped."""
-    separators = None if indent else (",", ":")
-    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=indent) if indent else _COMPACT_ENCODER
+    text = encoder.encode(value)
 
     try:
         return text.encode(errors="surrogateescape")
