@@ -31,6 +31,7 @@ class Row(msgspec.Struct):
     stderr: str = ""
     why: str = ""
     proof: list[str] = []
+    suspects: list[str] = []
     remedy: str = ""
     clause: str = ""
     skipped: str = ""
@@ -56,6 +57,19 @@ class Saved(msgspec.Struct):
     command: str = ""
     seconds: float | None = None
     interrupted: bool = False
+    # The probe's exit status, and the sentences that say why it is not 0.
+    status: int | None = None
+    reasons: list[str] = []
+    # The lines of the baseline that are no longer needed.
+    stale: list[str] = []
+
+    @property
+    def name(self) -> str:
+        return self.peer.name or self.target
+
+    @property
+    def transport(self) -> str:
+        return self.findings[0].transport if self.findings else ""
 
 
 def read(text: str) -> Saved:
