@@ -124,8 +124,11 @@ class Case:
         names = [
             name for text in script.texts_in(flattened) for name in placeholders.names_in(text)
         ]
-        uses_offers = any(isinstance(step, Use) for step in flattened)
-        return uses_offers or ANY in self.tools or "harmless.tool" in names
+        return self.uses_offers or ANY in self.tools or "harmless.tool" in names
+
+    @property
+    def uses_offers(self) -> bool:
+        return any(isinstance(step, Use) for step in script.flattened(self.steps))
 
     @property
     def frames(self) -> list[Send]:

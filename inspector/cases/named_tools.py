@@ -53,8 +53,8 @@ _SECONDS = re.compile("seconds?|secs?|duration", re.IGNORECASE)
 
 
 def with_any(tools: Tools, calls: Sequence[tuple[str, Json]] = ()) -> Tools:
-    """Any call is one of the echo tool, or else the first that `--call` gives."""
-    for name, arguments in (safe_calls(tools, ()) or calls)[:1]:
+    """Any call is the first that `--call` gives, or else one of the echo tool."""
+    for name, arguments in safe_calls(tools, calls)[:1]:
         return {**tools, ANY: (name, dumps(arguments).decode())}
     return tools
 

@@ -204,6 +204,8 @@ def _check_response_to_get(seen: Seen, status: int, media_type: str) -> Iterator
         return
     if status in _NO_STREAM or (status == 200 and media_type == SSE):
         return
+    if exchange.case and exchange.header("host") != seen.frame.connection:
+        return  # a probe has named another host, which a server may refuse in any way
 
     if status == 404 and is_in_session:
         notes.was_refused_a_stream = True

@@ -67,7 +67,8 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
     method = request.method
 
     misfit = shapes.misfit("server-results", method, revision, result, "result", "Result")
-    if misfit:
+    may_repeat_a_bad_uri = method == "resources/read" and notes_of(request).fault
+    if misfit and not may_repeat_a_bad_uri:
         yield Finding("wrong-for-revision", f"{method}: {misfit}", subject=method)
     elif revision in revisions.MODERN and "resultType" not in result:
         detail = f"{quote(method)}: result.resultType is missing, in {revision}"

@@ -22,6 +22,7 @@ _KNOWN_DIALECT = re.compile(
     r"https?://json-schema\.org/(draft-0[467]|draft/(?:2019-09|2020-12))/schema#?"
 )
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+_PORTABLE_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _OUTPUT_SCHEMAS_SINCE = "2025-06-18"
 _MOST_REPEATED_VISITS = 2000
 
@@ -78,6 +79,11 @@ def _check_input_schema(named: str, schema: Json, revision: str) -> Iterator[Fin
     if path:
         detail = as_detail(f"{named}: {path} is an array with no items")
         yield Finding("schema-not-portable", detail)
+
+    key = next(_keys_that_hosts_refuse(schema), None)
+    if key is not None:
+        detail = f"{named}: some hosts refuse the whole list for the property key {quote(key)}"
+        yield Finding("schema-not-portable", detail, situation="property-key")
 
     if revision in revisions.MODERN:
         try:
@@ -174,6 +180,14 @@ def _compile_source(source: str) -> _Compiled:
         first_line = str(error).splitlines()[0]
         fault = f" has a reference that cannot be resolved: {first_line}"
         return _Compiled(None, "schema-not-portable", fault)
+
+
+def _keys_that_hosts_refuse(root: Json) -> Iterator[str]:
+    for _, schema in subschemas.walk(root, subschemas.DESCRIBING):
+        properties = schema.get("properties")
+        for key in properties if isinstance(properties, dict) else ():
+            if not _PORTABLE_KEY.fullmatch(key):
+                yield key
 
 
 def _arrays_without_items(root: Json) -> Iterator[str]:

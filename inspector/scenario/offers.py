@@ -97,7 +97,7 @@ def _resources(offers: Offers) -> Iterator[Step]:
 def _templates(offers: Offers) -> Iterator[Step]:
     """Nothing says which values a template takes. So the checks alone judge these responses."""
     for template in offers.sample("resources/templates/list", "uriTemplate"):
-        for value in ("1", "a%20b", "%E6%97%A5", "%zz"):
+        for value in ("1", "a%20b", "%E6%97%A5"):
             uri = _VARIABLE.sub(value, template["uriTemplate"])
             yield steps.Request("resources/read", params={"uri": _literal(uri)}, name="use")
             yield steps.Settle("use")

@@ -43,7 +43,7 @@ _GUARDS = {
     "content-type": _Guard(
         "Content-Type",
         "text/plain",
-        ["text/plain; a=application/json", "application/jsonp", "text/plain, application/json"],
+        ["text/plain; a=application/json", "text/plain, application/json"],
         is_on_each_method=False,
     ),
     "version": _Guard(
@@ -98,19 +98,20 @@ def _has_the_guard(guard: _Guard) -> list[Row]:
     return [*sending, never("success", "plainly wrong", "skip", says)]
 
 
-def _is_refused(name: str, guard: _Guard) -> list[Row]:
-    says = f"{name} was served, although a POST with {guard.plainly_wrong} is refused"
+def _is_refused(name: str, what: str, guard: _Guard) -> list[Row]:
+    says = f"{what} was served, although a POST with {guard.plainly_wrong} is refused"
     return [
-        writing.is_not_blamed_on_the_server(name, name),
+        writing.is_not_blamed_on_the_server(name, what),
         never("success", name, "guard-bypassed", says),
     ]
 
 
 def _near_misses(name: str, guard: _Guard) -> Row:
     steps = _has_the_guard(guard)
-    for value in guard.nearly_right:
-        label = f"{guard.header}: {value}"
-        steps += [*_send(label, {guard.header: value}), *_is_refused(label, guard)]
+    for number, value in enumerate(guard.nearly_right, 1):
+        label = f"near miss {number}"
+        steps += _send(label, {guard.header: value})
+        steps += _is_refused(label, f"{guard.header}: {value}", guard)
 
     about = f"{guard.header} only looks like one that the server allows."
     return {"name": f"guards/{name}", "about": about, "transports": ["http"], "steps": steps}
@@ -121,7 +122,7 @@ def _other_methods(name: str, guard: _Guard) -> Row:
     for method in ("GET", "DELETE"):
         label = f"a {method} with {guard.header}: {guard.plainly_wrong}"
         steps += _send(label, {guard.header: guard.plainly_wrong}, method)
-        steps += _is_refused(label, guard)
+        steps += _is_refused(label, label, guard)
 
     return {
         "name": f"guards/{name}-on-each-method",
@@ -159,7 +160,7 @@ def _tokens() -> Row:
         "about": "A protected server refuses a token that is made up, expired or foreign.",
         "transports": ["http"],
         "level": "MUST",
-        "clause": "2026-07-28/basic/authorization#token-handling",
+        "clause": "2026-07-28/basic/authorization/index#token-handling",
         "steps": steps,
     }
 

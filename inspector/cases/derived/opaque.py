@@ -119,8 +119,11 @@ def _event_ids() -> Iterator[Row]:
     ]
     on_http = {"eras": ["legacy"], "transports": ["http"]}
 
+    spoiled = _spoiled("id")
+    del spoiled["empty"]  # that is no resumption at all
+
     steps = []
-    for how, value in _spoiled("id").items():
+    for how, value in spoiled.items():
         steps += [
             {**resume(value), "as": how},
             expect("status", how, "go on", within=0.3),

@@ -81,9 +81,9 @@ def rows() -> Iterator[Row]:
             if least is None or full is None or _ONLY_IN.get(method, era) != era:
                 continue
 
-            yield _wrong_forms(method, era, full)
+            yield _wrong_forms(method, era, full, row)
             if method in _WITH_VALID_FORMS:
-                yield _valid_forms(method, era, row, least)
+                yield _valid_forms(method, era, least)
     yield _fullest_initialize(table["initialize"])
     yield from _wrong_answers()
 
@@ -115,11 +115,11 @@ def _with_real_values(method: str, era: Era, params: Json) -> Json:
 # Wrong forms.
 
 
-def _wrong_forms(method: str, era: Era, full: Example) -> Row:
+def _wrong_forms(method: str, era: Era, full: Example, row: Any) -> Row:
     name = _name(method, era)
     sending, judging = [], []
 
-    for number, variant in enumerate(_wrong_variants(method, era, full), 1):
+    for number, variant in enumerate(_wrong_variants(method, era, full, row), 1):
         label = f"frame {number}"
         sending.append({"send": _frame(method, variant.value, f"{name}-{number}"), "as": label})
         sending.append({"settle": label})
@@ -136,7 +136,7 @@ def _wrong_forms(method: str, era: Era, full: Example) -> Row:
     }
 
 
-def _wrong_variants(method: str, era: Era, full: Example) -> Iterator[Variant]:
+def _wrong_variants(method: str, era: Era, full: Example, row: Any) -> Iterator[Variant]:
     everything = dict(full.value)
     if method in _WITH_META:
         meta = example_of("RequestMeta", revisions.NEWEST[era], is_full=True)
@@ -151,6 +151,10 @@ def _wrong_variants(method: str, era: Era, full: Example) -> Iterator[Variant]:
     yield Variant("params is left out", LEFT_OUT)
     yield Variant("params is null", None)
     yield Variant("params is {}", {})
+
+    foreign = _fields_of(row, "legacy" if era == "modern" else "modern")
+    for name in sorted(foreign.keys() - full.value.keys()):
+        yield Variant(f"params has {name}, of the other era", {**usual, name: foreign[name]})
 
     for path in paths_in(everything, _DEEPEST):
         key = str(path[0])
@@ -178,7 +182,7 @@ def _wrong_answers() -> Iterator[Row]:
             steps += [
                 {"call": "ask", "as": call},
                 writing.gets_a_question(call),
-                {"answer": call, "result": answer, "later": True},
+                {"answer": call, "result": answer},
                 {"settle": call},
             ]
 
@@ -194,7 +198,7 @@ def _wrong_answers() -> Iterator[Row]:
 # Valid forms.
 
 
-def _valid_forms(method: str, era: Era, row: Any, least: Example) -> Row:
+def _valid_forms(method: str, era: Era, least: Example) -> Row:
     name = _name(method, era)
     plain = _with_real_values(method, era, least.value)
 
@@ -202,7 +206,7 @@ def _valid_forms(method: str, era: Era, row: Any, least: Example) -> Row:
         {"send": _frame(method, plain, f"plain-{name}"), "as": "plain"},
         writing.expect("result", "plain", "skip", f"the server has nothing for {method}"),
     ]
-    for number, (description, params) in enumerate(_valid_variants(era, row, plain), 1):
+    for number, (description, params) in enumerate(_valid_variants(era, plain), 1):
         steps.append({"send": _frame(method, params, f"valid-{name}-{number}"), "as": "valid"})
         steps += writing.is_served("valid", description)
 
@@ -214,15 +218,10 @@ def _valid_forms(method: str, era: Era, row: Any, least: Example) -> Row:
     }
 
 
-def _valid_variants(era: Era, row: Any, plain: Json) -> Iterator[Variant]:
+def _valid_variants(era: Era, plain: Json) -> Iterator[Variant]:
     if not plain:
         yield Variant("params is left out", LEFT_OUT)
     yield Variant("params has an unknown field", {**plain, "example.com/future": {"a": [1]}})
-
-    other_era: Era = "legacy" if era == "modern" else "modern"
-    own, foreign = (_fields_of(row, each) for each in (era, other_era))
-    for key in sorted(foreign.keys() - own.keys()):
-        yield Variant(f"params has {key}, of the other era", {**plain, key: foreign[key]})
 
     more_meta = dict(_VALID_META)
     if era == "modern":

@@ -4,7 +4,7 @@ from typing import Any
 
 from inspector.scenario.script import Row
 
-ASKS = {"elicitation": {}}
+ASKS: Row = {"elicitation": {}}
 USES_TASKS: Row = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
 
 # A request that any server of either era serves.

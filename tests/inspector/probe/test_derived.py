@@ -1,0 +1,167 @@
+"""Each derived case fails behind a proxy with its fault, and refserver passes them all."""
+
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+
+from inspector.cases import catalogue
+from inspector.cases.named_tools import OWN_TOOLS, as_flags
+from tests.inspector.probe.bugs import BUGGY_SERVER
+from tests.inspector.probe.running import only, probe, run_probe
+from tests.support import forked, http_process, listening
+
+SABOTEUR = (sys.executable, "-ES", str(Path(__file__).with_name("saboteur.py")))
+APP = ["--page-size", 20, "--no-capture", "--app", "refserver.showcase.whole_suite:server"]
+CALLS = [
+    *("--call", "test_logging_tool"),
+    *("--call", 'test_mirrored_header={"region": "eu 日本"}'),
+    *("--call", 'STRUCTURED'),
+]
+TOOLS = [*as_flags(OWN_TOOLS), *CALLS]
+
+FROM_OFFERS = [case for case in catalogue.server_scenarios() if case.uses_offers]
+NAMES = [case.name for case in (*catalogue.server_derived(), *FROM_OFFERS)]
+SHAPES = [name for name in NAMES if name.count("/") == 1 and name.startswith("shapes/")]
+ANSWERS = ["shapes/answer", "shapes/answer-legacy"]
+
+# A fault, the cases that must find it, and the classes that they may give.
+FAULTS = [
+    ("blames-itself", sorted(set(SHAPES) - set(ANSWERS)), "refused-as-internal-error"),
+    (
+        "blames-itself",
+        ["opaque/cursor", "opaque/request-state", "opaque/task-id-*", "opaque/event-id"],
+        "refused-as-internal-error",
+    ),
+    ("blames-itself", ["opaque/session-id*"], "refused-as-internal-error"),
+    ("blames-itself", ["opaque/encoded-header"], "unexpected-response"),
+    ("mute-after-bad-answer", ANSWERS, "request-unanswered"),
+    ("closed-types", ["shapes/valid/*"], "valid-request-refused"),
+    ("exact-headers", ["guards/valid-headers"], "valid-request-refused"),
+    ("loose-guards", ["guards/[ohc]*", "guards/version*"], "guard-bypassed"),
+    ("any-token", ["tokens/invalid"], "unexpected-response"),
+    ("falsy-token", ["progress/token-edges"], "progress-missing"),
+    ("falsy-id", ["subscriptions/id-*"], "subscription-silent"),
+    ("falsy-id", ["questions/id-edges"], "valid-request-failed"),
+    ("token-by-id", ["crossing/progress-twins", "crossing/id-used-again"], "progress-unknown-token"),
+    ("always-logs", ["crossing/log-level*"], "log-not-requested log-level-ignored"),
+    ("always-asks", ["crossing/capabilities"], "client-capability-undeclared"),
+    (
+        "broadcasts",
+        ["crossing/*-bystander-legacy", "crossing/[ps]*-bystander"],
+        "sent-to-another-client progress-unknown-token message-broadcast not-subscribed",
+    ),
+    ("one-session", ["opaque/event-id-of-another"], "sent-to-another-client id-unknown"),
+    ("offers-fail", ["offers/[rpc]*"], "offer-fails"),
+    ("bad-contents", ["offers/templates"], "wrong-for-revision"),
+    ("null-field", ["offers/calls"], "output-breaks-schema"),
+    ("trusts-mirrored", ["mirrored/headers"], "wrong-code-for-era unexpected-response"),
+    ("forgets-answers", ["questions/answered"], "questions-never-end round-loop"),
+    ("invents-ids", ["json-cut-short", "shape-null"], "id-invented"),
+    ("loses-ids", ["c-meta-string", "params-wrong-type"], "id-lost"),
+    ("drops-junk", ["json-cut-short"], "connection-dropped"),
+]
+# Only stdio can show an ignored cancellation in the modern era.
+ON_STDIO = ["cancellation/id-*"]
+# In the other era, the fault has no effect.
+ERA_OF_FAULT = {"forgets-answers": "modern", "falsy-token": "legacy"}
+
+
+def matching(patterns):
+    known = [case.name for case in catalogue.server_cases()]
+    return [name for name in known if any(fnmatchcase(name, each) for each in patterns)]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with http_process(*APP) as process:
+        yield process
+
+
+def test_every_derived_case_has_a_fault():
+    patterns = [pattern for _, patterns, _ in FAULTS for pattern in patterns]
+    assert set(NAMES) - set(matching(patterns + ON_STDIO)) == set()
+
+
+@pytest.mark.parametrize(("fault", "patterns", "classes"), FAULTS, ids=lambda each: str(each)[:24])
+def test_each_fault_is_found(fault, patterns, classes, server):
+    options = [*only(*matching(patterns)), *TOOLS]
+    if fault in ERA_OF_FAULT:
+        options += ["--era", ERA_OF_FAULT[fault]]
+    if fault == "any-token":
+        options += ["-H", "Authorization: Bearer a"]
+
+    with listening(*SABOTEUR, fault, server.url) as proxy:
+        _, report = probe(*options, "--url", proxy.url, timeout=0.5)
+
+    rows = report["findings"]
+    missed = [row for row in rows if set(classes.split()).isdisjoint(row["classes"])]
+    assert [(row["name"], row["classes"], row.get("skipped")) for row in missed] == []
+    assert {row["case"] for row in rows} == set(matching(patterns))
+    assert all(row["verdict"] in ("fails", "warns") and row["remedy"] for row in rows)
+
+
+def test_each_cancellation_with_an_odd_id_is_watched():
+    options = [*only(*ON_STDIO), "--slow-tool", "sleep", "--era", "modern"]
+    _, report = probe(*options, "--", *BUGGY_SERVER, "cancel-of-id-zero")
+
+    verdicts = {row["case"]: row["verdict"] for row in report["findings"]}
+    assert verdicts == {
+        "cancellation/id-zero": "fails",
+        "cancellation/id-string": "passes",
+        "cancellation/id-edges": "fails",
+    }
+
+
+def test_a_death_names_the_frame_that_caused_it():
+    _, report = probe(*only("shapes/cancelled"), "--", *BUGGY_SERVER, "none")
+
+    [row] = report["findings"]
+    assert (row["verdict"], row["symptom"]) == ("fails", "exit")
+    assert row["sent"] == '{"jsonrpc":"2.0","method":"notifications/cancelled"}'
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_refserver_passes_every_derived_case(transport, server, monkeypatch):
+    target = ["--", *forked("refserver", "stdio", *APP)]
+    if transport == "http":
+        target = ["--url", server.url]
+
+    _, report = probe(*only(*NAMES), *TOOLS, *target)
+
+    rows = [row for row in report["findings"] if row["verdict"] not in ("passes", "unconfirmed")]
+    unprotected = {"the server needs no token"} if transport == "http" else set()
+    assert {row.get("skipped") or str(row) for row in rows} == unprotected
+
+
+def test_a_protected_refserver_refuses_each_bad_token(monkeypatch):
+    token = "a-token-of-the-test-0123456789abcdef"
+    with listening("env", f"REFSERVER_TOKEN={token}", *forked("refserver", "http", "--port", 0)) as server:
+        target = ["-H", f"Authorization: Bearer {token}", "--url", server.url]
+        _, report = probe(*only("tokens/"), *target)
+
+    assert {row["verdict"] for row in report["findings"]} == {"passes"}
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("no-such-tool", b"lists no tool 'no-such-tool'"),
+        ("echo={text", b"are not JSON"),
+        ("echo=[]", b"must be a JSON object"),
+        ('echo={"text": 1}', b"arguments.text"),
+    ],
+)
+def test_a_mistake_in_a_call_is_the_users(call, message):
+    done = run_probe("--call", call, *only("offers/calls"), "--", *forked("refserver", "stdio"))
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_call_stands_in_where_any_call_will_do():
+    cases = only("c-meta-string-in-tool-call", "cancellation/after-the-response")
+    call = 'echo={"text": "a \\"b\\" \\\\x41 ${c}"}'
+    _, report = probe("--call", call, *cases, "--", *forked("refserver", "stdio"))
+
+    assert {row["verdict"] for row in report["findings"]} == {"passes"}
+    assert all("--call 'echo=" in row["again"] for row in report["findings"])
