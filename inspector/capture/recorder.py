@@ -65,6 +65,7 @@ class TrafficRecorder:
     ) -> None:
         self.capture = capture
         self.on_frame: Callable[[Frame], None] = lambda frame: None
+        self.on_entry: Callable[[Entry], None] = lambda entry: None
         self.on_finding: Callable[[Finding], None] = lambda finding: None
         # A probe holds a finding back until it is confirmed, and then gives it to `add_finding`.
         self.holds_back: Callable[[Finding], bool] = lambda finding: False
@@ -110,6 +111,7 @@ class TrafficRecorder:
                 findings = checker.check(entry) if self.is_checking else []
                 self._write_frame(frame)
                 self._record_checked(findings)
+                self.on_entry(entry)
             except Exception as error:
                 self.give_up(error)
         return entry

@@ -141,7 +141,8 @@ def probe(
         ]
 
     about = About(str(target), target.transport)
-    status = reporting.run(run_all, run, about, results, commands, capture_path)
+    coverage_of = None if selection.only or selection.failed else run.coverage_of
+    status = reporting.run(run_all, run, about, results, commands, capture_path, coverage_of)
     if reporting.is_text:
         _suggest_tools(run, cases)
     return status

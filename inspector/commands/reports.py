@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import click
 
+from inspector.cases.requirements.coverage import Coverage
 from inspector.commands import options, targets
 from inspector.commands.output import check_paths, masker, masker_for_a_report, write
 from inspector.commands.selecting import Selection
@@ -139,6 +140,7 @@ class Reporting:
         results: Callable[[], list[CaseResult]],
         commands: report.Commands,
         capture: Path | None,
+        coverage_of: Callable[[list[CaseResult]], Coverage] | None = None,
     ) -> int:
         """Run, report, and return the exit status. After Ctrl-C, report what has run."""
         about.date = datetime.now(UTC).isoformat(timespec="seconds")
@@ -156,6 +158,8 @@ class Reporting:
         about.eras = probe.eras
         about.peer_info = self.masker.value(probe.peer_info)
         masked_results = [result.masked(self.masker) for result in results()]
+        if coverage_of:
+            about.coverage = coverage_of(masked_results)
         status = self._report(about, masked_results, commands)
 
         if capture and self.is_text:

@@ -12,7 +12,7 @@ from inspector.checks.finding import Doubt, Finding
 from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker
 from inspector.probe.evidence import Evidence, Trial
-from inspector.probe.proof import FrameLog
+from inspector.probe.proof import FrameLog, is_housekeeping
 from inspector.probe.result import CaseResult
 from inspector.system.clock import seconds_lost
 from inspector.traffic.events import Frame
@@ -62,6 +62,8 @@ class Ledger:
         self._has_faulty_stimulus: set[str | None] = set()
         self._latest_exchange: dict[str | None, int] = {}
         self._highest_exchange = 0
+        # The exchanges of the probe's own handshakes, and of its looks at the server.
+        self._housekeeping: set[int] = set()
         self._frame_logs: dict[str | None, FrameLog] = {}
 
     def open(self, case: Case, revision: str, transport: str) -> CaseResult:
@@ -168,6 +170,8 @@ class Ledger:
         self._highest_exchange = max(self._highest_exchange, frame.exchange)
         if frame.direction == "to-server":
             self._latest_exchange[frame.case] = frame.exchange
+        if is_housekeeping(frame):
+            self._housekeeping.add(frame.exchange)
         if frame.case in self._frame_logs:
             self._frame_logs[frame.case].add(frame)
 
@@ -197,6 +201,13 @@ class Ledger:
             return []
         common = {_signature(each) for each in self._findings[f"{self._plain_case}@{era}"]}
         return [finding for finding in findings if _signature(finding) not in common]
+
+    def has_met(self, result: CaseResult, common: CaseResult) -> bool:
+        """Whether the case's own frames have met this fault of the plain session too."""
+        signatures = {_signature(finding) for finding in common.findings}
+        found = self._findings[result.name] if result.era == common.era else []
+        own = [each for each in found if each.exchange not in self._housekeeping]
+        return any(_signature(finding) in signatures for finding in own)
 
     def filled(self, result: CaseResult) -> CaseResult:
         """The result with its own findings, and for a scenario with its frames."""

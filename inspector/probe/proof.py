@@ -10,7 +10,7 @@ from inspector.traffic.ending import Ending
 from inspector.traffic.events import Frame
 from inspector.traffic.summary import Kind, Outcome, Summary, summarize
 from inspector.values.escapes import to_text
-from inspector.values.lenient import dumps, loads, messages_in
+from inspector.values.lenient import dig, dumps, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
@@ -19,6 +19,9 @@ _MOST_LINES = 10
 _KEPT_LINES = 500
 _LINE_LENGTH = 96
 _VALUE_LENGTH = 60
+
+_INITIALIZED = "notifications/initialized"
+_LONGEST_NOTIFICATION = 100
 
 
 @dataclass(eq=False)
@@ -30,6 +33,14 @@ class _Line:
     text: str
     # It belongs to the probe's own handshake, or to its last look at the server.
     is_housekeeping: bool
+
+
+def is_housekeeping(frame: Frame) -> bool:
+    """Whether the probe has sent it to open a session, or to look at the server."""
+    if frame.direction != "to-server":
+        return False
+    is_short = len(frame.data) < _LONGEST_NOTIFICATION
+    return frame.own or (is_short and dig(loads(frame.data), "method") == _INITIALIZED)
 
 
 class FrameLog:
@@ -55,7 +66,7 @@ class FrameLog:
         [message, *_] = messages_in(value) or [{}]
         is_from_client = frame.direction == "to-server"
 
-        if is_from_client and (frame.own or message.get("method") == "notifications/initialized"):
+        if is_housekeeping(frame):
             self._housekeeping.add(frame.exchange)
 
         text = _describe(frame, message)
@@ -63,9 +74,9 @@ class FrameLog:
             each.text == text for each in self._lines_of_trial(frame.exchange)
         )
         if text and not is_same_exit:
-            is_housekeeping = frame.exchange in self._housekeeping
+            is_own = frame.exchange in self._housekeeping
             session = frame.session if frame.transport == "http" else None
-            line = _Line(frame.time, frame.exchange, is_from_client, session, text, is_housekeeping)
+            line = _Line(frame.time, frame.exchange, is_from_client, session, text, is_own)
             self._lines.append(line)
 
     def proof_of(self, finding: Finding) -> list[str]:

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from inspector.cases.requirements.coverage import Coverage
 from inspector.checks.finding import worst_first
+from inspector.probe import tested
 from inspector.probe.causes import by_cause, most_telling_first, remedy_for
 from inspector.probe.gate import Gate
 from inspector.probe.result import VERDICTS, CaseResult
@@ -46,6 +48,8 @@ class About:
     # The exit status, and why it is not 0.
     status: int = 0
     reasons: list[str] = field(default_factory=list)
+    # For a server, unless the user has chosen the cases.
+    coverage: Coverage | None = None
 
     @property
     def title(self) -> str:
@@ -130,6 +134,8 @@ def for_a_terminal(
         report.summary.append("--verbose shows each difference.")
     if not verbose and counts(results)["unconfirmed"]:
         report.summary.append("--verbose shows what was seen only once.")
+    if about.coverage and not counts(results)["fails"]:
+        report.summary += ["", *tested.as_lines(about.coverage, verbose=verbose)]
     return report
 
 
@@ -256,6 +262,8 @@ def as_json(about: About, results: list[CaseResult], commands: Commands) -> str:
         "stale": about.stale,
         "findings": list(rows.values()),
     }
+    if about.coverage:
+        report["requirements"] = tested.as_json(about.coverage)
     return json.dumps(report, indent=2)
 
 

@@ -12,6 +12,7 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.case import Case
 from inspector.cases.judge import Judgement, as_it_binds
 from inspector.cases.named_tools import flags_for
+from inspector.cases.requirements.coverage import Coverage
 from inspector.checks.finding import Doubt
 from inspector.masking.masker import Masker
 from inspector.probe import causes, listing, playing, schedule
@@ -24,6 +25,7 @@ from inspector.probe.sessions import Sessions
 from inspector.probe.setup import Setup
 from inspector.probe.shared_server import SharedServer
 from inspector.probe.survey import Survey
+from inspector.probe.tested import Sights
 from inspector.probe.trials import Job, Trials
 from inspector.scenario.steps import Call
 from refserver.events.capture import Capture
@@ -50,6 +52,8 @@ class Probe:
         self._target = setup.target
         self._recorder = TrafficRecorder(capture, scripted="client")
         self.ledger = Ledger(self._recorder, listing.NAME, masker)
+        self._sights = Sights()
+        self._recorder.on_entry = self._sights.note
         self._referee = Referee(setup.timeout, confirms_once=scouts_for is not None)
 
         shared = SharedServer(setup) if setup.target.url else None
@@ -88,11 +92,22 @@ class Probe:
         await self.survey.find_eras(wanted)
 
     def results(self, *, with_lists: bool = True) -> list[CaseResult]:
-        """The results so far. Those of the lists come first."""
-        listed = self.results_of_lists() if with_lists else []
+        """The results so far. Those of the lists come first.
+
+        Without the lists, only those of their faults are kept that a case has met too.
+        """
         of_cases = [self._results[label] for label in self._planned if label in self._results]
+        listed = [
+            common
+            for common in self.results_of_lists()
+            if with_lists or any(self.ledger.has_met(result, common) for result in of_cases)
+        ]
         filled = [self.ledger.filled(each) for each in self._outage_results + of_cases]
         return causes.with_likeliest_mistakes(listed + filled)
+
+    def coverage_of(self, results: list[CaseResult]) -> Coverage:
+        transport = self._target.transport
+        return self._sights.coverage_of(results, transport, self.eras, self.survey.extensions)
 
     def results_of_lists(self) -> list[CaseResult]:
         listed = []

@@ -46,6 +46,8 @@ class Flight:
     question: Json | None = None
     # The id of the last event of an earlier connection to the same stream.
     resumed_from: str | None = None
+    # Its round has ended, and the next one is about to take its name.
+    is_retried: bool = False
 
     @property
     def request(self) -> Request | None:
@@ -136,7 +138,7 @@ class Flights:
 
     def _put(self, flight: Flight, arrival: Arrival) -> None:
         """For what belongs to a stream. The name may have passed to another flight since."""
-        if self.named.get(flight.name) is flight:
+        if self.named.get(flight.name) is flight and not flight.is_retried:
             arrival.about = flight.name
         arrival.status = flight.sent.status
         self._mailbox.put(arrival)
@@ -163,6 +165,7 @@ class Flights:
         if self.answers_left.get(name):
             self.answers_left[name] -= 1
             self.later_questions.append(name)
+            self.named[name].is_retried = question.is_last
             question.about = ""
             question.is_taken = True
 

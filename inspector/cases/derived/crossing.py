@@ -22,7 +22,9 @@ class _Feature(NamedTuple):
     steps: list[Row]
     # The kinds of message that it causes.
     causes: tuple[str, ...]
-    capabilities: dict[str, Any] = {}
+    capabilities: Row | None = None
+    # In the modern era, a question and a task's status are results, and need no stream.
+    eras: tuple[str, ...] = ("modern", "legacy")
 
 
 _FEATURES = {
@@ -43,6 +45,7 @@ _FEATURES = {
         ],
         ("question",),
         writing.ASKS,
+        ("legacy",),
     ),
     "subscription": _Feature(
         [
@@ -58,8 +61,8 @@ _FEATURES = {
             writing.becomes_a_task("call"),
             {"delay": 0.8},
         ],
-        ("notifications/tasks/status", "notifications/tasks", "progress"),
-        writing.USES_TASKS,
+        ("notifications/tasks/status", "progress"),
+        eras=("legacy",),
     ),
 }
 
@@ -81,8 +84,8 @@ _STREAMS: dict[str, list[Row]] = {
 
 def rows() -> Iterator[Row]:
     for name, feature in _FEATURES.items():
-        for era, stream in _STREAMS.items():
-            yield _beside_a_bystander(name, feature, era, stream)
+        for era in feature.eras:
+            yield _beside_a_bystander(name, feature, era, _STREAMS[era])
 
     yield _twins()
     yield _id_used_again()
@@ -100,7 +103,7 @@ def _beside_a_bystander(name: str, feature: _Feature, era: str, stream: list[Row
         "about": f"One client's {name} sends nothing to another that only listens.",
         "eras": [era],
         "transports": ["http"],
-        "capabilities": feature.capabilities,
+        "capabilities": feature.capabilities or {},
         "steps": [{"connect": "other"}, *stream, *feature.steps, {"delay": 0.2}, *hears_nothing],
     }
 
@@ -180,8 +183,8 @@ def _log_levels() -> Iterator[Row]:
         "eras": ["modern"],
         "steps": [
             {"call": "any", "params": at_debug, "as": "loud"},
-            expect(_LOG, "loud", "skip", logs_nothing),
             expect("response", "loud"),
+            expect(_LOG, "", "skip", logs_nothing, within=0),
             {"call": "any", "as": "silent"},
             expect("response", "silent"),
             {"call": "any", "params": {"_meta": {envelope.LOG_LEVEL: "emergency"}}, "as": "few"},
@@ -198,7 +201,8 @@ def _log_levels() -> Iterator[Row]:
     def call(**fields: Any) -> list[Row]:
         return [{"call": "any", "as": "call", **fields}, expect("response", "call")]
 
-    control = [*set_level("debug"), *call(), expect(_LOG, "", "skip", logs_nothing, within=0.2)]
+    has_logged = expect(_LOG, "", "skip", logs_nothing, within=0)
+    control = [*set_level("debug"), *call(), {"delay": 0.2}, has_logged]
     says = "a log message was sent although the session's level is emergency"
     is_silent = [*call(), never(_LOG, "", "log-level-ignored", says, seconds=0.2)]
 
@@ -206,7 +210,7 @@ def _log_levels() -> Iterator[Row]:
         "name": "crossing/log-level-legacy",
         "about": "A session that raises its log level gets fewer messages.",
         "eras": ["legacy"],
-        "steps": [*control, {"delay": 0.2}, *set_level("emergency"), *is_silent],
+        "steps": [*control, *set_level("emergency"), *is_silent],
     }
     yield {
         "name": "crossing/log-level-twins",

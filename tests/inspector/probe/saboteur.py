@@ -61,7 +61,7 @@ def own_response(request, body, headers):
         return 200, error(request, -32600)
     if FAULT == "any-token" and "Authorization" not in headers:
         return 401, None
-    if FAULT == "drops-junk" and body and not request:
+    if FAULT == "drops-junk" and "result" in request and "error" in request:
         return 0, None
     return None
 
@@ -83,16 +83,18 @@ def change_request(request, headers, http_method):
     if FAULT == "always-asks" and at(meta, CAPABILITIES) is not None:
         meta[CAPABILITIES] = {"elicitation": {}}
     if FAULT == "forgets-answers" and at(params, "inputResponses"):
-        del params["inputResponses"], params["requestState"]
+        params.pop("inputResponses")
+        params.pop("requestState", None)
 
     if FAULT == "loose-guards":
         loosen_guards(headers, http_method)
     if FAULT == "one-session" and "Last-Event-ID" in headers:
         headers["Mcp-Session-Id"] = first_of.get(headers["Last-Event-ID"], "")
-    if FAULT == "trusts-mirrored":
+    if FAULT == "trusts-mirrored" and at(params, "arguments", "region"):
+        params["arguments"]["region"] = "eu"
         for name in ("Mcp-Param-Region", "mcp-param-region"):
             headers.pop(name, None)
-        headers["Mcp-Param-Region"] = str(at(params, "arguments", "region"))
+        headers["Mcp-Param-Region"] = "eu"
 
 
 def loosen_guards(headers, http_method):
@@ -110,7 +112,7 @@ def changed_response(message, request):
     code = at(message, "error", "code")
     method = message.get("method", "")
 
-    if FAULT == "blames-itself" and code in (-32602, -32020):
+    if FAULT == "blames-itself" and code in (-32600, -32602, -32020):
         message["error"]["code"] = -32603
     if FAULT == "invents-ids" and code and message.get("id") is None:
         message["id"] = ""
@@ -119,10 +121,12 @@ def changed_response(message, request):
     if FAULT == "falsy-id" and method.endswith("updated") and not request.get("id", True):
         return None
     if FAULT == "null-field" and at(message, "result", "structuredContent"):
-        message["result"]["structuredContent"] = dict.fromkeys(message["result"]["structuredContent"])
+        message["result"]["structuredContent"] = dict.fromkeys(
+            message["result"]["structuredContent"]
+        )
     if FAULT == "bad-contents" and at(message, "result", "contents"):
         del message["result"]["contents"][0]["uri"]
-    if FAULT == "mute-after-bad-answer" and request.get("method") == "tools/call":
+    if FAULT == "mute-after-bad-answer" and request.get("method") in ("tools/call", None):
         return None if code or at(message, "result", "isError") else message
     return message
 
@@ -130,7 +134,9 @@ def changed_response(message, request):
 class Handler(BaseHTTPRequestHandler):
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        headers = {name: text for name, text in self.headers.items() if name.lower() not in OWN_HEADERS}
+        headers = {
+            name: text for name, text in self.headers.items() if name.lower() not in OWN_HEADERS
+        }
         request = parsed(body)
 
         own = own_response(request, body, headers)
@@ -173,7 +179,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def relay_stream(self, response, request):
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        for name, text in response.getheaders():
+            if name.lower() not in OWN_HEADERS:
+                self.send_header(name, text)
         self.end_headers()
 
         is_long_lived = self.command == "GET" or request.get("method") == "subscriptions/listen"

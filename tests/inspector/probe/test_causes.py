@@ -55,7 +55,12 @@ def test_each_built_in_case_looks_for_one_mistake(peer, cases):
     scripted = [case for case in cases if case is not catalogue.PLAIN]
 
     listed = [name for row in table.values() for name in row["cases"]]
-    assert sorted(listed) == sorted(case.name for case in scripted)
+    families = tuple(name.removesuffix("*") for name in listed if name.endswith("/*"))
+    by_family = [case.name for case in scripted if case.name.startswith(families)]
+    named = [name for name in listed if not name.endswith("/*")]
+
+    assert len(set(listed)) == len(listed)
+    assert {*named, *by_family} == {case.name for case in scripted}
     assert all(case.mistake.remedy for case in scripted)
 
     for row in table.values():

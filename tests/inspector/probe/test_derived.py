@@ -17,7 +17,7 @@ APP = ["--page-size", 20, "--no-capture", "--app", "refserver.showcase.whole_sui
 CALLS = [
     *("--call", "test_logging_tool"),
     *("--call", 'test_mirrored_header={"region": "eu 日本"}'),
-    *("--call", 'STRUCTURED'),
+    *("--call", 'add={"a": 1, "b": 2}'),
 ]
 TOOLS = [*as_flags(OWN_TOOLS), *CALLS]
 
@@ -34,7 +34,7 @@ FAULTS = [
         ["opaque/cursor", "opaque/request-state", "opaque/task-id-*", "opaque/event-id"],
         "refused-as-internal-error",
     ),
-    ("blames-itself", ["opaque/session-id*"], "refused-as-internal-error"),
+    ("blames-itself", ["opaque/session-id*"], "refused-as-internal-error ended-session-not-404"),
     ("blames-itself", ["opaque/encoded-header"], "unexpected-response"),
     ("mute-after-bad-answer", ANSWERS, "request-unanswered"),
     ("closed-types", ["shapes/valid/*"], "valid-request-refused"),
@@ -44,12 +44,16 @@ FAULTS = [
     ("falsy-token", ["progress/token-edges"], "progress-missing"),
     ("falsy-id", ["subscriptions/id-*"], "subscription-silent"),
     ("falsy-id", ["questions/id-edges"], "valid-request-failed"),
-    ("token-by-id", ["crossing/progress-twins", "crossing/id-used-again"], "progress-unknown-token"),
+    (
+        "token-by-id",
+        ["crossing/progress-twins", "crossing/id-used-again"],
+        "progress-unknown-token",
+    ),
     ("always-logs", ["crossing/log-level*"], "log-not-requested log-level-ignored"),
     ("always-asks", ["crossing/capabilities"], "client-capability-undeclared"),
     (
         "broadcasts",
-        ["crossing/*-bystander-legacy", "crossing/[ps]*-bystander"],
+        ["crossing/*-bystander*"],
         "sent-to-another-client progress-unknown-token message-broadcast not-subscribed",
     ),
     ("one-session", ["opaque/event-id-of-another"], "sent-to-another-client id-unknown"),
@@ -60,7 +64,7 @@ FAULTS = [
     ("forgets-answers", ["questions/answered"], "questions-never-end round-loop"),
     ("invents-ids", ["json-cut-short", "shape-null"], "id-invented"),
     ("loses-ids", ["c-meta-string", "params-wrong-type"], "id-lost"),
-    ("drops-junk", ["json-cut-short"], "connection-dropped"),
+    ("drops-junk", ["reply-with-both"], "connection-dropped"),
 ]
 # Only stdio can show an ignored cancellation in the modern era.
 ON_STDIO = ["cancellation/id-*"]
@@ -96,6 +100,11 @@ def test_each_fault_is_found(fault, patterns, classes, server):
         _, report = probe(*options, "--url", proxy.url, timeout=0.5)
 
     rows = report["findings"]
+    if fault == "bad-contents":
+        # The first look at the server meets this fault too, so it is reported once, there.
+        assert {row["case"] for row in rows if row["classes"]} == {f"lists/{classes}"}
+        return
+
     missed = [row for row in rows if set(classes.split()).isdisjoint(row["classes"])]
     assert [(row["name"], row["classes"], row.get("skipped")) for row in missed] == []
     assert {row["case"] for row in rows} == set(matching(patterns))
@@ -137,7 +146,9 @@ def test_refserver_passes_every_derived_case(transport, server, monkeypatch):
 
 def test_a_protected_refserver_refuses_each_bad_token(monkeypatch):
     token = "a-token-of-the-test-0123456789abcdef"
-    with listening("env", f"REFSERVER_TOKEN={token}", *forked("refserver", "http", "--port", 0)) as server:
+    with listening(
+        "env", f"REFSERVER_TOKEN={token}", *forked("refserver", "http", "--port", 0)
+    ) as server:
         target = ["-H", f"Authorization: Bearer {token}", "--url", server.url]
         _, report = probe(*only("tokens/"), *target)
 

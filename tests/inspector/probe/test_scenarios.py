@@ -23,6 +23,8 @@ from tests.inspector.ui.driving import drive
 from tests.support import MODERN, TIMEOUT, forked, http_process, listening
 
 CASES = {case.name: case for case in catalogue.server_cases()}
+# test_derived.py has those that use what a server offers.
+SCENARIOS = [case for case in catalogue.server_scenarios() if not case.uses_offers]
 BOTH_ERAS = ("modern", "legacy")
 # The bugs wait for most of their time, so many run at once.
 BATCHES = 4
@@ -47,7 +49,7 @@ async def report_of(target, cases, eras, timeout, capture, tools=TOOLS):
 def test_every_scenario_and_every_bug_has_a_row():
     sources = "".join(path.read_text() for path in (HERE / "buggy_server").glob("[!_]*.py"))
     assert set(re.findall(r'bug\("([\w-]+)"\)', sources)) == {row.bug for row in SERVER_BUGS}
-    assert {case.name for case in catalogue.server_scenarios()} <= {row.case for row in SERVER_BUGS}
+    assert {case.name for case in SCENARIOS} <= {row.case for row in SERVER_BUGS}
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
@@ -87,7 +89,7 @@ def many_at_once(monkeypatch):
 async def test_with_no_bug_every_scenario_passes(transport, capture, many_at_once):
     with ExitStack() as servers:
         target = target_with("none", transport, servers)
-        whole = await report_of(target, catalogue.server_scenarios(), BOTH_ERAS, TIMEOUT, capture)
+        whole = await report_of(target, SCENARIOS, BOTH_ERAS, TIMEOUT, capture)
 
     assert_check_agrees(whole, capture)
     assert [row for row in whole["findings"] if row["verdict"] != "passes"] == []
@@ -102,8 +104,7 @@ async def test_refserver_passes_every_scenario(transport, capture, many_at_once)
         if transport == "http":
             server = servers.enter_context(http_process(*options))
             target = Target(Url.parse(server.url))
-        cases = catalogue.server_scenarios()
-        whole = await report_of(target, cases, BOTH_ERAS, TIMEOUT, capture, OWN_TOOLS)
+        whole = await report_of(target, SCENARIOS, BOTH_ERAS, TIMEOUT, capture, OWN_TOOLS)
 
     # The conformance suite wants a schema of this server that some hosts refuse.
     not_passed = [row for row in whole["findings"] if row["verdict"] != "passes"]
