@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from inspector.checks.finding import Finding, must
+from inspector.checks.finding import Finding, must, should
 from inspector.checks.state import Seen
 from inspector.traffic.extensions import DIRECTORY_READ, SKILLS, SKILLS_SPECIFICATION
 from inspector.traffic.pairing import Request
@@ -78,6 +78,22 @@ def check_question(
 
     if not envelope.declares(declared, needed):
         yield Finding("client-capability-undeclared", f"{method} needs {'.'.join(needed)}")
+    elif revision and has_parts:
+        yield from _check_options(method, params, declared, revision)
+
+
+def _check_options(method: str, params: Any, declared: Json, revision: str) -> Iterator[Finding]:
+    """Using these without their capability is against a SHOULD only."""
+    wants_context = dig(params, "includeContext") in ("thisServer", "allServers")
+    if wants_context and not envelope.declares(declared, ("sampling", "context")):
+        rule = should(f"{revision}/client/sampling#capabilities")
+        yield Finding("client-capability-undeclared", "includeContext needs sampling.context", rule)
+
+    wants_task = dig(params, "task") is not None and revisions.has(revision, Feature.SESSION_TASKS)
+    needed = ("tasks", "requests", *method.split("/"))
+    if wants_task and not envelope.declares(declared, needed):
+        rule = should(f"{revision}/basic/utilities/tasks#capability-negotiation")
+        yield Finding("client-capability-undeclared", f"a task needs {'.'.join(needed)}", rule)
 
 
 def _part_needed(method: str, params: Any) -> tuple[str, ...]:

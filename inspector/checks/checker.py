@@ -43,7 +43,7 @@ class Checker:
         self.transcript = transcript
         self._scripted = scripted
         self._latest_time = 0.0
-        self._endpoint = EndpointNotes()
+        self._endpoint = EndpointNotes(has_empty_events=scripted == "client")
 
     def check(self, entry: Entry) -> list[Finding]:
         frame = entry.frame

@@ -9,6 +9,7 @@ from inspector.checks import (
     http,
     lifecycle,
     paging,
+    prompts,
     questions,
     rounds,
     sessions,
@@ -18,7 +19,7 @@ from inspector.checks import (
     waiting,
 )
 from inspector.checks.finding import NO_CLAUSE, Finding, must
-from inspector.checks.meta import bad_meta_key
+from inspector.checks.meta import check_client_meta
 from inspector.checks.state import Seen, excuse, is_owed_a_response, notes_of, notes_on
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.traffic.message import Faults
@@ -145,9 +146,7 @@ def _check_message(seen: Seen, value: Any, pairing: Pairing) -> Iterator[Finding
         else:
             yield from _check_notification(seen, message, pairing)
 
-        key = bad_meta_key(message.params, seen.exchange.revision)
-        if key is not None:
-            yield Finding("client-bad-meta-key", f"params._meta has the key {quote(key)}")
+        yield from check_client_meta(seen, message.params)
 
     except Problem as problem:
         class_name = problem.error_class.name
@@ -266,6 +265,8 @@ def _check_request(
 
     if message.method.endswith("/list"):
         yield from paging.check_request(seen, request)
+    if message.method == "prompts/get" and revision:
+        prompts.note_request(seen, request, message.params)
     if message.method == "tools/call":
         seen.server_notes.last_call_at = seen.frame.time
         yield from _check_arguments(seen, message)

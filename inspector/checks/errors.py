@@ -2,17 +2,30 @@
 
 from collections.abc import Iterator
 
-from inspector.checks import apps, capabilities, lifecycle, shapes, skills, tasks
+from inspector.checks import (
+    apps,
+    capabilities,
+    legacy_clients,
+    lifecycle,
+    questions,
+    shapes,
+    skills,
+    tasks,
+)
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import Seen, notes_of
 from inspector.traffic.pairing import Request
+from inspector.values.lenient import dig
 from refserver.protocol import headers, revisions
-from refserver.protocol.errors import CLASSES, RESERVED_CODES, RETIRED_CODES
+from refserver.protocol.errors import CLASSES, MESSAGES, RESERVED_CODES, RETIRED_CODES
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
 _METHOD_NOT_FOUND = CLASSES["method-not-found"].code_in("legacy")
 _URL_ELICITATION_REQUIRED = CLASSES["url-elicitation-required"].code_in("legacy")
+
+# JSON-RPC keeps these for itself. Those above them, up to -32000, it leaves to MCP and to servers.
+_JSON_RPC_CODES = range(-32768, RESERVED_CODES.start)
 
 _HTTP_PAGE = "2026-07-28/basic/transports/streamable-http"
 
@@ -50,6 +63,10 @@ def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
 
     yield from lifecycle.check_error(seen, request, error)
     yield from tasks.check_error(seen, request, code)
+    if request.method == "initialize":
+        yield from legacy_clients.check_refused_initialize(seen, request, error)
+    if code == _URL_ELICITATION_REQUIRED:
+        questions.note_url_questions(seen, dig(error, "data", "elicitations"))
     if revision is None:
         return
 
@@ -84,6 +101,9 @@ def _check_modern_code_and_status(seen: Seen, code: int, revision: str) -> Itera
     if code in RETIRED_CODES or (code in RESERVED_CODES and error_class is None):
         yield Finding("wrong-code-for-era", f"{revision} does not allow the code {code}")
         return
+
+    if code in _JSON_RPC_CODES and code not in MESSAGES:
+        yield Finding("error-code-reserved", f"JSON-RPC reserves the code {code}, and defines none")
 
     status = seen.frame.status
     if error_class and status and status != error_class.status_in("modern"):

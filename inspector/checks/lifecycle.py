@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from inspector.checks.finding import Finding
+from inspector.checks.finding import Finding, should
 from inspector.checks.state import CROSSING_SECONDS, Seen, notes_of
 from inspector.traffic.fallback import UNSUPPORTED_VERSION, rules_out_initialize
 from inspector.traffic.pairing import Request
@@ -13,6 +13,7 @@ from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NEWEST_RULE = should("2025-11-25/basic/lifecycle#version-negotiation")
 
 # A client that is refused this often for one revision is not choosing another.
 _MOST_REFUSALS = 3
@@ -71,6 +72,12 @@ def check_initialize_result(seen: Seen, request: Request, result: Json) -> Itera
         detail = f"the client offered {offered} and got {chosen}, but another session got {offered}"
         yield Finding("version-not-negotiated", detail)
     else:
+        newest = max(agreed_before, default=chosen)
+        if chosen != offered and chosen < newest:
+            detail = (
+                f"the client offered {quote(offered)} and got {chosen}, although {newest} is served"
+            )
+            yield Finding("version-not-negotiated", detail, _NEWEST_RULE)
         agreed_before.add(chosen)
 
 

@@ -1,11 +1,14 @@
 """`_meta`: the names of its keys, and its trace context. An extension's id is such a key too."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from inspector.checks.finding import Finding
+from inspector.checks.state import Seen
 from inspector.values.lenient import dig
-from refserver.protocol import revisions
+from refserver.protocol import envelope, revisions
 from refserver.protocol.text import quote
 
 _LABEL = r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
@@ -22,7 +25,38 @@ _TRACEPARENT = re.compile(r"([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]
 TRACE_KEYS = ("traceparent", "tracestate", "baggage")
 
 
-def bad_meta_key(holder: Any, revision: str | None) -> str | None:
+def check_server_meta(
+    seen: Seen, holder: Any, name: str, revision: str | None
+) -> Iterator[Finding]:
+    """`holder` is the message's `result` or `params`, and `name` says which."""
+    key = _bad_key(holder, revision)
+    if key is not None:
+        yield Finding("bad-meta-key", f"{name}._meta has the key {quote(key)}")
+
+    fault = _bad_trace_context(holder, revision)
+    if fault and not seen.endpoint.has_had_bad_trace_context:
+        yield Finding("bad-trace-context", f"{name}.{fault}")
+
+
+def check_client_meta(seen: Seen, params: Any) -> Iterator[Finding]:
+    revision = seen.exchange.revision
+
+    key = _bad_key(params, revision)
+    if key is not None:
+        yield Finding("client-bad-meta-key", f"params._meta has the key {quote(key)}")
+
+    fault = _bad_trace_context(params, revision)
+    if fault:
+        seen.endpoint.has_had_bad_trace_context = True
+        yield Finding("client-bad-trace-context", f"params.{fault}")
+
+    name = bad_extension_id(dig(params, "_meta", envelope.CAPABILITIES))
+    if name is not None and revision in revisions.MODERN:
+        detail = f"the capabilities have the extension {quote(name)}"
+        yield Finding("client-bad-extension-id", detail)
+
+
+def _bad_key(holder: Any, revision: str | None) -> str | None:
     """The first key of `holder._meta` that breaks the rule for names."""
     if revision is None or revision < _RULE_SINCE or not isinstance(holder, dict):
         return None
@@ -51,7 +85,7 @@ def bad_extension_id(capabilities: Any) -> str | None:
     return None
 
 
-def bad_trace_context(holder: Any, revision: str | None) -> str | None:
+def _bad_trace_context(holder: Any, revision: str | None) -> str | None:
     """What is wrong with the trace context in `holder._meta`. Only modern MCP reserves its keys."""
     meta = dig(holder, "_meta")
     if revision not in revisions.MODERN or not isinstance(meta, dict):

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from inspector.checks import cancellation, capabilities, skills, tasks
+from inspector.checks import cancellation, capabilities, questions, skills, task_support, tasks
 from inspector.checks.finding import ADVICE, Doubt, Finding, must
 from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
 from inspector.traffic.methods import ACKNOWLEDGED
 from inspector.traffic.pairing import Pairing, Request
-from inspector.values.lenient import dig
+from inspector.values.lenient import dig, id_key
 from refserver.protocol import envelope, revisions
 from refserver.protocol.messages import CANCELLED, Json, Message
 from refserver.protocol.text import quote
@@ -41,7 +41,11 @@ def check_notification(
     if method.startswith("notifications/resources/"):
         skills.note_change(seen)
 
+    if method.startswith(("notifications/prompts/", "notifications/tools/")):
+        _forget_lists(seen)
+
     if method == CANCELLED:
+        yield from questions.check_withdrawal(seen, message.params, pairing)
         yield from cancellation.check_from_server(seen, pairing, revision)
         return
 
@@ -51,11 +55,19 @@ def check_notification(
     if method == "notifications/progress":
         yield from _check_progress(seen, message.params, pairing.request)
     elif method == "notifications/message":
-        yield from _check_log(seen, message.params, revision)
+        yield from _check_log(seen, message.params, pairing.request, revision)
     elif method in _FILTER_FIELDS or method == ACKNOWLEDGED:
         yield from _check_change(seen, message, pairing.request, revision)
     elif method == "notifications/tasks/status":
         tasks.note_status(seen, message.params)
+        yield from tasks.check_meta_is_not_repeated(method, message.params)
+    elif method == "notifications/elicitation/complete":
+        yield from questions.check_completion(seen, message.params, revision)
+
+
+def _forget_lists(seen: Seen) -> None:
+    seen.server_notes.required_arguments.clear()
+    seen.server_notes.tool_order = []
 
 
 def _check_progress(seen: Seen, params: Json, request: Request | None) -> Iterator[Finding]:
@@ -102,9 +114,19 @@ def _check_progress(seen: Seen, params: Json, request: Request | None) -> Iterat
         notes_of(request).progress = progress
 
 
-def _check_log(seen: Seen, params: Json, revision: str | None) -> Iterator[Finding]:
+def _check_log(
+    seen: Seen, params: Json, named: Request | None, revision: str | None
+) -> Iterator[Finding]:
+    """`named` is the request that its `_meta` names, if any."""
     if revision is None:
         return
+
+    # On stdio, the latest exchange says nothing about what a message belongs to.
+    carriers = seen.exchange.requests if seen.exchange.is_http else [named]
+    if any(each and each.method == "subscriptions/listen" for each in carriers):
+        if revision in revisions.MODERN:
+            yield Finding("log-on-subscription", "notifications/message was sent on a subscription")
+            return
 
     declared = seen.server.capabilities.get(revisions.ERAS[revision])
     if declared is not None and declared.get("logging") is None:
@@ -148,8 +170,11 @@ def _check_change(
         yield Finding("not-subscribed", detail, situation="wrong-tag")
     elif method == ACKNOWLEDGED:
         notes_of(subscription).is_acknowledged = True
+        yield from task_support.check_subscription(seen, subscription)
     else:
         yield from _check_subscription_wants(message, subscription, revision)
+        if method == "notifications/tasks":
+            yield from tasks.check_notified_state(seen, message.params, subscription)
 
 
 def _check_legacy_change(seen: Seen, method: str) -> Iterator[Finding]:
@@ -175,3 +200,16 @@ def _check_subscription_wants(
     elif not dig(subscription.params, "notifications", _FILTER_FIELDS[method]):
         detail = f"{method} was sent, but {named} did not ask for {_FILTER_FIELDS[method]}"
         yield Finding("not-subscribed", detail)
+
+
+def check_end_of_subscription(subscription: Request, result: Json) -> Iterator[Finding]:
+    if not notes_of(subscription).is_acknowledged:
+        if subscription.cancelled_at is None:
+            yield Finding("subscription-unacknowledged", "it ended with no acknowledgement")
+        return
+
+    tag = dig(result, "_meta", envelope.SUBSCRIPTION_ID)
+    if id_key(tag) != id_key(subscription.id):
+        shown = "missing" if tag is None else quote(tag)
+        detail = f"the subscriptionId of the result for {quote(subscription.id)} is {shown}"
+        yield Finding("subscription-result-untagged", detail)

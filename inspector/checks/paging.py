@@ -1,12 +1,13 @@
 """Lists: the cursors that lead from page to page, and change notifications that change nothing."""
 
 from collections.abc import Iterator
+from typing import Any
 from urllib.parse import unquote
 
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import PageNotes, Seen
 from inspector.traffic.pairing import Request
-from inspector.values.lenient import dumps
+from inspector.values.lenient import dumps, messages_in
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
@@ -58,6 +59,8 @@ def check_page(seen: Seen, request: Request, result: Json, revision: str) -> Ite
     previous = pages.get(_key(method, cursor)) if isinstance(cursor, str) else None
     if cursor is None:
         yield from _check_change_was_real(seen, method, result)
+    if cursor is None and method == "tools/list" and revision in revisions.MODERN:
+        yield from _check_order(seen, result.get("tools"))
 
     if previous and revision in revisions.MODERN and previous.cache_scope not in (None, scope):
         before = quote(previous.cache_scope)
@@ -83,6 +86,15 @@ def check_page(seen: Seen, request: Request, result: Json, revision: str) -> Ite
 
     is_followed = is_loop or (earlier is not None and earlier.is_followed)
     pages[_key(method, next_cursor)] = PageNotes(request, scope, cursors_so_far, is_followed)
+
+
+def _check_order(seen: Seen, tools: Any) -> Iterator[Finding]:
+    order = [hash(dumps(tool)) for tool in messages_in(tools)]
+    earlier_order = seen.server_notes.tool_order
+    seen.server_notes.tool_order = order
+
+    if order != earlier_order and sorted(order) == sorted(earlier_order):
+        yield Finding("list-order-unstable", "tools/list gave the same tools in another order")
 
 
 def _check_change_was_real(seen: Seen, method: str, first_page: Json) -> Iterator[Finding]:

@@ -33,6 +33,15 @@ def check_server_request(
     if pairing.request and seen.reuse_by(pairing.request).of_id:
         yield Finding("server-id-reused", f"the id {quote(message.id)} was already used")
 
+    holder = pairing.request and seen.reuse_by(pairing.request).of_token
+    if holder and holder.is_open:
+        token = quote(holder.progress_token)
+        detail = f"the request with id {quote(holder.id)} is still open, and has the token {token}"
+        yield Finding("server-token-in-use", detail)
+
+    if message.method == "elicitation/create":
+        note_url_questions(seen, message.params)
+
     if _is_before_initialized(seen) and message.method != "ping":
         detail = f"{quote(message.method)} was sent before notifications/initialized"
         yield Finding("server-request-early", detail)
@@ -64,13 +73,14 @@ def check_question(
     has_tools = revision is not None and revisions.has(revision, Feature.SAMPLING_TOOLS)
     if method == "sampling/createMessage" and has_tools:
         rule = must(f"{revision}/client/sampling#message-content-constraints")
-        for index in _turns_with_wrong_tool_results(dig(params, "messages")):
-            detail = f"messages[{index}] must hold exactly the results of the preceding tool uses"
+        for detail in _faults_of_tool_results(dig(params, "messages")):
             yield Finding("wrong-for-revision", detail, rule, situation="tool-results")
 
 
-def _turns_with_wrong_tool_results(turns: Any) -> Iterator[int]:
+def _faults_of_tool_results(turns: Any) -> Iterator[str]:
     open_uses: set[str] = set()
+    all_uses: set[str] = set()
+
     for index, turn in enumerate(messages_in(turns)):
         blocks = messages_in(turn.get("content"))
         results = [block for block in blocks if block.get("type") == "tool_result"]
@@ -78,10 +88,50 @@ def _turns_with_wrong_tool_results(turns: Any) -> Iterator[int]:
 
         is_mixed = 0 < len(results) < len(blocks)
         if is_mixed or (open_uses and result_ids != open_uses):
-            yield index
+            yield f"messages[{index}] must hold exactly the results of the preceding tool uses"
+        elif not result_ids <= all_uses:
+            yield f"messages[{index}] has a tool_result that is for no tool_use"
 
         uses = [block for block in blocks if block.get("type") == "tool_use"]
         open_uses = {id_key(block.get("id")) for block in uses}
+        all_uses |= open_uses
+
+    if open_uses:
+        yield "the messages end with a tool_use that has no tool_result"
+
+
+def note_url_questions(seen: Seen, questions: Any) -> None:
+    for question in messages_in(questions):
+        if "elicitationId" in question:
+            seen.notes.elicitation_ids[str(question["elicitationId"])] = None
+
+
+def check_completion(seen: Seen, params: Json, revision: str | None) -> Iterator[Finding]:
+    """For `notifications/elicitation/complete`."""
+    conversation = seen.conversation
+    known_ids = seen.notes.elicitation_ids
+    has_seen_whole_session = conversation.revision is not None and not known_ids.has_forgotten
+    if not has_seen_whole_session or not revision:
+        return
+
+    # Over HTTP the question may be on its way, or lost, on another stream.
+    is_in_order = not seen.exchange.is_http or not any(conversation.client_requests.open_requests())
+    name = str(params.get("elicitationId"))
+    if is_in_order and revisions.has(revision, Feature.URL_ELICITATION) and name not in known_ids:
+        detail = f"this client was asked no question with the elicitationId {quote(name)}"
+        yield Finding("elicitation-unknown", detail)
+
+
+def check_withdrawal(seen: Seen, params: Json, pairing: Pairing) -> Iterator[Finding]:
+    """A legacy server has sent a cancellation. Over HTTP, it may overtake its request."""
+    conversation = seen.conversation
+    if pairing.request or seen.exchange.is_http or not conversation.revision:
+        return
+
+    request_id = params.get("requestId")
+    if conversation.server_requests.is_complete and messages.is_id(request_id):
+        detail = f"the server has sent no request with id {quote(request_id)}"
+        yield Finding("server-cancels-unknown-request", detail)
 
 
 def check_client_response(seen: Seen, value: Json, pairing: Pairing) -> Iterator[Finding]:

@@ -3,9 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
-from inspector.checks import apps, errors, lifecycle, paging, rounds, shapes, skills, tasks, tools
+from inspector.checks import (
+    apps,
+    declarations,
+    errors,
+    legacy_clients,
+    lifecycle,
+    notifications,
+    paging,
+    prompts,
+    rounds,
+    shapes,
+    skills,
+    task_support,
+    tasks,
+    tools,
+)
 from inspector.checks.finding import Finding
-from inspector.checks.meta import bad_meta_key
+from inspector.checks.meta import check_server_meta
 from inspector.checks.state import Seen, notes_of
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig
@@ -43,9 +58,8 @@ def check_result(seen: Seen, request: Request, result: Json) -> Iterator[Finding
     else:
         yield from _check_other_kind(seen, request, result, kind, revision)
 
-    key = bad_meta_key(result, revision)
-    if key is not None:
-        yield Finding("bad-meta-key", f"result._meta has the key {quote(key)}")
+    yield from task_support.check_result(seen, request, result, revision)
+    yield from check_server_meta(seen, result, "result", revision)
 
 
 def _revision_of_initialize_result(result: Json) -> str | None:
@@ -73,6 +87,7 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
         detail = f"{quote(method)}: result.resultType is missing, in {revision}"
         yield Finding("wrong-for-revision", detail, situation="no-result-type")
 
+    yield from declarations.check_result(seen, request, result, revision)
     if method.endswith("/list"):
         yield from paging.check_page(seen, request, result, revision)
 
@@ -88,6 +103,12 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
         tool = seen.server.tools.get(str(request.params.get("name")))
         yield from tools.check_outcome(tool, result, revision)
         yield from apps.check_outcome(tool, result)
+    elif method == "prompts/list":
+        prompts.note_listing(seen, result.get("prompts"))
+    elif method == "prompts/get":
+        yield from prompts.check_result(request, result)
+    elif method == "server/discover" and revision in revisions.MODERN:
+        legacy_clients.note_discovery(seen, result)
     elif method == "resources/read":
         yield from apps.check_read(seen, request, result, revision)
     elif method == "completion/complete":
@@ -95,8 +116,7 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
     elif method.startswith("tasks/") and revision >= "2025-11-25":
         yield from tasks.check_result(seen, request, result, revision)
     elif method == "subscriptions/listen" and revision in revisions.MODERN:
-        if not notes_of(request).is_acknowledged and request.cancelled_at is None:
-            yield Finding("subscription-unacknowledged", "it ended with no acknowledgement")
+        yield from notifications.check_end_of_subscription(request, result)
 
 
 def _check_completion(result: Json) -> Iterator[Finding]:

@@ -1,6 +1,9 @@
 """The rounds of a modern request: `input_required`, and the client's retry."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from inspector.checks import questions
 from inspector.checks.finding import Finding, must
@@ -60,6 +63,31 @@ def check_input_required(
     if this_round.times_asked == _MOST_REPEATS:
         detail = f"the same question was asked {_MOST_REPEATS} times, though each was accepted"
         yield Finding("round-loop", detail)
+
+
+class _Members(dict[str, Any]):
+    """A JSON object that remembers which of its keys came more than once."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        counts = Counter(key for key, _ in pairs)
+        self.repeated = [key for key, count in counts.items() if count > 1]
+
+
+def check_keys(seen: Seen) -> Iterator[Finding]:
+    """The frame has some key twice, and its value only the last. Was it the key of a question?"""
+    if dig(seen.message.value, "result", "resultType") != "input_required":
+        return
+    try:
+        response = json.loads(seen.message.data, object_pairs_hook=_Members)
+    except (ValueError, RecursionError):
+        return
+
+    asked = dig(response, "result", "inputRequests")
+    if isinstance(asked, _Members) and asked.repeated:
+        yield Finding(
+            "round-key-repeated", f"two questions have the key {quote(asked.repeated[0])}"
+        )
 
 
 def check_retry(seen: Seen, message: Message, request: Request) -> Iterator[Finding]:

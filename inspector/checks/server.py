@@ -5,19 +5,22 @@ from typing import Any
 
 from inspector.checks import (
     cancellation,
+    challenges,
     errors,
     http,
     interleaving,
+    legacy_clients,
     notifications,
     questions,
     results,
+    rounds,
     sessions,
     shapes,
     streams,
     waiting,
 )
 from inspector.checks.finding import Finding
-from inspector.checks.meta import bad_meta_key
+from inspector.checks.meta import check_server_meta
 from inspector.checks.state import Seen, excuse, is_owed_a_response, notes_of, notes_on
 from inspector.traffic.ending import Ending
 from inspector.traffic.pairing import Pairing, Relation, Request
@@ -45,6 +48,9 @@ def check_frame(seen: Seen) -> Iterator[Finding]:
         seen.endpoint.has_responded = True
         yield from sessions.check_status(seen)
         yield from http.check_response_head(seen)
+        yield from streams.check_response_head(seen)
+        yield from legacy_clients.check_response_head(seen)
+        yield from challenges.check_response_head(seen)
 
     if frame.ending == Ending.PARTIAL:
         return
@@ -180,6 +186,8 @@ def _check_json(seen: Seen, fault: Problem) -> Iterator[Finding]:
         yield Finding("output-unpaired-surrogate", fault.detail, offset=fault.offset)
     elif class_name.endswith("not-utf8"):
         yield Finding("output-not-utf8", fault.detail, offset=fault.offset)
+    elif class_name == "duplicate-key":
+        yield from rounds.check_keys(seen)
     elif class_name in ("invalid-json", "leading-bom"):
         shown = quote(seen.message.data.decode(errors="surrogateescape"))
         detail = f"{shown}: {fault.detail}"
@@ -228,9 +236,7 @@ def _check_request_or_notification(seen: Seen, value: Json, pairing: Pairing) ->
     elif message.id is None:
         yield from notifications.check_notification(seen, message, pairing, revision)
 
-    key = bad_meta_key(message.params, revision)
-    if key is not None:
-        yield Finding("bad-meta-key", f"params._meta has the key {quote(key)}")
+    yield from check_server_meta(seen, message.params, "params", revision)
 
 
 def _check_response(seen: Seen, value: Json, pairing: Pairing) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """The skills extension: what a server serves must agree with the entries that it has given."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -11,8 +12,9 @@ from inspector.checks.state import HeldSkill, Seen, notes_of
 from inspector.traffic.extensions import DIRECTORY_READ, SKILLS, SKILLS_SPECIFICATION
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig, messages_in
-from refserver.extensions.skill_format import DIRECTORY
+from refserver.extensions.skill_format import DIRECTORY, MAIN_FILE
 from refserver.protocol.errors import CLASSES
+from refserver.protocol.headers import media_type
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
@@ -43,6 +45,7 @@ def check_result(seen: Seen, request: Request, result: Json, revision: str) -> I
         yield from _check_capabilities(result.get("capabilities"))
     elif method == "skills/list":
         yield from _take_entries(seen, result.get("skills"), revision)
+        yield from _check_names(result.get("skills"))
     elif method == "skills/get":
         yield from _check_skill_is_the_one_asked_for(uri, result.get("skill"))
         yield from _take_entries(seen, result.get("skill"), revision)
@@ -52,6 +55,7 @@ def check_result(seen: Seen, request: Request, result: Json, revision: str) -> I
         yield from _check_children(uri, result.get("resources"))
         yield from _take_served_files(seen, result.get("resources"))
     elif method == "resources/list":
+        _note_main_files(seen, result.get("resources"))
         yield from _take_served_files(seen, result.get("resources"))
 
 
@@ -81,11 +85,52 @@ def _take_entries(seen: Seen, entries: Any, revision: str) -> Iterator[Finding]:
         if not any(finding.severity == "fails" for finding in findings):
             notes.skills[root_of(entry)] = HeldSkill(entry, manifest_of(entry), seen.frame.time)
             files += messages_in(entry["resources"])
+            yield from _check_label(seen, entry)
 
     # The manifest of a skill has the files of the skills inside it too.
     _note_served(seen, files)
     for uri, seen_at in notes.served_files.items():
         yield from _check_is_in_manifests(seen, uri, seen_at)
+
+
+def _check_names(entries: Any) -> Iterator[Finding]:
+    uris = {
+        str(entry.get("uri")): dig(entry, "frontmatter", "name") for entry in messages_in(entries)
+    }
+    counts = Counter(name for name in uris.values() if isinstance(name, str))
+
+    for name, count in counts.items():
+        if count > 1:
+            detail = f"{count} skills have the name {quote(name)}"
+            yield Finding("skill-name-repeated", detail, subject=name)
+
+
+def _note_main_files(seen: Seen, resources: Any) -> None:
+    for resource in messages_in(resources):
+        uri = unquote(str(resource.get("uri")))
+        if uri.endswith(f"/{MAIN_FILE}"):
+            seen.server_notes.main_files[uri] = resource
+
+
+def _check_label(seen: Seen, entry: Json) -> Iterator[Finding]:
+    """Compare a skill with the listing of its `SKILL.md`, if that has been seen."""
+    resource = seen.server_notes.main_files.pop(unquote(entry["uri"]), None)
+    if resource is None:
+        return
+
+    wrong = [
+        key for key in ("name", "description") if _differs(resource, entry["frontmatter"], key)
+    ]
+    if media_type(str(resource.get("mimeType"))) != "text/markdown":
+        wrong.append("mimeType")
+
+    if wrong:
+        detail = f"the listed resource {quote(entry['uri'])} has the wrong {' and '.join(wrong)}"
+        yield Finding("skill-resource-mislabelled", detail, subject=entry["uri"])
+
+
+def _differs(resource: Json, front_matter: Json, key: str) -> bool:
+    return str(resource.get(key)).split() != str(front_matter.get(key)).split()
 
 
 def _skills_around(seen: Seen, uri: str) -> Iterator[HeldSkill]:
@@ -108,6 +153,7 @@ def note_change(seen: Seen) -> None:
     """The server has said that its resources have changed."""
     seen.server_notes.skills.clear()
     seen.server_notes.served_files.clear()
+    seen.server_notes.main_files.clear()
 
 
 # Files and directories.

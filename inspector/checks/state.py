@@ -40,6 +40,8 @@ class RequestNotes(msgspec.Struct, gc=False):
     # What its result was.
     asked_for_input: bool = False
     became_task: bool = False
+    # For `prompts/get`: an argument that the prompt requires, and the request lacks.
+    missing_argument: str | None = None
 
     # For a subscription. The server may end one with a cancellation.
     is_acknowledged: bool = False
@@ -84,6 +86,7 @@ class ExchangeNotes(msgspec.Struct, gc=False):
 
     # For a stream.
     has_message: bool = False
+    has_event_id: bool = False
     was_closed_by_server: bool = False
 
 
@@ -105,6 +108,10 @@ class TaskNotes:
     # When `tasks/result` returned.
     result_at: float | None = None
     is_cancelled: bool = False
+    # What the request that started it has declared, if the traffic has shown that.
+    capabilities: Json | None = None
+    # For each key of its `inputRequests`: a digest of the question.
+    questions: Recent[str, int] = field(default_factory=Recent)
 
 
 @dataclass
@@ -157,11 +164,17 @@ class ServerNotes:
     lists: dict[str, tuple[int, int]] = field(default_factory=dict)
     changed_lists: set[str] = field(default_factory=set)
     last_call_at: float | None = None
+    # A digest of each tool on the first page of their list, in their order.
+    tool_order: list[int] = field(default_factory=list)
+    # By the name of each listed prompt.
+    required_arguments: Recent[str, list[str]] = field(default_factory=Recent)
 
     # By the URI of the skill's directory. These URIs have no percent-encoding.
     skills: Recent[str, HeldSkill] = field(default_factory=Recent)
     # When each file was last seen to be served.
     served_files: Recent[str, float] = field(default_factory=Recent)
+    # Each `SKILL.md` as `resources/list` has it, until it has been compared with its skill.
+    main_files: Recent[str, Json] = field(default_factory=Recent)
     # For each app's URI: a tool that names it.
     apps: Recent[str, str] = field(default_factory=Recent)
 
@@ -222,6 +235,9 @@ class ConversationNotes:
     # The modern requests that have asked for log messages.
     logging_requests: deque[Request] = field(default_factory=lambda: deque(maxlen=1000))
 
+    # The ids of the questions in URL mode that the server has asked. The values mean nothing.
+    elicitation_ids: Recent[str, None] = field(default_factory=Recent)
+
     # When the client asked to end the session, and when the server showed that it had ended.
     delete_sent_at: float | None = None
     ended_at: float | None = None
@@ -260,6 +276,16 @@ class EndpointNotes:
     gives_sessions: bool | None = None
     # The revisions that `initialize` has agreed to.
     agreed_revisions: set[str] = field(default_factory=set)
+    # The revisions that `server/discover` lists, or none if one of them is a legacy one.
+    only_modern_revisions: list[str] = field(default_factory=list)
+    # The paths at which `server/discover` has been served.
+    modern_paths: set[str] = field(default_factory=set)
+    has_refused_initialize: bool = False
+
+    # Whether the events that have no message were recorded too. A server's capture lacks them.
+    has_empty_events: bool = False
+    # A server may pass such a context on, or back, as it came.
+    has_had_bad_trace_context: bool = False
     has_responded: bool = False
     has_had_result: bool = False
     # A probe broke the handshake on purpose, so the two sides cannot agree on what to expect.

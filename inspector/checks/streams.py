@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.checks.finding import Doubt, Finding, must
-from inspector.checks.state import CROSSING_SECONDS, Seen, notes_on
+from inspector.checks.state import CROSSING_SECONDS, Seen, is_owed_a_response, notes_on
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Exchange
 from inspector.traffic.pairing import Relation, Request
@@ -37,6 +37,47 @@ def read_event(seen: Seen) -> EventReading:
     if frame.retry_ms is not None:
         seen.notes.retry_delays[exchange.stream.number] = (frame.retry_ms / 1000, frame.time)
 
+    unprimed = _check_priming(seen)
+    reading = _read_message_of_event(seen)
+    return reading._replace(findings=[*unprimed, *reading.findings])
+
+
+def _may_poll(seen: Seen) -> bool:
+    """Whether the revision has events with no message, and the traffic would show them."""
+    revision = seen.conversation.revision
+    has_polling = revision is not None and revisions.has(revision, Feature.SSE_POLLING)
+    return has_polling and seen.endpoint.has_empty_events
+
+
+def _check_priming(seen: Seen) -> list[Finding]:
+    """Event ids are optional. So only a stream that has them can lack the first."""
+    exchange = seen.exchange
+    if seen.frame.event_id is None or notes_on(exchange).has_event_id:
+        return []
+    notes_on(exchange).has_event_id = True
+
+    # The stream of `initialize` begins before the revision is settled.
+    is_in_session = any(request.method != "initialize" for request in exchange.requests)
+    if is_in_session and seen.message.data and _may_poll(seen):
+        return [Finding("stream-not-primed", "the first event that has an id holds a message")]
+    return []
+
+
+def check_response_head(seen: Seen) -> Iterator[Finding]:
+    """A stream that can be resumed was not at its end. Had the server said when to come back?"""
+    stream = seen.exchange.resumes
+    if stream is None or seen.frame.status != 200 or not _may_poll(seen):
+        return
+
+    was_unfinished = any(map(is_owed_a_response, stream.requests))
+    was_told = stream.number in seen.notes.retry_delays
+    if notes_on(stream).was_closed_by_server and was_unfinished and not was_told:
+        yield Finding("retry-not-sent", "the server closed a stream early, and sent no retry field")
+
+
+def _read_message_of_event(seen: Seen) -> EventReading:
+    frame = seen.frame
+    exchange = seen.exchange
     earlier = seen.entry.earlier_event
 
     repeated = _request_with_replayed_response(seen)

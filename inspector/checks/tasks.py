@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from inspector.checks import shapes, tools
+from inspector.checks import shapes, task_states, tools
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import Seen, TaskNotes, notes_of
 from inspector.traffic.pairing import Request
@@ -69,9 +69,11 @@ def check_creation(seen: Seen, request: Request, result: Json, revision: str) ->
         yield Finding("task-misbehaves", detail, rule, situation="id-reused")
 
     task = TaskNotes(request.params.get("name"), request.sent_at, _ttl_seconds(state, is_modern))
+    task.capabilities = request.capabilities
     seen.server_notes.tasks[task_id] = task
     request.params["taskId"] = task_id  # so that its progress leads to the task
     note_status(seen, state)
+    yield from task_states.check_times(state, revision)
 
     if not is_modern:
         if status in _FINAL_STATUSES or status == "input_required":
@@ -106,6 +108,12 @@ def check_result(seen: Seen, request: Request, result: Json, revision: str) -> I
     task = _task_of(seen, request.params.get("taskId"))
     is_modern = revision in revisions.MODERN
 
+    if is_modern and request.method in ("tasks/update", "tasks/cancel") and "status" in result:
+        detail = f"{request.method} got the task's state, and not an empty result"
+        yield Finding("task-misbehaves", detail, _EXTENSION, situation="not-empty")
+    if not is_modern and request.method != "tasks/result":
+        yield from check_meta_is_not_repeated(request.method, result)
+
     if request.method == "tasks/get":
         if task is None:
             # It is older than the capture, so any time to live may have passed.
@@ -116,6 +124,10 @@ def check_result(seen: Seen, request: Request, result: Json, revision: str) -> I
 
         yield from _check_status(seen, request, task, result, is_modern)
         yield from _check_outcome(seen, task, result.get("result"), revision)
+        yield from task_states.check_times(result, revision)
+        yield from task_states.check_explanation(result)
+        if is_modern:
+            yield from task_states.check_questions(task, result, request.capabilities, revision)
 
     elif request.method == "tasks/result" and not is_modern:
         if task:
@@ -131,6 +143,19 @@ def check_result(seen: Seen, request: Request, result: Json, revision: str) -> I
         if not is_modern:
             yield from _check_legacy_cancel(request, task, result)
             note_status(seen, result)
+
+
+def check_notified_state(seen: Seen, state: Json, subscription: Request) -> Iterator[Finding]:
+    task = _task_of(seen, state.get("taskId"))
+    revision = subscription.revision
+    if task and revision:
+        yield from task_states.check_questions(task, state, subscription.capabilities, revision)
+
+
+def check_meta_is_not_repeated(method: str, holder: Json) -> Iterator[Finding]:
+    """For a message of 2025-11-25 that has the ids of its tasks as fields."""
+    if dig(holder, "_meta", _RELATED_TASK) is not None:
+        yield Finding("task-meta-needless", f"{quote(method)} has related-task in its _meta")
 
 
 def _has_ended_before(task: TaskNotes | None, request: Request) -> bool:

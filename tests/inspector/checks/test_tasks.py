@@ -4,6 +4,7 @@ from tests.inspector.checks.scripts import both_ways, classes, error, note, requ
 from tests.inspector.checks.test_server import TASK, TASKS, polled, progress
 from tests.support import modern
 
+MOMENT = "2026-01-01T00:00:00Z"
 RELATED = {"io.modelcontextprotocol/related-task": {"taskId": "a"}}
 OPEN = session(server={"tools": {}, "tasks": {"cancel": {}, "requests": {"tools": {"call": {}}}}})
 
@@ -12,8 +13,8 @@ def state(status, task_id="a"):
     return {
         "taskId": task_id,
         "status": status,
-        "createdAt": "t",
-        "lastUpdatedAt": "t",
+        "createdAt": MOMENT,
+        "lastUpdatedAt": MOMENT,
         "ttl": None,
     }
 
