@@ -65,7 +65,7 @@ def server_scenarios() -> list[Case]:
 
 @cache
 def server_derived() -> list[Case]:
-    return [for_servers.read({"level": "advice", **row}) for row in derived.rows()]
+    return [for_servers.read_trusted({"level": "advice", **row}) for row in derived.rows()]
 
 
 @cache

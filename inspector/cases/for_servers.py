@@ -9,7 +9,7 @@ import msgspec
 from inspector.cases import mistakes
 from inspector.cases.case import Case, Conduct, Handshake, Name, Opening, Responses, Transports
 from inspector.cases.expectation import Expectation
-from inspector.cases.named_tools import ANY, KINDS, OWN_TOOLS, with_any
+from inspector.cases.named_tools import KINDS, OWN_TOOLS
 from inspector.scenario import script, steps
 from inspector.scenario.as_client import Tools
 from inspector.scenario.offers import Offers
@@ -72,13 +72,16 @@ class WrittenScenario(_Written, kw_only=True):
 
 def read(row: script.Row) -> Case:
     """Raises ValueError."""
-    if "steps" in row:
-        case = from_scenario(msgspec.convert(row, WrittenScenario))
-    else:
-        case = _from_frame(msgspec.convert(row, WrittenFrame))
-
+    case = read_trusted(row)
     _check_steps(case.steps)
     return case
+
+
+def read_trusted(row: script.Row) -> Case:
+    """For the thousands of derived steps, which a test checks once and for all."""
+    if "steps" in row:
+        return from_scenario(msgspec.convert(row, WrittenScenario))
+    return _from_frame(msgspec.convert(row, WrittenFrame))
 
 
 def _check_steps(whole_script: list[Step]) -> None:
@@ -243,12 +246,10 @@ def placeholder_texts(
         **_names_among(tools, offers or Offers()),
         **placeholders.of_secrets(os.environ),
     }
-    for kind, (name, argument) in {**with_any(tools), **tools}.items():
+    for kind in OWN_TOOLS.keys() & tools.keys():
+        name, argument = tools[kind]
         values[kind] = _inside_a_string(name)
-        if kind == ANY:
-            values[f"{ANY}.arguments"] = argument
-        else:
-            values[f"{kind}.argument"] = _inside_a_string(argument)
+        values[f"{kind}.argument"] = _inside_a_string(argument)
     return values
 
 

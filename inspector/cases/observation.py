@@ -84,6 +84,7 @@ class Observation:
 
     # Why the script has not provoked what it is for, if it has not.
     lack: Lack | None = None
+    counts_on_overlap: bool = False
     # The wait for a frame's responses, or for the head of a stream, has run out.
     has_timed_out: bool = False
 

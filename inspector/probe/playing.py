@@ -53,6 +53,8 @@ async def play(
     timeout = conditions.timeout * (_TIMEOUTS_FOR_A_STEP if case.is_scenario else 1)
     script = _fitted(case.steps, offers, timeout, is_http=link.target.url is not None)
     script = overlap.with_proofs(overlap.stretched(script, conditions.stretch))
+    seen.counts_on_overlap = any(isinstance(step, steps.Proof) for step in script)
+
     values = Values(placeholder_texts(client.revision, client.capabilities, tools, offers))
     client.conversation.server.mirrored.update(offers.mirrored)
     gather = next((step for step in script if isinstance(step, steps.Gather)), None)

@@ -33,7 +33,8 @@ from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 
 # A case runs alone unless it takes longer than this. Then the next starts beside it.
-_STAGGER_SECONDS = 0.1
+_STAGGER_SECONDS = 0.04
+_FEWEST_AT_ONCE = 4
 
 
 class Probe:
@@ -144,23 +145,27 @@ class Probe:
         self, planned: Plan, processes: trio.Nursery, on_done: Callable[[CaseResult], None]
     ) -> None:
         cases = [case for case, _ in planned]
-        room = trio.Semaphore(schedule.most_at_once(cases, self._target.transport))
+        room = trio.CapacityLimiter(schedule.most_at_once(cases, self._target.transport))
 
         async def run_one(case: Case, revision: str, has_tried: trio.Event) -> None:
             def make_room() -> None:
-                room.release()
+                room.release_on_behalf_of(has_tried)
                 has_tried.set()
 
             result = await self.run_case(case, revision, processes, after_first_trial=make_room)
             self._results[result.name] = result
             on_done(self.ledger.filled(result))
 
+            # The server may not bear so many cases at once, and each repeat costs time.
+            if result.unconfirmed and self._target.url:
+                room.total_tokens = max(_FEWEST_AT_ONCE, int(room.total_tokens) // 2)
+
         async with trio.open_nursery() as nursery:
             for case, revision in planned:
-                await room.acquire()
+                has_tried = trio.Event()
+                await room.acquire_on_behalf_of(has_tried)
                 await self.trials.wait_for_repeats()
 
-                has_tried = trio.Event()
                 nursery.start_soon(run_one, case, revision, has_tried)
                 with trio.move_on_after(_STAGGER_SECONDS):
                     await has_tried.wait()

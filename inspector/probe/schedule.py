@@ -7,7 +7,8 @@ from refserver.protocol.revisions import Era
 Plan = list[tuple[Case, str]]
 
 _MOST_AT_ONCE = {"stdio": 8, "http": 48}
-_MOST_SCENARIOS_AT_ONCE = 12
+# On stdio, each needs a process.
+_MOST_SCENARIOS_AT_ONCE = {"stdio": 10, "http": 24}
 
 
 def plan(
@@ -31,7 +32,7 @@ def plan(
 def most_at_once(cases: list[Case], transport: str) -> int:
     if not any(case.is_scenario for case in cases):
         return _MOST_AT_ONCE[transport]
-    return _MOST_SCENARIOS_AT_ONCE
+    return _MOST_SCENARIOS_AT_ONCE[transport]
 
 
 def phases(planned: Plan, transport: str) -> list[list[int]]:
@@ -41,7 +42,10 @@ def phases(planned: Plan, transport: str) -> list[list[int]]:
     most_patient_first = sorted(frames, key=lambda at: -frames[at].patience)
 
     if transport == "stdio":
-        return [[*most_patient_first, *scenarios]]
+        # Those that mostly wait go first, so that the quick ones can fill the time.
+        waiting = [at for at in scenarios if {"slow", "task"} & set(scenarios[at].tools)]
+        patient = [at for at in most_patient_first if frames[at].patience]
+        return [list(dict.fromkeys([*patient, *waiting, *scenarios, *most_patient_first]))]
 
     # All cases share one HTTP server. If a slow call blocks it, only the last cases suffer.
     slow = [at for at in most_patient_first if "slow" in frames[at].tools]

@@ -103,8 +103,19 @@ class _Timeline:
             case steps.Expect() if step.expect in RESPONSES and step.about in self._calls:
                 call = self._calls.pop(step.about)
                 self._now = max(self._now, call.began + call.seconds)
+                yield from self._has_overtaken(call)
             case steps.Expect():
                 self._now += step.within or 0
+
+    def _has_overtaken(self, ended: _SlowCall) -> Iterator[Proof]:
+        """A call that began later and ends sooner shows that the server ran both at once."""
+        overtaken = [
+            name
+            for name, call in self._calls.items()
+            if call.began <= ended.began and self._share_done(name) <= _SURELY_RUNNING
+        ]
+        if overtaken:
+            yield Proof("running", overtaken)
 
     def _act(self, step: Step) -> Iterator[Proof]:
         running = [name for name in self._calls if self._share_done(name) <= _SURELY_RUNNING]

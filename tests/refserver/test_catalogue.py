@@ -9,8 +9,10 @@ from inspector.cases.judge import Judgement, judge
 from inspector.cases.named_tools import OWN_TOOLS
 from inspector.client.client import Client
 from inspector.client.stdio_link import StdioLink
+from inspector.probe.evidence import Conditions
 from inspector.probe.playing import play
 from inspector.probe.sessions import prepare
+from inspector.scenario.offers import Offers
 from refserver.protocol import revisions
 from refserver.protocol.errors import CLASSES
 from tests.support import (
@@ -93,7 +95,7 @@ async def test_case(case, path, revision, tmp_path):
             await client.handshake()
         await prepare(case, client, TIMEOUT)
         # It also checks that the next request is served.
-        seen = await play(case, client, OWN_TOOLS, TIMEOUT)
+        seen = await play(case, client, OWN_TOOLS, Offers(), Conditions(TIMEOUT))
         assert judge(case, seen, checked=[]) == Judgement(), seen.describe()
         assert seen.symptom not in ("exit", "hang")
 
@@ -153,7 +155,7 @@ async def test_strict_refuses_what_is_tolerated(case, path, revision):
     async with link_on(path, server, strict=True) as link:
         client = Client(link, revision, case.written.capabilities)
         await prepare(case, client, TIMEOUT)
-        seen = await play(case, client, OWN_TOOLS, TIMEOUT)
+        seen = await play(case, client, OWN_TOOLS, Offers(), Conditions(TIMEOUT))
     [error] = [each["error"] for each in seen.gathered.responses if "error" in each]
     assert error["data"]["class"] == case.written.classes[0]
     if case.name.startswith("request-state"):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from copy import deepcopy
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -114,15 +114,16 @@ def paths_in(value: Any, deepest: int, path: Path = ()) -> Iterator[Path]:
 
 
 def changed(value: Any, path: Path, new: Any) -> Any:
-    copy = deepcopy(value)
-    *outer, last = path
-    container = value_in(copy, tuple(outer))
+    key, *deeper = path
+    result = copy(value)
 
-    if new is LEFT_OUT:
-        del container[last]
+    if deeper:
+        result[key] = changed(value[key], tuple(deeper), new)
+    elif new is LEFT_OUT:
+        del result[key]
     else:
-        container[last] = new
-    return copy
+        result[key] = new
+    return result
 
 
 def value_in(value: Any, path: Path) -> Any:

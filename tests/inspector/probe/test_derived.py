@@ -170,7 +170,7 @@ def test_a_mistake_in_a_call_is_the_users(call, message):
 
 
 def test_a_call_stands_in_where_any_call_will_do():
-    cases = only("c-meta-string-in-tool-call", "cancellation/after-the-response")
+    cases = only("negotiation/handshake-in-one-write", "cancellation/after-the-response")
     call = 'echo={"text": "a \\"b\\" \\\\x41 ${c}"}'
     _, report = probe("--call", call, *cases, "--", *forked("refserver", "stdio"))
 
