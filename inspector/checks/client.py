@@ -40,6 +40,7 @@ _ANY_PARSERS_DEPTH = 32
 _MEMBERS_OF_A_REQUEST = {"jsonrpc", "id", "method", "params"}
 
 _SCHEMA = must("2026-07-28/schema")
+_HEADER_MARKS = must("2026-07-28/basic/transports/streamable-http#schema-extension")
 
 
 def check_frame(seen: Seen) -> Iterator[Finding]:
@@ -270,6 +271,8 @@ def _check_request(
     if message.method == "tools/call":
         seen.server_notes.last_call_at = seen.frame.time
         yield from _check_arguments(seen, message)
+        if seen.exchange.is_http and revision in revisions.MODERN:
+            yield from _check_mirrored_integers(seen, message)
 
 
 def _check_arguments(seen: Seen, call: Message) -> Iterator[Finding]:
@@ -279,6 +282,14 @@ def _check_arguments(seen: Seen, call: Message) -> Iterator[Finding]:
     if misfit:
         # No clause forbids a client to send them. It is the server that must check.
         yield Finding("invalid-arguments", misfit, NO_CLAUSE)
+
+
+def _check_mirrored_integers(seen: Seen, call: Message) -> Iterator[Finding]:
+    """No clause tells a server to refuse this, so it is not noted as the request's fault."""
+    mirrored = seen.server.mirrored.get(str(call.params.get("name")), {})
+    fault = headers.unsafe_integer(mirrored, call.params.get("arguments") or {})
+    if fault:
+        yield Finding("header-mismatch", fault, _HEADER_MARKS)
 
 
 def _check_envelope_and_headers(seen: Seen, message: Message, meta: Json, request: Request) -> None:

@@ -33,7 +33,7 @@ def note_discovery(seen: Seen, result: Json) -> None:
     if not isinstance(supported, list):
         return
 
-    is_only_modern = all(str(each) >= revisions.MODERN[-1] for each in supported)
+    is_only_modern = all(str(each) > revisions.NEWEST["legacy"] for each in supported)
     seen.endpoint.only_modern_revisions = list(map(str, supported)) if is_only_modern else []
     seen.endpoint.modern_paths.add(seen.exchange.path)
 
@@ -49,14 +49,15 @@ def _has_no_legacy_era(endpoint: EndpointNotes) -> bool:
 
 def check_refused_initialize(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
     is_valid = not notes_of(request).fault and not notes_on(seen.exchange).has_client_fault
-    is_legacy = request.params.get("protocolVersion") in revisions.LEGACY
-    # A process of both eras may keep to the era of its first request.
-    is_first = seen.conversation.latest_revision is None
-    if not (is_valid and is_legacy and is_first) or error["code"] not in _REFUSALS:
+    # A server with a legacy era may still refuse an older revision.
+    is_legacy = request.params.get("protocolVersion") == revisions.NEWEST["legacy"]
+    if not (is_valid and is_legacy) or error["code"] not in _REFUSALS:
         return
 
+    # A process of both eras may keep to the era of its first request. So only that one is proof.
     endpoint = seen.endpoint
-    endpoint.has_refused_initialize = True
+    if seen.conversation.latest_revision is None:
+        endpoint.has_refused_initialize = True
 
     text = dumps(error)
     is_named = any(each.encode(errors="replace") in text for each in endpoint.only_modern_revisions)

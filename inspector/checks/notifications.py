@@ -202,6 +202,17 @@ def _check_subscription_wants(
         yield Finding("not-subscribed", detail)
 
 
+def check_level_was_known(seen: Seen, request: Request) -> Iterator[Finding]:
+    """A modern request has had a result. A server that never logs need not read the level."""
+    level = notes_of(request).log_level
+    has_logging = dig(seen.server.capabilities.get("modern"), "logging") is not None
+
+    if has_logging and isinstance(level, str) and level not in _LOG_LEVELS:
+        yield Finding(
+            "log-level-not-refused", f"a request with the level {quote(level)} was served"
+        )
+
+
 def check_end_of_subscription(subscription: Request, result: Json) -> Iterator[Finding]:
     if not notes_of(subscription).is_acknowledged:
         if subscription.cancelled_at is None:

@@ -58,6 +58,8 @@ def check_result(seen: Seen, request: Request, result: Json) -> Iterator[Finding
     else:
         yield from _check_other_kind(seen, request, result, kind, revision)
 
+    if is_modern:
+        yield from notifications.check_level_was_known(seen, request)
     yield from task_support.check_result(seen, request, result, revision)
     yield from check_server_meta(seen, result, "result", revision)
 

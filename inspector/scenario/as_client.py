@@ -164,8 +164,8 @@ class ClientEndpoint:
                 await self._settle(self._sender.named(step.settle))
             case steps.Use():
                 raise NotApplicable(f"the server offers nothing for {step.use}")
-            case steps.ListTools():
-                await self._client.list_all("tools/list", self._timeout)
+            case steps.ReadList():
+                await self._client.list_all(f"{step.list}/list", self._timeout)
             case steps.Proof():
                 self.lack = self.lack or overlap.lack_of(step, self.flights.named)
             case steps.StillServes():

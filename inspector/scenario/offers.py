@@ -104,6 +104,9 @@ def _templates(offers: Offers) -> Iterator[Step]:
 
 
 def _prompts(offers: Offers) -> Iterator[Step]:
+    if offers.lists.get("prompts/list"):
+        yield steps.ReadList("prompts")
+
     for name in offers.plain_prompts:
         what = f"getting the listed prompt {quote(name)}"
         yield from _request("prompts/get", {"name": name}, what)
@@ -175,7 +178,7 @@ def _listen_to_all(offers: Offers) -> Iterator[Step]:
 
 def _calls(offers: Offers) -> Iterator[Step]:
     if offers.calls:
-        yield steps.ListTools()
+        yield steps.ReadList("tools")
 
     for number, (name, arguments) in enumerate(offers.calls):
         params = {"name": name, "arguments": arguments}
@@ -206,6 +209,8 @@ def _with_each_header(params: Json, header: str, value: Any) -> Iterator[Step]:
         wrong["more after its value"] = header_value(f"{value}0")
 
         right = {"as it is": header_value(value), "in base64": header_value(value, encodes=True)}
+        if type(value) is int:
+            right["with a decimal point"] = f"{value}.0"
         for how, text in right.items():
             what = f"a call with {header} {how}"
             yield from _request(

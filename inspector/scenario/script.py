@@ -36,6 +36,7 @@ VERBS: dict[Role, dict[str, type[Step]]] = {
         "again": steps.Again,
         "answer": steps.Answer,
         "settle": steps.Settle,
+        "list": steps.ReadList,
         "use": steps.Use,
         "subscribe": steps.Subscribe,
         "listen": steps.Listen,

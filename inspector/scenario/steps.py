@@ -115,6 +115,12 @@ class Settle(Step):
     settle: str
 
 
+class ReadList(Step):
+    """Read all pages of a list, so that the checks know its items in this session."""
+
+    list: Literal["tools", "prompts"]
+
+
 class Use(Step):
     """Use what the server offers. The probe puts the steps for that in its place."""
 
@@ -270,10 +276,6 @@ class StillServes(Step):
     # Bytes that the server may still be reading.
     backlog: int = 0
     has_handshake: bool = True
-
-
-class ListTools(Step):
-    """Read the list of tools, so that the checks know their schemas in this session."""
 
 
 class Proof(Step):

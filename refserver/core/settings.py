@@ -61,6 +61,9 @@ class Settings:
     scope: tuple[str, ...] = _flag(
         (), "With --issuer: require this scope for every request. Repeatable.", http=True
     )
+    scope_implies: tuple[str, ...] = _flag(
+        (), "With --issuer: BROAD=NARROW lets one scope count for another. Repeatable.", http=True
+    )
     # Returns a token's claims, or None if it is not valid. The default is to ask the issuer.
     verify_token: Callable[[str], Any] | None = None
 
@@ -122,8 +125,10 @@ class Settings:
 
     def _check_oauth(self) -> None:
         oauth.check_scopes(self.scope)
+        oauth.read_implications(self.scope_implies)
 
-        needs_issuer = self.resource or self.audience or self.scope or self.verify_token
+        has_scopes = self.scope or self.scope_implies
+        needs_issuer = self.resource or self.audience or has_scopes or self.verify_token
         if needs_issuer and not self.issuer:
             raise ValueError(
                 "issuer is needed for a resource, an audience, a scope or verify_token"

@@ -45,6 +45,9 @@ async def call_tool(registry: Registry, call: Call) -> Json:
 
     if call.exchange.is_http and call.era == "modern":
         headers.check_mirrored(call.exchange.headers, tool.mirrored, arguments)
+        fault = headers.unsafe_integer(tool.mirrored, arguments)
+        if fault:
+            raise Problem("header-mismatch", fault)
     if call.params.get("task") is not None:
         _become_task_if_supported(call, tool)
 

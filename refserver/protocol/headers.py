@@ -39,6 +39,8 @@ NAME_PARAM = {
     "tasks/cancel": "taskId",
 }
 
+_LARGEST_MIRRORED_INTEGER = 2**53 - 1
+
 _PRINTABLE_ASCII = re.compile(r"[\t\x20-\x7e]*")
 _DECIMAL_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
 # How a client sends a value that is not printable ASCII.
@@ -93,6 +95,15 @@ def check_mirrored(headers: Mapping[str, str], mirrored: Mirrored, arguments: Js
             _compare(headers, header, value, field, may_be_base64=True)
         elif header.lower() in headers:
             raise Problem("header-mismatch", f"{header} is sent, but {field} is absent")
+
+
+def unsafe_integer(mirrored: Mirrored, arguments: Json) -> str | None:
+    """Say which mirrored integer is too large, if any. A proxy may round it, and misroute."""
+    for header, path in mirrored.items():
+        value = argument_at(arguments, path)
+        if isinstance(value, int | float) and abs(value) > _LARGEST_MIRRORED_INTEGER:
+            return f"{header} holds an integer outside the range from -(2^53 - 1) to 2^53 - 1"
+    return None
 
 
 def argument_at(arguments: Any, path: tuple[str, ...]) -> Any:

@@ -78,3 +78,24 @@ def check_scopes(scopes: Collection[str]) -> None:
         raise ValueError(
             f"scope must be names with no space, quote or backslash, in a list, not {scopes!r}"
         )
+
+
+def read_implications(texts: Collection[str]) -> list[tuple[str, str]]:
+    """Pairs of a broad scope and a narrow one. Raises ValueError unless each is `BROAD=NARROW`."""
+    pairs = []
+    for text in texts:
+        broad, _, narrow = text.partition("=")
+        if not _SCOPE.fullmatch(broad) or not _SCOPE.fullmatch(narrow):
+            raise ValueError(f"scope_implies must be two scopes, as BROAD=NARROW, not {text!r}")
+        pairs.append((broad, narrow))
+    return pairs
+
+
+def with_implied(scopes: Collection[str], implications: list[tuple[str, str]]) -> frozenset[str]:
+    """These scopes, and all that they imply, directly or not."""
+    held = frozenset(scopes)
+    while True:
+        implied = {narrow for broad, narrow in implications if broad in held}
+        if implied <= held:
+            return held
+        held |= implied

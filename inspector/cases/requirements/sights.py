@@ -16,7 +16,7 @@ from inspector.traffic.pairing import Relation, Request
 from inspector.values.lenient import dig, messages_in
 from refserver.protocol import headers
 from refserver.protocol.errors import CLASSES, load_table
-from refserver.protocol.messages import Json
+from refserver.protocol.messages import CANCELLED, Json
 
 SIGN_IN = "sign-in"
 
@@ -43,10 +43,14 @@ def sights_in(entry: Entry) -> set[str]:
                 sights.update(_of_call(server, message.get("params")))
         elif "method" in message:
             sights.update(_of_server_message(message))
+            if message["method"] == CANCELLED and not entry.exchange.is_http:
+                sights.add("withdrawal")
         elif request and isinstance(message.get("result"), dict):
             sights.update(_of_result(server, request, message["result"]))
         elif "error" in message:
             sights.add("error")
+            if request and request.method == "initialize":
+                sights.add("refused-initialize")
             if dig(message, "error", "code") == _URL_ERROR:
                 sights.add("url-error")
     return sights
@@ -142,6 +146,8 @@ def _of_task(state: Any) -> Iterator[str]:
 def _of_outcome(tool: Json | None, result: Json) -> Iterator[str]:
     if result.get("structuredContent") is not None:
         yield "structured-content"
+    if dig(tool, "outputSchema") is not None and result.get("isError") is not True:
+        yield "output-schema"
     if any(block.get("type") == "resource" for block in messages_in(result.get("content"))):
         yield "embedded-resource"
     if app_of(tool) is not None:

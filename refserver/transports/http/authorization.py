@@ -49,6 +49,7 @@ class ResourceServer:
 
     def __init__(self, settings: Settings, url: str) -> None:
         self._settings = settings
+        self._implications = oauth.read_implications(settings.scope_implies)
         self._introspection = Introspection(settings.issuer)
         self._verify = settings.verify_token or self._introspection.verify
         self._has_warned_of_audience = False
@@ -118,7 +119,7 @@ class ResourceServer:
         if _has_expired(claims):
             raise Problem("token-expired", "the token has expired")
 
-        return _caller_from(claims, authorization)
+        return _caller_from(claims, authorization, self._implications)
 
     async def _claims_of(self, authorization: str) -> _Claims | None:
         """None if the token is malformed or is not valid."""
@@ -235,7 +236,9 @@ def _has_expired(claims: _Claims) -> bool:
     return not is_in_future
 
 
-def _caller_from(claims: _Claims, authorization: str) -> Caller:
+def _caller_from(
+    claims: _Claims, authorization: str, implications: list[tuple[str, str]]
+) -> Caller:
     subject = claims.get("sub")
     client = claims.get("client_id") or claims.get("azp") or None
     if not subject and not client:
@@ -247,7 +250,7 @@ def _caller_from(claims: _Claims, authorization: str) -> Caller:
     for text in _strings_in(claims.get("scope") or claims.get("scp")):
         scopes += text.split()
 
-    return Caller(subject, client, frozenset(scopes), claims)
+    return Caller(subject, client, oauth.with_implied(scopes, implications), claims)
 
 
 def _strings_in(claim: Any) -> list[str]:

@@ -81,7 +81,22 @@ def calling(*content):
     return exchange("tools/call", {"content": list(content)}, name="t")
 
 
+def labelled(**changes):
+    resource = {"uri": MAIN, **FIELDS, "mimeType": "text/markdown", **changes}
+    resources = exchange("resources/list", {"resources": [resource]})
+    return DECLARED + resources + exchange("skills/list", {"skills": [entry()]})
+
+
+NAMESAKE = "skill://team/notes/SKILL.md"
+
 ROWS = [
+    ("skill-name-repeated", listing(entry(), entry(file(NAMESAKE), uri=NAMESAKE)), GOOD),
+    ("skill-resource-mislabelled", labelled(name="SKILL.md"), labelled()),
+    (
+        "skill-resource-mislabelled",
+        labelled(mimeType="text/plain"),
+        labelled(mimeType="text/markdown; charset=utf-8"),
+    ),
     ("skills-without-resources", declaring(resources=None), declaring()),
     (
         "capability-refused",

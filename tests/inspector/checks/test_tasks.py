@@ -49,7 +49,8 @@ EARLY_POLL, EARLY_STATUS = got(3, "working")
 
 NOT_FOUND = [polled(3)[0], ("<", error(-32602, 3))]
 TOOL_ERROR = {"content": [], "isError": True}
-FAILED = polled(3, status="failed", error={"code": -32603, "message": "expired"})
+FAILURE = {"status": "failed", "statusMessage": "no", "error": error(-32603)["error"]}
+FAILED = polled(3, **FAILURE)
 
 ROWS = [
     ("task-misbehaves", [*RUNNING, *created(2)], [*RUNNING, *created(2, task_id="b")]),
@@ -63,7 +64,7 @@ ROWS = [
     (
         "task-misbehaves",
         [*RUNNING, SAYS_FAILED, *got(2, "completed")],
-        [*RUNNING, SAYS_FAILED, *got(2, "failed")],
+        [*RUNNING, SAYS_FAILED, *told("tasks/get", 2, **state("failed"), statusMessage="no")],
     ),
     (
         "task-misbehaves",
@@ -86,7 +87,7 @@ ROWS = [
     ("progress-after-end", [*RUNNING, SAYS_FAILED, 3, progress(1)], [*COMPLETED, progress(1)]),
     (
         "task-misbehaves",
-        [*started(), *polled(2, status="failed", result=TOOL_ERROR, error=error(1)["error"])],
+        [*started(), *polled(2, **FAILURE, result=TOOL_ERROR)],
         [*started(), *polled(2, status="completed", result=TOOL_ERROR)],
     ),
     ("task-misbehaves", [*started(), *NOT_FOUND], [*started(ttlMs=1000), 2, *NOT_FOUND]),

@@ -132,6 +132,8 @@ class Handler(BaseHTTPRequestHandler):
 
         if self.has("guarded-resource"):
             self.respond(401, {"error": "unauthorized"})
+        elif self.has("no-issuers"):
+            self.respond(200, {"resource": resource, "authorization_servers": []})
         else:
             self.respond(200, {"resource": resource, "authorization_servers": issuers})
 

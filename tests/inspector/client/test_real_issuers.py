@@ -75,6 +75,7 @@ async def called(server, capture=None, tool="admin", **options):
 DIAGNOSES = [
     ("static-token", "credentials-needed", "ask Ops", None),
     ("guarded-resource", "resource-metadata-hidden", "HTTP 401", None),
+    ("no-issuers", "resource-metadata-invalid", "names no issuer", None),
     ("internal-url", "resource-differs", "http://internal:8000/mcp", None),
     ("catch-all", "issuer-metadata-hidden", "titled 'Log in'", None),
     ("slash", "issuer-slash-differs", "--lenient", {"is_lenient": True}),

@@ -86,6 +86,7 @@ decline-hangs stdio modern questions/declined request-unanswered
 error-answer-hangs http legacy questions/error request-unanswered
 dies-of-late-answer stdio legacy questions/answer-after-cancel request-unanswered
 one-round-at-a-time stdio modern questions/round-abandoned valid-request-failed
+refuses-unknown-answers stdio modern questions/wrong-key unexpected-response
 
 silent-subscription stdio modern subscriptions/delivers subscription-silent
 silent-subscription http legacy subscriptions/delivers subscription-silent
@@ -104,6 +105,22 @@ cancelled-task-completes stdio legacy tasks/cancelled-stays-cancelled task-misbe
 completed-task-is-cancelled stdio modern tasks/cancel-after-the-end task-restarted
 cancel-ends-all-tasks stdio modern tasks/cancel-one-of-two task-stuck
 task-result-does-not-wait stdio legacy tasks/result-waits task-misbehaves
+ignores-task-support stdio legacy tasks/against-task-support task-support-ignored
+task-from-meta stdio legacy tasks/param-beats-meta unexpected-response
+empty-list-of-tasks http legacy tasks/listed unexpected-response
+empty-list-of-tasks stdio legacy tasks/unknown-cursor unexpected-response
+unknown-task-is-32600 stdio legacy tasks/unknown-id-legacy unexpected-response
+unknown-task-is-32600 stdio modern tasks/unknown-id unexpected-response
+unknown-task-is-32600 http modern tasks/unknown-id-changed unexpected-response
+refuses-unknown-answers stdio modern tasks/unknown-answer unexpected-response
+tasks-for-anyone stdio modern tasks/call-without-the-extension invalid-result-type
+tasks-for-anyone stdio modern tasks/poll-without-the-extension task-served-undeclared
+tasks-for-anyone http modern tasks/listen-without-the-extension task-served-undeclared
+
+undeclared-prompts stdio modern declarations/lists capability-undeclared
+tools-change-places stdio modern declarations/same-order list-order-unstable
+refuses-initialize-mutely http modern legacy-clients/initialize revisions-not-named
+modern-get-is-400 http modern legacy-clients/http legacy-http-mishandled
 
 cursor-works-once stdio modern paging/cursor-twice cursor-unstable
 only-the-latest-cursor http legacy paging/two-passes cursor-unstable

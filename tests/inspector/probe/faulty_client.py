@@ -63,6 +63,9 @@ class Http:
         with open(connection.detach(), "rb") as received:
             self.read_head(received)
             lines = received.read().splitlines()
+
+        if "json-only" in FAULTS:
+            return [b"".join(lines)] if lines else []
         return [line.removeprefix(b"data:") for line in lines if b"{" in line]
 
     def headers_for(self, message):
@@ -135,6 +138,8 @@ def shake_hands():
     if FAULTS & {"modern", "capable"}:
         discovered = ask("d", "server/discover", _meta=ENVELOPE)
     if "modern" in FAULTS:
+        return discovered
+    if "picky-fallback" in FAULTS and discovered["error"]["code"] != -32601:
         return discovered
 
     response = ask(

@@ -119,7 +119,9 @@ def changed_response(message, request):
     if FAULT == "falsy-id" and method.endswith("updated") and not request.get("id", True):
         return None
     if FAULT == "null-field" and at(message, "result", "structuredContent"):
-        message["result"]["structuredContent"] = dict.fromkeys(message["result"]["structuredContent"])
+        message["result"]["structuredContent"] = dict.fromkeys(
+            message["result"]["structuredContent"]
+        )
     if FAULT == "bad-contents" and at(message, "result", "contents"):
         del message["result"]["contents"][0]["uri"]
     if FAULT == "mute-after-bad-answer" and request.get("method") == "tools/call":
@@ -130,7 +132,9 @@ def changed_response(message, request):
 class Handler(BaseHTTPRequestHandler):
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        headers = {name: text for name, text in self.headers.items() if name.lower() not in OWN_HEADERS}
+        headers = {
+            name: text for name, text in self.headers.items() if name.lower() not in OWN_HEADERS
+        }
         request = parsed(body)
 
         own = own_response(request, body, headers)

@@ -17,7 +17,7 @@ APP = ["--page-size", 20, "--no-capture", "--app", "refserver.showcase.whole_sui
 CALLS = [
     *("--call", "test_logging_tool"),
     *("--call", 'test_mirrored_header={"region": "eu 日本"}'),
-    *("--call", 'STRUCTURED'),
+    *("--call", "STRUCTURED"),
 ]
 TOOLS = [*as_flags(OWN_TOOLS), *CALLS]
 
@@ -44,7 +44,11 @@ FAULTS = [
     ("falsy-token", ["progress/token-edges"], "progress-missing"),
     ("falsy-id", ["subscriptions/id-*"], "subscription-silent"),
     ("falsy-id", ["questions/id-edges"], "valid-request-failed"),
-    ("token-by-id", ["crossing/progress-twins", "crossing/id-used-again"], "progress-unknown-token"),
+    (
+        "token-by-id",
+        ["crossing/progress-twins", "crossing/id-used-again"],
+        "progress-unknown-token",
+    ),
     ("always-logs", ["crossing/log-level*"], "log-not-requested log-level-ignored"),
     ("always-asks", ["crossing/capabilities"], "client-capability-undeclared"),
     (
@@ -137,7 +141,9 @@ def test_refserver_passes_every_derived_case(transport, server, monkeypatch):
 
 def test_a_protected_refserver_refuses_each_bad_token(monkeypatch):
     token = "a-token-of-the-test-0123456789abcdef"
-    with listening("env", f"REFSERVER_TOKEN={token}", *forked("refserver", "http", "--port", 0)) as server:
+    with listening(
+        "env", f"REFSERVER_TOKEN={token}", *forked("refserver", "http", "--port", 0)
+    ) as server:
         target = ["-H", f"Authorization: Bearer {token}", "--url", server.url]
         _, report = probe(*only("tokens/"), *target)
 

@@ -4,6 +4,8 @@ from basics import LEGACY, MODERN, PREFIX, Refusal, bug
 
 CACHED = {"ttlMs": 0, "cacheScope": "private"}
 OFFERED = {"tools": {}, "resources": {"subscribe": True}, "prompts": {"listChanged": True}}
+if bug("undeclared-prompts"):
+    del OFFERED["prompts"]
 
 # What the bugs keep for all clients.
 shared = {"version": None, "capabilities": {}, "revision": None}
@@ -37,6 +39,11 @@ def capabilities_of(call):
 
 
 async def initialize(call):
+    if bug("refuses-initialize-mutely"):
+        raise Refusal(-32601, "Method not found")
+    if bug("modern-get-is-400"):
+        raise Refusal(-32601, f"Only {MODERN} is served")
+
     asked = call.params["protocolVersion"]
     agreed = asked if asked in LEGACY else LEGACY[0]
     if bug("agrees-to-modern") and asked == MODERN:
@@ -47,7 +54,7 @@ async def initialize(call):
 
     offered = dict(OFFERED)
     if agreed == LEGACY[0]:
-        offered["tasks"] = {"cancel": {}, "requests": {"tools": {"call": {}}}}
+        offered["tasks"] = {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}
     info = {"name": "buggy", "version": "1"}
     return {"protocolVersion": agreed, "capabilities": offered, "serverInfo": info}
 
@@ -64,6 +71,8 @@ async def ping(call):
 
 def empty_list(key):
     async def method(call):
+        if key == "prompts" and bug("undeclared-prompts"):
+            return {key: [{"name": "hidden"}], **CACHED}
         return {key: [], **CACHED} if call.is_modern else {key: []}
 
     return method

@@ -224,6 +224,10 @@ async def read_request(reader):
     return request_line.split()[0], headers, body
 
 
+def is_only_modern():
+    return bug("refuses-initialize-mutely") or bug("modern-get-is-400")
+
+
 async def serve_request(connection):
     method, headers, body = await read_request(connection.reader)
     try:
@@ -233,6 +237,9 @@ async def serve_request(connection):
         return
 
     session = SESSIONS.get(headers.get("mcp-session-id"))
+    if message.get("method") == "initialize" and is_only_modern():
+        await serve_modern(connection, message)
+        return
     if message.get("method") == "initialize":
         session = Session()
         SESSIONS[session.id] = session

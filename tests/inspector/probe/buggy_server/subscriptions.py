@@ -2,6 +2,7 @@
 
 import asyncio
 
+import tasks
 from basics import PREFIX, bug, notification
 
 URI = "counter://value"
@@ -20,6 +21,8 @@ def tagged(call, method, **params):
 
 async def listen(call):
     global has_had_an_end
+    if "taskIds" in call.params["notifications"]:
+        tasks.check_extension(call)
     if bug("one-listener"):
         LISTENERS.clear()
     if not (bug("no-second-subscription") and has_had_an_end):

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 
+import lifecycle
 from basics import PREFIX, Refusal, bug
 
 DONE = {"content": [{"type": "text", "text": "done"}]}
@@ -36,14 +37,26 @@ class Task:
         return state
 
 
+def check_extension(call):
+    if call.is_modern and not bug("tasks-for-anyone"):
+        if PREFIX + "tasks" not in lifecycle.capabilities_of(call).get("extensions", {}):
+            needed = {"extensions": {PREFIX + "tasks": {}}}
+            raise Refusal(-32021, "Missing", {"requiredCapabilities": needed})
+
+
 def start(call, seconds):
+    check_extension(call)
     state = Task(seconds).state(call.is_modern)
     return {"resultType": "task", **state} if call.is_modern else {"task": state}
 
 
 def task_of(call):
+    check_extension(call)
+    if bug("task-from-meta") and PREFIX + "related-task" in call.meta:
+        return TASKS[call.meta[PREFIX + "related-task"]["taskId"]]
+
     if call.params["taskId"] not in TASKS:
-        raise Refusal(-32602, "No such task")
+        raise Refusal(-32600 if bug("unknown-task-is-32600") else -32602, "No such task")
     return TASKS[call.params["taskId"]]
 
 
@@ -72,4 +85,25 @@ async def result(call):
     return {**DONE, "_meta": {PREFIX + "related-task": {"taskId": task.id}}}
 
 
-METHODS = {"tasks/get": get, "tasks/cancel": cancel, "tasks/result": result}
+async def update(call):
+    task_of(call)
+    if bug("refuses-unknown-answers"):
+        raise Refusal(-32602, "No such question")
+    return {}
+
+
+async def list_tasks(call):
+    if bug("empty-list-of-tasks"):
+        return {"tasks": []}
+    if "cursor" in call.params:
+        raise Refusal(-32602, "Invalid cursor")
+    return {"tasks": [task.state(is_modern=False) for task in TASKS.values()]}
+
+
+METHODS = {
+    "tasks/get": get,
+    "tasks/cancel": cancel,
+    "tasks/result": result,
+    "tasks/update": update,
+    "tasks/list": list_tasks,
+}

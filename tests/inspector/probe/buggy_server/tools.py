@@ -80,14 +80,20 @@ async def ask(call):
 
     if not call.is_modern:
         answer = await ask_on_session(call)
-    elif "inputResponses" in call.params:
+    elif "name" in call.params.get("inputResponses", {}):
         shared["is_in_round"] = False
         answer = call.params["inputResponses"]["name"]
+    elif "inputResponses" in call.params and bug("refuses-unknown-answers"):
+        raise Refusal(-32602, "No such question")
     elif bug("one-round-at-a-time") and shared["is_in_round"]:
         raise Refusal(-32000, "Another question is open")
     else:
         shared["is_in_round"] = True
-        return {"resultType": "input_required", "inputRequests": {"name": QUESTION}}
+        return {
+            "resultType": "input_required",
+            "inputRequests": {"name": QUESTION},
+            "requestState": "asked",
+        }
 
     if answer.get("action") == "accept":
         return said(f"Hello, {answer['content'].get('name')}!")
@@ -152,6 +158,10 @@ TOOLS = {
 
 async def call_tool(call):
     tool, _ = TOOLS[call.params["name"]]
+
+    fits_task_support = call.is_modern or ("task" in call.params) == (tool is job)
+    if not fits_task_support and not bug("ignores-task-support"):
+        raise Refusal(-32601, "Method not found")
     return await tool(call, **call.params["arguments"])
 
 
@@ -173,6 +183,8 @@ async def list_tools(call):
         cursor = secrets.token_hex(4)
         valid_cursors.add(cursor)
         page = {"tools": [entry_of(name, call) for name in names[:PAGE_SIZE]], "nextCursor": cursor}
+        if bug("tools-change-places") and len(valid_cursors) % 2 == 0:
+            page["tools"].reverse()
     elif cursor in valid_cursors:
         if bug("cursor-works-once"):
             valid_cursors.remove(cursor)

@@ -161,6 +161,26 @@ async def test_a_scope_of_its_own_is_needed_before_any_stream_opens(method, para
         assert "result" in await ask(root, method, **params)
 
 
+async def test_a_broad_scope_counts_for_those_that_it_implies():
+    claims = {"owner": {"scope": "all"}, "guest": {"scope": "read"}}
+    hierarchy = ("admin=mcp", "all=admin", "mcp=read", "admin=all")
+
+    async with protected(claims=claims, scope_implies=hierarchy) as client_with:
+        owner, ada, guest = map(client_with, ("owner", "ada", "guest"))
+        assert text_of(await call(owner, "admin")) == "You may."
+        assert text_of(await call(owner, "whoami")) == "owner, with the scopes admin all mcp read"
+
+        # A narrow scope gives no broad one.
+        assert class_of(await call(ada, "admin")) == "insufficient-scope"
+        assert class_of(await call(guest, "whoami")) == "insufficient-scope"
+
+
+@pytest.mark.parametrize("text", ["admin", "admin=", "=mcp", "admin=a b"])
+def test_an_implication_is_two_scopes(text):
+    with pytest.raises(ValueError, match="BROAD=NARROW"):
+        Settings(issuer=ISSUER, scope_implies=(text,))
+
+
 async def test_a_session_and_its_streams_are_their_callers_alone():
     async with protected() as client_with:
         await (ada := client_with("ada", LEGACY)).handshake()
