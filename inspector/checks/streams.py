@@ -9,7 +9,7 @@ from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Exchange
 from inspector.traffic.pairing import Relation, Request
 from inspector.traffic.transcript import is_lost
-from refserver.protocol import revisions
+from refserver.protocol import headers, revisions
 from refserver.protocol.messages import is_response
 from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
@@ -58,7 +58,10 @@ def _check_priming(seen: Seen) -> list[Finding]:
 
     # The stream of `initialize` begins before the revision is settled.
     is_in_session = any(request.method != "initialize" for request in exchange.requests)
-    if is_in_session and seen.message.data and _may_poll(seen):
+    # A server may take a request with another header for an older client's, which cannot poll.
+    names_revision = exchange.header(headers.VERSION) == seen.conversation.revision
+
+    if is_in_session and names_revision and seen.message.data and _may_poll(seen):
         return [Finding("stream-not-primed", "the first event that has an id holds a message")]
     return []
 

@@ -61,6 +61,8 @@ def logged_on(method, **params):
 MODERN_ONLY = refused(f"Only {MODERN} is served")
 WITH_SESSION = {"Mcp-Session-Id": "s"}
 
+PING_AS_OLDER = post_stream("ping", request("ping"), {**WITH_SESSION, "MCP-Protocol-Version": None})
+
 ROWS = [
     (
         "stream-not-primed",
@@ -71,6 +73,11 @@ ROWS = [
         "stream-not-primed",
         [*http_session(), PING, event("ping", result(), "1")],
         [*http_session(), PING, event("ping", result())],
+    ),
+    (
+        "stream-not-primed",
+        [*http_session(), PING, event("ping", result(), "1")],
+        [*http_session(), PING_AS_OLDER, event("ping", result(), "1")],
     ),
     ("retry-not-sent", resumed(), resumed(retry_ms=0)),
     ("revisions-not-named", refused("no"), MODERN_ONLY),
