@@ -55,7 +55,9 @@ def server_cases() -> list[Case]:
 
 @cache
 def server_frames() -> list[Case]:
-    return files.load(_files_in("server_frames"), for_servers.read)
+    written = files.load(_files_in("server_frames"), for_servers.read)
+    rows = derived.frame_rows(files.as_rows(written))
+    return written + [for_servers.read(row) for row in rows]
 
 
 @cache
@@ -65,7 +67,7 @@ def server_scenarios() -> list[Case]:
 
 @cache
 def server_derived() -> list[Case]:
-    return [for_servers.read_trusted({"level": "advice", **row}) for row in derived.rows()]
+    return [for_servers.read_trusted({"level": "advice", **row}) for row in derived.scenario_rows()]
 
 
 @cache

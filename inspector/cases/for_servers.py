@@ -217,6 +217,8 @@ def _wait_after_first(written: WrittenFrame) -> Step:
 def _eras_that_share_a_process(written: WrittenFrame) -> tuple[Era, ...]:
     if written.first:
         return ()  # an earlier case may have left a request with the same id open
+    if written.handshake == "none" and written.eras == ["modern"]:
+        return ()
 
     # Only a legacy server has state: its handshake, and the requests that a frame may cancel.
     needs_new_session = written.handshake != "full" or messages.CANCELLED in written.send

@@ -195,7 +195,7 @@ def _of_stop(case: Case, seen: Observation, stop: Stop) -> Judgement:
 
 
 def _doubt_about_miss(miss: Miss) -> Doubt | None:
-    if miss.arrival is None:
+    if miss.arrival is None or "end" in miss.arrival.kinds:
         return Doubt.ABSENCE
 
     if "internal-error" in miss.arrival.kinds and isinstance(miss.step, steps.Quiet):

@@ -94,6 +94,7 @@ class Observation:
     # Whether a server gave the next request a result. A live one may have switched its era.
     is_unchanged: bool = False
     has_open_requests: bool = False
+    has_had_progress: bool = False
     # What each `send` step has sent, by its exchange.
     exact_frames: dict[int, bytes] = field(default_factory=dict)
     # The calls that have had a result.

@@ -14,6 +14,7 @@ from inspector.masking.masker import Masker
 from inspector.probe.evidence import Evidence, Trial
 from inspector.probe.proof import FrameLog, is_housekeeping
 from inspector.probe.result import CaseResult
+from inspector.scenario.steps import Expect
 from inspector.system.clock import seconds_lost
 from inspector.traffic.events import Frame
 from refserver.protocol import revisions
@@ -130,6 +131,11 @@ class Ledger:
         result.difference = judgement.difference
         result.skipped = judgement.skipped
         result.is_untested = judgement.is_untested
+
+        seen = evidence.last.seen
+        missed = seen.stop.miss.step if seen.stop and result.skipped else None
+        result.has_had_progress = seen.has_had_progress
+        result.lacks_progress = isinstance(missed, Expect) and missed.expect == "progress"
         if evidence.unconfirmed:
             result.unconfirmed = evidence.unconfirmed.detail
 

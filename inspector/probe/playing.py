@@ -100,6 +100,7 @@ def _note_health(seen: Observation, endpoint: ClientEndpoint) -> None:
     seen.control_status = health.status
     seen.control_seconds = health.seconds
 
+    seen.has_had_progress = any("progress" in each.kinds for each in endpoint.mailbox.about(""))
     seen.lack = endpoint.lack
     seen.has_timed_out = endpoint.has_timed_out
 

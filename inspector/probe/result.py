@@ -58,6 +58,9 @@ class CaseResult:
     mistake: LikelyMistake | None = None
 
     is_scenario: bool = False
+    # Whether any progress came, and whether it was skipped because none did.
+    has_had_progress: bool = False
+    lacks_progress: bool = False
     # For a scenario: its frames, or those that prove its worst finding, a line each.
     proof: list[str] = field(default_factory=list)
 

@@ -15,7 +15,7 @@ from inspector.cases.named_tools import flags_for
 from inspector.cases.requirements.coverage import Coverage
 from inspector.checks.finding import Doubt
 from inspector.masking.masker import Masker
-from inspector.probe import causes, listing, playing, schedule
+from inspector.probe import across_eras, causes, listing, playing, schedule
 from inspector.probe.evidence import Evidence, Referee, Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.outage import Outage
@@ -139,6 +139,9 @@ class Probe:
             for outage in list(self.trials.outages):
                 await self._look_further_back(outage, processes)
         self._outage_results = self.results_of_outages()
+
+        for result, finding in across_eras.one_sided(list(self._results.values())):
+            self.ledger.add(finding, result.name, result.revision)
         self._recorder.finish()
 
     async def _run_together(

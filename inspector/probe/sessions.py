@@ -75,8 +75,7 @@ class Sessions:
 
     def seconds_to_start(self, case: Case, revision: str) -> float:
         """More time for a case that is the first to speak to its process."""
-        has_no_handshake = revision in revisions.LEGACY and case.opening.handshake == "none"
-        return self._slowest_start if self._is_stdio and has_no_handshake else 0
+        return self._slowest_start if self._is_stdio and _speaks_first(case, revision) else 0
 
     async def take(
         self, case: Case, revision: str, kind: str | None, timeout: float, processes: trio.Nursery
@@ -108,7 +107,7 @@ class Sessions:
         client = Client(link, revision, case.opening.capabilities[era])
 
         try:
-            if self._is_stdio and era == "modern":
+            if self._is_stdio and era == "modern" and not _speaks_first(case, revision):
                 # Wait until it is up, so that its start is not taken for silence.
                 await client.handshake(timeout)
             await prepare(case, client, timeout)
@@ -150,6 +149,12 @@ class Sessions:
             for session in sessions:
                 session.client.link.released.set()
         self._idle.clear()
+
+
+def _speaks_first(case: Case, revision: str) -> bool:
+    """A case for both eras that has no handshake means only the legacy one by that."""
+    is_meant = revision in revisions.LEGACY or case.eras == ["modern"]
+    return case.opening.handshake == "none" and is_meant
 
 
 def _leaves_process_clean(case: Case, trial: Trial) -> bool:

@@ -9,6 +9,7 @@ from inspector.client.client import Client
 from inspector.client.sent import Inbox, Sent
 from inspector.scenario.mailbox import Arrival, Mailbox, kinds_of, kinds_of_head
 from inspector.scenario.steps import Send, Step
+from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
 from inspector.traffic.pairing import Pairing, Relation, Request
 from inspector.values.lenient import id_key, is_request, loads, messages_in
@@ -121,7 +122,8 @@ class Flights:
                 self._take_frame(flight, entry)
 
         if is_http:
-            self._put(flight, Arrival({"end"}))
+            is_dropped = sent.status is None and sent.ending == Ending.CUT
+            self._put(flight, Arrival({"end", "internal-error"} if is_dropped else {"end"}))
         else:
             self._mailbox.close()
 

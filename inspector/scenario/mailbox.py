@@ -123,6 +123,8 @@ class Arrival:
             return f"its {kind_of(message)}{text}{status}"
         if "method" in message:
             return str(message["method"])
+        if {"end", "internal-error"} <= self.kinds:
+            return "a connection that was closed with no HTTP status"
         if "end" in self.kinds:
             return f"HTTP {self.status}" if status else "the end of the stream"
         if "status" in self.kinds:

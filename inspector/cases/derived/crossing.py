@@ -179,7 +179,7 @@ def _log_levels() -> Iterator[Row]:
     at_debug = {"_meta": {envelope.LOG_LEVEL: "debug"}}
     yield {
         "name": "crossing/log-level",
-        "about": "Of three calls, one asks for all log messages, one for none, and one for few.",
+        "about": "Calls ask for all log messages, for none, and for few.",
         "eras": ["modern"],
         "steps": [
             {"call": "any", "params": at_debug, "as": "loud"},
@@ -189,6 +189,11 @@ def _log_levels() -> Iterator[Row]:
             expect("response", "silent"),
             {"call": "any", "params": {"_meta": {envelope.LOG_LEVEL: "emergency"}}, "as": "few"},
             expect("response", "few"),
+            # A request that asks for all, while a call runs that has asked for none.
+            {"call": "any", "as": "silent"},
+            {"request": "${method}", "params": at_debug, "as": "beside"},
+            expect("response", "beside"),
+            expect("response", "silent"),
         ],
     }
 

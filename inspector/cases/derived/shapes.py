@@ -85,6 +85,7 @@ def rows() -> Iterator[Row]:
             if method in _WITH_VALID_FORMS:
                 yield _valid_forms(method, era, least)
     yield _fullest_initialize(table["initialize"])
+    yield _valid_notifications()
     yield from _wrong_answers()
 
 
@@ -233,6 +234,23 @@ def _valid_variants(era: Era, plain: Json) -> Iterator[Variant]:
 
     for description, meta in more_meta.items():
         yield Variant(description, {**plain, "_meta": {**plain.get("_meta", {}), **meta}})
+
+
+def _valid_notifications() -> Row:
+    """Only HTTP shows whether a notification is accepted."""
+    params = '{"requestId":"no-such-request",${meta}}'
+    frame = f'{{"jsonrpc":"2.0","method":"{CANCELLED}","params":{params}}}'
+    says = "a well-formed notification was refused"
+
+    return {
+        "name": "shapes/valid/notifications",
+        "about": "A notification that the server has no use for is accepted.",
+        "transports": ["http"],
+        "steps": [
+            {"send": frame, "as": "notification"},
+            writing.expect("success", "notification", "valid-request-refused", says),
+        ],
+    }
 
 
 def _fields_of(row: Any, era: Era) -> Json:

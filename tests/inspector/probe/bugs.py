@@ -148,6 +148,7 @@ stream-outlives-its-session http legacy shutdown/session-ends-its-streams stream
 session-comes-back http legacy shutdown/session-ends-during-a-call ended-session-not-404
 delete-ends-all-calls http legacy shutdown/one-of-two-sessions valid-request-failed
 
+dies-of-the-first-frame stdio modern first/method-unknown request-unanswered
 agrees-to-modern stdio legacy initialize-modern-version initialize-modern-revision
 remembers-a-bad-version stdio modern negotiation/after-a-refused-version version-list-contradicted
 remembers-capabilities stdio modern negotiation/capabilities-of-each-request client-capability-undeclared

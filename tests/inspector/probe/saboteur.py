@@ -51,6 +51,12 @@ def own_response(request, body, headers):
         return 500, None
     if FAULT == "blames-itself" and is_of_a_case and request.get("params", 0) is None:
         return 200, error(request, -32603)
+    if FAULT == "closed-types" and method == "notifications/cancelled":
+        return 400, None
+    if FAULT == "one-table" and is_of_a_case:
+        return 200, {"jsonrpc": "2.0", "id": request["id"], "result": {"resultType": "complete"}}
+    if FAULT == "drops-resumption" and "Last-Event-ID" in headers:
+        return 0, None
     if FAULT == "closed-types" and b"example.com/future" in body:
         return 200, error(request, -32602)
     if FAULT == "exact-headers" and "q=" in headers.get("Accept", ""):
@@ -74,6 +80,8 @@ def change_request(request, headers, http_method):
         params["requestId"] = "none"
     if FAULT == "falsy-token" and meta and not meta.get("progressToken", True):
         del meta["progressToken"]
+    if FAULT == "no-modern-progress" and at(meta, CAPABILITIES) is not None:
+        meta.pop("progressToken", None)
     if FAULT == "token-by-id" and at(meta, "progressToken"):
         meta["progressToken"] = first_of.setdefault(request["id"], meta["progressToken"])
     if FAULT == "always-logs" and request.get("method") == "logging/setLevel":

@@ -62,6 +62,13 @@ FAULTS = [
     ("null-field", ["offers/calls"], "output-breaks-schema"),
     ("trusts-mirrored", ["mirrored/headers"], "wrong-code-for-era unexpected-response"),
     ("forgets-answers", ["questions/answered"], "questions-never-end round-loop"),
+    ("one-table", ["removed/*", "modern-ping", "header-version-missing"], "unadvisable-response"),
+    (
+        "one-table",
+        ["on-a-list/*"],
+        "unexpected-response unadvisable-response wrong-code-for-era wrong-for-revision",
+    ),
+    ("drops-resumption", ["opaque/event-id"], "refused-as-internal-error"),
     ("invents-ids", ["json-cut-short", "shape-null"], "id-invented"),
     ("loses-ids", ["c-meta-string", "params-wrong-type"], "id-lost"),
     ("drops-junk", ["reply-with-both"], "connection-dropped"),
@@ -121,6 +128,22 @@ def test_each_cancellation_with_an_odd_id_is_watched():
         "cancellation/id-string": "passes",
         "cancellation/id-edges": "fails",
     }
+
+
+def test_progress_that_only_one_era_gets_is_a_warning(server):
+    with listening(*SABOTEUR, "no-modern-progress", server.url) as proxy:
+        _, report = probe(*only("progress/one-call"), *TOOLS, "--url", proxy.url)
+
+    classes = {row["revision"]: row["classes"] for row in report["findings"]}
+    assert classes == {"2026-07-28": ["progress-in-one-era"], "2025-11-25": []}
+
+
+def test_each_kind_of_frame_is_also_sent_as_the_first():
+    cases = only("first/", "id-zero")
+    _, report = probe(*cases, "--era", "modern", "--", *BUGGY_SERVER, "dies-of-the-first-frame")
+
+    failed = {row["case"] for row in report["findings"] if row["symptom"] == "exit"}
+    assert failed == {row["case"] for row in report["findings"]} - {"id-zero"}
 
 
 def test_a_death_names_the_frame_that_caused_it():

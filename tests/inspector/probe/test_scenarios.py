@@ -75,7 +75,8 @@ async def test_each_bug_is_named(batch, tmp_path):
         assert_check_agrees(reports[row], captures[row])
         result = reports[row]["findings"][-1]
         is_named = result["verdict"] in ("fails", "warns") and row.class_name in result["classes"]
-        if not is_named or ("/" in row.case and not result["proof"]):
+        is_scenario = row.case in CASES and CASES[row.case].is_scenario
+        if not is_named or (is_scenario and not result["proof"]):
             misnamed.append((row, result))
     assert misnamed == []
 

@@ -8,7 +8,7 @@ import time
 
 import dispatch
 import tools
-from basics import Peer, bug, encode
+from basics import Peer, bug, die, encode
 
 PIECE = 64 * 1024
 
@@ -87,7 +87,13 @@ async def serve():
         await output.send(message)
 
     peer = Peer(send)
+    is_first = True
     async for line in source.lines():
+        is_opening = b'"refinspect-1"' in line
+        if bug("dies-of-the-first-frame") and is_first and not is_opening:
+            die()
+        is_first = False
+
         try:
             message = json.loads(line)
         except ValueError:
