@@ -28,8 +28,13 @@ def check_response_head(seen: Seen) -> Iterator[Finding]:
         detail = "the challenge asks for the scope offline_access"
         yield Finding("challenge-unadvisable", detail, _REFRESH_TOKENS, situation="offline-access")
 
+    # A server that names no metadata in its 401 either leaves clients to the well-known path.
+    if given.get("resource_metadata"):
+        seen.endpoint.names_its_metadata = True
+    due = ["scope", "resource_metadata"] if seen.endpoint.names_its_metadata else ["scope"]
+
     if given.get("error") == "insufficient_scope" and revision >= _SCOPE_CHALLENGES_SINCE:
-        missing = [name for name in ("scope", "resource_metadata") if not given.get(name)]
+        missing = [name for name in due if not given.get(name)]
         if seen.frame.status != 403:
             yield Finding("challenge-unadvisable", "insufficient_scope came with HTTP 401, not 403")
         elif missing:

@@ -281,6 +281,8 @@ class EndpointNotes:
     # The paths at which `server/discover` has been served.
     modern_paths: set[str] = field(default_factory=set)
     has_refused_initialize: bool = False
+    # Whether some challenge has had `resource_metadata`.
+    names_its_metadata: bool = False
 
     # Whether the events that have no message were recorded too. A server's capture lacks them.
     has_empty_events: bool = False

@@ -105,7 +105,12 @@ ROWS = [
     ),
     (
         "challenge-unadvisable",
+        [*challenged(401, METADATA), *challenged(403, 'error="insufficient_scope", scope="a"')],
         challenged(403, 'error="insufficient_scope", scope="a"'),
+    ),
+    (
+        "challenge-unadvisable",
+        challenged(403, f'error="insufficient_scope", {METADATA}'),
         challenged(403, f'error="insufficient_scope", scope="a b", {METADATA}'),
     ),
     (

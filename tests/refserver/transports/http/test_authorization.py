@@ -172,7 +172,8 @@ async def test_a_broad_scope_counts_for_those_that_it_implies():
 
         # A narrow scope gives no broad one.
         assert class_of(await call(ada, "admin")) == "insufficient-scope"
-        assert class_of(await call(guest, "whoami")) == "insufficient-scope"
+        _, sent = await guest.call("tools/call", {"name": "whoami"})
+        assert sent.status == 403
 
 
 @pytest.mark.parametrize("text", ["admin", "admin=", "=mcp", "admin=a b"])
