@@ -114,10 +114,10 @@ def result_for(method, params):
 
 def initialize(params):
     revision = params.get("protocolVersion") if "echoes-version" in FAULTS else "2025-11-25"
-    has_tools = FAULTS & {"bad-list", "cursor-cycle", "list-refused", "list-malformed"}
     return {
         "protocolVersion": revision,
-        "capabilities": {"tools": {}} if has_tools else {},
+        # With no list to read, a flood begins only in a case.
+        "capabilities": {} if "floods" in FAULTS else {"tools": {}},
         "serverInfo": {"name": "broken", "version": "1"},
     }
 
@@ -133,7 +133,8 @@ def list_tools(params):
     schema = {"type": "object"}
     if "bad-list" in FAULTS:
         schema["exclusiveMinimum"] = True
-    return {"tools": [{"name": "echo", "inputSchema": schema}]}
+    sleep = {"name": "sleep", "inputSchema": {"type": "object"}}
+    return {"tools": [{"name": "echo", "inputSchema": schema}, sleep]}
 
 
 def call_tool(params):
