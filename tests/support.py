@@ -171,8 +171,8 @@ async def http_target(server=None, **settings):
 class InProcessLink(Link):
     """`handle_json` behind the interface of the other links."""
 
-    def __init__(self, connection, nursery):
-        super().__init__(Target(command=("in-process",)), nursery)
+    def __init__(self, connection, nursery, recorder=None):
+        super().__init__(Target(command=("in-process",)), nursery, recorder)
         self._connection = connection
         self._stream = SharedStream()
         self._watch = StdioWatch(self._recorder, "in-process")
@@ -202,7 +202,7 @@ class InProcessLink(Link):
 
 
 @asynccontextmanager
-async def link_on(path, server=None, *, app=None, **settings):
+async def link_on(path, server=None, *, app=None, recorder=None, **settings):
     """A link by one of `PATHS`. stdio is a process, so it serves `app`, and not `server`."""
     if path == "stdio":
         flags = [
@@ -210,7 +210,8 @@ async def link_on(path, server=None, *, app=None, **settings):
             for name, value in settings.items()
         ]
         async with open_link(
-            Target(command=forked("refserver", "stdio", *flags, *(["--app", app] if app else [])))
+            Target(command=forked("refserver", "stdio", *flags, *(["--app", app] if app else []))),
+            recorder,
         ) as link:
             yield link
     elif path == "in-process":
@@ -218,12 +219,12 @@ async def link_on(path, server=None, *, app=None, **settings):
             (server or _default_showcase()).connect(Settings(**settings)) as connection,
             trio.open_nursery() as nursery,
         ):
-            yield InProcessLink(connection, nursery)
+            yield InProcessLink(connection, nursery, recorder)
             nursery.cancel_scope.cancel()
     else:
         async with (
             http_target(server, json_response=path == "legacy-json", **settings) as target,
-            open_link(target) as link,
+            open_link(target, recorder) as link,
         ):
             yield link
 

@@ -82,6 +82,7 @@ class TrafficRecorder:
         # When the frames now being recorded passed, if that was earlier than now.
         self.moment: float | None = None
         self._latest_sign_in_exchange = 0
+        self.has_seen_a_sign_in = False
 
     def for_one_server(self) -> "TrafficRecorder":
         """A recorder into the same capture, whose findings are about its own traffic alone."""
@@ -184,6 +185,7 @@ class TrafficRecorder:
         self.classify(frame.exchange, problem)
 
     def sign_in_step(self, step: SignInStep) -> None:
+        self.has_seen_a_sign_in = True
         new_frame = partial(
             Frame, exchange=next(self.numbers), transport=OTHER_HTTP, connection=step.authority
         )

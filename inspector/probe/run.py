@@ -107,6 +107,9 @@ class Probe:
         return causes.with_likeliest_mistakes(listed + filled)
 
     def coverage_of(self, results: list[CaseResult]) -> Coverage:
+        if self._recorder.has_seen_a_sign_in:
+            self._sights.note_sign_in()
+
         transport = self._target.transport
         return self._sights.coverage_of(results, transport, self.eras, self.survey.extensions)
 

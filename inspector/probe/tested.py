@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from inspector.cases.requirements.coverage import Coverage, InRevision, coverage
-from inspector.cases.requirements.sights import sights_in
+from inspector.cases.requirements.sights import SIGN_IN, sights_in
 from inspector.cases.requirements.table import Requirement
 from inspector.probe.result import CaseResult
 from inspector.traffic.entry import Entry
@@ -25,6 +25,10 @@ class Sights:
     def note(self, entry: Entry) -> None:
         era = (entry.frame.case or "").partition("@")[2]
         self._seen[era] |= sights_in(entry)
+
+    def note_sign_in(self) -> None:
+        for seen in self._seen.values():
+            seen.add(SIGN_IN)
 
     def coverage_of(
         self,

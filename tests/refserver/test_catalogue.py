@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.catalogue import server_frames
 from inspector.cases.judge import Judgement, judge
 from inspector.cases.named_tools import OWN_TOOLS
@@ -31,6 +32,11 @@ REPORTED = {"handler-exception", "response-unencodable", "reply-unparsable"}
 
 # These are slow to build and to send. They are refused in the same way in both eras.
 HUGE_FRAMES = {"frame-too-large", "frame-many-values", "resource-uri-long"}
+
+
+def checking():
+    """The checks say when a frame is owed no response, so that its silence is not waited out."""
+    return TrafficRecorder(None, scripted="client")
 
 
 def applies(case, path):
@@ -89,7 +95,7 @@ async def test_case(case, path, revision, tmp_path):
     capture = tmp_path / "capture.jsonl"
     server, reports = shared_showcase()
     due = [name for name in case.written.classes if name in REPORTED]
-    async with link_on(path, server, capture=capture, grace=1) as link:
+    async with link_on(path, server, recorder=checking(), capture=capture, grace=1) as link:
         client = Client(link, revision, case.written.capabilities)
         if path == "stdio" and client.era == "modern":
             await client.handshake()
@@ -152,7 +158,7 @@ TOLERATED = [
 @pytest.mark.parametrize(("case", "path", "revision"), TOLERATED)
 async def test_strict_refuses_what_is_tolerated(case, path, revision):
     server, _ = shared_showcase()
-    async with link_on(path, server, strict=True) as link:
+    async with link_on(path, server, recorder=checking(), strict=True) as link:
         client = Client(link, revision, case.written.capabilities)
         await prepare(case, client, TIMEOUT)
         seen = await play(case, client, OWN_TOOLS, Offers(), Conditions(TIMEOUT))

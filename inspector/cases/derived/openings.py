@@ -31,7 +31,8 @@ def rows(written: list[Row]) -> Iterator[Row]:
 
     for name, row in by_name.items():
         is_a_refusal = row["expect"].startswith("error") and row.get("level")
-        if name.startswith(("envelope-", "header-")) and is_a_refusal and _METHOD in row["send"]:
+        is_of_any_method = _METHOD in row["send"] and "Mcp-Method" not in row.get("headers", ())
+        if name.startswith(("envelope-", "header-")) and is_a_refusal and is_of_any_method:
             yield _on_a_list(row)
 
 
