@@ -227,6 +227,8 @@ def _suggest_tools(run: Probe, cases: list[Case]) -> None:
     missing = set()
     for case, revision in run.plan(cases):
         missing.update(run.missing_tools(case, revision))
+    if named_tools.ANY in missing:
+        missing.add("echo")
     kinds = [kind for kind in named_tools.OWN_TOOLS if kind in missing]
 
     suggested = named_tools.suggest(kinds, listed, survey.uris)

@@ -111,7 +111,7 @@ async def settle(client: Client, sent: Sent, timeout: float) -> bool:
 
 def is_waited_for(sent: Sent) -> bool:
     stays_open = any(request.method == "subscriptions/listen" for request in sent.requests)
-    return sent.is_owed_a_response and sent.ending is None and not stays_open
+    return sent.is_owed_a_response and not stays_open
 
 
 async def wait_for_responses(frames: list[Sent], timeout: float) -> None:

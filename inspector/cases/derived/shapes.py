@@ -173,7 +173,9 @@ def _wrong_answers() -> Iterator[Row]:
     for era, revision in revisions.NEWEST.items():
         full = example_of("Elicited", revision, is_full=True)
         assert full
-        answers: list[Any] = [None, [], {}, {"action": "other"}, {"action": "accept"}]
+        answers: list[Any] = [{}, {"action": "other"}, {"action": "accept"}]
+        if era == "modern":
+            answers += [None, []]  # as a legacy result, these would be no response at all
         for path in paths_in(full.value, deepest=1):
             answers += [each.value for each in variants_at(full, path, with_edges=False)]
 

@@ -62,7 +62,11 @@ FAULTS = [
     ("null-field", ["offers/calls"], "output-breaks-schema"),
     ("trusts-mirrored", ["mirrored/headers"], "wrong-code-for-era unexpected-response"),
     ("forgets-answers", ["questions/answered"], "questions-never-end round-loop"),
-    ("one-table", ["removed/*", "modern-ping", "header-version-missing"], "unadvisable-response"),
+    (
+        "one-table",
+        ["removed/*", "modern-ping", "header-version-missing"],
+        "unadvisable-response wrong-for-revision",
+    ),
     (
         "one-table",
         ["on-a-list/*"],
