@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 import trio
+from msgspec import UNSET, structs
 
 from inspector.client import answering
 from inspector.client.client import Client, HandshakeFailed
@@ -238,7 +239,7 @@ class ClientEndpoint:
             raise NotApplicable(f"{step.answer!r} has asked no question")
 
         if step.later and step.answer not in self._later_answers:
-            self._later_answers[step.answer] = step
+            self._later_answers[step.answer] = structs.replace(step, result=UNSET)
             self.flights.answers_left[step.answer] = _MOST_LATER_QUESTIONS
 
         if "method" in question:

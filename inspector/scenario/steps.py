@@ -105,7 +105,7 @@ class Answer(Step):
     action: Literal["accept", "decline", "cancel", "error"] = "accept"
     # This result, whatever the question is.
     result: Any = UNSET
-    # Answer the call's later questions too, in the same way.
+    # Answer the call's later questions too, with the same text and action.
     later: bool = False
 
 

@@ -185,8 +185,8 @@ def _wrong_answers() -> Iterator[Row]:
             steps += [
                 {"call": "ask", "as": call},
                 writing.gets_a_question(call),
-                {"answer": call, "result": answer},
-                {"settle": call},
+                {"answer": call, "result": answer, "later": True},
+                writing.expect("response", call),
             ]
 
         yield {

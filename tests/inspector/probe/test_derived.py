@@ -36,7 +36,7 @@ FAULTS = [
     ),
     ("blames-itself", ["opaque/session-id*"], "refused-as-internal-error ended-session-not-404"),
     ("blames-itself", ["opaque/encoded-header"], "unexpected-response"),
-    ("mute-after-bad-answer", ANSWERS, "request-unanswered"),
+    ("mute-after-bad-answer", ANSWERS, "request-unanswered unadvisable-response"),
     ("closed-types", ["shapes/valid/*"], "valid-request-refused"),
     ("exact-headers", ["guards/valid-headers"], "valid-request-refused"),
     ("loose-guards", ["guards/[ohc]*", "guards/version*"], "guard-bypassed"),
