@@ -9,7 +9,18 @@ import msgspec
 from inspector.cases.mistakes import LikelyMistake
 from inspector.cases.named_tools import ANY, KINDS
 from inspector.scenario import script
-from inspector.scenario.steps import Call, Disconnect, Expect, Finish, Send, Step, Subscribe, Use
+from inspector.scenario.steps import (
+    Call,
+    Disconnect,
+    Expect,
+    Finish,
+    Send,
+    Step,
+    Subscribe,
+    Use,
+    Waiting,
+)
+from inspector.traffic.classes import class_named
 from inspector.values import placeholders
 from refserver.protocol.errors import Level
 from refserver.protocol.messages import Json
@@ -125,6 +136,11 @@ class Case:
             name for text in script.texts_in(flattened) for name in placeholders.names_in(text)
         ]
         return self.uses_offers or ANY in self.tools or "harmless.tool" in names
+
+    @property
+    def looks_for_blocking(self) -> bool:
+        waits = [step for step in script.flattened(self.steps) if isinstance(step, Waiting)]
+        return any(class_named(step.otherwise).shows_blocking for step in waits)
 
     @property
     def uses_offers(self) -> bool:

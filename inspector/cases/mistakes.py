@@ -24,6 +24,8 @@ class LikelyMistake:
     shows_as: tuple[str, ...] = ()
     # More basic mistakes, which would fail these cases too.
     builds_on: tuple["LikelyMistake", ...] = ()
+    # Each of its cases is named `FAMILY/CASE`, and repeats that case in another place.
+    repeats_other_cases: bool = False
 
     def more_basic(self) -> Iterator["LikelyMistake"]:
         """All that it builds on, directly or not. The most basic come first."""
@@ -53,6 +55,7 @@ def by_case_name(peer: str) -> dict[str, LikelyMistake]:
             cases=tuple(row["cases"]),
             shows_as=tuple(row.get("shows_as", ())),
             builds_on=tuple(map(read, row.get("builds_on", ()))),
+            repeats_other_cases=row.get("repeats_other_cases", False),
         )
 
     return {case_name: mistake for mistake in map(read, table) for case_name in mistake.cases}

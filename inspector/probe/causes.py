@@ -71,7 +71,20 @@ def _fatal_class(result: CaseResult) -> ErrorClass | None:
 
 def with_likeliest_mistakes(results: list[CaseResult]) -> list[CaseResult]:
     """The results, without the mistakes that a more general bug of the peer's rules out."""
-    return _with_basic_mistakes(_without_needless_mistakes(results))
+    return _with_basic_mistakes(_without_needless_mistakes(_with_mistakes_of_originals(results)))
+
+
+def _with_mistakes_of_originals(results: list[CaseResult]) -> list[CaseResult]:
+    """A case that repeats a failing one in another place has found nothing new."""
+    of_failures = {each.case_name: each.mistake for each in results if each.findings}
+
+    revised = []
+    for result in results:
+        original = result.case_name.partition("/")[2]
+        is_a_repeat = result.mistake is not None and result.mistake.repeats_other_cases
+        is_known = is_a_repeat and original in of_failures
+        revised.append(replace(result, mistake=of_failures[original]) if is_known else result)
+    return revised
 
 
 def _without_needless_mistakes(results: list[CaseResult]) -> list[CaseResult]:
@@ -90,15 +103,19 @@ def _with_basic_mistakes(results: list[CaseResult]) -> list[CaseResult]:
     """A client that reads no event stream fails each case about line ends too, but has one bug."""
     # How the plainest case of each mistake has failed.
     failures = set()
+    # A server that blocks shows that in any way.
+    blocking = set()
     for result in results:
         mistake = _blamed_mistake(result)
         if mistake and result.case_name in mistake.cases[:1]:
             failures.add((mistake, result.symptom))
+        if result.mistake and any(each.error_class.shows_blocking for each in result.findings):
+            blocking.add(result.mistake)
 
     def revised(result: CaseResult) -> CaseResult:
         mistake = _blamed_mistake(result)
         for basic in mistake.more_basic() if mistake else ():
-            if (basic, result.symptom) in failures:
+            if (basic, result.symptom) in failures or basic in blocking:
                 return replace(result, mistake=basic)
         return result
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from inspector.cases.judge import Judgement
 from inspector.cases.observation import Observation
 from inspector.checks.finding import Doubt, Finding
+from inspector.scenario.steps import Expect
 from inspector.scenario.symptom import FATAL, Symptom
 
 # A repeat waits this many times as long as the first trial. One about timing also runs this many
@@ -64,8 +65,10 @@ class Trial:
     @property
     def got_an_error(self) -> bool:
         """Whether its script stopped because a request failed."""
-        arrival = self.seen.stop.miss.arrival if self.seen.stop else None
-        return arrival is not None and arrival.is_failure
+        miss = self.seen.stop.miss if self.seen.stop else None
+        if miss is None or miss.arrival is None:
+            return False
+        return isinstance(miss.step, Expect) and miss.arrival.is_failure
 
     @property
     def is_inconclusive(self) -> bool:

@@ -195,7 +195,8 @@ class Probe:
             if kind == "task" and era == "legacy" and support == "forbidden":
                 return f"the --task-tool does not run as a task in {revision}"
 
-        if era == "legacy" and revision > self.eras[era]:
+        # It was offered the newest. Its answer may be any revision of its own, not only its newest.
+        if revision == revisions.NEWEST[era] != self.eras[era]:
             return f"the server does not support {revision}"
         return None
 
@@ -217,7 +218,8 @@ class Probe:
         result.skipped = self.why_skip(case, revision)
         if result.skipped is None:
             # Behind another case's slow calls, a server that blocks would seem to be silent.
-            alone = self._is_serial or (self._referee.has_seen_blocking and case.is_scenario)
+            keeps_it_busy = case.is_scenario or "slow" in case.tools
+            alone = self._is_serial or (self._referee.has_seen_blocking and keeps_it_busy)
             first = await self.trials.run(job, self._referee.first_conditions, alone=alone)
         after_first_trial()
 

@@ -57,11 +57,14 @@ def phases(planned: Plan, transport: str) -> list[list[int]]:
     # A change to the list of tools must not fall between two of its pages.
     changing = [at for at in scenarios if "change" in scenarios[at].tools]
 
-    apart = {*large_scenarios, *changing}
+    # If the server runs one call at a time, the other scenarios must not run together.
+    first = [at for at in scenarios if scenarios[at].looks_for_blocking][:1]
+    apart = {*first, *large_scenarios, *changing}
 
     return [
         [at for at in others if at not in large],
         *([at] for at in large),
+        first,
         slow,
         [at for at in scenarios if at not in apart],
         [at for at in changing if at not in large_scenarios],

@@ -65,7 +65,7 @@ def clause_in(clause: str | None, revision: str | None) -> str | None:
         return clause
 
     cited_revision, _, page = clause.partition("/")
-    is_about_both_eras = "changelog" in page or page.endswith("#backward-compatibility")
+    is_about_both_eras = "changelog" in page or "#backward-compatibility" in page
     if cited_revision not in revisions.ALL or is_about_both_eras:
         return clause
 

@@ -85,8 +85,8 @@ def _progress(tokens: list[Value]) -> Row:
         "about": f"A call gets its progress if its token is {_listed(tokens)}.",
         "steps": [
             call("usual", "usual"),
-            *_for_each(tokens, call),
             expect("progress", "usual", "skip", "the --slow-tool reports no progress"),
+            *_for_each(tokens, call),
             *_for_each(tokens, has_progress),
             *_for_each(tokens, lambda _, label: expect("result", label)),
             expect("result", "usual"),

@@ -38,7 +38,7 @@ _GUARDS = {
     "host": _Guard(
         "Host",
         "foreign.example",
-        ["localhost.foreign.example", "127.0.0.1.foreign.example", "localhost:80.foreign.example"],
+        ["localhost.foreign.example", "127.0.0.1.foreign.example"],
     ),
     "content-type": _Guard(
         "Content-Type",
@@ -118,10 +118,12 @@ def _near_misses(name: str, guard: _Guard) -> Row:
 
 
 def _other_methods(name: str, guard: _Guard) -> Row:
-    steps = _has_the_guard(guard)
+    # Another session, so that the case's own lives on if the DELETE is served.
+    steps = [*_has_the_guard(guard), {"connect": "other"}]
     for method in ("GET", "DELETE"):
         label = f"a {method} with {guard.header}: {guard.plainly_wrong}"
-        steps += _send(label, {guard.header: guard.plainly_wrong}, method)
+        sending, waiting = _send(label, {guard.header: guard.plainly_wrong}, method)
+        steps += [{**sending, "on": "other"}, waiting]
         steps += _is_refused(label, label, guard)
 
     return {

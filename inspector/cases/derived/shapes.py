@@ -1,13 +1,15 @@
 """Cases from shapes.toml: one for each message of a client's, in each era.
 
-`shapes/METHOD` sends the message with each field wrong in each way. The server may refuse any of
-those or serve it, but it must respond to a request, stay alive, and not blame itself.
+`shapes/METHOD` sends the message with each of its own fields wrong in each way. `shapes/params`,
+`shapes/notification-params` and `shapes/meta` do that for what all messages have, since one bug
+there fails every method. The server may refuse any such frame or serve it, but it must respond to
+a request, stay alive, and not blame itself.
 `shapes/valid/METHOD` sends valid forms of it, which the server must serve alike.
 """
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.cases.derived import writing
 from inspector.cases.derived.examples import (
@@ -58,6 +60,8 @@ _WITH_VALID_FORMS = (
     *("resources/templates/list", "tools/call", "prompts/get", "resources/read"),
 )
 _CLIENT_INFO = ("_meta", envelope.CLIENT_INFO)
+_ALWAYS_SERVED = ("ping", "server/discover")
+_LONGEST_ID = 56
 _DEEPEST = 3
 _DEEPEST_WITH_EDGES = 2
 
@@ -71,22 +75,41 @@ _VALID_META: dict[str, Json] = {
 }
 
 
+class _Message(NamedTuple):
+    method: str
+    era: Era
+    row: Any
+    least: Example
+    full: Example
+
+    @property
+    def is_notification(self) -> bool:
+        return self.method.startswith("notifications/")
+
+
 def rows() -> Iterator[Row]:
-    table = {**shapes.load_table()["client-params"], **{name: {} for name in _MORE_NOTIFICATIONS}}
+    for era in revisions.NEWEST:
+        messages = list(_messages_of(era))
+        yield from _wrong_common_parts(messages, era)
 
-    for era, revision in revisions.NEWEST.items():
-        for method, row in table.items():
-            least = example_of(row, revision, is_full=False)
-            full = example_of(row, revision, is_full=True)
-            if least is None or full is None or _ONLY_IN.get(method, era) != era:
-                continue
+        for message in messages:
+            yield from _wrong_fields(message)
+            if message.method in _WITH_VALID_FORMS:
+                yield _valid_forms(message.method, era, message.least)
 
-            yield _wrong_forms(method, era, full, row)
-            if method in _WITH_VALID_FORMS:
-                yield _valid_forms(method, era, least)
-    yield _fullest_initialize(table["initialize"])
+    yield _fullest_initialize(shapes.load_table()["client-params"]["initialize"])
     yield _valid_notifications()
     yield from _wrong_answers()
+
+
+def _messages_of(era: Era) -> Iterator[_Message]:
+    table = {**shapes.load_table()["client-params"], **{name: {} for name in _MORE_NOTIFICATIONS}}
+
+    for method, row in table.items():
+        least = example_of(row, revisions.NEWEST[era], is_full=False)
+        full = example_of(row, revisions.NEWEST[era], is_full=True)
+        if least and full and _ONLY_IN.get(method, era) == era:
+            yield _Message(method, era, row, least, full)
 
 
 def _name(method: str, era: Era) -> str:
@@ -116,56 +139,116 @@ def _with_real_values(method: str, era: Era, params: Json) -> Json:
 # Wrong forms.
 
 
-def _wrong_forms(method: str, era: Era, full: Example, row: Any) -> Row:
-    name = _name(method, era)
-    sending, judging = [], []
+def _sweep(
+    name: str,
+    about: str,
+    era: Era,
+    frames: list[tuple[str, Variant, bool]],
+    control: str | None = None,
+) -> Row:
+    """Each frame has its method, and whether an internal error for it counts.
 
-    for number, variant in enumerate(_wrong_variants(method, era, full, row), 1):
+    None counts if the plain frame, `control`, gets one too.
+    """
+    sending: list[Row] = []
+    judging: list[Row] = []
+    if control:
+        sending += [{"send": control, "as": "plain"}, {"settle": "plain"}]
+        says = "the server fails on the plain message too"
+        judging.append(writing.never("internal-error", "plain", "skip", says))
+
+    for number, (method, variant, is_judged) in enumerate(frames, 1):
+        # A finding about silence quotes the id, so the id says what is wrong.
         label = f"frame {number}"
-        sending.append({"send": _frame(method, variant.value, f"{name}-{number}"), "as": label})
+        request_id = f"{number}: {variant.description.rpartition('/')[2]}"[:_LONGEST_ID]
+
+        sending.append({"send": _frame(method, variant.value, request_id), "as": label})
         sending.append({"settle": label})
         if method == "subscriptions/listen":
             sending.append({"cancel": label})
-        judging.append(writing.is_not_blamed_on_the_server(label, f"that {variant.description}"))
+        if is_judged:
+            what = f"a {method} in which {variant.description}"
+            judging.append(writing.is_not_blamed_on_the_server(label, what))
 
-    return {
-        "name": f"shapes/{name}",
-        "about": f"Each field of {method} is left out, null, of another type, or at an edge.",
-        "eras": [era],
-        "handshake": "none" if method == "initialize" else "full",
-        "steps": sending + judging,
-    }
+    return {"name": f"shapes/{name}", "about": about, "eras": [era], "steps": sending + judging}
 
 
-def _wrong_variants(method: str, era: Era, full: Example, row: Any) -> Iterator[Variant]:
-    everything = dict(full.value)
-    if method in _WITH_META:
-        meta = example_of("RequestMeta", revisions.NEWEST[era], is_full=True)
-        assert meta
-        everything["_meta"] = meta.value
-    everything = _with_real_values(method, era, everything)
+def _wrong_common_parts(messages: list[_Message], era: Era) -> Iterator[Row]:
+    suffix = "-legacy" if era == "legacy" else ""
+    no_params = [Variant("params is left out", LEFT_OUT), Variant("params is null", None)]
+    no_params.append(Variant("params is {}", {}))
 
-    usual = {key: value for key, value in everything.items() if key not in _CHANGES_THE_MEANING}
-    usual = _with_real_values(method, era, {**usual, "_meta": {}})
-    usual = {key: value for key, value in usual.items() if value != {} or key != "_meta"}
+    # A server may lack a method, and fail on any frame for it.
+    of_requests = [
+        (message.method, variant, message.method in _ALWAYS_SERVED)
+        for message in messages
+        for variant in no_params
+        if not message.is_notification and message.method != "initialize"
+    ]
+    about = "Each request has no params, or empty ones."
+    yield _sweep(f"params{suffix}", about, era, of_requests)
 
-    yield Variant("params is left out", LEFT_OUT)
-    yield Variant("params is null", None)
-    yield Variant("params is {}", {})
+    notifications = [message.method for message in messages if message.is_notification]
+    of_notifications = [(method, each, True) for method in notifications for each in no_params]
+    about = "Each notification has no params, or empty ones."
+    yield _sweep(f"notification-params{suffix}", about, era, of_notifications)
 
-    foreign = _fields_of(row, "legacy" if era == "modern" else "modern")
-    for name in sorted(foreign.keys() - full.value.keys()):
-        yield Variant(f"params has {name}, of the other era", {**usual, name: foreign[name]})
+    in_meta = [
+        (message.method, variant, message.method != "tools/call")
+        for message in messages
+        if message.method in _WITH_META
+        for variant in _wrong_meta(message)
+    ]
+    about = "Each field of _meta is left out, null, or of another type."
+    yield _sweep(f"meta{suffix}", about, era, in_meta)
+
+
+def _usual_params(message: _Message) -> Json:
+    fields = message.full.value
+    usual = {key: value for key, value in fields.items() if key not in _CHANGES_THE_MEANING}
+    return _with_real_values(message.method, message.era, usual)
+
+
+def _wrong_meta(message: _Message) -> Iterator[Variant]:
+    meta = example_of("RequestMeta", revisions.NEWEST[message.era], is_full=True)
+    assert meta
+    params = {**_usual_params(message), "_meta": meta.value}
+    example = Example(_with_real_values(message.method, message.era, params))
+
+    for path in paths_in(example.value["_meta"], _DEEPEST - 1):
+        yield from variants_at(example, ("_meta", *path), with_edges=False)
+
+
+def _wrong_fields(message: _Message) -> Iterator[Row]:
+    method, era = message.method, message.era
+    variants = list(_wrong_own_fields(message))
+    if not variants:
+        return
+
+    about = f"Each field of {method} is left out, null, of another type, or at an edge."
+    frames = [(method, variant, True) for variant in variants]
+
+    # These would open a session or a subscription, so they have no plain frame.
+    has_control = method not in ("initialize", "subscriptions/listen")
+    control = _frame(method, _usual_params(message), f"plain {method}") if has_control else None
+
+    row = _sweep(_name(method, era), about, era, frames, control)
+    yield {**row, "handshake": "none"} if method == "initialize" else row
+
+
+def _wrong_own_fields(message: _Message) -> Iterator[Variant]:
+    usual = _usual_params(message)
+    everything = {**message.full.value, **usual}
+    everything.pop("_meta", None)
+
+    foreign = _fields_of(message.row, "legacy" if message.era == "modern" else "modern")
+    for name in sorted(foreign.keys() - everything.keys()):
+        yield Variant(f"{name} is of the other era", {**usual, name: foreign[name]})
 
     for path in paths_in(everything, _DEEPEST):
         key = str(path[0])
-        if key == "_meta" and (method not in _WITH_META or len(path) == 1):
-            continue  # rule C has cases of its own
-
-        example = Example({**usual, key: everything[key]}, full.required)
-        with_edges = len(path) <= _DEEPEST_WITH_EDGES and key != "_meta"
-        for description, params in variants_at(example, path, with_edges=with_edges):
-            yield Variant(f"params.{description}", params)
+        example = Example({**usual, key: everything[key]}, message.full.required)
+        yield from variants_at(example, path, with_edges=len(path) <= _DEEPEST_WITH_EDGES)
 
 
 def _wrong_answers() -> Iterator[Row]:
@@ -247,6 +330,8 @@ def _valid_notifications() -> Row:
     return {
         "name": "shapes/valid/notifications",
         "about": "A notification that the server has no use for is accepted.",
+        # The modern era defines no notification of a client's on HTTP.
+        "eras": ["legacy"],
         "transports": ["http"],
         "steps": [
             {"send": frame, "as": "notification"},

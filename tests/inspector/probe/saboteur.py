@@ -47,9 +47,10 @@ def own_response(request, body, headers):
     is_notification = "method" in request and "id" not in request
     method = request.get("method")
 
-    if FAULT == "blames-itself" and is_notification and request.get("params", 0) is None:
+    has_null = b":null" in body.replace(b" ", b"")
+    if FAULT == "blames-itself" and is_notification and has_null:
         return 500, None
-    if FAULT == "blames-itself" and is_of_a_case and request.get("params", 0) is None:
+    if FAULT == "blames-itself" and is_of_a_case and has_null:
         return 200, error(request, -32603)
     if FAULT == "closed-types" and method == "notifications/cancelled":
         return 400, None
@@ -120,7 +121,8 @@ def changed_response(message, request):
     code = at(message, "error", "code")
     method = message.get("method", "")
 
-    if FAULT == "blames-itself" and code in (-32600, -32602, -32020):
+    is_a_control = str(request.get("id")).startswith("plain")
+    if FAULT == "blames-itself" and code in (-32600, -32602, -32020) and not is_a_control:
         message["error"]["code"] = -32603
     if FAULT == "invents-ids" and code and message.get("id") is None:
         message["id"] = ""
@@ -181,7 +183,11 @@ class Handler(BaseHTTPRequestHandler):
     def relay_body(self, response, request):
         message = parsed(response.read())
         status = response.status
-        if FAULT == "blames-itself" and status in (400, 404):
+        if (
+            FAULT == "blames-itself"
+            and status in (400, 404)
+            and "plain" not in str(request.get("id"))
+        ):
             status = 500
         self.respond(status, message and changed_response(message, request), response.getheaders())
 

@@ -64,7 +64,7 @@ def test_each_built_in_case_looks_for_one_mistake(peer, cases):
     assert all(case.mistake.remedy for case in scripted)
 
     for row in table.values():
-        assert row.keys() <= {"remedy", "cases", "shows_as", "builds_on"}
+        assert row.keys() <= {"remedy", "cases", "shows_as", "builds_on", "repeats_other_cases"}
         assert set(row.get("shows_as", ())) <= ALL_CLASSES.keys()
 
 

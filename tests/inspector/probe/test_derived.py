@@ -134,6 +134,22 @@ def test_each_cancellation_with_an_odd_id_is_watched():
     }
 
 
+def test_a_method_that_fails_on_every_frame_is_not_blamed_on_a_field(server):
+    with listening(*SABOTEUR, "offers-fail", server.url) as proxy:
+        _, report = probe(*only("shapes/completion-complete"), "--url", proxy.url)
+
+    [row] = report["findings"]
+    assert row["skipped"] == "the server fails on the plain message too"
+
+
+def test_a_case_that_repeats_a_failing_one_has_the_same_cause(server):
+    cases = only("envelope-future-version", "on-a-list/envelope-future-version")
+    with listening(*SABOTEUR, "offers-fail", server.url) as proxy:
+        _, report = probe(*cases, "--url", proxy.url)
+
+    assert [row["cause"] for row in report["findings"]] == [1, 1]
+
+
 def test_progress_that_only_one_era_gets_is_a_warning(server):
     with listening(*SABOTEUR, "no-modern-progress", server.url) as proxy:
         _, report = probe(*only("progress/one-call"), *TOOLS, "--url", proxy.url)
@@ -151,7 +167,7 @@ def test_each_kind_of_frame_is_also_sent_as_the_first():
 
 
 def test_a_death_names_the_frame_that_caused_it():
-    _, report = probe(*only("shapes/cancelled"), "--", *BUGGY_SERVER, "none")
+    _, report = probe(*only("shapes/notification-params"), "--", *BUGGY_SERVER, "none")
 
     [row] = report["findings"]
     assert (row["verdict"], row["symptom"]) == ("fails", "exit")
