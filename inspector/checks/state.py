@@ -1,6 +1,5 @@
 """What a check is given: the frame, its place in the transcript, and the checks' own notes."""
 
-import math
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -194,8 +193,8 @@ class Workload:
     newest_sent: Request | None = None
     newest_responded: Request | None = None
     last_finished_call: Request | None = None
-    # The seconds that the quickest response has taken. No request can be quicker than the network.
-    quickest: float = math.inf
+    # The seconds that the quickest response has taken, or 0. That is the network's own delay.
+    quickest: float = 0
     # The client's latest frame that a server may refuse.
     last_faulty: Exchange | None = None
 

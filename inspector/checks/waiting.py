@@ -46,7 +46,12 @@ def note_response(seen: Seen, request: Request, *, has_result: bool) -> None:
         workload.last_finished_call = request
     if workload.newest_responded is None or workload.newest_responded.exchange < request.exchange:
         workload.newest_responded = request
-    workload.quickest = min(workload.quickest, seen.frame.time - request.sent_at)
+
+    # A call takes as long as its tool does, and a first response as long as its process's start.
+    has_waited_for_start = not seen.exchange.is_http and request is seen.notes.first_request
+    if request.method != "tools/call" and not has_waited_for_start:
+        seconds = seen.frame.time - request.sent_at
+        workload.quickest = min(seconds, workload.quickest or seconds)
 
     unread = seen.notes.unread_cancellations
     while unread and (notes_of(unread[0]).cancelled_in or 0) < request.exchange:

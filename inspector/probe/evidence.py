@@ -72,10 +72,9 @@ class Trial:
 
     @property
     def is_inconclusive(self) -> bool:
-        # During a pause, a call may end before the next frame has gone out.
-        rests_on_time = self.judgement.skipped is not None or self.seen.counts_on_overlap
-        is_disturbed = self.was_paused and rests_on_time and not self.has_certain_fault
-        return self.judgement.is_inconclusive or is_disturbed
+        # A step that waits for a moment only may have missed what came during the pause.
+        is_disturbed = self.was_paused and self.judgement.skipped is not None
+        return self.judgement.is_inconclusive or (is_disturbed and self.seen.counts_on_overlap)
 
 
 @dataclass

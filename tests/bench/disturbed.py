@@ -135,8 +135,8 @@ def main():
             if disturbance == "busy":
                 stack.enter_context(busy_loops())
 
-            # The runs of one repeat go at the same time, which only adds to the disturbance.
-            pool = stack.enter_context(ThreadPoolExecutor(len(TARGETS)))
+            # The runs go at the same time, which only adds to the disturbance.
+            pool = stack.enter_context(ThreadPoolExecutor(REPEATS * len(TARGETS)))
             runs = [
                 pool.submit(compare, directory, *target, disturbance, number)
                 for number in range(1, REPEATS + 1)

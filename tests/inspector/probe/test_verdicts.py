@@ -185,6 +185,15 @@ def test_a_server_that_serves_one_request_at_a_time_gets_a_warning_that_says_so(
     assert "${" not in row["first"]
 
 
+def test_a_slow_start_does_not_hide_that_a_server_blocks(capture):
+    slow_start = ("sh", "-c", 'sleep 1.5; exec "$@"', "sh", *BROKEN, "blocks")
+    options = [*only("concurrency/ping-during-call"), *TOOLS, "--era", "legacy"]
+
+    _, report = probe(*options, "--", *slow_start, capture=capture)
+
+    assert "requests-blocked" in report["findings"][-1]["classes"]
+
+
 def test_a_202_for_an_invalid_frame_differs_in_every_case(capture):
     cases = only("json-cut-*", "a-key-deep", "shape-null", "shape-no-method", "id-null")
     with broken("mute-on-junk", "http") as target:
