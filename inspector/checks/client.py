@@ -221,6 +221,8 @@ def _check_notification(seen: Seen, message: Message, pairing: Pairing) -> Itera
     seen.notes.has_had_notification = True
     if message.method == "notifications/initialized":
         seen.notes.is_initialized = True
+    else:
+        seen.notes.latest_notification = seen.exchange.number
 
     if pairing.request and pairing.relation is Relation.CANCELLATION:
         notes_of(pairing.request).cancelled_in = seen.exchange.number

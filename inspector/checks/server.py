@@ -339,6 +339,14 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
         yield Finding("notification-answered", detail)
         return
 
+    # A server reads in order, so the notification was due before any request that came after it.
+    responded = seen.workload.newest_responded
+    is_notification_next = notes.latest_notification > (responded.exchange if responded else 0)
+    is_before_request = notes.latest_notification < exchange.number
+    if response_id is None and is_notification_next and is_before_request and not exchange.is_http:
+        yield Finding("notification-answered", "a response with no id has followed a notification")
+        return
+
     excuse(exchange.requests)  # one finding is enough
     if response_id is not None:
         yield Finding("id-unknown", f"no request has the id {quote(response_id)}")

@@ -218,6 +218,8 @@ class ConversationNotes:
     # Whether the client has sent a frame that may rightly get an error with no id.
     has_had_unreadable_frame: bool = False
     has_had_notification: bool = False
+    # The exchange of the latest one, apart from that of the handshake.
+    latest_notification: int = 0
     # How many messages have been mixed into others, and are still to end in a line of their own.
     loose_ends: int = 0
     # The id that the client's latest cancellation has named, and its time.

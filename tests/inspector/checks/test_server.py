@@ -155,6 +155,11 @@ ROWS = [
         [(">", note("initialized")), ("<", error(-32601, None))],
         [(">", note("initialized")), PING, PONG],
     ),
+    (
+        "notification-answered",
+        [(">", note("example")), PING, ("<", error(-32601, None)), PONG],
+        [(">", note("example")), PING, PONG],
+    ),
     ("unknown-revision", session("2099-01-01"), session("2024-11-05")),
     ("progress-after-end", [TRACKED, PONG, progress(1)], [TRACKED, progress(1), PONG]),
     ("progress-unknown-token", [PING, progress(1), PONG], [TRACKED, LEAVE, progress(1)]),

@@ -31,7 +31,7 @@ async def probed(url, capture=None):
     await probe.find_eras(("legacy",))
     await probe.run(
         probe.plan([case for case in catalogue.server_cases() if case.name == "id-zero"]),
-        lambda: None,
+        lambda result: None,
     )
     return probe
 
