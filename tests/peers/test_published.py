@@ -60,10 +60,15 @@ def test_a_session_has_no_finding(command, tool, arguments, tmp_path):
 
 
 # The filesystem server is left out: it has the same SDK as the everything server.
-@pytest.mark.parametrize("command", [EVERYTHING, OLD_MEMORY], ids=["everything", "old memory"])
-def test_the_probe_has_only_the_true_finding(command, monkeypatch):
+@pytest.mark.parametrize(
+    ("command", "more"),
+    # The old one responds to an unknown tool with -32603.
+    [(EVERYTHING, []), (OLD_MEMORY, ["tool-unknown"])],
+    ids=["everything", "old memory"],
+)
+def test_the_probe_has_only_the_true_finding(command, more, monkeypatch):
     # Each case that runs beside another needs its own process, and Node is slow to start.
-    monkeypatch.setitem(schedule._MOST_AT_ONCE, "stdio", 2)
+    monkeypatch.setitem(schedule._MOST_SCENARIOS_AT_ONCE, "stdio", 2)
     cases = [case for case in catalogue.server_cases() if case.name in catalogue.QUICK]
 
     async def run_cases():
@@ -76,7 +81,7 @@ def test_the_probe_has_only_the_true_finding(command, monkeypatch):
 
     accused = [row["case"] for row in rows if row["verdict"] in ("fails", "warns")]
     # They give no response to a request whose _meta is not an object.
-    assert accused == ["c-meta-string"]
+    assert accused == ["c-meta-string", *more]
 
 
 @pytest.mark.parametrize(

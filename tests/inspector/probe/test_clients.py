@@ -171,10 +171,11 @@ async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, er
     assert len(rows) >= len(cases)
     assert [row for row in rows if row["verdict"] not in ("passes", "differs")] == []
 
-    # The checks agree that each unusual response is valid, except a content type of the future.
+    # The checks agree that each unusual response is valid, except a content type of the future,
+    # and an embedded resource from a server that has not declared resources.
     invalid = {row["case"] for row in rows if not row["valid_input"]}
     unusual = {case.name for case in cases if case.conduct.family == "unusual"}
-    assert invalid & unusual == unusual & {"block-unknown"}
+    assert invalid & unusual == unusual & {"block-unknown", "block-resource"}
 
 
 @pytest.mark.parametrize(("transport", "era"), ways_with_cases(LEGACY_FIRST))

@@ -157,11 +157,11 @@ def test_a_cycle_of_two_cursors_fails(capture):
         # -32603 or HTTP 500 for the client's fault breaks only our policy.
         ("rule-a", "http", "a-key-in-params", "warns", "advice"),
         ("rule-c", "stdio", "c-meta-string", "warns", "advice"),
+        ("rule-c", "http", "c-meta-on-notification", "warns", "advice"),
         ("none", "stdio", "cursor-invalid", "warns", "SHOULD"),
         # A row that only differs has broken nothing, whatever the level of its case.
         ("own-code", "stdio", "c-meta-string", "differs", None),
         ("none", "stdio", "params-missing-field", "differs", None),
-        ("rule-c", "http", "c-meta-on-notification", "differs", None),
         ("none", "stdio", "initialize-oldest-version", "differs", None),
         ("none", "http", "a-key-in-params", "passes", None),
         ("none", "stdio", "progress-watched", "passes", None),

@@ -112,11 +112,10 @@ async def test_a_failed_request_is_freed_without_the_collector(tool, text):
             refserver.Server("test", exception_reporter=lambda *_: None)
         ).connect() as connection:
             await connection.handle_json(modern("tools/call", name=tool, arguments={"text": text}))
-        assert not [
-            each
-            for each in gc.get_objects()
-            if isinstance(each, Call) and each.exchange.runtime is connection._peer.runtime
-        ]
+
+        # `isinstance` would raise for a dead weak proxy that another test has left.
+        calls = [each for each in gc.get_objects() if issubclass(type(each), Call)]
+        assert not [each for each in calls if each.exchange.runtime is connection._peer.runtime]
     finally:
         gc.enable()
 
