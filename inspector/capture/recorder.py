@@ -79,6 +79,7 @@ class TrafficRecorder:
 
         # The watch of each open HTTP+SSE session, by the path and query to which its client posts.
         self.sse_sessions: Recent[str, Any] = Recent()
+        self.clock: Callable[[], float] = time.time
         # When the frames now being recorded passed, if that was earlier than now.
         self.moment: float | None = None
         self._latest_sign_in_exchange = 0
@@ -89,7 +90,7 @@ class TrafficRecorder:
         return TrafficRecorder(self.capture, numbers=self.numbers)
 
     def now(self) -> float:
-        return self.moment or time.time()
+        return self.moment or self.clock()
 
     def checker_of(self, case: str | None) -> Checker:
         return self._checkers.for_case(case, self.trials.get(case, 0))

@@ -19,7 +19,7 @@ from inspector.checks import (
     streams,
     waiting,
 )
-from inspector.checks.finding import Finding
+from inspector.checks.finding import Doubt, Finding
 from inspector.checks.meta import check_server_meta
 from inspector.checks.state import Seen, excuse, is_owed_a_response, notes_of, notes_on
 from inspector.traffic.ending import Ending
@@ -169,7 +169,11 @@ def _non_message(seen: Seen, detail: str, *, is_json: bool, offset: int | None =
     if seen.frame.transport == "stdio":
         is_meant_as_json = seen.message.data.lstrip().startswith(b"{")
         situation = "broken-json" if is_meant_as_json and not is_json else None
-        return Finding("stray-output", detail, offset=offset, situation=situation)
+
+        # A server may give up a write at its exit, if its client has not read for long.
+        is_cut = bool(situation) and not seen.message.data.rstrip().endswith(b"}")
+        doubt = Doubt.ABSENCE if is_cut else None
+        return Finding("stray-output", detail, offset=offset, situation=situation, doubt=doubt)
 
     situation = None if is_json else "broken-json"
     if seen.exchange.status == 202 or seen.exchange.is_one_way:

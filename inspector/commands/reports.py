@@ -20,6 +20,7 @@ from inspector.probe.report import About
 from inspector.probe.result import CaseResult
 from inspector.reports import junit, markdown, text
 from inspector.system import platform
+from inspector.system.clock import WakingClock
 from inspector.system.text_files import FileError, read_text
 from refserver.cli.plumbing import Mistake
 from refserver.protocol.revisions import Era
@@ -148,7 +149,7 @@ class Reporting:
         began = time.monotonic()
 
         try:
-            targets.run_until_signal(run_all)
+            targets.run_until_signal(run_all, WakingClock())
         except click.Abort:
             if self.is_text and not probe.eras:
                 raise

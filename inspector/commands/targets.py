@@ -15,7 +15,6 @@ from inspector.commands import options
 from inspector.commands.output import check_paths, masker
 from inspector.commands.sign_in import check_credentials, options_from
 from inspector.system import platform
-from inspector.system.clock import WakingClock
 from inspector.system.failures import Unreachable
 from inspector.system.url import Url
 from refserver.cli.plumbing import Mistake
@@ -187,7 +186,9 @@ async def listen(port: int) -> "HttpServer":
         raise Mistake(f"cannot listen on port {port}: {error.strerror}") from None
 
 
-def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
+def run_until_signal(
+    function: Callable[[], Awaitable[T]], clock: trio.abc.Clock | None = None
+) -> T:
     """A signal cancels it, which ends the servers that it has started."""
 
     async def main() -> T:
@@ -202,13 +203,13 @@ def run_until_signal(function: Callable[[], Awaitable[T]]) -> T:
         await anext(signals)
         raise KeyboardInterrupt
 
-    return run(main)
+    return run(main, clock)
 
 
-def run(function: Callable[[], Awaitable[T]]) -> T:
+def run(function: Callable[[], Awaitable[T]], clock: trio.abc.Clock | None = None) -> T:
     """Like `trio.run`, but an expected failure is raised in a form that click can report."""
     try:
-        return trio.run(function, clock=WakingClock())
+        return trio.run(function, clock=clock)
     except (Unreachable, BaseExceptionGroup) as raised:
         for error in leaves(raised):
             if isinstance(error, Mistake):

@@ -15,7 +15,7 @@ from inspector.probe.evidence import Evidence, Trial
 from inspector.probe.proof import FrameLog, is_housekeeping
 from inspector.probe.result import CaseResult
 from inspector.scenario.steps import Expect
-from inspector.system.clock import seconds_lost
+from inspector.system.clock import seconds_lost, time_of_day
 from inspector.traffic.events import Frame
 from refserver.protocol import revisions
 
@@ -24,8 +24,8 @@ _DIGITS = re.compile(r"\d+")
 _LONGEST_SEARCHED = 2**18
 
 
-# Two readings of the clocks differ by less than this, unless the inspector has been paused.
-_SHORTEST_PAUSE_SECONDS = 0.2
+# Less lost time than this does not disturb a script.
+_SHORTEST_PAUSE_SECONDS = 0.3
 
 
 @dataclass
@@ -57,6 +57,7 @@ class Ledger:
         recorder.on_finding = self._note_finding
         recorder.on_frame = self._note_frame
         recorder.holds_back = self._holds_back
+        recorder.clock = time_of_day
 
         self._findings: defaultdict[str | None, list[Finding]] = defaultdict(list)
         self._running: dict[str | None, _Running] = {}

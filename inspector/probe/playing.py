@@ -1,6 +1,5 @@
 """Plays one case against a server, and notes what it shows."""
 
-import time
 from dataclasses import replace
 
 import msgspec
@@ -20,6 +19,7 @@ from inspector.scenario.offers import Offers, in_place_of
 from inspector.scenario.steps import Step
 from inspector.scenario.symptom import Symptom
 from inspector.scenario.values import Values
+from inspector.system.clock import time_of_day
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
 from inspector.values.lenient import dig, is_request
@@ -62,7 +62,7 @@ async def play(
     # While the responses to a frame are gathered, nothing else is sent.
     async with open_endpoint(client, tools, timeout, responds=gather is None) as endpoint:
         miss = await runner.run(script, endpoint, values, timeout)
-        seen.stop = Stop(miss, time.time()) if miss else None
+        seen.stop = Stop(miss, time_of_day()) if miss else None
 
         frame = endpoint.sent_as(gather.gather) if gather else None
         backlog = len(frame.outgoing.body) if frame else 0

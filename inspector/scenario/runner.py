@@ -180,10 +180,13 @@ class _Runner:
         mailbox = self._mailbox
         since = 0 if step.ever else self._last_action
 
+        last = mailbox.next_of("response", step.before) if step.before else None
+
         def noise() -> Arrival | None:
             for arrival in mailbox.about(step.about):
                 is_recent = arrival.position >= since or (step.about and arrival.happens_once)
-                if step.quiet in arrival.kinds and is_recent:
+                is_in_time = last is None or arrival.position < last.position
+                if step.quiet in arrival.kinds and is_recent and is_in_time:
                     return arrival
             return None
 
@@ -199,7 +202,7 @@ class _Runner:
             return None
 
         # A result that comes too early may only have been read too late.
-        may_be_chance = not arrival.is_failure and step.seconds > 0
+        may_be_chance = not arrival.is_failure and bool(step.seconds or step.before)
         return Miss(
             step, arrival.describe(), arrival, has_right_kind=True, may_be_chance=may_be_chance
         )

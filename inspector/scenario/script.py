@@ -59,7 +59,7 @@ _FOREIGN_FIELDS = {
 _GIVES_A_NAME = ("name", "subscribe", "listen", "connect")
 _USES_A_NAME = (
     *("on", "about", "cancel", "disconnect", "again", "answer", "resume"),
-    *("stop_reading", "resume_reading", "settle", "respond", "finish"),
+    *("stop_reading", "resume_reading", "settle", "before", "respond", "finish"),
 )
 
 

@@ -237,6 +237,8 @@ class Quiet(Waiting):
     seconds: Seconds = 0.5
     # Count what has come before the last step that sent something, too.
     ever: bool = False
+    # Count only what has come before the response to this request.
+    before: str = ""
 
 
 class Delay(Step):

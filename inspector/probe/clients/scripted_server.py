@@ -1,6 +1,5 @@
 """The echo server, with one case's script played beside it. It notes what the client sends."""
 
-import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -17,6 +16,7 @@ from inspector.scenario.mailbox import kind_of
 from inspector.scenario.runner import Miss
 from inspector.scenario.steps import Expect
 from inspector.scenario.values import Values
+from inspector.system.clock import time_of_day
 from inspector.values.lenient import dig, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.messages import Json
@@ -197,7 +197,7 @@ def _stop_at(miss: Miss) -> Stop:
     # The checks judge a missing response, once the client has had time to send it.
     awaits_response = isinstance(miss.step, Expect) and bool(miss.step.about)
     is_silent = miss.arrival is None and not miss.has_peer_gone
-    return Stop(miss, time.time(), is_left_to_checks=awaits_response and is_silent)
+    return Stop(miss, time_of_day(), is_left_to_checks=awaits_response and is_silent)
 
 
 def _text_of(message: Json) -> object:
