@@ -27,7 +27,9 @@ REMEDY_VERSION = 3
 FORMAT_VERSION = REMEDY_VERSION
 
 _NEW_IN_FORMAT_3 = re.compile(
-    r'"(settle|use|later|ever|before)": |"(any|failure|internal-error|success)"|\$\{(half|harmless)\b'
+    r'"(settle|use|list|later|ever|before)": '
+    r'|"(any|failure|internal-error|success)"'
+    r"|\$\{(half|harmless)\b"
 )
 
 # Translates a row of a file. It may raise ValueError.

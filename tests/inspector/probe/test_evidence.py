@@ -1,5 +1,6 @@
 """Silence, slowness and death are confirmed before anyone is blamed. A pass needs proof too."""
 
+import itertools
 import json
 import signal
 import socket
@@ -13,7 +14,7 @@ import trio
 
 from tests.inspector.probe.bugs import BUGGY_SERVER
 from tests.inspector.probe.running import only, probe, run_probe, target_of
-from tests.support import ROOT, TIMEOUT, eventually, forked
+from tests.support import ROOT, TIMEOUT, events_in, eventually, forked
 
 MOODY = (sys.executable, "-ES", str(Path(__file__).with_name("moody_server.py")))
 # A repeat waits for at least three times this.
@@ -319,3 +320,25 @@ def test_failed_with_a_clean_report_or_with_no_report_runs_nothing(tmp_path):
     result.write_text("[]")
     done = run_probe("--failed", result, *server)
     assert done.returncode == 2 and b"not the JSON report of a probe" in done.stderr
+
+
+def test_a_pause_of_the_probe_is_left_out_of_the_times_of_its_frames(capture):
+    options = ["--json", "--capture", capture, *only("concurrency/ping-during-call"), *LEGACY_ONLY]
+    options += ["--slow-tool", "sleep", "--", *MOODY, "none"]
+    command = [sys.executable, "-m", "inspector", "probe", *map(str, options)]
+    pause = 4
+
+    def has_sent_the_call():
+        return capture.exists() and b"seconds" in capture.read_bytes()
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as process:
+        trio.run(eventually, has_sent_the_call)
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(pause)
+        process.send_signal(signal.SIGCONT)
+        report = json.load(process.stdout)
+
+    frames = [each for each in events_in(capture, "frame") if not each.get("trial")]
+    times = [each["time"] for each in frames if each["case"].startswith("concurrency/")]
+    assert accused(report) == []
+    assert max(later - earlier for earlier, later in itertools.pairwise(times)) < pause
