@@ -186,6 +186,10 @@ def _of_stop(case: Case, seen: Observation, stop: Stop) -> Judgement:
     if stop.is_left_to_checks:
         return Judgement(skipped=_plain_sentence(step, miss), is_inconclusive=True)
 
+    if seen.was_late and miss.may_be_chance and isinstance(step, steps.Quiet):
+        reason = "the probe was held up until the slow call had nearly ended"
+        return Judgement(skipped=reason, is_inconclusive=True)
+
     judgement = _of_missed_wait(case, seen, stop, step)
     if judgement.finding:
         judgement.finding.exchange = stop.exchange

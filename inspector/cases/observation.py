@@ -85,6 +85,8 @@ class Observation:
     # Why the script has not provoked what it is for, if it has not.
     lack: Lack | None = None
     counts_on_overlap: bool = False
+    # A step that was to come early in a slow call has come near its end.
+    was_late: bool = False
     # The wait for a frame's responses, or for the head of a stream, has run out.
     has_timed_out: bool = False
 

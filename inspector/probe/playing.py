@@ -102,6 +102,7 @@ def _note_health(seen: Observation, endpoint: ClientEndpoint) -> None:
 
     seen.has_had_progress = any("progress" in each.kinds for each in endpoint.mailbox.about(""))
     seen.lack = endpoint.lack
+    seen.was_late = endpoint.was_late
     seen.has_timed_out = endpoint.has_timed_out
 
 

@@ -94,6 +94,8 @@ class ClientEndpoint:
         self.health = Health()
         # The first `Proof` that has failed.
         self.lack: overlap.Lack | None = None
+        # A step that was to come early in a slow call has come near its end.
+        self.was_late = False
         self.has_ended_input = False
 
         self._sender = Sender(client.link, self.flights, timeout)
@@ -169,6 +171,7 @@ class ClientEndpoint:
                 await self._client.list_all(f"{step.list}/list", self._timeout)
             case steps.Proof():
                 self.lack = self.lack or overlap.lack_of(step, self.flights.named)
+                self.was_late = self.was_late or overlap.is_late(step, self.flights.named)
             case steps.StillServes():
                 await self._see_that_it_serves(step)
 

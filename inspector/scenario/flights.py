@@ -1,5 +1,6 @@
 """The frames that a client's script has sent, and which of them each arrival is about."""
 
+import time
 from dataclasses import dataclass, field
 
 import trio
@@ -42,6 +43,8 @@ class Flight:
     message: Json = field(default_factory=dict)
     # For a resumed stream: the flight that has opened it.
     resumes: "Flight | None" = None
+    # By the real clock, which goes on while the inspector is paused.
+    began: float = field(default_factory=time.monotonic)
 
     # What it has asked: a legacy request, or a modern `input_required` response.
     question: Json | None = None

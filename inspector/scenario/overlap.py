@@ -4,6 +4,7 @@ A script is written in seconds: call for 2, wait for 0.3, cancel. On a slow mach
 be over by then. The script would pass, and would have tested nothing.
 """
 
+import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from refserver.protocol import headers
 _SURELY_RUNNING = 0.6
 # From there to this share, a cancellation is meant to race with the call's end.
 _SURELY_OVER = 1.5
+_NEARLY_OVER = 0.8
 
 
 class Lack(NamedTuple):
@@ -115,7 +117,7 @@ class _Timeline:
             if call.began <= ended.began and self._share_done(name) <= _SURELY_RUNNING
         ]
         if overtaken:
-            yield Proof("running", overtaken)
+            yield Proof("overtaken", overtaken)
 
     def _act(self, step: Step) -> Iterator[Proof]:
         running = [name for name in self._calls if self._share_done(name) <= _SURELY_RUNNING]
@@ -141,7 +143,7 @@ def lack_of(proof: Proof, named: Mapping[str, Flight]) -> Lack | None:
     flights = [named[name] for name in proof.calls if name in named]
     finished = [flight for flight in flights if _has_its_result(flight)]
 
-    if proof.shows == "running" and finished:
+    if proof.shows in ("running", "overtaken") and finished:
         return Lack("the slow call had ended before the step that was to come during it")
     if proof.shows == "raced" and len(finished) in (0, len(flights)):
         return Lack("no cancellation met the end of a call, so the race did not take place")
@@ -151,6 +153,13 @@ def lack_of(proof: Proof, named: Mapping[str, Flight]) -> Lack | None:
             return Lack("a POST that is served as JSON needs a body even if it is cancelled", False)
         return Lack("the result may have crossed its cancellation")
     return None
+
+
+def is_late(proof: Proof, named: Mapping[str, Flight]) -> bool:
+    """Whether a call is nearly over by the real clock. Its result may be waiting, unread."""
+    flights = [named[name] for name in proof.calls if name in named and proof.shows == "running"]
+    now = time.monotonic()
+    return any(now - each.began > _NEARLY_OVER * (seconds_of(each.step) or 0) for each in flights)
 
 
 def _has_its_result(flight: Flight) -> bool:

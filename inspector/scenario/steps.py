@@ -283,9 +283,11 @@ class StillServes(Step):
 class Proof(Step):
     """See that what the script provokes has taken place. overlap.py adds these to a script."""
 
-    # The slow calls are all `running`; or a cancelled one has `stopped`; or of those that were
-    # cancelled as they ended, some had ended and some had not, so that the two have `raced`.
-    shows: Literal["running", "stopped", "raced"]
+    # running     The slow calls have not ended, as the next step is about to send something.
+    # overtaken   They have not ended, although a later and shorter one has.
+    # stopped     A cancelled one has had no result.
+    # raced       Of those that were cancelled as they ended, some had ended and some had not.
+    shows: Literal["running", "overtaken", "stopped", "raced"]
     calls: list[str]
 
 

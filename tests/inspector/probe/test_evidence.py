@@ -342,3 +342,26 @@ def test_a_pause_of_the_probe_is_left_out_of_the_times_of_its_frames(capture):
     times = [each["time"] for each in frames if each["case"].startswith("concurrency/")]
     assert accused(report) == []
     assert max(later - earlier for earlier, later in itertools.pairwise(times)) < pause
+
+
+def test_a_probe_that_is_held_up_in_every_trial_does_not_call_the_server_serial(capture):
+    case = "concurrency/quick-call-overtakes"
+    options = ["--json", "--capture", capture, *only(case), *LEGACY_ONLY]
+    options += ["--slow-tool", "sleep", "--", *MOODY, "none"]
+    command = [sys.executable, "-m", "inspector", "probe", *map(str, options)]
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as process:
+        # The first trial's call takes 3 s, and that of the repeat 9 s.
+        for seconds in (3, 9):
+
+            def has_sent_the_call(sent=b'seconds\\":%d}' % seconds):
+                has_sent = capture.exists() and sent in capture.read_bytes()
+                return has_sent or process.poll() is not None
+
+            trio.run(eventually, has_sent_the_call)
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(seconds)
+            process.send_signal(signal.SIGCONT)
+        report = json.load(process.stdout)
+
+    assert accused(report) == []
