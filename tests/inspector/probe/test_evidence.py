@@ -12,6 +12,11 @@ from pathlib import Path
 import pytest
 import trio
 
+from inspector.cases import catalogue, files, for_servers
+from inspector.client.target import Target
+from inspector.probe.run import Probe
+from inspector.probe.setup import Setup
+from inspector.scenario import overlap
 from tests.inspector.probe.bugs import BUGGY_SERVER
 from tests.inspector.probe.running import only, probe, run_probe, target_of
 from tests.support import ROOT, TIMEOUT, events_in, eventually, forked
@@ -344,24 +349,23 @@ def test_a_pause_of_the_probe_is_left_out_of_the_times_of_its_frames(capture):
     assert max(later - earlier for earlier, later in itertools.pairwise(times)) < pause
 
 
-def test_a_probe_that_is_held_up_in_every_trial_does_not_call_the_server_serial(capture):
-    case = "concurrency/quick-call-overtakes"
-    options = ["--json", "--capture", capture, *only(case), *LEGACY_ONLY]
-    options += ["--slow-tool", "sleep", "--", *MOODY, "none"]
-    command = [sys.executable, "-m", "inspector", "probe", *map(str, options)]
+async def test_a_probe_that_is_held_up_in_every_trial_does_not_call_the_server_serial(monkeypatch):
+    built_in = {case.name: case for case in catalogue.server_scenarios()}
+    [row] = files.as_rows([built_in["concurrency/quick-call-overtakes"]])
+    row["steps"] = [{**row["steps"][0], "with": 0.8}, *row["steps"][1:]]
+    lack_of = overlap.lack_of
 
-    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as process:
-        # The first trial's call takes 3 s, and that of the repeat 9 s.
-        for seconds in (3, 9):
+    def after_a_pause(proof, named):
+        """The slow call ends while nothing is read."""
+        if proof.shows == "running":
+            time.sleep(named["slow"].step.argument)
+        return lack_of(proof, named)
 
-            def has_sent_the_call(sent=b'seconds\\":%d}' % seconds):
-                has_sent = capture.exists() and sent in capture.read_bytes()
-                return has_sent or process.poll() is not None
+    monkeypatch.setattr(overlap, "lack_of", after_a_pause)
+    one_run = Probe(
+        Setup(Target(command=(*MOODY, "none")), {"slow": ("sleep", "seconds")}, TIMEOUT)
+    )
+    await one_run.find_eras(("legacy",))
+    await one_run.run(one_run.plan([for_servers.read(row)]), lambda result: None)
 
-            trio.run(eventually, has_sent_the_call)
-            process.send_signal(signal.SIGSTOP)
-            time.sleep(seconds)
-            process.send_signal(signal.SIGCONT)
-        report = json.load(process.stdout)
-
-    assert accused(report) == []
+    assert one_run.results()[-1].verdict == "skipped"
