@@ -18,6 +18,10 @@ _BROKEN_ENCODINGS = (
     *("=?base64?bm8tc3VjaC10b29s", "=?BASE64?bm8tc3VjaC10b29s?=", "=?base64?bm8t*c3VjaC10b29s?="),
 )
 
+# Where ids are counted, a cut or raised one may be someone else's. So a request that cancels or
+# deletes is sent only with these.
+_NOBODYS = ("empty", "huge", "made up")
+
 
 def rows() -> Iterator[Row]:
     yield from _cursors()
@@ -40,13 +44,17 @@ def _spoiled(name: str) -> dict[str, str]:
     }
 
 
-def _each_spoiled(name: str, what: str, step: Callable[[str], Row]) -> list[Row]:
+def _each_spoiled(
+    name: str, what: str, step: Callable[[str], Row], *, destroys: bool = False
+) -> list[Row]:
+    spoiled = _spoiled(name)
+    if destroys:
+        spoiled = {how: spoiled[how] for how in _NOBODYS}
+
     steps = []
-    for how, value in _spoiled(name).items():
+    for how, value in spoiled.items():
         steps += [{**step(value), "as": how}, {"settle": how}]
-    judging = [
-        writing.is_not_blamed_on_the_server(how, f"{what} ({how})") for how in _spoiled(name)
-    ]
+    judging = [writing.is_not_blamed_on_the_server(how, f"{what} ({how})") for how in spoiled]
     return steps + judging
 
 
@@ -97,13 +105,14 @@ def _task_ids() -> Iterator[Row]:
 
         finds_none = [
             never("result", how, "spoiled-value-accepted", f"a task id ({how}) named a task")
-            for how in ("empty", "huge", "made up")
+            for how in _NOBODYS
         ]
+        requests = _each_spoiled("task", "a bad task id", request, destroys=verb == "cancel")
         yield {
             "name": f"opaque/task-id-{verb}",
             "about": f"tasks/{verb} names a task by a spoiled id.",
             "capabilities": writing.USES_TASKS,
-            "steps": [*start, *_each_spoiled("task", "a bad task id", request), *finds_none],
+            "steps": [*start, *requests, *finds_none],
         }
 
 
@@ -176,7 +185,7 @@ def _session_ids() -> Iterator[Row]:
     for method in ("POST", "GET"):
         for how, session in spoiled.items():
             steps += is_refused(method, how, session)
-    steps += is_refused("DELETE", "cut", "${half.session}")[:-1]
+    steps += is_refused("DELETE", "huge", spoiled["huge"])[:-1]
     steps += [{"request": "ping", "as": "ping"}, *writing.is_served("ping", "the true session id")]
     yield row("opaque/session-id", "A request names its session by a spoiled id.", steps)
 

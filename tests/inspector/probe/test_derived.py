@@ -219,3 +219,12 @@ def test_a_call_stands_in_where_any_call_will_do():
 
     assert {row["verdict"] for row in report["findings"]} == {"passes"}
     assert all("--call 'echo=" in row["again"] for row in report["findings"])
+
+
+def test_nothing_is_cancelled_or_deleted_by_an_id_that_may_be_anothers():
+    cases = {case.name: case for case in catalogue.server_derived()}
+    cancelling = [step for step in cases["opaque/task-id-cancel"].steps if hasattr(step, "request")]
+    deleting = [step for step in cases["opaque/session-id"].frames if step.method == "DELETE"]
+
+    assert [step.params["taskId"] for step in cancelling] == ["", "${task}" + "9" * 30, "_/%zz"]
+    assert [step.headers["Mcp-Session-Id"] for step in deleting] == ["${session}" + "9" * 30]
