@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from inspector.scenario import steps
 from inspector.scenario.steps import Step
+from inspector.traffic.methods import ACKNOWLEDGED
 from inspector.traffic.requests import header_value
 from inspector.values.lenient import dig, messages_in
 from refserver.protocol import envelope
@@ -168,7 +169,7 @@ def _listen_to_all(offers: Offers) -> Iterator[Step]:
 
     yield steps.Request("subscriptions/listen", params={"notifications": wanted}, name="use")
     yield steps.Expect(
-        "notifications/subscriptions/acknowledged",
+        ACKNOWLEDGED,
         about="use",
         otherwise=_FAILS,
         says="listening for the changes that the server declares failed",

@@ -10,11 +10,10 @@ from inspector.scenario.mailbox import Arrival, Mailbox
 from inspector.scenario.runner import NotApplicable, NotInTime
 from inspector.scenario.sender import Sender
 from inspector.scenario.streams import Streams
+from inspector.traffic.methods import ACKNOWLEDGED
 from inspector.values.lenient import dig
 from refserver.protocol import messages
 from refserver.protocol.messages import Json
-
-_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
 
 class Subscriptions:
@@ -39,11 +38,11 @@ class Subscriptions:
 
         message = connection.client.build("subscriptions/listen", params, request_id)
         flight = await self._sender.send_message(step.subscribe, step, connection, message)
-        arrival = await self._wait_for(_ACKNOWLEDGED, flight)
+        arrival = await self._wait_for(ACKNOWLEDGED, flight)
 
         if arrival is None:
             raise NotInTime("the server did not acknowledge the subscription")
-        if _ACKNOWLEDGED not in arrival.kinds:
+        if ACKNOWLEDGED not in arrival.kinds:
             raise NotApplicable("the server did not acknowledge the subscription")
         if not dig(arrival.message, "params", "notifications", field):
             raise NotApplicable(f"the server does not offer {field}")
