@@ -10,6 +10,7 @@ from inspector.cases.mistakes import LikelyMistake
 from inspector.cases.named_tools import ANY, KINDS
 from inspector.scenario import script
 from inspector.scenario.steps import (
+    Answer,
     Call,
     Disconnect,
     Expect,
@@ -141,6 +142,12 @@ class Case:
     def looks_for_blocking(self) -> bool:
         waits = [step for step in script.flattened(self.steps) if isinstance(step, Waiting)]
         return any(class_named(step.otherwise).shows_blocking for step in waits)
+
+    @property
+    def sends_odd_frames(self) -> bool:
+        """Whether it sends exact bytes, or a given answer. A server may be silent on those."""
+        answers = [step for step in script.flattened(self.steps) if isinstance(step, Answer)]
+        return bool(self.frames) or any(step.result is not msgspec.UNSET for step in answers)
 
     @property
     def uses_offers(self) -> bool:

@@ -23,6 +23,7 @@ from refserver.protocol.errors import Level
 from refserver.protocol.revisions import Era
 
 _METHODS_WITH_STATE = ("initialize", "logging/setLevel", "resources/subscribe", "subscriptions/")
+_USES_THAT_ONLY_READ = ("resources", "templates", "prompts", "completion")
 # 100,000 times or more.
 _LARGE_REPEAT = re.compile(r"\$\{repeat:\d{6}")
 
@@ -135,7 +136,9 @@ def from_scenario(written: WrittenScenario) -> Case:
 def _leaves_state(whole_script: list[Step]) -> bool:
     """Whether a later case in the same session could notice that this one has run."""
     for step in script.flattened(whole_script):
-        if isinstance(step, steps.End | steps.Subscribe | steps.Use):
+        if isinstance(step, steps.End | steps.Subscribe):
+            return True
+        if isinstance(step, steps.Use) and step.use not in _USES_THAT_ONLY_READ:
             return True
         sent = getattr(step, "request", None) or getattr(step, "send", "")
         if any(method in sent for method in _METHODS_WITH_STATE):

@@ -18,11 +18,12 @@ from inspector.scenario import steps
 from inspector.scenario.runner import Miss
 from inspector.scenario.symptom import FATAL, Symptom
 from inspector.system.url import Url
+from inspector.traffic.classes import INTERNAL_ERROR
 from inspector.traffic.clauses import Rule
 from inspector.values.lenient import dig, dumps, id_key
 from inspector.values.paths import value_at
 from refserver.protocol import revisions
-from refserver.protocol.errors import CLASSES, MESSAGES
+from refserver.protocol.errors import MESSAGES
 from refserver.protocol.messages import Json
 from refserver.protocol.oauth import is_loopback
 
@@ -34,7 +35,6 @@ _TOO_LARGE = 413
 _UNAVAILABLE = 503
 # This clause defines the codes, and lets a server use its own.
 _CODES_CLAUSE = "jsonrpc#error_object"
-_INTERNAL_ERROR = CLASSES["handler-exception"].code_in("legacy")
 
 _FAILS_BESIDE_OTHERS = "valid-request-failed"
 
@@ -114,6 +114,9 @@ def as_it_binds(case: Case, url: Url | None) -> Case:
         # A foreign Origin is invalid for a local server. A public one decides that by itself.
         has_origin = any("Origin" in frame.headers for frame in case.frames)
         binds = not has_origin or is_loopback(url.host)
+
+    if url and not is_loopback(url.host) and any("Host" in each.headers for each in case.frames):
+        return replace(case, level=None) if case.responses else case
 
     if case.responses and case.level and not binds:
         return replace(case, level="advice", clause=None)
@@ -202,7 +205,8 @@ def _doubt_about_miss(miss: Miss) -> Doubt | None:
     if miss.arrival is None or "end" in miss.arrival.kinds:
         return Doubt.ABSENCE
 
-    if "internal-error" in miss.arrival.kinds and isinstance(miss.step, steps.Quiet):
+    is_wrong_error = not miss.arrival.kinds.isdisjoint(("internal-error", "own-error"))
+    if is_wrong_error and isinstance(miss.step, steps.Quiet):
         return None
 
     has_wrong_content = miss.has_right_kind and not miss.may_be_chance
@@ -305,7 +309,7 @@ def _allowance(case: Case, got: Gathered, revision: str, reference: Expectation)
     if (
         is_refusal
         and case.level == "advice"
-        and _INTERNAL_ERROR not in codes
+        and INTERNAL_ERROR not in codes
         and not is_valid_request
     ):
         return "any error is allowed that does not blame the server"

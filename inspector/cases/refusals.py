@@ -3,16 +3,19 @@
 import re
 from http import HTTPStatus
 
+import msgspec
+
 from inspector.cases.expectation import Expectation
 from inspector.cases.observation import Gathered, Observation
 from inspector.checks.finding import Finding
 from inspector.scenario.symptom import Symptom
-from inspector.values.lenient import dig, dumps
+from inspector.traffic.classes import INTERNAL_ERROR
+from inspector.values.lenient import dig, dumps, is_request
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
-_INTERNAL_ERROR = CLASSES["handler-exception"].code_in("legacy")
+_PARSE_ERROR = CLASSES["invalid-json"].code_in("legacy")
 # To give one of these, a server must have read the whole request.
 _CODES_AFTER_READING = [
     CLASSES[name].code_in("legacy") for name in ("invalid-params", "method-not-found")
@@ -33,9 +36,12 @@ def flaw_in(seen: Observation, got: Gathered, reference: Expectation) -> Finding
     if seen.symptom is Symptom.CUT_STREAM and got.status is None and has_read_it:
         return Finding("connection-dropped", "the connection was closed with no HTTP status")
 
-    has_internal_error = any(dig(each, "error", "code") == _INTERNAL_ERROR for each in errors)
+    if seen.symptom is Symptom.SILENCE and due_codes == [_PARSE_ERROR] and _is_a_request(got.sent):
+        return Finding("request-dropped", "a request in valid JSON got no response")
+
+    has_internal_error = any(dig(each, "error", "code") == INTERNAL_ERROR for each in errors)
     blames_itself = has_internal_error or got.status == HTTPStatus.INTERNAL_SERVER_ERROR
-    if blames_itself and _INTERNAL_ERROR not in due_codes:
+    if blames_itself and INTERNAL_ERROR not in due_codes:
         detail = f"got {seen.describe()}, which says that the server has failed"
         return Finding("refused-as-internal-error", detail)
 
@@ -48,6 +54,14 @@ def flaw_in(seen: Observation, got: Gathered, reference: Expectation) -> Finding
         if got.status in (None, HTTPStatus.OK, HTTPStatus.BAD_REQUEST):
             return Finding("id-lost", f"got {seen.describe()}, although the request had an id")
     return None
+
+
+def _is_a_request(frame: bytes) -> bool:
+    """A parser may refuse what is past its limits, but the client then waits for that refusal."""
+    try:
+        return is_request(msgspec.json.decode(frame))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
 
 
 def _is_invented(error: Json, got: Gathered, reference: Expectation) -> bool:

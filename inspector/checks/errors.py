@@ -1,5 +1,6 @@
 """Checks on an error response: its code, its data and its HTTP status."""
 
+import re
 from collections.abc import Iterator
 
 from inspector.checks import (
@@ -15,7 +16,7 @@ from inspector.checks import (
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import Seen, notes_of
 from inspector.traffic.pairing import Request
-from inspector.values.lenient import dig
+from inspector.values.lenient import dig, dumps
 from refserver.protocol import headers, revisions
 from refserver.protocol.errors import CLASSES, MESSAGES, RESERVED_CODES, RETIRED_CODES
 from refserver.protocol.messages import Json
@@ -26,6 +27,12 @@ _URL_ELICITATION_REQUIRED = CLASSES["url-elicitation-required"].code_in("legacy"
 
 # JSON-RPC keeps these for itself. Those above them, up to -32000, it leaves to MCP and to servers.
 _JSON_RPC_CODES = range(-32768, RESERVED_CODES.start)
+
+# As Python, Go, and JavaScript, Java or C# write one, inside a JSON string.
+_STACK_TRACE = re.compile(
+    rb"Traceback \(most recent call last\)|goroutine \d+ \[|\\n(?: {3,4}|\\t)at [\w.$<> ]+\("
+)
+_SEARCHED_BYTES = 10_000
 
 _HTTP_PAGE = "2026-07-28/basic/transports/streamable-http"
 
@@ -62,6 +69,7 @@ def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
     era: Era = "modern" if revision in revisions.MODERN else "legacy"
 
     yield from lifecycle.check_error(seen, request, error)
+    yield from _check_what_it_tells(request, error)
     yield from tasks.check_error(seen, request, code)
     if request.method == "initialize":
         yield from legacy_clients.check_refused_initialize(seen, request, error)
@@ -85,6 +93,14 @@ def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
 
     if era == "modern" and _is_from_modern_server(seen, request, code):
         yield from _check_modern_code_and_status(seen, code, revision)
+
+
+def _check_what_it_tells(request: Request, error: Json) -> Iterator[Finding]:
+    # An error for a cancelled request has a class of its own.
+    if error["code"] == 0 and request.cancelled_at is None:
+        yield Finding("error-code-zero", "an error has the code 0")
+    if _STACK_TRACE.search(dumps(error)[:_SEARCHED_BYTES]):
+        yield Finding("stack-trace-sent", "an error holds a stack trace")
 
 
 def _is_from_modern_server(seen: Seen, request: Request, code: int) -> bool:

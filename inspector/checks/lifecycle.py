@@ -13,6 +13,7 @@ from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_BEFORE_STREAMABLE_HTTP = "2024-11-05"
 _NEWEST_RULE = should("2025-11-25/basic/lifecycle#version-negotiation")
 
 # A client that is refused this often for one revision is not choosing another.
@@ -72,6 +73,8 @@ def check_initialize_result(seen: Seen, request: Request, result: Json) -> Itera
         detail = f"the client offered {offered} and got {chosen}, but another session got {offered}"
         yield Finding("version-not-negotiated", detail)
     else:
+        yield from _check_against_the_list(seen, offered, chosen)
+
         newest = max(agreed_before, default=chosen)
         if chosen != offered and chosen < newest:
             detail = (
@@ -79,6 +82,25 @@ def check_initialize_result(seen: Seen, request: Request, result: Json) -> Itera
             )
             yield Finding("version-not-negotiated", detail, _NEWEST_RULE)
         agreed_before.add(chosen)
+
+
+def note_discovery(seen: Seen, result: Json) -> None:
+    supported = result.get("supportedVersions")
+    if isinstance(supported, list):
+        seen.endpoint.listed_revisions = [each for each in revisions.LEGACY if each in supported]
+
+
+def _check_against_the_list(seen: Seen, offered: object, chosen: str) -> Iterator[Finding]:
+    """A server need not list its legacy revisions. If it does, they are those that it supports."""
+    listed = seen.endpoint.listed_revisions
+    has_this_transport = offered != _BEFORE_STREAMABLE_HTTP or not seen.exchange.is_http
+
+    if chosen != offered and offered in listed and has_this_transport:
+        detail = f"the client offered {offered} and got {chosen}, but discovery lists {offered}"
+        yield Finding("version-not-negotiated", detail)
+    elif listed and chosen not in listed:
+        detail = f"initialize agreed to {chosen}, which server/discover does not list"
+        yield Finding("revision-not-listed", detail)
 
 
 def check_modern_request(seen: Seen, meta: Json) -> Iterator[Finding]:

@@ -6,12 +6,14 @@ from typing import Any
 from inspector.checks import (
     apps,
     declarations,
+    eras,
     errors,
     legacy_clients,
     lifecycle,
     notifications,
     paging,
     prompts,
+    resources,
     rounds,
     shapes,
     skills,
@@ -60,6 +62,7 @@ def check_result(seen: Seen, request: Request, result: Json) -> Iterator[Finding
 
     if is_modern:
         yield from notifications.check_level_was_known(seen, request)
+    yield from eras.check_result(seen, request, result, revision)
     yield from task_support.check_result(seen, request, result, revision)
     yield from check_server_meta(seen, result, "result", revision)
 
@@ -85,7 +88,8 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
     misfit = shapes.misfit("server-results", method, revision, result, "result", "Result")
     may_repeat_a_bad_uri = method == "resources/read" and notes_of(request).fault
     if misfit and not may_repeat_a_bad_uri:
-        yield Finding("wrong-for-revision", f"{method}: {misfit}", subject=method)
+        detail = f"{method}: {misfit}"
+        yield Finding("wrong-for-revision", detail, subject=method, revision=revision)
     elif revision in revisions.MODERN and "resultType" not in result:
         detail = f"{quote(method)}: result.resultType is missing, in {revision}"
         yield Finding("wrong-for-revision", detail, situation="no-result-type")
@@ -112,7 +116,11 @@ def _check_complete(seen: Seen, request: Request, result: Json, revision: str) -
         yield from prompts.check_result(request, result)
     elif method == "server/discover" and revision in revisions.MODERN:
         legacy_clients.note_discovery(seen, result)
+        lifecycle.note_discovery(seen, result)
+    elif method == "resources/list":
+        resources.note_listing(seen, result.get("resources"))
     elif method == "resources/read":
+        yield from resources.check_contents(seen, result.get("contents"))
         yield from apps.check_read(seen, request, result, revision)
     elif method == "completion/complete":
         yield from _check_completion(result)

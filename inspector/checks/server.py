@@ -112,7 +112,8 @@ def _check_body(seen: Seen) -> Iterator[Finding]:
     for item, pairing in zip(message.items, seen.entry.pairings, strict=True):
         if not isinstance(item, dict) or item.keys().isdisjoint(_KEYS_OF_A_MESSAGE):
             detail = f"{quote(seen.frame.text)} is JSON, but not a JSON-RPC message"
-            yield _non_message(seen, detail, is_json=True)
+            is_empty_array = message.value == []
+            yield _empty_array() if is_empty_array else _non_message(seen, detail, is_json=True)
         elif "method" in item:
             yield from _check_request_or_notification(seen, item, pairing)
         else:
@@ -163,6 +164,11 @@ def _take_what_can_be_read(seen: Seen) -> Iterator[Finding]:
         waiting.note_response(seen, request, has_result="result" in message)
         if not frame.size and messages.is_error_object(message.get("error")):
             yield from errors.check_error(seen, request, message["error"])
+
+
+def _empty_array() -> Finding:
+    detail = "the server sent an empty array"
+    return Finding("invalid-server-message", detail, situation="empty-array")
 
 
 def _non_message(seen: Seen, detail: str, *, is_json: bool, offset: int | None = None) -> Finding:

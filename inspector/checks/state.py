@@ -163,6 +163,8 @@ class ServerNotes:
     lists: dict[str, tuple[int, int]] = field(default_factory=dict)
     changed_lists: set[str] = field(default_factory=set)
     last_call_at: float | None = None
+    # Whether a modern result has had `serverInfo`.
+    has_named_itself: bool = False
     # A digest of each tool on the first page of their list, in their order.
     tool_order: list[int] = field(default_factory=list)
     # By the name of each listed prompt.
@@ -277,6 +279,10 @@ class EndpointNotes:
     gives_sessions: bool | None = None
     # The revisions that `initialize` has agreed to.
     agreed_revisions: set[str] = field(default_factory=set)
+    # The legacy revisions that `server/discover` lists.
+    listed_revisions: list[str] = field(default_factory=list)
+    # By the URI of each listed resource: its media type.
+    listed_types: Recent[str, str] = field(default_factory=Recent)
     # The revisions that `server/discover` lists, or none if one of them is a legacy one.
     only_modern_revisions: list[str] = field(default_factory=list)
     # The paths at which `server/discover` has been served.

@@ -15,16 +15,15 @@ from inspector.client.target import Target
 from inspector.commands import options, targets
 from inspector.commands.output import tell
 from inspector.system.failures import CallFailed, NotSignedIn
+from inspector.traffic.classes import INTERNAL_ERROR
 from inspector.traffic.events import Frame
 from inspector.values.lenient import dig
 from refserver.cli.plumbing import Mistake, open_capture
-from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
 T = TypeVar("T")
 
-_INTERNAL_ERROR = CLASSES["handler-exception"].code
 _FINDINGS_SHOWN = 5
 _OPTIONS = (
     targets.target_options,
@@ -110,7 +109,7 @@ def with_session(
 
         # An internal error hides its cause. The server has ended by now, so stderr is complete.
         said = stderr_of(session.client.link, 3)
-        if said and dig(failure.error, "code") == _INTERNAL_ERROR:
+        if said and dig(failure.error, "code") == INTERNAL_ERROR:
             tell(f"the end of the server's stderr: {said}")
         return failure
 

@@ -5,8 +5,11 @@ another case the cause. So a case that sees one runs again, alone and with more 
 what recurs is a finding.
 """
 
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
+
+import trio
 
 from inspector.cases.judge import Judgement
 from inspector.cases.observation import Observation
@@ -61,6 +64,12 @@ class Trial:
     @property
     def is_fatal(self) -> bool:
         return self.seen.symptom in FATAL
+
+    @property
+    def was_passed_over(self) -> bool:
+        """Whether its frame is in doubt for its silence, while the next request got a result."""
+        is_silent = self.seen.symptom is Symptom.SILENCE and self.seen.is_unchanged
+        return is_silent and bool(_accusations(self)) and not self.was_paused
 
     @property
     def got_an_error(self) -> bool:
@@ -132,6 +141,24 @@ class Referee:
 
         self._confirms_once = confirms_once
         self._confirmed_classes: set[str] = set()
+        self._confirmed_kins: set[Hashable] = set()
+        self._turns: defaultdict[Hashable, trio.Lock] = defaultdict(trio.Lock)
+
+    async def weigh_with_kin(self, kin: Hashable, first: Trial, run_trial: RunTrial) -> Evidence:
+        """For a frame that the server has passed over, and responded to a later request.
+
+        Frames of one `kin` look for the same mistake. Once a repeat has confirmed that one of them
+        gets no response, that order is proof enough for the others.
+        """
+        key = (kin, frozenset(each.name for each in first.doubts))
+        async with self._turns[key]:
+            if key in self._confirmed_kins:
+                return Evidence([first], first.doubts)
+
+            evidence = await self.weigh(first, run_trial)
+            if evidence.confirmed and evidence.last.was_passed_over:
+                self._confirmed_kins.add(key)
+            return evidence
 
     async def weigh(self, first: Trial, run_trial: RunTrial) -> Evidence:
         trials = [first]

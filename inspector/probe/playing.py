@@ -67,6 +67,9 @@ async def play(
         frame = endpoint.sent_as(gather.gather) if gather else None
         backlog = len(frame.outgoing.body) if frame else 0
         last_step = steps.StillServes(backlog, has_handshake=case.opening.handshake != "none")
+        if not case.uses_offers:
+            # Wrong frames need no work, so they get the time of a single frame.
+            last_step.late_seconds = conditions.timeout
         await runner.run([last_step], endpoint, values, timeout)
         if linger and endpoint.health.symptom is None:
             await runner.run([steps.Delay(linger), last_step], endpoint, values, timeout)

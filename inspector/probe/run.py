@@ -232,7 +232,14 @@ class Probe:
         return result
 
     async def _conclude(self, job: Job, first: Trial) -> None:
-        evidence = await self._referee.weigh(first, partial(self.trials.run, job, alone=True))
+        repeat = partial(self.trials.run, job, alone=True)
+        mistake = job.case.mistake
+        if mistake and first.was_passed_over and self._target.url is None:
+            kin = (mistake, job.result.revision)
+            evidence = await self._referee.weigh_with_kin(kin, first, repeat)
+        else:
+            evidence = await self._referee.weigh(first, repeat)
+
         await self._compare_with_plain_call(job, evidence)
         self.ledger.conclude(job.result, evidence)
 

@@ -42,10 +42,13 @@ def phases(planned: Plan, transport: str) -> list[list[int]]:
     most_patient_first = sorted(frames, key=lambda at: -frames[at].patience)
 
     if transport == "stdio":
-        # Those that mostly wait go first, so that the quick ones can fill the time.
-        waiting = [at for at in scenarios if {"slow", "task"} & set(scenarios[at].tools)]
+        # Those that wait, or whose repeats would, go first. The quick ones then fill the time.
         patient = [at for at in most_patient_first if frames[at].patience]
-        return [list(dict.fromkeys([*patient, *waiting, *scenarios, *most_patient_first]))]
+        sweeps = [at for at in scenarios if scenarios[at].sends_odd_frames]
+        waiting = [at for at in scenarios if {"slow", "task"} & set(scenarios[at].tools)]
+        opening = [at for at in frames if frames[at].opening.handshake == "none"]
+        in_order = [*patient, *sweeps, *opening, *waiting, *frames, *scenarios]
+        return [list(dict.fromkeys(in_order))]
 
     # All cases share one HTTP server. If a slow call blocks it, only the last cases suffer.
     slow = [at for at in most_patient_first if "slow" in frames[at].tools]

@@ -81,21 +81,33 @@ class Sessions:
         self, case: Case, revision: str, kind: str | None, timeout: float, processes: trio.Nursery
     ) -> Session:
         """Raises `HandshakeFailed`, `Unreachable` or `OtherRevision`."""
-        if kind and self._idle[kind]:
-            session = self._idle[kind].pop()
-            session.client.link.case = f"{case.name}@{session.client.era}"
-            session.client.capabilities = case.opening.capabilities[session.client.era]
-            return session
-
+        idle = self._take_idle(case, kind)
+        if idle:
+            return idle
         if not self._is_stdio:
             return Session(await self._new_client(case, revision, timeout, processes))
 
         async with self._starting:
+            # One may have become free while this case has waited for its turn to start one.
+            idle = self._take_idle(case, kind)
+            if idle:
+                return idle
+
             began = trio.current_time()
             client = await self._new_client(case, revision, self._setup.start_timeout, processes)
             if not self._setup.is_serial:  # or it has also waited for the last process to end
                 self._slowest_start = max(self._slowest_start, 2 * (trio.current_time() - began))
         return Session(client, kind)
+
+    def _take_idle(self, case: Case, kind: str | None) -> Session | None:
+        if not kind or not self._idle[kind]:
+            return None
+
+        session = self._idle[kind].pop()
+        era = session.client.era
+        session.client.link.case = f"{case.name}@{era}"
+        session.client.capabilities = case.opening.capabilities[era]
+        return session
 
     async def _new_client(
         self, case: Case, revision: str, timeout: float, processes: trio.Nursery

@@ -12,6 +12,7 @@ from inspector.client.links import open_link
 from inspector.probe.hosting import Host
 from inspector.probe.setup import Setup
 from inspector.system.failures import Unreachable
+from inspector.system.raw_http import CONNECT_SECONDS
 from inspector.traffic.ending import Ending
 
 _TOO_MANY_REQUESTS = 429
@@ -80,10 +81,14 @@ class SharedServer:
         """It is no part of a case, so it is not recorded."""
         async with open_link(self._setup.target) as link:
             client = Client(link, revision)
+            began = trio.current_time()
             try:
                 await client.handshake(timeout)
             except HandshakeFailed as failure:
-                return state_after(failure)
+                # A closed port refuses at once. A busy server's full backlog lets us wait.
+                has_waited = trio.current_time() - began >= CONNECT_SECONDS
+                is_busy = has_waited and failure.sent.ending == Ending.UNREACHABLE
+                return State.SILENT if is_busy else state_after(failure)
 
             with suppress(Unreachable):
                 await client.end_session()

@@ -127,6 +127,7 @@ class ClientEndpoint:
                 await self._sender.send(step.name, step, connection, frame)
                 self.has_ended_input |= step.end_input and not self._is_http
             case steps.Request():
+                await self._prepare_for_questions(step)
                 await self._request(step, step.request, step.params)
             case steps.Call():
                 await self._call(step)
@@ -199,6 +200,12 @@ class ClientEndpoint:
         message = messages.request(request_id, method, params)
         return await self._sender.send_message(step.name, step, connection, message)
 
+    async def _prepare_for_questions(self, step: steps.Request) -> None:
+        """A legacy server may send a tool's question on the GET stream."""
+        connection = self._connections[step.on]
+        if step.request == "tools/call" and "elicitation" in connection.client.capabilities:
+            await self._streams.have_get_stream(step, connection)
+
     async def _call(self, step: steps.Call) -> None:
         connection = self._connections[step.on]
         is_legacy = connection.client.era == "legacy"
@@ -238,12 +245,16 @@ class ClientEndpoint:
     async def _answer(self, step: steps.Answer) -> None:
         call = self._sender.named(step.answer)
         question = call.question
-        if question is None:
+        if question is None and not step.later:
             raise NotApplicable(f"{step.answer!r} has asked no question")
 
-        if step.later and step.answer not in self._later_answers:
-            self._later_answers[step.answer] = structs.replace(step, result=UNSET)
-            self.flights.answers_left[step.answer] = _MOST_LATER_QUESTIONS
+        if step.later:
+            # A given result is for the first question alone.
+            later = step if question is None else structs.replace(step, result=UNSET)
+            self._later_answers[step.answer] = later
+            self.flights.answers_left.setdefault(step.answer, _MOST_LATER_QUESTIONS)
+        if question is None:
+            return
 
         if "method" in question:
             await self._sender.tell(step, call.connection, answers.response_to(question, step))
@@ -340,7 +351,7 @@ class ClientEndpoint:
 
     async def _see_that_it_serves(self, step: steps.StillServes) -> None:
         self._read_on()
-        await silence.wait_for_responses(self._settled, self._timeout)
+        await silence.wait_for_responses(self._settled, step.late_seconds or self._timeout)
         if self.has_ended_input:
             return
 

@@ -7,10 +7,11 @@ from http import HTTPStatus
 import trio
 
 from inspector.scenario.steps import Expect
+from inspector.traffic.classes import INTERNAL_ERROR
 from inspector.values.difference import differences
 from inspector.values.lenient import dig, dumps, is_request, messages_in
 from inspector.values.paths import ABSENT, value_at
-from refserver.protocol.errors import CLASSES
+from refserver.protocol.errors import CLASSES, MESSAGES
 from refserver.protocol.messages import Json, is_response
 from refserver.protocol.text import quote
 
@@ -18,7 +19,7 @@ from refserver.protocol.text import quote
 RESPONSES = ("response", "result", "tool-error", "input-required", "task", "error")
 KINDS = (
     *RESPONSES,
-    *("failure", "internal-error", "success"),
+    *("failure", "internal-error", "own-error", "success"),
     *("request", "question", "notification", "progress", "change"),
     *("status", "stream", "event-id", "end", "exit", "GET", "resumption", "DELETE"),
 )
@@ -26,7 +27,6 @@ KINDS = (
 _QUESTIONS = ("elicitation/create", "sampling/createMessage", "roots/list")
 _CHANGES = ("/list_changed", "notifications/resources/updated")
 
-_INTERNAL_ERROR = CLASSES["handler-exception"].code_in("legacy")
 # With these a server says what it needs of the client. It has not failed.
 _ASKING_CODES = (
     CLASSES["capability-missing"].code_in("modern"),
@@ -60,8 +60,10 @@ def kinds_of(message: Json) -> set[str]:
         code = dig(message, "error", "code")
         if "error" in kinds and code not in _ASKING_CODES:
             kinds.add("failure")
-        if code == _INTERNAL_ERROR:
+        if code == INTERNAL_ERROR:
             kinds.add("internal-error")
+        if type(code) is int and code not in MESSAGES:
+            kinds.add("own-error")
         return kinds
 
     if is_request(message):

@@ -25,6 +25,13 @@ _FAILS = "offer-fails"
 _BLAMES_ITSELF = "refused-as-internal-error"
 _HEADER_MISMATCH = CLASSES["header-mismatch"].code_in("modern")
 
+_SPARSE_ANSWERS: dict[str, Json] = {
+    "no content": {"action": "accept"},
+    "empty content": {"action": "accept", "content": {}},
+    "a decline": {"action": "decline"},
+    "a cancel": {"action": "cancel"},
+}
+
 _VARIABLE = re.compile(r"\{[+#./;?&]?(\w+)[^}]*\}")
 
 
@@ -82,12 +89,16 @@ def _request(
     method: str, params: Json, what: str, unwanted: str = "failure", **fields: Any
 ) -> Iterator[Step]:
     """`what` is the subject of the report's sentence, and `unwanted` the kind that is a miss."""
+    yield steps.Request(method, params=_literal(params), name="use", **fields)
+    yield from _succeeds("use", what, unwanted)
+
+
+def _succeeds(label: str, what: str, unwanted: str = "failure") -> Iterator[Step]:
     class_name = _BLAMES_ITSELF if unwanted == "internal-error" else _FAILS
     says = _literal(f"{what} failed")
 
-    yield steps.Request(method, params=_literal(params), name="use", **fields)
-    yield steps.Expect("response", about="use", otherwise=_FAILS, says=says)
-    yield steps.Quiet(unwanted, about="use", seconds=0, otherwise=class_name, says=says)
+    yield steps.Expect("response", about=label, otherwise=_FAILS, says=says)
+    yield steps.Quiet(unwanted, about=label, seconds=0, otherwise=class_name, says=says)
 
 
 def _resources(offers: Offers) -> Iterator[Step]:
@@ -177,23 +188,72 @@ def _listen_to_all(offers: Offers) -> Iterator[Step]:
     yield steps.Cancel("use")
 
 
+def _only_reads(offers: Offers, name: str) -> bool:
+    """Another tool may ask for leave to do harm, so its questions are never accepted."""
+    tools = [each for each in offers.lists.get("tools/list", ()) if each.get("name") == name]
+    return any(dig(tool, "annotations", "readOnlyHint") is True for tool in tools)
+
+
+def _call(offers: Offers, params: Json, label: str, **fields: Any) -> Iterator[Step]:
+    """A call, and the answers to whatever it asks."""
+    may_accept = _only_reads(offers, params["name"])
+    declared: Json | None = None if may_accept else {}
+    yield steps.Request(
+        "tools/call", params=_literal(params), name=label, capabilities=declared, **fields
+    )
+
+    if may_accept:
+        yield steps.Answer(label, later=True)
+    elif offers.era == "legacy":
+        yield steps.Answer(label, action="error", later=True)
+
+
 def _calls(offers: Offers) -> Iterator[Step]:
     if offers.calls:
         yield steps.ReadList("tools")
 
-    for number, (name, arguments) in enumerate(offers.calls):
+    for number, (name, arguments) in enumerate(offers.calls, 1):
         params = {"name": name, "arguments": arguments}
         what = f"the --call of {quote(name)}"
-        yield from _request("tools/call", params, what)
-        yield steps.Quiet(
-            "tool-error", about="use", seconds=0, otherwise=_FAILS, says=_literal(f"{what} failed")
-        )
+
+        label = f"call {number}"
+        yield from _call(offers, params, label)
+        yield from _succeeds(label, what)
+        yield from _succeeds(label, what, "tool-error")
 
         # Once more, with all that a client may ask for beside the result.
+        label = f"call {number} with a token"
         meta = {envelope.LOG_LEVEL: "debug"} if offers.era == "modern" else {}
-        yield from _request("tools/call", {**params, "_meta": meta}, what, progress=number + 1)
+        yield from _call(offers, {**params, "_meta": meta}, label, progress=number)
+        yield from _succeeds(label, what)
+
         if not arguments:
-            yield from _request("tools/call", {"name": name}, f"{what} with no `arguments`")
+            label = f"call {number} with no arguments"
+            yield from _call(offers, {"name": name}, label)
+            yield from _succeeds(label, f"{what} with no `arguments`")
+
+
+def _unasked(offers: Offers) -> Iterator[Step]:
+    """A tool may fail a client that can answer nothing. So the checks alone judge these."""
+    for number, (name, arguments) in enumerate(offers.calls, 1):
+        params = _literal({"name": name, "arguments": arguments})
+        label = f"call {number}"
+        yield steps.Request("tools/call", params=params, name=label, progress=number)
+        if offers.era == "legacy":
+            yield steps.Answer(label, action="error", later=True)
+        yield steps.Expect("response", about=label)
+
+
+def _answers(offers: Offers) -> Iterator[Step]:
+    """A call may fail after any of these valid answers, but it must end."""
+    for number, (name, arguments) in enumerate(offers.calls, 1):
+        params = _literal({"name": name, "arguments": arguments})
+
+        for what, answer in _SPARSE_ANSWERS.items() if _only_reads(offers, name) else ():
+            label = f"call {number}, answered with {what}"
+            yield steps.Request("tools/call", params=params, name=label)
+            yield steps.Answer(label, result=answer, later=True)
+            yield steps.Expect("response", about=label)
 
 
 def _mirrored(offers: Offers) -> Iterator[Step]:
@@ -237,5 +297,7 @@ _SCRIPTS: dict[str, Callable[[Offers], Iterator[Step]]] = {
     "completion": _completion,
     "capabilities": _capabilities,
     "calls": _calls,
+    "unasked": _unasked,
+    "answers": _answers,
     "mirrored": _mirrored,
 }

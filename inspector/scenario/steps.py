@@ -105,7 +105,8 @@ class Answer(Step):
     action: Literal["accept", "decline", "cancel", "error"] = "accept"
     # This result, whatever the question is.
     result: Any = UNSET
-    # Answer the call's later questions too, with the same text and action.
+    # Answer the call's later questions too, with the same text and action. The call need not
+    # have asked yet.
     later: bool = False
 
 
@@ -125,7 +126,15 @@ class Use(Step):
     """Use what the server offers. The probe puts the steps for that in its place."""
 
     use: Literal[
-        "resources", "templates", "prompts", "completion", "capabilities", "calls", "mirrored"
+        "resources",
+        "templates",
+        "prompts",
+        "completion",
+        "capabilities",
+        "calls",
+        "unasked",
+        "answers",
+        "mirrored",
     ]
 
 
@@ -278,6 +287,8 @@ class StillServes(Step):
     # Bytes that the server may still be reading.
     backlog: int = 0
     has_handshake: bool = True
+    # For the responses to the frames that the script has gone on from, if not a step's usual time.
+    late_seconds: float = 0
 
 
 class Proof(Step):

@@ -14,7 +14,7 @@ from inspector.system.proxy import Proxy, proxy_for
 from inspector.system.url import Url, bracket_ipv6
 from refserver.protocol.headers import Headers
 
-_CONNECT_SECONDS = 10
+CONNECT_SECONDS = 10
 # How long to try one address, if there is another to try after it.
 _SECONDS_PER_ADDRESS = 2
 
@@ -44,7 +44,7 @@ def _head(method: str, target: str, headers: Headers) -> bytes:
 
 async def _connect(url: Url, proxy: Proxy | None, addresses: Sequence[str]) -> _Stream:
     try:
-        with trio.fail_after(_CONNECT_SECONDS):
+        with trio.fail_after(CONNECT_SECONDS):
             if proxy:
                 stream = await _open_any([proxy.url.host], proxy.url.port)
             else:

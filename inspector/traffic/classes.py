@@ -66,6 +66,9 @@ _SERVER_CLASSES = {
 }
 ALL_CLASSES = _SERVER_CLASSES | OBSERVED_CLASSES
 
+# The code with which a server says that it has failed.
+INTERNAL_ERROR = errors.CLASSES["handler-exception"].code_in("legacy")
+
 _UNKNOWN = ErrorClass("unknown", "A class of a later release.", "nobody", "observed", "")
 
 

@@ -16,6 +16,8 @@ from refserver.protocol import envelope
 _OVERHEARD = "sent-to-another-client"
 _LOG = "notifications/message"
 _SAME_ID = 77
+# More than a small pool has threads.
+_MANY_CLIENTS = 12
 
 
 class _Feature(NamedTuple):
@@ -87,6 +89,8 @@ def rows() -> Iterator[Row]:
         for era in feature.eras:
             yield _beside_a_bystander(name, feature, era, _STREAMS[era])
 
+    yield from map(_many_streams, _STREAMS)
+    yield _stalled_reader()
     yield _twins()
     yield _id_used_again()
     yield _capabilities()
@@ -105,6 +109,52 @@ def _beside_a_bystander(name: str, feature: _Feature, era: str, stream: list[Row
         "transports": ["http"],
         "capabilities": feature.capabilities or {},
         "steps": [{"connect": "other"}, *stream, *feature.steps, {"delay": 0.2}, *hears_nothing],
+    }
+
+
+def _many_streams(era: str) -> Row:
+    clients = [f"client {number}" for number in range(1, _MANY_CLIENTS + 1)]
+    opening = _STREAMS[era][0]
+    if era == "legacy":
+        # `listen` would wait for each head, which a server may hold back.
+        opening = {"send": "", "method": "GET", "headers": {"Accept": "text/event-stream"}}
+
+    says = f"a request got no response while {_MANY_CLIENTS} clients had a stream open"
+    return {
+        "name": "crossing/many-streams" + ("-legacy" if era == "legacy" else ""),
+        "about": "A request is served while many other clients listen.",
+        "eras": [era],
+        "transports": ["http"],
+        "steps": [
+            *({"connect": name} for name in clients),
+            *({**opening, "on": name, "as": name} for name in clients),
+            {"delay": 0.2},
+            {"request": "${method}", "as": "beside"},
+            expect("response", "beside", "open-streams-block", says),
+            *({"disconnect": name} for name in clients),
+        ],
+    }
+
+
+def _stalled_reader() -> Row:
+    """With a token, and with only that type accepted, a server is likely to open a stream."""
+    large = {"call": "echo", "with": "${repeat:6000000:a}", "progress": "large", "as": "large"}
+    says = "a client got no response while another client was not reading its stream"
+    return {
+        "name": "crossing/stalled-reader",
+        "about": "One client stops reading an event stream, and another is served.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "steps": [
+            {"connect": "other"},
+            {**large, "headers": {"Accept": "text/event-stream, application/json;q=0.1"}},
+            {"stop_reading": "large"},
+            expect("status", "large", "go on"),
+            {"delay": 0.3},
+            {"call": "echo", "with": "small", "progress": "small", "on": "other", "as": "small"},
+            expect("response", "small", "stalled-stream-blocks", says),
+            {"disconnect": "large"},
+        ],
     }
 
 

@@ -27,7 +27,8 @@ _PLAIN_EXAMPLES: dict[str, Any] = {
     "base64": "YQ==",
 }
 _OTHER_TYPES: dict[type, list[Any]] = {
-    str: [7, {}],
+    # A small number may be the id of another client's request or task.
+    str: [70_000_000_007, {}],
     bool: ["true"],
     int: ["7", 1.5],
     float: ["7"],
@@ -54,6 +55,10 @@ class Variant(NamedTuple):
     # Such as "params.name is null".
     description: str
     value: Any
+    # It breaks the schema. An edge does not.
+    is_invalid: bool = False
+    # A value that the whole needs is left out, or is no string where it must be one.
+    is_unusable: bool = False
 
 
 def example_of(row: Any, revision: str, *, is_full: bool) -> Example | None:
@@ -136,11 +141,20 @@ def variants_at(example: Example, path: Path, *, with_edges: bool) -> Iterator[V
     kind = type(value_in(example.value, path))
     place = ".".join(map(str, path))
 
-    if path in example.required:
-        yield Variant(f"{place} is left out", changed(example.value, path, LEFT_OUT))
+    is_needed = all(path[: depth + 1] in example.required for depth in range(len(path)))
 
-    edges = _EDGES.get(kind, ()) if with_edges else ()
-    for new in (None, *_OTHER_TYPES.get(kind, ()), *edges):
+    if path in example.required:
+        without = changed(example.value, path, LEFT_OUT)
+        yield Variant(f"{place} is left out", without, is_invalid=True, is_unusable=is_needed)
+
+    for new in (None, *_OTHER_TYPES.get(kind, ())):
+        # Some languages write an empty object as null or `[]`, so a server may take those.
+        is_unusable = is_needed and kind is str
+        mistyped = changed(example.value, path, new)
+        description = f"{place} is {_shown(new)}"
+        yield Variant(description, mistyped, is_invalid=True, is_unusable=is_unusable)
+
+    for new in _EDGES.get(kind, ()) if with_edges else ():
         yield Variant(f"{place} is {_shown(new)}", changed(example.value, path, new))
 
 

@@ -63,6 +63,10 @@ _VALID_HEADERS: list[dict[str, str]] = [
     {"Mcp-Param-Unknown": "a", "X-Example": "\t a "},
 ]
 
+# Each is sent with each of the values below, which no parser of it should fail on.
+_PARSED_HEADERS = ("Accept", "Content-Type", "Origin", "MCP-Protocol-Version", "Mcp-Method")
+_BROKEN_VALUES: tuple[str | bool, ...] = (False, "", ";", "a/b;q=x;=,", "http://[", "\\xff")
+
 
 def rows() -> Iterator[Row]:
     yield _valid_headers()
@@ -70,6 +74,8 @@ def rows() -> Iterator[Row]:
         yield _near_misses(name, guard)
         if guard.is_on_each_method:
             yield _other_methods(name, guard)
+    yield _broken_headers()
+    yield _other_http_methods()
     yield _tokens()
 
 
@@ -133,6 +139,38 @@ def _other_methods(name: str, guard: _Guard) -> Row:
         "transports": ["http"],
         "steps": steps,
     }
+
+
+def _broken_headers() -> Row:
+    steps: list[Row] = []
+    for header in _PARSED_HEADERS:
+        for value in _BROKEN_VALUES:
+            shown = "left out" if value is False else repr(value)
+            what = f"a request whose {header} is {shown}"
+            body = HARMLESS.replace("near", f"broken-{len(steps)}")
+            steps += [
+                {"send": body, "headers": {header: value}, "as": what},
+                {"settle": what},
+                writing.is_not_blamed_on_the_server(what, what),
+            ]
+
+    about = "Each header that a server parses is left out, empty or malformed."
+    return {"name": "guards/broken-headers", "about": about, "transports": ["http"], "steps": steps}
+
+
+def _other_http_methods() -> Row:
+    steps = []
+    for method in ("OPTIONS", "PATCH", "PUT"):
+        steps += _send(method, {}, method)
+        steps.append(writing.is_not_blamed_on_the_server(method, f"the HTTP method {method}"))
+
+    says = "HTTP 405 was sent with no Allow header, which RFC 9110 requires"
+    steps += [
+        expect("status", "PUT", "skip", "a PUT does not get HTTP 405", has={"status": 405}),
+        expect("status", "PUT", says=says, save={"allowed": "headers.allow"}),
+    ]
+    about = "An HTTP method that MCP does not use is refused, with those that are allowed."
+    return {"name": "guards/methods", "about": about, "transports": ["http"], "steps": steps}
 
 
 def _tokens() -> Row:

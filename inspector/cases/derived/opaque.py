@@ -18,6 +18,17 @@ _BROKEN_ENCODINGS = (
     *("=?base64?bm8tc3VjaC10b29s", "=?BASE64?bm8tc3VjaC10b29s?=", "=?base64?bm8t*c3VjaC10b29s?="),
 )
 
+# All that names a session, each with its HTTP method and its body.
+_IN_A_SESSION = {
+    "GET": ("GET", ""),
+    "DELETE": ("DELETE", ""),
+    "request": ("POST", HARMLESS),
+    "notification": ("POST", '{"jsonrpc":"2.0","method":"notifications/initialized"}'),
+    "response": ("POST", '{"jsonrpc":"2.0","id":"no-such-request","result":{}}'),
+}
+
+_NO_VALUE: dict[str, str | bool] = {"left out": False, "empty": ""}
+
 # Where ids are counted, a cut or raised one may be someone else's. So a request that cancels or
 # deletes is sent only with these.
 _NOBODYS = ("empty", "huge", "made up")
@@ -164,9 +175,9 @@ def _session_ids() -> Iterator[Row]:
     """Only a server with sessions gets this far, since `listen` needs one."""
     has_a_session = [{"listen": "stream"}, {"disconnect": "stream"}]
 
-    def is_refused(method: str, how: str, session: str) -> list[Row]:
-        name = f"a {method} whose session id is {how}"
-        body = HARMLESS if method == "POST" else ""
+    def is_refused(kind: str, how: str, session: str | bool) -> list[Row]:
+        name = f"a {kind} whose session id is {how}"
+        method, body = _IN_A_SESSION[kind]
         return [
             {"send": body, "method": method, "headers": {"Mcp-Session-Id": session}, "as": name},
             expect("status", name, "go on", within=1),
@@ -182,18 +193,29 @@ def _session_ids() -> Iterator[Row]:
     del spoiled["empty"]  # that is no id at all
 
     steps = []
-    for method in ("POST", "GET"):
+    for kind in ("request", "GET"):
         for how, session in spoiled.items():
-            steps += is_refused(method, how, session)
+            steps += is_refused(kind, how, session)
+    for kind in ("notification", "response"):
+        steps += is_refused(kind, "huge", spoiled["huge"])
     steps += is_refused("DELETE", "huge", spoiled["huge"])[:-1]
     steps += [{"request": "ping", "as": "ping"}, *writing.is_served("ping", "the true session id")]
     yield row("opaque/session-id", "A request names its session by a spoiled id.", steps)
 
     # The checks see that each gets 404.
     stale = [{"end": "session"}]
-    for method in ("GET", "DELETE", "POST"):
-        stale += is_refused(method, "of an ended session", "${session}")[:-1]
-    yield row("opaque/session-id-stale", "Each HTTP method names a session that has ended.", stale)
+    for kind in _IN_A_SESSION:
+        stale += is_refused(kind, "of an ended session", "${session}")[:-1]
+    about = "Each kind of message, and each HTTP method, names a session that has ended."
+    yield row("opaque/session-id-stale", about, stale)
+
+    # A server may serve these with no session.
+    missing = []
+    for kind in _IN_A_SESSION:
+        for how, header in _NO_VALUE.items():
+            missing += is_refused(kind, how, header)[:-1]
+    about = "Each kind of message, and each HTTP method, names no session."
+    yield row("opaque/session-id-missing", about, missing)
 
 
 def _encoded_headers() -> Row:
