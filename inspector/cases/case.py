@@ -65,6 +65,8 @@ class Opening:
     capabilities: dict[Era, Json] = field(default_factory=dict)
     # On stdio: the eras in which a process that has served another case will do.
     shares_process_in: tuple[Era, ...] = ()
+    # A later case could notice that this one has run, so it is the last on its process.
+    leaves_state: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,7 @@ _METHODS_WITH_STATE = ("initialize", "logging/setLevel", "resources/subscribe", 
 _USES_THAT_ONLY_READ = ("resources", "templates", "prompts", "completion")
 # 100,000 times or more.
 _LARGE_REPEAT = re.compile(r"\$\{repeat:\d{6}")
+_MANY_CLIENTS = 10
 
 # Two connections keep no order, so the first frame gets this long to be accepted.
 _HEAD_START_SECONDS = 0.2
@@ -108,7 +109,10 @@ def from_scenario(written: WrittenScenario) -> Case:
     in_legacy = {key: value for key, value in declared.items() if key != "extensions"}
 
     whole_script = script.read(written.steps, "client")
-    may_share = written.handshake == "full" and not _leaves_state(whole_script)
+    may_share = written.handshake == "full"
+
+    has_large_frames = any(_LARGE_REPEAT.search(text) for text in script.texts_in(written.steps))
+    clients = sum(isinstance(step, steps.Connect) for step in whole_script)
 
     return Case(
         name=written.name,
@@ -125,8 +129,9 @@ def from_scenario(written: WrittenScenario) -> Case:
             written.handshake,
             {"modern": declared, "legacy": in_legacy},
             ("modern", "legacy") if may_share else (),
+            leaves_state=_leaves_state(whole_script),
         ),
-        is_large=any(_LARGE_REPEAT.search(text) for text in script.texts_in(written.steps)),
+        is_large=has_large_frames or clients >= _MANY_CLIENTS,
         level=written.level,
         clause=written.clause,
         mistake=mistakes.of_case("server", written.name, written.remedy),

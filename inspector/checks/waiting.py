@@ -146,7 +146,7 @@ def _check_lost_server(seen: Seen) -> Iterator[Finding]:
 
     # Behind the tap, a server may be restarted on purpose. Under a probe it is not.
     elif frame.case and seen.endpoint.has_responded:
-        yield Finding("server-died", "the server no longer accepts connections")
+        yield Finding("server-died", "a new connection to the server was not accepted")
 
 
 def _check_exit(seen: Seen, owed: list[Request]) -> Iterator[Finding]:

@@ -171,6 +171,10 @@ def _speaks_first(case: Case, revision: str) -> bool:
 
 def _leaves_process_clean(case: Case, trial: Trial) -> bool:
     seen = trial.seen
+    has_sent_nothing = seen.stop is not None and seen.stop.miss.step is case.steps[0]
+    if case.opening.leaves_state and not has_sent_nothing:
+        return False
+
     if case.is_scenario:
         has_findings = bool(trial.certain or trial.doubts)
         return seen.is_unchanged and not (has_findings or seen.has_open_requests or seen.lack)

@@ -141,7 +141,9 @@ async def health_of(step: StillServes, client: Client, timeout: float) -> Health
 
     if response is not None or sent.status:
         has_result = response is not None and "result" in response
-        seconds = trio.current_time() - began
+        # A stream that stays empty says nothing about how quick the server is.
+        is_done = response is not None or sent.ending is not None
+        seconds = trio.current_time() - began if is_done else 0
         health = Health(is_unchanged=has_result, status=sent.status, seconds=seconds)
     elif sent.ending in (Ending.EXIT, Ending.UNREACHABLE, Ending.CUT):
         health = Health(Symptom.EXIT, sent.why)

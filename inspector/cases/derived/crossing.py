@@ -137,23 +137,22 @@ def _many_streams(era: str) -> Row:
 
 
 def _stalled_reader() -> Row:
-    """With a token, and with only that type accepted, a server is likely to open a stream."""
-    large = {"call": "echo", "with": "${repeat:6000000:a}", "progress": "large", "as": "large"}
-    says = "a client got no response while another client was not reading its stream"
+    """Each progress notification repeats the token, so a long one fills the socket's buffers."""
+    says = "a client got no response while another client was not reading its notifications"
     return {
         "name": "crossing/stalled-reader",
-        "about": "One client stops reading an event stream, and another is served.",
+        "about": "One client stops reading its notifications, and another is served.",
         "eras": ["legacy"],
         "transports": ["http"],
         "steps": [
             {"connect": "other"},
-            {**large, "headers": {"Accept": "text/event-stream, application/json;q=0.1"}},
-            {"stop_reading": "large"},
-            expect("status", "large", "go on"),
-            {"delay": 0.3},
-            {"call": "echo", "with": "small", "progress": "small", "on": "other", "as": "small"},
-            expect("response", "small", "stalled-stream-blocks", says),
-            {"disconnect": "large"},
+            {"call": "slow", "with": 1, "progress": "${repeat:3000000:a}", "as": "stalled"},
+            {"stop_reading": "stalled"},
+            expect("stream", "stalled", "skip", "the call got no event stream"),
+            {"delay": 0.7},
+            {"call": "slow", "with": 0.1, "progress": "short", "on": "other", "as": "beside"},
+            expect("response", "beside", "stalled-stream-blocks", says),
+            {"disconnect": "stalled"},
         ],
     }
 

@@ -21,6 +21,7 @@ _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/l
 def rows() -> Iterator[Row]:
     yield from map(_foreign_headers, revisions.NEWEST)
     yield _modern_methods()
+    yield _listed_revisions()
     yield _initialize_with_a_version_header()
 
     for revision in revisions.LEGACY:
@@ -65,6 +66,25 @@ def _modern_methods() -> Row:
 
     about = "A legacy session calls each method that only the modern era has."
     return {"name": "eras/modern-methods", "about": about, "eras": ["legacy"], "steps": steps}
+
+
+def _listed_revisions() -> Row:
+    """The checks compare what each handshake agrees to with the list."""
+    newest = revisions.NEWEST["modern"]
+    over_http = [each for each in revisions.LEGACY if each >= _FIRST_WITH_STREAMABLE_HTTP]
+
+    return {
+        "name": "eras/listed-revisions",
+        "about": "initialize agrees to the legacy revisions that server/discover lists.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "steps": [
+            {"connect": "modern", "revision": newest},
+            {"request": "server/discover", "on": "modern", "as": "discover"},
+            writing.expect("result", "discover", "skip", "the server has no modern era"),
+            *({"connect": revision, "revision": revision} for revision in over_http),
+        ],
+    }
 
 
 def _initialize_with_a_version_header() -> Row:

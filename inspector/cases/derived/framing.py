@@ -71,7 +71,7 @@ def _requests_without_ids(era: Era) -> dict[str, WrongFrame]:
         if not message.is_notification:
             params = with_real_values(message.method, era, message.least.value)
             text = frame_of(message.method, params, None)
-            frames[message.method] = WrongFrame(text, f"a {message.method} with no id")
+            frames[message.method] = WrongFrame(text, f"{message.method} with no id")
     return frames
 
 
@@ -86,7 +86,7 @@ def _with_ids(name: str, era: Era) -> Row:
         if message.is_notification:
             params = with_real_values(message.method, era, message.least.value, is_request=True)
             text = frame_of(message.method, params, f"a {message.method}")
-            frames.append(WrongFrame(text, f"a {message.method} with an id"))
+            frames.append(WrongFrame(text, f"{message.method} with an id"))
     return sweep(name, "Each notification is sent with an id, as a request.", era, frames)
 
 
@@ -96,9 +96,9 @@ def _before_the_handshake() -> Row:
     for message in messages_of("legacy"):
         if message.method != "initialize":
             params = with_real_values(message.method, "legacy", message.least.value)
-            request_id = None if message.is_notification else f"an early {message.method}"
+            request_id = None if message.is_notification else f"early {message.method}"
             text = frame_of(message.method, params, request_id)
-            frames.append(WrongFrame(text, f"a {message.method} before initialize"))
+            frames.append(WrongFrame(text, f"{message.method} before initialize"))
 
     row = sweep("too-early", "Each message is sent before initialize.", "legacy", frames)
     return {**row, "handshake": "none", "transports": ["http"]}

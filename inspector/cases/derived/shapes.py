@@ -84,7 +84,7 @@ def _wrong_frames(variants: list[tuple[Message, Variant, bool]]) -> list[WrongFr
         is_repeatable = method != "initialize" or variant.is_unusable
         frame = WrongFrame(
             text=frame_of(method, variant.value, None if message.is_notification else request_id),
-            what=f"a {method} in which {variant.description}",
+            what=f"{method} in which {variant.description}",
             is_judged=is_judged,
             is_invalid=is_judged and variant.is_invalid and is_repeatable,
             is_unusable=is_judged and variant.is_unusable,

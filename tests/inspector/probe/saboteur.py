@@ -7,6 +7,7 @@ import http.client
 import json
 import sys
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -41,11 +42,36 @@ def error(request, code):
     return {"jsonrpc": "2.0", "id": request.get("id"), "error": {"code": code, "message": "no"}}
 
 
+def is_unusual(request, body, headers):
+    """Whether a server that knows only a correct client would not expect it."""
+    method = request.get("method", "")
+    if body and not method:
+        return True
+    if method and method.startswith("notifications/") == ("id" in request):
+        return True
+    return "Accept" not in headers or not (body or headers.get("Mcp-Session-Id"))
+
+
+def has_headers_of_both_eras(request, headers):
+    is_legacy = "Mcp-Session-Id" in headers or request.get("method") == "initialize"
+    return is_legacy and "Mcp-Method" in headers
+
+
 def own_response(request, body, headers):
     """The status and the body with which the fault responds in the server's place, if it does."""
     is_of_a_case = "id" in request and not str(request["id"]).startswith("refinspect-")
     is_notification = "method" in request and "id" not in request
     method = request.get("method")
+
+    if FAULT == "fragile" and is_unusual(request, body, headers):
+        return 500, None
+    if FAULT == "lax" and method in ("logging/setLevel", "resources/subscribe"):
+        return 200, {"jsonrpc": "2.0", "id": request.get("id"), "result": {}}
+    if FAULT == "era-by-header" and has_headers_of_both_eras(request, headers):
+        return 400, error(request, -32600)
+    is_quick = method in ("ping", "server/discover")
+    if FAULT == "few-threads" and is_of_a_case and is_quick and len(open_streams) > 5:
+        time.sleep(60)
 
     has_null = b":null" in body.replace(b" ", b"")
     if FAULT == "blames-itself" and is_notification and has_null:
@@ -95,6 +121,9 @@ def change_request(request, headers, http_method):
         params.pop("inputResponses")
         params.pop("requestState", None)
 
+    if FAULT == "newest-only" and request.get("method") == "initialize":
+        params["protocolVersion"] = "2025-11-25"
+
     if FAULT == "loose-guards":
         loosen_guards(headers, http_method)
     if FAULT == "one-session" and "Last-Event-ID" in headers:
@@ -124,6 +153,12 @@ def changed_response(message, request):
     is_a_control = str(request.get("id")).startswith("plain")
     if FAULT == "blames-itself" and code in (-32600, -32602, -32020) and not is_a_control:
         message["error"]["code"] = -32603
+    if FAULT == "own-codes" and code == -32602:
+        message["error"]["code"] = -32000
+    if FAULT == "nameless" and at(message, "result", "_meta"):
+        del message["result"]["_meta"]
+    if FAULT == "links-for-all" and at(message, "result", "content"):
+        message["result"]["content"] = [{"type": "resource_link", "uri": "a://b"}]
     if FAULT == "invents-ids" and code and message.get("id") is None:
         message["id"] = ""
     if FAULT == "loses-ids" and code == -32602:
@@ -166,7 +201,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.relay_body(response, request)
 
-    do_POST = do_GET = do_DELETE = relay
+    do_POST = do_GET = do_DELETE = do_OPTIONS = do_PATCH = do_PUT = relay
 
     def respond(self, status, message, headers=()):
         if not status:
@@ -174,7 +209,7 @@ class Handler(BaseHTTPRequestHandler):
         body = json.dumps(message).encode() if message else b""
         self.send_response(status)
         for name, text in dict(headers, **{"content-type": "application/json"}).items():
-            if name.lower() not in OWN_HEADERS:
+            if name.lower() not in OWN_HEADERS and (FAULT, name) != ("nameless", "allow"):
                 self.send_header(name, text)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from inspector.cases import catalogue
+from inspector.cases.derived import framing
 from inspector.cases.named_tools import OWN_TOOLS, as_flags
 from tests.inspector.probe.bugs import BUGGY_SERVER
 from tests.inspector.probe.running import only, probe, run_probe
@@ -25,10 +26,28 @@ FROM_OFFERS = [case for case in catalogue.server_scenarios() if case.uses_offers
 NAMES = [case.name for case in (*catalogue.server_derived(), *FROM_OFFERS)]
 SHAPES = [name for name in NAMES if name.count("/") == 1 and name.startswith("shapes/")]
 ANSWERS = ["shapes/answer", "shapes/answer-legacy"]
+FRAMING = [row["name"] for row in framing.rows()]
 
 # A fault, the cases that must find it, and the classes that they may give.
 FAULTS = [
-    ("blames-itself", sorted(set(SHAPES) - set(ANSWERS)), "refused-as-internal-error"),
+    ("blames-itself", sorted(set(SHAPES) - {*ANSWERS, *FRAMING}), "refused-as-internal-error"),
+    (
+        "fragile",
+        [*sorted(set(FRAMING) - {"shapes/members"}), "guards/broken-headers", "guards/methods"],
+        "refused-as-internal-error http-server-error",
+    ),
+    ("lax", ["shapes/logging-setLevel", "shapes/resources-sub*"], "invalid-params-served"),
+    ("own-codes", ["shapes/tools-call*", "shapes/initialize"], "refused-with-own-code"),
+    ("era-by-header", ["eras/headers*"], "valid-request-refused"),
+    ("one-table", ["eras/modern-methods"], "unadvisable-response"),
+    ("newest-only", ["eras/listed-revisions"], "version-not-negotiated"),
+    ("links-for-all", ["eras/in-2025*", "offers/unasked"], "wrong-for-revision"),
+    ("nameless", ["declarations/server-info", "guards/methods"], "unadvisable-response"),
+    ("few-threads", ["crossing/many-streams*"], "open-streams-block"),
+    # The proxy writes all streams under one lock.
+    ("none", ["crossing/stalled-reader"], "stalled-stream-blocks"),
+    ("mute-after-bad-answer", ["offers/answers"], "request-unanswered"),
+    ("one-table", ["host-foreign", "content-type-text"], "unadvisable-response"),
     (
         "blames-itself",
         ["opaque/cursor", "opaque/request-state", "opaque/task-id-*", "opaque/event-id"],
@@ -79,6 +98,8 @@ FAULTS = [
 ]
 # Only stdio can show an ignored cancellation in the modern era.
 ON_STDIO = ["cancellation/id-*"]
+# These do not run over HTTP. Each has a test of its own.
+ONLY_ON_STDIO = ["shapes/members", "eras/in-2024-11-05"]
 # In the other era, the fault has no effect.
 ERA_OF_FAULT = {"forgets-answers": "modern", "falsy-token": "legacy"}
 
@@ -96,7 +117,7 @@ def server():
 
 def test_every_derived_case_has_a_fault():
     patterns = [pattern for _, patterns, _ in FAULTS for pattern in patterns]
-    assert set(NAMES) - set(matching(patterns + ON_STDIO)) == set()
+    assert set(NAMES) - set(matching(patterns + ON_STDIO + ONLY_ON_STDIO)) == set()
 
 
 @pytest.mark.parametrize(("fault", "patterns", "classes"), FAULTS, ids=lambda each: str(each)[:24])
