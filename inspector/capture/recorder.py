@@ -46,6 +46,8 @@ class SignInStep:
     status: int | None = None
     received: headers.Headers = field(default_factory=list)
     response_body: bytes = b""
+    # The probe's case that it belongs to.
+    case: str | None = None
 
 
 class TrafficRecorder:
@@ -185,10 +187,16 @@ class TrafficRecorder:
         self.record(frame, Message.of(received))
         self.classify(frame.exchange, problem)
 
-    def sign_in_step(self, step: SignInStep) -> None:
+    def sign_in_step(self, step: SignInStep) -> int:
+        """Returns the number of its exchange."""
         self.has_seen_a_sign_in = True
         new_frame = partial(
-            Frame, exchange=next(self.numbers), transport=OTHER_HTTP, connection=step.authority
+            Frame,
+            exchange=next(self.numbers),
+            transport=OTHER_HTTP,
+            connection=step.authority,
+            case=step.case,
+            trial=self.trials.get(step.case, 0),
         )
         request = new_frame(
             time=step.began,
@@ -208,6 +216,7 @@ class TrafficRecorder:
         )
         self.record_other(request, step.body)
         self.record_other(response, step.response_body)
+        return request.exchange
 
     def note_fault(self, exchange: int, fault: str, case: str | None) -> None:
         # Only `probe-client` injects a fault during a case. The tap has no cases.

@@ -12,9 +12,12 @@ from inspector.scenario import script
 from inspector.scenario.steps import (
     Call,
     Disconnect,
+    Do,
     Expect,
     Finish,
+    Protect,
     Send,
+    Serve,
     Step,
     Subscribe,
     Use,
@@ -30,9 +33,20 @@ Name = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]+\Z")]
 Peer = Literal["server", "client"]
 Transports = tuple[Literal["stdio", "http"], ...]
 Handshake = Literal["full", "initialize", "none"]
-Need = Literal["discover", "paging", "progress", "elicitation", "sampling", "roots"]
+Need = Literal[
+    "discover",
+    "both-eras",
+    "paging",
+    "progress",
+    "elicitation",
+    "url-elicitation",
+    "sampling",
+    "sampling-tools",
+    "roots",
+    "tasks",
+]
 Family = Literal["unusual", "broken"]
-CallOutcome = Literal["result", "failure", "either", "wait"]
+CallOutcome = Literal["result", "failure", "either", "wait", "limit"]
 
 
 class Responses(NamedTuple):
@@ -54,6 +68,15 @@ class Conduct:
     expect: CallOutcome = "result"
     # Values by path, which some later message of the client's must have.
     follows: dict[str, Any] = field(default_factory=dict)
+
+
+class Process(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How the process behaves that a client starts as its server."""
+
+    # It writes this many lines to stderr before it reads anything.
+    stderr_lines: Annotated[int, msgspec.Meta(ge=0, le=10**5)] = 0
+    # It takes this many seconds to exit, once its input has ended.
+    exit_seconds: Annotated[float, msgspec.Meta(ge=0, le=60)] = 0
 
 
 @dataclass(frozen=True)
@@ -85,6 +108,9 @@ class Case:
     # What a server must declare, and what a client must do or declare.
     extension: str | None = None
     needs: list[Need] = field(default_factory=list)
+    # What a client must not declare, and the first revision whose clients it binds.
+    lacks: list[Need] = field(default_factory=list)
+    since: str = ""
 
     # How it runs.
     opening: Opening = Opening()
@@ -92,6 +118,11 @@ class Case:
     # It keeps a server so busy that another case would take that for silence.
     is_large: bool = False
     is_batch: bool = False
+    # For a client: the steps that arrange the server before it connects, and the answers that
+    # its driver is to give, by method.
+    setup: list[Serve | Protect] = field(default_factory=list)
+    answers: Json = field(default_factory=dict)
+    process: Process = Process()
 
     # What it calls for besides its steps, and the rule that anything else breaks.
     responses: Responses | None = None
@@ -112,8 +143,19 @@ class Case:
         return in_era[0] if in_era else None
 
     def needs_only_one_era(self, transport: str) -> bool:
-        """On stdio, to save time, a single frame that names no era is sent in one."""
+        """To save time: a sign-in that names no era, and on stdio a single frame."""
+        if self.is_protected:
+            return not (self.eras or self.revisions)
         return transport == "stdio" and not (self.is_scenario or self.eras or self.revisions)
+
+    @property
+    def is_protected(self) -> bool:
+        return any(isinstance(step, Protect) for step in self.setup)
+
+    @cached_property
+    def gives_commands(self) -> bool:
+        """Otherwise the driver follows its fixed script."""
+        return any(isinstance(step, Do) for step in self.steps)
 
     @cached_property
     def tools(self) -> list[str]:
@@ -153,10 +195,9 @@ class Case:
 
     @property
     def trigger(self) -> str:
-        """The request of a client's with which the script starts."""
+        """The request of a client's with which the script starts. Empty if it starts at once."""
         first = self.steps[0]
-        assert isinstance(first, Expect)
-        return first.expect
+        return first.expect if isinstance(first, Expect) else ""
 
     @cached_property
     def ends_the_connection(self) -> bool:

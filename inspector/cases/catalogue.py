@@ -5,6 +5,7 @@ from pathlib import Path
 
 from inspector.cases import derived, files, for_clients, for_servers
 from inspector.cases.case import Case
+from inspector.cases.derived import clients as derived_for_clients
 
 _FOLDER = Path(__file__).with_name("built_in")
 
@@ -48,6 +49,43 @@ QUICK = [
 ]
 
 
+QUICK_FOR_CLIENTS = [
+    "plain",
+    "a-key-in-notification",
+    "id-unknown-first",
+    "status-500",
+    "sse-crlf",
+    "sse-resume",
+    "session-expired",
+    "cursor-opaque",
+    "fallback-32602",
+    "fallback-400-empty",
+    "progress-first",
+    "ping-id-zero",
+    "round-roots",
+    "split-in-a-character",
+    "error-plain",
+    "negotiation/no-fallback-after-32022",
+    "rounds/three",
+    "shapes/tools-least",
+    "shapes/tools-least-legacy",
+    "shapes/call-all",
+    "shapes/call-all-legacy",
+    "shapes/form-all",
+    "shapes/form-all-legacy",
+    "headers/mirrored-argument",
+    "headers/uri-not-ascii",
+    "crossing/responses-in-reverse",
+    "crossing/progress",
+    "withheld/call",
+    "subscriptions/delivers",
+    "tasks/completes",
+    "sign-in/plain",
+    "sign-in/refresh",
+    "sign-in/url-with-a-query",
+]
+
+
 @cache
 def server_cases() -> list[Case]:
     return [*server_frames(), *server_scenarios(), *server_derived()]
@@ -73,7 +111,11 @@ def server_derived() -> list[Case]:
 @cache
 def client_cases() -> list[Case]:
     responses = files.load(_files_in("client_responses"), for_clients.read)
-    return [PLAIN, *responses, *_scenarios_in("client_scenarios", for_clients.read)]
+    scenarios = _scenarios_in("client_scenarios", for_clients.read)
+
+    rows = derived_for_clients.rows()
+    derived_cases = [for_clients.read({"level": "advice", **row}) for row in rows]
+    return [PLAIN, *responses, *scenarios, *derived_cases]
 
 
 @cache

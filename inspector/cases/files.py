@@ -27,8 +27,9 @@ REMEDY_VERSION = 3
 FORMAT_VERSION = REMEDY_VERSION
 
 _NEW_IN_FORMAT_3 = re.compile(
-    r'"(settle|use|list|later|ever|before)": '
-    r'|"(any|failure|internal-error|success)"'
+    r'"(settle|use|list|later|ever|before|do|serve|protect|since|process)": '
+    r'|"lacks": \['
+    r'|"(any|failure|internal-error|success|limit|cancellation|url-elicitation|sampling-tools)"'
     r"|\$\{(half|harmless)\b"
 )
 
@@ -131,7 +132,7 @@ def _refuse_what_json_lacks(value: Any, place: Place) -> None:
 
 
 def _check(case: Case) -> None:
-    unknown = set(case.revisions or ()) - set(revisions.ALL)
+    unknown = {*(case.revisions or ()), case.since} - {*revisions.ALL, ""}
     if unknown:
         raise ValueError(f"there is no revision {min(unknown)!r}")
     if case.level in ("MUST", "SHOULD") and not case.clause:

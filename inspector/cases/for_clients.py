@@ -1,11 +1,13 @@
 """The two ways to write a case for a client, and their translation. See docs/cases.md."""
 
+from itertools import takewhile
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from inspector.cases import mistakes
-from inspector.cases.case import CallOutcome, Case, Conduct, Family, Name, Need, Transports
+from inspector.cases.case import CallOutcome, Case, Conduct, Family, Name, Need, Process, Transports
+from inspector.mock.echo_server import CONTROL_TEXT
 from inspector.scenario import script, steps
 from inspector.scenario.steps import GO_ON, Step
 from inspector.traffic import spoiling
@@ -22,6 +24,8 @@ _SECONDS_BEFORE_THE_LAST = 0.3
 _SECONDS_FOR_A_RESPONSE = 1.5
 _SECONDS_FOR_A_RESUMPTION = 600
 
+_CONNECTION = "connection"
+
 
 class _Written(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     name: Name
@@ -32,6 +36,9 @@ class _Written(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_de
     revisions: Annotated[list[str], msgspec.Meta(min_length=1, max_length=1)] | None = None
     transports: Transports = ("stdio", "http")
     needs: list[Need] = []
+    lacks: list[Need] = []
+    since: str = ""
+    process: Process = Process()
     patience: steps.Seconds = 0
     expect: CallOutcome = "result"
     follows: dict[str, Any] = {}
@@ -53,15 +60,20 @@ class WrittenResponse(_Written, kw_only=True):
 
 
 class _WrittenScenario(_Written, kw_only=True):
+    answers: dict[str, Any] = {}
     steps: list[script.Row]
 
 
 def read(row: script.Row) -> Case:
     """Raises ValueError."""
     written: _Written
+    setup: list[steps.Serve | steps.Protect] = []
+    answers = {}
+
     if "steps" in row:
         written = msgspec.convert(row, _WrittenScenario)
-        whole_script = _steps_of_scenario(written)
+        setup, whole_script = _steps_of_scenario(written)
+        answers = written.answers
     else:
         written = msgspec.convert(row, WrittenResponse)
         whole_script = _steps_of_response(written)
@@ -84,7 +96,12 @@ def read(row: script.Row) -> Case:
         revisions=written.revisions,
         transports=written.transports,
         needs=written.needs,
+        lacks=written.lacks,
+        since=written.since,
         patience=written.patience,
+        setup=setup,
+        answers=answers,
+        process=written.process,
         conduct=Conduct(written.family, written.expect, written.follows),
         level=written.level,
         clause=written.clause,
@@ -92,13 +109,70 @@ def read(row: script.Row) -> Case:
     )
 
 
-def _steps_of_scenario(written: _WrittenScenario) -> list[Step]:
-    whole_script = script.read(written.steps, "server")
-    if not whole_script or "expect" not in written.steps[0]:
-        raise ValueError('the first step must wait for a request, like { expect = "tools/call" }')
+def _steps_of_scenario(
+    written: _WrittenScenario,
+) -> tuple[list[steps.Serve | steps.Protect], list[Step]]:
+    """The steps that arrange the server before the client connects, and the others."""
+    all_steps = script.read(written.steps, "server")
 
-    script.check(whole_script, "server", ["$"], in_exact_bytes=_PLACEHOLDERS)
-    return whole_script
+    arranging = takewhile(lambda step: isinstance(step, steps.Serve | steps.Protect), all_steps)
+    setup = [step for step in arranging if isinstance(step, steps.Serve | steps.Protect)]
+    whole_script = all_steps[len(setup) :]
+
+    commands = [step.do for step in whole_script if isinstance(step, steps.Do)]
+    first_kind = steps.Do if commands else steps.Expect
+    if not whole_script or not isinstance(whole_script[0], first_kind):
+        raise ValueError(
+            'the first step must wait for a request, like { expect = "tools/call" }, '
+            'or in a script with commands give one, like { do = "call" }'
+        )
+
+    if any(isinstance(step, steps.Protect) for step in all_steps):
+        _check_protected(written, setup, commands)
+    if written.answers and not commands:
+        raise ValueError("`answers` are for a script with commands")
+
+    if commands and "connect" not in commands:
+        whole_script = _in_a_session(whole_script)
+
+    script.check([*setup, *whole_script], "server", ["$"], in_exact_bytes=_PLACEHOLDERS)
+    return setup, whole_script
+
+
+def _check_protected(
+    written: _WrittenScenario, setup: list[steps.Serve | steps.Protect], commands: list[Any]
+) -> None:
+    if not any(isinstance(step, steps.Protect) for step in setup) or not commands:
+        raise ValueError("a sign-in needs a `protect` before the first command")
+    if "stdio" in written.transports:
+        raise ValueError('protect needs transports = ["http"]')
+
+
+def _in_a_session(whole_script: list[Step]) -> list[Step]:
+    """Connect first. At the end, see that the session still works, unless it has been ended."""
+    opening = [
+        steps.Do("connect", name=_CONNECTION),
+        steps.Expect("outcome", about=_CONNECTION, says="the client did not finish connecting"),
+    ]
+    if any(_ends_the_session(step) for step in whole_script):
+        return [*opening, *whole_script]
+
+    control = [
+        steps.Do("call", name=CONTROL_TEXT),
+        steps.Expect(
+            "returned",
+            about=CONTROL_TEXT,
+            contains=CONTROL_TEXT,
+            says="after that, a plain call no longer worked",
+        ),
+    ]
+    return [*opening, *whole_script, *control]
+
+
+def _ends_the_session(step: Step) -> bool:
+    if isinstance(step, steps.Protect):
+        return step.protect.refuses == "all tokens" or step.protect.withholds_scope
+    return isinstance(step, steps.Do) and step.do == "close"
 
 
 def _steps_of_response(written: WrittenResponse) -> list[Step]:

@@ -57,6 +57,9 @@ class Judgement(NamedTuple):
 
 def judge(case: Case, seen: Observation, checked: list[Finding]) -> Judgement:
     """`checked` is what the checks have found in this run, but not in every session."""
+    if case.gives_commands and seen.symptom in (Symptom.DIES, Symptom.FLOOD):
+        return _of_endless_or_dead_driver(case, seen)
+
     judgement = Judgement()
     if seen.gathered and case.responses:
         judgement = _of_responses(case, case.responses, seen, seen.gathered)
@@ -320,11 +323,22 @@ def _allowance(case: Case, got: Gathered, revision: str, reference: Expectation)
 # What a client's driver made of the scripted response.
 
 
+def _of_endless_or_dead_driver(case: Case, seen: Observation) -> Judgement:
+    if seen.symptom is Symptom.FLOOD and case.conduct.expect == "limit":
+        return _by_level(case, seen.why)
+    return Judgement(Finding("client-died", seen.why))
+
+
 def _of_driver(case: Case, seen: Observation, driven: Driven) -> Judgement:
     symptom = seen.symptom
     conduct = case.conduct
     is_valid = conduct.family == "unusual"
     has_clause = case.level in ("MUST", "SHOULD")
+
+    # The server never stops, so the client may end in any way, as long as it does end.
+    if conduct.expect == "limit":
+        has_gone_on = driven.floods_or_was_killed or symptom is Symptom.STALLS
+        return _by_level(case, seen.why) if has_gone_on else Judgement()
 
     # No clause says that a client must survive a broken response, so that is only our policy.
     if driven.floods_or_was_killed or (symptom is Symptom.DIES and is_valid):
@@ -340,10 +354,11 @@ def _of_driver(case: Case, seen: Observation, driven: Driven) -> Judgement:
     if missing and has_clause and driven.has_made_second_call:
         return _by_level(case, missing)
 
-    if symptom is Symptom.STALLS and conduct.expect == "wait":
+    if symptom is Symptom.STALLS and conduct.expect == "wait" and not is_valid:
         return Judgement(difference=seen.why)  # nothing tells it which call has failed
-    if symptom is Symptom.GIVES_UP and case.trigger != "tools/call":
-        # It may refuse such a server.
+
+    may_refuse_the_server = not is_valid or conduct.expect != "result"
+    if symptom is Symptom.GIVES_UP and case.trigger != "tools/call" and may_refuse_the_server:
         return Judgement(difference=seen.why if conduct.expect == "result" else None)
 
     is_quick_refusal = driven.first is Outcome.FAILURE and driven.second is Outcome.RIGHT

@@ -8,7 +8,7 @@ from inspector.checks.finding import Doubt, Finding, must, should
 from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
 from inspector.traffic.pairing import Pairing, Relation, Request
 from inspector.values.lenient import dig, messages_in
-from refserver.protocol import messages, revisions
+from refserver.protocol import headers, messages, revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
@@ -25,7 +25,14 @@ def check_from_client(seen: Seen, params: Json, pairing: Pairing) -> Iterator[Fi
     request = pairing.request
     seen.notes.last_cancellation = (params.get("requestId"), seen.frame.time)
 
-    if request is None:
+    if seen.exchange.header(headers.VERSION) in revisions.MODERN:
+        named = quote(params.get("requestId"))
+        detail = f"the request with id {named} runs on while its connection is open"
+        yield Finding("cancellation-over-http", detail)
+    elif request and _has_been_a_task_for_a_while(seen, request):
+        detail = f"the request with id {quote(request.id)} had become a task"
+        yield Finding("task-cancelled-as-request", detail)
+    elif request is None:
         yield from _check_unknown_id(seen, params.get("requestId"))
     elif request.method == "initialize":
         detail = f"the request with id {quote(request.id)} was initialize"
@@ -34,6 +41,16 @@ def check_from_client(seen: Seen, params: Json, pairing: Pairing) -> Iterator[Fi
         yield from questions.check_still_open(seen)
         if _SAYS_TIMEOUT.search(str(params.get("reason"))):
             yield from waiting.check_given_up(seen, request)
+
+
+def _has_been_a_task_for_a_while(seen: Seen, request: Request) -> bool:
+    """A client that has polled the task has certainly read the response that started it."""
+    if not notes_of(request).became_task or request.responded_at is None:
+        return False
+
+    task = seen.server_notes.tasks.get(str(request.params.get("taskId")))
+    is_polled = task is not None and task.is_polled
+    return is_polled or seen.frame.time - request.responded_at >= CROSSING_SECONDS
 
 
 def _check_unknown_id(seen: Seen, request_id: object) -> Iterator[Finding]:

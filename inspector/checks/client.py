@@ -6,6 +6,7 @@ from typing import Any
 from inspector.checks import (
     cancellation,
     capabilities,
+    client_extras,
     http,
     lifecycle,
     paging,
@@ -231,6 +232,8 @@ def _check_notification(seen: Seen, message: Message, pairing: Pairing) -> Itera
         yield from cancellation.check_from_client(seen, message.params, pairing)
     else:
         messages.read_meta(message)
+    if message.method == "notifications/progress":
+        yield from client_extras.check_progress(seen, message.params, pairing.request)
 
     revision = seen.exchange.revision
     if revision:
@@ -260,12 +263,14 @@ def _check_request(
         yield from _check_legacy_request(seen, request)
 
     if revision:
+        params = _with_ascii_uri(message.params)
         misfit = shapes.misfit(
-            "client-params", message.method, revision, message.params, "params", "Request"
+            "client-params", message.method, revision, params, "params", "Request"
         )
         if misfit:
             raise Problem("invalid-params", misfit, rule=("MUST", _SCHEMA.clause))
 
+    yield from client_extras.check_request(seen, request, message.params)
     if message.method.endswith("/list"):
         yield from paging.check_request(seen, request)
     if message.method == "prompts/get" and revision:
@@ -275,6 +280,14 @@ def _check_request(
         yield from _check_arguments(seen, message)
         if seen.exchange.is_http and revision in revisions.MODERN:
             yield from _check_mirrored_integers(seen, message)
+
+
+def _with_ascii_uri(params: Json) -> Json:
+    """The rule for Mcp-Name provides for a URI with other letters, so a client may send one."""
+    uri = params.get("uri")
+    if not isinstance(uri, str) or uri.isascii():
+        return params
+    return {**params, "uri": uri.encode("ascii", "ignore").decode()}
 
 
 def _check_arguments(seen: Seen, call: Message) -> Iterator[Finding]:

@@ -33,6 +33,11 @@ def check_request(seen: Seen, request: Request) -> Iterator[Finding]:
         page.is_followed = True
         return
 
+    giver = seen.endpoint.session_of_cursor.get(_key(request.method, cursor))
+    if giver and giver is not seen.notes and giver.refusal and not pages:
+        detail = f"{request.method} has the cursor {quote(cursor)}, whose session got HTTP 404"
+        yield Finding("cursor-of-ended-session", detail)
+
     # A cursor from before the capture began is unknown too. So only a near copy proves a change.
     if pages:
         method, latest_cursor = next(reversed(pages))
@@ -71,6 +76,9 @@ def check_page(seen: Seen, request: Request, result: Json, revision: str) -> Ite
     next_cursor = result.get("nextCursor")
     if not isinstance(next_cursor, str):
         return
+
+    if seen.conversation.session_id:
+        seen.endpoint.session_of_cursor[_key(method, next_cursor)] = seen.notes
 
     earlier = pages.get(_key(method, next_cursor))
     cursors_so_far = previous.cursors_of_pass if previous else set()

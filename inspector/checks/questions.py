@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from inspector.checks import capabilities, shapes
+from inspector.checks import answers, capabilities, client_extras, shapes
 from inspector.checks.finding import ADVICE, Doubt, Finding, must, should
 from inspector.checks.state import CROSSING_SECONDS, Seen, first_time, notes_of
 from inspector.traffic.pairing import Pairing, Relation, Request
@@ -39,6 +39,8 @@ def check_server_request(
         detail = f"the request with id {quote(holder.id)} is still open, and has the token {token}"
         yield Finding("server-token-in-use", detail)
 
+    if pairing.request:
+        notes_of(pairing.request).terms = answers.terms_of(message.params)
     if message.method == "elicitation/create":
         note_url_questions(seen, message.params)
 
@@ -158,6 +160,8 @@ def check_client_response(seen: Seen, value: Json, pairing: Pairing) -> Iterator
         return
 
     result = response.result
+    if result is not None and conversation.revision:
+        yield from client_extras.check_task_of_client(request, result, conversation.revision)
     if result is not None and conversation.revision and "task" not in result:
         revision = conversation.revision
         misfit = shapes.misfit("client-results", request.method, revision, result, "result")
@@ -165,6 +169,8 @@ def check_client_response(seen: Seen, value: Json, pairing: Pairing) -> Iterator
             detail = f"{request.method}: {misfit}"
             rule = must("2026-07-28/schema")
             yield Finding("invalid-reply", detail, rule, situation="wrong-result")
+        else:
+            yield from answers.check(notes_of(request).terms or {}, result)
 
 
 def check_still_open(seen: Seen) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from inspector.checks import answers as answer_checks
 from inspector.checks import questions
 from inspector.checks.finding import Finding, must
 from inspector.checks.state import RoundNotes, Seen, notes_of
@@ -52,6 +53,9 @@ def check_input_required(
         yield from questions.check_question(method, params, request.capabilities, revision)
 
     this_round = RoundNotes(request, frozenset(asked), digest=hash(dumps(asked)))
+    for key, question in asked.items():
+        this_round.terms[key] = answer_checks.terms_of(dig(question, "params"))
+
     notes = seen.server_notes
     target = _target_of(request)
     notes.rounds[target] = notes.rounds.get(target) or Recent()
@@ -100,7 +104,7 @@ def check_retry(seen: Seen, message: Message, request: Request) -> Iterator[Find
     this_round = rounds.get(_hash_of(state))
     if this_round:
         this_round.is_retried = True
-        yield from _check_answers(seen, request, this_round, answers)
+        yield from _check_answers(seen, request, this_round, answers, isinstance(state, str))
         return
 
     for earlier_round in rounds.values():
@@ -119,7 +123,7 @@ def check_retry(seen: Seen, message: Message, request: Request) -> Iterator[Find
 
 
 def _check_answers(
-    seen: Seen, retry: Request, this_round: RoundNotes, answers: object
+    seen: Seen, retry: Request, this_round: RoundNotes, answers: object, has_state: bool
 ) -> Iterator[Finding]:
     if not isinstance(answers, dict):
         answers = {}
@@ -128,6 +132,10 @@ def _check_answers(
     if this_round.question_keys and not answers:
         key = quote(min(this_round.question_keys))
         yield Finding("input-responses-missing", f"the retry has no answer for {key}")
+
+    # With no state, the round may be that of another call, which had another form.
+    for key, terms in this_round.terms.items() if has_state else ():
+        yield from answer_checks.check(terms, answers.get(key))
 
     is_all_accepted = all(dig(answer, "action") in (None, "accept") for answer in answers.values())
     if answers.keys() >= this_round.question_keys and is_all_accepted:

@@ -42,6 +42,9 @@ class RequestNotes(msgspec.Struct, gc=False):
     # For `prompts/get`: an argument that the prompt requires, and the request lacks.
     missing_argument: str | None = None
 
+    # For a question: what its answer is held against.
+    terms: Json | None = None
+
     # For a subscription. The server may end one with a cancellation.
     is_acknowledged: bool = False
     was_ended_by_server: bool = False
@@ -107,6 +110,7 @@ class TaskNotes:
     # When `tasks/result` returned.
     result_at: float | None = None
     is_cancelled: bool = False
+    is_polled: bool = False
     # What the request that started it has declared, if the traffic has shown that.
     capabilities: Json | None = None
     # For each key of its `inputRequests`: a digest of the question.
@@ -134,6 +138,8 @@ class RoundNotes:
     # A digest of the questions, and how many rounds in a row have asked exactly these.
     digest: int
     times_asked: int = 1
+    # By the key of each question: what its answer is held against.
+    terms: dict[str, Json] = field(default_factory=dict)
     is_retried: bool = False
 
 
@@ -282,6 +288,8 @@ class EndpointNotes:
     # The paths at which `server/discover` has been served.
     modern_paths: set[str] = field(default_factory=set)
     has_refused_initialize: bool = False
+    # By method and cursor: the notes of the legacy session in which it was last given.
+    session_of_cursor: Recent[tuple[str, str], ConversationNotes] = field(default_factory=Recent)
     # Whether some challenge has had `resource_metadata`.
     names_its_metadata: bool = False
 

@@ -43,6 +43,8 @@ RequestFunction = Callable[[str, Json, float], Awaitable[tuple[Json | None, Sent
 
 # Each of the first pages of a list has the whole timeout. The later ones share one.
 _PAGES_WITH_OWN_TIMEOUT = 100
+# A page may be empty, but a list with so many of them in a row will never end.
+_MOST_EMPTY_PAGES = 200
 _LONGEST_QUOTED_FRAME = 300
 
 
@@ -169,6 +171,7 @@ class Client:
         cursors: set[str] = set()
         params: Json = {}
         size = 0
+        empty_pages = 0
         deadline = 0.0
 
         while True:
@@ -184,6 +187,10 @@ class Client:
                 return items, None
             if cursor in cursors:
                 return items, f"{method} returned the same nextCursor twice"
+
+            empty_pages = 0 if page else empty_pages + 1
+            if empty_pages > _MOST_EMPTY_PAGES:
+                return items, f"{method} returned over {_MOST_EMPTY_PAGES} empty pages in a row"
 
             cursors.add(cursor)
             self.paged_lists.add(method)

@@ -94,9 +94,7 @@ class HttpLink(Link):
         if not self.resumes or not sent.last_event_id or _has_any_response(sent):
             return False
 
-        request_headers = headers.combine(sent.outgoing.headers)
-        may_carry_a_response = sent.outgoing.method == "POST" or "last-event-id" in request_headers
-        return may_carry_a_response and request_headers.get(headers.VERSION) not in revisions.MODERN
+        return headers.combine(sent.outgoing.headers).get(headers.VERSION) not in revisions.MODERN
 
     async def _request_until_served(self, sent: Sent, outgoing: Outgoing) -> _Outcome:
         """Send a request, and repeat it after a redirect or a sign-in."""

@@ -31,6 +31,15 @@ async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> 
             nursery.cancel_scope.cancel()
         return
 
+    if target.in_process:
+        # It loads the whole server, which no command needs.
+        from inspector.client.in_process_link import InProcessLink
+
+        async with target.in_process() as connection, trio.open_nursery() as nursery:
+            yield InProcessLink(target, nursery, recorder, connection)
+            nursery.cancel_scope.cancel()
+        return
+
     starting = processes.running(target.command, target.environment, cwd=target.cwd)
     async with starting as family, trio.open_nursery() as nursery:
         link = StdioLink(target, nursery, recorder, family)

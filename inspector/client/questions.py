@@ -5,15 +5,17 @@ from typing import Any
 
 import trio
 
+from inspector.checks.questions import check_question
 from inspector.client import answering
 from inspector.client.client import Client
 from inspector.system.failures import CallFailed, SamplingDeclined
 from inspector.values.lenient import dig, id_key
+from refserver.protocol import revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
 # Gives the result for a question. It is cancelled when the question lapses.
-# It may raise `SamplingDeclined`.
+# It may raise `CallFailed`, such as `SamplingDeclined`.
 Answer = Callable[[Json], Awaitable[Json]]
 
 # Each method, and the capability that a client declares for it.
@@ -41,6 +43,13 @@ class Questions:
     def _can_answer(self, question: Any) -> bool:
         return _CAPABILITIES.get(str(dig(question, "method"))) in self._capabilities
 
+    def _fault_of(self, question: Json) -> str | None:
+        """Such as a mode that this client has not declared, or a tool use with no result."""
+        newest = revisions.NEWEST["modern"]
+        method, params = question["method"], question.get("params")
+        findings = check_question(method, params, self._capabilities, newest)
+        return next((each.detail for each in findings if each.severity == "fails"), None)
+
     async def answers_to(self, questions: Json) -> Json:
         """The `inputResponses` for a round's `inputRequests`."""
         for question in questions.values():
@@ -49,6 +58,10 @@ class Questions:
                 raise CallFailed(
                     f"the server asks for {method}, which this client has not declared"
                 )
+
+            fault = self._fault_of(question)
+            if fault:
+                raise CallFailed(f"the server's question is invalid: {fault}")
         return {key: await self._answer(question) for key, question in questions.items()}
 
     def withdraw(self, request_id: Any) -> None:
@@ -75,7 +88,15 @@ class Questions:
             await client.tell(response)
 
     async def _response_to(self, question: Json) -> Json:
+        fault = self._fault_of(question)
+        if fault:
+            error = {**answering.error_of_class("invalid-params"), "message": fault}
+            return answering.error_response(question, error)
+
         try:
             return answering.result_response(question, await self._answer(question))
         except SamplingDeclined:
             return answering.error_response(question, _SAMPLING_DECLINED)
+        except CallFailed as failure:
+            error = {**answering.error_of_class("handler-exception"), "message": str(failure)}
+            return answering.error_response(question, error)

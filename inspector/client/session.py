@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 
 import trio
@@ -12,13 +13,15 @@ from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import Contact
 from inspector.client.questions import Answer, Questions
 from inspector.client.sent import Outgoing, Sent
-from inspector.system.failures import CallFailed, NotSignedIn, SamplingDeclined
+from inspector.client.tasks import TaskFollower
+from inspector.system.failures import CallFailed, NotSignedIn
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
 from inspector.traffic.methods import ACKNOWLEDGED
 from inspector.traffic.requests import override, with_arguments
 from inspector.values.lenient import dig, dumps, is_request
 from refserver.protocol import envelope, header_marks, headers, messages, revisions
+from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
@@ -27,11 +30,20 @@ _CHANGING_LISTS = ("tools", "resources", "prompts")
 _MOST_ROUNDS = 50
 _MOST_TIMEOUTS = 60
 
-_USUAL_POLL_SECONDS = 0.5
-_SHORTEST_POLL_SECONDS = 0.05
-_LONGEST_POLL_SECONDS = 60
+_HEADER_MISMATCH = CLASSES["header-mismatch"].code_in("modern")
+
 # For a cancellation or a stream's head, neither of which is worth a long wait.
 _BRIEF_SECONDS = 1
+
+
+# Gets the params of each progress notification for one request.
+OnProgress = Callable[[Json], None]
+
+
+@dataclass
+class _Progress:
+    listener: OnProgress | None
+    reports: int = 0
 
 
 async def _decline(question: Json) -> Json:
@@ -48,6 +60,8 @@ class Session:
         self.answer: Answer = _decline
         # Called with each notification, and with each task state as a notification.
         self.on_notification: Callable[[Json], None] = lambda notification: None
+        # Whether to start a modern stdio server again, if it has ended.
+        self.restarts = False
 
         self._nursery = nursery
         self._contact = contact
@@ -58,10 +72,11 @@ class Session:
 
         self._tokens = itertools.count(1)
         self._latest_token = ""
-        # How many progress reports each running request has had, by its token.
-        self._progress: dict[str, int] = {}
+        # For each running request, by its token.
+        self._progress: dict[str, _Progress] = {}
         # The modern subscriptions to resources, by URI.
         self._subscriptions: dict[str, Sent] = {}
+        self._stream: Sent | None = None
         # The entries of skills, as they were last listed.
         self._skills: list[Json] = []
 
@@ -85,7 +100,12 @@ class Session:
         if not self.client.offers(method):
             return []
 
+        session = self.client.session
         items, why = await self.client.list_all(method, self.timeout, self._exchange)
+        if why and self.client.session != session:
+            # A cursor means nothing in the new session, so the list starts again.
+            items, why = await self.client.list_all(method, self.timeout, self._exchange)
+
         if method == "skills/list":
             self._skills = items
         if why and (items or method != "resources/templates/list"):
@@ -126,17 +146,26 @@ class Session:
 
         if client.era == "modern" and changing:
             await self._listen({f"{name}ListChanged": True for name in changing})
-        elif client.era == "legacy" and client.link.target.url:
-            changes = {"Accept": headers.SSE, "Content-Type": None, "Content-Length": None}
-            request_headers = override(client.headers_for(b""), changes)
-            sent = await client.link.send(Outgoing(b"", request_headers, "GET"))
-            await sent.wait(lambda: sent.status, _BRIEF_SECONDS)
+        await self.open_stream()
+
+    async def open_stream(self) -> None:
+        """Over legacy HTTP, all that belongs to no request comes on one GET stream."""
+        client = self.client
+        if client.era == "modern" or not client.link.target.url or self._stream:
+            return
+
+        changes = {"Accept": headers.SSE, "Content-Type": None, "Content-Length": None}
+        request_headers = override(client.headers_for(b""), changes)
+        sent = await client.link.send(Outgoing(b"", request_headers, "GET"))
+        self._stream = sent
+        await sent.wait(lambda: sent.status, _BRIEF_SECONDS)
 
     async def subscribe(self, uri: str) -> None:
         """Its updates then go to `on_notification`. Raises `CallFailed`."""
         if not self.client.declared("resources", "subscribe"):
             raise CallFailed("the server does not declare resources.subscribe")
         if self.client.era == "legacy":
+            await self.open_stream()
             await self.once("resources/subscribe", {"uri": uri})
             return
 
@@ -149,19 +178,25 @@ class Session:
             ]
             return acknowledgements or [each.message for each in sent.responses]
 
-        found = await sent.wait(accepted, self.timeout)
-        granted = (
-            dig(found[0], "params", "notifications", "resourceSubscriptions") if found else None
-        )
-        if not isinstance(granted, list) or uri not in granted:
-            await self.unsubscribe(uri)
+        is_granted = False
+        try:
+            [first, *_] = await sent.wait(accepted, self.timeout) or [{}]
+            granted = dig(first, "params", "notifications", "resourceSubscriptions")
+            is_granted = isinstance(granted, list) and uri in granted
+        finally:
+            if not is_granted:
+                with trio.move_on_after(_BRIEF_SECONDS, shield=True):
+                    await self.unsubscribe(uri)
+        if not is_granted:
             raise CallFailed("the server has not accepted the subscription")
 
     async def unsubscribe(self, uri: str) -> None:
         if self.client.era == "legacy":
             await self.once("resources/unsubscribe", {"uri": uri})
         elif uri in self._subscriptions:
-            await self.client.cancel(self._subscriptions.pop(uri))
+            sent = self._subscriptions.pop(uri)
+            if not sent.responses:
+                await self.client.cancel(sent)
 
     async def _listen(self, wanted: Json) -> Sent:
         params = {"notifications": wanted}
@@ -171,7 +206,12 @@ class Session:
     # Requests.
 
     async def request(
-        self, method: str, params: Json, typed: bytes | None = None, timeout: float | None = None
+        self,
+        method: str,
+        params: Json,
+        typed: bytes | None = None,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
     ) -> Json:
         """The result after all rounds or polls. `typed` is JSON arguments to send unchanged.
 
@@ -183,11 +223,10 @@ class Session:
         is_modern = self.client.era == "modern"
 
         for _ in range(_MOST_ROUNDS):
-            sent_params = {**params, "_meta": self._new_meta()}
-            result = await self.once(method, sent_params, typed, timeout)
+            result = await self._one_round(method, params, typed, timeout, on_progress)
             kind = result.get("resultType", "complete") if is_modern else "complete"
 
-            if kind == "task":
+            if kind == "task" and method == "tools/call":
                 return await self._follow(result)
             if "task" in params and isinstance(result.get("task"), dict):
                 return await self._follow(result["task"])
@@ -203,6 +242,34 @@ class Session:
             params = await self._next_round(params, result)
 
         raise CallFailed(f"the server still asks for input after {_MOST_ROUNDS} rounds")
+
+    async def _one_round(
+        self,
+        method: str,
+        params: Json,
+        typed: bytes | None,
+        timeout: float | None,
+        on_progress: OnProgress | None,
+    ) -> Json:
+        meta = self._new_meta()
+        token = meta["progressToken"]
+        send = partial(self.once, method, {**params, "_meta": meta}, typed, timeout)
+
+        self._progress[token] = _Progress(on_progress)
+        try:
+            return await send()
+        except CallFailed as failure:
+            if method != "tools/call" or dig(failure.error, "code") != _HEADER_MISMATCH:
+                raise
+            # The tool may have other x-mcp-header marks than when it was listed.
+            await self.listed("tools/list")
+            return await send()
+        finally:
+            del self._progress[token]
+
+    async def _follow(self, task: Json) -> Json:
+        follower = TaskFollower(self.client.era, self.once, self._questions, self.on_notification)
+        return await follower.follow(task)
 
     def _for_the_tool(self, params: Json) -> Json:
         tool = self.client.conversation.server.tools.get(str(params.get("name")))
@@ -240,6 +307,9 @@ class Session:
     async def _exchange(
         self, method: str, params: Json, timeout: float, typed: bytes | None = None
     ) -> tuple[Json | None, Sent]:
+        if self.restarts and self.client.link.exit and self.client.era == "modern":
+            await self._restart()
+
         session = self.client.session
         response, sent = await self._send_and_wait(method, params, timeout, typed)
 
@@ -248,12 +318,26 @@ class Session:
             async with self._renewing:
                 if self.client.session == session:
                     await self._renew()
-            response, sent = await self._send_and_wait(method, params, timeout, typed)
+            if "cursor" not in params:
+                response, sent = await self._send_and_wait(method, params, timeout, typed)
 
         if sent.ending == Ending.REFUSED:
             raise NotSignedIn(sent.why)
         self.client.conversation.learn(method, dig(response, "result"))
         return response, sent
+
+    async def _restart(self) -> None:
+        """The new process knows no subscription, so each is opened again."""
+        async with self._renewing:
+            if not self.client.link.exit:
+                return  # another request has done it
+
+            await self.close()
+            await self.open()
+            if self._is_watching:
+                await self.watch()
+            for uri in list(self._subscriptions):
+                self._subscriptions[uri] = await self._listen({"resourceSubscriptions": [uri]})
 
     async def _renew(self) -> None:
         conversation = self.client.conversation
@@ -265,8 +349,11 @@ class Session:
         except HandshakeFailed as failure:
             conversation.session_id = expired
             raise CallFailed(f"the session has expired, and {failure}") from None
-        if self._is_watching:
-            await self.watch()
+
+        if self._stream:
+            self._stream.hang_up()
+            self._stream = None
+            await self.open_stream()
 
     async def _send_and_wait(
         self, method: str, params: Json, timeout: float, typed: bytes | None
@@ -277,24 +364,23 @@ class Session:
         request = client.build(method, params, request_id)
         body = with_arguments(request, typed) if typed else dumps(request)
 
-        token = str(dig(params, "_meta", "progressToken") or request_id)
-        self._progress[token] = 0
+        token = str(dig(params, "_meta", "progressToken"))
+        progress = self._progress.get(token, _Progress(None))
         sent = await client.send(body)
         response = None
         try:
-            response = await self._wait_while_active(sent, request_id, token, timeout)
+            response = await self._wait_while_active(sent, request_id, progress, timeout)
         finally:
-            del self._progress[token]
             if not response and not sent.ending:
                 with trio.move_on_after(_BRIEF_SECONDS, shield=True):
                     await client.cancel(sent, "given up")
         return response, sent
 
     async def _wait_while_active(
-        self, sent: Sent, request_id: str, token: str, timeout: float
+        self, sent: Sent, request_id: str, progress: _Progress, timeout: float
     ) -> Json | None:
         def activity() -> tuple[int, int]:
-            return self._progress[token], self._questions.answered
+            return progress.reports, self._questions.answered
 
         for _ in range(_MOST_TIMEOUTS):
             before = activity()
@@ -304,49 +390,6 @@ class Session:
             if sent.apparent_response_to(request_id) or sent.ending or not is_active:
                 break
         return responses.response_in(sent, request_id)
-
-    # Tasks.
-
-    async def _follow(self, task: Json) -> Json:
-        about = {"taskId": task.get("taskId")}
-        answered: set[str] = set()
-        try:
-            while True:
-                self.on_notification(messages.notification("notifications/tasks", task))
-                result = await self._act_on(task, about, answered)
-                if result is not None:
-                    return result
-
-                await trio.sleep(_seconds_until_poll(task))
-                task = await self.once("tasks/get", about)
-        except (trio.Cancelled, SamplingDeclined):
-            with trio.move_on_after(_BRIEF_SECONDS, shield=True), suppress(CallFailed):
-                await self.once("tasks/cancel", about)
-            raise
-
-    async def _act_on(self, task: Json, about: Json, answered: set[str]) -> Json | None:
-        """Returns the task's result, or None if it is to be polled again."""
-        status = task.get("status")
-        asked = task.get("inputRequests")
-
-        if status == "input_required" and isinstance(asked, dict):
-            new = {key: question for key, question in asked.items() if key not in answered}
-            if new:
-                answers = await self._questions.answers_to(new)
-                await self.once("tasks/update", {**about, "inputResponses": answers})
-                answered.update(new)
-            return None
-
-        if self.client.era == "legacy":
-            return None if status == "working" else await self.once("tasks/result", about)
-        if status == "completed" and isinstance(task.get("result"), dict):
-            return dict(task["result"])
-        if status in ("working", "input_required") or task.get("resultType") == "task":
-            return None
-
-        why = dig(task, "error", "message") or task.get("statusMessage")
-        ended = f"the task ended with the status {quote(status)}"
-        raise CallFailed(f"{ended}: {why}" if why else ended)
 
     # What the server sends by itself.
 
@@ -363,9 +406,12 @@ class Session:
                 self._take_notification(message)
 
     def _take_notification(self, notification: Json) -> None:
-        token = str(dig(notification, "params", "progressToken"))
-        if token in self._progress:
-            self._progress[token] += 1
+        progress = self._progress.get(str(dig(notification, "params", "progressToken")))
+        if progress:
+            progress.reports += 1
+        if progress and progress.listener:
+            progress.listener(notification["params"])
+
         if notification["method"] == messages.CANCELLED:
             self._questions.withdraw(dig(notification, "params", "requestId"))
         self.on_notification(notification)
@@ -377,13 +423,6 @@ def _check_lists(method: str, result: Json) -> None:
             raise CallFailed(
                 f"the response to {method} is invalid: its {key} is {quote(result[key])}"
             )
-
-
-def _seconds_until_poll(task: Json) -> float:
-    milliseconds = task.get("pollIntervalMs", task.get("pollInterval"))
-    if not isinstance(milliseconds, int | float):
-        return _USUAL_POLL_SECONDS
-    return max(_SHORTEST_POLL_SECONDS, min(milliseconds, _LONGEST_POLL_SECONDS * 1000) / 1000)
 
 
 @asynccontextmanager

@@ -2,8 +2,11 @@
 
 import re
 import sys
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from inspector.masking import discovery
 from inspector.masking.discovery import Secret
@@ -38,6 +41,8 @@ class Target:
     sign_in: SignIn | None = field(default=None, compare=False)
     # In place of `url`, for the deprecated HTTP+SSE. It has one stream, so it is used as stdio is.
     sse_url: Url | None = None
+    # In place of a URL or a command: it connects to a `Server` in this process.
+    in_process: Callable[[], AbstractAsyncContextManager[Any]] | None = None
     limits: Limits = field(default_factory=Limits, compare=False)
 
     @property

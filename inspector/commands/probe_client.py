@@ -14,9 +14,11 @@ from inspector.commands.run_options import RunOptions, run_options
 from inspector.commands.selecting import Selection, pin_option, selection_options
 from inspector.masking.masker import masked_command
 from inspector.mock.serving import HttpApp, serve_stdio
+from inspector.probe.clients.command_driver import CommandDriver
 from inspector.probe.clients.driver import Driver
 from inspector.probe.clients.run import SENDS, ClientProbe
 from inspector.probe.clients.scripted_server import ScriptedServer
+from inspector.probe.clients.short_driver import ShortDriver
 from inspector.probe.report import About
 from inspector.probe.result import CaseResult
 from inspector.system import platform
@@ -35,6 +37,13 @@ _SECONDS_FOR_A_PERSON = 300
 @click.option(
     "--transport", type=click.Choice(["http", "stdio"]), default="http", show_default=True
 )
+@click.option(
+    "--commands",
+    "takes_commands",
+    is_flag=True,
+    help="The driver takes commands on stdin. That runs all cases, and much faster.",
+)
+@click.option("--quick", is_flag=True, help="Run one or two cases of each kind.")
 @selection_options
 @pin_option
 @click.option("--list", "lists", is_flag=True, help="List the cases, and run none.")
@@ -56,6 +65,8 @@ _SECONDS_FOR_A_PERSON = 300
 def probe_client(
     command: tuple[str, ...],
     transport: str,
+    takes_commands: bool,
+    quick: bool,
     pin: bool,
     lists: bool,
     serve: str | None,
@@ -64,8 +75,11 @@ def probe_client(
 ) -> int:
     """Test how your client handles unusual and broken responses.
 
-    COMMAND runs your client, once for each case. Its last arguments are the server's URL, or
-    on stdio the server's command. It must connect, list the tools, call echo with the text
+    COMMAND is a driver: a small program around your client. With --commands, it reads a line
+    of JSON for each thing to do; see docs/driver.md.
+
+    Otherwise it is run once for each case. Its last arguments are the server's URL, or on
+    stdio the server's command. It must connect, list the tools, call echo with the text
     "first", call echo with "second" even if the first call failed, and exit.
     """
     if lists + pin + bool(serve) + bool(command) != 1:
@@ -74,6 +88,10 @@ def probe_client(
     running = RunOptions.taken_from(rest)
     selection = Selection.taken_from(rest)
     selection.only = (serve,) if serve else selection.only
+    if quick and selection.only:
+        raise Mistake("give --quick or --only, not both")
+    if quick:
+        selection.only = tuple(catalogue.QUICK_FOR_CLIENTS)
     cases = _chosen(selection)
     reporting = reports.Reporting.taken_from(rest, selection)
 
@@ -97,18 +115,21 @@ def probe_client(
         recorder = TrafficRecorder(captured, scripted="server")
         return _serve(cases, transport, running.era, port, recorder)
 
-    driver = Driver(command, transport, running.timeout, running.start_timeout)
+    kind = CommandDriver if takes_commands else ShortDriver
+    driver: Driver = kind(command, transport, running.timeout, running.start_timeout)
     run = ClientProbe(driver, captured, running.serial, reporting.masker)
 
     async def run_all() -> None:
-        await run.find_eras(running.eras)
-        planned = run.plan(cases, saves_time=not selection.failed)
-        planned = [(case, era) for case, era in planned if selection.runs(case.name, era)]
-        with progress(len(planned), reporting.early_line) as step:
-            await run.run(planned, step)
+        async with driver.running():
+            await run.find_eras(running.eras)
+            planned = run.plan(cases, saves_time=not selection.failed)
+            planned = [(case, era) for case, era in planned if selection.runs(case.name, era)]
+            with progress(len(planned), reporting.early_line) as step:
+                await run.run(planned, step)
 
     def commands(result: CaseResult) -> dict[str, str]:
         words = ["refinspect", "probe-client", "--transport", transport]
+        words += ["--commands"] if takes_commands else []
         words += ["--only", result.case_name, "--era", result.era]
         words += selection.as_flags() + running.as_flags()
 
@@ -131,7 +152,7 @@ def _chosen(selection: Selection) -> list[Case]:
 
 
 def _line_of(case: Case) -> str:
-    return visible(f"{case.name:<40}{case.conduct.family:<8}{case.level or '-':<7}{case.about}")
+    return visible(f"{case.name:<45} {case.conduct.family:<8}{case.level or '-':<7}{case.about}")
 
 
 def _serve(
@@ -144,6 +165,8 @@ def _serve(
     [case, *others] = cases
     if others:
         raise Mistake(f"--serve takes one case, such as {case.name}")
+    if case.gives_commands:
+        raise Mistake(f"{case.name} needs a driver that takes --commands, so it cannot be served")
     if transport not in case.transports:
         raise Mistake(f"{case.name} needs --transport {case.transports[0]}")
 

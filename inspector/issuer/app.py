@@ -91,8 +91,9 @@ class Issuer:
         self._tell = tell
 
         self._guard = Guard("127.0.0.1", origins, no_auth=True)
-        self._clients = Clients(clients)
-        self._grants = Grants(url, Resources(url, resources, tell), faults)
+        self.clients = Clients(clients)
+        self.resources = Resources(url, resources, tell)
+        self.grants = Grants(url, self.resources, faults)
         self._consents = Consents()
 
     def connection_failed(
@@ -106,7 +107,7 @@ class Issuer:
         request = HttpRequest(connection, scope, receive, send)
         step = SignInStep("issuer", request.method, request.target, request.raw_headers)
 
-        response = await self._response_or_refusal(request)
+        response = await self.response_to(request)
         length = str(len(response.body))
         head = [*response.head, ("Cache-Control", "no-store"), ("Content-Length", length)]
 
@@ -122,7 +123,7 @@ class Issuer:
             self._tell(f"{request.path}: {response.problem.detail} [{row.name}]. {row.remedy}")
         await request.respond(response.status, head, response.body)
 
-    async def _response_or_refusal(self, request: HttpRequest) -> _Response:
+    async def response_to(self, request: HttpRequest) -> _Response:
         try:
             self._guard.check(request)
             await request.read_body(_LARGEST_BODY, _BODY_SECONDS)
@@ -159,7 +160,7 @@ class Issuer:
             case "POST", "/token":
                 return await self._token(request)
             case "POST", "/introspect":
-                return _json(self._grants.introspect(_form(request).get("token", "")))
+                return _json(self.grants.introspect(_form(request).get("token", "")))
         return _json({"error": "not_found"}, 404)
 
     def _metadata(self) -> Json:
@@ -178,13 +179,13 @@ class Issuer:
         }
 
     def _register(self, request: HttpRequest) -> _Response:
-        registered = self._clients.register(loads(request.body.data))
+        registered = self.clients.register(loads(request.body.data))
         return _json(registered, 201, _private_scheme_among(registered.get("redirect_uris")))
 
     async def _token(self, request: HttpRequest) -> _Response:
         form = _form(request)
-        client = await self._clients.authenticate(form, request.headers.get("authorization", ""))
-        return _json(await self._grants.exchange(client, form))
+        client = await self.clients.authenticate(form, request.headers.get("authorization", ""))
+        return _json(await self.grants.exchange(client, form))
 
     # The user's part.
 
@@ -192,19 +193,19 @@ class Issuer:
         query = _fields(request.query)
 
         # Until both the client and its redirect URI are known to be good, nobody is redirected.
-        client = await self._clients.find(query.get("client_id", ""))
+        client = await self.clients.find(query.get("client_id", ""))
         if client.redirects and len(client.redirects) == 1:
             query.setdefault("redirect_uri", client.redirects[0])
         redirect = query.get("redirect_uri", "")
         redirects.check_registered(redirect, client.redirects)
 
         try:
-            grant = await self._grants.requested(client, query)
+            grant = await self.grants.requested(client, query)
         except Refusal as refusal:
             return self._redirect(redirect, query.get("state"), refusal.as_error(), refusal.problem)
 
         if self._approves:
-            code = self._grants.approve(grant, query.get("login_hint", DEFAULT_USER))
+            code = self.grants.approve(grant, query.get("login_hint", DEFAULT_USER))
             return self._redirect(redirect, grant.state, {"code": code})
 
         browser = consents.browser_of(request.headers.get("cookie", ""))
@@ -236,7 +237,7 @@ class Issuer:
             consent.is_approved = approves
             if approves:
                 user = form.get("user", DEFAULT_USER)
-                consent.code = self._grants.approve(grant, user)
+                consent.code = self.grants.approve(grant, user)
                 self._consents.remember_user(consent, user)
 
         # A double click sends the form twice, and the browser follows only the second response.

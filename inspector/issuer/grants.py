@@ -19,6 +19,7 @@ from refserver.protocol.text import quote
 FAULTS = {
     "short-token": "tokens expire after 5 s; short-token=SECONDS sets the time",
     "refuse-refresh": "every refresh is refused",
+    "keep-refresh": "a refresh gives no new refresh token, and the old one stays good",
     "step-up": "a client's first token lacks the scopes that it asked for",
     "wrong-iss": "the redirect names another issuer",
 }
@@ -126,6 +127,9 @@ class Grants:
         if oauth.canonical(resource) != oauth.canonical(grant.resource):
             detail = f"resource is {quote(resource)}, but {quote(grant.resource)} was authorized"
             raise Refusal("invalid_target", "resource-wrong", detail)
+
+        if grant_type == "refresh_token" and "keep-refresh" in self._faults:
+            return self._issue(grant, None)
 
         grant.next_use = secrets.token_urlsafe(24)
         self._by_refresh_token[grant.next_use] = grant

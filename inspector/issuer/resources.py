@@ -27,12 +27,14 @@ class Resources:
         self._issuer = issuer
         self._given = given
         self._tell = tell
+        # For a request that names none, as those of 2025-03-26 do.
+        self.assumed: str | None = None
         # Those whose own metadata names this issuer, by their canonical form.
         self._confirmed: Recent[str, str] = Recent()
         self._unchecked: Recent[str, None] = Recent()
 
     async def named_in(self, fields: dict[str, str]) -> str:
-        resource = fields.get("resource")
+        resource = fields.get("resource") or self.assumed
         if not resource:
             raise Refusal("invalid_target", "resource-missing", "resource is missing")
         if not _URL_WITH_NO_FRAGMENT.fullmatch(resource):

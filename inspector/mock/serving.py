@@ -66,12 +66,15 @@ class Incoming:
         self.is_http = False
         self.http_method = "POST"
         self.path = ENDPOINT
+        self.query = ""
         self.headers: dict[str, str] = {}
 
         # That of the response, once it has begun.
         self.status: int | None = None
         self.has_ended = False
         self.ended = trio.Event()
+        # Called if the client closes the HTTP connection before the response has ended.
+        self.on_hang_up: Callable[[], None] = lambda: None
         # The capture has the broken frames already, marked as ours.
         self._is_spoiled = False
 
@@ -179,8 +182,8 @@ async def serve_stdio(
     label: str | None,
     *,
     whole_frames: bool = False,
-) -> None:
-    """Until the input ends, or the handler cuts the connection.
+) -> Ending:
+    """Until the input ends, which is complete, or either side breaks the connection off.
 
     With `whole_frames`, the handler takes each frame once, as over HTTP, and not each message.
     """
@@ -193,7 +196,7 @@ async def serve_stdio(
         while not handler.is_flooded:
             chunk = bytes(await source.receive_some())
             if not chunk:
-                break
+                return Ending.COMPLETE
 
             watch.from_client(chunk)
             for line in splitter.feed(chunk):
@@ -202,6 +205,7 @@ async def serve_stdio(
                     messages = messages[:1] or [{}]
                 for message in messages:
                     handler.take(_StdioIncoming(line.data, message, pipe))
+    return Ending.CUT if pipe.scope.cancel_called else Ending.HUNG_UP
 
 
 # HTTP
@@ -214,6 +218,7 @@ class _HttpIncoming(Incoming):
         self.is_http = True
         self.http_method = request.method
         self.path = request.path
+        self.query = request.query
         self.headers = request.headers
 
         # complete, cut or hung up.
@@ -316,6 +321,8 @@ class HttpApp:
                 self._handler.take(incoming)
                 await incoming.ended.wait()
             finally:
+                if not incoming.has_ended:
+                    incoming.on_hang_up()
                 incoming.close()
                 watch.end(incoming.ending)
 

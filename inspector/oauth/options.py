@@ -34,6 +34,9 @@ class Options:
     scopes: tuple[str, ...] = ()
     # Go on where an issuer departs from the specification in a way that is known to be harmless.
     is_lenient: bool = False
+    # Without these, the prompt alone shows the page, and the tokens last only for this run.
+    opens_a_browser: bool = True
+    is_saved: bool = True
     # Called with a line about a fault that has not stopped the sign-in.
     tell: Callable[[str], None] = lambda text: None
 

@@ -151,6 +151,10 @@ class Referee:
         self._confirmed_classes.update(each.name for each in confirmed)
         return Evidence(trials, confirmed)
 
+    def trust(self, patient_trial: Trial) -> Evidence:
+        """For a trial that has waited out the peer's own timeouts, beside a control that worked."""
+        return Evidence([patient_trial], patient_trial.doubts)
+
     def _needs_repeat(self, trials: list[Trial]) -> bool:
         last = trials[-1]
         if last.seen.symptom is Symptom.FLOOD or len(trials) >= _MOST_TRIALS:

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from inspector.mock.serving import Incoming, Response, Writing
@@ -14,7 +15,7 @@ from inspector.scenario.values import Values
 from inspector.traffic.conversation import Conversation
 from inspector.traffic.pairing import Relation, Request
 from inspector.values import placeholders
-from inspector.values.lenient import dumps, is_request, loads, messages_in
+from inspector.values.lenient import dig, dumps, id_key, is_request, loads, messages_in
 from refserver.protocol import envelope, headers, messages
 from refserver.protocol.messages import Json
 from refserver.protocol.text import as_sent
@@ -44,14 +45,41 @@ def needs_a_response(incoming: Incoming) -> bool:
     return incoming.http_method != "POST" or is_request(incoming.message)
 
 
+def _awaited_by_act(whole_script: list[Step]) -> list[Counter[str]]:
+    """The kinds that steps wait for: before the first command to the driver, and after each.
+
+    Commands that follow each other begin one act, which the first of them has.
+    """
+    acts: list[Counter[str]] = [Counter()]
+    current = acts[0]
+    follows_a_command = False
+
+    for step in script.flattened(whole_script):
+        is_command = isinstance(step, steps.Do)
+        if is_command:
+            acts.append(Counter())
+        if is_command and not follows_a_command:
+            current = acts[-1]
+        if isinstance(step, steps.Expect):
+            current[step.expect] += 1
+        follows_a_command = is_command
+    return acts
+
+
 class ServerEndpoint:
-    """`on_last_bytes` is called with a request and its response, just before that has gone out."""
+    """Our side of the connection with a client.
+
+    Args:
+        on_last_bytes: Called with a request and its response, just before that has gone out.
+        arrange: Does the steps that are not traffic: `serve`, `protect` and `do`.
+    """
 
     def __init__(
         self,
         whole_script: list[Step],
         responder: Responder,
         on_last_bytes: Callable[[Incoming, bytes], None],
+        arrange: Callable[[steps.Serve | steps.Protect | steps.Do], None],
     ) -> None:
         self.mailbox = Mailbox()
         # The requests that steps have taken, and the frames that steps have written.
@@ -60,14 +88,16 @@ class ServerEndpoint:
 
         self._responder = responder
         self._on_last_bytes = on_last_bytes
+        self._arrange = arrange
 
-        # A request is held back from the responder while a step is still to wait for its kind.
-        expectations = [
-            step for step in script.flattened(whole_script) if isinstance(step, steps.Expect)
-        ]
-        self._awaited = Counter(step.expect for step in expectations)
+        # A request is held back from the responder while a step of this act is still to wait for
+        # its kind. An SDK may send more than it was told to, and that must not be held for later.
+        self._acts = iter(_awaited_by_act(whole_script))
+        self._awaited = next(self._acts)
         self._held: dict[Arrival, Incoming] = {}
         self._named: dict[str, Incoming] = {}
+        # The subscriptions that have been acknowledged, and stay open.
+        self._open_streams: set[Incoming] = set()
 
         # Our own requests.
         self._conversation = Conversation()
@@ -91,6 +121,8 @@ class ServerEndpoint:
         if "response" in arrival.kinds:
             request = self._conversation.client_sent(incoming.message).request
             arrival.about = self._names.get(request, "") if request else ""
+        if messages.CANCELLED in arrival.kinds:
+            self._note_cancellation(arrival, incoming)
 
         is_held = may_take and needs_a_response(incoming) and self.wants(incoming)
         if is_held:
@@ -101,24 +133,42 @@ class ServerEndpoint:
         self.mailbox.put(arrival)
         return is_held
 
+    def _note_cancellation(self, arrival: Arrival, notification: Incoming) -> None:
+        cancelled_id = id_key(dig(notification.message, "params", "requestId"))
+        for name, request in self._named.items():
+            if id_key(request.message.get("id")) == cancelled_id:
+                arrival.about = name
+                if not _is_cancelled_by_hanging_up(request):
+                    arrival.kinds.add("cancellation")
+
+    def _note_hang_up(self, name: str, request: Incoming) -> None:
+        if _is_cancelled_by_hanging_up(request):
+            self.mailbox.put(Arrival({"cancellation"}, about=name))
+
     def take(self, step: steps.Expect, arrival: Arrival | None) -> None:
         self._awaited[step.expect] -= 1
         incoming = self._held.pop(arrival, None) if arrival else None
         if incoming:
             self.taken.append(incoming)
             self._named[step.name] = incoming
+            incoming.on_hang_up = partial(self._note_hang_up, step.name, incoming)
 
     def close(self) -> list[Incoming]:
         """The script is over. Return the requests that are still to get their responses."""
         self._awaited.clear()
         requests = [*self.taken, *self._held.values()]
         self._held.clear()
-        return [incoming for incoming in requests if not incoming.has_ended]
+        return [each for each in requests if not each.has_ended and each not in self._open_streams]
 
     # What the script sends.
 
     async def perform(self, step: Step, values: Values) -> None:
         match step:
+            case steps.Do():
+                self._awaited += next(self._acts)
+                self._arrange(step)
+            case steps.Serve() | steps.Protect():
+                self._arrange(step)
             case steps.Send():
                 await self._send(step, values)
             case steps.Request():
@@ -233,8 +283,14 @@ class ServerEndpoint:
     async def _respond(self, step: steps.Respond) -> None:
         incoming = self._request_named(step.respond)
         request = incoming.message
-        frames = self._responder.response_to(incoming).frames
+        plain = self._responder.response_to(incoming)
+        frames = plain.frames
         status = step.status
+
+        if plain.stays_open and step.error is None and step.result is None:
+            self._open_streams.add(incoming)
+            await incoming.respond(plain)
+            return
 
         if step.error is not None:
             frames = [dumps({"jsonrpc": "2.0", "id": request.get("id"), "error": step.error})]
@@ -250,3 +306,7 @@ class ServerEndpoint:
             self._on_last_bytes(incoming, frame)
             await self._write(incoming, frame, Writing(), name="")
         incoming.end()
+
+
+def _is_cancelled_by_hanging_up(request: Incoming) -> bool:
+    return request.is_http and envelope.is_in(request.message)

@@ -12,7 +12,7 @@ from inspector.values.lenient import dig, dumps, is_request, messages_in
 from inspector.values.paths import ABSENT, value_at
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json, is_response
-from refserver.protocol.text import quote
+from refserver.protocol.text import quote, shorten
 
 # What a step can wait for, besides a method. docs/cases.md says what each is.
 RESPONSES = ("response", "result", "tool-error", "input-required", "task", "error")
@@ -21,6 +21,10 @@ KINDS = (
     *("failure", "internal-error", "success"),
     *("request", "question", "notification", "progress", "change"),
     *("status", "stream", "event-id", "end", "exit", "GET", "resumption", "DELETE"),
+    *("cancellation", "input-end", "kill"),
+    *("outcome", "returned", "raised", "event"),
+    *("resource-metadata", "issuer-metadata", "registration", "authorization"),
+    *("token-request", "refresh", "tokenless"),
 )
 
 _QUESTIONS = ("elicitation/create", "sampling/createMessage", "roots/list")
@@ -35,6 +39,7 @@ _ASKING_CODES = (
 
 # A peer that floods must not fill the memory. The checks report the flood.
 _MOST_KEPT = 50_000
+_LONGEST_EXCEPTION = 300
 
 
 def kind_of(response: Json) -> str:
@@ -99,7 +104,7 @@ class Arrival:
     @property
     def is_last(self) -> bool:
         """Whether nothing more can come for its request."""
-        return not self.kinds.isdisjoint(("response", "end"))
+        return not self.kinds.isdisjoint(("response", "end", "outcome"))
 
     @property
     def happens_once(self) -> bool:
@@ -114,6 +119,10 @@ class Arrival:
         message = self.message
         status = f" (HTTP {self.status})" if (self.status or 0) >= 300 else ""
 
+        if "raised" in self.kinds:
+            return f"the exception {shorten(str(message.get('error')), _LONGEST_EXCEPTION)}"
+        if "returned" in self.kinds:
+            return "a result from the SDK"
         if "error" in self.kinds:
             error = message["error"]
             return f"error {dig(error, 'code')}, {quote(dig(error, 'message'))}{status}"
@@ -129,7 +138,9 @@ class Arrival:
             return f"HTTP {self.status}" if status else "the end of the stream"
         if "status" in self.kinds:
             return f"HTTP {self.status}"
-        return f"a {min(self.kinds)}"
+        if "path" in message:
+            return f"a request for {quote(message['path'])}"
+        return f"the {min(self.kinds)}"
 
 
 class Mailbox:
@@ -174,6 +185,8 @@ class Mailbox:
                 return arrival
 
         for arrival in arrivals if name else ():
+            if kind == "event" and "returned" in arrival.kinds:
+                continue  # a subscription's events follow its outcome
             # A stream ends after its response, so only the end itself rules out an end.
             if arrival.is_last and (kind != "end" or "end" in arrival.kinds):
                 return arrival

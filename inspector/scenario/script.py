@@ -46,7 +46,14 @@ VERBS: dict[Role, dict[str, type[Step]]] = {
         "stop_reading": steps.StopReading,
         "resume_reading": steps.ResumeReading,
     },
-    "server": {**_EITHER_ROLE, "respond": steps.Respond, "finish": steps.Finish},
+    "server": {
+        **_EITHER_ROLE,
+        "respond": steps.Respond,
+        "finish": steps.Finish,
+        "serve": steps.Serve,
+        "do": steps.Do,
+        "protect": steps.Protect,
+    },
 }
 
 # The fields that only the other role can use.
@@ -59,7 +66,7 @@ _FOREIGN_FIELDS = {
 _GIVES_A_NAME = ("name", "subscribe", "listen", "connect")
 _USES_A_NAME = (
     *("on", "about", "cancel", "disconnect", "again", "answer", "resume"),
-    *("stop_reading", "resume_reading", "settle", "before", "respond", "finish"),
+    *("stop_reading", "resume_reading", "settle", "before", "respond", "finish", "of"),
 )
 
 
@@ -120,6 +127,10 @@ def _read_row(row: Row, role: Role) -> list[Step]:
     if isinstance(step, steps.Parallel):
         branches = msgspec.convert(step.parallel, list[list[Row]])
         step.parallel = [_read_rows(branch, role) for branch in branches]
+        if any(isinstance(each, steps.Do) for each in flattened([step])):
+            raise ValueError("`do` does not wait, so it needs no `parallel`")
+    if isinstance(step, steps.Do) and (step.do == "cancel") != bool(step.of):
+        raise ValueError('`do = "cancel"` needs `of`, and no other command has it')
     return [step]
 
 
@@ -159,6 +170,8 @@ def texts_in(value: Any) -> Iterator[str]:
     """The strings in a step, at any depth."""
     if isinstance(value, str):
         yield value
+    elif isinstance(value, steps.Protect):
+        return  # it has placeholders of its own
     elif isinstance(value, Step):
         yield from texts_in(list(msgspec.structs.astuple(value)))
     elif isinstance(value, dict):
@@ -183,6 +196,10 @@ def check(
         for text in texts_in(step):
             is_exact = isinstance(step, steps.Send) and text == step.send
             placeholders.check(text, {*known, *in_exact_bytes} if is_exact else known)
+
+        if isinstance(step, steps.Protect):
+            for text in texts_in(msgspec.to_builtins(step.protect)):
+                placeholders.check(text, steps.PROTECTION_PLACEHOLDERS)
 
         for field in _USES_A_NAME:
             name = getattr(step, field, "")

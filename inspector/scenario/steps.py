@@ -196,6 +196,66 @@ class Finish(Step):
     cut: bool = False
 
 
+class Serve(Step):
+    """From now on, the plain server responds to this method so. "capabilities" is no method."""
+
+    serve: str
+    result: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+    status: Status | None = None
+    # The key of the result that has a new value each time.
+    fresh: str = ""
+
+
+class Do(Step):
+    """Give a command to the client's driver."""
+
+    do: Literal[
+        "connect", "list", "call", "read", "prompt", "complete", "subscribe", "cancel", "close"
+    ]
+    name: str = field(name="as", default="")
+    # The members of the command that differ from the usual ones.
+    members: dict[str, Any] = field(name="with", default={})
+    # The name of the command to cancel.
+    of: str = ""
+
+
+# Members to set in a JSON object. The value "${absent}" removes one.
+Changes = dict[str, Any]
+# A protection's texts may have these: "absent", and the URLs of its trial.
+PROTECTION_PLACEHOLDERS = ("absent", "origin", "server", "metadata", "issuer")
+
+
+class Protection(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """How the server asks for a sign-in, and how its issuer behaves."""
+
+    # The server.
+    query: str = ""
+    scope: str = ""
+    challenge: str | None = None
+    resource_found: Literal["by challenge", "at path", "at root", "nowhere"] = "by challenge"
+    resource_metadata: Changes = {}
+    # It takes no token that was issued before this step, or none at all.
+    refuses: Literal["", "earlier tokens", "all tokens"] = ""
+    withholds_scope: bool = False
+
+    # The issuer. One with another path is another issuer.
+    issuer_path: Annotated[str, Meta(pattern=r"^(/[\w/-]*)?\Z")] = ""
+    issuer_found: Literal["first", "second", "last", "nowhere"] = "first"
+    issuer_metadata: Changes = {}
+    registration: Changes = {}
+    redirect: Changes = {}
+    token: Changes = {}
+    refuses_refresh: bool = False
+    keeps_refresh_token: bool = False
+
+
+class Protect(Step):
+    """From now on, the server needs a token."""
+
+    protect: Protection
+
+
 # Waiting, in either role.
 
 

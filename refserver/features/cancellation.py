@@ -1,6 +1,7 @@
 """`notifications/cancelled`, with which a client stops one of its own requests.
 
-On modern HTTP each request is a peer by itself, so this finds nothing. That client disconnects.
+On modern HTTP each request is a peer by itself, and its id means nothing outside it. That client
+cancels by disconnecting.
 """
 
 from refserver.core.exchange import Exchange
@@ -14,6 +15,11 @@ def cancel_request(exchange: Exchange, notification: Message) -> None:
     request_id = notification.params.get("requestId")
     if not is_id(request_id):
         raise Problem("invalid-notification", f"params.requestId is {quote(request_id)}, not an id")
+
+    if exchange.is_http and exchange.route.era == "modern":
+        detail = f"the request with id {quote(request_id)} runs on while its connection is open"
+        exchange.tolerate(Problem("cancellation-over-http", detail))
+        return
 
     session = exchange.peer.session
     calls = {}

@@ -52,11 +52,18 @@ class Connection:
         await dispatch.respond(exchange, items)
         return exchange.response
 
+    def send(self, data: bytes | str) -> None:
+        """Serve one frame in the background. Its response comes from `receive`, as on stdio."""
+        exchange = DuplexExchange(self._peer)
+        items = self._admit(exchange, data)
+        if items:
+            self._peer.nursery.start_soon(dispatch.respond, exchange, items)
+
     async def receive(self) -> bytes:
         """The next notification or request from the server. Respond with `handle_json`."""
         return await self._unread.receive()
 
-    def _admit(self, exchange: _InProcessExchange, data: object) -> list[Call | EncodedResponse]:
+    def _admit(self, exchange: DuplexExchange, data: object) -> list[Call | EncodedResponse]:
         if isinstance(data, str):
             data = as_sent(data)
 

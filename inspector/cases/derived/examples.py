@@ -59,25 +59,25 @@ class Variant(NamedTuple):
 def example_of(row: Any, revision: str, *, is_full: bool) -> Example | None:
     """With only what is required, or with all fields. None if the revision lacks the shape."""
     example = Example(None)
-    example.value = _Builder(revision, is_full, example.required).of_row(row, ())
+    example.value = Builder(revision, is_full, example.required).of_row(row, ())
     return None if example.value is LEFT_OUT else example
 
 
 @dataclass
-class _Builder:
+class Builder:
     revision: str
     is_full: bool
     required: set[Path]
 
     def of_row(self, row: Any, path: Path) -> Any:
         if isinstance(row, dict):
-            return self._of_record(row, path)
+            return self.of_record(row, path)
 
         for name in shapes.names_in_revision(row, self.revision):
-            return self._of_type(name, path)
+            return self.of_type(name, path)
         return LEFT_OUT
 
-    def _of_record(self, row: dict[str, Any], path: Path) -> Any:
+    def of_record(self, row: dict[str, Any], path: Path) -> Any:
         record = {}
         for key, types in shapes.fields_with_bases(row).items():
             name = key.removesuffix("?")
@@ -90,12 +90,12 @@ class _Builder:
                 self.required.add((*path, name))
         return record
 
-    def _of_type(self, name: str, path: Path) -> Any:
+    def of_type(self, name: str, path: Path) -> Any:
         inside = name[1:-1]
         if name.startswith("["):
-            return [self._of_type(inside, (*path, 0))]
+            return [self.of_type(inside, (*path, 0))]
         if name.startswith("{"):
-            return {} if inside == "any" else {"example.com/a": self._of_type(inside, path)}
+            return {} if inside == "any" else {"example.com/a": self.of_type(inside, path)}
         if name.startswith("'"):
             return inside
         if name in _PLAIN_EXAMPLES:

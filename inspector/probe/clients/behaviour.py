@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from inspector.cases.observation import Driven, Observation, Outcome
 from inspector.probe.clients.driver import Run
+from inspector.probe.clients.scripted_server import MOST_MESSAGES
 from inspector.scenario.steps import Finish, Send
 from inspector.scenario.symptom import Symptom
 from inspector.system.processes import describe_exit
@@ -25,7 +26,26 @@ class Behaviour(NamedTuple):
     is_about_script: bool = False
 
 
-class Reading:
+_FLOODS = f"the client sent more than {MOST_MESSAGES:,} messages, or wrote without end"
+
+
+def observe(run: Run, plain: Run, revision: str, transport: str) -> tuple[Observation, dict[str, str]]:
+    """What a run has shown, and the lines of the report about it."""
+    if not run.server.case.gives_commands:
+        reading = _Reading(run, plain, transport)
+        return reading.observation(revision), reading.facts()
+
+    seen = Observation(revision, transport, stop=run.server.stop)
+    if run.floods:
+        seen.symptom = Symptom.FLOOD
+        seen.why = _FLOODS
+    elif run.has_died:
+        seen.symptom = Symptom.DIES
+        seen.why = describe_exit(run.status or 0)
+    return seen, {"printed": run.raised if seen.stop else "", "stderr": run.stderr}
+
+
+class _Reading:
     """One run of the driver, beside the plain run that shows what it usually prints."""
 
     def __init__(self, run: Run, plain: Run, transport: str) -> None:
@@ -94,6 +114,13 @@ class Reading:
         return self._run.status is None or self._run.status == _NODE_STALLED
 
     @property
+    def _why_stalled(self) -> str:
+        run = self._run
+        if not run.stalled_in:
+            return ""
+        return f"the command {run.stalled_in} had no outcome for {run.waited:g} s"
+
+    @property
     def _has_left_the_round(self) -> bool:
         """A client need not retry after `input_required`, whatever it prints for that call."""
         server = self._run.server
@@ -107,8 +134,8 @@ class Reading:
     def _find_behaviour(self) -> Behaviour:
         run = self._run
         if run.floods:
-            return Behaviour(Symptom.STALLS, "the client floods")
-        if run.status is not None and run.status < 0:
+            return Behaviour(Symptom.STALLS, _FLOODS)
+        if run.status is not None and (run.status < 0 or run.has_died):
             return Behaviour(Symptom.DIES, describe_exit(run.status))
         if self._has_left_the_round:
             return Behaviour(Symptom.RECOVERS, "")
@@ -124,7 +151,7 @@ class Reading:
         status = self._run.status
         case = self._case
         if self._has_stalled:
-            why = "it neither continued nor exited"
+            why = self._why_stalled or "it neither continued nor exited"
             if status is not None:
                 why = "it waited for something that could never come (exit status 13)"
             return Behaviour(Symptom.STALLS, why, is_about_script=self._first is None)
@@ -147,7 +174,8 @@ class Reading:
     def _behaviour_after_second_call(self) -> Behaviour:
         status = self._run.status
         if self._has_stalled:
-            return Behaviour(Symptom.STALLS, "it did not exit after its second call")
+            why = self._why_stalled or "it did not exit after its second call"
+            return Behaviour(Symptom.STALLS, why)
 
         if self._first is Outcome.WRONG:
             why = "the first call returned something that the server did not send"

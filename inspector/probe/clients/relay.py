@@ -1,29 +1,54 @@
-"""The stdio server that a driver starts. It only copies bytes to and from the probe's port."""
+"""The stdio server that a driver starts. It only copies bytes to and from the probe's port.
 
+    relay.py PORT LINES_FOR_STDERR SECONDS_TO_EXIT
+
+One starts for each trial, so it uses the built-in modules that `socket` and `threading` wrap.
+"""
+
+import _socket
+import _thread
 import os
-import socket
+import struct
 import sys
-import threading
-from contextlib import suppress
+import time
+
+_CHUNK_BYTES = 65536
+_LOG_LINE = b"ERROR: this is only a line in the server's log, and nothing has failed\n"
 
 
-def main() -> None:
-    probe = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
-    probe.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+def main(port: int, stderr_lines: int, exit_seconds: float) -> None:
+    probe = _socket.socket()
+    probe.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+    probe.connect(("127.0.0.1", port))
+    if exit_seconds:
+        _set_reset_on_exit(probe, True)  # so that the probe can tell a kill from an exit
 
-    def pass_input() -> None:
-        with suppress(OSError):
-            while data := os.read(0, 65536):
-                probe.sendall(data)
-        os._exit(0)
+    sys.stderr.buffer.write(_LOG_LINE * stderr_lines)
+    sys.stderr.buffer.flush()
 
-    threading.Thread(target=pass_input, daemon=True).start()
-    with suppress(OSError):
-        while data := probe.recv(65536):
+    _thread.start_new_thread(_pass_input, (probe, exit_seconds))
+    try:
+        while data := probe.recv(_CHUNK_BYTES):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
-    os._exit(1)  # the case has the server die
+    finally:
+        os._exit(1)  # the case has the server die
+
+
+def _pass_input(probe: _socket.socket, exit_seconds: float) -> None:
+    try:
+        while data := os.read(0, _CHUNK_BYTES):
+            probe.sendall(data)
+        time.sleep(exit_seconds)
+        _set_reset_on_exit(probe, False)
+    finally:
+        os._exit(0)
+
+
+def _set_reset_on_exit(probe: _socket.socket, resets: bool) -> None:
+    layout = "HH" if os.name == "nt" else "ii"
+    probe.setsockopt(_socket.SOL_SOCKET, _socket.SO_LINGER, struct.pack(layout, resets, 0))
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))

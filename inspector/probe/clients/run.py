@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,9 +13,11 @@ from inspector.cases.catalogue import PLAIN
 from inspector.cases.judge import Judgement
 from inspector.masking.masker import Masker
 from inspector.probe import causes
-from inspector.probe.clients.behaviour import Reading
-from inspector.probe.clients.driver import Driver, Run
+from inspector.probe.clients import needs
+from inspector.probe.clients.behaviour import observe
+from inspector.probe.clients.driver import Company, Driver, Run
 from inspector.probe.clients.scripted_server import ScriptedServer
+from inspector.probe.clients.stage import open_stage
 from inspector.probe.evidence import Conditions, Referee, Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
@@ -25,20 +26,18 @@ from inspector.system.processes import describe_exit
 from inspector.traffic.conversation import Conversation
 from inspector.values.lenient import dig
 from refserver.events.capture import Capture
-from refserver.protocol import envelope, revisions
+from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 
 # The results about what the client sends in a plain session are named `sends/CLASS`.
 SENDS = "sends"
 
-_MOST_AT_ONCE = 12
+_MOST_PROCESSES = 12
+_MOST_TRIALS_IN_ONE_PROCESS = 100
 _TIMEOUTS_FOR_A_STEP = 2
-# What a client does if it has each need of a case. For any other need, it declares a capability.
-_NEEDS = {
-    "discover": "open with server/discover",
-    "paging": "follow nextCursor",
-    "progress": "ask for progress",
-}
+_INITIALIZED = "notifications/initialized"
+# A case that is so patient waits out the client's own timeouts.
+_LONG_PATIENCE_SECONDS = 10
 
 
 class ClientProbe:
@@ -59,7 +58,8 @@ class ClientProbe:
         self._plain: dict[Era, Run] = {}
         self._results: dict[int, CaseResult] = {}
         # A driver holds a core while it starts and works, and not while it is only waited for.
-        self._cores = trio.Semaphore(1 if is_serial else os.cpu_count() or 1)
+        cores = os.cpu_count() or 1
+        self._cores = trio.Semaphore(1 if is_serial else cores * (2 if driver.takes_commands else 1))
 
     @property
     def peer_info(self) -> Any:
@@ -85,8 +85,8 @@ class ClientProbe:
 
         async def try_era(era: Era) -> None:
             # It is the control for all other cases, so it gets the patience of a repeat.
-            timeout = Referee(self._driver.timeout).patient_conditions.timeout
-            self._plain[era] = await self._run_driver(PLAIN, era, timeout)
+            conditions = Referee(self._driver.timeout).patient_conditions
+            self._plain[era] = await self._run_driver(PLAIN, era, conditions, Company.OTHER_TRIALS)
             self._recorder.finish_trial(f"{PLAIN.name}@{era}")
 
         async with trio.open_nursery() as nursery:
@@ -126,7 +126,8 @@ class ClientProbe:
         self, planned: list[tuple[Case, Era]], on_done: Callable[[CaseResult], None]
     ) -> None:
         referee = Referee(self._driver.timeout)
-        room = trio.Semaphore(1 if self._is_serial else _MOST_AT_ONCE)
+        most = _MOST_TRIALS_IN_ONE_PROCESS if self._driver.takes_commands else _MOST_PROCESSES
+        room = trio.Semaphore(1 if self._is_serial else most)
 
         async def run_one(index: int) -> None:
             began = trio.current_time()
@@ -137,9 +138,9 @@ class ClientProbe:
             on_done(self._ledger.filled(result))
             room.release()
 
-        most_patient_first = sorted(range(len(planned)), key=lambda at: -planned[at][0].patience)
+        slowest_first = sorted(range(len(planned)), key=lambda at: _haste_of(planned[at][0]))
         async with trio.open_nursery() as nursery:
-            for index in most_patient_first:
+            for index in slowest_first:
                 await room.acquire()
                 nursery.start_soon(run_one, index)
         self._recorder.finish()
@@ -154,21 +155,28 @@ class ClientProbe:
             return result
 
         run_trial = partial(self._run_trial, case, result)
-        first = await run_trial(referee.first_conditions)
-        self._ledger.conclude(result, await referee.weigh(first, run_trial))
+        if case.patience >= _LONG_PATIENCE_SECONDS and self._driver.takes_commands:
+            evidence = referee.trust(await run_trial(referee.patient_conditions))
+        else:
+            evidence = await referee.weigh(await run_trial(referee.first_conditions), run_trial)
+
+        self._ledger.conclude(result, evidence)
         return result
 
     async def _run_trial(self, case: Case, result: CaseResult, conditions: Conditions) -> Trial:
-        """Each trial has a process and a server of its own."""
+        """Each trial has a server of its own."""
         era = result.era
-        self._ledger.begin_trial(result.name)
-
         run = self._plain[era]
-        if case is not PLAIN:
-            run = await self._run_driver(case, era, conditions.timeout)
 
-        reading = Reading(run, self._plain[era], self._driver.transport)
-        seen = reading.observation(result.revision)
+        for company in Company:
+            self._ledger.begin_trial(result.name)
+            if case is not PLAIN:
+                run = await self._run_driver(case, era, conditions, company)
+            if not run.is_disturbed:
+                break
+            self._recorder.finish_trial(result.name)
+
+        seen, facts = observe(run, self._plain[era], result.revision, self._driver.transport)
         seen.control_seconds = run.server.seconds_to_second_message
 
         why_not = self._why_it_did_not_apply(run, era, result.revision)
@@ -176,34 +184,56 @@ class ClientProbe:
             seen.symptom = None
             return self._ledger.abandon_trial(result, seen, Judgement(skipped=why_not))
 
+        self._add_faults_of_sign_in(run, result)
         trial = self._ledger.end_trial(result, case, seen)
-        trial.facts = reading.facts()
+        trial.facts = facts
         return trial
+
+    def _add_faults_of_sign_in(self, run: Run, result: CaseResult) -> None:
+        """One of each class. One that breaks no rule is shown only to explain a miss."""
+        known = {finding.name for finding in self._ledger.findings_of(result.name)}
+        for finding in run.server.faults_of_sign_in:
+            finding.revision = result.revision
+            is_worth_showing = finding.severity != "differs" or run.server.stop
+            if finding.name not in known and is_worth_showing:
+                known.add(finding.name)
+                self._ledger.add(finding, result.name, result.revision)
 
     def _why_skip(self, case: Case, era: Era, revision: str) -> str | None:
         if era not in self.eras:
             return f"the client does not support the {era} era"
-        if revision > self.eras[era]:
-            return f"the client does not support {revision}"
+        if revision > self.eras[era] or case.since > self.eras[era]:
+            return f"the client does not support {max(revision, case.since)}"
+        if case.gives_commands and not self._driver.takes_commands:
+            return "it needs a driver that takes --commands"
+        if "both-eras" in case.needs and len(self.eras) < len(revisions.NEWEST):
+            return "it needs a run in which the client supports both eras"
 
-        for need in case.needs:
-            if not _has(self._plain[era], need):
-                return f"the client does not {_NEEDS.get(need, f'declare {need}')}"
-        return None
+        plain = self._plain[era].server
+        # A driver that takes commands is told what not to declare, so only its trial can show that.
+        unwanted = None if self._driver.takes_commands else needs.unwanted(case, plain)
+        return needs.missing(case, plain) or unwanted
 
     def _why_it_did_not_apply(self, run: Run, era: Era, revision: str) -> str | None:
         case = run.server.case
-        if case is not PLAIN and run.server.scripted_at is None and not run.floods:
+        if run.unsupported:
+            return f"the driver does not support {run.unsupported}"
+        if case is not PLAIN and run.server.scripted_at is None and not (run.floods or run.has_died):
             where = f" in {revision}" if case.revisions else ""
             return f"the client did not send {case.trigger}{where}"
 
-        has_exited = run.status is not None and run.status >= 0
-        if revision < self.eras[era] and has_exited and not run.server.called("first"):
+        has_ended = case.gives_commands or (run.status is not None and run.status >= 0)
+        has_got_in = any(each.get("method") == _INITIALIZED for each in run.server.received)
+        has_got_in = has_got_in or bool(run.server.called("first"))
+        if revision < self.eras[era] and has_ended and not has_got_in and not case.is_protected:
             return f"the client does not support {revision}"
-        return None
+        return needs.unwanted(case, run.server)
 
-    async def _run_driver(self, case: Case, era: Era, timeout: float) -> Run:
-        holds_a_core = True
+    async def _run_driver(self, case: Case, era: Era, conditions: Conditions, company: Company) -> Run:
+        timeout = conditions.timeout
+        # A repeat in a running process does little but wait, and the run ends no sooner than it.
+        is_cheap = conditions.is_repeat and self._driver.takes_commands and not self._is_serial
+        holds_a_core = not is_cheap
 
         def release_core() -> None:
             nonlocal holds_a_core
@@ -211,13 +241,25 @@ class ClientProbe:
                 holds_a_core = False
                 self._cores.release()
 
-        await self._cores.acquire()
+        if holds_a_core:
+            await self._cores.acquire()
         try:
-            server = ScriptedServer(case, (era,), timeout * _TIMEOUTS_FOR_A_STEP)
-            driver = replace(self._driver, timeout=timeout)
-            return await driver.run(server, self._recorder, f"{case.name}@{era}", release_core)
+            # The fixed script has timeouts of its own, which must end first.
+            step_seconds = timeout * _TIMEOUTS_FOR_A_STEP
+            if case.gives_commands:
+                step_seconds = timeout + case.patience
+            server = ScriptedServer(case, (era,), step_seconds)
+
+            label = f"{case.name}@{era}"
+            async with open_stage(server, self._driver.transport, self._recorder, label) as stage:
+                return await self._driver.run(stage, timeout, company, release_core)
         finally:
             release_core()
+
+
+def _haste_of(case: Case) -> tuple[float, bool]:
+    """Broken responses make clients stall most often, and a stall takes long to confirm."""
+    return -case.patience, case.conduct.family != "broken"
 
 
 def _eras_of(case: Case) -> list[Era] | None:
@@ -228,6 +270,11 @@ def _eras_of(case: Case) -> list[Era] | None:
 
 def _fault_of_plain(run: Run) -> str | None:
     """Why a plain session failed, or None if it worked."""
+    if run.unsupported:
+        return f"it does not support {run.unsupported}"
+    if run.stalled_in:
+        return f"the command {run.stalled_in} had no outcome for {run.waited:g} s"
+
     if run.floods:
         ending = "it floods"
     elif run.status is None:
@@ -264,20 +311,3 @@ def _revision_of(run: Run, era: Era) -> str:
     if era == "modern":
         return revisions.NEWEST[era]
     return revisions.negotiate(dig(_initialize_params(run), "protocolVersion"))
-
-
-def _has(run: Run, need: str) -> bool:
-    """Whether the plain session has shown what a case needs."""
-    received = run.server.received
-    meta = envelope.meta_of(run.server.called("first") or {})
-
-    if need == "discover":
-        return any(message.get("method") == "server/discover" for message in received)
-    if need == "paging":
-        return any(dig(message, "params", "cursor") for message in received)
-    if need == "progress":
-        return "progressToken" in meta
-
-    declared = meta.get(envelope.CAPABILITIES) or dig(_initialize_params(run), "capabilities")
-    path = (need, "form") if need == "elicitation" else (need,)
-    return isinstance(declared, dict) and envelope.declares(declared, path)

@@ -1,28 +1,30 @@
 """The echo server, with one case's script played beside it. It notes what the client sends."""
 
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import trio
 
 from inspector.cases.case import Case
 from inspector.cases.observation import Stop
-from inspector.mock.echo_server import EchoServer, refusal
+from inspector.checks.finding import Finding
+from inspector.mock.echo_server import Change, EchoServer, refusal
 from inspector.mock.serving import ENDPOINT, Incoming, Response
 from inspector.scenario import runner
 from inspector.scenario.as_server import ServerEndpoint, kinds_of_incoming
-from inspector.scenario.mailbox import kind_of
+from inspector.scenario.mailbox import RESPONSES, Arrival, kind_of
 from inspector.scenario.runner import Miss
-from inspector.scenario.steps import Expect
+from inspector.scenario.steps import Do, Expect, Protect, Protection, Serve
 from inspector.scenario.values import Values
 from inspector.system.clock import time_of_day
+from inspector.traffic.ending import Ending
 from inspector.values.lenient import dig, loads, messages_in
 from refserver.protocol import headers
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
-_MOST_MESSAGES = 500
+MOST_MESSAGES = 1000
 _SHOWN_BYTES = 2000
 _SECONDS_TO_FINISH = 2
 # Only a later page or a later round has one of these.
@@ -41,10 +43,19 @@ class ScriptedServer:
         self.eras = eras
         self._timeout = timeout
         self._repeats = repeats
-        self._echo = EchoServer(eras, case.revisions[0] if case.revisions else None)
+
+        revision = case.revisions[0] if case.revisions else None
+        self._echo = EchoServer(eras, revision, has_everything=case.gives_commands)
+        # With a protection, `refusal_of` says whether a request needs another token first.
+        self.protection: Protection | None = None
+        self.refusal_of: Callable[[Incoming], Response | None] = lambda incoming: None
+        self.faults_of_sign_in: list[Finding] = []
+        self._give_command: Callable[[Do], None] = lambda step: None
+        for step in case.setup:
+            self._arrange(step)
 
         # The client's messages, each with any HTTP "headers".
-        self.received: deque[Json] = deque(maxlen=_MOST_MESSAGES + 1)
+        self.received: deque[Json] = deque(maxlen=MOST_MESSAGES + 1)
         # How many of them had arrived when the script began.
         self.scripted_at: int | None = None
         # Whether the response that the case is about has gone out.
@@ -72,16 +83,31 @@ class ScriptedServer:
 
     async def finish(self) -> None:
         """The client has gone. A step that waits for it is missed."""
-        for endpoint in self._playing:
-            endpoint.mailbox.close()
-
+        self.stop_waiting()
         with trio.move_on_after(_SECONDS_TO_FINISH):
             while self._playing:
                 await self.changed.park()
 
+    def stop_waiting(self) -> None:
+        for endpoint in self._playing:
+            endpoint.mailbox.close()
+        self.changed.unpark_all()
+
+    async def wait_until(self, condition: Callable[[], object], seconds: float) -> bool:
+        """Returns whether the condition holds. A flood ends the wait early.
+
+        Where a client is to stop by itself, each of its messages starts the time again.
+        """
+        with trio.move_on_after(seconds) as waiting:
+            while not condition() and not self.is_flooded:
+                await self.changed.park()
+                if self.case.conduct.expect == "limit":
+                    waiting.deadline = trio.current_time() + seconds
+        return bool(condition())
+
     @property
     def is_flooded(self) -> bool:
-        return len(self.received) > _MOST_MESSAGES and not self._repeats
+        return len(self.received) > MOST_MESSAGES and not self._repeats
 
     @property
     def sent(self) -> bytes:
@@ -105,6 +131,11 @@ class ScriptedServer:
         if self.is_flooded and not incoming.is_http:
             return
 
+        challenge = self.refusal_of(incoming)
+        if challenge:
+            self._nursery.start_soon(incoming.respond, challenge)
+            return
+
         session = incoming.headers.get(headers.SESSION)
         if session and session in self._ended_sessions:
             gone = refusal("session-unknown", incoming.message, 404)
@@ -121,6 +152,16 @@ class ScriptedServer:
                 return
         self._nursery.start_soon(incoming.respond, plain)
 
+    def note(self, arrival: Arrival) -> None:
+        """For what is no message: an outcome of the driver's, or a step of a sign-in."""
+        for endpoint in self._playing:
+            endpoint.mailbox.put(arrival)
+        self.changed.unpark_all()
+
+    def note_end_of_process(self, ending: Ending) -> None:
+        if ending is not Ending.CUT:
+            self.note(Arrival({"input-end" if ending is Ending.COMPLETE else "kill"}))
+
     def _note(self, incoming: Incoming) -> None:
         self.received.append({**incoming.message, "headers": incoming.headers})
         if len(self.received) == 1:
@@ -130,6 +171,8 @@ class ScriptedServer:
 
         is_under_way = self.scripted_at is not None and not self.is_delivered
         is_about_the_call = not self.case.is_scenario or self.case.trigger == "tools/call"
+        if self.is_flooded:
+            self.stop_waiting()
         if is_under_way and is_about_the_call and _text_of(incoming.message) == "second":
             self.was_early = True
         self.changed.unpark_all()
@@ -140,10 +183,10 @@ class ScriptedServer:
             return False
         if incoming.http_method != "POST" or incoming.message.get("method") == "server/discover":
             return True
-        return plain.status == 200
+        return plain.status == 200 or incoming.message.get("method") in self._echo.changes
 
     def _starts_the_script(self, incoming: Incoming) -> bool:
-        if self.case.trigger not in kinds_of_incoming(incoming):
+        if self.case.gives_commands or self.case.trigger not in kinds_of_incoming(incoming):
             return False
         if self.scripted_at is not None and not self._repeats:
             return False
@@ -157,8 +200,25 @@ class ScriptedServer:
 
     # Playing the script.
 
+    async def play_with(self, give_command: Callable[[Do], None]) -> None:
+        """Play a script that has commands, to its end or to its first miss."""
+        self._give_command = give_command
+        self._start_script()
+        while self._playing:
+            await self.changed.park()
+
+    def _arrange(self, step: Serve | Protect | Do) -> None:
+        match step:
+            case Serve():
+                change = Change(step.result, step.error, step.status, step.fresh)
+                self._echo.changes[step.serve] = change
+            case Protect():
+                self.protection = step.protect
+            case Do():
+                self._give_command(step)
+
     def _start_script(self) -> None:
-        endpoint = ServerEndpoint(self.case.steps, self._echo, self._note_last_bytes)
+        endpoint = ServerEndpoint(self.case.steps, self._echo, self._note_last_bytes, self._arrange)
         self.scripted_at = len(self.received)
         self._latest = endpoint
         self._playing.append(endpoint)
@@ -195,7 +255,8 @@ class ScriptedServer:
 
 def _stop_at(miss: Miss) -> Stop:
     # The checks judge a missing response, once the client has had time to send it.
-    awaits_response = isinstance(miss.step, Expect) and bool(miss.step.about)
+    step = miss.step
+    awaits_response = isinstance(step, Expect) and bool(step.about) and step.expect in RESPONSES
     is_silent = miss.arrival is None and not miss.has_peer_gone
     return Stop(miss, time_of_day(), is_left_to_checks=awaits_response and is_silent)
 

@@ -1,0 +1,249 @@
+"""Each response that a client waits for: never sent, refused, lost, or without end."""
+
+from collections.abc import Iterator
+
+from inspector.cases.derived.clients.writing import METHODS, ROOTS_QUESTION, arrives, do, returns
+from inspector.cases.derived.writing import expect
+from inspector.mock.echo_server import ECHO
+from inspector.scenario.script import Row
+
+_CANCELLING = "2026-07-28/basic/patterns/cancellation#transport-specific-cancellation"
+_LATE_RESPONSES = "2026-07-28/basic/patterns/cancellation#behavior-requirements"
+
+_CANCEL = (
+    "A request that is given up probably only stops being waited for. Over modern HTTP, close "
+    "its connection. Anywhere else, send notifications/cancelled with its id."
+)
+_ERROR = {"code": -32000, "message": "the reason", "data": {"detail": "the detail"}}
+
+
+def rows() -> Iterator[Row]:
+    for command, method in METHODS.items():
+        yield _never_sent(command, method)
+        yield _refused(command, method)
+        yield _lost(command, method)
+    yield from _cancelled_calls()
+    yield from _rounds()
+    yield from _endless()
+    yield from _of_the_session()
+
+
+def _cancels(request: str = "request") -> list[Row]:
+    says = "the client did not cancel the request in the way of its era and its transport"
+    return [{"do": "cancel", "of": "command"}, expect("cancellation", request, says=says)]
+
+
+def _never_sent(command: str, method: str) -> Row:
+    return {
+        "name": f"withheld/{command}",
+        "about": f"{method} gets no response, and the application cancels it.",
+        "remedy": _CANCEL,
+        "level": "SHOULD",
+        "clause": _CANCELLING,
+        "steps": [do(command, "command"), arrives(method, "request"), *_cancels()],
+    }
+
+
+def _refused(command: str, method: str) -> Row:
+    return {
+        "name": f"refused/{command}",
+        "about": f"{method} gets an error.",
+        "remedy": "An error response is probably swallowed, or ends the session. Fail that one "
+        "request, with the server's message.",
+        "steps": [
+            do(command, "command"),
+            arrives(method, "request"),
+            {"respond": "request", "error": _ERROR},
+            expect("raised", "command", says="the error was not handed on", contains="the reason"),
+        ],
+    }
+
+
+def _lost(command: str, method: str) -> Row:
+    return {
+        "name": f"lost/{command}",
+        "about": f"The application closes the client while {method} waits.",
+        "remedy": "Closing probably waits for open requests, or forgets them. Fail each of them, "
+        "and then close.",
+        "steps": [
+            do(command, "command"),
+            arrives(method, "request"),
+            do("close", "close"),
+            expect("outcome", "close", says="closing did not end"),
+            expect("raised", "command", says="a request still waits on a closed client"),
+        ],
+    }
+
+
+def _cancelled_calls() -> Iterator[Row]:
+    saved = {"token": "params._meta.progressToken"}
+    progress = {"progressToken": "${token}", "progress": 1}
+    yield {
+        "name": "withheld/call-after-progress",
+        "about": "A call is cancelled after its stream has begun.",
+        "remedy": _CANCEL,
+        "level": "SHOULD",
+        "clause": _CANCELLING,
+        "needs": ["progress"],
+        "steps": [
+            do("call", "command"),
+            arrives("tools/call", "request", save=saved),
+            {"notify": "notifications/progress", "params": progress},
+            expect("event", "command", "go on"),
+            *_cancels(),
+        ],
+    }
+    yield {
+        "name": "withheld/call-with-event-ids",
+        "about": "A call is cancelled, and the server then ends its stream, which has event ids.",
+        "remedy": "A cancelled call's stream is probably resumed like any other. Forget its last "
+        "event id when the call is cancelled.",
+        "revisions": ["2025-11-25"],
+        "transports": ["http"],
+        "steps": [
+            do("call", "command"),
+            arrives("tools/call", "request"),
+            {"send": r"id: a\x0aretry: 20\x0adata:\x0a\x0a", "stream": True},
+            {"delay": 0.1},
+            {"do": "cancel", "of": "command"},
+            expect("cancellation", "request", "skip", "the client does not cancel"),
+            {"finish": "request"},
+            {"quiet": "resumption", "seconds": 0.7, "says": "a cancelled call was resumed"},
+        ],
+    }
+    yield {
+        "name": "withheld/late-response",
+        "about": "A cancelled call gets its result after all, during the next call.",
+        "remedy": "A response that no call waits for probably ends the reader, or goes to another "
+        "call. Drop it.",
+        "level": "SHOULD",
+        "clause": _LATE_RESPONSES,
+        "steps": [
+            do("call", "command"),
+            arrives("tools/call", "request"),
+            {"do": "cancel", "of": "command"},
+            expect("cancellation", "request", "skip", "the client does not cancel"),
+            do("call", "pear"),
+            arrives("tools/call", "next"),
+            {"respond": "request"},
+            {"delay": 0.1},
+            {"respond": "next"},
+            returns("pear", "the late result harmed the next call", contains="pear", lacks="command"),
+        ],
+    }
+
+
+def _rounds() -> Iterator[Row]:
+    a_round = {
+        "resultType": "input_required",
+        "inputRequests": {"a": ROOTS_QUESTION},
+        "requestState": "state",
+    }
+    for command in ("call", "read", "prompt"):
+        method = METHODS[command]
+        has = {"params.requestState": "state"}
+        retry = arrives(method, "retry", has=has, says=f"{method} was not sent again with its state")
+        opening = [
+            do(command, "command"),
+            arrives(method, "request"),
+            {"respond": "request", "result": a_round},
+        ]
+        where = {"eras": ["modern"], "needs": ["roots"]}
+
+        yield {
+            "name": f"rounds/of-{command}",
+            "about": f"{method} has a round, and is then sent anew.",
+            "remedy": "Rounds are probably followed for some methods only, or their result is "
+            "cached. Follow them for tools/call, prompts/get and resources/read alike.",
+            **where,
+            "steps": [
+                *opening,
+                retry,
+                {"respond": "retry"},
+                returns("command", "the request failed after its round"),
+                do(command, "again"),
+                arrives(method, "new", without=["params.requestState", "params.inputResponses"]),
+                {"respond": "new"},
+            ],
+        }
+        yield {
+            "name": f"withheld/{command}-in-a-round",
+            "about": f"The retry of {method} gets no response, and the application cancels it.",
+            "remedy": _CANCEL,
+            **where,
+            "steps": [*opening, {**retry, "otherwise": "skip"}, *_cancels("retry")],
+        }
+
+
+def _endless() -> Iterator[Row]:
+    """No clause sets a limit, so these are advice. They need no commands."""
+    a_round = {"resultType": "input_required", "inputRequests": {"a": ROOTS_QUESTION}}
+    changes: dict[str, tuple[str, Row, Row]] = {
+        "same-cursor": (
+            "Each page has the cursor of the page before it.",
+            {"serve": "tools/list", "result": {"tools": [ECHO], "nextCursor": "same"}},
+            {"needs": ["paging"]},
+        ),
+        "fresh-cursors": (
+            "Each page is empty, and has a new cursor.",
+            {"serve": "tools/list", "result": {"tools": []}, "fresh": "nextCursor"},
+            {"needs": ["paging"]},
+        ),
+        "rounds": (
+            "Each retry of the call gets another round.",
+            {"serve": "tools/call", "result": a_round, "fresh": "requestState"},
+            {"eras": ["modern"], "needs": ["roots"]},
+        ),
+        "expired-sessions": (
+            "The call gets HTTP 404 in each new session.",
+            {"serve": "tools/call", "status": 404},
+            {"eras": ["legacy"], "transports": ["http"]},
+        ),
+    }
+    for name, (about, change, where) in changes.items():
+        yield {
+            "name": f"endless/{name}",
+            "about": about,
+            "remedy": f"A loop ({name}) probably ends only when the server says so. Give it a "
+            "limit, and fail with a clear error there.",
+            **where,
+            "family": "broken",
+            "expect": "limit",
+            "steps": [change, arrives(change["serve"], "first")],
+        }
+
+
+def _of_the_session() -> Iterator[Row]:
+    """What a legacy client sends over HTTP besides its requests."""
+    where = {"eras": ["legacy"], "transports": ["http"], "family": "broken"}
+    for name, method, statuses in (
+        ("stream", "GET", (400, 500)),
+        ("notification", "notifications/initialized", (200, 204)),
+        ("delete", "DELETE", (204, 404, 500)),
+    ):
+        for status in statuses:
+            yield {
+                "name": f"refused/{name}-{status}",
+                "about": f"{method} gets HTTP {status}, with no body.",
+                "remedy": f"An unexpected status for {method} probably ends the session. "
+                "No call depends on it, so go on.",
+                **where,
+                "steps": [{"serve": method, "status": status}, arrives("tools/call", "call")],
+            }
+
+    yield {
+        "name": "withheld/stream",
+        "about": "The GET for the server's own stream gets no response, not even a status.",
+        "remedy": "Connecting probably waits for the GET stream. Open it in the background.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "steps": [
+            do("connect", "connection"),
+            arrives("GET", "stream", within=1, otherwise="skip", says="the client opens no stream"),
+            returns("connection", "connecting waited for the stream"),
+            do("call", "apple"),
+            returns("apple", "a call waited for the stream"),
+            do("close", "close"),
+            expect("outcome", "close", says="closing waited for the stream"),
+        ],
+    }
