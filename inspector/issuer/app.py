@@ -1,6 +1,6 @@
 """The issuer's endpoints. Each request is captured, and each refusal classified."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
@@ -17,6 +17,7 @@ from inspector.oauth.fetch import FORM
 from inspector.traffic.classes import ObservedProblem
 from inspector.values.lenient import dumps, loads
 from refserver.protocol import headers, oauth
+from refserver.protocol.credentials import MASK
 from refserver.protocol.errors import Problem
 from refserver.protocol.headers import JSON, Headers
 from refserver.protocol.messages import Json, present
@@ -30,6 +31,7 @@ _BODY_SECONDS = 30
 # A user reads the responses of these.
 _PAGES = ("/authorize", "/consent")
 _DENIED = {"error": "access_denied"}
+_CHALLENGE = ("WWW-Authenticate", 'Basic realm="refinspect issuer"')
 
 
 @dataclass
@@ -37,15 +39,23 @@ class _Response:
     status: int
     head: Headers = field(default_factory=list)
     body: bytes = b""
-    problem: Problem | None = None
+    problems: Sequence[Problem] = ()
+    # A code that a page shows. The capture gets a mask in its place.
+    shown_code: str | None = None
+
+    @property
+    def masked_body(self) -> bytes:
+        if self.shown_code is None:
+            return self.body
+        return self.body.replace(self.shown_code.encode(), MASK.encode())
 
 
-def _json(value: Json, status: int = 200, problem: Problem | None = None) -> _Response:
-    return _Response(status, [("Content-Type", JSON)], dumps(value), problem)
+def _json(value: Json, status: int = 200, *problems: Problem) -> _Response:
+    return _Response(status, [("Content-Type", JSON)], dumps(value), problems)
 
 
-def _page(text: str, status: int = 200, problem: Problem | None = None) -> _Response:
-    return _Response(status, list(pages.HEADERS), text.encode(errors="replace"), problem)
+def _page(text: str, status: int = 200, *problems: Problem) -> _Response:
+    return _Response(status, list(pages.HEADERS), text.encode(errors="replace"), problems)
 
 
 def _fields(text: str) -> dict[str, str]:
@@ -113,13 +123,13 @@ class Issuer:
         step.body = request.body.data
         step.status = response.status
         step.received = [*head, *request.extra_headers]
-        step.response_body = response.body
+        step.response_body = response.masked_body
         self._recorder.sign_in_step(step)
 
-        if response.problem:
-            row = response.problem.error_class
-            self._recorder.classify_sign_in(response.problem)
-            self._tell(f"{request.path}: {response.problem.detail} [{row.name}]. {row.remedy}")
+        for problem in response.problems:
+            row = problem.error_class
+            self._recorder.classify_sign_in(problem)
+            self._tell(f"{request.path}: {problem.detail} [{row.name}]. {row.remedy}")
         await request.respond(response.status, head, response.body)
 
     async def _response_or_refusal(self, request: HttpRequest) -> _Response:
@@ -138,8 +148,12 @@ class Issuer:
         except Refusal as refusal:
             if request.path in _PAGES:
                 return _page(pages.refusal(refusal.problem), 400, refusal.problem)
-            status = 401 if refusal.code == "invalid_client" else 400
-            return _json(refusal.as_error(), status, refusal.problem)
+
+            response = _json(refusal.as_error(), 400, refusal.problem)
+            if refusal.code == "invalid_client":
+                response.status = 401
+                response.head.append(_CHALLENGE)
+            return response
 
     async def _respond(self, request: HttpRequest) -> _Response:
         if request.path in _PAGES:
@@ -155,7 +169,7 @@ class Issuer:
             case "GET", "/authorize":
                 return await self._authorize(request)
             case "POST", "/consent":
-                return self._decide(_form(request))
+                return self._decide(request)
             case "POST", "/token":
                 return await self._token(request)
             case "POST", "/introspect":
@@ -179,7 +193,7 @@ class Issuer:
 
     def _register(self, request: HttpRequest) -> _Response:
         registered = self._clients.register(loads(request.body.data))
-        return _json(registered, 201, _private_scheme_among(registered.get("redirect_uris")))
+        return _json(registered, 201, *_tolerated_faults_of(registered))
 
     async def _token(self, request: HttpRequest) -> _Response:
         form = _form(request)
@@ -216,13 +230,14 @@ class Issuer:
     def _page_of(self, consent: Consent, login_hint: str | None) -> str:
         if consent.is_approved is not None:
             return pages.already_decided(consent.grant, consent.is_approved)
-        if consent.has_client_gone:
-            return pages.client_has_gone(consent.grant)
+        if not consent.has_client_gone:
+            return pages.question(consent, login_hint or self._consents.usual_user(consent))
+        if consent.earlier_decision is not None:
+            return pages.already_decided(consent.grant, consent.earlier_decision)
+        return pages.client_has_gone(consent.grant)
 
-        user = login_hint or self._consents.usual_user(consent)
-        return pages.consent(consent.grant, consent.handle, user)
-
-    def _decide(self, form: dict[str, str]) -> _Response:
+    def _decide(self, request: HttpRequest) -> _Response:
+        form = _form(request)
         consent = self._consents.with_handle(form.get("request", ""))
         if consent is None:
             raise Refusal("invalid_request", "grant-invalid", "this consent request is unknown")
@@ -239,13 +254,21 @@ class Issuer:
                 consent.code = self._grants.approve(grant, user)
                 self._consents.remember_user(consent, user)
 
-        # A double click sends the form twice, and the browser follows only the second response.
+        # With scripts off, a double click sends the form twice. Only the second response counts.
         is_code_used = consent.code is not None and consent.code != grant.next_use
         if approves != consent.is_approved or is_code_used or consent.has_client_gone:
             return _page(pages.already_decided(grant, consent.is_approved))
 
         fields = {"code": consent.code} if approves else _DENIED
-        return self._redirect(grant.redirect, grant.state, fields)
+        response = self._redirect(grant.redirect, grant.state, fields)
+
+        # A script reads the redirect for itself, but a browser follows it.
+        is_browser = request.headers.get("sec-fetch-mode") == "navigate"
+        if is_browser and redirects.leads_nowhere(grant.redirect):
+            address = dict(response.head)["Location"]
+            response = _page(pages.undelivered(grant, address), 200, *response.problems)
+            response.shown_code = consent.code
+        return response
 
     def _redirect(
         self, uri: str, state: str | None, fields: Json, problem: Problem | None = None
@@ -258,7 +281,8 @@ class Issuer:
 
         separator = "&" if "?" in uri else "?"
         query = urlencode(present(**fields, state=state, iss=issuer))
-        return _Response(302, [("Location", f"{uri}{separator}{query}")], b"", problem)
+        head = [("Location", f"{uri}{separator}{query}")]
+        return _Response(302, head, problems=[problem] if problem else [])
 
 
 def _preflight(request: HttpRequest) -> _Response:
@@ -267,11 +291,18 @@ def _preflight(request: HttpRequest) -> _Response:
 
     origin = quote(request.headers.get("origin"))
     problem = ObservedProblem("origin-forbidden", f"Origin is {origin}, which gets no CORS headers")
-    return _Response(403, problem=problem)
+    return _Response(403, problems=[problem])
 
 
-def _private_scheme_among(uris: Any) -> Problem | None:
-    for uri in filter(redirects.has_private_scheme, strings_of(uris)):
-        detail = f"the redirect URI {quote(uri)} is neither https nor on loopback, but is accepted"
-        return ObservedProblem("redirect-private-scheme", detail)
-    return None
+def _tolerated_faults_of(registration: Json) -> Iterator[Problem]:
+    uris = strings_of(registration.get("redirect_uris"))
+    private = [uri for uri in uris if redirects.has_private_scheme(uri)]
+    if private:
+        fault = "is neither https nor on loopback, but is accepted"
+        detail = f"the redirect URI {quote(private[0])} {fault}"
+        yield ObservedProblem("redirect-private-scheme", detail)
+
+    kind = registration.get("application_type")
+    if kind not in ("native", "web"):
+        stated = "missing" if kind is None else f"{quote(kind)}, not native or web"
+        yield ObservedProblem("application-type-missing", f"application_type is {stated}")

@@ -3,10 +3,12 @@
 import re
 import secrets
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from inspector.issuer import redirects
 from inspector.issuer.grants import Grant
 from inspector.values.recent import Recent
+from refserver.protocol import oauth
 
 DEFAULT_USER = "developer"
 
@@ -21,6 +23,8 @@ class Consent:
     browser: str
     # The client had a port open for the redirect when the user was asked.
     was_listening: bool
+    # Whether it was approved, if the same browser has decided on the same request before.
+    earlier_decision: bool | None = None
 
     # None until the user has decided.
     is_approved: bool | None = None
@@ -42,28 +46,60 @@ def cookie_for(browser: str) -> tuple[str, str]:
     return "Set-Cookie", f"{_COOKIE_NAME}={browser}; Path=/authorize; HttpOnly; SameSite=Lax"
 
 
+class _Likeness(NamedTuple):
+    """What two consents have in common."""
+
+    browser: str | None = None
+    client_id: str | None = None
+    resource: str | None = None
+
+
+def _likenesses_of(consent: Consent) -> list[_Likeness]:
+    """The closest comes first, so that a step-up stays with the user of its own server."""
+    client_id = consent.grant.client.id
+    resource = oauth.canonical(consent.grant.resource)
+    return [
+        _Likeness(browser=consent.browser, client_id=client_id, resource=resource),
+        _Likeness(client_id=client_id, resource=resource),
+        _Likeness(browser=consent.browser, resource=resource),
+        _Likeness(browser=consent.browser),
+    ]
+
+
 class Consents:
     def __init__(self) -> None:
         self._by_handle: Recent[str, Consent] = Recent()
         # A reload, or Back, sends the same query from the same browser.
         self._by_request: Recent[tuple[str, str], Consent] = Recent()
-        # The name that was last approved, by browser and by client id.
-        self._users: Recent[str, str] = Recent()
+        # The name that was last approved, under each of `_likenesses_of` its consent.
+        self._users: Recent[_Likeness, str] = Recent()
 
     def ask(self, grant: Grant, browser: str, query: str) -> Consent:
-        if (browser, query) not in self._by_request:
-            is_listening = redirects.is_listening(grant.redirect)
-            consent = Consent(secrets.token_urlsafe(16), grant, browser, is_listening)
-            self._by_request[browser, query] = self._by_handle[consent.handle] = consent
-        return self._by_request[browser, query]
+        """A request that has been decided is asked again, unless its client has gone."""
+        earlier = self._by_request.get((browser, query))
+        if earlier and (earlier.is_approved is None or earlier.has_client_gone):
+            return earlier
+
+        consent = Consent(
+            handle=secrets.token_urlsafe(16),
+            grant=grant,
+            browser=browser,
+            was_listening=redirects.is_listening(grant.redirect),
+            earlier_decision=earlier.is_approved if earlier else None,
+        )
+        self._by_request[browser, query] = consent
+        self._by_handle[consent.handle] = consent
+        return consent
 
     def with_handle(self, handle: str) -> Consent | None:
         return self._by_handle.get(handle)
 
     def usual_user(self, consent: Consent) -> str:
-        by_client = self._users.get(consent.grant.client.id, DEFAULT_USER)
-        return self._users.get(consent.browser, by_client)
+        for likeness in _likenesses_of(consent):
+            if likeness in self._users:
+                return self._users[likeness]
+        return DEFAULT_USER
 
     def remember_user(self, consent: Consent, user: str) -> None:
-        self._users[consent.browser] = user
-        self._users[consent.grant.client.id] = user
+        for likeness in _likenesses_of(consent):
+            self._users[likeness] = user

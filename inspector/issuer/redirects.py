@@ -1,6 +1,8 @@
 """The rules for redirect URIs."""
 
 import difflib
+import errno
+import os
 import re
 import socket
 from urllib.parse import SplitResult, urlsplit
@@ -85,14 +87,34 @@ def _shown(uri: str) -> str:
     return repr(shorten(uri, _LONGEST_SHOWN))
 
 
+def _loopback_port(uri: str) -> int | None:
+    return urlsplit(uri).port if _without_port(uri) else None
+
+
 def is_listening(uri: str) -> bool:
-    """Whether a program has this loopback port. To connect could upset it, so this binds."""
-    parts = urlsplit(uri)
-    if _without_port(uri) is None or not parts.port:
+    """Whether a program has this loopback port."""
+    port = _loopback_port(uri)
+    if not port:
         return False
 
+    # Some systems let a loopback address be bound while another program has the wildcard one.
+    hosts = {urlsplit(uri).hostname or "", "127.0.0.1", "::1", "0.0.0.0", "::"} - {"localhost"}
+    return any(_is_taken(host, port) for host in hosts)
+
+
+def leads_nowhere(uri: str) -> bool:
+    """Whether a browser on this machine would get a refused connection."""
+    return bool(_loopback_port(uri)) and not is_listening(uri)
+
+
+def _is_taken(host: str, port: int) -> bool:
+    """To connect could upset the program, so this binds. It never listens."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server(("127.0.0.1", parts.port)).close()
-    except OSError:
-        return True
+        with socket.socket(family) as trial:
+            if os.name == "posix":  # or a connection that has just closed would count
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind((host, port))
+    except OSError as error:
+        return error.errno == errno.EADDRINUSE
     return False

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
+import trio
+
 from inspector.capture.recorder import TrafficRecorder
 from inspector.oauth.challenge import Challenge
 from inspector.oauth.sign_in import Attempt, SignIn
@@ -33,6 +35,8 @@ class Bearer:
     async def are_refused_by(self, response: HttpResponse, request_headers: Headers) -> bool:
         if self.may_sign_in:
             self.challenge = await Challenge.read(response, request_headers)
+        if self.challenge is None:
+            await self._conclude(response.status)
         return self.challenge is not None
 
     async def renew(self) -> None:
@@ -40,3 +44,14 @@ class Bearer:
         assert self.challenge
         with self.while_signing_in():
             await self.sign_in.renew(self._attempt, self.challenge, self.recorder)
+
+    async def aclose(self) -> None:
+        # A browser may still be waiting, also when the request has been cancelled.
+        if self._attempt.redirect:
+            with trio.CancelScope(shield=True):
+                await self._conclude(None)
+
+    async def _conclude(self, status: int | None) -> None:
+        if self._attempt.redirect:
+            with self.while_signing_in():
+                await self.sign_in.conclude(self._attempt, status)

@@ -145,6 +145,7 @@ def _default_metadata(origin: str) -> Json:
         "token_endpoint": f"{origin}/token",
         "registration_endpoint": f"{origin}/register",
         "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": ["none"],
     }
 
 

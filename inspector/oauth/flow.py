@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 import secrets
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode
 
@@ -31,6 +32,16 @@ _REQUESTING = "requesting the token"
 
 _SECRET_METHODS = ("client_secret_basic", "client_secret_post")
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
+# The optional fields of a token response (RFC 6749, 5.1).
+_FIELD_TYPES = {"expires_in": "a number", "refresh_token": "a string", "scope": "a string"}
+_JSON_TYPES = {
+    str: "a string",
+    int: "a number",
+    float: "a number",
+    bool: "a boolean",
+    list: "an array",
+    dict: "an object",
+}
 
 
 def s256(verifier: str) -> str:
@@ -48,8 +59,12 @@ class Flow:
     options: Options
     stored: Stored
     waive: Waive
+    # Called with a fault that does not stop the sign-in.
+    note: Callable[[Problem], None]
     # Once the user has been sent to this issuer, no other is tried.
     has_asked_the_user: bool = False
+    # After a code flow that has succeeded. The caller must show the outcome, or close it.
+    redirect: Redirect | None = None
     _has_registered: bool = False
 
     async def refresh(self) -> Problem | None:
@@ -113,14 +128,19 @@ class Flow:
 
     async def _code_flow(self, scopes: list[str], earlier: Registration | None) -> Problem | None:
         """Returns its failure, after the browser has shown that."""
-        problem = None
-        async with open_redirect(self.options, earlier.redirect_port if earlier else 0) as redirect:
-            try:
-                await self._get_a_token(redirect, scopes, earlier)
-            except Problem as raised:
-                problem = raised
-            await redirect.show(callback_pages.outcome(problem, self.resource, self.stored.scopes))
-        return problem
+        usual_port = earlier.redirect_port if earlier else self.options.usual_port
+        redirect = await open_redirect(self.options, usual_port)
+        try:
+            await self._get_a_token(redirect, scopes, earlier)
+        except Problem as problem:
+            await redirect.show(callback_pages.failure(self.resource, problem))
+            return problem
+        except BaseException:
+            redirect.close()
+            raise
+
+        self.redirect = redirect
+        return None
 
     async def _get_a_token(
         self, redirect: Redirect, scopes: list[str], earlier: Registration | None
@@ -258,6 +278,9 @@ class Flow:
         if not isinstance(token, str) or not _VISIBLE_ASCII.fullmatch(token) or not is_bearer:
             return False
 
+        for problem in _tolerated_faults_of(given):
+            self.note(problem)
+
         refresh_token = given.get("refresh_token")
         granted = given.get("scope")
 
@@ -265,3 +288,16 @@ class Flow:
         self.stored.refresh_token = refresh_token if isinstance(refresh_token, str) else None
         self.stored.scopes = granted.split() if isinstance(granted, str) else asked
         return True
+
+
+def _tolerated_faults_of(token_response: Json) -> Iterator[Problem]:
+    if "token_type" not in token_response:
+        yield ObservedProblem("token-type-missing", f"{_REQUESTING}: token_type is missing")
+
+    faults = []
+    for name, expected in _FIELD_TYPES.items():
+        actual = _JSON_TYPES.get(type(token_response.get(name)), "null")
+        if name in token_response and actual != expected:
+            faults.append(f"{name} is {actual}, not {expected}")
+    if faults:
+        yield ObservedProblem("token-field-mistyped", f"{_REQUESTING}: {'; '.join(faults)}")

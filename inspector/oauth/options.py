@@ -30,6 +30,8 @@ class Options:
     prompt: Prompt = _never
 
     redirect_uri: str | None = None
+    # The port that the client is usually registered with. Another is used if it is taken.
+    usual_port: int = 0
     # Asked for in place of those that the server names.
     scopes: tuple[str, ...] = ()
     # Go on where an issuer departs from the specification in a way that is known to be harmless.
@@ -64,4 +66,6 @@ class Options:
             merged.client_secret = self.client_secret or configured.client_secret
         if not self.redirect_port and not self.redirect_uri:
             merged.redirect_uri = configured.redirect_uri
+            merged.redirect_port = configured.redirect_port
+            merged.usual_port = configured.usual_port
         return merged

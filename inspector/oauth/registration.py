@@ -60,14 +60,26 @@ async def register(
             raise issuer.why_no_metadata  # the endpoint was a guess, and a wrong one
         raise ObservedProblem(cause, f"{_STEP}: got no client_id ({response})")
 
+    # An issuer that does not repeat the method has taken the one that was asked for.
+    asked_method = _auth_method_for(issuer)
+    if client.token_endpoint_auth_method is None and asked_method != "none":
+        client.token_endpoint_auth_method = asked_method
+
     client.redirect_uri = redirect_uri
     return client
 
 
-def _metadata(issuer: Issuer, redirect_uri: str, scopes: list[str]) -> Json:
-    offered = issuer.supported("token_endpoint_auth_methods") or ["none"]
-    preferred = [method for method in ("none", "client_secret_post") if method in offered]
+def _auth_method_for(issuer: Issuer) -> str:
+    offered = issuer.supported("token_endpoint_auth_methods")
+    for method in ("none", "client_secret_post"):
+        if method in offered:
+            return method
 
+    # This is also the default of an issuer that lists none (RFC 8414, 2).
+    return "client_secret_basic"
+
+
+def _metadata(issuer: Issuer, redirect_uri: str, scopes: list[str]) -> Json:
     grant_types = ["authorization_code"]
     if "refresh_token" in (issuer.supported("grant_types") or ["refresh_token"]):
         grant_types.append("refresh_token")
@@ -78,7 +90,7 @@ def _metadata(issuer: Issuer, redirect_uri: str, scopes: list[str]) -> Json:
         redirect_uris=[redirect_uri],
         grant_types=grant_types,
         response_types=["code"],
-        token_endpoint_auth_method=preferred[0] if preferred else "client_secret_basic",
+        token_endpoint_auth_method=_auth_method_for(issuer),
         scope=" ".join(scopes) or None,
     )
 

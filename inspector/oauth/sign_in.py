@@ -6,13 +6,14 @@ import trio
 
 from inspector.capture.recorder import TrafficRecorder
 from inspector.masking.discovery import Secret
-from inspector.oauth import causes, discovery, store
+from inspector.oauth import callback_pages, causes, discovery, store
 from inspector.oauth.challenge import RENAMED_HEADER, Challenge
 from inspector.oauth.discovery import Resource
 from inspector.oauth.fetch import Fetcher
 from inspector.oauth.flow import Flow
 from inspector.oauth.options import Options
 from inspector.oauth.reach import Reach, reach_behind_a_proxy
+from inspector.oauth.redirect import Redirect
 from inspector.system.proxy import proxy_for
 from inspector.system.text_files import FileError
 from inspector.system.url import Url
@@ -52,16 +53,23 @@ class Attempt:
     has_refreshed: bool = False
     # The issuer of each sign-in that it has caused.
     sign_ins: list[str] = field(default_factory=list)
+    # That of its latest sign-in, while the browser waits to show what the server makes of it.
+    redirect: Redirect | None = None
 
 
 class SignIn:
     def __init__(self, url: Url, options: Options) -> None:
         self.options = options
         self._url = url
+        # For the pages. A query may hold a key.
+        self._server = url.text.partition("?")[0]
         self._own_client = options.client_id if options.client_credentials else None
         # Why the saved sign-in cannot be read.
         self._damage: FileError | None = None
         self._stored = self._load()
+        self._why_not_saved: str | None = None
+        # That of the latest sign-in, by any request. It may still hold its port.
+        self._redirect: Redirect | None = None
 
         self._lock = trio.Lock()
         # The recent failures, by the scope that was required.
@@ -94,8 +102,25 @@ class SignIn:
                 await self._renew(attempt, challenge)
             except Problem as problem:
                 self._record(problem)
-                self.failures[key] = SignInFailed(problem)
-                raise self.failures[key] from None
+                failure = SignInFailed(problem)
+                self.failures[key] = failure
+                if attempt.redirect:
+                    await attempt.redirect.show(callback_pages.failure(self._server, problem))
+                raise failure from None
+
+    async def conclude(self, attempt: Attempt, status: int | None) -> None:
+        """Tell the browser of the final response. `status` is None if there was none."""
+        redirect = attempt.redirect
+        attempt.redirect = None
+        if redirect is None:
+            return
+
+        # Any other status is about the request, so the token has been accepted.
+        if status is None or status in (401, 403) or status >= 500:
+            outcome = callback_pages.not_served(self._server, status)
+        else:
+            outcome = callback_pages.success(self._server, self._stored.scopes, self._why_not_saved)
+        await redirect.show(outcome)
 
     # What is stored.
 
@@ -125,7 +150,15 @@ class SignIn:
         if self._damage:
             self.options.tell(f"a saved sign-in was not used: {self._damage}")
             self._damage = None
-        store.save(self._url.text, self._stored, self._own_client)
+
+        try:
+            store.save(self._url.text, self._stored, self._own_client)
+        except FileError as error:
+            if self._why_not_saved is None:
+                self.options.tell(f"the sign-in was not saved, so it lasts for this run: {error}")
+            self._why_not_saved = str(error)
+        else:
+            self._why_not_saved = None
 
     # Faults that do not stop it.
 
@@ -207,14 +240,14 @@ class SignIn:
         earlier = self._stored.issuer
 
         if earlier == issuer.name:
-            return Flow(fetcher, issuer, resource.url, self.options, self._stored, self._waive)
-
-        if earlier and given and not given.startswith("https://"):
+            stored = self._stored
+        elif earlier and given and not given.startswith("https://"):
             change = f"the issuer changed from {earlier} to {quote(issuer.name)}"
             raise ObservedProblem("issuer-changed", f"choosing the client: {change}")
+        else:
+            stored = store.Stored(issuer.name, given)
 
-        stored = store.Stored(issuer.name, given)
-        return Flow(fetcher, issuer, resource.url, self.options, stored, self._waive)
+        return Flow(fetcher, issuer, resource.url, self.options, stored, self._waive, self._note)
 
     async def _use(
         self, flow: Flow, attempt: Attempt, challenge: Challenge, resource: Resource
@@ -235,6 +268,9 @@ class SignIn:
         ):
             raise _why_refused(flow, attempt, challenge)
 
+        if self._redirect:
+            await self._redirect.show(callback_pages.more_is_needed(self._server))
+
         try:
             await flow.sign_in(scopes)
         except Problem:
@@ -245,6 +281,8 @@ class SignIn:
             raise
 
         attempt.sign_ins.append(stored.issuer)
+        attempt.redirect = flow.redirect
+        self._redirect = flow.redirect
         self._stored = stored
         self._save()
 
@@ -260,7 +298,12 @@ class SignIn:
                     attempt.has_borrowed = True
                     return True
 
-            if challenge.is_step_up or attempt.has_refreshed or not flow.stored.refresh_token:
+            if attempt.has_refreshed or not flow.stored.refresh_token:
+                return False
+
+            # A refresh adds no scope, but it shows whether the issuer still knows the registration.
+            # If it does not, it would show the user an error, and never send the browser back.
+            if challenge.is_step_up and flow.stored.client is None:
                 return False
 
             attempt.has_refreshed = True
@@ -269,7 +312,7 @@ class SignIn:
 
         if refusal:
             self._record(refusal)
-        return refusal is None
+        return refusal is None and not challenge.is_step_up
 
 
 def _why_refused(flow: Flow, attempt: Attempt, challenge: Challenge) -> Problem:

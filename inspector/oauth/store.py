@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from inspector.system.private import write_privately
-from inspector.system.text_files import read_parsed
+from inspector.system.text_files import FileError, read_parsed
 from refserver.events.directory import state_directory
 from refserver.protocol import oauth
 
@@ -68,9 +68,12 @@ def load(url: str, own_client: str | None = None) -> Stored:
 
 
 def save(url: str, stored: Stored, own_client: str | None = None) -> None:
-    """If it cannot be kept, the next run signs in again."""
-    with suppress(OSError):
-        write_privately(_path(url, own_client), msgspec.json.encode(stored))
+    """Raises `FileError` if it cannot be written."""
+    path = _path(url, own_client)
+    try:
+        write_privately(path, msgspec.json.encode(stored))
+    except OSError as error:
+        raise FileError(path.parent, error.strerror) from None
 
 
 def forget(url: str | None) -> int:

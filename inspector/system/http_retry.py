@@ -1,6 +1,7 @@
 """Sends an HTTP request again after a redirect or a sign-in, until it is served."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing, nullcontext
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -25,6 +26,9 @@ class Credentials(Protocol):
 
     async def renew(self) -> None:
         """Returns when the request is worth sending again, or else raises."""
+
+    async def aclose(self) -> None:
+        """Called when the request has ended, in whatever way."""
 
 
 @dataclass
@@ -65,19 +69,20 @@ async def send_until_served(
     """
     redirects_left = most_redirects
 
-    while True:
-        hop = Hop(
-            url=url,
-            headers=credentials.added_to(request_headers) if credentials else request_headers,
-            redirects=redirects if redirects_left else (),
-            credentials=credentials,
-        )
-        outcome = await send(hop)
+    async with aclosing(credentials) if credentials else nullcontext():
+        while True:
+            hop = Hop(
+                url=url,
+                headers=credentials.added_to(request_headers) if credentials else request_headers,
+                redirects=redirects if redirects_left else (),
+                credentials=credentials,
+            )
+            outcome = await send(hop)
 
-        if hop.moved_to:
-            url = hop.moved_to
-            redirects_left -= 1
-        elif credentials and hop.needs_sign_in:
-            await credentials.renew()
-        else:
-            return outcome
+            if hop.moved_to:
+                url = hop.moved_to
+                redirects_left -= 1
+            elif credentials and hop.needs_sign_in:
+                await credentials.renew()
+            else:
+                return outcome

@@ -1,10 +1,10 @@
 """HTTP/1.1 with the request written byte for byte, since h11 refuses to send a bad one."""
 
+import os
 import socket
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import cache
 
 import trio
 
@@ -13,18 +13,17 @@ from inspector.system.http_response import Cut, HttpResponse
 from inspector.system.proxy import Proxy, proxy_for
 from inspector.system.url import Url, bracket_ipv6
 from refserver.protocol.headers import Headers
+from refserver.transports.http import tls
 
 _CONNECT_SECONDS = 10
 # How long to try one address, if there is another to try after it.
 _SECONDS_PER_ADDRESS = 2
 
+# OpenSSL's codes for a certificate that is not valid yet or any more, and for one of another name.
+_OUT_OF_DATE = (9, 10)
+_OF_ANOTHER_HOST = (62, 64)
 
 _Stream = trio.SocketStream | trio.SSLStream[trio.SocketStream]
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
 
 
 def pieces_of(data: bytes, size: int) -> list[bytes]:
@@ -73,7 +72,8 @@ async def _start_tls(stream: trio.SocketStream, url: Url, proxy: Proxy | None) -
         if proxy:
             await _tunnel(stream, url, proxy.credentials)
 
-        secured = trio.SSLStream(stream, _tls(), server_hostname=url.host, https_compatible=True)
+        context = tls.client_context()
+        secured = trio.SSLStream(stream, context, server_hostname=url.host, https_compatible=True)
         await secured.do_handshake()
     except BaseException:
         stream.socket.close()
@@ -101,6 +101,20 @@ def _peer_address(stream: _Stream) -> str | None:
     return address
 
 
+def _remedy_for_certificate(verify_code: int) -> str:
+    if verify_code in _OUT_OF_DATE:
+        return "renew it, or check this machine's clock"
+    if verify_code in _OF_ANOTHER_HOST:
+        return "use a name that it has, or add this one to its subjectAltName"
+
+    ca_file = os.environ.get("SSL_CERT_FILE")
+    if not ca_file:
+        return "set SSL_CERT_FILE to your CA's file"
+    if not os.path.isfile(ca_file):
+        return f"SSL_CERT_FILE names {ca_file}, which is not a file"
+    return f"check that {ca_file} has its root CA as PEM, and that the server sends the whole chain"
+
+
 def _cause_and_remedy(error: BaseException) -> str:
     cause = error.__cause__ or error
     while isinstance(cause, BaseExceptionGroup):
@@ -109,10 +123,8 @@ def _cause_and_remedy(error: BaseException) -> str:
     if isinstance(cause, ConnectionRefusedError):
         return "connection refused; start the server, or check the port"
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return (
-            f"its TLS certificate is not trusted ({cause.verify_message}); "
-            "set SSL_CERT_FILE to your CA's file"
-        )
+        remedy = _remedy_for_certificate(cause.verify_code)
+        return f"its TLS certificate is not trusted ({cause.verify_message}); {remedy}"
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed ({cause.reason}); if the server is plain HTTP, use http://"
     if isinstance(cause, socket.gaierror):

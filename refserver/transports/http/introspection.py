@@ -13,6 +13,7 @@ import trio
 from refserver.protocol import oauth
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
+from refserver.transports.http import tls
 
 # Holds `ID:SECRET`, for an issuer that requires the server to authenticate.
 CLIENT_VARIABLE = "REFSERVER_ISSUER_CLIENT"
@@ -175,7 +176,8 @@ def _fetch_json(url: str, *, form: bytes | None, headers: dict[str, str]) -> Jso
         proxies = urllib.request.ProxyHandler({})
     else:
         proxies = urllib.request.ProxyHandler()
-    opener = urllib.request.build_opener(_NoRedirects, proxies)
+    https = urllib.request.HTTPSHandler(context=tls.client_context())
+    opener = urllib.request.build_opener(_NoRedirects, proxies, https)
 
     headers = {"Accept": "application/json", "User-Agent": oauth.SERVER_AGENT, **headers}
     request = urllib.request.Request(url, form, headers)

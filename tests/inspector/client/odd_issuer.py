@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 SECRET = "open:sesame/+1"
+BASIC = "Basic " + base64.b64encode(b"basic:sesame-of-the-client").decode()
 CACHE = {"ttlMs": 0, "cacheScope": "private"}
 PAGE = "<!doctype html><title>Log in</title>"
 
@@ -35,6 +36,8 @@ class Deployment(ThreadingHTTPServer):
         self.refresh_token = None
         # Each token request waits for this, if it is set.
         self.before_token = lambda: None
+        # So does each request to the server that has a good token.
+        self.before_serving = lambda: None
 
     def sent_to(self, path):
         return [fields for each, fields in self.requests if each == path]
@@ -98,7 +101,12 @@ class Handler(BaseHTTPRequestHandler):
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         scopes = self.server.tokens.get(token)
 
-        if self.has("strips-token"):
+        if scopes is not None:
+            self.server.before_serving()
+
+        if scopes is not None and self.has("forbids"):
+            self.respond(403, "Forbidden")
+        elif self.has("strips-token"):
             self.challenge(401, {"error": "Missing Authorization header"})
         elif scopes is None or self.server.quirks & {"other-audience", "late-clock", "refuses"}:
             self.challenge(403 if self.has("403") else 401, {"error_description": "ask Ops"})
@@ -154,6 +162,8 @@ class Handler(BaseHTTPRequestHandler):
             metadata["issuer"] = "https://login.example/{tenantid}"
         if self.has("silent-pkce"):
             del metadata["code_challenge_methods_supported"]
+        if self.has("lists-no-methods"):
+            del metadata["token_endpoint_auth_methods_supported"]
         if self.has("no-registration"):
             del metadata["registration_endpoint"]
         self.respond(200, PAGE if self.has("catch-all") else metadata)
@@ -167,6 +177,10 @@ class Handler(BaseHTTPRequestHandler):
             self.respond(403, "Forbidden")
         elif self.has("https-only") and not metadata["redirect_uris"][0].startswith("https:"):
             self.respond(400, {"code": "invalid_redirect_uri", "message": "only https is taken"})
+        elif self.has("lists-no-methods"):
+            is_basic = metadata["token_endpoint_auth_method"] == "client_secret_basic"
+            client = {"client_id": "basic", "client_secret": "sesame-of-the-client"}
+            self.respond(*((201, client) if is_basic else (400, {"error": "unsupported method"})))
         elif self.has("no-scope-yet") and scope:
             self.respond(
                 400, {"error": "invalid_client_metadata", "error_description": "bad scope"}
@@ -210,6 +224,8 @@ class Handler(BaseHTTPRequestHandler):
 
         if self.has("needs-secret") and form.get("client_secret") != SECRET:
             self.respond(401, {"error": "invalid_client", "error_description": str(form)})
+        elif self.has("lists-no-methods") and self.headers.get("Authorization") != BASIC:
+            self.respond(401, {"error": "invalid_client"})
         elif self.has("forgets-code") or (
             is_refresh and form["refresh_token"] != server.refresh_token
         ):
@@ -238,4 +254,10 @@ class Handler(BaseHTTPRequestHandler):
             "refresh_token": server.refresh_token,
             "scope": " ".join(scopes),
         }
-        self.respond(200, {**body, "token_type": "DPoP" if self.has("dpop") else "bearer"})
+        if self.has("expiry-as-text"):
+            body["expires_in"] = "600"
+        if self.has("scope-as-array"):
+            body["scope"] = scopes
+        if not self.has("no-token-type"):
+            body["token_type"] = "DPoP" if self.has("dpop") else "bearer"
+        self.respond(200, body)

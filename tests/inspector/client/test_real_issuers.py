@@ -143,6 +143,10 @@ async def test_a_failure_is_named_and_its_remedy_works(
         ("no-metadata", {}, []),
         ("no-scope-yet", {}, []),
         ("holds-to-scopes", {}, []),
+        ("lists-no-methods", {}, []),
+        ("expiry-as-text", {}, ["token-field-mistyped"]),
+        ("scope-as-array", {}, ["token-field-mistyped"]),
+        ("no-token-type", {}, ["token-type-missing"]),
     ],
 )
 async def test_it_goes_on_and_records_only_what_is_a_fault(quirk, options, noted, tmp_path):

@@ -2,18 +2,28 @@
 
 import re
 import subprocess
+import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 
 from inspector.oauth.flow import s256
+from inspector.ui.own_server.child import free_port
+from refserver.events.directory import state_directory
 from tests.browser import chromium, new_page
 from tests.inspector.client.odd_issuer import deployment
-from tests.support import TIMEOUT, forked, http_process, listening
+from tests.support import TIMEOUT, forked, http_process, listening, run_cli
 
 PHONE = {"width": 360, "height": 700}
 MANY_SCOPES = [*(f"some:long:scope:{number:03}" for number in range(30)), "mcp", "admin"]
+
+
+def issuer_at(port, *options):
+    return listening(*forked("inspector", "issuer", "--port", port, *options))
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +38,12 @@ def world():
         patch.setenv("REFSERVER_CAPTURE_DIR", captures)
         allowed = ["--allow-origin", site.origin]
         with (
-            listening(*forked("inspector", "issuer", "--port", 0, *allowed)) as issuer,
+            issuer_at(0, "--client", "app", *allowed) as issuer,
             http_process("--issuer", issuer.url, "--scope", "mcp", *allowed) as server,
         ):
             server.browser = browser
+            server.issuer = issuer.url
+            server.captures = Path(captures)
             server.site = site.origin
             yield server
 
@@ -45,18 +57,31 @@ def page(world, monkeypatch):
 
 
 @contextmanager
-def signing_in(page, url, *arguments):
-    """Runs `call`, and opens the address that it shows. Afterwards, `said` has its output."""
+def calling(url, *arguments):
+    """Runs `call`. `address` is the one that it shows. Afterwards, `said` has its output."""
     command = forked("inspector", "call", *arguments, "--url", url)
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
     with subprocess.Popen(command, text=True, **pipes) as process:
         try:
-            page.goto(next(line for line in process.stderr if "/authorize?" in line).strip())
+            process.address = next(line for line in process.stderr if "/authorize?" in line).strip()
             yield process
             process.said = "".join(process.communicate(timeout=TIMEOUT))
         finally:
             process.terminate()
+
+
+@contextmanager
+def signing_in(page, url, *arguments):
+    with calling(url, *arguments) as process:
+        page.goto(process.address)
+        yield process
+
+
+def approve(page, user=None):
+    if user:
+        page.get_by_label("Sign in as").fill(user)
+    page.get_by_role("button", name="Approve").click()
 
 
 def shows(page, title):
@@ -119,6 +144,181 @@ def test_a_late_approval_grants_nothing(world, page):
 def test_a_failure_after_the_redirect_shows_its_cause(page):
     with deployment("needs-secret") as server, signing_in(page, server.url, "read"):
         assert "REFINSPECT_CLIENT_SECRET" in shows(page, "The sign-in failed")
+
+
+def test_a_step_up_stays_with_the_user_of_its_own_server(world, page):
+    with http_process("--issuer", world.issuer, "--scope", "mcp") as other:
+        for url, user in ((world.url, "ada"), (other.url, "bob")):
+            with signing_in(page, url, "whoami"):
+                approve(page, user)
+                shows(page, "Signed in")
+
+    with signing_in(page, world.url, "admin"):
+        assert page.get_by_label("Sign in as").input_value() == "ada"
+        approve(page)
+        shows(page, "Signed in")
+    assert run_cli("refinspect", "call", "whoami", "--url", world.url).stdout.startswith(b"ada,")
+
+
+def test_a_long_page_opens_at_its_top_and_space_scrolls_it(world, page):
+    with signing_in(page, world.url, "whoami", "--scope", " ".join(MANY_SCOPES)):
+        page.evaluate("new Promise(requestAnimationFrame)")  # a focus is given before this
+        assert page.evaluate("scrollY") == 0
+
+        page.keyboard.press("Space")
+        page.wait_for_function("() => scrollY > 0")
+        shows(page, "Allow this client?")
+        page.get_by_role("button", name="Deny").click()
+        shows(page, "The sign-in was denied")
+
+
+def hand_made(world, port):
+    query = {
+        "response_type": "code",
+        "client_id": "app",
+        "redirect_uri": f"http://127.0.0.1:{port}/back",
+        "resource": world.url,
+        "code_challenge": s256("v" * 43),
+        "code_challenge_method": "S256",
+    }
+    return f"{world.issuer}/authorize?{urlencode(query)}"
+
+
+@contextmanager
+def callback():
+    """A client's callback. It keeps each code, and responds once `may_respond` is set."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path.startswith("/back"):
+                server.codes.append(dict(parse_qsl(urlsplit(self.path).query))["code"])
+                server.has_code.set()
+                server.may_respond.wait(TIMEOUT)
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<h1>Thanks</h1>")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.codes = []
+        server.has_code = threading.Event()
+        server.may_respond = threading.Event()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.may_respond.set()
+            server.shutdown()
+
+
+def test_a_second_click_while_the_callback_is_busy_sends_no_second_code(world, page):
+    with callback() as client:
+        page.goto(hand_made(world, client.server_port))
+        box = page.get_by_role("button", name="Approve").bounding_box()
+
+        page.mouse.click(box["x"] + 5, box["y"] + 5)
+        assert client.has_code.wait(TIMEOUT)
+        page.mouse.click(box["x"] + 5, box["y"] + 5)
+
+        client.may_respond.set()
+        shows(page, "Thanks")
+    assert len(client.codes) == 1
+
+
+def test_an_address_that_is_opened_after_its_command_has_ended_says_what_to_do(world, page):
+    with calling(world.url, "whoami") as process:
+        process.terminate()
+
+    page.goto(process.address)
+    assert "start from your client" in shows(page, "No client is waiting for this sign-in")
+    approve(page)
+    assert "start from your client" in shows(page, "No client has received your decision")
+
+
+def test_a_hand_made_address_gives_a_code_each_time_and_the_capture_has_none(world, page):
+    address = hand_made(world, free_port())
+    codes = set()
+
+    for _ in range(2):
+        page.goto(address)
+        approve(page)
+        text = shows(page, "No client has received your decision")
+        codes.add(re.search(r"/back\?code=([\w-]+)", text)[1])
+
+    form = {"grant_type": "authorization_code", "client_id": "app", "resource": world.url}
+    captured = "".join(path.read_text() for path in world.captures.glob("*.jsonl"))
+    assert len(codes) == 2 and "No client has received" in captured
+    for code in codes:
+        assert code not in captured
+        grant = {**form, "code": code, "code_verifier": "v" * 43}
+        assert page.request.post(f"{world.issuer}/token", form=grant).json()["access_token"]
+
+
+def test_a_hand_made_address_works_again_for_a_client_that_still_listens(world, page):
+    with callback() as client:
+        client.may_respond.set()
+        for _ in range(2):
+            page.goto(hand_made(world, client.server_port))
+            approve(page)
+            shows(page, "Thanks")
+    assert len(set(client.codes)) == 2
+
+
+def test_a_step_up_after_the_issuer_has_restarted_registers_again(page):
+    with issuer_at(0) as issuer, http_process("--issuer", issuer.url, "--scope", "mcp") as server:
+        with signing_in(page, server.url, "whoami") as first:
+            approve(page)
+            shows(page, "Signed in")
+        issuer.kill()
+        issuer.wait()
+
+        with (
+            issuer_at(urlsplit(issuer.url).port),
+            signing_in(page, server.url, "admin") as second,
+        ):
+            shows(page, "Allow this client?")
+            approve(page)
+            shows(page, "Signed in")
+
+    client_ids = [re.search("client_id=([^&]+)", each.address)[1] for each in (first, second)]
+    assert client_ids[0] != client_ids[1]
+    assert "You may." in second.said
+
+
+@pytest.mark.parametrize(
+    ("quirk", "title", "cause"),
+    [
+        ("other-audience", "The sign-in failed", "audience-wrong"),
+        ("forbids", "The server has not accepted the token", "HTTP 403"),
+    ],
+)
+def test_the_page_agrees_with_the_terminal_if_the_server_refuses(quirk, title, cause, page):
+    with deployment(quirk) as server, signing_in(page, server.url, "read") as process:
+        text = shows(page, title)
+
+    assert cause in text and "Signed in" not in text and "Waiting" not in text
+    assert page.title() == title
+    assert cause in process.said and process.returncode == 2
+
+
+def test_the_page_agrees_with_the_terminal_if_the_token_cannot_be_saved(page):
+    state_directory().mkdir(parents=True, exist_ok=True)
+    (state_directory() / "sign-ins").write_text("a file in the folder's place")
+
+    with deployment() as server, signing_in(page, server.url, "read") as process:
+        text = shows(page, "The sign-in was not saved")
+
+    cause = f"{state_directory() / 'sign-ins'}: File exists"
+    assert cause in text and cause in process.said
+    assert process.returncode == 0
+
+
+def test_the_page_says_that_it_waits_for_a_slow_server(page):
+    may_serve = threading.Event()
+    with deployment() as server:
+        server.before_serving = lambda: may_serve.wait(TIMEOUT)
+        with calling(server.url, "read") as process:
+            page.goto(process.address, wait_until="commit")
+            shows(page, "Waiting for the server")
+            may_serve.set()
+            shows(page, "Signed in")
 
 
 CLIENT_IN_THE_PAGE = """

@@ -35,6 +35,10 @@ async def send(url, form=None, body=None):
     )
 
 
+def native(redirect_uri):
+    return {"redirect_uris": [redirect_uri], "application_type": "native"}
+
+
 def changed(fields, changes):
     return {name: value for name, value in (fields | changes).items() if value is not None}
 
@@ -196,7 +200,7 @@ async def test_a_resource_is_checked_with_the_server_that_it_names(tmp_path):
 )
 async def test_a_private_scheme_is_taken_and_noted(uri, name, tmp_path):
     async with protected(tmp_path) as both:
-        client = await send(f"{both.issuer}/register", body={"redirect_uris": [uri]})
+        client = await send(f"{both.issuer}/register", body=native(uri))
         if name == "redirect-private-scheme":
             assert "code" in await authorize(both, client_id=client["client_id"], redirect_uri=uri)
         else:
@@ -210,7 +214,7 @@ async def test_a_mistake_comes_with_its_remedy_also_in_the_terminal(tmp_path):
 
     async with protected(tmp_path, tell=told.append) as both:
         no_pkce = await authorize(both, code_challenge=None)
-        client = await send(f"{both.issuer}/register", body={"redirect_uris": [registered]})
+        client = await send(f"{both.issuer}/register", body=native(registered))
         sent = registered.replace("one", "two")
         page = await authorize(both, client_id=client["client_id"], redirect_uri=sent)
 
@@ -218,3 +222,36 @@ async def test_a_mistake_comes_with_its_remedy_also_in_the_terminal(tmp_path):
     assert "Send `code_challenge`" in told[0]
     for text in (page, told[1]):
         assert sent in text and registered in text and "Use the same URI" in text
+
+
+@pytest.mark.parametrize(
+    ("stated", "said"),
+    [
+        ({}, "application_type is missing"),
+        ({"application_type": "cli"}, "not native or web"),
+        ({"application_type": "native"}, None),
+        ({"application_type": "web"}, None),
+    ],
+)
+async def test_a_registration_with_no_application_type_is_taken_and_noted(stated, said, tmp_path):
+    told = []
+    async with protected(tmp_path, tell=told.append) as both:
+        client = await send(f"{both.issuer}/register", body={"redirect_uris": [REDIRECT], **stated})
+
+    assert client["client_id"]
+    assert classes_in(tmp_path / "issuer") == (["application-type-missing"] if said else [])
+    assert [said in line for line in told] == ([True] if said else [])
+
+
+async def test_a_401_says_how_to_authenticate(tmp_path):
+    async with protected(tmp_path) as both:
+        url = Url.parse(f"{both.issuer}/token")
+        body = b"grant_type=client_credentials&client_id=robot&client_secret=no"
+        head = [
+            ("Host", url.authority),
+            ("Content-Type", "application/x-www-form-urlencoded"),
+            ("Content-Length", str(len(body))),
+        ]
+        async with raw_http.request(url, "POST", url.target, head, body) as response:
+            assert response.status == 401
+            assert dict(response.headers)["WWW-Authenticate"] == 'Basic realm="refinspect issuer"'
