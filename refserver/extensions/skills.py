@@ -4,6 +4,7 @@ Each file of a skill is an ordinary resource. Three methods describe them. The s
 `specification/stable/skills.mdx` in github.com/modelcontextprotocol/ext-skills.
 """
 
+import logging
 import mimetypes
 from os import PathLike
 from pathlib import Path
@@ -23,12 +24,20 @@ _LONGEST_QUOTED_URI = 200
 Json = dict[str, Any]
 
 
-def serve_skills(server: Server, folder: str | PathLike[str]) -> None:
+def serve_skills(server: Server, folder: str | PathLike[str], *, strict: bool = False) -> None:
     """Serve every skill in a folder, at any depth. The files are read now, and never again.
 
-    Raises ValueError, with the file and the cause, if a skill is faulty. Nothing is served then.
+    A faulty skill is left out, and a warning names its file and the cause. If no skill is sound,
+    or with `strict`, it raises ValueError instead, and nothing is served.
     """
     found = skill_folder.read(Path(folder).expanduser())
+    if found.faults and (strict or not found.skills):
+        raise ValueError("; ".join(found.faults))
+    if not found.skills:
+        raise ValueError(f"{folder}: it has no {MAIN_FILE}")
+    for fault in found.faults:
+        logging.getLogger(__name__).warning("refserver: a skill is not served: %s", fault)
+
     entries = {_uri_of((*skill.place, MAIN_FILE)): _entry_of(skill) for skill in found.skills}
     listings = _listings_of(found)
     children = _children_by_directory(found, listings)

@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import re
+import subprocess
+from urllib.parse import quote
 
 import pytest
 
@@ -158,6 +160,69 @@ def test_a_folder_that_cannot_be_served_whole_is_refused(folder):
 
     (folder / "team/notes/SKILL.md").rename(folder / "team/notes/skill.md")
     assert "must be exactly SKILL.md" in refusal()
+
+
+def add_skill(path, description="Take notes."):
+    path.mkdir(parents=True)
+    text = TEXT.replace("name: notes", f"name: {path.name}").replace("Take notes.", description)
+    (path / "SKILL.md").write_text(text)
+
+
+def test_the_sound_skills_are_served_and_each_other_is_named_with_its_cause(
+    folder, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    add_skill(folder / "far/long", "x" * 1068)
+    add_skill(folder / "linked")
+    (folder / "linked/z").symlink_to(tmp_path / "secret.txt")
+    (tmp_path / "app.py").write_text(
+        "from refserver import Server\n"
+        "from refserver.extensions.skills import serve_skills\n"
+        f"server = Server('test')\nserve_skills(server, {str(folder)!r})\n"
+    )
+    command = forked("refserver", "stdio", "--app", "app:server")
+
+    listed = json.loads(
+        run_cli("refinspect", "list", "--json", "--", *command, cwd=tmp_path).stdout
+    )
+    assert [skill["uri"] for skill in listed["skills"]] == [MAIN]
+    assert [resource["uri"] for resource in listed["resources"]] == [MAIN]
+
+    said = subprocess.run(command, input="", capture_output=True, text=True).stderr
+    assert "long/SKILL.md: the description has 1,068 characters; the limit is 1,024" in said
+    assert "linked/z: it is a link that leads out of" in said
+
+    with pytest.raises(ValueError, match="1,068 characters"):
+        serve_skills(Server("test"), folder, strict=True)
+
+
+async def test_a_faulty_skill_spoils_neither_one_around_it_nor_one_inside_it(folder):
+    add_skill(folder / "team/notes/bad", "")
+    add_skill(folder / "outer", "")
+    add_skill(folder / "outer/inner")
+
+    async with serving(folder) as client:
+        inner, notes = (await ask(client, "skills/list"))["result"]["skills"]
+        outer = (await ask(client, "resources/directory/read", uri="skill://outer"))["result"]
+
+    assert inner["uri"] == "skill://outer/inner/SKILL.md"
+    assert [each["uri"] for each in outer["resources"]] == ["skill://outer/inner"]
+    assert [each["uri"] for each in notes["resources"]] == [MAIN, "skill://team/notes/bad/SKILL.md"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Screenshot at 9.41.00\u202fAM.png", "a\u3000b.md", "a\xa0b", "\U0001f469\u200d\U0001f4bb"],
+)
+async def test_a_name_may_have_any_space_or_joiner(name, folder):
+    (folder / "team/notes" / name).write_text("kept")
+    (folder / "team/notes/Icon\r").touch()
+
+    async with serving(folder) as client:
+        [skill] = (await ask(client, "skills/list"))["result"]["skills"]
+        [uri] = {each["uri"] for each in skill["resources"]} - {MAIN}
+        assert uri == f"skill://team/notes/{quote(name)}"
+        assert bytes_of(await ask(client, "resources/read", uri=uri)) == b"kept"
 
 
 async def test_the_front_matter_is_read_as_yaml_1_2(folder):
