@@ -165,7 +165,13 @@ async def _over_http(link: Link, failure: HandshakeFailed, waited: float) -> str
 async def _explain_status(link: Link, failure: HandshakeFailed, status: int) -> str:
     sent = failure.sent
     received = headers.combine(sent.headers)
-    if status == 401 or (status == 403 and "www-authenticate" in received):
+    is_challenge = status == 401 or (status == 403 and "www-authenticate" in received)
+    if is_challenge and not link.target.may_sign_in:
+        return (
+            f"sign-in is needed: the server refused the request with {_refusal_of(sent)}; "
+            'check the headers in the config, or remove its "oauth", which turns signing in off'
+        )
+    if is_challenge:
         return (
             f"sign-in is needed: the server refused the credentials with {_refusal_of(sent)}; "
             "remove the Authorization header to let refinspect sign in"

@@ -19,6 +19,7 @@ _SECONDS_FOR_LAST_FRAMES = 1
 @asynccontextmanager
 async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> AsyncIterator[Link]:
     """When the block ends, each open response is hung up on, or the process is stopped."""
+    target = await target.with_helpers_headers()
     if recorder:
         target.mark_echoes_in(recorder.capture)
 

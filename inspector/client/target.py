@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from inspector.client.headers_helper import HeadersHelper, HelperFailed
 from inspector.masking import discovery
 from inspector.masking.discovery import Secret
 from inspector.masking.masker import Masker, masked_command
@@ -15,6 +16,7 @@ from inspector.system import platform
 from inspector.system.private import environment_for_a_server
 from inspector.system.url import Url
 from inspector.traffic.limits import Limits
+from inspector.traffic.requests import override
 from refserver.events.capture import Capture
 
 _HEADER_NAME = re.compile(r"[!-9;-~]+")
@@ -34,6 +36,11 @@ class Target:
     env: tuple[tuple[str, str], ...] = ()
     cwd: str | None = None
     oauth: Options | None = field(default=None, compare=False)
+    may_sign_in: bool = True
+    # It has not run yet. `with_helpers_headers` runs it.
+    headers_helper: HeadersHelper | None = None
+    # For the user: what its entry asks for, and does not get.
+    notes: tuple[str, ...] = ()
 
     sign_in: SignIn | None = field(default=None, compare=False)
     # In place of `url`, for the deprecated HTTP+SSE. It has one stream, so it is used as stdio is.
@@ -54,10 +61,27 @@ class Target:
     def environment(self) -> dict[str, str]:
         return {**environment_for_a_server(), **dict(self.env)}
 
+    @property
+    def _has_own_token(self) -> bool:
+        return any(name.lower() == "authorization" for name, _ in self.headers)
+
+    async def with_helpers_headers(self) -> "Target":
+        """Raises `Unreachable`."""
+        if self.headers_helper is None:
+            return self
+
+        printed = await self.headers_helper.run()
+        try:
+            headers = checked_headers(override(list(self.headers), dict(printed)))
+        except ValueError:
+            raise HelperFailed("printed a header that is not one line of ASCII") from None
+
+        target = replace(self, headers=headers, headers_helper=None)
+        return replace(target, sign_in=None) if target._has_own_token else target
+
     def signing_in(self, options: Options) -> "Target":
         """A copy that signs in when challenged, unless it has an Authorization header."""
-        has_own_token = any(name.lower() == "authorization" for name, _ in self.headers)
-        if self.address is None or has_own_token:
+        if self.address is None or self._has_own_token or not self.may_sign_in:
             return self
 
         if self.oauth:

@@ -12,7 +12,7 @@ import trio
 from inspector.client.config.file import Config
 from inspector.client.target import Target, checked_headers
 from inspector.commands import options
-from inspector.commands.output import check_paths, masker
+from inspector.commands.output import check_paths, masker, tell
 from inspector.commands.sign_in import check_credentials, options_from
 from inspector.system import platform
 from inspector.system.failures import Unreachable
@@ -118,7 +118,7 @@ def _target_of(
         raise Mistake("name one target: --url URL, --config FILE --server NAME, or -- COMMAND")
 
     if config:
-        target = Config(config).target(server)
+        target = _configured(config, server)
     elif url:
         target = Target(Url.parse(url))
     else:
@@ -127,6 +127,15 @@ def _target_of(
     if header and not target.address:
         raise Mistake("--header needs --url")
     return _with_headers(target, header)
+
+
+def _configured(config: Path, server: str | None) -> Target:
+    target = Config(config).target(server)
+    for note in target.notes:
+        tell(note)
+
+    # The helper runs once, and not for each of a probe's connections.
+    return run_until_signal(target.with_helpers_headers) if target.headers_helper else target
 
 
 def _with_headers(target: Target, lines: tuple[str, ...]) -> Target:

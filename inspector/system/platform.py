@@ -54,6 +54,7 @@ if sys.platform == "win32":
 
     split_command = split_windows
     join_command = subprocess.list2cmdline
+    SHELL = ("cmd.exe", "/d", "/s", "/c")
 
     OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     KILL = 9
@@ -74,6 +75,9 @@ if sys.platform == "win32":
     _KILLED_STATUS = 1
 
     def runnable(command: Sequence[str], path: str | None = None) -> Any:
+        if tuple(command[:-1]) == SHELL:
+            return f'{" ".join(SHELL)} "{command[-1]}"'
+
         program = shutil.which(command[0], path=path) or command[0]
         arguments = command[1:]
 
@@ -142,6 +146,8 @@ else:
 
     split_command = shlex.split
     join_command = shlex.join
+    # With one more word, this runs that word as a command line.
+    SHELL = ("/bin/sh", "-c")
 
     OWN_GROUP: dict[str, Any] = {"start_new_session": True}
     KILL = signal.SIGKILL

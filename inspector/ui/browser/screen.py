@@ -175,6 +175,9 @@ class Browser(SteadyKeys[None], HoldsKeys):
         connection = Connection(self._servers, target, self._era, self._note_change)
         if earlier and earlier.target == target:
             connection.offers = earlier.offers
+        else:
+            for note in target.notes:
+                self.notify(visible(note), severity="warning", markup=False, timeout=10)
         self.connection = connection
 
         async def take_over() -> None:

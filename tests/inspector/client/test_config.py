@@ -1,6 +1,8 @@
 """The config files of real clients."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -148,3 +150,137 @@ def test_a_config_that_is_not_json_is_refused_in_plain_words(text, cause):
     with pytest.raises(ValueError, match="not JSON") as raised:
         read_json_with_comments(text)
     assert str(raised.value).endswith(cause)
+
+
+def only(config, name, entry, table="mcpServers", **more):
+    return config(name, json.dumps({table: {"a": entry}, **more})).target("a")
+
+
+def notes_of(target):
+    return [note.partition("server 'a': ")[2] for note in target.notes]
+
+
+def test_gemini_leaves_what_is_not_set_and_reads_its_env_file(config, tmp_path):
+    (tmp_path / ".env").write_text("FROM_FILE=7")
+    env = {"A": "pa$word1", "B": "$NOT_SET", "C": "$FROM_FILE", "D": "${NOT_SET:-8}"}
+    target = only(config, ".gemini/settings.json", {"command": "node", "env": env})
+
+    assert dict(target.env) == {"A": "pa$word1", "B": "$NOT_SET", "C": "7", "D": "8"}
+    assert notes_of(target) == ["NOT_SET is not set, so $NOT_SET is passed on as text"]
+
+
+def test_codex_leaves_out_a_header_whose_variable_is_not_set(config):
+    target = config("config.toml", CODEX).target("remote")
+    assert target.headers == ()
+    assert target.notes[0].endswith("VALUE is not set, so it gives no header X-Key")
+
+
+@pytest.mark.parametrize(
+    ("name", "outer", "expected"),
+    [
+        (".cursor/mcp.json", None, "Key:${X}"),
+        (".cursor/mcp.json", "outer", "Key:${X}"),
+        (".mcp.json", None, "Key:${X}"),
+        (".mcp.json", "outer", "Key:outer"),
+    ],
+)
+def test_a_variable_of_the_entrys_own_is_left_for_it(name, outer, expected, config, monkeypatch):
+    if outer:
+        monkeypatch.setenv("X", outer)
+    target = only(config, name, {"command": "npx", "args": ["Key:${X}"], "env": {"X": "own"}})
+    assert (target.command, target.env) == (("npx", expected), (("X", "own"),))
+
+
+def test_a_variable_that_only_names_itself_is_refused(config):
+    with pytest.raises(ValueError, match="set X in the environment"):
+        only(config, ".cursor/mcp.json", {"command": "npx", "env": {"X": "${X}"}})
+
+
+def test_cursor_takes_a_whole_command_line(config, tmp_path):
+    (tmp_path / "my server").touch()
+    line = only(config, ".cursor/mcp.json", {"command": "npx -y 'a b'"})
+    path = only(config, ".cursor/mcp.json", {"command": "./my server"})
+    assert (line.command, path.command) == (("npx", "-y", "a b"), ("./my server",))
+
+
+def test_the_folders_and_settings_of_a_vs_code_workspace(config, tmp_path):
+    (tmp_path / "web").mkdir()
+    folders = [{"path": "web"}, {"name": "api", "path": "services/back"}]
+    words = ["${workspaceFolder:api}/a.js", "${workspaceFolderBasename:api}", "${workspaceFolder}"]
+    entry = {"command": "${config:my.node}", "args": [*words, "~/b"]}
+    settings = {"my.node": "node22", "mcp": {"servers": {"a": entry}}}
+
+    workspace = config("all.code-workspace", json.dumps({"folders": folders, "settings": settings}))
+    expected = (
+        "node22",
+        f"{tmp_path}/services/back/a.js",
+        "back",
+        f"{tmp_path}/web",
+        f"{Path.home()}/b",
+    )
+    assert workspace.target("a").command == expected
+
+    (tmp_path / "web/.vscode").mkdir()
+    (tmp_path / "web/.vscode/settings.json").write_text('{"my.node": "node22"}')
+    assert only(config, "web/.vscode/mcp.json", entry, "servers").command == expected
+
+
+@pytest.mark.parametrize("written", ["${workspaceFolder:api}", "${config:a.b}", "${command:pick}"])
+def test_a_variable_of_vs_code_that_has_no_value_is_refused_by_name(written, config):
+    with pytest.raises(ValueError, match=re.escape(written)):
+        only(config, ".vscode/mcp.json", {"command": "node", "args": [written]}, "servers")
+
+
+def test_the_context_servers_of_zed(config, tmp_path):
+    servers = {
+        "new": {"source": "custom", "command": "node", "args": ["${A}"], "env": None},
+        "old": {"command": {"path": "node", "args": ["${A}"], "env": {"B": "1"}}, "settings": {}},
+        "remote": {"url": URL, "headers": {"X-Key": "k"}},
+        "extension": {"settings": {"token": "t"}},
+    }
+    read = config(".zed/settings.json", json.dumps({"context_servers": servers}))
+
+    for name in ("new", "old"):
+        target = read.target(name)
+        assert (target.command, target.cwd, target.notes) == (("node", "${A}"), str(tmp_path), ())
+    assert read.target("old").env == (("B", "1"),)
+    assert read.target("remote").headers == (("X-Key", "k"),)
+    with pytest.raises(ValueError, match="an extension of Zed starts it"):
+        read.target("extension")
+
+
+@pytest.mark.parametrize(
+    ("entry", "named"),
+    [
+        ({"url": URL, "oauth": {"authServerMetadataUrl": URL}}, '"oauth.authServerMetadataUrl"'),
+        (
+            {"url": URL, "oauth": {"tokenUrl": URL, "audiences": ["a"]}},
+            '"oauth.tokenUrl", "oauth.audiences"',
+        ),
+        ({"url": URL, "authProviderType": "google_credentials"}, '"authProviderType"'),
+        ({"url": URL, "oauth_resource": URL, "auth": "chatgpt"}, '"oauth_resource", "auth"'),
+        ({"url": URL, "env": {"A": "1"}, "type": "grpc"}, '"env", "type"'),
+        ({"command": "node", "headers": {"A": "1"}, "timeout": 5}, '"headers", "timeout"'),
+        ({"command": "node", "sandboxEnabled": True, "arg": ["a"]}, '"sandboxEnabled", "arg"'),
+        ({"command": "node", "trust": True, "description": "Mine", "headers": {}}, None),
+        ({"url": URL, "authProviderType": "dynamic_discovery", "auth": "oauth"}, None),
+    ],
+)
+def test_a_key_that_may_bear_on_the_connection_is_used_or_named(entry, named, config):
+    expected = [f"refinspect does not use {named}"] if named else []
+    assert notes_of(only(config, "c.json", entry)) == expected
+
+
+@pytest.mark.parametrize(
+    ("more", "note"),
+    [
+        ({"enabled": False}, "it is turned off in its client, but is used here"),
+        ({"disabled": True}, "it is turned off in its client, but is used here"),
+        (
+            {"env": {"PATH": None}},
+            "PATH is null, but the server inherits it; unset it in your shell",
+        ),
+    ],
+)
+def test_what_is_not_honoured_is_named(more, note, config):
+    assert notes_of(only(config, "c.json", {"command": "node", **more})) == [note]
