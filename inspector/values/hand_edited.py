@@ -9,6 +9,7 @@ _COMMENT_OR_STRING = re.compile(
     re.DOTALL,
 )
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
+_UNUSUAL_SPACE = re.compile(r"[^\S \t\r\n]|\u200b")
 # Those of JSON, and those of a quote or a line break that JSON5 adds.
 _HARMLESS = frozenset("\"\\/bfnrt'\n\r")
 
@@ -18,7 +19,17 @@ def read_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"it is not TOML: {error}") from None
+        raise ValueError(f"it is not TOML: {error}{_note_on_spaces(text)}") from None
+
+
+def _note_on_spaces(text: str) -> str:
+    """Text from a web page may have spaces that TOML refuses, and that the user cannot see."""
+    found = _UNUSUAL_SPACE.search(text)
+    if found is None:
+        return ""
+
+    line = _line_at(text, found.start())
+    return f"; line {line} has U+{ord(found[0]):04X}, which is not a plain space"
 
 
 def read_json_with_comments(text: str, *, has_byte_escapes: bool = False) -> Any:

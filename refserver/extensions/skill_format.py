@@ -84,6 +84,8 @@ def front_matter_of(content: bytes) -> dict[str, Any]:
 
     opening = _OPENING.match(text)
     closing = opening and _CLOSING.search(text, opening.end())
+    if not opening and re.match(r"---\r[^\n]", text):
+        raise ValueError("its lines end with CR alone; save it with LF or CRLF")
     if not opening:
         raise ValueError("it does not start with front matter; its first line must be ---")
     if not closing:
@@ -97,7 +99,10 @@ def front_matter_of(content: bytes) -> dict[str, Any]:
     except RecursionError:
         raise Unsupported("the front matter is nested too deeply") from None
     except yaml.YAMLError as error:
-        raise Unsupported(f"the front matter is not YAML: {_describe(error)}") from None
+        cause = _describe(error)
+        if "\xa0" in text[: closing.start()]:
+            cause += "; it has a no-break space, which YAML does not take for a space"
+        raise Unsupported(f"the front matter is not YAML: {cause}") from None
 
     if not isinstance(fields, dict):
         raise ValueError("the front matter is not a mapping of fields")

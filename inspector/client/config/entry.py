@@ -140,11 +140,12 @@ def parse(raw: Any) -> tuple[Local | Remote, list[str]]:
             raise ValueError('an extension of Zed starts it; give it a "command" or a "url"')
         raise ValueError('it has neither "command" nor "url"')
 
+    # Unless it is strict, msgspec takes "4000" for a port.
     if is_local:
-        local = msgspec.convert(given, Local)
+        local = msgspec.convert(given, Local, strict=False)
         return local, _unused_keys(given, Local) + _unused_kind(local, _LOCAL_KINDS)
 
-    remote = msgspec.convert(given, Remote)
+    remote = msgspec.convert(given, Remote, strict=False)
     unused = _unused_keys(given, Remote) + _unused_kind(remote, _REMOTE_KINDS)
     return remote, unused + _unused_keys_of_the_sign_in(given, remote)
 

@@ -41,7 +41,8 @@ def from_environment(name: str, written: str) -> str:
 def read_env_file(path: Path) -> dict[str, str]:
     from dotenv import dotenv_values  # slow to import
 
-    values = dotenv_values(stream=io.StringIO(read_text(path)))
+    # As in VS Code and Gemini CLI, a `${…}` in a value is only text.
+    values = dotenv_values(stream=io.StringIO(read_text(path)), interpolate=False)
     return {key: value or "" for key, value in values.items()}
 
 

@@ -284,3 +284,19 @@ def test_a_key_that_may_bear_on_the_connection_is_used_or_named(entry, named, co
 )
 def test_what_is_not_honoured_is_named(more, note, config):
     assert notes_of(only(config, "c.json", {"command": "node", **more})) == [note]
+
+
+def test_a_port_may_be_in_quotes(config):
+    target = only(config, "c.json", {"url": URL, "oauth": {"callbackPort": "4000"}})
+    assert target.oauth.redirect_port == 4000
+
+
+def test_a_value_in_an_env_file_is_taken_as_it_is(config, tmp_path):
+    (tmp_path / ".env").write_text("PASSWORD=a${b}c")
+    target = only(config, ".vscode/mcp.json", {"command": "node", "envFile": ".env"}, "servers")
+    assert target.env == (("PASSWORD", "a${b}c"),)
+
+
+def test_a_no_break_space_in_toml_is_named(config):
+    with pytest.raises(ValueError, match=r"line 4 has U\+00A0, which is not a plain space"):
+        config("config.toml", CODEX.replace("command = ", "command =\xa0"))

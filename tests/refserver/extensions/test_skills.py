@@ -124,6 +124,8 @@ def test_a_bad_link_is_refused(target, cause, folder):
         (b"---\n- notes\n---\n", "not a mapping"),
         (b"---\nname: notes\n---\n", "the description is missing"),
         (b"---\nname: notes\ndescription: Use when: always\n---\n", "not YAML: on line 3"),
+        (TEXT.replace("\n", "\r").encode(), "its lines end with CR alone"),
+        (TEXT.replace("description: ", "description:\xa0").encode(), "a no-break space"),
         (b"---\nname: notes\nname: notes\n---\n", "the key 'name' twice"),
         (b"---\nname: !!python/object/apply:os.getcwd []\n---\n", "alias or tag"),
         (b"---\nname: &a notes\ndescription: *a\n---\n", "alias or tag"),
