@@ -95,7 +95,7 @@ class EchoServer:
             return Response([], change.status or (200 if incoming.http_method == "DELETE" else 405))
         if not is_request(message):
             return Response([], change.status or 202)
-        return self._refusal_of_era(message) or self._serve(message, change)
+        return self.refusal_of_era(message) or self._serve(message, change)
 
     def placeholders_for(self, incoming: Incoming) -> dict[str, bytes]:
         request = incoming.message
@@ -111,7 +111,7 @@ class EchoServer:
         parts["cached"] = dumps(_CACHE_HINTS)[1:-1] + b"," if is_modern else b""
         return parts
 
-    def _refusal_of_era(self, request: Json) -> Response | None:
+    def refusal_of_era(self, request: Json) -> Response | None:
         is_modern = envelope.is_in(request)
         if is_modern and "modern" not in self._eras:
             return refusal("method-not-found", request, 400)

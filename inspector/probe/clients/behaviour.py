@@ -29,7 +29,9 @@ class Behaviour(NamedTuple):
 _FLOODS = f"the client sent more than {MOST_MESSAGES:,} messages, or wrote without end"
 
 
-def observe(run: Run, plain: Run, revision: str, transport: str) -> tuple[Observation, dict[str, str]]:
+def observe(
+    run: Run, plain: Run, revision: str, transport: str
+) -> tuple[Observation, dict[str, str]]:
     """What a run has shown, and the lines of the report about it."""
     if not run.server.case.gives_commands:
         reading = _Reading(run, plain, transport)

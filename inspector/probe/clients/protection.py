@@ -229,7 +229,7 @@ class ProtectedSite:
 
         if response.status in (200, 201):
             step.response_body = dumps(await self._document(url, endpoint, loads(response.body)))
-        return list(getattr(response, "problems", None) or filter(None, [getattr(response, "problem", None)]))
+        return list(response.problems)
 
     def _header(self, issuer_url: str, name: str, value: str) -> str:
         if name != "Location":
@@ -263,7 +263,9 @@ class ProtectedSite:
     def _changed(self, usual: Json, changes: Changes) -> Json:
         merged = {**usual, **changes}
         kept = {key: value for key, value in merged.items() if value != _ABSENT}
-        return {key: self._filled(value) if key in changes else value for key, value in kept.items()}
+        return {
+            key: self._filled(value) if key in changes else value for key, value in kept.items()
+        }
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, list):

@@ -59,7 +59,9 @@ class ClientProbe:
         self._results: dict[int, CaseResult] = {}
         # A driver holds a core while it starts and works, and not while it is only waited for.
         cores = os.cpu_count() or 1
-        self._cores = trio.Semaphore(1 if is_serial else cores * (2 if driver.takes_commands else 1))
+        self._cores = trio.Semaphore(
+            1 if is_serial else cores * (2 if driver.takes_commands else 1)
+        )
 
     @property
     def peer_info(self) -> Any:
@@ -218,7 +220,11 @@ class ClientProbe:
         case = run.server.case
         if run.unsupported:
             return f"the driver does not support {run.unsupported}"
-        if case is not PLAIN and run.server.scripted_at is None and not (run.floods or run.has_died):
+        if (
+            case is not PLAIN
+            and run.server.scripted_at is None
+            and not (run.floods or run.has_died)
+        ):
             where = f" in {revision}" if case.revisions else ""
             return f"the client did not send {case.trigger}{where}"
 
@@ -229,7 +235,9 @@ class ClientProbe:
             return f"the client does not support {revision}"
         return needs.unwanted(case, run.server)
 
-    async def _run_driver(self, case: Case, era: Era, conditions: Conditions, company: Company) -> Run:
+    async def _run_driver(
+        self, case: Case, era: Era, conditions: Conditions, company: Company
+    ) -> Run:
         timeout = conditions.timeout
         # A repeat in a running process does little but wait, and the run ends no sooner than it.
         is_cheap = conditions.is_repeat and self._driver.takes_commands and not self._is_serial

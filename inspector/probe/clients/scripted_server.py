@@ -143,7 +143,7 @@ class ScriptedServer:
             return
 
         plain = self._echo.response_to(incoming)
-        may_take = self._may_script(incoming, plain)
+        may_take = self._may_script(incoming)
         if may_take and self._starts_the_script(incoming):
             self._start_script()
 
@@ -177,13 +177,13 @@ class ScriptedServer:
             self.was_early = True
         self.changed.unpark_all()
 
-    def _may_script(self, incoming: Incoming, plain: Response) -> bool:
+    def _may_script(self, incoming: Incoming) -> bool:
         """A request in an era that the server lacks is refused. Only era detection is scripted."""
         if incoming.path != ENDPOINT:
             return False
         if incoming.http_method != "POST" or incoming.message.get("method") == "server/discover":
             return True
-        return plain.status == 200 or incoming.message.get("method") in self._echo.changes
+        return self._echo.refusal_of_era(incoming.message) is None
 
     def _starts_the_script(self, incoming: Incoming) -> bool:
         if self.case.gives_commands or self.case.trigger not in kinds_of_incoming(incoming):

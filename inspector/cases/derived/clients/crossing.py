@@ -78,7 +78,9 @@ _EVENTS: dict[str, tuple[str, Row, list[Row]]] = {
             {"respond": "of apple"},
             returns("apple", "the call failed after its progress"),
             _progress("pear", 2),
-            expect("event", "pear", says="a call did not get its own progress", has={"progress": 2}),
+            expect(
+                "event", "pear", says="a call did not get its own progress", has={"progress": 2}
+            ),
         ],
     ),
     "rounds": (

@@ -102,7 +102,9 @@ def _of_arguments() -> Iterator[Row]:
     for name, (kind, examples) in values.items():
         tool = _tool("marked", {"a": _marked(kind)})
         about = f"A mirrored argument has such a value: {name}."
-        yield _calls_with(f"headers/argument-{name}", about, tool, [{"a": each} for each in examples])
+        yield _calls_with(
+            f"headers/argument-{name}", about, tool, [{"a": each} for each in examples]
+        )
 
     inner = {"type": "object", "properties": {"a": _marked("string")}}
     yield _calls_with(
@@ -133,7 +135,9 @@ def _of_names() -> Iterator[Row]:
         yield {
             "name": f"headers/{name}",
             "about": f"The {key} in Mcp-Name is {text!r}.",
-            "remedy": _ENCODE if name != "uri-escaped" else "Send a URI as it is, and never parse it.",
+            "remedy": _ENCODE
+            if name != "uri-escaped"
+            else "Send a URI as it is, and never parse it.",
             **_WHERE,
             "steps": [
                 do(command, "command", **{key: text}),

@@ -89,7 +89,9 @@ class _EveryKind(Builder):
             return {f"field{at}": item for at, item in enumerate(self._of_each_kind("Field", path))}
         if name.startswith("["):
             is_optional = path not in self.required and len(path) > 1 and key != "messages"
-            is_left_empty = self.variant == "empty" and is_optional and key not in ("oneOf", "anyOf")
+            is_left_empty = (
+                self.variant == "empty" and is_optional and key not in ("oneOf", "anyOf")
+            )
             return [] if is_left_empty else self._of_each_kind(name[1:-1], path)
         if name in ("{any}", "Object") and key in ("_meta", "structuredContent", "metadata"):
             return {} if self.variant == "empty" else {"com.example/a": self._mark(path)}
@@ -237,7 +239,10 @@ def _of_progress(era: Era, variant: Variant) -> Row:
         {"respond": "request"},
         returns("call", "the call failed after its progress"),
     ]
-    return {**_row("progress", "a progress notification", era, variant, steps), "needs": ["progress"]}
+    return {
+        **_row("progress", "a progress notification", era, variant, steps),
+        "needs": ["progress"],
+    }
 
 
 class _Question(NamedTuple):
@@ -264,7 +269,9 @@ def _of_questions(era: Era, variant: Variant) -> Iterator[Row]:
         params = _example(question.shape, era, variant).value
         need = question.need if "tools" in params or subject != "sampling" else "sampling"
 
-        row = _row(subject, f"a question ({subject})", era, variant, _ask(era, question.method, params))
+        row = _row(
+            subject, f"a question ({subject})", era, variant, _ask(era, question.method, params)
+        )
         yield {**row, "needs": [need], "answers": {question.method: question.answer}}
 
 

@@ -128,7 +128,9 @@ def _cancelled_calls() -> Iterator[Row]:
             {"respond": "request"},
             {"delay": 0.1},
             {"respond": "next"},
-            returns("pear", "the late result harmed the next call", contains="pear", lacks="command"),
+            returns(
+                "pear", "the late result harmed the next call", contains="pear", lacks="command"
+            ),
         ],
     }
 
@@ -142,7 +144,9 @@ def _rounds() -> Iterator[Row]:
     for command in ("call", "read", "prompt"):
         method = METHODS[command]
         has = {"params.requestState": "state"}
-        retry = arrives(method, "retry", has=has, says=f"{method} was not sent again with its state")
+        retry = arrives(
+            method, "retry", has=has, says=f"{method} was not sent again with its state"
+        )
         opening = [
             do(command, "command"),
             arrives(method, "request"),
