@@ -122,7 +122,7 @@ class Case:
     # its driver is to give, by method.
     setup: list[Serve | Protect] = field(default_factory=list)
     answers: Json = field(default_factory=dict)
-    process: Process = Process()
+    process: Process = field(default_factory=Process)
 
     # What it calls for besides its steps, and the rule that anything else breaks.
     responses: Responses | None = None

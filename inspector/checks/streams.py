@@ -174,7 +174,7 @@ def check_resumption(seen: Seen) -> Iterator[Finding]:
     # Timers fire a little early, and the client may have read the event before it was recorded.
     if waited < 0.8 * delay - 0.05:
         detail = f"it was told to wait {delay * 1000:.0f} ms, and resumed after {waited * 1000:.0f}"
-        yield Finding("retry-ignored", detail)
+        yield Finding("retry-ignored", detail, doubt=Doubt.TIMING)
 
 
 def check_ending(seen: Seen) -> Iterator[Finding]:

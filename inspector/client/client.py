@@ -157,6 +157,7 @@ class Client:
             await sent.wait()
             return None
 
+        sent.is_cancelled = True
         params = messages.present(requestId=dig(loads(sent.outgoing.body), "id"), reason=reason)
         return await self.tell(self.build(messages.CANCELLED, params))
 

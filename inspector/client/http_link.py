@@ -93,6 +93,8 @@ class HttpLink(Link):
     def _can_resume(self, sent: Sent) -> bool:
         if not self.resumes or not sent.last_event_id or _has_any_response(sent):
             return False
+        if sent.is_cancelled:
+            return False
 
         return headers.combine(sent.outgoing.headers).get(headers.VERSION) not in revisions.MODERN
 

@@ -122,6 +122,8 @@ class Sent:
         self.headers: Headers = []
         self.last_event_id: str | None = None
         self.retry_seconds = _RETRY_SECONDS
+        # Nobody waits for its response, so its stream is not resumed.
+        self.is_cancelled = False
 
         # None while more may arrive.
         self.ending: Ending | None = None

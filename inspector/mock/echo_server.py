@@ -67,7 +67,8 @@ class EchoServer:
 
     Args:
         revision: The one that `initialize` agrees to. With None, it is negotiated.
-        has_everything: It declares a resource, a prompt and completion too.
+        has_everything: It declares a resource, a prompt and completion too, and each list has
+            one page.
     """
 
     def __init__(
@@ -190,7 +191,7 @@ class EchoServer:
                     "serverInfo": _INFO,
                 }
             case "tools/list", _:
-                return _page(request)
+                return {"tools": [ECHO]} if self._has_everything else _page(request)
             case "tools/call", _:
                 return {"content": [_text_block(str(dig(request, "params", "arguments", "text")))]}
         return _result_beyond_tools(request) if self._has_everything else None

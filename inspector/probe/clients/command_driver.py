@@ -149,8 +149,9 @@ class CommandDriver:
             # If more has come since, the client was only waiting for its turn.
             run.is_disturbed = commander.lines != lines_before
 
-        if commander.is_connected:
-            await _outcome_of(Do("close", name="close"), commander, server, _SECONDS_TO_CLOSE)
+        last_command = commander.last_command()
+        if last_command:
+            await _outcome_of(last_command, commander, server, _SECONDS_TO_CLOSE)
 
     async def _serves_a_plain_session(self, process: DriverProcess, beside: ScriptedServer) -> bool:
         seconds = PATIENCE * self.timeout

@@ -22,6 +22,8 @@ _ANSWERS = {
     "roots/list": {"roots": [{"uri": "file:///project"}]},
 }
 
+_LAST = "the last command"
+
 _USUAL_MEMBERS: dict[str, Json] = {
     "list": {"what": "tools"},
     "read": {"uri": NOTE_URI},
@@ -51,6 +53,7 @@ class Commander:
         self._ids: dict[str, int] = {}
         self._all_ids: list[int] = []
         self._client_id: int | None = None
+        self._connect: Do | None = None
         self._is_closed = False
         # What `connect` has raised. Each later command fails with it.
         self._failure: Json | None = None
@@ -72,12 +75,17 @@ class Commander:
         self._all_ids.append(number)
         if step.do == "connect":
             self._client_id = number
+            self._connect = step
         if step.do == "close":
             self._is_closed = True
 
-    @property
-    def is_connected(self) -> bool:
-        return self._client_id is not None and not self._is_closed and self._failure is None
+    def last_command(self) -> Do | None:
+        """What ends this client, if it has not ended."""
+        if self._connect is None or self._is_closed or self._failure is not None:
+            return None
+        if self._connect.name in self.outcomes:
+            return Do("close", name=_LAST)
+        return Do("cancel", name=_LAST, of=self._connect.name)
 
     def leave(self) -> None:
         """Nothing more that comes for this client counts."""
@@ -101,7 +109,7 @@ class Commander:
             self._server.note(Arrival({"event"}, step.name, value))
             return
 
-        if value.get("unsupported"):
+        if value.get("unsupported") and step.name != _LAST:
             self.unsupported = _describe(step, self._server.case)
             self._server.stop_waiting()
             return

@@ -184,7 +184,8 @@ class ClientProbe:
         why_not = self._why_it_did_not_apply(run, era, result.revision)
         if why_not:
             seen.symptom = None
-            return self._ledger.abandon_trial(result, seen, Judgement(skipped=why_not))
+            may_be_chance = bool(run.stalled_in)
+            return self._ledger.abandon_trial(result, seen, Judgement(skipped=why_not, is_inconclusive=may_be_chance))
 
         self._add_faults_of_sign_in(run, result)
         trial = self._ledger.end_trial(result, case, seen)

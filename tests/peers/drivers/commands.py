@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 
 import httpx2
@@ -17,6 +18,9 @@ LISTS = {
     "prompts": "list_prompts",
 }
 MOST_PAGES = 100
+
+# The probe uses no TLS, and each new HTTP client would read this file of certificates.
+os.environ.pop("SSL_CERT_FILE", None)
 
 clients = {}
 # The task of each command, which `cancel` and `close` end.
