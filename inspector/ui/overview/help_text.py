@@ -19,6 +19,7 @@ _SECTIONS = {
         ("r x", "raw or pretty frames; clear the view"),
     ],
     "Act": [
+        ("a", "a menu of all that can be done with the selected row"),
         ("b R", "browse and call a server's tools; restart the server"),
         ("c C", "compose a request; start from the selected one"),
         ("e E", "export the selected call; export all that is shown"),

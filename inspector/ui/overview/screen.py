@@ -18,7 +18,7 @@ from inspector.capture.traffic import Traffic
 from inspector.capture.view import View, position
 from inspector.client.target import Target
 from inspector.traffic.events import Frame
-from inspector.ui.overview import filter_pickers, selection, welcome
+from inspector.ui.overview import filter_pickers, row_actions, selection, welcome
 from inspector.ui.overview.detail_pane import DetailPane
 from inspector.ui.overview.feed import Feed
 from inspector.ui.overview.filter_bar import FilterBar
@@ -44,9 +44,8 @@ class Overview(Screen[None]):
         # With priority, so that the next characters go to the filter and not to key bindings.
         Binding("slash", "filter", "Filter", priority=True, tooltip="Show only some exchanges"),
         Binding("n", "problem(1)", "Problem", tooltip="Go to the next problem", show=False),
-        Binding("e", "export(False)", "Export", tooltip="Export the selected call"),
-        Binding("v,enter", "view", "View", tooltip="Read the selected frames whole"),
-        Binding("d", "diagram", "Diagram", tooltip="Draw the selected call as a sequence"),
+        Binding("a", "actions", "Actions", tooltip="All that can be done with the selected row"),
+        *row_actions.BINDINGS,
         Binding("question_mark", "help", "Help", tooltip="Show the keys and marks"),
         Binding("q", "app.quit", "Quit"),
         Binding("ctrl+c", "app.quit", show=False),
@@ -54,24 +53,9 @@ class Overview(Screen[None]):
         Binding("z", "zoom", "Zoom", tooltip="Maximise the pane, or restore it", show=False),
         Binding("R", "app.restart", "Restart", tooltip="Restart the server", show=False),
         Binding(
-            "C",
-            "compose(True)",
-            "Edit and resend",
-            tooltip="Compose from the selected exchange",
-            show=False,
-        ),
-        Binding(
             "N", "problem(-1)", "Previous problem", tooltip="Go to the previous problem", show=False
         ),
         Binding("E", "export(True)", "Export view", tooltip="Export all that is shown", show=False),
-        Binding(
-            "y",
-            "copy('markdown')",
-            "Copy as Markdown",
-            tooltip="Copy the selected call",
-            show=False,
-        ),
-        Binding("Y", "copy('curl')", "Copy as curl", tooltip="Copy the selected call", show=False),
         Binding("space,p", "pause", "Pause", tooltip="Pause or resume the traffic", show=False),
         Binding("f", "follow", "Follow", tooltip="Keep the newest exchange selected", show=False),
         Binding(
@@ -387,6 +371,23 @@ class Overview(Screen[None]):
 
     def action_help(self) -> None:
         self.app.push_screen(Notice("Keys and marks", help_text(Palette.of(self.app))))
+
+    @work
+    async def action_actions(self) -> None:
+        row = self.selected
+        if row is None:
+            self.notify("No row is selected.", timeout=2)
+            return
+
+        # The selection must not move on to newer traffic while the menu is open.
+        was_following = self.is_following
+        self.is_following = False
+
+        chosen = await row_actions.choose(self.app, row)
+        if chosen:
+            await self.run_action(chosen.action)
+        else:
+            self.is_following = was_following
 
     def action_view(self) -> None:
         if not self.selected:

@@ -1,0 +1,54 @@
+"""What can be done with the selected row. The menu and the overview's keys come from this table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from textual.app import App
+from textual.binding import Binding
+
+from inspector.capture.model import CapturedExchange
+from inspector.ui.widgets.menu import Entry, Menu
+
+
+def _any_row(row: CapturedExchange) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class RowAction:
+    # Textual's names, comma-separated. The menu shows the first. Empty if it has no direct key.
+    keys: str
+    title: str
+    about: str
+    # An action of the overview, or of the app if it starts with "app.".
+    action: str
+    # Whether the menu offers it for a row. Its direct key is bound for every row.
+    applies_to: Callable[[CapturedExchange], bool] = _any_row
+
+    @property
+    def binding(self) -> Binding:
+        return Binding(self.keys, self.action, self.title, tooltip=self.about, show=False)
+
+    @property
+    def entry(self) -> Entry:
+        first_key = self.keys.partition(",")[0]
+        return Entry(first_key, self.title, self.about)
+
+
+ROW_ACTIONS = [
+    RowAction("v,enter", "View", "Read its frames whole", "view"),
+    RowAction("d", "Diagram", "Draw the call as a sequence", "diagram"),
+    RowAction("C", "Edit and resend", "Open the request in the composer", "compose(True)"),
+    RowAction("e", "Export", "Write the call to a file, such as a bug report", "export(False)"),
+    RowAction("y", "Copy as Markdown", "Copy the call as a bug report", "copy('markdown')"),
+    RowAction("Y", "Copy as curl", "Copy a script that sends the same bytes", "copy('curl')"),
+]
+
+BINDINGS = [each.binding for each in ROW_ACTIONS if each.keys]
+
+
+async def choose(app: App[Any], row: CapturedExchange) -> RowAction | None:
+    offered = [each for each in ROW_ACTIONS if each.applies_to(row)]
+    index = await app.push_screen_wait(Menu(row.title, [each.entry for each in offered]))
+    return None if index is None else offered[index]
