@@ -12,7 +12,7 @@ from inspector.commands.output import masker
 from inspector.issuer.app import Issuer
 from inspector.issuer.clients import Client
 from inspector.issuer.grants import FAULTS, parse_faults
-from refserver.cli.plumbing import Mistake, open_capture, watch_parent
+from refserver.cli.plumbing import Mistake, open_capture, report_start, watch_parent
 from refserver.events.capture import warn
 from refserver.protocol.text import visible
 
@@ -79,6 +79,7 @@ def issuer(
             raise Mistake(f"--allow-origin: {error}") from None
 
         _tell(f"listening on {url} as an issuer for development, not for production")
+        report_start(url=url)
         await server.run(app)
 
     targets.run_until_signal(serve)

@@ -16,7 +16,15 @@ from typing import Any
 import click
 import trio
 
-from refserver.cli.plumbing import AppNotLoaded, CannotListen, Mistake, open_capture, watch_parent
+from refserver.cli.plumbing import (
+    START_REPORT_VARIABLE,
+    AppNotLoaded,
+    CannotListen,
+    Mistake,
+    open_capture,
+    report_start,
+    watch_parent,
+)
 from refserver.core.runtime import Runtime
 from refserver.core.settings import Settings
 from refserver.events.capture import warn
@@ -110,10 +118,21 @@ def http_command(host: str, port: int, **options: Any) -> None:
     allow_many_sockets()
 
     def started(url: str) -> None:
-        warn(f"refserver: listening on {url}")
+        if not report_start(url=url):
+            warn(f"refserver: listening on {url}")
+
+    # The showcase has a tool with a scope on purpose, for the inspector's `--oauth`.
+    is_inspectors_showcase = START_REPORT_VARIABLE in os.environ and not options["app"]
+    serve = partial(
+        serving.serve,
+        host=host,
+        port=port,
+        started=started,
+        warns_of_scopes=not is_inspectors_showcase,
+    )
 
     try:
-        _serve("http", partial(serving.serve, host=host, port=port, started=started), **options)
+        _serve("http", serve, **options)
     except ValueError as error:
         raise Mistake(str(error)) from None
     except OSError as error:

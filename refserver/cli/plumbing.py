@@ -2,10 +2,12 @@
 
 import gc
 import io
+import json
 import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,6 +19,8 @@ from refserver.protocol.text import visible
 
 # A parent process sets this to say that it keeps this process's stdin open until it exits.
 LIFELINE_VARIABLE = "REFSERVER_LIFELINE"
+# And this to the path of a file, in which it waits for the URL, or for why the start has failed.
+START_REPORT_VARIABLE = "REFSERVER_START_REPORT"
 
 # The exit status that shells use for Ctrl-C.
 _INTERRUPTED = 130
@@ -56,6 +60,7 @@ def run_command(command: click.Command) -> NoReturn:
         one_line = " ".join(error.format_message().split())
         masked = Credentials().without_credentials(one_line)
         click.echo(f"{command.name}: {visible(masked)}", err=True)
+        report_start(failure=visible(masked))
 
         # A parent that holds the lifeline may try again after these two.
         if has_lifeline and isinstance(error, CannotListen | AppNotLoaded):
@@ -66,6 +71,15 @@ def run_command(command: click.Command) -> NoReturn:
     finally:
         # Otherwise Python would scan every object for garbage before it exits.
         gc.freeze()
+
+
+def report_start(*, url: str | None = None, failure: str | None = None) -> bool:
+    """Tell a parent that waits how the start has gone. Returns whether there is one."""
+    path = os.environ.pop(START_REPORT_VARIABLE, None)
+    if path:
+        with suppress(OSError):  # the parent has gone
+            Path(path).write_text(json.dumps({"url": url, "failure": failure}))
+    return bool(path)
 
 
 def _start_garbage_collector() -> None:

@@ -13,8 +13,6 @@ from refserver.features import resources
 from refserver.features.registry import Offer, Registry
 from refserver.protocol.errors import Problem
 
-SCOPE_WARNING = "refserver: with no --issuer, what needs a scope gets 403"
-
 
 def check(registry: Registry, exchange: Exchange, value: Any) -> None:
     """A batch is refused whole, since the client will send all of it again with its new token."""

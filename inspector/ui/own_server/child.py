@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 from collections import deque
+from typing import IO
 
 from inspector.capture.output import OutputRecorder
 from inspector.capture.stdio_watch import StdioWatch
@@ -15,15 +16,14 @@ from inspector.client.target import Target, own_server
 from inspector.system.private import environment_for_a_server
 from inspector.system.processes import Child
 from inspector.system.url import Url
-from refserver.cli.plumbing import LIFELINE_VARIABLE, AppNotLoaded, CannotListen
-from refserver.features.scopes import SCOPE_WARNING
+from inspector.ui.own_server.start_report import StartReport
+from refserver.cli.plumbing import AppNotLoaded, CannotListen
 
 _USUAL_PORTS = range(8000, 8020)
 _READ_SIZE = 2**16
-_KEPT_LINES = 200
+_KEPT_CHUNKS = 400
 _SECONDS_OF_A_USUAL_START = 5
 
-_LISTENING = re.compile(rb"refserver: listening on (\S+)")
 # The options that `refserver stdio` does not take, without a value and with one.
 _HTTP_FLAG = re.compile(r"--(json-response|no-auth)")
 _HTTP_OPTION = re.compile(
@@ -34,6 +34,49 @@ _HTTP_OPTION = re.compile(
 
 class StartFailed(Exception):
     pass
+
+
+class _Output:
+    """Reads a child's output in a thread. It is kept back until the child has started."""
+
+    def __init__(self, pipe: IO[bytes], watch: StdioWatch) -> None:
+        self._watch = watch
+        self._lock = threading.Lock()
+        self._kept = deque[bytes](maxlen=_KEPT_CHUNKS)
+        self._is_recording = False
+
+        self._thread = threading.Thread(target=self._read, args=[pipe], daemon=True)
+        self._thread.start()
+
+    def begin_recording(self) -> None:
+        with self._lock:
+            self._is_recording = True
+            self._record(b"".join(self._kept))
+
+    def all_that_is_kept(self) -> bytes:
+        """Blocks until the output has ended."""
+        self._thread.join()
+        return b"".join(self._kept)
+
+    def _read(self, pipe: io.BufferedReader) -> None:
+        with pipe:
+            while True:
+                chunk = pipe.read1(_READ_SIZE)
+                with self._lock:
+                    if self._is_recording:
+                        self._record(chunk)
+                    else:
+                        self._kept.append(chunk)
+                if not chunk:
+                    return
+
+    def _record(self, chunk: bytes) -> None:
+        self._watch.stderr(chunk)
+
+        # An unbuffered print writes each argument separately, so wait for the line's end.
+        is_pipe_empty = len(chunk) < _READ_SIZE // 2
+        if is_pipe_empty and chunk.endswith(b"\n"):
+            self._watch.stderr(b"")
 
 
 class ChildServer:
@@ -149,51 +192,26 @@ class ChildServer:
                 return None
 
             command = own_server("http", "--port", str(port), *self._arguments)
-            environment = {**environment_for_a_server(), **self._env, LIFELINE_VARIABLE: "1"}
+            report = StartReport()
+            environment = {**environment_for_a_server(), **self._env, **report.variables}
             self._child = Child(command, environment)
             self._starting_since = time.monotonic()
 
-        url = self._wait_until_listening(self._child)
+        url = self._wait_until_listening(self._child, report)
         self._starting_since = None
         return url
 
-    def _wait_until_listening(self, child: Child) -> str | None:
-        output = child.output
-        said = deque[bytes](maxlen=_KEPT_LINES)
+    def _wait_until_listening(self, child: Child, report: StartReport) -> str | None:
+        output = _Output(child.output, self._output)
+        start = report.wait(child)
+        if start.url:
+            self.failure = None
+            output.begin_recording()
+            return start.url
 
-        for line in output:
-            listening = _LISTENING.match(line)
-            if listening:
-                self.failure = None
-                arguments = [output, b"".join(said)]
-                threading.Thread(target=self._read_on, args=arguments, daemon=True).start()
-                return listening[1].decode()
-
-            # The showcase has such a tool on purpose, for `--oauth`.
-            is_showcase = not any(word.partition("=")[0] == "--app" for word in self._arguments)
-            if not (is_showcase and line.startswith(SCOPE_WARNING.encode())):
-                said.append(line)
-
-        output.close()
         child.process.wait()
-        last_line = said[-1].decode(errors="replace").strip() if said else ""
-        self.failure = last_line.removeprefix("refserver: ") or "it printed no error message"
+        self.failure = start.failure or last_line_of(output.all_that_is_kept())
         return None
-
-    def _read_on(self, output: io.BufferedReader, chunk: bytes) -> None:
-        with output:
-            while True:
-                self._output.stderr(chunk)
-
-                # An unbuffered print writes each argument separately, so wait for the line's end.
-                is_pipe_empty = len(chunk) < _READ_SIZE // 2
-                if is_pipe_empty and chunk.endswith(b"\n"):
-                    self._output.stderr(b"")
-
-                chunk = output.read1(_READ_SIZE)
-                if not chunk:
-                    self._output.stderr(b"")
-                    return
 
     def _shared_arguments(self) -> list[str]:
         """Those that `refserver stdio` takes too."""
@@ -206,6 +224,12 @@ class ChildServer:
             if not option and not _HTTP_FLAG.fullmatch(word):
                 shared.append(word)
         return shared
+
+
+def last_line_of(output: bytes) -> str:
+    """The best reason that there is for a process which has ended without giving one."""
+    last_line = output.decode(errors="replace").strip().rpartition("\n")[2]
+    return last_line.strip() or "it printed no error message"
 
 
 def first_free_port() -> int:

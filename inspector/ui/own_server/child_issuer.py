@@ -1,30 +1,28 @@
 """The `refinspect issuer` that `--oauth` starts."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from inspector.system.private import environment_for_a_browser
 from inspector.system.processes import Child
-from inspector.ui.own_server.child import StartFailed
-from refserver.cli.plumbing import LIFELINE_VARIABLE
+from inspector.ui.own_server.child import StartFailed, last_line_of
+from inspector.ui.own_server.start_report import StartReport
 
 
 @contextmanager
 def child_issuer(server_port: int, arguments: list[str]) -> Iterator[str]:
     """Yields its URL. It ends when its stdin does, so it cannot outlive the inspector."""
-    environment = {**environment_for_a_browser(), LIFELINE_VARIABLE: "1"}
+    report = StartReport()
+    environment = {**environment_for_a_browser(), **report.variables}
     issuer = Child(_command(server_port, arguments), environment)
     try:
-        first_line = issuer.output.readline().decode(errors="replace").strip()
-
-        found = re.search(r"listening on (?P<url>\S+)", first_line)
-        if not found:
-            why = first_line.removeprefix("refinspect: ")
+        start = report.wait(issuer)
+        if start.url is None:
+            why = start.failure or last_line_of(issuer.output.read())
             raise StartFailed(f"the issuer failed to start: {why}")
 
-        yield found["url"]
+        yield start.url
     finally:
         issuer.output.close()
         issuer.stop()

@@ -8,7 +8,6 @@ import trio
 from refserver.core.runtime import FLUSH_SECONDS, Runtime
 from refserver.events.capture import warn
 from refserver.features.registry import Registry
-from refserver.features.scopes import SCOPE_WARNING
 from refserver.protocol.text import quote
 from refserver.transports.http.app import ENDPOINT, App
 from refserver.transports.http.authorization import ResourceServer
@@ -17,7 +16,13 @@ from refserver.transports.http.hypercorn_fixes import HttpServer
 
 
 async def serve(
-    registry: Registry, runtime: Runtime, host: str, port: int, started: Callable[[str], None]
+    registry: Registry,
+    runtime: Runtime,
+    host: str,
+    port: int,
+    started: Callable[[str], None],
+    *,
+    warns_of_scopes: bool = True,
 ) -> None:
     """Serve until the runtime closes. `started` is called with the endpoint's URL."""
     settings = runtime.settings
@@ -39,7 +44,7 @@ async def serve(
         nursery.start_soon(server.run, app)
         if oauth:
             await oauth.warn_if_unusable()
-        else:
+        elif warns_of_scopes:
             _warn_of_unusable_offers(registry)
         started(url)
 
@@ -57,4 +62,4 @@ def _warn_of_unusable_offers(registry: Registry) -> None:
     offers = [*registry.tools.values(), *registry.prompts.values(), *registry.resources.values()]
     names = [quote(offer.listing["name"]) for offer in offers if offer.scopes]
     if names:
-        warn(f"{SCOPE_WARNING}: {', '.join(names)}")
+        warn(f"refserver: with no --issuer, what needs a scope gets 403: {', '.join(names)}")
