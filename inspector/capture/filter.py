@@ -1,17 +1,19 @@
 """The filter: words to find, and `key:value` tokens. All must hold; `-` negates one."""
 
 import difflib
+import operator
 import re
 from collections.abc import Callable
 
 from inspector.capture.model import CapturedExchange, fold
 from inspector.traffic.classes import ALL_CLASSES
-from inspector.traffic.events import Frame
+from inspector.traffic.events import Event, Frame, Report
 from inspector.values.escapes import to_bytes
+from refserver.protocol.text import as_sent
 
 Predicate = Callable[[CapturedExchange], bool]
 
-HELP = "Words, or method: tool: id: era: class: status: code: is:problem (- negates)"
+HELP = "Words, or method: tool: class: code: took:>1s size:>10kb is:problem; - negates"
 
 _TERM = re.compile(
     r"""
@@ -26,11 +28,22 @@ _JSON_RPC_CODE = re.compile(r"32\d{3}")
 _STATUS = re.compile(r"[1-5][0-9x]{2}")
 _ALL_STATUSES = range(100, 600)
 
+_BOUND = re.compile(r"(?P<comparison>[<>]=?)(?P<number>[0-9]*\.?[0-9]+)(?P<unit>[a-z]*)")
+_COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_SECONDS_IN = {"ms": 0.001, "s": 1.0, "min": 60.0}
+_BYTES_IN = {"": 1.0, "b": 1.0, "kb": 1e3, "mb": 1e6}
+
 _STATES: dict[str, Predicate] = {
     "pending": lambda exchange: exchange.is_pending,
     "reported": lambda exchange: exchange.is_reported,
     "problem": lambda exchange: exchange.is_problem,
     "injected": lambda exchange: exchange.is_injected,
+    "setup": lambda exchange: exchange.is_setup,
 }
 _CHOICES = {
     "era": ("legacy", "modern"),
@@ -48,6 +61,8 @@ _KEYS = (
     "code",
     "session",
     "case",
+    "took",
+    "size",
     "is",
 )
 
@@ -122,6 +137,12 @@ def _token(key: str, value: str) -> Predicate:
             return _status_token(value)
         case "code":
             return _code_token(value)
+        case "took":
+            is_within = _bound(lower, _SECONDS_IN, "took: takes a bound such as >500ms or <2s")
+            return lambda exchange: exchange.took is not None and is_within(exchange.took)
+        case "size":
+            is_within = _bound(lower, _BYTES_IN, "size: takes a bound such as >10kb or <200b")
+            return lambda exchange: exchange.kind is not None and is_within(exchange.size)
 
     raise BadFilter(
         f'unknown filter key "{key}:"{_suggestion(key, list(_KEYS))} '
@@ -172,19 +193,29 @@ def _code_token(value: str) -> Predicate:
     return lambda exchange: exchange.outcome_text.lstrip("-") == digits
 
 
+def _bound(value: str, units: dict[str, float], usage: str) -> Callable[[float], bool]:
+    found = _BOUND.fullmatch(value)
+    if found is None or found["unit"] not in units:
+        raise BadFilter(f"{usage}, not {value}")
+
+    compare = _COMPARISONS[found["comparison"]]
+    limit = float(found["number"]) * units[found["unit"]]
+    return lambda amount: compare(amount, limit)
+
+
 def _suggestion(word: str, known: list[str]) -> str:
     close = difflib.get_close_matches(word, known, n=1)
     return f"; did you mean {close[0]}?" if close else ""
 
 
 def _word(value: str) -> Predicate:
-    """A word is looked for in the frames, the outcome, the method and the notes."""
+    """A word is looked for in the frames, the reports, the outcome, the method and the notes."""
     lower = value.lower()
     needle = fold(to_bytes(value))
 
     def is_in(exchange: CapturedExchange) -> bool:
         if exchange.text is None:
-            is_in_frames = _is_in_frames_on_disk(exchange, needle)
+            is_in_frames = _is_on_disk(exchange, needle)
         else:
             is_in_frames = needle in exchange.text
 
@@ -198,6 +229,11 @@ def _word(value: str) -> Predicate:
     return is_in
 
 
-def _is_in_frames_on_disk(exchange: CapturedExchange, needle: bytes) -> bool:
-    frames = (event for event in exchange.events() if isinstance(event, Frame))
-    return any(needle in fold(frame.data) for frame in frames)
+def _is_on_disk(exchange: CapturedExchange, needle: bytes) -> bool:
+    return any(needle in fold(_bytes_of(event)) for event in exchange.events())
+
+
+def _bytes_of(event: Event) -> bytes:
+    if isinstance(event, Report):
+        return as_sent(event.traceback or event.exception)
+    return event.data if isinstance(event, Frame) else b""

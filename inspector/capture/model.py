@@ -9,6 +9,7 @@ from inspector.capture.reader import Place
 from inspector.traffic.classes import ErrorClass, class_named
 from inspector.traffic.conversation import Conversation, name_and_version
 from inspector.traffic.events import Event
+from inspector.traffic.methods import SETUP
 from inspector.traffic.summary import Kind, Outcome
 from inspector.values.lenient import dumps
 from refserver.protocol.text import shorten, visible
@@ -16,6 +17,7 @@ from refserver.protocol.text import shorten, visible
 _LONGEST_CAPABILITIES = 500
 
 _PARTIES_AT_FAULT = ("client", "server", "issuer")
+_STREAM_METHODS = ("GET", "subscriptions/listen")
 
 
 @dataclass(slots=True, eq=False)
@@ -93,6 +95,12 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     is_own: bool = False
     is_era_guessed: bool = False
     ended: float | None = None
+    # The bytes of all its frames, in both directions.
+    size: int = 0
+    # The latest ordinary line that the server has printed for this call.
+    printed: str = ""
+    # For the last page of a list: how that differs from the list before it.
+    list_change: "ListChange | None" = None
 
     client: ClientSummary | None = None
     places: list[Place] = []
@@ -105,7 +113,7 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     # For the exchange that started a call: its later rounds, responses and polls.
     followers: "list[CapturedExchange] | None" = None
 
-    # Its frames in lower case, or None once they are too long to keep.
+    # Its frames and reports in lower case, or None once they are too long to keep.
     text: bytes | None = b""
 
     @property
@@ -116,6 +124,23 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     def subject(self) -> str:
         words = [self.method, self.target, self.id and f"id={self.id}"]
         return visible(" ".join(filter(None, words)))
+
+    @property
+    def took(self) -> float | None:
+        """In seconds. None if it has not ended, or has no response to wait for."""
+        if self.ended is None or self.ended <= self.time:
+            return None
+        return self.ended - self.time
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether it is meant to stay open."""
+        return self.method in _STREAM_METHODS
+
+    @property
+    def is_setup(self) -> bool:
+        """Whether it only opens, lists or keeps a session. In a probe's case, any may be a test."""
+        return self.is_own if self.case else self.method in SETUP
 
     @property
     def is_reported(self) -> bool:
@@ -139,6 +164,23 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
         return [event for event in loaded if event]
 
 
+@dataclass(slots=True)
+class ListChange:
+    """The names or URIs that a list of tools, prompts or resources has gained, lost or changed."""
+
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+    # The exchanges that have brought each list, one for each page.
+    before: list[CapturedExchange]
+    after: list[CapturedExchange]
+
+    @property
+    def counts(self) -> str:
+        by_mark = {"+": self.added, "-": self.removed, "~": self.changed}
+        return " ".join(f"{mark}{len(names)}" for mark, names in by_mark.items() if names)
+
+
 class Note(msgspec.Struct, eq=False, gc=False):
     """A row of the Classifications pane or of the Exception reporter pane."""
 
@@ -151,6 +193,10 @@ class Note(msgspec.Struct, eq=False, gc=False):
     effect: str = ""
     is_report: bool = False
     is_inferred: bool = False
+    # For an exception on stderr: the user's own line, such as "shop.py:19".
+    place: str = ""
+    # And whether it is only a guess that it belongs to the call of its exchange.
+    is_guess: bool = False
 
     @property
     def error_class(self) -> ErrorClass:

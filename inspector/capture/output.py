@@ -3,7 +3,8 @@
 import re
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.traffic.events import Frame
+from inspector.traffic.events import Frame, Report
+from inspector.traffic.stderr import STDERR
 from refserver.events.capture import Capture
 from refserver.protocol.errors import Problem
 
@@ -24,14 +25,13 @@ class OutputRecorder(TrafficRecorder):
         self.capture = self.capture or Capture(OUTPUT_SOURCE)
         super().classify(exchange, problem)
 
-    def report(
-        self,
-        connection: str,
-        class_name: str,
-        summary: str,
-        text: str = "",
-        exit_status: int | None = None,
-    ) -> None:
-        if class_name == "server-stderr" and not _REPORTED.match(text):
-            self.capture = self.capture or Capture(OUTPUT_SOURCE)
-            super().report(connection, class_name, summary, text)
+    def report(self, report: Report) -> None:
+        if report.name != STDERR or _REPORTED.match(report.traceback):
+            return
+
+        # The call that it may belong to is in the server's capture, and not in this one.
+        report.exchange = next(self.numbers)
+        report.guessed = False
+
+        self.capture = self.capture or Capture(OUTPUT_SOURCE)
+        super().report(report)

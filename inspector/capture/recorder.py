@@ -228,27 +228,12 @@ class TrafficRecorder:
         finding.time = self.now()
         self._write(finding.as_event(inferred=False))
 
-    def report(
-        self,
-        connection: str,
-        class_name: str,
-        summary: str,
-        text: str = "",
-        exit_status: int | None = None,
-    ) -> None:
-        masker = Masker().learn_text(text)
-        summary, text = masker.text(summary), masker.text(text)
-
-        event = Report(
-            time=self.now(),
-            exchange=next(self.numbers),
-            name=class_name,
-            exception=visible(shorten(summary, 300)),
-            traceback=visible(text, multiline=True),
-            connection=connection,
-            exit_status=exit_status,
-        )
-        self._write(event)
+    def report(self, report: Report) -> None:
+        """For a process's stderr or exit. Its texts are masked and escaped in place."""
+        masker = Masker().learn_text(report.traceback)
+        report.exception = visible(shorten(masker.text(report.exception), 300))
+        report.traceback = visible(masker.text(report.traceback), multiline=True)
+        self._write(report)
 
 
 def _fill(frame: Frame, data: bytes) -> None:

@@ -7,9 +7,10 @@ from inspector.masking.masker import masked_command
 from inspector.system import platform
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
-from inspector.traffic.events import Frame
+from inspector.traffic.events import Frame, Report
 from inspector.traffic.message import NO_MESSAGE, Message
-from inspector.traffic.stderr import StderrGrouper, headline
+from inspector.traffic.recent_calls import RecentCalls
+from inspector.traffic.stderr import EXIT, STDERR, StderrGrouper, headline, is_exception
 from inspector.traffic.transcript import UNPLACED, Transcript
 from inspector.values.lenient import is_request
 from refserver.events.types import Direction
@@ -40,6 +41,7 @@ class StdioWatch:
         self._input = LineSplitter(LARGEST_RECORDED)
         self._output = LineSplitter(LARGEST_RECORDED)
         self._stderr = StderrGrouper()
+        self._calls = RecentCalls()
 
         # When the client ended its input, and when it began to end the server by force.
         self._input_ended_at: float | None = None
@@ -69,7 +71,9 @@ class StdioWatch:
             frame.command = platform.join_command(masked_command(self._command))
 
         self.latest_exchange = frame.exchange
-        return self.recorder.record(frame, message)
+        entry = self.recorder.record(frame, message)
+        self._calls.client_sent(entry)
+        return entry
 
     def stop_waiting(self, exchange: int, ending: Ending, moment: float | None = None) -> None:
         """The client no longer waits for this exchange."""
@@ -91,7 +95,9 @@ class StdioWatch:
 
     def from_server(self, line: RawFrame) -> Entry:
         frame = self._new_frame(UNPLACED, "to-client", line)
-        return self.recorder.record(frame, Message.of(line.data))
+        entry = self.recorder.record(frame, Message.of(line.data))
+        self._calls.server_sent(entry)
+        return entry
 
     def fault(self, name: str, sent_instead: list[bytes], line: RawFrame | None = None) -> None:
         """`line` is what the server has said. With none, it never saw the request."""
@@ -110,8 +116,15 @@ class StdioWatch:
 
     def stderr(self, chunk: bytes) -> None:
         """An empty chunk says that stderr has gone quiet."""
-        for text in self._stderr.feed(chunk):
-            self.recorder.report(self._connection, "server-stderr", headline(text), text)
+        for printed in self._stderr.feed(chunk, self.recorder.now()):
+            text = printed.text
+            call, is_guess, _ = self._calls.attribute(printed, is_exception=is_exception(text))
+
+            report = self._new_report(STDERR, headline(text), call.exchange if call else None)
+            report.time = printed.time
+            report.traceback = text
+            report.guessed = is_guess
+            self.recorder.report(report)
 
     def end(self, how: str, status: int | None = None) -> None:
         """A server that exits after its input has ended owes no responses, whatever its status.
@@ -130,12 +143,23 @@ class StdioWatch:
         for exchange in self._transcript.unfinished_exchanges(self._connection):
             self.stop_waiting(exchange.number, ending, left_at)
         if self._transport == "stdio":
-            summary = f"The server ended: {how}"
-            self.recorder.report(self._connection, "server-exit", summary, exit_status=status)
+            report = self._new_report(EXIT, f"The server ended: {how}")
+            report.exit_status = status
+            self.recorder.report(report)
 
     @property
     def _transcript(self) -> Transcript:
         return self.recorder.checker_of(self.case).transcript
+
+    def _new_report(self, class_name: str, summary: str, number: int | None = None) -> Report:
+        """Without the number of a call's exchange, it gets an exchange of its own."""
+        return Report(
+            time=self.recorder.now(),
+            exchange=number or next(self.recorder.numbers),
+            name=class_name,
+            exception=summary,
+            connection=self._connection,
+        )
 
     def _new_frame(self, number: int, direction: Direction, line: RawFrame | None = None) -> Frame:
         return Frame(

@@ -6,6 +6,7 @@ from typing import Any
 
 from inspector.capture import labels
 from inspector.capture.labels import keyword
+from inspector.capture.lists import ListWatch
 from inspector.capture.model import CapturedExchange, ClientSummary, Note, fold
 from inspector.capture.reader import Place
 from inspector.traffic import stderr
@@ -13,14 +14,16 @@ from inspector.traffic.conversation import server_info_in
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Classification, Event, Frame, Report
 from inspector.traffic.fallback import UNSUPPORTED_VERSION
+from inspector.traffic.listings import LISTS
 from inspector.traffic.message import Message
 from inspector.traffic.methods import HANDSHAKE
+from inspector.traffic.stack_traces.cause import root_cause
 from inspector.traffic.summary import FAILURES, Kind, Outcome, Summary, label, summarize
 from inspector.values.lenient import dig
 from inspector.values.recent import Recent
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import CANCELLED, Json
-from refserver.protocol.text import shorten
+from refserver.protocol.text import as_sent, shorten
 
 # Memory limits. Past the first, the oldest exchanges leave the view but stay in their file.
 MOST_EVENTS = 400_000
@@ -58,12 +61,15 @@ class Traffic:
         self.dropped = 0
         # The exchanges that have changed. The view that shows them empties this set.
         self.changed: set[CapturedExchange] = set()
+        # Each transport and era that has occurred, and whether that era was a guess.
+        self.routes: set[tuple[str, str, bool]] = set()
 
         self._most_of_one = sys.maxsize if keep_all else MOST_EVENTS_OF_ONE
         # The exchanges of each run, by their number.
         self._by_number: defaultdict[str, dict[int, CapturedExchange]] = defaultdict(dict)
         # The exchange that returned a request state or a task id, by the hash of that handle.
         self._by_handle: Recent[int, CapturedExchange] = Recent()
+        self._lists = ListWatch()
         self._serial = 0
         self._event_count = 0
 
@@ -85,18 +91,12 @@ class Traffic:
             exchange.omitted += 1
         exchange.places.append(place)
 
-        if isinstance(event, Report) and event.name in (stderr.STDERR, stderr.EXIT):
-            exchange.process_report = sys.intern(event.name)
-        if isinstance(event, Report) and event.connection:
-            exchange.client = self.clients.get((run, label(event.connection)))
-
         if isinstance(event, Frame):
             self._add_frame(exchange, event)
-        elif isinstance(event, Report) and stderr.is_ordinary(event):
-            exchange.method = exchange.method or sys.intern(f"({event.name})")
-            exchange.target = exchange.target or label(event.exception)
+        elif isinstance(event, Report):
+            self._add_report(exchange, event)
         elif len(exchange.notes) < MOST_EVENTS_OF_ONE:
-            self._add_note(exchange, event)
+            self._add_classification(exchange, event)
 
     def end_run(self, run: str) -> None:
         """Its process has ended, so no pending request will get a response."""
@@ -146,6 +146,7 @@ class Traffic:
             exchange.places = []  # this lets a pruned file close
 
         exchange.followers = None
+        exchange.list_change = None
         exchange.notes = ()
         exchange.client = None
 
@@ -153,6 +154,7 @@ class Traffic:
         self.trim(everything=True)
         self.dropped = 0
         self.changed.clear()
+        self.routes.clear()
 
     # Frames.
 
@@ -160,9 +162,8 @@ class Traffic:
         message = Message.of(frame.data)
         summary = summarize(message.value)
 
-        if exchange.text is not None:
-            is_short = len(exchange.text) + len(message.data) <= _SEARCHABLE_IN_MEMORY
-            exchange.text = exchange.text + b"\n" + fold(message.data) if is_short else None
+        exchange.size += frame.size or len(message.data)
+        _keep_for_search(exchange, message.data)
 
         if frame.direction == "to-server" or not exchange.transport:
             self._read_opening(exchange, frame, summary)
@@ -182,6 +183,7 @@ class Traffic:
         exchange.is_own = frame.own
         exchange.case = sys.intern(label(frame.case)) if frame.case else ""
         exchange.trial = frame.trial
+        self.routes.add((exchange.transport, exchange.era, exchange.is_era_guessed))
 
         _name(exchange, frame, summary)
 
@@ -194,6 +196,8 @@ class Traffic:
             self._follow(exchange, self._by_handle.get(hash(handle)))
 
         self._join_client(exchange, frame, message)
+        if exchange.method in LISTS:
+            self._lists.note_request(exchange, params)
 
     def _read_response(self, exchange: CapturedExchange, frame: Frame, summary: Summary) -> None:
         message = summary.lone_message
@@ -221,6 +225,9 @@ class Traffic:
             server = exchange.client.conversation.server
             if server.info is None:
                 server.info = server_info_in(result)
+
+        if exchange.method in LISTS:
+            self._lists.note_result(exchange, result)
 
         handle = result.get("requestState") or result.get("taskId") or dig(result, "task", "taskId")
         if isinstance(handle, str):
@@ -288,28 +295,57 @@ class Traffic:
 
     # Notes.
 
-    def _add_note(self, exchange: CapturedExchange, event: Classification | Report) -> None:
+    def _add_report(self, exchange: CapturedExchange, report: Report) -> None:
+        text = report.traceback or report.exception
+        _keep_for_search(exchange, as_sent(text))
+
+        is_of_a_call = bool(exchange.transport)
+        if not is_of_a_call and report.name in (stderr.STDERR, stderr.EXIT):
+            exchange.process_report = sys.intern(report.name)
+        if not is_of_a_call and report.connection:
+            exchange.client = self.clients.get((exchange.run, label(report.connection)))
+
+        is_ordinary = stderr.is_ordinary(report)
+        if is_ordinary and is_of_a_call:
+            exchange.printed = label(report.exception)
+        elif is_ordinary:
+            exchange.method = exchange.method or sys.intern(f"({report.name})")
+            exchange.target = exchange.target or label(report.exception)
+        elif len(exchange.notes) < MOST_EVENTS_OF_ONE:
+            raised = root_cause(text) if report.name == stderr.STDERR else None
+            note = self._add_note(exchange, report, raised.one_line if raised else report.exception)
+            note.is_report = True
+            note.is_guess = report.guessed
+            note.place = raised.place if raised else ""
+
+    def _add_note(
+        self, exchange: CapturedExchange, event: Classification | Report, text: str
+    ) -> Note:
         name = sys.intern(label(event.name))
-        text = event.exception if isinstance(event, Report) else event.detail
 
         self._serial += 1
         note = Note(self._serial, exchange, event.time, name, shorten(text, _LONGEST_NOTE))
         self.notes.append(note)
         exchange.notes += (note,)
         exchange.method = exchange.method or f"({name})"
+        return note
 
-        if isinstance(event, Report):
-            note.is_report = True
-            return
-
+    def _add_classification(self, exchange: CapturedExchange, event: Classification) -> None:
+        note = self._add_note(exchange, event, event.detail)
         note.party = keyword(event.party)
         note.effect = keyword(event.effect)
         note.is_inferred = event.inferred
-        self.class_counts[name] += 1
+        self.class_counts[note.name] += 1
 
         exchange.era = exchange.era or keyword(event.era or "")
         if note.effect == "dropped":
             _mark_dropped(exchange, note)
+
+
+def _keep_for_search(exchange: CapturedExchange, data: bytes) -> None:
+    if exchange.text is not None:
+        is_short = len(exchange.text) + len(data) <= _SEARCHABLE_IN_MEMORY
+        exchange.text = exchange.text + b"\n" + fold(data) if is_short else None
 
 
 def _is_era_detection(exchange: CapturedExchange, code: Any) -> bool:

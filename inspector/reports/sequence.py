@@ -9,6 +9,7 @@ from typing import Any
 from inspector.reports.selection import Group, Selection
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import OTHER_HTTP, Classification, Frame, Report
+from inspector.traffic.stderr import EXIT, STDERR, is_ordinary
 from inspector.traffic.summary import Kind, Outcome, Summary, summarize
 from inspector.values.lenient import dig, loads
 from refserver.protocol import headers, oauth
@@ -31,8 +32,13 @@ class Arrow:
     notes: list[Classification | Report] = field(default_factory=list)
 
 
-def arrows_of(groups: Iterable[Group], *, with_ids: bool = False) -> Iterator[Arrow]:
-    """The arrows of all the exchanges, in the order of time."""
+def arrows_of(
+    groups: Iterable[Group], *, with_ids: bool = False, with_output: bool = False
+) -> Iterator[Arrow]:
+    """The arrows of all the exchanges, in the order of time.
+
+    `with_output` adds what a process has printed outside any call, and how it has ended.
+    """
     waiting: list[Arrow] = []
     for group in groups:
         if _is_from_the_server(group):
@@ -43,7 +49,10 @@ def arrows_of(groups: Iterable[Group], *, with_ids: bool = False) -> Iterator[Ar
         yield from (arrow for arrow in waiting if arrow.time <= start)
         waiting = [arrow for arrow in waiting if arrow.time > start]
 
-        waiting += _arrows_of_exchange(group, with_ids)
+        if with_output and isinstance(group[0], Report):
+            waiting.append(_arrow_of_output(group[0]))
+        else:
+            waiting += _arrows_of_exchange(group, with_ids)
         waiting.sort(key=lambda arrow: arrow.time)
     yield from waiting
 
@@ -93,6 +102,11 @@ def _arrows_of_exchange(group: Group, with_ids: bool) -> list[Arrow]:
     if arrows:
         arrows[-1].notes += early_notes
     return arrows
+
+
+def _arrow_of_output(report: Report) -> Arrow:
+    label = shorten(note_text(report), _LONGEST_LABEL)
+    return Arrow(report.time, "server", False, f"({label})", is_error=not is_ordinary(report))
 
 
 def _precedes_its_frame(note: Classification | Report) -> bool:
@@ -156,7 +170,10 @@ def _ids_of(summary: Summary) -> str:
 def note_text(event: Classification | Report) -> str:
     if isinstance(event, Classification):
         return f"{event.name}: {event.detail}"
-    return f"reported: {event.exception}"
+    if event.name == STDERR:
+        source = "stderr, maybe of this call" if event.guessed else "stderr"
+        return f"{source}: {event.exception}"
+    return event.exception if event.name == EXIT else f"reported: {event.exception}"
 
 
 def as_mermaid(selection: Selection) -> Iterator[str]:

@@ -39,6 +39,8 @@ class Report(types.Report, kw_only=True):
     connection: str | None = None
     # For an exit: the status, or minus the number of the signal that killed the process.
     exit_status: int | None = None
+    # For stderr in the exchange of a call: another call, or none, may have printed it.
+    guessed: bool = False
 
 
 Event = Frame | Classification | Report

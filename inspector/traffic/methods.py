@@ -6,6 +6,20 @@ from refserver.protocol.messages import Json
 HANDSHAKE = ("initialize", "notifications/initialized")
 # What a client sends first, in either era.
 OPENING = (*HANDSHAKE, "server/discover")
+# What a client sends for itself, and not for its user. The last two are HTTP's.
+SETUP = (
+    *OPENING,
+    "ping",
+    "logging/setLevel",
+    "subscriptions/listen",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "skills/list",
+    "GET",
+    "DELETE",
+)
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 # The states of a task that has not ended.
 RUNNING = ("working", "input_required")

@@ -30,6 +30,7 @@ from inspector.ui.own_server.child import ChildServer
 from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import TypingAhead
+from inspector.ui.widgets.messages import UserSent
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
 from refserver.events.directory import default_directory, is_live
 from refserver.protocol.text import describe, visible
@@ -186,12 +187,14 @@ class Inspector(App[None]):
     async def on_call_screen_carried(self, event: CallScreen.Carried) -> None:
         (await self._open_composer()).start_from_call(event.target, event.revision, event.template)
 
+    def on_user_sent(self, event: UserSent) -> None:
+        self.overview.follow()
+
     def action_browse(self) -> None:
         if self.browser is None:
             self.browser = Browser(self.servers)
             self.install_screen(self.browser, "browser")
         if self.screen is self.overview:
-            self.overview.is_following = True
             self.push_screen("browser")
 
     @work(group="restart")

@@ -63,9 +63,9 @@ def _era_of(message: Json, meta: Json, known: Evidence) -> tuple[Era, str]:
 
     # 4. A session, on HTTP or on stdio.
     if headers.SESSION in known.headers:
-        return "legacy", "Mcp-Session-Id is sent, and no envelope"
+        return "legacy", "Mcp-Session-Id is sent"
     if known.session_revision:
-        return "legacy", "this connection has had initialize, and there is no envelope"
+        return "legacy", "this connection has had initialize"
 
     # 5. What a modern client may send first, and its notifications, which have no envelope.
     if message.get("method") == "server/discover":
@@ -74,7 +74,7 @@ def _era_of(message: Json, meta: Json, known: Evidence) -> tuple[Era, str]:
         return "modern", "this connection has had only modern requests"
 
     # 6. Anything else. The legacy lifecycle refuses it, unless it needs no session.
-    return "legacy", "there is no envelope, and no session"
+    return "legacy", "params._meta names no protocol version"
 
 
 def choose(value: Any, known: Evidence) -> Route:

@@ -11,6 +11,7 @@ from inspector.client.target import Target
 from inspector.traffic.events import Frame
 from inspector.ui.servers import Servers
 from inspector.ui.widgets.look import safe
+from inspector.ui.widgets.switch import Switch
 from refserver.protocol import revisions
 from refserver.protocol.text import shorten
 
@@ -44,8 +45,8 @@ class ChoiceBar(Horizontal):
             compact=True,
             id="revision",
         )
-        self._handshake = Checkbox("handshake: on", True, compact=True)
-        self.compact_box = Checkbox("compact: on", True, compact=True, id="compact")
+        self._handshake = Switch("handshake: on", True, compact=True)
+        self.compact_box = Switch("compact: on", True, compact=True, id="compact")
 
         super().__init__(
             self._target, self._revision, self._handshake, self.compact_box, id="choices"

@@ -37,6 +37,7 @@ from inspector.ui.composer.templates import Template, templates
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys
+from inspector.ui.widgets.messages import UserSent
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.ui.widgets.target_prompt import TargetPrompt
@@ -312,10 +313,12 @@ class Composer(SteadyKeys[None], HoldsKeys):
 
     def action_send(self) -> None:
         if self._may_send():
+            self.post_message(UserSent())
             self._sender.send()
 
     def action_both_eras(self) -> None:
         if self._may_send():
+            self.post_message(UserSent())
             self._sender.send_in_both_eras()
 
     @work(group="choice")

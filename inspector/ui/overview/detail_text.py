@@ -9,7 +9,7 @@ from inspector.capture.model import CapturedExchange
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Classification, Event, Frame, Report
 from inspector.traffic.stderr import is_ordinary
-from inspector.ui.overview.summary_text import LONGEST_TRACEBACK, summary
+from inspector.ui.overview.summary_text import summary
 from inspector.ui.widgets.frame_text import frame_text, kind_of
 from inspector.ui.widgets.look import Palette, safe
 from refserver.events.types import Direction
@@ -22,6 +22,7 @@ _FRAME_BYTES = 6000
 # For the frames of a stream that come before its response.
 _INTERIM_FRAME_BYTES = 1500
 _MOST_HEADERS = 100
+_LONGEST_TRACEBACK = 8000
 
 _LONGEST_TITLE = 80
 _LONGEST_FACTS = 200
@@ -50,8 +51,8 @@ def reports(events: list[Event], palette: Palette) -> Text:
             continue
 
         trace = event.traceback or event.exception
-        if len(trace) > LONGEST_TRACEBACK:
-            trace = "…" + trace[-LONGEST_TRACEBACK:]
+        if len(trace) > _LONGEST_TRACEBACK:
+            trace = "…" + trace[-_LONGEST_TRACEBACK:]
 
         title = "From the server's process" if is_ordinary(event) else "Exception reporter"
         parts.append(Text(title, "bold"))

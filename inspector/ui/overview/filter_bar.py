@@ -31,6 +31,9 @@ class FilterBar(Input):
         self.value = text
         self.on_input_submitted()
 
+    def add(self, term: str) -> None:
+        self.put(f"{self.value} {term}".strip())
+
     def on_input_changed(self, event: Input.Changed) -> None:
         def apply_if_typing_has_paused() -> None:
             if self.value == event.value:

@@ -12,7 +12,9 @@ _SECTIONS = {
     "Find": [
         ("/", 'filter by words, "a phrase", or these keys; - negates'),
         ("", "method: tool: id: era: transport: class: status: code:"),
-        ("", "session: is:pending is:reported is:problem is:injected"),
+        ("", "session: took:>500ms size:>10kb is:problem is:reported"),
+        ("", "is:pending is:injected; -is:setup hides handshakes and lists"),
+        ("o w =", "sort by time taken or size; timeline; compare two rows"),
         ("# s", "counts for each class; connections and sessions"),
         ("g", "fold all the steps of a call into one row"),
         ("enter d", "read the frames whole; draw the call as a sequence"),
@@ -36,6 +38,7 @@ _SECTIONS = {
         ("… ? ·", "pending; the call continues; no response is expected"),
         ("↳ *", "a later step of a call; a fault injected on purpose"),
         ("asks→ok", "the server asked for input, and then the call succeeded"),
+        ("+1 -1 ~1", "a list has added, removed or changed so many entries"),
         ("legacy?", "the era is a guess: the frame does not show it"),
     ],
 }

@@ -2,6 +2,7 @@
 
 from inspector.capture.model import CapturedExchange, Note
 from inspector.capture.view import position
+from inspector.traffic.stderr import STDERR
 from inspector.ui.widgets.look import Palette, cell
 from inspector.ui.widgets.row_list import Cells, RowList
 
@@ -9,12 +10,28 @@ from inspector.ui.widgets.row_list import Cells, RowList
 def _party(note: Note, room: int) -> str:
     """Who is at fault, in the longest wording that fits."""
     if note.party == "nobody":
-        return "no fault"
+        return "on purpose" if note.exchange.is_injected else ""
 
     wording = f"{note.party}'s fault"
     if note.is_inferred:
         wording += " (inferred)"
     return wording if len(wording) <= room else note.party
+
+
+def _exception_cells(note: Note, line: int, width: int, palette: Palette) -> Cells:
+    """For an exception on stderr: what it is and where, and under that its call."""
+    with_place = f"{note.text} · {note.place}" if note.place else note.text
+    has_room_for_place = len(with_place) <= width
+    if line == 0:
+        return [(cell(with_place if has_room_for_place else note.text, width), palette.bad)]
+
+    exchange = note.exchange
+    call = "stderr" if exchange.process_report else exchange.target or exchange.method
+    if note.is_guess:
+        call = f"maybe {call}"
+
+    place = f"{note.place} · " if note.place and not has_room_for_place else ""
+    return [(cell(place + call, width), None)]
 
 
 class NotePane(RowList[Note]):
@@ -43,6 +60,8 @@ class NotePane(RowList[Note]):
         return None
 
     def cells(self, row: Note, line: int, width: int, palette: Palette) -> Cells:
+        if row.name == STDERR:
+            return _exception_cells(row, line, width, palette)
         if line == 1:
             return [(cell(row.text, width), None)]
 
@@ -54,7 +73,7 @@ class NotePane(RowList[Note]):
             style = palette.of_party(row.party, row.effect)
 
         both_fit = len(row.name) + len(aside) < width
-        aside = f" {aside}" if both_fit else ""
+        aside = f" {aside}" if aside and both_fit else ""
         return [
             (cell(row.name, width - len(aside)), style),
             (cell(aside, len(aside)), palette.muted),

@@ -39,10 +39,19 @@ class RowAction:
 ROW_ACTIONS = [
     RowAction("v,enter", "View", "Read its frames whole", "view"),
     RowAction("d", "Diagram", "Draw the call as a sequence", "diagram"),
+    RowAction("w", "Timeline", "See which calls overlapped, and which was slow", "timeline"),
+    RowAction("equals_sign", "Compare with…", "Show what differs from another row", "compare"),
     RowAction("C", "Edit and resend", "Open the request in the composer", "compose(True)"),
     RowAction("e", "Export", "Write the call to a file, such as a bug report", "export(False)"),
     RowAction("y", "Copy as Markdown", "Copy the call as a bug report", "copy('markdown')"),
     RowAction("Y", "Copy as curl", "Copy a script that sends the same bytes", "copy('curl')"),
+    RowAction(
+        "",
+        "Hide such rows",
+        "Leave out handshakes, lists and pings",
+        "hide_setup",
+        lambda row: row.is_setup,
+    ),
 ]
 
 BINDINGS = [each.binding for each in ROW_ACTIONS if each.keys]

@@ -15,10 +15,10 @@ from textual.widgets import Footer
 from inspector.capture.follow import Follower
 from inspector.capture.model import CapturedExchange, Note
 from inspector.capture.traffic import Traffic
-from inspector.capture.view import View, position
+from inspector.capture.view import Order, View
 from inspector.client.target import Target
 from inspector.traffic.events import Frame
-from inspector.ui.overview import filter_pickers, row_actions, selection, welcome
+from inspector.ui.overview import comparing, filter_pickers, row_actions, selection, welcome
 from inspector.ui.overview.detail_pane import DetailPane
 from inspector.ui.overview.feed import Feed
 from inspector.ui.overview.filter_bar import FilterBar
@@ -28,6 +28,7 @@ from inspector.ui.overview.sharing import Sharing, request_of
 from inspector.ui.overview.status_lines import StatusLines
 from inspector.ui.overview.traffic_pane import TrafficPane
 from inspector.ui.sequence.screen import Sequence
+from inspector.ui.sequence.timeline import Timeline
 from inspector.ui.servers import Servers
 from inspector.ui.viewer.screen import Viewer, documents_of
 from inspector.ui.widgets.look import Palette
@@ -61,6 +62,7 @@ class Overview(Screen[None]):
         Binding(
             "g", "fold", "Fold calls", tooltip="One row for all the steps of a call", show=False
         ),
+        Binding("o", "sort", "Sort", tooltip="The slowest or the largest first", show=False),
         Binding("x", "clear", "Clear", tooltip="Empty the view; the captures stay", show=False),
         Binding(
             "number_sign",
@@ -209,12 +211,16 @@ class Overview(Screen[None]):
         if row and row.root and self.view.folds_calls:
             row = row.root
 
-        cursor = position(self.view.exchanges, row) if row else None
+        cursor = self.view.position_of(row) if row else None
         self.exchanges.show(cursor, reveal=cursor if reveal else None)
 
         # An empty pane stays in sight, and gives its width to Traffic.
         both_have_rows = self.classifications.rows and self.reports.rows
         self.set_class(not both_have_rows, "stacked")
+
+        self.exchanges.hide_uniform_columns(self.traffic.routes)
+        self.set_class(bool(self.exchanges.hidden), "roomy")
+        self.set_class(bool(self.reports.rows), "reporting")
 
         self._show_notes(self.classifications, chosen, reveal=reveal)
         self._show_notes(self.reports, chosen, reveal=reveal)
@@ -256,6 +262,8 @@ class Overview(Screen[None]):
             return "PAUSED"
         if self._feed.is_loading:
             return "loading"
+        if self.view.is_sorted:
+            return f"{self.view.order.value}; o sorts"
         if self.is_following:
             return "following"
         return "press f to follow"
@@ -288,9 +296,8 @@ class Overview(Screen[None]):
 
     def _rebuild(self) -> None:
         self.view.rebuild()
-        rows = self.view.exchanges
         self._select(
-            selection.after_rebuilding(rows, self.selected, is_following=self.is_following)
+            selection.after_rebuilding(self.view, self.selected, is_following=self.is_following)
         )
 
     def action_back(self) -> None:
@@ -328,11 +335,34 @@ class Overview(Screen[None]):
     def action_follow(self) -> None:
         self.is_following = not self.is_following
         self._feed.is_paused = False
+        self._sort(Order.ARRIVAL)
 
         if self.is_following and self.view.exchanges:
             self._select(self.view.exchanges[-1])
         else:
             self._select(self.selected)
+
+    def follow(self) -> None:
+        """Keep the newest exchange selected from now on."""
+        self.is_following = True
+        self._sort(Order.ARRIVAL)
+
+    def action_sort(self) -> None:
+        orders = list(Order)
+        self._sort(orders[(orders.index(self.view.order) + 1) % len(orders)])
+
+        if self.view.is_sorted:
+            self.is_following = False
+            self._select(next(iter(self.view.exchanges), None))
+
+    def _sort(self, order: Order) -> None:
+        if order is not self.view.order:
+            self.view.order = order
+            self.exchanges.order = order
+            self._rebuild()
+
+    def action_hide_setup(self) -> None:
+        self._filter.add("-is:setup")
 
     def action_fold(self) -> None:
         folds_calls = not self.view.folds_calls
@@ -345,7 +375,7 @@ class Overview(Screen[None]):
 
     def action_clear(self) -> None:
         self.traffic.clear()
-        self.is_following = True
+        self.follow()
         self._rebuild()
 
     def action_raw(self) -> None:
@@ -401,9 +431,23 @@ class Overview(Screen[None]):
         if self.selected:
             self.app.push_screen(Sequence(self.traffic, self.selected, self._sharing.redact))
 
+    @work
+    async def action_timeline(self) -> None:
+        if not self.selected:
+            return
+
+        chosen = await self.app.push_screen_wait(Timeline(self.view.exchanges, self.selected))
+        if chosen:
+            self.is_following = False
+            self._select(chosen)
+
+    @work
+    async def action_compare(self) -> None:
+        if self.selected:
+            await comparing.compare_with_another(self.app, self.selected, self.traffic.exchanges)
+
     def action_compose(self, from_selection: bool) -> None:
         request = request_of(self.selected) if from_selection and self.selected else None
-        self.is_following = True
         self.post_message(self.Compose(request, self._sharing.receiver_of(self.selected)))
 
     @work

@@ -2,7 +2,7 @@
 
 from inspector.capture.model import CapturedExchange
 from inspector.capture.traffic import Traffic
-from inspector.capture.view import position
+from inspector.capture.view import View
 
 # A protected server reads the issuer's metadata, and tries its introspection.
 _CHECKS_OF_THE_ISSUER = 2
@@ -23,13 +23,14 @@ def to_follow(rows: Rows) -> CapturedExchange:
 
 
 def after_rebuilding(
-    rows: Rows, selected: CapturedExchange | None, *, is_following: bool
+    view: View, selected: CapturedExchange | None, *, is_following: bool
 ) -> CapturedExchange | None:
+    rows = view.exchanges
     if not rows:
         return None
     if is_following:
         return rows[-1]
-    if selected and position(rows, selected) is not None:
+    if selected and view.position_of(selected) is not None:
         return selected
     return rows[0]
 

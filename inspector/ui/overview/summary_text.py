@@ -1,25 +1,21 @@
 """The top of the detail pane: how an exchange ended, and why."""
 
-import re
-from pathlib import PureWindowsPath
-
 from rich.text import Text
 
 from inspector.capture.model import CapturedExchange
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.traffic.clauses import rule_of
 from inspector.traffic.conversation import name_and_version
-from inspector.traffic.events import OTHER_HTTP, Classification, Event, Frame, Report
+from inspector.traffic.events import OTHER_HTTP, Classification, Event, Frame
 from inspector.traffic.results import as_text
+from inspector.ui.overview.list_text import list_lines
+from inspector.ui.overview.report_text import report_lines
 from inspector.ui.widgets.frame_text import excerpt, frame_text
 from inspector.ui.widgets.look import Palette, clock, duration_of, safe, state_of
 from inspector.values.lenient import dig, loads
 from refserver.protocol.text import shorten
 
 # What is shown has limits, so that no frame or stream can freeze the screen.
-LONGEST_TRACEBACK = 8000
-_MOST_STACK_FRAMES = 3
-_LONGEST_STACK_TEXT = 200
 _STEPS_AT_EACH_END = 6
 _PREVIEW_BYTES = 2000
 _LARGEST_PARSED = 100_000
@@ -32,16 +28,14 @@ _SESSION_PREFIX = 8
 # A preview starts at the first of these keys, because what precedes them says little.
 _PAYLOAD_KEYS = (b'"params"', b'"result"', b'"error"')
 
-_STACK_FRAME = re.compile(
-    r'File "(?P<path>[^"\n]*)", line (?P<line>\d+), in (?P<function>\S+)'
-    r'(?:\n[ |]{4,}(?!File ")(?P<code>\S.*))?'
-)
-_LIBRARY_PATH = re.compile(
-    r"-packages[/\\]"  # an installed package
-    r"|[/\\](lib[/\\]python[\d.]+|Lib)[/\\]"  # the standard library
-    r"|^<"  # no file, such as <frozen runpy>
-    r"|[/\\]refserver[/\\](?!showcase)"
-)
+# What became of the message, for each effect that a classification may have.
+_EFFECTS = {
+    "refused": "the server refused it",
+    "failed": "the request failed",
+    "dropped": "it got no response",
+    "tolerated": "the server let it pass",
+    "observed": "seen by the inspector",
+}
 
 
 def summary(
@@ -54,9 +48,8 @@ def summary(
     if exchange.is_error and not exchange.notes:
         lines += _what_the_error_says(events, palette)
 
-    for event in events:
-        if isinstance(event, Report):
-            lines += _where_it_raised(event, palette)
+    lines += report_lines(exchange, events, palette)
+    lines += list_lines(exchange, palette)
 
     # On a narrow screen the frames are far below, so a line of each comes first.
     if narrow_width:
@@ -112,27 +105,6 @@ def _what_the_error_says(events: list[Event], palette: Palette) -> list[Text]:
     if not said:
         return []
     return [safe(shorten(" ".join(str(said).split()), _LONGEST_CONTEXT), palette.bad)]
-
-
-def _where_it_raised(report: Report, palette: Palette) -> list[Text]:
-    """The exception and the user's own stack frames, innermost first."""
-    stack = list(_STACK_FRAME.finditer(report.traceback[-LONGEST_TRACEBACK:]))
-    if not stack:
-        return []
-
-    own = [entry for entry in stack if not _LIBRARY_PATH.search(entry["path"])]
-    innermost_first = own[::-1] if own else [stack[-1]]
-
-    lines = [safe(report.exception, palette.bad)]
-    for entry in innermost_first[:_MOST_STACK_FRAMES]:
-        # A Windows path accepts both kinds of slash.
-        file_name = PureWindowsPath(entry["path"]).name
-        place = shorten(
-            f"  {file_name}:{entry['line']} in {entry['function']}", _LONGEST_STACK_TEXT
-        )
-        code = shorten(f"  {entry['code'] or ''}", _LONGEST_STACK_TEXT)
-        lines.append(Text.assemble(safe(place, palette.accent), safe(code)))
-    return lines
 
 
 def _previews(events: list[Event], width: int, palette: Palette) -> list[Text]:
@@ -199,7 +171,7 @@ def _classifications(
             last_classification = event
             lines += _classification(event, last_frame, revision, palette)
 
-    if last_classification and not exchange.is_reported:
+    if last_classification and not exchange.is_reported and not exchange.is_injected:
         reason = _why_not_reported(last_classification, exchange)
         lines.append(_fact("reporter", f"not reported, because {reason}", palette))
     return lines
@@ -208,8 +180,10 @@ def _classifications(
 def _classification(
     event: Classification, frame: Frame | None, revision: str | None, palette: Palette
 ) -> list[Text]:
-    fault = "nobody's fault" if event.party == "nobody" else f"the {event.party}'s fault"
-    how = "inferred from the traffic" if event.inferred else event.effect
+    is_a_fault = event.party != "nobody"
+    fault = f"the {event.party}'s fault" if is_a_fault else "nobody is to blame"
+    effect = _EFFECTS.get(event.effect, event.effect)
+    how = "inferred from the traffic" if event.inferred else effect
 
     style = palette.of_party(event.party, event.effect)
     name = safe(shorten(event.name, _LONGEST_CLASS_NAME), style)
@@ -225,7 +199,12 @@ def _classification(
     if known_class:
         if known_class.remedy:
             lines.append(_fact("remedy", known_class.remedy, palette))
-        lines.append(_fact("clause", str(rule_of(event, revision)), palette))
+
+        rule = rule_of(event, revision)
+        if rule.clause or rule.level:
+            lines.append(_fact("clause", str(rule), palette))
+        elif is_a_fault:
+            lines.append(_fact("clause", "none: the specification does not cover this", palette))
     return lines
 
 

@@ -4,9 +4,10 @@ from functools import cache
 from http import HTTPStatus
 
 from inspector.capture.model import CapturedExchange
+from inspector.capture.view import Order
 from inspector.traffic.events import OTHER_HTTP
 from inspector.traffic.stderr import EXIT, STDERR
-from inspector.ui.widgets.look import Palette, cell, clock, duration_of, state_of
+from inspector.ui.widgets.look import Palette, byte_count, cell, clock, duration_of, state_of
 from inspector.ui.widgets.row_list import Cells, RowList
 
 _WIDTHS = {
@@ -18,24 +19,30 @@ _WIDTHS = {
     "HTTP": 4,
     "outcome": 11,
     "took": 6,
+    "size": 6,
 }
 # As the pane narrows, columns are hidden in this order. The detail pane has them all.
-_FIRST_TO_GO = ("id", "time", "HTTP", "via", "took", "era")
+_FIRST_TO_GO = ("size", "id", "time", "HTTP", "via", "took", "era")
 _ROOM_FOR_REQUEST = 20
+_ROOM_FOR_REQUEST_BESIDE_SIZE = 40
 _ROOM_FOR_A_CASE = 10
+_ROOM_FOR_A_PRINT = 10
 _MARK_WIDTH = 1
+
+_SORTED_COLUMNS = {Order.SLOWEST: "took", Order.LARGEST: "size"}
 
 # The start of a row that is no message.
 _FROM_THE_PROCESS = {STDERR: "stderr: ", EXIT: ""}
 
 
 @cache
-def _columns(width: int) -> dict[str, int]:
+def _columns(width: int, hidden: frozenset[str], sorted_by: str | None) -> dict[str, int]:
     """The columns that fit, each with its width."""
-    columns = dict(_WIDTHS)
+    columns = {name: size for name, size in _WIDTHS.items() if name not in hidden}
     for name in _FIRST_TO_GO:
-        if _room_left(width, columns) < _ROOM_FOR_REQUEST:
-            del columns[name]
+        needed = _ROOM_FOR_REQUEST_BESIDE_SIZE if name == "size" else _ROOM_FOR_REQUEST
+        if name != sorted_by and _room_left(width, columns) < needed:
+            columns.pop(name, None)
 
     columns["request"] = max(1, _room_left(width, columns))
     return columns
@@ -47,7 +54,7 @@ def _room_left(width: int, columns: dict[str, int]) -> int:
 
 
 def _aligned(column: str, text: str, width: int) -> str:
-    return cell(text, width, right=column == "took")
+    return cell(text, width, right=column in ("took", "size"))
 
 
 def _end_of(text: str, width: int) -> str:
@@ -72,6 +79,10 @@ def _request(exchange: CapturedExchange, width: int) -> str:
     case, _, _era = exchange.case.partition("@")
     if case and len(text) + _ROOM_FOR_A_CASE <= width:
         return f"{text} · {case}"
+    if exchange.list_change:
+        return f"{text} {exchange.list_change.counts}"
+    if exchange.printed and len(text) + _ROOM_FOR_A_PRINT <= width:
+        return f"{text} · stderr: {exchange.printed}"
     if len(text) <= width:
         return text
 
@@ -84,13 +95,31 @@ def _request(exchange: CapturedExchange, width: int) -> str:
 class TrafficPane(RowList[CapturedExchange]):
     header_height = 1
     folds_calls = False
+    order = Order.ARRIVAL
+    # The columns that would say the same in every row.
+    hidden: frozenset[str] = frozenset()
+
+    def hide_uniform_columns(self, routes: set[tuple[str, str, bool]]) -> None:
+        """`routes` are those of `Traffic`."""
+        transports = {transport for transport, _, _ in routes}
+        eras = {(era, is_guess) for _, era, is_guess in routes if era}
+
+        says_nothing = {
+            "via": len(transports) == 1,
+            "era": len(eras) == 1,
+            "HTTP": transports == {"stdio"},
+        }
+        self.hidden = frozenset(name for name, is_uniform in says_nothing.items() if is_uniform)
+
+    def _columns_at(self, width: int) -> dict[str, int]:
+        return _columns(width, self.hidden, _SORTED_COLUMNS.get(self.order))
 
     def header(self, width: int) -> str:
-        titles = [_aligned(name, name, size) for name, size in _columns(width).items()]
+        titles = [_aligned(name, name, size) for name, size in self._columns_at(width).items()]
         return "  " + " ".join(titles)
 
     def cells(self, row: CapturedExchange, line: int, width: int, palette: Palette) -> Cells:
-        columns = _columns(width)
+        columns = self._columns_at(width)
 
         mark, outcome, state_style = state_of(row, palette)
         if row.is_pending and "took" not in columns:
@@ -113,6 +142,7 @@ class TrafficPane(RowList[CapturedExchange]):
             "HTTP": (str(row.status or ""), palette.bad if is_http_error else palette.muted),
             "outcome": (outcome, state_style),
             "took": (took, palette.accent if row.is_pending else palette.muted),
+            "size": (byte_count(row.size) if row.size else "", palette.muted),
         }
 
         cells: Cells = [(mark, state_style)]

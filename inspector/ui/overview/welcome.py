@@ -44,7 +44,7 @@ def welcome(url: str | None, palette: Palette, *, is_protected: bool = False) ->
     lines = [step("b", "lists a server's tools, resources and prompts, and calls them.")]
     if is_protected:
         lines.insert(0, Text(_ABOUT_OAUTH, palette.accent))
-    lines.append(step("c", "sends a request by hand. Rules A, B and C are its first templates."))
+    lines.append(step("c", "sends a request by hand. Its templates include malformed ones."))
     if url:
         lines += [step("y", "copies this curl line:"), safe(curl_line(url), palette.good)]
     lines += [

@@ -9,6 +9,7 @@ from rich.style import Style
 
 from inspector.reports.sequence import Arrow, note_text
 from inspector.traffic.events import Classification, Report
+from inspector.traffic.stderr import is_ordinary
 from inspector.ui.widgets.look import Palette, cell
 from inspector.ui.widgets.row_list import Cells
 
@@ -115,7 +116,7 @@ class _Diagram:
     def _note_style(self, note: Classification | Report) -> Style:
         if isinstance(note, Classification):
             return self._palette.of_party(note.party, note.effect)
-        return self._palette.of_party("server")
+        return self._palette.muted if is_ordinary(note) else self._palette.of_party("server")
 
 
 def _padded(row: Cells, width: int) -> Cells:

@@ -20,6 +20,7 @@ from inspector.ui.widgets.row_list import Cells, RowList
 
 _MOST_EXCHANGES = 500
 _SIGN_IN_SECONDS = 300
+_SECONDS_AROUND_OUTPUT = 10
 _FINDINGS_IN_FULL = 3
 
 
@@ -44,7 +45,8 @@ class Sequence(Screen[None]):
         self._redact = redact
         # One for each column.
         self._calls = [selected.root or selected]
-        self._is_session = selected.transport == OTHER_HTTP
+        # A step of a sign-in, or a process's output, is no call.
+        self._is_session = selected.transport == OTHER_HTTP or bool(selected.process_report)
         self._picture = _Picture("Sequence", [], "no frames", "picture")
 
     def compose(self) -> ComposeResult:
@@ -72,7 +74,8 @@ class Sequence(Screen[None]):
     def _column(self, call: CapturedExchange, width: int) -> list[Cells]:
         palette = Palette.of(self.app)
         groups = [exchange.events() for exchange in self._exchanges(call)]
-        arrows = list(arrows_of(filter(None, groups), with_ids=self._is_case(call)))
+        with_ids = self._is_session or self._is_case(call)
+        arrows = list(arrows_of(filter(None, groups), with_ids=with_ids, with_output=True))
 
         what = f"{call.method} {call.target}"
         if self._is_session:
@@ -138,6 +141,9 @@ class Sequence(Screen[None]):
 def _is_in_session_of(call: CapturedExchange, other: CapturedExchange) -> bool:
     if other.client is call.client:
         return True
+    if call.process_report and call.client is None:
+        # It was printed before any request, or by the inspector's own server.
+        return abs(other.time - call.time) < _SECONDS_AROUND_OUTPUT
 
     # A sign-in, and the refusal that set it off, come before any session.
     is_sign_in = OTHER_HTTP in (call.transport, other.transport) or other.status in (401, 403)

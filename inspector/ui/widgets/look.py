@@ -18,8 +18,8 @@ _MINUTE = 60
 _HOUR = 3600
 # From here on, a time in milliseconds would be rounded to four digits.
 _ALMOST_A_SECOND = 0.9995
+_ALMOST_A_MEGABYTE = 999_500
 
-# A request with one of these methods is meant to stay open.
 _LOST = (Outcome.NO_RESPONSE, Outcome.CUT, Outcome.UNREACHABLE, Outcome.ENDED)
 _UNFINISHED = (Outcome.ASKS, Outcome.TASK, Outcome.WORKING)
 _NEUTRAL = (
@@ -30,7 +30,6 @@ _NEUTRAL = (
     Outcome.HUNG_UP,
     Outcome.OTHER_ERA,
 )
-_STREAM_METHODS = ("GET", "subscriptions/listen")
 
 
 def safe(text: str, style: Style | str = "", *, multiline: bool = False) -> Text:
@@ -104,7 +103,7 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
             exchange = latest
 
     if exchange.is_pending:
-        word = "open" if exchange.method in _STREAM_METHODS else "pending"
+        word = "open" if exchange.is_stream else "pending"
         return "…", word, palette.accent
     if exchange.is_injected:
         return "*", "injected", palette.warning
@@ -129,6 +128,15 @@ def _latest_step_with_outcome(exchange: CapturedExchange) -> CapturedExchange | 
 
 def clock(moment: float) -> str:
     return time.strftime("%H:%M:%S", time.localtime(moment))
+
+
+def byte_count(size: int) -> str:
+    """In at most six characters, up to a gigabyte."""
+    if size < 1000:
+        return f"{size}B"
+
+    amount, unit = (size / 1e3, "kB") if size < _ALMOST_A_MEGABYTE else (size / 1e6, "MB")
+    return f"{amount:.1f}{unit}" if amount < 10 else f"{amount:.0f}{unit}"
 
 
 def duration_of(exchange: CapturedExchange, *, whole_call: bool = False) -> str:

@@ -10,11 +10,12 @@ def test_a_traceback_stays_together_however_it_is_cut():
     stack = "Error: boom\n    at main (a.js:1)"
     grouper = StderrGrouper()
     entries = [
-        entry
+        entry.text
         for byte in f"starting\nit failed\n{trace}\n{stack}\nbye".encode()
-        for entry in grouper.feed(bytes([byte]))
+        for entry in grouper.feed(bytes([byte]), 0)
     ]
-    assert entries + grouper.feed(b"") == ["starting", f"it failed\n{trace}", stack, "bye"]
+    rest = [entry.text for entry in grouper.feed(b"", 0)]
+    assert entries + rest == ["starting", f"it failed\n{trace}", stack, "bye"]
     assert [headline(entry) for entry in entries[1:]] == ["ValueError: last", "Error: boom"][
         : len(entries) - 1
     ]

@@ -1,0 +1,42 @@
+"""An exception that was read from a stack trace."""
+
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+
+
+@dataclass(frozen=True)
+class StackFrame:
+    path: str
+    line: str
+    function: str = ""
+    # The source line, if the runtime prints it.
+    code: str = ""
+    # It belongs to the runtime or to an installed package, and not to the user.
+    is_library: bool = False
+
+    @property
+    def place(self) -> str:
+        # A Windows path accepts both kinds of slash.
+        return f"{PureWindowsPath(self.path).name}:{self.line}"
+
+
+@dataclass
+class Raised:
+    # Its type and its message, which may have several lines.
+    text: str
+    # The innermost comes first.
+    frames: list[StackFrame] = field(default_factory=list)
+
+    @property
+    def own_frames(self) -> list[StackFrame]:
+        return [frame for frame in self.frames if not frame.is_library]
+
+    @property
+    def one_line(self) -> str:
+        return " ".join(self.text.split())
+
+    @property
+    def place(self) -> str:
+        """The innermost line of the user's own code. Empty if the trace has none."""
+        own = self.own_frames
+        return own[0].place if own else ""
