@@ -2,7 +2,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Iterable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +23,16 @@ from inspector.system import platform
 from inspector.traffic.limits import Limits
 from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.screen import Browser
+from inspector.ui.composer.history import History
 from inspector.ui.composer.screen import Composer
+from inspector.ui.origin import origin_of, request_of
 from inspector.ui.overview.screen import Overview
 from inspector.ui.own_server import demo as tour
 from inspector.ui.own_server.child import ChildServer
 from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import TypingAhead
+from inspector.ui.widgets.server_picker import find_server
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
 from refserver.events.directory import default_directory, is_live
 from refserver.protocol.text import describe, visible
@@ -61,7 +64,7 @@ class Inspector(App[None]):
         """With `picture`, it starts on the sequence picture of that exchange."""
         super().__init__()
         self._picture = picture
-        self._redact_in_picture = tuple(redact)
+        self._redact = tuple(redact)
         self._wants_demo = demo
         self._watched = watched
         # Its text, and the time at which it goes.
@@ -110,7 +113,7 @@ class Inspector(App[None]):
         if not self.is_headless:
             platform.on_termination(self.exit)  # leave as `q` does, with the terminal restored
         if self._picture:
-            self.push_screen(Sequence(*self._picture, self._redact_in_picture))
+            self.push_screen(Sequence(*self._picture, self._redact))
         if self._wants_demo:
             self._run_demo()
         if self._watched:
@@ -163,36 +166,62 @@ class Inspector(App[None]):
         finally:
             self.call_later(lambda: shown[0].end())
 
+    @cached_property
+    def _history(self) -> History:
+        return History(self._redact)
+
     async def _open_composer(self) -> Composer:
         if self.composer is None:
-            self.composer = Composer(self.servers)
+            self.composer = Composer(self.servers, self._history)
             self.install_screen(self.composer, "composer")
         if self.composer not in self.screen_stack:
             await self.push_screen("composer")
         return self.composer
 
-    async def on_overview_compose(self, event: Overview.Compose) -> None:
+    async def action_compose(self) -> None:
         if self.screen is not self.overview:
             return
 
-        composer = await self._open_composer()
-        if event.frame:
-            composer.start_from(event.frame, event.receiver)
-        else:
-            connection = self.browser.connection if self.browser else None
-            session = connection.session if connection else None
-            composer.start_like(session.client if session else None)
+        self.overview.is_following = True
+        connection = self.browser.connection if self.browser else None
+        session = connection.session if connection else None
+        (await self._open_composer()).start_like(session.client if session else None)
+
+    @work
+    async def action_resend(self, at_once: bool) -> None:
+        row = self.overview.selected
+        request = request_of(row) if row else None
+        origin = origin_of(row) if row else None
+        if request is None or origin is None:
+            self.notify("Select a row with a request to an MCP server.", timeout=2)
+            return
+
+        server = await find_server(self, self.servers, origin)
+        if server and self.screen is self.overview:
+            self.overview.is_following = True
+            (await self._open_composer()).start_from(request, server, sends=at_once)
+
+    def on_call_screen_called(self, event: CallScreen.Called) -> None:
+        self.overview.is_following = True
+        self._history.add(event.draft, [])
 
     async def on_call_screen_carried(self, event: CallScreen.Carried) -> None:
         (await self._open_composer()).start_from_call(event.target, event.revision, event.template)
 
-    def action_browse(self) -> None:
+    @work
+    async def action_browse(self) -> None:
+        """The server of the selected row. With no such row, the one that was browsed last."""
+        row = self.overview.selected
+        origin = origin_of(row) if row else None
+        server = await find_server(self, self.servers, origin) if origin else None
+        if (origin and server is None) or self.screen is not self.overview:
+            return
+
         if self.browser is None:
             self.browser = Browser(self.servers)
             self.install_screen(self.browser, "browser")
-        if self.screen is self.overview:
-            self.overview.is_following = True
-            self.push_screen("browser")
+        self.browser.wanted = server
+        self.push_screen("browser")
 
     @work(group="restart")
     async def action_restart(self) -> None:

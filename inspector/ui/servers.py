@@ -8,12 +8,14 @@ from inspector.capture.output import OutputRecorder
 from inspector.capture.recorder import TrafficRecorder
 from inspector.client.target import Target, own_server, parse_target
 from inspector.oauth.options import Options
-from inspector.traffic.events import Frame
 from inspector.traffic.limits import Limits
+from inspector.ui.origin import Origin
 from inspector.ui.own_server.child import ChildServer
 from inspector.ui.trio_thread import TrioThread
 from refserver.events.capture import Capture
-from refserver.protocol import headers
+
+# The `serverInfo.name` of refserver with its built-in tools.
+_SHOWCASE_NAME = "mcp-refserver"
 
 
 class Servers:
@@ -40,6 +42,9 @@ class Servers:
             self.own = [self._prepared(child.http), self._prepared(child.stdio)]
         else:
             self.own = [Target(command=own_server("stdio"))]
+
+        # By the address in a capture, or else by the capture's run.
+        self._agreed: dict[str, Target] = {}
 
         self.trio_thread = TrioThread()
         self._output = OutputRecorder()
@@ -76,20 +81,23 @@ class Servers:
         stdio_command = self.own[-1].command
         return not any(word.startswith("--app") for word in stdio_command)
 
-    def receiver_of(self, frame: Frame, server_command: str) -> Target | None:
-        """The server that a captured request went to. A capture never adds one to the list."""
-        if frame.transport == "stdio" and not server_command:
-            return self.own[-1]  # only refserver captures its traffic without a command
+    def known_as(self, origin: Origin) -> Target | None:
+        """The server of a row, if the user has named it or agreed to it. A capture adds none."""
+        agreed = self._agreed.get(origin.address or origin.run)
+        if agreed:
+            return agreed
 
-        host = headers.combine(frame.headers or []).get("host")
-        path = (frame.path or "").partition("?")[0]
-        for target in self.all:
-            url = target.url
-            if url and (url.authority, url.target.partition("?")[0]) == (host, path):
-                return target
-            if target.command and str(Target(command=target.command)) == server_command:
-                return target
-        return None
+        # refserver captures its traffic with no command, whichever app it serves.
+        if origin.transport == "stdio" and not origin.address:
+            own = self.own[-1]
+            is_another_app = self.is_showcase(own) and origin.name not in ("", _SHOWCASE_NAME)
+            return None if is_another_app else own
+
+        named = origin.target
+        return next((each for each in self.all if named and _is_same(each, named)), None)
+
+    def agree(self, origin: Origin, target: Target) -> None:
+        self._agreed[origin.address or origin.run] = target
 
     def label(self, target: Target) -> str:
         name = "refserver" if target in self.own else str(target).removeprefix("http://")
@@ -106,3 +114,13 @@ class Servers:
     @cached_property
     def _recorder(self) -> TrafficRecorder:
         return TrafficRecorder(Capture("refinspect"))
+
+
+def _is_same(known: Target, named: Target) -> bool:
+    """A capture has masks where the known one has credentials."""
+    if known.url and named.url:
+        paths = {url.target.partition("?")[0] for url in (known.url, named.url)}
+        return known.url.origin == named.url.origin and len(paths) == 1
+    if known.command and named.command:
+        return str(Target(command=known.command)) == str(named)
+    return False

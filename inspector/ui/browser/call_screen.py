@@ -16,6 +16,7 @@ from textual.message import Message
 from textual.widgets import Footer, Static
 
 from inspector.checks.finding import Finding
+from inspector.client.client import Client
 from inspector.client.offers import Offer
 from inspector.client.target import Target
 from inspector.system.failures import CallFailed, SamplingDeclined
@@ -28,6 +29,7 @@ from inspector.ui.browser.connection import Connection
 from inspector.ui.browser.question_pane import QuestionPane
 from inspector.ui.browser.result_pane import ResultPane
 from inspector.ui.browser.subscription import Subscription
+from inspector.ui.composer.draft import Draft, draft_with_arguments, message_text
 from inspector.ui.composer.templates import Template
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys
@@ -73,6 +75,11 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self.target = target
             self.revision = revision
             self.template = template
+
+    class Called(Message):
+        def __init__(self, draft: Draft) -> None:
+            super().__init__()
+            self.draft = draft
 
     class Notified(Message):
         def __init__(self, notification: Json) -> None:
@@ -194,6 +201,7 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             with scope:
                 session = await connection.ready()
                 self._listen_to(connection)
+                self.post_message(self.Called(self._as_draft(session.client, params, typed)))
                 with connection.calling(self._questions.ask):
                     return await session.request(self._offer.method, params, typed, math.inf)
             return None
@@ -213,6 +221,15 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
         self.let_keys_go()
         if self._subscription.is_stale:
             self._read_again()
+
+    def _as_draft(self, client: Client, params: Json, typed: bytes | None) -> Draft:
+        """The call as the composer would send it, for the history."""
+        message = client.build(self._offer.method, params, request_id=1)
+        if typed is None:
+            return Draft("", message_text(message))
+
+        message["params"]["arguments"] = None
+        return draft_with_arguments(message, typed.decode(errors="surrogateescape"))
 
     def _show_failure(self, failure: CallFailed, connection: Connection) -> None:
         cause = call_text.failure_cause(failure, connection.target, self._servers.child)

@@ -20,14 +20,13 @@ from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.viewer.screen import Document, Viewer
 from inspector.ui.widgets.look import Palette, cell, safe
 from inspector.ui.widgets.names import told_apart
-from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.row_list import Cells, RowList
+from inspector.ui.widgets.server_picker import pick_a_server
 from inspector.ui.widgets.steady_keys import SteadyKeys
-from inspector.ui.widgets.target_prompt import TargetPrompt
 from inspector.values.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
-from refserver.protocol.text import shorten, visible
+from refserver.protocol.text import shorten
 
 _KIND_WIDTH = 9
 _USUAL_NAME_WIDTH = 26
@@ -88,6 +87,8 @@ class Browser(SteadyKeys[None], HoldsKeys):
         super().__init__()
         self.connection: Connection | None = None
         self.offers = OfferList()
+        # The server to turn to when the screen next comes to the front.
+        self.wanted: Target | None = None
 
         self._servers = servers
         self._era: Era | None = None
@@ -110,6 +111,10 @@ class Browser(SteadyKeys[None], HoldsKeys):
         yield Footer(compact=True, show_command_palette=False)
 
     def on_screen_resume(self) -> None:
+        wanted, self.wanted = self.wanted, None
+        if wanted and (self.connection is None or self.connection.target != wanted):
+            self._start_on(wanted)
+
         is_choosing = any(worker.group == "server" for worker in self.workers)
         if self.connection or is_choosing:
             return
@@ -128,34 +133,16 @@ class Browser(SteadyKeys[None], HoldsKeys):
 
     @work(group="server")
     async def action_other_server(self) -> None:
-        target = await self._choose_a_server()
+        target = await pick_a_server(self.app, self._servers, "Server")
         if target:
-            self._era = None
-            self._clear_search()
-            self._connect(target)
+            self._start_on(target)
         elif self.connection is None:
             self.app.pop_screen()
 
-    async def _choose_a_server(self) -> Target | None:
-        known = self._servers.all
-        unusable = self._servers.unusable
-
-        choices = [(self._servers.label(target), "") for target in known]
-        choices.append(("another server…", "a URL or a command"))
-        choices += [("unusable", why) for why in unusable]
-        index = await self.app.push_screen_wait(Picker("Server", choices))
-
-        if index is None:
-            return None
-        if index < len(known):
-            return known[index]
-        if index == len(known):
-            text = await self.app.push_screen_wait(TargetPrompt())
-            return self._servers.add(text) if text else None
-
-        why = unusable[index - len(known) - 1]
-        self.notify(visible(why), severity="error", markup=False, timeout=10)
-        return None
+    def _start_on(self, target: Target) -> None:
+        self._era = None
+        self._clear_search()
+        self._connect(target)
 
     def action_other_era(self) -> None:
         if self.connection:

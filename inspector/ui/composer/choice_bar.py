@@ -109,17 +109,15 @@ class ChoiceBar(Horizontal):
             self._revision.value = next(revision for revision in fitting if revision)
             self._handshake.value = case.opening.handshake == "full"
 
-    def choose_for_frame(self, frame: Frame, receiver: Target | None) -> None:
-        """Move to the server, or else the transport, and the revision that the frame had."""
+    def choose_for_frame(self, frame: Frame, receiver: Target) -> None:
+        """Move to the server, and to the revision that the frame had."""
         is_modern = frame.era == "modern"
         newest = revisions.MODERN[0] if is_modern else revisions.LEGACY[0]
         is_the_handshake = not is_modern and b'"initialize"' in frame.data
 
-        if receiver:
-            self.choose_target(receiver, self.revision)
+        self.choose_target(receiver, self.revision)
 
         with self.prevent(Select.Changed, Checkbox.Changed):
-            self._move_to_one_of(frame.transport)
             self._revision.value = frame.revision if frame.revision in revisions.ALL else newest
             self._handshake.value = not is_the_handshake
 

@@ -117,9 +117,12 @@ def changes_to_resend(frame: Frame, defaults: Headers) -> dict[str, str | None]:
     if frame.transport != "http" or not frame.headers:
         return {}
 
+    # A mask is never sent. The default takes its place, if there is one.
+    masked = [name.lower() for name, value in frame.headers if MASK in value]
+
     changes: dict[str, str | None] = {}
     for name, _ in defaults:
-        if name.lower() not in (*_FILLED_IN, "authorization"):
+        if name.lower() not in (*_FILLED_IN, *masked, "authorization"):
             changes[name] = None
 
     for name, value in frame.headers:

@@ -1,7 +1,8 @@
-"""What the composer has sent. It outlasts the run, without credentials."""
+"""What the composer and the browser have sent. It outlasts the run, without credentials."""
 
 import dataclasses
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import compress
 
@@ -24,9 +25,9 @@ Entry = tuple[Draft, Headers]
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, redact: Iterable[str] = ()) -> None:
         self._path = state_directory() / "history.json"
-        self._masker = Masker().learn_environment()
+        self._masker = Masker(redact).learn_environment()
         # Why the file cannot be read. It is then left as it is, and nothing is added to it.
         self.damage: FileError | None = None
         self.entries = self._stored()

@@ -31,6 +31,7 @@ from inspector.ui.composer.draft import (
     draft_with_arguments,
 )
 from inspector.ui.composer.editors import Editors
+from inspector.ui.composer.history import History
 from inspector.ui.composer.sender import Sender
 from inspector.ui.composer.sessions import SessionPool
 from inspector.ui.composer.templates import Template, templates
@@ -38,8 +39,8 @@ from inspector.ui.composer.transcript import Transcript
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.widgets.picker import Picker
+from inspector.ui.widgets.server_picker import target_prompt
 from inspector.ui.widgets.steady_keys import SteadyKeys
-from inspector.ui.widgets.target_prompt import TargetPrompt
 from inspector.values import placeholders
 from inspector.values.lenient import dumps
 from refserver.protocol import revisions
@@ -74,7 +75,7 @@ class Composer(SteadyKeys[None], HoldsKeys):
             self.kind = kind
             self.data = data
 
-    def __init__(self, servers: Servers) -> None:
+    def __init__(self, servers: Servers, history: History) -> None:
         super().__init__()
         self._servers = servers
         self._pool = SessionPool(servers.trio_thread.nursery, servers.recorder_for, self._receive)
@@ -84,7 +85,7 @@ class Composer(SteadyKeys[None], HoldsKeys):
         self.transcript = Transcript()
         self._connector = Connector(servers.trio_thread, self._pool, self._bar, self.transcript)
         self._editors = Editors(self._bar, self._connector)
-        self._sender = Sender(self._bar, self._connector, self._editors, self.transcript)
+        self._sender = Sender(self._bar, self._connector, self._editors, self.transcript, history)
         self.head = self._editors.head
         self.body = self._editors.body
 
@@ -130,15 +131,15 @@ class Composer(SteadyKeys[None], HoldsKeys):
             self._bar.choose_target(browsed.link.target, browsed.revision)
         self._load_first_template()
 
-    def start_from(self, frame: Frame, receiver: Target | None) -> None:
-        """Open on the request of an exchange."""
-        if len(frame.data) > _LARGEST_DRAFT:
+    def start_from(self, frame: Frame, receiver: Target, *, sends: bool) -> None:
+        """Open on the request of an exchange. With `sends`, it is sent at once."""
+        size = frame.size or len(frame.data)
+        if frame.size or size > _LARGEST_DRAFT:
             self.transcript.note(
-                f"That request is too large to edit ({len(frame.data):,} bytes). "
-                "Export and replay it."
+                f"That request is too large to edit ({size:,} bytes). Export and replay it."
             )
         else:
-            self._load_frame(frame, receiver)
+            self._load_frame(frame, receiver, sends)
 
     @work(group="draft")
     async def _load_first_template(self) -> None:
@@ -175,7 +176,7 @@ class Composer(SteadyKeys[None], HoldsKeys):
         await self._connect()
 
     async def _ask_for_server(self) -> None:
-        text = await self.app.push_screen_wait(TargetPrompt())
+        text = await self.app.push_screen_wait(target_prompt())
         if text:
             self._bar.add_server(text)
         else:
@@ -243,14 +244,8 @@ class Composer(SteadyKeys[None], HoldsKeys):
         self._editors.load(draft, header_changes, request_line)
 
     @work(group="draft")
-    async def _load_frame(self, frame: Frame, receiver: Target | None) -> None:
+    async def _load_frame(self, frame: Frame, receiver: Target, sends: bool) -> None:
         self._bar.choose_for_frame(frame, receiver)
-        if receiver is None:
-            chosen = self._servers.label(self.target)
-            self.transcript.note(
-                f"That request's server is not in the list, so this goes to {chosen}."
-            )
-
         client = await self._connect()
         self._template = None
 
@@ -259,8 +254,12 @@ class Composer(SteadyKeys[None], HoldsKeys):
             request_line = f"{frame.method} {self.target.url.target}"
 
         header_changes = changes_to_resend(frame, client.headers_for(frame.data))
-        draft = Draft("", body_text(frame.data), is_compact=False)
+        body = self._pool.with_unused_id(client, frame.data)
+        draft = Draft("", body_text(body), is_compact=False)
         self._editors.load(draft, header_changes, request_line)
+
+        if sends and self._connector.session and self.target == receiver:
+            self._sender.send()
 
     def action_template(self) -> None:
         era = revisions.ERAS[self.revision]

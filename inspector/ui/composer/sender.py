@@ -8,27 +8,30 @@ from inspector.ui.composer.connector import Connector
 from inspector.ui.composer.draft import Draft, refill
 from inspector.ui.composer.editors import Editors
 from inspector.ui.composer.history import History
+from inspector.ui.composer.history_picker import HistoryPicker
 from inspector.ui.composer.transcript import Transcript
-from inspector.ui.widgets.picker import Picker
 from refserver.protocol import revisions
 from refserver.protocol.credentials import MASK
 from refserver.protocol.headers import Headers
-
-_LONGEST_HISTORY_LABEL = 400
 
 
 class Sender:
     """It sends what is on the screen when a key is pressed, however long connecting then takes."""
 
     def __init__(
-        self, bar: ChoiceBar, connector: Connector, editors: Editors, transcript: Transcript
+        self,
+        bar: ChoiceBar,
+        connector: Connector,
+        editors: Editors,
+        transcript: Transcript,
+        history: History,
     ) -> None:
         self._bar = bar
         self._connector = connector
         self._pool = connector.pool
         self._editors = editors
         self._transcript = transcript
-        self._history = History()
+        self._history = history
 
     def send(self) -> None:
         draft = self._take_draft()
@@ -44,16 +47,9 @@ class Sender:
     async def restore_an_earlier_draft(self) -> bool:
         """Returns whether the user has picked one."""
         newest_first = self._history.entries[::-1]
+        picker = HistoryPicker([draft for draft, _ in newest_first])
 
-        labels = []
-        for age, (draft, _) in enumerate(newest_first):
-            number = len(newest_first) - age
-            # What precedes the method is the same in most requests.
-            start = max(0, draft.body.find('"method"', 0, _LONGEST_HISTORY_LABEL))
-            words = draft.body[start : start + _LONGEST_HISTORY_LABEL].split()
-            labels.append((str(number), " ".join(words)))
-
-        index = await self._editors.app.push_screen_wait(Picker("History", labels))
+        index = await self._editors.app.push_screen_wait(picker)
         if index is None:
             return False
 

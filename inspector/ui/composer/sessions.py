@@ -24,10 +24,12 @@ from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
 from inspector.ui.composer.eras import in_revision
 from inspector.values.examples import answer_to
+from inspector.values.json_source import replace_members
 from inspector.values.lenient import dig, dumps, is_request, loads
 from refserver.protocol import headers, revisions
 from refserver.protocol.messages import Json, is_id, is_response
 from refserver.protocol.revisions import Era
+from refserver.protocol.text import as_sent
 
 _EARLIER_FRAMES_KEPT = 50
 
@@ -161,6 +163,21 @@ class SessionPool:
         earlier = self._sent[-_EARLIER_FRAMES_KEPT:]
         sent = await client.link.send(outgoing)
         self._sent = [*earlier, (client, sent)]
+
+    def with_unused_id(self, client: Client, body: bytes) -> bytes:
+        """The same bytes, but for an id that the user has already sent on this connection."""
+        earlier = [loads(sent.outgoing.body) for sender, sent in self._sent if sender is client]
+        used = [dig(message, "id") for message in earlier]
+
+        message = loads(body)
+        request_id = dig(message, "id")
+        if not dig(message, "method") or not is_id(request_id) or request_id not in used:
+            return body
+
+        number = 1 + max([0, *(each for each in used if type(each) is int)])
+        new_id = str(number) if type(request_id) is int else f'"{client.own_id()}"'
+        source = body.decode(errors="surrogateescape")
+        return as_sent(replace_members(source, frozenset({"id"}), lambda _: new_id, top_level=True))
 
     async def cancel(self, current: Client) -> None:
         """Cancel the latest request that has no response, or else the current client's task."""

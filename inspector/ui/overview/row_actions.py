@@ -8,11 +8,16 @@ from textual.app import App
 from textual.binding import Binding
 
 from inspector.capture.model import CapturedExchange
+from inspector.ui.origin import request_of
 from inspector.ui.widgets.menu import Entry, Menu
 
 
 def _any_row(row: CapturedExchange) -> bool:
     return True
+
+
+def _is_sent(row: CapturedExchange) -> bool:
+    return row.client is not None and request_of(row) is not None
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,16 @@ class RowAction:
 ROW_ACTIONS = [
     RowAction("v,enter", "View", "Read its frames whole", "view"),
     RowAction("d", "Diagram", "Draw the call as a sequence", "diagram"),
-    RowAction("C", "Edit and resend", "Open the request in the composer", "compose(True)"),
+    RowAction("S", "Send again", "Send the request to its server", "app.resend(True)", _is_sent),
+    RowAction("C", "Edit and resend", "Open it in the composer", "app.resend(False)", _is_sent),
+    RowAction("b", "Browse", "List what its server offers", "app.browse"),
     RowAction("e", "Export", "Write the call to a file, such as a bug report", "export(False)"),
     RowAction("y", "Copy as Markdown", "Copy the call as a bug report", "copy('markdown')"),
     RowAction("Y", "Copy as curl", "Copy a script that sends the same bytes", "copy('curl')"),
 ]
 
-BINDINGS = [each.binding for each in ROW_ACTIONS if each.keys]
+# The overview binds `b` itself, since that needs no row and is in the footer.
+BINDINGS = [each.binding for each in ROW_ACTIONS if each.keys not in ("", "b")]
 
 
 async def choose(app: App[Any], row: CapturedExchange) -> RowAction | None:

@@ -8,7 +8,6 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Horizontal
-from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer
 
@@ -16,15 +15,13 @@ from inspector.capture.follow import Follower
 from inspector.capture.model import CapturedExchange, Note
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import View, position
-from inspector.client.target import Target
-from inspector.traffic.events import Frame
 from inspector.ui.overview import filter_pickers, row_actions, selection, welcome
 from inspector.ui.overview.detail_pane import DetailPane
 from inspector.ui.overview.feed import Feed
 from inspector.ui.overview.filter_bar import FilterBar
 from inspector.ui.overview.help_text import help_text
 from inspector.ui.overview.note_pane import NotePane
-from inspector.ui.overview.sharing import Sharing, request_of
+from inspector.ui.overview.sharing import Sharing
 from inspector.ui.overview.status_lines import StatusLines
 from inspector.ui.overview.traffic_pane import TrafficPane
 from inspector.ui.sequence.screen import Sequence
@@ -40,7 +37,7 @@ _DETAIL_INTERVAL_SECONDS = 0.5
 class Overview(Screen[None]):
     BINDINGS = [
         Binding("b", "app.browse", "Browse", tooltip="List a server's tools, and call one"),
-        Binding("c", "compose(False)", "Compose", tooltip="Write and send a request"),
+        Binding("c", "app.compose", "Compose", tooltip="Write and send a request"),
         # With priority, so that the next characters go to the filter and not to key bindings.
         Binding("slash", "filter", "Filter", priority=True, tooltip="Show only some exchanges"),
         Binding("n", "problem(1)", "Problem", tooltip="Go to the next problem", show=False),
@@ -75,12 +72,6 @@ class Overview(Screen[None]):
     ]
     AUTO_FOCUS = "#traffic"
     ESCAPE_TO_MINIMIZE = False
-
-    class Compose(Message):
-        def __init__(self, frame: Frame | None, receiver: Target | None) -> None:
-            super().__init__()
-            self.frame = frame
-            self.receiver = receiver
 
     def __init__(
         self,
@@ -400,11 +391,6 @@ class Overview(Screen[None]):
     def action_diagram(self) -> None:
         if self.selected:
             self.app.push_screen(Sequence(self.traffic, self.selected, self._sharing.redact))
-
-    def action_compose(self, from_selection: bool) -> None:
-        request = request_of(self.selected) if from_selection and self.selected else None
-        self.is_following = True
-        self.post_message(self.Compose(request, self._sharing.receiver_of(self.selected)))
 
     @work
     async def action_copy(self, kind: str) -> None:

@@ -11,7 +11,7 @@ from inspector.capture.model import CapturedExchange
 from inspector.capture.traffic import Traffic
 from inspector.client.target import Target, parse_target
 from inspector.reports.export import export
-from inspector.traffic.events import Frame
+from inspector.ui.origin import origin_of
 from inspector.ui.overview import welcome
 from inspector.ui.servers import Servers
 from inspector.ui.widgets.exporting import export_by_hand
@@ -46,20 +46,13 @@ class Sharing:
         calls = dict.fromkeys(exchange.root or exchange for exchange in chosen)
         steps = [step for call in calls for step in call.whole_call()]
 
-        receiver = self.receiver_of(steps[-1])
-        if receiver is None or receiver in self.servers.own:
-            receiver = parse_target(self.servers.working_url or "refserver stdio")
-        await export_by_hand(app, steps, self.redact, receiver, everything=self.traffic.exchanges)
+        server = self.server_to_name(steps[-1])
+        await export_by_hand(app, steps, self.redact, server, everything=self.traffic.exchanges)
 
-    def receiver_of(self, exchange: CapturedExchange | None) -> Target | None:
-        request = request_of(exchange) if exchange else None
-        if exchange is None or exchange.client is None or request is None:
-            return None
-        return self.servers.receiver_of(request, exchange.client.server_command)
-
-
-def request_of(exchange: CapturedExchange) -> Frame | None:
-    first = exchange.places[0].load() if exchange.places else None
-    if isinstance(first, Frame) and first.direction == "to-server":
-        return first
-    return None
+    def server_to_name(self, exchange: CapturedExchange) -> Target:
+        """For a command that is shown, and that the user may then run."""
+        origin = origin_of(exchange)
+        server = (self.servers.known_as(origin) or origin.target) if origin else None
+        if server is None or server in self.servers.own:
+            return parse_target(self.servers.working_url or "refserver stdio")
+        return server
