@@ -313,7 +313,7 @@ class Traffic:
             exchange.target = exchange.target or label(report.exception)
         elif len(exchange.notes) < MOST_EVENTS_OF_ONE:
             raised = root_cause(text) if report.name == stderr.STDERR else None
-            note = self._add_note(exchange, report, raised.one_line if raised else report.exception)
+            note = self._add_note(exchange, report, raised.brief if raised else report.exception)
             note.is_report = True
             note.is_guess = report.guessed
             note.place = raised.place if raised else ""

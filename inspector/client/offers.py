@@ -66,6 +66,11 @@ class Offer:
     def name(self) -> str:
         return str(self.entry.get(KINDS[self.kind].name_key, ""))
 
+    @cached_property
+    def size(self) -> int:
+        """The bytes of its definition, as compact JSON."""
+        return len(dumps(self.entry))
+
     @property
     def method(self) -> str:
         return KINDS[self.kind].use_method

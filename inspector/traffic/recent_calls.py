@@ -6,7 +6,7 @@ from typing import Any
 
 from inspector.traffic.attribution import Attribution
 from inspector.traffic.entry import Entry
-from inspector.traffic.methods import OPENING
+from inspector.traffic.methods import OPENING, SETUP
 from inspector.traffic.pairing import Request
 from inspector.traffic.stderr import Printed
 
@@ -68,7 +68,10 @@ def _is_failure(message: Any) -> bool:
 def _may_have_printed(request: Request, time: float) -> bool:
     if request.method in _NOT_CALLS:
         return False
-    return request.sent_at <= time <= _end_of(request) + _SECONDS_LATE
+
+    # A line just after a list or a ping is far more likely that of the next call.
+    seconds_late = 0 if request.method in SETUP else _SECONDS_LATE
+    return request.sent_at <= time <= _end_of(request) + seconds_late
 
 
 def _end_of(request: Request) -> float:

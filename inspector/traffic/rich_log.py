@@ -65,9 +65,12 @@ def _with_whole_words(pieces: list[str], width: int) -> list[tuple[str, int]]:
     """Join each word that was too long for the column. Each text has its last piece's length."""
     joined: list[tuple[str, int]] = []
     is_cut = False
+    is_one_full_word = False
 
     for piece in pieces:
-        if is_cut and piece[:1].strip():
+        # After a word that ends at the edge, the space is put on the next line.
+        has_its_space = is_one_full_word and re.match(r" \S", piece)
+        if has_its_space or (is_cut and piece[:1].strip()):
             joined[-1] = joined[-1][0] + piece, len(piece)
         else:
             joined.append((piece, len(piece)))

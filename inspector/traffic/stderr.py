@@ -26,10 +26,9 @@ _START_OF_A_LINE = 300
 
 _TRACEBACK = re.compile(r"\s*(\+ Exception Group )?Traceback \(most recent call last\)")
 # A line that belongs to the entry before it, whatever that is.
-_CHAINED = re.compile(
-    r"During handling of|The above exception|Caused by|stack backtrace|goroutine \d"
-    r"|\S+:\d+:in [`'][^']*'$"  # a frame in Ruby's log
-)
+_CHAINED = re.compile(r"During handling of|The above exception|Caused by|stack backtrace")
+# So does the start of a Go stack, and a frame in Ruby's log. Neither is indented.
+_BARE_STACK = re.compile(r"goroutine \d|\S+:\d+:in [`'][^']*'$")
 # A line that a runtime prints after an exception.
 _TRAILER = re.compile(r"Node\.js v\d|note: (run with|Some details)|Did you mean\?|exit status \d")
 # The first line of an exception that starts with its message.
@@ -44,8 +43,8 @@ _STACK_LINE = re.compile(r"\s+(at|from) \S")
 
 # How Python, JavaScript, Java, C#, Go, Rust and Ruby print an exception.
 _EXCEPTION = re.compile(
-    r"Traceback \(most recent|^\s+at \S.*[:(]|^[\w.]*(Error|Exception)\b.{0,40}:"
-    r"|^panic: |^goroutine \d+ .*\]:$|panicked at|^(\s+from )?\S+:\d+:in [`']",
+    r"Traceback \(most recent|^[ \t]+at \S.*[:(]|^[\w.]*(Error|Exception)\b.{0,40}:"
+    r"|^panic: |^goroutine \d+ .*\]:$|panicked at|^([ \t]+from )?\S+:\d+:in [`']",
     re.MULTILINE,
 )
 _SEARCHED_LENGTH = 8000
@@ -76,8 +75,9 @@ class StderrGrouper:
         self._size = 0
         # The next line that is not indented belongs to the entry too.
         self._expects_more = False
-        # The entry's latest lines are an exception's message, and not yet its stack.
-        self._is_in_message = False
+        # The entry is an exception, and a line that is not indented may be more of it.
+        self._is_open = False
+        self._has_bare_stack = False
 
     def feed(self, chunk: bytes, time: float) -> list[Printed]:
         """An empty chunk says that the output has gone quiet."""
@@ -101,8 +101,8 @@ class StderrGrouper:
         finished = self._take() if self._size > _LARGEST_ENTRY else []
         self._size += len(line.text) + 1
 
-        if self._held and _TRACEBACK.match(start):
-            # The held line is the log message of a new traceback.
+        if self._held and self._starts_another_stack(start):
+            # The last held line is the log message of that stack.
             log_message = self._held.pop()
             finished += self._take()
             self._lines.append(log_message)
@@ -122,12 +122,15 @@ class StderrGrouper:
         self._note(start)
         return finished
 
+    def _starts_another_stack(self, line: str) -> bool:
+        return bool(_TRACEBACK.match(line) or (self._has_bare_stack and _BARE_STACK.match(line)))
+
     def _continues(self, line: str) -> bool:
         if not self._lines or rich_log.starts_a_record(line):
             return False
         if _is_under(line) or self._expects_more:
             return True
-        if _TRACEBACK.match(line) or _CHAINED.match(line) or _TRAILER.match(line):
+        if any(each.match(line) for each in (_TRACEBACK, _CHAINED, _BARE_STACK, _TRAILER)):
             return True
 
         # Ruby prints an exception's cause right under its stack.
@@ -138,7 +141,7 @@ class StderrGrouper:
         return is_short and bool(_NODE_QUOTE.match(self._lines[0].text) and _HEADING.search(line))
 
     def _may_continue(self, line: str) -> bool:
-        if not self._is_in_message or len(self._held) >= _LONGEST_MESSAGE_IN_LINES:
+        if not self._is_open or len(self._held) >= _LONGEST_MESSAGE_IN_LINES:
             return False
         return not (_is_heading(line) or rich_log.starts_a_record(line))
 
@@ -147,9 +150,12 @@ class StderrGrouper:
         is_under = _is_under(line)
 
         if _STACK_LINE.match(line):
-            self._is_in_message = False
+            self._is_open = False
+        elif _BARE_STACK.match(line):
+            self._has_bare_stack = True
+            self._is_open = True
         elif not is_under and (self._expects_more or _CHAINED.match(line) or _is_heading(line)):
-            self._is_in_message = True
+            self._is_open = True
 
         # Python ends a traceback with the exception, on a line that is not indented.
         opens_more = bool(_TRACEBACK.match(line)) and not is_under
@@ -162,7 +168,8 @@ class StderrGrouper:
         self._held = []
         self._size = 0
         self._expects_more = False
-        self._is_in_message = False
+        self._is_open = False
+        self._has_bare_stack = False
         return [entry for entry in entries if entry.text.strip()]
 
 

@@ -32,7 +32,6 @@ from inspector.ui.own_server.child import ChildServer
 from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import TypingAhead
-from inspector.ui.widgets.messages import UserSent
 from inspector.ui.widgets.server_picker import find_server
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
 from refserver.events.directory import default_directory, is_live
@@ -183,7 +182,6 @@ class Inspector(App[None]):
         if self.screen is not self.overview:
             return
 
-        self.overview.is_following = True
         connection = self.browser.connection if self.browser else None
         session = connection.session if connection else None
         (await self._open_composer()).start_like(session.client if session else None)
@@ -199,17 +197,16 @@ class Inspector(App[None]):
 
         server = await find_server(self, self.servers, origin)
         if server and self.screen is self.overview:
-            self.overview.is_following = True
             (await self._open_composer()).start_from(request, server, sends=at_once)
 
     def on_call_screen_called(self, event: CallScreen.Called) -> None:
-        self.overview.is_following = True
+        self.overview.follow()
         self._history.add(event.draft, [])
 
     async def on_call_screen_carried(self, event: CallScreen.Carried) -> None:
         (await self._open_composer()).start_from_call(event.target, event.revision, event.template)
 
-    def on_user_sent(self, event: UserSent) -> None:
+    def on_composer_sent(self) -> None:
         self.overview.follow()
 
     @work

@@ -53,6 +53,17 @@ def differences(
     return list(found)
 
 
+def entry_differences(before: Json, after: Json) -> list[Difference]:
+    """For two versions of one tool, prompt or resource. The paths start inside it."""
+    found = []
+    comparison = _Comparison(Ignoring())
+    for key in {**before, **after}:
+        old = before.get(key, ABSENT)
+        new = after.get(key, ABSENT)
+        found += comparison.of_entry_member(key, old, new)
+    return found
+
+
 def brief(value: Any) -> str:
     if value is ABSENT:
         return "(absent)"
@@ -100,6 +111,14 @@ class _Comparison:
             yield from self._of_prompt_arguments(old, new, inner)
         else:
             yield from self.of_values(old, new, inner)
+
+    def of_entry_member(self, key: str, before: Any, after: Any) -> Iterator[Difference]:
+        path = Place.at("").at_key(key)
+        if key in _SCHEMAS:
+            return self._of_schemas(before, after, path, _SCHEMAS[key])
+        if key == "arguments":
+            return self._of_prompt_arguments(before, after, path)
+        return self.of_values(before, after, path)
 
     # Lists.
 

@@ -5,9 +5,7 @@ import re
 from inspector.traffic.stack_traces.raised import Raised, StackFrame
 
 _START = re.compile(r"^[ +|╭─]*(?:Exception Group )?Traceback \(most recent.*\n", re.MULTILINE)
-_LINK = re.compile(
-    r"^(?:The above exception was the direct cause|(During handling) of the above).*$", re.MULTILINE
-)
+_LINK = re.compile(r"^(?:The above exception|(During handling of)).*$", re.MULTILINE)
 _FRAME = re.compile(
     r'^  File "(?P<path>[^"\n]*)", line (?P<line>\d+)(?:, in (?P<function>\S+))?'
     r"(?:\n    +(?P<code>\S.*))?",
@@ -25,6 +23,7 @@ _LIBRARY = re.compile(
 _FIRST_MEMBER = re.compile(r"^( +)\+-\+-+ 1.*\n((?:\1  [|+].*\n?|\1   .*\n?)+)", re.MULTILINE)
 _NEXT_MEMBER = re.compile(r"^\+-{4}", re.MULTILINE)
 _MARGIN = re.compile(r"^\| ?", re.MULTILINE)
+_FIRST_BOXED_MEMBER = re.compile(r"^╭─+ Sub-exception.*\n((?:│.*\n)+)", re.MULTILINE)
 
 # In a box, a frame's heading may be cut anywhere, so it is read with its spaces taken out.
 _BOXED_HEADING = re.compile(r"(?P<path>.+):(?P<line>\d+)in(?P<function>[\w<>]+)")
@@ -46,17 +45,27 @@ def _chain_in(text: str) -> list[Raised]:
     chain: list[Raised] = []
     for traceback, was_handling in zip(tracebacks, were_handling, strict=True):
         found = _exceptions_in(traceback)
-        # The user's code has caught the earlier one, so it is this one that went wrong.
-        if was_handling and any(each.own_frames for each in found):
+
+        # The earlier one was caught, so it is the cause only if a library has just wrapped it.
+        is_wrapper = _has_own_code(chain) and not _has_own_code(found)
+        if was_handling and found and not is_wrapper:
             chain = []
         chain += found
     return chain
+
+
+def _has_own_code(chain: list[Raised]) -> bool:
+    return any(each.own_frames for each in chain)
 
 
 def _exceptions_in(traceback: str) -> list[Raised]:
     member = _FIRST_MEMBER.search(traceback)
     if member:
         return _chain_in(_without_margin(member))
+
+    boxed_member = _FIRST_BOXED_MEMBER.search(traceback)
+    if boxed_member:
+        return _chain_in("\n".join(map(_inside_the_box, boxed_member[1].split("\n"))))
 
     start = _START.search(traceback)
     body = traceback[start.end() :] if start else traceback
@@ -88,7 +97,7 @@ def _boxed_frames(stack: str) -> list[StackFrame]:
     frames = []
     heading = ""
     for boxed in stack.split("\n"):
-        line = boxed[2:].removesuffix("│").rstrip()
+        line = _inside_the_box(boxed)
 
         code = _BOXED_CODE.match(line)
         if line[:1].strip() and line[0] not in "❱╭│╰─":
@@ -99,6 +108,10 @@ def _boxed_frames(stack: str) -> list[StackFrame]:
                 frames.append(_frame(found, code[1]))
             heading = ""
     return frames
+
+
+def _inside_the_box(line: str) -> str:
+    return line[2:].removesuffix("│").rstrip()
 
 
 def _frame(found: re.Match[str], code: str) -> StackFrame:

@@ -1,7 +1,10 @@
 """An exception that was read from a stack trace."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
+
+_QUALIFIER = re.compile(r"^[\w.]+\.(?=[A-Z][\w$]*(:|$))")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Raised:
     @property
     def one_line(self) -> str:
         return " ".join(self.text.split())
+
+    @property
+    def brief(self) -> str:
+        """On one line, and without the module or package of its type."""
+        return _QUALIFIER.sub("", self.one_line)
 
     @property
     def place(self) -> str:

@@ -35,7 +35,6 @@ from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.viewer.screen import Document, Viewer
 from inspector.ui.widgets.look import Palette, clock, safe
-from inspector.ui.widgets.messages import UserSent
 from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.values.lenient import loads
 from refserver.protocol.messages import Json
@@ -186,7 +185,6 @@ class CallScreen(SteadyKeys[str], HoldsKeys):
             self.hold_keys(_SECONDS_FOR_A_QUICK_CALL)
 
     def _start_call(self, connection: Connection, params: Json) -> None:
-        self.post_message(UserSent())
         self._call_scope = trio.CancelScope()
         self._subscription.is_stale = False
         self.add_class("called")

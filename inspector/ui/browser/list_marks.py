@@ -41,8 +41,12 @@ class ListMarks:
     def of(self, offer: Offer) -> Mark | None:
         return self._marks.get(_key(offer))
 
-    def earlier_version_of(self, offer: Offer) -> Offer | None:
-        return self._before[_key(offer)] if self.of(offer) is Mark.CHANGED else None
+    def earlier_version_of(self, changed: Offer) -> Offer:
+        return self._before[_key(changed)]
+
+    @property
+    def has_any(self) -> bool:
+        return bool(self._marks)
 
     @property
     def removed(self) -> list[Offer]:

@@ -9,8 +9,11 @@ from rich.text import Text
 
 from inspector.client.offers import Offer
 from inspector.traffic.clauses import rule_in
+from inspector.ui.browser.list_marks import ListMarks, Mark
+from inspector.ui.widgets.difference_text import difference_lines
 from inspector.ui.widgets.frame_text import frame_text
 from inspector.ui.widgets.look import Palette, safe
+from inspector.values.difference import entry_differences
 from inspector.values.forms import choices_of
 from inspector.values.lenient import dumps, messages_in
 from inspector.values.schemas import Schema
@@ -45,6 +48,23 @@ def offer_text(offer: Offer, revision: str, palette: Palette) -> Text:
             shown = frame_text(dumps(value), palette, pretty=is_nested, limit=_SHOWN_BYTES)
             lines.append(Text.assemble(safe(shorten(f"{key} ", 80), palette.muted), shown))
     return Text("\n").join(line for line in lines if line)
+
+
+def change_text(offer: Offer, marks: ListMarks, palette: Palette) -> Text:
+    """What the latest change of the list has done to it, as whole lines. Empty if nothing."""
+    match marks.of(offer):
+        case Mark.ADDED:
+            lines = [Text("+ The list before did not have it.", palette.good)]
+        case Mark.REMOVED:
+            lines = [Text("- The server no longer lists it.", palette.bad)]
+        case Mark.CHANGED:
+            earlier = marks.earlier_version_of(offer)
+            found = entry_differences(earlier.entry, offer.entry)
+            heading = Text("~ Changed since the list before:", palette.warning)
+            lines = [heading, *difference_lines(found, palette)]
+        case None:
+            return Text()
+    return Text("\n").join([*lines, Text(), Text()])
 
 
 def description_of(offer: Offer, style: Style | str = "") -> Text:

@@ -14,55 +14,19 @@ from inspector.client.offers import Offer
 from inspector.client.target import Target
 from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.connection import Connection
-from inspector.ui.browser.offer_text import offer_text
+from inspector.ui.browser.list_marks import ListMarks
+from inspector.ui.browser.offer_list import OfferList
+from inspector.ui.browser.offer_text import change_text, offer_text
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys
 from inspector.ui.viewer.screen import Document, Viewer
-from inspector.ui.widgets.look import Palette, cell, safe
-from inspector.ui.widgets.names import told_apart
-from inspector.ui.widgets.row_list import Cells, RowList
+from inspector.ui.widgets.look import Palette, safe
 from inspector.ui.widgets.server_picker import pick_a_server
 from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.values.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import shorten
-
-_KIND_WIDTH = 9
-_USUAL_NAME_WIDTH = 26
-_LONGEST_ABOUT = 200
-
-
-class OfferList(RowList[Offer], can_focus=False):
-    def __init__(self) -> None:
-        super().__init__("Offered", [], "", "offers")
-        # The shortened names, and the width of the list that they were made for.
-        self._names: dict[str, str] = {}
-        self._name_width = 0
-        self._list_width: int | None = None
-
-    def set_rows(self, offers: list[Offer]) -> None:
-        self.rows[:] = offers
-        self._list_width = None
-
-    def cells(self, row: Offer, line: int, width: int, palette: Palette) -> Cells:
-        if width != self._list_width:
-            self._shorten_names(width)
-
-        about = row.about[:_LONGEST_ABOUT].partition("\n")[0]
-        return [
-            (cell(row.role or row.kind, _KIND_WIDTH), palette.muted),
-            (cell(self._names[row.name], self._name_width) + "  ", None),
-            (cell(about, width - _KIND_WIDTH - self._name_width - 2), palette.muted),
-        ]
-
-    def _shorten_names(self, width: int) -> None:
-        names = [offer.name for offer in self.rows]
-        room = (width - _KIND_WIDTH) * 3 // 5
-
-        self._list_width = width
-        self._name_width = max(_USUAL_NAME_WIDTH, min(room, max(map(len, names))))
-        self._names = told_apart(names, self._name_width)
 
 
 class Browser(SteadyKeys[None], HoldsKeys):
@@ -100,6 +64,8 @@ class Browser(SteadyKeys[None], HoldsKeys):
         # What was last typed for each, so that a call can be tried again.
         self._typed: dict[tuple[Target, str, str], str] = {}
         self._last_sent: defaultdict[Target, dict[str, str]] = defaultdict(dict)
+        # By server and revision.
+        self._marks: defaultdict[tuple[Target, str], ListMarks] = defaultdict(ListMarks)
 
     def compose(self) -> ComposeResult:
         yield self._status
@@ -189,12 +155,24 @@ class Browser(SteadyKeys[None], HoldsKeys):
             lines.append(safe(f" {connection.trouble}", palette.warning))
         self._status.update(Text("\n").join(lines))
 
+        self._update_marks(connection)
         self._narrow(self.selected)
         if self.is_holding_keys and not self._is_connecting:
             self.let_keys_go()
             self.action_choose()
 
     # The list.
+
+    def _update_marks(self, connection: Connection) -> None:
+        session = connection.session
+        if session is None or self._is_connecting:
+            self.offers.marks = ListMarks()
+            return
+
+        self.offers.marks = self._marks[connection.target, session.client.revision]
+        # A list that could not be read has not lost its entries.
+        if not connection.trouble:
+            self.offers.marks.note(connection.offers)
 
     @property
     def selected(self) -> Offer | None:
@@ -212,7 +190,8 @@ class Browser(SteadyKeys[None], HoldsKeys):
     def _narrow(self, kept: Offer | None) -> None:
         """The cursor stays on `kept`, if that is still in the list."""
         offers = self.connection.offers if self.connection else []
-        found = _matching(offers, self._search.value.lower().strip())
+        typed = self._search.value.lower().strip()
+        found = _matching(offers, typed) + _matching(self.offers.marks.removed, typed)
 
         keys = [(offer.kind, offer.name) for offer in found]
         cursor = 0 if found else None
@@ -232,7 +211,13 @@ class Browser(SteadyKeys[None], HoldsKeys):
         revision = session.client.revision if session else revisions.LEGACY[0]
 
         offer = self.selected
-        self._about.update(offer_text(offer, revision, Palette.of(self.app)) if offer else "")
+        if offer is None:
+            self._about.update("")
+            return
+
+        palette = Palette.of(self.app)
+        change = change_text(offer, self.offers.marks, palette)
+        self._about.update(change + offer_text(offer, revision, palette))
 
     def action_view(self) -> None:
         if self.selected:

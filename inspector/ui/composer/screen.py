@@ -38,7 +38,6 @@ from inspector.ui.composer.templates import Template, templates
 from inspector.ui.composer.transcript import Transcript
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import HoldsKeys
-from inspector.ui.widgets.messages import UserSent
 from inspector.ui.widgets.picker import Picker
 from inspector.ui.widgets.server_picker import target_prompt
 from inspector.ui.widgets.steady_keys import SteadyKeys
@@ -75,6 +74,9 @@ class Composer(SteadyKeys[None], HoldsKeys):
             super().__init__()
             self.kind = kind
             self.data = data
+
+    class Sent(Message):
+        """The user has sent something, and will want to see it in the overview."""
 
     def __init__(self, servers: Servers, history: History) -> None:
         super().__init__()
@@ -260,6 +262,7 @@ class Composer(SteadyKeys[None], HoldsKeys):
         self._editors.load(draft, header_changes, request_line)
 
         if sends and self._connector.session and self.target == receiver:
+            self.post_message(self.Sent())
             self._sender.send()
 
     def action_template(self) -> None:
@@ -312,12 +315,12 @@ class Composer(SteadyKeys[None], HoldsKeys):
 
     def action_send(self) -> None:
         if self._may_send():
-            self.post_message(UserSent())
+            self.post_message(self.Sent())
             self._sender.send()
 
     def action_both_eras(self) -> None:
         if self._may_send():
-            self.post_message(UserSent())
+            self.post_message(self.Sent())
             self._sender.send_in_both_eras()
 
     @work(group="choice")

@@ -15,6 +15,7 @@ from inspector.ui.widgets.look import Palette, byte_count, clock, duration_of, s
 from inspector.ui.widgets.notice import Notice
 from inspector.ui.widgets.picker import Picker
 from inspector.values.difference import differences
+from inspector.values.paths import ABSENT
 
 _MOST_OFFERED = 2000
 
@@ -50,7 +51,7 @@ def comparison(earlier: CapturedExchange, later: CapturedExchange, palette: Pale
     before = _parts_of(earlier)
     after = _parts_of(later)
     for name in {**before, **after}:
-        found = differences(before.get(name), after.get(name))
+        found = differences(before.get(name, ABSENT), after.get(name, ABSENT))
         verdict = "" if found else ": the same"
         lines += [Text(f"\n{name}{verdict}", "bold"), *difference_lines(found, palette)]
     return Text("\n").join(lines)

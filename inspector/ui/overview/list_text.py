@@ -6,7 +6,7 @@ from inspector.capture.model import CapturedExchange, ListChange
 from inspector.traffic.events import Frame
 from inspector.traffic.listings import LISTS, entries_by_name
 from inspector.ui.widgets.look import Palette, byte_count, safe
-from inspector.values.difference import differences
+from inspector.values.difference import entry_differences
 from inspector.values.lenient import dig, dumps, loads
 from refserver.protocol.messages import Json
 from refserver.protocol.text import shorten
@@ -41,8 +41,7 @@ def _change_lines(change: ListChange, palette: Palette) -> list[Text]:
     for name in change.changed[:_MOST_NAMES]:
         line = safe(f"  ~ changed  {shorten(name, _LONGEST_NAME)}", palette.warning)
         if name in before and name in after:
-            member = LISTS[change.after[0].method].member
-            line.append(f"  {_what_differs(member, before[name], after[name])}", palette.muted)
+            line.append(f"  {_what_differs(before[name], after[name])}", palette.muted)
         lines.append(line)
 
     if len(change.changed) > _MOST_NAMES:
@@ -50,14 +49,11 @@ def _change_lines(change: ListChange, palette: Palette) -> list[Text]:
     return lines
 
 
-def _what_differs(member: str, before: Json, after: Json) -> str:
-    # As a result, so that a tool's schemas are compared by what they mean.
-    found = differences({"result": {member: [before]}}, {"result": {member: [after]}})
-
+def _what_differs(before: Json, after: Json) -> str:
     texts = []
-    for each in found[:_MOST_DIFFERENCES]:
-        inside_the_entry = each.path.partition("].")[2]
-        texts.append(f"{inside_the_entry}: {each.summary or f'{each.before} → {each.after}'}")
+    for each in entry_differences(before, after)[:_MOST_DIFFERENCES]:
+        what = each.summary or f"{each.before} → {each.after}"
+        texts.append(f"{each.path}: {what}")
     return "; ".join(texts)
 
 
@@ -69,7 +65,7 @@ def _size_lines(entries: dict[str, Json], palette: Palette) -> list[Text]:
     largest_first = sorted(sizes, key=lambda name: -sizes[name])
     labels = [f"{shorten(name, _LONGEST_NAME)} {byte_count(sizes[name])}" for name in largest_first]
 
-    total = f"{len(sizes):,} in {byte_count(sum(sizes.values()))}: "
+    total = f"{len(sizes):,} listed, in {byte_count(sum(sizes.values()))}: "
     return [Text.assemble((total, palette.muted), safe(_some_of(labels)))]
 
 

@@ -68,7 +68,7 @@ def test_from_the_empty_screen_a_rule_is_sent_seen_exported_run_and_replayed(
     commands = []
 
     async def script(user):
-        await user.sees(str(child.http), "Rules A, B and C", "curl", "mcpServers")
+        await user.sees(str(child.http), "malformed ones", "curl", "mcpServers")
         await user.composes(f"rule {rule}", shown)
         await user.press("ctrl+s")
         await user.receives(code)

@@ -27,3 +27,15 @@ def test_the_next_port_is_tried_if_one_is_taken_at_the_last_moment(monkeypatch):
         with ChildServer(None, []) as server:
             assert server.failure is None
             assert server.http.url.port != taken
+
+
+def test_what_an_app_prints_is_not_taken_for_its_address(tmp_path, monkeypatch):
+    (tmp_path / "talker.py").write_text(
+        "from refserver import Server\n"
+        "print('refserver: listening on http://127.0.0.1:1/mcp')\n"
+        "server = Server('talker', '1')\n"
+    )
+    monkeypatch.chdir(tmp_path)
+
+    with ChildServer(0, ["--app", "talker:server"]) as server:
+        assert server.http.url.port != 1

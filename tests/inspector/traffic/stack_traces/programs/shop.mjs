@@ -1,0 +1,1 @@
+await Promise.resolve(); JSON.parse("{");
