@@ -51,7 +51,7 @@ def _era_of(message: Json, meta: Json, known: Evidence) -> tuple[Era, str]:
 
     # 1. The envelope, whatever came before it.
     if envelope.VERSION in meta or envelope.CAPABILITIES in meta:
-        return "modern", "params._meta holds the envelope"
+        return "modern", "params._meta has the modern fields"
 
     # 2. The legacy opening.
     if message.get("method") == "initialize":
@@ -74,7 +74,7 @@ def _era_of(message: Json, meta: Json, known: Evidence) -> tuple[Era, str]:
         return "modern", "this connection has had only modern requests"
 
     # 6. Anything else. The legacy lifecycle refuses it, unless it needs no session.
-    return "legacy", "params._meta names no protocol version"
+    return "legacy", "params._meta lacks the modern fields, and there is no session"
 
 
 def choose(value: Any, known: Evidence) -> Route:

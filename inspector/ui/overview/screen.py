@@ -210,7 +210,7 @@ class Overview(Screen[None]):
         self.set_class(not both_have_rows, "stacked")
 
         self.exchanges.hide_uniform_columns(self.traffic.routes)
-        self.set_class(bool(self.exchanges.hidden), "roomy")
+        self.set_class(len(self.exchanges.hidden) > 1, "roomy")
         self.set_class(bool(self.reports.rows), "reporting")
 
         self._show_notes(self.classifications, chosen, reveal=reveal)

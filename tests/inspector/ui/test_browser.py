@@ -342,7 +342,9 @@ def test_a_sentence_about_a_password_is_sent_and_a_mask_is_not():
 def test_after_the_composer_the_highlighted_row_is_the_one_in_detail():
     async def script(user):
         await user.sees("23 exchanges")
-        await user.press("c", "escape")
+        await user.press("c")
+        await user.sees("bytes, and a newline")
+        await user.press("ctrl+s", "escape")
         await user.until(lambda: user.overview.selected is not user.overview.view.exchanges[0])
         assert (
             user.overview.view.exchanges[user.overview.exchanges.cursor] is user.overview.selected

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from inspector.capture.reader import CaptureReader
-from inspector.client.target import Target
+from inspector.client.target import Target, own_server
 from tests.inspector.capture.test_stderr_of_calls import NODE, PYTHON, Shop
 from tests.inspector.capture.test_time_and_size import busy_shop, tool
 from tests.inspector.ui.driving import SMALL, drive
@@ -164,6 +164,27 @@ def test_the_browser_shows_sizes_and_marks_a_new_tool():
         await user.sees("+ tool", f"{size}B", "The list before did not have it")
 
     drive(script, targets=app("many"))
+
+
+def test_after_a_restart_the_browser_marks_what_is_changed_or_gone(tmp_path, monkeypatch):
+    def write_app(*signatures):
+        tools = "".join(f"@server.tool\ndef {each} -> str: ...\n" for each in signatures)
+        source = f"from refserver import Server\nserver = Server('shop', '1')\n{tools}"
+        (tmp_path / "shop.py").write_text(source)
+
+    async def script(user):
+        await user.press("b")
+        await user.sees("price()", "order")
+
+        write_app("price(fruit: str)")
+        await user.press("ctrl+r")
+        await user.sees("1 removed (-), 1 changed (~)", "~ tool     price", "- tool     order")
+        await user.sees("a new required argument")
+
+    write_app("price()", "order()")
+    monkeypatch.chdir(tmp_path)
+    command = own_server("stdio", "--app", "shop:server")
+    drive(script, (160, 48), targets=[Target(command=command)])
 
 
 def test_a_switch_that_is_off_is_empty():
