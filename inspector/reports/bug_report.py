@@ -1,11 +1,12 @@
-"""Markdown that can be filed as an issue. It leads with the causes, and folds the evidence."""
+"""Traffic as a report that can be filed as an issue: first the causes, and then the evidence."""
 
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from inspector.reports.markup import code_block, folded, folded_pieces, inline
+from inspector.reports import markdown, model
+from inspector.reports.model import Attachment, Entry, Layout, Listing, Point
 from inspector.reports.selection import Group, Selection
 from inspector.reports.sequence import arrows_of
 from inspector.traffic import results
@@ -20,6 +21,8 @@ from refserver.protocol.errors import clause_url
 from refserver.protocol.text import shorten
 from refserver.version import __version__
 
+_TITLE = "MCP traffic"
+
 _LONGEST_FRAME = 20_000
 _LONGEST_TITLE = 80
 _LONGEST_FAILURE = 300
@@ -30,55 +33,72 @@ _CLAUSE = re.compile(r"[\w/#.-]+")
 
 
 def as_markdown(selection: Selection) -> Iterator[str]:
+    yield from markdown.in_pieces(_report_of(selection))
+    yield "\n"
+
+
+def _report_of(selection: Selection) -> model.Report:
     began = selection.exchanges[0].time if selection.exchanges else time.time()
 
-    yield "# MCP traffic\n"
-    outputs: list[Report] = []
+    entries = []
+    printed = []
     for group in selection.groups():
-        outputs += [each for each in group if isinstance(each, Report) and each.name == STDERR]
-        for part in _causes_in(group):
-            yield f"\n{part}\n"
-
-    yield f"\n## What happened\n\n{_circumstances(selection, began)}\n"
+        outputs = [each for each in group if isinstance(each, Report) and each.name == STDERR]
+        printed += [(output.traceback or output.exception).rstrip("\n") for output in outputs]
+        entry = _entry_of(group)
+        if entry:
+            entries.append(entry)
 
     # What a server's process has written belongs to no frame.
     has_frames = any(exchange.transport for exchange in selection.exchanges)
-    if has_frames:
-        yield f"\n{_order_of_messages(selection, began)}\n"
 
-    if outputs:
-        printed = [report.traceback or report.exception for report in outputs]
-        lines = "\n".join(text.rstrip("\n") for text in printed)
-        yield f"\n{folded('What the server printed meanwhile', code_block(lines))}\n"
-
+    attachments = []
     if has_frames:
-        yield "\n"
-        yield from folded_pieces("The frames", _frames_of(selection, began))
-        yield "\n"
+        attachments.append(_order_of_messages(selection, began))
+    if printed:
+        lines = Listing("\n".join(printed))
+        attachments.append(Attachment("What the server printed meanwhile", [lines]))
+    if has_frames:
+        note = "In a frame, `\\xNN` stands for that byte."
+        attachments.append(Attachment("The frames", _frames_of(selection, began), note))
+
+    return model.Report(
+        title=_TITLE,
+        heading=_TITLE,
+        entries=entries,
+        summary=[],
+        layout=Layout(),
+        circumstances=_circumstances(selection, began),
+        attachments=attachments,
+    )
 
 
 # The causes.
 
 
-def _causes_in(group: Group) -> Iterator[str]:
+def _entry_of(group: Group) -> Entry | None:
+    """None for an exchange with nothing wrong."""
     notes = [each for each in group if not isinstance(each, Frame) and not _is_output(each)]
     failures = [text for text in map(_failure_in, group) if text]
     if not notes and not failures:
-        return
+        return None
 
     first = group[0]
     revision = first.revision if isinstance(first, Frame) else None
-    yield _heading(first, notes[0].name if notes else "an error")
+    entry = Entry(
+        verdict="Error" if failures else "Problem",
+        title=_title(first, notes[0].name if notes else ""),
+        points=[Point("Response", failure) for failure in failures],
+    )
 
-    for failure in failures:
-        yield f"**Response:** {inline(failure)}"
     for note in notes:
         if isinstance(note, Classification):
-            yield from _classification(note, revision)
+            entry.points += _classification(note, revision)
         else:
-            yield f"**Exception reporter:** {inline(note.exception)}"
+            entry.points.append(Point("Exception reporter", note.exception))
             if note.traceback:
-                yield folded("The traceback", code_block(note.traceback))
+                entry.attachments.append(Attachment("The traceback", [Listing(note.traceback)]))
+    return entry
 
 
 def _is_output(event: Classification | Report) -> bool:
@@ -98,48 +118,55 @@ def _failure_in(event: Event) -> str | None:
     return f"HTTP {event.status}" if (event.status or 0) >= 400 else None
 
 
-def _heading(first: Event, what: str) -> str:
+def _title(first: Event, class_name: str) -> str:
     if not isinstance(first, Frame):
-        return f"## {inline(what)}"
+        return class_name
 
     summary = summarize(loads(first.data))
     is_unreadable = summary.kind is Kind.UNREADABLE
-    title = (first.method or "frame") if is_unreadable else shorten(summary.title, _LONGEST_TITLE)
+    what = (first.method or "frame") if is_unreadable else shorten(summary.title, _LONGEST_TITLE)
+    if class_name:
+        what = f"{class_name} in {what}"
 
     how = " ".join(filter(None, [first.transport, first.era, first.revision]))
-    return f"## {inline(what)} in {inline(title)}, over {inline(how)}"
+    return f"{what}, over {how}"
 
 
-def _classification(event: Classification, revision: str | None) -> Iterator[str]:
-    yield f"**Classification** {inline(event.name)}: {inline(event.detail)}"
-
+def _classification(event: Classification, revision: str | None) -> list[Point]:
     inferred = " (inferred)" if event.inferred else ""
-    facts = [f"- At fault: {inline(event.party)}; effect: {inline(event.effect)}{inferred}"]
+    lead = Point("Classification", f"{event.name}: {event.detail}", inferred)
+    return [lead, *(point._replace(is_nested=True) for point in _facts_of(event, revision))]
 
-    if event.name in ALL_CLASSES:
-        rule = rule_of(event, revision)
-        if rule.level in ("MUST", "SHOULD", "MAY") and _CLAUSE.fullmatch(rule.clause or ""):
-            facts.append(f"- Clause: [{rule.level}]({clause_url(rule.clause or '')})")
-        else:
-            facts.append(f"- Clause: {inline(str(rule))}")
-        if ALL_CLASSES[event.name].remedy:
-            facts.append(f"- Remedy: {ALL_CLASSES[event.name].remedy}")
-    yield "\n".join(facts)
+
+def _facts_of(event: Classification, revision: str | None) -> list[Point]:
+    points = [Point("At fault", event.party), Point("Effect", event.effect)]
+    if event.name not in ALL_CLASSES:
+        return points
+
+    rule = rule_of(event, revision)
+    if rule.level in ("MUST", "SHOULD", "MAY") and _CLAUSE.fullmatch(rule.clause or ""):
+        points.append(Point("Clause", rule.level, link=clause_url(rule.clause or "")))
+    else:
+        points.append(Point("Clause", str(rule)))
+
+    remedy = ALL_CLASSES[event.name].remedy
+    if remedy:
+        points.append(Point("Remedy", "", remedy))
+    return points
 
 
 # The evidence.
 
 
-def _circumstances(selection: Selection, began: float) -> str:
-    lines = [f"- {label}: {inline(text)}" for label, text in selection.parties()]
+def _circumstances(selection: Selection, began: float) -> list[Point]:
     date = datetime.fromtimestamp(began, UTC)
-    lines.append(
-        f"- Captured on {date:%Y-%m-%d at %H:%M:%S} UTC; exported by refinspect {__version__}"
-    )
-    return "\n".join(lines)
+    when = f"{date:%Y-%m-%d at %H:%M:%S} UTC; exported by refinspect {__version__}"
+
+    parties = [Point(label, text) for label, text in selection.parties()]
+    return [*parties, Point("Captured", "", when)]
 
 
-def _order_of_messages(selection: Selection, began: float) -> str:
+def _order_of_messages(selection: Selection, began: float) -> Attachment:
     lines = []
     for arrow in arrows_of(selection.groups(), with_ids=True):
         sign = "→" if arrow.is_outgoing else "←"
@@ -147,13 +174,11 @@ def _order_of_messages(selection: Selection, began: float) -> str:
         marks = "".join(f"  ! {name}" for name in classes)
         lines.append(f"{arrow.time - began:8.3f} s {sign} {arrow.label}{marks}")
 
-    block = code_block("\n".join(lines))
-    return folded("The order", block) if len(lines) > _MOST_UNFOLDED_LINES else block
+    is_long = len(lines) > _MOST_UNFOLDED_LINES
+    return Attachment("The order", [Listing("\n".join(lines))], is_folded=is_long)
 
 
-def _frames_of(selection: Selection, began: float) -> Iterable[str]:
-    yield "In a frame, `\\xNN` stands for that byte."
-
+def _frames_of(selection: Selection, began: float) -> Iterator[Listing]:
     for event in selection.in_order_of_time():
         if not isinstance(event, Frame):
             continue
@@ -161,8 +186,8 @@ def _frames_of(selection: Selection, began: float) -> Iterable[str]:
         head = _head_of(event)
         text = "\n\n".join(filter(None, [head, _body_of(event)]))
         if text:
-            yield f"{_sender_of(event)}, at {event.time - began:.3f} s:"
-            yield code_block(text, "http" if head else "json")
+            sender = f"{_sender_of(event)}, at {event.time - began:.3f} s"
+            yield Listing(text, "http" if head else "json", Point(sender, event.injected or ""))
 
 
 def _head_of(frame: Frame) -> str:
@@ -185,6 +210,5 @@ def _body_of(frame: Frame) -> str:
 
 def _sender_of(frame: Frame) -> str:
     if frame.injected:
-        injector = "probe-client" if frame.case else "Tap"
-        return f"{injector}, injecting {inline(frame.injected)}"
+        return "Injected by probe-client" if frame.case else "Injected by the tap"
     return "Client" if frame.direction == "to-server" else "Server"

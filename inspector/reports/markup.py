@@ -23,11 +23,11 @@ def code_block(text: str, language: str = "text") -> str:
 
 def folded(summary: str, body: str) -> str:
     """A section that opens on a click. The summary is HTML, so it must be our own text."""
-    return "".join(folded_pieces(summary, [body]))
+    return "\n\n".join(folded_blocks(summary, [body]))
 
 
-def folded_pieces(summary: str, blocks: Iterable[str]) -> Iterator[str]:
-    yield f"<details><summary>{summary}</summary>\n\n"
-    for block in blocks:
-        yield f"{block}\n\n"
+def folded_blocks(summary: str, blocks: Iterable[str]) -> Iterator[str]:
+    """They are to be joined by blank lines."""
+    yield f"<details><summary>{summary}</summary>"
+    yield from blocks
     yield "</details>"

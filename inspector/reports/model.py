@@ -1,8 +1,9 @@
-"""A report, as `probe`, `probe-client`, `check`, `diff` and `replay` all fill it in.
+"""A report, as both probes, `check`, `diff`, `replay` and the bug report all fill it in.
 
 Its text is already masked, but not yet escaped. Each writer escapes it for its own format.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -32,6 +33,37 @@ class Section:
     warning: str = ""
 
 
+class Point(NamedTuple):
+    """A fact that Markdown shows in a list, with nothing to unfold."""
+
+    label: str
+    text: str
+    # Words of our own that follow the text. They are not escaped.
+    remark: str = ""
+    # A URL of our own, to which the text leads.
+    link: str = ""
+    # It says more about an earlier point, and is indented under that.
+    is_nested: bool = False
+
+
+class Listing(NamedTuple):
+    """Lines that are shown as they are, such as a frame or a traceback."""
+
+    text: str
+    language: str = "text"
+    caption: Point | None = None
+
+
+@dataclass
+class Attachment:
+    # Words of our own, as is the note.
+    title: str
+    # They are read once, as they are written, so a capture need not fit in memory.
+    listings: Iterable[Listing]
+    note: str = ""
+    is_folded: bool = True
+
+
 @dataclass
 class Entry:
     """A case, a finding or a request."""
@@ -42,6 +74,9 @@ class Entry:
     # What happened, in a sentence.
     reason: str = ""
     evidence: list[Section] = field(default_factory=list)
+    # Only Markdown shows these two.
+    points: list[Point] = field(default_factory=list)
+    attachments: list[Attachment] = field(default_factory=list)
 
     # Who is at fault, and in which exchange.
     party: str = ""
@@ -97,3 +132,9 @@ class Report:
     layout: Layout
     totals: list[Total] = field(default_factory=list)
     run: Run | None = None
+
+    # Only Markdown shows the rest. The heading is our own, and takes the place of the title.
+    heading: str = ""
+    # Who took part and when, and then the traffic as a whole.
+    circumstances: list[Point] = field(default_factory=list)
+    attachments: list[Attachment] = field(default_factory=list)
