@@ -104,6 +104,8 @@ def _token(key: str, value: str) -> Predicate:
             return lambda exchange: lower in exchange.method.lower()
         case "tool":
             return lambda exchange: _calls_tool(exchange, lower)
+        case "case" if value.startswith("="):
+            return lambda exchange: exchange.case == value[1:]
         case "case":
             return lambda exchange: lower in exchange.case.lower()
         case "id":

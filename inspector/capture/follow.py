@@ -1,12 +1,15 @@
 """Keeping a `Traffic` up to date with capture files."""
 
+import glob
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from inspector.capture.reader import CaptureReader, NotACapture
 from inspector.capture.traffic import Traffic
+from inspector.traffic.events import Verdicts
 from refserver.events.directory import is_live
 
 _SCAN_INTERVAL = 0.2
@@ -25,6 +28,8 @@ class Follower:
     ) -> None:
         # What has been skipped in each file, by its name.
         self.damage: dict[str, str] = {}
+        # It is called with the run of a probe's capture, after all the traffic of that run.
+        self.on_verdicts: Callable[[str, Verdicts], None] = lambda run, verdicts: None
         self._traffic = traffic
         self._readers = readers
         self._directory = directory
@@ -33,6 +38,9 @@ class Follower:
         self._scanned_at = 0.0
         # The directory's time when it was last listed, once that has settled.
         self._listed_version: float | None = None
+
+    def add(self, reader: CaptureReader) -> None:
+        self._readers.append(reader)
 
     def read(self, seconds: float) -> bool:
         """Read for about this long at most. Returns whether more is waiting."""
@@ -47,6 +55,8 @@ class Follower:
                 self._readers.sort(key=lambda each: each.run == reader.run)
                 return True
 
+            while reader.verdicts:
+                self.on_verdicts(reader.run, reader.verdicts.pop(0))
             if reader.damage:
                 self.damage[reader.path.name] = reader.damage
             if is_complete:
@@ -100,6 +110,19 @@ class Follower:
     def _path_of(self, name: str) -> Path:
         assert self._directory
         return self._directory / name
+
+
+def with_other_parts(reader: CaptureReader) -> list[CaptureReader]:
+    """All the parts of a probe's capture, whose verdicts are in the last. Any other stays alone."""
+    run = reader.header.run
+    if not run or not reader.header.repeatable or not reader.path.name.startswith(f"{run}-"):
+        return [reader]
+
+    parts = []
+    for path in sorted(reader.path.parent.glob(f"{glob.escape(run)}-*.jsonl")):
+        with suppress(NotACapture):
+            parts.append(reader if path == reader.path else CaptureReader(path))
+    return parts if reader in parts else [reader]
 
 
 def read_whole(path: Path) -> tuple[Traffic, CaptureReader]:

@@ -11,15 +11,15 @@ from typing import IO
 
 import msgspec
 
-from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.traffic.events import Classification, Event, Frame, Report, Verdicts
 from inspector.values.lenient import dig, loads
 from refserver.events.types import FORMAT_VERSION, Header
 from refserver.protocol.text import quote
 
-_DECODER: msgspec.json.Decoder[Event | Header] = msgspec.json.Decoder(
-    Frame | Classification | Report | Header
+_DECODER: msgspec.json.Decoder[Event | Header | Verdicts] = msgspec.json.Decoder(
+    Frame | Classification | Report | Header | Verdicts
 )
-_KINDS = ("header", "frame", "classification", "report")
+_KINDS = ("header", "frame", "classification", "report", "verdicts")
 _LONGEST_HEADER = 64 * 1024
 # In seconds since 1970. A later time is taken as damage.
 _LATEST_TIME = 2**36
@@ -45,7 +45,7 @@ class Place(msgspec.Struct, gc=False):
             event = _DECODER.decode(self.reader.read_at(self.offset, self.length))
         except (OSError, ValueError):
             return None
-        return None if isinstance(event, Header) else event
+        return None if isinstance(event, Header | Verdicts) else event
 
 
 class CaptureReader:
@@ -53,6 +53,9 @@ class CaptureReader:
         self.path = path
         self._line_number = 0
         self._seeking = threading.Lock()  # an export reads from a thread of its own
+
+        # A probe's, once they have been read.
+        self.verdicts: list[Verdicts] = []
 
         # What could not be read.
         self.skipped = 0
@@ -106,6 +109,8 @@ class CaptureReader:
             if isinstance(event, Header):  # captures that were joined with `cat`
                 self.header = event
                 self.run = event.run or f"{self.path}:{self._line_number}"
+            elif isinstance(event, Verdicts):
+                self.verdicts.append(event)
             else:
                 yield event, Place(self, offset, len(line), event.time)
 

@@ -23,6 +23,7 @@ from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
 from inspector.system import platform
 from refserver.cli.plumbing import Mistake, open_capture
+from refserver.events.capture import Capture
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.text import visible
@@ -111,7 +112,7 @@ def probe(
     if explore is not None:
         seed = secrets.randbelow(10**6) if seed is None else seed
         explorer = Explorer(run, setup, seed, tell)
-        return _explore(explorer, run, target, explore, running, reporting, capture_path)
+        return _explore(explorer, run, target, explore, running, reporting, captured)
 
     async def run_all() -> None:
         async with run.hosting():
@@ -142,7 +143,7 @@ def probe(
 
     about = About(str(target), target.transport)
     coverage_of = None if selection.only or selection.failed else run.coverage_of
-    status = reporting.run(run_all, run, about, results, commands, capture_path, coverage_of)
+    status = reporting.run(run_all, run, about, results, commands, captured, coverage_of)
     if reporting.is_text:
         _suggest_tools(run, cases)
     return status
@@ -167,8 +168,10 @@ def _explore(
     seconds: float,
     running: RunOptions,
     reporting: reports.Reporting,
-    capture_path: Path | None,
+    captured: Capture | None,
 ) -> int:
+    capture_path = captured.path if captured else None
+
     def commands(result: CaseResult) -> dict[str, str]:
         files = ["--cases", str(explorer.case_file)] if explorer.case_file else []
         named = map(explorer.case_named, _cases_behind(result))
@@ -183,7 +186,7 @@ def _explore(
 
     try:
         about = About(str(target), target.transport)
-        return reporting.run(run_all, run, about, explorer.results, commands, capture_path)
+        return reporting.run(run_all, run, about, explorer.results, commands, captured)
     finally:
         if run.eras:
             tell(explorer.summary())

@@ -116,7 +116,7 @@ def probe_client(
         return {"again": again, **reports.picture_command(result, capture_path)}
 
     about = About(platform.join_command(masked_command(command)), transport)
-    return reporting.run(run_all, run, about, run.results, commands, capture_path)
+    return reporting.run(run_all, run, about, run.results, commands, captured)
 
 
 def _chosen(selection: Selection) -> list[Case]:

@@ -14,7 +14,7 @@ from inspector.cases.requirements.coverage import Coverage
 from inspector.commands import options, targets
 from inspector.commands.output import check_paths, masker, masker_for_a_report, write
 from inspector.commands.selecting import Selection
-from inspector.probe import baseline, report
+from inspector.probe import baseline, recorded, report
 from inspector.probe.gate import Gate
 from inspector.probe.report import About
 from inspector.probe.result import CaseResult
@@ -23,6 +23,7 @@ from inspector.system import platform
 from inspector.system.clock import WakingClock
 from inspector.system.text_files import FileError, read_text
 from refserver.cli.plumbing import Mistake
+from refserver.events.capture import Capture
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import shorten, visible
 
@@ -140,12 +141,13 @@ class Reporting:
         about: About,
         results: Callable[[], list[CaseResult]],
         commands: report.Commands,
-        capture: Path | None,
+        capture: Capture | None,
         coverage_of: Callable[[list[CaseResult]], Coverage] | None = None,
     ) -> int:
         """Run, report, and return the exit status. After Ctrl-C, report what has run."""
         about.date = datetime.now(UTC).isoformat(timespec="seconds")
         about.command = platform.join_command(masker().command(["refinspect", *sys.argv[1:]]))
+        first_part = capture.path if capture else None
         began = time.monotonic()
 
         try:
@@ -161,20 +163,26 @@ class Reporting:
         masked_results = [result.masked(self.masker) for result in results()]
         if coverage_of:
             about.coverage = coverage_of(masked_results)
+        self._decide(about, masked_results)
+        if capture:
+            _record(capture, about, masked_results, commands)
         status = self._report(about, masked_results, commands)
 
-        if capture and self.is_text:
-            click.echo(visible(f"See the run: refinspect open {capture}"), err=True)
+        if first_part and self.is_text:
+            click.echo(visible(f"See the run: refinspect open {first_part}"), err=True)
         if about.is_interrupted:
             raise click.Abort
         return status
 
-    def _report(self, about: About, results: list[CaseResult], commands: report.Commands) -> int:
+    def _decide(self, about: About, results: list[CaseResult]) -> None:
         gate = self._gate
         gate.mark_known(results)
         is_whole_run = self.is_whole_run and not about.is_interrupted
         about.stale = gate.stale_entries(results, is_whole_run=is_whole_run)
         about.status, about.reasons = gate.decide(results, about.stale)
+
+    def _report(self, about: About, results: list[CaseResult], commands: report.Commands) -> int:
+        gate = self._gate
         write(self._text_of(about, results, commands), self.output)
         if self.write_baseline and not about.is_interrupted:
             self._write_baseline(self.write_baseline, results)
@@ -207,6 +215,14 @@ class Reporting:
 
                 return render.page_of([saved.read(report.as_json(about, results, commands))])
         return text.write(report.for_a_terminal(about, results, commands, verbose=self.verbose))
+
+
+def _record(
+    capture: Capture, about: About, results: list[CaseResult], commands: report.Commands
+) -> None:
+    """Even with `--exact`, a capture holds none of the credentials that the command was given."""
+    masked = [result.masked(masker()) for result in results]
+    capture.write_other(recorded.as_line(about, masked, commands))
 
 
 def _text_of_baseline(path: Path, flag: str) -> str:

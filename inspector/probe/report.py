@@ -238,7 +238,9 @@ def _is_advice(result: CaseResult) -> bool:
 # As JSON.
 
 
-def as_json(about: About, results: list[CaseResult], commands: Commands) -> str:
+def as_json(
+    about: About, results: list[CaseResult], commands: Commands, indent: int | None = 2
+) -> str:
     rows = {result.name: _json_row(result, commands) for result in results}
 
     with_a_cause = [result for result in results if result.verdict not in ("passes", "skipped")]
@@ -264,7 +266,7 @@ def as_json(about: About, results: list[CaseResult], commands: Commands) -> str:
     }
     if about.coverage:
         report["requirements"] = tested.as_json(about.coverage)
-    return json.dumps(report, indent=2)
+    return json.dumps(report, indent=indent)
 
 
 def _json_row(result: CaseResult, commands: Commands) -> dict[str, Any]:

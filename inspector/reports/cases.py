@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from inspector.masking.masks import ANY_MASK, NUMBER_TAG, variable_in
 from inspector.reports.scenarios import scenarios_of
@@ -24,8 +24,12 @@ _NUMBER_IN_A_FRAME = re.compile(rf'\\"{_NUMBER_IN_PARAMS.pattern}\\"')
 
 
 def as_cases(selection: Selection) -> Iterator[str]:
+    return as_case_file(_cases_of(selection))
+
+
+def as_case_file(cases: Iterable[Json]) -> Iterator[str]:
     yield '{"version": 2, "case": ['
-    for index, case in enumerate(_cases_of(selection)):
+    for index, case in enumerate(cases):
         separator = "," if index else ""
         yield f"{separator}\n{_with_variables(json.dumps(case, indent=2))}"
     yield "\n]}\n"
@@ -43,13 +47,13 @@ def _cases_of(selection: Selection) -> Iterator[Json]:
     keeps_handshake = all(exchange.method in HANDSHAKE for exchange in selection.exchanges)
 
     for number, group in enumerate(selection.groups(), 1):
-        case = _single_frame(number, group)
+        case = single_frame(number, group)
         if case and (keeps_handshake or "handshake" not in case):
             yield case
     yield from scenarios_of(selection)
 
 
-def _single_frame(number: int, group: Group) -> Json | None:
+def single_frame(number: int, group: Group) -> Json | None:
     sent = group[0]
     if not isinstance(sent, Frame) or sent.direction != "to-server":
         return None
@@ -67,11 +71,10 @@ def _single_frame(number: int, group: Group) -> Json | None:
 
     method = dig(message, "method")
     title = f"{method or 'frame'} {dig(message, 'params', 'name') or ''}".strip()
-    name = re.sub(r"[^\w.-]+", "-", title)[:_LONGEST_NAME]
     later_frames = [event for event in group[1:] if isinstance(event, Frame)]
 
     case: Json = {
-        "name": f"mine/{number}-{name}",
+        "name": f"mine/{number}-{as_name(title)}",
         "eras": ["modern" if sent.era == "modern" else "legacy"],
         "send": to_text(as_sent(body)).replace("${", "${$}{"),
         "expect": _expectation(later_frames, is_renumbered),
@@ -81,6 +84,10 @@ def _single_frame(number: int, group: Group) -> Json | None:
     if method in HANDSHAKE:
         case["handshake"] = "none" if method == "initialize" else "initialize"
     return case
+
+
+def as_name(title: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", title)[:_LONGEST_NAME]
 
 
 def _expectation(frames: list[Frame], is_renumbered: bool) -> str:

@@ -12,6 +12,8 @@ from inspector.masking.masker import Masker
 from inspector.masking.masks import VariableMasks, plain_mask
 from inspector.reports import bug_report, cases, curl, har, sequence
 from inspector.reports.selection import Selection
+from inspector.reports.wish import Wish
+from inspector.reports.wished_cases import as_wished_cases
 from inspector.traffic.events import Classification, Event
 from inspector.traffic.stderr import STDERR
 from refserver.events.types import FORMAT_VERSION, Header
@@ -60,13 +62,18 @@ def export(
     everything: Sequence[CapturedExchange] = (),
     *,
     is_exact: bool = False,
+    wish: Wish | None = None,
 ) -> Iterator[str]:
-    """In pieces. The secrets, and what the server has printed, are looked for in `everything`."""
+    """In pieces. The secrets, and what the server has printed, are looked for in `everything`.
+
+    With a `wish`, the cases expect that. If they cannot, the first piece raises ValueError.
+    """
     chosen = set(exchanges)
 
-    if kind == "markdown":
+    if kind == "markdown" or wish:
         # Its later rounds, its answers and its cancellation.
         chosen |= {step for exchange in chosen for step in exchange.whole_call()}
+    if kind == "markdown":
         chosen |= _printed_during(chosen, everything)
 
     # With the handshake of each legacy session, what is exported can be run.
@@ -80,7 +87,8 @@ def export(
 
     _, write = FORMATS[kind]
     with tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as scratch:
-        yield from write(Selection(chosen, masker, everything, scratch))
+        selection = Selection(chosen, masker, everything, scratch)
+        yield from as_wished_cases(selection, wish) if wish else write(selection)
 
 
 def _printed_during(

@@ -27,9 +27,16 @@ _NOT_EXPECTED = (*VOLATILE_IN_RESULT, "_meta", "task")
 
 
 def scenarios_of(selection: Selection) -> list[Json]:
+    scripts = scripts_of(selection, by_call=False).values()
+    cases = [script.as_case() for script in scripts if script.expects_something]
+    return [{"name": f"mine/conversation-{number}", **case} for number, case in enumerate(cases, 1)]
+
+
+def scripts_of(selection: Selection, *, by_call: bool) -> dict[object, "Script"]:
+    """One for each conversation. With `by_call`, one for each call, under its first exchange."""
     transcript = Transcript()
-    scripts: dict[object, _Script] = {}
-    by_exchange: dict[int, _Script] = {}
+    scripts: dict[object, Script] = {}
+    by_exchange: dict[int, Script] = {}
 
     for event in selection.in_order_of_time():
         if isinstance(event, Classification) and event.name == "cancelled":
@@ -44,19 +51,18 @@ def scenarios_of(selection: Selection) -> list[Json]:
         if event.exchange not in by_exchange:
             is_modern = event.era == "modern"
             conversation = None if is_modern and exchange.is_http else exchange.conversation
-            key = (conversation, event.case, is_modern)
+            row = selection.exchanges[event.exchange - 1]
+            key = (row.root or row) if by_call else (conversation, event.case, is_modern)
             if key not in scripts:
-                client = selection.exchanges[event.exchange - 1].client
+                client = row.client
                 declared = client.conversation if client and not is_modern else None
-                scripts[key] = _Script("modern" if is_modern else "legacy", declared)
+                scripts[key] = Script("modern" if is_modern else "legacy", declared)
             by_exchange[event.exchange] = scripts[key]
         by_exchange[event.exchange].add(entry)
-
-    cases = [script.as_case() for script in scripts.values() if script.expects_something]
-    return [{"name": f"mine/conversation-{number}", **case} for number, case in enumerate(cases, 1)]
+    return scripts
 
 
-class _Script:
+class Script:
     def __init__(self, era: str, session: Conversation | None) -> None:
         """`session` knows a legacy handshake, which may not be among the exported frames."""
         self._era = era
@@ -140,14 +146,14 @@ class _Script:
         elif not isinstance(method, str) or method in OPENING or not has_valid_params:
             return
         elif "id" not in message:
-            self._steps.append({"notify": _escaped(method), "params": self._params(params)})
+            self._steps.append({"notify": escaped(method), "params": self._params(params)})
         elif is_id(message["id"]):
-            step = {"request": _escaped(method), "params": self._params(params), "as": f"r{number}"}
+            step = {"request": escaped(method), "params": self._params(params), "as": f"r{number}"}
             self._steps.append(step)
             self._open[number] = step
 
     def _params(self, recorded: Json) -> Json:
-        params: Json = _escaped(recorded)
+        params: Json = escaped(recorded)
 
         meta = {key: each for key, each in params.pop("_meta", {}).items() if key not in _ENVELOPE}
         if meta:
@@ -162,13 +168,13 @@ class _Script:
         placeholder = self._questions.pop(id_key(response.get("id")), None)
         if placeholder:
             rest = {key: value for key, value in response.items() if key != "id"}
-            members = _escaped(to_text(dumps(rest)))[1:]
+            members = escaped(to_text(dumps(rest)))[1:]
             self._steps.append({"send": f'{{"id":${{{placeholder}}},{members}'})
 
     def _server_sent(self, message: Json, request: Request | None) -> None:
         if is_request(message) and "/" in str(message["method"]):
             placeholder = self._questions[id_key(message["id"])] = f"question{len(self._steps)}"
-            self._steps.append({"expect": _escaped(message["method"]), "save": {placeholder: "id"}})
+            self._steps.append({"expect": escaped(message["method"]), "save": {placeholder: "id"}})
         elif is_response(message) and request and request.exchange in self._open:
             self._expect(message, self._open.pop(request.exchange))
 
@@ -199,16 +205,16 @@ def _expected(response: Json) -> Json:
     expected = {}
     for key, value in result.items():
         if key not in _NOT_EXPECTED and MASK.encode() not in dumps(value):
-            expected[f"result.{key}"] = _escaped(value)
+            expected[f"result.{key}"] = escaped(value)
     if not result:
         expected["result"] = {}
     return expected
 
 
-def _escaped(value: Any) -> Any:
+def escaped(value: Any) -> Any:
     """So that no recorded text is taken for a placeholder."""
     if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
+        return {key: escaped(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_escaped(item) for item in value]
+        return [escaped(item) for item in value]
     return value.replace("${", "${$}{") if isinstance(value, str) else value

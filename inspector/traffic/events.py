@@ -1,5 +1,7 @@
 """The lines of a capture as the inspector has them: the server's, with what only it can know."""
 
+import msgspec
+
 from inspector.traffic.ending import Ending
 from refserver.events import types
 
@@ -42,3 +44,22 @@ class Report(types.Report, kw_only=True):
 
 
 Event = Frame | Classification | Report
+
+
+class Whereabouts(msgspec.Struct, omit_defaults=True):
+    """Where the traffic of a probe's result is."""
+
+    # The `case` of its frames.
+    case: str
+    # The exchange of its worst finding.
+    exchange: int = 0
+
+
+class Verdicts(msgspec.Struct, tag_field="kind", tag="verdicts", kw_only=True):
+    """The last line of a probe's capture. It belongs to no exchange."""
+
+    time: float
+    # The probe's JSON report.
+    report: msgspec.Raw
+    # By the name of each result.
+    traffic: dict[str, Whereabouts] = {}

@@ -13,7 +13,7 @@ from textual.binding import Binding
 from textual.events import Event, Key, Paste
 from textual.screen import Screen
 
-from inspector.capture.follow import Follower
+from inspector.capture.follow import Follower, with_other_parts
 from inspector.capture.model import CapturedExchange
 from inspector.capture.reader import CaptureReader
 from inspector.capture.traffic import Traffic
@@ -25,6 +25,7 @@ from inspector.ui.browser.call_screen import CallScreen
 from inspector.ui.browser.screen import Browser
 from inspector.ui.composer.history import History
 from inspector.ui.composer.screen import Composer
+from inspector.ui.keeping import keep_as_a_test
 from inspector.ui.origin import origin_of, request_of
 from inspector.ui.overview.screen import Overview
 from inspector.ui.own_server import demo as tour
@@ -32,6 +33,8 @@ from inspector.ui.own_server.child import ChildServer
 from inspector.ui.sequence.screen import Sequence
 from inspector.ui.servers import Servers
 from inspector.ui.typing_ahead import TypingAhead
+from inspector.ui.verdicts.probes import Probes
+from inspector.ui.verdicts.screen import VerdictScreen
 from inspector.ui.widgets.server_picker import find_server
 from inspector.ui.widgets.sign_in_prompt import SignInPrompt
 from refserver.events.directory import default_directory, is_live
@@ -77,7 +80,10 @@ class Inspector(App[None]):
         self.typing_ahead = TypingAhead(self, super().on_event)
 
         traffic = Traffic()
-        follower = Follower(traffic, [file]) if file else Follower(traffic, [], default_directory())
+        if file:
+            follower = Follower(traffic, with_other_parts(file))
+        else:
+            follower = Follower(traffic, [], default_directory())
         follows = not file or is_live(file.path)
         self.overview = Overview(
             traffic,
@@ -87,6 +93,7 @@ class Inspector(App[None]):
             redact,
             follows=follows,
         )
+        self._probes = Probes(self, self.overview, follower, opens_at_once=file is not None)
         self.composer: Composer | None = None
         self.browser: Browser | None = None
 
@@ -121,6 +128,7 @@ class Inspector(App[None]):
 
     def on_unmount(self) -> None:
         self.servers.trio_thread.stop()
+        self._probes.close()
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for binding in screen.BINDINGS:
@@ -222,6 +230,29 @@ class Inspector(App[None]):
             self.install_screen(self.browser, "browser")
         self.browser.wanted = server
         self.push_screen("browser")
+
+    @work
+    async def action_keep(self) -> None:
+        row = self.overview.selected
+        if row is None:
+            self.notify("Select a call first.", timeout=2)
+            return
+
+        command = await keep_as_a_test(self, row, self.overview.sharing)
+        if command:
+            await self._probes.run_new(command)
+
+    def action_verdicts(self) -> None:
+        self._probes.show_verdicts(self.overview.selected)
+
+    def on_verdict_screen_opened(self, event: VerdictScreen.Opened) -> None:
+        if isinstance(self.screen, VerdictScreen):
+            self._probes.show_traffic(self.screen.results, event.result)
+
+    @work
+    async def on_verdict_screen_repeated(self, event: VerdictScreen.Repeated) -> None:
+        if isinstance(self.screen, VerdictScreen):
+            await self._probes.run_again(self.screen, event.result)
 
     @work(group="restart")
     async def action_restart(self) -> None:

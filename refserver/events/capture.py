@@ -95,6 +95,11 @@ class Capture:
             return
         self.flush()
 
+    def write_other(self, line: msgspec.Struct) -> None:
+        """Add a line that is no event. The caller has masked it."""
+        self._buffer += _ENCODER.encode(line) + b"\n"
+        self.flush()
+
     def flush(self) -> None:
         if not self._buffer or self._file is None:
             return

@@ -15,6 +15,7 @@ from textual.message import Message
 from textual.widgets import Checkbox, Footer, Select
 
 from inspector.cases.case import Case
+from inspector.cases.files import CaseFileError
 from inspector.cases.for_servers import placeholder_texts
 from inspector.cases.named_tools import OWN_TOOLS
 from inspector.client.client import Client
@@ -32,6 +33,7 @@ from inspector.ui.composer.draft import (
 )
 from inspector.ui.composer.editors import Editors
 from inspector.ui.composer.history import History
+from inspector.ui.composer.kept import kept_templates
 from inspector.ui.composer.sender import Sender
 from inspector.ui.composer.sessions import SessionPool
 from inspector.ui.composer.templates import Template, templates
@@ -205,7 +207,7 @@ class Composer(SteadyKeys[None], HoldsKeys):
         self._template = template
         self._second_frame = None
 
-        if template.case is None:
+        if template.method or template.case is None:
             self._load_method(template, client)
         else:
             self._load_case(template.case, client)
@@ -265,7 +267,8 @@ class Composer(SteadyKeys[None], HoldsKeys):
         era = revisions.ERAS[self.revision]
         session = self._connector.session
         offers = session.offers if session else []
-        choices = templates(era, self.revision, CAPABILITIES, offers, self._pool.task_id)
+        choices = self._kept_templates()
+        choices += templates(era, self.revision, CAPABILITIES, offers, self._pool.task_id)
         labels = [(template.name, template.about) for template in choices]
 
         def load(index: int | None) -> None:
@@ -273,6 +276,13 @@ class Composer(SteadyKeys[None], HoldsKeys):
                 self._load_template(choices[index])
 
         self.app.push_screen(Picker("Template", labels), load)
+
+    def _kept_templates(self) -> list[Template]:
+        try:
+            return kept_templates(self.revision)
+        except CaseFileError as error:
+            self.transcript.note(f"The kept requests are not offered: {error}")
+            return []
 
     def action_answer(self) -> None:
         """Draft the next message: a case's second frame, or what the server is waiting for."""

@@ -54,7 +54,7 @@ _RULES = {"a-key-in-params": "rule A", "b-echo-bytes": "rule B", "c-meta-empty-a
 
 @dataclass(frozen=True)
 class Template:
-    """Either a method with its params, or a case."""
+    """A method with its params, or a case. With both, the case only says where it applies."""
 
     name: str
     about: str = ""

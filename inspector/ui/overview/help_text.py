@@ -20,8 +20,9 @@ _SECTIONS = {
     ],
     "Act": [
         ("a", "a menu of all that can be done with the selected row"),
-        ("b R", "browse and call a server's tools; restart the server"),
-        ("c C", "compose a request; start from the selected one"),
+        ("b R", "browse and call this row's server; restart the server"),
+        ("c C S", "compose a request; edit the selected one; send it again"),
+        ("T P", "make a test of the selected call; a probe's verdicts"),
         ("e E", "export the selected call; export all that is shown"),
         ("y Y", "copy the selected call as Markdown; as curl"),
         ("t ctrl+p q", "light or dark; the command palette; quit"),

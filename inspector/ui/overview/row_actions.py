@@ -8,7 +8,7 @@ from textual.app import App
 from textual.binding import Binding
 
 from inspector.capture.model import CapturedExchange
-from inspector.ui.origin import request_of
+from inspector.ui.origin import origin_of, request_of
 from inspector.ui.widgets.menu import Entry, Menu
 
 
@@ -17,7 +17,11 @@ def _any_row(row: CapturedExchange) -> bool:
 
 
 def _is_sent(row: CapturedExchange) -> bool:
-    return row.client is not None and request_of(row) is not None
+    return origin_of(row) is not None and request_of(row) is not None
+
+
+def _is_of_a_probe(row: CapturedExchange) -> bool:
+    return bool(row.case)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ ROW_ACTIONS = [
     RowAction("S", "Send again", "Send the request to its server", "app.resend(True)", _is_sent),
     RowAction("C", "Edit and resend", "Open it in the composer", "app.resend(False)", _is_sent),
     RowAction("b", "Browse", "List what its server offers", "app.browse"),
+    RowAction("T", "Make a test", "Keep it as a case of what should happen", "app.keep", _is_sent),
+    RowAction("P", "Verdicts", "Go to the verdict on its case", "app.verdicts", _is_of_a_probe),
     RowAction("e", "Export", "Write the call to a file, such as a bug report", "export(False)"),
     RowAction("y", "Copy as Markdown", "Copy the call as a bug report", "copy('markdown')"),
     RowAction("Y", "Copy as curl", "Copy a script that sends the same bytes", "copy('curl')"),

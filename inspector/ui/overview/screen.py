@@ -88,7 +88,7 @@ class Overview(Screen[None]):
         self.view = View(traffic)
         self._feed = Feed(follower)
         self._servers = servers
-        self._sharing = Sharing(traffic, servers, tuple(redact))
+        self.sharing = Sharing(traffic, servers, tuple(redact))
 
         self.selected: CapturedExchange | None = None
         self.is_following = follows
@@ -109,6 +109,8 @@ class Overview(Screen[None]):
         self._is_detail_stale = True
 
         self._filter = FilterBar(self.view, self._rebuild)
+        # During a visit from a probe's verdicts, it goes back there.
+        self._way_back: Callable[[], None] | None = None
 
     def compose(self) -> ComposeResult:
         notes = Container(self.classifications, self.reports, id="notes")
@@ -262,6 +264,8 @@ class Overview(Screen[None]):
         return warnings
 
     def _caption(self) -> str:
+        if self._way_back:
+            return "These are the frames of one case. Escape goes back to its verdict."
         if self.is_following and self.closing_caption:
             return self.closing_caption
         return self.caption_of(self.selected) if self.selected else ""
@@ -287,7 +291,27 @@ class Overview(Screen[None]):
     def action_back(self) -> None:
         if self.has_class("zoomed"):
             self.action_zoom()
+        elif self._way_back:
+            way_back = self._way_back
+            self.end_visit()
+            way_back()
         elif self._filter.display:
+            self._filter.put("")
+
+    @property
+    def is_filtering(self) -> bool:
+        return self._filter.display
+
+    def visit(self, query: str, row: CapturedExchange, way_back: Callable[[], None]) -> None:
+        """Show only what matches, until escape clears the filter and calls `way_back`."""
+        self._way_back = way_back
+        self.is_following = False
+        self._filter.put(query)
+        self._select(row)
+
+    def end_visit(self) -> None:
+        if self._way_back:
+            self._way_back = None
             self._filter.put("")
 
     def action_problem(self, step: int) -> None:
@@ -390,13 +414,13 @@ class Overview(Screen[None]):
 
     def action_diagram(self) -> None:
         if self.selected:
-            self.app.push_screen(Sequence(self.traffic, self.selected, self._sharing.redact))
+            self.app.push_screen(Sequence(self.traffic, self.selected, self.sharing.redact))
 
     @work
     async def action_copy(self, kind: str) -> None:
-        await self._sharing.copy(self.app, self.selected, kind)
+        await self.sharing.copy(self.app, self.selected, kind)
 
     @work
     async def action_export(self, whole_view: bool) -> None:
         selected = [self.selected] if self.selected else []
-        await self._sharing.export(self.app, self.view.exchanges if whole_view else selected)
+        await self.sharing.export(self.app, self.view.exchanges if whole_view else selected)

@@ -37,12 +37,15 @@ class Question:
     is_url: bool = False
     # The title of a further entry, for which `ask` returns `OTHER`.
     other: str = ""
+    refusal: str = "Cancel"
+    # In place of the usual sentence above the text.
+    lead: str = ""
 
 
 async def ask(app: App[Any], question: Question) -> str | Other | None:
     """The text that the user agrees to, perhaps edited. It never holds a mask."""
     # The cursor starts on the refusal, and no letter agrees, so keys typed ahead run nothing.
-    refuse = Entry("escape", "Cancel")
+    refuse = Entry("escape", question.refusal)
     agree = Entry("ctrl+y", "Connect to it" if question.is_url else "Run it")
     edit = Entry("ctrl+e", "Edit it first")
     other = Entry("ctrl+o", question.other)
@@ -87,7 +90,10 @@ def _preface(question: Question, obstacle: str, palette: Palette) -> Text:
     else:
         lead = "The capture names this command. Run it only if you trust it."
 
-    lines = [Text(lead), safe(shorten(visible(question.text), _LONGEST_SHOWN), palette.accent)]
+    lines = [
+        Text(question.lead or lead),
+        safe(shorten(visible(question.text), _LONGEST_SHOWN), palette.accent),
+    ]
     if obstacle:
         lines.append(safe(obstacle, palette.warning))
     elif not question.is_url:

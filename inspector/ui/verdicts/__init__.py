@@ -1,0 +1,1 @@
+"""A probe on the screen: its verdicts, their traffic, and running a case again."""
