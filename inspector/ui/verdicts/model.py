@@ -7,9 +7,6 @@ from inspector.probe import saved
 from inspector.probe.result import VERDICTS, Verdict
 from inspector.traffic.events import Verdicts, Whereabouts
 
-# A cause with more cases starts folded.
-_MOST_UNFOLDED = 3
-
 
 @dataclass(eq=False)
 class Result:
@@ -29,10 +26,12 @@ class Group:
     """The results with one cause, or all that pass, or all that were skipped."""
 
     results: list[Result]
-    # These stay as the first run has left them.
-    verdict: Verdict
-    summary: str
-    is_open: bool
+    is_open: bool = False
+
+    @property
+    def worst(self) -> Result:
+        """Of equally bad ones, the first."""
+        return min(self.results, key=lambda result: VERDICTS.index(result.row.verdict))
 
 
 class Results:
@@ -69,7 +68,7 @@ class Results:
             result = self.by_name.get(name)
             if result is None:
                 self.by_name[name] = update
-                self.groups.append(_group_of([update]))
+                self.groups.append(Group([update]))
                 continue
 
             result.before = result.row.verdict
@@ -89,16 +88,12 @@ def _grouped(results: list[Result]) -> list[Group]:
     members: dict[int | str, list[Result]] = {}
     for result in sorted(results, key=rank):
         members.setdefault(result.row.cause or result.row.verdict, []).append(result)
-    return [_group_of(each) for each in members.values()]
-
-
-def _group_of(results: list[Result]) -> Group:
-    first = results[0].row
-    summary = reason_of(first) if first.cause else ""
-    return Group(results, first.verdict, summary, is_open=len(results) <= _MOST_UNFOLDED)
+    return [Group(each) for each in members.values()]
 
 
 def reason_of(row: saved.Row) -> str:
     if row.verdict == "passes":
         return row.about
+    if row.expected and not row.why:
+        return f"expected {row.expected}; got {row.came}"
     return row.skipped or row.why or row.came or row.about

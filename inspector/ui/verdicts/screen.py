@@ -18,10 +18,15 @@ Line = Group | Result
 
 
 class _Lines(RowList[Line]):
+    def __init__(self) -> None:
+        super().__init__("Causes and cases", [], "no case has run", "verdicts")
+        # The results that stand under the line of their group.
+        self.nested: set[Result] = set()
+
     def cells(self, row: Line, line: int, width: int, palette: Palette) -> Cells:
         if isinstance(row, Group):
             return text.group_cells(row, width, palette)
-        return text.result_cells(row, width, palette)
+        return text.result_cells(row, width, palette, is_nested=row in self.nested)
 
     def show_count(self) -> None:
         """The totals are in the title, and a count of lines would only confuse."""
@@ -54,7 +59,7 @@ class VerdictScreen(SteadyKeys[None]):
         self._line: Line | None = selected
 
         self._title = Static(id="status", markup=False)
-        self._lines = _Lines("Causes and cases", [], "no case has run", "verdicts")
+        self._lines = _Lines()
         self._facts = Static(markup=False)
         self._detail = VerticalScroll(self._facts, id="detail", classes="pane")
 
@@ -68,10 +73,9 @@ class VerdictScreen(SteadyKeys[None]):
         groups = self.results.groups
         if isinstance(self._line, Result):
             self._select(self._line)
-        elif groups and groups[0].is_open:
-            self._select(groups[0].results[0])
+        elif groups:
+            self._select(groups[0].worst)
         else:
-            self._line = groups[0] if groups else None
             self.redraw()
 
     def on_resize(self) -> None:
@@ -79,8 +83,8 @@ class VerdictScreen(SteadyKeys[None]):
 
     @property
     def selected(self) -> Result | None:
-        """A group stands for its first result."""
-        return self._line.results[0] if isinstance(self._line, Group) else self._line
+        """A group stands for its worst result."""
+        return self._line.worst if isinstance(self._line, Group) else self._line
 
     def _select(self, result: Result) -> None:
         for group in self.results.groups:
@@ -91,7 +95,13 @@ class VerdictScreen(SteadyKeys[None]):
     def redraw(self) -> None:
         lines: list[Line] = []
         for group in self.results.groups:
-            lines += [group, *group.results] if group.is_open else [group]
+            if len(group.results) == 1:
+                lines += group.results
+            elif group.is_open:
+                lines += [group, *group.results]
+                self._lines.nested.update(group.results)
+            else:
+                lines.append(group)
         self._lines.rows[:] = lines
 
         cursor = lines.index(self._line) if self._line else None

@@ -13,7 +13,13 @@ from refserver.protocol.text import shorten
 
 _MARKS: dict[Verdict, str] = {"fails": "✗", "warns": "!", "passes": "✓", "unconfirmed": "?"}
 _LONGEST_FACT = 2000
-_LONGEST_NAME = 56
+_USUAL_VERDICT_WIDTH = len("· differs")
+
+# For the verdicts whose word does not say it all.
+_MEANINGS: dict[Verdict, str] = {
+    "differs": "It is not what refserver or the case expects, but it breaks no rule.",
+    "known": "It fails, and the baseline says so already.",
+}
 
 
 def _style_of(verdict: Verdict, palette: Palette) -> Style:
@@ -46,39 +52,58 @@ def title(results: Results, palette: Palette, width: int) -> Text:
 
 
 def group_cells(group: Group, width: int, palette: Palette) -> Cells:
-    count = len(group.results)
-    arrow = "▾" if group.is_open else "▸"
-    lead = f"{arrow} {count:,} {'case' if count == 1 else 'cases'}: {group.verdict}  "
-    style = _style_of(group.verdict, palette) + Style(bold=True)
-    return [(lead, style), (cell(group.summary, width - len(lead)), None)]
+    worst = group.worst.row
+    arrow = "▾ " if group.is_open else "▸ "
+
+    if worst.verdict in ("passes", "skipped"):
+        name, reason = f"{len(group.results):,} cases", ""
+    else:
+        name, reason = f"{worst.name} and {len(group.results) - 1} more", reason_of(worst)
+
+    verdict = (_marked(worst.verdict), _style_of(worst.verdict, palette))
+    return _line(arrow, verdict, name, reason, width, palette)
 
 
-def result_cells(result: Result, width: int, palette: Palette) -> Cells:
+def result_cells(result: Result, width: int, palette: Palette, *, is_nested: bool) -> Cells:
     row = result.row
-    verdict = ("  … running", palette.accent)
-    if not result.is_running:
-        verdict = (f"  {_marked(row.verdict)}", _style_of(row.verdict, palette))
+    verdict = (_marked(row.verdict), _style_of(row.verdict, palette))
+    if result.is_running:
+        verdict = ("… running", palette.accent)
 
-    lead = f"{verdict[0]:<{len('  ✓ passes')}} "
-    name = cell(row.name, min(len(row.name), _LONGEST_NAME, width - len(lead))) + "  "
-    remark = f"run again; before: {result.before}" if result.before else reason_of(row)
-    rest = cell(remark, width - len(lead) - len(name))
-    return [(lead, verdict[1]), (name, None), (rest, palette.muted)]
+    reason = f"run again; before: {result.before}" if result.before else reason_of(row)
+    return _line("    " if is_nested else "  ", verdict, row.name, reason, width, palette)
+
+
+def _line(
+    lead: str, verdict: tuple[str, Style], name: str, reason: str, width: int, palette: Palette
+) -> Cells:
+    word, style = verdict
+    word = f"{word:<{_USUAL_VERDICT_WIDTH}} "
+
+    room = width - len(lead) - len(word)
+    name = cell(name, min(len(name), room)) + "  "
+    return [
+        (lead, None),
+        (word, style),
+        (name, None),
+        (cell(reason, room - len(name)), palette.muted),
+    ]
 
 
 def detail(result: Result, palette: Palette) -> RenderableType:
     """What went wrong comes first, since a low pane shows only a few lines."""
     row = result.row
     facts = {
+        row.verdict: _MEANINGS.get(row.verdict, ""),
         "why": row.why,
         "skipped": row.skipped,
         "remedy": row.remedy,
         "about": row.about,
+        "expected": row.expected,
+        "got": row.came,
         "first": row.first,
         "sent": row.sent,
         "headers": row.headers,
-        "expected": row.expected,
-        "got": row.came,
         "frames": "\n".join(row.proof) or row.frames,
         "stderr": row.stderr,
         "suspects": ", ".join(row.suspects),

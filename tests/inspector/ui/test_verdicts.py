@@ -71,7 +71,7 @@ def test_a_bug_becomes_a_case_that_fails_before_the_fix_and_passes_after_it(tmp_
 
 def test_a_failure_leads_to_its_frames_and_back():
     async def script(user):
-        await user.sees("Causes and cases", "1 fails", "2 passes", "✗ fails  mine/loud@legacy")
+        await user.sees("Causes and cases", "1 fails", "2 passes", "✗ fails   mine/loud@legacy")
         await user.press("enter")
         await user.sees("Traffic", "Escape goes back", "server-misses-step")
         assert {row.case for row in user.overview.view.exchanges} == {"mine/loud@legacy"}
