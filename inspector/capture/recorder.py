@@ -46,6 +46,8 @@ class SignInStep:
     status: int | None = None
     received: headers.Headers = field(default_factory=list)
     response_body: bytes = b""
+    # The probe's case that it belongs to.
+    case: str | None = None
 
 
 class TrafficRecorder:
@@ -185,10 +187,16 @@ class TrafficRecorder:
         self.record(frame, Message.of(received))
         self.classify(frame.exchange, problem)
 
-    def sign_in_step(self, step: SignInStep) -> None:
+    def sign_in_step(self, step: SignInStep) -> int:
+        """Returns the number of its exchange."""
         self.has_seen_a_sign_in = True
         new_frame = partial(
-            Frame, exchange=next(self.numbers), transport=OTHER_HTTP, connection=step.authority
+            Frame,
+            exchange=next(self.numbers),
+            transport=OTHER_HTTP,
+            connection=step.authority,
+            case=step.case,
+            trial=self.trials.get(step.case, 0),
         )
         request = new_frame(
             time=step.began,
@@ -208,6 +216,7 @@ class TrafficRecorder:
         )
         self.record_other(request, step.body)
         self.record_other(response, step.response_body)
+        return request.exchange
 
     def note_fault(self, exchange: int, fault: str, case: str | None) -> None:
         # Only `probe-client` injects a fault during a case. The tap has no cases.
@@ -228,27 +237,12 @@ class TrafficRecorder:
         finding.time = self.now()
         self._write(finding.as_event(inferred=False))
 
-    def report(
-        self,
-        connection: str,
-        class_name: str,
-        summary: str,
-        text: str = "",
-        exit_status: int | None = None,
-    ) -> None:
-        masker = Masker().learn_text(text)
-        summary, text = masker.text(summary), masker.text(text)
-
-        event = Report(
-            time=self.now(),
-            exchange=next(self.numbers),
-            name=class_name,
-            exception=visible(shorten(summary, 300)),
-            traceback=visible(text, multiline=True),
-            connection=connection,
-            exit_status=exit_status,
-        )
-        self._write(event)
+    def report(self, report: Report) -> None:
+        """For a process's stderr or exit. Its texts are masked and escaped in place."""
+        masker = Masker().learn_text(report.traceback)
+        report.exception = visible(shorten(masker.text(report.exception), 300))
+        report.traceback = visible(masker.text(report.traceback), multiline=True)
+        self._write(report)
 
 
 def _fill(frame: Frame, data: bytes) -> None:

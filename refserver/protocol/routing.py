@@ -51,7 +51,7 @@ def _era_of(message: Json, meta: Json, known: Evidence) -> tuple[Era, str]:
 
     # 1. The envelope, whatever came before it.
     if envelope.VERSION in meta or envelope.CAPABILITIES in meta:
-        return "modern", "params._meta holds the envelope"
+        return "modern", "params._meta has the modern fields"
 
     # 2. The legacy opening.
     if message.get("method") == "initialize":
@@ -63,9 +63,9 @@ def _era_of(message: Json, meta: Json, known: Evidence) -> tuple[Era, str]:
 
     # 4. A session, on HTTP or on stdio.
     if headers.SESSION in known.headers:
-        return "legacy", "Mcp-Session-Id is sent, and no envelope"
+        return "legacy", "Mcp-Session-Id is sent"
     if known.session_revision:
-        return "legacy", "this connection has had initialize, and there is no envelope"
+        return "legacy", "this connection has had initialize"
 
     # 5. What a modern client may send first, and its notifications, which have no envelope.
     if message.get("method") == "server/discover":
@@ -74,7 +74,7 @@ def _era_of(message: Json, meta: Json, known: Evidence) -> tuple[Era, str]:
         return "modern", "this connection has had only modern requests"
 
     # 6. Anything else. The legacy lifecycle refuses it, unless it needs no session.
-    return "legacy", "there is no envelope, and no session"
+    return "legacy", "params._meta lacks the modern fields, and there is no session"
 
 
 def choose(value: Any, known: Evidence) -> Route:

@@ -8,26 +8,24 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Horizontal
-from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer
 
 from inspector.capture.follow import Follower
 from inspector.capture.model import CapturedExchange, Note
 from inspector.capture.traffic import Traffic
-from inspector.capture.view import View, position
-from inspector.client.target import Target
-from inspector.traffic.events import Frame
-from inspector.ui.overview import filter_pickers, selection, welcome
+from inspector.capture.view import Order, View
+from inspector.ui.overview import comparing, filter_pickers, row_actions, selection, welcome
 from inspector.ui.overview.detail_pane import DetailPane
 from inspector.ui.overview.feed import Feed
 from inspector.ui.overview.filter_bar import FilterBar
 from inspector.ui.overview.help_text import help_text
 from inspector.ui.overview.note_pane import NotePane
-from inspector.ui.overview.sharing import Sharing, request_of
+from inspector.ui.overview.sharing import Sharing
 from inspector.ui.overview.status_lines import StatusLines
 from inspector.ui.overview.traffic_pane import TrafficPane
 from inspector.ui.sequence.screen import Sequence
+from inspector.ui.sequence.timeline import Timeline
 from inspector.ui.servers import Servers
 from inspector.ui.viewer.screen import Viewer, documents_of
 from inspector.ui.widgets.look import Palette
@@ -40,13 +38,12 @@ _DETAIL_INTERVAL_SECONDS = 0.5
 class Overview(Screen[None]):
     BINDINGS = [
         Binding("b", "app.browse", "Browse", tooltip="List a server's tools, and call one"),
-        Binding("c", "compose(False)", "Compose", tooltip="Write and send a request"),
+        Binding("c", "app.compose", "Compose", tooltip="Write and send a request"),
         # With priority, so that the next characters go to the filter and not to key bindings.
         Binding("slash", "filter", "Filter", priority=True, tooltip="Show only some exchanges"),
         Binding("n", "problem(1)", "Problem", tooltip="Go to the next problem", show=False),
-        Binding("e", "export(False)", "Export", tooltip="Export the selected call"),
-        Binding("v,enter", "view", "View", tooltip="Read the selected frames whole"),
-        Binding("d", "diagram", "Diagram", tooltip="Draw the selected call as a sequence"),
+        Binding("a", "actions", "Actions", tooltip="All that can be done with the selected row"),
+        *row_actions.BINDINGS,
         Binding("question_mark", "help", "Help", tooltip="Show the keys and marks"),
         Binding("q", "app.quit", "Quit"),
         Binding("ctrl+c", "app.quit", show=False),
@@ -54,29 +51,15 @@ class Overview(Screen[None]):
         Binding("z", "zoom", "Zoom", tooltip="Maximise the pane, or restore it", show=False),
         Binding("R", "app.restart", "Restart", tooltip="Restart the server", show=False),
         Binding(
-            "C",
-            "compose(True)",
-            "Edit and resend",
-            tooltip="Compose from the selected exchange",
-            show=False,
-        ),
-        Binding(
             "N", "problem(-1)", "Previous problem", tooltip="Go to the previous problem", show=False
         ),
         Binding("E", "export(True)", "Export view", tooltip="Export all that is shown", show=False),
-        Binding(
-            "y",
-            "copy('markdown')",
-            "Copy as Markdown",
-            tooltip="Copy the selected call",
-            show=False,
-        ),
-        Binding("Y", "copy('curl')", "Copy as curl", tooltip="Copy the selected call", show=False),
         Binding("space,p", "pause", "Pause", tooltip="Pause or resume the traffic", show=False),
         Binding("f", "follow", "Follow", tooltip="Keep the newest exchange selected", show=False),
         Binding(
             "g", "fold", "Fold calls", tooltip="One row for all the steps of a call", show=False
         ),
+        Binding("o", "sort", "Sort", tooltip="The slowest or the largest first", show=False),
         Binding("x", "clear", "Clear", tooltip="Empty the view; the captures stay", show=False),
         Binding(
             "number_sign",
@@ -91,12 +74,6 @@ class Overview(Screen[None]):
     ]
     AUTO_FOCUS = "#traffic"
     ESCAPE_TO_MINIMIZE = False
-
-    class Compose(Message):
-        def __init__(self, frame: Frame | None, receiver: Target | None) -> None:
-            super().__init__()
-            self.frame = frame
-            self.receiver = receiver
 
     def __init__(
         self,
@@ -113,7 +90,7 @@ class Overview(Screen[None]):
         self.view = View(traffic)
         self._feed = Feed(follower)
         self._servers = servers
-        self._sharing = Sharing(traffic, servers, tuple(redact))
+        self.sharing = Sharing(traffic, servers, tuple(redact))
 
         self.selected: CapturedExchange | None = None
         self.is_following = follows
@@ -134,6 +111,8 @@ class Overview(Screen[None]):
         self._is_detail_stale = True
 
         self._filter = FilterBar(self.view, self._rebuild)
+        # During a visit from a probe's verdicts, it goes back there.
+        self._way_back: Callable[[], None] | None = None
 
     def compose(self) -> ComposeResult:
         notes = Container(self.classifications, self.reports, id="notes")
@@ -225,12 +204,16 @@ class Overview(Screen[None]):
         if row and row.root and self.view.folds_calls:
             row = row.root
 
-        cursor = position(self.view.exchanges, row) if row else None
+        cursor = self.view.position_of(row) if row else None
         self.exchanges.show(cursor, reveal=cursor if reveal else None)
 
         # An empty pane stays in sight, and gives its width to Traffic.
         both_have_rows = self.classifications.rows and self.reports.rows
         self.set_class(not both_have_rows, "stacked")
+
+        self.exchanges.hide_uniform_columns(self.traffic.routes)
+        self.set_class(len(self.exchanges.hidden) > 1, "roomy")
+        self.set_class(bool(self.reports.rows), "reporting")
 
         self._show_notes(self.classifications, chosen, reveal=reveal)
         self._show_notes(self.reports, chosen, reveal=reveal)
@@ -272,6 +255,8 @@ class Overview(Screen[None]):
             return "PAUSED"
         if self._feed.is_loading:
             return "loading"
+        if self.view.is_sorted:
+            return f"{self.view.order.value}; o sorts"
         if self.is_following:
             return "following"
         return "press f to follow"
@@ -287,6 +272,8 @@ class Overview(Screen[None]):
         return warnings
 
     def _caption(self) -> str:
+        if self._way_back:
+            return "These are the frames of one case. Escape goes back to its verdict."
         if self.is_following and self.closing_caption:
             return self.closing_caption
         return self.caption_of(self.selected) if self.selected else ""
@@ -304,15 +291,34 @@ class Overview(Screen[None]):
 
     def _rebuild(self) -> None:
         self.view.rebuild()
-        rows = self.view.exchanges
         self._select(
-            selection.after_rebuilding(rows, self.selected, is_following=self.is_following)
+            selection.after_rebuilding(self.view, self.selected, is_following=self.is_following)
         )
 
     def action_back(self) -> None:
         if self.has_class("zoomed"):
             self.action_zoom()
+        elif self._way_back:
+            way_back = self._way_back
+            self.end_visit()
+            way_back()
         elif self._filter.display:
+            self._filter.put("")
+
+    @property
+    def is_filtering(self) -> bool:
+        return self._filter.display
+
+    def visit(self, query: str, row: CapturedExchange, way_back: Callable[[], None]) -> None:
+        """Show only what matches, until escape clears the filter and calls `way_back`."""
+        self._way_back = way_back
+        self.is_following = False
+        self._filter.put(query)
+        self._select(row)
+
+    def end_visit(self) -> None:
+        if self._way_back:
+            self._way_back = None
             self._filter.put("")
 
     def action_problem(self, step: int) -> None:
@@ -344,11 +350,34 @@ class Overview(Screen[None]):
     def action_follow(self) -> None:
         self.is_following = not self.is_following
         self._feed.is_paused = False
+        self._sort(Order.ARRIVAL)
 
         if self.is_following and self.view.exchanges:
             self._select(self.view.exchanges[-1])
         else:
             self._select(self.selected)
+
+    def follow(self) -> None:
+        """Keep the newest exchange selected from now on."""
+        self.is_following = True
+        self._sort(Order.ARRIVAL)
+
+    def action_sort(self) -> None:
+        orders = list(Order)
+        self._sort(orders[(orders.index(self.view.order) + 1) % len(orders)])
+
+        if self.view.is_sorted:
+            self.is_following = False
+            self._select(next(iter(self.view.exchanges), None))
+
+    def _sort(self, order: Order) -> None:
+        if order is not self.view.order:
+            self.view.order = order
+            self.exchanges.order = order
+            self._rebuild()
+
+    def action_hide_setup(self) -> None:
+        self._filter.add("-is:setup")
 
     def action_fold(self) -> None:
         folds_calls = not self.view.folds_calls
@@ -361,7 +390,7 @@ class Overview(Screen[None]):
 
     def action_clear(self) -> None:
         self.traffic.clear()
-        self.is_following = True
+        self.follow()
         self._rebuild()
 
     def action_raw(self) -> None:
@@ -388,6 +417,23 @@ class Overview(Screen[None]):
     def action_help(self) -> None:
         self.app.push_screen(Notice("Keys and marks", help_text(Palette.of(self.app))))
 
+    @work
+    async def action_actions(self) -> None:
+        row = self.selected
+        if row is None:
+            self.notify("No row is selected.", timeout=2)
+            return
+
+        # The selection must not move on to newer traffic while the menu is open.
+        was_following = self.is_following
+        self.is_following = False
+
+        chosen = await row_actions.choose(self.app, row)
+        if chosen:
+            await self.run_action(chosen.action)
+        else:
+            self.is_following = was_following
+
     def action_view(self) -> None:
         if not self.selected:
             return
@@ -398,18 +444,28 @@ class Overview(Screen[None]):
 
     def action_diagram(self) -> None:
         if self.selected:
-            self.app.push_screen(Sequence(self.traffic, self.selected, self._sharing.redact))
+            self.app.push_screen(Sequence(self.traffic, self.selected, self.sharing.redact))
 
-    def action_compose(self, from_selection: bool) -> None:
-        request = request_of(self.selected) if from_selection and self.selected else None
-        self.is_following = True
-        self.post_message(self.Compose(request, self._sharing.receiver_of(self.selected)))
+    @work
+    async def action_timeline(self) -> None:
+        if not self.selected:
+            return
+
+        chosen = await self.app.push_screen_wait(Timeline(self.view.exchanges, self.selected))
+        if chosen:
+            self.is_following = False
+            self._select(chosen)
+
+    @work
+    async def action_compare(self) -> None:
+        if self.selected:
+            await comparing.compare_with_another(self.app, self.selected, self.traffic.exchanges)
 
     @work
     async def action_copy(self, kind: str) -> None:
-        await self._sharing.copy(self.app, self.selected, kind)
+        await self.sharing.copy(self.app, self.selected, kind)
 
     @work
     async def action_export(self, whole_view: bool) -> None:
         selected = [self.selected] if self.selected else []
-        await self._sharing.export(self.app, self.view.exchanges if whole_view else selected)
+        await self.sharing.export(self.app, self.view.exchanges if whole_view else selected)
