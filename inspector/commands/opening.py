@@ -11,6 +11,7 @@ from inspector.capture.recent import recent_captures
 from inspector.capture.traffic import Traffic
 from inspector.commands import options
 from inspector.commands.screen import check_terminal, show
+from inspector.traffic.labels import case_in
 from refserver.cli.plumbing import Mistake
 
 
@@ -53,7 +54,7 @@ def _case_in(file: Path, name: str) -> tuple[Traffic, CapturedExchange]:
     """The capture, and an exchange of the case. With no era, that of a run with a finding."""
 
     traffic, _ = read_whole(file)
-    own = [each for each in traffic.exchanges if name in (each.case, each.case.partition("@")[0])]
+    own = [each for each in traffic.exchanges if name in (each.case, case_in(each.case))]
     if not own:
         raise Mistake(f"--case: {file} has no frames of the case {name!r}")
 

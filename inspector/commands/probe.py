@@ -22,6 +22,7 @@ from inspector.probe.result import CaseResult
 from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
 from inspector.system import platform
+from inspector.traffic.labels import case_in
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.events.capture import Capture
 from refserver.protocol import revisions
@@ -193,7 +194,7 @@ def _explore(
 
 
 def _cases_behind(result: CaseResult) -> list[str]:
-    names = [label.partition("@")[0] for label in result.suspects]
+    names = [case_in(label) for label in result.suspects]
     return list(dict.fromkeys(names)) or [result.case_name]
 
 

@@ -14,6 +14,7 @@ from inspector.commands import options
 from inspector.commands.output import tell
 from inspector.probe import saved
 from inspector.system.text_files import FileError, read_parsed
+from inspector.traffic.labels import case_in, era_in, label_of
 from refserver.cli.plumbing import Mistake
 
 _OPTIONS = (
@@ -102,7 +103,7 @@ class Selection:
         """
 
         def matching(flag: str, pattern: str) -> set[str]:
-            name = pattern.partition("@")[0]
+            name = case_in(pattern)
             found = _matching(stands_for if name.startswith(f"{prefix}/") else name, names)
             if not found:
                 raise Mistake(f"{flag} {name!r} matches no case; see `{lister}`")
@@ -113,7 +114,7 @@ class Selection:
             chosen |= matching("--only", pattern)
 
         for pattern in self.skip:
-            era = pattern.partition("@")[2]
+            era = era_in(pattern)
             if pattern.startswith(f"{prefix}/"):
                 raise Mistake(f"--skip takes cases; put a result such as {pattern} in a baseline")
             if era not in ("", "legacy", "modern"):
@@ -134,9 +135,9 @@ class Selection:
         for label in list(self._failed_names):
             if label.startswith(f"{prefix}/"):
                 self._failed_names.remove(label)
-                self._failed_names.add(f"{stands_for}@{label.partition('@')[2]}")
+                self._failed_names.add(label_of(stands_for, era_in(label)))
 
-        cases = {label.partition("@")[0] for label in self._failed_names}
+        cases = {case_in(label) for label in self._failed_names}
         unknown = cases - set(names)
         if unknown:
             raise Mistake(
@@ -146,7 +147,7 @@ class Selection:
         return cases
 
     def runs(self, name: str, era: str) -> bool:
-        if self._failed_names is not None and f"{name}@{era}" not in self._failed_names:
+        if self._failed_names is not None and label_of(name, era) not in self._failed_names:
             return False
         return (name, era) not in self._skipped_in_era
 

@@ -6,6 +6,7 @@ from urllib.parse import quote
 from inspector.checks.finding import Finding
 from inspector.probe.result import CaseResult
 from inspector.scenario.symptom import Symptom
+from inspector.traffic.labels import label_of
 
 # A line such as `sends/CLASS` or `lists/CLASS` covers that class in every case too.
 CLASS_PREFIXES = ("lists", "sends")
@@ -67,7 +68,7 @@ def names_of(result: CaseResult) -> set[str]:
 
 def class_names_of(finding: Finding, result: CaseResult) -> set[str]:
     names = {f"{prefix}/{finding.name}" for prefix in CLASS_PREFIXES}
-    return names | {f"{name}@{result.era}" for name in names}
+    return names | {label_of(name, result.era) for name in names}
 
 
 def _word_of(finding: Finding) -> str:

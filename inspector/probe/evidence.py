@@ -190,6 +190,11 @@ class Referee:
         accusations = _accusations(last)
         if accusations:
             return not all(self._is_confirmed(each, trials) for each in accusations)
+
+        # Another try may win a race. It adds nothing to a patient wait that nothing has disturbed.
+        has_waited_in_vain = len(trials) > 1 and last.seen.has_timed_out and not last.was_paused
+        if has_waited_in_vain:
+            return False
         return last.is_inconclusive and len(trials) < _MOST_INCONCLUSIVE_TRIALS
 
     def _is_confirmed(self, finding: Finding, trials: list[Trial]) -> bool:

@@ -17,6 +17,7 @@ from inspector.probe.result import CaseResult
 from inspector.scenario.steps import Expect
 from inspector.system.clock import seconds_lost, time_of_day
 from inspector.traffic.events import Frame
+from inspector.traffic.labels import label_of
 from refserver.protocol import revisions
 
 _DIGITS = re.compile(r"\d+")
@@ -206,7 +207,7 @@ class Ledger:
         """Those that the plain session does not have too."""
         if not findings:
             return []
-        common = {_signature(each) for each in self._findings[f"{self._plain_case}@{era}"]}
+        common = {_signature(each) for each in self._findings[label_of(self._plain_case, era)]}
         return [finding for finding in findings if _signature(finding) not in common]
 
     def has_met(self, result: CaseResult, common: CaseResult) -> bool:
@@ -237,7 +238,7 @@ class Ledger:
         self, case_name: str, prefix: str, revision: str, transport: str
     ) -> list[CaseResult]:
         """A result named `PREFIX/CLASS` for each class of finding in the case's traffic."""
-        label = f"{case_name}@{revisions.ERAS[revision]}"
+        label = label_of(case_name, revisions.ERAS[revision])
         results: dict[str, CaseResult] = {}
         for finding in self._findings[label]:
             if finding.name not in results:

@@ -4,6 +4,7 @@ from inspector.checks.finding import Finding
 from inspector.client.client import LISTS, Client
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
+from inspector.traffic.labels import label_of
 from refserver.protocol.messages import Json
 
 NAME = "lists"
@@ -12,7 +13,7 @@ _ABOUT = "The handshake, and all that the server lists."
 
 async def read_lists(client: Client, ledger: Ledger, timeout: float) -> dict[str, list[Json]]:
     """Return the items of each list that has been read whole, by its method."""
-    label = f"{NAME}@{client.era}"
+    label = label_of(NAME, client.era)
     whole_lists = {}
 
     for method in LISTS:

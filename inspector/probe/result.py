@@ -7,6 +7,7 @@ from inspector.cases.mistakes import LikelyMistake
 from inspector.checks.finding import Finding, worst_first
 from inspector.masking.masker import Masker
 from inspector.scenario.symptom import FATAL, Symptom
+from inspector.traffic.labels import label_of
 from refserver.protocol import revisions
 
 Verdict = Literal["fails", "warns", "differs", "unconfirmed", "passes", "skipped", "known"]
@@ -66,7 +67,7 @@ class CaseResult:
 
     @property
     def name(self) -> str:
-        return f"{self.case_name}@{self.era}"
+        return label_of(self.case_name, self.era)
 
     @property
     def era(self) -> revisions.Era:

@@ -28,6 +28,7 @@ from inspector.probe.survey import Survey
 from inspector.probe.tested import Sights
 from inspector.probe.trials import Job, Trials
 from inspector.scenario.steps import Call
+from inspector.traffic.labels import label_of
 from refserver.events.capture import Capture
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
@@ -131,7 +132,7 @@ class Probe:
 
     async def run(self, planned: Plan, on_done: Callable[[CaseResult], None]) -> None:
         for case, revision in planned:
-            self._planned[f"{case.name}@{revisions.ERAS[revision]}"] = (case, revision)
+            self._planned[label_of(case.name, revisions.ERAS[revision])] = (case, revision)
 
         async with trio.open_nursery() as processes:
             for indexes in schedule.phases(planned, self._target.transport):
@@ -316,7 +317,7 @@ class Probe:
         for number, outage in enumerate(unsolved, 1):
             result = outage.result(number, self._target.transport)
             finding = outage.finding()
-            suspects = outage.suspects or [f"{listing.NAME}@{result.era}"]
+            suspects = outage.suspects or [label_of(listing.NAME, result.era)]
             finding.exchange = self.ledger.latest_exchange_of(suspects[0])
 
             self.ledger.add(finding, result.name, result.revision)

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from inspector.probe.result import Verdict
+from inspector.traffic.labels import era_in
 
 
 class Row(msgspec.Struct):
@@ -39,7 +40,7 @@ class Row(msgspec.Struct):
 
     @property
     def era(self) -> str:
-        return self.name.partition("@")[2]
+        return era_in(self.name)
 
 
 class Peer(msgspec.Struct):

@@ -17,6 +17,7 @@ from inspector.probe.outage import JustEnded
 from inspector.probe.setup import Setup
 from inspector.scenario.symptom import Symptom
 from inspector.system.failures import Unreachable
+from inspector.traffic.labels import label_of
 from inspector.traffic.requests import initialize_params
 from inspector.values.lenient import dumps
 from refserver.protocol import revisions
@@ -105,7 +106,7 @@ class Sessions:
 
         session = self._idle[kind].pop()
         era = session.client.era
-        session.client.link.case = f"{case.name}@{era}"
+        session.client.link.case = label_of(case.name, era)
         session.client.capabilities = case.opening.capabilities[era]
         return session
 
@@ -115,7 +116,7 @@ class Sessions:
         era = revisions.ERAS[revision]
         link = await hold_link(processes, self._setup.target, self._recorder, self._open_links)
         link.resumes = True
-        link.case = f"{case.name}@{era}"
+        link.case = label_of(case.name, era)
         client = Client(link, revision, case.opening.capabilities[era])
 
         try:
@@ -134,7 +135,7 @@ class Sessions:
     def give_back(self, session: Session, case: Case, trial: Trial) -> None:
         client = session.client
         if session.kind and _leaves_process_clean(case, trial):
-            session.used_by.add(f"{case.name}@{client.era}")
+            session.used_by.add(label_of(case.name, client.era))
             self._idle[session.kind].append(session)
         else:
             client.link.released.set()

@@ -21,6 +21,7 @@ from inspector.scenario.as_client import Tools
 from inspector.scenario.offers import Offers
 from inspector.system.failures import Unreachable
 from inspector.traffic.extensions import SHOWS_APPS
+from inspector.traffic.labels import label_of
 from inspector.values.lenient import dig
 from refserver.protocol import revisions
 from refserver.protocol.messages import Json
@@ -83,7 +84,7 @@ class Survey:
             async with self._open_links, open_link(setup.target, self._recorder) as link:
                 client = Client(link, revisions.NEWEST[era], declared)
                 link.resumes = True
-                link.case = f"{listing.NAME}@{era}"
+                link.case = label_of(listing.NAME, era)
 
                 with openings[era]:
                     failure = await self._shake_hands(client, tells=is_last_resort)
@@ -186,7 +187,7 @@ class Survey:
 
     async def _serves_a_repeated_id(self, client: Client) -> bool:
         """Cases use the same ids, so they can share a session only if the server allows that."""
-        client.link.case = "id-used-again@legacy"
+        client.link.case = label_of("id-used-again", "legacy")
         for _ in range(2):
             sent = await client.send(client.build("ping", {}, 1))
             await sent.wait_for_response(1, self._setup.timeout)

@@ -9,6 +9,7 @@ from inspector.cases.requirements.sights import SIGN_IN, sights_in
 from inspector.cases.requirements.table import Requirement
 from inspector.probe.result import CaseResult
 from inspector.traffic.entry import Entry
+from inspector.traffic.labels import era_in
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 from refserver.protocol.text import visible
@@ -23,7 +24,7 @@ class Sights:
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
 
     def note(self, entry: Entry) -> None:
-        era = (entry.frame.case or "").partition("@")[2]
+        era = era_in(entry.frame.case or "")
         self._seen[era] |= sights_in(entry)
 
     def note_sign_in(self) -> None:

@@ -102,6 +102,7 @@ class ClientEndpoint:
         self._streams = Streams(self._sender)
         self._subscriptions = Subscriptions(self._sender, self._streams, self.mailbox)
         self._has_gather_timed_out = False
+        self._has_answered = False
         self._later_answers: dict[str, steps.Answer] = {}
         # The frames that the script has gone on from, whether or not they had their responses.
         self._settled: list[Sent] = []
@@ -168,6 +169,8 @@ class ClientEndpoint:
                 await self._settle(self._sender.named(step.settle))
             case steps.Use():
                 raise NotApplicable(f"the server offers nothing for {step.use}")
+            case steps.HasAnswered() if not self._has_answered:
+                raise NotApplicable(step.reason)
             case steps.ReadList():
                 await self._client.list_all(f"{step.list}/list", self._timeout)
             case steps.Proof():
@@ -256,6 +259,7 @@ class ClientEndpoint:
         if question is None:
             return
 
+        self._has_answered = True
         if "method" in question:
             await self._sender.tell(step, call.connection, answers.response_to(question, step))
         else:

@@ -255,6 +255,8 @@ def _answers(offers: Offers) -> Iterator[Step]:
             yield steps.Answer(label, result=answer, later=True)
             yield steps.Expect("response", about=label)
 
+    yield steps.HasAnswered("no --call of a read-only tool asks a question")
+
 
 def _mirrored(offers: Offers) -> Iterator[Step]:
     for name, arguments in offers.calls:

@@ -362,6 +362,12 @@ class Proof(Step):
     calls: list[str]
 
 
+class HasAnswered(Step):
+    """Skip the case, for this reason, unless some question has had an answer."""
+
+    reason: str
+
+
 class Spoil(Step):
     """Record that the response which follows is broken on purpose."""
 

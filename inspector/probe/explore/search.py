@@ -22,6 +22,7 @@ from inspector.probe.run import Probe
 from inspector.probe.setup import Setup
 from inspector.reports import case_text
 from inspector.system.private import write_atomically
+from inspector.traffic.labels import case_in
 from refserver.protocol.revisions import Era
 
 _AT_ONCE = 10
@@ -94,7 +95,7 @@ class Explorer:
 
     def _scenarios(self) -> list[Case]:
         labels = [label for result in self._outages for label in result.suspects]
-        names = dict.fromkeys(label.partition("@")[0] for label in labels)
+        names = dict.fromkeys(case_in(label) for label in labels)
         suspects = [self._suspects[name] for name in names if name in self._suspects]
         return [self._scenario_of(find) for find in self._finds.values()] + suspects
 
@@ -179,7 +180,7 @@ class Explorer:
     def _keep_suspects(self) -> None:
         """A sequence that may have killed the server is saved, even if it cannot be shrunk."""
         labels = {label for outage in self._scout.trials.outages for label in outage.suspects}
-        names = {label.partition("@")[0] for label in labels}
+        names = {case_in(label) for label in labels}
         self._suspects |= {case.name: case for case in self._latest if case.name in names}
 
     def _is_new(self, find: _Find) -> bool:

@@ -13,6 +13,7 @@ from inspector.capture.model import CapturedExchange
 from inspector.capture.traffic import Traffic
 from inspector.reports.sequence import Arrow, arrows_of, note_text
 from inspector.traffic.events import OTHER_HTTP
+from inspector.traffic.labels import case_in
 from inspector.ui.sequence.drawing import draw
 from inspector.ui.widgets.exporting import export_by_hand
 from inspector.ui.widgets.look import Palette, cell
@@ -154,7 +155,7 @@ def _is_counterpart(call: CapturedExchange, other: CapturedExchange) -> bool:
     if other.root is not None or other.era in (call.era, ""):
         return False
     if call.case:
-        return other.case.partition("@")[0] == call.case.partition("@")[0]
+        return case_in(other.case) == case_in(call.case)
     return (other.method, other.target) == (call.method, call.target)
 
 

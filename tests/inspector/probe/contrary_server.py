@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 MOOD = sys.argv[1]
 MODERN = "2026-07-28"
-LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26")
+LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 
 TOOL_NAMES = ("echo", "crash", "unencodable", "ask")
 # It has the fields of every result that a case asks for.

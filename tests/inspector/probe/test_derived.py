@@ -1,5 +1,6 @@
 """Each derived case fails behind a proxy with its fault, and refserver passes them all."""
 
+import json
 import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,16 +10,20 @@ import pytest
 from inspector.cases import catalogue
 from inspector.cases.derived import framing
 from inspector.cases.named_tools import OWN_TOOLS, as_flags
+from inspector.scenario.offers import Offers, in_place_of
+from inspector.scenario.steps import Answer, Use
 from tests.inspector.probe.bugs import BUGGY_SERVER
-from tests.inspector.probe.running import only, probe, run_probe
+from tests.inspector.probe.running import HANG_TIMEOUT, only, probe, run_probe
 from tests.support import forked, http_process, listening
 
 SABOTEUR = (sys.executable, "-ES", str(Path(__file__).with_name("saboteur.py")))
+CONTRARY = (sys.executable, "-ES", str(Path(__file__).with_name("contrary_server.py")))
 APP = ["--page-size", 20, "--no-capture", "--app", "refserver.showcase.whole_suite:server"]
 CALLS = [
     *("--call", "test_logging_tool"),
     *("--call", 'test_mirrored_header={"region": "eu 日本"}'),
     *("--call", 'add={"a": 1, "b": 2}'),
+    *("--call", "ask"),
 ]
 TOOLS = [*as_flags(OWN_TOOLS), *CALLS]
 
@@ -33,7 +38,7 @@ FAULTS = [
     ("blames-itself", sorted(set(SHAPES) - {*ANSWERS, *FRAMING}), "refused-as-internal-error"),
     (
         "fragile",
-        [*sorted(set(FRAMING) - {"shapes/members"}), "guards/broken-headers", "guards/methods"],
+        [*sorted(set(FRAMING) - {"shapes/members"}), "guards/broken-headers"],
         "refused-as-internal-error http-server-error",
     ),
     ("lax", ["shapes/logging-setLevel", "shapes/resources-sub*"], "invalid-params-served"),
@@ -55,7 +60,7 @@ FAULTS = [
     ),
     ("blames-itself", ["opaque/session-id*"], "refused-as-internal-error ended-session-not-404"),
     ("blames-itself", ["opaque/encoded-header"], "unexpected-response"),
-    ("mute-after-bad-answer", ANSWERS, "request-unanswered unadvisable-response"),
+    ("mute-after-bad-answer", ANSWERS, "request-unanswered unadvisable-response answer-dropped"),
     ("closed-types", ["shapes/valid/*"], "valid-request-refused"),
     ("exact-headers", ["guards/valid-headers"], "valid-request-refused"),
     ("loose-guards", ["guards/[ohc]*", "guards/version*"], "guard-bypassed"),
@@ -153,6 +158,54 @@ def test_each_cancellation_with_an_odd_id_is_watched():
         "cancellation/id-string": "passes",
         "cancellation/id-edges": "fails",
     }
+
+
+def test_a_request_that_is_dropped_is_a_warning():
+    cases = only("shapes/members", "json-deep", "json-cut-short")
+    _, report = probe(*cases, "--era", "modern", "--", *CONTRARY, "is-mute", timeout=HANG_TIMEOUT)
+
+    classes = {row["case"]: row["classes"] for row in report["findings"]}
+    assert classes == {
+        "shapes/members": ["request-dropped"],
+        "json-deep": ["request-dropped"],
+        "json-cut-short": [],
+    }
+
+
+def test_one_repeat_confirms_the_silences_of_one_mistake(capture):
+    cases = only("c-meta-string", "c-meta-array", "c-meta-number")
+    target = ["--era", "modern", "--", *CONTRARY, "is-mute"]
+    _, report = probe(*cases, *target, timeout=HANG_TIMEOUT, capture=capture)
+    assert [row["verdict"] for row in report["findings"]] == ["fails"] * 3
+
+    events = [json.loads(line) for line in capture.read_text("utf-8").splitlines()]
+    assert len({event["case"] for event in events if event.get("trial")}) == 1
+
+
+def test_the_oldest_revision_is_used_on_stdio():
+    options = [*only("eras/in-2024-11-05"), "--echo-tool", "echo", "--era", "legacy"]
+    _, report = probe(*options, "--", *CONTRARY, "is-mute", timeout=HANG_TIMEOUT)
+
+    [row] = report["findings"]
+    assert (row["revision"], row["verdict"]) == ("2024-11-05", "fails")
+
+
+def test_only_a_tool_that_asks_shows_what_it_does_with_an_answer():
+    target = ["--", *forked("refserver", "stdio")]
+    _, report = probe(*only("offers/answers"), "--echo-tool", "echo", *target)
+
+    assert {row["verdict"] for row in report["findings"]} == {"skipped"}
+
+
+def test_the_question_of_a_tool_that_may_write_is_not_accepted():
+    listed = [{"name": "reads", "annotations": {"readOnlyHint": True}}, {"name": "writes"}]
+    actions = {}
+    for name in ("reads", "writes"):
+        offers = Offers("legacy", lists={"tools/list": listed}, calls=[(name, {})])
+        script = [step for use in ("calls", "answers") for step in in_place_of(Use(use), offers)]
+        actions[name] = {step.action for step in script if isinstance(step, Answer)}
+
+    assert actions == {"reads": {"accept"}, "writes": {"error"}}
 
 
 def test_a_method_that_fails_on_every_frame_is_not_blamed_on_a_field(server):
