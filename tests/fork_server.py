@@ -22,7 +22,13 @@ from inspector.cases import catalogue
 from inspector.checks import shapes
 
 # The screens take long to import, and only a few tests start them in a process.
-NOT_PRELOADED = ("inspector.ui", "inspector.__main__", "refserver.__main__")
+NOT_PRELOADED = (
+    "inspector.ui",
+    "inspector.__main__",
+    "inspector.driver",
+    "inspector.tap.own_server",
+    "refserver.__main__",
+)
 # Modules that are imported only when they are first used.
 IMPORTED_LATE = (
     "asyncio",

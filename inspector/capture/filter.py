@@ -43,6 +43,7 @@ _STATES: dict[str, Predicate] = {
     "reported": lambda exchange: exchange.is_reported,
     "problem": lambda exchange: exchange.is_problem,
     "injected": lambda exchange: exchange.is_injected,
+    "held": lambda exchange: exchange.is_held,
     "setup": lambda exchange: exchange.is_setup,
 }
 _CHOICES = {
@@ -91,6 +92,11 @@ def parse(text: str) -> Predicate | None:
         return True
 
     return holds if terms else None
+
+
+def keys_in(text: str) -> list[str]:
+    """Those of its `key:value` tokens."""
+    return [found[2].lower() for found in _TERM.finditer(text.strip()) if found[2]]
 
 
 def _read_term(found: re.Match[str]) -> tuple[bool, str | None, str]:

@@ -9,6 +9,7 @@ from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
 from inspector.traffic.events import OTHER_HTTP, Frame
 from inspector.traffic.message import Message
+from inspector.traffic.spoiling import ByHand
 from inspector.traffic.sse import SseEvent, SseParser
 from refserver.events.types import Direction
 from refserver.protocol import headers, routing
@@ -202,10 +203,19 @@ class HttpWatch:
 
         for data in sent_instead or [b""]:
             frame = self._new_frame("to-client")
-            frame.injected = name
+            frame.injected = str(name)
             frame.status = status
             self._record(frame, Message.of(data))
-        self._recorder.note_fault(self._number, name, self._case)
+        if name != ByHand.HELD:
+            self._recorder.note_fault(self._number, name, self._case)
+
+    def forward(self, name: str, edited: bytes) -> None:
+        """The server gets the request after all. `edited` is empty if its bytes are the same."""
+        if not self._is_only_a_carrier:
+            frame = self._new_frame("to-server")
+            frame.injected = str(name)
+            self._record(frame, Message.of(edited))
+            self._recorder.note_fault(self._number, name, self._case)
 
     # Recording.
 

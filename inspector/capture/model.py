@@ -10,6 +10,7 @@ from inspector.traffic.classes import ErrorClass, class_named
 from inspector.traffic.conversation import Conversation, name_and_version
 from inspector.traffic.events import Event
 from inspector.traffic.methods import SETUP
+from inspector.traffic.spoiling import ByHand
 from inspector.traffic.summary import Kind, Outcome
 from inspector.values.lenient import dumps
 from refserver.protocol.text import shorten, visible
@@ -90,7 +91,8 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
     outcome_text: str = ""
     is_error: bool = False
     is_pending: bool = False
-    is_injected: bool = False
+    # The latest thing that the tap or a probe has done to it.
+    injected: str = ""
     # The inspector has sent it for itself.
     is_own: bool = False
     is_era_guessed: bool = False
@@ -131,6 +133,14 @@ class CapturedExchange(msgspec.Struct, eq=False, gc=False):
         if self.ended is None or self.ended <= self.time:
             return None
         return self.ended - self.time
+
+    @property
+    def is_injected(self) -> bool:
+        return bool(self.injected)
+
+    @property
+    def is_held(self) -> bool:
+        return self.injected == ByHand.HELD
 
     @property
     def is_stream(self) -> bool:

@@ -20,6 +20,7 @@ from inspector.traffic.entry import Entry
 from inspector.traffic.events import OTHER_HTTP, Event, Frame, Report
 from inspector.traffic.message import Message
 from inspector.traffic.pairing import Relation
+from inspector.traffic.spoiling import BY_HAND
 from inspector.values.recent import Recent
 from refserver.events.capture import Capture, warn
 from refserver.events.masking import Credentials
@@ -104,7 +105,7 @@ class TrafficRecorder:
         checker = self.checker_of(frame.case)
         entry = checker.transcript.add(frame, message)
 
-        if frame.direction == "to-server":
+        if frame.direction == "to-server" and not frame.injected:
             _note_what_the_transcript_knows(entry)
         elif frame.status in (401, 403):
             self._latest_sign_in_exchange = frame.exchange
@@ -222,6 +223,8 @@ class TrafficRecorder:
         # Only `probe-client` injects a fault during a case. The tap has no cases.
         if case:
             detail = f"probe-client broke this response on purpose, for the case {fault}"
+        elif fault in BY_HAND:
+            detail = f"{fault} by the user, in the tap"
         else:
             detail = f"the tap injected the fault {fault}"
         self.classify(exchange, ObservedProblem("fault-injected", detail))

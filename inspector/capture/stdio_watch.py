@@ -10,6 +10,7 @@ from inspector.traffic.entry import Entry
 from inspector.traffic.events import Frame, Report
 from inspector.traffic.message import NO_MESSAGE, Message
 from inspector.traffic.recent_calls import RecentCalls
+from inspector.traffic.spoiling import ByHand
 from inspector.traffic.stderr import EXIT, STDERR, StderrGrouper, headline, is_exception
 from inspector.traffic.transcript import UNPLACED, Transcript
 from inspector.values.lenient import is_request
@@ -37,6 +38,9 @@ class StdioWatch:
         self._connection = connection
         self._transport = transport
         self._command = command
+
+        # The exchange of each frame that the tap holds, by the number of its hold.
+        self._held: dict[int, int] = {}
 
         self._input = LineSplitter(LARGEST_RECORDED)
         self._output = LineSplitter(LARGEST_RECORDED)
@@ -99,20 +103,55 @@ class StdioWatch:
         self._calls.server_sent(entry)
         return entry
 
-    def fault(self, name: str, sent_instead: list[bytes], line: RawFrame | None = None) -> None:
-        """`line` is what the server has said. With none, it never saw the request."""
-        messages = [Message.of(data) for data in sent_instead] or [NO_MESSAGE]
-        if line:
+    # What a tap or a probe does to the traffic.
+
+    def hold(self, hold_number: int, line: RawFrame | None = None) -> None:
+        """`line` is the server's response. With none, the client's latest frame is held."""
+        number = self.from_server(line).frame.exchange if line else self.latest_exchange
+        assert number is not None
+        self._held[hold_number] = number
+        self._inject(number, "to-client", ByHand.HELD, b"")
+
+    def fault(
+        self,
+        name: str,
+        sent_instead: list[bytes],
+        line: RawFrame | None = None,
+        hold_number: int | None = None,
+    ) -> None:
+        """`line` is what the server has said. With none, it never saw the request, or is held."""
+        frames = sent_instead or [b""]
+        if hold_number is not None:
+            number = self._held.pop(hold_number)
+        elif line:
             number = self.from_server(line).frame.exchange
         else:
-            number = self._transcript.exchange_of_a_fault(self._connection, messages[0])
+            number = self._transcript.exchange_of_a_fault(self._connection, Message.of(frames[0]))
 
-        for message in messages:
-            frame = self._new_frame(number, "to-client")
-            frame.final = True
-            frame.injected = name
-            self.recorder.record(frame, message)
+        for data in frames:
+            self._inject(number, "to-client", name, data, is_final=True)
         self.recorder.note_fault(number, name, self.case)
+
+    def forward(self, name: str, edited: bytes, hold_number: int | None = None) -> None:
+        """The server gets the request after all. `edited` is empty if its bytes are the same."""
+        number = self.latest_exchange if hold_number is None else self._held.pop(hold_number)
+        assert number is not None
+        self._inject(number, "to-server", name, edited)
+        self.recorder.note_fault(number, name, self.case)
+
+    def tell(self, name: str, data: bytes) -> None:
+        """The client gets a message that the server has not sent."""
+        number = next(self.recorder.numbers)
+        self._inject(number, "to-client", name, data, is_final=True)
+        self.recorder.note_fault(number, name, self.case)
+
+    def _inject(
+        self, number: int, direction: Direction, name: str, data: bytes, *, is_final: bool = False
+    ) -> None:
+        frame = self._new_frame(number, direction)
+        frame.injected = str(name)
+        frame.final = is_final
+        self.recorder.record(frame, Message.of(data) if data else NO_MESSAGE)
 
     def stderr(self, chunk: bytes) -> None:
         """An empty chunk says that stderr has gone quiet."""

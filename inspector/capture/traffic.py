@@ -17,6 +17,7 @@ from inspector.traffic.fallback import UNSUPPORTED_VERSION
 from inspector.traffic.listings import LISTS
 from inspector.traffic.message import Message
 from inspector.traffic.methods import HANDSHAKE
+from inspector.traffic.spoiling import ByHand
 from inspector.traffic.stack_traces.cause import root_cause
 from inspector.traffic.summary import FAILURES, Kind, Outcome, Summary, label, summarize
 from inspector.values.lenient import dig
@@ -101,6 +102,9 @@ class Traffic:
     def end_run(self, run: str) -> None:
         """Its process has ended, so no pending request will get a response."""
         for exchange in self._by_number.get(run, {}).values():
+            if exchange.is_held:
+                exchange.injected = ByHand.DROPPED
+                self.changed.add(exchange)
             if exchange.is_pending:
                 exchange.is_pending = False
                 if not exchange.outcome:
@@ -165,7 +169,11 @@ class Traffic:
         exchange.size += frame.size or len(message.data)
         _keep_for_search(exchange, message.data)
 
-        if frame.direction == "to-server" or not exchange.transport:
+        if frame.injected or frame.final:
+            _note_intervention(exchange, frame)
+
+        is_from_the_client = frame.direction == "to-server" and not frame.injected
+        if is_from_the_client or not exchange.transport:
             self._read_opening(exchange, frame, summary)
         if frame.direction == "to-client":
             self._read_response(exchange, frame, summary)
@@ -202,8 +210,6 @@ class Traffic:
     def _read_response(self, exchange: CapturedExchange, frame: Frame, summary: Summary) -> None:
         message = summary.lone_message
         exchange.status = frame.status or exchange.status
-        if frame.injected is not None:
-            exchange.is_injected = True
         if exchange.method == "initialize" and exchange.client:
             self._name_session(exchange.client, frame, message)
 
@@ -340,6 +346,13 @@ class Traffic:
         exchange.era = exchange.era or keyword(event.era or "")
         if note.effect == "dropped":
             _mark_dropped(exchange, note)
+
+
+def _note_intervention(exchange: CapturedExchange, frame: Frame) -> None:
+    if frame.injected:
+        exchange.injected = keyword(frame.injected)
+    elif exchange.is_held and frame.ending:
+        exchange.injected = ""  # the client has left, and nothing was changed
 
 
 def _keep_for_search(exchange: CapturedExchange, data: bytes) -> None:

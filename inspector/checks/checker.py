@@ -18,6 +18,7 @@ from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry, Exchange
 from inspector.traffic.events import Frame
 from inspector.traffic.message import NO_MESSAGE
+from inspector.traffic.spoiling import ByHand
 from inspector.traffic.transcript import Transcript
 
 Side = Literal["client", "server"]
@@ -27,6 +28,9 @@ SCRIPTED_SIDES: dict[str, Side] = {
     "refinspect probe": "client",
     "refinspect probe-client": "server",
 }
+
+# With these a frame has only been late.
+_SAME_BYTES = (ByHand.RELEASED, ByHand.DELAYED, "delay")
 
 # All that is found at such an ending is about something that did not come.
 _EARLY_ENDINGS = (Ending.TIMED_OUT, Ending.EXIT, Ending.CUT, Ending.UNREACHABLE)
@@ -51,6 +55,11 @@ class Checker:
             self._latest_time = frame.time
         seen = self._seen(entry)
         seen.notes.last_frame_at = frame.time
+
+        if frame.injected and self._scripted is None:
+            _note_intervention(seen)
+        if frame.injected and frame.direction == "to-server" and not entry.message.data:
+            return []
 
         if frame.direction == "to-client":
             return self._completed(seen, server.check_frame(seen))
@@ -132,7 +141,7 @@ class Checker:
             finding.time = seen.frame.time
             finding.revision = finding.revision or exchange.revision
             finding.case = exchange.case
-            finding.is_stimulus = self._is_stimulus(finding)
+            finding.is_stimulus = self._is_stimulus(finding) or _is_our_doing(finding, exchange)
             if seen.frame.ending in _EARLY_ENDINGS:
                 finding.doubt = finding.doubt or Doubt.ABSENCE
         return completed
@@ -169,6 +178,30 @@ class Checkers:
 
     def finish(self) -> list[Finding]:
         return [finding for checker in self._by_trial.values() for finding in checker.finish()]
+
+
+def _note_intervention(seen: Seen) -> None:
+    """The tap has held, changed or made up this frame."""
+    is_news = bool(seen.message.data) and seen.frame.injected not in _SAME_BYTES
+    if seen.frame.direction == "to-client":
+        seen.server_notes.was_misquoted |= is_news
+        return
+
+    notes_on(seen.exchange).is_tampered = True
+    is_an_opening = any(request.method == "initialize" for request in seen.exchange.requests)
+    seen.notes.has_edited_handshake |= is_news and is_an_opening
+
+
+def _is_our_doing(finding: Finding, exchange: Exchange) -> bool:
+    """Whether it may be only the result of what the tap has done."""
+    conversation = exchange.conversation
+    if notes_on(exchange).is_tampered:
+        return True
+    if conversation.notes and conversation.notes.has_edited_handshake:
+        return True
+
+    was_misled = conversation.server.notes and conversation.server.notes.was_misquoted
+    return bool(was_misled) and finding.error_class.rests_on_the_server
 
 
 def _is_faulty_frame(finding: Finding) -> bool:

@@ -85,6 +85,8 @@ class ExchangeNotes(msgspec.Struct, gc=False):
     may_be_refused: bool = False
     # The tap or a probe responded in the server's place.
     is_spoiled: bool = False
+    # The tap has held or edited the request, so the server saw it later, or saw another.
+    is_tampered: bool = False
 
     # For a stream.
     has_message: bool = False
@@ -183,6 +185,9 @@ class ServerNotes:
     # For each app's URI: a tool that names it.
     apps: Recent[str, str] = field(default_factory=Recent)
 
+    # The tap has told the client something that the server has not said.
+    was_misquoted: bool = False
+
     # How many requests in a row have had each revision refused.
     refused_versions: Counter[str] = field(default_factory=Counter)
     # The code of the modern error that the latest request got, if it got one.
@@ -235,6 +240,8 @@ class ConversationNotes:
     last_client_response_at: float = 0
     last_frame_at: float = 0
 
+    # The tap has edited `initialize`, so the two sides do not agree on what was said.
+    has_edited_handshake: bool = False
     first_request: Request | None = None
     is_initialized: bool = False
     # The first request that was sent over HTTP before `notifications/initialized`.

@@ -14,8 +14,10 @@ from inspector.commands import options, targets
 from inspector.system import platform
 from inspector.system.failures import Unreachable
 from inspector.tap import stdio
-from inspector.tap.faults import FAULTS, Fault, Faults
+from inspector.tap.faults import FAULTS
+from inspector.tap.gate import Gate
 from inspector.tap.recorder_process import RecorderProcess
+from inspector.tap.rules import Rule
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.events.capture import warn
 from refserver.system import allow_many_sockets
@@ -40,8 +42,8 @@ _EPILOG = "\b\nFaults:\n" + "\n".join(f"  {name:<16}{text}" for name, text in FA
 @click.option(
     "--fault",
     multiple=True,
-    metavar="NAME[:METHOD]",
-    help="Inject this fault into responses. Repeatable.",
+    metavar="NAME[:WHICH]",
+    help="Inject this fault. WHICH is a method, a tool, or a filter. Repeatable.",
 )
 @click.option(
     "--sign-in", is_flag=True, help="With --url: sign in to the server on behalf of the client."
@@ -70,30 +72,31 @@ def tap(
     if not sign_in:
         target = dataclasses.replace(target, sign_in=None)
 
-    faults = _parse_faults(fault, target.transport)
+    gate = Gate(_rules_of(fault, target.transport))
 
     opened = open_capture("refinspect tap", capture, no_capture, may_number=not has_port)
     target.mark_echoes_in(opened)
     recorder_process = RecorderProcess(opened)
 
     if port is None:
-        return _tap_stdio(target, recorder_process, faults)
-    return _tap_http(target, port, allow_origin, recorder_process, faults)
+        return _tap_stdio(target, recorder_process, gate)
+    return _tap_http(target, port, allow_origin, recorder_process, gate)
 
 
-def _parse_faults(texts: tuple[str, ...], transport: str) -> Faults:
+def _rules_of(texts: tuple[str, ...], transport: str) -> list[Rule]:
     try:
-        return Faults([Fault.parse(text, transport) for text in texts])
+        return [Rule.of_option(text, transport) for text in texts]
     except ValueError as error:
         raise Mistake(str(error)) from None
 
 
-def _tap_stdio(target: Target, recorder_process: RecorderProcess, faults: Faults) -> int:
+def _tap_stdio(target: Target, recorder_process: RecorderProcess, gate: Gate) -> int:
     try:
-        status = stdio.run(target, recorder_process, faults)
+        status = stdio.run(target, recorder_process, gate)
     except Unreachable as error:
         raise Mistake(str(error)) from None
 
+    _warn_of_unused_rules(gate)
     if status < 0:
         _end_by_signal(-status)
     return status
@@ -112,7 +115,7 @@ def _tap_http(
     port: int,
     origins: tuple[str, ...],
     recorder_process: RecorderProcess,
-    faults: Faults,
+    gate: Gate,
 ) -> int:
     from inspector.tap import http  # slow to import, and the stdio tap must start fast
 
@@ -122,9 +125,7 @@ def _tap_http(
     async def serve() -> None:
         with trio.open_signal_receiver(*platform.ENDING_SIGNALS) as signals:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(
-                    http.run, target, port, origins, recorder_process, faults, started
-                )
+                nursery.start_soon(http.run, target, port, origins, recorder_process, gate, started)
                 await anext(signals)
                 nursery.cancel_scope.cancel()
 
@@ -138,4 +139,14 @@ def _tap_http(
         raise Mistake(str(group.exceptions[0])) from None
     finally:
         recorder_process.finish()
+
+    _warn_of_unused_rules(gate)
     return 0
+
+
+def _warn_of_unused_rules(gate: Gate) -> None:
+    for rule in gate.unused_rules:
+        if rule.name or rule.query:
+            warn(
+                f"refinspect: --fault {rule.action} matched nothing for {rule.name or rule.query!r}"
+            )

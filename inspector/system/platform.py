@@ -223,3 +223,10 @@ else:
         # its input thread again, and that would keep the process alive for ever.
         for number in (signal.SIGTSTP, signal.SIGCONT):
             signal.signal(number, signal.SIG_DFL)
+
+
+def local_address(private_folder: str, name: str) -> str:
+    """For `multiprocessing.connection`: a socket in that folder, or on Windows a named pipe."""
+    if sys.platform == "win32":
+        return rf"\\.\pipe\{os.path.basename(private_folder)}-{name}"
+    return os.path.join(private_folder, name)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import trio
@@ -9,10 +10,12 @@ import trio
 from inspector.capture.http_watch import HttpWatch
 from inspector.client.target import Target
 from inspector.system.url import Url
-from inspector.tap.faults import Faults
+from inspector.tap import control
+from inspector.tap.gate import Gate
 from inspector.tap.key import TapKey
-from inspector.tap.passage import Passage, path_of
+from inspector.tap.passage import Passage, Surroundings, path_of
 from inspector.tap.recorder_process import RecorderProcess
+from inspector.tap.streams import OpenStreams
 from inspector.traffic.classes import ALL_CLASSES, ObservedProblem
 from refserver.core.settings import Settings
 from refserver.events.capture import warn
@@ -31,7 +34,7 @@ async def run(
     port: int,
     origins: tuple[str, ...],
     recorder_process: RecorderProcess,
-    faults: Faults,
+    gate: Gate,
     started: Callable[[str], None],
 ) -> None:
     """Serve until cancelled. `started` is called with the URL that a client should use."""
@@ -46,7 +49,13 @@ async def run(
     key = TapKey() if TapKey.is_needed_for(upstream) else None
     url = server.address + path_of(upstream.url)
     started(key.added_to(url) if key else url)
-    await server.run(_Proxy(upstream, guard, key, recorder_process, faults))
+
+    around = Surroundings(gate, OpenStreams(gate), recorder_process.recorder, key)
+    # With no capture, no inspector sees the traffic.
+    with (
+        control.listening(gate, around.streams) if recorder_process.is_recording else nullcontext()
+    ):
+        await server.run(_Proxy(upstream, guard, around, recorder_process))
 
 
 def _points_at(url: Url, server: HttpServer) -> bool:
@@ -61,15 +70,14 @@ class _Proxy:
         self,
         upstream: Target,
         guard: Guard,
-        key: TapKey | None,
+        around: Surroundings,
         recorder_process: RecorderProcess,
-        faults: Faults,
     ) -> None:
         self._upstream = upstream
         self._guard = guard
-        self._key = key
+        self._around = around
+        self._key = around.key
         self._recorder_process = recorder_process
-        self._faults = faults
 
         # The token is for the MCP endpoint alone.
         self._without_sign_in = dataclasses.replace(upstream, sign_in=None)
@@ -130,7 +138,7 @@ class _Proxy:
         )
 
         upstream = self._upstream if is_mcp else self._without_sign_in
-        return Passage(request, watch, upstream, self._faults, self._recorder_process, self._key)
+        return Passage(request, watch, upstream, self._around)
 
     def _is_mcp(self, request: HttpRequest) -> bool:
         assert self._upstream.url

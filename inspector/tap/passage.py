@@ -1,11 +1,14 @@
 """One request on its way through the HTTP tap, and its response on the way back."""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 
 import trio
 
 from inspector.capture.http_watch import HttpWatch
+from inspector.capture.recorder import TrafficRecorder
 from inspector.client.link import ending_of
 from inspector.client.target import Target
 from inspector.oauth.bearer import Bearer
@@ -15,15 +18,17 @@ from inspector.system.failures import Unreachable
 from inspector.system.http_response import Cut, HttpResponse
 from inspector.system.http_retry import Hop, send_until_served
 from inspector.system.url import Url
-from inspector.tap.faults import Faults
+from inspector.tap.gate import Gate, Hold
 from inspector.tap.key import TapKey
-from inspector.tap.recorder_process import RecorderProcess
+from inspector.tap.rules import Call, Passing, call_in
+from inspector.tap.streams import OpenStreams
 from inspector.traffic.classes import ObservedProblem
 from inspector.traffic.ending import Ending
-from inspector.traffic.requests import override
-from inspector.traffic.spoiling import Spoiled
+from inspector.traffic.requests import override, protocol_headers
+from inspector.traffic.spoiling import ByHand, Spoiled
 from inspector.traffic.sse import SseEvent, SseParser
-from inspector.values.lenient import loads, messages_in
+from inspector.traffic.summary import summarize
+from inspector.values.lenient import is_request, loads, messages_in
 from refserver.protocol import codec, headers, messages, revisions
 from refserver.protocol.errors import Problem
 from refserver.protocol.framing import sse_event
@@ -44,6 +49,7 @@ _HOP_BY_HOP = {
 }
 # Accept-Encoding is removed, so that responses are not compressed.
 _SET_BY_THE_TAP = {"host", "content-length", "accept-encoding", "expect"}
+_ENDS_OF_AN_EVENT = (b"\n\n", b"\r\n\r\n", b"\r\r")
 _RELATIVE_ENDPOINT = re.compile(rb"event: ?endpoint\s+data: ?(?!//|\w+:)\S+")
 
 
@@ -61,42 +67,74 @@ def _end_to_end(sent: Headers, dropped: set[str]) -> Headers:
     return [(name, value) for name, value in sent if name.lower() not in left_out]
 
 
+def _on_one_line(frame: bytes) -> bytes:
+    return re.sub(rb"[\r\n]", b" ", frame)
+
+
 def _json_headers(body: bytes) -> Headers:
     return [("content-type", JSON), ("content-length", str(len(body)))]
 
 
+def _with_headers_of(edited: bytes, head: Headers) -> Headers:
+    """A modern server refuses a request whose method or name differs from that in its headers."""
+    version = headers.combine(head).get(headers.VERSION)
+    if version is None or version not in revisions.MODERN:
+        return head
+
+    due = dict(protocol_headers(edited, version))
+    return override(head, {name: due.get(name) for name in ("Mcp-Method", "Mcp-Name")})
+
+
+@dataclass
+class Surroundings:
+    """What all passages of one tap share."""
+
+    gate: Gate
+    streams: OpenStreams
+    recorder: TrafficRecorder
+    key: TapKey | None = None
+    # The server is ours, and is to see the Host that the client has sent.
+    keeps_host: bool = False
+
+
 class Passage:
     def __init__(
-        self,
-        request: HttpRequest,
-        watch: HttpWatch,
-        upstream: Target,
-        faults: Faults,
-        recorder_process: RecorderProcess,
-        key: TapKey | None,
+        self, request: HttpRequest, watch: HttpWatch, upstream: Target, around: Surroundings
     ) -> None:
         assert upstream.url
         # Whether the server responded with 401 to a request that had no credentials.
         self.is_challenged = False
+        self.session = request.headers.get(headers.SESSION)
 
         self._request = request
         self._watch = watch
         self._upstream = upstream
         self._url = upstream.url
-        self._faults = faults
-        self._recorder_process = recorder_process
-        self._key = key
+        self._around = around
+        self._gate = around.gate
+        self._key = around.key
 
         self._has_started = False
-        self._may_spoil = False
-        if faults and "id" in self._message:
-            self._may_spoil = faults.may_spoil(self._message.get("method"))
+        self._may_spoil = self._gate.is_active and is_request(self._message)
+
+        # For a stream. Cancelling the scope cuts it.
+        self._streaming = trio.CancelScope()
+        self._is_inside_an_event = False
+        self._waiting_events = b""
+        self._writing = trio.StrictFIFOLock()
 
     @cached_property
+    def _call(self) -> Call:
+        """Parsed only for a rule or a refusal, since a large body would delay other traffic."""
+        return call_in(self._request.body.data, "http", self.session)
+
+    @property
     def _message(self) -> messages.Json:
-        """Parsed only for a fault or a refusal, since a large body would delay other traffic."""
-        found = messages_in(loads(self._request.body.data))
-        return found[0] if found else {}
+        return self._call.message
+
+    @property
+    def request_id(self) -> str:
+        return summarize(self._message).id
 
     async def refuse(self, problem: Problem, ending: Ending = Ending.REFUSED) -> None:
         """Respond with an error, in the server's place."""
@@ -150,15 +188,46 @@ class Passage:
     # From the client to the server.
 
     async def _pass_request(self) -> None:
-        spoiled = None
-        if self._faults:
-            session = self._request.headers.get(headers.SESSION)
-            spoiled = self._faults.intercept(self._message, session)
+        body = self._request.body.data
+        if not self._gate.is_active:
+            await self._send_upstream(body)
+            return
 
-        if spoiled:
-            await self._respond_with_fault(spoiled)
+        if self._gate.takes_response(self._message):
+            self._watch.fault(ByHand.ANSWERED, [], 202)
+            await self._request.start(202, [("content-length", "0")])
+            return
+
+        spoiled = await self._examine(Passing("requests", body, self._call))
+        if spoiled is None:
+            await self._send_upstream(body)
+        elif spoiled.is_for_the_server:
+            [new_body] = spoiled.frames
+            self._watch.forward(spoiled.fault, b"" if new_body == body else new_body)
+            await trio.sleep(spoiled.delay)
+            await self._send_upstream(new_body)
         else:
-            await self._send_upstream()
+            await self._respond_with_fault(spoiled)
+
+    async def _examine(self, passing: Passing) -> Spoiled | None:
+        """If the frame is held, this waits for the user's decision."""
+        hold = self._gate.examine(passing)
+        if not isinstance(hold, Hold):
+            return hold
+
+        decisions, decided = trio.open_memory_channel[Spoiled](1)
+        token = trio.lowlevel.current_trio_token()
+
+        def decide(spoiled: Spoiled) -> None:
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(decisions.send_nowait, spoiled)
+
+        self._watch.fault(ByHand.HELD, [])
+        self._gate.keep(hold, decide)
+        try:
+            return await decided.receive()
+        finally:
+            self._gate.forget(hold.number)
 
     async def _respond_with_fault(self, spoiled: Spoiled) -> None:
         self._watch.fault(spoiled.fault, spoiled.frames, spoiled.status)
@@ -169,16 +238,15 @@ class Passage:
         await self._request.start(spoiled.status or 200, _json_headers(body))
         await self._request.write(body)
 
-    async def _send_upstream(self) -> None:
+    async def _send_upstream(self, body: bytes) -> None:
         """Send the request, and send it again after a sign-in."""
         method = self._request.method
         target = self._upstream_target()
-        body = self._request.body.data
-        head = self._upstream_headers()
+        head = self._upstream_headers(body)
 
         bearer = None
         if self._upstream.sign_in:
-            bearer = Bearer(self._upstream.sign_in, self._recorder_process.recorder)
+            bearer = Bearer(self._upstream.sign_in, self._around.recorder)
             head = override(head, {"Authorization": None})
 
         async def send(hop: Hop) -> None:
@@ -194,17 +262,18 @@ class Passage:
             return self._url.target
         return self._request.target
 
-    def _upstream_headers(self) -> Headers:
+    def _upstream_headers(self, body: bytes) -> Headers:
         request = self._request
         configured = dict(self._upstream.headers)
         replaced = _SET_BY_THE_TAP | {name.lower() for name in configured}
 
-        head = [("Host", self._url.authority)]
+        host = request.headers.get("host", "") if self._around.keeps_host else self._url.authority
+        head = [("Host", host)]
         head += _end_to_end(request.raw_headers, replaced)
         head += configured.items()
-        if request.body.data or "content-length" in request.headers:
-            head.append(("Content-Length", str(request.body.size)))
-        return head
+        if body or "content-length" in request.headers:
+            head.append(("Content-Length", str(len(body))))
+        return head if body == request.body.data else _with_headers_of(body, head)
 
     # From the server to the client.
 
@@ -280,7 +349,7 @@ class Passage:
             received += chunk
         body = bytes(received)
 
-        spoiled = await self._spoil(body)
+        spoiled = await self._spoil(body, response.status)
         if spoiled:
             await self._send_spoiled_body(response, spoiled, len(body))
         else:
@@ -310,6 +379,37 @@ class Passage:
 
     async def _pass_stream(self, response: HttpResponse) -> None:
         await self._start(response)
+
+        self._around.streams.open[self] = None
+        try:
+            with self._streaming:
+                await self._pass_events(response)
+        finally:
+            del self._around.streams.open[self]
+        if self._streaming.cancelled_caught:
+            await self._cut()
+
+    async def insert(self, data: bytes) -> None:
+        """Send the client an event of the user's, between two of the server's."""
+        self._watch.fault(ByHand.SENT, [data])
+        self._waiting_events += sse_event(_on_one_line(data))
+        if not self._is_inside_an_event:
+            await self._write_events(b"")
+
+    def cut_by_hand(self) -> None:
+        self._watch.fault(ByHand.CUT, [])
+        self._streaming.cancel()
+
+    async def _write_events(self, chunk: bytes) -> None:
+        async with self._writing:
+            if chunk:
+                self._is_inside_an_event = not chunk.endswith(_ENDS_OF_AN_EVENT)
+            if not self._is_inside_an_event:
+                chunk += self._waiting_events
+                self._waiting_events = b""
+            await self._request.write(chunk)
+
+    async def _pass_events(self, response: HttpResponse) -> None:
         parser = SseParser()
         # The first event of HTTP+SSE says where the client must POST.
         may_name_endpoint = self._request.method == "GET"
@@ -323,37 +423,37 @@ class Passage:
                 if may_name_endpoint:
                     may_name_endpoint = b"data:" not in chunk
                     chunk = self._endpoint_with_key(chunk)
-                await self._request.write(chunk)
+                await self._write_events(chunk)
             elif parser.buffered <= self._upstream.limits.frame_bytes:
                 for event in parser.feed(chunk):
                     self._watch.event(event)
                     await self._pass_event(event)
 
     async def _pass_event(self, event: SseEvent) -> None:
-        spoiled = await self._spoil(event.data)
+        spoiled = await self._spoil(event.data, 200)
         if not spoiled:
-            await self._request.write(event.raw)
+            await self._write_events(event.raw)
             return
 
         if not spoiled.frames:
             # A stream that ended would spare the client its timeout.
             await trio.sleep_forever()
 
-        lines = [re.sub(rb"[\r\n]", b" ", frame) for frame in spoiled.frames]
+        lines = [_on_one_line(frame) for frame in spoiled.frames]
         data = b"".join(sse_event(line, event_id=event.id) for line in lines)
         if spoiled.is_cut:
             await self._request.write(data.rstrip(b"\n"))
             await self._cut()
         else:
-            await self._request.write(data)
+            await self._write_events(data)
 
-    async def _spoil(self, frame: bytes) -> Spoiled | None:
+    async def _spoil(self, frame: bytes, status: int) -> Spoiled | None:
         """Apply the faults, and wait out their delay. None if the frame is to pass unchanged."""
         has_response = any(is_response(message) for message in messages_in(loads(frame)))
         if not has_response:
             return None
 
-        spoiled = self._faults.spoil(self._message.get("method"), frame)
+        spoiled = await self._examine(Passing("responses", frame, self._call, status))
         if spoiled:
             self._watch.fault(spoiled.fault, spoiled.frames)
             await trio.sleep(spoiled.delay)

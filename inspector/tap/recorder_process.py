@@ -128,6 +128,7 @@ class RecorderProcess:
     """Make it before any thread, socket or child process: it forks."""
 
     def __init__(self, capture: Capture | None) -> None:
+        self.is_recording = capture is not None
         self._backlog = _Backlog()
         self._numbers = itertools.count(_RECORDER_NUMBER + 1)
         self._put: Callable[[_Step], None] = self._backlog.put if capture else _discard

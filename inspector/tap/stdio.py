@@ -3,29 +3,25 @@
 Each of the three streams has a thread that copies it with blocking calls, as a pipe would.
 """
 
-import io
 import os
 import signal
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 
 from inspector.capture.stdio_watch import StdioWatch
 from inspector.client.target import Target
 from inspector.system import platform
 from inspector.system.platform import signal_group
 from inspector.system.processes import CannotStart, describe_exit, relayed
-from inspector.tap.faults import Faults
+from inspector.tap import control
+from inspector.tap.gate import Gate
+from inspector.tap.lines import Outlet, Splitter, write_all
 from inspector.tap.recorder_process import RecorderProcess
-from inspector.traffic.conversation import Conversation
-from inspector.traffic.pairing import Relation
-from inspector.traffic.spoiling import Spoiled
+from inspector.tap.stdio_changes import StdioChanges
 from inspector.traffic.stderr import QUIET_SECONDS
-from inspector.values.lenient import is_request, loads, messages_in
-from refserver.protocol.framing import RawFrame
-from refserver.protocol.messages import is_response
 
 _STDIN = 0
 _STDOUT = 1
@@ -42,17 +38,20 @@ _SIGNALS_FOR_THE_GROUP = platform.ENDING_SIGNALS + platform.QUIT_SIGNALS
 _SIGNALS_FOR_THE_SERVER = platform.USER_SIGNALS
 
 
-def run(target: Target, recorder_process: RecorderProcess, faults: Faults) -> int:
+def run(target: Target, recorder_process: RecorderProcess, gate: Gate) -> int:
     """Returns the server's exit status: negative if a signal ended it."""
     try:
         with relayed(target.command, target.environment, target.cwd) as process:
             name = f"stdio-{process.pid}"
             watch = recorder_process.watch(StdioWatch, name, "stdio", target.command)
-            tap = _Tap(process, watch, faults)
+            tap = _Tap(process, watch, gate, name)
             for number in _SIGNALS_FOR_THE_GROUP + _SIGNALS_FOR_THE_SERVER:
                 signal.signal(number, lambda received, _: tap.pass_signal(received))
 
-            status = tap.pass_all()
+            # With no capture, no inspector sees the traffic.
+            is_seen = recorder_process.is_recording
+            with control.listening(gate, tap.changes) if is_seen else nullcontext():
+                status = tap.pass_all()
     except CannotStart:
         recorder_process.finish()
         raise
@@ -61,49 +60,24 @@ def run(target: Target, recorder_process: RecorderProcess, faults: Faults) -> in
     return status
 
 
-def _write(descriptor: int, data: bytes) -> None:
-    unwritten = memoryview(data)
-    while unwritten:
-        try:
-            count = os.write(descriptor, unwritten[:_CHUNK_SIZE])
-            unwritten = unwritten[count:]
-        except BlockingIOError:
-            # A client may hand over a descriptor that does not block.
-            platform.wait_until_ready(descriptor, None, to_write=True)
-
-
-def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Each with its newline, blank ones too, so that what no fault touches stays as it was."""
-    rest = bytearray()
-    for chunk in chunks:
-        rest += chunk
-        if b"\n" in chunk:
-            end = rest.rfind(b"\n") + 1
-            yield from io.BytesIO(rest[:end])
-            del rest[:end]
-
-    if rest:
-        yield bytes(rest)
-
-
 class _Tap:
-    def __init__(self, process: subprocess.Popen[bytes], watch: StdioWatch, faults: Faults) -> None:
+    def __init__(
+        self, process: subprocess.Popen[bytes], watch: StdioWatch, gate: Gate, name: str
+    ) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.was_signalled = False
 
         self._process = process
-        self._to_server = process.stdin
         self._from_server = process.stdout
         self._stderr = process.stderr
         self._watch = watch
-        # When output last went to the client.
-        self._last_passed = 0.0
 
-        self._faults = faults
-        self._conversation = Conversation()
-        self._delayed: list[threading.Timer] = []
-        # Only faults make more than one thread write to the client.
-        self._writing = threading.Lock()
+        self._gate = gate
+        self._server = Outlet(process.stdin.fileno())
+        self._client = Outlet(_STDOUT)
+        self.changes = StdioChanges(gate, watch, name, self._server, self._client)
+        # When the server's stderr last went on, or the server ended.
+        self._last_passed = 0.0
 
     def pass_signal(self, number: int) -> None:
         if number in _SIGNALS_FOR_THE_SERVER:
@@ -143,7 +117,8 @@ class _Tap:
 
     def _should_abandon_output(self) -> bool:
         """A client that has sent a signal may never read the rest."""
-        return self.was_signalled and time.monotonic() > self._last_passed + _UNREAD_SECONDS
+        last_passed = max(self._last_passed, self._client.written_at)
+        return self.was_signalled and time.monotonic() > last_passed + _UNREAD_SECONDS
 
     def _chunks(
         self, descriptor: int, on_quiet: Callable[[], None] = lambda: None
@@ -161,49 +136,29 @@ class _Tap:
             else:
                 on_quiet()
 
-    def _read(self, descriptor: int) -> Iterator[bytes]:
-        """Faults need whole lines. Without faults, bytes go on as soon as they arrive."""
-        chunks = self._chunks(descriptor)
-        return _whole_lines(chunks) if self._faults else chunks
-
-    # From the client to the server.
+    def _pieces(self, descriptor: int) -> Iterator[tuple[bytes, bool]]:
+        """Each piece, and whether it is a whole line for the rules to look at."""
+        splitter = Splitter()
+        for chunk in self._chunks(descriptor):
+            yield from splitter.feed(chunk, wants_lines=self._gate.is_active)
+        yield from splitter.finish()
 
     def _pass_input(self) -> None:
-        with suppress(OSError), self._to_server:
-            for data in self._read(_STDIN):
+        with suppress(OSError), closing(self._server):
+            for data, is_a_line in self._pieces(_STDIN):
                 self._watch.from_client(data)
-                if self._faults and self._intercept(data):
-                    continue
-                _write(self._to_server.fileno(), data)
+                if not (is_a_line and self.changes.takes_from_client(data)):
+                    self._server.pass_on(data)
 
+            self.changes.finish_input()
             self._watch.from_client(b"")
 
-    def _intercept(self, line: bytes) -> bool:
-        """Returns whether a fault has taken the line, which the server must then not get."""
-        requests = [message for message in messages_in(loads(line)) if is_request(message)]
-        if not requests:
-            return False
-
-        spoiled = self._faults.intercept(requests[0])
-        if spoiled:
-            self._watch.fault(spoiled.fault, spoiled.frames)
-            self._write_spoiled(spoiled)
-            return True
-
-        for request in requests:
-            self._conversation.client_sent(request)
-        return False
-
-    # From the server to the client.
-
     def _pass_output(self) -> None:
-        output = self._read(self._from_server.fileno())
         try:
-            for data in output:
-                if self._faults and self._spoil(data):
-                    continue
-                self._watch.server_wrote(data)
-                self._write_to_client(data)
+            for data, is_a_line in self._pieces(self._from_server.fileno()):
+                if not (is_a_line and self.changes.takes_from_server(data)):
+                    self._watch.server_wrote(data)
+                    self._client.pass_on(data)
         except OSError:
             self._watch.client_leaves()
 
@@ -211,57 +166,8 @@ class _Tap:
         self._from_server.close()
         self._watch.server_wrote(b"")
 
-        for timer in self._delayed:
-            timer.join()
-        self._end_output()
-
-    def _spoil(self, line: bytes) -> bool:
-        """Returns whether a fault has taken the line, which the client must then not get."""
-        data = line.removesuffix(b"\n")
-        messages = messages_in(loads(data))
-        message = messages[0] if messages else {}
-
-        relation, request = self._conversation.server_sent(message)
-        if not request or relation is not Relation.RESPONSE or not is_response(message):
-            return False
-
-        spoiled = self._faults.spoil(request.method, data)
-        if spoiled is None:
-            return False
-
-        self._watch.fault(spoiled.fault, spoiled.frames, RawFrame.of(data))
-        if spoiled.delay:
-            self._write_spoiled_later(spoiled)
-        else:
-            self._write_spoiled(spoiled)
-        return True
-
-    def _write_spoiled_later(self, spoiled: Spoiled) -> None:
-        self._delayed = [timer for timer in self._delayed if timer.is_alive()]
-
-        timer = threading.Timer(spoiled.delay, self._write_spoiled, [spoiled])
-        self._delayed.append(timer)
-        timer.start()
-
-    def _write_spoiled(self, spoiled: Spoiled) -> None:
-        line_end = b"" if spoiled.is_cut else b"\n"
-        data = b"".join(frame + line_end for frame in spoiled.frames)
-        with suppress(OSError):
-            self._write_to_client(data)
-
-        if spoiled.is_cut:
-            self._watch.client_leaves()
-            self._end_output()
-
-    def _write_to_client(self, data: bytes) -> None:
-        with self._writing:
-            _write(_STDOUT, data)
-        self._last_passed = time.monotonic()
-
-    def _end_output(self) -> None:
-        """Let the client see the end. Whatever is written later is discarded."""
-        with open(os.devnull, "wb") as nothing:
-            os.dup2(nothing.fileno(), _STDOUT)
+        self.changes.finish_output()
+        self._client.close()
 
     def _pass_stderr(self) -> None:
         has_unflushed = False
@@ -278,5 +184,5 @@ class _Tap:
             self._watch.stderr(chunk)
 
             with suppress(OSError):
-                _write(_STDERR, chunk)
+                write_all(_STDERR, chunk)
             self._last_passed = time.monotonic()

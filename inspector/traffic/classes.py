@@ -46,6 +46,9 @@ class ErrorClass(errors.ErrorClass):
     # The frame is not JSON-RPC, so there is no telling what a server takes for its id.
     is_not_json_rpc: bool = False
 
+    # It holds the client against what the server has said, and a tap may have changed that.
+    rests_on_the_server: bool = False
+
     # A correct client meets it too, as when a tool has been removed.
     may_be_innocent: bool = False
 

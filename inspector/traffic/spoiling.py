@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 
 from inspector.values import placeholders
 from inspector.values.json_source import replace_members
@@ -11,15 +12,33 @@ from refserver.protocol.text import as_sent
 PARTS = ("$", "answer", "members", "half", "id", "result", "retyped")
 
 
+class ByHand(StrEnum):
+    """What a user has had the tap do. Each is the `injected` of a frame, as a fault's name is."""
+
+    HELD = "held"
+    RELEASED = "released"
+    EDITED = "edited"
+    DELAYED = "delayed"
+    DROPPED = "dropped"
+    ANSWERED = "answered"
+    SENT = "sent"
+    CUT = "cut off"
+
+
+BY_HAND = frozenset(ByHand)
+
+
 @dataclass
 class Spoiled:
-    """What to send instead of a response, when, and whether the stream then ends."""
+    """What to send instead of a frame, when, and whether the stream then ends."""
 
     fault: str
     frames: list[bytes]
     delay: float = 0
     status: int | None = None
     is_cut: bool = False
+    # The frames take the place of a request. Otherwise they go to the client.
+    is_for_the_server: bool = False
 
 
 def parts_of(response: bytes) -> dict[str, bytes]:

@@ -92,6 +92,7 @@ class Inspector(App[None]):
             self.servers,
             redact,
             follows=follows,
+            only_pid=(file.header.pid or 0) if file else None,
         )
         self._probes = Probes(self, self.overview, follower, opens_at_once=file is not None)
         self.composer: Composer | None = None
@@ -129,6 +130,7 @@ class Inspector(App[None]):
     def on_unmount(self) -> None:
         self.servers.trio_thread.stop()
         self._probes.close()
+        self.overview.desk.taps.close()
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for binding in screen.BINDINGS:

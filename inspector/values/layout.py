@@ -41,3 +41,21 @@ def compact(text: str) -> str:
         if depth <= 0 or word.strip(" \t\r\n"):
             kept.append(word)
     return "".join(kept)
+
+
+def spread(text: str) -> str:
+    """The opposite of `compact`: a line for each member and each item."""
+    kept = []
+    depth = 0
+    previous = ""
+    for _, word in pieces(text):
+        opens_a_level = previous in ("{", "[")
+        closes_a_level = word in ("}", "]")
+        depth += opens_a_level - closes_a_level
+
+        is_empty_level = opens_a_level and closes_a_level
+        if (opens_a_level or closes_a_level or previous == ",") and not is_empty_level:
+            kept.append("\n" + "  " * max(depth, 0))
+        kept.append(word + " " if word == ":" else word)
+        previous = word if word.strip() else " "
+    return "".join(kept)

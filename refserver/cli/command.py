@@ -129,6 +129,8 @@ def http_command(host: str, port: int, **options: Any) -> None:
         port=port,
         started=started,
         warns_of_scopes=not is_inspectors_showcase,
+        # A program that runs this command may give one.
+        middleware=click.get_current_context().obj,
     )
 
     try:

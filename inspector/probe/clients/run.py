@@ -185,7 +185,9 @@ class ClientProbe:
         if why_not:
             seen.symptom = None
             may_be_chance = bool(run.stalled_in)
-            return self._ledger.abandon_trial(result, seen, Judgement(skipped=why_not, is_inconclusive=may_be_chance))
+            return self._ledger.abandon_trial(
+                result, seen, Judgement(skipped=why_not, is_inconclusive=may_be_chance)
+            )
 
         self._add_faults_of_sign_in(run, result)
         trial = self._ledger.end_trial(result, case, seen)

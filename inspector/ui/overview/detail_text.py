@@ -8,6 +8,7 @@ from rich.text import Text
 from inspector.capture.model import CapturedExchange
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.traffic.spoiling import ByHand
 from inspector.traffic.stderr import is_ordinary
 from inspector.ui.overview.summary_text import summary
 from inspector.ui.widgets.frame_text import frame_text, kind_of
@@ -111,6 +112,10 @@ def _frame_lines(
 
 
 def _title(frame: Frame, data: bytes) -> str:
+    if frame.injected == ByHand.HELD:
+        return "‖ Held by the tap"
+    if frame.direction == "to-server" and frame.injected:
+        return f"→ Passed on by the tap ({frame.injected})"
     if frame.direction == "to-server":
         return f"→ {kind_of(frame)}"
 

@@ -29,6 +29,11 @@ _SECTIONS = {
         ("y Y", "copy the selected call as Markdown; as curl"),
         ("t ctrl+p q", "light or dark; the command palette; quit"),
     ],
+    "Change live traffic": [
+        ("h", "set a rule: hold, fail, delay or drop calls like this one"),
+        ("H", "decide on a held frame: release, edit, answer; remove rules"),
+        ("m", "send this row's client a notification or a ping; cut it off"),
+    ],
     "In the composer": [
         ("ctrl+s t n", "send; pick a template; draft what the server waits for"),
         ("ctrl+k g r", "cancel; send in both eras; history"),
@@ -37,7 +42,7 @@ _SECTIONS = {
     "Marks": [
         ("✓ ✗ !", "succeeded; failed; succeeded, but with a problem"),
         ("… ? ·", "pending; the call continues; no response is expected"),
-        ("↳ *", "a later step of a call; a fault injected on purpose"),
+        ("↳ * ‖", "a later step of a call; changed on purpose; held"),
         ("asks→ok", "the server asked for input, and then the call succeeded"),
         ("+1 -1 ~1", "a list has added, removed or changed so many entries"),
         ("legacy?", "the era is a guess: the frame does not show it"),

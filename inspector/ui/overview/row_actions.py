@@ -20,6 +20,14 @@ def _is_sent(row: CapturedExchange) -> bool:
     return origin_of(row) is not None and request_of(row) is not None
 
 
+def _is_held(row: CapturedExchange) -> bool:
+    return row.is_held
+
+
+def _is_live(row: CapturedExchange) -> bool:
+    return row.client is not None and not row.client.has_ended and not row.case
+
+
 def _is_of_a_probe(row: CapturedExchange) -> bool:
     return bool(row.case)
 
@@ -46,6 +54,7 @@ class RowAction:
 
 
 ROW_ACTIONS = [
+    RowAction("H", "Decide", "Release, edit, drop or answer it", "held", _is_held),
     RowAction("v,enter", "View", "Read its frames whole", "view"),
     RowAction("d", "Diagram", "Draw the call as a sequence", "diagram"),
     RowAction("w", "Timeline", "See which calls overlapped, and which was slow", "timeline"),
@@ -55,6 +64,8 @@ ROW_ACTIONS = [
     RowAction("b", "Browse", "List what its server offers", "app.browse"),
     RowAction("T", "Make a test", "Keep it as a case of what should happen", "app.keep", _is_sent),
     RowAction("P", "Verdicts", "Go to the verdict on its case", "app.verdicts", _is_of_a_probe),
+    RowAction("h", "Hold or change", "Set a rule for later calls like it", "rule"),
+    RowAction("m", "Tell its client", "Notify, ping or ask it, or cut it off", "tell", _is_live),
     RowAction("e", "Export", "Write the call to a file, such as a bug report", "export(False)"),
     RowAction("y", "Copy as Markdown", "Copy the call as a bug report", "copy('markdown')"),
     RowAction("Y", "Copy as curl", "Copy a script that sends the same bytes", "copy('curl')"),

@@ -15,6 +15,7 @@ from inspector.capture.follow import Follower
 from inspector.capture.model import CapturedExchange, Note
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import Order, View
+from inspector.ui.holding.desk import Desk
 from inspector.ui.overview import comparing, filter_pickers, row_actions, selection, welcome
 from inspector.ui.overview.detail_pane import DetailPane
 from inspector.ui.overview.feed import Feed
@@ -84,6 +85,7 @@ class Overview(Screen[None]):
         redact: Iterable[str],
         *,
         follows: bool,
+        only_pid: int | None = None,
     ):
         super().__init__()
         self.traffic = traffic
@@ -91,6 +93,8 @@ class Overview(Screen[None]):
         self._feed = Feed(follower)
         self._servers = servers
         self.sharing = Sharing(traffic, servers, tuple(redact))
+
+        self.desk = Desk(self, traffic, only_pid)
 
         self.selected: CapturedExchange | None = None
         self.is_following = follows
@@ -138,6 +142,7 @@ class Overview(Screen[None]):
 
     def _tick(self) -> None:
         self._feed.read()
+        self.desk.keep_up()
         changed = self.view.update()
         has_moved = self._update_selection()
 
@@ -265,6 +270,8 @@ class Overview(Screen[None]):
         warnings = []
         if self._filter.error:
             warnings.append(self._filter.error)
+        if self.desk.status:
+            warnings.append(self.desk.status)
 
         warnings += self._feed.warnings()
         if self.traffic.dropped:
@@ -433,6 +440,19 @@ class Overview(Screen[None]):
             await self.run_action(chosen.action)
         else:
             self.is_following = was_following
+
+    @work
+    async def action_rule(self) -> None:
+        await self.desk.set_a_rule(self.selected, self._filter.value)
+
+    @work
+    async def action_held(self) -> None:
+        await self.desk.review()
+
+    @work
+    async def action_tell(self) -> None:
+        if self.selected:
+            await self.desk.tell_the_client(self.selected)
 
     def action_view(self) -> None:
         if not self.selected:

@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections import deque
@@ -30,6 +31,10 @@ _HTTP_OPTION = re.compile(
     r"--(allow-\w+|host|max-sessions|issuer|resource|audience|scope|resume-bytes|session-idle"
     r"|body-timeout|capture)(?P<value>=.*)?"
 )
+
+
+def with_a_tap_inside(*arguments: str) -> tuple[str, ...]:
+    return sys.executable, "-m", "inspector.tap.own_server", *arguments
 
 
 class StartFailed(Exception):
@@ -191,7 +196,7 @@ class ChildServer:
             if request != self._newest_request:
                 return None
 
-            command = own_server("http", "--port", str(port), *self._arguments)
+            command = with_a_tap_inside("http", "--port", str(port), *self._arguments)
             report = StartReport()
             environment = {**environment_for_a_server(), **self._env, **report.variables}
             self._child = Child(command, environment)

@@ -10,6 +10,7 @@ from rich.text import Text
 from textual.app import App
 
 from inspector.capture.model import CapturedExchange
+from inspector.traffic.spoiling import BY_HAND
 from inspector.traffic.summary import Outcome
 from refserver.protocol.text import visible
 
@@ -102,11 +103,14 @@ def state_of(exchange: CapturedExchange, palette: Palette) -> tuple[str, str, St
             text = f"{text}→{latest.outcome_text}"
             exchange = latest
 
+    if exchange.is_held:
+        return "‖", "HELD", palette.warning + Style(bold=True, reverse=True)
     if exchange.is_pending:
         word = "open" if exchange.is_stream else "pending"
         return "…", word, palette.accent
     if exchange.is_injected:
-        return "*", "injected", palette.warning
+        word = exchange.injected if exchange.injected in BY_HAND else "injected"
+        return "*", word, palette.warning
     if exchange.is_error or outcome in _LOST:
         return "✗", text, palette.bad
     if exchange.is_problem:

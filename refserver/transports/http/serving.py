@@ -1,7 +1,7 @@
 """Starting the HTTP server, and shutting it down."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -12,7 +12,11 @@ from refserver.protocol.text import quote
 from refserver.transports.http.app import ENDPOINT, App
 from refserver.transports.http.authorization import ResourceServer
 from refserver.transports.http.guard import TOKEN_VARIABLE, Guard
+from refserver.transports.http.hypercorn_fixes import App as AnyApp
 from refserver.transports.http.hypercorn_fixes import HttpServer
+
+# Gives the app that gets each request first. It may start tasks in the nursery.
+Middleware = Callable[[AnyApp, trio.Nursery], Awaitable[AnyApp]]
 
 
 async def serve(
@@ -23,6 +27,7 @@ async def serve(
     started: Callable[[str], None],
     *,
     warns_of_scopes: bool = True,
+    middleware: Middleware | None = None,
 ) -> None:
     """Serve until the runtime closes. `started` is called with the endpoint's URL."""
     settings = runtime.settings
@@ -41,7 +46,7 @@ async def serve(
     app = App(registry, runtime, guard, oauth)
 
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(server.run, app)
+        nursery.start_soon(server.run, await middleware(app, nursery) if middleware else app)
         if oauth:
             await oauth.warn_if_unusable()
         elif warns_of_scopes:

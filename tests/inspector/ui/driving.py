@@ -114,11 +114,16 @@ def forked_server(*arguments):
     return forked("refserver", *arguments)
 
 
+def forked_with_a_tap(*arguments):
+    return forked("inspector.tap.own_server", *arguments)
+
+
 @contextmanager
 def forked_child(*arguments):
     """The inspector's own server, started through the fork server."""
     with (
         mock.patch("inspector.ui.own_server.child.own_server", forked_server),
+        mock.patch("inspector.ui.own_server.child.with_a_tap_inside", forked_with_a_tap),
         ChildServer(0, list(arguments)) as child,
     ):
         yield child

@@ -1,0 +1,119 @@
+"""What an inspector and a tap tell each other, and where an inspector finds each tap."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from inspector.tap.rules import Rule, Side
+from inspector.traffic.spoiling import ByHand
+from refserver.events.directory import default_directory
+
+SOCKET_NAME = "control"
+
+
+class _Message(msgspec.Struct, tag=True):
+    pass
+
+
+# From an inspector.
+
+
+class SetRules(_Message):
+    rules: list[Rule]
+
+
+class Decide(_Message):
+    """What becomes of a held frame."""
+
+    number: int
+    how: ByHand
+    # The frame that takes its place, or the response to it.
+    data: bytes = b""
+    seconds: float = 0
+
+
+class Stream(msgspec.Struct):
+    """Over HTTP: the stream of this request, or else another of the session's."""
+
+    session: str | None = None
+    # As a row shows it.
+    request_id: str = ""
+
+
+class Send(_Message):
+    stream: Stream
+    data: bytes
+
+
+class Cut(_Message):
+    stream: Stream
+
+
+class EndSession(_Message):
+    session: str | None
+
+
+Order = SetRules | Decide | Send | Cut | EndSession
+
+
+# From a tap.
+
+
+class Held(_Message):
+    number: int
+    side: Side
+    subject: str
+    data: bytes
+    # The request, if it is the response that is held.
+    request: bytes
+    since: float
+
+
+class Gone(_Message):
+    number: int
+
+
+class Outcome(_Message):
+    """For `Send`, `Cut` and `EndSession`."""
+
+    text: str
+    has_failed: bool = False
+
+
+News = Held | Gone | Outcome
+
+
+class Door(msgspec.Struct):
+    """The content of a private file, which each tap has while it runs."""
+
+    pid: int
+    address: str
+    key: bytes
+    # The private folder that holds its socket.
+    folder: str
+
+    @property
+    def path(self) -> Path:
+        return _directory() / f"{self.pid}.json"
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+        with suppress(OSError):
+            os.unlink(Path(self.folder, SOCKET_NAME))
+        with suppress(OSError):
+            os.rmdir(self.folder)
+
+
+def _directory() -> Path:
+    return default_directory() / "taps"
+
+
+def doors() -> Iterator[Door]:
+    with suppress(OSError):
+        for name in os.listdir(_directory()):
+            with suppress(OSError, msgspec.DecodeError):
+                yield msgspec.json.decode((_directory() / name).read_bytes(), type=Door)
