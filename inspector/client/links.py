@@ -19,6 +19,7 @@ _SECONDS_FOR_LAST_FRAMES = 1
 @asynccontextmanager
 async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> AsyncIterator[Link]:
     """When the block ends, each open response is hung up on, or the process is stopped."""
+    target = await target.with_helpers_headers()
     if recorder:
         target.mark_echoes_in(recorder.capture)
 
@@ -28,6 +29,15 @@ async def open_link(target: Target, recorder: TrafficRecorder | None = None) -> 
             http_link = kind(target, nursery, recorder)
             yield http_link
             await http_link.read_last_bytes()
+            nursery.cancel_scope.cancel()
+        return
+
+    if target.in_process:
+        # It loads the whole server, which no command needs.
+        from inspector.client.in_process_link import InProcessLink
+
+        async with target.in_process() as connection, trio.open_nursery() as nursery:
+            yield InProcessLink(target, nursery, recorder, connection)
             nursery.cancel_scope.cancel()
         return
 

@@ -30,10 +30,15 @@ class Options:
     prompt: Prompt = _never
 
     redirect_uri: str | None = None
+    # The port that the client is usually registered with. Another is used if it is taken.
+    usual_port: int = 0
     # Asked for in place of those that the server names.
     scopes: tuple[str, ...] = ()
     # Go on where an issuer departs from the specification in a way that is known to be harmless.
     is_lenient: bool = False
+    # Without these, the prompt alone shows the page, and the tokens last only for this run.
+    opens_a_browser: bool = True
+    is_saved: bool = True
     # Called with a line about a fault that has not stopped the sign-in.
     tell: Callable[[str], None] = lambda text: None
 
@@ -64,4 +69,6 @@ class Options:
             merged.client_secret = self.client_secret or configured.client_secret
         if not self.redirect_port and not self.redirect_uri:
             merged.redirect_uri = configured.redirect_uri
+            merged.redirect_port = configured.redirect_port
+            merged.usual_port = configured.usual_port
         return merged
