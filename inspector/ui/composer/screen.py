@@ -77,6 +77,9 @@ class Composer(SteadyKeys[None], HoldsKeys):
             self.kind = kind
             self.data = data
 
+    class Sent(Message):
+        """The user has sent something, and will want to see it in the overview."""
+
     def __init__(self, servers: Servers, history: History) -> None:
         super().__init__()
         self._servers = servers
@@ -261,6 +264,7 @@ class Composer(SteadyKeys[None], HoldsKeys):
         self._editors.load(draft, header_changes, request_line)
 
         if sends and self._connector.session and self.target == receiver:
+            self.post_message(self.Sent())
             self._sender.send()
 
     def action_template(self) -> None:
@@ -321,10 +325,12 @@ class Composer(SteadyKeys[None], HoldsKeys):
 
     def action_send(self) -> None:
         if self._may_send():
+            self.post_message(self.Sent())
             self._sender.send()
 
     def action_both_eras(self) -> None:
         if self._may_send():
+            self.post_message(self.Sent())
             self._sender.send_in_both_eras()
 
     @work(group="choice")

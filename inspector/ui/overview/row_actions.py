@@ -48,6 +48,8 @@ class RowAction:
 ROW_ACTIONS = [
     RowAction("v,enter", "View", "Read its frames whole", "view"),
     RowAction("d", "Diagram", "Draw the call as a sequence", "diagram"),
+    RowAction("w", "Timeline", "See which calls overlapped, and which was slow", "timeline"),
+    RowAction("equals_sign", "Compare with…", "Show what differs from another row", "compare"),
     RowAction("S", "Send again", "Send the request to its server", "app.resend(True)", _is_sent),
     RowAction("C", "Edit and resend", "Open it in the composer", "app.resend(False)", _is_sent),
     RowAction("b", "Browse", "List what its server offers", "app.browse"),
@@ -56,6 +58,13 @@ ROW_ACTIONS = [
     RowAction("e", "Export", "Write the call to a file, such as a bug report", "export(False)"),
     RowAction("y", "Copy as Markdown", "Copy the call as a bug report", "copy('markdown')"),
     RowAction("Y", "Copy as curl", "Copy a script that sends the same bytes", "copy('curl')"),
+    RowAction(
+        "",
+        "Hide such rows",
+        "Leave out handshakes, lists and pings",
+        "hide_setup",
+        lambda row: row.is_setup,
+    ),
 ]
 
 # The overview binds `b` itself, since that needs no row and is in the footer.
