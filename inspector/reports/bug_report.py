@@ -92,7 +92,7 @@ def _entry_of(group: Group) -> Entry | None:
         points=[Point("Response", failure) for failure in failures],
     )
 
-    yield from _exceptions_on_stderr(group)
+    entry.points += _exceptions_on_stderr(group)
     for note in notes:
         if isinstance(note, Classification):
             entry.points += _classification(note, revision)
@@ -103,14 +103,14 @@ def _entry_of(group: Group) -> Entry | None:
     return entry
 
 
-def _exceptions_on_stderr(group: Group) -> Iterator[str]:
+def _exceptions_on_stderr(group: Group) -> Iterator[Point]:
     """Only the root cause. The whole text is among what the server has printed."""
     for event in group:
         if isinstance(event, Report) and event.name == STDERR and not is_ordinary(event):
             raised = root_cause(event.traceback)
             place = f" · {raised.place}" if raised and raised.place else ""
             source = "On stderr, maybe of another call" if event.guessed else "On stderr"
-            yield f"**{source}:** {inline(event.exception + place)}"
+            yield Point(source, event.exception + place)
 
 
 def _is_output(event: Classification | Report) -> bool:

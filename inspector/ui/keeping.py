@@ -34,7 +34,7 @@ async def keep_as_a_test(app: App[Any], row: CapturedExchange, sharing: Sharing)
         title=f"Saved in {project_file.PATH}",
         text=command,
         check=arguments_of,
-        lead="This runs the test. Its server is the one that the capture names.",
+        lead="This runs the test. Check its server, which comes from the capture.",
         other="Copy it",
         refusal="Not now",
     )

@@ -354,7 +354,10 @@ def test_outside_text_stays_text_on_every_screen(tmp_path):
             ["enter"],
             ["escape", "v"],
             ["escape", "d"],
-            ["escape", "C"],
+            ["escape", "a"],
+            ["T"],
+            # The capture does not say where the request went, so the server is chosen.
+            ["escape", "C", "enter"],
         ):
             await user.press(*keys)
             await user.sees("[/x][red]")

@@ -1,5 +1,6 @@
 """A probe on the screen, and the way from a bug to a test."""
 
+import asyncio
 import json
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from inspector.ui.widgets.wish_form import WishForm
 from tests.inspector.commands.running import refinspect
 from tests.inspector.ui.driving import SMALL, drive
 from tests.inspector.ui.test_row_server import selects
-from tests.support import ROOT, events_in, forked
+from tests.support import ROOT, events_in, forked, run_cli
 
 SAMPLE = ROOT / "tests/samples/capture-probe-v1.jsonl"
 SHOP = Path(__file__).with_name("shop.py")
@@ -142,3 +143,26 @@ def test_a_case_for_a_client_is_shown_and_run_again_once_that_is_confirmed(tmp_p
         assert user.overview.selected.run == result.run != str(tmp_path / "c")
 
     drive(script, SMALL, file=CaptureReader(tmp_path / "c"))
+
+
+def test_a_probe_that_ends_while_the_inspector_watches_has_its_verdicts_behind_a_key():
+    server = forked("refserver", "stdio", "--no-capture")
+
+    async def script(user):
+        await asyncio.to_thread(run_cli, "refinspect", "probe", "--only", "id-zero", "--", *server)
+        await user.until(lambda: user.app._probes._by_run)
+        assert user.app.screen is user.overview
+
+        await user.press("P")
+        await user.sees("Causes and cases", "passes: id-zero@")
+
+    drive(script, SMALL)
+
+
+def test_even_with_exact_the_verdicts_hold_no_credential_of_the_command(tmp_path):
+    token = "sesame-0123456789"
+    server = ("env", f"API_TOKEN={token}", *forked("refserver", "stdio", "--no-capture"))
+    refinspect("probe", "--only", "id-zero", "--exact", "--capture", tmp_path / "c", "--", *server)
+
+    verdicts = json.dumps(events_in(tmp_path / "c", "verdicts"))
+    assert "API_TOKEN=[masked]" in verdicts and token not in verdicts
