@@ -5,17 +5,19 @@ and must hear nothing, or a *twin*, who uses the same ids at the same time. The 
 message too: its token, its stream, and whether it was asked for.
 """
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from inspector.cases.derived import writing
 from inspector.cases.derived.writing import expect, never
 from inspector.scenario.script import Row
-from refserver.protocol import envelope
+from refserver.protocol import envelope, revisions
 
 _OVERHEARD = "sent-to-another-client"
 _LOG = "notifications/message"
 _SAME_ID = 77
+_ACCEPTS_A_STREAM = {"Accept": "text/event-stream"}
 # More than a small pool has threads.
 _MANY_CLIENTS = 12
 
@@ -94,6 +96,8 @@ def rows() -> Iterator[Row]:
     yield _twins()
     yield _id_used_again()
     yield _capabilities()
+    yield from _elicitation_modes()
+    yield _two_get_streams()
     yield from _log_levels()
 
 
@@ -117,7 +121,7 @@ def _many_streams(era: str) -> Row:
     opening = _STREAMS[era][0]
     if era == "legacy":
         # `listen` would wait for each head, which a server may hold back.
-        opening = {"send": "", "method": "GET", "headers": {"Accept": "text/event-stream"}}
+        opening = {"send": "", "method": "GET", "headers": _ACCEPTS_A_STREAM}
 
     says = f"a request got no response while {_MANY_CLIENTS} clients had a stream open"
     return {
@@ -219,6 +223,70 @@ def _capabilities() -> Row:
             ),
             expect("response", "plain"),
             expect("response", "plain too"),
+        ],
+    }
+
+
+def _elicitation_modes() -> Iterator[Row]:
+    """Each of these declares forms. The first is the control."""
+    declarations: list[Row] = [{"form": {}}, {"form": {}, "url": {}}, {}]
+
+    for era, revision in revisions.NEWEST.items():
+        steps: list[Row] = []
+        for modes in declarations:
+            name = f"elicitation = {json.dumps(modes)}"
+            declared = {"capabilities": {"elicitation": modes}}
+            if era == "modern":
+                steps.append({"call": "ask", "as": name, **declared})
+            else:
+                steps += [{"connect": name, **declared}, {"call": "ask", "on": name, "as": name}]
+
+            if modes is declarations[0]:
+                steps.append(writing.gets_a_question(name))
+            else:
+                says = f"a client that declared {name} was not asked"
+                steps.append(expect("question", name, says=says))
+            steps += [{"answer": name, "later": True}, expect("response", name)]
+
+        yield {
+            "name": "crossing/elicitation-modes" + ("-legacy" if era == "legacy" else ""),
+            "about": "A client is asked, in whichever way it has declared forms.",
+            "eras": [era],
+            "revisions": [revision],
+            "transports": ["http"] if era == "legacy" else ["stdio", "http"],
+            "steps": steps,
+        }
+
+    yield {
+        "name": "crossing/elicitation-by-url",
+        "about": "A client that has declared only URLs is sent no form.",
+        "revisions": list(revisions.NEWEST.values()),
+        "capabilities": {"elicitation": {"url": {}}},
+        "steps": [
+            {"call": "ask", "as": "call"},
+            {"answer": "call", "action": "decline", "later": True},
+            expect("response", "call"),
+        ],
+    }
+
+
+def _two_get_streams() -> Row:
+    """The server may refuse the second stream, or close the first."""
+    says = "a change was sent on neither of a session's two GET streams"
+    return {
+        "name": "crossing/two-get-streams",
+        "about": "A session opens a second GET stream, and still gets its notifications.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "steps": [
+            {"subscribe": "watch"},
+            *writing.changes(),
+            expect("change", "watch", "skip", "the subscription delivers nothing"),
+            {"send": "", "method": "GET", "headers": _ACCEPTS_A_STREAM, "as": "second"},
+            expect("status", "second", "go on", within=0.5),
+            writing.is_not_blamed_on_the_server("second", "a second GET stream"),
+            *writing.changes(),
+            expect("change", "watch", "subscription-silent", says),
         ],
     }
 

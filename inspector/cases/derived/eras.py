@@ -20,6 +20,7 @@ _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/l
 
 def rows() -> Iterator[Row]:
     yield from map(_foreign_headers, revisions.NEWEST)
+    yield from map(_no_session, revisions.NEWEST)
     yield _modern_methods()
     yield _listed_revisions()
     yield _initialize_with_a_version_header()
@@ -42,6 +43,21 @@ def _foreign_headers(era: Era) -> Row:
         "eras": [era],
         "transports": ["http"],
         "steps": steps,
+    }
+
+
+def _no_session(era: Era) -> Row:
+    says = "a request that is no initialize was given a session"
+    return {
+        "name": "eras/no-session" + ("-legacy" if era == "legacy" else ""),
+        "about": "Only initialize is given a session id.",
+        "eras": [era],
+        "transports": ["http"],
+        "steps": [
+            {"send": writing.HARMLESS, "headers": {"Mcp-Session-Id": False}, "as": "request"},
+            writing.expect("status", "request", "skip", "the request got no HTTP status"),
+            writing.expect("status", "request", says=says, without=["headers.mcp-session-id"]),
+        ],
     }
 
 

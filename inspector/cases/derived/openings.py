@@ -20,6 +20,10 @@ _SENT_FIRST = (
     *("envelope-no-version", "envelope-no-capabilities", "envelope-future-version"),
 )
 
+_ABOUT_THE_NAME = ("header-name-missing", "header-name-differs")
+# The methods besides `tools/call` that have `Mcp-Name`.
+_NAMED = {"prompts/get": '"name":"no-such-prompt"', "resources/read": '"uri":"example://none"'}
+
 
 def rows(written: list[Row]) -> Iterator[Row]:
     """`written` has the single frames of the built-in files."""
@@ -28,6 +32,10 @@ def rows(written: list[Row]) -> Iterator[Row]:
     by_name = {row["name"]: row for row in written}
     for name in _SENT_FIRST:
         yield _sent_first(by_name[name])
+
+    for name in _ABOUT_THE_NAME:
+        for method, params in _NAMED.items():
+            yield _on_another_name(by_name[name], method, params)
 
     for name, row in by_name.items():
         is_a_refusal = row["expect"].startswith("error") and row.get("level")
@@ -78,4 +86,13 @@ def _on_a_list(row: Row) -> Row:
         "send": row["send"].replace(_METHOD, "tools/list"),
         # A server with no tools may say that first.
         "also": [*row.get("also", ()), "error -32601"],
+    }
+
+
+def _on_another_name(row: Row, method: str, params: str) -> Row:
+    return {
+        **row,
+        "name": f"on-{method.replace('/', '-')}/{row['name']}",
+        "about": f"{row['about']} The method is {method}.",
+        "send": f'{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{{{params},${{meta}}}}}}',
     }

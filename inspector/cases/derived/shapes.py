@@ -67,6 +67,7 @@ def rows() -> Iterator[Row]:
 
     yield _fullest_initialize(shapes.load_table()["client-params"]["initialize"])
     yield _valid_notifications()
+    yield _wrong_arguments()
 
 
 # Wrong forms.
@@ -175,6 +176,21 @@ def _wrong_own_fields(message: Message) -> Iterator[Variant]:
             # A server needs nothing of what a client says about itself.
             is_needless = key == "clientInfo" and len(path) > 1
             yield variant._replace(is_unusable=False) if is_needless else variant
+
+
+def _wrong_arguments() -> Row:
+    says = "arguments that do not fit the tool got a protocol error, which the model is not shown"
+    return {
+        "name": "shapes/arguments",
+        "about": "An argument of the wrong type gets a result with isError.",
+        "revisions": list(revisions.NEWEST.values()),
+        "steps": [
+            {"call": "echo", "with": {"a": 1}, "as": "call"},
+            writing.expect("response", "call"),
+            writing.is_not_blamed_on_the_server("call", "an argument of the wrong type"),
+            writing.never("error", "call", "", says),
+        ],
+    }
 
 
 # Valid forms.

@@ -65,6 +65,8 @@ def own_response(request, body, headers):
 
     if FAULT == "fragile" and is_unusual(request, body, headers):
         return 500, None
+    if FAULT == "one-get" and not body and "Mcp-Session-Id" in headers and open_streams:
+        return 500, None
     if FAULT == "lax" and method in ("logging/setLevel", "resources/subscribe"):
         return 200, {"jsonrpc": "2.0", "id": request.get("id"), "result": {}}
     if FAULT == "era-by-header" and has_headers_of_both_eras(request, headers):
@@ -124,6 +126,14 @@ def change_request(request, headers, http_method):
     if FAULT == "newest-only" and request.get("method") == "initialize":
         params["protocolVersion"] = "2025-11-25"
 
+    declared = at(meta, CAPABILITIES) or at(params, "capabilities") or {}
+    if FAULT == "no-modes" and at(declared, "elicitation") == {}:
+        del declared["elicitation"]
+    if FAULT == "any-mode" and "elicitation" in declared:
+        declared["elicitation"] = {}
+
+    if FAULT == "no-guards":
+        headers.update({"Host": UPSTREAM.netloc, "Content-Type": "application/json"})
     if FAULT == "loose-guards":
         loosen_guards(headers, http_method)
     if FAULT == "one-session" and "Last-Event-ID" in headers:
@@ -159,6 +169,11 @@ def changed_response(message, request):
         del message["result"]["_meta"]
     if FAULT == "links-for-all" and at(message, "result", "content"):
         message["result"]["content"] = [{"type": "resource_link", "uri": "a://b"}]
+    if FAULT == "errors-swapped" and code == -32602:
+        failure = {"resultType": "complete", "content": [], "isError": True}
+        return {"jsonrpc": "2.0", "id": message["id"], "result": failure}
+    if FAULT == "errors-swapped" and at(message, "result", "isError"):
+        return error(message, -32602)
     if FAULT == "invents-ids" and code and message.get("id") is None:
         message["id"] = ""
     if FAULT == "loses-ids" and code == -32602:
@@ -211,6 +226,8 @@ class Handler(BaseHTTPRequestHandler):
         for name, text in dict(headers, **{"content-type": "application/json"}).items():
             if name.lower() not in OWN_HEADERS and (FAULT, name) != ("nameless", "allow"):
                 self.send_header(name, text)
+        if FAULT == "sessions-for-all" and at(message, "id") == "near":
+            self.send_header("Mcp-Session-Id", "new")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -35,7 +35,11 @@ FRAMING = [row["name"] for row in framing.rows()]
 
 # A fault, the cases that must find it, and the classes that they may give.
 FAULTS = [
-    ("blames-itself", sorted(set(SHAPES) - {*ANSWERS, *FRAMING}), "refused-as-internal-error"),
+    (
+        "blames-itself",
+        sorted(set(SHAPES) - {*ANSWERS, *FRAMING, "shapes/arguments"}),
+        "refused-as-internal-error",
+    ),
     (
         "fragile",
         [*sorted(set(FRAMING) - {"shapes/members"}), "guards/broken-headers"],
@@ -51,8 +55,14 @@ FAULTS = [
     ("few-threads", ["crossing/many-streams*"], "open-streams-block"),
     # The proxy writes all streams under one lock.
     ("none", ["crossing/stalled-reader"], "stalled-stream-blocks"),
-    ("mute-after-bad-answer", ["offers/answers"], "request-unanswered"),
-    ("one-table", ["host-foreign", "content-type-text"], "unadvisable-response"),
+    ("mute-after-bad-answer", ["offers/answers"], "request-unanswered unadvisable-response"),
+    ("no-guards", ["host-foreign", "content-type-text"], "unadvisable-response"),
+    ("errors-swapped", ["tool-unknown", "shapes/arguments"], "unadvisable-response"),
+    ("offers-fail", ["on-prompts-get/*", "on-resources-read/*"], "unexpected-response"),
+    ("sessions-for-all", ["eras/no-session*"], "unadvisable-response"),
+    ("no-modes", ["crossing/elicitation-modes*"], "valid-request-failed"),
+    ("any-mode", ["crossing/elicitation-by-url"], "client-capability-undeclared"),
+    ("one-get", ["crossing/two-get-streams"], "refused-as-internal-error"),
     (
         "blames-itself",
         ["opaque/cursor", "opaque/request-state", "opaque/task-id-*", "opaque/event-id"],
