@@ -91,6 +91,9 @@ class _Driver:
         if command["do"] == "connect":
             await self._connect(command)
             return None
+        if command["do"] == "cancel":
+            self._scopes.get(command["of"], trio.CancelScope()).cancel()
+            return {"result": {}}
         if connection is None:
             return {"unsupported": True}
 
@@ -127,10 +130,6 @@ class _Driver:
                     async for updated in updates:
                         _write(of=command["id"], updated=updated)
                 return None
-
-            case {"do": "cancel", "of": number}:
-                self._scopes.get(number, trio.CancelScope()).cancel()
-                return {"result": {}}
 
             case {"do": "close", "client": number}:
                 del self._connections[number]

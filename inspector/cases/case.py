@@ -143,8 +143,8 @@ class Case:
         return in_era[0] if in_era else None
 
     def needs_only_one_era(self, transport: str) -> bool:
-        """To save time: a sign-in that names no era, and on stdio a single frame."""
-        if self.is_protected:
+        """To save time, if it names no era: a sign-in, a large case, and on stdio one frame."""
+        if self.is_protected or (self.is_large and self.peer == "client"):
             return not (self.eras or self.revisions)
         return transport == "stdio" and not (self.is_scenario or self.eras or self.revisions)
 

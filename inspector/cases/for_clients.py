@@ -99,6 +99,7 @@ def read(row: script.Row) -> Case:
         lacks=written.lacks,
         since=written.since,
         patience=written.patience,
+        is_large=any(map(_is_endless, [*setup, *whole_script])),
         setup=setup,
         answers=answers,
         process=written.process,
@@ -139,6 +140,12 @@ def _steps_of_scenario(
     return setup, whole_script
 
 
+def _is_endless(step: Step) -> bool:
+    if isinstance(step, steps.Protect):
+        return bool(step.protect.endless)
+    return isinstance(step, steps.Endless)
+
+
 def _check_protected(
     written: _WrittenScenario, setup: list[steps.Serve | steps.Protect], commands: list[Any]
 ) -> None:
@@ -171,7 +178,11 @@ def _in_a_session(whole_script: list[Step]) -> list[Step]:
 
 def _ends_the_session(step: Step) -> bool:
     if isinstance(step, steps.Protect):
-        return step.protect.refuses == "all tokens" or step.protect.withholds_scope
+        protection = step.protect
+        is_hopeless = protection.withholds_scope or protection.refuses == "all tokens"
+        return is_hopeless or bool(protection.fails)
+    if isinstance(step, steps.Endless):
+        return True  # a client may well end it
     return isinstance(step, steps.Do) and step.do == "close"
 
 

@@ -3,7 +3,8 @@
 Each message of the client's goes to a handler as an `Incoming`, which is also the way back.
 """
 
-from collections.abc import Awaitable, Callable
+import itertools
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -28,6 +29,8 @@ from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnecti
 ENDPOINT = "/mcp"
 
 _BODY_SECONDS = 30
+# A client is expected to give up before a frame is this large.
+ENDLESS_MEGABYTES = 80
 
 _Write = Callable[[bytes], Awaitable[None]]
 
@@ -117,6 +120,10 @@ class Handler(Protocol):
 
     def take(self, incoming: Incoming) -> None:
         """Called in the order of arrival. It must see to it that an HTTP response ends."""
+
+
+def endless_text() -> Iterator[bytes]:
+    return itertools.repeat(b"a" * 10**6, ENDLESS_MEGABYTES)
 
 
 async def _write_pieces(write: _Write, data: bytes, writing: Writing) -> None:

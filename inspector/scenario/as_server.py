@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-from inspector.mock.serving import Incoming, Response, Writing
+from inspector.mock.serving import Incoming, Response, Writing, endless_text
 from inspector.scenario import script, steps
 from inspector.scenario.mailbox import Arrival, Mailbox, kinds_of
 from inspector.scenario.runner import NotApplicable
@@ -96,7 +96,7 @@ class ServerEndpoint:
         self._awaited = next(self._acts)
         self._held: dict[Arrival, Incoming] = {}
         self._named: dict[str, Incoming] = {}
-        # The subscriptions that have been acknowledged, and stay open.
+        # The responses that stay open, such as those of subscriptions.
         self._open_streams: set[Incoming] = set()
 
         # Our own requests.
@@ -189,6 +189,8 @@ class ServerEndpoint:
                 incoming = self._request_named(step.disconnect)
                 await self._begin(incoming, None, {}, headers.SSE)
                 incoming.end(is_cut=True)
+            case steps.Endless():
+                await self._respond_without_end(step)
             case steps.Spoil():
                 incoming = self._request_named("")
                 frames = [self._filled(template, values) for template in step.frames]
@@ -271,6 +273,23 @@ class ServerEndpoint:
         if name and not has_request:
             self.mailbox.put(Arrival({"end"}, about=name))  # no response will come for it
         await incoming.write(frame, writing)
+
+    async def _respond_without_end(self, step: steps.Endless) -> None:
+        """The capture gets only its start."""
+        incoming = self._request_named(step.endless)
+        request_id = dumps(incoming.message.get("id"))
+        start = (
+            b'{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":"' % request_id
+        )
+
+        incoming.spoil("endless", [start], 200)
+        await self._begin(incoming, 200, {}, headers.SSE if step.stream else headers.JSON)
+
+        unfinished = Writing(is_framed=True, has_line_end=False)
+        await incoming.write(b"data: " + start if step.stream else start, unfinished)
+        for piece in endless_text():
+            await incoming.write(piece, unfinished)
+        self._open_streams.add(incoming)
 
     async def _cancel(self, step: steps.Cancel) -> None:
         requests = [request for request, name in self._names.items() if name == step.cancel]

@@ -24,7 +24,7 @@ KINDS = (
     *("cancellation", "input-end", "kill"),
     *("outcome", "returned", "raised", "event"),
     *("resource-metadata", "issuer-metadata", "registration", "authorization"),
-    *("token-request", "refresh", "tokenless"),
+    *("token-request", "refresh", "tokenless", "revocation"),
 )
 
 _QUESTIONS = ("elicitation/create", "sampling/createMessage", "roots/list")

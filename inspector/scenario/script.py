@@ -50,6 +50,7 @@ VERBS: dict[Role, dict[str, type[Step]]] = {
         **_EITHER_ROLE,
         "respond": steps.Respond,
         "finish": steps.Finish,
+        "endless": steps.Endless,
         "serve": steps.Serve,
         "do": steps.Do,
         "protect": steps.Protect,
@@ -66,7 +67,7 @@ _FOREIGN_FIELDS = {
 _GIVES_A_NAME = ("name", "subscribe", "listen", "connect")
 _USES_A_NAME = (
     *("on", "about", "cancel", "disconnect", "again", "answer", "resume"),
-    *("stop_reading", "resume_reading", "settle", "before", "respond", "finish", "of"),
+    *("stop_reading", "resume_reading", "settle", "before", "respond", "finish", "of", "endless"),
 )
 
 

@@ -196,6 +196,14 @@ class Finish(Step):
     cut: bool = False
 
 
+class Endless(Step):
+    """Begin a response to this request, and go on with it until the client stops reading."""
+
+    endless: str
+    # Whether it is one event of a stream, and not a JSON body.
+    stream: bool = False
+
+
 class Serve(Step):
     """From now on, the plain server responds to this method so. "capabilities" is no method."""
 
@@ -220,10 +228,10 @@ class Do(Step):
     of: str = ""
 
 
-# Members to set in a JSON object. The value "${absent}" removes one.
+# Members to set in a JSON object. The value "${absent}" removes one, and "${null}" is null.
 Changes = dict[str, Any]
-# A protection's texts may have these: "absent", and the URLs of its trial.
-PROTECTION_PLACEHOLDERS = ("absent", "origin", "server", "metadata", "issuer")
+# A protection's texts may have those two, and the URLs of its trial.
+PROTECTION_PLACEHOLDERS = ("absent", "null", "origin", "server", "metadata", "issuer")
 
 
 class Protection(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -238,6 +246,8 @@ class Protection(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only
     # It takes no token that was issued before this step, or none at all.
     refuses: Literal["", "earlier tokens", "all tokens"] = ""
     withholds_scope: bool = False
+    # The first token that comes with this method, or with "GET", is refused from then on.
+    revokes_at: str = ""
 
     # The issuer. One with another path is another issuer.
     issuer_path: Annotated[str, Meta(pattern=r"^(/[\w/-]*)?\Z")] = ""
@@ -248,6 +258,12 @@ class Protection(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only
     token: Changes = {}
     refuses_refresh: bool = False
     keeps_refresh_token: bool = False
+
+    # The status of each well-known place that has no metadata. With 200, it has a web page.
+    elsewhere: Status = 404
+    # The kind of request that gets an error, and the kind whose response never ends.
+    fails: str = ""
+    endless: str = ""
 
 
 class Protect(Step):

@@ -6,10 +6,12 @@ Each step of a sign-in goes to the script. What the issuer refuses is a finding 
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import trio
+
 from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.checks.finding import Finding
 from inspector.issuer.app import Issuer
-from inspector.mock.serving import ENDPOINT, HttpApp, Incoming, Response
+from inspector.mock.serving import ENDPOINT, HttpApp, Incoming, Response, endless_text
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.scenario.mailbox import Arrival
 from inspector.scenario.steps import Changes, Protection
@@ -22,9 +24,12 @@ from refserver.transports.http.asgi import HttpRequest
 from refserver.transports.http.hypercorn_fixes import Receive, Send, TcpConnection
 
 _ABSENT = "${absent}"
+_NULL = "${null}"
 # Only the challenge leads here.
 _OWN_METADATA_PATH = "/about/protection.json"
 _JSON = [("Content-Type", headers.JSON)]
+_REFUSAL = {"error": "invalid_request", "error_description": "the reason"}
+_WEB_PAGE = b"<!doctype html><title>Welcome</title>"
 _PLACES = {"first": 0, "second": 1, "last": -1}
 
 _KIND_OF_ENDPOINT = {
@@ -63,6 +68,7 @@ class ProtectedSite:
         self._faults: dict[str, int] = {}
         # For each access token: the protection under which it was issued.
         self._issued_under: dict[str, Protection] = {}
+        self._revoked: str | None = None
         self._has_served = False
 
     @property
@@ -108,9 +114,15 @@ class ProtectedSite:
                 self._server.note(Arrival({"tokenless"}, message={"method": _name_of(incoming)}))
             return self._challenge(401, error=None)
 
+        if _name_of(incoming) == protection.revokes_at and self._revoked is None:
+            self._revoked = token
+            self._server.note(Arrival({"revocation"}))
+
         claims = self._issuer(self._issuer_url).grants.introspect(token)
         is_earlier = self._issued_under.get(token) is not protection
-        is_refused = is_earlier and protection.refuses == "earlier tokens"
+        is_refused = token == self._revoked or (
+            is_earlier and protection.refuses == "earlier tokens"
+        )
         if not claims["active"] or is_refused or protection.refuses == "all tokens":
             return self._challenge(401, "invalid_token")
 
@@ -165,6 +177,10 @@ class ProtectedSite:
 
         kind, problems = await self._respond(url, request, step)
         step.body = request.body.data
+        if kind == self._protection.fails:
+            step.status = 400
+            step.received = _JSON
+            step.response_body = dumps(_REFUSAL)
         exchange = self._recorder.sign_in_step(step)
         for problem in problems:
             self._blame(problem, exchange)
@@ -174,9 +190,16 @@ class ProtectedSite:
             kind = "refresh"
         if kind:
             message = {**seen, "params": params, "scopes": _scopes_in(params)}
+            message["exact_resource"] = (
+                params.get("resource") == self._resource_metadata()["resource"]
+            )
             self._server.note(Arrival({kind}, message=message))
 
         assert step.status
+        if kind == self._protection.endless:
+            await _respond_without_end(request)
+            return
+
         head = [*step.received, ("Content-Length", str(len(step.response_body)))]
         await request.respond(step.status, head, step.response_body)
 
@@ -184,7 +207,10 @@ class ProtectedSite:
         self, url: str, request: HttpRequest, step: SignInStep
     ) -> tuple[str | None, list[Problem]]:
         """Put the response into the step. Returns the kind of the request, and its faults."""
-        step.status = 404
+        step.status = self._protection.elsewhere if "/.well-known/" in url else 404
+        if step.status == 200:
+            step.received = [("Content-Type", "text/html")]
+            step.response_body = _WEB_PAGE
 
         if url == self._metadata_url:
             step.status = 200
@@ -272,9 +298,12 @@ class ProtectedSite:
             return [self._filled(item) for item in value]
         if not isinstance(value, str):
             return value
+        if value == _NULL:
+            return None
 
         urls = {
             "absent": "",
+            "null": "",
             "origin": self._origin,
             "server": self._endpoint,
             "metadata": self._metadata_url or "",
@@ -290,6 +319,19 @@ class ProtectedSite:
         finding.exchange = exchange
         finding.time = self._recorder.now()
         self._server.faults_of_sign_in.append(finding)
+
+
+async def _respond_without_end(request: HttpRequest) -> None:
+    async def write() -> None:
+        await request.start(200, _JSON)
+        await request.write(b'{"example":"')
+        for piece in endless_text():
+            await request.write(piece)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(write)
+        await request.wait_until_closed(keep_alive=False)
+        nursery.cancel_scope.cancel()
 
 
 def _of_openid(issuer: str) -> Json:

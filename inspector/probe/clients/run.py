@@ -11,6 +11,7 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.case import Case
 from inspector.cases.catalogue import PLAIN
 from inspector.cases.judge import Judgement
+from inspector.checks.finding import must
 from inspector.masking.masker import Masker
 from inspector.probe import causes
 from inspector.probe.clients import needs
@@ -35,6 +36,10 @@ SENDS = "sends"
 _MOST_PROCESSES = 12
 _MOST_TRIALS_IN_ONE_PROCESS = 100
 _TIMEOUTS_FOR_A_STEP = 2
+_APPLICATION_TYPE = must(
+    "2026-07-28/basic/authorization/client-registration"
+    "#application-type-and-redirect-uri-constraints"
+)
 _INITIALIZED = "notifications/initialized"
 # A case that is so patient waits out the client's own timeouts.
 _LONG_PATIENCE_SECONDS = 10
@@ -170,7 +175,8 @@ class ClientProbe:
         era = result.era
         run = self._plain[era]
 
-        for company in Company:
+        # A large case keeps a process too busy for others.
+        for company in [Company.EARLIER_TRIALS, Company.NOBODY] if case.is_large else Company:
             self._ledger.begin_trial(result.name)
             if case is not PLAIN:
                 run = await self._run_driver(case, era, conditions, company)
@@ -199,6 +205,10 @@ class ClientProbe:
         known = {finding.name for finding in self._ledger.findings_of(result.name)}
         for finding in run.server.faults_of_sign_in:
             finding.revision = result.revision
+            # The issuer cannot know the client's revision, and so only advises.
+            if finding.name == "application-type-missing" and result.era == "modern":
+                finding.own_rule = _APPLICATION_TYPE
+
             is_worth_showing = finding.severity != "differs" or run.server.stop
             if finding.name not in known and is_worth_showing:
                 known.add(finding.name)

@@ -47,7 +47,7 @@ async function signingIn(connection, action, tries = 3) {
   }
 }
 
-async function connect({ id, url, command, capabilities, answers, sign_in }) {
+async function connect({ id, url, command, capabilities, answers, sign_in }, signal) {
   const connection = { auth: sign_in ? authProvider() : undefined, watched: new Map() };
   connection.answer = async ({ method, params }) => {
     write({ of: id, asked: params ?? null });
@@ -69,7 +69,7 @@ async function connect({ id, url, command, capabilities, answers, sign_in }) {
       ? new StreamableHTTPClientTransport(new URL(url), { authProvider: connection.auth })
       : new StdioClientTransport({ command: command[0], args: command.slice(1) });
     Object.assign(connection, { client, transport, tasks });
-    return client.connect(transport);
+    return client.connect(transport, { signal });
   });
   connections.set(id, connection);
   return {};
@@ -137,7 +137,7 @@ async function run(command) {
   stoppers.set(id, stopper);
   try {
     const result = command.do === "connect"
-      ? await connect(command)
+      ? await connect(command, stopper.signal)
       : await signingIn(connection, () => resultOf(connection, command, { signal: stopper.signal }));
     write(result === undefined ? { id, unsupported: true } : { id, result });
   } catch (error) {

@@ -4,14 +4,23 @@ shapes.py       each server message with its least fields, with all, and with em
 mirroring.py    each kind of value that goes into a header, and each invalid mark
 crossing.py     each thing that belongs to one call, beside another call that must not get it
 withholding.py  each response that a client waits for: never sent, refused, lost or endless
+openings.py     the same for the first response of a connection
+sign_in.py      the same for each step of a sign-in, and each request as the one that gets a 401
 """
 
 from collections.abc import Iterator
 
-from inspector.cases.derived.clients import crossing, mirroring, shapes, withholding
+from inspector.cases.derived.clients import (
+    crossing,
+    mirroring,
+    openings,
+    shapes,
+    sign_in,
+    withholding,
+)
 from inspector.scenario.script import Row
 
 
 def rows() -> Iterator[Row]:
-    for source in (shapes, mirroring, crossing, withholding):
+    for source in (shapes, mirroring, crossing, withholding, openings, sign_in):
         yield from source.rows()

@@ -14,13 +14,14 @@ from refserver.protocol import revisions
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
-Variant = Literal["least", "all", "empty", "unknown"]
+Variant = Literal["least", "all", "empty", "unknown", "foreign"]
 
 _DESCRIPTIONS: dict[Variant, str] = {
     "least": "only the fields that it needs",
     "all": "all its fields",
     "empty": "empty texts and lists, zero and false",
     "unknown": "a field that no revision defines, at each level",
+    "foreign": "the fields that only a later revision defines, with other meanings",
 }
 _MISTAKES: dict[Variant, str] = {
     "least": "requires a field that is optional. Compare it with the schema.",
@@ -29,6 +30,7 @@ _MISTAKES: dict[Variant, str] = {
     "empty": "takes an empty text, an empty list, zero or false for a missing value. Test for "
     "absence, and not for truth.",
     "unknown": "refuses fields that it does not know. Ignore them, or keep them.",
+    "foreign": "is that of the newest revision. Read each message by its session's revision.",
 }
 
 # These fields have a meaning that their type does not show.
@@ -76,6 +78,11 @@ class _EveryKind(Builder):
         record = super().of_record(row, path)
         if self.variant == "unknown" and "requestedSchema" not in path:
             record["fieldOfTheFuture"] = {"a": [None]}
+
+        if self.variant == "foreign":
+            for key, types in shapes.fields_with_bases(row).items():
+                if not shapes.names_in_revision(types, self.revision):
+                    record.setdefault(key.removesuffix("?"), ["of the server's own"])
         return record
 
     def of_type(self, name: str, path: Path) -> Any:
@@ -142,6 +149,10 @@ def _example(row: Any, era: Era, variant: Variant) -> _Example:
 def rows() -> Iterator[Row]:
     for era in ("modern", "legacy"):
         for variant in _DESCRIPTIONS:
+            if variant == "foreign":
+                yield from _of_results(era, variant) if era == "legacy" else ()
+                continue
+
             yield _of_opening(era, variant)
             yield _of_tools(era, variant)
             yield _of_progress(era, variant)
@@ -201,10 +212,13 @@ _COMMANDS: dict[str, tuple[str, Row]] = {
 
 def _of_results(era: Era, variant: Variant) -> Iterator[Row]:
     for subject, (method, command) in _COMMANDS.items():
-        if subject == "listed" and variant != "all":
+        if subject == "listed" and variant not in ("all", "foreign"):
             continue  # `_of_tools` has the others
 
         result, marks = _example(_results()[method], era, variant)
+        if variant == "foreign":
+            result["resultType"] = "of the server's own"
+
         steps = [{"serve": method, "result": result}, command]
         steps.append(returns("command", f"a valid result of {method} was refused"))
         if variant in ("least", "all"):

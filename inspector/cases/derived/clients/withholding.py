@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from inspector.cases.derived.clients.writing import METHODS, ROOTS_QUESTION, arrives, do, returns
 from inspector.cases.derived.writing import expect
 from inspector.mock.echo_server import ECHO
+from inspector.mock.serving import ENDLESS_MEGABYTES
 from inspector.scenario.script import Row
 
 _CANCELLING = "2026-07-28/basic/patterns/cancellation#transport-specific-cancellation"
@@ -26,6 +27,9 @@ def rows() -> Iterator[Row]:
     yield from _rounds()
     yield from _endless()
     yield from _of_the_session()
+    yield from _refused_by_status()
+    yield from _refused_resumptions()
+    yield from _too_large()
 
 
 def _cancels(request: str = "request") -> list[Row]:
@@ -188,6 +192,11 @@ def _endless() -> Iterator[Row]:
             {"serve": "tools/list", "result": {"tools": [ECHO], "nextCursor": "same"}},
             {"needs": ["paging"]},
         ),
+        "empty-cursor": (
+            "Each page has the empty string as its cursor.",
+            {"serve": "tools/list", "result": {"tools": [ECHO], "nextCursor": ""}},
+            {"needs": ["paging"]},
+        ),
         "fresh-cursors": (
             "Each page is empty, and has a new cursor.",
             {"serve": "tools/list", "result": {"tools": []}, "fresh": "nextCursor"},
@@ -251,3 +260,100 @@ def _of_the_session() -> Iterator[Row]:
             expect("outcome", "close", says="closing waited for the stream"),
         ],
     }
+    yield {
+        "name": "withheld/delete",
+        "about": "The DELETE that ends the session gets no response.",
+        "remedy": "Closing probably waits for the DELETE without a limit. Give it a few seconds.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "family": "broken",
+        "patience": 10,
+        "steps": [
+            do("close", "close"),
+            arrives(
+                "DELETE", "delete", within=2, otherwise="skip", says="the client sends no DELETE"
+            ),
+            expect("outcome", "close", says="closing did not end"),
+        ],
+    }
+
+
+def _refused_by_status() -> Iterator[Row]:
+    for status in (400, 403, 404, 500):
+        yield {
+            "name": f"refused/call-{status}",
+            "about": f"A call gets HTTP {status}, with a JSON-RPC error.",
+            "remedy": "The body of an HTTP error is probably not read. If it is a JSON-RPC error, "
+            "fail the call with that.",
+            # In a legacy session, 404 ends the session.
+            "eras": ["modern"] if status == 404 else ["modern", "legacy"],
+            "transports": ["http"],
+            "steps": [
+                do("call", "command"),
+                arrives("tools/call", "request"),
+                {"respond": "request", "error": _ERROR, "status": status},
+                expect("raised", "command", says="the error was lost", contains="the reason"),
+            ],
+        }
+
+
+def _refused_resumptions() -> Iterator[Row]:
+    def closed_early(retry: object) -> list[Row]:
+        return [
+            do("call", "command"),
+            arrives("tools/call", "request"),
+            {"send": rf"id: a\x0aretry: {retry}\x0adata:\x0a\x0a", "stream": True},
+            {"finish": "request"},
+        ]
+
+    where = {"revisions": ["2025-11-25"], "transports": ["http"], "patience": 5}
+    for status in (400, 405, 500):
+        yield {
+            "name": f"refused/resumption-{status}",
+            "about": f"A call's stream closes early, and each try to resume it gets HTTP {status}.",
+            "remedy": "When a stream cannot be resumed, its call is probably not told. Fail it.",
+            **where,
+            "family": "broken",
+            "steps": [
+                {"serve": "GET", "status": status},
+                *closed_early(20),
+                expect("raised", "command", says="the call went on waiting"),
+            ],
+        }
+
+    yield {
+        "name": "withheld/resumption-for-weeks",
+        "about": "A call's stream closes early, with a retry of 2^32 ms, and the call is cancelled.",
+        "remedy": "The wait before a resumption probably overflows, or cannot be interrupted. End "
+        "it with the call.",
+        **where,
+        "steps": [
+            *closed_early(2**32),
+            {"quiet": "resumption", "seconds": 0.4, "says": "the stream was resumed at once"},
+            {"do": "cancel", "of": "command"},
+            expect("raised", "command", says="the cancelled call went on waiting"),
+        ],
+    }
+
+
+def _too_large() -> Iterator[Row]:
+    says = f"the call still waited when its response had passed {ENDLESS_MEGABYTES} MB"
+    for name, transport, is_stream in (
+        ("line", "stdio", False),
+        ("body", "http", False),
+        ("event", "http", True),
+    ):
+        yield {
+            "name": f"endless/{name}",
+            "about": f"The {name} with a call's response never ends.",
+            "remedy": f"A {name} is probably kept in memory until it ends. Give it a limit, and "
+            "fail the call there.",
+            "transports": [transport],
+            "family": "broken",
+            "steps": [
+                do("call", "command"),
+                arrives("tools/call", "request"),
+                {"endless": "request", "stream": is_stream},
+                expect("raised", "command", says=says),
+            ],
+        }
