@@ -16,6 +16,7 @@ from inspector.system.failures import Unreachable
 from inspector.tap import stdio
 from inspector.tap.faults import FAULTS, Fault, Faults
 from inspector.tap.recorder_process import RecorderProcess
+from inspector.traffic.events import TAP_SOURCE
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.events.capture import warn
 from refserver.system import allow_many_sockets
@@ -72,7 +73,7 @@ def tap(
 
     faults = _parse_faults(fault, target.transport)
 
-    opened = open_capture("refinspect tap", capture, no_capture, may_number=not has_port)
+    opened = open_capture(TAP_SOURCE, capture, no_capture, may_number=not has_port)
     target.mark_echoes_in(opened)
     recorder_process = RecorderProcess(opened)
 

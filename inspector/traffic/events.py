@@ -7,6 +7,8 @@ from refserver.events import types
 
 # The `transport` of HTTP that is not MCP, such as a step of a sign-in.
 OTHER_HTTP = "http-other"
+# The `source` in the header of a tap's capture.
+TAP_SOURCE = "refinspect tap"
 
 
 class Frame(types.Frame, kw_only=True):

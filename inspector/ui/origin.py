@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from inspector.capture.model import CapturedExchange
 from inspector.client.target import Target, parse_target
-from inspector.traffic.events import Frame
+from inspector.traffic.events import TAP_SOURCE, Frame
 from inspector.values.lenient import dig
+from refserver.events.directory import is_live
 from refserver.protocol import headers
 
 
@@ -18,6 +19,8 @@ class Origin:
     address: str
     # What the server calls itself, if it has said so.
     name: str
+    # The address is that of a tap which still runs, and so captures all that is sent there.
+    is_a_live_tap: bool = False
 
     @property
     def target(self) -> Target | None:
@@ -35,11 +38,14 @@ def origin_of(exchange: CapturedExchange) -> Origin | None:
 
     address = client.server_command
     request = request_of(exchange)
+    is_a_live_tap = False
     if request and request.transport == "http":
         address = _url_of(request)
+        reader = exchange.places[0].reader
+        is_a_live_tap = reader.header.source == TAP_SOURCE and is_live(reader.path)
 
     name = dig(client.conversation.server.info, "name") or ""
-    return Origin(exchange.run, client.transport, address, str(name))
+    return Origin(exchange.run, client.transport, address, str(name), is_a_live_tap)
 
 
 def request_of(exchange: CapturedExchange) -> Frame | None:

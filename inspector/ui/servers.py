@@ -45,6 +45,8 @@ class Servers:
 
         # By the address in a capture, or else by the capture's run.
         self._agreed: dict[str, Target] = {}
+        # Their captures are on the screen already, so ours would show each row twice.
+        self._taps: set[Target] = set()
 
         self.trio_thread = TrioThread()
         self._output = OutputRecorder()
@@ -99,16 +101,24 @@ class Servers:
     def agree(self, origin: Origin, target: Target) -> None:
         self._agreed[origin.address or origin.run] = target
 
+        named = origin.target
+        if origin.is_a_live_tap and named and _is_same(target, named):
+            self._taps.add(target)
+
     def label(self, target: Target) -> str:
         name = "refserver" if target in self.own else str(target).removeprefix("http://")
         return f"{target.transport} {name}"
 
     def recorder_for(self, target: Target) -> TrafficRecorder:
-        """refserver captures its own traffic. Any other server's traffic is recorded here."""
+        """refserver and a tap capture their own traffic. Any other server's is recorded here."""
+        if target in self._taps:
+            return TrafficRecorder(None)
         return self._output if target in self.own else self._recorder
 
     def separate_recorder_for(self, target: Target) -> TrafficRecorder:
         """One whose findings are about no other server."""
+        if target in self._taps:
+            return TrafficRecorder(None)
         return self._output if target in self.own else self._recorder.for_one_server()
 
     @cached_property

@@ -62,14 +62,18 @@ class HistoryPicker(Picker):
     def _differences(self, before: int, after: int) -> Text:
         palette = Palette.of(self.app)
         old, new = self._drafts[before], self._drafts[after]
-        found = differences(_comparable(old), _comparable(new))
+
+        # A call of the browser's, or one on stdio, is kept with no head.
+        with_headers = bool(old.head and new.head)
+        found = differences(_comparable(old, with_headers), _comparable(new, with_headers))
 
         title = f"From {self._number_of(before)} to {self._number_of(after)}"
         if not found:
             return Text(f"{title}: the same {'request' if old.body == new.body else 'values'}")
 
-        more = f", of which these are {_MOST_DIFFERENCES}" * (len(found) > _MOST_DIFFERENCES)
-        lines = [Text(f"{title}: {len(found)} changed{more}", "bold")]
+        if len(found) > _MOST_DIFFERENCES:
+            title += f": the first {_MOST_DIFFERENCES} of {len(found)} differences"
+        lines = [Text(title, "bold")]
         for each in found[:_MOST_DIFFERENCES]:
             change = safe(f"  {each.before} → {each.after}")
             lines.append(Text.assemble(safe(each.path, palette.accent), change))
@@ -82,10 +86,12 @@ def _summary_of(draft: Draft) -> str:
     return " ".join(draft.body[start : start + _LONGEST_LABEL].split())
 
 
-def _comparable(draft: Draft) -> Json:
+def _comparable(draft: Draft, with_headers: bool) -> Json:
     """The members of its message, and its headers. A body that is no JSON object is one text."""
     message = loads(draft.body.encode(errors="backslashreplace"))
     parts = dict(message) if isinstance(message, dict) else {"body": draft.body}
+    if not with_headers:
+        return parts
 
     header_lines = [line.partition(":") for line in draft.head.split("\n")[1:]]
     by_name = {name.lower(): value.strip() for name, _, value in header_lines if name}

@@ -1,6 +1,8 @@
 """Acting on the server of a row, which only a capture names."""
 
 import json
+import re
+import subprocess
 
 import pytest
 
@@ -147,3 +149,23 @@ def test_the_history_has_the_browsers_calls_and_shows_what_differs():
         await user.receives('"one"')
 
     drive(script, SMALL)
+
+
+def test_a_request_that_is_sent_again_through_a_live_tap_is_captured_once(captures):
+    async def script(user):
+        await selects(user, "tool:echo")
+        await user.press("S", "ctrl+y")
+        await user.receives("again")
+        await user.until(lambda: len(user.overview.view.exchanges) >= 2)
+
+    with http_process("--no-capture") as server:
+        command = [*forked("inspector"), "tap", "--url", server.url, "--port", "0"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tap:
+            try:
+                url = re.search(r"http://\S+", tap.stderr.readline())[0]
+                refinspect("call", "echo", "text=again", "--no-capture", "--url", url)
+                drive(script, SMALL)
+            finally:
+                tap.terminate()
+
+    assert len(calls_in(captures)) == 2
