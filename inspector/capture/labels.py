@@ -1,6 +1,7 @@
 """What a row of the traffic list takes from a frame's transport, and not from its message."""
 
 import sys
+from functools import lru_cache
 
 from inspector.traffic.events import Frame
 from inspector.traffic.summary import label
@@ -14,6 +15,7 @@ OPENING = "opening "
 _LONGEST_KEYWORD = 20
 
 
+@lru_cache(maxsize=64)  # quicker than the call itself, which every exchange makes twice
 def keyword(text: str) -> str:
     """A word such as a transport or an era. All exchanges share one copy of it."""
     return sys.intern(text[:_LONGEST_KEYWORD])

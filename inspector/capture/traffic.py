@@ -163,7 +163,8 @@ class Traffic:
         summary = summarize(message.value)
 
         exchange.size += frame.size or len(message.data)
-        _keep_for_search(exchange, message.data)
+        if exchange.text is not None:  # this saves a call for most frames
+            _keep_for_search(exchange, message.data)
 
         if frame.direction == "to-server" or not exchange.transport:
             self._read_opening(exchange, frame, summary)

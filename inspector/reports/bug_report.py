@@ -13,6 +13,7 @@ from inspector.traffic import results
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.traffic.clauses import rule_of
 from inspector.traffic.events import Classification, Event, Frame, Report
+from inspector.traffic.stack_traces.cause import root_cause
 from inspector.traffic.stderr import STDERR, is_ordinary
 from inspector.traffic.summary import Kind, summarize
 from inspector.values.escapes import to_text
@@ -91,6 +92,7 @@ def _entry_of(group: Group) -> Entry | None:
         points=[Point("Response", failure) for failure in failures],
     )
 
+    entry.points += _exceptions_on_stderr(group)
     for note in notes:
         if isinstance(note, Classification):
             entry.points += _classification(note, revision)
@@ -99,6 +101,16 @@ def _entry_of(group: Group) -> Entry | None:
             if note.traceback:
                 entry.attachments.append(Attachment("The traceback", [Listing(note.traceback)]))
     return entry
+
+
+def _exceptions_on_stderr(group: Group) -> Iterator[Point]:
+    """Only the root cause. The whole text is among what the server has printed."""
+    for event in group:
+        if isinstance(event, Report) and event.name == STDERR and not is_ordinary(event):
+            raised = root_cause(event.traceback)
+            place = f" · {raised.place}" if raised and raised.place else ""
+            source = "On stderr, maybe of another call" if event.guessed else "On stderr"
+            yield Point(source, event.exception + place)
 
 
 def _is_output(event: Classification | Report) -> bool:

@@ -55,7 +55,7 @@ def differences(
 
 def entry_differences(before: Json, after: Json) -> list[Difference]:
     """For two versions of one tool, prompt or resource. The paths start inside it."""
-    found = []
+    found: list[Difference] = []
     comparison = _Comparison(Ignoring())
     for key in {**before, **after}:
         old = before.get(key, ABSENT)

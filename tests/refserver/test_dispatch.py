@@ -187,7 +187,7 @@ async def test_the_error_and_the_classification_are_specific(tmp_path):
     assert (first["offset"], second["era"], second["era_reason"]) == (
         9,
         "modern",
-        "params._meta holds the envelope",
+        "params._meta has the modern fields",
     )
 
 

@@ -26,7 +26,7 @@ from inspector.ui.widgets.steady_keys import SteadyKeys
 from inspector.values.lenient import dumps
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
-from refserver.protocol.text import shorten
+from refserver.protocol.text import shorten, visible
 
 
 class Browser(SteadyKeys[None], HoldsKeys):

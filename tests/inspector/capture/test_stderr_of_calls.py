@@ -138,6 +138,7 @@ def test_an_export_of_the_failed_call_keeps_its_traceback(shop):
     exported = refinspect("export", str(shop.closed()), "--filter", "KeyError").stdout
     assert b"return PRICES[fruit]" in exported
     assert b"tools/call price" in exported
+    assert "KeyError: 'kiwi' · shop.py:12" in exported.decode()
 
 
 def test_a_secret_that_a_log_has_wrapped_is_masked(shop):

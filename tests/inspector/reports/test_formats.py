@@ -194,8 +194,10 @@ def test_an_export_holds_one_exchange_at_a_time(kind, monkeypatch):
 
 
 def test_a_report_of_stderr_alone_names_its_server_and_has_no_empty_part(tmp_path):
-    server = forked("refserver", "stdio", "--no-capture")
-    refinspect("call", "crash", "--capture", tmp_path / "c", "--", *server)
+    # It fails as it exits, when no call is running.
+    script = "import subprocess, sys; subprocess.run(sys.argv[1:]); raise RuntimeError('late')"
+    server = [sys.executable, "-c", script, *forked("refserver", "stdio", "--no-capture")]
+    refinspect("list", "--capture", tmp_path / "c", "--", *server)
     done = refinspect("export", tmp_path / "c", "--format", "markdown", "--filter", "is:reported")
 
     report = done.stdout.decode()
