@@ -167,7 +167,8 @@ class Traffic:
         summary = summarize(message.value)
 
         exchange.size += frame.size or len(message.data)
-        _keep_for_search(exchange, message.data)
+        if exchange.text is not None:  # this saves a call for most frames
+            _keep_for_search(exchange, message.data)
 
         if frame.injected or frame.final:
             _note_intervention(exchange, frame)

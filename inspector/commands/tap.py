@@ -18,6 +18,7 @@ from inspector.tap.faults import FAULTS
 from inspector.tap.gate import Gate
 from inspector.tap.recorder_process import RecorderProcess
 from inspector.tap.rules import Rule
+from inspector.traffic.events import TAP_SOURCE
 from refserver.cli.plumbing import Mistake, open_capture
 from refserver.events.capture import warn
 from refserver.system import allow_many_sockets
@@ -74,7 +75,7 @@ def tap(
 
     gate = Gate(_rules_of(fault, target.transport))
 
-    opened = open_capture("refinspect tap", capture, no_capture, may_number=not has_port)
+    opened = open_capture(TAP_SOURCE, capture, no_capture, may_number=not has_port)
     target.mark_echoes_in(opened)
     recorder_process = RecorderProcess(opened)
 
