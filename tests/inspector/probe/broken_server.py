@@ -15,7 +15,7 @@ EXCLUSIVE = {"exclusive", "exclusive-until-refused"}
 
 
 def error(request_id, code):
-    body = {"code": 0 if "own-code" in FAULTS else code, "message": "no"}
+    body = {"code": 1 if "own-code" in FAULTS else code, "message": "no"}
     if "no-code" in FAULTS:
         del body["code"]
     return {"jsonrpc": "2.0", "id": request_id, "error": body}

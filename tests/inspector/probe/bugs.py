@@ -118,6 +118,7 @@ tasks-for-anyone stdio modern tasks/poll-without-the-extension task-served-undec
 tasks-for-anyone http modern tasks/listen-without-the-extension task-served-undeclared
 
 undeclared-prompts stdio modern declarations/lists capability-undeclared
+nameless stdio modern declarations/server-info unadvisable-response
 tools-change-places stdio modern declarations/same-order list-order-unstable
 refuses-initialize-mutely http modern legacy-clients/initialize revisions-not-named
 modern-get-is-400 http modern legacy-clients/http legacy-http-mishandled

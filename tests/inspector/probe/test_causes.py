@@ -117,9 +117,9 @@ def test_three_bugs_with_one_outcome_are_three_causes():
 
 
 def test_differences_that_share_only_an_outcome_stand_apart_and_claim_nothing():
-    report = probe_broken("none", "http", *only("host-foreign", "initialize-twice", "id-boolean"))
+    report = probe_broken("none", "http", *only("accept-neither", "initialize-twice", "id-boolean"))
 
-    assert causes_in(report) == [{"host-foreign"}, {"id-boolean"}, {"initialize-twice"}]
+    assert causes_in(report) == [{"accept-neither"}, {"id-boolean"}, {"initialize-twice"}]
     assert set(remedies_in(report).values()) == {None}
 
 

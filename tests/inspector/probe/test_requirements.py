@@ -163,7 +163,7 @@ def test_each_case_exists():
 def test_each_case_has_a_peer_that_fails_it():
     with_a_fault = [glob for _, globs, _ in test_derived.FAULTS for glob in globs]
     of_servers = {bug.case for bug in SERVER_BUGS}
-    of_servers.update(test_derived.matching(with_a_fault))
+    of_servers.update(test_derived.matching(with_a_fault + test_derived.ONLY_ON_STDIO))
     of_servers.update(case.name for case in frames_for_the_contrary_server())
     assert cases_named_for("server") - of_servers == set()
 

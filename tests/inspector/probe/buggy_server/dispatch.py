@@ -98,7 +98,12 @@ async def result_of(call):
     is_locked = bug("tool-lock") and call.method == "tools/call"
     async with TOOL_LOCK if is_locked or bug("lock-while-asking") else nullcontext():
         result = await METHODS[call.method](call)
-    return {"resultType": "complete", **result} if call.is_modern else result
+    if not call.is_modern:
+        return result
+
+    info = {"io.modelcontextprotocol/serverInfo": {"name": "buggy", "version": "1"}}
+    meta = {**({} if bug("nameless") else info), **result.get("_meta", {})}
+    return {"resultType": "complete", **result, "_meta": meta}
 
 
 async def respond(call, response):
