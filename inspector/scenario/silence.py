@@ -131,9 +131,9 @@ async def health_of(step: StillServes, client: Client, timeout: float) -> Health
     began = trio.current_time()
     response, sent = await client.call(harmless_method(client), timeout=timeout)
 
-    # A server need not respond to anything before `initialize`.
+    # A legacy server need not respond to anything before `initialize`.
     is_silent = response is None and not sent.status and sent.ending is None
-    if is_silent and not step.has_handshake:
+    if is_silent and not step.has_handshake and client.era == "legacy":
         await client.cancel(sent)
         params = initialize_params(client.revision, {})
         began = trio.current_time()

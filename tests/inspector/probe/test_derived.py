@@ -250,6 +250,19 @@ def test_each_kind_of_frame_is_also_sent_as_the_first():
     assert failed == {row["case"] for row in report["findings"]} - {"id-zero"}
 
 
+def test_a_silent_modern_server_is_not_sent_initialize(capture):
+    # Its first process serves the survey. Each later one reads, and writes nothing.
+    once = 'mkdir "$0" 2>/dev/null && exec "$@"; cat >/dev/null'
+    target = ["--", "sh", "-c", once, capture.with_name("started"), *CONTRARY, "serves"]
+    options = [*only("first/notification-unknown"), "--era", "modern", "--capture", capture]
+    probe(*options, *target, timeout=HANG_TIMEOUT)
+
+    events = [json.loads(line) for line in capture.read_text("utf-8").splitlines()]
+    sent = [event.get("text") or "" for event in events if event.get("direction") == "to-server"]
+    assert any("notifications/example" in text for text in sent)
+    assert not any('"initialize"' in text for text in sent)
+
+
 def test_a_death_names_the_frame_that_caused_it():
     _, report = probe(*only("shapes/notification-params"), "--", *BUGGY_SERVER, "none")
 
