@@ -1,5 +1,6 @@
 """The two ways to write a case for a client, and their translation. See docs/cases.md."""
 
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Annotated, Any, Literal
 
@@ -134,7 +135,7 @@ def _steps_of_scenario(
         raise ValueError("`answers` are for a script with commands")
 
     if commands and "connect" not in commands:
-        whole_script = _in_a_session(whole_script)
+        whole_script = _in_a_session(setup, whole_script)
 
     script.check([*setup, *whole_script], "server", ["$"], in_exact_bytes=_PLACEHOLDERS)
     return setup, whole_script
@@ -155,13 +156,13 @@ def _check_protected(
         raise ValueError('protect needs transports = ["http"]')
 
 
-def _in_a_session(whole_script: list[Step]) -> list[Step]:
+def _in_a_session(setup: Sequence[Step], whole_script: list[Step]) -> list[Step]:
     """Connect first. At the end, see that the session still works, unless it has been ended."""
     opening = [
         steps.Do("connect", name=_CONNECTION),
         steps.Expect("outcome", about=_CONNECTION, says="the client did not finish connecting"),
     ]
-    if any(_ends_the_session(step) for step in whole_script):
+    if any(_ends_the_session(step) for step in (*setup, *whole_script)):
         return [*opening, *whole_script]
 
     control = [

@@ -224,6 +224,8 @@ class Client:
 
         if not is_agreed:
             sent.hang_up()
+            if response and "result" in response:
+                await self.end_session()
             raise HandshakeFailed(method, sent, response)
         if self.era == "legacy":
             await self.tell(self.build("notifications/initialized"), timeout)

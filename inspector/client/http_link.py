@@ -81,6 +81,8 @@ class HttpLink(Link):
                 while outcome.ending in (Ending.COMPLETE, Ending.CUT) and self._can_resume(sent):
                     outcome = _Outcome(Ending.HUNG_UP)
                     await trio.sleep(sent.retry_seconds)
+                    if sent.is_cancelled:
+                        break
                     outcome = await self._request_until_served(sent, _resumption_of(sent))
         finally:
             # `why` is already set if the stream ended inside an event.

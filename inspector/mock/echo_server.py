@@ -60,6 +60,7 @@ class Change(NamedTuple):
     status: int | None = None
     # The key of the result that has a new value each time.
     fresh: str = ""
+    is_withheld: bool = False
 
 
 class EchoServer:
@@ -92,6 +93,8 @@ class EchoServer:
         if change is None or dig(message, "params", "arguments", "text") == CONTROL_TEXT:
             change = Change()
 
+        if change.is_withheld:
+            return Response([], is_withheld=True)
         if not is_post:
             return Response([], change.status or (200 if incoming.http_method == "DELETE" else 405))
         if not is_request(message):

@@ -43,6 +43,7 @@ class Response:
     status: int = 200
     headers: Headers = field(default_factory=list)
     stays_open: bool = False
+    is_withheld: bool = False
 
 
 @dataclass

@@ -213,6 +213,8 @@ class Serve(Step):
     status: Status | None = None
     # The key of the result that has a new value each time.
     fresh: str = ""
+    # Nothing is sent back, not even an HTTP status.
+    never: bool = False
 
 
 class Do(Step):

@@ -85,7 +85,7 @@ class _Control:
                 self._listener = listener
                 write_privately(self._door.path, msgspec.json.encode(self._door))
         except OSError as error:
-            if self._door and self._door.path.parent.parent.is_dir():
+            if self._door and self._door.path.parent.is_dir():
                 warn(f"refinspect: traffic cannot be held: {error.strerror or error}")
             return
 

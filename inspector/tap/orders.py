@@ -87,7 +87,7 @@ News = Held | Gone | Outcome
 
 
 class Door(msgspec.Struct):
-    """The content of a private file, which each tap has while it runs."""
+    """The content of a private file, which each tap has among the captures while it runs."""
 
     pid: int
     address: str
@@ -97,7 +97,7 @@ class Door(msgspec.Struct):
 
     @property
     def path(self) -> Path:
-        return _directory() / f"{self.pid}.json"
+        return default_directory() / f"tap-{self.pid}.door"
 
     def remove(self) -> None:
         with suppress(OSError):
@@ -108,12 +108,8 @@ class Door(msgspec.Struct):
             os.rmdir(self.folder)
 
 
-def _directory() -> Path:
-    return default_directory() / "taps"
-
-
 def doors() -> Iterator[Door]:
     with suppress(OSError):
-        for name in os.listdir(_directory()):
+        for path in default_directory().glob("tap-*.door"):
             with suppress(OSError, msgspec.DecodeError):
-                yield msgspec.json.decode((_directory() / name).read_bytes(), type=Door)
+                yield msgspec.json.decode(path.read_bytes(), type=Door)

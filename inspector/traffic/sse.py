@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import NamedTuple
 
-_RETRY = re.compile("[0-9]{1,9}")
+_RETRY = re.compile("[0-9]{1,15}")
 
 
 class SseEvent(NamedTuple):

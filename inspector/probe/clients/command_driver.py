@@ -149,6 +149,9 @@ class CommandDriver:
             # If more has come since, the client was only waiting for its turn.
             run.is_disturbed = commander.lines != lines_before
 
+        if server.case.gives_commands:
+            await server.release()
+
         last_command = commander.last_command()
         if last_command:
             await _outcome_of(last_command, commander, server, _SECONDS_TO_CLOSE)

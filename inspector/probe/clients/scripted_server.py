@@ -150,7 +150,8 @@ class ScriptedServer:
         for endpoint in self._playing:
             if endpoint.offer(incoming, may_take=may_take):
                 return
-        self._nursery.start_soon(incoming.respond, plain)
+        if not plain.is_withheld:
+            self._nursery.start_soon(incoming.respond, plain)
 
     def note(self, arrival: Arrival) -> None:
         """For what is no message: an outcome of the driver's, or a step of a sign-in."""
@@ -210,7 +211,7 @@ class ScriptedServer:
     def _arrange(self, step: Serve | Protect | Do) -> None:
         match step:
             case Serve():
-                change = Change(step.result, step.error, step.status, step.fresh)
+                change = Change(step.result, step.error, step.status, step.fresh, step.never)
                 self._echo.changes[step.serve] = change
             case Protect():
                 self.protection = step.protect
@@ -230,6 +231,15 @@ class ScriptedServer:
         self._playing.remove(endpoint)
         self._deliver()
 
+        if not self.case.gives_commands:
+            await self._respond_to_the_rest(endpoint)
+
+    async def release(self) -> None:
+        """After a script with commands: respond to what it has left waiting."""
+        if self._latest:
+            await self._respond_to_the_rest(self._latest)
+
+    async def _respond_to_the_rest(self, endpoint: ServerEndpoint) -> None:
         for incoming in endpoint.close():
             await incoming.respond(self._echo.response_to(incoming))
 

@@ -52,7 +52,8 @@ def probe_faulty_client(faults, *cases):
 )
 def test_each_built_in_case_looks_for_one_mistake(peer, cases):
     table = load_table(ROOT / f"inspector/cases/built_in/{peer}_mistakes.toml")
-    scripted = [case for case in cases if case is not catalogue.PLAIN]
+    # A derived case may bring its own remedy.
+    scripted = [case for case in cases if case is not catalogue.PLAIN and not case.written.remedy]
 
     listed = [name for row in table.values() for name in row["cases"]]
     families = tuple(name.removesuffix("*") for name in listed if name.endswith("/*"))

@@ -6,11 +6,13 @@ crossing.py     each thing that belongs to one call, beside another call that mu
 withholding.py  each response that a client waits for: never sent, refused, lost or endless
 openings.py     the same for the first response of a connection
 sign_in.py      the same for each step of a sign-in, and each request as the one that gets a 401
+bursts.py       each thing that a client is to pass over, thousands of times
 """
 
 from collections.abc import Iterator
 
 from inspector.cases.derived.clients import (
+    bursts,
     crossing,
     mirroring,
     openings,
@@ -22,5 +24,5 @@ from inspector.scenario.script import Row
 
 
 def rows() -> Iterator[Row]:
-    for source in (shapes, mirroring, crossing, withholding, openings, sign_in):
+    for source in (shapes, mirroring, crossing, withholding, openings, sign_in, bursts):
         yield from source.rows()

@@ -153,7 +153,8 @@ def rows() -> Iterator[Row]:
                 yield from _of_results(era, variant) if era == "legacy" else ()
                 continue
 
-            yield _of_opening(era, variant)
+            if (era, variant) != ("modern", "least"):  # that is what the plain server sends
+                yield _of_opening(era, variant)
             yield _of_tools(era, variant)
             yield _of_progress(era, variant)
             yield from _of_results(era, variant)

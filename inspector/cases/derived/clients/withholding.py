@@ -116,6 +116,23 @@ def _cancelled_calls() -> Iterator[Row]:
         ],
     }
     yield {
+        "name": "withheld/cancellation",
+        "about": "The POST that cancels a call gets no response, not even a status.",
+        "remedy": "A cancelled call probably waits until its notification is delivered. Return at "
+        "once, and send that in the background.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "family": "broken",
+        "steps": [
+            {"serve": "notifications/cancelled", "never": True},
+            do("call", "command"),
+            arrives("tools/call", "request"),
+            {"do": "cancel", "of": "command"},
+            expect("cancellation", "request", "skip", "the client does not cancel"),
+            expect("raised", "command", says="the cancelled call went on waiting", within=3),
+        ],
+    }
+    yield {
         "name": "withheld/late-response",
         "about": "A cancelled call gets its result after all, during the next call.",
         "remedy": "A response that no call waits for probably ends the reader, or goes to another "
@@ -306,7 +323,7 @@ def _refused_resumptions() -> Iterator[Row]:
             {"finish": "request"},
         ]
 
-    where = {"revisions": ["2025-11-25"], "transports": ["http"], "patience": 5}
+    where = {"revisions": ["2025-11-25"], "transports": ["http"], "patience": 2}
     for status in (400, 405, 500):
         yield {
             "name": f"refused/resumption-{status}",
@@ -323,7 +340,7 @@ def _refused_resumptions() -> Iterator[Row]:
 
     yield {
         "name": "withheld/resumption-for-weeks",
-        "about": "A call's stream closes early, with a retry of 2^32 ms, and the call is cancelled.",
+        "about": "A call's stream closes with a retry of 2^32 ms, and the call is cancelled.",
         "remedy": "The wait before a resumption probably overflows, or cannot be interrupted. End "
         "it with the call.",
         **where,
