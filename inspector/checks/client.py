@@ -46,6 +46,8 @@ _HEADER_MARKS = must("2026-07-28/basic/transports/streamable-http#schema-extensi
 
 def check_frame(seen: Seen) -> Iterator[Finding]:
     exchange = seen.exchange
+    if seen.frame.command:
+        seen.notes.has_seen_start = True
     if exchange.is_http:
         yield from sessions.check_request(seen)
         if exchange.http_method == "GET":
@@ -81,6 +83,8 @@ def _check_batch(seen: Seen, items: list[Any]) -> Iterator[Finding]:
     revision = seen.conversation.revision
     if any(envelope.is_in(message) for message in messages_in(items)):
         yield Finding("invalid-batch", "the modern lifecycle has no batches")
+    elif any(message.get("method") == "initialize" for message in messages_in(items)):
+        yield Finding("invalid-batch", "initialize must not be in a batch")
     elif revision and not revisions.has(revision, Feature.BATCHES):
         yield Finding("batch-removed", f"revision {revision} has no batches")
 
@@ -334,9 +338,12 @@ def _check_legacy_request(seen: Seen, request: Request) -> Iterator[Finding]:
     if lacks_session_id and seen.endpoint.gives_sessions:
         raise Problem("session-missing", "Mcp-Session-Id is missing, but this server uses sessions")
 
-    # It may be before `initialize`, or the capture may have begun later. So there is no finding.
+    # It is before `initialize` only if the capture has the start of the process.
     if request.revision is None and request.method != "ping" and not exchange.is_http:
         seen.workload.last_faulty = exchange
+        is_first = seen.notes.has_seen_start and seen.conversation.session_capabilities is None
+        if is_first and not seen.notes.has_had_unreadable_frame:
+            yield Finding("no-lifecycle", f"{quote(request.method)} was sent before initialize")
 
     yield from lifecycle.check_legacy_request(seen, request)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.checks import shapes
-from inspector.checks.finding import Finding, should
+from inspector.checks.finding import Finding, must, should
 from inspector.checks.state import Seen, notes_of
-from inspector.traffic.extensions import APPS
+from inspector.traffic.extensions import APPS, SKILLS
 from inspector.traffic.pairing import Request
 from inspector.values.lenient import dig
 from refserver.extensions.skill_format import MAIN_FILE
@@ -16,6 +16,8 @@ from refserver.protocol.revisions import Feature
 from refserver.protocol.text import quote
 
 _RELATED_TASK = "io.modelcontextprotocol/related-task"
+_EXTENSION_OF = {"tasks": envelope.TASKS, "skills": SKILLS}
+_ONLY_WITH_THE_EXTENSION = must("2026-07-28/basic/versioning#extension-negotiation")
 _ONLY_IF_DECLARED = should("2025-11-25/basic/utilities/tasks#capability-negotiation")
 
 
@@ -37,6 +39,13 @@ def check_request(seen: Seen, request: Request, params: Json) -> Iterator[Findin
     has_no_types = settings is not None and not isinstance(dig(settings, "mimeTypes"), list)
     if has_no_types and seen.notes.first_time("app-types-missing"):
         yield Finding("app-types-missing", f"{APPS} is declared as {quote(settings)}")
+
+    extension = _EXTENSION_OF.get(method.partition("/")[0])
+    offered = seen.server.capabilities.get("modern")
+    if extension and offered is not None and request.revision in revisions.MODERN and not task:
+        if dig(offered, "extensions", extension) is None:
+            detail = f"{quote(method)} needs the extension {extension}"
+            yield Finding("server-capability-undeclared", detail, _ONLY_WITH_THE_EXTENSION)
 
     if request.revision and revisions.has(request.revision, Feature.SESSION_TASKS):
         yield from _check_legacy_task_request(seen, method, params)

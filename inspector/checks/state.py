@@ -242,6 +242,7 @@ class ConversationNotes:
 
     # The tap has edited `initialize`, so the two sides do not agree on what was said.
     has_edited_handshake: bool = False
+    has_seen_start: bool = False
     first_request: Request | None = None
     is_initialized: bool = False
     # The first request that was sent over HTTP before `notifications/initialized`.

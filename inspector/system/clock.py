@@ -11,6 +11,7 @@ import trio
 # The event loop wakes at least this often, so a much longer gap means that it could not run.
 _TICK_SECONDS = 0.02
 _LONGEST_GAP_SECONDS = 0.06
+_LONGEST_WAIT_FOR_CALM_SECONDS = 15
 
 
 class WakingClock(trio.abc.Clock):
@@ -39,6 +40,15 @@ def seconds_lost() -> float:
     clock = trio.lowlevel.current_clock()
     clock.current_time()
     return clock.seconds_lost if isinstance(clock, WakingClock) else 0
+
+
+async def wait_until_calm() -> None:
+    """Until no time has been lost for a second, but not for ever."""
+    with trio.move_on_after(_LONGEST_WAIT_FOR_CALM_SECONDS):
+        lost = -1.0
+        while lost != seconds_lost():
+            lost = seconds_lost()
+            await trio.sleep(1)
 
 
 def time_of_day() -> float:

@@ -50,7 +50,8 @@ class _Front:
     async def serve(
         self, connection: TcpConnection, scope: dict[str, Any], receive: Receive, send: Send
     ) -> None:
-        opens_a_stream = scope.get("method") == "GET" or _LISTENS in scope["headers"]
+        listens = any((name.lower(), value) == _LISTENS for name, value in scope["headers"])
+        opens_a_stream = listens or scope.get("method") == "GET"
         is_mcp = scope["type"] == "http" and scope["path"].rstrip("/") == ENDPOINT
         if not is_mcp or not (opens_a_stream or self.gate.is_active):
             await self._app.serve(connection, scope, receive, send)

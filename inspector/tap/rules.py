@@ -56,6 +56,7 @@ class Passing:
 
         row = CapturedExchange(0, "", 0, call.began, transport=call.transport)
         row.era = "modern" if envelope.is_in(call.message) else "legacy"
+        row.kind = request.kind
         row.method = request.name
         row.target = request.target
         row.id = request.id

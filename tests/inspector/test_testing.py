@@ -13,7 +13,16 @@ from tests.support import eventually, forked, http_target
 
 eras = pytest.mark.parametrize("era", ["legacy", "modern"])
 
-PRINTS_A_BANNER = ["sh", "-c", 'echo Hello; exec "$@"', "sh", sys.executable, "-m", "refserver", "stdio"]
+PRINTS_A_BANNER = [
+    "sh",
+    "-c",
+    'echo Hello; exec "$@"',
+    "sh",
+    sys.executable,
+    "-m",
+    "refserver",
+    "stdio",
+]
 
 server = Server("kitchen", version="1")
 cancelled = []

@@ -14,7 +14,7 @@ Transport = Literal["stdio", "http", "http+sse"]
 
 
 class Requirement(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """It is covered by `classes`, `cases` or both. Otherwise it is `unseen`, or a `gap`."""
+    """It is covered by `classes`, `cases` or both. Otherwise it is `unseen`."""
 
     name: str
     # The name of its file.
@@ -44,8 +44,6 @@ class Requirement(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     # Why the wire cannot show it.
     unseen: str | None = None
-    # The wire could show it, and nothing looks. This says what is missing.
-    gap: str | None = None
 
     @property
     def binds_a_server(self) -> bool:

@@ -165,7 +165,8 @@ class _Reading:
             return Behaviour(Symptom.RECOVERS, "")
 
         # A driver need not catch a failure to connect or to list, nor that of its second call.
-        if status and case.trigger == "tools/call" and self._first is None:
+        is_in_first_call = case.trigger == "tools/call" and self._run.server.called("first")
+        if status and is_in_first_call and self._first is None:
             return Behaviour(Symptom.DIES, describe_exit(status), is_about_script=True)
 
         took_first = self._first is Outcome.RIGHT

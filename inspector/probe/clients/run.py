@@ -11,7 +11,7 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.cases.case import Case
 from inspector.cases.catalogue import PLAIN
 from inspector.cases.judge import Judgement
-from inspector.checks.finding import must
+from inspector.checks.finding import Doubt, must
 from inspector.masking.masker import Masker
 from inspector.probe import causes
 from inspector.probe.clients import needs
@@ -22,6 +22,8 @@ from inspector.probe.clients.stage import open_stage
 from inspector.probe.evidence import Conditions, Referee, Trial
 from inspector.probe.ledger import Ledger
 from inspector.probe.result import CaseResult
+from inspector.scenario.steps import Quiet
+from inspector.system.clock import seconds_lost, wait_until_calm
 from inspector.system.failures import Unreachable
 from inspector.system.processes import describe_exit
 from inspector.traffic.conversation import Conversation
@@ -36,6 +38,8 @@ SENDS = "sends"
 _MOST_PROCESSES = 12
 _MOST_TRIALS_IN_ONE_PROCESS = 100
 _TIMEOUTS_FOR_A_STEP = 2
+_MOST_PAUSED_TRIALS = 3
+_HARMLESS_PAUSE_SECONDS = 0.15
 _APPLICATION_TYPE = must(
     "2026-07-28/basic/authorization/client-registration"
     "#application-type-and-redirect-uri-constraints"
@@ -171,7 +175,19 @@ class ClientProbe:
         return result
 
     async def _run_trial(self, case: Case, result: CaseResult, conditions: Conditions) -> Trial:
-        """Each trial has a server of its own."""
+        """The client's timers run on while the probe's clock stands still, and then seem early."""
+        for _ in range(_MOST_PAUSED_TRIALS):
+            lost_before = seconds_lost()
+            trial = await self._run_once(case, result, conditions)
+            if seconds_lost() - lost_before < _HARMLESS_PAUSE_SECONDS or not _seems_early(trial):
+                return trial
+            await wait_until_calm()
+
+        reason = "the probe was held up too often to time the client"
+        return Trial(trial.seen, Judgement(skipped=reason), certain=trial.certain)
+
+    async def _run_once(self, case: Case, result: CaseResult, conditions: Conditions) -> Trial:
+        """Each run has a server of its own."""
         era = result.era
         run = self._plain[era]
 
@@ -233,11 +249,11 @@ class ClientProbe:
         case = run.server.case
         if run.unsupported:
             return f"the driver does not support {run.unsupported}"
-        if (
-            case is not PLAIN
-            and run.server.scripted_at is None
-            and not (run.floods or run.has_died)
-        ):
+
+        # What a case has changed before its script may have kept the client from getting that far.
+        is_stopped_by_setup = bool(case.setup) and not run.server.called("second")
+        has_failed = run.floods or run.has_died or is_stopped_by_setup
+        if case is not PLAIN and run.server.scripted_at is None and not has_failed:
             where = f" in {revision}" if case.revisions else ""
             return f"the client did not send {case.trigger}{where}"
 
@@ -276,6 +292,16 @@ class ClientProbe:
                 return await self._driver.run(stage, timeout, company, release_core)
         finally:
             release_core()
+
+
+def _seems_early(trial: Trial) -> bool:
+    """Whether it is in doubt that the client has waited for long enough."""
+    stop = trial.seen.stop
+    if stop and isinstance(stop.miss.step, Quiet) and stop.miss.may_be_chance:
+        return True
+
+    of_the_checks = [each for each in trial.doubts if each is not trial.judgement.finding]
+    return any(finding.doubt is Doubt.TIMING for finding in of_the_checks)
 
 
 def _haste_of(case: Case) -> tuple[float, bool]:

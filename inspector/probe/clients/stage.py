@@ -12,6 +12,9 @@ from inspector.capture.recorder import TrafficRecorder
 from inspector.mock.serving import ENDPOINT, HttpApp, serve_stdio
 from inspector.probe.clients.protection import ProtectedSite
 from inspector.probe.clients.scripted_server import ScriptedServer
+from inspector.traffic.ending import Ending
+from inspector.traffic.events import Frame
+from inspector.traffic.message import NO_MESSAGE
 from refserver.transports.http.hypercorn_fixes import HttpServer
 
 _RELAY = Path(__file__).with_name("relay.py")
@@ -37,6 +40,24 @@ async def open_stage(
         else:
             yield Stage(server, command=await _serve_relays(nursery, server, recorder, label))
         await server.finish()
+
+    if not server.received:
+        _record_silence(recorder, transport, label)
+
+
+def _record_silence(recorder: TrafficRecorder, transport: str, label: str | None) -> None:
+    """A finding belongs to an exchange, and this client has not begun any."""
+    frame = Frame(
+        time=recorder.now(),
+        exchange=next(recorder.numbers),
+        direction="to-server",
+        transport=transport,
+        case=label,
+        final=True,
+        ending=Ending.TIMED_OUT,
+        injected="silence",
+    )
+    recorder.record(frame, NO_MESSAGE)
 
 
 async def _serve_http(

@@ -102,7 +102,11 @@ ROWS = [
         [*RUNNING, *told("tasks/get", 2, **state("working"), _meta=RELATED)],
         [*RUNNING, *told("tasks/result", 2, content=[], _meta=RELATED)],
     ),
-    ("capability-undeclared", [*session(server={"tools": {}}), *created()], RUNNING),
+    (
+        "server-capability-undeclared capability-undeclared",
+        [*session(server={"tools": {}}), *created()],
+        RUNNING,
+    ),
     (
         "task-forbidden task-support-ignored",
         [*with_tool("required"), *plain_result()],
@@ -116,7 +120,13 @@ ROWS = [
     (
         "task-support-ignored",
         [*with_tool("optional"), *plain_result(task={})],
+        [*with_tool("optional"), *plain_result()],
+    ),
+    # A server with no tasks is right to ignore the wish for one.
+    (
+        "server-capability-undeclared",
         [*session(server={"tools": {}}), *plain_result(task={})],
+        [*session(server={"tools": {}}), *plain_result()],
     ),
 ]
 

@@ -16,7 +16,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from http.client import HTTPConnection
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -31,6 +31,7 @@ PLAIN_WORDS = {
     *("capabilities", "tools", "listChanged", "logging", "protocolVersion", "serverInfo", "name"),
     *("version", "description", "inputSchema", "type", "properties", "text", "required"),
     *("nextCursor", "content", "error", "code", "message", "data", "supported", "requested"),
+    *("resources", "subscribe", "prompts", "completions"),
 }
 METHODS = {"read": "resources/read", "prompt": "prompts/get", "complete": "completion/complete"}
 
@@ -101,13 +102,14 @@ class Client:
         self.waiting = {}
         self.cache = {}
         self.requests_of = {}
-        self.is_full_server = False
 
     # The wire.
 
     def start_process(self):
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(self.command["command"], stdin=pipe, stdout=pipe, stderr=pipe)
+        self.process = subprocess.Popen(
+            self.command["command"], stdin=pipe, stdout=pipe, stderr=pipe
+        )
 
         def read(lines):
             for line in lines:
@@ -143,8 +145,9 @@ class Client:
             response = fetch(self.command["url"], "POST", json.dumps(message), headers)
             if response.status in (401, 403) and self.sign_in:
                 refuse_if(True)
-                self.sign_in.renew(response.getheader("WWW-Authenticate") or self.challenge)
                 self.challenge = response.getheader("WWW-Authenticate") or self.challenge
+                with suppress(KeyError) if MOOD == "eager" else nullcontext():
+                    self.sign_in.renew(self.challenge)
             elif response.status == 404 and self.session:
                 self.shake_hands()
             else:
@@ -175,6 +178,9 @@ class Client:
     def take(self, message):
         if "method" not in message:
             self.waiting[message["id"]].put(message)
+        elif "id" not in message and MOOD == "brittle":
+            for each in self.waiting.values():
+                each.put({"error": "a notification has come"})
         elif "id" in message:
             write(of=self.command["id"], asked=message.get("params"))
             threading.Thread(target=self.answer, args=[message], daemon=True).start()
@@ -194,6 +200,10 @@ class Client:
             declared = {**self.command["capabilities"], "extensions": {TASKS: {}}}
             meta["io.modelcontextprotocol/protocolVersion"] = MODERN
             meta["io.modelcontextprotocol/clientCapabilities"] = declared
+
+        # It can wait for only one response.
+        for earlier in self.waiting.values() if MOOD == "brittle" else ():
+            earlier.put({"error": "another request has begun"})
 
         self.waiting[request_id] = queue.SimpleQueue()
         self.requests_of[command_id] = request_id
@@ -252,7 +262,9 @@ class Client:
         about = {"taskId": result.get("taskId") or result.get("task", {}).get("taskId")}
         while about["taskId"] and method == "tools/call" and "result" not in result:
             for key, each in result.get("inputRequests", {}).items():
-                self.request("tasks/update", {**about, "inputResponses": {key: answers[each["method"]]}})
+                self.request(
+                    "tasks/update", {**about, "inputResponses": {key: answers[each["method"]]}}
+                )
             time.sleep(0.05)
             result = self.request("tasks/get", about)
         return result
@@ -265,13 +277,16 @@ class Client:
         elif self.session and MOOD != "careless":
             headers = self.headers()
             headers.pop("Authorization", None)
-            refuse_if(fetch(self.command["url"], "DELETE", headers=headers).status != 200)
+            fetch(self.command["url"], "DELETE", headers=headers)
 
 
 def result_of(command):
     client = clients.get(command.get("client"))
     do = command["do"]
-    params = {key: command[key] for key in {"name", "arguments", "uri", "ref", "argument"} & command.keys()}
+    params = {
+        key: command[key]
+        for key in {"name", "arguments", "uri", "ref", "argument"} & command.keys()
+    }
 
     if do == "connect":
         clients[command["id"]] = Client(command)
@@ -281,11 +296,16 @@ def result_of(command):
     if do == "cancel":
         if MOOD == "eager" and client:
             cancellation = {"requestId": client.requests_of[command["of"]]}
-            client.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancellation})
+            client.send(
+                {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancellation}
+            )
         return None
 
+    refuse_if(do == "complete")
     if do == "list":
-        method = {"templates": "resources/templates"}.get(command["what"], command["what"]) + "/list"
+        method = {"templates": "resources/templates"}.get(
+            command["what"], command["what"]
+        ) + "/list"
         if method not in client.cache:
             client.cache[method] = client.all_pages(method)
         return client.cache[method]
@@ -300,6 +320,9 @@ def result_of(command):
         arguments = ["subscriptions/listen", wanted]
         return threading.Thread(target=client.request, args=arguments, daemon=True).start()
 
+    if MOOD == "careless" and client.revision != MODERN and client.process:
+        with suppress(RuntimeError):
+            client.request("server/discover", {})
     if command.get("task") and client.revision != MODERN:
         params["task"] = {}
     if do == "call" and MOOD == "eager" and client.process and client.process.poll() is not None:

@@ -6,22 +6,24 @@ import pytest
 import trio
 
 from inspector.cases import catalogue
-from inspector.probe.clients.driver import Driver
 from inspector.probe.clients.run import ClientProbe
+from inspector.probe.clients.short_driver import ShortDriver
 from refserver.events.capture import Capture
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.inspector.probe.bugs import BUGGY_CLIENT, CLIENT_BUGS, HERE
 from tests.inspector.probe.running import as_report
 from tests.support import TIMEOUT
 
-SCENARIOS = {case.name: case for case in catalogue.client_cases() if case.is_scenario}
+# test_commands.py sees each other scenario fail.
+WITH_A_BUG = {row.case for row in CLIENT_BUGS}
+SCENARIOS = {case.name: case for case in catalogue.client_cases() if case.name in WITH_A_BUG}
 BATCHES = 2
 # A client that stalls does so for ever, so a short timeout shows it.
 SHORT_TIMEOUT = 1.5
 
 
 async def report_of(bug, transport, cases, eras, timeout, capture):
-    driver = Driver((*BUGGY_CLIENT, bug), transport, TIMEOUT, TIMEOUT)
+    driver = ShortDriver((*BUGGY_CLIENT, bug), transport, TIMEOUT, TIMEOUT)
     probe = ClientProbe(driver, Capture("refinspect probe-client", capture))
     await probe.find_eras(eras)
 
@@ -30,7 +32,7 @@ async def report_of(bug, transport, cases, eras, timeout, capture):
     return as_report(probe)
 
 
-def test_every_scenario_and_every_bug_has_a_row():
+def test_every_bug_has_a_row():
     source = (HERE / "buggy_client.py").read_text()
     assert set(re.findall(r'bug\("([\w-]+)"\)', source)) == {row.bug for row in CLIENT_BUGS}
     assert set(SCENARIOS) == {row.case for row in CLIENT_BUGS}

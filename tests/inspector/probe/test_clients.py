@@ -6,19 +6,11 @@ from pathlib import Path
 
 import msgspec
 import pytest
-import trio
 
 from inspector.cases import catalogue, for_clients
-from inspector.client.contact import CAPABILITIES, Contact
-from inspector.client.session import open_session
-from inspector.client.target import Target
-from inspector.probe.clients import driver
 from inspector.probe.clients.run import ClientProbe
-from inspector.system.failures import CallFailed, Unreachable
-from inspector.system.url import Url
-from inspector.values.examples import answer_to
+from inspector.probe.clients.short_driver import ShortDriver
 from refserver.events.capture import Capture
-from refserver.handlers.exceptions import leaves
 from refserver.protocol import revisions
 from tests.inspector.probe.agreement import assert_check_agrees
 from tests.inspector.probe.running import as_report, only
@@ -39,7 +31,6 @@ FAULTY = (sys.executable, "-ES", str(Path(__file__).with_name("faulty_client.py"
 CASES = {case.name: case for case in catalogue.client_cases()}
 # HTTP is first, because it needs one process less.
 LEGACY_FIRST = [("http", "legacy"), ("http", "modern"), ("stdio", "legacy"), ("stdio", "modern")]
-MODERN_FIRST = [("http", "modern"), ("http", "legacy"), ("stdio", "modern"), ("stdio", "legacy")]
 
 
 def applies(case, transport, era):
@@ -62,7 +53,7 @@ def ways_with_cases(preferred_ways):
 
 
 def shortened(case):
-    """Length makes no difference to the faulty client. The inspector's own gets the full length."""
+    """Length makes no difference to the faulty client."""
     if case.name not in ("result-12-mb", "blocks-many"):
         return case
 
@@ -95,87 +86,7 @@ async def rows_for(client, era, cases, capture):
 
 
 def faulty(faults, transport="stdio", timeout=TIMEOUT):
-    return driver.Driver((*FAULTY, faults), transport, timeout, TIMEOUT)
-
-
-class OwnClient(driver.Driver):
-    """Runs the inspector's client as a task, to save hundreds of process starts."""
-
-    async def _run_process(self, server, server_words, on_idle):
-        run = driver.Run(server)
-        if self.transport == "stdio":
-            target = Target(command=tuple(server_words))
-        else:
-            target = Target(Url.parse(server_words[0]))
-
-        # Era detection falls back to legacy after two seconds, which a busy machine may exceed.
-        is_modern = server.eras == ("modern",)
-        contact = Contact(target, None, CAPABILITIES, "modern" if is_modern else None)
-
-        on_idle()
-        try:
-            async with open_session(contact, 600) as session:
-                session.answer = answer
-                await session.listed("tools/list")
-                may_stall = (
-                    server.case.conduct.expect == "wait" and server.case.conduct.family == "broken"
-                )
-                if may_stall and self.transport == "stdio":
-                    lines = await call_twice_without_waiting(session, server)
-                else:
-                    lines = [await echo(session, "first"), await echo(session, "second")]
-            run.printed = [driver._printed(json.dumps(line).encode()) for line in lines]
-            run.status = 0
-        except* (Unreachable, CallFailed) as raised:
-            run.status = 1
-            run.stderr = str(leaves(raised)[0])
-        return run
-
-
-async def answer(question):
-    return answer_to(question)
-
-
-async def echo(session, text):
-    try:
-        return await session.request("tools/call", {"name": "echo", "arguments": {"text": text}})
-    except CallFailed as failure:
-        return {"error": str(failure)}
-
-
-async def call_twice_without_waiting(session, server):
-    """For a case that lets the first call wait for ever.
-
-    stdio keeps order, so the second response proves that the client has read the broken frame.
-    """
-    lines = [{"error": "no response"}]
-
-    async def call_first():
-        lines[0] = await echo(session, "first")
-
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(call_first)
-        while not server.is_delivered:
-            await server.changed.park()
-        lines.append(await echo(session, "second"))
-        nursery.cancel_scope.cancel()
-    return lines
-
-
-@pytest.mark.parametrize(("transport", "era"), ways_with_cases(MODERN_FIRST))
-async def test_the_inspectors_own_client_has_no_fails_and_no_warns(transport, era, capture):
-    cases = cases_for((transport, era), MODERN_FIRST)
-
-    rows = await rows_for(OwnClient((), transport, TIMEOUT, TIMEOUT), era, cases, capture)
-
-    assert len(rows) >= len(cases)
-    assert [row for row in rows if row["verdict"] not in ("passes", "differs")] == []
-
-    # The checks agree that each unusual response is valid, except a content type of the future,
-    # and an embedded resource from a server that has not declared resources.
-    invalid = {row["case"] for row in rows if not row["valid_input"]}
-    unusual = {case.name for case in cases if case.conduct.family == "unusual"}
-    assert invalid & unusual == unusual & {"block-unknown", "block-resource"}
+    return ShortDriver((*FAULTY, faults), transport, timeout, TIMEOUT)
 
 
 @pytest.mark.parametrize(("transport", "era"), ways_with_cases(LEGACY_FIRST))

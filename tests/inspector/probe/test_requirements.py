@@ -22,6 +22,7 @@ from tests.inspector.checks.test_every_class import named_by_the_rows
 from tests.inspector.probe import test_derived
 from tests.inspector.probe.bugs import CLIENT_BUGS, SERVER_BUGS
 from tests.inspector.probe.test_clients import faulty, rows_for
+from tests.inspector.probe.test_commands import FOR_THE_NAIVE
 from tests.inspector.probe.test_scenarios import report_of
 from tests.support import ROOT, listening
 
@@ -71,17 +72,13 @@ def test_names_are_unique_and_each_text_is_one_sentence():
 
 def test_each_row_is_covered_or_says_why_not():
     for row in ROWS:
-        ways = [row.classes or row.cases, row.unseen, row.gap]
+        ways = [row.classes or row.cases, row.unseen]
         assert sum(map(bool, ways)) == 1, row.name
 
         # Coverage differs by party, and a run must be able to tell what it has tested.
         assert row.party != "both" or row.unseen, row.name
         assert row.party != "server" or row.unseen or row.seen_in or row.cases, row.name
         assert not row.seen_in or row.classes, row.name
-
-
-def test_no_gap_binds_a_server():
-    assert [row.name for row in ROWS if row.gap and row.binds_a_server] == []
 
 
 def test_each_row_binds_in_the_revision_that_it_cites():
@@ -168,6 +165,7 @@ def test_each_case_has_a_peer_that_fails_it():
     assert cases_named_for("server") - of_servers == set()
 
     of_clients = {bug.case for bug in CLIENT_BUGS} | FAULTY_CLIENTS.keys()
+    of_clients.update(case.name for case in FOR_THE_NAIVE)
     assert cases_named_for("client") - of_clients == set()
 
 

@@ -18,15 +18,25 @@ from inspector.capture.follow import read_whole
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.target import Target
-from inspector.traffic.ending import Ending
 from inspector.commands.check import findings_in
 from inspector.tap import orders
 from inspector.tap.lines import Splitter
 from inspector.tap.remote import Taps
 from inspector.tap.rules import HOLD, Rule
+from inspector.traffic.ending import Ending
 from inspector.traffic.spoiling import ByHand
 from inspector.ui.holding import drafts
-from tests.support import MODERN, start_call, TIMEOUT, events_in, eventually, forked, http_process, listening, run_cli
+from tests.support import (
+    MODERN,
+    TIMEOUT,
+    events_in,
+    eventually,
+    forked,
+    http_process,
+    listening,
+    run_cli,
+    start_call,
+)
 
 WAYS = [
     (where, era)
@@ -225,7 +235,9 @@ async def test_a_stream_is_cut_and_one_that_is_not_open_is_named(captures):
 
         url = client._session.client.link.target.url
         async with open_link(Target(url)) as link:
-            sent = await start_call(Client(link, MODERN), "sleep", 7, {"progressToken": 1}, seconds=60)
+            sent = await start_call(
+                Client(link, MODERN), "sleep", 7, {"progressToken": 1}, seconds=60
+            )
             await sent.wait(lambda: sent.status)
             tap.order(orders.Cut(orders.Stream(None, "7")))
             await sent.wait()

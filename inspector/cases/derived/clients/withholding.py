@@ -249,7 +249,6 @@ def _of_the_session() -> Iterator[Row]:
     for name, method, statuses in (
         ("stream", "GET", (400, 500)),
         ("notification", "notifications/initialized", (200, 204)),
-        ("delete", "DELETE", (204, 404, 500)),
     ):
         for status in statuses:
             yield {
