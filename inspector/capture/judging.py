@@ -101,4 +101,4 @@ def _is_worth_reporting(recorded: Finding) -> bool:
         return True
 
     binds_the_client = error_class.party == "client" and not error_class.binds
-    return binds_the_client and recorded.rule.level in ("MUST", "SHOULD")
+    return binds_the_client and (recorded.rule.level in ("MUST", "SHOULD") or error_class.warns)

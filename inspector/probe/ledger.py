@@ -16,6 +16,7 @@ from inspector.probe.proof import FrameLog, is_housekeeping
 from inspector.probe.result import CaseResult
 from inspector.scenario.steps import Expect
 from inspector.system.clock import seconds_lost, time_of_day
+from inspector.traffic.ending import Ending
 from inspector.traffic.events import Frame
 from refserver.protocol import revisions
 
@@ -174,8 +175,9 @@ class Ledger:
             self._masker.learn_text(start)
             self._masker.learn(Secret("echo", value) for value in frame.secrets or ())
 
+        is_silence = frame.ending is Ending.TIMED_OUT and frame.exchange > self._highest_exchange
         self._highest_exchange = max(self._highest_exchange, frame.exchange)
-        if frame.direction == "to-server":
+        if frame.direction == "to-server" or is_silence:
             self._latest_exchange[frame.case] = frame.exchange
         if is_housekeeping(frame):
             self._housekeeping.add(frame.exchange)

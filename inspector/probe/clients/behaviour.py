@@ -44,7 +44,12 @@ def observe(
     elif run.has_died:
         seen.symptom = Symptom.DIES
         seen.why = describe_exit(run.status or 0)
-    return seen, {"printed": run.raised if seen.stop else "", "stderr": run.stderr}
+
+    facts = {"stderr": run.stderr}
+    if seen.stop:
+        refusals = [f"the issuer refused: {each.detail}" for each in run.server.faults_of_sign_in]
+        facts |= {"printed": run.raised, "came": "; ".join(refusals[:1])}
+    return seen, facts
 
 
 class _Reading:

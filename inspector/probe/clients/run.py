@@ -217,7 +217,7 @@ class ClientProbe:
         return trial
 
     def _add_faults_of_sign_in(self, run: Run, result: CaseResult) -> None:
-        """One of each class. One that breaks no rule is shown only to explain a miss."""
+        """One of each class that breaks a rule."""
         known = {finding.name for finding in self._ledger.findings_of(result.name)}
         for finding in run.server.faults_of_sign_in:
             finding.revision = result.revision
@@ -225,8 +225,7 @@ class ClientProbe:
             if finding.name == "application-type-missing" and result.era == "modern":
                 finding.own_rule = _APPLICATION_TYPE
 
-            is_worth_showing = finding.severity != "differs" or run.server.stop
-            if finding.name not in known and is_worth_showing:
+            if finding.name not in known and finding.severity != "differs":
                 known.add(finding.name)
                 self._ledger.add(finding, result.name, result.revision)
 

@@ -50,12 +50,11 @@ def _record_silence(recorder: TrafficRecorder, transport: str, label: str | None
     frame = Frame(
         time=recorder.now(),
         exchange=next(recorder.numbers),
-        direction="to-server",
+        direction="to-client",
         transport=transport,
         case=label,
         final=True,
         ending=Ending.TIMED_OUT,
-        injected="silence",
     )
     recorder.record(frame, NO_MESSAGE)
 
