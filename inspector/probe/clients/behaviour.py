@@ -44,7 +44,12 @@ def observe(
     elif run.has_died:
         seen.symptom = Symptom.DIES
         seen.why = describe_exit(run.status or 0)
-    return seen, {"printed": run.raised if seen.stop else "", "stderr": run.stderr}
+
+    facts = {"stderr": run.stderr}
+    if seen.stop:
+        refusals = [f"the issuer refused: {each.detail}" for each in run.server.faults_of_sign_in]
+        facts |= {"printed": run.raised, "came": "; ".join(refusals[:1])}
+    return seen, facts
 
 
 class _Reading:
@@ -165,7 +170,8 @@ class _Reading:
             return Behaviour(Symptom.RECOVERS, "")
 
         # A driver need not catch a failure to connect or to list, nor that of its second call.
-        if status and case.trigger == "tools/call" and self._first is None:
+        is_in_first_call = case.trigger == "tools/call" and self._run.server.called("first")
+        if status and is_in_first_call and self._first is None:
             return Behaviour(Symptom.DIES, describe_exit(status), is_about_script=True)
 
         took_first = self._first is Outcome.RIGHT
