@@ -190,9 +190,8 @@ class ProtectedSite:
             kind = "refresh"
         if kind:
             message = {**seen, "params": params, "scopes": _scopes_in(params)}
-            message["exact_resource"] = (
-                params.get("resource") == self._resource_metadata()["resource"]
-            )
+            resource = self._resource_metadata().get("resource")
+            message["exact_resource"] = params.get("resource") == resource
             self._server.note(Arrival({kind}, message=message))
 
         assert step.status

@@ -56,6 +56,11 @@ def fetch(url, method="GET", body=None, headers=None):
     return connection.getresponse()
 
 
+def guessed_endpoints(issuer):
+    paths = {"registration": "register", "authorization": "authorize", "token": "token"}
+    return {f"{kind}_endpoint": f"{issuer}/{path}" for kind, path in paths.items()}
+
+
 class SignIn:
     """It trusts each document and each redirect."""
 
@@ -64,11 +69,17 @@ class SignIn:
         self.token = self.client_id = None
 
     def renew(self, challenge):
-        metadata_url = re.search(r'resource_metadata="(.*?)"', challenge)[1]
-        [issuer] = json.load(fetch(metadata_url))["authorization_servers"]
+        named = re.search(r'resource_metadata="(.*?)"', challenge)
+        if named or MOOD != "eager":
+            [issuer] = json.load(fetch(named[1]))["authorization_servers"]
+        else:
+            issuer = self.url.removesuffix("/mcp")
+            fetch(f"{issuer}/.well-known/oauth-protected-resource")
+
         parts = urlsplit(issuer)
         well_known = f"http://{parts.netloc}/.well-known/oauth-authorization-server{parts.path}"
-        endpoints = json.load(fetch(well_known))
+        found = fetch(well_known)
+        endpoints = guessed_endpoints(issuer) if found.status > 404 else json.load(found)
 
         if not self.client_id:
             wish = {"redirect_uris": [REDIRECT], "token_endpoint_auth_method": "none"}
@@ -176,6 +187,10 @@ class Client:
             fetch(self.command["url"], headers=self.headers() | {"Last-Event-ID": last_id})
 
     def take(self, message):
+        has_no_params = "method" in message and "params" not in message
+        if MOOD == "eager" and (has_no_params or "[null]" in json.dumps(message)):
+            time.sleep(600)
+
         if "method" not in message:
             self.waiting[message["id"]].put(message)
         elif "id" not in message and MOOD == "brittle":

@@ -6,6 +6,8 @@ crossing.py     each thing that belongs to one call, beside another call that mu
 withholding.py  each response that a client waits for: never sent, refused, lost or endless
 openings.py     the same for the first response of a connection
 sign_in.py      the same for each step of a sign-in, and each request as the one that gets a 401
+documents.py    each document of a sign-in: unusual, without its owner, or down
+holes.py        each server message with a null for an item, or with no params
 bursts.py       each thing that a client is to pass over, thousands of times
 """
 
@@ -14,6 +16,8 @@ from collections.abc import Iterator
 from inspector.cases.derived.clients import (
     bursts,
     crossing,
+    documents,
+    holes,
     mirroring,
     openings,
     shapes,
@@ -24,5 +28,16 @@ from inspector.scenario.script import Row
 
 
 def rows() -> Iterator[Row]:
-    for source in (shapes, mirroring, crossing, withholding, openings, sign_in, bursts):
+    sources = (
+        shapes,
+        holes,
+        mirroring,
+        crossing,
+        withholding,
+        openings,
+        sign_in,
+        documents,
+        bursts,
+    )
+    for source in sources:
         yield from source.rows()

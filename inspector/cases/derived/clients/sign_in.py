@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from inspector.cases.derived.clients.writing import arrives, do, returns
+from inspector.cases.derived.clients.writing import SIGNS_IN, arrives, do, returns
 from inspector.cases.derived.writing import expect
 from inspector.mock.serving import ENDLESS_MEGABYTES
 from inspector.scenario.script import Row
 
 _HTTP: Row = {"transports": ["http"]}
-_SIGNS_IN = [do("call", "apple"), returns("apple", "the client could not sign in")]
 
 
 def rows() -> Iterator[Row]:
@@ -68,7 +67,7 @@ def _empty_places() -> Iterator[Row]:
             "remedy": "Only a 404 probably leads to the next place. Go on after any 4xx.",
             **_HTTP,
             "since": "2025-11-25",
-            "steps": [{"protect": protection}, *_SIGNS_IN],
+            "steps": [{"protect": protection}, *SIGNS_IN],
         }
 
 
@@ -124,8 +123,34 @@ def _of_the_resource() -> Iterator[Row]:
             "since": "2025-11-25",
             "steps": [
                 {"protect": protection},
-                *_SIGNS_IN,
+                *SIGNS_IN,
                 expect("authorization", "", says=says, has={"exact_resource": True}),
                 expect("token-request", "", says=says, has={"exact_resource": True}),
             ],
         }
+
+    protection = {"resource_found": "at root", "resource_metadata": {"resource": "${origin}"}}
+    yield {
+        "name": "sign-in/resource-in-a-refresh",
+        "about": "The resource in the metadata is the server's origin, and the token is refreshed.",
+        "remedy": "A refresh probably sends the server's URL. Keep the resource with the tokens.",
+        **_HTTP,
+        "since": "2025-11-25",
+        "steps": [
+            {"protect": protection},
+            *SIGNS_IN,
+            {"protect": {**protection, "refuses": "earlier tokens"}},
+            do("call", "pear"),
+            returns("pear", "the client did not get a new token"),
+            expect("refresh", "", "skip", "the client does not refresh after a 401", within=0),
+            {"protect": {**protection, "refuses": "earlier tokens"}},
+            do("call", "plum"),
+            expect(
+                "refresh",
+                "",
+                says="a refresh did not send the resource as the metadata has it",
+                has={"exact_resource": True},
+            ),
+            returns("plum", "the client did not get a new token a second time"),
+        ],
+    }

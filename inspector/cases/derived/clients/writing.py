@@ -30,6 +30,9 @@ def returns(name: str, says: str, **fields: Any) -> Row:
     return expect("returned", name, says=says, **fields)
 
 
+SIGNS_IN = [do("call", "apple"), returns("apple", "the client could not sign in")]
+
+
 def overlapping(*names: str) -> list[Row]:
     """Calls that are all open at once. The request of the call NAME is named `of NAME`."""
     steps = []
