@@ -29,7 +29,8 @@ from real runs against the showcase, on stdio unless a section says HTTP.
 On the wire, each frame is one line. |
 | `<time>`, `<task id>` and the like | A value that differs between runs |
 | `...ENVELOPE` | The `_meta` keys of the first modern request, repeated |
-| `...SERVER` | The `_meta` key of the first modern result, repeated |"""
+| `...SERVER` | The `_meta` key of the first modern result, repeated |
+| `...AS IN THE OPENING` | The rest of what the server says about itself |"""
 
 PREFIX = "io.modelcontextprotocol/"
 CLIENT_INFO = {"name": "example", "version": "1"}
@@ -45,11 +46,15 @@ INITIALIZE = {
 }
 ECHO = {"name": "echo", "arguments": {"text": "hi"}}
 
+DESCRIPTION = ["capabilities", "instructions", "serverInfo", "ttlMs", "cacheScope", "_meta"]
+
 VARYING_FIELDS = {
     "taskId": "<task id>",
     "createdAt": "<time>",
     "lastUpdatedAt": "<time>",
     "requestState": "<signed state>",
+    "cursor": "<cursor>",
+    "nextCursor": "<cursor>",
 }
 VARYING_HEADERS = {"date": "<time>", "mcp-session-id": "<session id>", "content-length": "<length>"}
 
@@ -68,6 +73,11 @@ class Column:
         self.abbreviates = True
         self.lines = []
 
+    def discover(self):
+        """A client sends this before it knows the era."""
+        params = {"_meta": dict(ENVELOPE)}
+        return {"jsonrpc": "2.0", "id": 1, "method": "server/discover", "params": params}
+
     def request(self, request_id, method, params):
         meta = params.get("_meta", {})
         if self.is_modern and isinstance(meta, dict):
@@ -83,6 +93,8 @@ class Column:
             fields[name] = VARYING_FIELDS[name]
         if fields.get("name") == "mcp-refserver" and fields.get("version") == __version__:
             fields["version"] = "<version>"
+        if self.abbreviates and fields.keys() >= {"capabilities", "instructions"}:
+            return abbreviate(fields, DESCRIPTION, "...AS IN THE OPENING")
 
         if self.abbreviates and ENVELOPE.items() <= fields.items():
             return abbreviate(fields, ENVELOPE, "...ENVELOPE")
@@ -146,8 +158,8 @@ class Stdio(Column):
 
 
 @contextmanager
-def stdio(revision):
-    command = forked("refserver", "stdio", "--no-capture")
+def stdio(revision, *options):
+    command = forked("refserver", "stdio", "--no-capture", *options)
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=ROOT) as process:
         yield Stdio(revision, process)
@@ -161,8 +173,38 @@ class Http(Column):
     def __init__(self, revision, url):
         super().__init__(revision)
         self._url = urlsplit(url)
+        self.session = None
+
+    def headers_for(self, method, name=None):
+        headers = {"MCP-Protocol-Version": self.revision}
+        if not self.is_modern:
+            return {**headers, "Mcp-Session-Id": self.session}
+
+        headers["Mcp-Method"] = method
+        if name:
+            headers["Mcp-Name"] = name
+        return headers
+
+    def initialize(self):
+        self.session = self.post(self.request(1, "initialize", INITIALIZE), {})["Mcp-Session-Id"]
 
     def post(self, message, mcp_headers):
+        with closing(self.start_post(message, mcp_headers)) as connection:
+            response = connection.getresponse()
+            self._show_head(f"<- HTTP/1.1 {response.status}", response.getheaders())
+            self._show_body(response.read())
+        return response.headers
+
+    def read_until_progress(self, connection):
+        response = connection.getresponse()
+        self._show_head(f"<- HTTP/1.1 {response.status}", response.getheaders())
+
+        body = b""
+        while b"notifications/progress" not in body:
+            body += response.readline()
+        self._show_body(body)
+
+    def start_post(self, message, mcp_headers):
         body = encode(message)
         headers = {
             "Host": self._url.netloc,
@@ -174,16 +216,12 @@ class Http(Column):
         self._show_head(f"-> POST {self._url.path} HTTP/1.1", headers.items())
         self.show("   ", body)
 
-        with closing(http.client.HTTPConnection(self._url.netloc, timeout=TIMEOUT)) as connection:
-            connection.putrequest("POST", self._url.path, skip_host=True, skip_accept_encoding=True)
-            for name, value in headers.items():
-                connection.putheader(name, value)
-            connection.endheaders(body)
-
-            response = connection.getresponse()
-            self._show_head(f"<- HTTP/1.1 {response.status}", response.getheaders())
-            self._show_body(response.read())
-        return response.headers
+        connection = http.client.HTTPConnection(self._url.netloc, timeout=TIMEOUT)
+        connection.putrequest("POST", self._url.path, skip_host=True, skip_accept_encoding=True)
+        for name, value in headers.items():
+            connection.putheader(name, value)
+        connection.endheaders(body)
+        return connection
 
     def _show_head(self, first_line, headers):
         self.lines += ["", first_line]
@@ -232,16 +270,72 @@ def first_call_over_http(client):
     body ([protocol/headers.py]). The SSE event with empty data gives a legacy client an id from
     which to resume the stream.
     """
-    headers = {"MCP-Protocol-Version": client.revision}
-    if client.is_modern:
-        headers["Mcp-Method"] = "tools/call"
-        headers["Mcp-Name"] = "echo"
-    else:
-        response_headers = client.post(client.request(1, "initialize", INITIALIZE), {})
-        headers["Mcp-Session-Id"] = response_headers["Mcp-Session-Id"]
-        client.post({"jsonrpc": "2.0", "method": "notifications/initialized"}, headers)
+    if not client.is_modern:
+        client.initialize()
+        initialized = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+        client.post(initialized, client.headers_for("notifications/initialized"))
 
-    client.post(client.request(2, "tools/call", ECHO), headers)
+    client.post(client.request(2, "tools/call", ECHO), client.headers_for("tools/call", "echo"))
+
+
+def era_on_stdio(client):
+    """Finding the era on stdio
+
+    A client of both eras sends `server/discover` first. On the left the server has only the legacy
+    era, so the client falls back to `initialize`. Legacy servers respond with all kinds of error,
+    or not at all. On the right the server is modern, but lacks the revision. The error -32022
+    proves the era, so the client tries a listed revision, and does not fall back.
+    """
+    if client.is_modern:
+        too_new = client.discover()
+        too_new["params"]["_meta"][f"{PREFIX}protocolVersion"] = "2099-01-01"
+        client.send(too_new)
+        client.receive()
+        client.call(2, "server/discover", {})
+    else:
+        client.send(client.discover())
+        client.receive()
+        client.call(2, "initialize", INITIALIZE)
+        client.notify("notifications/initialized")
+
+
+def era_over_http(client):
+    """Finding the era over HTTP
+
+    Servers of both eras refuse with the status 400, so the client reads the body. On the left it
+    has no modern error, and the client goes on with `initialize`. On the right the client has left
+    a header out. The error -32020 is a modern one, so the client has to mend its request.
+    """
+    headers = {"MCP-Protocol-Version": MODERN}
+    if not client.is_modern:
+        headers["Mcp-Method"] = "server/discover"
+
+    client.post(client.discover(), headers)
+
+
+def mirrored_headers(client):
+    """Mirrored headers
+
+    The tool's schema marks the argument `region` with `"x-mcp-header": "Region"`, so a modern
+    client repeats it in `Mcp-Param-Region` ([protocol/headers.py]). The value is not ASCII, so it
+    is sent as base64. A legacy client ignores the mark.
+    """
+    params = {"name": "test_mirrored_header", "arguments": {"region": "Zürich"}}
+    headers = client.headers_for("tools/call", params["name"])
+    if client.is_modern:
+        headers["Mcp-Param-Region"] = "=?base64?WsO8cmljaA==?="
+
+    client.post(client.request(3, "tools/call", params), headers)
+
+
+def pages(client):
+    """Pages
+
+    This server has `--page-size 1`. The client sends each `nextCursor` back unchanged, until a
+    result has none ([features/paging.py]). Only the first two pages are shown.
+    """
+    first = client.call(3, "resources/templates/list", {})["result"]
+    client.call(4, "resources/templates/list", {"cursor": first["nextCursor"]})
 
 
 def progress(client):
@@ -276,6 +370,33 @@ def question(client):
         client.receive()
 
 
+def two_questions(client):
+    """Two questions
+
+    This shows why `requestState` exists. A legacy handler keeps the first answer in a variable,
+    while it waits for the second. A modern server keeps nothing between two rounds, and the last
+    request has only the second answer. The first one is inside the `requestState` that the client
+    sends back ([lifecycles/request_state.py]).
+    """
+    params = {"name": "test_input_required_result_multi_round"}
+    answers = {
+        "step1": {"action": "accept", "content": {"name": "Ada"}},
+        "step2": {"action": "accept", "content": {"color": "blue"}},
+    }
+
+    if client.is_modern:
+        result = client.call(20, "tools/call", params)["result"]
+        for request_id, (key, answer) in enumerate(answers.items(), start=21):
+            given = {"inputResponses": {key: answer}, "requestState": result["requestState"]}
+            result = client.call(request_id, "tools/call", {**params, **given})["result"]
+    else:
+        client.send(client.request(20, "tools/call", params))
+        for answer in answers.values():
+            server_request = client.receive()
+            client.send({"jsonrpc": "2.0", "id": server_request["id"], "result": answer})
+        client.receive()
+
+
 def subscription(client):
     """A subscription
 
@@ -304,12 +425,30 @@ def subscription(client):
 def cancellation(client):
     """A cancellation
 
-    The cancelled request gets no response ([features/cancellation.py]). Over HTTP, a modern client
-    closes the request's connection instead of sending the notification. A legacy client must send
-    it, because there a disconnect cancels nothing ([transports/http/app.py]).
+    The cancelled request gets no response ([features/cancellation.py]).
     """
     client.send(client.request(8, "tools/call", {"name": "sleep", "arguments": {"seconds": 60}}))
     client.notify("notifications/cancelled", requestId=8, reason="Too slow")
+
+
+def cancellation_over_http(client):
+    """A cancellation over HTTP
+
+    A legacy client must send the notification, because there a disconnect cancels nothing. A
+    modern client closes the request's connection, and sends nothing. The server has no session in
+    which it could look up the id of a notification ([transports/http/app.py]).
+    """
+    params = {"name": "sleep", "arguments": {"seconds": 60}, "_meta": {"progressToken": "p"}}
+    request = client.request(4, "tools/call", params)
+
+    with closing(client.start_post(request, client.headers_for("tools/call", "sleep"))) as stream:
+        client.read_until_progress(stream)
+        if client.is_modern:
+            client.lines += ["", "-> (the client closes the connection)"]
+        else:
+            method = "notifications/cancelled"
+            notification = {"jsonrpc": "2.0", "method": method, "params": {"requestId": 4}}
+            client.post(notification, client.headers_for(method))
 
 
 def task(client):
@@ -374,15 +513,36 @@ def section(flow, legacy, modern):
     return f"## {text}\n\n{side_by_side(legacy.take_lines(), modern.take_lines())}"
 
 
+def sections_of_first_contact():
+    paging = ("--page-size", "1")
+    with stdio(LEGACY, "--era", "legacy", *paging) as legacy, stdio(MODERN, *paging) as modern:
+        on_stdio = section(era_on_stdio, legacy, modern)
+        of_pages = section(pages, legacy, modern)
+
+    with (
+        http_process("--no-capture", "--era", "legacy") as old,
+        http_process("--no-capture") as new,
+    ):
+        over_http = section(era_over_http, Http(LEGACY, old.url), Http(MODERN, new.url))
+    return [on_stdio, over_http, of_pages]
+
+
 def page():
-    sections = [INTRODUCTION]
     with stdio(LEGACY) as legacy, stdio(MODERN) as modern, http_process("--no-capture") as server:
-        sections.append(section(opening, legacy, modern))
-        sections.append(
-            section(first_call_over_http, Http(LEGACY, server.url), Http(MODERN, server.url))
-        )
-        for flow in (progress, question, subscription, cancellation, task, rule_a, rule_b, rule_c):
-            sections.append(section(flow, legacy, modern))
+        on_stdio = (legacy, modern)
+        over_http = (Http(LEGACY, server.url), Http(MODERN, server.url))
+
+        sections = [
+            INTRODUCTION,
+            section(opening, *on_stdio),
+            section(first_call_over_http, *over_http),
+            *sections_of_first_contact(),
+            section(mirrored_headers, *over_http),
+            *(section(flow, *on_stdio) for flow in (progress, question, two_questions)),
+            *(section(flow, *on_stdio) for flow in (subscription, cancellation)),
+            section(cancellation_over_http, *over_http),
+            *(section(flow, *on_stdio) for flow in (task, rule_a, rule_b, rule_c)),
+        ]
     return "\n\n".join(sections) + "\n"
 
 

@@ -15,7 +15,7 @@ from inspector.cases import files, for_clients, for_servers
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.issuer import grants
-from inspector.scenario import mailbox, script
+from inspector.scenario import mailbox, script, steps
 from inspector.tap.faults import FAULTS
 from refserver import Settings
 from refserver.events import types
@@ -30,8 +30,9 @@ def blocks(page, language):
 
 @pytest.fixture
 def greeter(tmp_path, monkeypatch):
-    """All the examples of docs/library.md but the last, as one module."""
-    (tmp_path / "greeter.py").write_text("\n".join(blocks("library.md", "python")[:-1]))
+    """The examples of docs/library.md as one module, but for those that import it."""
+    parts = [text for text in blocks("library.md", "python") if "from greeter" not in text]
+    (tmp_path / "greeter.py").write_text("\n".join(parts))
     monkeypatch.chdir(tmp_path)
 
 
@@ -82,17 +83,26 @@ async def test_the_jwt_example_verifies(greeter):
     assert (text_of(came[0].messages[0]), came[1].status) == ("Signed by ada.", 401)
 
 
+def test_the_example_tests_pass(greeter, tmp_path):
+    [example] = [text for text in blocks("library.md", "python") if "import pytest" in text]
+    (tmp_path / "test_greeter.py").write_text(example)
+
+    printed = subprocess.check_output([sys.executable, "-m", "pytest", "-q"], text=True)
+
+    assert "3 passed" in printed
+
+
 def test_the_in_process_example_prints_what_it_says(greeter):
     example = blocks("library.md", "python")[-1]
     printed = subprocess.check_output([sys.executable, "-c", example], text=True)
     assert printed.strip() == re.search(r"# prints (.*)", example)[1]
 
 
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("number", range(len(blocks("cases.md", "toml"))))
 def test_the_example_case_loads(number, tmp_path):
-    """The examples are for a server and for a client in turn."""
     (tmp_path / "mine.toml").write_text(blocks("cases.md", "toml")[number])
-    read_case = for_clients.read if number % 2 else for_servers.read
+    is_for_a_client = number in (1, 2, 4)
+    read_case = for_clients.read if is_for_a_client else for_servers.read
 
     assert len(files.load([tmp_path / "mine.toml"], read_case)) == 1
 
@@ -113,6 +123,7 @@ def test_the_example_case_loads(number, tmp_path):
         ("cases.md", for_clients.WrittenResponse.__struct_fields__),
         ("cases.md", for_servers.WrittenFrame.__struct_fields__),
         ("cases.md", mailbox.KINDS),
+        ("cases.md", steps.Protection.__struct_fields__),
         (
             "cases.md",
             [

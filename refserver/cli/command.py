@@ -142,12 +142,13 @@ def http_command(host: str, port: int, **options: Any) -> None:
 
 
 @refserver.command(context_settings={"ignore_unknown_options": True})
-@click.argument("query", metavar="[CLASS | CODE | METHOD]", required=False)
+@click.argument("query", metavar="[CLASS | CODE | METHOD | TOPIC]", required=False)
 @click.option("--markdown", is_flag=True, help="Print all error classes as Markdown.")
 def explain(query: str | None, markdown: bool) -> None:
-    """Explain an error class, a JSON-RPC code, an HTTP status or a method.
+    """Explain an error class, a JSON-RPC code, an HTTP status, a method or a topic.
 
-    With no argument, list the error classes.
+    A topic is a duty of a client, such as era, fallback or Mcp-Param. With no argument, list the
+    error classes and the topics.
     """
     from refserver.cli import explain
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from refserver.cli.methods import MethodEntry, load_entries
+from refserver.cli.topics import Topic, load_topics
 from refserver.protocol.errors import CLASSES, ByEra, ErrorClass, clause_url, load_table
 from refserver.protocol.text import quote
 
@@ -59,7 +60,7 @@ ALL_CLASSES = CLASSES | _classes_of_the_inspector()
 
 
 def describe(query: str) -> str:
-    """Explain an error class, a JSON-RPC code, an HTTP status or a method.
+    """Explain an error class, a JSON-RPC code, an HTTP status, a method or a client's duty.
 
     Raises LookupError, with a suggestion, if the query is none of those.
     """
@@ -71,9 +72,14 @@ def describe(query: str) -> str:
     if entries:
         return "\n\n".join(_method_as_text(entry) for entry in entries)
 
+    for topic in load_topics():
+        if topic.is_called(query):
+            return _topic_as_text(topic)
+
     methods = [entry.name for entry in load_entries()]
-    hint = _suggestion(query, [*ALL_CLASSES, *methods])
-    raise LookupError(f"{quote(query)} is not a known class, code, status or method; {hint}")
+    words = [word for topic in load_topics() for word in topic.words]
+    hint = _suggestion(query, [*ALL_CLASSES, *methods, *words])
+    raise LookupError(f"{quote(query)} is not a known class, code, status, method or topic; {hint}")
 
 
 def _classes_matching(query: str) -> list[ErrorClass]:
@@ -162,6 +168,16 @@ def _method_as_text(entry: MethodEntry) -> str:
     return _labelled(entry.name, facts)
 
 
+def _topic_as_text(topic: Topic) -> str:
+    facts = {
+        "what": topic.text,
+        "clause": clause_url(topic.clause),
+        "code": f"inspector/{topic.code}",
+        "cases": ", ".join(topic.cases),
+    }
+    return _labelled(topic.title, facts)
+
+
 def _field_lines(fields: dict[str, str]) -> str:
     lines = []
     for name, description in fields.items():
@@ -176,7 +192,7 @@ def _labelled(title: str, facts: dict[str, str]) -> str:
     for label, text in facts.items():
         margin = f"  {label:<{_LABEL_WIDTH}}"
         for paragraph in text.splitlines():
-            lines += textwrap.wrap(
+            wrapped = textwrap.wrap(
                 paragraph,
                 _LINE_WIDTH,
                 initial_indent=margin,
@@ -184,6 +200,7 @@ def _labelled(title: str, facts: dict[str, str]) -> str:
                 break_long_words=False,
                 break_on_hyphens=False,
             )
+            lines += wrapped or [""]
             margin = " " * len(margin)
     return "\n".join(lines)
 
@@ -204,6 +221,7 @@ def as_table() -> str:
         lines.append("  ".join(padded).rstrip())
 
     lines += ["", "Two numbers are legacy / modern. * The exception reporter is called."]
+    lines.append(f"Topics: {', '.join(topic.words[0] for topic in load_topics())}.")
     return "\n".join(lines)
 
 

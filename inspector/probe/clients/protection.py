@@ -189,7 +189,7 @@ class ProtectedSite:
         if params.get("grant_type") == "refresh_token":
             kind = "refresh"
         if kind:
-            message = {**seen, "params": params, "scopes": _scopes_in(params)}
+            message: Json = {**seen, "params": params, "scopes": _scopes_in(params)}
             resource = self._resource_metadata().get("resource")
             message["exact_resource"] = params.get("resource") == resource
             self._server.note(Arrival({kind}, message=message))

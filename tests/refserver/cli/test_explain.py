@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from inspector.cases import catalogue
 from inspector.traffic.classes import ALL_CLASSES
+from refserver.cli import topics
 from refserver.cli.explain import describe
 from refserver.cli.methods import load_entries
 from refserver.features import session_tasks
 from refserver.lifecycles import legacy, modern
 from refserver.protocol import revisions
-from tests.support import need
+from tests.support import ROOT, need
 
 
 def explained_revisions(method):
@@ -138,3 +140,29 @@ def test_an_unknown_name_gets_a_suggestion(query, hint):
         describe(query)
 
     assert str(raised.value).endswith(hint)
+
+
+@pytest.mark.parametrize(
+    ("word", "phrase"),
+    [
+        ("era", "no session and no handshake"),
+        ("fallback", "Send `server/discover` first"),
+        ("Mcp-Param", "x-mcp-header"),
+        ("mcp-param-region", "x-mcp-header"),
+        ("requestState", "earlier rounds"),
+    ],
+)
+def test_a_duty_of_a_client_is_explained(word, phrase):
+    assert phrase in " ".join(describe(word).split())
+
+
+@pytest.mark.parametrize("topic", topics.load_topics(), ids=lambda topic: topic.words[0])
+def test_each_word_and_pattern_of_a_topic_finds_something(topic):
+    names = [case.name for case in catalogue.client_cases()]
+
+    assert {describe(word).splitlines()[0] for word in topic.words} == {topic.title}
+    assert [text for text in topic.cases if not any(text in name for name in names)] == []
+
+
+def test_the_page_of_duties_is_current():
+    assert (ROOT / "docs/clients.md").read_text() == topics.as_markdown() + "\n"
