@@ -27,7 +27,7 @@ def check_from_client(seen: Seen, params: Json, pairing: Pairing) -> Iterator[Fi
 
     if seen.exchange.header(headers.VERSION) in revisions.MODERN:
         named = quote(params.get("requestId"))
-        detail = f"the request with id {named} runs on while its connection is open"
+        detail = f"only closing its connection cancels the request with id {named}"
         yield Finding("cancellation-over-http", detail)
     elif request and _has_been_a_task_for_a_while(seen, request):
         detail = f"the request with id {quote(request.id)} had become a task"

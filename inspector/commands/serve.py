@@ -9,8 +9,9 @@ from inspector.capture.recording import Recording
 from inspector.commands import options, targets
 from inspector.commands.captures import read_recording
 from inspector.commands.output import check_paths, tell
+from inspector.mock.incoming import ENDPOINT
 from inspector.mock.recorded_server import RecordedServer
-from inspector.mock.serving import ENDPOINT, HttpApp, serve_stdio
+from inspector.mock.serving import HttpApp, serve_stdio
 from inspector.traffic.conversation import name_and_version
 from refserver.cli.plumbing import open_capture
 from refserver.transports import pipes

@@ -4,7 +4,7 @@ import itertools
 import secrets
 from typing import Any, NamedTuple
 
-from inspector.mock.serving import ENDPOINT, Incoming, Response
+from inspector.mock.incoming import ENDPOINT, Incoming, Response
 from inspector.traffic import spoiling
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.traffic.methods import ACKNOWLEDGED

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from inspector.capture.recording import RecordedCall, Recording, Reply, era_of, frame_at
-from inspector.mock.serving import Incoming, Response
+from inspector.mock.incoming import Incoming, Response
 from inspector.traffic.message import Message
 from inspector.traffic.summary import summarize
 from inspector.values.difference import brief, differences

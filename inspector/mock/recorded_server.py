@@ -12,9 +12,9 @@ from typing import Any
 import trio
 
 from inspector.capture.recording import Part, RecordedCall, Recording, Reply, era_of, frame_at
+from inspector.mock.incoming import ENDPOINT, Incoming, Response, Writing
 from inspector.mock.lookup import Lookup
 from inspector.mock.renaming import Renaming
-from inspector.mock.serving import ENDPOINT, Incoming, Response, Writing
 from inspector.traffic.ending import Ending
 from inspector.traffic.events import Frame
 from inspector.traffic.message import Message

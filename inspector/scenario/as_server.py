@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-from inspector.mock.serving import Incoming, Response, Writing, endless_text
+from inspector.mock.incoming import Incoming, Response, Writing, endless_text
 from inspector.scenario import script, steps
 from inspector.scenario.mailbox import Arrival, Mailbox, kinds_of
 from inspector.scenario.runner import NotApplicable

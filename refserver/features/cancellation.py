@@ -17,7 +17,7 @@ def cancel_request(exchange: Exchange, notification: Message) -> None:
         raise Problem("invalid-notification", f"params.requestId is {quote(request_id)}, not an id")
 
     if exchange.is_http and exchange.route.era == "modern":
-        detail = f"the request with id {quote(request_id)} runs on while its connection is open"
+        detail = f"only closing its connection cancels the request with id {quote(request_id)}"
         exchange.tolerate(Problem("cancellation-over-http", detail))
         return
 

@@ -241,7 +241,10 @@ def test_the_typescript_clients_use_every_feature_and_are_blamed_for_nothing(way
         ]
         done = subprocess.run(command, capture_output=True, text=True, timeout=90, cwd=ROOT)
     assert done.stdout == "done\n", done.stderr
-    assert (blamed(captures, "client"), inferred(captures)) == ([], [])
+
+    # It ends a modern subscription by closing the stream, and sends the notification as well.
+    needless = ["cancellation-over-http"] if (way, kind) == ("http", "modern") else []
+    assert (blamed(captures, "client"), inferred(captures)) == (needless, [])
     for capture in captures.iterdir():
         assert (checked := run_cli("refinspect", "check", capture)).returncode == 0, checked.stdout
 

@@ -55,7 +55,10 @@ def test_it_signs_in_refreshes_and_steps_up(kind, tmp_path):
         stored.access_token = "no-longer-good"
         store.save(url, stored)
         assert call("whoami", "second") == ["grant_type=refresh_token"]
-        assert call("admin", "third") == ["grant_type=authorization_code"]
+
+        # The refresh shows that the issuer still knows the client, before the user is sent there.
+        steps = ["grant_type=refresh_token", "grant_type=authorization_code"]
+        assert call("admin", "third") == steps
 
     assert {"mcp", "admin"} <= set(store.load(url).scopes)
     for name in ("first", "second", "third"):

@@ -60,13 +60,8 @@ def test_a_session_has_no_finding(command, tool, arguments, tmp_path):
 
 
 # The filesystem server is left out: it has the same SDK as the everything server.
-@pytest.mark.parametrize(
-    ("command", "more"),
-    # The old one responds to an unknown tool with -32603.
-    [(EVERYTHING, []), (OLD_MEMORY, ["tool-unknown"])],
-    ids=["everything", "old memory"],
-)
-def test_the_probe_has_only_the_true_finding(command, more, monkeypatch):
+@pytest.mark.parametrize("command", [EVERYTHING, OLD_MEMORY], ids=["everything", "old memory"])
+def test_the_probe_has_only_the_true_findings(command, monkeypatch):
     # Each case that runs beside another needs its own process, and Node is slow to start.
     monkeypatch.setitem(schedule._MOST_SCENARIOS_AT_ONCE, "stdio", 2)
     cases = [case for case in catalogue.server_cases() if case.name in catalogue.QUICK]
@@ -80,8 +75,9 @@ def test_the_probe_has_only_the_true_finding(command, more, monkeypatch):
     rows = trio.run(run_cases)["findings"]
 
     accused = [row["case"] for row in rows if row["verdict"] in ("fails", "warns")]
-    # They give no response to a request whose _meta is not an object.
-    assert accused == ["c-meta-string", *more]
+    # They give no response to a request whose _meta is not an object. For an unknown tool, one
+    # gives a result with isError, and the other -32603.
+    assert accused == ["c-meta-string", "tool-unknown"]
 
 
 @pytest.mark.parametrize(

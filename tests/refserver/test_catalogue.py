@@ -107,7 +107,7 @@ async def test_case(case, path, revision, tmp_path):
 
         await eventually(lambda: len(classes_in(capture)) >= len(case.written.classes))
         assert sorted(classes_in(capture)) == sorted(
-            case.written.classes + side_effects(case, path, revision)
+            own_classes(case, path) + side_effects(case, path, revision)
         )
         assert [event["class"] for event in events_in(capture, "report")] == due
         if isinstance(link, StdioLink):
@@ -115,6 +115,12 @@ async def test_case(case, path, revision, tmp_path):
         else:
             await eventually(lambda: len(reports) >= len(due))
             assert [context.error_class for _, context in reports] == due
+
+
+def own_classes(case, path):
+    if (case.name, path) == ("cancel-unknown", "modern-http"):
+        return ["cancellation-over-http"]
+    return case.written.classes
 
 
 def side_effects(case, path, revision):
@@ -144,7 +150,8 @@ def test_each_class_that_a_client_can_provoke_has_a_case():
     provokable = {
         name for name, row in CLASSES.items() if row.effect != "observed"
     } - needs_server_side
-    assert provokable == {name for case in CASES for name in case.written.classes}
+    with_a_case = {name for run in RUNS for name in own_classes(*run.values[:2])}
+    assert provokable == with_a_case
 
 
 TOLERATED = [

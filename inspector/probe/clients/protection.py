@@ -11,7 +11,8 @@ import trio
 from inspector.capture.recorder import SignInStep, TrafficRecorder
 from inspector.checks.finding import Finding
 from inspector.issuer.app import Issuer
-from inspector.mock.serving import ENDPOINT, HttpApp, Incoming, Response, endless_text
+from inspector.mock.incoming import ENDPOINT, Incoming, Response, endless_text
+from inspector.mock.serving import HttpApp
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.scenario.mailbox import Arrival
 from inspector.scenario.steps import Changes, Protection

@@ -10,7 +10,7 @@ from inspector.cases.case import Case
 from inspector.cases.observation import Stop
 from inspector.checks.finding import Finding
 from inspector.mock.echo_server import Change, EchoServer, refusal
-from inspector.mock.serving import ENDPOINT, Incoming, Response
+from inspector.mock.incoming import ENDPOINT, Incoming, Response
 from inspector.scenario import runner
 from inspector.scenario.as_server import ServerEndpoint, kinds_of_incoming
 from inspector.scenario.mailbox import RESPONSES, Arrival, kind_of

@@ -9,7 +9,8 @@ from pathlib import Path
 import trio
 
 from inspector.capture.recorder import TrafficRecorder
-from inspector.mock.serving import ENDPOINT, HttpApp, serve_stdio
+from inspector.mock.incoming import ENDPOINT
+from inspector.mock.serving import HttpApp, serve_stdio
 from inspector.probe.clients.protection import ProtectedSite
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.traffic.ending import Ending

@@ -1,9 +1,10 @@
 """A driver that takes commands, around a client that gets through a plain session and no more.
 
-    python naive_driver.py careless|eager|brittle
+    python naive_driver.py careless|eager|brittle|leaky
 
 The careless client checks nothing, and does only what it must. The eager one does too much, and
-the brittle one refuses all that the plain server does not send. It shares no code with refserver.
+the brittle one refuses all that the plain server does not send. The leaky one puts its token into
+the URL too. None shares code with refserver.
 """
 
 import base64
@@ -153,7 +154,11 @@ class Client:
                 if name := params.get("name") or params.get("uri") or params.get("taskId"):
                     headers["Mcp-Name"] = ascii(name)[1:-1].strip()
 
-            response = fetch(self.command["url"], "POST", json.dumps(message), headers)
+            url = self.command["url"]
+            if MOOD == "leaky" and self.sign_in and self.sign_in.token:
+                url += f"?access_token={self.sign_in.token}"
+
+            response = fetch(url, "POST", json.dumps(message), headers)
             if response.status in (401, 403) and self.sign_in:
                 refuse_if(True)
                 self.challenge = response.getheader("WWW-Authenticate") or self.challenge

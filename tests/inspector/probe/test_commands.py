@@ -73,8 +73,12 @@ def test_our_own_client_passes_every_case(transport, capture):
     assert invalid & unusual <= {"block-unknown", "block-resource"}
 
 
-def test_each_case_fails_a_naive_client(tmp_path):
-    unfailed = {case.name: impatient(case) for case in FOR_THE_NAIVE}
+PARTS = 4
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_each_case_fails_a_naive_client(part, tmp_path):
+    unfailed = {case.name: impatient(case) for case in FOR_THE_NAIVE[part::PARTS]}
 
     for mood in ("brittle", "careless", "eager"):
         for transport in ("http", "stdio"):
@@ -127,6 +131,14 @@ def test_only_the_case_that_stops_the_process_is_blamed(mood, verdict, class_nam
     ]
 
 
+def test_a_token_in_the_query_is_named(capture):
+    cases = [case for case in CASES if case.name == "sign-in/plain"]
+
+    rows = report_of((*NAIVE, "leaky"), "http", cases, capture, ("modern",))
+
+    assert [row["classes"] for row in rows if row["case"] != "plain"] == [["token-in-query"]]
+
+
 def test_a_short_driver_under_commands_is_told_what_to_write():
     done = run_cli("refinspect", "probe-client", "--commands", "--", sys.executable, "-c", "pass")
 
@@ -148,4 +160,6 @@ def test_the_drivers_of_the_official_clients_use_each_command(program, name):
     rows = json.loads(done.stdout)["findings"]
     unpassed = [(row["case"], row.get("skipped")) for row in rows if row["verdict"] != "passes"]
     lacks_tasks = [("tasks/completes", "the client does not declare tasks")]
-    assert unpassed == ([] if program == "node" else lacks_tasks)
+    # It ends a subscription by closing the stream, and sends the notification as well.
+    cancels_twice = [("subscriptions/delivers", None)]
+    assert unpassed == (cancels_twice if program == "node" else lacks_tasks)

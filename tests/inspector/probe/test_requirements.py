@@ -139,6 +139,10 @@ def test_each_class_exists_and_some_test_has_seen_it():
         for path in (ROOT / "tests/inspector" / folder).glob("test_*.py"):
             seen.update(re.findall(r'"([a-z0-9-]+)"', path.read_text("utf-8")))
 
+    seen.update(
+        re.findall(r'"([a-z-]+)"', Path(__file__).with_name("test_commands.py").read_text())
+    )
+
     named = {name for row in ROWS for name in row.classes}
     assert named - ALL_CLASSES.keys() == set()
     assert named - seen == set()

@@ -131,6 +131,8 @@ def test_a_finding_is_one_sentence_with_the_frames_that_prove_it(capture):
 
     async def see_the_picture(user):
         await user.sees("the case cancellation/id-zero@modern", "sent-after-cancel:", "id 0")
+        await user.press("escape")
+        await user.sees("Causes and cases")
         await user.press("escape", "z")
         await user.sees("tools/call sleep · cancellation/id-zero ")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from inspector.cases.derived.clients.writing import SIGNS_IN, arrives, do, returns
 from inspector.cases.derived.writing import expect
-from inspector.mock.serving import ENDLESS_MEGABYTES
+from inspector.mock.incoming import ENDLESS_MEGABYTES
 from inspector.scenario.script import Row
 
 _HTTP: Row = {"transports": ["http"]}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from inspector.cases.derived.clients.writing import METHODS, ROOTS_QUESTION, arrives, do, returns
 from inspector.cases.derived.writing import expect
 from inspector.mock.echo_server import ECHO
-from inspector.mock.serving import ENDLESS_MEGABYTES
+from inspector.mock.incoming import ENDLESS_MEGABYTES
 from inspector.scenario.script import Row
 
 _CANCELLING = "2026-07-28/basic/patterns/cancellation#transport-specific-cancellation"
