@@ -82,5 +82,7 @@ def test_the_inspectors_layers_are_those_that_are_enforced() -> None:
     ]
     enforced = [layer.split(" | ") for layer in contract["layers"] if layer != "__main__"]
 
-    shown = [re.findall(r"\[(\w+)/\]", row[0]) for row in rows_under("The inspector's layers")]
+    shown = [
+        re.findall(r"\[(\w+)(?:/|\.py)\]", row[0]) for row in rows_under("The inspector's layers")
+    ]
     assert shown == enforced[::-1]

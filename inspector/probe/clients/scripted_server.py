@@ -227,7 +227,7 @@ class ScriptedServer:
 
     async def _play(self, endpoint: ServerEndpoint) -> None:
         miss = await runner.run(self.case.steps, endpoint, Values({"$": "$"}), self._timeout)
-        self.stop = _stop_at(miss) if miss else None
+        self.stop = _stop_at(miss, self.case) if miss else None
         self._playing.remove(endpoint)
         self._deliver()
 
@@ -263,7 +263,11 @@ class ScriptedServer:
         self.changed.unpark_all()
 
 
-def _stop_at(miss: Miss) -> Stop:
+def _stop_at(miss: Miss, case: Case) -> Stop:
+    # A driver that takes commands answers each question at once, so its silence is a miss.
+    if case.gives_commands:
+        return Stop(miss, time_of_day())
+
     # The checks judge a missing response, once the client has had time to send it.
     step = miss.step
     awaits_response = isinstance(step, Expect) and bool(step.about) and step.expect in RESPONSES

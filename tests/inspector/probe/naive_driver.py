@@ -171,6 +171,7 @@ class Client:
 
         self.session = dict(response.getheaders()).get("Mcp-Session-Id", self.session)
         refuse_if(response.status != (200 if "id" in message else 202) and self.revision != MODERN)
+        self.last_status = response.status
         self.read_response(response, message)
 
     def read_response(self, response, message):
@@ -193,7 +194,9 @@ class Client:
 
     def take(self, message):
         has_no_params = "method" in message and "params" not in message
-        if MOOD == "eager" and (has_no_params or "[null]" in json.dumps(message)):
+        ends_a_subscription = "result" in message and "subscriptionId" in json.dumps(message)
+        has_a_null_item = "[null]" in json.dumps(message)
+        if MOOD == "eager" and (has_no_params or has_a_null_item or ends_a_subscription):
             time.sleep(600)
 
         if "method" not in message:
@@ -236,7 +239,9 @@ class Client:
         refuse_if(self.revision and "mark" in text)
         refuse_if(not set(re.findall(r'"(\w+)":', text)) <= PLAIN_WORDS)
         if "error" in response:
-            raise RuntimeError("it has failed")
+            raise RuntimeError(
+                response["error"] if method == "server/discover" else "it has failed"
+            )
         return response["result"]
 
     def shake_hands(self):
@@ -261,7 +266,8 @@ class Client:
 
         try:
             self.request("server/discover", {})
-        except RuntimeError:
+        except RuntimeError as error:
+            refuse_if(not self.process and (self.last_status != 400 or "-32601" not in str(error)))
             self.shake_hands()
 
     def all_pages(self, method):
@@ -289,6 +295,13 @@ class Client:
             result = self.request("tasks/get", about)
         return result
 
+    def cancel_all(self, request_id):
+        """It no longer expects a response to that request."""
+        for each in [request_id, *(self.waiting.keys() - {request_id})]:
+            params = {"requestId": each}
+            self.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params})
+        self.waiting.pop(request_id).put({"error": "it is cancelled"})
+
     def close(self):
         if self.process:
             if MOOD == "eager":
@@ -315,10 +328,7 @@ def result_of(command):
         return client.close()
     if do == "cancel":
         if MOOD == "eager" and client:
-            cancellation = {"requestId": client.requests_of[command["of"]]}
-            client.send(
-                {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancellation}
-            )
+            client.cancel_all(client.requests_of[command["of"]])
         return None
 
     refuse_if(do == "complete")
@@ -343,6 +353,8 @@ def result_of(command):
     if MOOD == "careless" and client.revision != MODERN and client.process:
         with suppress(RuntimeError):
             client.request("server/discover", {})
+    if MOOD == "careless" and do == "call":
+        params["arguments"] = {key: value for key, value in params["arguments"].items() if value}
     if command.get("task") and client.revision != MODERN:
         params["task"] = {}
     if do == "call" and MOOD == "eager" and client.process and client.process.poll() is not None:

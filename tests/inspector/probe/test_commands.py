@@ -67,10 +67,11 @@ def test_our_own_client_passes_every_case(transport, capture):
     assert [row for row in rows if row["verdict"] not in ("passes", "differs")] == []
 
     # The checks agree that all that is called valid is so. A content type of the future is not,
-    # nor an embedded resource from a server that has not declared resources.
+    # nor an embedded resource from a server that has not declared resources, nor a result that
+    # repeats the application's URI although that is not ASCII.
     invalid = {row["case"] for row in rows if not row["valid_input"]}
     unusual = {case.name for case in cases if case.conduct.family == "unusual"}
-    assert invalid & unusual <= {"block-unknown", "block-resource"}
+    assert invalid & unusual <= {"block-unknown", "block-resource", "headers/uri-not-ascii"}
 
 
 PARTS = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.cases.derived.clients.writing import METHODS, arrives, do, returns
-from inspector.mock.echo_server import ECHO, NOTE_URI
+from inspector.mock.echo_server import ECHO
 from inspector.scenario.script import Row
 from refserver.protocol.messages import Json
 
@@ -16,9 +16,6 @@ _ENCODE = (
     "A value that a header cannot carry is probably sent as it is, or refused. "
     "Send it as =?base64?…?=, and do the same with a value that already looks like that."
 )
-
-# A URI in a result has to be ASCII, whatever the application has asked for.
-_READ: Row = {"respond": "request", "result": {"contents": [{"uri": NOTE_URI, "text": "a"}]}}
 
 _TEXTS = {
     "not-ascii": "日本 🙂",
@@ -145,7 +142,7 @@ def _of_names() -> Iterator[Row]:
             "steps": [
                 do(command, "command", **{key: text}),
                 arrives(METHODS[command], "request", has={f"params.{key}": text}, says=says),
-                _READ if command == "read" else {"respond": "request"},
+                {"respond": "request"},
                 returns("command", "the request failed"),
             ],
         }
