@@ -17,8 +17,8 @@ DEPENDENCIES = json.loads((PEERS / "package.json").read_text())["dependencies"]
 TYPESCRIPT_VERSION = DEPENDENCIES["@modelcontextprotocol/client"]
 
 DRIVERS = {
-    f"Python SDK {version('mcp')}": (sys.executable, PEERS / "drivers/driver.py"),
-    f"TypeScript SDK {TYPESCRIPT_VERSION}": ("node", PEERS / "drivers/driver.mjs"),
+    f"Python SDK {version('mcp')}": (sys.executable, PEERS / "drivers/commands.py"),
+    f"TypeScript SDK {TYPESCRIPT_VERSION}": ("node", PEERS / "drivers/commands.mjs"),
 }
 
 VERDICTS = ("fails", "warns", "differs", "passes", "skipped")
@@ -33,7 +33,8 @@ def print_row(cells):
 def probe(name, transport, driver):
     """Print the client's row. Returns a line for each of its failures."""
     start = time.monotonic()
-    command = [*REFINSPECT, "probe-client", "--json", "--no-capture", "--transport", transport]
+    options = ["--commands", "--json", "--no-capture", "--transport", transport]
+    command = [*REFINSPECT, "probe-client", *options]
     output = subprocess.run([*command, "--", *driver], capture_output=True).stdout
     for directory in sys.argv[1:]:
         Path(directory).mkdir(exist_ok=True)
@@ -47,7 +48,7 @@ def probe(name, transport, driver):
     print_row([name, transport, *counts, stalls, f"{seconds:.0f} s"])
 
     return [
-        f"- {name}, {transport}: {finding['name']}: {finding['came']}"
+        f"- {name}, {transport}: {finding['name']}: {finding['why']}"
         for finding in findings
         if finding["verdict"] == "fails"
     ]
