@@ -15,6 +15,19 @@ _NO_IDS: tuple[Any, ...] = (None, 1.5, True, [], {})
 _WITH_BATCHES = "2025-03-26"
 _NOBODYS_ID = "no-such-request"
 
+# No server has these, but a table or an object of the language's own may seem to.
+_ODD_METHODS = (
+    "",
+    " ",
+    "rpc.a",
+    "tools",
+    "tools/",
+    "Tools/List",
+    "constructor",
+    "__proto__",
+    "日本",
+)
+
 # Each is a request with a readable id, and one member that is wrong.
 _WRONG_MEMBERS = {
     "jsonrpc is left out": '"method":"${method}","params":{${meta}}',
@@ -34,6 +47,7 @@ def rows() -> Iterator[Row]:
         yield _responses(f"response{suffix}", era)
         yield _without_ids(f"without-id{suffix}", era)
         yield _with_ids(f"with-id{suffix}", era)
+        yield _unknown_methods(f"method{suffix}", era)
 
     yield {**_arrays("batch", "legacy"), "revisions": [_WITH_BATCHES]}
     yield _before_the_handshake()
@@ -88,6 +102,14 @@ def _with_ids(name: str, era: Era) -> Row:
             text = frame_of(message.method, params, f"a {message.method}")
             frames.append(WrongFrame(text, f"{message.method} with an id"))
     return sweep(name, "Each notification is sent with an id, as a request.", era, frames)
+
+
+def _unknown_methods(name: str, era: Era) -> Row:
+    frames = []
+    for number, method in enumerate(_ODD_METHODS, 1):
+        text = frame_of(method, with_real_values(method, era, {}), f"{number}: {method!a}")
+        frames.append(WrongFrame(text, f"the unknown method {method!r}", is_unusable=True))
+    return sweep(name, "A request has each odd name for its method.", era, frames)
 
 
 def _before_the_handshake() -> Row:

@@ -59,6 +59,7 @@ _VALID_HEADERS: list[dict[str, str]] = [
     {"Content-Type": "application/json;charset=UTF-8"},
     {"Content-Type": 'application/json; charset="utf-8"'},
     {"Content-Type": "Application/JSON"},
+    {"MCP-Protocol-Version": "\t ${revision} "},
     {"Accept-Encoding": "gzip, deflate"},
     {"Mcp-Param-Unknown": "a", "X-Example": "\t a "},
 ]

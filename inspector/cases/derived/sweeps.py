@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from inspector.cases.derived import writing
 from inspector.cases.derived.examples import LEFT_OUT
 from inspector.scenario.script import Row
+from inspector.traffic.methods import ACKNOWLEDGED
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
 
@@ -67,7 +68,8 @@ def _is_refused_well(label: str, frame: WrongFrame) -> list[Row]:
     steps = []
     if frame.is_unusable:
         says = f"{frame.what} was served"
-        steps.append(writing.never("result", label, "invalid-params-served", says))
+        kind = ACKNOWLEDGED if frame.opens_a_subscription else "result"
+        steps.append({**writing.never(kind, label, "invalid-params-served", says), "ever": True})
     if frame.is_invalid:
         says = f"{frame.what} got a code that the protocol does not define"
         steps.append(writing.never("own-error", label, "refused-with-own-code", says))

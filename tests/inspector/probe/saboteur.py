@@ -45,7 +45,7 @@ def error(request, code):
 def is_unusual(request, body, headers):
     """Whether a server that knows only a correct client would not expect it."""
     method = request.get("method", "")
-    if body and not method:
+    if (body and not method) or method == "constructor":
         return True
     if method and method.startswith("notifications/") == ("id" in request):
         return True
@@ -105,6 +105,8 @@ def change_request(request, headers, http_method):
     params = request.get("params")
     meta = at(params, "_meta")
 
+    if FAULT == "lax" and request.get("method") == "subscriptions/listen" and meta:
+        params.setdefault("notifications", {})
     if FAULT == "no-cancellation" and request.get("method") == "notifications/cancelled":
         params["requestId"] = "none"
     if FAULT == "falsy-token" and meta and not meta.get("progressToken", True):
