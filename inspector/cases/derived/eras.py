@@ -6,7 +6,7 @@ from inspector.cases.derived import writing
 from inspector.cases.derived.messages import messages_of, with_real_values
 from inspector.cases.derived.sweeps import frame_of
 from inspector.scenario.script import Row
-from refserver.protocol import envelope, revisions
+from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
 
 # For each era: headers that only the other one defines.
@@ -24,7 +24,6 @@ def rows() -> Iterator[Row]:
     yield _modern_methods()
     yield _listed_revisions()
     yield _initialize_with_a_version_header()
-    yield _fallback_on_one_process()
 
     for revision in revisions.LEGACY:
         if revision != revisions.NEWEST["legacy"]:
@@ -100,26 +99,6 @@ def _listed_revisions() -> Row:
             {"request": "server/discover", "on": "modern", "as": "discover"},
             writing.expect("result", "discover", "skip", "the server has no modern era"),
             *({"connect": revision, "revision": revision} for revision in over_http),
-        ],
-    }
-
-
-def _fallback_on_one_process() -> Row:
-    too_new = {"_meta": {envelope.VERSION: "2099-01-01", envelope.CAPABILITIES: {}}}
-    params = '{"protocolVersion":"${revision}",${client}}'
-    initialize = f'{{"jsonrpc":"2.0","id":"fallback","method":"initialize","params":{params}}}'
-
-    return {
-        "name": "eras/fallback",
-        "about": "initialize follows a server/discover that was refused for its revision.",
-        "eras": ["legacy"],
-        "transports": ["stdio"],
-        "handshake": "none",
-        "steps": [
-            {"send": frame_of("server/discover", too_new, "too new"), "as": "discover"},
-            writing.expect("error", "discover", "skip", "server/discover was not refused"),
-            {"send": initialize, "as": "initialize"},
-            *writing.is_served("initialize", "initialize follows a refused server/discover"),
         ],
     }
 

@@ -118,7 +118,7 @@ FAULTS = [
 # Only stdio can show an ignored cancellation in the modern era.
 ON_STDIO = ["cancellation/id-*"]
 # These do not run over HTTP. Each has a test of its own.
-ONLY_ON_STDIO = ["shapes/members", "eras/in-2024-11-05", "eras/fallback"]
+ONLY_ON_STDIO = ["shapes/members", "eras/in-2024-11-05"]
 # In the other era, the fault has no effect.
 ERA_OF_FAULT = {"forgets-answers": "modern", "falsy-token": "legacy"}
 
@@ -194,12 +194,6 @@ def test_one_repeat_confirms_the_silences_of_one_mistake(capture):
 
     events = [json.loads(line) for line in capture.read_text("utf-8").splitlines()]
     assert len({event["case"] for event in events if event.get("trial")}) == 1
-
-
-def test_a_refused_initialize_after_a_refused_discover_is_found():
-    _, report = probe(*only("eras/fallback"), "--era", "legacy", "--", *CONTRARY, "refuses")
-
-    assert [row["classes"] for row in report["findings"]] == [["valid-request-refused"]]
 
 
 def test_the_oldest_revision_is_used_on_stdio():
