@@ -50,7 +50,7 @@ def export(
     output: Path | None,
     **about_the_case: Any,
 ) -> None:
-    """Turn a capture into a bug report, a script, a diagram, cases, HAR or a smaller capture."""
+    """Turn a capture into a bug report, a script, a diagram, cases or HAR."""
     check_paths()
     wish = _wish_from(kind, **about_the_case)
     try:

@@ -27,15 +27,36 @@ _SUBCOMMANDS = {
     "serve": "serve.serve",
     "tap": "tap.tap",
 }
+# Each job has its subcommands. Their summaries are here too, so that --help imports none of them.
 _JOBS = {
-    "Watch traffic": ["tap", "open"],
-    "Use a server": ["list", "call"],
-    "Test a server": ["probe", "cases", "report"],
-    "Test a client": ["probe-client", "issuer"],
-    "Work with a capture": ["check", "export", "replay", "serve", "diff"],
-    "Sign-ins": ["sign-out"],
+    "Watch traffic": {
+        "tap": "Forward traffic between a client and any server, and capture it.",
+        "open": "Show a capture, and follow it as it grows.",
+    },
+    "Use a server": {
+        "list": "Show a server's tools, resources, templates, prompts and skills.",
+        "call": "Call a tool, read a resource or get a prompt.",
+    },
+    "Test a server": {
+        "probe": "Check a server's lists, and run the cases.",
+        "cases": "List the cases for a server, or write them out.",
+        "report": "Turn the JSON reports of probes into one HTML page, with a column for each.",
+    },
+    "Test a client": {
+        "probe-client": "Test how your client handles unusual and broken responses.",
+        "issuer": "Run an OAuth authorization server for development only.",
+    },
+    "Work with a capture": {
+        "check": "Check a capture against the specification.",
+        "export": "Turn a capture into a bug report, a script, a diagram, cases or HAR.",
+        "replay": "Send a capture's requests to a server, and show where the responses differ.",
+        "serve": "Play the server that a capture has recorded, for any client.",
+        "diff": "Show where the responses of two captures differ.",
+    },
+    "Sign-ins": {
+        "sign-out": "Forget the tokens and registrations saved by earlier sign-ins.",
+    },
 }
-_LONGEST_SUMMARY = 90
 
 
 class _LazyGroup(click.Group):
@@ -45,15 +66,9 @@ class _LazyGroup(click.Group):
         return sorted(_SUBCOMMANDS)
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
-        for job, names in _JOBS.items():
-            rows = []
-            for name in names:
-                command = self.get_command(context, name)
-                assert command
-                rows.append((name, command.get_short_help_str(_LONGEST_SUMMARY)))
-
+        for job, summaries in _JOBS.items():
             with formatter.section(job):
-                formatter.write_dl(rows)
+                formatter.write_dl(list(summaries.items()))
 
     def invoke(self, context: click.Context) -> Any:
         try:

@@ -45,6 +45,15 @@ def test_the_sample_of_format_2_for_clients_runs():
     assert [row["verdict"] for row in json.loads(done.stdout)["findings"]] == ["passes"]
 
 
+def test_the_sample_of_format_3_for_clients_runs():
+    options = ["--cases", ROOT / "tests/samples/client-cases-v3.toml", "--only", "mine/", "--json"]
+
+    driver = forked("inspector.driver")
+    done = run_cli("refinspect", "probe-client", "--commands", *options, "--", *driver)
+
+    assert [row["verdict"] for row in json.loads(done.stdout)["findings"]] == ["passes"] * 2
+
+
 def test_the_level_of_a_scenario_decides_the_verdict_on_a_missed_step(tmp_path):
     clause = 'clause = "jsonrpc#batch"'
     rules = ["", f'level = "MUST"\n{clause}', 'level = "advice"', 'level = "MAY"']

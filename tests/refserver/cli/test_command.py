@@ -12,12 +12,14 @@ import subprocess
 import sys
 import termios
 
+import click
 import pytest
 
 import refserver
 from inspector.client.client import Client
 from inspector.client.links import open_link
 from inspector.client.target import Target
+from inspector.commands.main import refinspect
 from inspector.system.url import Url
 from inspector.traffic.classes import ALL_CLASSES
 from inspector.values.lenient import dumps
@@ -349,3 +351,12 @@ def test_what_is_not_imported(module, unwanted):
         [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True, cwd=ROOT
     )
     assert not set(unwanted.split()) & set(loaded.split())
+
+
+def test_the_help_lists_each_subcommand_with_its_own_summary():
+    context = click.Context(refinspect)
+    listed = " ".join(run_cli("refinspect", "--help").stdout.decode().split())
+
+    for name in refinspect.list_commands(context):
+        summary = refinspect.get_command(context, name).get_short_help_str(100)
+        assert f"{name} {summary}" in listed
