@@ -13,6 +13,7 @@ from inspector.checks.finding import SEVERITIES, Finding, worst_first
 from inspector.probe.result import VERDICTS, CaseResult
 from inspector.scenario.symptom import Symptom
 from inspector.traffic.classes import ALL_CLASSES, ErrorClass
+from inspector.traffic.stderr import is_exception
 
 # The checks may have seen only what these have caused, such as a cut stream.
 _CLASS_OF_FATAL_SYMPTOM = {
@@ -71,7 +72,27 @@ def _fatal_class(result: CaseResult) -> ErrorClass | None:
 
 def with_likeliest_mistakes(results: list[CaseResult]) -> list[CaseResult]:
     """The results, without the mistakes that a more general bug of the peer's rules out."""
-    return _with_basic_mistakes(_without_needless_mistakes(_with_mistakes_of_originals(results)))
+    revised = _without_needless_mistakes(_with_mistakes_of_originals(results))
+    return _without_mistakes_of_one_crash(_with_basic_mistakes(revised))
+
+
+def _crash_of(result: CaseResult) -> str | None:
+    """What a client has printed as it died of an exception."""
+    stderr = result.facts.get("stderr", "")
+    has_crashed = result.symptom is Symptom.DIES and bool(result.findings)
+    return stderr if has_crashed and is_exception(stderr) else None
+
+
+def _without_mistakes_of_one_crash(results: list[CaseResult]) -> list[CaseResult]:
+    """One exception in cases about different things has nothing to do with any of them."""
+    mistakes = defaultdict(set)
+    for result in filter(_crash_of, results):
+        mistakes[_crash_of(result)].add(result.mistake)
+
+    return [
+        replace(result, mistake=None) if len(mistakes[_crash_of(result)]) > 1 else result
+        for result in results
+    ]
 
 
 def _with_mistakes_of_originals(results: list[CaseResult]) -> list[CaseResult]:
@@ -140,7 +161,7 @@ def _cause_key(result: CaseResult) -> Hashable:
         return result.case_name
     if not result.findings:
         return result.mistake or result.case_name, result.symptom, result.difference
-    return _blamed_mistake(result) or _key_of_finding(result)
+    return _blamed_mistake(result) or _crash_of(result) or _key_of_finding(result)
 
 
 def _key_of_finding(result: CaseResult) -> Hashable:

@@ -141,6 +141,7 @@ def _describe(frame: Frame, message: Json) -> str:
     words = []
     if (frame.status or 0) > 202:
         words.append(f"HTTP {frame.status}")
+    words += _mirrored_headers(frame)
     if frame.event_id:
         words.append(f"event {shorten(frame.event_id, 20)}:")
 
@@ -155,6 +156,11 @@ def _describe(frame: Frame, message: Json) -> str:
     if len(frame.data) > 10_000:
         text += f" ({len(frame.data):,} bytes)"
     return text
+
+
+def _mirrored_headers(frame: Frame) -> list[str]:
+    pairs = frame.headers or []
+    return [f"[{name}: {value}]" for name, value in pairs if name.lower().startswith("mcp-param-")]
 
 
 def _words_for(summary: Summary) -> list[str]:

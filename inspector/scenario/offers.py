@@ -114,6 +114,11 @@ def _templates(offers: Offers) -> Iterator[Step]:
             yield steps.Request("resources/read", params={"uri": _literal(uri)}, name="use")
             yield steps.Settle("use")
 
+        # Its escape is not UTF-8, so no server can have such a resource.
+        uri = _VARIABLE.sub("%E9", template["uriTemplate"])
+        what = f"refusing {quote(uri)}, which cannot be decoded,"
+        yield from _request("resources/read", {"uri": uri}, what, "internal-error")
+
 
 def _prompts(offers: Offers) -> Iterator[Step]:
     if offers.lists.get("prompts/list"):

@@ -187,7 +187,8 @@ class Summary(msgspec.Struct, gc=False):
         if not self.method:
             blocks = messages_in(dig(self.message, "result", "content"))
             key = "error" if self.outcome is Outcome.ERROR else "result"
-            return blocks[0].get("text") if blocks else _plain(self.message.get(key))
+            has_text = bool(blocks) and "text" in blocks[0]
+            return blocks[0]["text"] if has_text else _plain(self.message.get(key))
 
         params = _plain(self.message.get("params"))
         if self.method == "tools/call" and isinstance(params, dict):

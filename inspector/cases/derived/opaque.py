@@ -220,8 +220,12 @@ def _session_ids() -> Iterator[Row]:
 
 def _encoded_headers() -> Row:
     steps = []
-    for value in _BROKEN_ENCODINGS:
-        call = {"request": "tools/call", "params": {"name": "no-such-tool", "arguments": {}}}
+    names = dict.fromkeys(_BROKEN_ENCODINGS, "no-such-tool")
+    # A decoder that replaces what is not UTF-8 makes these two equal.
+    names["=?base64?/w==?="] = "\N{REPLACEMENT CHARACTER}"
+
+    for value, name in names.items():
+        call = {"request": "tools/call", "params": {"name": name, "arguments": {}}}
         says = f"the Mcp-Name {value} did not get HTTP 400"
         steps += [
             {**call, "headers": {"Mcp-Name": value}, "as": value},

@@ -221,6 +221,8 @@ def _valid_variants(era: Era, plain: Json) -> Iterator[Variant]:
     if not plain:
         yield Variant("params is left out", LEFT_OUT)
     yield Variant("params has an unknown field", {**plain, "example.com/future": {"a": [1]}})
+    numbers = {"id": 2**53 + 1, "progressToken": 0.5, "small": 1e-300}
+    yield Variant("a field has odd numbers", {**plain, "example.com/numbers": numbers})
     yield Variant("a field is nested 24 deep", {**plain, "example.com/deep": _NESTED})
 
     more_meta = dict(_VALID_META)

@@ -186,10 +186,10 @@ class _Reading:
             return Behaviour(Symptom.STALLS, why)
 
         if self._first is Outcome.WRONG:
-            why = "the first call returned something that the server did not send"
+            why = "the first call returned, but not with the text that it was due"
             return Behaviour(Symptom.MISREADS, why, is_about_script=True)
         if self._second is Outcome.WRONG:
-            why = "the second call returned something that the server did not send"
+            why = "the second call returned, but not with the text that it was due"
             return Behaviour(Symptom.MISREADS, why)
         if self._second is Outcome.FAILURE:
             return Behaviour(

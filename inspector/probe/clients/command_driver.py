@@ -26,6 +26,7 @@ from inspector.system.processes import describe_exit
 _IDLE_SECONDS = 0.15
 # After a script with commands, no verdict depends on how the client closes.
 _SECONDS_TO_CLOSE = 1
+_SECONDS_FOR_PIECES = 60
 # What a driver that follows the fixed script by itself would exit with.
 _DONE = 0
 _GAVE_UP = 1
@@ -210,7 +211,11 @@ async def _play_fixed_script(commander: Commander, run: Run, seconds: float) -> 
 async def _outcome_of(
     step: Do, commander: Commander, server: ScriptedServer, seconds: float
 ) -> None:
+    def has_ended() -> bool:
+        return step.name in commander.outcomes or bool(commander.unsupported)
+
     commander.give(step)
-    await server.wait_until(
-        lambda: step.name in commander.outcomes or commander.unsupported, seconds
-    )
+    # On a busy machine our own pieces take long. That time is not the client's.
+    if step.do == "call" and any(frame.pieces for frame in server.case.frames):
+        await server.wait_until(lambda: has_ended() or server.is_delivered, _SECONDS_FOR_PIECES)
+    await server.wait_until(has_ended, seconds)

@@ -9,6 +9,8 @@ from typing import Protocol
 from inspector.masking.masker import Masker
 from inspector.probe.clients.scripted_server import ScriptedServer
 from inspector.probe.clients.stage import Stage
+from inspector.traffic.stack_traces.cause import root_cause
+from inspector.traffic.stderr import is_exception
 from inspector.values.json_source import strings_in
 from inspector.values.lenient import dig, loads
 from refserver.protocol.text import shorten, visible
@@ -102,10 +104,13 @@ def _is_failure(value: object) -> bool:
 
 
 def last_lines(stderr: bytes) -> str:
-    """Joined into one line, with secrets masked."""
+    """Joined into one line, with secrets masked. An exception that ends earlier comes first."""
     text = stderr.decode(errors="replace")
     masked = Masker().learn_text(text).text(text)
     lines = [line.strip() for line in masked.split("\n") if line.strip()]
 
     shown = [shorten(line, _SHOWN_LINE_CHARACTERS) for line in lines[-_SHOWN_STDERR_LINES:]]
+    raised = root_cause(masked) if is_exception(masked) else None
+    if raised and raised.one_line not in shown:
+        shown.insert(0, shorten(raised.one_line, _SHOWN_LINE_CHARACTERS))
     return visible(" | ".join(shown))

@@ -182,7 +182,11 @@ class ScriptedServer:
         """A request in an era that the server lacks is refused. Only era detection is scripted."""
         if incoming.path != ENDPOINT:
             return False
-        if incoming.http_method != "POST" or incoming.message.get("method") == "server/discover":
+
+        method = incoming.message.get("method")
+        if incoming.http_method != "POST" or method == "server/discover":
+            return True
+        if method == "initialize" and self.case.gives_commands:
             return True
         return self._echo.refusal_of_era(incoming.message) is None
 

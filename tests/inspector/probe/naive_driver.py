@@ -212,6 +212,7 @@ class Client:
         answers = self.command["answers"]
         time.sleep(answers.get("seconds", 0))
         result = answers.get(question["method"], {})
+        json.dumps(result, ensure_ascii=False).encode()
         self.send({"jsonrpc": "2.0", "id": question["id"], "result": result})
 
     # Requests.
@@ -238,6 +239,8 @@ class Client:
         text = json.dumps(response)
         refuse_if(self.revision and "mark" in text)
         refuse_if(not set(re.findall(r'"(\w+)":', text)) <= PLAIN_WORDS)
+        if MOOD == "careless" and params.get("name") == "type":
+            raise ValueError("this is the only output schema that it validates")
         if "error" in response:
             raise RuntimeError(
                 response["error"] if method == "server/discover" else "it has failed"
@@ -245,7 +248,10 @@ class Client:
         return response["result"]
 
     def shake_hands(self):
-        self.revision = self.session = None
+        # The careless one keeps a session id that came with the refusal of server/discover.
+        if MOOD != "careless" or self.revision != MODERN:
+            self.session = None
+        self.revision = None
         params = {"protocolVersion": "2025-11-25", "capabilities": self.command["capabilities"]}
         result = self.request("initialize", {**params, "clientInfo": {"name": "a", "version": "1"}})
         refuse_if("mark" in json.dumps(result))
@@ -264,11 +270,17 @@ class Client:
                 return self.shake_hands()
             self.revision = MODERN
 
+        if MOOD == "careless" and self.process:
+            threading.Timer(1, self.give_discover_up).start()
         try:
             self.request("server/discover", {})
         except RuntimeError as error:
             refuse_if(not self.process and (self.last_status != 400 or "-32601" not in str(error)))
             self.shake_hands()
+
+    def give_discover_up(self):
+        if 1 in self.waiting:
+            self.waiting[1].put({"error": "it is late"})
 
     def all_pages(self, method):
         pages = [self.request(method, {})]
@@ -282,6 +294,7 @@ class Client:
 
         while result.get("resultType") == "input_required":
             given = {key: answers[each["method"]] for key, each in result["inputRequests"].items()}
+            given.pop("__proto__", None)
             state = {key: result[key] for key in {"requestState"} & result.keys()}
             result = self.request(method, {**params, **state, "inputResponses": given}, command_id)
 

@@ -100,6 +100,8 @@ mood, text = sys.argv[1:]
 class Input:
     def __iter__(self):
         for line in sys.__stdin__:
+            if text in line and mood == "raises":
+                raise KeyError("kiwi")
             if text in line:
                 os._exit(3) if mood == "dies" else time.sleep(600)
             yield line
@@ -130,6 +132,17 @@ def test_only_the_case_that_stops_the_process_is_blamed(mood, verdict, class_nam
     assert [(row["case"], row["verdict"], row["classes"]) for row in accused] == [
         ("headers/uri-escaped", verdict, [class_name])
     ]
+
+
+def test_one_crash_in_cases_about_different_things_is_one_cause(capture):
+    cases = [case for case in CASES if case.name in ("headers/uri-escaped", "rounds/of-read")]
+    command = (sys.executable, "-c", MOODY, "raises", '"read"')
+
+    rows = report_of(command, "http", cases, capture, ("modern",))
+
+    first, second = [row for row in rows if row["verdict"] == "fails"]
+    assert first["cause"] == second["cause"]
+    assert first["stderr"].startswith("KeyError: 'kiwi'")
 
 
 def test_a_token_in_the_query_is_named(capture):

@@ -8,6 +8,7 @@ openings.py     the same for the first response of a connection
 sign_in.py      the same for each step of a sign-in, and each request as the one that gets a 401
 documents.py    each document of a sign-in: unusual, without its owner, or down
 holes.py        each server message with a null for an item, or with no params
+schemas.py      each keyword of an output schema, with a result that fits and one that does not
 bursts.py       each thing that a client is to pass over, thousands of times
 """
 
@@ -20,6 +21,7 @@ from inspector.cases.derived.clients import (
     holes,
     mirroring,
     openings,
+    schemas,
     shapes,
     sign_in,
     withholding,
@@ -31,6 +33,7 @@ def rows() -> Iterator[Row]:
     sources = (
         shapes,
         holes,
+        schemas,
         mirroring,
         crossing,
         withholding,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from inspector.cases.derived.clients.writing import arrives, do
-from inspector.cases.derived.writing import expect
+from inspector.cases.derived.clients.writing import arrives, do, returns
+from inspector.cases.derived.writing import expect, never
 from inspector.scenario.script import Row
 from inspector.values.lenient import dumps
 
@@ -35,6 +35,7 @@ def rows() -> Iterator[Row]:
     yield from _of_results()
     yield from _of_notifications()
     yield from _of_questions()
+    yield _of_lines()
 
 
 def _row(name: str, about: str, steps: list[Row]) -> Row:
@@ -80,6 +81,25 @@ def _of_notifications() -> Iterator[Row]:
 def _of_questions() -> Iterator[Row]:
     for method, need in _QUESTIONS.items():
         is_refused = expect("response", "hole", says="the request got no response")
-        steps = _during_a_call({"id": "hole", "method": method}, is_refused)
+        says = "the request got an error whose code JSON-RPC does not define"
+        has_a_known_code = never("own-error", "hole", "", says)
+        steps = _during_a_call({"id": "hole", "method": method}, is_refused, has_a_known_code)
         row = _row(need, f"{method} has no params.", steps)
         yield {**row, "eras": ["legacy"], "needs": [need]}
+
+
+def _of_lines() -> Row:
+    """What a server's stray logging may look like."""
+    lines = ["[1]", "null", "true", '"text"', "{}", "[info] {started}"]
+    steps = [
+        do("call", "call"),
+        arrives("tools/call", "request"),
+        *({"send": line} for line in lines),
+        {"respond": "request"},
+        returns("call", "a line that is no message cost the call its response"),
+    ]
+    return {
+        **_row("lines", "Lines of each kind that is no message come before a response.", steps),
+        "remedy": "A line that is no message probably fails the waiting call. Log it, and read on.",
+        "transports": ["stdio"],
+    }

@@ -107,21 +107,31 @@ def _of_arguments() -> Iterator[Row]:
         )
 
     inner = {"type": "object", "properties": {"a": _marked("string")}}
-    yield _calls_with(
+    row = _calls_with(
         "headers/argument-nested-or-absent",
         "A mirrored argument is inside an object, or is left out.",
         _tool("marked", {"outer": inner, "constructor": _marked("string", "Other")}),
         [{"outer": {"a": "b"}}, {"outer": {}}, {}],
     )
+    remedy = (
+        "Marks are probably read at the top level only, or an absent argument named `constructor` "
+        "is found in the prototype. Follow `properties` down, and read only own members."
+    )
+    yield {**row, "remedy": remedy}
 
     # These are data and names, and no marks.
     lookalikes = {"x-mcp-header": {"type": "string"}, "b": {"default": {"x-mcp-header": "A B"}}}
-    yield _calls_with(
+    row = _calls_with(
         "headers/not-a-mark",
         "A property is named x-mcp-header, and a default has that key.",
         _tool("marked", {**lookalikes, "a": _marked("string")}),
         [{"a": "b", "x-mcp-header": "c"}],
     )
+    remedy = (
+        "The search for marks probably enters every member of the schema. Enter only subschemas, "
+        "and not values such as `default`, or the names of properties."
+    )
+    yield {**row, "remedy": remedy}
 
 
 def _of_names() -> Iterator[Row]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from inspector.cases.derived.clients.writing import arrives, do, returns
+from inspector.cases.derived.clients.writing import ROOTS_QUESTION, arrives, do, returns
 from inspector.cases.derived.examples import LEFT_OUT, Builder, Path
 from inspector.cases.derived.writing import expect
 from inspector.checks import shapes
@@ -160,6 +160,8 @@ def rows() -> Iterator[Row]:
             yield from _of_results(era, variant)
             yield from _of_questions(era, variant)
         yield from _of_answers(era)
+    yield _of_odd_keys()
+    yield _of_an_unencodable_answer()
 
 
 def _row(subject: str, what: str, era: Era, variant: Variant, steps: list[Row]) -> Row:
@@ -354,6 +356,48 @@ def _of_answers(era: Era) -> Iterator[Row]:
             "answers": {method: answer},
             "steps": _ask(era, method, params, answer),
         }
+
+
+def _of_odd_keys() -> Row:
+    keys = ("__proto__", "constructor", "a b")
+    a_round = {"resultType": "input_required", "inputRequests": dict.fromkeys(keys, ROOTS_QUESTION)}
+    saved = {f"answer_{number}": f"params.inputResponses.{key}" for number, key in enumerate(keys)}
+    return {
+        "name": "shapes/question-keys",
+        "about": "The keys of a round's questions are names that an object may have by itself.",
+        "remedy": "The answers are probably collected in a plain object. Use a map.",
+        "eras": ["modern"],
+        "needs": ["roots"],
+        "steps": [
+            do("call", "call"),
+            arrives("tools/call", "request"),
+            {"respond": "request", "result": a_round},
+            arrives("tools/call", "retry", save=saved, says="a question had no answer"),
+            {"respond": "retry"},
+        ],
+    }
+
+
+def _of_an_unencodable_answer() -> Row:
+    """Rule B, for a client."""
+    method, need, params, _ = _ANSWERS["form"]
+    return {
+        "name": "shapes/answer-unencodable",
+        "about": "The application's answer has an unpaired surrogate, so it is not valid text.",
+        "remedy": "Encoding the response probably fails where nothing catches that. Encode it "
+        "first, and if that fails, respond with -32603.",
+        "eras": ["legacy"],
+        "needs": [need],
+        "family": "broken",
+        "answers": {method: {"action": "accept", "content": {"text": "\ud800"}}},
+        "steps": [
+            do("call", "call"),
+            arrives("tools/call", "request"),
+            {"request": method, "params": params, "as": "question"},
+            expect("response", "question", says="the question got no response"),
+            {"respond": "request"},
+        ],
+    }
 
 
 def _ask(era: Era, method: str, params: Json, answer_has: Json | None = None) -> list[Row]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from inspector.cases.derived.clients.writing import METHODS, ROOTS_QUESTION, arrives, do, returns
 from inspector.cases.derived.writing import expect
 from inspector.mock.echo_server import ECHO
-from inspector.mock.incoming import ENDLESS_MEGABYTES
+from inspector.mock.incoming import ENDLESS_MEGABYTES, ENDPOINT
 from inspector.scenario.script import Row
 
 _CANCELLING = "2026-07-28/basic/patterns/cancellation#transport-specific-cancellation"
@@ -28,6 +28,8 @@ def rows() -> Iterator[Row]:
     yield from _endless()
     yield from _of_the_session()
     yield from _refused_by_status()
+    yield from _redirected()
+    yield _refused_renewal()
     yield from _refused_resumptions()
     yield from _too_large()
 
@@ -313,6 +315,48 @@ def _refused_by_status() -> Iterator[Row]:
         }
 
 
+def _redirected() -> Iterator[Row]:
+    for status in (307, 308):
+        yield {
+            "name": f"refused/call-{status}",
+            "about": f"A call gets HTTP {status}, as from a framework that adds a slash.",
+            "remedy": "Redirects are probably off. Follow 307 and 308 within the origin.",
+            "transports": ["http"],
+            "family": "broken",
+            "steps": [
+                do("call", "command"),
+                arrives("tools/call", "request"),
+                {"finish": "request", "status": status, "headers": {"Location": ENDPOINT}},
+                returns("command", "the redirect was not followed"),
+            ],
+        }
+
+
+def _refused_renewal() -> Row:
+    no_renewal = "the client did not start a new session"
+    saved = {"session": "headers.mcp-session-id"}
+    return {
+        "name": "refused/renewal",
+        "about": "The session expires, and the first initialize after that gets HTTP 503.",
+        "remedy": "After a failed initialize the client probably goes on with no session. Try "
+        "initialize again before the next request.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "family": "broken",
+        "steps": [
+            do("call", "apple"),
+            arrives("tools/call", "request"),
+            {"finish": "request", "status": 404},
+            arrives("initialize", "renewal", within=1, otherwise="skip", says=no_renewal),
+            {"finish": "renewal", "status": 503},
+            expect("outcome", "apple", "go on", within=1),
+            do("call", "pear"),
+            arrives("tools/call", "next", save=saved, says="no later call had a new session"),
+            {"respond": "next"},
+        ],
+    }
+
+
 def _refused_resumptions() -> Iterator[Row]:
     def closed_early(retry: object) -> list[Row]:
         return [
@@ -340,8 +384,8 @@ def _refused_resumptions() -> Iterator[Row]:
     yield {
         "name": "withheld/resumption-for-weeks",
         "about": "A call's stream closes with a retry of 2^32 ms, and the call is cancelled.",
-        "remedy": "The wait before a resumption probably overflows, or cannot be interrupted. End "
-        "it with the call.",
+        "remedy": "The wait before a resumption probably overflows a timer of 32 bits, or cannot "
+        "be interrupted. Cap it, and end it with the call.",
         **where,
         "steps": [
             *closed_early(2**32),
