@@ -200,7 +200,8 @@ class TrafficRecorder:
             trial=self.trials.get(step.case, 0),
         )
         request = new_frame(
-            time=step.began,
+            # The recorder's clock may be behind the real one.
+            time=self.now() - (time.time() - step.began),
             direction="to-server",
             method=step.method,
             path=step.path,

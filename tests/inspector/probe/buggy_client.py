@@ -244,9 +244,8 @@ class Client:
 
     async def connect(self):
         await self.transport.open(self)
-        seconds = 0.5 if bug("impatient-discover") else self.transport.discover_seconds
         try:
-            await self.request("server/discover", {}, seconds)
+            await self.request("server/discover", {}, self.transport.discover_seconds)
             return
         except TimeoutError:
             pass

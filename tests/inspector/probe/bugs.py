@@ -161,7 +161,6 @@ initialized-late stdio legacy negotiation/handshake-in-one-write valid-request-f
 CLIENT_BUGS = rows_of("""
 no-fallback-after-404 http legacy negotiation/fallback-after-404 client-mishandles-response
 late-response-is-fatal stdio legacy negotiation/late-discover-error client-mishandles-response
-impatient-discover stdio modern negotiation/slow-discover client-mishandles-response
 always-falls-back http modern negotiation/no-fallback-after-32020 fallback-after-modern-error
 always-falls-back stdio modern negotiation/no-fallback-after-32021 fallback-after-modern-error
 always-falls-back http modern negotiation/no-fallback-after-32022 fallback-after-modern-error

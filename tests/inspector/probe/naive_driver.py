@@ -252,6 +252,8 @@ class Client:
         if MOOD != "careless" or self.revision != MODERN:
             self.session = None
         self.revision = None
+        if MOOD == "careless":
+            self.waiting = {key: queue.SimpleQueue() for key in self.waiting}
         params = {"protocolVersion": "2025-11-25", "capabilities": self.command["capabilities"]}
         result = self.request("initialize", {**params, "clientInfo": {"name": "a", "version": "1"}})
         refuse_if("mark" in json.dumps(result))

@@ -114,6 +114,8 @@ def rows() -> Iterator[Row]:
 
     yield _of_many_calls()
     yield _of_a_slow_answer()
+    yield _of_a_partial_line()
+    yield _of_an_expired_session()
 
 
 def _of_many_calls() -> Row:
@@ -149,5 +151,47 @@ def _of_a_slow_answer() -> Row:
             returns("plum", "an open question held up a new call"),
             {"request": "ping", "on": "of pear", "as": "ping"},
             expect("result", "ping", says="an open question held up a ping"),
+        ],
+    }
+
+
+def _of_a_partial_line() -> Row:
+    slowly = {"send": "${answer}", "on": "of pear", "pieces": 40, "pause": 0.1, "last": True}
+    return {
+        "name": "crossing/partial-line",
+        "about": "The client sends a call while half of another call's response has arrived.",
+        "remedy": "Sending probably interrupts the reader, which then loses what it had. Keep the "
+        "unfinished line outside the read that can be cancelled.",
+        "transports": ["stdio"],
+        "steps": [
+            *overlapping("pear"),
+            slowly,
+            {"delay": 0.05},
+            do("call", "apple"),
+            arrives("tools/call", "of apple"),
+            returns("pear", "a response in pieces was lost", contains="pear"),
+            {"respond": "of apple"},
+        ],
+    }
+
+
+def _of_an_expired_session() -> Row:
+    no_renewal = "the client did not start a new session"
+    return {
+        "name": "crossing/session-expired",
+        "about": "One call gets HTTP 404 for its session, while another is still open.",
+        "remedy": "A new session probably drops the old one's streams, and tells their calls "
+        "nothing. Fail each of them, or let it end.",
+        "eras": ["legacy"],
+        "transports": ["http"],
+        "steps": [
+            *overlapping("pear", "apple"),
+            {"notify": "notifications/example", "on": "of pear"},
+            {"finish": "of apple", "status": 404},
+            arrives("initialize", "renewal", within=1, otherwise="skip", says=no_renewal),
+            {"respond": "renewal"},
+            expect("outcome", "apple", "go on", within=1),
+            {"respond": "of pear"},
+            expect("outcome", "pear", says="a call of the old session went on waiting"),
         ],
     }

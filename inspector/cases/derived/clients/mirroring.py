@@ -87,7 +87,8 @@ def _of_the_fixed_script() -> Row:
 
 
 def _calls_with(name: str, about: str, tool: Json, all_arguments: list[Json]) -> Row:
-    steps = [_serve_tools(tool), *_lists()]
+    is_listed = returns("list", "a valid tool was left out of the list", contains=tool["name"])
+    steps = [_serve_tools(tool), *_lists(), is_listed]
     for number, arguments in enumerate(all_arguments):
         call = f"call {number}"
         steps.append(do("call", call, name=tool["name"], arguments=arguments))

@@ -39,7 +39,7 @@ def _never_sent() -> Iterator[Row]:
 def _of_no_use() -> Iterator[Row]:
     for name, version in (("unknown", "2099-01-01"), ("modern", "2026-07-28"), ("empty", "")):
         for transport, ending in (("http", "DELETE"), ("stdio", "input-end")):
-            is_ended = [arrives(ending, "end", says="the failed connection was left open")]
+            is_ended = [arrives(ending, "end", says="the client did not disconnect")]
             if transport == "http":
                 is_ended.append({"respond": "end"})
 
@@ -95,7 +95,7 @@ def _after_discover() -> Iterator[Row]:
 
     waits = "the client waits for server/discover for more than 12 s"
     yield {
-        "name": "negotiation/late-discover-result",
+        "name": "negotiation/slow-discover",
         "about": "A modern server is so slow to start that the client has sent initialize too.",
         "remedy": "The client probably forgets server/discover when it falls back. If initialize "
         "then gets -32022, the server is modern after all, so use its revisions.",

@@ -94,6 +94,10 @@ class _EveryKind(Builder):
 
         if name == "{Field}":
             return {f"field{at}": item for at, item in enumerate(self._of_each_kind("Field", path))}
+        if name == "[PromptMessage]":
+            return [
+                {"role": "user", "content": block} for block in self._of_each_kind("Block", path)
+            ]
         if name.startswith("["):
             is_optional = path not in self.required and len(path) > 1 and key != "messages"
             is_left_empty = (

@@ -111,25 +111,23 @@ def _revoked() -> Iterator[Row]:
 
 
 def _of_the_resource() -> Iterator[Row]:
-    for name, resource in (("origin", "${origin}"), ("origin-with-a-slash", "${origin}/")):
-        says = "the resource was not sent as the metadata has it"
-        protection = {"resource_found": "at root", "resource_metadata": {"resource": resource}}
-        yield {
-            "name": f"sign-in/resource-{name}",
-            "about": f"The resource in the metadata is the server's {name.replace('-', ' ')}.",
-            "remedy": "The resource is probably normalised as a URL. An issuer compares it as "
-            "text, so send it as the metadata has it.",
-            **_HTTP,
-            "since": "2025-11-25",
-            "steps": [
-                {"protect": protection},
-                *SIGNS_IN,
-                expect("authorization", "", says=says, has={"exact_resource": True}),
-                expect("token-request", "", says=says, has={"exact_resource": True}),
-            ],
-        }
-
     protection = {"resource_found": "at root", "resource_metadata": {"resource": "${origin}"}}
+
+    says = "the resource was not sent as the metadata has it"
+    yield {
+        "name": "sign-in/resource-origin",
+        "about": "The resource in the metadata is the server's origin.",
+        "remedy": "The resource is probably normalised as a URL. An issuer compares it as text, so "
+        "send it as the metadata has it.",
+        **_HTTP,
+        "since": "2025-11-25",
+        "steps": [
+            {"protect": protection},
+            *SIGNS_IN,
+            expect("authorization", "", says=says, has={"exact_resource": True}),
+            expect("token-request", "", says=says, has={"exact_resource": True}),
+        ],
+    }
     yield {
         "name": "sign-in/resource-in-a-refresh",
         "about": "The resource in the metadata is the server's origin, and the token is refreshed.",

@@ -8,7 +8,7 @@ from inspector.mock.echo_server import ECHO
 from inspector.mock.incoming import ENDLESS_MEGABYTES, ENDPOINT
 from inspector.scenario.script import Row
 
-_CANCELLING = "2026-07-28/basic/patterns/cancellation#transport-specific-cancellation"
+_CANCELLING = "2026-07-28/basic/patterns/cancellation"
 _LATE_RESPONSES = "2026-07-28/basic/patterns/cancellation#behavior-requirements"
 
 _CANCEL = (
