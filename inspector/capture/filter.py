@@ -62,6 +62,7 @@ _KEYS = (
     "code",
     "session",
     "case",
+    "run",
     "took",
     "size",
     "is",
@@ -129,6 +130,8 @@ def _token(key: str, value: str) -> Predicate:
             return lambda exchange: exchange.case == value[1:]
         case "case":
             return lambda exchange: lower in exchange.case.lower()
+        case "run":
+            return lambda exchange: exchange.run == value
         case "id":
             return lambda exchange: exchange.id == value
         case "era":

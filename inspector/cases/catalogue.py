@@ -29,6 +29,7 @@ QUICK = [
     "b-echo-surrogate",
     "tool-echo",
     "tool-unknown",
+    "offers/calls",
     "framing-two-lines",
     "envelope-no-capabilities",
     "envelope-future-version",

@@ -24,7 +24,7 @@ HOLD = "hold"
 # NAME[=SECONDS][:WHICH]
 _SYNTAX = re.compile(r"([a-z0-9-]+)(?:=(\d{1,5}(?:\.\d+)?))?(?::(.+))?")
 # Only the checks and the probes know these, and they see a frame after it has passed.
-_UNKNOWN_KEYS = ("class", "case")
+_UNKNOWN_KEYS = ("class", "case", "run")
 
 
 @dataclass

@@ -67,3 +67,5 @@ class Verdicts(msgspec.Struct, tag_field="kind", tag="verdicts", kw_only=True):
     report: msgspec.Raw
     # By the name of each result.
     traffic: dict[str, Whereabouts] = {}
+    # The probe's working directory. The paths in the report's commands start there.
+    directory: str = ""

@@ -60,6 +60,7 @@ def combine(pairs: Headers) -> dict[str, str]:
     headers: dict[str, str] = {}
     for name, value in pairs:
         key = name.lower()
+        value = value.strip(" \t")
         if key in headers:
             headers[key] += f", {value}"
         else:

@@ -91,9 +91,10 @@ def _send(name: str, changes: dict[str, str | bool], method: str = "POST") -> li
 
 def _valid_headers() -> Row:
     steps = []
-    for changes in _VALID_HEADERS:
+    for number, changes in enumerate(_VALID_HEADERS, 1):
         name = "; ".join(f"{header}: {value}" for header, value in changes.items())
-        steps += [_send(name, dict(changes))[0], *writing.is_served(name, name)]
+        label = f"variant {number}"
+        steps += [_send(label, dict(changes))[0], *writing.is_served(label, name)]
 
     about = "Valid headers are served, however they are spelt."
     return {"name": "guards/valid-headers", "about": about, "transports": ["http"], "steps": steps}

@@ -86,8 +86,9 @@ class Desk:
         if rule is None:
             return
 
-        if rule not in self.taps.rules:
-            self.taps.set_rules([*self.taps.rules, rule])
+        # An earlier rule for the same calls could keep them from ever reaching this one.
+        others = [each for each in self.taps.rules if each.query != rule.query]
+        self.taps.set_rules([*others, rule])
         if not self.taps.running:
             self._notify(_NO_TAP, is_trouble=True)
 

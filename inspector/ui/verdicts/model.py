@@ -1,7 +1,9 @@
 """The results of one run of a probe, by their causes, as later runs of single cases leave them."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from inspector.probe import saved
 from inspector.probe.result import VERDICTS, Verdict
@@ -38,6 +40,9 @@ class Results:
     def __init__(self, run: str, line: Verdicts, *, is_trusted: bool = False) -> None:
         """Raises ValueError."""
         self.run = run
+        self.time = line.time
+        # Where its commands run. A capture from another machine may name none that is here.
+        self.directory = Path(line.directory) if os.path.isdir(line.directory) else Path.cwd()
         self.report = saved.read(bytes(line.report).decode())
 
         self.by_name = {}

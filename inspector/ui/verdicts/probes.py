@@ -1,6 +1,7 @@
 """The probes that the inspector knows, and the ways between their verdicts and their traffic."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from textual.app import App
@@ -18,6 +19,8 @@ from refserver.protocol.credentials import MASK
 from refserver.protocol.text import visible
 
 _MOST_KEPT = 20
+# The notice is taken down when the probe ends.
+_SECONDS_FOR_A_PROBE = 3600
 
 
 class Probes:
@@ -36,8 +39,10 @@ class Probes:
         self._runner = ProbeRunner()
         # Their verdicts are taken as soon as they end, and the follower reads them once more.
         self._started_runs: set[str] = set()
-        # The command that the user has agreed to, for each one in a capture.
-        self._agreed: dict[str, str] = {}
+        # The command that the user has agreed to, for each one in a capture and its directory.
+        self._agreed: dict[tuple[str, Path], str] = {}
+        # The user has been told of these, and has not looked at them yet.
+        self._unseen: Results | None = None
 
     def close(self) -> None:
         self._runner.close()
@@ -57,6 +62,7 @@ class Probes:
         if self._opens_at_once and is_untouched:
             self._show(results, None)
         else:
+            self._unseen = results
             self._app.notify("A probe has ended. P shows its verdicts.")
         self._opens_at_once = False
 
@@ -68,7 +74,12 @@ class Probes:
     # Between the two screens.
 
     def show_verdicts(self, row: CapturedExchange | None) -> None:
-        """Those of the row's probe, on the row's case. For any other row, the latest."""
+        """Unseen ones, or those of the row's probe on the row's case, or else the latest."""
+        unseen = self._unseen
+        self._unseen = None
+        if unseen and (row is None or row.run != unseen.run):
+            self._show(unseen, None)
+            return
         if not self._by_run:
             self._app.notify("There are no verdicts. A probe adds them to its capture as it ends.")
             return
@@ -98,8 +109,12 @@ class Probes:
         scripted = [each for each in own if not each.is_own]
         first = (at_fault or scripted or own)[0]
 
+        query = f'case:"={case}"'
+        if any(each.case == case and each.run != result.run for each in everything):
+            query += f' run:"{result.run}"'
+
         self._app.pop_screen()
-        self._overview.visit(f'case:"={case}"', first, partial(self._show, results, result))
+        self._overview.visit(query, first, partial(self._show, results, result))
 
     # Running.
 
@@ -110,13 +125,13 @@ class Probes:
             self._app.notify("This case was skipped, so there is nothing to repeat.", timeout=3)
             return
 
-        command = await self._agreed_command(result)
+        command = await self._agreed_command(result, screen.results.directory)
         if command is None:
             return
 
         result.is_running = True
         screen.redraw()
-        later = await self._run(command)
+        later = await self._run(command, screen.results.directory)
         result.is_running = False
 
         if later:
@@ -128,41 +143,44 @@ class Probes:
             if isinstance(each, VerdictScreen):
                 each.redraw()
 
-    async def _agreed_command(self, result: Result) -> str | None:
+    async def _agreed_command(self, result: Result, directory: Path) -> str | None:
         command = result.row.again
-        if command in self._agreed:
-            return self._agreed[command]
+        if (command, directory) in self._agreed:
+            return self._agreed[command, directory]
         if result.is_trusted and MASK not in command:
             return command
 
-        answer = await consent.ask(self._app, consent.Question("Run again", command, arguments_of))
+        question = consent.Question("Run again", command, arguments_of, directory=directory)
+        answer = await consent.ask(self._app, question)
         if not isinstance(answer, str):
             return None
 
-        self._agreed[command] = answer
+        self._agreed[command, directory] = answer
         return answer
 
     async def run_new(self, command: str) -> None:
         """For a command that the user has agreed to."""
-        self._app.notify("The probe is running…")
-        results = await self._run(command)
+        self._app.notify("The probe is running…", timeout=_SECONDS_FOR_A_PROBE)
+        results = await self._run(command, Path.cwd())
         if results is None:
             return
 
         self._keep(results.run, results)
         if self._app.screen is self._overview:
-            self._app.clear_notifications()
             self._show(results, None)
         else:
+            self._unseen = results
             self._app.notify("The probe has ended. In the overview, P shows its verdicts.")
 
-    async def _run(self, command: str) -> Results | None:
+    async def _run(self, command: str, directory: Path) -> Results | None:
         try:
-            reader = await self._runner.run(command)
+            reader = await self._runner.run(command, directory)
         except ProbeFailed as failure:
+            self._app.clear_notifications()
             self._warn(str(failure))
             return None
 
+        self._app.clear_notifications()
         results = Results(reader.run, reader.verdicts[-1], is_trusted=True)
         self._started_runs.add(reader.run)
         self._follower.add(CaptureReader(reader.path))

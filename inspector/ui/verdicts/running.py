@@ -34,14 +34,14 @@ class ProbeRunner:
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._numbers = itertools.count(1)
 
-    async def run(self, command: str) -> CaptureReader:
+    async def run(self, command: str, directory: Path) -> CaptureReader:
         """The capture, which has been read to its verdicts. Raises `ProbeFailed`."""
         subcommand, *options = arguments_of(command)
         capture = self._new_path()
 
         # With -P, a folder named `inspector` in the user's project is not taken for this package.
         words = ["-P", "-m", "inspector", subcommand, "--capture", str(capture), *options]
-        complaint = await _run_python(words)
+        complaint = await _run_python(words, directory)
 
         with suppress(NotACapture):
             reader = CaptureReader(capture)
@@ -61,11 +61,12 @@ class ProbeRunner:
             self._folder.cleanup()
 
 
-async def _run_python(words: list[str]) -> str:
+async def _run_python(words: list[str], directory: Path) -> str:
     """Returns the last line of its stderr."""
     process = await asyncio.create_subprocess_exec(
         sys.executable,
         *words,
+        cwd=directory,
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,

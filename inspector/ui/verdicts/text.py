@@ -1,5 +1,7 @@
 """The words and marks of the screen of verdicts."""
 
+import time
+
 from rich.console import RenderableType
 from rich.style import Style
 from rich.table import Table
@@ -48,7 +50,8 @@ def title(results: Results, palette: Palette, width: int) -> Text:
         Text(f" {count:,} {verdict}", _style_of(verdict, palette))
         for verdict, count in results.totals.items()
     ]
-    return Text("\n").join([first_line, Text(" ·").join(totals)])
+    ended_at = Text(time.strftime("  at %H:%M:%S", time.localtime(results.time)), palette.muted)
+    return Text("\n").join([first_line, Text(" ·").join(totals) + ended_at])
 
 
 def group_cells(group: Group, width: int, palette: Palette) -> Cells:

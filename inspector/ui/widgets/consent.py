@@ -1,7 +1,7 @@
 """Shows a command or a URL from a capture, which may be anybody's, before it is used."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,7 @@ class Question:
     refusal: str = "Cancel"
     # In place of the usual sentence above the text.
     lead: str = ""
+    directory: Path = field(default_factory=Path.cwd)
 
 
 async def ask(app: App[Any], question: Question) -> str | Other | None:
@@ -97,5 +98,6 @@ def _preface(question: Question, obstacle: str, palette: Palette) -> Text:
     if obstacle:
         lines.append(safe(obstacle, palette.warning))
     elif not question.is_url:
-        lines.append(safe(f"It runs in {Path.cwd()}, with your environment.", palette.muted))
+        where = visible(str(question.directory))
+        lines.append(safe(f"It runs in {where}, with your environment.", palette.muted))
     return Text("\n").join(lines)

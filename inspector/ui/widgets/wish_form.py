@@ -11,6 +11,7 @@ from textual.widgets import Input, Label, OptionList, Static
 
 from inspector.capture.model import CapturedExchange
 from inspector.reports.wish import NAME_PATTERN, Wanted, Wish
+from inspector.traffic.summary import Outcome
 from inspector.ui.widgets.look import Palette, safe, state_of
 
 _CHOICES = {
@@ -19,6 +20,11 @@ _CHOICES = {
     Wanted.ERROR: "It is refused with a JSON-RPC error",
     Wanted.AS_RECORDED: "The same as now: the response was right",
 }
+_OUTCOMES = {Wanted.TOOL_ERROR: Outcome.TOOL_ERROR, Wanted.ERROR: Outcome.ERROR}
+_IS_MET = (
+    "The call does that already, so the case would pass with the bug. "
+    "Add the text that it should have, or press enter to save it as it is."
+)
 
 
 class WishForm(ModalScreen[bool]):
@@ -42,6 +48,7 @@ class WishForm(ModalScreen[bool]):
         self._contains = Input(placeholder="optional: a word or a code, anywhere", compact=True)
         self._case_name = Input(placeholder="optional", compact=True, restrict=NAME_PATTERN)
         self._trouble = Static(markup=False)
+        self._has_warned = False
 
     def compose(self) -> ComposeResult:
         mark, word, style = state_of(self._call, Palette.of(self.app))
@@ -67,6 +74,12 @@ class WishForm(ModalScreen[bool]):
         event.stop()
         wanted = list(_CHOICES)[self._choices.highlighted or 0]
         wish = Wish(wanted, self._text.value, self._contains.value, self._case_name.value)
+
+        is_met = _OUTCOMES.get(wanted) is self._call.outcome and not (wish.text or wish.contains)
+        if is_met and not self._has_warned:
+            self._has_warned = True
+            self._trouble.update(safe(_IS_MET, Palette.of(self.app).warning))
+            return
 
         try:
             await self._use(wish)

@@ -329,3 +329,11 @@ def test_nothing_is_cancelled_or_deleted_by_an_id_that_may_be_anothers():
 
     assert [step.params["taskId"] for step in cancelling] == ["", "${task}" + "9" * 30, "_/%zz"]
     assert [step.headers["Mcp-Session-Id"] for step in deleting] == ["${session}" + "9" * 30]
+
+
+def test_a_quick_run_makes_the_calls_that_it_is_given():
+    server = forked("refserver", "stdio", "--no-capture")
+    _, report = probe("--quick", "--call", "crash", "--era", "modern", "--", *server)
+
+    accused = [row["case"] for row in report["findings"] if row["verdict"] in ("fails", "warns")]
+    assert accused == ["offers/calls"]

@@ -115,3 +115,18 @@ def test_a_bad_filter_and_a_missing_tap_are_explained():
         assert any("No tap is running" in each.message for each in user.app._notifications)
 
     drive(script, SMALL)
+
+
+def test_a_rule_replaces_the_one_with_the_same_filter():
+    async def script(user):
+        await user.press("h")
+        await user.sees("Hold the request")
+        await user.press("down", "down", "enter")
+        await user.sees("Rule: fail")
+
+        await user.press("h")
+        await user.sees("Hold the request")
+        await user.press("enter")
+        await user.sees("Rule: hold requests: all. Press H")
+
+    drive(script, SMALL)

@@ -166,3 +166,61 @@ def test_even_with_exact_the_verdicts_hold_no_credential_of_the_command(tmp_path
 
     verdicts = json.dumps(events_in(tmp_path / "c", "verdicts"))
     assert "API_TOKEN=[masked]" in verdicts and token not in verdicts
+
+
+def test_a_case_runs_again_in_the_folder_of_its_probe(tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    case = {"name": "mine/a", "steps": [{"request": "tools/list", "as": "a"}, {"expect": "error"}]}
+    (project / "cases.json").write_text(json.dumps({"version": 2, "case": [case]}))
+
+    options = ["--cases", "cases.json", "--only", "mine/", "--era", "modern", "--timeout", "0.2"]
+    server = forked("refserver", "stdio", "--no-capture")
+    run_cli("refinspect", "probe", *options, "--capture", "c", "--", *server, cwd=project)
+
+    async def script(user):
+        await user.sees("1 fails")
+        await user.press("r")
+        await user.sees("Run again")
+        await user.press("ctrl+y")
+        await has_ended(user, "run again; before: fails")
+
+        await user.press("enter")
+        await user.sees('case:"=mine/a@modern" run:')
+
+    drive(script, file=CaptureReader(project / "c"))
+
+
+def test_a_wish_that_the_bug_meets_already_is_questioned(tmp_path):
+    server = forked("refserver", "stdio", "--no-capture")
+    run_cli("refinspect", "call", "fail", "--capture", tmp_path / "c", "--", *server)
+
+    async def script(user):
+        await selects(user, "tool:fail")
+        await user.press("T")
+        await user.sees("What should happen?")
+        await user.press("down", "enter")
+        await user.sees("The call does that already")
+        assert not (tmp_path / "mcp-cases.json").exists()
+
+        await user.press("enter")
+        await user.sees("Saved in mcp-cases.json")
+
+    drive(script, file=CaptureReader(tmp_path / "c"))
+
+
+def test_new_verdicts_come_before_those_of_the_selected_row():
+    def probe(case):
+        server = forked("refserver", "stdio", "--no-capture")
+        run_cli("refinspect", "probe", "--only", case, "--era", "modern", "--", *server)
+
+    async def script(user):
+        for count, case in enumerate(("id-zero", "tool-unknown"), 1):
+            await asyncio.to_thread(probe, case)
+            await user.until(lambda: len(user.app._probes._by_run) == count)  # noqa: B023
+            await user.press("P")
+            await user.sees("Causes and cases", f"passes: {case}@modern")
+            await user.press("escape")
+            await selects(user, "case:id-zero")
+
+    drive(script)
