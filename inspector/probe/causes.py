@@ -13,7 +13,6 @@ from inspector.checks.finding import SEVERITIES, Finding, worst_first
 from inspector.probe.result import VERDICTS, CaseResult
 from inspector.scenario.symptom import Symptom
 from inspector.traffic.classes import ALL_CLASSES, ErrorClass
-from inspector.traffic.stderr import is_exception
 
 # The checks may have seen only what these have caused, such as a cut stream.
 _CLASS_OF_FATAL_SYMPTOM = {
@@ -77,10 +76,8 @@ def with_likeliest_mistakes(results: list[CaseResult]) -> list[CaseResult]:
 
 
 def _crash_of(result: CaseResult) -> str | None:
-    """What a client has printed as it died of an exception."""
-    stderr = result.facts.get("stderr", "")
-    has_crashed = result.symptom is Symptom.DIES and bool(result.findings)
-    return stderr if has_crashed and is_exception(stderr) else None
+    """The exception that a client has died of."""
+    return result.facts.get("crash") if result.findings else None
 
 
 def _without_mistakes_of_one_crash(results: list[CaseResult]) -> list[CaseResult]:

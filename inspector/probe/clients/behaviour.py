@@ -45,7 +45,7 @@ def observe(
         seen.symptom = Symptom.DIES
         seen.why = describe_exit(run.status or 0)
 
-    facts = {"stderr": run.stderr}
+    facts = {"stderr": run.stderr, "crash": run.crash}
     if seen.stop:
         refusals = [f"the issuer refused: {each.detail}" for each in run.server.faults_of_sign_in]
         facts |= {"printed": run.raised, "came": "; ".join(refusals[:1])}
@@ -89,6 +89,7 @@ class _Reading:
         output = {
             "printed": " ".join(line.start for line in run.printed[:2]),
             "stderr": run.stderr if self._behaviour.symptom != Symptom.RECOVERS else "",
+            "crash": run.crash if self._behaviour.symptom is Symptom.DIES else "",
         }
         if self._case.is_scenario:
             return output  # a scenario shows its frames as proof

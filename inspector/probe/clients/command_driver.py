@@ -128,6 +128,7 @@ class CommandDriver:
             run.has_died = True
             run.status = process.status
             run.stderr = process.stderr
+            run.crash = process.crash
         if not process.is_usable:
             run.is_disturbed = process.trials > 1
         return run

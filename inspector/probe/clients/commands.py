@@ -9,7 +9,7 @@ from inspector.probe.clients.driver_process import DriverProcess
 from inspector.probe.clients.stage import Stage
 from inspector.scenario.mailbox import Arrival
 from inspector.scenario.steps import Do
-from inspector.values.lenient import dumps
+from inspector.values.lenient import dumps, loads
 from refserver.protocol.messages import Json
 
 _ANSWERS = {
@@ -127,7 +127,9 @@ def _members_of_connect(stage: Stage) -> Json:
     case = stage.server.case
     members: Json = {"url": stage.url} if stage.url else {"command": stage.command}
     members["capabilities"] = _capabilities_for(case)
-    members["answers"] = {**_ANSWERS, **case.answers}
+    # A case file cannot hold an unpaired surrogate itself.
+    answers = dumps({**_ANSWERS, **case.answers}).replace(b"${surrogate}", rb"\ud800")
+    members["answers"] = loads(answers)
     if case.is_protected:
         members["sign_in"] = True
     return members

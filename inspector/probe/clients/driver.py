@@ -57,6 +57,8 @@ class Run:
     printed: list[Printed] = field(default_factory=list)
     floods: bool = False
     stderr: str = ""
+    # The exception on its stderr, if there is one.
+    crash: str = ""
 
     # Only a driver that takes commands has these.
     has_died: bool = False
@@ -104,13 +106,20 @@ def _is_failure(value: object) -> bool:
 
 
 def last_lines(stderr: bytes) -> str:
-    """Joined into one line, with secrets masked. An exception that ends earlier comes first."""
-    text = stderr.decode(errors="replace")
-    masked = Masker().learn_text(text).text(text)
-    lines = [line.strip() for line in masked.split("\n") if line.strip()]
+    """Joined into one line, with secrets masked."""
+    lines = [line.strip() for line in _masked(stderr).split("\n") if line.strip()]
 
     shown = [shorten(line, _SHOWN_LINE_CHARACTERS) for line in lines[-_SHOWN_STDERR_LINES:]]
-    raised = root_cause(masked) if is_exception(masked) else None
-    if raised and raised.one_line not in shown:
-        shown.insert(0, shorten(raised.one_line, _SHOWN_LINE_CHARACTERS))
     return visible(" | ".join(shown))
+
+
+def exception_in(stderr: bytes) -> str:
+    """The root cause and its place, or empty if there is no stack trace."""
+    text = _masked(stderr)
+    raised = root_cause(text) if is_exception(text) else None
+    return visible(shorten(raised.one_line, _SHOWN_LINE_CHARACTERS)) if raised else ""
+
+
+def _masked(stderr: bytes) -> str:
+    text = stderr.decode(errors="replace")
+    return Masker().learn_text(text).text(text)

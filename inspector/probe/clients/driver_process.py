@@ -6,7 +6,12 @@ from contextlib import suppress
 
 import trio
 
-from inspector.probe.clients.driver import LONGEST_LINE_BYTES, SHOWN_STDERR_BYTES, last_lines
+from inspector.probe.clients.driver import (
+    LONGEST_LINE_BYTES,
+    SHOWN_STDERR_BYTES,
+    exception_in,
+    last_lines,
+)
 from inspector.system import processes
 from inspector.system.private import environment_for_a_server
 from inspector.values.lenient import dumps, loads
@@ -45,6 +50,10 @@ class DriverProcess:
     @property
     def stderr(self) -> str:
         return last_lines(self._stderr)
+
+    @property
+    def crash(self) -> str:
+        return exception_in(self._stderr)
 
     def send(self, command: Json, listener: Listener) -> int:
         """Returns the id that it has given the command."""

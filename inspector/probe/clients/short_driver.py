@@ -13,6 +13,7 @@ from inspector.probe.clients.driver import (
     Company,
     Printed,
     Run,
+    exception_in,
     last_lines,
 )
 from inspector.probe.clients.scripted_server import ScriptedServer
@@ -156,3 +157,4 @@ async def _read_stderr(process: trio.Process, run: Run, waiting: trio.CancelScop
                     return
     finally:
         run.stderr = last_lines(tail)
+        run.crash = exception_in(tail)

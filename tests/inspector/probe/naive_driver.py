@@ -113,6 +113,7 @@ class Client:
         self.ids = itertools.count(1)
         self.waiting = {}
         self.cache = {}
+        self.handshakes = 0
         self.requests_of = {}
 
     # The wire.
@@ -185,11 +186,14 @@ class Client:
 
         refuse_if(True)
         last_id = None
+        handshakes = self.handshakes
         for line in response:
+            if self.handshakes != handshakes:
+                time.sleep(600)  # it drops the streams of an earlier session
             last_id = line[3:].strip() if line.startswith(b"id:") else last_id
             if line.startswith(b"data:") and line[5:].strip():
                 self.take(json.loads(line[5:]))
-        if last_id and message.get("id") in self.waiting:
+        if last_id and (MOOD == "eager" or message.get("id") in self.waiting):
             fetch(self.command["url"], headers=self.headers() | {"Last-Event-ID": last_id})
 
     def take(self, message):
@@ -252,8 +256,7 @@ class Client:
         if MOOD != "careless" or self.revision != MODERN:
             self.session = None
         self.revision = None
-        if MOOD == "careless":
-            self.waiting = {key: queue.SimpleQueue() for key in self.waiting}
+        self.handshakes += 1
         params = {"protocolVersion": "2025-11-25", "capabilities": self.command["capabilities"]}
         result = self.request("initialize", {**params, "clientInfo": {"name": "a", "version": "1"}})
         refuse_if("mark" in json.dumps(result))

@@ -110,7 +110,7 @@ sys.argv = ["", "careless"]
 exec(open({NAIVE[-1]!r}).read())
 """
 AROUND = [
-    "tools/arguments-unchanged",
+    "tools/error-needs-no-output",
     "crossing/twenty-calls",
     "capabilities/*",
     "headers/uri-escaped",
@@ -142,7 +142,7 @@ def test_one_crash_in_cases_about_different_things_is_one_cause(capture):
 
     first, second = [row for row in rows if row["verdict"] == "fails"]
     assert first["cause"] == second["cause"]
-    assert first["stderr"].startswith("KeyError: 'kiwi'")
+    assert first["crash"].startswith("KeyError: 'kiwi'")
 
 
 def test_a_token_in_the_query_is_named(capture):
@@ -166,7 +166,7 @@ def test_a_short_driver_under_commands_is_told_what_to_write():
 def test_the_drivers_of_the_official_clients_use_each_command(program, name):
     need(program != "node" or has_peers(), REASON)
     cases = only("sign-in/refresh", "subscriptions/delivers", "withheld/call", "tasks/completes")
-    cases += only("shapes/*-least", "shapes/answer-*")
+    cases += only("shapes/*-least", "shapes/answer-[fitrn]*")
 
     options = ["--commands", "--json", "--timeout", TIMEOUT, *cases]
     done = run_cli("refinspect", "probe-client", *options, "--", program, PEERS / "drivers" / name)

@@ -185,6 +185,8 @@ def test_a_case_runs_again_in_the_folder_of_its_probe(tmp_path):
         await user.press("ctrl+y")
         await has_ended(user, "run again; before: fails")
 
+        traffic = user.overview.traffic
+        await user.until(lambda: len({each.run for each in traffic.exchanges}) == 2)
         await user.press("enter")
         await user.sees('case:"=mine/a@modern" run:')
 
@@ -221,6 +223,6 @@ def test_new_verdicts_come_before_those_of_the_selected_row():
             await user.press("P")
             await user.sees("Causes and cases", f"passes: {case}@modern")
             await user.press("escape")
-            await selects(user, "case:id-zero")
+            await user.press("home")
 
     drive(script)

@@ -131,7 +131,7 @@ def test_classes_are_found_by_name_code_or_status(query, names):
         ("key-not-utf", "did you mean key-not-utf8?"),
         ("server/discovery", "did you mean server/discover?"),
         ("tool/call", "did you mean tools/call?"),
-        ("progress", "did you mean notifications/progress?"),
+        ("initialized", "did you mean notifications/initialized?"),
         ("999", "`refserver explain` lists the classes"),
     ],
 )

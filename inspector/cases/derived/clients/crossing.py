@@ -156,7 +156,8 @@ def _of_a_slow_answer() -> Row:
 
 
 def _of_a_partial_line() -> Row:
-    slowly = {"send": "${answer}", "on": "of pear", "pieces": 40, "pause": 0.1, "last": True}
+    start = {"send": '{"jsonrpc":"2.0",', "newline": False}
+    rest = {"send": '"id":${id},"result":{${result}}}', "on": "of pear", "last": True}
     return {
         "name": "crossing/partial-line",
         "about": "The client sends a call while half of another call's response has arrived.",
@@ -165,10 +166,11 @@ def _of_a_partial_line() -> Row:
         "transports": ["stdio"],
         "steps": [
             *overlapping("pear"),
-            slowly,
-            {"delay": 0.05},
+            start,
+            {"delay": 0.1},
             do("call", "apple"),
-            arrives("tools/call", "of apple"),
+            arrives("tools/call", "of apple", otherwise="skip", says="it makes one call at a time"),
+            rest,
             returns("pear", "a response in pieces was lost", contains="pear"),
             {"respond": "of apple"},
         ],

@@ -393,7 +393,7 @@ def _of_an_unencodable_answer() -> Row:
         "eras": ["legacy"],
         "needs": [need],
         "family": "broken",
-        "answers": {method: {"action": "accept", "content": {"text": "\ud800"}}},
+        "answers": {method: {"action": "accept", "content": {"text": "${surrogate}"}}},
         "steps": [
             do("call", "call"),
             arrives("tools/call", "request"),
