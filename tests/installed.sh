@@ -14,6 +14,7 @@ refserver --version
 refinspect list -- refserver stdio | grep 'echo(text)'
 refinspect call add a=1 b=2 -- refserver stdio | grep 3
 refinspect probe-client --transport stdio --only cut-short -- python "$tests/inspector/probe/faulty_client.py" none
+refinspect probe-client --commands --quick --timeout 20 -- python -m inspector.driver
 refinspect probe --timeout 20 --no-capture -- refserver stdio --no-capture
 echo '{"jsonrpc":"2.0","id":1,"method":"ping"}' | refinspect tap --capture tapped.jsonl -- refserver stdio | grep '"result"'
 refinspect check tapped.jsonl
@@ -25,22 +26,36 @@ refinspect call show_bytes text=é --capture called.jsonl -- refserver stdio
 refinspect call show_bytes text=é -- refinspect serve called.jsonl | grep 'c3 a9'
 
 python - <<'PYTHON'
-import os, pty, signal, termios
+import trio
+from inspector.testing import connect
+
+
+async def main():
+    async with connect("refserver stdio") as client:
+        result = await client.call_tool("echo", {"text": "hello"})
+    assert result["content"][0]["text"] == "hello"
+
+
+trio.run(main)
+PYTHON
+
+python - <<'PYTHON'
+import os, pty, signal, subprocess, termios
 
 signal.alarm(120)
 
 
 def drive(arguments, *steps):
-    """Each step is what to wait for on the screen, and the keys to press then."""
+    """Each step is what to wait for on the screen, and the keys to press or a function to call."""
     pid, terminal = pty.fork()
     if pid == 0:
         termios.tcsetwinsize(1, (24, 80))
-        os.execvp("refinspect", ["refinspect", "--port", "0", *arguments])
+        os.execvp("refinspect", ["refinspect", *arguments])
     for text, keys in steps:
         screen = b""
         while text not in screen:
             screen += os.read(terminal, 65536)
-        os.write(terminal, keys)
+        keys() if callable(keys) else os.write(terminal, keys)
     try:
         while os.read(terminal, 65536):
             pass
@@ -50,6 +65,25 @@ def drive(arguments, *steps):
     print(arguments[0], "ran", flush=True)
 
 
-drive(["--demo"], (b"The demo has ended", b"q"))
-drive(["--oauth", "--issuer-options", "--approve"], (b"OAuth is on", b"b"), (b"echo(text)", b"\x11"))
+drive(["--demo", "--port", "0"], (b"The demo has ended", b"q"))
+drive(["--oauth", "--port", "0", "--issuer-options", "--approve"], (b"OAuth is on", b"b"), (b"echo(text)", b"\x11"))
+
+calls = []
+
+
+def call_through_a_tap():
+    command = "refinspect call echo text=held --no-capture -- refinspect tap -- refserver stdio"
+    calls.append(subprocess.Popen(command.split(), stdout=subprocess.PIPE))
+
+
+drive(
+    ["--no-server"],
+    (b"Traffic", b"h"),
+    (b"Hold the request", b"tool:echo\r"),
+    (b"Rule: hold", call_through_a_tap),
+    (b"HELD", b"H"),
+    (b"Release", b"r"),
+    (b"Rule: hold", b"\x11"),
+)
+assert calls[0].communicate()[0].strip() == b"held"
 PYTHON

@@ -26,6 +26,9 @@ from refserver.events.capture import warn
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection, Listener
 
+# An inspector looks for new taps several times a second. A suspended one must not stop them.
+_SECONDS_FOR_RULES = 5
+
 
 class CannotDo(Exception):
     """Its text says why, for the user."""
@@ -43,10 +46,11 @@ class Wire(Protocol):
 
 @contextmanager
 def listening(gate: Gate, wire: Wire) -> Iterator[None]:
-    """It opens in the background, so that the tap's first frames do not wait for it."""
+    """It opens in the background. The tap's first frames wait for it only if there are rules."""
     control = _Control(gate, wire)
     threading.Thread(target=control.accept_inspectors, daemon=True).start()
     try:
+        control.wait_for_rules()
         yield
     finally:
         control.close()
@@ -60,6 +64,13 @@ class _Control:
         self._listener: Listener | None = None
         self._is_closed = False
         self._lock = threading.Lock()
+        # It is released each time that an inspector sends rules.
+        self._got_rules = threading.Semaphore(0)
+
+    def wait_for_rules(self) -> None:
+        deadline = time.monotonic() + _SECONDS_FOR_RULES
+        for _ in range(orders.count_inspectors_with_rules()):
+            self._got_rules.acquire(timeout=max(0, deadline - time.monotonic()))
 
     def close(self) -> None:
         with self._lock:
@@ -122,6 +133,8 @@ class _Control:
             match order:
                 case orders.SetRules():
                     self._gate.set_rules(holder, order.rules)
+                    if order.rules:
+                        self._got_rules.release()
                 case orders.Decide():
                     hold = self._gate.forget(order.number)
                     if hold:

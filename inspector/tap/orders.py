@@ -12,6 +12,7 @@ from inspector.traffic.spoiling import ByHand
 from refserver.events.directory import default_directory
 
 SOCKET_NAME = "control"
+_RULES_PREFIX = "rules-of-"
 
 
 class _Message(msgspec.Struct, tag=True):
@@ -113,3 +114,28 @@ def doors() -> Iterator[Door]:
         for path in default_directory().glob("tap-*.door"):
             with suppress(OSError, msgspec.DecodeError):
                 yield msgspec.json.decode(path.read_bytes(), type=Door)
+
+
+def note_rules(*, has_rules: bool) -> None:
+    """While this inspector has rules, it keeps a file that makes each new tap wait for them."""
+    path = default_directory() / f"{_RULES_PREFIX}{os.getpid()}"
+    with suppress(OSError):
+        if has_rules:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch()
+        else:
+            path.unlink()
+
+
+def count_inspectors_with_rules() -> int:
+    """It removes the files of those that have been killed."""
+    count = 0
+    with suppress(OSError, ValueError):
+        for path in default_directory().glob(f"{_RULES_PREFIX}*"):
+            import psutil  # slow to import
+
+            if psutil.pid_exists(int(path.name.removeprefix(_RULES_PREFIX))):
+                count += 1
+            else:
+                path.unlink()
+    return count

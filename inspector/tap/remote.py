@@ -92,6 +92,9 @@ class Taps:
 
     def set_rules(self, rules: list[Rule]) -> None:
         self.rules = rules
+        if self._only_pid is None:
+            orders.note_rules(has_rules=bool(rules))
+
         for tap in self.running:
             tap.order(orders.SetRules(rules))
 
@@ -111,5 +114,6 @@ class Taps:
             self._by_address[address].order(orders.SetRules(self.rules))
 
     def close(self) -> None:
+        orders.note_rules(has_rules=False)
         for tap in self.running:
             tap.order(None)

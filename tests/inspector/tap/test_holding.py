@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from functools import partial
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client as open_channel
 
@@ -335,3 +336,26 @@ def test_no_byte_is_lost_when_a_rule_comes_or_goes_inside_a_line():
         (b"ef\n", True),
         (b"g", False),
     ]
+
+
+async def test_a_rule_holds_the_first_frame_of_a_tap_that_starts_later(captures):
+    taps = Taps()
+    taps.set_rules([Rule(HOLD, "requests")])
+    request = b'{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
+    server = forked("refserver", "stdio", "--no-capture")
+
+    async with trio.open_nursery() as nursery:
+        pipes = {"stdin": subprocess.PIPE, "capture_stdout": True}
+        tap = await nursery.start(partial(trio.run_process, [*TAP, "--", *server], **pipes))
+        await tap.stdin.send_all(request)
+
+        # The inspector is late: it looks only when the tap would have passed the frame on.
+        await eventually(lambda: list(orders.doors()))
+        await trio.sleep(0.5)
+        await eventually(lambda: taps.scan() or taps.held)
+
+        assert [held.data for _, held in taps.held] == [request.strip()]
+        taps.close()
+        await tap.stdin.aclose()
+
+    assert list(captures.glob("rules-*")) == []
