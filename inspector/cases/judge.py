@@ -284,7 +284,7 @@ def _of_responses(case: Case, due: Responses, seen: Observation, got: Gathered) 
         expected = reference.describe(seen.transport)
         judgement = _by_level(case, f"expected {expected}; got {seen.describe()}")
     else:
-        flaw = refusals.flaw_in(seen, got, reference)
+        flaw = refusals.flaw_in(seen, got, reference, calls_a_crash="crash" in case.tools)
         judgement = Judgement(flaw) if flaw else Judgement(difference=allowance)
 
     if judgement.finding and got.exchanges:

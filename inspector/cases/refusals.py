@@ -25,7 +25,9 @@ _ID_AS_SENT = re.compile(rb'"id"\s*:\s*([^,}\s]+)')
 _SEARCHED_BYTES = 10_000
 
 
-def flaw_in(seen: Observation, got: Gathered, reference: Expectation) -> Finding | None:
+def flaw_in(
+    seen: Observation, got: Gathered, reference: Expectation, *, calls_a_crash: bool
+) -> Finding | None:
     errors = [response for response in got.responses if "error" in response]
     due_codes = [each.code for each in reference.answers or ()]
 
@@ -41,7 +43,7 @@ def flaw_in(seen: Observation, got: Gathered, reference: Expectation) -> Finding
 
     has_internal_error = any(dig(each, "error", "code") == INTERNAL_ERROR for each in errors)
     blames_itself = has_internal_error or got.status == HTTPStatus.INTERNAL_SERVER_ERROR
-    if blames_itself and INTERNAL_ERROR not in due_codes:
+    if blames_itself and INTERNAL_ERROR not in due_codes and not calls_a_crash:
         detail = f"got {seen.describe()}, which says that the server has failed"
         return Finding("refused-as-internal-error", detail)
 

@@ -20,6 +20,7 @@ _TRY_AGAIN = (307, 308, 401, 403, 404, 429)
 # What a GET may get in place of a stream. 409 is how the official SDKs refuse a second one.
 _NO_STREAM = (405, 409, 307, 308, 401, 403, 429)
 
+_WELL_FORMED_ORIGIN = re.compile(r"null|[\w+.-]+://([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?")
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
 _LEGACY_PAGE = "2025-11-25/basic/transports"
 
@@ -164,6 +165,8 @@ def _check_refused_post(seen: Seen, status: int) -> Iterator[Finding]:
     if notes_on(exchange).has_client_fault or _is_era_detection(seen, valid):
         return
     if not valid and not exchange.is_one_way:
+        return
+    if not _WELL_FORMED_ORIGIN.fullmatch(exchange.header("origin") or "null"):
         return
 
     what = quote(valid[0].method) if valid else "a notification or response"

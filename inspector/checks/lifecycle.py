@@ -76,7 +76,7 @@ def check_initialize_result(seen: Seen, request: Request, result: Json) -> Itera
         yield from _check_against_the_list(seen, offered, chosen)
 
         newest = max(agreed_before, default=chosen)
-        if chosen != offered and chosen < newest:
+        if isinstance(offered, str) and chosen != offered and chosen < newest:
             detail = (
                 f"the client offered {quote(offered)} and got {chosen}, although {newest} is served"
             )

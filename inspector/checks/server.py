@@ -289,7 +289,8 @@ def _check_outcome(seen: Seen, request: Request, value: Json) -> Iterator[Findin
         # If the id is a bad one, it was the client's, so it is left out of this check.
         response = messages.read_response({**value, "id": 0})
     except Problem as problem:
-        yield Finding("invalid-server-message", problem.detail)
+        situation = "wrong-outcome" if value.get("jsonrpc") == "2.0" else None
+        yield Finding("invalid-server-message", problem.detail, situation=situation)
         return
 
     if request.is_ambiguous:

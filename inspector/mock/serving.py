@@ -59,6 +59,12 @@ class _Pipe:
     # Cancelling it ends the server.
     scope: trio.CancelScope
     writing: trio.StrictFIFOLock = field(default_factory=trio.StrictFIFOLock)
+    # What has been written since the last line end.
+    unfinished: bytes = b""
+
+    def record_line(self) -> None:
+        self.watch.from_server(RawFrame.of(self.unfinished))
+        self.unfinished = b""
 
 
 class _StdioIncoming(Incoming):
@@ -72,12 +78,16 @@ class _StdioIncoming(Incoming):
             if pipe.scope.cancel_called:
                 return
             if not self._is_spoiled:
-                pipe.watch.from_server(RawFrame.of(frame))
+                pipe.unfinished += frame
+            if writing.has_line_end and not self._is_spoiled:
+                pipe.record_line()
             with suppress(trio.BrokenResourceError, trio.ClosedResourceError, OSError):
                 await _write_pieces(pipe.write, frame + b"\n", writing)
 
     def end(self, *, is_cut: bool = False) -> None:
         self.has_ended = True
+        if is_cut and self._pipe.unfinished:
+            self._pipe.record_line()
         if is_cut:
             self._pipe.scope.cancel()
 
