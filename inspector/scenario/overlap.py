@@ -87,12 +87,19 @@ class _Timeline:
                 yield from self._act(step)
                 yield step
 
+            # This step waits for the server, which may take it up only when the calls are over.
+            if isinstance(step, steps.End) and step.end == "session" and self._running():
+                yield Proof("outlasted", self._running())
+
         if len(self._cancelled_at_the_end) > 1:
             yield Proof("raced", self._cancelled_at_the_end)
 
     def _share_done(self, name: str) -> float:
         call = self._calls[name]
         return (self._now - call.began) / call.seconds
+
+    def _running(self) -> list[str]:
+        return [name for name in self._calls if self._share_done(name) <= _SURELY_RUNNING]
 
     def _wait(self, step: Step) -> Iterator[Proof]:
         match step:
@@ -120,7 +127,7 @@ class _Timeline:
             yield Proof("overtaken", overtaken)
 
     def _act(self, step: Step) -> Iterator[Proof]:
-        running = [name for name in self._calls if self._share_done(name) <= _SURELY_RUNNING]
+        running = self._running()
         if running:
             yield Proof("running", running)
 
@@ -145,6 +152,8 @@ def lack_of(proof: Proof, named: Mapping[str, Flight]) -> Lack | None:
 
     if proof.shows in ("running", "overtaken") and finished:
         return Lack("the slow call had ended before the step that was to come during it")
+    if proof.shows == "outlasted" and any(map(_is_nearly_over, flights)):
+        return Lack("the slow call had nearly ended when the server took the step during it")
     if proof.shows == "raced" and len(finished) in (0, len(flights)):
         return Lack("no cancellation met the end of a call, so the race did not take place")
     if proof.shows == "stopped" and finished:
@@ -158,8 +167,11 @@ def lack_of(proof: Proof, named: Mapping[str, Flight]) -> Lack | None:
 def is_late(proof: Proof, named: Mapping[str, Flight]) -> bool:
     """Whether a call is nearly over by the real clock. Its result may be waiting, unread."""
     flights = [named[name] for name in proof.calls if name in named and proof.shows == "running"]
-    now = time.monotonic()
-    return any(now - each.began > _NEARLY_OVER * (seconds_of(each.step) or 0) for each in flights)
+    return any(map(_is_nearly_over, flights))
+
+
+def _is_nearly_over(flight: Flight) -> bool:
+    return time.monotonic() - flight.began > _NEARLY_OVER * (seconds_of(flight.step) or 0)
 
 
 def _has_its_result(flight: Flight) -> bool:

@@ -374,9 +374,10 @@ class Proof(Step):
 
     # running     The slow calls have not ended, as the next step is about to send something.
     # overtaken   They have not ended, although a later and shorter one has.
+    # outlasted   They are not near their end, now that the server has taken a step.
     # stopped     A cancelled one has had no result.
     # raced       Of those that were cancelled as they ended, some had ended and some had not.
-    shows: Literal["running", "overtaken", "stopped", "raced"]
+    shows: Literal["running", "overtaken", "outlasted", "stopped", "raced"]
     calls: list[str]
 
 
