@@ -1,6 +1,7 @@
 """Reads a capture piece by piece, even while it grows. A damaged line is skipped."""
 
 import codecs
+import itertools
 import shutil
 import tempfile
 import threading
@@ -22,6 +23,7 @@ _DECODER: msgspec.json.Decoder[Event | Header | Verdicts] = msgspec.json.Decoder
 _KINDS = ("header", "frame", "classification", "report", "verdicts")
 _LONGEST_HEADER = 64 * 1024
 # In seconds since 1970. A later time is taken as damage.
+_BYTES_AT_ONCE = 2**15
 _LATEST_TIME = 2**36
 # How many damaged lines are listed by number.
 _NOTED_LINES = 5
@@ -83,13 +85,9 @@ class CaptureReader:
 
         Unless the file `is_complete`, a last line without its newline is left for later.
         """
-        while True:
-            with self._seeking:
-                self._file.seek(self._position)
-                line = self._file.readline()
-
+        for line in itertools.chain.from_iterable(iter(self._next_lines, [])):
             is_whole = line.endswith(b"\n")
-            if not line or (not is_whole and not is_complete):
+            if not is_whole and not is_complete:
                 return
 
             offset = self._position
@@ -113,6 +111,11 @@ class CaptureReader:
                 self.verdicts.append(event)
             else:
                 yield event, Place(self, offset, len(line), event.time)
+
+    def _next_lines(self) -> list[bytes]:
+        with self._seeking:
+            self._file.seek(self._position)
+            return self._file.readlines(_BYTES_AT_ONCE)
 
     def from_the_start(self) -> "CaptureReader":
         """The same reader, set to give its events again. A pipe could not be opened twice."""

@@ -15,11 +15,11 @@ from inspector.traffic.ending import Ending
 from inspector.traffic.events import Classification, Event, Frame, Report
 from inspector.traffic.fallback import UNSUPPORTED_VERSION
 from inspector.traffic.listings import LISTS
-from inspector.traffic.message import Message
 from inspector.traffic.methods import HANDSHAKE
 from inspector.traffic.spoiling import ByHand
 from inspector.traffic.stack_traces.cause import root_cause
 from inspector.traffic.summary import FAILURES, Kind, Outcome, Summary, label, summarize
+from inspector.values import lenient
 from inspector.values.lenient import dig
 from inspector.values.recent import Recent
 from refserver.protocol.errors import CLASSES
@@ -163,14 +163,15 @@ class Traffic:
     # Frames.
 
     def _add_frame(self, exchange: CapturedExchange, frame: Frame) -> None:
-        message = Message.of(frame.data)
-        summary = summarize(message.value)
+        data = frame.data
+        value, _ = lenient.read(data) if data else (None, False)
+        summary = summarize(value)
 
-        exchange.size += frame.size or len(message.data)
+        exchange.size += frame.size or len(data)
         if exchange.text is not None:  # this saves a call for most frames
-            _keep_for_search(exchange, message.data)
+            _keep_for_search(exchange, data)
 
-        if frame.injected or frame.final:
+        if frame.injected or (frame.final and exchange.injected):
             _note_intervention(exchange, frame)
 
         is_from_the_client = frame.direction == "to-server" and not frame.injected
@@ -198,7 +199,10 @@ class Traffic:
 
         message = summary.lone_message
         params = message.get("params")
-        handle = dig(params, "requestState") or dig(params, "taskId")
+        handle = None
+        if isinstance(params, dict):
+            handle = params.get("requestState") or params.get("taskId")
+
         if frame.parent is not None:
             self._follow_parent(exchange, frame.parent, frame.time)
         elif isinstance(handle, str):
@@ -236,7 +240,9 @@ class Traffic:
         if exchange.method in LISTS:
             self._lists.note_result(exchange, result)
 
-        handle = result.get("requestState") or result.get("taskId") or dig(result, "task", "taskId")
+        handle = result.get("requestState") or result.get("taskId")
+        if not handle and "task" in result:
+            handle = dig(result, "task", "taskId")
         if isinstance(handle, str):
             self._by_handle[hash(handle)] = exchange
 

@@ -269,7 +269,7 @@ def _outcome_of(result: Json) -> tuple[Outcome, str]:
     result_type = result.get("resultType")
     if result_type == "input_required":
         return Outcome.ASKS, ""
-    if result_type == "task" or dig(result, "task", "taskId"):
+    if result_type == "task" or ("task" in result and dig(result, "task", "taskId")):
         return Outcome.TASK, ""
 
     status = result.get("status") if "taskId" in result else None

@@ -25,12 +25,14 @@ def loads(data: bytes | str) -> Any:
 
 def read(data: bytes) -> tuple[Any, bool]:
     """The value as `loads` gives it, and whether the strict parser could read it."""
-    if is_too_dense(data):
+    # Each level of nesting takes two bytes, so most frames are too short to pass any limit.
+    is_short = len(data) <= 2 * json_limits.DEEPEST
+    if not is_short and is_too_dense(data):
         return skimming.skim(data[:_SKIMMED_BYTES]), False
 
     # The fast, strict parser. This runs for each frame, and `try` costs less than `suppress`.
     try:
-        if data.count(b"{") + data.count(b"[") <= json_limits.DEEPEST:
+        if is_short or data.count(b"{") + data.count(b"[") <= json_limits.DEEPEST:
             return _DECODER.decode(data), True
     except (ValueError, RecursionError):
         pass
