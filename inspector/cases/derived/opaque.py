@@ -139,8 +139,8 @@ def _event_ids() -> Iterator[Row]:
     ]
     on_http = {"eras": ["legacy"], "transports": ["http"]}
 
-    spoiled = _spoiled("id")
-    del spoiled["empty"]  # that is no resumption at all
+    # An empty id is no resumption. A cut or raised one may by chance be another session's.
+    spoiled = {how: _spoiled("id")[how] for how in ("huge", "negative", "made up")}
 
     steps = []
     for how, value in spoiled.items():
