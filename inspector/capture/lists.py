@@ -68,5 +68,7 @@ def _server_key(exchange: CapturedExchange) -> tuple[Any, ...]:
     if client is None or not isinstance(name, str):
         return _client_key(exchange)
 
-    revision = client.conversation.revision or client.conversation.latest_revision
+    # One process may have a legacy session, and serve modern requests beside it.
+    conversation = client.conversation
+    revision = conversation.latest_revision if exchange.era == "modern" else conversation.revision
     return name, client.server_command, revision, exchange.method

@@ -150,7 +150,9 @@ def lack_of(proof: Proof, named: Mapping[str, Flight]) -> Lack | None:
     flights = [named[name] for name in proof.calls if name in named]
     finished = [flight for flight in flights if _has_its_result(flight)]
 
-    if proof.shows in ("running", "overtaken") and finished:
+    # A result may be waiting, unread, while the probe is held up.
+    is_overdue = proof.shows == "running" and any(_share_by_the_clock(each) > 1 for each in flights)
+    if is_overdue or (proof.shows in ("running", "overtaken") and finished):
         return Lack("the slow call had ended before the step that was to come during it")
     if proof.shows == "outlasted" and any(map(_is_nearly_over, flights)):
         return Lack("the slow call had nearly ended when the server took the step during it")
@@ -171,7 +173,12 @@ def is_late(proof: Proof, named: Mapping[str, Flight]) -> bool:
 
 
 def _is_nearly_over(flight: Flight) -> bool:
-    return time.monotonic() - flight.began > _NEARLY_OVER * (seconds_of(flight.step) or 0)
+    return _share_by_the_clock(flight) > _NEARLY_OVER
+
+
+def _share_by_the_clock(flight: Flight) -> float:
+    seconds = seconds_of(flight.step)
+    return (time.monotonic() - flight.began) / seconds if seconds else 0
 
 
 def _has_its_result(flight: Flight) -> bool:

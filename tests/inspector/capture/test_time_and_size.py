@@ -4,12 +4,18 @@ import pytest
 
 from inspector.capture import filter as filters
 from inspector.capture import traffic as traffic_module
+from inspector.capture.follow import read_whole
 from inspector.capture.reader import CaptureReader
 from inspector.capture.traffic import Traffic
 from inspector.capture.view import Order, View
+from inspector.traffic.requests import initialize_params
 from inspector.ui.sequence.spans import bars_of, spans_of
+from inspector.values.lenient import dumps
+from refserver.protocol import envelope
+from refserver.protocol.messages import request
 from tests.inspector.capture.test_stderr_of_calls import Shop, ids_matching
 from tests.inspector.commands.running import refinspect
+from tests.support import LEGACY, MODERN, run_cli
 
 
 def tool(name, **properties):
@@ -105,3 +111,18 @@ def test_a_list_is_compared_whole_however_it_is_paged(tmp_path):
     [changed] = [each for each in shop.traffic().exchanges if each.list_change]
     change = changed.list_change
     assert (changed.id, change.added, change.removed, change.changed) == ("3b", ["d"], ["b"], ["a"])
+
+
+def test_the_lists_of_two_eras_on_one_process_are_not_compared(tmp_path):
+    meta = {envelope.VERSION: MODERN, envelope.CAPABILITIES: {}}
+    frames = [
+        request(1, "initialize", initialize_params(LEGACY, {})),
+        request(2, "tools/list", {}),
+        request(3, "tools/list", {"_meta": meta}),
+    ]
+    lines = b"\n".join(map(dumps, frames))
+    run_cli("refserver", "stdio", "--capture", tmp_path / "c", input=lines)
+
+    traffic, _ = read_whole(tmp_path / "c")
+    lists = [each for each in traffic.exchanges if each.method == "tools/list"]
+    assert [(each.is_error, each.list_change) for each in lists] == [(False, None)] * 2

@@ -128,6 +128,11 @@ ROWS = [
     ("refused-with-5xx", pinged(500, error(-32603)), pinged(503, error(-32603))),
     ("refused-with-5xx", [*SESSION, http(note("x"), 500, changes=OURS)], SESSION),
     ("http-server-error", pinged(500, b"Oops"), pinged(307, b"")),
+    (
+        "http-server-error",
+        [*SESSION, http(request("ping"), 500, b"No", {**OURS, "Origin": "http://[::1]:80"})],
+        [*SESSION, http(request("ping"), 500, b"No", {**OURS, "Origin": "http://["})],
+    ),
     ("request-refused", pinged(400, b"No"), pinged(401, b"No")),
     ("wrong-stream", got(400), got(405)),
     ("wrong-stream", got(200), got(200, stream=b"")),

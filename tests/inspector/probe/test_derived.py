@@ -337,3 +337,12 @@ def test_a_quick_run_makes_the_calls_that_it_is_given():
 
     accused = [row["case"] for row in report["findings"] if row["verdict"] in ("fails", "warns")]
     assert accused == ["offers/calls"]
+
+
+def test_the_crash_tools_own_internal_error_is_not_blamed_on_the_frame(server):
+    cases = only("c-meta-on-tools-call", "c-meta-string-in-tool-call")
+    with listening(*SABOTEUR, "blames-itself", server.url) as proxy:
+        _, report = probe(*cases, *TOOLS, "--era", "modern", "--url", proxy.url)
+
+    verdicts = {row["case"]: row["verdict"] for row in report["findings"]}
+    assert verdicts == {"c-meta-on-tools-call": "differs", "c-meta-string-in-tool-call": "warns"}
