@@ -93,7 +93,7 @@ class McpClient:
 
     async def watch_lists(self) -> None:
         """Changes of the lists then come in `notifications`."""
-        await self._session.watch()
+        await self._session.watch(self._session.timeout)
 
     @asynccontextmanager
     async def subscribe(self, uri: str) -> AsyncIterator[trio.MemoryReceiveChannel[str]]:

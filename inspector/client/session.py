@@ -137,16 +137,24 @@ class Session:
 
     # Subscriptions.
 
-    async def watch(self) -> None:
-        """Subscribe to list changes, and over HTTP to all that belongs to no request."""
+    async def watch(self, patience: float = 0) -> None:
+        """Subscribe to list changes, and over HTTP to all that belongs to no request.
+
+        It waits for up to `patience` seconds until the server has taken that in.
+        """
         client = self.client
         self._is_watching = True
 
         changing = [name for name in _CHANGING_LISTS if client.declared(name, "listChanged")]
 
         if client.era == "modern" and changing:
-            await self._listen({f"{name}ListChanged": True for name in changing})
+            sent = await self._listen({f"{name}ListChanged": True for name in changing})
+            await sent.wait(lambda: sent.messages, patience)
+
         await self.open_stream()
+        stream = self._stream
+        if stream:
+            await stream.wait(lambda: stream.status, patience)
 
     async def open_stream(self) -> None:
         """Over legacy HTTP, all that belongs to no request comes on one GET stream."""

@@ -77,9 +77,10 @@ def test_stderr_and_the_exit_status_are_passed_on_and_reported(captures):
     ("handler", "status"), [("lambda *_: sys.exit(7)", 7), ("signal.SIG_DFL", -signal.SIGTERM)]
 )
 def test_a_signal_reaches_the_server_and_the_tap_ends_as_it_did(handler, status):
+    # A signal that comes just before a wait does not end it, so the server's waits are short.
     code = (
-        f"import signal, sys; signal.signal(signal.SIGTERM, {handler}); "
-        "print('up', flush=True); sys.stdin.read()"
+        f"import signal, sys, time; signal.signal(signal.SIGTERM, {handler}); "
+        "print('up', flush=True); [time.sleep(0.1) for _ in range(600)]"
     )
     with subprocess.Popen(
         [*forked("inspector"), "tap", "--", sys.executable, "-S", "-c", code],
