@@ -135,6 +135,8 @@ class _Control:
                     self._gate.set_rules(holder, order.rules)
                     if order.rules:
                         self._got_rules.release()
+                case orders.ReleaseAll():
+                    self._gate.release_all(holder)
                 case orders.Decide():
                     hold = self._gate.forget(order.number)
                     if hold:

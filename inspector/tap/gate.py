@@ -117,11 +117,11 @@ class Gate:
         """`carry_out` is called once, in any thread, unless the hold is forgotten first."""
         hold.carry_out = carry_out
         with self._lock:
-            if hold.holder in self._holders:
+            if hold.holder.rules:
                 self._holds[hold.number] = hold
                 hold.holder.on_held(hold)
                 return
-        carry_out(hold.unchanged())  # its inspector has just gone
+        carry_out(hold.unchanged())  # its inspector has just stopped, or gone
 
     def forget(self, number: int) -> Hold | None:
         """Take it from its inspector's list. None if it has gone already."""
@@ -161,6 +161,7 @@ class Gate:
 
     def leave(self, holder: Holder) -> None:
         with self._lock:
+            holder.rules = []
             self._holders.remove(holder)
             self._update()
         self.release_all(holder)

@@ -26,6 +26,10 @@ class SetRules(_Message):
     rules: list[Rule]
 
 
+class ReleaseAll(_Message):
+    """Also the frames that the inspector has not yet heard of."""
+
+
 class Decide(_Message):
     """What becomes of a held frame."""
 
@@ -57,7 +61,7 @@ class EndSession(_Message):
     session: str | None
 
 
-Order = SetRules | Decide | Send | Cut | EndSession
+Order = SetRules | ReleaseAll | Decide | Send | Cut | EndSession
 
 
 # From a tap.

@@ -98,6 +98,12 @@ class Taps:
         for tap in self.running:
             tap.order(orders.SetRules(rules))
 
+    def stop(self) -> None:
+        """Remove all rules, and release all frames."""
+        self.set_rules([])
+        for tap in self.running:
+            tap.order(orders.ReleaseAll())
+
     def scan(self) -> None:
         """Connect to the taps that have started since the last look."""
         if time.monotonic() < self._scanned_at + _SCAN_SECONDS:

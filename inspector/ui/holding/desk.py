@@ -118,12 +118,7 @@ class Desk:
             removed = rules[index - len(held)]
             self.taps.set_rules([rule for rule in rules if rule != removed])
         else:
-            self._stop()
-
-    def _stop(self) -> None:
-        self.taps.set_rules([])
-        for tap, held in self.taps.held:
-            tap.decide(orders.Decide(held.number, ByHand.RELEASED))
+            self.taps.stop()
 
     async def _decide(self, tap: RemoteTap, held: orders.Held) -> None:
         entries = [*_DECISIONS, _STOP]
@@ -133,7 +128,7 @@ class Desk:
         if index is None:
             return
         if entries[index] is _STOP:
-            self._stop()
+            self.taps.stop()
             return
 
         decision = await self._decision_for(entries[index], held)

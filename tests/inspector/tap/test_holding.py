@@ -144,6 +144,23 @@ def blamed_in(captures):
     return [each["class"] for each in findings if each["party"] != "nobody"]
 
 
+@pytest.mark.parametrize("where", ["stdio", "http"])
+async def test_stopping_releases_a_frame_that_the_inspector_has_not_heard_of(where):
+    async with tapped(where, "modern") as (client, taps), trio.open_nursery() as nursery:
+        await set_rules(taps, Rule(HOLD, side="responses"))
+        got = []
+
+        async def call():
+            got.append(await echo(client, "apple"))
+
+        nursery.start_soon(call)
+        await eventually(lambda: taps.held)
+        taps.running[0].held.clear()
+        taps.stop()
+
+    assert got == ["apple"]
+
+
 @ways
 async def test_each_decision_reaches_the_client_and_nobody_is_blamed(where, era, captures):
     async with tapped(where, era) as (client, taps):

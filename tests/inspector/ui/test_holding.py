@@ -73,8 +73,10 @@ async def works_through(user, client):
     await user.until(lambda: len(client.results) == 2)
 
     client.echo("fig")
-    await user.sees("HELD: tools/call echo")
-    await user.press("H", "x")
+    await user.until(lambda: user.overview.desk.taps.held)
+    await user.press("H")
+    await user.sees("Release", "fig")
+    await user.press("x")
     await user.until(lambda: len(client.results) == 3)
     await user.until(lambda: "Rule:" not in user.screen)
 
