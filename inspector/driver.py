@@ -151,7 +151,7 @@ class _Driver:
             async with trio.open_nursery() as commands:
                 connection = _Connection(McpClient(session), commands)
                 self._connections[command["id"]] = connection
-                commands.start_soon(session.open_stream)
+                commands.start_soon(session.subscriptions.open_stream)
                 _write(id=command["id"], result={})
                 await trio.sleep_forever()
         connection.has_closed.set()

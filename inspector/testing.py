@@ -73,7 +73,7 @@ async def connect(
         async with open_session(contact, timeout) as session:
             session.answer = script.answer
             client = McpClient(session)
-            await session.open_stream()
+            await session.subscriptions.open_stream()
             # So that the checks know each tool's schemas, and the client its mirrored arguments.
             await client.list_tools()
             yield client

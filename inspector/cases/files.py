@@ -27,7 +27,7 @@ REMEDY_VERSION = 3
 FORMAT_VERSION = REMEDY_VERSION
 
 _NEW_IN_FORMAT_3 = re.compile(
-    r'"(settle|use|list|later|ever|before|do|serve|protect|endless|since|process)": '
+    r'"(settle|use|list|later|reorders|ever|before|do|serve|protect|endless|since|process)": '
     r'|"lacks": \['
     r'|"(any|failure|internal-error|success|limit|cancellation|url-elicitation|sampling-tools)"'
     r"|\$\{(half|harmless)\b"

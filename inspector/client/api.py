@@ -93,11 +93,11 @@ class McpClient:
 
     async def watch_lists(self) -> None:
         """Changes of the lists then come in `notifications`."""
-        await self._session.watch(self._session.timeout)
+        await self._session.subscriptions.watch(self._session.timeout)
 
     @asynccontextmanager
     async def subscribe(self, uri: str) -> AsyncIterator[trio.MemoryReceiveChannel[str]]:
-        """Gives a channel with the URI of each update."""
+        """Gives a channel with the URI of each update, which may be that of a sub-resource."""
         sender, updates = trio.open_memory_channel[str](_MOST_UNREAD_UPDATES)
         is_first = uri not in self._watchers.values()
         self._watchers[sender] = uri
@@ -105,21 +105,22 @@ class McpClient:
         is_subscribed = not is_first
         try:
             if is_first:
-                await self._session.subscribe(uri)
+                await self._session.subscriptions.subscribe(uri, self._session.timeout)
                 is_subscribed = True
             yield updates
         finally:
             del self._watchers[sender]
             if is_subscribed and uri not in self._watchers.values():
                 with trio.move_on_after(_SECONDS_TO_UNSUBSCRIBE, shield=True), suppress(CallFailed):
-                    await self._session.unsubscribe(uri)
+                    await self._session.subscriptions.unsubscribe(uri)
 
     def _take(self, notification: Json) -> None:
         self.notifications.append(notification)
         if notification["method"] != "notifications/resources/updated":
             return
 
+        updated = str(dig(notification, "params", "uri"))
         for sender, uri in self._watchers.items():
-            if dig(notification, "params", "uri") == uri:
+            if updated == uri or updated.startswith(uri.removesuffix("/") + "/"):
                 with suppress(trio.WouldBlock):
-                    sender.send_nowait(uri)
+                    sender.send_nowait(updated)

@@ -204,6 +204,7 @@ class HttpLink(Link):
             self.on_change(sent)
         elif response.status != 200:
             sent.last_event_id = None  # the stream cannot be resumed
+            sent.resumption_status = response.status
             return False
 
         if response.media_type == headers.SSE:

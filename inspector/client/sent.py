@@ -122,6 +122,8 @@ class Sent:
         self.headers: Headers = []
         self.last_event_id: str | None = None
         self.retry_seconds = _RETRY_SECONDS
+        # That of the GET with which its stream could not be resumed.
+        self.resumption_status: int | None = None
         # Nobody waits for its response, so its stream is not resumed.
         self.is_cancelled = False
 

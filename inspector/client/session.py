@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,28 +12,26 @@ from inspector.client import answering, responses, skills
 from inspector.client.client import Client, HandshakeFailed
 from inspector.client.contact import Contact
 from inspector.client.questions import Answer, Questions
-from inspector.client.sent import Outgoing, Sent
+from inspector.client.sent import Sent
+from inspector.client.subscriptions import BRIEF_SECONDS, Subscriptions
 from inspector.client.tasks import TaskFollower
-from inspector.system.failures import CallFailed, NotSignedIn
+from inspector.system.failures import CallFailed, NotSignedIn, Unreachable
 from inspector.traffic.ending import Ending
 from inspector.traffic.entry import Entry
-from inspector.traffic.methods import ACKNOWLEDGED
-from inspector.traffic.requests import override, with_arguments
+from inspector.traffic.requests import with_arguments
 from inspector.values.lenient import dig, dumps, is_request
-from refserver.protocol import envelope, header_marks, headers, messages, revisions
+from refserver.protocol import envelope, header_marks, messages, revisions
 from refserver.protocol.errors import CLASSES
 from refserver.protocol.messages import Json
 from refserver.protocol.text import quote
 
 _LISTS_IN_A_RESULT = ("content", "contents", "messages")
-_CHANGING_LISTS = ("tools", "resources", "prompts")
 _MOST_ROUNDS = 50
 _MOST_TIMEOUTS = 60
+# A server may die or end its session each time that it is subscribed to.
+_MOST_IDLE_RENEWALS = 10
 
 _HEADER_MISMATCH = CLASSES["header-mismatch"].code_in("modern")
-
-# For a cancellation or a stream's head, neither of which is worth a long wait.
-_BRIEF_SECONDS = 1
 
 
 # Gets the params of each progress notification for one request.
@@ -62,21 +60,24 @@ class Session:
         self.on_notification: Callable[[Json], None] = lambda notification: None
         # Whether to start a modern stdio server again, if it has ended.
         self.restarts = False
+        self.subscriptions = Subscriptions(
+            client=lambda: self.client,
+            request=self.once,
+            on_stream=lambda stream: nursery.start_soon(self._renew_after_stream, stream),
+        )
 
         self._nursery = nursery
         self._contact = contact
         self._questions = Questions(contact.capabilities, lambda question: self.answer(question))
         self._renewing = trio.Lock()
-        self._is_watching = False
+        self._idle_renewals = 0
+        self._is_closed = False
         self._log_level: str | None = None
 
         self._tokens = itertools.count(1)
         self._latest_token = ""
         # For each running request, by its token.
         self._progress: dict[str, _Progress] = {}
-        # The modern subscriptions to resources, by URI.
-        self._subscriptions: dict[str, Sent] = {}
-        self._stream: Sent | None = None
         # The entries of skills, as they were last listed.
         self._skills: list[Json] = []
 
@@ -89,8 +90,10 @@ class Session:
         self.client = await self._contact.open(self._nursery, listen)
         # After Ctrl-C it has yet to carry a call's cancellation, and the end of the session.
         self.client.link.holding.shield = True
+        self._nursery.start_soon(self._restart_after_exit)
 
     async def close(self) -> None:
+        self._is_closed = True
         await self.client.close()
 
     # What the server offers.
@@ -134,82 +137,6 @@ class Session:
         self._log_level = level
         if self.client.era == "legacy":
             await self._exchange("logging/setLevel", {"level": level}, self.timeout)
-
-    # Subscriptions.
-
-    async def watch(self, patience: float = 0) -> None:
-        """Subscribe to list changes, and over HTTP to all that belongs to no request.
-
-        It waits for up to `patience` seconds until the server has taken that in.
-        """
-        client = self.client
-        self._is_watching = True
-
-        changing = [name for name in _CHANGING_LISTS if client.declared(name, "listChanged")]
-
-        if client.era == "modern" and changing:
-            sent = await self._listen({f"{name}ListChanged": True for name in changing})
-            await sent.wait(lambda: sent.messages, patience)
-
-        await self.open_stream()
-        stream = self._stream
-        if stream:
-            await stream.wait(lambda: stream.status, patience)
-
-    async def open_stream(self) -> None:
-        """Over legacy HTTP, all that belongs to no request comes on one GET stream."""
-        client = self.client
-        if client.era == "modern" or not client.link.target.url or self._stream:
-            return
-
-        changes = {"Accept": headers.SSE, "Content-Type": None, "Content-Length": None}
-        request_headers = override(client.headers_for(b""), changes)
-        sent = await client.link.send(Outgoing(b"", request_headers, "GET"))
-        self._stream = sent
-        await sent.wait(lambda: sent.status, _BRIEF_SECONDS)
-
-    async def subscribe(self, uri: str) -> None:
-        """Its updates then go to `on_notification`. Raises `CallFailed`."""
-        if not self.client.declared("resources", "subscribe"):
-            raise CallFailed("the server does not declare resources.subscribe")
-        if self.client.era == "legacy":
-            await self.open_stream()
-            await self.once("resources/subscribe", {"uri": uri})
-            return
-
-        sent = await self._listen({"resourceSubscriptions": [uri]})
-        self._subscriptions[uri] = sent
-
-        def accepted() -> list[Json]:
-            acknowledgements = [
-                each for each in sent.messages if each.get("method") == ACKNOWLEDGED
-            ]
-            return acknowledgements or [each.message for each in sent.responses]
-
-        is_granted = False
-        try:
-            [first, *_] = await sent.wait(accepted, self.timeout) or [{}]
-            granted = dig(first, "params", "notifications", "resourceSubscriptions")
-            is_granted = isinstance(granted, list) and uri in granted
-        finally:
-            if not is_granted:
-                with trio.move_on_after(_BRIEF_SECONDS, shield=True):
-                    await self.unsubscribe(uri)
-        if not is_granted:
-            raise CallFailed("the server has not accepted the subscription")
-
-    async def unsubscribe(self, uri: str) -> None:
-        if self.client.era == "legacy":
-            await self.once("resources/unsubscribe", {"uri": uri})
-        elif uri in self._subscriptions:
-            sent = self._subscriptions.pop(uri)
-            if not sent.responses:
-                await self.client.cancel(sent)
-
-    async def _listen(self, wanted: Json) -> Sent:
-        params = {"notifications": wanted}
-        request = self.client.build("subscriptions/listen", params, self.client.own_id())
-        return await self.client.send(request)
 
     # Requests.
 
@@ -323,9 +250,7 @@ class Session:
 
         # The session has expired, and the request did not run.
         if sent.status == 404 and session:
-            async with self._renewing:
-                if self.client.session == session:
-                    await self._renew()
+            await self._renew(session)
             if "cursor" not in params:
                 response, sent = await self._send_and_wait(method, params, timeout, typed)
 
@@ -333,35 +258,6 @@ class Session:
             raise NotSignedIn(sent.why)
         self.client.conversation.learn(method, dig(response, "result"))
         return response, sent
-
-    async def _restart(self) -> None:
-        """The new process knows no subscription, so each is opened again."""
-        async with self._renewing:
-            if not self.client.link.exit:
-                return  # another request has done it
-
-            await self.close()
-            await self.open()
-            if self._is_watching:
-                await self.watch()
-            for uri in list(self._subscriptions):
-                self._subscriptions[uri] = await self._listen({"resourceSubscriptions": [uri]})
-
-    async def _renew(self) -> None:
-        conversation = self.client.conversation
-        expired = conversation.session_id
-        conversation.session_id = None
-
-        try:
-            await self.client.handshake(self.timeout)
-        except HandshakeFailed as failure:
-            conversation.session_id = expired
-            raise CallFailed(f"the session has expired, and {failure}") from None
-
-        if self._stream:
-            self._stream.hang_up()
-            self._stream = None
-            await self.open_stream()
 
     async def _send_and_wait(
         self, method: str, params: Json, timeout: float, typed: bytes | None
@@ -380,7 +276,7 @@ class Session:
             response = await self._wait_while_active(sent, request_id, progress, timeout)
         finally:
             if not response and not sent.ending:
-                with trio.move_on_after(_BRIEF_SECONDS, shield=True):
+                with trio.move_on_after(BRIEF_SECONDS, shield=True):
                     await client.cancel(sent, "given up")
         return response, sent
 
@@ -398,6 +294,63 @@ class Session:
             if sent.apparent_response_to(request_id) or sent.ending or not is_active:
                 break
         return responses.response_in(sent, request_id)
+
+    # A new process, or a new session.
+
+    async def _restart(self) -> None:
+        async with self._renewing:
+            if not self.client.link.exit:
+                return  # another request has done it
+
+            await self.client.close()
+            await self.open()
+            await self._restore()
+
+    async def _renew(self, expired: object) -> None:
+        async with self._renewing:
+            if self.client.session != expired:
+                return  # another request has done it
+
+            conversation = self.client.conversation
+            expired_id = conversation.session_id
+            conversation.session_id = None
+
+            try:
+                await self.client.handshake(self.timeout)
+            except HandshakeFailed as failure:
+                conversation.session_id = expired_id
+                raise CallFailed(f"the session has expired, and {failure}") from None
+            await self._restore()
+
+    async def _restore(self) -> None:
+        """Tell the server again what it has forgotten."""
+        request = partial(self._send_and_wait, timeout=self.timeout, typed=None)
+        if self._log_level and self.client.era == "legacy":
+            await request("logging/setLevel", {"level": self._log_level})
+        await self.subscriptions.restore(request)
+
+    # An application that only listens sends no request that would show the loss. If these two
+    # fail, its next request tries again.
+
+    async def _restart_after_exit(self) -> None:
+        await self.client.link.is_over.wait()
+        if self.restarts and self.client.era == "modern" and self._may_renew_while_idle():
+            with suppress(CallFailed, Unreachable):
+                await self._restart()
+
+    async def _renew_after_stream(self, stream: Sent) -> None:
+        session = self.client.session
+        await stream.wait()
+        if stream.resumption_status == 404 and session and self._may_renew_while_idle():
+            with suppress(CallFailed, Unreachable):
+                await self._renew(session)
+
+    def _may_renew_while_idle(self) -> bool:
+        if self._is_closed or not self.subscriptions.are_open:
+            return False
+
+        self._idle_renewals += 1
+        return self._idle_renewals <= _MOST_IDLE_RENEWALS
 
     # What the server sends by itself.
 

@@ -26,7 +26,11 @@ def retry_params(call: Json, input_required: Json, step: Answer) -> Json:
     """The params of the modern request that answers a round."""
     result = input_required["result"]
     answers = answering.answers_to(result, partial(_result_for, step=step))
-    return answering.next_round(call["params"], result, answers)
+
+    params = call["params"]
+    if step.reorders and isinstance(params.get("arguments"), dict):
+        params = {**params, "arguments": dict(reversed(params["arguments"].items()))}
+    return answering.next_round(params, result, answers)
 
 
 def _result_for(question: Any, step: Answer) -> Any:

@@ -232,6 +232,12 @@ def _calls(offers: Offers) -> Iterator[Step]:
         yield from _call(offers, {**params, "_meta": meta}, label, progress=number)
         yield from _succeeds(label, what)
 
+        if len(arguments) > 1 and offers.era == "modern" and _only_reads(offers, name):
+            label = f"call {number}, reordered"
+            yield steps.Request("tools/call", params=_literal(params), name=label)
+            yield steps.Answer(label, later=True, reorders=True)
+            yield from _succeeds(label, f"retrying {what} with its arguments in another order")
+
         if not arguments:
             label = f"call {number} with no arguments"
             yield from _call(offers, {"name": name}, label)

@@ -108,6 +108,8 @@ class Answer(Step):
     # Answer the call's later questions too, with the same text and action. The call need not
     # have asked yet.
     later: bool = False
+    # A modern retry has its arguments in the reverse order.
+    reorders: bool = False
 
 
 class Settle(Step):

@@ -31,7 +31,7 @@ async def main(url):
         Contact(Target(Url.parse(url)).signing_in(options), None, CAPABILITIES, era), 20
     ) as session:
         session.answer = answer
-        await session.watch()
+        await session.subscriptions.watch()
         offers = [
             Offer(kind, entry)
             for kind in ("tool", "resource", "prompt")

@@ -128,7 +128,7 @@ class Connection:
     async def _keep_current(self, session: Session) -> None:
         await self._read_lists(session)
         with suppress(CallFailed):
-            await session.watch()
+            await session.subscriptions.watch()
             await session.ask_for_logs("debug")
         self._is_settled.set()
 

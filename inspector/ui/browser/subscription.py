@@ -30,7 +30,7 @@ class Subscription:
         async def subscribe() -> None:
             session = await connection.ready()
             listen_to(connection)
-            await session.subscribe(uri)
+            await session.subscriptions.subscribe(uri, session.timeout)
 
         palette = Palette.of(self._result.app)
         try:
@@ -49,7 +49,7 @@ class Subscription:
         async def unsubscribe() -> None:
             with suppress(CallFailed):
                 if session and uri:
-                    await session.unsubscribe(uri)
+                    await session.subscriptions.unsubscribe(uri)
 
         # The app's worker outlasts the screen.
         self._result.app.run_worker(self._trio_thread.run(unsubscribe))

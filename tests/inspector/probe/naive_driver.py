@@ -266,6 +266,13 @@ class Client:
         if not self.process:
             stream = fetch(self.command["url"], headers=self.headers())
             refuse_if(stream.status != 405)
+            if stream.status == 200:
+                threading.Thread(target=self.resume, args=[stream], daemon=True).start()
+
+    def resume(self, stream):
+        """Once, and it does not look at what comes."""
+        for event_id in re.findall(rb"^id: (\w+)", stream.read(), re.MULTILINE)[-1:]:
+            fetch(self.command["url"], headers=self.headers() | {"Last-Event-ID": event_id})
 
     def connect(self):
         if "command" in self.command:

@@ -211,6 +211,36 @@ def test_only_a_tool_that_asks_shows_what_it_does_with_an_answer():
     assert {row["verdict"] for row in report["findings"]} == {"skipped"}
 
 
+SIGNS_THE_TEXT = """
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    params = request.get("params", {})
+    state = json.dumps(params.get("arguments"), sort_keys=sys.argv[1] == "sorted")
+    tool = {"name": "add", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+    result = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "tools": [tool]}
+    result |= {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+    if request["method"] == "tools/call":
+        result = {"resultType": "complete", "content": []}
+    if request["method"] == "tools/call" and "requestState" not in params:
+        asked = {"a": {"method": "roots/list", "params": {}}}
+        result = {"resultType": "input_required", "inputRequests": asked, "requestState": state}
+    response = {"result": result}
+    if params.get("requestState", state) != state:
+        response = {"error": {"code": -32602, "message": "Invalid requestState"}}
+    print(json.dumps({"jsonrpc": "2.0", "id": request.get("id"), **response}), flush=True)
+"""
+
+
+@pytest.mark.parametrize(("keys", "classes"), [("sorted", []), ("as sent", ["offer-fails"])])
+def test_a_retry_may_have_its_arguments_in_another_order(keys, classes):
+    options = [*only("offers/calls"), "--era", "modern", "--call", 'add={"a": 1, "b": 2}']
+    _, report = probe(*options, "--", sys.executable, "-c", SIGNS_THE_TEXT, keys)
+
+    [row] = [row for row in report["findings"] if row["case"] == "offers/calls"]
+    assert row["classes"] == classes
+
+
 def test_the_question_of_a_tool_that_may_write_is_not_accepted():
     listed = [{"name": "reads", "annotations": {"readOnlyHint": True}}, {"name": "writes"}]
     actions = {}

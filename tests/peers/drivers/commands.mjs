@@ -62,7 +62,7 @@ async function connect({ id, url, command, capabilities, answers, sign_in }, sig
       if (capabilities[method.split("/")[0]]) client.setRequestHandler(method, connection.answer);
     }
     client.setNotificationHandler("notifications/resources/updated", ({ params }) => {
-      for (const [of, uri] of connection.watched) if (uri === params.uri) write({ of, updated: uri });
+      for (const [of, uri] of connection.watched) if (params.uri.startsWith(uri)) write({ of, updated: params.uri });
     });
 
     const transport = url

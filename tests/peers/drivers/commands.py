@@ -63,8 +63,8 @@ def client_for(command):
     async def take_notification(message):
         if isinstance(message, types.ResourceUpdatedNotification):
             for number, uri in client.subscribed.items():
-                if uri == message.params.uri:
-                    write(of=number, updated=uri)
+                if message.params.uri.startswith(uri):
+                    write(of=number, updated=message.params.uri)
 
     program, *args = command.get("command", [""])
     client = Client(

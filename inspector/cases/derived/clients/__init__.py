@@ -3,6 +3,7 @@
 shapes.py       each server message with its least fields, with all, and with empty or unknown ones
 mirroring.py    each kind of value that goes into a header, and each invalid mark
 crossing.py     each thing that belongs to one call, beside another call that must not get it
+listening.py    each thing that can happen to an open subscription
 withholding.py  each response that a client waits for: never sent, refused, lost or endless
 openings.py     the same for the first response of a connection
 sign_in.py      the same for each step of a sign-in, and each request as the one that gets a 401
@@ -19,6 +20,7 @@ from inspector.cases.derived.clients import (
     crossing,
     documents,
     holes,
+    listening,
     mirroring,
     openings,
     schemas,
@@ -36,6 +38,7 @@ def rows() -> Iterator[Row]:
         schemas,
         mirroring,
         crossing,
+        listening,
         withholding,
         openings,
         sign_in,
