@@ -175,7 +175,9 @@ def test_a_server_that_cannot_be_restarted_gets_one_finding_that_names_the_suspe
         status, report = probe(*only("id-*", *INNOCENT), *LEGACY_ONLY, *target, timeout=SHORT)
 
     [row] = [row for row in report["findings"] if row["verdict"] == "fails"]
-    assert (status, row["classes"], row["suspects"][0]) == (1, ["server-died"], "id-zero@legacy")
+    assert (status, row["classes"]) == (1, ["server-died"])
+    # Other cases may be in flight too, and nothing shows which of them is the killer.
+    assert "id-zero@legacy" in row["suspects"]
     assert "--url URL -- COMMAND" in row["why"]
     assert "--only id-zero " in row["again"]
     assert report["reasons"][-1].endswith("could not run: the server is gone")
@@ -186,7 +188,8 @@ def test_a_death_that_no_case_repeats_alone_is_still_a_finding():
     status, report = probe(*cases, *LEGACY_ONLY, *hosted("dies-once"))
 
     [row] = [row for row in report["findings"] if row["verdict"] == "fails"]
-    assert (status, row["case"], row["suspects"][0]) == (1, "outage/1", f"{KILLER}@legacy")
+    assert (status, row["case"]) == (1, "outage/1")
+    assert f"{KILLER}@legacy" in row["suspects"]
     assert "none of them does that alone" in row["why"]
 
 
@@ -230,7 +233,8 @@ def test_a_run_in_which_no_case_applies_is_not_green():
 
 def test_a_death_in_a_case_of_the_baseline_does_not_excuse_the_cases_after_it(tmp_path):
     baseline = tmp_path / "baseline"
-    options = [*only(KILLER, *INNOCENT), *LEGACY_ONLY, "--baseline", baseline]
+    # With a second case in flight, the death would be an outage, which no line excuses.
+    options = [*only(KILLER, *INNOCENT), *LEGACY_ONLY, "--serial", "--baseline", baseline]
     baseline.write_text(f"{KILLER} exit server-died stream-cut\n")
 
     with moody("dies", "http") as target:
