@@ -24,6 +24,8 @@ class LikelyMistake:
     shows_as: tuple[str, ...] = ()
     # More basic mistakes, which would fail these cases too.
     builds_on: tuple["LikelyMistake", ...] = ()
+    # If the peer dies of that mistake, a death in these cases has the same cause.
+    dies_as: "LikelyMistake | None" = None
     # Each of its cases is named `FAMILY/CASE`, and repeats that case in another place.
     repeats_other_cases: bool = False
 
@@ -55,6 +57,7 @@ def by_case_name(peer: str) -> dict[str, LikelyMistake]:
             cases=tuple(row["cases"]),
             shows_as=tuple(row.get("shows_as", ())),
             builds_on=tuple(map(read, row.get("builds_on", ()))),
+            dies_as=read(row["dies_as"]) if "dies_as" in row else None,
             repeats_other_cases=row.get("repeats_other_cases", False),
         )
 

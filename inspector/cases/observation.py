@@ -99,7 +99,7 @@ class Observation:
     has_had_progress: bool = False
     # What each `send` step has sent, by its exchange.
     exact_frames: dict[int, bytes] = field(default_factory=dict)
-    # The calls that have had a result.
+    # The calls with no progress token that have had a result.
     successes: list[Call] = field(default_factory=list)
     # A server's last lines, if it died or hangs.
     stderr: str = ""

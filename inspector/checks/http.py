@@ -196,7 +196,9 @@ def _check_response_to_get(seen: Seen, status: int, media_type: str) -> Iterator
     notes = seen.notes
     if notes_on(exchange).has_client_fault or exchange.path not in seen.endpoint.paths:
         return
-    if exchange.header(headers.VERSION) in revisions.MODERN or exchange.header("last-event-id"):
+    if exchange.header(headers.VERSION) not in (None, *revisions.LEGACY):
+        return  # an unknown version must get 400, and the modern era has no GET
+    if exchange.header("last-event-id"):
         return
 
     has_ended = notes.delete_sent_at is not None or notes.refusal is not None

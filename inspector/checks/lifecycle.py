@@ -131,6 +131,8 @@ def check_error(seen: Seen, request: Request, error: Json) -> Iterator[Finding]:
     requested = dig(error, "data", "requested")
     if isinstance(requested, str):
         notes.refused_versions[requested] += 1
+        if requested != request.revision:
+            return  # it has misread the request, which says nothing about its list
 
     if request.revision and request.revision in supported and not notes_of(request).fault:
         detail = f"{request.revision} was refused with {code}, but is in the error's own list"

@@ -1,6 +1,8 @@
 """Checks on a server's frame: it is JSON-RPC, and each response is for one request."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from inspector.checks import (
@@ -32,6 +34,9 @@ from refserver.protocol.text import quote
 
 _OPENING_METHODS = ("initialize", "server/discover")
 _KEYS_OF_A_MESSAGE = ("jsonrpc", "method", "result")
+_USUAL_ID = re.compile(r"[A-Za-z0-9_-]+")
+_MOST_SEARCHED = 20
+_FOLLOWS_A_NOTIFICATION = "a response with no id has followed a notification"
 
 
 def check_frame(seen: Seen) -> Iterator[Finding]:
@@ -345,9 +350,16 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
     if not seen.conversation.client_requests.is_complete:
         return
 
+    # Nothing shows which frame such a response is for. An unusual id is the likeliest cause.
+    refused = _open_request_with_unusual_id(seen) if response_id is None else None
+    if refused:
+        seen.conversation.client_requests.close(refused, seen.frame.time)
+        detail = f"a response with no id has followed the request {quote(refused.id)}"
+        yield Finding("id-unknown", detail, situation="unusual-id")
+        return
+
     if response_id is None and notes.has_had_notification and not exchange.requests:
-        detail = "a response has no id, and can only be for a notification"
-        yield Finding("notification-answered", detail)
+        yield Finding("notification-answered", _FOLLOWS_A_NOTIFICATION)
         return
 
     # A server reads in order, so the notification was due before any request that came after it.
@@ -355,7 +367,7 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
     is_notification_next = notes.latest_notification > (responded.exchange if responded else 0)
     is_before_request = notes.latest_notification < exchange.number
     if response_id is None and is_notification_next and is_before_request and not exchange.is_http:
-        yield Finding("notification-answered", "a response with no id has followed a notification")
+        yield Finding("notification-answered", _FOLLOWS_A_NOTIFICATION)
         return
 
     excuse(exchange.requests)  # one finding is enough
@@ -363,6 +375,18 @@ def _check_stray_response(seen: Seen, response_id: Any) -> Iterator[Finding]:
         yield Finding("id-unknown", f"no request has the id {quote(response_id)}")
     elif not notes_on(exchange).has_client_fault:
         yield Finding("id-unknown", "a response has no id, although its request's could be read")
+
+
+def _open_request_with_unusual_id(seen: Seen) -> Request | None:
+    open_requests = seen.conversation.client_requests.newest_open_requests()
+    if seen.exchange.is_http:
+        open_requests = iter(seen.exchange.requests)
+
+    for request in islice(open_requests, _MOST_SEARCHED):
+        is_unusual = isinstance(request.id, str) and not _USUAL_ID.fullmatch(request.id)
+        if is_unusual and is_owed_a_response(request) and not notes_of(request).fault:
+            return request
+    return None
 
 
 def _close_malformed_request(seen: Seen) -> bool:

@@ -132,7 +132,13 @@ def _with_basic_mistakes(results: list[CaseResult]) -> list[CaseResult]:
 
     def revised(result: CaseResult) -> CaseResult:
         mistake = _blamed_mistake(result)
-        for basic in mistake.more_basic() if mistake else ():
+        if mistake is None:
+            return result
+
+        basics = list(mistake.more_basic())
+        if mistake.dies_as and result.symptom is Symptom.EXIT:
+            basics.insert(0, mistake.dies_as)
+        for basic in basics:
             if (basic, result.symptom) in failures or basic in blocking:
                 return replace(result, mistake=basic)
         return result

@@ -124,11 +124,14 @@ def _fitted(script: list[Step], offers: Offers, timeout: float, is_http: bool) -
 
 
 def _successes_of(endpoint: ClientEndpoint) -> list[steps.Call]:
+    """A call with a progress token does not count, since a tool may fail without one."""
     successes = []
     for flight in endpoint.flights.all:
+        step = flight.step
         response = flight.sent.response_to(flight.request.id) if flight.request else None
-        if isinstance(flight.step, steps.Call) and response and kind_of(response) == "result":
-            successes.append(flight.step)
+        has_result = response is not None and kind_of(response) == "result"
+        if isinstance(step, steps.Call) and step.progress is None and has_result:
+            successes.append(step)
     return successes
 
 

@@ -182,7 +182,9 @@ class ServerEndpoint:
                 await self._respond(step)
             case steps.Finish():
                 incoming = self._request_named(step.finish)
-                await self._begin(incoming, step.status, step.headers, None)
+                # A client would refuse a head with no type before it met the cut.
+                media_type = headers.JSON if step.cut else None
+                await self._begin(incoming, step.status, step.headers, media_type)
                 self._on_last_bytes(incoming, b"")
                 incoming.end(is_cut=step.cut)
             case steps.Disconnect():

@@ -105,7 +105,7 @@ def _listed_revisions() -> Row:
 
 def _initialize_with_a_version_header() -> Row:
     params = '{"protocolVersion":"${revision}",${client}}'
-    frame = f'{{"jsonrpc":"2.0","id":"early header","method":"initialize","params":{params}}}'
+    frame = f'{{"jsonrpc":"2.0","id":"early-header","method":"initialize","params":{params}}}'
     changes = {"MCP-Protocol-Version": "${revision}", "Mcp-Method": "initialize"}
 
     return {

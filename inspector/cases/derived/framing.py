@@ -5,7 +5,7 @@ from typing import Any
 
 from inspector.cases.derived import writing
 from inspector.cases.derived.messages import messages_of, with_real_values
-from inspector.cases.derived.sweeps import WrongFrame, compact, frame_of, sweep
+from inspector.cases.derived.sweeps import WrongFrame, compact, frame_of, plain_id, sweep
 from inspector.scenario.script import Row
 from refserver.protocol import revisions
 from refserver.protocol.revisions import Era
@@ -132,7 +132,7 @@ def _wrong_members() -> Row:
     for what, members in _WRONG_MEMBERS.items():
         says = f"a request in which {what} got no response"
         steps += [
-            {"send": f'{{"id":"{what}",{members}}}', "as": what},
+            {"send": f'{{"id":"{plain_id(what)}",{members}}}', "as": what},
             {"settle": what},
             writing.expect("response", what, "request-dropped", says, within=_OVERTAKEN_SECONDS),
         ]

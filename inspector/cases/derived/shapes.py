@@ -153,8 +153,8 @@ def _wrong_fields(message: Message) -> Iterator[Row]:
 
     # These would open a session or a subscription, so they have no plain frame.
     has_control = method not in ("initialize", "subscriptions/listen")
-    plain_id = None if message.is_notification else f"plain {method}"
-    control = frame_of(method, _usual_params(message), plain_id) if has_control else None
+    control_id = None if message.is_notification else f"plain {method}"
+    control = frame_of(method, _usual_params(message), control_id) if has_control else None
 
     row = sweep(case_name(method, era), about, era, frames, control)
     yield {**row, "handshake": "none"} if method == "initialize" else row

@@ -1,6 +1,7 @@
 """A sweep: many wrong frames in one case. Each is sent once the server has read the one before."""
 
 import json
+import re
 from typing import Any, NamedTuple
 
 from inspector.cases.derived import writing
@@ -9,6 +10,8 @@ from inspector.scenario.script import Row
 from inspector.traffic.methods import ACKNOWLEDGED
 from refserver.protocol.messages import Json
 from refserver.protocol.revisions import Era
+
+_IN_WORDS = {"[]": "an empty array", "{}": "an empty object", '""': "empty"}
 
 
 class WrongFrame(NamedTuple):
@@ -24,7 +27,16 @@ class WrongFrame(NamedTuple):
     opens_a_subscription: bool = False
 
 
-def frame_of(method: str, params: Any, request_id: str | None) -> str:
+def plain_id(label: str) -> str:
+    """Some servers take only letters, digits and hyphens in an id. Other cases look for that."""
+    for value, words in _IN_WORDS.items():
+        label = label.replace(value, words)
+    return "-".join(re.findall("[A-Za-z0-9]+", label))
+
+
+def frame_of(method: str, params: Any, label: str | None) -> str:
+    """The label becomes the id. With none, the frame is a notification."""
+    request_id = plain_id(label) if label else None
     message: Json = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
     if request_id is None:
         del message["id"]

@@ -183,6 +183,12 @@ class ScriptedServer:
         if incoming.path != ENDPOINT:
             return False
 
+        # A client that has left a round behind makes its next call, and that is no retry.
+        is_in_a_round = self.has_asked_for_input and not self.is_delivered
+        is_next_call = _text_of(incoming.message) == "second" and not self.case.gives_commands
+        if is_in_a_round and is_next_call:
+            return False
+
         method = incoming.message.get("method")
         if incoming.http_method != "POST" or method == "server/discover":
             return True

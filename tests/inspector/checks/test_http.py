@@ -166,3 +166,10 @@ def test_check_reports_what_the_server_recorded_and_nothing_that_it_did_not_read
         run_cli("refinspect", "check", "--json", "--party", "client", tmp_path / "c").stdout
     )["findings"]
     assert [each["class"] for each in found if each["level"] == "MUST"] == ["session-missing"]
+
+
+def test_a_get_with_an_unknown_version_may_get_400(tmp_path):
+    opening = [http(OPEN, answer=OPENED), http(INITIALIZED, 202)]
+    get = http(b"", 400, changes={"MCP-Protocol-Version": "1999-01-01"}, method="GET")
+
+    assert "wrong-stream" not in classes([*opening, get], tmp_path / "c")

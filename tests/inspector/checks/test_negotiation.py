@@ -28,9 +28,9 @@ def negotiated(offered, chosen):
     return http(opening, answer=opened)
 
 
-def refused(supported, times=1, version=FUTURE):
+def refused(supported, times=1, version=FUTURE, read_as=None):
     meta = {envelope.VERSION: version, envelope.CAPABILITIES: {}}
-    refusal = error(-32022, data={"supported": supported, "requested": version})
+    refusal = error(-32022, data={"supported": supported, "requested": read_as or version})
     return [(">", request("tools/list", _meta=meta)), ("<", refusal)] * times
 
 
@@ -63,6 +63,11 @@ ROWS = [
         "version-list-contradicted",
         refused([MODERN], version=MODERN),
         refused([FUTURE], version=MODERN),
+    ),
+    (
+        "version-list-contradicted",
+        refused([MODERN], version=MODERN),
+        refused([MODERN], version=MODERN, read_as=f"\t {MODERN}"),
     ),
     # Over HTTP, a request may overtake the notification.
     ("initialized-missing", UNCONFIRMED, [*UNCONFIRMED, posted(note("initialized"))]),

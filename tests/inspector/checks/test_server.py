@@ -149,6 +149,11 @@ ROWS = [
         [PING, PONG, ("<", error(-32700, None))],
         [(">", request("ping", a="x" * 2**20)), ("<", error(-32700, None))],
     ),
+    (
+        "id-unknown",
+        [(">", request("ping", "a b")), (">", note("example")), ("<", error(-32600, None))],
+        [(">", request("ping", "a b")), (">", note("example")), ("<", result("a b"))],
+    ),
     ("answered-twice", [PING, PONG, PONG], [PING, PONG, PING, PONG]),
     (
         "notification-answered",

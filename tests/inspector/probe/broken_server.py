@@ -85,6 +85,9 @@ def respond(frame):
             return []
         return [error(request_id, -32603 if FAULTS & {"rule-c", "late-rule-c"} else -32600)]
 
+    is_odd_id = isinstance(request_id, str) and not request_id.replace("-", "").isalnum()
+    if "picky-ids" in FAULTS and is_odd_id:
+        return [error(None, -32600)]
     if "rounds-ids" in FAULTS and type(request_id) is int:
         request_id = int(float(request_id))
 
@@ -95,6 +98,8 @@ def respond(frame):
 
 
 def respond_to_junk():
+    if "dies-of-junk" in FAULTS:
+        os._exit(1)
     if FAULTS & EXCLUSIVE:
         keep_lock()
     if FAULTS & {"silent", "mute-on-junk"}:

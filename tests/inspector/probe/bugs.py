@@ -151,7 +151,7 @@ delete-ends-all-calls http legacy shutdown/one-of-two-sessions valid-request-fai
 
 dies-of-the-first-frame stdio modern first/method-unknown request-unanswered
 agrees-to-modern stdio legacy initialize-modern-version initialize-modern-revision
-remembers-a-bad-version stdio modern negotiation/after-a-refused-version version-list-contradicted
+remembers-a-bad-version stdio modern negotiation/after-a-refused-version valid-request-failed
 remembers-capabilities stdio modern negotiation/capabilities-of-each-request client-capability-undeclared
 one-set-of-capabilities http legacy negotiation/capabilities-of-each-session valid-request-failed
 one-revision-for-all http legacy negotiation/revision-of-each-session valid-request-failed

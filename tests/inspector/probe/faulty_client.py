@@ -66,6 +66,9 @@ class Http:
 
         if "json-only" in FAULTS:
             return [b"".join(lines)] if lines else []
+        is_a_stream = any(line.startswith(b"data:") for line in lines)
+        if "needs-event-name" in FAULTS and is_a_stream and b"event: message" not in lines:
+            return []
         return [line.removeprefix(b"data:") for line in lines if b"{" in line]
 
     def headers_for(self, message):

@@ -72,6 +72,8 @@ def result_for(method, params):
         return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}
     if method == "tools/list":
         return {"tools": [tool(name) for name in ("echo", "sleep", "spare")]}
+    if method == "tools/call" and "needs-a-token" in MOODS:
+        return call_with_progress(params)
     if method == "tools/call":
         return call_tool(params["name"], params.get("arguments") or {})
     return {} if method == "ping" else None
@@ -90,6 +92,18 @@ def call_tool(name, arguments):
     if "never-waits" not in MOODS:
         time.sleep(arguments.get("seconds", 0))
     return {"content": [{"type": "text", "text": str(arguments.get("text", ""))}]}
+
+
+def call_with_progress(params):
+    """On stdio only. The call fails if it has no token."""
+    token = params.get("_meta", {}).get("progressToken")
+    if token is None:
+        return {"content": [], "isError": True}
+
+    progress = {"progressToken": token, "progress": 1}
+    notification = {"jsonrpc": "2.0", "method": "notifications/progress", "params": progress}
+    print(json.dumps(notification), flush=True)
+    return call_tool("sleep", params["arguments"])
 
 
 def refusal_of(frame):

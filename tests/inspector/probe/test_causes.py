@@ -3,6 +3,7 @@
 import ast
 import json
 from collections import defaultdict
+from dataclasses import fields
 
 import pytest
 
@@ -65,7 +66,7 @@ def test_each_built_in_case_looks_for_one_mistake(peer, cases):
     assert all(case.mistake.remedy for case in scripted)
 
     for row in table.values():
-        assert row.keys() <= {"remedy", "cases", "shows_as", "builds_on", "repeats_other_cases"}
+        assert row.keys() <= {field.name for field in fields(mistakes.LikelyMistake)}
         assert set(row.get("shows_as", ())) <= ALL_CLASSES.keys()
 
 
@@ -164,6 +165,32 @@ def test_a_basic_mistake_takes_in_those_that_build_on_it():
 
     assert causes_in(report) == [{"batch-of-two", "batch-of-notifications"}]
     assert "every frame as one message" in remedies_in(report)["batch-of-notifications"]
+
+
+def test_a_reader_that_ends_at_any_bad_frame_is_one_cause():
+    names = {"json-cut-short", "shape-number", "shape-empty-object"}
+
+    report = probe_broken("dies-of-junk", "stdio", *only(*names))
+
+    assert causes_in(report) == [names]
+
+
+def test_a_server_that_refuses_unusual_ids_fails_only_the_cases_about_ids():
+    cases = only("id-unicode", "shapes/method*", "shapes/with-id*", "shapes/tools-list*")
+
+    report = probe_broken("picky-ids", "stdio", *cases)
+
+    failed = [row["case"] for row in report["findings"] if row["verdict"] == "fails"]
+    assert failed == ["id-unicode"]
+    assert "fit a pattern" in remedies_in(report)["id-unicode"]
+
+
+def test_a_client_that_needs_an_event_name_fails_only_that_case():
+    cases = ["sse-no-event-name", "sse-charset", "sse-comments", "sse-for-the-list", "bursts/c*"]
+
+    report = probe_faulty_client("capable,needs-event-name", *cases)
+
+    assert causes_in(report) == [{"sse-no-event-name"}]
 
 
 def test_two_bugs_of_a_client_are_two_causes():

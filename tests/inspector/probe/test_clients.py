@@ -143,7 +143,9 @@ async def test_a_new_session_is_needed_only_after_a_404(case, verdict, level, ca
     assert (row["verdict"], row["level"]) == (verdict, level)
 
 
-@pytest.mark.parametrize("case", ["round-state-only", "round-roots", "rounds/three"])
+@pytest.mark.parametrize(
+    "case", ["round-state-only", "round-roots", "rounds/three", "rounds/with-meta"]
+)
 async def test_a_client_need_not_retry_after_input_required(case, capture):
     *_, row = await rows_for(faulty("modern,capable"), "modern", [CASES[case]], capture)
 

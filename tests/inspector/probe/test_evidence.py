@@ -204,6 +204,15 @@ def test_a_command_that_does_not_listen_or_whose_port_is_taken_is_refused():
     assert done.returncode == 2 and b"is in use" in done.stderr
 
 
+def test_a_tool_that_fails_with_no_progress_token_is_not_blamed_for_the_call_before():
+    options = [*only("progress/not-asked-for"), "--slow-tool", "sleep", *LEGACY_ONLY]
+
+    _, report = probe(*options, "--", *MOODY, "needs-a-token")
+
+    [row] = report["findings"]
+    assert row["skipped"] == "the --slow-tool fails this call by itself too"
+
+
 # No false pass.
 
 

@@ -6,6 +6,7 @@ from inspector.scenario.script import Row
 
 _TIMES = 5000
 _END = r"\x0a"
+_RESPONSE = f"event: message{_END}data: ${{answer}}{_END}{_END}"
 
 _IN_A_STREAM = {
     "comments": f": a{_END}{_END}",
@@ -22,5 +23,5 @@ def rows() -> Iterator[Row]:
             "remedy": "The reader probably calls itself to pass over an event, or counts it "
             "against a limit. Use a loop.",
             "transports": ["http"],
-            "stream": f"${{repeat:{_TIMES}:{text}}}data: ${{answer}}{_END}{_END}",
+            "stream": f"${{repeat:{_TIMES}:{text}}}{_RESPONSE}",
         }
