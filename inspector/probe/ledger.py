@@ -28,6 +28,7 @@ _LONGEST_SEARCHED = 2**18
 
 # Less lost time than this does not disturb a script.
 _SHORTEST_PAUSE_SECONDS = 0.3
+_TOOLS_THAT_TAKE_LONG = ("slow", "ask", "task")
 
 
 @dataclass
@@ -98,6 +99,7 @@ class Ledger:
         label = result.name
         self._recorder.finish_trial(label)
         running = self._running[label]
+        running.doubts = [each for each in running.doubts if not _shows_only_a_pause(each, case)]
 
         checked = self._uncommon(running.certain + running.doubts, result.era)
         judgement = judge(case, seen, checked)
@@ -251,6 +253,18 @@ class Ledger:
                 )
             results[finding.name].findings.append(finding)
         return list(results.values())
+
+
+def _shows_only_a_pause(finding: Finding, case: Case) -> bool:
+    """Whether a ping of our own came late, behind a call that was not meant to take long.
+
+    A case with many frames meets a pause of the server in each trial, so a repeat proves nothing.
+    """
+    ping = finding.about
+    if not finding.error_class.shows_blocking or ping is None:
+        return False
+    has_a_long_call = any(kind in _TOOLS_THAT_TAKE_LONG for kind in case.tools)
+    return ping.is_own and ping.has_response and not has_a_long_call
 
 
 def _signature(finding: Finding) -> tuple[str, str]:

@@ -156,5 +156,11 @@ def serve_line(line):
 if sys.argv[2:]:
     serve_http(int(sys.argv[3]) if sys.argv[3:] else 0)
 else:
+    # It pauses at another frame in each process.
+    paused_at = (b'"first"' if is_first_time() else b'"second"') if "pauses" in MOODS else None
     for line in sys.stdin.buffer:
+        if paused_at and paused_at in line:
+            time.sleep(LATE_SECONDS)
+            serve_line(line)
+            continue
         threading.Thread(target=serve_line, args=(line,), daemon=True).start()

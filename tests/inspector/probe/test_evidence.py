@@ -133,6 +133,21 @@ def test_a_server_that_still_runs_our_own_call_is_waited_for(tmp_path, capture):
     assert following["verdict"] in ("passes", "unconfirmed")
 
 
+def test_a_server_that_pauses_in_every_trial_of_a_sweep_is_not_called_serial(tmp_path, monkeypatch):
+    monkeypatch.setenv("MOODY_LATE_SECONDS", "1.2")
+    steps = []
+    for text in ("first", "second"):
+        params = {"name": "echo", "arguments": {"text": text}}
+        frame = json.dumps({"jsonrpc": "2.0", "id": text, "method": "tools/call", "params": params})
+        steps += [f"{{ send = '{frame}', as = '{text}' }}", f"{{ settle = '{text}' }}"]
+    cases = tmp_path / "sweep.toml"
+    cases.write_text(f'version = 3\n[[case]]\nname = "own/sweep"\nsteps = [{", ".join(steps)}]')
+
+    _, report = probe("--cases", cases, *only("own/sweep"), *LEGACY_ONLY, "--", *MOODY, "pauses")
+
+    assert verdicts(report) == {"own/sweep": "passes"}
+
+
 def test_a_tool_that_never_responds_is_not_blamed_on_a_case():
     options = [*only("tool-echo"), "--echo-tool", "echo", *LEGACY_ONLY]
     status, report = probe(*options, "--", *MOODY, "slow-echo", timeout=SHORT / 2)
