@@ -192,7 +192,7 @@ def test_one_key_compares_the_eras_and_the_selection_can_be_resent(child):
 def test_the_composer_reaches_another_server_and_its_traffic_is_inferred():
     async def script(user):
         await user.press("c")
-        await user.sees("Body")
+        await user.sees("Body", "tools/")
         user.app.composer.query_one("#target").value = -1
         await user.sees("Another server")
         await user.types(server.url)

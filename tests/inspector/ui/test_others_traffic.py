@@ -190,8 +190,9 @@ def test_after_a_restart_the_browser_marks_what_is_changed_or_gone(tmp_path, mon
 def test_a_switch_that_is_off_is_empty():
     async def script(user):
         await user.press("c")
-        await user.sees("▐X▌ compact: on")
-        user.app.composer.query_one("#compact").value = False
+        # The first draft sets the switch when it arrives.
+        await user.sees("tools/list", "▐X▌ compact: on")
+        await user.chooses("compact", False)
         await user.sees("▐ ▌ compact: off")
 
     drive(script, targets=app("forms"))
