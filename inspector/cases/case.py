@@ -183,6 +183,11 @@ class Case:
         return self.uses_offers or ANY in self.tools or "harmless.tool" in names
 
     @property
+    def has_a_long_call(self) -> bool:
+        """Whether it calls a tool that is meant to take long, or to wait for an answer."""
+        return any(kind in ("slow", "ask", "task") for kind in self.tools)
+
+    @property
     def looks_for_blocking(self) -> bool:
         waits = [step for step in script.flattened(self.steps) if isinstance(step, Waiting)]
         return any(class_named(step.otherwise).shows_blocking for step in waits)

@@ -28,7 +28,6 @@ _LONGEST_SEARCHED = 2**18
 
 # Less lost time than this does not disturb a script.
 _SHORTEST_PAUSE_SECONDS = 0.3
-_TOOLS_THAT_TAKE_LONG = ("slow", "ask", "task")
 
 
 @dataclass
@@ -263,8 +262,7 @@ def _shows_only_a_pause(finding: Finding, case: Case) -> bool:
     ping = finding.about
     if not finding.error_class.shows_blocking or ping is None:
         return False
-    has_a_long_call = any(kind in _TOOLS_THAT_TAKE_LONG for kind in case.tools)
-    return ping.is_own and ping.has_response and not has_a_long_call
+    return ping.is_own and ping.has_response and not case.has_a_long_call
 
 
 def _signature(finding: Finding) -> tuple[str, str]:
